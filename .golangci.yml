@@ -1,0 +1,75 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - intrange
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+  settings:
+    # The layers of docs/architecture.md. In lax mode the longest matching prefix decides.
+    depguard:
+      rules:
+        storage:
+          list-mode: lax
+          files: ["$all", "!**/shelf/embedded/**"]
+          deny:
+            - {pkg: github.com/cockroachdb/pebble, desc: only shelf/embedded knows Pebble}
+        leaves:
+          list-mode: lax
+          files:
+            - "**/internal/formula/**"
+            - "**/internal/strict/**"
+            - "**/internal/upstream/**"
+            - "**/dashboards/**"
+          allow: [github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/dashboards]
+          deny:
+            - {pkg: github.com/simdc/deviceflow, desc: a leaf builds on no layer}
+        strategy:
+          list-mode: lax
+          files: ["**/strategy/**"]
+          allow: [github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/strict]
+          deny:
+            - {pkg: github.com/simdc/deviceflow, desc: strategy builds on no layer}
+            - {pkg: net, desc: strategy is pure}
+        shelf:
+          list-mode: lax
+          files: ["**/shelf/**"]
+          allow: [github.com/simdc/deviceflow/shelf]
+          deny:
+            - {pkg: github.com/simdc/deviceflow, desc: shelf builds on no layer}
+        sorter:
+          list-mode: lax
+          files: ["**/sorter/**"]
+          allow: [github.com/simdc/deviceflow/sorter, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/internal/strict]
+          deny:
+            - {pkg: github.com/simdc/deviceflow, desc: sorter builds on shelf}
+        dispatcher:
+          list-mode: lax
+          files: ["**/dispatcher/**"]
+          allow: [github.com/simdc/deviceflow/dispatcher, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/strategy]
+          deny:
+            - {pkg: github.com/simdc/deviceflow, desc: dispatcher builds on shelf and strategy}
+        flow:
+          list-mode: lax
+          files: ["**/flow/**"]
+          deny:
+            - {pkg: github.com/simdc/deviceflow/internal/api, desc: the API builds on flow}
+            - {pkg: github.com/simdc/deviceflow/internal/demo, desc: the demo builds on flow}
+            - {pkg: github.com/simdc/deviceflow/dashboards, desc: flow draws nothing}
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
