@@ -1,0 +1,153 @@
+// Package formula compiles a user's f(t): arithmetic, comparisons, conditionals and the usual
+// functions, all in float64, and nothing that could loop, allocate or reach outside.
+//
+// A comparison is 1 when it holds and 0 when it does not; any value but 0 counts as true.
+package formula
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/parser"
+
+	"github.com/simdc/deviceflow/internal/strict"
+)
+
+// MaxTerms limits the numbers, names, operators and calls in a formula, and so the cost of one evaluation.
+const MaxTerms = 1000
+
+// Formula is a compiled f(t). It is immutable and safe for concurrent use.
+type Formula struct {
+	root  term
+	terms int
+}
+
+// Compile checks and compiles source, which may be up to maxBytes long.
+func Compile(source string, maxBytes int) (*Formula, error) {
+	switch {
+	case len(source) > maxBytes:
+		return nil, fmt.Errorf("the expression is %d bytes long, over the limit of %d", len(source), maxBytes)
+	case strings.TrimSpace(source) == "":
+		return nil, errors.New("the expression is empty")
+	}
+	tree, err := parser.Parse(source)
+	if err != nil {
+		return nil, syntaxError(source, err)
+	}
+	c := compiler{source: source}
+	root, err := c.term(tree.Node)
+	if err != nil {
+		return nil, err
+	}
+	return &Formula{root: root, terms: c.terms}, nil
+}
+
+// At returns f(t), which may be NaN or infinite.
+func (f *Formula) At(t float64) float64 { return f.root.at(t) }
+
+// Over returns bounds that hold f(t) for every t in the interval, to within rounding. They may be
+// wider than the truth, and tighten as the interval narrows.
+func (f *Formula) Over(t Interval) Interval { return f.root.over(t) }
+
+// UsesT reports whether the formula mentions t.
+func (f *Formula) UsesT() bool { return f.root.varies }
+
+// Terms returns the formula's size, to which the cost of At and Over is proportional.
+func (f *Formula) Terms() int { return f.terms }
+
+// compiler turns the parser's tree into terms. It is also the fence: a node that it does not name is refused.
+type compiler struct {
+	source string
+	terms  int
+}
+
+func (c *compiler) term(node ast.Node) (term, error) {
+	// Counted here because the parser shares the middle of a < b < c, so a small tree can unfold into a vast one.
+	if c.terms++; c.terms > MaxTerms {
+		return term{}, fmt.Errorf("the expression has more terms than the limit of %d", MaxTerms)
+	}
+	switch n := node.(type) {
+	case *ast.IntegerNode:
+		return constant(float64(n.Value)), nil
+	case *ast.FloatNode:
+		return constant(n.Value), nil
+	case *ast.BoolNode:
+		return constant(truth(n.Value)), nil
+	case *ast.IdentifierNode:
+		return c.name(n)
+	case *ast.UnaryNode:
+		return c.operator(n, prefixOperators, n.Operator, n.Node)
+	case *ast.BinaryNode:
+		return c.operator(n, infixOperators, n.Operator, n.Left, n.Right)
+	case *ast.ConditionalNode:
+		return c.apply(conditional, n.Cond, n.Exp1, n.Exp2)
+	case *ast.BuiltinNode:
+		return c.call(n, n.Name, n.Arguments)
+	case *ast.CallNode:
+		if callee, ok := n.Callee.(*ast.IdentifierNode); ok {
+			return c.call(callee, callee.Value, n.Arguments)
+		}
+		return term{}, c.errorAt(n.Callee, "call a function by its bare name, as in sin(t)")
+	}
+	return term{}, c.errorAt(node, "only numbers, t, pi, e, operators and functions belong in an expression")
+}
+
+func (c *compiler) name(n *ast.IdentifierNode) (term, error) {
+	if t, ok := names[n.Value]; ok {
+		return t, nil
+	}
+	if f, ok := functions[n.Value]; ok {
+		return term{}, c.errorAt(n, "%s is a function: write %[1]s(%s)", n.Value, f.parameters)
+	}
+	return term{}, c.errorAt(n, "unknown name %q; did you mean %s?", n.Value, strict.Nearest(n.Value, []string{"t", "pi", "e"}))
+}
+
+func (c *compiler) operator(at ast.Node, known map[string]builder, symbol string, operands ...ast.Node) (term, error) {
+	build, ok := known[symbol]
+	if !ok {
+		return term{}, c.errorAt(at, "the operator %q does not belong in an expression", symbol)
+	}
+	return c.apply(build, operands...)
+}
+
+func (c *compiler) call(at ast.Node, name string, arguments []ast.Node) (term, error) {
+	if _, ok := names[name]; ok {
+		return term{}, c.errorAt(at, "%s is not a function; to multiply, write %[1]s*(…)", name)
+	}
+	f, ok := functions[name]
+	if !ok {
+		known := slices.Sorted(maps.Keys(functions))
+		return term{}, c.errorAt(at, "unknown function %q; did you mean %s? (known: %s)",
+			name, strict.Nearest(name, known), strings.Join(known, ", "))
+	}
+	if !f.takes(len(arguments)) {
+		return term{}, c.errorAt(at, "wrong number of arguments: write %s(%s)", name, f.parameters)
+	}
+	return c.apply(f.build, arguments...)
+}
+
+// apply compiles the operands and builds a term on them, folded to a constant when none of them varies.
+func (c *compiler) apply(build builder, operands ...ast.Node) (term, error) {
+	terms, varies := make([]term, len(operands)), false
+	for i, operand := range operands {
+		var err error
+		if terms[i], err = c.term(operand); err != nil {
+			return term{}, err
+		}
+		varies = varies || terms[i].varies
+	}
+	built := build(terms)
+	if !varies {
+		return constant(built.at(0)), nil
+	}
+	built.varies = true
+	return built, nil
+}
+
+func (c *compiler) errorAt(node ast.Node, format string, args ...any) error {
+	return pointAt(c.source, node.Location().From, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,132 @@
+// Package strict reads YAML and JSON into structs, refuses whatever it would have to guess at, and
+// says where in the file a fault lies.
+//
+// Structs carry only json tags, so the same types serve files, the control API and storage.
+package strict
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Document remembers where each value of a decoded file stood.
+type Document struct {
+	name string
+	root *node
+}
+
+// node is a value as it was typed: what a scalar means is up to the field that receives it.
+type node struct {
+	kind    kind
+	line    int
+	text    string  // of a scalar
+	items   []*node // of a list
+	entries []entry // of a mapping, in the file's order
+}
+
+type entry struct {
+	key   string
+	line  int
+	value *node
+}
+
+type kind int
+
+const (
+	null kind = iota
+	scalar
+	list
+	mapping
+)
+
+// Decode reads data, which is YAML or JSON, into the value that into points at. Fields that data does
+// not mention keep their values. Errors are of type *Error and begin with name.
+func Decode(name string, data []byte, into any) (*Document, error) {
+	target := reflect.ValueOf(into)
+	if target.Kind() != reflect.Pointer || target.IsNil() {
+		return nil, fmt.Errorf("strict: Decode needs a pointer, not %T", into)
+	}
+	root, err := parse(data)
+	if err == nil {
+		err = assign(root, target.Elem())
+	}
+	doc := &Document{name: name, root: root}
+	if err != nil {
+		return nil, doc.Locate(err)
+	}
+	return doc, nil
+}
+
+func parse(data []byte) (*node, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	number := 0
+	for line := range bytes.Lines(data) {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, errorOnLine(number, "this is not UTF-8 text")
+		}
+	}
+	if json.Valid(data) {
+		return parseJSON(data)
+	}
+	return parseYAML(string(data))
+}
+
+// Locate adds the file's name and a line to an error made with At. The line is that of the nearest
+// enclosing place that the file mentions. Locate returns nil for a nil error, and a nil Document
+// returns err as it is.
+func (d *Document) Locate(err error) error {
+	if err == nil || d == nil {
+		return err
+	}
+	e := placed(err)
+	e.File = d.name
+	if inner, ok := errors.AsType[*Error](err); ok && e.Line == 0 && d.root != nil {
+		e.Line = d.root.lineOf(inner.Path, d.root.line)
+	}
+	return e
+}
+
+// lineOf follows path down from n, which starts on the given line, as far as it leads.
+func (n *node) lineOf(path string, line int) int {
+	if rest, ok := strings.CutPrefix(path, "["); ok {
+		digits, rest, _ := strings.Cut(rest, "]")
+		i, err := strconv.Atoi(digits)
+		switch {
+		case err == nil && i >= 0 && i < len(n.items):
+			return n.items[i].lineOf(rest, n.items[i].line)
+		case digits == "0": // a lone value stands for a list of one
+			return n.lineOf(rest, line)
+		}
+		return line
+	}
+	path = strings.TrimPrefix(path, ".")
+	for _, e := range n.entries {
+		if len(path) < len(e.key) || !strings.EqualFold(path[:len(e.key)], e.key) {
+			continue
+		}
+		if rest := path[len(e.key):]; rest == "" || rest[0] == '.' || rest[0] == '[' {
+			return e.value.lineOf(rest, e.line)
+		}
+	}
+	return line
+}
+
+// String names the value in a message.
+func (n *node) String() string {
+	return [...]string{null: "an empty value", scalar: strconv.Quote(clip(n.text)), list: "a list", mapping: "keys and values"}[n.kind]
+}

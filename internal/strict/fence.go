@@ -1,0 +1,142 @@
+package strict
+
+import (
+	"fmt"
+
+	"github.com/goccy/go-yaml/token"
+)
+
+const (
+	maxDepth   = 32       // collections within collections
+	maxKeys    = 1000     // in one YAML mapping
+	maxPath    = 512      // bytes in a YAML key and the keys above it
+	maxAliased = 64 << 20 // bytes that aliases may add
+)
+
+var errTooDeep = fmt.Errorf("values nest deeper than the limit of %d levels", maxDepth)
+
+// fence readies tokens for the YAML parser, whose time grows with the square of the depth, of a
+// mapping's keys, of their length and of the values left empty. It limits the first three, and spells
+// out each empty value as null.
+func fence(tokens token.Tokens) (token.Tokens, error) {
+	var o outline
+	kept := make(token.Tokens, 0, len(tokens))
+	for _, tk := range tokens {
+		if tk.Type == token.CommentType {
+			continue
+		}
+		if len(kept) > 0 && o.leavesEmpty(kept, tk) {
+			at := *kept[len(kept)-1].Position
+			at.Column += 2
+			kept = append(kept, token.New("null", " null", &at))
+		}
+		if err := o.step(kept, tk); err != nil {
+			return nil, &Error{Line: tk.Position.Line, Err: err}
+		}
+		kept = append(kept, tk)
+	}
+	return kept, nil
+}
+
+// outline is the stack of collections that are open at a token.
+type outline []level
+
+type level struct {
+	opener token.Type // [ or { in flow style; - or : in block style
+	column int        // of a block's dashes or keys
+	keys   int
+	commas int
+	path   int // bytes in the latest key and the keys above it
+}
+
+func (l level) flow() bool {
+	return l.opener == token.SequenceStartType || l.opener == token.MappingStartType
+}
+
+// top returns the innermost level, or a throwaway outside any.
+func (o outline) top() *level {
+	if len(o) == 0 {
+		return &level{}
+	}
+	return &o[len(o)-1]
+}
+
+// leavesEmpty reports whether next ends a key or a dash that has had no value.
+func (o outline) leavesEmpty(before token.Tokens, next *token.Token) bool {
+	last := len(before) - 1
+	if last >= 2 && before[last-1].Type == token.AnchorType {
+		last -= 2
+	}
+	opener, top := before[last], o.top()
+	switch {
+	case opener.Type != token.MappingValueType && opener.Type != token.SequenceEntryType:
+		return false
+	case top.flow():
+		return next.Type == token.CollectEntryType || next.Type == token.MappingEndType || next.Type == token.SequenceEndType
+	case opener.Type == token.MappingValueType && next.Type == token.SequenceEntryType:
+		return next.Position.Column < top.column // a key's list may stand level with it
+	}
+	return next.Position.Line > opener.Position.Line && next.Position.Column <= top.column
+}
+
+func (o *outline) step(before token.Tokens, tk *token.Token) error {
+	last, top := tk, o.top()
+	if len(before) > 0 {
+		last = before[len(before)-1]
+	}
+	switch tk.Type {
+	case token.TagType, token.MappingKeyType:
+		return fmt.Errorf("YAML's %q has no use here; %s", clip(tk.Value), quoteHint)
+	case token.SequenceStartType, token.MappingStartType:
+		*o = append(*o, level{opener: tk.Type, path: top.path})
+	case token.SequenceEntryType:
+		o.enterBlock(tk.Type, tk.Position.Column)
+	case token.MappingValueType:
+		if !top.flow() {
+			o.enterBlock(tk.Type, last.Position.Column)
+		}
+		if err := o.addKey(last.Value); err != nil {
+			return err
+		}
+	case token.CollectEntryType, token.SequenceEndType, token.MappingEndType:
+		ended := last.Type != token.CollectEntryType && last.Type != token.MappingStartType
+		if top.commas++; top.opener == token.MappingStartType && ended && top.keys < top.commas {
+			return fmt.Errorf("%q is not a `key: value` pair; %s", clip(last.Value), quoteHint)
+		}
+		if tk.Type != token.CollectEntryType && top.flow() {
+			*o = (*o)[:len(*o)-1]
+		}
+	}
+	if len(*o) > maxDepth {
+		return errTooDeep
+	}
+	return nil
+}
+
+// enterBlock closes the blocks that a dash or key in this column ends, and opens its own if need be.
+func (o *outline) enterBlock(opener token.Type, column int) {
+	for len(*o) > 0 {
+		top := o.top()
+		if top.column == column && top.opener == opener {
+			return
+		}
+		if top.column < column || top.column == column && opener == token.SequenceEntryType {
+			break
+		}
+		*o = (*o)[:len(*o)-1]
+	}
+	*o = append(*o, level{opener: opener, column: column, path: o.top().path})
+}
+
+func (o outline) addKey(key string) error {
+	top := o.top()
+	top.keys++
+	top.path = o[:len(o)-1].top().path + len(key)
+	switch {
+	case top.keys > maxKeys:
+		return fmt.Errorf("more keys in one place than the limit of %d", maxKeys)
+	case top.path > maxPath:
+		return fmt.Errorf("this key and those above it are longer than the limit of %d bytes", maxPath)
+	}
+	return nil
+}

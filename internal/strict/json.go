@@ -1,0 +1,70 @@
+package strict
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+)
+
+// jsonReader builds nodes from valid JSON. The YAML parser would do for most of it, but JSON has its
+// own rules for tabs and escapes, and what encoding/json wrote must come back unchanged.
+type jsonReader struct {
+	decoder *json.Decoder
+	data    []byte
+	offset  int64 // the end of the last token
+	line    int   // the line at offset
+}
+
+func parseJSON(data []byte) (*node, error) {
+	r := &jsonReader{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
+	r.decoder.UseNumber()
+	return r.value(0)
+}
+
+func (r *jsonReader) token() (json.Token, error) {
+	token, err := r.decoder.Token()
+	end := r.decoder.InputOffset()
+	r.line += bytes.Count(r.data[r.offset:end], []byte("\n"))
+	r.offset = end
+	return token, err
+}
+
+func (r *jsonReader) value(depth int) (*node, error) {
+	token, err := r.token()
+	if err != nil {
+		return nil, err
+	}
+	switch token {
+	case nil:
+		return &node{kind: null, line: r.line}, nil
+	case json.Delim('['):
+		return r.collection(list, depth+1)
+	case json.Delim('{'):
+		return r.collection(mapping, depth+1)
+	}
+	return &node{kind: scalar, line: r.line, text: fmt.Sprint(token)}, nil
+}
+
+func (r *jsonReader) collection(k kind, depth int) (*node, error) {
+	if depth > maxDepth {
+		return nil, &Error{Line: r.line, Err: errTooDeep}
+	}
+	n := &node{kind: k, line: r.line}
+	for r.decoder.More() {
+		first, err := r.value(depth)
+		if err != nil {
+			return nil, err
+		}
+		if k == list {
+			n.items = append(n.items, first)
+			continue
+		}
+		value, err := r.value(depth)
+		if err != nil {
+			return nil, err
+		}
+		n.entries = append(n.entries, entry{key: first.text, line: first.line, value: value})
+	}
+	_, err := r.token() // the closing bracket
+	return n, err
+}
