@@ -1,0 +1,53 @@
+package strategy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Describe returns a phrase that completes "messages leave …", such as
+// "along normal(t, 0, 1) over 1m0s, dropping 10%".
+func (s *Strategy) Describe() string {
+	phrase := s.describeTiming()
+	first := s.windows[0].loss
+	switch {
+	case slices.ContainsFunc(s.windows, func(w window) bool { return w.loss != first }), first.discard != amount{}:
+		phrase += ", dropping some"
+	case first.chance > 0:
+		phrase += fmt.Sprintf(", dropping %.6g%%", 100*first.chance)
+	}
+	return phrase
+}
+
+func (s *Strategy) describeTiming() string {
+	first, last := s.windows[0], s.windows[len(s.windows)-1]
+	var from string
+	if first.start.absolute() || first.start.offset > 0 {
+		from = ", from " + first.start.String()
+	}
+	switch curves, points := s.spec.Curves, s.spec.Points; {
+	case len(curves) == 1:
+		return fmt.Sprintf("along %s over %v%s", shorten(curves[0].F), first.over, from)
+	case len(curves) > 1:
+		return fmt.Sprintf("along %d curves over %v%s", len(curves), last.start.add(last.over).since(first.start, 0), from)
+	case len(points) == 1:
+		return "at one point, " + first.start.String()
+	case len(points) > 1:
+		return fmt.Sprintf("at %d points over %v%s", len(points), last.start.since(first.start, 0), from)
+	case s.LargestBatch() == 1:
+		return "at once"
+	}
+	sizes := strings.ReplaceAll(strings.Trim(fmt.Sprint(s.batches), "[]"), " ", ", ")
+	return fmt.Sprintf("in batches of %s, or after %v", shorten(sizes), s.maxWait)
+}
+
+// shorten fits text on part of one line.
+func shorten(text string) string {
+	const most = 60
+	runes := []rune(strings.Join(strings.Fields(text), " "))
+	if len(runes) > most {
+		return string(runes[:most]) + "…"
+	}
+	return string(runes)
+}

@@ -1,0 +1,118 @@
+package strategy
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	minBins, maxBins = 20, 1000  // when Plan picks the step
+	maxEntries       = 100_000   // whatever step was asked for
+	maxCounted       = 1_000_000 // messages whose drops Plan draws one by one
+)
+
+// Plan is a schedule laid out for people and charts.
+type Plan struct {
+	Messages int `json:"messages"` // in the round
+	// Dropped counts the messages that would be lost if none had a key. Above a million messages it
+	// is the expected number, and Estimated is set.
+	Dropped   int  `json:"dropped"`
+	Estimated bool `json:"estimated,omitempty"`
+	// Leftover counts the messages that no point took, whatever then becomes of them.
+	Leftover int         `json:"leftover"`
+	Seconds  float64     `json:"seconds"`        // from the close to the end of the schedule
+	Step     float64     `json:"step,omitempty"` // seconds in each entry of Points; 0 unless along curves
+	Points   []PlanPoint `json:"points"`
+}
+
+// PlanPoint is one point, one batch, or one step along the curves.
+type PlanPoint struct {
+	At      float64 `json:"at"`      // seconds after the close; negative for a timestamp that has passed
+	Send    int     `json:"send"`    // messages due, before drops
+	Dropped int     `json:"dropped"` // how many of those are lost
+}
+
+// Plan lays out the first round, as if it closed now with n messages. Curves are counted in bins of
+// step from their start. A step of 0 picks one second, or a round value that gives 20 to 1,000 bins; one
+// that would give over 100,000 is widened. After 1,000 batches, one last entry holds all the rest.
+func (s *Strategy) Plan(n int, now time.Time, step time.Duration, dice Dice) Plan {
+	n = max(n, 0)
+	sch, last := s.Schedule(0, n, now), len(s.windows)-1
+	end := sch.starts[last].Add(s.windows[last].over)
+	p := Plan{Messages: n, Seconds: end.Sub(now).Seconds(), Points: []PlanPoint{}}
+	var sent int
+	add := func(at time.Time, upTo int) {
+		dropped, estimated := sch.droppedIn(sent, upTo, dice)
+		p.Points = append(p.Points, PlanPoint{At: at.Sub(now).Seconds(), Send: upTo - sent, Dropped: dropped})
+		p.Dropped, p.Estimated, sent = p.Dropped+dropped, p.Estimated || estimated, upTo
+	}
+	switch points := len(s.spec.Points); {
+	case points > 0:
+		for k := range points - 1 {
+			add(sch.starts[k], sch.ends[k])
+		}
+		add(end, sch.Len())
+		p.Leftover = n - s.claims(n)[last]
+	case s.Scheduled():
+		step = pickStep(step, end.Sub(sch.starts[0]))
+		p.Step = step.Seconds()
+		at := sch.starts[0]
+		for ; at.Add(step).Before(end); at = at.Add(step) {
+			add(at, sch.DueBy(at.Add(step-1)))
+		}
+		add(at, n)
+	default:
+		for i := 0; sent < n && i < maxBins; i++ {
+			add(now, sent+min(s.batches[i%len(s.batches)], n-sent))
+		}
+		if sent < n {
+			add(now, n)
+		}
+	}
+	return p
+}
+
+var roundSteps = []time.Duration{
+	time.Microsecond, 10 * time.Microsecond, 100 * time.Microsecond,
+	time.Millisecond, 10 * time.Millisecond, 50 * time.Millisecond, 100 * time.Millisecond, 500 * time.Millisecond,
+	time.Second, 5 * time.Second, 10 * time.Second, time.Minute, 10 * time.Minute, time.Hour, 24 * time.Hour,
+}
+
+func pickStep(asked, span time.Duration) time.Duration {
+	if asked > 0 {
+		return max(asked, (span+maxEntries-1)/maxEntries)
+	}
+	step := roundSteps[0]
+	for _, wider := range roundSteps[1:] {
+		if span > step*maxBins || wider <= time.Second && span >= wider*minBins {
+			step = wider
+		}
+	}
+	return step
+}
+
+// droppedIn returns how many messages are lost from position from up to, but not including, to.
+func (s *Schedule) droppedIn(from, to int, dice Dice) (dropped int, estimated bool) {
+	if s.Len() <= maxCounted {
+		for i := from; i < to; i++ {
+			if s.Dropped(i, dice, nil) {
+				dropped++
+			}
+		}
+		return dropped, false
+	}
+	for k := s.windowOf(from); from < to; k++ {
+		first, end := s.span(k)
+		if end == first {
+			continue
+		}
+		loss := s.windows[k].loss
+		discarded := float64(loss.discard.of(end-first)) / float64(end-first)
+		rate := discarded + (1-discarded)*loss.chance
+		// Rounding the running count keeps the sum over a window true.
+		upTo := min(to, end)
+		dropped += int(math.Round(rate*float64(upTo-first)) - math.Round(rate*float64(from-first)))
+		estimated, from = estimated || rate > 0, upTo
+	}
+	return dropped, estimated
+}

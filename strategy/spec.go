@@ -1,0 +1,168 @@
+package strategy
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Spec is a strategy as a user writes it. It holds one kind: Batches, Points or Curves.
+type Spec struct {
+	// Batches are thresholds, used in a cycle: a batch leaves when it is full, or after MaxWait.
+	Batches []int    `json:"batches,omitempty"`
+	MaxWait Duration `json:"max_wait,omitzero"` // DefaultMaxWait when zero
+
+	// Points release parts of a round at given times. Leftover says what becomes of the rest.
+	Points   []Point  `json:"points,omitempty"`
+	Leftover Leftover `json:"leftover,omitempty"`
+
+	// Curves release a round along functions of time.
+	Curves []Curve `json:"curves,omitempty"`
+
+	// Dropout is each message's chance to be lost. A point or curve with its own Dropout or Discard
+	// ignores it. Alone, it implies batches of one.
+	Dropout float64 `json:"dropout,omitempty"`
+	// TimeZone is the IANA name of the zone for timestamps that have no offset.
+	TimeZone string `json:"time_zone,omitempty"`
+}
+
+// Point releases a number or share of a round's messages at one instant.
+type Point struct {
+	At       When     `json:"at,omitempty"`
+	Send     Amount   `json:"send,omitempty"`
+	Dropout  *float64 `json:"dropout,omitempty"`   // nil for the strategy's
+	Discard  Amount   `json:"discard,omitempty"`   // lost for certain, out of Send
+	TimeZone string   `json:"time_zone,omitempty"` // empty for the strategy's
+}
+
+// Curve stretches F over Domain onto a window of time. Its share of a round is in proportion to Over
+// times the mean of F.
+type Curve struct {
+	F        string   `json:"f"`
+	Domain   []Bound  `json:"domain,omitempty"` // from and to; needed when F uses t
+	Start    When     `json:"start,omitempty"`  // empty for the end of the window before
+	Over     Duration `json:"over,omitzero"`
+	Dropout  *float64 `json:"dropout,omitempty"`   // nil for the strategy's
+	Discard  Amount   `json:"discard,omitempty"`   // lost for certain, out of the window's share
+	TimeZone string   `json:"time_zone,omitempty"` // empty for the strategy's
+}
+
+// Leftover says what becomes of the messages that no point took.
+type Leftover string
+
+// The choices for Spec.Leftover. The default is LeftoverSend.
+const (
+	LeftoverSend Leftover = "send" // they leave with the last point
+	LeftoverDrop Leftover = "drop" // they are dropped at the last point
+	LeftoverNext Leftover = "next" // they open the next round
+)
+
+// Duration is a time.Duration that reads and writes as text, such as "1m30s".
+type Duration time.Duration
+
+func (d Duration) String() string { return time.Duration(d).String() }
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler. Every number but 0 needs a unit.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(strings.ReplaceAll(string(text), " ", ""))
+	if err == nil {
+		*d = Duration(parsed)
+		return nil
+	}
+	if _, err := strconv.ParseFloat(string(text), 64); err == nil {
+		return fmt.Errorf("%.40s needs a unit: write %.40[1]ss for seconds, or use ms, m or h", text)
+	}
+	return fmt.Errorf("%.40q is not a duration such as 500ms, 30s or 1h30m", text)
+}
+
+// When is a time after a round's close, as in When{"10s"}, or a timestamp, or one timestamp per round.
+// A timestamp is RFC 3339, or a local time such as "2027-03-14 09:30" with a time zone beside it.
+type When []string
+
+// After returns the When that is d after a round's close.
+func After(d time.Duration) When { return When{d.String()} }
+
+// On returns the When that is the first time for round 0, the second for round 1, and so on.
+func On(times ...time.Time) When {
+	w := make(When, len(times))
+	for i, t := range times {
+		w[i] = t.Format(time.RFC3339Nano)
+	}
+	return w
+}
+
+// MarshalJSON writes a single time without the list around it.
+func (w When) MarshalJSON() ([]byte, error) {
+	if len(w) == 1 {
+		return json.Marshal(w[0])
+	}
+	return json.Marshal([]string(w))
+}
+
+// UnmarshalJSON reads a single time or a list.
+func (w *When) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*[]string)(w)) == nil {
+		return nil
+	}
+	*w = When{""}
+	return unmarshalLiteral(data, &(*w)[0])
+}
+
+// Amount is a number of messages, as in "2000", or a share of them, as in "30%".
+type Amount string
+
+// MarshalJSON writes a count as a number.
+func (a Amount) MarshalJSON() ([]byte, error) { return marshalLiteral(string(a)) }
+
+// UnmarshalJSON reads a number or a string.
+func (a *Amount) UnmarshalJSON(data []byte) error { return unmarshalLiteral(data, (*string)(a)) }
+
+// Bound is one end of a domain: an expression without t, such as "-4" or "6*pi".
+type Bound string
+
+// MarshalJSON writes a plain number as a number.
+func (b Bound) MarshalJSON() ([]byte, error) { return marshalLiteral(string(b)) }
+
+// UnmarshalJSON reads a number or a string.
+func (b *Bound) UnmarshalJSON(data []byte) error { return unmarshalLiteral(data, (*string)(b)) }
+
+func marshalLiteral(text string) ([]byte, error) {
+	if number, err := json.Marshal(json.Number(text)); err == nil && text != "" {
+		return number, nil
+	}
+	return json.Marshal(text)
+}
+
+func unmarshalLiteral(data []byte, text *string) error {
+	if json.Unmarshal(data, text) == nil {
+		return nil
+	}
+	return json.Unmarshal(data, (*json.Number)(text))
+}
+
+// clone returns a copy that shares no memory with s.
+func (s Spec) clone() Spec {
+	s.Batches, s.Points, s.Curves = slices.Clone(s.Batches), slices.Clone(s.Points), slices.Clone(s.Curves)
+	for i := range s.Points {
+		p := &s.Points[i]
+		p.At, p.Dropout = slices.Clone(p.At), cloneChance(p.Dropout)
+	}
+	for i := range s.Curves {
+		c := &s.Curves[i]
+		c.Domain, c.Start, c.Dropout = slices.Clone(c.Domain), slices.Clone(c.Start), cloneChance(c.Dropout)
+	}
+	return s
+}
+
+func cloneChance(p *float64) *float64 {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
+}

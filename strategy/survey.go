@@ -1,0 +1,170 @@
+package strategy
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/simdc/deviceflow/internal/formula"
+)
+
+const (
+	// gridCells puts a sample in every feature that is a ten-thousandth of the domain wide.
+	gridCells = 1 << 13
+	maxCells  = 1 << 16
+	// finest is the narrowest cell, as a fraction of the domain.
+	finest = 0x1p-50
+	// cellTolerance is how far a cell may be from straight, as a share of the curve's area.
+	cellTolerance = 2e-10
+	// roughTolerance is the same for all the cells together, once there are maxCells of them.
+	roughTolerance = 1e-3
+	// noise is how far below zero rounding may take f, as a share of its peak.
+	noise = 1e-12
+)
+
+// cell is a stretch of a curve. Positions are fractions of the window, from 0 to 1.
+type cell struct {
+	from, to            float64
+	left, middle, right float64 // the density at its ends and centre
+	unseen              float64 // how far the density may stray beyond those three; NaN if unknown
+}
+
+// area applies Simpson's rule.
+func (c *cell) area() float64 { return (c.to - c.from) * (c.left/6 + c.middle/1.5 + c.right/6) }
+
+// bend measures, as an area, how far the density is from a straight line.
+func (c *cell) bend() float64 {
+	return (c.to - c.from) * math.Abs((c.left-c.middle)+(c.right-c.middle))
+}
+
+// surveyor cuts f into cells within which it is as good as straight. Samples show where it bends or
+// jumps; interval arithmetic shows where it may do something between the samples.
+type surveyor struct {
+	f      *formula.Formula
+	domain formula.Interval
+	cells  []cell // in no order
+
+	peak        float64
+	low, lowAt  float64 // the most negative sample, and its t
+	firstBroken error   // the first sample that was NaN or infinite
+}
+
+// survey returns at most budget cells that cover the domain in order, or says why f is no density.
+func survey(f *formula.Formula, domain formula.Interval, budget int) ([]cell, error) {
+	grid := gridCells
+	if !f.UsesT() {
+		grid = 1
+	}
+	if budget < grid {
+		return nil, errTooCostly
+	}
+	s := surveyor{f: f, domain: domain, cells: make([]cell, grid, grid+grid/8)}
+	left := s.density(s.t(0))
+	for i := range s.cells {
+		from, to := float64(i)/float64(grid), float64(i+1)/float64(grid)
+		s.cells[i] = s.cell(from, to, left, s.density(s.t(to)))
+		left = s.cells[i].right
+	}
+	s.hunt()
+	if err := s.fault(); err != nil {
+		return nil, err
+	}
+	if err := s.refine(min(budget, maxCells)); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(s.cells, func(a, b cell) int { return cmp.Compare(a.from, b.from) })
+	return s.cells, nil
+}
+
+func (s *surveyor) t(position float64) float64 {
+	if position == 1 {
+		return s.domain.Hi
+	}
+	return s.domain.Lo + position*(s.domain.Hi-s.domain.Lo)
+}
+
+// density returns f(t), or 0 where f is at fault, and keeps what fault needs to know.
+func (s *surveyor) density(t float64) float64 {
+	switch y := s.f.At(t); {
+	case math.IsNaN(y):
+		s.broken("not a number", t)
+	case math.IsInf(y, 0):
+		s.broken("infinite", t)
+	case y < s.low:
+		s.low, s.lowAt = y, t
+	case y > 0:
+		s.peak = max(s.peak, y)
+		return y
+	}
+	return 0
+}
+
+func (s *surveyor) broken(how string, t float64) {
+	if s.firstBroken == nil {
+		s.firstBroken = fmt.Errorf("the curve is %s at t = %.9g", how, t)
+	}
+}
+
+func (s *surveyor) fault() error {
+	if s.firstBroken == nil && s.low < -noise*s.peak {
+		return fmt.Errorf("the curve is negative at t = %.9g, where it is %.3g; raise it, or cut it off with max(0, …)", s.lowAt, s.low)
+	}
+	return s.firstBroken
+}
+
+func (s *surveyor) cell(from, to, left, right float64) cell {
+	c := cell{from: from, to: to, left: left, middle: s.density(s.t((from + to) / 2)), right: right}
+	bounds := s.f.Over(formula.Interval{Lo: s.t(from), Hi: s.t(to)})
+	c.unseen = max(bounds.Hi-max(left, c.middle, right), min(left, c.middle, right)-max(bounds.Lo, 0))
+	return c
+}
+
+// refine halves the doubtful cells, pass after pass, until none is left or there are limit cells.
+func (s *surveyor) refine(limit int) error {
+	for {
+		var area, bend float64
+		for i := range s.cells {
+			area += s.cells[i].area()
+			bend += s.cells[i].bend()
+		}
+		before := len(s.cells)
+		// Bounds can be loose everywhere, so they may spend only half of the cells.
+		trustBounds := before < limit/2
+		for i := 0; i < before && len(s.cells) < limit; i++ {
+			if s.doubtful(&s.cells[i], cellTolerance*area, trustBounds) {
+				s.split(i)
+			}
+		}
+		switch err := s.fault(); {
+		case err != nil:
+			return err
+		case len(s.cells) > before:
+			continue
+		case area == 0:
+			return fmt.Errorf("the curve is zero from t = %.9g to %.9g, so nothing would be sent; to pause, leave a gap between windows", s.domain.Lo, s.domain.Hi)
+		case !(bend <= roughTolerance*area):
+			return fmt.Errorf("the curve changes too fast to follow between t = %.9g and %.9g; narrow the domain", s.domain.Lo, s.domain.Hi)
+		}
+		return nil
+	}
+}
+
+func (s *surveyor) doubtful(c *cell, tolerance float64, trustBounds bool) bool {
+	const looseness = 0.01 // bounds that overshoot by less than this share of the peak are merely loose
+	width := c.to - c.from
+	switch {
+	case width <= finest:
+		return false
+	case c.bend() > tolerance:
+		return true
+	}
+	return trustBounds && (math.IsNaN(c.unseen) || c.unseen > looseness*s.peak && c.unseen*width > tolerance)
+}
+
+func (s *surveyor) split(i int) {
+	c := s.cells[i]
+	centre := (c.from + c.to) / 2
+	s.cells[i] = s.cell(c.from, centre, c.left, c.middle)
+	s.cells = append(s.cells, s.cell(centre, c.to, c.middle, c.right))
+}
