@@ -18,7 +18,7 @@ func assign(n *node, v reflect.Value) error {
 		}
 		return nil
 	}
-	if u, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
+	if u, ok := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr()); ok {
 		switch {
 		case n.kind == scalar:
 			return u.UnmarshalText([]byte(n.text))

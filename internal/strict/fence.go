@@ -2,6 +2,7 @@ package strict
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/goccy/go-yaml/token"
 )
@@ -19,11 +20,17 @@ var errTooDeep = fmt.Errorf("values nest deeper than the limit of %d levels", ma
 // mapping's keys, of their length and of the values left empty. It limits the first three, and spells
 // out each empty value as null.
 func fence(tokens token.Tokens) (token.Tokens, error) {
+	tokens, err := onlyDocument(tokens)
+	if err != nil {
+		return nil, err
+	}
 	var o outline
 	kept := make(token.Tokens, 0, len(tokens))
-	for _, tk := range tokens {
-		if tk.Type == token.CommentType {
-			continue
+	for i := 0; i < len(tokens); i++ {
+		tk := tokens[i]
+		if o.top().opener == token.SequenceStartType && splitAtColon(tokens[i:]) {
+			text := tk.Value + ":" + tokens[i+2].Value
+			tk, i = token.String(text, text, tk.Position), i+2
 		}
 		if len(kept) > 0 && o.leavesEmpty(kept, tk) {
 			at := *kept[len(kept)-1].Position
@@ -36,6 +43,33 @@ func fence(tokens token.Tokens) (token.Tokens, error) {
 		kept = append(kept, tk)
 	}
 	return kept, nil
+}
+
+// onlyDocument returns the tokens of a file's one document, without comments, directives or markers.
+func onlyDocument(tokens token.Tokens) (token.Tokens, error) {
+	body, ended, directiveLine := tokens[:0], false, 0
+	for _, tk := range tokens {
+		switch line := tk.Position.Line; {
+		case tk.Type == token.DirectiveType && len(body) == 0 && tk.NextType() == token.StringType && tk.Next.Value == "YAML":
+			directiveLine = line
+		case tk.Type == token.CommentType, line == directiveLine:
+		case tk.Type == token.DocumentHeaderType, tk.Type == token.DocumentEndType:
+			ended = len(body) > 0
+		case ended:
+			return nil, errorOnLine(line, "a second YAML document starts here; a file holds one")
+		default:
+			body = append(body, tk)
+		}
+	}
+	return body, nil
+}
+
+// splitAtColon reports whether tokens begin with one value that the lexer cut in three, as it does with
+// the time in {at: [09:30]}. In YAML, a colon ends a key only when a space follows.
+func splitAtColon(tokens token.Tokens) bool {
+	return len(tokens) > 2 && tokens[1].Type == token.MappingValueType &&
+		tokens[0].Indicator == token.NotIndicator && tokens[2].Indicator == token.NotIndicator &&
+		strings.HasPrefix(tokens[2].Origin, tokens[2].Value)
 }
 
 // outline is the stack of collections that are open at a token.
@@ -85,7 +119,7 @@ func (o *outline) step(before token.Tokens, tk *token.Token) error {
 		last = before[len(before)-1]
 	}
 	switch tk.Type {
-	case token.TagType, token.MappingKeyType:
+	case token.TagType, token.MappingKeyType, token.DirectiveType:
 		return fmt.Errorf("YAML's %q has no use here; %s", clip(tk.Value), quoteHint)
 	case token.SequenceStartType, token.MappingStartType:
 		*o = append(*o, level{opener: tk.Type, path: top.path})

@@ -18,9 +18,9 @@ func parseYAML(text string) (root *node, err error) {
 			root, err = nil, errors.New("this is not valid YAML")
 		}
 	}()
-	tokens, err := fence(lexer.Tokenize(text))
-	if err != nil {
-		return nil, err
+	tokens, err := fence(lexer.Tokenize(spaceForTabs(text)))
+	if err != nil || len(tokens) == 0 {
+		return &node{kind: null}, err
 	}
 	// Duplicates are left to assign, which also knows that "id" and "ID" are one key.
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -30,22 +30,21 @@ func parseYAML(text string) (root *node, err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	for _, doc := range file.Docs {
-		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
-			continue
+	r := yamlReader{anchors: map[string]anchor{}}
+	return r.value(file.Docs[0].Body)
+}
+
+// spaceForTabs replaces the tabs that do not indent, since the lexer would read 1<tab>0 as 10.
+func spaceForTabs(text string) string {
+	var spaced strings.Builder
+	for line := range strings.Lines(text) {
+		content := strings.TrimLeft(line, " \t")
+		if content != "\n" {
+			spaced.WriteString(line[:len(line)-len(content)])
 		}
-		if root != nil {
-			return nil, errorOnLine(lineOf(doc.Body), "a second YAML document starts here; a file holds one")
-		}
-		r := yamlReader{anchors: map[string]anchor{}}
-		if root, err = r.value(doc.Body); err != nil {
-			return nil, err
-		}
+		spaced.WriteString(strings.ReplaceAll(content, "\t", " "))
 	}
-	if root == nil {
-		root = &node{kind: null}
-	}
-	return root, nil
+	return spaced.String()
 }
 
 // yamlReader builds nodes from the parser's tree. An alias shares its anchor's node.
