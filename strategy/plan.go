@@ -53,6 +53,9 @@ func (s *Strategy) Plan(n int, now time.Time, step time.Duration, dice Dice) Pla
 		}
 		add(end, sch.Len())
 		p.Leftover = n - s.claims(n)[last]
+		if s.spec.Leftover == LeftoverNext {
+			p.Leftover = n - sch.Len()
+		}
 	case s.Scheduled():
 		step = pickStep(step, end.Sub(sch.starts[0]))
 		p.Step = step.Seconds()

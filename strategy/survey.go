@@ -56,7 +56,7 @@ func survey(f *formula.Formula, domain formula.Interval, budget int) ([]cell, er
 	if !f.UsesT() {
 		grid = 1
 	}
-	if budget < grid {
+	if budget <= grid {
 		return nil, errTooCostly
 	}
 	s := surveyor{f: f, domain: domain, cells: make([]cell, grid, grid+grid/8)}
@@ -129,10 +129,10 @@ func (s *surveyor) refine(limit int) error {
 			bend += s.cells[i].bend()
 		}
 		before := len(s.cells)
-		// Bounds can be loose everywhere, so they may spend only half of the cells.
-		trustBounds := before < limit/2
 		for i := 0; i < before && len(s.cells) < limit; i++ {
-			if s.doubtful(&s.cells[i], cellTolerance*area, trustBounds) {
+			// Bounds can be loose everywhere, so they may spend only half of the cells.
+			c, tolerance := &s.cells[i], cellTolerance*area
+			if c.to-c.from > finest && (c.bend() > tolerance || len(s.cells) < limit/2 && s.mayHide(c, tolerance)) {
 				s.split(i)
 			}
 		}
@@ -141,6 +141,8 @@ func (s *surveyor) refine(limit int) error {
 			return err
 		case len(s.cells) > before:
 			continue
+		case len(s.cells) == limit && limit < maxCells:
+			return errTooCostly
 		case area == 0:
 			return fmt.Errorf("the curve is zero from t = %.9g to %.9g, so nothing would be sent; to pause, leave a gap between windows", s.domain.Lo, s.domain.Hi)
 		case !(bend <= roughTolerance*area):
@@ -150,16 +152,10 @@ func (s *surveyor) refine(limit int) error {
 	}
 }
 
-func (s *surveyor) doubtful(c *cell, tolerance float64, trustBounds bool) bool {
+// mayHide reports whether the bounds leave room between a cell's samples for more area than tolerance.
+func (s *surveyor) mayHide(c *cell, tolerance float64) bool {
 	const looseness = 0.01 // bounds that overshoot by less than this share of the peak are merely loose
-	width := c.to - c.from
-	switch {
-	case width <= finest:
-		return false
-	case c.bend() > tolerance:
-		return true
-	}
-	return trustBounds && (math.IsNaN(c.unseen) || c.unseen > looseness*s.peak && c.unseen*width > tolerance)
+	return math.IsNaN(c.unseen) || c.unseen > looseness*s.peak && c.unseen*(c.to-c.from) > tolerance
 }
 
 func (s *surveyor) split(i int) {

@@ -184,7 +184,8 @@ func bellAt(z float64) float64 { return math.Exp(-z*z/2) / (math.Sqrt2 * math.Sq
 func quotient(x, y float64) float64 { return x / y }
 
 // mod takes the sign of y, so that a repeating shape carries on through negative t.
-func mod(x, y float64) float64 { return x - y*math.Floor(x/y) }
+// Rounding must not take it outside the range from 0 to y.
+func mod(x, y float64) float64 { return min(max(x-y*math.Floor(x/y), min(y, 0)), max(y, 0)) }
 
 func truth(b bool) float64 {
 	if b {
