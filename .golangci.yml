@@ -32,8 +32,9 @@ linters:
             - "**/internal/formula/**"
             - "**/internal/strict/**"
             - "**/internal/upstream/**"
+            - "**/internal/wire/**"
             - "**/dashboards/**"
-          allow: [github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/dashboards]
+          allow: [github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/internal/wire, github.com/simdc/deviceflow/dashboards]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: a leaf builds on no layer}
         strategy:
@@ -52,7 +53,7 @@ linters:
         sorter:
           list-mode: lax
           files: ["**/sorter/**"]
-          allow: [github.com/simdc/deviceflow/sorter, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/internal/strict]
+          allow: [github.com/simdc/deviceflow/sorter, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/internal/wire, github.com/simdc/deviceflow/internal/strict]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: sorter builds on shelf}
         dispatcher:

@@ -1,0 +1,198 @@
+package shelf
+
+import (
+	"context"
+	"errors"
+	"io"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	// MaxBatch is the size in bytes at which a batch takes no more messages.
+	MaxBatch = 2 << 20
+	// maxPage bounds what a dispatcher must read to get at one message, and maxDrafts the work
+	// that one append asks of a store.
+	maxPage   = 128 << 10
+	maxDrafts = 512
+)
+
+// An Appender gathers the messages that arrive while a write is under way into the next write,
+// so that one sync serves them all. It also keeps the shelf within its cap.
+type Appender struct {
+	shelf Shelf
+	limit atomic.Int64
+
+	mu      sync.Mutex
+	groups  []*group // waiting to be written; only the last takes more messages
+	writing bool
+	stored  int64 // weight on the shelf, as last seen
+	pending int64 // weight admitted and not yet stored
+}
+
+// A group is a batch and the callers who wait for it.
+type group struct {
+	batch  Batch
+	data   *[]byte // the drafts' bytes, end to end
+	starts []int   // where each draft begins in data
+	weight int64
+
+	written chan struct{}
+	receipt Receipt
+	err     error
+}
+
+var groupBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// NewAppender returns an appender for s, whose messages may weigh limit bytes in all.
+func NewAppender(ctx context.Context, s Shelf, limit int64) (*Appender, error) {
+	tail, err := s.Tail(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a := &Appender{shelf: s, stored: tail.Bytes}
+	a.SetLimit(limit)
+	return a, nil
+}
+
+// SetLimit changes the cap.
+func (a *Appender) SetLimit(limit int64) { a.limit.Store(limit) }
+
+// AppendLarge stores body as m's, and appends m. If the caller has set m.Size, a body that cannot
+// fit is refused before any of it is read.
+func (a *Appender) AppendLarge(m *Message, body io.Reader) error {
+	ctx, reserved := context.Background(), m.Weight()
+	a.mu.Lock()
+	err := a.admit(reserved)
+	a.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	m.Size, err = a.shelf.WriteBody(ctx, m.Origin, body)
+	a.mu.Lock()
+	a.pending -= reserved
+	a.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	// After any other error the message may be on the shelf, and then it needs its body.
+	if _, err = a.Append(m); errors.Is(err, ErrFull) {
+		return errors.Join(err, a.shelf.DropBody(ctx, m.Origin))
+	}
+	return err
+}
+
+// Append returns once m is on the shelf: durably, unless it is a ticket. If m is a ticket that took
+// over the place of another with its key, Append returns the other's origin.
+// It takes no context, because a write that others share cannot be called off.
+func (a *Appender) Append(m *Message) (displaced Origin, err error) {
+	a.mu.Lock()
+	if err := a.admit(m.Weight()); err != nil {
+		a.mu.Unlock()
+		return Origin{}, err
+	}
+	g := a.openGroup()
+	g.add(m)
+	if !a.writing {
+		a.writing = true
+		go a.writeAll()
+	}
+	a.mu.Unlock()
+
+	<-g.written
+	return g.receipt.Displaced[m.Origin], g.err
+}
+
+// admit counts weight as pending if it fits. The caller holds mu.
+func (a *Appender) admit(weight int64) error {
+	fits := func() bool { return weight == 0 || a.stored+a.pending+weight <= a.limit.Load() }
+	if !fits() {
+		// Deliveries may have made room since the last append.
+		a.mu.Unlock()
+		tail, err := a.shelf.Tail(context.Background())
+		a.mu.Lock()
+		if err != nil {
+			return err
+		}
+		if a.stored = tail.Bytes; !fits() {
+			return ErrFull
+		}
+	}
+	a.pending += weight
+	return nil
+}
+
+func (a *Appender) openGroup() *group {
+	if n := len(a.groups); n > 0 {
+		if g := a.groups[n-1]; len(*g.data) < MaxBatch && len(g.starts) < maxDrafts {
+			return g
+		}
+	}
+	g := &group{data: groupBuffers.Get().(*[]byte), written: make(chan struct{})}
+	a.groups = append(a.groups, g)
+	return g
+}
+
+// writeAll writes groups until none is waiting. It ends with the last caller of Append.
+func (a *Appender) writeAll() {
+	for {
+		// Requests that are ready to run join the group first. Without this, a busy core writes
+		// each message alone.
+		runtime.Gosched()
+
+		a.mu.Lock()
+		if len(a.groups) == 0 {
+			a.writing = false
+			a.mu.Unlock()
+			return
+		}
+		g := a.groups[0]
+		a.groups = slices.Delete(a.groups, 0, 1)
+		a.mu.Unlock()
+
+		g.receipt, g.err = a.shelf.Append(context.Background(), g.seal())
+		*g.data = (*g.data)[:0]
+		groupBuffers.Put(g.data)
+
+		a.mu.Lock()
+		a.pending -= g.weight
+		if g.err == nil {
+			a.stored = g.receipt.Tail.Bytes
+		}
+		a.mu.Unlock()
+		close(g.written)
+	}
+}
+
+func (g *group) add(m *Message) {
+	keyed := m.Kind == Ticket && len(m.Key) > 0
+	last := len(g.starts) - 1
+	if last < 0 || keyed || g.batch.Drafts[last].Key != "" || len(*g.data)-g.starts[last] >= maxPage {
+		g.batch.Drafts = append(g.batch.Drafts, Draft{})
+		g.starts = append(g.starts, len(*g.data))
+		last++
+	}
+	d := &g.batch.Drafts[last]
+	if keyed {
+		d.Key, d.Ticket = string(m.Key), m.Origin
+	}
+	if m.Kind == Large {
+		d.Bodies = append(d.Bodies, m.Origin)
+	}
+	d.Count++
+	d.Weight += m.Weight()
+	g.weight += m.Weight()
+	g.batch.Durable = g.batch.Durable || m.Kind != Ticket
+	*g.data = m.Encode(*g.data)
+}
+
+// seal points the drafts at their bytes, which have now stopped moving.
+func (g *group) seal() *Batch {
+	end := len(*g.data)
+	for i, start := range slices.Backward(g.starts) {
+		g.batch.Drafts[i].Data, end = (*g.data)[start:end], start
+	}
+	return &g.batch
+}
