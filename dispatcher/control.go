@@ -1,0 +1,69 @@
+package dispatcher
+
+import (
+	"context"
+	"time"
+)
+
+// Configure changes the flow's settings. Closed rounds keep their strategy and seed.
+func (c *Core) Configure(config Config, now time.Time) {
+	s, spec := &c.state, specOf(config.Strategy)
+	if n := len(s.Rules); n == 0 || s.Rules[n-1].Seed != config.Seed || string(s.Rules[n-1].Spec) != string(spec) {
+		c.cutter.Seal(now)
+		if n > 0 && s.Rules[n-1].Since == s.Backlog.Round {
+			s.Rules = s.Rules[:n-1] // no round was cut under it
+		}
+		s.Rules = append(s.Rules, &rule{Since: s.Backlog.Round, Seed: config.Seed, Spec: spec, strategy: config.Strategy})
+		c.changes.dirty = n > 0
+	}
+	c.config, c.cutter.Strategy, c.cutter.Rule = config, config.Strategy, config.Round
+	c.cutter.Fill(now)
+	c.rate.setRate(config.MaxRate)
+}
+
+// Close closes the open round, with all that has been received so far.
+func (c *Core) Close(ctx context.Context, now time.Time) error { return c.mark(ctx, mark{At: now}) }
+
+// Flush makes all that has been received so far due now, even in a paused flow. Drops still apply,
+// and retries keep their back-off.
+func (c *Core) Flush(ctx context.Context, now time.Time) error {
+	return c.mark(ctx, mark{At: now, Flush: true})
+}
+
+func (c *Core) mark(ctx context.Context, m mark) error {
+	tail, err := c.shelf.Tail(ctx)
+	if err != nil {
+		return err
+	}
+	m.UpTo = tail.Next
+	c.state.Marks = append(c.state.Marks, m)
+	if m.Flush {
+		c.state.Flushed, c.state.FlushUpTo = m.At, m.UpTo
+		c.requeue()
+	}
+	c.unseen, c.changes.dirty = true, true
+	_, err = c.intake(ctx, m.At)
+	return err
+}
+
+// Pause stops releases. Messages are still accepted, and rounds still close.
+func (c *Core) Pause(now time.Time) {
+	if c.state.Paused.IsZero() {
+		c.state.Paused, c.changes.dirty = now, true
+		c.requeue()
+	}
+}
+
+// Resume ends a pause. Relative schedules go on from where they stood.
+func (c *Core) Resume(now time.Time) {
+	s := &c.state
+	if s.Paused.IsZero() {
+		return
+	}
+	for _, r := range s.Rounds {
+		r.Start = r.Start.Add(now.Sub(later(s.Paused, r.Start)))
+		c.plan(r)
+	}
+	s.Paused, c.changes.dirty = time.Time{}, true
+	c.requeue()
+}

@@ -1,0 +1,248 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+const (
+	// commitGap spaces the commits of a busy flow, unless someone is waiting for one.
+	commitGap = 10 * time.Millisecond
+	// errorGap spaces attempts on a store that is failing.
+	errorGap = 200 * time.Millisecond
+)
+
+// ErrStopped is returned by the commands of a dispatcher whose Run has ended.
+var ErrStopped = errors.New("the flow's dispatcher has stopped")
+
+// A Dispatcher drives a Core in real time. Its methods are safe for concurrent use.
+type Dispatcher struct {
+	fence  shelf.Fence
+	sender Sender
+	now    func() time.Time
+
+	mu       sync.Mutex
+	core     *Core
+	recorded chan struct{} // closed when the core's present changes are stored
+
+	reportsMu sync.Mutex // not mu, so that a sender never waits for a read
+	reports   []report
+
+	poke, dirty, urgent signal
+	appended            <-chan struct{}
+	stopped             chan struct{}
+}
+
+type report struct {
+	job     *Job
+	outcome Outcome
+	at      time.Time
+}
+
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// New returns a dispatcher for a core that was made after its shelf granted fence.
+func New(core *Core, fence shelf.Fence, sender Sender, now func() time.Time) *Dispatcher {
+	return &Dispatcher{
+		fence: fence, sender: sender, now: now, core: core, appended: core.shelf.Appended(),
+		recorded: make(chan struct{}), stopped: make(chan struct{}),
+		poke: make(signal, 1), dirty: make(signal, 1), urgent: make(signal, 1),
+	}
+}
+
+// Run dispatches until ctx ends. It then waits up to grace for the jobs in flight, stores their
+// fates and releases the shelf. If another dispatcher takes the shelf, it returns [shelf.ErrStale].
+func (d *Dispatcher) Run(ctx context.Context, grace time.Duration) error {
+	defer close(d.stopped)
+	// Store calls outlive ctx, so that stopping never leaves the result of a commit unknown.
+	work, abort := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer abort(nil)
+	last := make(chan struct{})
+	var recorder sync.WaitGroup
+	recorder.Go(func() { abort(d.record(work, last)) })
+
+	if err := d.release(work, ctx.Done()); err != nil {
+		abort(err)
+	}
+	d.awaitJobs(work, grace)
+	close(last)
+	recorder.Wait()
+	if err := context.Cause(work); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return d.core.shelf.Release(context.WithoutCancel(ctx), d.fence)
+}
+
+// release steps the core and sends its jobs until stop closes.
+func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
+	var (
+		jobs    []*Job
+		spare   []report
+		failing bool
+		done    = d.report
+		alarm   = time.NewTimer(time.Hour)
+	)
+	defer alarm.Stop()
+	for grown := false; ; {
+		d.mu.Lock()
+		if grown {
+			d.core.Appended()
+		}
+		spare = d.takeReports(spare)
+		var wake time.Time
+		var err error
+		jobs, wake, err = d.core.Step(ctx, d.now(), jobs[:0])
+		d.askForCommit()
+		d.mu.Unlock()
+
+		for _, job := range jobs {
+			d.sender.Send(job, done)
+		}
+		clear(jobs)
+		if errors.Is(err, shelf.ErrStale) {
+			return err
+		}
+		if err != nil {
+			if wake = d.now().Add(errorGap); !failing {
+				d.core.log.Error("cannot read the shelf; trying again", "error", err)
+			}
+		}
+		failing = err != nil
+
+		if alarm.Stop(); !wake.IsZero() {
+			alarm.Reset(wake.Sub(d.now()))
+		}
+		grown = false
+		select {
+		case <-d.appended:
+			grown = true
+		case <-alarm.C:
+		case <-d.poke:
+		case <-stop:
+			return nil
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (d *Dispatcher) report(job *Job, o Outcome) {
+	r := report{job, o, d.now()}
+	d.reportsMu.Lock()
+	d.reports = append(d.reports, r)
+	d.reportsMu.Unlock()
+	d.poke.raise()
+}
+
+// takeReports hands waiting outcomes to the core, and swaps their buffer for spare. It needs mu held.
+func (d *Dispatcher) takeReports(spare []report) []report {
+	d.reportsMu.Lock()
+	reports := d.reports
+	d.reports = spare[:0]
+	d.reportsMu.Unlock()
+	for _, r := range reports {
+		d.core.Report(r.job, r.outcome, r.at)
+	}
+	clear(reports)
+	return reports
+}
+
+// askForCommit needs mu held.
+func (d *Dispatcher) askForCommit() {
+	if d.core.Dirty() {
+		d.dirty.raise()
+	}
+	if d.core.changes.slots > 0 && d.core.Blocked() {
+		d.urgent.raise()
+	}
+}
+
+func (d *Dispatcher) awaitJobs(ctx context.Context, grace time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	for ctx.Err() == nil {
+		d.mu.Lock()
+		d.takeReports(nil)
+		d.askForCommit()
+		idle := d.core.inFlight == 0
+		d.mu.Unlock()
+		if idle {
+			return
+		}
+		select {
+		case <-d.poke:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// record commits changes as they come, and once more after last closes.
+func (d *Dispatcher) record(ctx context.Context, last <-chan struct{}) error {
+	for {
+		select {
+		case <-d.dirty:
+		case <-last:
+			return d.commit(ctx, last)
+		}
+		if err := d.commit(ctx, last); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(commitGap):
+		case <-d.urgent:
+		case <-last:
+		}
+	}
+}
+
+// commit stores the core's changes. It keeps trying until it succeeds or last closes.
+func (d *Dispatcher) commit(ctx context.Context, last <-chan struct{}) error {
+	d.mu.Lock()
+	if !d.core.Dirty() {
+		d.mu.Unlock()
+		return nil
+	}
+	commit, err := d.core.Changes()
+	recorded := d.recorded
+	d.recorded = make(chan struct{})
+	d.mu.Unlock()
+	if err != nil {
+		return err
+	}
+
+	commit.Fence = d.fence
+	for attempt := 0; ; attempt++ {
+		if err = d.core.shelf.Commit(ctx, commit); err == nil {
+			break
+		}
+		if errors.Is(err, shelf.ErrStale) {
+			return err
+		}
+		if attempt == 0 {
+			d.core.log.Error("cannot store progress; trying again", "error", err)
+		}
+		select {
+		case <-time.After(errorGap):
+		case <-last:
+			return err
+		}
+	}
+
+	d.mu.Lock()
+	d.core.Committed(commit)
+	d.mu.Unlock()
+	close(recorded)
+	d.poke.raise()
+	return nil
+}

@@ -1,0 +1,101 @@
+package dispatcher
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+// indexPage is how many entries are read from the due-time index at once.
+const indexPage = 256
+
+// index is the dispatcher's view of the shelf's due-time index, where retries and failures wait.
+type index struct {
+	ready  []shelf.Entry // read, due, and not yet released
+	cursor shelf.Slot    // all entries before it are taken
+	next   time.Time     // no entry from the cursor on is due before this; zero if there is none
+	// taken has the messages whose stored entries are out of date: from when they are read or moved
+	// until that move is committed.
+	taken map[uint64]struct{}
+}
+
+// A note is stored beside each entry.
+type note struct {
+	Round    int    `json:"round"`
+	Attempts int    `json:"attempts,omitempty"`
+	Status   int    `json:"status,omitempty"`
+	Error    string `json:"error,omitempty"`
+}
+
+func (n note) encode() []byte {
+	data, _ := json.Marshal(n) // numbers and a string cannot fail
+	return data
+}
+
+func noteOf(e *shelf.Entry) (n note, err error) {
+	if err := json.Unmarshal(e.Note, &n); err != nil {
+		return n, fmt.Errorf("note on message %d: %w", e.Message.Number, err)
+	}
+	return n, nil
+}
+
+// due returns when the index may next yield a message, or the zero time.
+func (x *index) due() time.Time {
+	if len(x.ready) > 0 {
+		return x.ready[0].Due
+	}
+	return x.next
+}
+
+// take claims a message's entry, unless it is already claimed.
+func (x *index) take(number uint64) bool {
+	_, taken := x.taken[number]
+	x.taken[number] = struct{}{}
+	return !taken
+}
+
+// pop returns a job for the earliest entry that is due, or nil if it turns out that there is none.
+func (x *index) pop(ctx context.Context, from shelf.Shelf, now time.Time) (*Job, error) {
+	if len(x.ready) == 0 {
+		entries, next, err := from.Due(ctx, x.cursor, now, indexPage)
+		if err != nil {
+			return nil, fmt.Errorf("read retries: %w", err)
+		}
+		if x.next = next; next.Equal(shelf.Never) {
+			x.next = time.Time{}
+		}
+		for _, e := range entries {
+			x.cursor = shelf.Slot{Due: e.Due, Number: e.Message.Number + 1}
+			if x.take(e.Message.Number) {
+				x.ready = append(x.ready, e)
+			}
+		}
+		if len(x.ready) == 0 {
+			return nil, nil
+		}
+	}
+	e := &x.ready[0]
+	n, err := noteOf(e)
+	if err != nil {
+		return nil, err
+	}
+	if x.ready = x.ready[1:]; len(x.ready) == 0 {
+		x.ready = nil
+	}
+	return &Job{Message: &e.Message, Round: n.Round, Attempt: n.Attempts + 1, Due: e.Due}, nil
+}
+
+// moved notes that a move has been committed.
+func (x *index) moved(m shelf.Move) {
+	delete(x.taken, m.Message.Number)
+	if m.To.IsZero() || m.To.Equal(shelf.Never) {
+		return
+	}
+	x.next = sooner(x.next, m.To)
+	if !m.To.After(x.cursor.Due) {
+		x.cursor = shelf.Slot{Due: m.To}
+	}
+}

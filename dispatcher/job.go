@@ -1,0 +1,84 @@
+// Package dispatcher owns time: it cuts a shelf into rounds, releases each message when its strategy
+// says, retries what can be retried, and records every fate.
+//
+// [Core] decides. It has no goroutines or timers, and takes the time as an argument, so any clock can
+// drive it. [Dispatcher] drives it in real time.
+//
+// Messages are sent first and their fates stored afterwards. A stored message keeps its slot until
+// its fate is stored too, so a crash repeats at most [Config.Slots] messages and loses none.
+package dispatcher
+
+import (
+	"time"
+
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// Config is the part of a flow's configuration that concerns its dispatcher.
+type Config struct {
+	Strategy    *strategy.Strategy
+	Round       strategy.Round
+	Seed        int64
+	MaxRate     float64 // attempts a second; zero for no cap
+	MaxAttempts int     // zero for no limit
+	Slots       int     // messages in flight at once; at least 1
+}
+
+// A Job is one attempt to deliver a message.
+type Job struct {
+	Message *shelf.Message
+	Round   int // counted from 0
+	Attempt int // counted from 1
+	Due     time.Time
+	// Drop is set on a ticket whose device is to be told that it was dropped.
+	// A stored message that is dropped never becomes a job.
+	Drop bool
+
+	round *round // nil if the message comes from the due-time index
+}
+
+// A Sender carries out jobs.
+type Sender interface {
+	// Send starts the job and returns at once. Later it calls done, exactly once, from any goroutine.
+	Send(job *Job, done func(*Job, Outcome))
+}
+
+// A Fate is what became of a message.
+type Fate uint8
+
+// The fates. Shelved is the fate of an attempt that is worth repeating.
+const (
+	Shelved Fate = iota
+	Delivered
+	Dropped
+	Failed
+	Abandoned
+)
+
+func (f Fate) String() string {
+	return [...]string{"shelved", "delivered", "dropped", "failed", "abandoned"}[f]
+}
+
+// An Outcome is what came of a job.
+type Outcome struct {
+	Fate       Fate
+	Status     int           // the upstream's, if it answered
+	Err        error         // why it did not
+	RetryAfter time.Duration // if it asked for a pause
+	Latency    time.Duration // from sending until now; zero if nothing was sent
+}
+
+// A Result is the record of one attempt or drop. Metrics and reports are made from these.
+type Result struct {
+	Outcome
+	Number  uint64
+	Round   int
+	Attempt int
+	Again   bool // the message had left before: this is a retry, or an operator sent it again
+	Due     time.Time
+	Sent    time.Time
+}
+
+// Lateness is how long after its due time the message left.
+func (r *Result) Lateness() time.Duration { return max(0, r.Sent.Sub(r.Due)) }

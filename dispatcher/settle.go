@@ -1,0 +1,113 @@
+package dispatcher
+
+import (
+	"time"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+const (
+	firstBackoff  = 100 * time.Millisecond
+	maxBackoff    = 5 * time.Second
+	maxRetryAfter = time.Hour
+
+	// After failingAfter attempts in a row have failed, retries slow to probeRate a second until one
+	// succeeds. A large backlog would otherwise flood an upstream that is trying to come back.
+	failingAfter = 16
+	probeRate    = 1000
+)
+
+// Report gives the outcome of a job from Step, which ended at now. Call Step next.
+func (c *Core) Report(job *Job, o Outcome, now time.Time) {
+	c.inFlight--
+	if job.round == nil {
+		c.retrying--
+	}
+	if job.Message.Kind != shelf.Ticket {
+		c.changes.slots++
+		c.watchUpstream(o)
+	}
+	if o.Fate == Shelved && c.config.MaxAttempts > 0 && job.Attempt >= c.config.MaxAttempts {
+		o.Fate = Failed
+	}
+	c.settle(job, o, now)
+}
+
+func (c *Core) watchUpstream(o Outcome) {
+	if o.Fate != Shelved {
+		if c.failures >= failingAfter {
+			c.log.Info("upstream is answering again")
+		}
+		c.failures = 0
+	} else if c.failures++; c.failures == failingAfter {
+		c.log.Warn("upstream is failing; messages stay shelved and are retried", "status", o.Status, "error", o.Err)
+	}
+}
+
+// settle records what became of a job's message.
+func (c *Core) settle(job *Job, o Outcome, now time.Time) {
+	s, m := &c.state, job.Message
+	move := shelf.Move{Message: m}
+	switch {
+	case o.Fate == Shelved:
+		move.To = now.Add(max(backoff(job), min(o.RetryAfter, maxRetryAfter)))
+		s.Deferred++
+	case o.Fate == Failed && m.Kind != shelf.Ticket:
+		move.To = shelf.Never
+		if s.Kept++; s.Kept == 1 {
+			c.log.Warn("a message failed and is kept; see `deviceflow flows failed`", "status", o.Status, "error", o.Err)
+		}
+	default:
+		c.free(m)
+	}
+	if !move.To.IsZero() {
+		n := note{Round: job.Round, Attempts: job.Attempt, Status: o.Status}
+		if o.Err != nil {
+			n.Error = o.Err.Error()
+		}
+		move.Note = n.encode()
+	}
+	s.Fates[o.Fate]++
+	c.changes.dirty = true
+	c.result = Result{Outcome: o, Number: m.Number, Round: job.Round, Attempt: job.Attempt, Again: job.round == nil, Due: job.Due, Sent: now.Add(-o.Latency)}
+
+	if r := job.round; r == nil {
+		move.From = job.Due
+		s.Deferred--
+	} else {
+		s.Live.remove(m.Number)
+		c.changes.pages[m.Page.End] = m.Page
+		r.left--
+		r.Fates[o.Fate]++
+		r.Latest = max(r.Latest, int64(c.result.Lateness()))
+		c.endIfDone(r)
+	}
+	if !move.From.IsZero() || !move.To.IsZero() {
+		c.move(move)
+	}
+	if c.observe != nil {
+		c.observe(&c.result)
+	}
+}
+
+func (c *Core) move(m shelf.Move) {
+	c.index.take(m.Message.Number)
+	c.changes.moves, c.changes.dirty = append(c.changes.moves, m), true
+}
+
+// free gives back the space of a message that is gone for good.
+func (c *Core) free(m *shelf.Message) {
+	c.changes.freed += m.Weight()
+	if m.Kind == shelf.Large {
+		c.changes.bodies = append(c.changes.bodies, m.Origin)
+	}
+}
+
+// backoff doubles with each attempt. It is shortened by up to half, differently for each message,
+// so that messages which failed together do not return together.
+func backoff(job *Job) time.Duration {
+	wait := min(firstBackoff<<min(job.Attempt-1, 10), maxBackoff)
+	const goldenRatio = 0x9e3779b97f4a7c15 // its multiples spread evenly over 64 bits
+	share := float64((job.Message.Number+uint64(job.Attempt))*goldenRatio) / (1 << 64)
+	return wait - time.Duration(share*float64(wait/2))
+}

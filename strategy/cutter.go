@@ -1,0 +1,128 @@
+package strategy
+
+import "time"
+
+// A Backlog is the open round: the messages numbered [First, End). Store it to resume a Cutter.
+type Backlog struct {
+	Round int    `json:"round"` // counted from 0
+	First uint64 `json:"first"`
+	Ready uint64 `json:"ready"` // batches have let go of [First, Ready)
+	End   uint64 `json:"end"`
+	Batch int    `json:"batch"` // batches filled in this round
+
+	Opened  time.Time `json:"opened"`  // when message First joined
+	Waiting time.Time `json:"waiting"` // when message Ready joined
+	Last    time.Time `json:"last"`    // when message End-1 joined
+}
+
+// A Cut says that a round's messages [First, End) have their schedule as of At. Batches cut one
+// round many times, each time further; other strategies cut it once.
+type Cut struct {
+	Round      int
+	First, End uint64
+	At         time.Time
+	Closed     string // why the round closed, or empty while it stays open
+}
+
+// A Cutter divides a stream of arrivals into rounds and batches. Its cuts depend on the times of
+// the arrivals, and not on when it is told of them.
+type Cutter struct {
+	*Backlog
+	Strategy *Strategy
+	Rule     Round
+	Emit     func(Cut)
+}
+
+// Arrive adds n messages that came at one time.
+func (c Cutter) Arrive(n int, at time.Time) {
+	c.Expire(at)
+	if c.End == c.First {
+		c.Opened = at
+	}
+	if c.End == c.Ready {
+		c.Waiting = at
+	}
+	c.End, c.Last = c.End+uint64(n), at
+	c.Fill(at)
+}
+
+// Fill cuts the rounds and batches that are full. Call it after changing Strategy or Rule.
+func (c Cutter) Fill(at time.Time) {
+	for size := uint64(c.Rule.Messages); size > 0 && c.End-c.First >= size; {
+		c.close(max(c.First+size, c.Ready), at, "messages")
+	}
+	sizes, ready := c.Strategy.batches, c.Ready
+	for len(sizes) > 0 && c.End-ready >= uint64(sizes[c.Batch%len(sizes)]) {
+		ready += uint64(sizes[c.Batch%len(sizes)])
+		c.Batch++
+	}
+	if ready > c.Ready {
+		c.letGo(ready, at)
+	}
+}
+
+func (c Cutter) letGo(ready uint64, at time.Time) {
+	c.Ready, c.Waiting = ready, at
+	c.Emit(Cut{Round: c.Round, First: c.First, End: ready, At: at})
+}
+
+// Deadline returns when time alone will next cause a cut, or the zero time.
+func (c Cutter) Deadline() time.Time {
+	at, _ := c.deadline()
+	return at
+}
+
+// deadline's reason is empty when only a part-filled batch leaves.
+func (c Cutter) deadline() (at time.Time, reason string) {
+	consider := func(since time.Time, wait time.Duration, why string) {
+		if t := since.Add(wait); wait > 0 && (at.IsZero() || t.Before(at)) {
+			at, reason = t, why
+		}
+	}
+	if c.End > c.First {
+		consider(c.Last, time.Duration(c.Rule.Idle), "idle")
+		consider(c.Opened, time.Duration(c.Rule.Timeout), "timeout")
+	}
+	if c.End > c.Ready && !c.Strategy.Scheduled() {
+		consider(c.Waiting, c.Strategy.maxWait, "")
+	}
+	return at, reason
+}
+
+// Expire makes the cuts whose time has come by now.
+func (c Cutter) Expire(now time.Time) {
+	for at, reason := c.deadline(); !at.IsZero() && !at.After(now); at, reason = c.deadline() {
+		if reason != "" {
+			c.close(c.End, at, reason)
+		} else {
+			c.Batch++
+			c.letGo(c.End, at)
+		}
+	}
+}
+
+// Close closes the open round, if it holds anything.
+func (c Cutter) Close(at time.Time, reason string) {
+	if c.Expire(at); c.End > c.First {
+		c.close(c.End, at, reason)
+	}
+}
+
+// Seal closes the part of the open round that batches have let go, so that another strategy can
+// take over the rest. It uses neither Strategy nor Rule.
+func (c Cutter) Seal(at time.Time) {
+	if c.Ready > c.First {
+		c.Emit(Cut{Round: c.Round, First: c.First, End: c.Ready, At: at, Closed: "strategy changed"})
+		c.reopen(c.Ready, at)
+	}
+}
+
+// close ends the round at the number end. What its schedule does not take opens the next round.
+func (c Cutter) close(end uint64, at time.Time, reason string) {
+	c.Emit(Cut{Round: c.Round, First: c.First, End: end, At: at, Closed: reason})
+	c.reopen(c.First+uint64(c.Strategy.Takes(int(end-c.First))), at)
+}
+
+func (c Cutter) reopen(first uint64, at time.Time) {
+	*c.Backlog = Backlog{Round: c.Round + 1, First: first, Ready: first, End: c.End, Opened: at, Waiting: at, Last: at}
+}
