@@ -1,0 +1,153 @@
+// Package wire moves HTTP/1.1 messages over a connection without rewriting them, for both sides of
+// the proxy. fasthttp checks each head and works out its framing. What is passed on is the sender's
+// own lines, in their order and letter case, less the hop-by-hop fields.
+package wire
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// bufferSize holds most heads, and small bodies with them. It grows for a larger head.
+const bufferSize = 4 << 10
+
+// A Conn is a connection that carries one HTTP exchange at a time.
+// One goroutine may read while another writes.
+type Conn struct {
+	// ReadTimeout and WriteTimeout bound each wait for the peer, not a whole message.
+	// They may run over by an eighth.
+	ReadTimeout, WriteTimeout time.Duration
+	// Patient, if set, is asked after each read time-out whether to go on waiting.
+	Patient func() bool
+	// Body reads the body of the last head read.
+	Body Body
+
+	socket          net.Conn
+	in              *bufio.Reader
+	readBy, writeBy deadline
+	probe           probe
+}
+
+// NewConn wraps a socket.
+func NewConn(socket net.Conn) *Conn {
+	c := &Conn{socket: socket}
+	c.in = bufio.NewReaderSize(socketReader{c}, bufferSize)
+	if s, ok := transport(socket).(syscall.Conn); ok {
+		c.probe.attach(s)
+	}
+	return c
+}
+
+// transport returns the connection under TLS and other wrappers.
+func transport(c net.Conn) net.Conn {
+	for {
+		wrapper, ok := c.(interface{ NetConn() net.Conn })
+		if !ok {
+			return c
+		}
+		c = wrapper.NetConn()
+	}
+}
+
+// A deadline remembers what a socket was last told. Telling it afresh for every read and write
+// would cost a busy proxy several per cent.
+type deadline time.Duration // since epoch
+
+var epoch = time.Now()
+
+// renew returns a new deadline, if the present one is too early or much too late for timeout.
+func (d *deadline) renew(timeout time.Duration) (time.Time, bool) {
+	earliest := deadline(time.Since(epoch) + timeout)
+	latest := earliest + deadline(timeout/8)
+	if earliest <= *d && *d <= latest {
+		return time.Time{}, false
+	}
+	*d = latest
+	return epoch.Add(time.Duration(latest)), true
+}
+
+type socketReader struct{ *Conn }
+
+func (c socketReader) Read(p []byte) (int, error) {
+	for {
+		if at, changed := c.readBy.renew(c.ReadTimeout); changed {
+			_ = c.socket.SetReadDeadline(at) // if the socket is closed, Read says so
+		}
+		n, err := c.socket.Read(p)
+		if n > 0 || c.Patient == nil || !IsTimeout(err) || !c.Patient() {
+			return n, err
+		}
+	}
+}
+
+// Write sends all of p.
+func (c *Conn) Write(p []byte) (written int, err error) {
+	for {
+		if at, changed := c.writeBy.renew(c.WriteTimeout); changed {
+			_ = c.socket.SetWriteDeadline(at) // if the socket is closed, Write says so
+		}
+		n, err := c.socket.Write(p[written:])
+		if written += n; n == 0 || !IsTimeout(err) {
+			return written, err
+		}
+	}
+}
+
+// IsTimeout reports whether a read or write ran out of time.
+func IsTimeout(err error) bool { return err != nil && errors.Is(err, os.ErrDeadlineExceeded) }
+
+// Await waits for the first byte of a message.
+func (c *Conn) Await() error {
+	_, err := c.in.Peek(1)
+	return err
+}
+
+// Gone reports whether the peer has closed the connection. It does not wait, and is safe to call
+// from any goroutine.
+func (c *Conn) Gone() bool { return c.probe.look() == closed }
+
+// Quiet reports whether the connection is open and the peer has sent nothing that is unread.
+func (c *Conn) Quiet() bool { return c.in.Buffered() == 0 && c.probe.look() == quiet }
+
+// LocalAddr is the address of this end.
+func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
+
+// Close closes the connection. It is safe to call from any goroutine.
+func (c *Conn) Close() error { return c.socket.Close() }
+
+// Reset closes the connection so that the peer sees an error and not an orderly end.
+func (c *Conn) Reset() {
+	if tcp, ok := transport(c.socket).(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // at worst the peer sees a plain close
+		_ = tcp.Close()
+	}
+	_ = c.Close()
+}
+
+// Linger ends the writing side and discards what the peer still sends, for a short while. Closing
+// over unread data would reset the connection, and could wipe out the answer just written.
+func (c *Conn) Linger() {
+	const lingerTime = 2 * time.Second
+	if tcp, ok := transport(c.socket).(*net.TCPConn); ok && tcp.CloseWrite() == nil && tcp.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, tcp)
+	}
+}
+
+// Tunnel carries bytes both ways between a and b until either ends, and closes both.
+func Tunnel(a, b *Conn) {
+	carry := func(to, from *Conn) {
+		from.Patient = func() bool { return true }
+		_, _ = io.Copy(to, from.in) // any end, orderly or not, is passed on as a close
+		_, _ = a.Close(), b.Close()
+	}
+	var back sync.WaitGroup
+	back.Go(func() { carry(a, b) })
+	carry(b, a)
+	back.Wait()
+}

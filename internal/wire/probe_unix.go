@@ -1,0 +1,21 @@
+//go:build unix && !linux
+
+package wire
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+func inspect(fd uintptr) socketState {
+	var b [1]byte
+	switch n, _, err := unix.Recvfrom(int(fd), b[:], unix.MSG_PEEK); {
+	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
+		return quiet
+	case n > 0:
+		return readable
+	default:
+		return closed
+	}
+}

@@ -1,0 +1,25 @@
+package wire
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+var wsaPoll = windows.NewLazySystemDLL("ws2_32.dll").NewProc("WSAPoll")
+
+func inspect(fd uintptr) socketState {
+	const pollReadNormal = 0x100
+	poll := struct {
+		fd              uintptr
+		events, revents int16
+	}{fd: fd, events: pollReadNormal}
+	switch n, _, _ := wsaPoll.Call(uintptr(unsafe.Pointer(&poll)), 1, 0); {
+	case int32(n) <= 0:
+		return quiet
+	case poll.revents == pollReadNormal:
+		return readable
+	default:
+		return closed
+	}
+}

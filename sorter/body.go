@@ -1,0 +1,117 @@
+package sorter
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/simdc/deviceflow/internal/wire"
+	"github.com/simdc/deviceflow/shelf"
+)
+
+// A body is a request's body, read as far as its handling has needed: first inline, then rest.
+type body struct {
+	inline []byte
+	rest   io.Reader // nil if inline is all of it
+	size   int64     // or wire.Chunked while that is unknown
+	err    error
+
+	conn     *connection
+	invited  bool
+	buffer   *bytes.Buffer // behind inline, unless that is the connection's own buffer
+	spool    *os.File
+	unbudget func() // for spool
+}
+
+var bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func (b *body) begin(c *connection) {
+	*b = body{conn: c, size: c.head.Length, invited: !c.head.Expects}
+	c.wire.Body.Limit = c.sorter.MaxBody
+	var arrived bool
+	if b.inline, arrived = c.wire.Body.Arrived(); !arrived {
+		b.rest = &c.wire.Body
+	}
+}
+
+// invite tells a device that waits for 100 Continue to send its body.
+func (b *body) invite() {
+	if !b.invited && b.rest != nil {
+		b.invited = true
+		_, _ = b.conn.wire.Write([]byte("HTTP/1.1 100 Continue\r\n\r\n")) // a dead socket shows in the next read
+	}
+}
+
+// loadInline reads the body into memory if it is small, and otherwise its beginning.
+func (b *body) loadInline() error {
+	if b.rest == nil || b.buffer != nil || b.spool != nil || b.err != nil {
+		return b.err
+	}
+	b.invite()
+	b.buffer = bodyBuffers.Get().(*bytes.Buffer)
+	b.buffer.Grow(int(min(max(b.size, 0), shelf.MaxInline)) + bytes.MinRead)
+	_, b.err = b.buffer.ReadFrom(io.LimitReader(b.rest, shelf.MaxInline+1))
+	if b.inline = b.buffer.Bytes(); b.err == nil && len(b.inline) <= shelf.MaxInline {
+		b.rest, b.size = nil, int64(len(b.inline))
+	}
+	return b.err
+}
+
+// loadAll takes the whole body off the connection. A large one goes to a temporary file.
+func (b *body) loadAll() error {
+	if b.loadInline() != nil || b.rest == nil || b.spool != nil {
+		return b.err
+	}
+	s := b.conn.sorter
+	if b.unbudget, b.err = s.Files.Take(s.SpareFiles); b.err != nil {
+		return b.err
+	}
+	if b.spool, b.err = os.CreateTemp("", "deviceflow-"); b.err != nil {
+		return b.err
+	}
+	_ = os.Remove(b.spool.Name()) // so that a crash leaves nothing; Windows refuses, and release does it
+	b.size, b.err = io.Copy(b.spool, b)
+	b.inline, b.rest = nil, io.NewSectionReader(b.spool, 0, b.size)
+	b.releaseBuffer()
+	return b.err
+}
+
+// Read consumes a body that has a rest.
+func (b *body) Read(p []byte) (int, error) {
+	b.invite()
+	if len(b.inline) == 0 {
+		return b.rest.Read(p)
+	}
+	n := copy(p, b.inline)
+	b.inline = b.inline[n:]
+	return n, nil
+}
+
+func (b *body) releaseBuffer() {
+	if b.buffer != nil {
+		b.buffer.Reset()
+		bodyBuffers.Put(b.buffer)
+		b.buffer = nil
+	}
+}
+
+func (b *body) release() {
+	b.releaseBuffer()
+	if b.spool != nil {
+		_ = errors.Join(b.spool.Close(), os.Remove(b.spool.Name()))
+	}
+	if b.unbudget != nil {
+		b.unbudget()
+	}
+	*b = body{}
+}
+
+// loadIfSmall reads the body only if it is known to fit in memory.
+func (b *body) loadIfSmall() error {
+	if b.size == wire.Chunked || b.size > shelf.MaxInline {
+		return nil
+	}
+	return b.loadInline()
+}

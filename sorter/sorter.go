@@ -1,0 +1,136 @@
+// Package sorter owns the devices' connections. For each request it picks a flow, and then shelves
+// the request and acknowledges it, or holds it until a verdict comes. The rest pass through.
+package sorter
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/internal/wire"
+	"github.com/simdc/deviceflow/shelf"
+)
+
+// Options are a sorter's fixed settings.
+type Options struct {
+	Holder   shelf.Holder
+	Upstream *upstream.Pool // for requests that no flow takes; if nil, they get 404
+	Log      *slog.Logger
+
+	MaxBody         int64
+	MaxHead         int
+	ReadTimeout     time.Duration // for a whole head, and for each part of a body or an answer
+	IdleTimeout     time.Duration // between requests
+	UpstreamTimeout time.Duration // for the upstream to take each part of a request
+
+	// Files is shared with the upstream pools. Devices leave SpareFiles of it to them.
+	Files      *wire.Budget
+	SpareFiles int
+
+	// Displaced is told of a ticket, held here or elsewhere, whose place a retry has taken.
+	Displaced func(shelf.Origin)
+	// Refused is told the status of each request that the sorter itself turns down.
+	Refused func(status int)
+}
+
+// A Sorter serves devices.
+type Sorter struct {
+	Options
+	table   atomic.Pointer[table]
+	serial  atomic.Uint64
+	passed  atomic.Uint64
+	tickets tickets
+
+	storeErrors, upstreamErrors rate.Sometimes // keep the log readable when every request fails
+
+	closing     atomic.Bool
+	mu          sync.Mutex
+	connections map[*connection]struct{}
+	serving     sync.WaitGroup
+}
+
+// New returns a sorter that has no routes yet.
+func New(o Options) *Sorter {
+	s := &Sorter{Options: o, connections: map[*connection]struct{}{}, tickets: tickets{held: map[uint64]*connection{}}}
+	s.storeErrors.Interval, s.upstreamErrors.Interval = 10*time.Second, 10*time.Second
+	s.SetRoutes(nil)
+	return s
+}
+
+// SetRoutes replaces the routes. The first that fits a request takes it.
+func (s *Sorter) SetRoutes(routes []*Route) { s.table.Store(newTable(routes)) }
+
+// Passed counts the requests that no flow took and the upstream answered.
+func (s *Sorter) Passed() uint64 { return s.passed.Load() }
+
+// Serve serves l until ctx ends, and closes it. It then turns held requests away, gives the other
+// requests up to grace to finish, and closes all connections.
+func (s *Sorter) Serve(ctx context.Context, l net.Listener, grace time.Duration) {
+	var background sync.WaitGroup
+	background.Go(func() { s.accept(l) })
+	s.tickets.watch(ctx)
+	s.closing.Store(true)
+	_ = l.Close()
+	background.Wait()
+
+	s.tickets.stop()
+	s.eachConnection((*connection).closeIfIdle)
+	force := time.AfterFunc(grace, func() {
+		s.eachConnection(func(c *connection) { _ = c.wire.Close() })
+	})
+	defer force.Stop()
+	s.serving.Wait()
+}
+
+func (s *Sorter) accept(l net.Listener) {
+	for failing := false; ; {
+		socket, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			if !failing {
+				s.Log.Error("cannot accept connections; trying again", "error", err)
+			}
+			failing = true
+			time.Sleep(50 * time.Millisecond)
+			continue
+		}
+		failing = false
+
+		c := newConnection(s, socket)
+		release, err := s.Files.Take(s.SpareFiles)
+		if err != nil {
+			// A fresh socket takes so short an answer without waiting.
+			c.closeAfter = true
+			c.refuse(tooManyConnections)
+			_ = socket.Close()
+			continue
+		}
+		s.mu.Lock()
+		s.connections[c] = struct{}{}
+		s.mu.Unlock()
+		s.serving.Go(func() {
+			c.serve()
+			release()
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			delete(s.connections, c)
+		})
+	}
+}
+
+func (s *Sorter) eachConnection(do func(*connection)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.connections {
+		do(c)
+	}
+}
