@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+	"github.com/goccy/go-yaml"
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/api"
+)
+
+const adminVariable = "DEVICEFLOW_ADMIN"
+
+func flowsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "flows",
+		Short:   "Look at and steer the flows of a running proxy",
+		Example: "  deviceflow flows list\n  deviceflow flows close updates",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.PersistentFlags().String("admin", cmp.Or(os.Getenv(adminVariable), flow.DefaultAdmin), "the proxy's admin `address`; also "+adminVariable)
+	addJSON(cmd)
+	cmd.AddCommand(
+		&cobra.Command{Use: "list", Short: "List the flows and their counts", Example: "  deviceflow flows list", Args: cobra.NoArgs, RunE: listFlows},
+		flowCommand("show", "Show a flow's counts, round and settings", http.MethodGet, "", printFlow),
+		steerCommand(flow.CloseRound, "Close the open round, or let a part-filled batch leave"),
+		steerCommand(flow.Pause, "Stop releasing messages; they are still accepted"),
+		steerCommand(flow.Resume, "Go on from where the schedules stood"),
+		steerCommand(flow.Flush, "Send all that is shelved now"),
+		failedCommand(),
+	)
+	return cmd
+}
+
+func dial(cmd *cobra.Command) (*api.Client, error) {
+	address, _ := cmd.Flags().GetString("admin")
+	return api.NewClient(address)
+}
+
+func call(cmd *cobra.Command, method, path string, result any) error {
+	client, err := dial(cmd)
+	if err != nil {
+		return err
+	}
+	return client.Call(cmd.Context(), method, path, nil, result)
+}
+
+// flowPath returns the API's path for the flow that args name, or for the only flow if they name none.
+func flowPath(cmd *cobra.Command, args []string) (string, error) {
+	if len(args) == 0 {
+		var list api.FlowList
+		if err := call(cmd, http.MethodGet, "/v1/flows", &list); err != nil {
+			return "", err
+		}
+		if len(list.Flows) != 1 {
+			return "", usagef("the proxy has %d flows, so name one; `deviceflow flows list` shows them", len(list.Flows))
+		}
+		args = []string{list.Flows[0].ID}
+	}
+	return "/v1/flows/" + url.PathEscape(args[0]), nil
+}
+
+func listFlows(cmd *cobra.Command, _ []string) error {
+	var list api.FlowList
+	if err := call(cmd, http.MethodGet, "/v1/flows", &list); err != nil {
+		return err
+	}
+	return printResult(cmd, list, func(w io.Writer) error { return printCounts(w, list.Flows...) })
+}
+
+func steerCommand(c flow.Command, short string) *cobra.Command {
+	return flowCommand(string(c), short, http.MethodPost, "/"+string(c), func(w io.Writer, s flow.Status) error { return printCounts(w, s) })
+}
+
+func flowCommand(name, short, method, suffix string, text func(io.Writer, flow.Status) error) *cobra.Command {
+	return &cobra.Command{
+		Use:     name + " [FLOW]",
+		Short:   short,
+		Example: "  deviceflow flows " + name + " updates",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path, err := flowPath(cmd, args)
+			if err != nil {
+				return err
+			}
+			var status flow.Status
+			if err := call(cmd, method, path+suffix, &status); err != nil {
+				return err
+			}
+			return printResult(cmd, status, func(w io.Writer) error { return text(w, status) })
+		},
+	}
+}
+
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+func printCounts(w io.Writer, flows ...flow.Status) error {
+	table := newTable(w)
+	fmt.Fprintln(table, "FLOW\tSTATE\tROUND\tRECEIVED\tSHELVED\tIN FLIGHT\tDELIVERED\tDROPPED\tFAILED\tABANDONED")
+	for _, s := range flows {
+		state := "running"
+		if s.Paused {
+			state = "paused"
+		} else if s.Draining {
+			state = "draining"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\n",
+			s.ID, state, s.Round, s.Received, s.Shelved, s.InFlight, s.Delivered, s.Dropped, s.Failed, s.Abandoned)
+	}
+	return table.Flush()
+}
+
+func printFlow(w io.Writer, s flow.Status) error {
+	settings, err := yaml.MarshalWithOptions(s.Config, yaml.UseJSONMarshaler(), yaml.IndentSequence(true))
+	if err := cmp.Or(err, printCounts(w, s)); err != nil {
+		return err
+	}
+	table := newTable(w)
+	fmt.Fprintf(table, "\nOpen round\t%d messages\n", s.RoundMessages)
+	fmt.Fprintf(table, "Running rounds\t%d\n", s.RunningRounds)
+	if !s.NextDue.IsZero() {
+		fmt.Fprintf(table, "Next due\t%s\n", s.NextDue.Local().Format("2006-01-02 15:04:05.000 MST"))
+	}
+	fmt.Fprintf(table, "Behind schedule\t%d\n", s.Planned-s.Released)
+	fmt.Fprintf(table, "Waiting for a retry\t%d\n", s.Retrying)
+	fmt.Fprintf(table, "On the shelf\t%s\n", humanize.IBytes(uint64(s.ShelvedBytes)))
+	fmt.Fprintf(table, "\n%s", settings)
+	return table.Flush()
+}

@@ -1,0 +1,61 @@
+// Command deviceflow shapes the traffic between devices and a cloud service.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/api"
+)
+
+func main() { os.Exit(run()) }
+
+// run returns the exit status: 0 for success, 1 for a failure, 2 for a wrong call or file.
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	began := false
+	root := &cobra.Command{
+		Use:   "deviceflow",
+		Short: "A traffic-shaping proxy between devices and a cloud service",
+		Long: `DeviceFlow stands in front of a cloud service, holds devices' messages on shelves,
+and releases them by a threshold, at time points, or along a curve f(t), with dropout.`,
+		Example:          "  deviceflow demo\n  deviceflow serve --upstream http://127.0.0.1:9000 --batches 10 --dropout 0.1",
+		Version:          version().Version,
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(*cobra.Command, []string) { began = true },
+	}
+	root.AddCommand(demoCommand(), serveCommand(), planCommand(), flowsCommand(), versionCommand())
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+
+	fmt.Fprintln(os.Stderr, "deviceflow:", err)
+	_, wrongCall := errors.AsType[usageError](err)
+	if wrongCall || !began {
+		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
+		return 2
+	}
+	_, wrongFile := errors.AsType[*flow.ConfigError](err)
+	if refusal, ok := errors.AsType[*api.Error](err); wrongFile || ok && refusal.Status == http.StatusBadRequest {
+		return 2
+	}
+	return 1
+}
+
+// A usageError is a fault in the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/dashboards"
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+type planFlags struct {
+	strategy *strategyFlags
+	flowID   string
+	messages int
+	step     time.Duration
+	out      string
+	maxFile  *flow.Size
+}
+
+func planCommand() *cobra.Command {
+	f := &planFlags{strategy: newStrategyFlags()}
+	cmd := &cobra.Command{
+		Use:   "plan (FILE | --curve F --domain A,B --over D) --messages N",
+		Short: "Draw the schedule of one round, and send nothing",
+		Example: `  deviceflow plan --curve "sin(t) + 1" --domain 0,6*pi --over 60s --messages 10000
+  deviceflow plan examples/points.yaml --messages 5000 --out plan.svg`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: f.run,
+	}
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.IntVar(&f.messages, "messages", 0, "a round of `N` messages (default: the flow's round.messages)")
+	set.StringVar(&f.flowID, "flow", "", "the `id` of the flow, if the file has several")
+	set.AddFlagSet(f.strategy.set)
+	set.DurationVar(&f.step, "step", 0, "count a curve's messages in bins this long (default 1s, or what suits the curve)")
+	set.StringVarP(&f.out, "out", "o", "", "also write the chart to this .svg, .png or .csv `file`")
+	f.maxFile = addMaxFile(set)
+	addJSON(cmd)
+	return cmd
+}
+
+// choose returns the flow to plan, as a configuration and an index into its flows.
+func (f *planFlags) choose(args []string) (flow.Config, int, error) {
+	given := f.strategy.given()
+	switch {
+	case len(args) == 0 && given == "":
+		return flow.Config{}, 0, usagef("give a flow file, --curve or --batches")
+	case len(args) == 0:
+		one, err := f.strategy.flow()
+		return flow.Config{Flows: []flow.Flow{one}}, 0, err
+	case given != "":
+		return flow.Config{}, 0, usagef("--%s describes a strategy, and so does %s; give one or the other", given, args[0])
+	}
+	config, err := flow.Load(args[0], *f.maxFile)
+	if err != nil {
+		return config, 0, err
+	}
+	var ids []string
+	for _, one := range config.Flows {
+		ids = append(ids, one.ID)
+	}
+	switch i := slices.Index(ids, f.flowID); {
+	case len(ids) == 0:
+		return config, 0, usagef("%s has no flows", args[0])
+	case i < 0 && (f.flowID != "" || len(ids) > 1):
+		return config, 0, usagef("choose a flow of %s with --flow: %s", args[0], strings.Join(ids, ", "))
+	default:
+		return config, max(i, 0), nil
+	}
+}
+
+func (f *planFlags) run(cmd *cobra.Command, args []string) error {
+	config, i, err := f.choose(args)
+	if err != nil {
+		return err
+	}
+	s, dice, err := config.Strategy(i)
+	if err != nil && len(args) == 0 {
+		return inFlagTerms(err)
+	} else if err != nil {
+		return err
+	}
+	if !cmd.Flags().Changed("messages") {
+		f.messages = config.Flows[i].Round.Messages
+	}
+	if f.messages < 1 || f.messages > 1e15 || f.step < 0 {
+		return usagef("give the size of the round with --messages, from 1 to 10^15; --step cannot be negative")
+	}
+
+	plan := s.Plan(f.messages, time.Now(), f.step, dice)
+	chart := planChart(s, plan)
+	if f.out != "" {
+		var drawn bytes.Buffer
+		if err := chart.Write(&drawn, strings.ToLower(strings.TrimPrefix(filepath.Ext(f.out), "."))); err != nil {
+			return usagef("--out: %w", err)
+		}
+		if err := os.WriteFile(f.out, drawn.Bytes(), 0o666); err != nil {
+			return err
+		}
+	}
+	return printResult(cmd, plan, func(w io.Writer) error {
+		_, err := fmt.Fprint(w, drawChart(chart), "\n", planSummary(s, plan, config.Flows[i].MaxRate))
+		return err
+	})
+}
+
+func planChart(s *strategy.Strategy, plan strategy.Plan) dashboards.Chart {
+	chart := dashboards.Chart{Title: fmt.Sprintf("%d messages %s", plan.Messages, s.Describe()), XLabel: "seconds after the close", YLabel: "messages"}
+	due, sent := dashboards.Series{Name: "due", Style: dashboards.Stems}, dashboards.Series{Name: "after drops", Style: dashboards.Stems}
+	if plan.Step > 0 {
+		chart.YLabel = fmt.Sprintf("messages in %v", time.Duration(plan.Step*float64(time.Second)))
+		due.Style, sent.Style = dashboards.Bars, dashboards.Bars
+	}
+	for i, p := range plan.Points {
+		if !s.Scheduled() {
+			chart.XLabel, p.At = "batch", float64(i+1)
+		}
+		due.X, due.Y = append(due.X, p.At), append(due.Y, float64(p.Send))
+		sent.X, sent.Y = append(sent.X, p.At), append(sent.Y, float64(p.Send-p.Dropped))
+	}
+	if chart.Series = append(chart.Series, due); plan.Dropped > 0 {
+		chart.Series = append(chart.Series, sent)
+	}
+	return chart
+}
+
+func planSummary(s *strategy.Strategy, plan strategy.Plan, maxRate float64) string {
+	due, peak := 0, 0
+	for _, p := range plan.Points {
+		due, peak = due+p.Send, max(peak, p.Send-p.Dropped)
+	}
+	text := fmt.Sprintf("%d due, %d dropped, %d sent", due, plan.Dropped, due-plan.Dropped)
+	if s.Scheduled() {
+		text += fmt.Sprintf(", ending %g s after the close", plan.Seconds)
+	}
+	if plan.Step > 0 {
+		text += fmt.Sprintf(", at up to %.6g a second", float64(peak)/plan.Step)
+	}
+	text += ".\n"
+	if plan.Leftover > 0 {
+		text += fmt.Sprintf("No point takes %d of them; `leftover` says what becomes of those.\n", plan.Leftover)
+	}
+	if maxRate > 0 && (plan.Step == 0 || float64(peak)/plan.Step > maxRate) {
+		text += fmt.Sprintf("max_rate lets through %g a second, so some will leave later than drawn.\n", maxRate)
+	}
+	return text
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/api"
+)
+
+type serveFlags struct {
+	file     string
+	maxFile  *flow.Size
+	top      flow.Config // overrides the file
+	flow     flow.Flow   // what strategy does not cover
+	strategy *strategyFlags
+
+	fresh, check, jsonLog bool
+}
+
+func serveCommand() *cobra.Command {
+	f := &serveFlags{strategy: newStrategyFlags()}
+	cmd := &cobra.Command{
+		Use:   "serve (-c FILE | --upstream URL [strategy flags])",
+		Short: "Run the proxy",
+		Long: `Run the proxy, with the flows of a file or with one flow that flags describe.
+Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
+		Example: `  deviceflow serve -c examples/curve.yaml
+  deviceflow serve --upstream http://127.0.0.1:9000 --batches 10 --dropout 0.1
+  deviceflow serve --upstream http://127.0.0.1:9000 --reply ack --round-messages 10000 \
+      --curve "normal(t, 0, 1)" --domain -4,4 --over 60s`,
+		Args: cobra.NoArgs,
+		RunE: f.run,
+	}
+	one := f.strategy.set
+	one.IntVar(&f.flow.Round.Messages, "round-messages", 0, "close a round at `N` messages")
+	one.DurationVar((*time.Duration)(&f.flow.Round.Idle), "round-idle", 0, "close a round after this long without a message")
+	one.DurationVar((*time.Duration)(&f.flow.Round.Timeout), "round-timeout", 0, "close a round this long after its first message")
+	one.BoolVar(&f.flow.Round.Manual, "round-manual", false, "close rounds only through the control API")
+	one.StringVar((*string)(&f.flow.Reply), "reply", "", "`hold` the device for the upstream's answer (default), or ack with 202 once stored")
+	one.StringVar(&f.flow.Match.Path, "path", "", "shape only this `path`, or this prefix if it ends in * (default: every POST, PUT and PATCH)")
+	one.Float64Var(&f.flow.MaxRate, "max-rate", 0, "send at most `N` messages a second")
+
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.StringVarP(&f.file, "config", "c", "", "the flow `file`")
+	set.StringVar(&f.top.Upstream, "upstream", "", "the cloud service's `URL`")
+	set.StringVar(&f.top.UpstreamHost, "upstream-host", "", "send this `name` as Host, in place of the device's")
+	set.StringVar(&f.top.Listen, "listen", "", "the `address` that devices connect to (default "+flow.DefaultListen+")")
+	set.StringVar(&f.top.Admin, "admin", "", "the `address` of the control API and metrics (default "+flow.DefaultAdmin+")")
+	set.StringVar(&f.top.Shelf, "shelf", "", "the `folder` where messages wait (default "+flow.DefaultShelf+")")
+	set.AddFlagSet(one)
+	set.BoolVar(&f.fresh, "fresh", false, "start rounds and counts again from zero; the shelves must be empty")
+	set.BoolVar(&f.check, "check", false, "check the configuration and exit")
+	set.BoolVar(&f.jsonLog, "log-json", false, "write the log as JSON lines")
+	f.maxFile = addMaxFile(set)
+	addJSON(cmd)
+	return cmd
+}
+
+func (f *serveFlags) config() (c flow.Config, err error) {
+	switch given := f.strategy.given(); {
+	case f.file != "" && given != "":
+		return c, usagef("--%s describes a flow, and so does %s; give one or the other", given, f.file)
+	case f.file != "":
+		c, err = flow.Load(f.file, *f.maxFile)
+	case f.top.Upstream == "":
+		return c, usagef("give a flow file with -c, or the cloud service's URL with --upstream")
+	case given != "":
+		var one flow.Flow
+		one, err = f.strategy.flow()
+		f.flow.ID, f.flow.Strategy, f.flow.Seed = one.ID, one.Strategy, one.Seed
+		c.Flows = []flow.Flow{f.flow}
+	}
+	c.Upstream, c.UpstreamHost = cmp.Or(f.top.Upstream, c.Upstream), cmp.Or(f.top.UpstreamHost, c.UpstreamHost)
+	c.Listen, c.Admin = cmp.Or(f.top.Listen, c.Listen, flow.DefaultListen), cmp.Or(f.top.Admin, c.Admin, flow.DefaultAdmin)
+	c.Shelf = cmp.Or(f.top.Shelf, c.Shelf)
+	return c, err
+}
+
+func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
+	config, err := f.config()
+	switch {
+	case err != nil:
+		return err
+	case f.check:
+		err = config.Check()
+	default:
+		err = f.serve(cmd, config)
+	}
+	if f.file == "" {
+		return inFlagTerms(err)
+	}
+	return err
+}
+
+func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	if f.jsonLog {
+		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
+	}
+	token, tokenSource, err := api.EnsureToken()
+	if err != nil {
+		return err
+	}
+	proxy, err := flow.Open(cmd.Context(), config, flow.Options{Log: log, Fresh: f.fresh})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err = errors.Join(err, proxy.Close()); err == nil {
+			log.Info("stopped")
+		}
+	}()
+
+	devices, err := net.Listen("tcp", config.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer devices.Close()
+	admin, err := net.Listen("tcp", config.Admin)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --admin", err)
+	}
+	defer admin.Close()
+
+	lines := append([]string{fmt.Sprintf("Devices connect to http://%v.", devices.Addr())}, proxy.Describe()...)
+	lines = append(lines, fmt.Sprintf("The control API and metrics are at http://%v; the token is in %s.", admin.Addr(), tokenSource))
+	if f.jsonLog {
+		log.Info(strings.Join(lines, "\n"))
+	} else {
+		fmt.Fprintln(cmd.ErrOrStderr(), strings.Join(lines, "\n"))
+	}
+	addresses := map[string]string{"listen": devices.Addr().String(), "admin": admin.Addr().String()}
+	if err := printResult(cmd, addresses, func(io.Writer) error { return nil }); err != nil {
+		return err
+	}
+	return api.Serve(cmd.Context(), proxy, devices, admin, token, log)
+}

@@ -1,0 +1,189 @@
+package flow
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/sorter"
+)
+
+const (
+	recordSet    = "flows"
+	recordFormat = 1
+)
+
+// A record is a flow as the store keeps it. The store's records are the truth, and a proxy follows them.
+type record struct {
+	Format   int  `json:"format"`
+	Flow     Flow `json:"flow"`
+	Order    int  `json:"order"`               // of matching; the file's flows are below zero
+	FromFile bool `json:"from_file,omitempty"` // and not changed through the API since
+	Draining bool `json:"draining,omitempty"`  // no longer in the file
+
+	// The upstream that the flow had when it was stored, for use once the file no longer gives it one.
+	Upstream     string `json:"upstream"`
+	UpstreamHost string `json:"upstream_host,omitempty"`
+}
+
+func newRecord(f Flow, c *compiled) record {
+	return record{Format: recordFormat, Flow: f, Upstream: c.address.String(), UpstreamHost: c.address.Host}
+}
+
+func (r record) encode() []byte {
+	data, _ := json.Marshal(r) // a flow that compiled has no NaN, the only thing JSON refuses
+	return data
+}
+
+func decodeRecord(id string, data []byte) (r record, err error) {
+	if err = json.Unmarshal(data, &r); err == nil && r.Format != recordFormat {
+		err = fmt.Errorf("it has format %d, and this version reads %d", r.Format, recordFormat)
+	}
+	if err != nil {
+		return r, fmt.Errorf("read the stored flow %s: %w", id, err)
+	}
+	return r, nil
+}
+
+// A catalog is the flows at one revision of the records. It does not change.
+type catalog struct {
+	revision uint64
+	flows    []*flow // in the order of matching
+	byID     map[string]*flow
+}
+
+func (c *catalog) records() map[string][]byte {
+	records := make(map[string][]byte, len(c.flows))
+	for _, f := range c.flows {
+		records[f.id] = f.settings.Load().stored
+	}
+	return records
+}
+
+// fileChanges returns what must change in the stored records so that the file wins.
+func fileChanges(stored map[string][]byte, file []Flow, checked []*compiled) (map[string][]byte, error) {
+	changes := map[string][]byte{}
+	for id, data := range stored {
+		r, err := decodeRecord(id, data)
+		if err != nil {
+			return nil, err
+		}
+		if r.FromFile {
+			r.Draining = true
+			changes[id] = r.encode()
+		}
+	}
+	for i, f := range file {
+		r := newRecord(f, checked[i])
+		r.Order, r.FromFile = i-len(file), true
+		changes[f.ID] = r.encode()
+	}
+	maps.DeleteFunc(changes, func(id string, data []byte) bool { return bytes.Equal(data, stored[id]) })
+	return changes, nil
+}
+
+// change stores the changes that plan asks for, and follows them. If someone else got there first,
+// it asks again. It needs changing held.
+func (p *Proxy) change(ctx context.Context, known strategies, plan func(stored map[string][]byte) (map[string][]byte, error)) error {
+	for {
+		current := p.catalog.Load()
+		stored, revision, err := p.store.Records(ctx, recordSet, current.revision)
+		if err != nil {
+			return err
+		}
+		if stored == nil {
+			stored = current.records()
+		}
+		changes, err := plan(stored)
+		if err != nil {
+			return err
+		}
+		if len(changes) > 0 {
+			if err := p.store.Swap(ctx, recordSet, revision, changes); errors.Is(err, shelf.ErrStale) {
+				continue
+			} else if err != nil {
+				return err
+			}
+			revision++
+			maps.Copy(stored, changes)
+		}
+		return p.follow(ctx, stored, revision, known)
+	}
+}
+
+// refresh follows changes that others have made. It needs changing held.
+func (p *Proxy) refresh(ctx context.Context) error {
+	stored, revision, err := p.store.Records(ctx, recordSet, p.catalog.Load().revision)
+	if stored == nil {
+		return err
+	}
+	return p.follow(ctx, stored, revision, strategies{})
+}
+
+// follow makes the running flows match the records. It needs changing held.
+func (p *Proxy) follow(ctx context.Context, stored map[string][]byte, revision uint64, known strategies) error {
+	old, next := p.catalog.Load(), &catalog{revision: revision, byID: map[string]*flow{}}
+	for id, data := range stored {
+		if data == nil {
+			continue
+		}
+		f := old.byID[id]
+		if f == nil {
+			var err error
+			if f, err = p.newFlow(ctx, id); err != nil {
+				return err
+			}
+		}
+		if s := f.settings.Load(); s == nil || !bytes.Equal(s.stored, data) {
+			if err := p.configure(f, data, known); err != nil {
+				return err
+			}
+		}
+		next.flows, next.byID[id] = append(next.flows, f), f
+	}
+	slices.SortFunc(next.flows, func(a, b *flow) int {
+		return cmp.Or(cmp.Compare(a.settings.Load().record.Order, b.settings.Load().record.Order), cmp.Compare(a.id, b.id))
+	})
+
+	var routes []*sorter.Route
+	for _, f := range next.flows {
+		if s := f.settings.Load(); !s.record.Draining {
+			routes = append(routes, s.route)
+		}
+	}
+	p.sorter.SetRoutes(routes)
+	p.catalog.Store(next)
+	for _, f := range old.flows {
+		if next.byID[f.id] == nil {
+			p.retire(f)
+		}
+	}
+	return nil
+}
+
+// configure gives f the settings of a stored record.
+func (p *Proxy) configure(f *flow, stored []byte, known strategies) error {
+	r, err := decodeRecord(f.id, stored)
+	if err != nil {
+		return err
+	}
+	settings := r.Flow
+	if settings.Upstream == "" && (r.Draining || p.upstream.HostPort == "") {
+		settings.Upstream, settings.UpstreamHost = r.Upstream, r.UpstreamHost
+	}
+	lenient := *p.compiler // what was once accepted must still open
+	lenient.limits.Expression, lenient.listen = math.MaxInt32, ""
+	c, err := lenient.flow(settings, known)
+	if err != nil {
+		return fmt.Errorf("the stored flow %s: %w", f.id, err)
+	}
+	f.configure(c, r, stored, p.pool(c.address))
+	return nil
+}

@@ -1,0 +1,241 @@
+package flow
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// A compiler checks flows against the settings that they share. Flows from the file, the flags and
+// the control API all pass through it.
+type compiler struct {
+	listen   string
+	upstream upstream.Address // zero if there is none
+	limits   Limits
+	files    fileShare
+}
+
+// A compiled is a checked Flow with its defaults filled in.
+type compiled struct {
+	Flow
+	matcher    *sorter.Matcher
+	address    upstream.Address
+	dispatch   dispatcher.Config
+	dropStatus int // zero for a reset
+}
+
+// strategies saves compiling one curve for each of many flows that share it.
+type strategies map[string]*strategy.Strategy
+
+func (c Config) compile() (*compiler, []*compiled, error) {
+	shared, err := c.compiler()
+	if err != nil {
+		return nil, nil, c.locate(err)
+	}
+	flows, ids, known := make([]*compiled, len(c.Flows)), map[string]int{}, strategies{}
+	for i, f := range c.Flows {
+		if flows[i], err = shared.flow(f, known); err == nil {
+			err = cmp.Or(shared.fits(flows[i]), checkVisible(flows[:i+1], i))
+		}
+		if first, repeated := ids[f.ID]; repeated {
+			err = strict.Errorf("id", "%s is already the id of %s", f.ID, flowKey(first))
+		}
+		if err != nil {
+			return nil, nil, c.locate(strict.At(flowKey(i), err))
+		}
+		ids[f.ID] = i
+	}
+	return shared, flows, nil
+}
+
+func (c Config) compiler() (_ *compiler, err error) {
+	shared := &compiler{listen: cmp.Or(c.Listen, DefaultListen), files: shareFiles(openFileLimit())}
+	if err := cmp.Or(strict.At("listen", checkListen(c.Listen)), strict.At("admin", checkListen(c.Admin))); err != nil {
+		return nil, err
+	}
+	if shared.limits, err = c.Limits.withDefaults(shared.files); err != nil {
+		return nil, strict.At("limits", err)
+	}
+	if len(c.Flows) > shared.limits.Flows {
+		return nil, strict.Errorf("flows", "there are %d, and limits.flows is %d", len(c.Flows), shared.limits.Flows)
+	}
+	if c.Upstream != "" {
+		shared.upstream, err = shared.address(c.Upstream, c.UpstreamHost)
+	} else if len(c.Flows) == 0 {
+		err = strict.Errorf("upstream", "is missing: give the cloud service's URL, such as http://127.0.0.1:9000")
+	}
+	return shared, err
+}
+
+func checkListen(address string) error {
+	_, port, err := net.SplitHostPort(address)
+	if _, badPort := strconv.ParseUint(port, 10, 16); address != "" && (err != nil || badPort != nil) {
+		return fmt.Errorf("%q is not an address such as 127.0.0.1:8080, or :8080 for all interfaces", address)
+	}
+	return nil
+}
+
+// address checks an upstream, or returns the shared one if url is empty.
+func (c *compiler) address(url, host string) (a upstream.Address, err error) {
+	if a = c.upstream; url != "" {
+		if a, err = upstream.Parse(url); err != nil {
+			return a, strict.At("upstream", err)
+		}
+	}
+	switch {
+	case a.HostPort == "":
+		return a, strict.Errorf("upstream", "is missing: give one here, or at the top of the file")
+	case loopback(a.HostPort) == loopback(c.listen):
+		return a, strict.Errorf("upstream", "is the address that the proxy itself listens on")
+	case !httpguts.ValidHostHeader(host):
+		return a, strict.Errorf("upstream_host", "%q is not a host name", host)
+	}
+	a.Host = cmp.Or(host, a.Host)
+	return a, nil
+}
+
+// loopback spells all names of this machine alike.
+func loopback(hostPort string) string {
+	host, port, _ := net.SplitHostPort(hostPort)
+	if host == "" || host == "localhost" || host == "0.0.0.0" || host == "::" {
+		host = "127.0.0.1"
+	}
+	return net.JoinHostPort(host, port)
+}
+
+var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+func (c *compiler) flow(f Flow, known strategies) (_ *compiled, err error) {
+	if !validID.MatchString(f.ID) {
+		return nil, strict.Errorf("id", "must be 1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit")
+	}
+	f.Reply, f.Key = cmp.Or(f.Reply, Hold), cmp.Or(f.Key, "Idempotency-Key")
+	out := &compiled{Flow: f}
+	if out.matcher, err = f.Match.Compile(); err != nil {
+		return nil, strict.At("match", err)
+	}
+	if out.address, err = c.address(f.Upstream, f.UpstreamHost); err != nil {
+		return nil, err
+	}
+	s, err := known.compile(f.Strategy, c.limits.Expression)
+	if err != nil {
+		return nil, strict.At("strategy", err)
+	}
+	err = cmp.Or(
+		strict.At("round", f.Round.Check(s)),
+		strict.At("key", sorter.CheckHeaderName(f.Key)),
+		strict.At("limits", out.Limits.fill(c.limits.FlowLimits)),
+		out.checkReply(),
+	)
+	if err == nil && !(f.MaxRate == 0 || f.MaxRate >= 1e-6 && f.MaxRate <= 1e9) {
+		err = strict.Errorf("max_rate", "must be a positive number of messages a second, not %v", f.MaxRate)
+	}
+	out.dispatch = dispatcher.Config{
+		Strategy: s, Round: f.Round, Seed: f.seed(),
+		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, Slots: out.Limits.Connections,
+	}
+	return out, err
+}
+
+func (known strategies) compile(spec strategy.Spec, limit Size) (s *strategy.Strategy, err error) {
+	if s = known[specKey(spec)]; s == nil {
+		if s, err = strategy.Compile(spec, int(limit)); err == nil {
+			known[specKey(spec)] = s
+		}
+	}
+	return s, err
+}
+
+// specKey is empty for a spec that JSON refuses, which does not compile either.
+func specKey(spec strategy.Spec) string {
+	key, _ := json.Marshal(spec)
+	return string(key)
+}
+
+func (f *compiled) checkReply() error {
+	switch {
+	case f.Reply != Hold && f.Reply != Ack:
+		return strict.Errorf("reply", "must be hold or ack, not %q", f.Reply)
+	case f.MaxAttempts < 0:
+		return strict.Errorf("max_attempts", "must be 1 or more, not %d", f.MaxAttempts)
+	case f.Reply == Hold && f.MaxAttempts > 0:
+		return strict.Errorf("max_attempts", "needs `reply: ack`: a held request is never retried")
+	case f.Reply == Ack && f.DropReply != "":
+		return strict.Errorf("drop_reply", "needs `reply: hold`: with ack, the device has had its answer before the drop")
+	case f.DropReply == "":
+		f.dropStatus = http.StatusServiceUnavailable
+	case !strings.EqualFold(f.DropReply, "reset"):
+		if f.dropStatus, _ = strconv.Atoi(f.DropReply); f.dropStatus < 200 || f.dropStatus > 599 {
+			return strict.Errorf("drop_reply", "must be a status from 200 to 599, or reset, not %q", f.DropReply)
+		}
+	}
+	return nil
+}
+
+// fits checks that this process can hold the requests that a round or batch waits for.
+func (c *compiler) fits(f *compiled) error {
+	key, needed := "round.messages", f.Round.Messages
+	if s := f.dispatch.Strategy; !s.Scheduled() && (needed == 0 || s.LargestBatch() < needed) {
+		key, needed = "strategy.batches", s.LargestBatch()
+	}
+	switch {
+	case f.Reply != Hold:
+	case needed > c.files.held:
+		return strict.Errorf(key, "%d requests cannot be held at once, because the limit on open files allows %d; raise it (ulimit -n), or use `reply: ack`", needed, c.files.held)
+	case needed > f.Limits.Held:
+		return strict.Errorf(key, "%d requests cannot be held at once, because limits.held is %d", needed, f.Limits.Held)
+	}
+	return nil
+}
+
+// checkVisible checks that no earlier flow wholly hides flows[i], and that it hides no later one.
+func checkVisible(flows []*compiled, i int) error {
+	for j, other := range flows {
+		switch {
+		case j < i && other.matcher.Hides(flows[i].matcher):
+			return strict.Errorf("match", "flow %s comes first and takes all these requests (%v); put the narrower flow first", other.ID, other.matcher)
+		case j > i && flows[i].matcher.Hides(other.matcher):
+			return strict.Errorf("match", "this would take all the requests of flow %s, which comes later", other.ID)
+		}
+	}
+	return nil
+}
+
+// describe says in sentences what the flow does to requests.
+func (f *compiled) describe() []string {
+	s := f.dispatch.Strategy
+	lines := []string{fmt.Sprintf("takes %v, for %s", f.matcher, f.address.HostPort)}
+	if s.Scheduled() || f.Round != (strategy.Round{}) {
+		lines = append(lines, "a round closes "+f.Round.Describe())
+	}
+	leave := "messages leave " + s.Describe()
+	if f.MaxRate > 0 {
+		leave += fmt.Sprintf(", at most %v a second", f.MaxRate)
+	}
+
+	wait := "is forwarded at once"
+	switch {
+	case s.Scheduled():
+		wait = "waits for its round to close and its turn to come"
+	case s.LargestBatch() > 1:
+		wait = fmt.Sprintf("waits up to %v for its batch to fill", cmp.Or(f.Strategy.MaxWait, strategy.Duration(strategy.DefaultMaxWait)))
+	}
+	lone := "a lone request " + wait + ", and then gets the upstream's answer"
+	if f.Reply == Ack {
+		lone = "a lone request gets 202 once it is stored; its message " + wait
+	}
+	return append(lines, leave, lone)
+}

@@ -1,0 +1,131 @@
+// Package flow is DeviceFlow as a library: it turns a configuration into a running proxy.
+//
+// Fill a [Config] or [Load] one, [Open] it, and [Proxy.Serve] a listener.
+package flow
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// The defaults of a Config.
+const (
+	DefaultListen = "127.0.0.1:8080"
+	DefaultAdmin  = "127.0.0.1:8081"
+	DefaultShelf  = "./deviceflow-data"
+	DefaultSeed   = 1
+	// DefaultMaxFile is the usual limit on the size of a flow file.
+	DefaultMaxFile Size = 4 << 20
+)
+
+// Config is a flow file. Zero values mean the defaults, which docs/configuration.md lists.
+type Config struct {
+	Listen       string `json:"listen,omitempty"` // for the caller to listen on: devices connect here
+	Admin        string `json:"admin,omitempty"`  // likewise, for the control API
+	Upstream     string `json:"upstream,omitempty"`
+	UpstreamHost string `json:"upstream_host,omitempty"` // replaces the devices' Host header
+	Shelf        string `json:"shelf,omitempty"`
+	Limits       Limits `json:"limits,omitzero"`
+	Flows        []Flow `json:"flows,omitempty"`
+
+	source *strict.Document // gives errors their lines
+}
+
+// A Flow is one shelf, one strategy and one upstream.
+type Flow struct {
+	ID           string         `json:"id"`
+	Match        sorter.Match   `json:"match,omitzero"`
+	Upstream     string         `json:"upstream,omitempty"` // default: the Config's
+	UpstreamHost string         `json:"upstream_host,omitempty"`
+	Reply        Reply          `json:"reply,omitempty"`
+	Key          string         `json:"key,omitempty"` // the header that names a message; default Idempotency-Key
+	Round        strategy.Round `json:"round,omitzero"`
+	Strategy     strategy.Spec  `json:"strategy"`
+	Seed         *int64         `json:"seed,omitempty"`
+	MaxRate      float64        `json:"max_rate,omitempty"`     // messages a second
+	MaxAttempts  int            `json:"max_attempts,omitempty"` // with Ack
+	DropReply    string         `json:"drop_reply,omitempty"`   // with Hold: a status, or "reset"
+	Limits       FlowLimits     `json:"limits,omitzero"`
+}
+
+// Reply says when a device gets its answer.
+type Reply string
+
+const (
+	// Hold keeps the device waiting for the upstream's own answer. It is the default.
+	Hold Reply = "hold"
+	// Ack answers 202 once the message is stored.
+	Ack Reply = "ack"
+)
+
+// UnmarshalText reads a reply mode in any letter case.
+func (r *Reply) UnmarshalText(text []byte) error {
+	*r = Reply(strings.ToLower(string(text)))
+	return nil
+}
+
+// A ConfigError is a fault in a Config or a Flow, as opposed to one in the world around it.
+type ConfigError struct{ Err error }
+
+func (e *ConfigError) Error() string { return e.Err.Error() }
+func (e *ConfigError) Unwrap() error { return e.Err }
+
+// Load reads a flow file of at most limit bytes. Its values are checked by Check or Open.
+func Load(path string, limit Size) (Config, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Config{}, &ConfigError{err}
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	if err == nil && len(data) > int(limit) {
+		err = fmt.Errorf("%s is over the limit of %v for a flow file", path, limit)
+	}
+	if err != nil {
+		return Config{}, &ConfigError{err}
+	}
+	return Parse(path, data)
+}
+
+// Parse reads the text of a flow file, which errors call name.
+func Parse(name string, data []byte) (c Config, err error) {
+	if c.source, err = strict.Decode(name, data, &c); err != nil {
+		return Config{}, &ConfigError{err}
+	}
+	return c, nil
+}
+
+// Check compiles everything in c, and opens nothing.
+func (c Config) Check() error {
+	_, _, err := c.compile()
+	return err
+}
+
+// Strategy compiles the strategy of c.Flows[i] alone, and returns it with the flow's dice.
+func (c Config) Strategy(i int) (*strategy.Strategy, strategy.Dice, error) {
+	f := c.Flows[i]
+	s, err := strategy.Compile(f.Strategy, int(c.Limits.Expression))
+	return s, strategy.NewDice(f.seed(), f.ID), c.locate(strict.At(flowKey(i), strict.At("strategy", err)))
+}
+
+func flowKey(i int) string { return fmt.Sprintf("flows[%d]", i) }
+
+func (c Config) locate(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &ConfigError{c.source.Locate(err)}
+}
+
+func (f *Flow) seed() int64 {
+	if f.Seed == nil {
+		return DefaultSeed
+	}
+	return *f.Seed
+}

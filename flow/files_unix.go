@@ -1,0 +1,13 @@
+//go:build unix
+
+package flow
+
+import "syscall"
+
+// openFileLimit returns how many files the process may have open. Go has already raised the soft
+// limit as far as it can.
+func openFileLimit() int {
+	limit := syscall.Rlimit{Cur: 1024}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // fails only on a bad argument
+	return int(min(limit.Cur, 1<<20))
+}

@@ -1,0 +1,118 @@
+package flow
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// Limits bound what the proxy accepts. Zero values mean the defaults.
+type Limits struct {
+	Body       Size `json:"body,omitempty"`
+	Headers    Size `json:"headers,omitempty"`
+	Expression Size `json:"expression,omitempty"`
+	Flows      int  `json:"flows,omitempty"`
+
+	ReadTimeout strategy.Duration `json:"read_timeout,omitzero"` // for a head, and for each part of a body
+	IdleTimeout strategy.Duration `json:"idle_timeout,omitzero"` // between a device's requests
+	StopTimeout strategy.Duration `json:"stop_timeout,omitzero"` // for requests under way when stopping
+
+	FlowLimits // for flows that do not set their own
+}
+
+// FlowLimits bound one flow.
+type FlowLimits struct {
+	ShelvedBytes    Size              `json:"shelved_bytes,omitempty"`
+	Held            int               `json:"held,omitempty"`        // requests at once
+	Connections     int               `json:"connections,omitempty"` // messages in flight at once
+	UpstreamTimeout strategy.Duration `json:"upstream_timeout,omitzero"`
+}
+
+// A fileShare divides the files that the process may have open.
+type fileShare struct {
+	sockets   int // all but the shelf's and the control API's
+	upstreams int // of the sockets, those that devices must leave
+	held      int // of the devices' sockets, those that one flow may hold
+}
+
+func shareFiles(total int) fileShare {
+	s := fileShare{sockets: total - min(total/4, 512), upstreams: min(max(total/8, 1), 4096)}
+	s.held = s.sockets - s.upstreams - total/32
+	return s
+}
+
+func (l Limits) withDefaults(files fileShare) (Limits, error) {
+	err := cmp.Or(
+		orDefault("body", &l.Body, 1<<30),
+		orDefault("headers", &l.Headers, 32<<10),
+		orDefault("expression", &l.Expression, strategy.DefaultMaxFormula),
+		orDefault("flows", &l.Flows, 10_000),
+		orDefault("read_timeout", &l.ReadTimeout, strategy.Duration(30*time.Second)),
+		orDefault("idle_timeout", &l.IdleTimeout, strategy.Duration(5*time.Minute)),
+		orDefault("stop_timeout", &l.StopTimeout, strategy.Duration(5*time.Second)),
+		l.fill(FlowLimits{
+			ShelvedBytes:    16 << 30,
+			Held:            files.held,
+			Connections:     files.upstreams,
+			UpstreamTimeout: strategy.Duration(time.Minute),
+		}),
+	)
+	if err == nil && l.Headers > maxHeaders {
+		err = strict.Errorf("headers", "can be at most %v", maxHeaders)
+	}
+	return l, err
+}
+
+// maxHeaders is bounded because a connection with a large head buffers this much.
+const maxHeaders Size = 16 << 20
+
+func (l *FlowLimits) fill(defaults FlowLimits) error {
+	return cmp.Or(
+		orDefault("shelved_bytes", &l.ShelvedBytes, defaults.ShelvedBytes),
+		orDefault("held", &l.Held, defaults.Held),
+		orDefault("connections", &l.Connections, defaults.Connections),
+		orDefault("upstream_timeout", &l.UpstreamTimeout, defaults.UpstreamTimeout),
+	)
+}
+
+func orDefault[T ~int | ~int64](key string, value *T, fallback T) error {
+	if *value < 0 {
+		return strict.Errorf(key, "must be positive, not %v", *value)
+	}
+	*value = cmp.Or(*value, fallback)
+	return nil
+}
+
+// A Size is a number of bytes. As text it may have a unit, as in 64KB or 1GiB.
+type Size int64
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Size) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	// humanize drops commas, and would read 1,5GB as 15GB.
+	if err != nil || n > math.MaxInt64/2 || bytes.ContainsRune(text, ',') {
+		return fmt.Errorf("%q is not a size such as 512KiB, 1.5MB or 1GiB", text)
+	}
+	*s = Size(n)
+	return nil
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (s Size) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// String uses the largest unit that keeps the size exact.
+func (s Size) String() string {
+	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for s != 0 && s%1024 == 0 && len(units) > 1 {
+		s, units = s/1024, units[1:]
+	}
+	return strconv.FormatInt(int64(s), 10) + units[0]
+}

@@ -1,0 +1,173 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/internal/wire"
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/embedded"
+	"github.com/simdc/deviceflow/sorter"
+)
+
+// Options are the settings of a Proxy that do not belong in a file.
+type Options struct {
+	Log   *slog.Logger // default: slog.Default()
+	Store shelf.Store  // used in place of Config.Shelf, and closed with the proxy
+	// Fresh starts the rounds and counts of the Config's flows again. Their shelves must be empty.
+	Fresh bool
+}
+
+// A Proxy is a set of running flows. Its methods are safe for concurrent use.
+type Proxy struct {
+	*compiler
+	log     *slog.Logger
+	store   shelf.Store
+	holder  shelf.Holder
+	sorter  *sorter.Sorter
+	sockets *wire.Budget
+	metrics *metrics
+
+	changing sync.Mutex // held to change the catalog, or who dispatches what
+	catalog  atomic.Pointer[catalog]
+	pools    map[upstream.Address]*upstream.Pool
+	living   []shelf.Holder
+
+	running     context.Context // ends when dispatching is to stop
+	stop        context.CancelFunc
+	dispatchers sync.WaitGroup
+	lastError   atomic.Pointer[error] // of a dispatcher that could not stop cleanly
+}
+
+// Open checks config, opens its shelf and starts dispatching what the shelf holds. Close the proxy.
+func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
+	shared, flows, err := config.compile()
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{
+		compiler: shared,
+		log:      cmp.Or(o.Log, slog.Default()),
+		store:    o.Store,
+		holder:   shelf.Holder(rand.Uint64() | 1),
+		sockets:  wire.NewBudget(shared.files.sockets),
+		metrics:  newMetrics(),
+		pools:    map[upstream.Address]*upstream.Pool{},
+	}
+	if p.store == nil {
+		if p.store, err = config.openStore(p.log); err != nil {
+			return nil, err
+		}
+	}
+	p.running, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.catalog.Store(&catalog{})
+	p.sorter = p.newSorter()
+	if err := p.start(ctx, config.Flows, flows, o.Fresh); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+func (c Config) openStore(log *slog.Logger) (shelf.Store, error) {
+	if scheme, _, isURL := strings.Cut(c.Shelf, "://"); isURL {
+		return nil, c.locate(strict.Errorf("shelf", "must be a folder; %s:// is not supported", scheme))
+	}
+	return embedded.Open(cmp.Or(c.Shelf, DefaultShelf), log)
+}
+
+func (p *Proxy) newSorter() *sorter.Sorter {
+	o := sorter.Options{
+		Holder:          p.holder,
+		Log:             p.log,
+		MaxBody:         int64(p.limits.Body),
+		MaxHead:         int(p.limits.Headers),
+		ReadTimeout:     time.Duration(p.limits.ReadTimeout),
+		IdleTimeout:     time.Duration(p.limits.IdleTimeout),
+		UpstreamTimeout: time.Duration(p.limits.UpstreamTimeout),
+		Files:           p.sockets,
+		SpareFiles:      p.files.upstreams,
+		Displaced:       func(o shelf.Origin) { p.judge(o, sorter.Supersede, func(sorter.Ending) {}) },
+		Refused:         p.metrics.refuse,
+	}
+	if p.upstream.HostPort != "" {
+		o.Upstream = p.pool(p.upstream)
+	}
+	return sorter.New(o)
+}
+
+// pool needs changing held, once the proxy runs.
+func (p *Proxy) pool(a upstream.Address) *upstream.Pool {
+	if p.pools[a] == nil {
+		p.pools[a] = upstream.NewPool(a, p.sockets)
+	}
+	return p.pools[a]
+}
+
+// Serve serves devices on l until ctx ends, and closes l. It then stops releasing messages, answers
+// held requests with 503, and gives other requests the stop time-out to finish. Call it once.
+func (p *Proxy) Serve(ctx context.Context, l net.Listener) {
+	defer context.AfterFunc(ctx, p.stop)()
+	p.sorter.Serve(ctx, l, time.Duration(p.limits.StopTimeout))
+}
+
+// Close waits for deliveries under way, stores their fates, and closes the shelf.
+// Call it after Serve has returned.
+func (p *Proxy) Close() error {
+	p.stop()
+	p.changing.Lock()
+	p.changing.Unlock() //nolint:staticcheck,gocritic // waits out a change that may be starting a dispatcher
+	p.dispatchers.Wait()
+	for _, pool := range p.pools {
+		pool.Close()
+	}
+	err := p.store.Close()
+	if last := p.lastError.Load(); last != nil {
+		return errors.Join(*last, err)
+	}
+	return err
+}
+
+// Ready says why the proxy cannot take messages now, or returns nil.
+func (p *Proxy) Ready() error {
+	if p.running.Err() != nil {
+		return ErrStopping
+	}
+	return p.store.Check()
+}
+
+// Describe says in lines of text what the proxy does to requests.
+func (p *Proxy) Describe() []string {
+	const most = 10
+	var lines []string
+	flows := p.catalog.Load().flows
+	for _, f := range flows[:min(len(flows), most)] {
+		s := f.settings.Load()
+		if s.record.Draining {
+			lines = append(lines, fmt.Sprintf("Flow %s is no longer in the file. It takes no requests, and goes once it is empty.", f.id))
+			continue
+		}
+		lines = append(lines, fmt.Sprintf("Flow %s %s", f.id, strings.Join(s.describe(), "\n  - ")))
+	}
+	if len(flows) > most {
+		lines = append(lines, fmt.Sprintf("And %d more flows: see `deviceflow flows list`.", len(flows)-most))
+	}
+	switch {
+	case p.upstream.HostPort == "":
+		return append(lines, "Other requests get 404.")
+	case len(flows) == 0:
+		return append(lines, fmt.Sprintf("There is no flow yet, so all requests pass through to %s.", p.upstream.HostPort))
+	default:
+		return append(lines, fmt.Sprintf("Other requests pass through to %s.", p.upstream.HostPort))
+	}
+}

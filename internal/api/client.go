@@ -1,0 +1,75 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// A Client calls the control API of a running proxy.
+type Client struct {
+	base  string
+	token string
+	http  http.Client
+}
+
+// NewClient returns a client for an admin address, given as host:port or as a URL.
+func NewClient(address string) (*Client, error) {
+	token, _, err := Token()
+	if err != nil {
+		return nil, err
+	}
+	if strings.HasPrefix(address, ":") {
+		address = "127.0.0.1" + address
+	}
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	// This transport ignores HTTP_PROXY, so the token goes to the address given and nowhere else.
+	transport := &http.Transport{ResponseHeaderTimeout: 5 * time.Minute}
+	return &Client{base: strings.TrimSuffix(address, "/"), token: token, http: http.Client{Transport: transport}}, nil
+}
+
+// Open makes a call and returns the body of its answer. If the proxy refuses, the error is an *Error.
+func (c *Client) Open(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+c.token)
+	answer, err := c.http.Do(request)
+	if cause, ok := errors.AsType[*url.Error](err); ok {
+		return nil, fmt.Errorf("no proxy answers at %s (%w); start `deviceflow serve`, or give --admin", c.base, cause.Err)
+	}
+	if answer.StatusCode/100 == 2 {
+		return answer.Body, nil
+	}
+	defer answer.Body.Close()
+	problem := &Error{Status: answer.StatusCode}
+	if json.NewDecoder(answer.Body).Decode(problem) != nil || problem.Code == "" {
+		problem.Message = fmt.Sprintf("%s answered %s; is it a proxy's admin address?", c.base, answer.Status)
+	}
+	return nil, problem
+}
+
+// Call makes a call and decodes its answer into result, unless that is nil.
+func (c *Client) Call(ctx context.Context, method, path string, body io.Reader, result any) error {
+	answer, err := c.Open(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	if result == nil {
+		return nil
+	}
+	if err := json.NewDecoder(answer).Decode(result); err != nil {
+		return fmt.Errorf("read the answer from %s: %w", c.base, err)
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"strconv"
+
+	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/strict"
+)
+
+// MaxPage is the most failed messages that one call lists.
+const MaxPage = 1000
+
+// FlowList is the answer to GET /v1/flows.
+type FlowList struct {
+	Flows []flow.Status `json:"flows"`
+}
+
+// Changed says how many failed messages were sent again or purged.
+type Changed struct {
+	Messages int `json:"messages"`
+}
+
+type flows struct{ *flow.Proxy }
+
+func flowRoutes(p *flow.Proxy) map[string]endpoint {
+	f := flows{p}
+	routes := map[string]endpoint{
+		"GET /v1/flows":         f.list,
+		"GET /v1/flows/{id}":    f.show,
+		"PUT /v1/flows/{id}":    f.put,
+		"DELETE /v1/flows/{id}": f.remove,
+
+		"GET /v1/flows/{id}/failed":                  f.failed,
+		"GET /v1/flows/{id}/failed/{number}":         f.failedMessage,
+		"POST /v1/flows/{id}/failed/resend":          refate(p.Resend),
+		"POST /v1/flows/{id}/failed/{number}/resend": refate(p.Resend),
+		"DELETE /v1/flows/{id}/failed":               refate(p.Purge),
+		"DELETE /v1/flows/{id}/failed/{number}":      refate(p.Purge),
+	}
+	for _, c := range []flow.Command{flow.CloseRound, flow.Pause, flow.Resume, flow.Flush} {
+		routes["POST /v1/flows/{id}/"+string(c)] = func(w http.ResponseWriter, r *http.Request) (any, error) {
+			if err := p.Do(r.Context(), r.PathValue("id"), c); err != nil {
+				return nil, err
+			}
+			return f.show(w, r)
+		}
+	}
+	return routes
+}
+
+func (f flows) list(_ http.ResponseWriter, r *http.Request) (any, error) {
+	all, err := f.Flows(r.Context())
+	return FlowList{all}, err
+}
+
+func (f flows) show(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return f.Flow(r.Context(), r.PathValue("id"))
+}
+
+func (f flows) put(w http.ResponseWriter, r *http.Request) (any, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(flow.DefaultMaxFile)))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, &Error{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("a flow can be at most %v", flow.DefaultMaxFile)}
+	} else if err != nil {
+		return nil, invalid("read the flow: %v", err)
+	}
+	settings := flow.Flow{ID: r.PathValue("id")}
+	document, err := strict.Decode("body", body, &settings)
+	if err != nil {
+		return nil, invalid("%v", err)
+	}
+	if settings.ID != r.PathValue("id") {
+		return nil, invalid("the body's id is %q, but the path's is %q", settings.ID, r.PathValue("id"))
+	}
+	isNew, err := f.Put(r.Context(), settings)
+	if fault, ok := errors.AsType[*flow.ConfigError](err); ok {
+		return nil, invalid("%v", document.Locate(fault.Err))
+	} else if err != nil {
+		return nil, err
+	}
+	status, err := f.show(w, r)
+	if isNew {
+		status = created{status}
+	}
+	return status, err
+}
+
+func (f flows) remove(w http.ResponseWriter, r *http.Request) (any, error) {
+	remove, query := f.Remove, r.URL.Query()
+	if force, err := strconv.ParseBool(cmp.Or(query.Get("force"), strconv.FormatBool(query.Has("force")))); err != nil {
+		return nil, invalid("force must be true or false")
+	} else if force {
+		remove = f.RemoveByForce
+	}
+	if err := remove(r.Context(), r.PathValue("id")); err != nil {
+		return nil, err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil, nil
+}
+
+func number(name, text string, least, most uint64) (uint64, error) {
+	n, err := strconv.ParseUint(text, 10, 64)
+	if err != nil || n < least || n > most {
+		return 0, invalid("%s must be a whole number from %d to %d, not %q", name, least, most, text)
+	}
+	return n, nil
+}
+
+func (f flows) failed(_ http.ResponseWriter, r *http.Request) (any, error) {
+	from, badFrom := number("from", cmp.Or(r.URL.Query().Get("from"), "0"), 0, math.MaxInt64)
+	limit, badLimit := number("limit", cmp.Or(r.URL.Query().Get("limit"), "100"), 1, MaxPage)
+	if err := cmp.Or(badFrom, badLimit); err != nil {
+		return nil, err
+	}
+	return f.Failed(r.Context(), r.PathValue("id"), from, int(limit))
+}
+
+func (f flows) failedMessage(w http.ResponseWriter, r *http.Request) (any, error) {
+	n, err := number("the message's number", r.PathValue("number"), 0, math.MaxInt64)
+	if err != nil {
+		return nil, err
+	}
+	message, err := f.OpenFailed(r.Context(), r.PathValue("id"), n)
+	if err != nil {
+		return nil, err
+	}
+	defer message.Close()
+	w.Header().Set("Content-Type", "message/http")
+	if _, err := io.Copy(w, message); err != nil {
+		panic(http.ErrAbortHandler) // so that part of a message does not look like all of it
+	}
+	return nil, nil
+}
+
+func refate(change func(context.Context, string, dispatcher.Selection) (int, error)) endpoint {
+	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
+		id, one := r.PathValue("id"), r.PathValue("number")
+		if one == "" {
+			n, err := change(r.Context(), id, dispatcher.AllFailed)
+			return Changed{n}, err
+		}
+		from, err := number("the message's number", one, 0, math.MaxInt64)
+		if err != nil {
+			return nil, err
+		}
+		n, err := change(r.Context(), id, dispatcher.Selection{From: from, To: from + 1})
+		if err == nil && n == 0 {
+			err = fmt.Errorf("failed message %d of flow %s: %w", from, id, flow.ErrNotFound)
+		}
+		return Changed{n}, err
+	}
+}

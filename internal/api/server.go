@@ -1,0 +1,123 @@
+// Package api is the control API: its server, its client and its token.
+package api
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/simdc/deviceflow/flow"
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// An Error is the body of every answer that is not a success.
+type Error struct {
+	Status  int    `json:"-"`
+	Code    string `json:"code"` // stable; docs/api.md lists them
+	Message string `json:"error"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func invalid(format string, args ...any) *Error {
+	return &Error{http.StatusBadRequest, "invalid", fmt.Sprintf(format, args...)}
+}
+
+// An endpoint returns what to answer as JSON. If it has answered by itself, it returns nil.
+type endpoint func(http.ResponseWriter, *http.Request) (any, error)
+
+func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	status := http.StatusOK
+	result, err := e(w, r)
+	if err != nil {
+		problem := classify(err)
+		status, result = problem.Status, problem
+	}
+	if c, ok := result.(created); ok {
+		status, result = http.StatusCreated, c.result
+	}
+	if result == nil {
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false) // expressions are full of < and >, and nosniff keeps this from being a page
+	_ = encoder.Encode(result)   // fails only if the client has left
+}
+
+// created marks a result as that of something new.
+type created struct{ result any }
+
+func classify(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	_, badConfig := errors.AsType[*flow.ConfigError](err)
+	switch {
+	case badConfig:
+		return invalid("%v", err)
+	case errors.Is(err, flow.ErrNotFound):
+		return &Error{http.StatusNotFound, "not_found", err.Error()}
+	case errors.Is(err, flow.ErrNotEmpty):
+		return &Error{http.StatusConflict, "not_empty", err.Error()}
+	default:
+		return &Error{http.StatusServiceUnavailable, "unavailable", err.Error()}
+	}
+}
+
+// Handler serves the control API of p. All of /v1 needs the token.
+func Handler(p *flow.Proxy, token string) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(p.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := p.Ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ready\n")
+	})
+	mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/yaml")
+		_, _ = w.Write(openAPI)
+	})
+	mux.Handle("/v1/", authorize(token, flowRoutes(p)))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func authorize(token string, routes map[string]endpoint) http.Handler {
+	mux := http.NewServeMux()
+	for pattern, e := range routes {
+		mux.Handle(pattern, e)
+	}
+	want := sha256.Sum256([]byte(token)) // digests have one length, so comparing them tells nothing
+	return endpoint(func(w http.ResponseWriter, r *http.Request) (any, error) {
+		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		if got := sha256.Sum256([]byte(given)); !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			return nil, &Error{http.StatusUnauthorized, "unauthorized", "send the proxy's token as `Authorization: Bearer TOKEN`; it is " + TokenVariable + ", or in the file that `serve` names at start"}
+		}
+		w.Header().Set("Cache-Control", "no-store")
+		mux.ServeHTTP(w, r)
+		return nil, nil
+	})
+}
