@@ -1,0 +1,122 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+const (
+	anyLoopbackPort = "127.0.0.1:0"
+	pollEvery       = 5 * time.Millisecond
+	patience        = 2 * time.Minute // for a start or a drain
+)
+
+// command returns a command that cannot outlive ctx or this process. It leads its own group, so
+// Ctrl-C reaches it only through ctx, and its own children end with it.
+func command(ctx context.Context, path string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	return cmd
+}
+
+// pinned is command for a tool on one core. taskset becomes the tool, so the pid is the tool's.
+func (l *lab) pinned(ctx context.Context, core int, t *tool, args ...string) *exec.Cmd {
+	return command(ctx, l.paths[taskset], append([]string{"--cpu-list", strconv.Itoa(core), l.paths[t]}, args...)...)
+}
+
+// A child is a running server.
+type child struct {
+	process
+	name    string
+	dir     string // its working folder, which holds its stdout and stderr
+	address string // where it takes requests
+	cancel  context.CancelFunc
+	exited  chan struct{}
+}
+
+// spawn starts a tool in dir, which the child then owns.
+func (l *lab) spawn(ctx context.Context, core int, t *tool, dir string, args ...string) (*child, error) {
+	stdout, err := os.Create(filepath.Join(dir, "stdout"))
+	if err != nil {
+		return nil, err
+	}
+	defer stdout.Close()
+	stderr, err := os.Create(filepath.Join(dir, "stderr"))
+	if err != nil {
+		return nil, err
+	}
+	defer stderr.Close()
+
+	ctx, cancel := context.WithCancel(ctx)
+	cmd := l.pinned(ctx, core, t, args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, stdout, stderr
+	cmd.Env = append(os.Environ(), "LOG_LEVEL=fatal") // Toxiproxy has no flag for it
+	if err := cmd.Start(); err != nil {
+		cancel()
+		return nil, fmt.Errorf("start %s: %w", t.name, err)
+	}
+	c := &child{process: process(cmd.Process.Pid), name: t.name, dir: dir, cancel: cancel, exited: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // await reports an early exit
+		close(c.exited)
+	}()
+	return c, nil
+}
+
+// kill sends SIGKILL, and waits.
+func (c *child) kill() {
+	c.cancel()
+	<-c.exited
+}
+
+// close kills the child and removes its folder.
+func (c *child) close() {
+	c.kill()
+	discard(c.dir)
+}
+
+// await polls until check passes. It gives up if the child exits or patience runs out.
+func (c *child) await(ctx context.Context, check func() error) error {
+	timeout := time.After(patience)
+	for {
+		err := check()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(pollEvery):
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-c.exited:
+			return c.exitError()
+		case <-timeout:
+			return fmt.Errorf("%s, after %v: %w\n%s", c.name, patience, err, c.lastWords())
+		}
+	}
+}
+
+func (c *child) exitError() error { return fmt.Errorf("%s exited\n%s", c.name, c.lastWords()) }
+
+func (c *child) lastWords() []byte {
+	text, _ := os.ReadFile(filepath.Join(c.dir, "stderr"))
+	return text[max(0, len(text)-2000):]
+}
+
+// freeAddress is for servers that cannot say which port they were given.
+func freeAddress() (string, error) {
+	listener, err := net.Listen("tcp", anyLoopbackPort)
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
+}

@@ -1,0 +1,45 @@
+//go:build linux
+
+package main
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+)
+
+// fidelity says how closely arrivals followed a curve.
+type fidelity struct {
+	r        float64   // of the count in each second, with the curve's integral over that second
+	drift    float64   // the most that the cumulative count was ever off, in messages
+	lateness []float64 // sorted, in milliseconds; negative is early
+}
+
+// compare takes the arrivals of a whole round, in order, as times since the window began.
+// It pairs the ith arrival with the ith due time: only the proxy knows a message's place in its round.
+func compare(c curve, over time.Duration, arrivals []time.Duration) fidelity {
+	n, seconds := float64(len(arrivals)), over.Seconds()
+	f := fidelity{lateness: make([]float64, len(arrivals))}
+	bins := int(math.Ceil(seconds))
+	got, want := make([]float64, bins), make([]float64, bins)
+	for second := range want {
+		want[second] = n * (c.share(float64(second+1)/seconds) - c.share(float64(second)/seconds))
+	}
+	for i, arrival := range arrivals {
+		before, at := float64(i), arrival.Seconds()
+		f.lateness[i] = 1000 * (at - seconds*c.reaches((before+0.5)/n))
+
+		// The count is furthest behind just before an arrival, and furthest ahead just after.
+		expected := n * c.share(at/seconds)
+		f.drift = max(f.drift, expected-before, before+1-expected)
+
+		if at >= 0 && at < seconds {
+			got[int(at)]++
+		}
+	}
+	slices.Sort(f.lateness)
+	f.r = stat.Correlation(got, want, nil)
+	return f
+}

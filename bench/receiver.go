@@ -1,0 +1,143 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/simdc/deviceflow/flow"
+)
+
+// A receiver is a cloud service that notes when each of a known number of messages arrives.
+// A message's body begins with its serial number, so that a repeat cannot stand in for a loss.
+type receiver struct {
+	address  string
+	server   *fasthttp.Server
+	complete chan struct{} // closed when all have arrived
+
+	mu       sync.Mutex
+	seen     []bool // by serial number
+	arrivals []arrival
+	strays   int // repeats, and requests that nobody sent
+}
+
+type arrival struct {
+	serial int
+	at     time.Time
+}
+
+func startReceiver(messages int) (*receiver, error) {
+	listener, err := net.Listen("tcp", anyLoopbackPort)
+	if err != nil {
+		return nil, err
+	}
+	// Everything is allocated now, so that the collector does not add to the lateness.
+	r := &receiver{
+		address: listener.Addr().String(), complete: make(chan struct{}),
+		seen: make([]bool, messages), arrivals: make([]arrival, 0, messages),
+	}
+	r.server = &fasthttp.Server{Handler: func(c *fasthttp.RequestCtx) { r.note(c.PostBody(), time.Now()) }}
+	go func() { _ = r.server.Serve(listener) }() // a failure shows as messages that never arrive
+	return r, nil
+}
+
+func (r *receiver) close() { _ = r.server.Shutdown() }
+
+func (r *receiver) note(body []byte, at time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	serial := uint64(len(r.seen))
+	if len(body) == smallBody {
+		serial = binary.BigEndian.Uint64(body)
+	}
+	if serial >= uint64(len(r.seen)) || r.seen[serial] {
+		r.strays++
+		return
+	}
+	r.seen[serial] = true
+	if r.arrivals = append(r.arrivals, arrival{int(serial), at}); len(r.arrivals) == len(r.seen) {
+		close(r.complete)
+	}
+}
+
+// send POSTs the messages that r expects to the proxy. Message i is for flow i modulo their number.
+func (r *receiver) send(ctx context.Context, p *proxy, flows []flow.Flow) error {
+	client := &fasthttp.HostClient{Addr: p.address, MaxConns: connections, MaxIdemponentCallAttempts: 1}
+	defer client.CloseIdleConnections()
+	var next atomic.Int64
+	senders, ctx := errgroup.WithContext(ctx)
+	for range connections {
+		senders.Go(func() error {
+			for ctx.Err() == nil {
+				serial := int(next.Add(1) - 1)
+				if serial >= len(r.seen) {
+					break
+				}
+				if err := post(client, flows[serial%len(flows)].ID, serial); err != nil {
+					return err
+				}
+			}
+			return ctx.Err()
+		})
+	}
+	return senders.Wait()
+}
+
+func post(client *fasthttp.HostClient, id string, serial int) error {
+	body := make([]byte, smallBody)
+	rand.Read(body)
+	binary.BigEndian.PutUint64(body, uint64(serial))
+
+	var request fasthttp.Request
+	var answer fasthttp.Response
+	request.Header.SetMethod(http.MethodPost)
+	request.SetRequestURI("http://" + client.Addr + pathOf(id))
+	request.SetBodyRaw(body)
+	if err := client.DoTimeout(&request, &answer, 30*time.Second); err != nil {
+		return fmt.Errorf("send to flow %s: %w", id, err)
+	}
+	if answer.StatusCode()/100 != 2 {
+		return fmt.Errorf("flow %s answered %d: %s", id, answer.StatusCode(), answer.Body())
+	}
+	return nil
+}
+
+// collect returns the arrivals in order, once each message has come exactly once and the proxy
+// agrees. Until the last is in, or the time is up, it asks the proxy nothing.
+func (r *receiver) collect(ctx context.Context, p *proxy, flows []flow.Flow, limit time.Duration) ([]arrival, error) {
+	select {
+	case <-r.complete:
+	case <-time.After(limit):
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-p.exited:
+		return nil, p.exitError()
+	}
+	var received, delivered uint64
+	for _, f := range flows {
+		counts, err := p.awaitCounts(ctx, f.ID, drained)
+		if err != nil {
+			return nil, err
+		}
+		received, delivered = received+counts.Received, delivered+counts.Delivered
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if sent := uint64(len(r.seen)); len(r.arrivals) != len(r.seen) || r.strays > 0 || received != sent || delivered != sent {
+		return nil, fmt.Errorf("of %d messages, %d arrived, besides %d strays; the control API counts %d received and %d delivered",
+			sent, len(r.arrivals), r.strays, received, delivered)
+	}
+	return r.arrivals, nil
+}

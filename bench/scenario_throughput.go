@@ -1,0 +1,23 @@
+//go:build linux
+
+package main
+
+import "github.com/simdc/deviceflow/flow"
+
+func init() {
+	field := []contender{
+		nginxProxy.contender("nginx").asBaseline(),
+		haproxyProxy.contender("HAProxy").asBaseline(),
+		toxiproxyProxy.contender("Toxiproxy (copies TCP, reads no HTTP)"),
+		ours("pass", "pass-through", forwards),
+		ours("accept", "`ack`, accepting only", keeps, shelving(floodID)),
+		ours("ack", "`ack` with `batches: [1]`", relays, forwarding(floodID, flow.Ack)),
+		ours("hold", "`hold` with `batches: [1]`", forwards, forwarding(floodID, flow.Hold)),
+		direct,
+	}
+	targets := map[string]float64{"pass": 1, "accept": 1.25, "ack": 0.6, "hold": 0.75}
+	register(
+		race{name: "throughput/256B", size: smallBody, contenders: field, targets: targets}.scenario(),
+		race{name: "throughput/33KB", size: largeBody, contenders: field}.scenario(),
+	)
+}

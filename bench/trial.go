@@ -1,0 +1,128 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/simdc/deviceflow/dispatcher"
+)
+
+const (
+	warmUpSeconds = 1
+	// afterglow lets the requests that wrk hung up on run their course before anything is counted.
+	afterglow = 100 * time.Millisecond
+)
+
+// A trial is one contender, freshly started, in front of a fresh sink.
+type trial struct {
+	entrant
+	lab  *lab
+	sink *sink
+	work work
+	size int
+	last tally // where the flood before left off
+}
+
+// A tally holds the running totals that do not come from wrk.
+type tally struct {
+	sunk   uint64
+	counts dispatcher.Counts // zero if the entrant keeps none
+	cpu    time.Duration
+}
+
+// A score is the outcome of a trial.
+type score struct {
+	rate float64 // requests a second
+	cpu  float64 // the proxy's microseconds a request
+}
+
+func (l *lab) try(ctx context.Context, c contender, size int) (score, error) {
+	s, err := l.startSink(ctx)
+	if err != nil {
+		return score{}, err
+	}
+	defer s.close()
+	e, err := c.start(ctx, l, s.address)
+	if err != nil {
+		return score{}, err
+	}
+	if e.server != nil {
+		defer e.server.close()
+	}
+
+	t := &trial{entrant: e, lab: l, sink: s, work: c.work, size: size}
+	if _, err := t.measure(ctx, warmUpSeconds); err != nil {
+		return score{}, fmt.Errorf("warming up: %w", err)
+	}
+	return t.measure(ctx, l.seconds)
+}
+
+func (t *trial) measure(ctx context.Context, seconds int) (score, error) {
+	began := time.Now()
+	f, err := t.lab.flood(ctx, t.address, t.size, seconds)
+	if err == nil && t.work == relays {
+		_, err = t.settle(ctx)
+	}
+	if err != nil {
+		return score{}, err
+	}
+	untilDrained := time.Since(began) // wrk's start-up is in here too, which errs against us
+
+	before := t.last
+	if t.last, err = t.tally(ctx); err != nil {
+		return score{}, err
+	}
+	if err := t.audit(f, before, t.last); err != nil {
+		return score{}, err
+	}
+	done, elapsed := float64(f.Answered), f.duration()
+	if t.work == relays {
+		done, elapsed = float64(t.last.sunk-before.sunk), untilDrained
+	}
+	return score{rate: done / elapsed.Seconds(), cpu: float64((t.last.cpu - before.cpu).Microseconds()) / done}, nil
+}
+
+func (t *trial) tally(ctx context.Context) (now tally, err error) {
+	if err := sleep(ctx, afterglow); err != nil {
+		return now, err
+	}
+	var settleErr, cpuErr error
+	if t.settle != nil {
+		now.counts, settleErr = t.settle(ctx)
+	}
+	if t.server != nil {
+		now.cpu, cpuErr = t.server.cpu()
+	}
+	now.sunk, err = t.sink.received()
+	return now, errors.Join(settleErr, cpuErr, err)
+}
+
+// audit checks that wrk, the sink and the control API tell the same story.
+func (t *trial) audit(f flood, before, after tally) error {
+	var faults []error
+	if t.work != keeps {
+		faults = append(faults, f.accountsFor("the sink", after.sunk-before.sunk))
+	}
+	if t.settle != nil {
+		c := after.counts
+		faults = append(faults, f.accountsFor("the control API", c.Received-before.counts.Received))
+		// A device may leave while its request is already at the sink.
+		if after.sunk < c.Delivered || after.sunk > c.Delivered+c.Abandoned {
+			faults = append(faults, fmt.Errorf("the sink counts %d, but the control API says %+v", after.sunk, c))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

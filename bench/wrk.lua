@@ -1,0 +1,25 @@
+-- POSTs random bodies of args[1] bytes, and prints wrk's totals as a last line of JSON.
+
+-- One body sent over and over would compress to nothing on a shelf. So the bodies differ, and
+-- repeat only at a distance that no block compressor looks back.
+local distance = 4 * 1024 * 1024
+local requests, turn = {}, 0
+
+function init(args)
+  local size, random = tonumber(args[1]), assert(io.open("/dev/urandom", "rb"))
+  for i = 1, math.ceil(distance / size) do
+    requests[i] = wrk.format("POST", nil, nil, random:read(size))
+  end
+  random:close()
+end
+
+function request()
+  turn = turn % #requests + 1
+  return requests[turn]
+end
+
+function done(summary)
+  local e = summary.errors
+  print(string.format('{"answered": %d, "microseconds": %d, "refused": %d, "broken": %d}',
+    summary.requests, summary.duration, e.status, e.connect + e.read + e.write + e.timeout))
+end
