@@ -17,6 +17,9 @@ const (
 	// that one append asks of a store.
 	maxPage   = 128 << 10
 	maxDrafts = 512
+	// enough messages make a write worth starting at once. If it waited for all that are ready, the
+	// core would have nothing to do during the sync.
+	enough = 64
 )
 
 // An Appender gathers the messages that arrive while a write is under way into the next write,
@@ -25,11 +28,11 @@ type Appender struct {
 	shelf Shelf
 	limit atomic.Int64
 
-	mu      sync.Mutex
-	groups  []*group // waiting to be written; only the last takes more messages
-	writing bool
-	stored  int64 // weight on the shelf, as last seen
-	pending int64 // weight admitted and not yet stored
+	mu                 sync.Mutex
+	groups             []*group // waiting to be written; only the last takes more messages
+	writing, gathering bool
+	stored             int64 // weight on the shelf, as last seen
+	pending            int64 // weight admitted and not yet stored
 }
 
 // A group is a batch and the callers who wait for it.
@@ -37,6 +40,7 @@ type group struct {
 	batch  Batch
 	data   *[]byte // the drafts' bytes, end to end
 	starts []int   // where each draft begins in data
+	count  int
 	weight int64
 
 	written chan struct{}
@@ -95,10 +99,7 @@ func (a *Appender) Append(m *Message) (displaced Origin, err error) {
 	}
 	g := a.openGroup()
 	g.add(m)
-	if !a.writing {
-		a.writing = true
-		go a.writeAll()
-	}
+	a.proceed()
 	a.mu.Unlock()
 
 	<-g.written
@@ -135,35 +136,52 @@ func (a *Appender) openGroup() *group {
 	return g
 }
 
-// writeAll writes groups until none is waiting. It ends with the last caller of Append.
-func (a *Appender) writeAll() {
-	for {
-		// Requests that are ready to run join the group first. Without this, a busy core writes
-		// each message alone.
-		runtime.Gosched()
-
-		a.mu.Lock()
-		if len(a.groups) == 0 {
-			a.writing = false
-			a.mu.Unlock()
-			return
-		}
-		g := a.groups[0]
-		a.groups = slices.Delete(a.groups, 0, 1)
-		a.mu.Unlock()
-
-		g.receipt, g.err = a.shelf.Append(context.Background(), g.seal())
-		*g.data = (*g.data)[:0]
-		groupBuffers.Put(g.data)
-
-		a.mu.Lock()
-		a.pending -= g.weight
-		if g.err == nil {
-			a.stored = g.receipt.Tail.Bytes
-		}
-		a.mu.Unlock()
-		close(g.written)
+// proceed sees to it that the first group gets written. The caller holds mu.
+// The goroutines that it starts end with the last call of Append.
+func (a *Appender) proceed() {
+	switch {
+	case a.writing || len(a.groups) == 0:
+	case len(a.groups) > 1 || a.groups[0].count >= enough:
+		go a.write(a.takeGroup())
+	case !a.gathering:
+		a.gathering = true
+		go a.gather()
 	}
+}
+
+// gather lets the requests that are ready to run join the first group, and then writes it.
+// Without this, a busy core would write each message alone.
+func (a *Appender) gather() {
+	runtime.Gosched()
+	a.mu.Lock()
+	if a.gathering = false; a.writing || len(a.groups) == 0 {
+		a.mu.Unlock()
+		return
+	}
+	g := a.takeGroup()
+	a.mu.Unlock()
+	a.write(g)
+}
+
+func (a *Appender) takeGroup() *group {
+	g := a.groups[0]
+	a.groups, a.writing = slices.Delete(a.groups, 0, 1), true
+	return g
+}
+
+func (a *Appender) write(g *group) {
+	g.receipt, g.err = a.shelf.Append(context.Background(), g.seal())
+	*g.data = (*g.data)[:0]
+	groupBuffers.Put(g.data)
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.pending -= g.weight; g.err == nil {
+		a.stored = g.receipt.Tail.Bytes
+	}
+	close(g.written)
+	a.writing = false
+	a.proceed()
 }
 
 func (g *group) add(m *Message) {
@@ -182,6 +200,7 @@ func (g *group) add(m *Message) {
 		d.Bodies = append(d.Bodies, m.Origin)
 	}
 	d.Count++
+	g.count++
 	d.Weight += m.Weight()
 	g.weight += m.Weight()
 	g.batch.Durable = g.batch.Durable || m.Kind != Ticket

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -16,7 +17,13 @@ import (
 	"github.com/simdc/deviceflow/internal/api"
 )
 
-func main() { os.Exit(run()) }
+func main() {
+	// On one core, Go would run nothing else for much of each sync to disk.
+	if runtime.GOMAXPROCS(0) == 1 && os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(2)
+	}
+	os.Exit(run())
+}
 
 // run returns the exit status: 0 for success, 1 for a failure, 2 for a wrong call or file.
 func run() int {

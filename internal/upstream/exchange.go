@@ -52,6 +52,7 @@ type Exchange struct {
 	conn      *wire.Conn
 	release   func()
 	idleTrims int
+	streak    int
 
 	wanted    func() bool
 	abort     func()

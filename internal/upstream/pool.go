@@ -22,6 +22,10 @@ const (
 	// maxIdle is under the five seconds after which common servers close an idle connection, so that
 	// a request seldom crosses such a close on the wire.
 	maxIdle = 4 * time.Second
+	// A connection is checked for a close before it is reused, unless it has been reused busyStreak
+	// times running, each within busyGap. No server closes such a one as idle.
+	busyStreak = 16
+	busyGap    = 50 * time.Millisecond
 )
 
 // An Address is where an upstream listens.
@@ -105,7 +109,10 @@ func (p *Pool) get() (*Exchange, error) {
 		x := p.idle[len(p.idle)-1]
 		p.idle = p.idle[:len(p.idle)-1]
 		p.mu.Unlock()
-		if x.conn.Quiet() {
+		if x.streak++; time.Since(x.Sent) > busyGap {
+			x.streak = 0
+		}
+		if x.conn.Buffered() == 0 && (x.streak > busyStreak || x.conn.Quiet()) {
 			return x, nil
 		}
 		p.discard(x)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -29,6 +30,7 @@ type Conn struct {
 	Body Body
 
 	socket          net.Conn
+	io              io.ReadWriter
 	in              *bufio.Reader
 	readBy, writeBy deadline
 	probe           probe
@@ -36,7 +38,7 @@ type Conn struct {
 
 // NewConn wraps a socket.
 func NewConn(socket net.Conn) *Conn {
-	c := &Conn{socket: socket}
+	c := &Conn{socket: socket, io: direct(socket)}
 	c.in = bufio.NewReaderSize(socketReader{c}, bufferSize)
 	if s, ok := transport(socket).(syscall.Conn); ok {
 		c.probe.attach(s)
@@ -79,7 +81,7 @@ func (c socketReader) Read(p []byte) (int, error) {
 		if at, changed := c.readBy.renew(c.ReadTimeout); changed {
 			_ = c.socket.SetReadDeadline(at) // if the socket is closed, Read says so
 		}
-		n, err := c.socket.Read(p)
+		n, err := c.io.Read(p)
 		if n > 0 || c.Patient == nil || !IsTimeout(err) || !c.Patient() {
 			return n, err
 		}
@@ -92,7 +94,7 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 		if at, changed := c.writeBy.renew(c.WriteTimeout); changed {
 			_ = c.socket.SetWriteDeadline(at) // if the socket is closed, Write says so
 		}
-		n, err := c.socket.Write(p[written:])
+		n, err := c.io.Write(p[written:])
 		if written += n; n == 0 || !IsTimeout(err) {
 			return written, err
 		}
@@ -104,6 +106,11 @@ func IsTimeout(err error) bool { return err != nil && errors.Is(err, os.ErrDeadl
 
 // Await waits for the first byte of a message.
 func (c *Conn) Await() error {
+	if c.in.Buffered() == 0 {
+		// On a busy core the peer has replied by the time this goroutine runs again, which saves a
+		// read that finds nothing, and the wait after it.
+		runtime.Gosched()
+	}
 	_, err := c.in.Peek(1)
 	return err
 }
@@ -112,8 +119,11 @@ func (c *Conn) Await() error {
 // from any goroutine.
 func (c *Conn) Gone() bool { return c.probe.look() == closed }
 
-// Quiet reports whether the connection is open and the peer has sent nothing that is unread.
-func (c *Conn) Quiet() bool { return c.in.Buffered() == 0 && c.probe.look() == quiet }
+// Quiet reports whether the socket is open and has nothing to read.
+func (c *Conn) Quiet() bool { return c.probe.look() == quiet }
+
+// Buffered returns how many bytes have been taken from the socket and not yet read.
+func (c *Conn) Buffered() int { return c.in.Buffered() }
 
 // LocalAddr is the address of this end.
 func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -87,6 +88,14 @@ func (e *engine) options() *pebble.Options {
 		EventListener:               &pebble.EventListener{BackgroundError: e.backgroundError},
 	}
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	o.TargetFileSizes[0] = 32 << 20
+	// Pages go to blob files once, and compactions move only their keys.
+	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		return pebble.ValueSeparationPolicy{
+			Enabled: true, MinimumSize: 1 << 10, MaxBlobReferenceDepth: 1000,
+			RewriteMinimumAge: time.Minute, TargetGarbageRatio: 0.5, // for files that a few failed messages keep
+		}
+	}
 	return o
 }
 

@@ -1,0 +1,90 @@
+package wire
+
+import (
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// inspect sees a close even behind unread bytes.
+func inspect(fd uintptr) socketState {
+	poll, noWait := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN | unix.POLLRDHUP}, unix.Timespec{}
+	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
+	switch {
+	case n == 0 || errno != 0:
+		return quiet
+	case poll.Revents == unix.POLLIN:
+		return readable
+	default:
+		return closed
+	}
+}
+
+// direct returns a faster way to read and write a TCP socket. These calls never block, so they need
+// not tell the scheduler, and recv and send skip the kernel's file layer. Waiting, deadlines and
+// closing remain the runtime's.
+func direct(socket net.Conn) io.ReadWriter {
+	tcp, ok := socket.(*net.TCPConn)
+	if !ok {
+		return socket
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return socket
+	}
+	d := &directSocket{raw: raw}
+	d.in.init(unix.SYS_RECVFROM, 0)
+	d.out.init(unix.SYS_SENDTO, unix.MSG_NOSIGNAL)
+	return d
+}
+
+type directSocket struct {
+	raw     syscall.RawConn
+	in, out transfer
+}
+
+// A transfer is one direction's system call.
+type transfer struct {
+	try   func(fd uintptr) (done bool) // made once, so that a call allocates nothing
+	p     []byte
+	n     uintptr
+	errno syscall.Errno
+}
+
+func (t *transfer) init(call, flags uintptr) {
+	t.try = func(fd uintptr) bool {
+		t.n, _, t.errno = unix.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(t.p))), uintptr(len(t.p)), flags, 0, 0)
+		return t.errno != unix.EAGAIN
+	}
+}
+
+func (t *transfer) result(name string, err error) (int, error) {
+	if t.p = nil; err != nil {
+		return 0, err
+	}
+	if t.errno != 0 {
+		return 0, os.NewSyscallError(name, t.errno)
+	}
+	return int(t.n), nil
+}
+
+func (d *directSocket) Read(p []byte) (int, error) {
+	d.in.p = p
+	n, err := d.in.result("recv", d.raw.Read(d.in.try))
+	if n == 0 && err == nil && len(p) > 0 {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (d *directSocket) Write(p []byte) (written int, err error) {
+	for n := 0; written < len(p) && err == nil; written += n {
+		d.out.p = p[written:]
+		n, err = d.out.result("send", d.raw.Write(d.out.try))
+	}
+	return written, err
+}
