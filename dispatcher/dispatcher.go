@@ -24,6 +24,7 @@ type Dispatcher struct {
 	fence  shelf.Fence
 	sender Sender
 	now    func() time.Time
+	waker  *Waker
 
 	mu       sync.Mutex
 	core     *Core
@@ -53,9 +54,9 @@ func (s signal) raise() {
 }
 
 // New returns a dispatcher for a core that was made after its shelf granted fence.
-func New(core *Core, fence shelf.Fence, sender Sender, now func() time.Time) *Dispatcher {
+func New(core *Core, fence shelf.Fence, sender Sender, now func() time.Time, waker *Waker) *Dispatcher {
 	return &Dispatcher{
-		fence: fence, sender: sender, now: now, core: core, appended: core.shelf.Appended(),
+		fence: fence, sender: sender, now: now, waker: waker, core: core, appended: core.shelf.Appended(),
 		recorded: make(chan struct{}), stopped: make(chan struct{}),
 		poke: make(signal, 1), dirty: make(signal, 1), urgent: make(signal, 1),
 	}
@@ -121,7 +122,7 @@ func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
 		failing = err != nil
 
 		if alarm.Stop(); !wake.IsZero() {
-			alarm.Reset(wake.Sub(d.now()))
+			d.waker.reset(alarm, wake.Sub(d.now()))
 		}
 		grown = false
 		select {

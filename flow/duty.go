@@ -91,7 +91,7 @@ func (p *Proxy) dispatch(ctx context.Context, f *flow) error {
 	}
 
 	running, stop := context.WithCancel(p.running)
-	d := &duty{Dispatcher: dispatcher.New(core, fence, f, p.store.Now), stop: stop}
+	d := &duty{Dispatcher: dispatcher.New(core, fence, f, p.store.Now, p.waker), stop: stop}
 	f.duty.Store(d)
 	p.dispatchers.Go(func() {
 		defer f.duty.Store(nil)

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
@@ -38,6 +39,7 @@ type Proxy struct {
 	sorter  *sorter.Sorter
 	sockets *wire.Budget
 	metrics *metrics
+	waker   *dispatcher.Waker
 
 	changing sync.Mutex // held to change the catalog, or who dispatches what
 	catalog  atomic.Pointer[catalog]
@@ -72,7 +74,7 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 	}
 	p.running, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.catalog.Store(&catalog{})
-	p.sorter = p.newSorter()
+	p.sorter, p.waker = p.newSorter(), dispatcher.NewWaker()
 	if err := p.start(ctx, config.Flows, flows, o.Fresh); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
@@ -128,6 +130,7 @@ func (p *Proxy) Close() error {
 	p.changing.Lock()
 	p.changing.Unlock() //nolint:staticcheck,gocritic // waits out a change that may be starting a dispatcher
 	p.dispatchers.Wait()
+	p.waker.Close()
 	for _, pool := range p.pools {
 		pool.Close()
 	}

@@ -1,0 +1,391 @@
+package dispatcher_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/memory"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// configure reads a flow's strategy, round and limits from YAML.
+func configure(text string) dispatcher.Config {
+	var f struct {
+		Strategy    strategy.Spec  `json:"strategy"`
+		Round       strategy.Round `json:"round"`
+		MaxRate     float64        `json:"max_rate"`
+		MaxAttempts int            `json:"max_attempts"`
+		Slots       int            `json:"slots"`
+	}
+	f.Slots = 1000
+	must(strict.Decode("test", []byte(text), &f))
+	return dispatcher.Config{
+		Strategy: must(strategy.Compile(f.Strategy, 0)), Round: f.Round, Seed: 1,
+		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, Slots: f.Slots,
+	}
+}
+
+// A rig is a dispatcher on a memory store, in a bubble of controlled time. It is also the upstream.
+type rig struct {
+	*testing.T
+	*dispatcher.Dispatcher
+	store    shelf.Store
+	shelf    *flakyShelf
+	appender *shelf.Appender
+	began    time.Time
+	stop     func() error
+
+	mu     sync.Mutex
+	answer func(*dispatcher.Job) dispatcher.Outcome // its Latency is how long it takes
+	sent   []attempt
+	log    strings.Builder
+}
+
+type attempt struct {
+	number uint64
+	at     time.Duration
+}
+
+type flakyShelf struct {
+	shelf.Shelf
+	failing atomic.Bool
+}
+
+func (s *flakyShelf) Commit(ctx context.Context, c *shelf.Commit) error {
+	if s.failing.Load() {
+		return errors.New("the store is away")
+	}
+	return s.Shelf.Commit(ctx, c)
+}
+
+func withRig(t *testing.T, config string, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{T: t, store: memory.New(), began: time.Now()}
+		r.answer = func(*dispatcher.Job) dispatcher.Outcome { return dispatcher.Outcome{Fate: dispatcher.Delivered} }
+		r.shelf = &flakyShelf{Shelf: must(r.store.Shelf(t.Context(), "flow"))}
+		r.appender = must(shelf.NewAppender(t.Context(), r.shelf, 1<<30))
+		r.start(config)
+		defer func() { _ = r.stop() }()
+		test(r)
+	})
+}
+
+func (r *rig) start(config string) {
+	ctx, cancel := context.WithCancel(r.Context())
+	fence := must(r.shelf.Acquire(ctx, 1, nil))
+	options := dispatcher.Options{Flow: "flow", Shelf: r.shelf, Log: slog.New(slog.NewTextHandler(r, nil))}
+	d := dispatcher.New(must(dispatcher.NewCore(ctx, options, configure(config), r.store.Now())), fence, r, r.store.Now, nil)
+	ended := make(chan error, 1)
+	go func() { ended <- d.Run(ctx, time.Hour) }()
+	r.Dispatcher, r.stop = d, sync.OnceValue(func() error {
+		cancel()
+		return <-ended
+	})
+}
+
+func (r *rig) Write(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log.Write(p)
+}
+
+func (r *rig) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sent = append(r.sent, attempt{job.Message.Number, time.Since(r.began)})
+	o := r.answer(job)
+	time.AfterFunc(o.Latency, func() { done(job, o) })
+}
+
+func (r *rig) answers(answer func(*dispatcher.Job) dispatcher.Outcome) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.answer = answer
+}
+
+func (r *rig) add(n int) {
+	for range n {
+		must(r.appender.Append(&shelf.Message{Body: []byte("update"), Size: 6}))
+	}
+	synctest.Wait()
+}
+
+// until lets time pass to just after the given second.
+func (r *rig) until(second float64) {
+	time.Sleep(time.Until(r.began.Add(time.Duration(second * float64(time.Second)))))
+	synctest.Wait()
+}
+
+func (r *rig) attempts() []attempt {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.sent)
+}
+
+// wantSent compares the times of all attempts so far, as "count@time count@time".
+func (r *rig) wantSent(want string) {
+	r.Helper()
+	var groups []string
+	for sent := r.attempts(); len(sent) > 0; {
+		at, n := sent[0].at.Round(time.Millisecond), 0
+		for ; n < len(sent) && sent[n].at.Round(time.Millisecond) == at; n++ {
+		}
+		groups, sent = append(groups, fmt.Sprintf("%d@%v", n, at)), sent[n:]
+	}
+	if got := strings.Join(groups, " "); got != want {
+		r.Fatalf("sent %s\nwant %s", got, want)
+	}
+}
+
+func (r *rig) wantCounts(want dispatcher.Counts) dispatcher.Status {
+	r.Helper()
+	status := must(r.Status(r.Context()))
+	if status.Counts != want {
+		r.Fatalf("counts are %+v\nwant       %+v", status.Counts, want)
+	}
+	return status
+}
+
+func (r *rig) wantLogged(text string, times int) {
+	r.Helper()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if got := strings.Count(r.log.String(), text); got != times {
+		r.Fatalf("the log has %q %d times, want %d:\n%s", text, got, times, &r.log)
+	}
+}
+
+const flatCurve = `{round: {messages: 4}, strategy: {curves: [{f: "1", over: 8s}]}}`
+
+func TestSchedulesOfRoundsOverlap(t *testing.T) {
+	withRig(t, flatCurve, func(r *rig) {
+		r.add(5)
+		r.until(2.5)
+		r.add(3)
+		r.until(20)
+		r.wantSent("1@1s 1@3s 1@3.5s 1@5s 1@5.5s 1@7s 1@7.5s 1@9.5s")
+		if status := r.wantCounts(dispatcher.Counts{Received: 8, Delivered: 8}); status.ShelvedBytes != 0 || status.Round != 3 {
+			t.Errorf("status is %+v", status)
+		}
+		r.wantLogged("round closed", 2)
+		r.wantLogged("round ended", 2)
+		r.wantLogged("too small", 2)
+	})
+}
+
+func TestBatchesWaitOnlySoLong(t *testing.T) {
+	withRig(t, `strategy: {batches: [3, 2], max_wait: 10s}`, func(r *rig) {
+		r.add(6)
+		r.until(15)
+		r.add(1)
+		must(0, r.Close(r.Context()))
+		r.until(60)
+		r.wantSent("5@0s 1@10s 1@15s")
+	})
+}
+
+func TestAStuckRoundIsReportedOnce(t *testing.T) {
+	withRig(t, flatCurve, func(r *rig) {
+		r.add(3)
+		r.until(29)
+		r.wantLogged("stuck short", 0)
+		r.until(600)
+		r.wantLogged("stuck short", 1)
+		r.wantSent("")
+	})
+}
+
+func TestMaxRateHoldsBackAndLosesNothing(t *testing.T) {
+	withRig(t, `{max_rate: 2, round: {messages: 4}, strategy: {points: [{at: 1s, send: 100%}]}}`, func(r *rig) {
+		r.add(4)
+		r.until(1.2)
+		if status := r.wantCounts(dispatcher.Counts{Received: 4, Shelved: 3, Delivered: 1}); status.Planned != 4 || status.Released != 1 {
+			t.Errorf("planned %d, released %d", status.Planned, status.Released)
+		}
+		r.until(10)
+		r.wantSent("1@1s 1@1.495s 1@1.995s 1@2.495s")
+	})
+}
+
+func TestPauseShiftsAndFlushSendsNow(t *testing.T) {
+	withRig(t, flatCurve, func(r *rig) {
+		r.add(4)
+		r.until(2)
+		must(0, r.Pause(r.Context()))
+		r.until(12)
+		must(0, r.Resume(r.Context()))
+		r.until(14)
+		must(0, r.Pause(r.Context()))
+		r.add(1)
+		must(0, r.Flush(r.Context()))
+		r.add(4)
+		r.until(60)
+		r.wantSent("1@1s 1@13s 3@14s")
+		r.wantCounts(dispatcher.Counts{Received: 9, Shelved: 4, Delivered: 5})
+	})
+}
+
+func TestPauseLeavesTimestampsAlone(t *testing.T) {
+	// The bubble's clock starts at midnight on 1 January 2000, UTC.
+	withRig(t, `{round: {messages: 2}, strategy: {points: [{at: "2000-01-01T00:00:05Z", send: 1}, {at: "2000-01-01T00:00:20Z", send: 1}]}}`, func(r *rig) {
+		r.add(2)
+		must(0, r.Pause(r.Context()))
+		r.until(10)
+		must(0, r.Resume(r.Context()))
+		r.until(60)
+		r.wantSent("1@10s 1@20s")
+	})
+}
+
+func TestARestartResumesWhereTheClockStands(t *testing.T) {
+	withRig(t, flatCurve, func(r *rig) {
+		r.add(6)
+		r.until(2)
+		must(0, r.stop())
+		r.until(6)
+		// The closed round keeps its curve. The open one gets the new strategy.
+		r.start(`{round: {timeout: 20s}, strategy: {points: [{at: 1s, send: 100%}]}}`)
+		r.until(60)
+		r.wantSent("1@1s 2@6s 1@7s 2@21s")
+		r.wantCounts(dispatcher.Counts{Received: 6, Delivered: 6})
+	})
+}
+
+func TestTimestampListsStartWithTheirStrategy(t *testing.T) {
+	withRig(t, `strategy: {batches: [1]}`, func(r *rig) {
+		r.add(1)
+		r.Configure(configure(`{round: {messages: 1}, strategy: {points: [{at: ["2000-01-01T00:00:05Z", "2000-01-01T00:00:09Z"], send: 1}]}}`))
+		r.add(2)
+		r.until(60)
+		r.wantSent("1@0s 1@5s 1@9s")
+	})
+}
+
+func TestMoreRoundsThanTheStateHolds(t *testing.T) {
+	const n = 4200
+	withRig(t, `{round: {messages: 1}, strategy: {points: [{at: 5s, send: 1}]}}`, func(r *rig) {
+		r.add(n)
+		r.until(6)
+		r.wantCounts(dispatcher.Counts{Received: n, Delivered: n})
+	})
+}
+
+func retryable(*dispatcher.Job) dispatcher.Outcome {
+	return dispatcher.Outcome{Fate: dispatcher.Shelved, Status: 503}
+}
+
+func TestRetriesBackOffAndHeedRetryAfter(t *testing.T) {
+	withRig(t, `{max_attempts: 9, strategy: {batches: [1]}}`, func(r *rig) {
+		r.answers(func(job *dispatcher.Job) dispatcher.Outcome {
+			o := retryable(job)
+			if job.Attempt == 8 {
+				o.RetryAfter = time.Minute
+			}
+			return o
+		})
+		r.add(1)
+		r.until(600)
+		sent := r.attempts()
+		for i, most := range []time.Duration{100, 200, 400, 800, 1600, 3200, 5000, 60_000} {
+			if gap := sent[i+1].at - sent[i].at; gap > most*time.Millisecond || gap < most*time.Millisecond/2 {
+				t.Errorf("attempt %d came after %v", i+2, gap)
+			}
+		}
+		r.wantCounts(dispatcher.Counts{Received: 1, Failed: 1})
+		failures, _, err := dispatcher.Failures(r.Context(), r.shelf, 0, 9)
+		if err != nil || len(failures) != 1 || failures[0].Attempts != 9 || failures[0].Status != 503 {
+			t.Fatalf("failures are %+v, %v", failures, err)
+		}
+	})
+}
+
+func TestSlowFailuresLeaveSlotsForOthers(t *testing.T) {
+	withRig(t, `{slots: 4, strategy: {batches: [1]}}`, func(r *rig) {
+		r.answers(func(job *dispatcher.Job) dispatcher.Outcome {
+			if job.Message.Number < 8 {
+				return dispatcher.Outcome{Fate: dispatcher.Shelved, Latency: time.Minute}
+			}
+			return dispatcher.Outcome{Fate: dispatcher.Delivered}
+		})
+		r.add(8)
+		r.until(600)
+		r.add(20)
+		r.until(601)
+		r.wantCounts(dispatcher.Counts{Received: 28, Shelved: 6, InFlight: 2, Delivered: 20})
+	})
+}
+
+func TestAFailingUpstreamIsProbedAndNotFlooded(t *testing.T) {
+	const n = 10_000
+	withRig(t, `strategy: {batches: [1]}`, func(r *rig) {
+		r.answers(retryable)
+		r.add(n)
+		r.until(2)
+		if retries := len(r.attempts()) - n; retries < 1000 || retries > 2010 {
+			t.Errorf("%d retries in two seconds", retries)
+		}
+		r.answers(func(*dispatcher.Job) dispatcher.Outcome { return dispatcher.Outcome{Fate: dispatcher.Delivered} })
+		r.until(3)
+		r.wantCounts(dispatcher.Counts{Received: n, Delivered: n})
+		r.wantLogged("upstream is failing", 1)
+		r.wantLogged("answering again", 1)
+	})
+}
+
+func TestUnstoredFatesAreLimitedToTheSlots(t *testing.T) {
+	withRig(t, `{slots: 3, strategy: {batches: [1]}}`, func(r *rig) {
+		r.shelf.failing.Store(true)
+		r.add(10)
+		r.until(5)
+		r.wantSent("3@0s")
+		r.shelf.failing.Store(false)
+		r.until(6)
+		r.wantCounts(dispatcher.Counts{Received: 10, Delivered: 10})
+	})
+}
+
+func TestADisplacedDispatcherStops(t *testing.T) {
+	withRig(t, flatCurve, func(r *rig) {
+		r.add(4)
+		must(r.shelf.Acquire(r.Context(), 2, nil))
+		r.until(60)
+		if err := r.stop(); !errors.Is(err, shelf.ErrStale) || len(r.attempts()) > 1 {
+			t.Errorf("Run gave %v after %d attempts", err, len(r.attempts()))
+		}
+		if err := r.Pause(r.Context()); !errors.Is(err, dispatcher.ErrStopped) {
+			t.Errorf("a command gave %v", err)
+		}
+	})
+}
+
+func TestStoppingWaitsForWhatIsInFlight(t *testing.T) {
+	withRig(t, `strategy: {batches: [1]}`, func(r *rig) {
+		r.answers(func(*dispatcher.Job) dispatcher.Outcome {
+			return dispatcher.Outcome{Fate: dispatcher.Delivered, Latency: time.Second}
+		})
+		r.add(3)
+		must(0, r.stop())
+		r.start(`strategy: {batches: [1]}`)
+		r.until(60)
+		r.wantSent("3@0s")
+	})
+}
