@@ -66,6 +66,9 @@ func (c Config) compiler() (_ *compiler, err error) {
 	if err := cmp.Or(strict.At("listen", checkListen(c.Listen)), strict.At("admin", checkListen(c.Admin))); err != nil {
 		return nil, err
 	}
+	if scheme, _, isURL := strings.Cut(c.Shelf, "://"); isURL {
+		return nil, strict.Errorf("shelf", "must be a folder; %s:// is not supported", scheme)
+	}
 	if shared.limits, err = c.Limits.withDefaults(shared.files); err != nil {
 		return nil, strict.At("limits", err)
 	}

@@ -35,10 +35,10 @@ func (p *Proxy) start(ctx context.Context, file []Flow, checked []*compiled, fre
 	known := strategies{}
 	for _, c := range checked {
 		known[specKey(c.Strategy)] = c.dispatch.Strategy
-		if fresh {
-			if err := p.restart(ctx, c); err != nil {
-				return err
-			}
+	}
+	if fresh {
+		if err := p.startAfresh(ctx, file); err != nil {
+			return err
 		}
 	}
 	err = p.change(ctx, known, func(stored map[string][]byte) (map[string][]byte, error) {
@@ -59,20 +59,28 @@ func (p *Proxy) start(ctx context.Context, file []Flow, checked []*compiled, fre
 	return nil
 }
 
-// restart starts the numbering of a flow's shelf again, if no stored message would be lost.
-func (p *Proxy) restart(ctx context.Context, c *compiled) error {
-	s, err := p.store.Shelf(ctx, c.ID)
-	if err != nil {
-		return err
+// startAfresh starts the numbering of the flows' shelves again, if no stored message would be lost.
+func (p *Proxy) startAfresh(ctx context.Context, flows []Flow) error {
+	received := make([]uint64, len(flows))
+	for i, f := range flows {
+		s, err := p.store.Shelf(ctx, f.ID)
+		if err != nil {
+			return err
+		}
+		tail, err := s.Tail(ctx)
+		if err != nil {
+			return err
+		}
+		if received[i] = tail.Next; tail.Bytes > 0 {
+			return fmt.Errorf("cannot start flow %s afresh, because its shelf still holds messages; deliver or purge them first", f.ID)
+		}
 	}
-	tail, err := s.Tail(ctx)
-	if err != nil {
-		return err
+	for i, f := range flows {
+		if err := p.store.Remove(ctx, f.ID, received[i]); err != nil {
+			return err
+		}
 	}
-	if tail.Bytes > 0 {
-		return fmt.Errorf("cannot start flow %s afresh, because its shelf still holds messages; deliver or purge them first", c.ID)
-	}
-	return p.store.Remove(ctx, c.ID, tail.Next)
+	return nil
 }
 
 // dispatch starts f's dispatcher. It needs changing held.

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
-	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
@@ -68,7 +67,7 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 		pools:    map[upstream.Address]*upstream.Pool{},
 	}
 	if p.store == nil {
-		if p.store, err = config.openStore(p.log); err != nil {
+		if p.store, err = embedded.Open(cmp.Or(config.Shelf, DefaultShelf), p.log); err != nil {
 			return nil, err
 		}
 	}
@@ -79,13 +78,6 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil
-}
-
-func (c Config) openStore(log *slog.Logger) (shelf.Store, error) {
-	if scheme, _, isURL := strings.Cut(c.Shelf, "://"); isURL {
-		return nil, c.locate(strict.Errorf("shelf", "must be a folder; %s:// is not supported", scheme))
-	}
-	return embedded.Open(cmp.Or(c.Shelf, DefaultShelf), log)
 }
 
 func (p *Proxy) newSorter() *sorter.Sorter {

@@ -2,8 +2,6 @@ package shelf
 
 import (
 	"context"
-	"errors"
-	"io"
 	"runtime"
 	"slices"
 	"sync"
@@ -63,30 +61,6 @@ func NewAppender(ctx context.Context, s Shelf, limit int64) (*Appender, error) {
 
 // SetLimit changes the cap.
 func (a *Appender) SetLimit(limit int64) { a.limit.Store(limit) }
-
-// AppendLarge stores body as m's, and appends m. If the caller has set m.Size, a body that cannot
-// fit is refused before any of it is read.
-func (a *Appender) AppendLarge(m *Message, body io.Reader) error {
-	ctx, reserved := context.Background(), m.Weight()
-	a.mu.Lock()
-	err := a.admit(reserved)
-	a.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	m.Size, err = a.shelf.WriteBody(ctx, m.Origin, body)
-	a.mu.Lock()
-	a.pending -= reserved
-	a.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	// After any other error the message may be on the shelf, and then it needs its body.
-	if _, err = a.Append(m); errors.Is(err, ErrFull) {
-		return errors.Join(err, a.shelf.DropBody(ctx, m.Origin))
-	}
-	return err
-}
 
 // Append returns once m is on the shelf: durably, unless it is a ticket. If m is a ticket that took
 // over the place of another with its key, Append returns the other's origin.

@@ -60,8 +60,12 @@ func (b *body) loadInline() error {
 }
 
 // loadAll takes the whole body off the connection. A large one goes to a temporary file.
-func (b *body) loadAll() error {
-	if b.loadInline() != nil || b.rest == nil || b.spool != nil {
+// It stops with shelf.ErrFull as soon as room says no to the size known so far.
+func (b *body) loadAll(room func(size int64) bool) error {
+	if !room(b.size) || b.loadInline() == nil && !room(int64(len(b.inline))) {
+		return shelf.ErrFull
+	}
+	if b.err != nil || b.rest == nil || b.spool != nil {
 		return b.err
 	}
 	s := b.conn.sorter
@@ -72,7 +76,17 @@ func (b *body) loadAll() error {
 		return b.err
 	}
 	_ = os.Remove(b.spool.Name()) // so that a crash leaves nothing; Windows refuses, and release does it
-	b.size, b.err = io.Copy(b.spool, b)
+	const stride = 256 << 10
+	for b.size = 0; b.err == nil; {
+		var n int64
+		n, b.err = io.CopyN(b.spool, b, stride)
+		if b.size += n; !room(b.size) {
+			b.err = shelf.ErrFull
+		}
+	}
+	if errors.Is(b.err, io.EOF) {
+		b.err = nil
+	}
 	b.inline, b.rest = nil, io.NewSectionReader(b.spool, 0, b.size)
 	b.releaseBuffer()
 	return b.err

@@ -2,6 +2,7 @@ package sorter
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -80,19 +81,18 @@ func (c *connection) awaitVerdict(route *Route) (verdict, refusal) {
 	if load.requests.Add(1) > int64(route.MaxHeld) {
 		return verdict{}, flowFull(route, "held")
 	}
-	declared := max(c.body.size, 0)
-	defer load.bytes.Add(-declared)
-	if load.bytes.Add(declared) > route.MaxHeldBytes {
-		return verdict{}, flowFull(route, "shelved_bytes")
+	var counted int64
+	defer func() { load.bytes.Add(-counted) }()
+	room := func(size int64) bool {
+		more := max(size-counted, 0)
+		counted += more
+		return more == 0 || load.bytes.Add(more) <= route.MaxHeldBytes
 	}
-	// Only a whole request gets a place, and only behind a whole request can a close be seen.
-	if err := c.body.loadAll(); err != nil {
+	// Only a whole request gets a place, so that one which is cut short leaves nothing behind.
+	if err := c.body.loadAll(room); errors.Is(err, shelf.ErrFull) {
+		return verdict{}, flowFull(route, "shelved_bytes")
+	} else if err != nil {
 		return verdict{}, c.failure(err)
-	}
-	undeclared := c.body.size - declared
-	defer load.bytes.Add(-undeclared)
-	if load.bytes.Add(undeclared) > route.MaxHeldBytes && undeclared > 0 {
-		return verdict{}, flowFull(route, "shelved_bytes")
 	}
 
 	m := c.newMessage(route, shelf.Ticket)

@@ -37,6 +37,7 @@ sends one update; the proxy stores them, and releases them along a curve. Nothin
 		cmd.Flags().AddFlag(curve.set.Lookup(name))
 	}
 	addJSON(cmd)
+	cmd.AddCommand(cloudCommand(), devicesCommand())
 	return cmd
 }
 

@@ -117,7 +117,25 @@ func authorize(token string, routes map[string]endpoint) http.Handler {
 			return nil, &Error{http.StatusUnauthorized, "unauthorized", "send the proxy's token as `Authorization: Bearer TOKEN`; it is " + TokenVariable + ", or in the file that `serve` names at start"}
 		}
 		w.Header().Set("Cache-Control", "no-store")
+		if _, pattern := mux.Handler(r); pattern == "" {
+			return nil, unrouted(mux, w, *r)
+		}
 		mux.ServeHTTP(w, r)
 		return nil, nil
 	})
+}
+
+// unrouted tells a wrong method from a wrong path.
+func unrouted(mux *http.ServeMux, w http.ResponseWriter, r http.Request) error {
+	var allowed []string
+	for _, r.Method = range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		if _, pattern := mux.Handler(&r); pattern != "" {
+			allowed = append(allowed, r.Method)
+		}
+	}
+	if len(allowed) == 0 {
+		return &Error{http.StatusNotFound, "not_found", "there is no such endpoint; /openapi.yaml lists them"}
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	return &Error{http.StatusMethodNotAllowed, "invalid", "this endpoint takes " + strings.Join(allowed, ", ")}
 }

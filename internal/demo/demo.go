@@ -6,16 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
-	"strings"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/strategy"
@@ -43,12 +39,9 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	defer os.RemoveAll(dir)
 	defer proxyListener.Close()
 
-	service := &cloud{}
-	server := &http.Server{Handler: service, ReadHeaderTimeout: time.Minute}
-	var running sync.WaitGroup
-	defer running.Wait()
-	running.Go(func() { _ = server.Serve(cloudListener) }) // it ends with Close
-	defer server.Close()
+	var arrivals []time.Time
+	cloud := StartCloud(cloudListener, func() { arrivals = append(arrivals, time.Now()) })
+	defer cloud.Close()
 
 	config := flow.Config{Upstream: "http://" + cloudListener.Addr().String(), Shelf: dir, Flows: []flow.Flow{{
 		ID: o.Flow.ID, Strategy: o.Flow.Strategy, Seed: o.Flow.Seed, Reply: flow.Ack, Round: strategy.Round{Manual: true},
@@ -67,8 +60,13 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	}()
 
 	began := time.Now()
-	if err := report(ctx, "http://"+proxyListener.Addr().String()+"/v1/update", o); err != nil {
+	devices := Devices{URL: "http://" + proxyListener.Addr().String() + "/v1/update", Count: o.Devices, Connections: connections}
+	answers, err := devices.Report(ctx, func(done int) { o.Progress("devices report", done) })
+	if err != nil {
 		return nil, err
+	}
+	if answers[http.StatusAccepted] != o.Devices {
+		return nil, fmt.Errorf("the proxy did not accept every message; by status: %v", answers)
 	}
 	closed := time.Now()
 	if err := release(ctx, proxy, o); err != nil {
@@ -78,38 +76,10 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	if err != nil {
 		return nil, err
 	}
-	result := compare(s, dice, o.Devices, closed, service.arrivals())
+	cloud.Close()
+	result := compare(s, dice, o.Devices, closed, arrivals)
 	result.AcceptSeconds = closed.Sub(began).Seconds()
 	return result, nil
-}
-
-// report has every device send its update.
-func report(ctx context.Context, url string, o Options) error {
-	transport := &http.Transport{MaxIdleConnsPerHost: connections}
-	defer transport.CloseIdleConnections()
-	devices, ctx := errgroup.WithContext(ctx)
-	devices.SetLimit(connections)
-	for device := 0; device < o.Devices && ctx.Err() == nil; device++ {
-		devices.Go(func() error {
-			body := fmt.Sprintf(`{"device": %d, "weights": [0.12, -0.5, 0.33]}`, device)
-			request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
-			if err != nil {
-				return err
-			}
-			answer, err := transport.RoundTrip(request)
-			if err != nil {
-				return err
-			}
-			defer answer.Body.Close()
-			text, err := io.ReadAll(answer.Body)
-			if err == nil && answer.StatusCode != http.StatusAccepted {
-				err = fmt.Errorf("device %d got %s: %s", device, answer.Status, text)
-			}
-			return err
-		})
-		o.Progress("devices report", device+1)
-	}
-	return devices.Wait()
 }
 
 // release closes the round and waits for it to end.
@@ -133,20 +103,3 @@ func release(ctx context.Context, proxy *flow.Proxy, o Options) error {
 	}
 }
 
-// cloud is the service behind the proxy.
-type cloud struct {
-	mu      sync.Mutex
-	arrived []time.Time
-}
-
-func (c *cloud) ServeHTTP(http.ResponseWriter, *http.Request) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.arrived = append(c.arrived, time.Now())
-}
-
-func (c *cloud) arrivals() []time.Time {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.arrived
-}

@@ -46,7 +46,7 @@ var (
 
 // ReadRequest reads a request's head, which must arrive within ReadTimeout and limit bytes.
 func (c *Conn) ReadRequest(h *Head, limit int) error {
-	framedTwice, err := c.copyHead(h, limit)
+	sized, coded, err := c.copyHead(h, limit)
 	if err != nil {
 		return err
 	}
@@ -58,8 +58,8 @@ func (c *Conn) ReadRequest(h *Head, limit int) error {
 		cause, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "error when reading request headers: "), ". Buffer size")
 		return fmt.Errorf("%w: %s", ErrMalformed, cause)
 	}
-	if framedTwice {
-		return fmt.Errorf("%w: both Content-Length and Transfer-Encoding", ErrMalformed)
+	if coded && (sized || checker.ContentLength() != Chunked) {
+		return fmt.Errorf("%w: Transfer-Encoding must be chunked, and cannot come with Content-Length", ErrMalformed)
 	}
 	if h.Length = int64(checker.ContentLength()); h.Length == UntilClose {
 		h.Length = 0
@@ -85,14 +85,14 @@ func (c *Conn) ReadAnswer(h *Head, limit int, method []byte) error {
 	defer answerCheckers.Put(checker)
 	checker.DisableNormalizing()
 	for h.Status = 0; h.Status < 200 && h.Status != fasthttp.StatusSwitchingProtocols; h.Status = checker.StatusCode() {
-		framedTwice, err := c.copyHead(h, limit)
+		sized, coded, err := c.copyHead(h, limit)
 		if err != nil {
 			return err
 		}
 		if checker.Read(c.in) != nil || !bytes.HasPrefix(h.Lines, []byte("HTTP/1.")) {
 			return ErrMalformed
 		}
-		if framedTwice {
+		if sized && coded {
 			h.Lines = h.Lines.Without("Content-Length")
 		}
 	}
@@ -106,18 +106,18 @@ func (c *Conn) ReadAnswer(h *Head, limit int, method []byte) error {
 }
 
 // copyHead fills h's Lines, Expects and Upgrade from the next head, and leaves that head unread.
+// It reports whether the head has Content-Length, and Transfer-Encoding.
 // It refuses what parsers are known to disagree on, so the next hop reads the lines as fasthttp does.
-func (c *Conn) copyHead(h *Head, limit int) (framedTwice bool, err error) {
+func (c *Conn) copyHead(h *Head, limit int) (sized, coded bool, err error) {
 	raw, err := c.peekHead(limit)
 	if err != nil {
-		return false, err
+		return false, false, err
 	}
 	h.Lines, h.Upgrade, h.Expects = h.Lines[:0], h.Upgrade[:0], false
 	var options []byte // of Connection, other than the everyday two
-	var sized, coded bool
 	for line := range bytes.Lines(raw) {
 		if !bytes.HasSuffix(line, crlf) {
-			return false, errBareLF
+			return false, false, errBareLF
 		}
 		if len(h.Lines) == 0 {
 			h.Lines = append(h.Lines, line...)
@@ -125,7 +125,7 @@ func (c *Conn) copyHead(h *Head, limit int) (framedTwice bool, err error) {
 		}
 		colon := bytes.IndexByte(line, ':')
 		if colon < 1 || bytes.IndexByte(line[:colon], ' ') >= 0 || line[0] == '\t' {
-			return false, fmt.Errorf("%w: a header line is folded, or is not `Name: value`", ErrMalformed)
+			return false, false, fmt.Errorf("%w: a header line is folded, or is not `Name: value`", ErrMalformed)
 		}
 		name, value := line[:colon], line[colon+1:]
 		switch {
@@ -147,7 +147,7 @@ func (c *Conn) copyHead(h *Head, limit int) (framedTwice bool, err error) {
 		}
 	}
 	h.applyOptions(options)
-	return sized && coded, nil
+	return sized, coded, nil
 }
 
 // applyOptions removes the fields that Connection names. It cannot name away framing or routing.
