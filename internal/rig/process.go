@@ -1,0 +1,190 @@
+package rig
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/api"
+)
+
+// binaries is the folder that Main provides.
+var binaries string
+
+// Main runs the tests of a package that uses [Binary], and then removes what was built.
+// Call it from TestMain.
+func Main(m *testing.M) {
+	var err error
+	if binaries, err = os.MkdirTemp("", "deviceflow-rig-"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(binaries)
+	m.Run()
+}
+
+var build = sync.OnceValues(func() (string, error) {
+	if binaries == "" {
+		return "", errors.New("call rig.Main from TestMain")
+	}
+	path := filepath.Join(binaries, "deviceflow")
+	if runtime.GOOS == "windows" {
+		path += ".exe"
+	}
+	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
+	if out, err := exec.Command("go", append(args, "github.com/simdc/deviceflow/cmd/deviceflow")...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w\n%s", err, out)
+	}
+	return path, nil
+})
+
+// Binary builds deviceflow once, with the race detector if the tests have it, and returns its path.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatalf("build deviceflow: %v", err)
+	}
+	return path
+}
+
+// Environment returns the variables that keep the binary's files in dir, and out of the user's folders.
+func Environment(dir string) []string {
+	config := filepath.Join(dir, "config")
+	return []string{"HOME=" + dir, "XDG_CONFIG_HOME=" + config, "AppData=" + config, "GORACE=atexit_sleep_ms=0"}
+}
+
+// A Command says how to run `deviceflow serve`. It always listens on free ports.
+type Command struct {
+	File string   // the text of the flow file; with none, Args must describe the proxy
+	Args []string // more flags
+	Env  []string // more variables, which win
+	Dir  string   // the working folder, and so that of the default shelf; default: an empty one
+	Wrap []string // a program and its arguments, which must exec the arguments that follow
+}
+
+// A Process is a run of the built binary. If it outlasts its test, it is killed.
+type Process struct {
+	Front
+	Command Command // with Dir filled in, so starting it again is a restart
+
+	cmd    *exec.Cmd
+	stdout Log
+	ended  chan struct{}
+}
+
+// Start runs a command, and waits until the proxy listens.
+func Start(t testing.TB, c Command) *Process {
+	t.Helper()
+	p := Launch(t, c)
+	Eventually(t, func() error {
+		if p.Ended() {
+			t.Fatalf("the proxy ended at start: %v", p.cmd.ProcessState)
+		}
+		var addresses struct{ Listen, Admin string }
+		err := json.Unmarshal([]byte(p.stdout.String()), &addresses)
+		p.Listen, p.Admin = addresses.Listen, addresses.Admin
+		return err
+	})
+	return p
+}
+
+// Launch is Start without the wait, and so without the addresses.
+func Launch(t testing.TB, c Command) *Process {
+	t.Helper()
+	if c.Dir == "" {
+		c.Dir = t.TempDir()
+	}
+	args := slices.Concat(c.Wrap, []string{Binary(t), "serve", "--json", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"}, c.Args)
+	if c.File != "" {
+		file := filepath.Join(t.TempDir(), "flows.yaml")
+		if err := os.WriteFile(file, []byte(c.File), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		args = append(args, "-c", file)
+	}
+
+	p := &Process{Front: newFront(t), Command: c, cmd: exec.Command(args[0], args[1:]...), ended: make(chan struct{})}
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = c.Dir, &p.stdout, p.Log
+	p.cmd.Env = slices.Concat(os.Environ(), Environment(c.Dir), []string{api.TokenVariable + "=" + Token}, c.Env)
+	if err := p.cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		_ = p.cmd.Wait() // ProcessState has the result
+		close(p.ended)
+	}()
+	t.Cleanup(func() {
+		p.Kill()
+		if _, report, raced := strings.Cut(p.Log.String(), "WARNING: DATA RACE"); raced {
+			t.Errorf("the proxy has a data race:%.6000s", report)
+		}
+	})
+	return p
+}
+
+// Signal sends the process a signal.
+func (p *Process) Signal(s os.Signal) {
+	p.t.Helper()
+	if err := p.cmd.Process.Signal(s); err != nil {
+		p.t.Fatalf("send %v: %v", s, err)
+	}
+}
+
+// Kill ends the process with SIGKILL, and waits until it has gone.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill() // it may have ended already
+	<-p.ended
+}
+
+// Stop sends SIGTERM, and requires the exit status 0.
+func (p *Process) Stop() {
+	p.t.Helper()
+	p.client.CloseIdleConnections()
+	p.Signal(syscall.SIGTERM)
+	if status := p.Wait(); status != 0 {
+		p.t.Fatalf("exit status %d after SIGTERM, want 0", status)
+	}
+}
+
+// Ended reports whether the process has ended.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wait waits for the process to end, and returns its exit status, or -1 if a signal ended it.
+func (p *Process) Wait() int {
+	p.t.Helper()
+	select {
+	case <-p.ended:
+	case <-time.After(Patience):
+		p.t.Fatalf("the proxy is still running after %v", Patience)
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// Need skips the test unless a program is installed.
+func Need(t testing.TB, program string) {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil {
+		t.Skipf("%s is not installed", program)
+	}
+}
