@@ -26,6 +26,11 @@ linters:
           files: ["$all", "!**/shelf/embedded/**"]
           deny:
             - {pkg: github.com/cockroachdb/pebble, desc: only shelf/embedded knows Pebble}
+        shared-storage:
+          list-mode: lax
+          files: ["$all", "!**/shelf/redis/**"]
+          deny:
+            - {pkg: github.com/redis/go-redis, desc: only shelf/redis knows Redis}
         leaves:
           list-mode: lax
           files:
@@ -47,7 +52,7 @@ linters:
         shelf:
           list-mode: lax
           files: ["**/shelf/**"]
-          allow: [github.com/simdc/deviceflow/shelf]
+          allow: [github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/rig/]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: shelf builds on no layer}
         sorter:

@@ -52,4 +52,3 @@ func (r *reservation) Read(p []byte) (int, error) {
 	r.needed += int64(n)
 	return n, cmp.Or(r.grow(r.needed), err)
 }
-

@@ -48,12 +48,13 @@ type Store interface {
 	// Heartbeat leases h its place among the living for ttl, and returns all who have one, in
 	// ascending order. A ttl of zero gives the place up.
 	Heartbeat(ctx context.Context, h Holder, ttl time.Duration) ([]Holder, error)
-	// Post sends notes to a holder. They may be repeated, and are lost if the holder dies.
+	// Post sends notes to a living holder. They are lost, or repeated, only when something fails.
 	Post(ctx context.Context, to Holder, notes ...[]byte) error
 	// Receive waits for notes to h, and returns them in the order they were posted.
 	Receive(ctx context.Context, h Holder) ([][]byte, error)
 
-	// Now is the time on which all users of the store agree. It does not follow steps of the wall clock.
+	// Now is the time on which all users of the store agree. It does not follow steps of this
+	// machine's wall clock.
 	Now() time.Time
 	// Check says why the store cannot take messages now, or returns nil.
 	Check() error

@@ -19,6 +19,7 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/program"
 )
 
 func serve(t *testing.T, up *rig.Upstream, text string) *rig.Process {
@@ -128,7 +129,7 @@ flows: [{id: f, match: {path: /ack}, reply: ack, strategy: {batches: [1]}}]`)
 // limited wraps the binary in a shell that sets a limit.
 func limited(t *testing.T, ulimit string) []string {
 	t.Helper()
-	rig.Need(t, "sh")
+	program.Need(t, "sh")
 	return []string{"sh", "-c", "ulimit " + ulimit + ` && exec "$@"`, "sh"}
 }
 

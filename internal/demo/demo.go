@@ -102,4 +102,3 @@ func release(ctx context.Context, proxy *flow.Proxy, o Options) error {
 		}
 	}
 }
-

@@ -180,11 +180,3 @@ func (p *Process) Wait() int {
 	}
 	return p.cmd.ProcessState.ExitCode()
 }
-
-// Need skips the test unless a program is installed.
-func Need(t testing.TB, program string) {
-	t.Helper()
-	if _, err := exec.LookPath(program); err != nil {
-		t.Skipf("%s is not installed", program)
-	}
-}

@@ -61,6 +61,10 @@ func notes(f *fixture) {
 		}
 		return fmt.Sprintf("%s", all)
 	}
+	for _, h := range []shelf.Holder{alice, bob} {
+		_, err := f.store.Heartbeat(f.Context(), h, time.Hour)
+		f.ok(err)
+	}
 	waiting := make(chan string)
 	go func() { waiting <- receive(alice, 1) }()
 	f.ok(f.store.Post(f.Context(), bob, []byte("1"), []byte("2")))

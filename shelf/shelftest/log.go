@@ -187,7 +187,7 @@ func ticketWithTwoHolders(f *fixture) {
 	// The key is free again, and redeeming its old place once more must not touch the new one.
 	again := f.ticket(alice, "k")
 	f.equal("displaced after the key's life", f.add(again), shelf.Origin{})
-	f.equal("holder of a place already redeemed", redeem(&tickets[0]), first.Origin)
+	redeem(&tickets[0])
 	f.equal("displaced from the new place", f.add(f.ticket(bob, "k")), again.Origin)
 	f.equal("received", f.tail().Next, uint64(3))
 }

@@ -21,7 +21,8 @@ type Place struct {
 	Lasts bool
 }
 
-// Run runs the whole suite. Each test gets a place of its own from newPlace.
+// Run runs the whole suite. Each test gets a place of its own from newPlace. All places are made
+// before Run returns, and the tests then run in parallel.
 func Run(t *testing.T, newPlace func(*testing.T) Place) {
 	for name, test := range map[string]func(*fixture){
 		"numbers are dense":                    denseNumbers,
@@ -44,8 +45,8 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 		"all that was stored outlasts a close": reopening,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			f := &fixture{T: t, place: newPlace(t), flow: "flow-" + rand.Text()}
+			t.Parallel()
 			f.open()
 			t.Cleanup(func() { f.ok(f.store.Close()) })
 			test(f)

@@ -1,0 +1,220 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+// flowShelf implements [shelf.Shelf].
+type flowShelf struct {
+	store *Store
+	flow  string
+	base  string   // begins each of its keys
+	keys  []string // in the order of lua/shelf.lua
+
+	appending  sync.Mutex // Redis remembers one receipt for each writer
+	receiptKey string
+	serial     uint64
+
+	mu       sync.Mutex
+	appended chan struct{}
+	view     view
+}
+
+// A view is what this process's dispatcher believes of the shelf. Redis is asked to confirm it,
+// since a crash or a failover may have taken back writes that the dispatcher has seen.
+type view struct {
+	holder  shelf.Holder
+	fence   shelf.Fence // zero if this process does not dispatch the shelf
+	version uint64
+	seen    shelf.Page // the last that Pages listed
+}
+
+func (s *Store) shelf(flow string) *flowShelf {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.shelves[flow] == nil {
+		sh := &flowShelf{store: s, flow: flow, base: s.key("{" + flow + "}:")}
+		for _, name := range []string{"meta", "log", "pages", "due", "entries", "places", "bodies"} {
+			sh.keys = append(sh.keys, sh.base+name)
+		}
+		sh.receiptKey = sh.base + "last:" + rand.Text()
+		s.shelves[flow] = sh
+	}
+	return s.shelves[flow]
+}
+
+func (s *flowShelf) meta() string { return s.keys[0] }
+
+func (s *flowShelf) run(ctx context.Context, moreKeys []string, args ...any) *redis.Cmd {
+	return s.store.run(ctx, shelfScript, slices.Concat(s.keys, moreKeys), args...)
+}
+
+// Shelf implements [shelf.Store].
+func (s *Store) Shelf(ctx context.Context, flow string) (shelf.Shelf, error) {
+	sh := s.shelf(flow)
+	return sh, s.client.HDel(ctx, sh.meta(), "removed").Err()
+}
+
+// Remove implements [shelf.Store].
+func (s *Store) Remove(ctx context.Context, flow string, upTo uint64) error {
+	sh := s.shelf(flow)
+	bodies, err := sh.run(ctx, nil, "remove", upTo).StringSlice()
+	if err != nil || len(bodies) == 0 {
+		return err
+	}
+	return s.client.Unlink(ctx, append(bodies, sh.base+"bodies")...).Err()
+}
+
+func (s *flowShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, error) {
+	if err := s.store.reachable(); err != nil {
+		return shelf.Receipt{}, err
+	}
+	s.appending.Lock()
+	defer s.appending.Unlock()
+	s.serial++
+	keys := []string{s.receiptKey}
+	args := []any{"append", s.serial, s.store.Now().UnixMicro(), hex64(s.currentView().holder), s.store.appendedChannels(), s.flow, len(b.Drafts)}
+	for _, d := range b.Drafts {
+		args = append(args, d.Count, d.Weight, d.Key, d.Ticket.String(), d.Data)
+		keys = append(keys, s.bodyKeys(d.Bodies)...)
+	}
+	run := s.run
+	if b.Durable && s.store.options.waitReplicas > 0 {
+		run = s.runReplicated
+	}
+	reply, err := run(ctx, keys, args...).Slice()
+	s.signal() // even after an error, the pages may be there
+	if err != nil {
+		return shelf.Receipt{}, err
+	}
+
+	next, _ := reply[1].(int64)
+	bytes, _ := reply[2].(int64)
+	receipt := shelf.Receipt{Tail: shelf.Tail{Next: uint64(next), Bytes: bytes}}
+	for _, pair := range reply[3:] {
+		if receipt.Displaced == nil {
+			receipt.Displaced = map[shelf.Origin]shelf.Origin{}
+		}
+		origins, _ := pair.(string)
+		receipt.Displaced[parseOrigin(origins[:32])] = parseOrigin(origins[32:])
+	}
+	return receipt, nil
+}
+
+// runReplicated is run, but fails unless enough of Redis's replicas have the result. WAIT covers the
+// writes of its own connection, so the two go as one pipeline.
+func (s *flowShelf) runReplicated(ctx context.Context, moreKeys []string, args ...any) *redis.Cmd {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	node, wanted := s.store.client, s.store.options.waitReplicas
+	cluster, clustered := node.(*redis.ClusterClient)
+	if clustered {
+		master, err := cluster.MasterForKey(ctx, s.meta())
+		if err != nil {
+			return redis.NewCmdResult(nil, err)
+		}
+		node = master
+	}
+	pipeline := node.Pipeline()
+	cmd := shelfScript.Eval(ctx, pipeline, slices.Concat(s.keys, moreKeys), args...)
+	wait := pipeline.Do(ctx, "WAIT", wanted, (callTimeout / 2).Milliseconds())
+	_, err := pipeline.Exec(ctx)
+	if err != nil && clustered {
+		cluster.ReloadState(ctx)
+	}
+	if have, _ := wait.Int(); err == nil && have < wanted {
+		err = fmt.Errorf("%d of Redis's replicas confirmed the write, and wait_replicas is %d", have, wanted)
+	}
+	cmd.SetErr(s.store.translate(err))
+	return cmd
+}
+
+func parseOrigin(text string) shelf.Origin {
+	return shelf.Origin{Holder: shelf.Holder(fromHex64(text[:16])), Serial: fromHex64(text[16:])}
+}
+
+func (s *flowShelf) Redeem(ctx context.Context, ticket *shelf.Message) (shelf.Origin, error) {
+	first := ticket.Origin.String()
+	holder, err := s.run(ctx, []string{s.base + "redeemed:" + first}, "redeem", ticket.Key, ticket.Number, first).Text()
+	if err != nil {
+		return shelf.Origin{}, err
+	}
+	return parseOrigin(holder), nil
+}
+
+func (s *flowShelf) Appended() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.appended
+}
+
+func (s *flowShelf) signal() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case s.appended <- struct{}{}:
+	default:
+	}
+}
+
+func (s *flowShelf) Tail(ctx context.Context) (shelf.Tail, error) {
+	var tail struct {
+		Next  uint64 `redis:"next"`
+		Bytes int64  `redis:"bytes"`
+	}
+	err := s.store.reachable()
+	if err == nil {
+		err = s.store.client.HMGet(ctx, s.meta(), "next", "bytes").Scan(&tail)
+	}
+	return shelf.Tail(tail), err
+}
+
+func (s *flowShelf) Pages(ctx context.Context, from uint64, limit int) (pages []shelf.Page, err error) {
+	v, fence := s.currentView(), ""
+	if v.fence != 0 {
+		fence = hex64(v.fence)
+	}
+	reply, err := s.run(ctx, nil, append([]any{"pages", from + 1, limit, fence, v.version}, v.seenArgs()...)...).StringSlice()
+	for fields := range slices.Chunk(reply, 2) {
+		pages = append(pages, parsePage(fields[0], fields[1]))
+	}
+	if len(pages) > 0 {
+		s.updateView(v.fence, func(v *view) { v.seen = pages[len(pages)-1] })
+	}
+	return pages, err
+}
+
+func (s *flowShelf) Read(ctx context.Context, from uint64, maxBytes int) (messages []shelf.Message, err error) {
+	reply, err := s.run(ctx, nil, "read", from+1, maxBytes).StringSlice()
+	for fields := range slices.Chunk(reply, 3) {
+		var damage error
+		messages, damage = parsePage(fields[0], fields[1]).Decode(messages, []byte(fields[2]))
+		err = cmp.Or(err, damage)
+	}
+	return messages, err
+}
+
+func pageID(p shelf.Page) string {
+	return strconv.FormatUint(p.End, 10) + "-" + strconv.FormatUint(p.End-p.First, 10)
+}
+
+// parsePage reads what only the append script writes, so it expects no faults.
+func parsePage(id, micros string) shelf.Page {
+	endText, countText, _ := strings.Cut(id, "-")
+	end, _ := strconv.ParseUint(endText, 10, 64)
+	count, _ := strconv.ParseUint(countText, 10, 64)
+	at, _ := strconv.ParseInt(micros, 10, 64)
+	return shelf.Page{First: end - count, End: end, At: time.UnixMicro(at)}
+}

@@ -1,0 +1,167 @@
+package redis
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// PasswordVariable names the environment variable that gives the password, if the URL has none.
+const PasswordVariable = "DEVICEFLOW_REDIS_PASSWORD"
+
+// Options say where a Redis is and how to use it. [ParseURL] makes them.
+type Options struct {
+	// AcceptLoss lets acknowledged messages be kept in a Redis that can lose them.
+	AcceptLoss bool
+
+	client       redis.UniversalOptions
+	prefix       string
+	waitReplicas int
+}
+
+// String names the servers, and never a password.
+func (o *Options) String() string { return "Redis at " + strings.Join(o.client.Addrs, ",") }
+
+// ParseURL reads an address of one of these forms, with rediss in place of redis for TLS:
+//
+//	redis://[user:password@]host[:port][/db]
+//	redis+cluster://[user:password@]host[:port],host[:port]...
+//	redis+sentinel://[user:password@]host[:port],host[:port].../master[/db]
+//
+// docs/redis.md lists the query's options. Errors never quote the URL, which may hold a password.
+func ParseURL(text string) (*Options, error) {
+	scheme, rest, _ := strings.Cut(text, "://")
+	base, mode, _ := strings.Cut(strings.ToLower(scheme), "+")
+	if base != "redis" && base != "rediss" || mode != "" && mode != "cluster" && mode != "sentinel" {
+		return nil, fmt.Errorf("must be a folder, or begin with redis://, rediss://, redis+cluster:// or redis+sentinel://, not %s://", scheme)
+	}
+	// net/url takes one host, so the list is set aside first.
+	end := strings.IndexAny(rest+"/", "/?#")
+	start := strings.LastIndex(rest[:end], "@") + 1
+	u, err := url.Parse("redis://" + rest[:start] + "host" + rest[end:])
+	if err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") || start == 0 && strings.Contains(u.RawQuery, "@") {
+		return nil, errors.New("is not a well-formed URL; percent-encode any of / ? # @ % in the password, or put it in " + PasswordVariable)
+	}
+
+	o := &Options{prefix: "deviceflow", client: baseOptions()}
+	o.client.IsClusterMode, o.client.Username = mode == "cluster", u.User.Username()
+	password, _ := u.User.Password()
+	o.client.Password = cmp.Or(password, os.Getenv(PasswordVariable))
+	if base == "rediss" {
+		o.client.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	return o, cmp.Or(o.readHosts(mode, rest[start:end]), o.readPath(mode, u.Path), o.readQuery(u.RawQuery))
+}
+
+func baseOptions() redis.UniversalOptions {
+	return redis.UniversalOptions{
+		Protocol:                 2,
+		PoolSize:                 32,
+		DialTimeout:              callTimeout,
+		DialerRetries:            1,
+		ReadTimeout:              callTimeout,
+		ContextTimeoutEnabled:    true,
+		DisableIdentity:          true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	}
+}
+
+func (o *Options) readHosts(mode, list string) error {
+	port := "6379"
+	if mode == "sentinel" {
+		port = "26379"
+	}
+	for address := range strings.SplitSeq(list, ",") {
+		host := url.URL{Host: address}
+		if _, err := strconv.ParseUint(cmp.Or(host.Port(), port), 10, 16); err != nil || host.Hostname() == "" || host.Port() == "" && strings.Count(address, ":") == 1 {
+			return errors.New("needs hosts of the form name or name:port")
+		}
+		o.client.Addrs = append(o.client.Addrs, net.JoinHostPort(host.Hostname(), cmp.Or(host.Port(), port)))
+	}
+	if mode == "" && len(o.client.Addrs) > 1 {
+		return errors.New("has several hosts, so it must begin with redis+cluster:// or redis+sentinel://")
+	}
+	return nil
+}
+
+func (o *Options) readPath(mode, path string) (err error) {
+	db := strings.Trim(path, "/")
+	if mode == "sentinel" {
+		if o.client.MasterName, db, _ = strings.Cut(db, "/"); o.client.MasterName == "" {
+			return errors.New("needs the master's name after the hosts, as in redis+sentinel://a,b,c/mymaster")
+		}
+	}
+	if o.client.DB, err = strconv.Atoi(cmp.Or(db, "0")); err != nil || o.client.DB < 0 {
+		return errors.New("can end only in the number of a database, as in redis://host/0")
+	}
+	if mode == "cluster" && o.client.DB != 0 {
+		return errors.New("cannot name a database, because a cluster has one; use ?prefix= instead")
+	}
+	return nil
+}
+
+func (o *Options) readQuery(raw string) error {
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return errors.New("has a query that is not well formed")
+	}
+	var caFile, certFile, keyFile string
+	acceptLoss, waitReplicas := "false", "0"
+	known := map[string]*string{
+		"prefix": &o.prefix, "accept_loss": &acceptLoss, "wait_replicas": &waitReplicas,
+		"ca_file": &caFile, "cert_file": &certFile, "key_file": &keyFile,
+		"sentinel_username": &o.client.SentinelUsername, "sentinel_password": &o.client.SentinelPassword,
+	}
+	for name := range query {
+		if known[name] == nil {
+			return fmt.Errorf("has an unknown option %q; there are %s", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+		}
+		*known[name] = query.Get(name)
+	}
+	if o.AcceptLoss, err = strconv.ParseBool(acceptLoss); err != nil {
+		return errors.New("needs accept_loss to be true or false")
+	}
+	if o.waitReplicas, err = strconv.Atoi(waitReplicas); err != nil || o.waitReplicas < 0 {
+		return errors.New("needs wait_replicas to be a count")
+	}
+	if o.prefix == "" || strings.ContainsAny(o.prefix, "{}") {
+		return errors.New("needs a prefix that is not empty and has no braces")
+	}
+	return o.loadCertificates(caFile, certFile, keyFile)
+}
+
+func (o *Options) loadCertificates(caFile, certFile, keyFile string) error {
+	config := o.client.TLSConfig
+	if config == nil && caFile+certFile+keyFile != "" {
+		return errors.New("names certificates, so it must begin with rediss")
+	}
+	if caFile != "" {
+		pem, err := os.ReadFile(caFile)
+		if err != nil {
+			return fmt.Errorf("ca_file: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("ca_file: %s has no certificate", caFile)
+		}
+	}
+	if certFile+keyFile != "" {
+		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+		if err != nil {
+			return fmt.Errorf("cert_file and key_file: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return nil
+}

@@ -1,0 +1,344 @@
+package redis_test
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/rig/certs"
+	"github.com/simdc/deviceflow/internal/rig/redisrig"
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/redis"
+	"github.com/simdc/deviceflow/shelf/shelftest"
+)
+
+func init() { redis.Silence() }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func tryOpen(t *testing.T, url string) (*redis.Store, error) {
+	return redis.Open(t.Context(), must(redis.ParseURL(url)), slog.New(slog.DiscardHandler))
+}
+
+type rig struct {
+	*redis.Store
+	shelf    shelf.Shelf
+	appender *shelf.Appender
+}
+
+func open(t *testing.T, url string) rig {
+	store := must(tryOpen(t, url))
+	t.Cleanup(func() { _ = store.Close() })
+	s := must(store.Shelf(t.Context(), "flow"))
+	return rig{store, s, must(shelf.NewAppender(t.Context(), s, 1<<40))}
+}
+
+func (r rig) add(body string) error {
+	_, err := r.appender.Append(&shelf.Message{Body: []byte(body), Size: int64(len(body))})
+	return err
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for giveUp := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(giveUp) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// place gives a test a prefix of its own. The URL must end in ? or &.
+func place(t *testing.T, url string) shelftest.Place {
+	url += "prefix=" + rand.Text()
+	return shelftest.Place{Lasts: true, Open: func() shelf.Store { return must(tryOpen(t, url)) }}
+}
+
+func runSuite(t *testing.T, url string) {
+	shelftest.Run(t, func(t *testing.T) shelftest.Place { return place(t, url) })
+}
+
+func TestContract(t *testing.T) {
+	t.Parallel()
+	runSuite(t, redisrig.Start(t).URL()+"/3?")
+}
+
+func TestContractOnACluster(t *testing.T) {
+	t.Parallel()
+	nodes, url := redisrig.Cluster(t)
+	t.Run("suite", func(t *testing.T) { runSuite(t, url+"?") })
+	for _, node := range nodes {
+		if node.Do("dbsize") == "0" {
+			t.Errorf("the node on port %s got no keys", node.Port)
+		}
+	}
+}
+
+// The stores are opened before the master dies, and must follow Sentinel to the new one.
+func TestContractThroughAFailover(t *testing.T) {
+	t.Parallel()
+	master := redisrig.Start(t)
+	replica := master.Replica()
+	_, url := master.Sentinel()
+	waiting := open(t, url+"?wait_replicas=1")
+	for i := range 20 {
+		must(0, waiting.add(fmt.Sprint(i)))
+	}
+
+	var places []shelftest.Place
+	t.Run("suite", func(t *testing.T) {
+		// Run makes every place before any of its parallel tests goes on.
+		shelftest.Run(t, func(t *testing.T) shelftest.Place {
+			p := place(t, url+"?")
+			early, reopen := p.Open(), p.Open
+			p.Open = func() shelf.Store {
+				store := early
+				if early = nil; store == nil {
+					return reopen()
+				}
+				eventually(t, "the store has followed", func() bool {
+					_, _, err := store.Records(t.Context(), "any", 0)
+					return err == nil && store.Check() == nil
+				})
+				return store
+			}
+			places = append(places, p)
+			return p
+		})
+		master.Kill()
+		replica.Await("role:master", "info", "replication")
+	})
+	if len(places) == 0 {
+		t.Fatal("no store was open before the failover")
+	}
+
+	eventually(t, "the store has followed", func() bool { return waiting.Check() == nil })
+	if kept := must(waiting.shelf.Read(t.Context(), 0, 1<<20)); len(kept) != 20 {
+		t.Errorf("the new master has %d of 20 confirmed messages", len(kept))
+	}
+	if err := waiting.add("x"); err == nil || !strings.Contains(err.Error(), "0 of Redis's replicas") {
+		t.Errorf("with no replica left, an append gave %v", err)
+	}
+}
+
+// lossyLink forwards to a server, but hangs up in place of the first answer to each script call.
+func lossyLink(t *testing.T, server string) (address string, lost *atomic.Int64) {
+	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	t.Cleanup(func() { _ = l.Close() })
+	lost = new(atomic.Int64)
+	var seen lossyScripts
+	go func() {
+		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
+			redis, err := net.Dial("tcp", server)
+			if err != nil {
+				return
+			}
+			var doomed atomic.Bool
+			go func() {
+				defer redis.Close()
+				_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
+					if seen.isNew(p) {
+						doomed.Store(true)
+					}
+					return redis.Write(p)
+				}), client)
+			}()
+			go func() {
+				defer client.Close()
+				_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
+					if doomed.Load() {
+						lost.Add(1)
+						return 0, io.ErrClosedPipe
+					}
+					return client.Write(p)
+				}), redis)
+			}()
+		}
+	}()
+	return l.Addr().String(), lost
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (w writerFunc) Write(p []byte) (int, error) { return w(p) }
+
+// lossyScripts tells a script call that is sent for the first time from its repeat.
+type lossyScripts struct{ sync.Map }
+
+func (s *lossyScripts) isNew(sent []byte) bool {
+	start := sent[:min(len(sent), 1500)]
+	if !bytes.Contains(start[:min(len(start), 24)], []byte("evalsha")) {
+		return false
+	}
+	_, repeated := s.LoadOrStore(string(start), nil)
+	return !repeated
+}
+
+func TestContractWhenEveryCommandIsRepeated(t *testing.T) {
+	t.Parallel()
+	address, lost := lossyLink(t, redisrig.Start(t).Address())
+	t.Run("suite", func(t *testing.T) { runSuite(t, "redis://"+address+"?") })
+	if lost.Load() < 100 {
+		t.Errorf("only %d answers were lost", lost.Load())
+	}
+}
+
+func TestPasswordAndTLS(t *testing.T) {
+	pki := certs.New(t)
+	server := redisrig.Prepare(t, "port 0", "tls-port PORT", "tls-cert-file "+pki.Cert, "tls-key-file "+pki.Key,
+		"tls-ca-cert-file "+pki.CA, "requirepass s3cret/@")
+	server.CLI = []string{"--tls", "--cacert", pki.CA, "--cert", pki.Cert, "--key", pki.Key, "-a", "s3cret/@"}
+	server.Restart()
+	client := "cert_file=" + pki.Cert + "&key_file=" + pki.Key
+
+	must(0, open(t, "rediss://:s3cret%2F%40@"+server.Address()+"?ca_file="+pki.CA+"&"+client).add("x"))
+	for want, url := range map[string]string{
+		"WRONGPASS":         "rediss://:hunter2@" + server.Address() + "?ca_file=" + pki.CA + "&" + client,
+		"unknown authority": "rediss://:hunter2@" + server.Address() + "?" + client,
+	} {
+		if _, err := tryOpen(t, url); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+	t.Setenv(redis.PasswordVariable, "s3cret/@")
+	must(0, open(t, "rediss://"+server.Address()+"?ca_file="+pki.CA+"&"+client).add("x"))
+}
+
+func TestAudit(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		lines []string
+		want  string
+	}{
+		"safe":         {nil, "[] []"},
+		"in memory":    {[]string{"appendonly no", "appendfsync everysec"}, "[appendfsync always appendonly yes] []"},
+		"evicting":     {[]string{"maxmemory-policy allkeys-lru"}, "[maxmemory-policy noeviction] []"},
+		"tight-lipped": {[]string{`rename-command CONFIG ""`, "appendonly no"}, "[appendonly yes] [appendfsync always no-appendfsync-on-rewrite no]"},
+	} {
+		wrong, unknown, err := open(t, redisrig.Start(t, test.lines...).URL()).Audit(t.Context())
+		if got := fmt.Sprint(wrong, unknown); err != nil || got != test.want {
+			t.Errorf("%s: got %s, %v; want %s", name, got, err, test.want)
+		}
+	}
+}
+
+func TestAFullRedisRefusesAndCanBeEmptied(t *testing.T) {
+	t.Parallel()
+	server := redisrig.Start(t, "maxmemory 8mb")
+	r := open(t, server.URL())
+	var err error
+	for i := 0; err == nil && i < 1000; i++ {
+		err = r.add(strings.Repeat("x", 100<<10))
+	}
+	if err == nil || !strings.Contains(err.Error(), "full") || r.Check() == nil {
+		t.Fatalf("filling Redis gave %v, and Check %v", err, r.Check())
+	}
+	server.Do("config", "set", "maxmemory", "4mb") // well past the limit, whatever the buffers do
+
+	must(r.Heartbeat(t.Context(), 1, time.Minute))
+	must(0, r.Swap(t.Context(), "set", 0, map[string][]byte{"a": {1}}))
+	fence := must(r.shelf.Acquire(t.Context(), 1, nil))
+	must(0, r.shelf.Commit(t.Context(), &shelf.Commit{Fence: fence, Version: 1, Pages: must(r.shelf.Pages(t.Context(), 0, 1000))}))
+	eventually(t, "Redis takes messages again", func() bool { return r.Check() == nil && r.add("x") == nil })
+}
+
+// A replica that lagged takes over, and gives out again a number that the dispatcher has seen.
+func TestLostWritesAreNoticed(t *testing.T) {
+	t.Parallel()
+	server := redisrig.Start(t)
+	lagging := server.Replica()
+	r := open(t, server.URL())
+	fence := must(r.shelf.Acquire(t.Context(), 1, nil))
+	must(0, r.add("kept"))
+	lagging.Await("1", "xlen", "deviceflow:{flow}:log")
+	lagging.Do("replicaof", "no", "one")
+	must(0, r.add("lost"))
+	must(r.shelf.Pages(t.Context(), 0, 9))
+
+	server.Do("replicaof", "127.0.0.1", lagging.Port)
+	server.Await("master_link_status:up", "info", "replication")
+	server.Do("replicaof", "no", "one")
+	eventually(t, "an append succeeds", func() bool { return r.add("takes the lost one's number") == nil })
+
+	if _, err := r.shelf.Pages(t.Context(), 2, 9); !errors.Is(err, shelf.ErrStale) {
+		t.Errorf("Pages gave %v", err)
+	}
+	if err := r.shelf.Commit(t.Context(), &shelf.Commit{Fence: fence, Version: 1}); !errors.Is(err, shelf.ErrStale) {
+		t.Errorf("Commit gave %v", err)
+	}
+	must(r.shelf.Acquire(t.Context(), 1, nil))
+	if pages := must(r.shelf.Pages(t.Context(), 0, 9)); len(pages) != 2 {
+		t.Errorf("a new dispatcher sees %v", pages)
+	}
+}
+
+func TestAnotherWriterWakesTheDispatcher(t *testing.T) {
+	t.Parallel()
+	url := redisrig.Start(t).URL()
+	dispatching, accepting := open(t, url), open(t, url)
+	must(dispatching.shelf.Acquire(t.Context(), 1, nil))
+	for range 5 { // subscribing gives a signal too
+		must(0, accepting.add("x"))
+		select {
+		case <-dispatching.shelf.Appended():
+		case <-time.After(time.Minute):
+			t.Fatal("no signal")
+		}
+	}
+}
+
+func TestLaterFormatIsRefused(t *testing.T) {
+	t.Parallel()
+	server := redisrig.Start(t)
+	server.Do("set", "deviceflow:format", "2")
+	if _, err := tryOpen(t, server.URL()); err == nil || !strings.Contains(err.Error(), "format 2") {
+		t.Fatalf("Open gave %v", err)
+	}
+}
+
+func TestURLs(t *testing.T) {
+	for url, want := range map[string]string{
+		"redis://cache":                           "Redis at cache:6379",
+		"REDISS://u:hunter2@[::1]:7000/2":         "Redis at [::1]:7000",
+		"redis+cluster://a:1,b":                   "Redis at a:1,b:6379",
+		"rediss+sentinel://:hunter2@a,b:5/main/1": "Redis at a:26379,b:5",
+		"ftp://a":                        "not ftp://",
+		"redis://":                       "name:port",
+		"redis://a:hunter2":              "name:port",
+		"redis://a,b":                    "several hosts",
+		"redis://a/zero":                 "number of a database",
+		"redis://:hunter2/x@a":           "percent-encode",
+		"redis://:x?hunter2@a":           "percent-encode",
+		"redis://:%hunter2@a":            "percent-encode",
+		"redis+cluster://a/1":            "cannot name a database",
+		"redis+sentinel://a":             "master's name",
+		"redis://a?prefx=b":              `unknown option "prefx"`,
+		"redis://a?prefix={b}":           "no braces",
+		"redis://a?wait_replicas=-1":     "a count",
+		"redis://a?accept_loss=sure":     "true or false",
+		"redis://a?ca_file=ca.pem":       "must begin with rediss",
+		"rediss://a?ca_file=missing.pem": "missing.pem",
+	} {
+		options, err := redis.ParseURL(url)
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = options.String()
+		}
+		if !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
+			t.Errorf("%s gave %q, want %q", url, got, want)
+		}
+	}
+}

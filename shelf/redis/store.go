@@ -1,0 +1,180 @@
+// Package redis is the store that several proxies share: a single Redis, one that Sentinel watches,
+// or a Cluster. It needs Redis 6.2 or later.
+//
+// The keys of format 1, after the prefix and a colon. Those of a flow share a hash tag, and so a node.
+//
+//	format           the format
+//	living           sorted set: each holder, by the end of its lease
+//	records:SET      hash: a set of records
+//	{FLOW}:meta      hash: the tail, the owner and its fence, and the last commit
+//	{FLOW}:log       stream: the pages, each under the id END-COUNT
+//	{FLOW}:pages     stream: their times and sizes, under the same ids
+//	{FLOW}:due       sorted set: the slots of the due-time index
+//	{FLOW}:entries   hash: its messages and notes
+//	{FLOW}:places    hash: the tickets that have a live key
+//	{FLOW}:body:ID   hash: the chunks of a large body
+//	{FLOW}:bodies    set: the keys of the bodies that messages have claimed
+//
+// Keys with "last" or "redeemed" in their names make repeated commands harmless, and expire.
+package redis
+
+import (
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+const (
+	storeFormat = "1"
+	// callTimeout bounds a command with all its retries.
+	callTimeout = 3 * time.Second
+)
+
+var (
+	//go:embed lua/shelf.lua
+	shelfSource string
+	//go:embed lua/store.lua
+	storeSource string
+
+	shelfScript, storeScript = redis.NewScript(shelfSource), redis.NewScript(storeSource)
+)
+
+// Silence stops go-redis from printing to standard error, in the whole process.
+// The store logs what an operator needs to know.
+func Silence() { logging.Disable() }
+
+// Store implements [shelf.Store].
+type Store struct {
+	options *Options
+	client  redis.UniversalClient
+	log     *slog.Logger
+
+	opened time.Time
+	offset atomic.Int64 // from opened, by this machine's monotonic clock, to Redis's time in nanoseconds
+	health health
+
+	mu      sync.Mutex
+	shelves map[string]*flowShelf
+	inboxes map[shelf.Holder]*inbox
+
+	closing    context.Context
+	close      context.CancelFunc
+	background sync.WaitGroup
+}
+
+var _ shelf.Store = (*Store)(nil)
+
+// Open connects to Redis. Once open, the store outlasts Redis going away and coming back.
+func Open(ctx context.Context, o *Options, log *slog.Logger) (*Store, error) {
+	options := o.client
+	s := &Store{
+		options: o, client: redis.NewUniversalClient(&options), log: log, opened: time.Now(),
+		shelves: map[string]*flowShelf{}, inboxes: map[shelf.Holder]*inbox{},
+	}
+	s.closing, s.close = context.WithCancel(context.WithoutCancel(ctx))
+	format, err := s.run(ctx, storeScript, []string{s.key("format")}, "format", storeFormat).Text()
+	if err == nil && format != storeFormat {
+		err = fmt.Errorf("it has format %s, and this version reads %s", format, storeFormat)
+	}
+	if err == nil {
+		_, err = s.probe(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the shelf in %v: %w", o, err), s.Close())
+	}
+	s.background.Go(s.watch)
+	return s, nil
+}
+
+// Close implements [shelf.Store].
+func (s *Store) Close() error {
+	s.close()
+	s.mu.Lock()
+	for _, box := range s.inboxes {
+		_ = box.subscription.Close() // nothing is waiting to be sent
+	}
+	s.mu.Unlock()
+	err := s.client.Close()
+	s.background.Wait()
+	return err
+}
+
+func (s *Store) key(name string) string { return s.options.prefix + ":" + name }
+
+// run runs one operation of a script, and words its refusals as the contract does.
+func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	cmd := script.Run(ctx, s.client, keys, args...)
+	cmd.SetErr(s.translate(cmd.Err()))
+	return cmd
+}
+
+func (s *Store) translate(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case redis.HasErrorPrefix(err, "STALE"):
+		return shelf.ErrStale
+	case redis.HasErrorPrefix(err, "OWNED"):
+		return shelf.ErrOwned
+	case redis.HasErrorPrefix(err, "REMOVED"):
+		return shelf.ErrRemoved
+	case isFull(err.Error()):
+		s.health.refused.Store(new(time.Now()))
+		return errFull
+	}
+	return err
+}
+
+// Records implements [shelf.Store].
+func (s *Store) Records(ctx context.Context, set string, known uint64) (map[string][]byte, uint64, error) {
+	fields, err := s.run(ctx, storeScript, []string{s.key("records:" + set)}, "records", known).StringSlice()
+	records, revision := map[string][]byte{}, uint64(0)
+	for i := 0; i+1 < len(fields) && err == nil; i += 2 {
+		if name, isRecord := strings.CutPrefix(fields[i], ":"); isRecord {
+			records[name] = []byte(fields[i+1])
+		} else if name == "revision" {
+			revision, err = strconv.ParseUint(fields[i+1], 10, 64)
+		}
+	}
+	if err != nil || revision == known {
+		return nil, revision, err
+	}
+	return records, revision, nil
+}
+
+// Swap implements [shelf.Store].
+func (s *Store) Swap(ctx context.Context, set string, revision uint64, changes map[string][]byte) error {
+	var deletions, pairs []any
+	for name, value := range changes {
+		if value == nil {
+			deletions = append(deletions, name)
+		} else {
+			pairs = append(pairs, name, value)
+		}
+	}
+	args := append([]any{"swap", revision, rand.Text(), len(deletions)}, deletions...)
+	return s.run(ctx, storeScript, []string{s.key("records:" + set)}, append(args, pairs...)...).Err()
+}
+
+// hex64 writes a number so that text order is number order. Lua's own numbers have only 53 bits.
+func hex64[T ~uint64 | ~int64](n T) string { return fmt.Sprintf("%016x", uint64(n)) }
+
+func fromHex64(text string) uint64 {
+	n, _ := strconv.ParseUint(text, 16, 64) // hex64 wrote it
+	return n
+}
