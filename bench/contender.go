@@ -34,6 +34,8 @@ type entrant struct {
 	address string
 	server  *child // nil if wrk talks to the sink itself
 
+	after func() // if set, cleans up once the server has gone
+
 	// settle, if set, waits for the work that outlasts wrk, and returns the entrant's own counts.
 	settle func(context.Context) (dispatcher.Counts, error)
 }

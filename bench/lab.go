@@ -28,6 +28,9 @@ type lab struct {
 	root      string
 	paths     map[*tool]string
 	report    *report
+
+	redis    *child // where shelves are kept; nil for a folder
+	replicas int    // proxies that share it, beside the first
 }
 
 func newLab(o options) (*lab, error) {

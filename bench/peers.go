@@ -13,7 +13,7 @@ import (
 type peer struct {
 	tool   *tool
 	args   []string // they name the file "config"
-	config string   // with $LISTEN and $UPSTREAM to fill in
+	config string   // with $LISTEN (or $PORT) and $UPSTREAM to fill in
 }
 
 // nginxWith returns nginx as a single process, so that its pid accounts for all its work.
@@ -80,7 +80,9 @@ func (p peer) start(ctx context.Context, l *lab, core int, upstream string) (*ch
 	if err != nil {
 		return nil, err
 	}
-	dir, err := l.folder(map[string]string{"config": strings.NewReplacer("$LISTEN", address, "$UPSTREAM", upstream).Replace(p.config)})
+	_, port, _ := net.SplitHostPort(address)
+	config := strings.NewReplacer("$LISTEN", address, "$PORT", port, "$UPSTREAM", upstream).Replace(p.config)
+	dir, err := l.folder(map[string]string{"config": config})
 	if err != nil {
 		return nil, err
 	}

@@ -19,16 +19,41 @@ import (
 // A proxy is a running `deviceflow serve`.
 type proxy struct {
 	*child
-	api *api.Client
+	api      *api.Client
+	replicas []*proxy // others on its shelf, which close with it
+}
+
+func (p *proxy) close() {
+	for _, replica := range p.replicas {
+		replica.close()
+	}
+	p.child.close()
 }
 
 // startProxy serves the flows on a fresh shelf, with every setting at its default.
 func (l *lab) startProxy(ctx context.Context, upstream string, flows ...flow.Flow) (*proxy, error) {
-	config, err := json.Marshal(flow.Config{Upstream: "http://" + upstream, Flows: flows})
+	config := flow.Config{Upstream: "http://" + upstream, Flows: flows}
+	if l.redis != nil {
+		config.Shelf = "redis://" + l.redis.address
+	}
+	p, err := l.startWith(ctx, config)
+	for i := 0; err == nil && i < l.replicas; i++ {
+		replica, err := l.startWith(ctx, config)
+		if err != nil {
+			p.close()
+			return nil, err
+		}
+		p.replicas = append(p.replicas, replica)
+	}
+	return p, err
+}
+
+func (l *lab) startWith(ctx context.Context, config flow.Config) (*proxy, error) {
+	text, err := json.Marshal(config)
 	if err != nil {
 		return nil, err
 	}
-	dir, err := l.folder(map[string]string{"flows.json": string(config)})
+	dir, err := l.folder(map[string]string{"flows.json": string(text)})
 	if err != nil {
 		return nil, err
 	}

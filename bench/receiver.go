@@ -71,13 +71,19 @@ func (r *receiver) note(body []byte, at time.Time) {
 	}
 }
 
-// send POSTs the messages that r expects to the proxy. Message i is for flow i modulo their number.
+// send POSTs the messages that r expects to the proxy and its replicas. Message i is for flow i modulo their number.
 func (r *receiver) send(ctx context.Context, p *proxy, flows []flow.Flow) error {
-	client := &fasthttp.HostClient{Addr: p.address, MaxConns: connections, MaxIdemponentCallAttempts: 1}
-	defer client.CloseIdleConnections()
+	var clients []*fasthttp.HostClient
+	for _, replica := range append([]*proxy{p}, p.replicas...) {
+		client := &fasthttp.HostClient{Addr: replica.address, MaxConns: connections, MaxIdemponentCallAttempts: 1}
+		defer client.CloseIdleConnections()
+		clients = append(clients, client)
+	}
+
 	var next atomic.Int64
 	senders, ctx := errgroup.WithContext(ctx)
-	for range connections {
+	for i := range connections {
+		client := clients[i%len(clients)]
 		senders.Go(func() error {
 			for ctx.Err() == nil {
 				serial := int(next.Add(1) - 1)

@@ -17,23 +17,31 @@ func init() {
 func window(o options) time.Duration { return sized(o, time.Minute, 4*time.Second) }
 
 func playPaperCurves(ctx context.Context, l *lab, _ scenario) error {
-	n, over := sized(l.options, 10_000, 500), window(l.options)
-	results, err := l.play(ctx, paperCurves, n, over)
+	worst, err := l.playSix(ctx, "The paper's six curves", "one proxy")
 	if err != nil {
 		return err
 	}
-	l.report.heading("The paper's six curves")
-	l.report.paragraph("%s messages in %.0f s each. All six run at once, as `ack` flows of one proxy.", whole(n), over.Seconds())
-	l.report.fidelities(paperCurves, results)
-
-	r, drift, p99 := 1.0, 0.0, 0.0
-	for _, f := range results {
-		r, drift, p99 = min(r, f.r), max(drift, f.drift), max(p99, percentile(f.lateness, 99))
-	}
-	l.report.atLeast("Worst of six curves: r", "%.6f", 0.9999, r)
-	l.report.atMost("Worst of six curves: cumulative error", "%.1f", 10, drift)
-	l.report.atMost("Worst of six curves: lateness p99", "%.2f ms", 2, p99)
+	l.report.atLeast("Worst of six curves: r", "%.6f", 0.9999, worst.r)
+	l.report.atMost("Worst of six curves: cumulative error", "%.1f", 10, worst.drift)
+	l.report.atMost("Worst of six curves: lateness p99", "%.2f ms", 2, worst.p99)
 	return nil
+}
+
+type worstFidelity struct{ r, drift, p99 float64 }
+
+func (l *lab) playSix(ctx context.Context, heading, through string) (worstFidelity, error) {
+	n, over, worst := sized(l.options, 10_000, 500), window(l.options), worstFidelity{r: 1}
+	results, err := l.play(ctx, paperCurves, n, over)
+	if err != nil {
+		return worst, err
+	}
+	l.report.heading("%s", heading)
+	l.report.paragraph("%s messages in %.0f s each. All six run at once, as `ack` flows of %s.", whole(n), over.Seconds(), through)
+	l.report.fidelities(paperCurves, results)
+	for _, f := range results {
+		worst = worstFidelity{min(worst.r, f.r), max(worst.drift, f.drift), max(worst.p99, percentile(f.lateness, 99))}
+	}
+	return worst, nil
 }
 
 func playPeak(ctx context.Context, l *lab, _ scenario) error {

@@ -13,9 +13,12 @@ func init() {
 		ours("accept", "`ack`, accepting only", keeps, shelving(floodID)),
 		ours("ack", "`ack` with `batches: [1]`", relays, forwarding(floodID, flow.Ack)),
 		ours("hold", "`hold` with `batches: [1]`", forwards, forwarding(floodID, flow.Hold)),
+		ours("redis-accept", "`ack`, accepting only", keeps, shelving(floodID)).onRedis(),
+		ours("redis-ack", "`ack` with `batches: [1]`", relays, forwarding(floodID, flow.Ack)).onRedis(),
+		ours("redis-hold", "`hold` with `batches: [1]`", forwards, forwarding(floodID, flow.Hold)).onRedis(),
 		direct,
 	}
-	targets := map[string]float64{"pass": 1, "accept": 1.25, "ack": 0.6, "hold": 0.75}
+	targets := map[string]float64{"pass": 1, "accept": 1.25, "ack": 0.6, "hold": 0.75, "redis-accept": 1.2}
 	register(
 		race{name: "throughput/256B", size: smallBody, contenders: field, targets: targets}.scenario(),
 		race{name: "throughput/33KB", size: largeBody, contenders: field}.scenario(),

@@ -50,6 +50,9 @@ func (l *lab) try(ctx context.Context, c contender, size int) (score, error) {
 	if err != nil {
 		return score{}, err
 	}
+	if e.after != nil {
+		defer e.after()
+	}
 	if e.server != nil {
 		defer e.server.close()
 	}

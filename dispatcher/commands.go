@@ -9,15 +9,15 @@ import (
 func (d *Dispatcher) Status(ctx context.Context) (Status, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.takeReports(nil)
-	return d.core.Status(ctx, d.now())
+	d.takeReports()
+	return d.core.Status(ctx, d.world.Now())
 }
 
 // Configure is [Core.Configure].
 func (d *Dispatcher) Configure(config Config) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.core.Configure(config, d.now())
+	d.core.Configure(config, d.world.Now())
 	d.poke.raise()
 }
 
@@ -62,8 +62,8 @@ func (d *Dispatcher) Refate(ctx context.Context, sel Selection, fate Fate) (tota
 // do runs a command on the core, and waits for the next commit.
 func (d *Dispatcher) do(ctx context.Context, command func(now time.Time) error) error {
 	d.mu.Lock()
-	d.takeReports(nil)
-	err := command(d.now())
+	d.takeReports()
+	err := command(d.world.Now())
 	d.core.changes.dirty = true
 	recorded := d.recorded
 	d.mu.Unlock()

@@ -19,15 +19,24 @@ const (
 // ErrStopped is returned by the commands of a dispatcher whose Run has ended.
 var ErrStopped = errors.New("the flow's dispatcher has stopped")
 
+// Surroundings connect a Dispatcher to the world.
+type Surroundings struct {
+	Sender Sender
+	Fence  shelf.Fence // granted before the core was made
+	Now    func() time.Time
+	Waker  *Waker // may be nil
+	// Leased reports whether the fence is sure to be good. While it is not, nothing is sent,
+	// because a fence stops commits but not requests. Nil means always.
+	Leased func() bool
+}
+
 // A Dispatcher drives a Core in real time. Its methods are safe for concurrent use.
 type Dispatcher struct {
-	fence  shelf.Fence
-	sender Sender
-	now    func() time.Time
-	waker  *Waker
+	world Surroundings
 
 	mu       sync.Mutex
 	core     *Core
+	taken    []report      // the buffer that reports last had
 	recorded chan struct{} // closed when the core's present changes are stored
 
 	reportsMu sync.Mutex // not mu, so that a sender never waits for a read
@@ -53,10 +62,10 @@ func (s signal) raise() {
 	}
 }
 
-// New returns a dispatcher for a core that was made after its shelf granted fence.
-func New(core *Core, fence shelf.Fence, sender Sender, now func() time.Time, waker *Waker) *Dispatcher {
+// New returns a dispatcher for core.
+func New(core *Core, world Surroundings) *Dispatcher {
 	return &Dispatcher{
-		fence: fence, sender: sender, now: now, waker: waker, core: core, appended: core.shelf.Appended(),
+		world: world, core: core, appended: core.shelf.Appended(),
 		recorded: make(chan struct{}), stopped: make(chan struct{}),
 		poke: make(signal, 1), dirty: make(signal, 1), urgent: make(signal, 1),
 	}
@@ -82,47 +91,36 @@ func (d *Dispatcher) Run(ctx context.Context, grace time.Duration) error {
 	if err := context.Cause(work); !errors.Is(err, context.Canceled) {
 		return err
 	}
-	return d.core.shelf.Release(context.WithoutCancel(ctx), d.fence)
+	return d.core.shelf.Release(context.WithoutCancel(ctx), d.world.Fence)
 }
 
 // release steps the core and sends its jobs until stop closes.
 func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
 	var (
 		jobs    []*Job
-		spare   []report
 		failing bool
 		done    = d.report
 		alarm   = time.NewTimer(time.Hour)
 	)
 	defer alarm.Stop()
 	for grown := false; ; {
-		d.mu.Lock()
-		if grown {
-			d.core.Appended()
-		}
-		spare = d.takeReports(spare)
 		var wake time.Time
 		var err error
-		jobs, wake, err = d.core.Step(ctx, d.now(), jobs[:0])
-		d.askForCommit()
-		d.mu.Unlock()
-
+		jobs, wake, err = d.step(ctx, grown, jobs[:0])
 		for _, job := range jobs {
-			d.sender.Send(job, done)
+			d.world.Sender.Send(job, done)
 		}
 		clear(jobs)
 		if errors.Is(err, shelf.ErrStale) {
 			return err
 		}
-		if err != nil {
-			if wake = d.now().Add(errorGap); !failing {
-				d.core.log.Error("cannot read the shelf; trying again", "error", err)
-			}
+		if err != nil && !failing {
+			d.core.log.Error("cannot read the shelf; trying again", "error", err)
 		}
 		failing = err != nil
 
 		if alarm.Stop(); !wake.IsZero() {
-			d.waker.reset(alarm, wake.Sub(d.now()))
+			d.world.Waker.reset(alarm, wake.Sub(d.world.Now()))
 		}
 		grown = false
 		select {
@@ -138,25 +136,40 @@ func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
 	}
 }
 
+func (d *Dispatcher) step(ctx context.Context, grown bool, jobs []*Job) (_ []*Job, wake time.Time, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	defer d.askForCommit()
+	if grown {
+		d.core.Appended()
+	}
+	d.takeReports()
+	if d.world.Leased != nil && !d.world.Leased() {
+		return jobs, d.world.Now().Add(errorGap), nil
+	}
+	if jobs, wake, err = d.core.Step(ctx, d.world.Now(), jobs); err != nil {
+		wake = d.world.Now().Add(errorGap)
+	}
+	return jobs, wake, err
+}
+
 func (d *Dispatcher) report(job *Job, o Outcome) {
-	r := report{job, o, d.now()}
+	r := report{job, o, d.world.Now()}
 	d.reportsMu.Lock()
 	d.reports = append(d.reports, r)
 	d.reportsMu.Unlock()
 	d.poke.raise()
 }
 
-// takeReports hands waiting outcomes to the core, and swaps their buffer for spare. It needs mu held.
-func (d *Dispatcher) takeReports(spare []report) []report {
+// takeReports hands waiting outcomes to the core. It needs mu held.
+func (d *Dispatcher) takeReports() {
 	d.reportsMu.Lock()
-	reports := d.reports
-	d.reports = spare[:0]
+	d.reports, d.taken = d.taken[:0], d.reports
 	d.reportsMu.Unlock()
-	for _, r := range reports {
+	for _, r := range d.taken {
 		d.core.Report(r.job, r.outcome, r.at)
 	}
-	clear(reports)
-	return reports
+	clear(d.taken)
 }
 
 // askForCommit needs mu held.
@@ -174,7 +187,7 @@ func (d *Dispatcher) awaitJobs(ctx context.Context, grace time.Duration) {
 	defer cancel()
 	for ctx.Err() == nil {
 		d.mu.Lock()
-		d.takeReports(nil)
+		d.takeReports()
 		d.askForCommit()
 		idle := d.core.inFlight == 0
 		d.mu.Unlock()
@@ -222,7 +235,7 @@ func (d *Dispatcher) commit(ctx context.Context, last <-chan struct{}) error {
 		return err
 	}
 
-	commit.Fence = d.fence
+	commit.Fence = d.world.Fence
 	for attempt := 0; ; attempt++ {
 		if err = d.core.shelf.Commit(ctx, commit); err == nil {
 			break

@@ -53,6 +53,7 @@ type rig struct {
 	appender *shelf.Appender
 	began    time.Time
 	stop     func() error
+	lapsed   atomic.Bool
 
 	mu     sync.Mutex
 	answer func(*dispatcher.Job) dispatcher.Outcome // its Latency is how long it takes
@@ -93,7 +94,8 @@ func (r *rig) start(config string) {
 	ctx, cancel := context.WithCancel(r.Context())
 	fence := must(r.shelf.Acquire(ctx, 1, nil))
 	options := dispatcher.Options{Flow: "flow", Shelf: r.shelf, Log: slog.New(slog.NewTextHandler(r, nil))}
-	d := dispatcher.New(must(dispatcher.NewCore(ctx, options, configure(config), r.store.Now())), fence, r, r.store.Now, nil)
+	world := dispatcher.Surroundings{Sender: r, Fence: fence, Now: r.store.Now, Leased: func() bool { return !r.lapsed.Load() }}
+	d := dispatcher.New(must(dispatcher.NewCore(ctx, options, configure(config), r.store.Now())), world)
 	ended := make(chan error, 1)
 	go func() { ended <- d.Run(ctx, time.Hour) }()
 	r.Dispatcher, r.stop = d, sync.OnceValue(func() error {
@@ -147,7 +149,8 @@ func (r *rig) wantSent(want string) {
 	var groups []string
 	for sent := r.attempts(); len(sent) > 0; {
 		at, n := sent[0].at.Round(time.Millisecond), 0
-		for ; n < len(sent) && sent[n].at.Round(time.Millisecond) == at; n++ {
+		for n < len(sent) && sent[n].at.Round(time.Millisecond) == at {
+			n++
 		}
 		groups, sent = append(groups, fmt.Sprintf("%d@%v", n, at)), sent[n:]
 	}
@@ -374,6 +377,18 @@ func TestADisplacedDispatcherStops(t *testing.T) {
 		if err := r.Pause(r.Context()); !errors.Is(err, dispatcher.ErrStopped) {
 			t.Errorf("a command gave %v", err)
 		}
+	})
+}
+
+func TestNothingIsSentWithoutALease(t *testing.T) {
+	withRig(t, flatCurve, func(r *rig) {
+		r.add(4)
+		r.until(2)
+		r.lapsed.Store(true)
+		r.until(5.9)
+		r.lapsed.Store(false)
+		r.until(60)
+		r.wantSent("1@1s 2@6s 1@7s")
 	})
 }
 

@@ -68,16 +68,12 @@ func (c *catalog) records() map[string][]byte {
 }
 
 // fileChanges returns what must change in the stored records so that the file wins.
-func fileChanges(stored map[string][]byte, file []Flow, checked []*compiled) (map[string][]byte, error) {
-	changes := map[string][]byte{}
-	for id, data := range stored {
-		r, err := decodeRecord(id, data)
-		if err != nil {
-			return nil, err
-		}
-		if r.FromFile {
+func (c *catalog) fileChanges(file []Flow, checked []*compiled) map[string][]byte {
+	changes, stored := map[string][]byte{}, c.records()
+	for _, f := range c.flows {
+		if r := f.settings.Load().record; r.FromFile {
 			r.Draining = true
-			changes[id] = r.encode()
+			changes[f.id] = r.encode()
 		}
 	}
 	for i, f := range file {
@@ -86,45 +82,48 @@ func fileChanges(stored map[string][]byte, file []Flow, checked []*compiled) (ma
 		changes[f.ID] = r.encode()
 	}
 	maps.DeleteFunc(changes, func(id string, data []byte) bool { return bytes.Equal(data, stored[id]) })
-	return changes, nil
+	return changes
 }
 
-// change stores the changes that plan asks for, and follows them. If someone else got there first,
+// change stores the changes that plan asks for, and follows them. If another replica got there first,
 // it asks again. It needs changing held.
-func (p *Proxy) change(ctx context.Context, known strategies, plan func(stored map[string][]byte) (map[string][]byte, error)) error {
+func (p *Proxy) change(ctx context.Context, known strategies, plan func(*catalog) (map[string][]byte, error)) error {
 	for {
+		if err := p.refresh(ctx, known); err != nil {
+			return err
+		}
 		current := p.catalog.Load()
-		stored, revision, err := p.store.Records(ctx, recordSet, current.revision)
-		if err != nil {
+		changes, err := plan(current)
+		if err != nil || len(changes) == 0 {
 			return err
 		}
-		if stored == nil {
-			stored = current.records()
-		}
-		changes, err := plan(stored)
-		if err != nil {
+		if err := p.store.Swap(ctx, recordSet, current.revision, changes); errors.Is(err, shelf.ErrStale) {
+			continue
+		} else if err != nil {
 			return err
 		}
-		if len(changes) > 0 {
-			if err := p.store.Swap(ctx, recordSet, revision, changes); errors.Is(err, shelf.ErrStale) {
-				continue
-			} else if err != nil {
-				return err
-			}
-			revision++
-			maps.Copy(stored, changes)
-		}
-		return p.follow(ctx, stored, revision, known)
+		stored := current.records()
+		maps.Copy(stored, changes)
+		return p.follow(ctx, stored, current.revision+1, known)
 	}
 }
 
-// refresh follows changes that others have made. It needs changing held.
-func (p *Proxy) refresh(ctx context.Context) error {
-	stored, revision, err := p.store.Records(ctx, recordSet, p.catalog.Load().revision)
+// refresh follows changes that other replicas have made. It needs changing held.
+func (p *Proxy) refresh(ctx context.Context, known strategies) error {
+	current := p.catalog.Load()
+	stored, revision, err := p.store.Records(ctx, recordSet, current.revision)
 	if stored == nil {
 		return err
 	}
-	return p.follow(ctx, stored, revision, strategies{})
+	if revision == 0 {
+		// Following a store that has lost everything would let all requests through unshaped.
+		p.log.Warn("the shelf has lost its data; storing the flows again")
+		if stored = current.records(); p.store.Swap(ctx, recordSet, 0, stored) != nil {
+			return nil // the next refresh sees how it went
+		}
+		revision = 1
+	}
+	return p.follow(ctx, stored, revision, known)
 }
 
 // follow makes the running flows match the records. It needs changing held.

@@ -15,6 +15,7 @@ import (
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/shelf/redis"
 	"github.com/simdc/deviceflow/sorter"
 	"github.com/simdc/deviceflow/strategy"
 )
@@ -24,6 +25,7 @@ import (
 type compiler struct {
 	listen   string
 	upstream upstream.Address // zero if there is none
+	redis    *redis.Options   // nil if the shelf is a folder
 	limits   Limits
 	files    fileShare
 }
@@ -66,8 +68,10 @@ func (c Config) compiler() (_ *compiler, err error) {
 	if err := cmp.Or(strict.At("listen", checkListen(c.Listen)), strict.At("admin", checkListen(c.Admin))); err != nil {
 		return nil, err
 	}
-	if scheme, _, isURL := strings.Cut(c.Shelf, "://"); isURL {
-		return nil, strict.Errorf("shelf", "must be a folder; %s:// is not supported", scheme)
+	if strings.Contains(c.Shelf, "://") {
+		if shared.redis, err = redis.ParseURL(c.Shelf); err != nil {
+			return nil, strict.At("shelf", err)
+		}
 	}
 	if shared.limits, err = c.Limits.withDefaults(shared.files); err != nil {
 		return nil, strict.At("limits", err)
@@ -140,7 +144,7 @@ func (c *compiler) flow(f Flow, known strategies) (_ *compiled, err error) {
 	err = cmp.Or(
 		strict.At("round", f.Round.Check(s)),
 		strict.At("key", sorter.CheckHeaderName(f.Key)),
-		strict.At("limits", out.Limits.fill(c.limits.FlowLimits)),
+		strict.At("limits", out.Limits.fill(c.limits.Quotas)),
 		out.checkReply(),
 	)
 	if err == nil && !(f.MaxRate == 0 || f.MaxRate >= 1e-6 && f.MaxRate <= 1e9) {

@@ -51,7 +51,7 @@ type Flow struct {
 	MaxRate      float64        `json:"max_rate,omitempty"`     // messages a second
 	MaxAttempts  int            `json:"max_attempts,omitempty"` // with Ack
 	DropReply    string         `json:"drop_reply,omitempty"`   // with Hold: a status, or "reset"
-	Limits       FlowLimits     `json:"limits,omitzero"`
+	Limits       Quotas         `json:"limits,omitzero"`
 }
 
 // Reply says when a device gets its answer.

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/shelf"
@@ -29,51 +31,62 @@ type Status struct {
 	Config   Flow `json:"config"`   // as it was given
 }
 
-func (p *Proxy) find(id string) (*flow, error) {
-	if f := p.catalog.Load().byID[id]; f != nil {
+// current returns the catalog, with all changes that other replicas have made so far.
+func (p *Proxy) current(ctx context.Context) (*catalog, error) {
+	p.changing.Lock()
+	defer p.changing.Unlock()
+	err := p.refresh(ctx, strategies{})
+	return p.catalog.Load(), err
+}
+
+func (p *Proxy) find(ctx context.Context, id string) (*flow, error) {
+	c, err := p.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if f := c.byID[id]; f != nil {
 		return f, nil
 	}
 	return nil, fmt.Errorf("flow %q: %w", id, ErrNotFound)
 }
 
-// dispatcherOf returns a flow's dispatcher.
-func (p *Proxy) dispatcherOf(id string) (*duty, error) {
-	f, err := p.find(id)
+// Flows describes all flows, in the order in which they are matched.
+func (p *Proxy) Flows(ctx context.Context) ([]Status, error) {
+	c, err := p.current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if d := f.duty.Load(); d != nil {
-		return d, nil
+	all := make([]Status, len(c.flows))
+	asking, ctx := errgroup.WithContext(ctx)
+	asking.SetLimit(32)
+	for i, f := range c.flows {
+		asking.Go(func() (err error) {
+			if all[i], err = p.status(ctx, f); errors.Is(err, ErrNotFound) {
+				return nil // removed since
+			}
+			return err
+		})
 	}
-	return nil, dispatcher.ErrStopped
-}
-
-// Flows describes all flows, in the order in which they are matched.
-func (p *Proxy) Flows(ctx context.Context) ([]Status, error) {
-	all := []Status{}
-	for _, f := range p.catalog.Load().flows {
-		if status, err := p.Flow(ctx, f.id); err == nil {
-			all = append(all, status)
-		} else if !errors.Is(err, ErrNotFound) {
-			return nil, err
-		}
-	}
-	return all, nil
+	err = asking.Wait()
+	return slices.DeleteFunc(all, func(s Status) bool { return s.ID == "" }), err
 }
 
 // Flow describes one flow.
 func (p *Proxy) Flow(ctx context.Context, id string) (Status, error) {
-	f, err := p.find(id)
+	f, err := p.find(ctx, id)
 	if err != nil {
 		return Status{}, err
 	}
-	d, err := p.dispatcherOf(id)
+	return p.status(ctx, f)
+}
+
+func (p *Proxy) status(ctx context.Context, f *flow) (Status, error) {
+	a, err := p.ask(ctx, f, question{Op: opStatus})
 	if err != nil {
 		return Status{}, err
 	}
 	r := f.settings.Load().record
-	status, err := d.Status(ctx)
-	return Status{ID: id, Status: status, Draining: r.Draining, Config: r.Flow}, err
+	return Status{ID: f.id, Status: *a.Status, Draining: r.Draining, Config: r.Flow}, nil
 }
 
 // Put adds a flow after all others, or changes one in its place, and reports whether it was new.
@@ -88,25 +101,35 @@ func (p *Proxy) Put(ctx context.Context, f Flow) (created bool, err error) {
 		return false, &ConfigError{err}
 	}
 
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	err = p.change(ctx, known, func(map[string][]byte) (map[string][]byte, error) {
-		if err := p.refresh(ctx); err != nil {
-			return nil, err
+	if c.Reply == Ack {
+		if err := p.audit(ctx); err != nil {
+			return false, err
 		}
-		created = p.catalog.Load().byID[f.ID] == nil
-		r, err := p.place(newRecord(f, c), c)
-		return map[string][]byte{f.ID: r.encode()}, err
-	})
-	if err == nil && created {
-		err = p.dispatch(ctx, p.catalog.Load().byID[f.ID])
 	}
+	err = p.alter(ctx, func() error {
+		return p.change(ctx, known, func(current *catalog) (map[string][]byte, error) {
+			created = current.byID[f.ID] == nil
+			r, err := p.place(current.flows, newRecord(f, c), c)
+			return map[string][]byte{f.ID: r.encode()}, err
+		})
+	})
 	return created, err
 }
 
+// alter makes a change to the catalog, and returns once all replicas have had time to follow it.
+func (p *Proxy) alter(ctx context.Context, change func() error) error {
+	p.changing.Lock()
+	err := change()
+	p.changing.Unlock()
+	if err == nil {
+		p.tend(ctx)
+		p.announce(ctx)
+	}
+	return err
+}
+
 // place gives a record its order among the flows, and checks that it fits there.
-func (p *Proxy) place(r record, c *compiled) (record, error) {
-	flows := p.catalog.Load().flows
+func (p *Proxy) place(flows []*flow, r record, c *compiled) (record, error) {
 	var matched []*compiled
 	found := false
 	for _, f := range flows {
@@ -139,9 +162,7 @@ func (p *Proxy) Remove(ctx context.Context, id string) error {
 		return err
 	}
 	if status.Empty() {
-		p.changing.Lock()
-		defer p.changing.Unlock()
-		if err := p.remove(ctx, id, status.Received); !errors.Is(err, shelf.ErrStale) {
+		if err := p.alter(ctx, func() error { return p.remove(ctx, id, status.Received) }); !errors.Is(err, shelf.ErrStale) {
 			return err
 		}
 	}
@@ -150,12 +171,10 @@ func (p *Proxy) Remove(ctx context.Context, id string) error {
 
 // RemoveByForce removes a flow and deletes its messages. Its held requests get 503.
 func (p *Proxy) RemoveByForce(ctx context.Context, id string) error {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	if _, err := p.find(id); err != nil {
+	if _, err := p.find(ctx, id); err != nil {
 		return err
 	}
-	return p.remove(ctx, id, math.MaxUint64)
+	return p.alter(ctx, func() error { return p.remove(ctx, id, math.MaxInt64) })
 }
 
 // remove needs changing held.
@@ -164,7 +183,7 @@ func (p *Proxy) remove(ctx context.Context, id string, upTo uint64) error {
 	if err := p.store.Remove(ctx, id, upTo); err != nil {
 		return err
 	}
-	return p.change(ctx, strategies{}, func(map[string][]byte) (map[string][]byte, error) {
+	return p.change(ctx, strategies{}, func(*catalog) (map[string][]byte, error) {
 		return map[string][]byte{id: nil}, nil
 	})
 }
@@ -180,21 +199,17 @@ const (
 	Flush      Command = "flush"
 )
 
+// Commands lists them all.
+var Commands = []Command{CloseRound, Pause, Resume, Flush}
+
 // Do carries out a command, and returns once its effect is stored.
 func (p *Proxy) Do(ctx context.Context, id string, command Command) error {
-	d, err := p.dispatcherOf(id)
-	if err != nil {
-		return err
+	if !slices.Contains(Commands, command) {
+		return fmt.Errorf("command %q: %w", command, ErrNotFound)
 	}
-	switch command {
-	case CloseRound:
-		return d.Close(ctx)
-	case Pause:
-		return d.Pause(ctx)
-	case Resume:
-		return d.Resume(ctx)
-	case Flush:
-		return d.Flush(ctx)
+	f, err := p.find(ctx, id)
+	if err == nil {
+		_, err = p.ask(ctx, f, question{Op: op(command)})
 	}
-	return fmt.Errorf("command %q: %w", command, ErrNotFound)
+	return err
 }

@@ -1,9 +1,11 @@
 package flow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -12,86 +14,79 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-const (
-	// beat is how often a proxy renews its lease and looks over its flows.
-	beat = 500 * time.Millisecond
-	// leaseTime is how long a silent proxy counts as living.
-	leaseTime = 2 * time.Second
-)
-
 // A duty is a dispatcher that this process runs.
 type duty struct {
 	*dispatcher.Dispatcher
 	stop context.CancelFunc
+	// term is the last of the lease in which the fence was known to be good.
+	term       atomic.Int64
+	confirming atomic.Bool
 }
 
-// start stores the file's flows, and starts dispatching.
-func (p *Proxy) start(ctx context.Context, file []Flow, checked []*compiled, fresh bool) (err error) {
+// keepTending tends the flows until the proxy stops, and closes stopped after the last dispatcher.
+func (p *Proxy) keepTending(changed <-chan struct{}, stopped chan<- struct{}) {
+	defer close(stopped)
+	complaints := rate.Sometimes{Interval: 10 * time.Second}
+	for tick := time.Tick(beat); p.running.Err() == nil; {
+		select {
+		case <-tick:
+		case <-changed:
+		case <-p.running.Done():
+		}
+		if err := p.tendFlows(p.running); err != nil && p.running.Err() == nil && p.store.Check() == nil {
+			complaints.Do(func() { p.log.Error("cannot look after the flows; trying again", "error", err) })
+		}
+	}
+	_ = p.tendFlows(p.running) // waits out any that was starting a dispatcher; none starts after it
+	p.dispatchers.Wait()
+}
+
+// tend is tendFlows for callers who leave any failure to the next beat.
+func (p *Proxy) tend(ctx context.Context) { _ = p.tendFlows(ctx) }
+
+// tendFlows follows the catalog, dispatches the flows that fall to this replica, lets go of the
+// others, and removes those that have drained.
+func (p *Proxy) tendFlows(ctx context.Context) (err error) {
 	p.changing.Lock()
 	defer p.changing.Unlock()
-	if p.living, err = p.store.Heartbeat(ctx, p.holder, leaseTime); err != nil {
-		return err
-	}
-	known := strategies{}
-	for _, c := range checked {
-		known[specKey(c.Strategy)] = c.dispatch.Strategy
-	}
-	if fresh {
-		if err := p.startAfresh(ctx, file); err != nil {
-			return err
-		}
-	}
-	err = p.change(ctx, known, func(stored map[string][]byte) (map[string][]byte, error) {
-		return fileChanges(stored, file, checked)
-	})
-	if err != nil {
-		return err
-	}
-	for _, f := range p.catalog.Load().flows {
-		if err := p.dispatch(ctx, f); err != nil {
-			return err
-		}
-		if err := p.abandonGhosts(ctx, f); err != nil {
-			return err
-		}
-	}
-	p.dispatchers.Go(p.tend)
-	return nil
-}
-
-// startAfresh starts the numbering of the flows' shelves again, if no stored message would be lost.
-func (p *Proxy) startAfresh(ctx context.Context, flows []Flow) error {
-	received := make([]uint64, len(flows))
-	for i, f := range flows {
-		s, err := p.store.Shelf(ctx, f.ID)
-		if err != nil {
-			return err
-		}
-		tail, err := s.Tail(ctx)
-		if err != nil {
-			return err
-		}
-		if received[i] = tail.Next; tail.Bytes > 0 {
-			return fmt.Errorf("cannot start flow %s afresh, because its shelf still holds messages; deliver or purge them first", f.ID)
-		}
-	}
-	for i, f := range flows {
-		if err := p.store.Remove(ctx, f.ID, received[i]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// dispatch starts f's dispatcher. It needs changing held.
-func (p *Proxy) dispatch(ctx context.Context, f *flow) error {
 	if p.running.Err() != nil {
 		return ErrStopping
 	}
-	fence, err := f.shelf.Acquire(ctx, p.holder, p.living)
-	if err != nil {
+	if err := p.refresh(ctx, strategies{}); err != nil {
 		return err
 	}
+	t := p.lease.current.Load()
+	for _, f := range p.catalog.Load().flows {
+		switch d := f.duty.Load(); {
+		case t.ownerOf(f.id) != p.holder:
+			if f.wanted = (time.Time{}); d != nil {
+				d.stop()
+			}
+		case d == nil:
+			err = cmp.Or(p.dispatch(ctx, f, t), err)
+		case d.term.Load() != int64(t.term):
+			p.confirm(d, t.term)
+		case f.settings.Load().record.Draining:
+			err = cmp.Or(p.drain(ctx, f, d), err)
+		}
+	}
+	return err
+}
+
+// dispatch starts f's dispatcher, unless another replica has yet to let go.
+func (p *Proxy) dispatch(ctx context.Context, f *flow, t *tenure) error {
+	grace, living := time.Duration(p.limits.StopTimeout), t.living
+	if !f.wanted.IsZero() && time.Since(f.wanted) > grace+leaseTime {
+		living = nil // it has had time to stop, so only the record of that is missing
+	}
+	fence, err := f.shelf.Acquire(ctx, p.holder, living)
+	if errors.Is(err, shelf.ErrOwned) {
+		f.wanted = cmp.Or(f.wanted, time.Now())
+		return nil
+	} else if err != nil {
+		return err
+	}
+	f.wanted = time.Time{}
 	options := dispatcher.Options{Flow: f.id, Shelf: f.shelf, Log: f.log, Observe: p.metrics.observer(f.id)}
 	core, err := dispatcher.NewCore(ctx, options, f.settings.Load().dispatch, p.store.Now())
 	if err != nil {
@@ -99,64 +94,51 @@ func (p *Proxy) dispatch(ctx context.Context, f *flow) error {
 	}
 
 	running, stop := context.WithCancel(p.running)
-	d := &duty{Dispatcher: dispatcher.New(core, fence, f, p.store.Now, p.waker), stop: stop}
+	d := &duty{stop: stop}
+	d.term.Store(int64(t.term))
+	d.Dispatcher = dispatcher.New(core, dispatcher.Surroundings{
+		Sender: f, Fence: fence, Now: p.store.Now, Waker: p.waker,
+		Leased: func() bool { return p.lease.holds(int(d.term.Load())) },
+	})
 	f.duty.Store(d)
 	p.dispatchers.Go(func() {
-		defer f.duty.Store(nil)
 		defer stop()
-		if err := d.Run(running, time.Duration(p.limits.StopTimeout)); err != nil && !errors.Is(err, shelf.ErrStale) {
+		err := d.Run(running, grace)
+		f.duty.Store(nil)
+		switch {
+		case errors.Is(err, shelf.ErrStale):
+		case p.running.Err() == nil:
+			p.nudge(p.lease.current.Load().ownerOf(f.id))
+		case err != nil:
 			p.lastError.Store(new(fmt.Errorf("flow %s: %w", f.id, err)))
 		}
 	})
 	return nil
 }
 
-// abandonGhosts settles tickets from before a restart at once. Their devices have gone, and if they
-// stayed they would fill the round that those devices come back for.
-func (p *Proxy) abandonGhosts(ctx context.Context, f *flow) error {
-	status, err := p.Flow(ctx, f.id)
-	if err != nil || status.Empty() || status.ShelvedBytes > 0 || len(p.living) > 1 {
-		return err // not all that the shelf holds is a ghost
-	}
-	return p.Do(ctx, f.id, Flush)
-}
-
-// tend keeps every flow dispatched, and removes those that have drained, until the proxy stops.
-func (p *Proxy) tend() {
-	complaints := rate.Sometimes{Interval: 10 * time.Second}
-	for tick := time.Tick(beat); ; {
-		select {
-		case <-tick:
-		case <-p.running.Done():
-			return
-		}
-		if err := p.tendOnce(p.running); err != nil && p.running.Err() == nil {
-			complaints.Do(func() { p.log.Error("cannot look after the flows; trying again", "error", err) })
-		}
+// nudge tells a replica that a flow is waiting for it.
+func (p *Proxy) nudge(h shelf.Holder) {
+	if h != p.holder {
+		p.mail.Call(h, "", question{Op: opTend}, func(answer, error) {})
 	}
 }
 
-func (p *Proxy) tendOnce(ctx context.Context) (err error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	if p.living, err = p.store.Heartbeat(ctx, p.holder, leaseTime); err != nil {
-		return err
+// confirm lets a dispatcher go on after the lease has lapsed, if a commit shows that nobody took over.
+func (p *Proxy) confirm(d *duty, term int) {
+	if d.confirming.CompareAndSwap(false, true) {
+		p.dispatchers.Go(func() {
+			defer d.confirming.Store(false)
+			if d.Sync(p.running) == nil {
+				d.term.Store(int64(term))
+			}
+		})
 	}
-	if err := p.refresh(ctx); err != nil {
-		return err
-	}
-	for _, f := range p.catalog.Load().flows {
-		if d := f.duty.Load(); d == nil {
-			err = errors.Join(err, p.dispatch(ctx, f))
-		} else if f.settings.Load().record.Draining {
-			err = errors.Join(err, p.drain(ctx, f, d))
-		}
-	}
-	return err
 }
 
 // drain closes the last round of a flow that has left the file, and removes the flow once it is empty.
 func (p *Proxy) drain(ctx context.Context, f *flow, d *duty) error {
+	ctx, cancel := context.WithTimeout(ctx, leaseTime)
+	defer cancel()
 	status, err := d.Status(ctx)
 	switch {
 	case err != nil:

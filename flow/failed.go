@@ -58,14 +58,11 @@ func (p *Proxy) Failed(ctx context.Context, id string, from uint64, limit int) (
 
 // settled returns a flow once all the failures that it has counted are on its shelf.
 func (p *Proxy) settled(ctx context.Context, id string) (*flow, error) {
-	d, err := p.dispatcherOf(id)
+	f, err := p.find(ctx, id)
 	if err == nil {
-		err = d.Sync(ctx)
+		_, err = p.ask(ctx, f, question{Op: opSync})
 	}
-	if err != nil {
-		return nil, err
-	}
-	return p.find(id)
+	return f, err
 }
 
 // OpenFailed reads a failed message as the device sent it: its head, an empty line, and its body.
@@ -105,9 +102,10 @@ func (p *Proxy) Purge(ctx context.Context, id string, sel dispatcher.Selection) 
 }
 
 func (p *Proxy) refate(ctx context.Context, id string, sel dispatcher.Selection, fate dispatcher.Fate) (int, error) {
-	d, err := p.dispatcherOf(id)
+	f, err := p.find(ctx, id)
 	if err != nil {
 		return 0, err
 	}
-	return d.Refate(ctx, sel, fate)
+	a, err := p.ask(ctx, f, question{Op: opRefate, Selection: sel, Fate: fate})
+	return a.Changed, err
 }

@@ -22,6 +22,7 @@ type flow struct {
 	shelf    shelf.Shelf
 	appender *shelf.Appender
 	held     sorter.Load
+	wanted   time.Time // since when another replica has kept it from this one; guarded by Proxy.changing
 
 	settings atomic.Pointer[settings]
 	duty     atomic.Pointer[duty] // nil unless this process dispatches the flow
@@ -114,11 +115,16 @@ func (f *flow) deliver(job *dispatcher.Job, done func(*dispatcher.Job, dispatche
 
 // redeem finds who holds a keyed ticket now, since a retry may have taken its place.
 func (f *flow) redeem(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
-	holder, err := f.shelf.Redeem(context.Background(), job.Message)
-	if err != nil {
-		holder = job.Message.Origin
+	for ctx := f.proxy.running; ; {
+		holder, err := f.shelf.Redeem(context.WithoutCancel(ctx), job.Message)
+		if err == nil {
+			f.judge(holder, job, done)
+			return
+		}
+		if pause(ctx, beat) != nil {
+			return // the ticket stays on the shelf, for the next dispatcher
+		}
 	}
-	f.judge(holder, job, done)
 }
 
 func (f *flow) judge(ticket shelf.Origin, job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
@@ -127,24 +133,15 @@ func (f *flow) judge(ticket shelf.Origin, job *dispatcher.Job, done func(*dispat
 		verdict = sorter.Drop
 	}
 	f.proxy.judge(ticket, verdict, func(e sorter.Ending) {
-		o := dispatcher.Outcome{Fate: dispatcher.Abandoned, Status: e.Status, Err: e.Err, Latency: e.Latency}
+		o := dispatcher.Outcome{Fate: dispatcher.Abandoned, Status: e.Status, Latency: e.Latency}
 		switch {
 		case e.Dropped:
 			o.Fate = dispatcher.Dropped
 		case e.Status != 0:
 			o.Fate = dispatcher.Delivered
-		case e.Err != nil:
-			o.Fate = dispatcher.Failed
+		case e.Error != "":
+			o.Fate, o.Err = dispatcher.Failed, errors.New(e.Error)
 		}
 		done(job, o)
 	})
-}
-
-// judge gets a verdict to whoever holds a ticket.
-func (p *Proxy) judge(ticket shelf.Origin, v sorter.Verdict, done func(sorter.Ending)) {
-	if ticket.Holder == p.holder {
-		p.sorter.Judge(ticket.Serial, v, done)
-	} else {
-		done(sorter.Ending{}) // its connection ended with an earlier process
-	}
 }

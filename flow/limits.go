@@ -25,11 +25,11 @@ type Limits struct {
 	IdleTimeout strategy.Duration `json:"idle_timeout,omitzero"` // between a device's requests
 	StopTimeout strategy.Duration `json:"stop_timeout,omitzero"` // for requests under way when stopping
 
-	FlowLimits // for flows that do not set their own
+	Quotas // for flows that do not set their own
 }
 
-// FlowLimits bound one flow.
-type FlowLimits struct {
+// Quotas are the limits of one flow.
+type Quotas struct {
 	ShelvedBytes    Size              `json:"shelved_bytes,omitempty"`
 	Held            int               `json:"held,omitempty"`        // requests at once
 	Connections     int               `json:"connections,omitempty"` // messages in flight at once
@@ -58,7 +58,7 @@ func (l Limits) withDefaults(files fileShare) (Limits, error) {
 		orDefault("read_timeout", &l.ReadTimeout, strategy.Duration(30*time.Second)),
 		orDefault("idle_timeout", &l.IdleTimeout, strategy.Duration(5*time.Minute)),
 		orDefault("stop_timeout", &l.StopTimeout, strategy.Duration(5*time.Second)),
-		l.fill(FlowLimits{
+		l.fill(Quotas{
 			ShelvedBytes:    16 << 30,
 			Held:            files.held,
 			Connections:     files.upstreams,
@@ -74,7 +74,7 @@ func (l Limits) withDefaults(files fileShare) (Limits, error) {
 // maxHeaders is bounded because a connection with a large head buffers this much.
 const maxHeaders Size = 16 << 20
 
-func (l *FlowLimits) fill(defaults FlowLimits) error {
+func (l *Quotas) fill(defaults Quotas) error {
 	return cmp.Or(
 		orDefault("shelved_bytes", &l.ShelvedBytes, defaults.ShelvedBytes),
 		orDefault("held", &l.Held, defaults.Held),

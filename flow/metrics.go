@@ -23,13 +23,18 @@ func newMetrics() *metrics {
 			Buckets: []float64{.0005, .001, .002, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60, 600},
 		}, []string{"flow"})
 	}
-	return &metrics{
+	m := &metrics{
 		lateness: seconds("deviceflow_lateness_seconds", "How long after its due time each message first left."),
 		latency:  seconds("deviceflow_upstream_seconds", "How long the upstream took to begin each answer."),
 		refused: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "deviceflow_refused_total", Help: "Requests that the proxy itself answered with an error.",
 		}, []string{"status"}),
 	}
+	// A series that begins at zero lets a rate see its first increase.
+	for _, status := range []string{"429", "502", "503"} {
+		m.refused.WithLabelValues(status)
+	}
+	return m
 }
 
 func (m *metrics) observer(flow string) func(*dispatcher.Result) {

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/mail"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
-	"github.com/simdc/deviceflow/shelf/embedded"
 	"github.com/simdc/deviceflow/sorter"
 )
 
@@ -40,15 +40,23 @@ type Proxy struct {
 	metrics *metrics
 	waker   *dispatcher.Waker
 
+	audit func(context.Context) error // says why the store is no place for acknowledged messages
+	mail  *mail.Office[question, answer]
+	lease lease
+
 	changing sync.Mutex // held to change the catalog, or who dispatches what
 	catalog  atomic.Pointer[catalog]
 	pools    map[upstream.Address]*upstream.Pool
-	living   []shelf.Holder
 
 	running     context.Context // ends when dispatching is to stop
 	stop        context.CancelFunc
 	dispatchers sync.WaitGroup
+	left        chan struct{}         // closed once the lease has been given up
 	lastError   atomic.Pointer[error] // of a dispatcher that could not stop cleanly
+
+	open       context.Context // ends when the proxy closes
+	shut       context.CancelFunc
+	background sync.WaitGroup
 }
 
 // Open checks config, opens its shelf and starts dispatching what the shelf holds. Close the proxy.
@@ -64,16 +72,18 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 		holder:   shelf.Holder(rand.Uint64() | 1),
 		sockets:  wire.NewBudget(shared.files.sockets),
 		metrics:  newMetrics(),
+		audit:    func(context.Context) error { return nil },
 		pools:    map[upstream.Address]*upstream.Pool{},
 	}
 	if p.store == nil {
-		if p.store, err = embedded.Open(cmp.Or(config.Shelf, DefaultShelf), p.log); err != nil {
+		if err := p.openStore(ctx, config); err != nil {
 			return nil, err
 		}
 	}
-	p.running, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.open, p.shut = context.WithCancel(context.WithoutCancel(ctx))
+	p.running, p.stop = context.WithCancel(p.open)
 	p.catalog.Store(&catalog{})
-	p.sorter, p.waker = p.newSorter(), dispatcher.NewWaker()
+	p.sorter, p.waker, p.mail = p.newSorter(), dispatcher.NewWaker(), mail.New(p.store, p.holder, p.handle)
 	if err := p.start(ctx, config.Flows, flows, o.Fresh); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
@@ -119,9 +129,11 @@ func (p *Proxy) Serve(ctx context.Context, l net.Listener) {
 // Call it after Serve has returned.
 func (p *Proxy) Close() error {
 	p.stop()
-	p.changing.Lock()
-	p.changing.Unlock() //nolint:staticcheck,gocritic // waits out a change that may be starting a dispatcher
-	p.dispatchers.Wait()
+	if p.left != nil {
+		<-p.left
+	}
+	p.shut()
+	p.background.Wait()
 	p.waker.Close()
 	for _, pool := range p.pools {
 		pool.Close()

@@ -27,10 +27,10 @@ const (
 
 // An Ending is what came of a verdict. The zero Ending means that the device had left.
 type Ending struct {
-	Dropped bool
-	Status  int           // the upstream's, if it answered
-	Err     error         // why it did not
-	Latency time.Duration // from forwarding until now
+	Dropped bool          `json:"dropped,omitempty"`
+	Status  int           `json:"status,omitempty"`  // the upstream's, if it answered
+	Error   string        `json:"error,omitempty"`   // why it did not
+	Latency time.Duration `json:"latency,omitempty"` // from forwarding until now
 }
 
 type verdict struct {
@@ -120,7 +120,7 @@ func (c *connection) forwardHeld(route *Route, done func(Ending)) {
 		done(Ending{Status: x.Answer.Status, Latency: time.Since(x.Sent)})
 		c.relay(x)
 	case c.present():
-		done(Ending{Err: err})
+		done(Ending{Error: err.Error()})
 		c.refuse(c.upstreamFailure(err))
 	default:
 		c.closeAfter = true

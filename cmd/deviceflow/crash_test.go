@@ -92,14 +92,19 @@ flows:
 		counted += int(received)
 	}
 
-	arrived, arrivals := map[string]string{}, up.Received()
+	checkArrivals(t, acknowledged.bodies, up.Received(), counted, *crashes*2*slots)
+}
+
+// checkArrivals compares what the upstream got with what was acknowledged, by id, and with the proxy's count.
+func checkArrivals(t *testing.T, acknowledged map[string]string, arrivals []*rig.Message, counted, mostRepeats int) {
+	arrived := map[string]string{}
 	for _, m := range arrivals {
 		if body, again := arrived[m.ID()]; again && body != m.Body {
 			t.Errorf("%s is the id of %.40q and of %.40q", m.ID(), body, m.Body)
 		}
 		arrived[m.ID()] = m.Body
 	}
-	for id, body := range acknowledged.bodies {
+	for id, body := range acknowledged {
 		if arrived[id] != body {
 			t.Errorf("%.40q was acknowledged as %s, under which the upstream has %.40q", body, id, arrived[id])
 		}
@@ -108,10 +113,10 @@ flows:
 		t.Errorf("the proxy counts %d messages, and the upstream %d", counted, len(arrived))
 	}
 	repeats := len(arrivals) - len(arrived)
-	if most := *crashes * 2 * slots; repeats > most {
-		t.Errorf("%d messages were repeated, want at most %d", repeats, most)
+	if repeats > mostRepeats {
+		t.Errorf("%d messages were repeated, want at most %d", repeats, mostRepeats)
 	}
-	t.Logf("%d acknowledged, %d delivered, %d repeated", len(acknowledged.bodies), counted, repeats)
+	t.Logf("%d acknowledged, %d delivered, %d repeated", len(acknowledged), counted, repeats)
 }
 
 func TestScheduleResumesWhereTheClockStands(t *testing.T) {

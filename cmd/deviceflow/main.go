@@ -15,6 +15,7 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/shelf/redis"
 )
 
 func main() {
@@ -22,6 +23,7 @@ func main() {
 	if runtime.GOMAXPROCS(0) == 1 && os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(2)
 	}
+	redis.Silence()
 	os.Exit(run())
 }
 

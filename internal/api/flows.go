@@ -45,7 +45,7 @@ func flowRoutes(p *flow.Proxy) map[string]endpoint {
 		"DELETE /v1/flows/{id}/failed":               refate(p.Purge),
 		"DELETE /v1/flows/{id}/failed/{number}":      refate(p.Purge),
 	}
-	for _, c := range []flow.Command{flow.CloseRound, flow.Pause, flow.Resume, flow.Flush} {
+	for _, c := range flow.Commands {
 		routes["POST /v1/flows/{id}/"+string(c)] = func(w http.ResponseWriter, r *http.Request) (any, error) {
 			if err := p.Do(r.Context(), r.PathValue("id"), c); err != nil {
 				return nil, err

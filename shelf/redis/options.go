@@ -117,11 +117,11 @@ func (o *Options) readQuery(raw string) error {
 	if err != nil {
 		return errors.New("has a query that is not well formed")
 	}
-	var caFile, certFile, keyFile string
+	var caFile, certFile, keyFile, passwordFile string
 	acceptLoss, waitReplicas := "false", "0"
 	known := map[string]*string{
 		"prefix": &o.prefix, "accept_loss": &acceptLoss, "wait_replicas": &waitReplicas,
-		"ca_file": &caFile, "cert_file": &certFile, "key_file": &keyFile,
+		"ca_file": &caFile, "cert_file": &certFile, "key_file": &keyFile, "password_file": &passwordFile,
 		"sentinel_username": &o.client.SentinelUsername, "sentinel_password": &o.client.SentinelPassword,
 	}
 	for name := range query {
@@ -138,6 +138,13 @@ func (o *Options) readQuery(raw string) error {
 	}
 	if o.prefix == "" || strings.ContainsAny(o.prefix, "{}") {
 		return errors.New("needs a prefix that is not empty and has no braces")
+	}
+	if passwordFile != "" {
+		password, err := os.ReadFile(passwordFile)
+		if err != nil {
+			return fmt.Errorf("password_file: %w", err)
+		}
+		o.client.Password = strings.TrimSpace(string(password))
 	}
 	return o.loadCertificates(caFile, certFile, keyFile)
 }

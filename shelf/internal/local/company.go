@@ -48,9 +48,10 @@ func (c *company) Heartbeat(_ context.Context, h shelf.Holder, ttl time.Duration
 func (c *company) Post(_ context.Context, to shelf.Holder, notes ...[]byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	m := c.member(to)
-	m.notes = append(m.notes, notes...)
-	signal(m.posted)
+	if m := c.members[to]; m != nil {
+		m.notes = append(m.notes, notes...)
+		signal(m.posted)
+	}
 	return nil
 }
 

@@ -2,7 +2,10 @@
 // Packages memory and embedded supply the engines.
 package local
 
-import "io"
+import (
+	"io"
+	"slices"
+)
 
 // An Engine is an ordered key-value map with atomic writes, and a place for large bodies.
 type Engine interface {
@@ -40,7 +43,7 @@ type Garbage struct {
 
 // get returns a copy of key's value, or nil.
 func get(e Engine, key []byte) (value []byte, err error) {
-	err = e.Scan(key, append(key[:len(key):len(key)], 0), func(_, v []byte) bool {
+	err = e.Scan(key, append(slices.Clip(key), 0), func(_, v []byte) bool {
 		value = append([]byte{}, v...)
 		return false
 	})

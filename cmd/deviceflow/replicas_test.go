@@ -1,0 +1,319 @@
+//go:build unix
+
+package main_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/redisrig"
+)
+
+// A fleet is three replicas of the binary on one Redis.
+type fleet struct {
+	t        *testing.T
+	redis    *redisrig.Server
+	up       *rig.Upstream
+	file     string
+	replicas []*rig.Process
+
+	mu           sync.Mutex
+	acknowledged map[string]string // bodies by id
+	refusals     int
+}
+
+func startFleet(t *testing.T, flows string) *fleet {
+	f := &fleet{t: t, redis: redisrig.Start(t), up: rig.NewUpstream(t), acknowledged: map[string]string{}}
+	f.file = fmt.Sprintf("upstream: %s\nshelf: %s\n%s", f.up.URL, f.redis.URL(), flows)
+	for range 3 {
+		f.add()
+	}
+	return f
+}
+
+func (f *fleet) add() { f.replicas = append(f.replicas, rig.Start(f.t, rig.Command{File: f.file})) }
+
+func dispatches(p *rig.Process, id string) bool {
+	_, reported := p.Metrics()[fmt.Sprintf("deviceflow_received_total{flow=%q}", id)]
+	return reported
+}
+
+// take finds the replica that dispatches a flow, and takes it out of the list.
+func (f *fleet) take(id string) (owner *rig.Process) {
+	rig.Until(f.t, "one replica dispatches "+id, func() bool {
+		owners := slices.DeleteFunc(slices.Clone(f.replicas), func(p *rig.Process) bool { return !dispatches(p, id) })
+		if len(owners) == 1 {
+			owner = owners[0]
+		}
+		return owner != nil
+	})
+	f.replicas = slices.DeleteFunc(f.replicas, func(p *rig.Process) bool { return p == owner })
+	return owner
+}
+
+// load posts to every replica, each until its connection breaks or stop is called.
+func (f *fleet) load() (stop func()) {
+	var devices sync.WaitGroup
+	var connections []*rig.Device
+	for _, p := range slices.Repeat(f.replicas, 2) {
+		c, name := p.Device(), fmt.Sprint(p.Listen, " ", len(connections))
+		connections = append(connections, c)
+		devices.Go(func() {
+			for n := 0; ; n++ {
+				body := fmt.Sprint(name, " ", n)
+				answer, err := c.RoundTrip(rig.Request("POST /", body))
+				if err != nil {
+					return
+				}
+				f.note(answer, body)
+				time.Sleep(3 * time.Millisecond) // leaves the cores to the other tests
+			}
+		})
+	}
+	stop = sync.OnceFunc(func() {
+		for _, c := range connections {
+			c.Close()
+		}
+		devices.Wait()
+	})
+	f.t.Cleanup(stop)
+	return stop
+}
+
+func (f *fleet) note(answer *rig.Message, body string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch answer.Status {
+	case http.StatusAccepted:
+		f.acknowledged[answer.ID()] = body
+	case http.StatusServiceUnavailable:
+		f.refusals++
+	default:
+		f.t.Errorf("a device got %q", answer.Head)
+	}
+}
+
+func (f *fleet) answers() (acknowledged, refused int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.acknowledged), f.refusals
+}
+
+// awaitProgress waits until many more messages have been both acknowledged and delivered.
+func (f *fleet) awaitProgress() {
+	acknowledged, _ := f.answers()
+	f.up.Await(len(f.up.Received()) + 200)
+	rig.Until(f.t, "more are acknowledged", func() bool { now, _ := f.answers(); return now > acknowledged+200 })
+}
+
+// awaitOutage waits until devices are refused and every replica says why, but still passes requests through.
+func (f *fleet) awaitOutage(why string) {
+	_, refused := f.answers()
+	rig.Until(f.t, "devices are refused", func() bool { _, now := f.answers(); return now > refused+20 })
+	for _, p := range f.replicas {
+		rig.Until(f.t, "/readyz says "+why, func() bool {
+			status, text, _ := p.Try("GET /readyz", "")
+			return status == http.StatusServiceUnavailable && strings.Contains(text, why)
+		})
+		p.Say(rig.Request("GET /model", "")).Answer(http.StatusOK)
+	}
+}
+
+func TestReplicasLoseNothingThroughFailures(t *testing.T) {
+	t.Parallel()
+	const slots = 8
+	f := startFleet(t, fmt.Sprintf(`limits: {connections: %d}
+flows:
+  - {id: f, reply: ack, round: {messages: 50, idle: 200ms}, strategy: {curves: [{f: "t", domain: [0, 1], over: 100ms}]}}`, slots))
+	stop := f.load()
+	failures := []func(){
+		func() { // the dispatching replica dies
+			f.take("f").Kill()
+			f.awaitProgress()
+			f.add()
+		},
+		func() { // it freezes past its lease, and wakes after another has taken over
+			frozen := f.take("f")
+			frozen.Signal(syscall.SIGSTOP)
+			f.replicas = append(f.replicas, f.take("f"))
+			f.awaitProgress()
+			frozen.Signal(syscall.SIGCONT)
+			f.replicas = append(f.replicas, frozen)
+		},
+		func() { // Redis dies, and comes back after all leases have run out
+			f.redis.Kill()
+			f.awaitOutage("is away")
+			time.Sleep(2500 * time.Millisecond)
+			f.redis.Restart()
+		},
+		func() { // Redis is full
+			f.redis.Do("config", "set", "maxmemory", "100kb")
+			f.awaitOutage("is full")
+			f.replicas[0].AwaitSettled("f")
+			f.redis.Do("config", "set", "maxmemory", "0")
+		},
+	}
+	for _, fail := range failures {
+		f.awaitProgress()
+		fail()
+	}
+	f.awaitProgress()
+	stop()
+
+	var counts rig.Counts
+	rig.Eventually(t, func() error { // a last append may land after its device has left
+		counts = f.replicas[0].AwaitSettled("f").Counts
+		for _, p := range f.replicas {
+			if s := p.Status("f"); s.Counts != counts || s.Delivered != s.Received || s.ShelvedBytes != 0 {
+				return fmt.Errorf("one replica counts %+v, and another %+v", counts, s.Status)
+			}
+		}
+		return nil
+	})
+	arrivals := slices.DeleteFunc(f.up.Received(), func(m *rig.Message) bool { return m.ID() == "" })
+	checkArrivals(t, f.acknowledged, arrivals, int(counts.Received), (len(failures)-1)*slots)
+}
+
+func TestReplicasShareOneRoundAndOneSchedule(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, `flows:
+  - {id: f, max_rate: 20, round: {messages: 9}, strategy: {points: [{at: 0s, send: 100%, discard: 3}]}}`)
+	var devices []*rig.Device
+	for i := range 8 {
+		devices = append(devices, f.replicas[i%3].Hold("f", rig.Request("POST /", fmt.Sprint(i))))
+	}
+	f.replicas[1].Await("f", rig.Counts{Received: 8, Shelved: 8})
+	closing := time.Now()
+	devices = append(devices, f.replicas[2].Say(rig.Request("POST /", "8")))
+
+	for i, device := range devices {
+		if answer := must(device.ReadMessage()); answer.Body != fmt.Sprint(i) && answer.Header.Get("X-Deviceflow-Dropped") == "" {
+			t.Errorf("device %d got %q", i, answer.Head+answer.Body)
+		}
+	}
+	for _, p := range f.replicas {
+		p.Await("f", rig.Counts{Received: 9, Delivered: 6, Dropped: 3})
+	}
+	// Three caps would let six through in 50 ms.
+	if took := f.up.Await(6)[5].At.Sub(closing); took < 240*time.Millisecond {
+		t.Errorf("six messages at 20 a second took %v", took)
+	}
+}
+
+func TestADeadReplicasTicketsAreAbandoned(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, `flows: [{id: f, round: {manual: true}, strategy: {points: [{at: 0s, send: 100%}]}}]`)
+	doomed, other := f.replicas[0], f.replicas[1]
+	keyed := func(key, body string) string { return rig.Request("POST /", body, "Idempotency-Key: "+key) }
+	doomed.Hold("f", rig.Request("POST /", "lost"))
+	doomed.Hold("f", keyed("a", "lost"))
+	first := f.replicas[2].Hold("f", keyed("b", "superseded"))
+	doomed.Kill()
+
+	retries := []*rig.Device{other.Say(keyed("a", "a")), other.Say(keyed("b", "b"))}
+	first.Answer(http.StatusConflict)
+	other.AwaitMetric(`deviceflow_held_requests{flow="f"}`, 2)
+	other.Hold("f", rig.Request("POST /", "last")) // appended after the two, which took no new place
+	other.Tell("f", flow.CloseRound)
+	for _, device := range retries {
+		device.Answer(http.StatusOK)
+	}
+	other.Await("f", rig.Counts{Received: 4, Delivered: 3, Abandoned: 1})
+	f.up.Want("a", "b", "last")
+}
+
+func TestFlowsSpreadAndAreTheSameEverywhere(t *testing.T) {
+	t.Parallel()
+	const flows = 40 // all falling to two of three replicas would happen once in millions of runs
+	f := startFleet(t, "")
+	for i := range flows {
+		id := fmt.Sprint("f", i)
+		f.replicas[i%3].Call("PUT /v1/flows/"+id, `{match: {path: /`+id+`}, reply: ack, strategy: {batches: [2]}}`, http.StatusCreated)
+	}
+	owned := map[*rig.Process]int{}
+	for i := range flows {
+		owner := f.take(fmt.Sprint("f", i))
+		owned[owner]++
+		f.replicas = append(f.replicas, owner)
+	}
+	if len(owned) != 3 {
+		t.Errorf("the flows went to %d replicas", len(owned))
+	}
+
+	leaving := f.take("f0")
+	a, b := f.replicas[0], f.replicas[1]
+	a.Shelve("/f0", "one")
+	b.Tell("f0", flow.Pause)
+	b.Shelve("/f0", "two")
+	a.Call("DELETE /v1/flows/f0", "", http.StatusConflict)
+	leaving.Stop()
+	if status := a.Status("f0"); !status.Paused || status.Shelved != 2 {
+		t.Errorf("after a handover the flow has %+v", status.Status)
+	}
+	a.Tell("f0", flow.Resume)
+	b.Await("f0", rig.Counts{Received: 2, Delivered: 2})
+	a.Call("DELETE /v1/flows/f0", "", http.StatusNoContent)
+	b.Call("GET /v1/flows/f0", "", http.StatusNotFound)
+	b.Say(rig.Request("POST /f0", "passes through")).Answer(http.StatusOK)
+}
+
+func TestBothStoresGiveTheSameFates(t *testing.T) {
+	t.Parallel()
+	fates := func(shelf string, order func([]string)) (ids []string) {
+		up := rig.NewUpstream(t)
+		p := rig.Start(t, rig.Command{File: "upstream: " + up.URL + "\nshelf: " + shelf + `
+flows: [{id: f, reply: ack, seed: 9, round: {messages: 100}, strategy: {curves: [{f: "1", over: 50ms, dropout: 0.5}]}}]`})
+		keys, device := rig.Numbered("key", 100), p.Device()
+		order(keys)
+		for _, key := range keys {
+			device.Say(rig.Request("POST /", key, "Idempotency-Key: "+key)).Answer(http.StatusAccepted)
+		}
+		p.AwaitSettled("f")
+		for _, m := range up.Received() {
+			ids = append(ids, m.Body+" "+m.ID())
+		}
+		return slices.Sorted(slices.Values(ids))
+	}
+	embedded, shared := fates(t.TempDir(), slices.Sort), fates(redisrig.Start(t).URL(), slices.Reverse)
+	if len(embedded) < 30 || len(embedded) > 70 || !slices.Equal(embedded, shared) {
+		t.Errorf("the folder delivered %v\nand Redis %v", embedded, shared)
+	}
+}
+
+func TestARedisThatCanLoseMessagesIsRefused(t *testing.T) {
+	t.Parallel()
+	unsafe := redisrig.Start(t, "appendonly no", "maxmemory-policy allkeys-lru")
+	file := func(shelf, reply string) rig.Command {
+		return rig.Command{File: fmt.Sprintf("upstream: %s\nshelf: %s\nflows: [{id: f, match: {path: /f}, reply: %s, strategy: {batches: [1]}}]", rig.NewUpstream(t).URL, shelf, reply)}
+	}
+	refused := rig.Launch(t, file(unsafe.URL(), "ack"))
+	if status := refused.Wait(); status != 2 {
+		t.Errorf("exit status %d", status)
+	}
+	rig.Contains(t, refused.Log.String(), "`appendonly yes`", "`maxmemory-policy noeviction`", "accept_loss=true")
+
+	holding := rig.Start(t, file(unsafe.URL(), "hold"))
+	rig.Contains(t, holding.Call("PUT /v1/flows/g", "{reply: ack, strategy: {batches: [1]}}", http.StatusBadRequest), "appendonly yes")
+	holding.Stop()
+
+	rig.Start(t, file(redisrig.Start(t, `rename-command CONFIG ""`).URL(), "ack")).AwaitLog("will not say")
+
+	// Once the loss has been accepted, even losing everything leaves the flow at work.
+	accepting := rig.Start(t, file(unsafe.URL()+"?accept_loss=true", "ack"))
+	accepting.Shelve("/f", "before")
+	accepting.Await("f", rig.Counts{Received: 1, Delivered: 1})
+	unsafe.Kill()
+	unsafe.Restart()
+	accepting.AwaitLog("lost its data")
+	accepting.AwaitMetric("deviceflow_ready", 1)
+	accepting.Shelve("/f", "after", "and after")
+	accepting.Await("f", rig.Counts{Received: 2, Delivered: 2})
+}

@@ -1,0 +1,127 @@
+package flow
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+const (
+	// beat is how often a proxy renews its lease and looks over its flows.
+	beat = 400 * time.Millisecond
+	// leaseTime is how long a silent proxy counts as living. With a beat, it bounds a takeover.
+	leaseTime = 2 * time.Second
+)
+
+// A lease is this proxy's place among those that share the store. Its fences are good only while that
+// lasts, since the others take over the flows of whoever has none.
+type lease struct {
+	renewing sync.Mutex
+	current  atomic.Pointer[tenure]
+}
+
+type tenure struct {
+	living  []shelf.Holder
+	expires time.Time // by this machine's monotonic clock, and so before the store thinks so
+	term    int       // counts the lapses
+}
+
+// holds reports whether the lease has been held without a lapse since term.
+func (l *lease) holds(term int) bool {
+	t := l.current.Load()
+	return t.term == term && time.Now().Before(t.expires)
+}
+
+// renew renews the lease for ttl, and reports whether that changed who is living, or the term.
+func (p *Proxy) renew(ctx context.Context, ttl time.Duration) (changed bool, err error) {
+	p.lease.renewing.Lock()
+	defer p.lease.renewing.Unlock()
+	if err := ctx.Err(); err != nil {
+		return false, err // or a late renewal could undo giving the lease up
+	}
+	next := &tenure{expires: time.Now().Add(ttl)}
+	if next.living, err = p.store.Heartbeat(ctx, p.holder, ttl); err != nil {
+		return false, err
+	}
+	if last := p.lease.current.Load(); last != nil {
+		if next.term = last.term; !time.Now().Before(last.expires) {
+			next.term++
+		}
+		if changed = !slices.Equal(last.living, next.living); changed && ttl > 0 {
+			p.log.Info("replicas changed", "living", len(next.living))
+		}
+		changed = changed || next.term != last.term
+	}
+	p.lease.current.Store(next)
+	return changed, nil
+}
+
+// ownerOf returns the replica that should dispatch a flow. It is the one that scores highest for the
+// flow, so when a replica comes or goes, only its own flows move.
+func (t *tenure) ownerOf(flow string) (owner shelf.Holder) {
+	var best uint64
+	var hash xxhash.Digest
+	for _, h := range t.living {
+		hash.ResetWithSeed(uint64(h))
+		_, _ = hash.WriteString(flow)
+		if score := hash.Sum64(); score >= best {
+			owner, best = h, score
+		}
+	}
+	return owner
+}
+
+// keepLease renews the lease until the last dispatcher has stopped, and then gives it up, so that the
+// other replicas take over at once. It waits for nothing else, or slow work could lose the lease.
+func (p *Proxy) keepLease(changed chan<- struct{}, dispatchersStopped <-chan struct{}) {
+	defer close(p.left)
+	for tick := time.Tick(beat); ; {
+		select {
+		case <-tick:
+		case <-dispatchersStopped:
+			if _, err := p.renew(p.open, 0); err == nil { // otherwise it runs out by itself
+				p.announce(p.open)
+			}
+			return
+		}
+		news, err := p.renew(p.open, leaseTime)
+		if err != nil {
+			continue // the store has logged why
+		}
+		if p.mail.Review(p.lease.current.Load().living); news {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+// announce has the other replicas look over their flows now, and waits a while for them.
+// They would do so at their next beat anyway.
+func (p *Proxy) announce(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 2*beat)
+	defer cancel()
+	var asking sync.WaitGroup
+	for _, h := range p.lease.current.Load().living {
+		if h != p.holder {
+			asking.Go(func() { _, _ = p.mail.Ask(ctx, h, "", question{Op: opTend}) })
+		}
+	}
+	asking.Wait()
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

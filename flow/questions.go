@@ -1,0 +1,163 @@
+package flow
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/mail"
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/sorter"
+)
+
+// An op is what a question asks for: a Command, or one of these.
+type op string
+
+const (
+	// For whichever replica dispatches the flow.
+	opStatus op = "status"
+	opSync   op = "sync"
+	opRefate op = "refate"
+	// For a given replica.
+	opJudge op = "judge"
+	opTend  op = "tend"
+)
+
+// A question is something that one replica may have to ask of another.
+type question struct {
+	Op   op     `json:"op"`
+	Flow string `json:"flow,omitempty"`
+
+	Selection dispatcher.Selection `json:"selection,omitzero"`
+	Fate      dispatcher.Fate      `json:"fate,omitempty"`
+
+	Ticket  uint64         `json:"ticket,omitempty"`
+	Verdict sorter.Verdict `json:"verdict,omitempty"`
+}
+
+type answer struct {
+	Elsewhere bool   `json:"elsewhere,omitempty"` // this replica does not dispatch the flow
+	Error     string `json:"error,omitempty"`
+
+	Status  *dispatcher.Status `json:"status,omitempty"`
+	Changed int                `json:"changed,omitempty"`
+	Ending  sorter.Ending      `json:"ending,omitzero"`
+}
+
+func (a answer) err() error {
+	if a.Error == "" {
+		return nil
+	}
+	return errors.New(a.Error)
+}
+
+// askTimeout covers a takeover or a handover, and a commit after it.
+const askTimeout = 12 * time.Second
+
+// ask puts a question to a flow's dispatcher, wherever that runs.
+func (p *Proxy) ask(ctx context.Context, f *flow, q question) (a answer, err error) {
+	q.Flow = f.id
+	finding, cancel := context.WithTimeoutCause(ctx, askTimeout, fmt.Errorf("the dispatcher of flow %s did not answer in %v", f.id, askTimeout))
+	defer cancel()
+	if q.Op != opRefate { // which takes as long as there are messages
+		ctx = finding
+	}
+	for {
+		if a = p.perform(ctx, q); a.Elsewhere {
+			if owner := p.lease.current.Load().ownerOf(f.id); owner != p.holder && owner != 0 {
+				a, err = p.mail.Ask(ctx, owner, q.key(), q)
+			}
+		}
+		switch {
+		case ctx.Err() != nil:
+			return a, context.Cause(ctx)
+		case !a.Elsewhere && !errors.Is(err, mail.ErrGone):
+			return a, a.err()
+		case p.catalog.Load().byID[f.id] == nil:
+			return a, fmt.Errorf("flow %q: %w", f.id, ErrNotFound)
+		case p.running.Err() != nil:
+			return a, ErrStopping
+		}
+		if err = pause(finding, 20*time.Millisecond); err != nil {
+			return a, err
+		}
+	}
+}
+
+// key keeps a question that is sent twice from being carried out twice.
+func (q question) key() string {
+	switch q.Op {
+	case opStatus:
+		return ""
+	case opJudge:
+		return strconv.FormatUint(q.Ticket, 10) // the same for the next dispatcher, should this one die
+	default:
+		return rand.Text()
+	}
+}
+
+// perform puts a question to the flow's dispatcher, if it runs here.
+func (p *Proxy) perform(ctx context.Context, q question) (a answer) {
+	var d *duty
+	if f := p.catalog.Load().byID[q.Flow]; f != nil {
+		d = f.duty.Load()
+	}
+	if d == nil || !p.lease.holds(int(d.term.Load())) {
+		return answer{Elsewhere: true}
+	}
+	var err error
+	switch q.Op {
+	case opStatus:
+		a.Status = new(dispatcher.Status)
+		*a.Status, err = d.Status(ctx)
+	case opSync:
+		err = d.Sync(ctx)
+	case opRefate:
+		a.Changed, err = d.Refate(ctx, q.Selection, q.Fate)
+	case op(CloseRound):
+		err = d.Close(ctx)
+	case op(Pause):
+		err = d.Pause(ctx)
+	case op(Resume):
+		err = d.Resume(ctx)
+	case op(Flush):
+		err = d.Flush(ctx)
+	default:
+		err = fmt.Errorf("the replica that dispatches flow %s does not know %q", q.Flow, q.Op)
+	}
+	if a.Elsewhere = errors.Is(err, dispatcher.ErrStopped); err != nil {
+		a.Error = err.Error()
+	}
+	return a
+}
+
+// handle answers another replica.
+func (p *Proxy) handle(q question, reply func(answer)) {
+	switch q.Op {
+	case opJudge:
+		p.sorter.Judge(q.Ticket, q.Verdict, func(e sorter.Ending) { reply(answer{Ending: e}) })
+	case opTend:
+		p.background.Go(func() {
+			if _, err := p.renew(p.running, leaseTime); err == nil { // to learn who has come or gone
+				p.tend(p.running)
+			}
+			reply(answer{})
+		})
+	default:
+		p.background.Go(func() { reply(p.perform(p.open, q)) })
+	}
+}
+
+// judge gets a verdict to whoever holds a ticket. If that replica has died, so has the connection.
+func (p *Proxy) judge(ticket shelf.Origin, v sorter.Verdict, done func(sorter.Ending)) {
+	if ticket.Holder == p.holder {
+		p.sorter.Judge(ticket.Serial, v, done)
+		return
+	}
+	q := question{Op: opJudge, Ticket: ticket.Serial, Verdict: v}
+	p.mail.Call(ticket.Holder, q.key(), q, func(a answer, _ error) { done(a.Ending) })
+}

@@ -1,0 +1,101 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// start stores the file's flows, joins the replicas, and starts dispatching.
+func (p *Proxy) start(ctx context.Context, file []Flow, checked []*compiled, fresh bool) error {
+	if err := p.storeFile(ctx, file, checked, fresh); err != nil {
+		return err
+	}
+	if _, err := p.renew(ctx, leaseTime); err != nil {
+		return err
+	}
+	changed, stopped := make(chan struct{}, 1), make(chan struct{})
+	p.left = make(chan struct{})
+	p.background.Go(func() { p.mail.Run(p.open) })
+	p.background.Go(func() { p.keepLease(changed, stopped) })
+	p.background.Go(func() { p.keepTending(changed, stopped) })
+
+	p.announce(ctx)
+	if err := p.tendFlows(ctx); err != nil || len(p.lease.current.Load().living) > 1 {
+		return err
+	}
+	return p.abandonGhosts(ctx)
+}
+
+func (p *Proxy) storeFile(ctx context.Context, file []Flow, checked []*compiled, fresh bool) error {
+	known := strategies{}
+	for _, c := range checked {
+		known[specKey(c.Strategy)] = c.dispatch.Strategy
+	}
+	if err := p.refresh(ctx, known); err != nil {
+		return err
+	}
+	acks := slices.ContainsFunc(checked, func(c *compiled) bool { return c.Reply == Ack }) ||
+		slices.ContainsFunc(p.catalog.Load().flows, func(f *flow) bool {
+			s := f.settings.Load()
+			return s.Reply == Ack && !s.record.FromFile
+		})
+	if acks {
+		if err := p.audit(ctx); err != nil {
+			return err
+		}
+	}
+	if fresh {
+		if err := p.startAfresh(ctx, file); err != nil {
+			return err
+		}
+	}
+	return p.change(ctx, known, func(c *catalog) (map[string][]byte, error) { return c.fileChanges(file, checked), nil })
+}
+
+// startAfresh starts the numbering of the flows' shelves again, if no stored message would be lost.
+func (p *Proxy) startAfresh(ctx context.Context, flows []Flow) error {
+	if living, err := p.store.Heartbeat(ctx, p.holder, 0); err != nil || len(living) > 0 {
+		return cmp.Or(err, errors.New("cannot start afresh while other replicas use the shelf"))
+	}
+	received := map[string]uint64{}
+	for _, settings := range flows {
+		f := p.catalog.Load().byID[settings.ID]
+		if f == nil {
+			continue
+		}
+		tail, err := f.shelf.Tail(ctx)
+		if err != nil {
+			return err
+		}
+		if received[f.id] = tail.Next; tail.Bytes > 0 {
+			return fmt.Errorf("cannot start flow %s afresh, because its shelf still holds messages; deliver or purge them first", f.id)
+		}
+	}
+	for id, upTo := range received {
+		if err := p.store.Remove(ctx, id, upTo); err != nil {
+			return err
+		}
+		if _, err := p.store.Shelf(ctx, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// abandonGhosts settles tickets from before a restart at once. Their devices have gone, and if they
+// stayed they would fill the round that those devices come back for. Only a lone proxy can know that.
+func (p *Proxy) abandonGhosts(ctx context.Context) error {
+	for _, f := range p.catalog.Load().flows {
+		status, err := p.status(ctx, f)
+		if err == nil && !status.Empty() && status.ShelvedBytes == 0 { // all that it holds are tickets
+			_, err = p.ask(ctx, f, question{Op: op(Flush)})
+		}
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
