@@ -39,7 +39,8 @@ const (
 
 // Write writes the chart as "svg", "png" or "csv".
 func (c Chart) Write(w io.Writer, format string) error {
-	switch format = strings.ToLower(format); format {
+	format = strings.ToLower(format)
+	switch format {
 	case "svg", "png":
 		return c.writeImage(w, format)
 	case "csv":

@@ -49,7 +49,8 @@ func (c Chart) Terminal(width, height int, colour bool) string {
 	}
 	var text strings.Builder
 	for _, line := range lines {
-		if line = strings.TrimRight(line, " "); line != "" {
+		line = strings.TrimRight(line, " ")
+		if line != "" {
 			text.WriteString(line + "\n")
 		}
 	}

@@ -65,7 +65,8 @@ func (d *Dispatcher) do(ctx context.Context, command func(now time.Time) error) 
 	d.takeReports()
 	err := command(d.world.Now())
 	d.core.changes.dirty = true
-	recorded := d.recorded
+	recorded := make(chan error, 1)
+	d.waiting = append(d.waiting, recorded)
 	d.mu.Unlock()
 
 	for _, s := range []signal{d.poke, d.dirty, d.urgent} {
@@ -75,8 +76,8 @@ func (d *Dispatcher) do(ctx context.Context, command func(now time.Time) error) 
 		return err
 	}
 	select {
-	case <-recorded:
-		return nil
+	case err := <-recorded:
+		return err
 	case <-d.stopped:
 		return ErrStopped
 	case <-ctx.Done():

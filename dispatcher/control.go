@@ -14,7 +14,10 @@ func (c *Core) Configure(config Config, now time.Time) {
 			s.Rules = s.Rules[:n-1] // no round was cut under it
 		}
 		s.Rules = append(s.Rules, &rule{Since: s.Backlog.Round, Seed: config.Seed, Spec: spec, strategy: config.Strategy})
-		c.changes.dirty = n > 0
+		s.Backlog.Changed, c.changes.dirty = now, true
+	}
+	if s.Closing != config.Round {
+		s.Closing, s.Backlog.Changed, c.changes.dirty = config.Round, now, true
 	}
 	c.config, c.cutter.Strategy, c.cutter.Rule = config, config.Strategy, config.Round
 	c.cutter.Fill(now)
@@ -38,7 +41,7 @@ func (c *Core) mark(ctx context.Context, m mark) error {
 	m.UpTo = tail.Next
 	c.state.Marks = append(c.state.Marks, m)
 	if m.Flush {
-		c.state.Flushed, c.state.FlushUpTo = m.At, m.UpTo
+		c.state.Flushed, c.state.FlushUpTo, c.state.FlushedSincePause = m.At, m.UpTo, true
 		c.requeue()
 	}
 	c.unseen, c.changes.dirty = true, true
@@ -48,10 +51,8 @@ func (c *Core) mark(ctx context.Context, m mark) error {
 
 // Pause stops releases. Messages are still accepted, and rounds still close.
 func (c *Core) Pause(now time.Time) {
-	if c.state.Paused.IsZero() {
-		c.state.Paused, c.changes.dirty = now, true
-		c.requeue()
-	}
+	c.state.Paused, c.state.FlushedSincePause, c.changes.dirty = sooner(c.state.Paused, now), false, true
+	c.requeue()
 }
 
 // Resume ends a pause. Relative schedules go on from where they stood.

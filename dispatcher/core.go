@@ -145,7 +145,7 @@ func (c *Core) releaseFresh(ctx context.Context, now time.Time) (*Job, time.Time
 	if err != nil {
 		return nil, now, err
 	}
-	drop := r.schedule.Dropped(int(r.next-r.First), r.dice, m.Key)
+	drop := (r.batched || r.scheduled()) && r.schedule.Dropped(r.position(), r.dice, m.Key)
 	if !drop && !c.rate.allows(now) {
 		return nil, c.rate.next, nil
 	}
@@ -153,7 +153,8 @@ func (c *Core) releaseFresh(ctx context.Context, now time.Time) (*Job, time.Time
 	if r.batched {
 		job.Due = later(r.due, m.Page.At)
 	}
-	if r.next++; c.aim(r) {
+	r.next++
+	if c.aim(r) {
 		heap.Fix(&c.queue, 0)
 	} else {
 		heap.Pop(&c.queue)

@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -34,10 +35,10 @@ type Surroundings struct {
 type Dispatcher struct {
 	world Surroundings
 
-	mu       sync.Mutex
-	core     *Core
-	taken    []report      // the buffer that reports last had
-	recorded chan struct{} // closed when the core's present changes are stored
+	mu      sync.Mutex
+	core    *Core
+	taken   []report       // the buffer that reports last had
+	waiting []chan<- error // for the core's present changes to be stored
 
 	reportsMu sync.Mutex // not mu, so that a sender never waits for a read
 	reports   []report
@@ -66,8 +67,8 @@ func (s signal) raise() {
 func New(core *Core, world Surroundings) *Dispatcher {
 	return &Dispatcher{
 		world: world, core: core, appended: core.shelf.Appended(),
-		recorded: make(chan struct{}), stopped: make(chan struct{}),
-		poke: make(signal, 1), dirty: make(signal, 1), urgent: make(signal, 1),
+		stopped: make(chan struct{}),
+		poke:    make(signal, 1), dirty: make(signal, 1), urgent: make(signal, 1),
 	}
 }
 
@@ -119,7 +120,8 @@ func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
 		}
 		failing = err != nil
 
-		if alarm.Stop(); !wake.IsZero() {
+		alarm.Stop()
+		if !wake.IsZero() {
 			d.world.Waker.reset(alarm, wake.Sub(d.world.Now()))
 		}
 		grown = false
@@ -228,8 +230,8 @@ func (d *Dispatcher) commit(ctx context.Context, last <-chan struct{}) error {
 		return nil
 	}
 	commit, err := d.core.Changes()
-	recorded := d.recorded
-	d.recorded = make(chan struct{})
+	waiting := d.waiting
+	d.waiting = nil
 	d.mu.Unlock()
 	if err != nil {
 		return err
@@ -246,6 +248,10 @@ func (d *Dispatcher) commit(ctx context.Context, last <-chan struct{}) error {
 		if attempt == 0 {
 			d.core.log.Error("cannot store progress; trying again", "error", err)
 		}
+		d.mu.Lock()
+		tell(append(waiting, d.waiting...), fmt.Errorf("the change is in force, but cannot be stored yet: %w", err))
+		waiting, d.waiting = nil, nil
+		d.mu.Unlock()
 		select {
 		case <-time.After(errorGap):
 		case <-last:
@@ -256,7 +262,13 @@ func (d *Dispatcher) commit(ctx context.Context, last <-chan struct{}) error {
 	d.mu.Lock()
 	d.core.Committed(commit)
 	d.mu.Unlock()
-	close(recorded)
+	tell(waiting, nil)
 	d.poke.raise()
 	return nil
+}
+
+func tell(waiting []chan<- error, err error) {
+	for _, c := range waiting {
+		c <- err
+	}
 }

@@ -404,3 +404,54 @@ func TestStoppingWaitsForWhatIsInFlight(t *testing.T) {
 		r.wantSent("3@0s")
 	})
 }
+
+func TestDevicesThatLeftDoNotUseUpTheRate(t *testing.T) {
+	withRig(t, `{max_rate: 1, strategy: {batches: [1]}}`, func(r *rig) {
+		r.answers(func(job *dispatcher.Job) dispatcher.Outcome {
+			if job.Message.Number < 50 {
+				return dispatcher.Outcome{Fate: dispatcher.Abandoned}
+			}
+			return dispatcher.Outcome{Fate: dispatcher.Delivered}
+		})
+		for range 52 {
+			must(r.appender.Append(&shelf.Message{Kind: shelf.Ticket}))
+		}
+		r.until(60)
+		r.wantSent("51@0s 1@995ms")
+	})
+}
+
+func TestANewTimeOutDoesNotCloseARoundInThePast(t *testing.T) {
+	withRig(t, flatCurve, func(r *rig) {
+		r.add(2)
+		r.until(100)
+		must(0, r.stop())
+		r.start(`{round: {messages: 4, idle: 1s}, strategy: {curves: [{f: "1", over: 8s}]}}`)
+		r.until(200)
+		r.wantSent("1@1m42s 1@1m46s")
+	})
+}
+
+func TestPauseStopsAFlushAndKeepsWhatWasPlanned(t *testing.T) {
+	withRig(t, `{max_rate: 1, round: {manual: true}, strategy: {points: [{at: 1h, send: 1}], leftover: next}}`, func(r *rig) {
+		r.add(5)
+		must(0, r.Flush(r.Context()))
+		r.until(1.5)
+		must(0, r.Pause(r.Context()))
+		r.until(60)
+		if status := r.wantCounts(dispatcher.Counts{Received: 5, Shelved: 3, Delivered: 2}); status.Planned != 5 || status.Round != 2 {
+			t.Errorf("planned %d, and round %d is open", status.Planned, status.Round)
+		}
+	})
+}
+
+func TestACommandSaysWhenItCannotBeStored(t *testing.T) {
+	withRig(t, flatCurve, func(r *rig) {
+		r.shelf.failing.Store(true)
+		for range 2 {
+			if err := r.Pause(r.Context()); err == nil || !strings.Contains(err.Error(), "the store is away") {
+				t.Errorf("Pause gave %v", err)
+			}
+		}
+	})
+}

@@ -54,7 +54,8 @@ func (c *Core) Refate(ctx context.Context, sel Selection, fate Fate, now time.Ti
 	changed := 0
 	for i := range failures {
 		m := &failures[i].Message
-		if sel.From = m.Number + 1; m.Number >= sel.To || !c.index.take(m.Number) {
+		sel.From = m.Number + 1
+		if m.Number >= sel.To || !c.index.take(m.Number) {
 			continue
 		}
 		move := shelf.Move{Message: m, From: shelf.Never}

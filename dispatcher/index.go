@@ -64,7 +64,8 @@ func (x *index) pop(ctx context.Context, from shelf.Shelf, now time.Time) (*Job,
 		if err != nil {
 			return nil, fmt.Errorf("read retries: %w", err)
 		}
-		if x.next = next; next.Equal(shelf.Never) {
+		x.next = next
+		if next.Equal(shelf.Never) {
 			x.next = time.Time{}
 		}
 		for _, e := range entries {
@@ -82,7 +83,8 @@ func (x *index) pop(ctx context.Context, from shelf.Shelf, now time.Time) (*Job,
 	if err != nil {
 		return nil, err
 	}
-	if x.ready = x.ready[1:]; len(x.ready) == 0 {
+	x.ready = x.ready[1:]
+	if len(x.ready) == 0 {
 		x.ready = nil
 	}
 	return &Job{Message: &e.Message, Round: n.Round, Attempt: n.Attempts + 1, Due: e.Due}, nil

@@ -32,6 +32,9 @@ func (p *pacer) take(now time.Time) {
 	}
 }
 
+// refund gives back what was taken for an event that did not happen after all.
+func (p *pacer) refund() { p.next = p.next.Add(-p.gap) }
+
 func later(a, b time.Time) time.Time {
 	if a.After(b) {
 		return a

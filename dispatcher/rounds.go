@@ -66,7 +66,8 @@ func (c *Core) intake(ctx context.Context, now time.Time) (time.Time, error) {
 		}
 		c.unseen = true
 		for _, p := range pages {
-			if c.applyMarks(); len(s.Rounds) >= maxRounds {
+			c.applyMarks()
+			if len(s.Rounds) >= maxRounds {
 				return now, nil
 			}
 			c.cutter.Arrive(int(p.End-p.First), p.At)
@@ -85,12 +86,10 @@ func (c *Core) intake(ctx context.Context, now time.Time) (time.Time, error) {
 func (c *Core) applyMarks() {
 	s := &c.state
 	for ; len(s.Marks) > 0 && s.Marks[0].UpTo <= s.Backlog.End; s.Marks = s.Marks[1:] {
-		m := s.Marks[0]
-		if !m.Flush {
+		if m := s.Marks[0]; m.Flush {
+			c.cutter.Flush(m.At)
+		} else {
 			c.cutter.Close(m.At, "api")
-		}
-		for m.Flush && s.Backlog.First < s.Backlog.End { // `leftover: next` takes several rounds to empty
-			c.cutter.Close(m.At, "flush")
 		}
 		c.changes.dirty = true
 	}
@@ -123,7 +122,10 @@ func (c *Core) cut(cut strategy.Cut) {
 		r.Start = cut.At // otherwise earlier batches are still late, and this one leaves behind them
 	}
 	rule := s.Rules[s.ruleOf(r.Index)]
-	end := r.First + uint64(rule.strategy.Takes(int(cut.End-cut.First)))
+	end := cut.End
+	if !cut.Whole {
+		end = r.First + uint64(rule.strategy.Takes(int(cut.End-cut.First)))
+	}
 	r.End, r.left = end, r.left+end-r.End
 
 	if cut.Closed != "" {
@@ -161,17 +163,27 @@ func (c *Core) endIfDone(r *round) {
 
 func (c *Core) flushed(r *round) bool { return r.First < c.state.FlushUpTo }
 
-// running reports whether the round's messages may leave. A flush overrides a pause.
-func (c *Core) running(r *round) bool { return c.state.Paused.IsZero() || c.flushed(r) }
+// running reports whether the round's messages may leave.
+func (c *Core) running(r *round) bool {
+	return c.state.Paused.IsZero() || c.state.FlushedSincePause && c.flushed(r)
+}
+
+// scheduled reports whether the round's next message has a place in a schedule. Batches have none,
+// and nor have the leftovers that a flush took along.
+func (r *round) scheduled() bool { return !r.batched && r.position() < r.schedule.Len() }
+
+func (r *round) position() int { return int(r.next - r.First) }
 
 // aim moves the round on to its next live message, and reports whether it has one.
 func (c *Core) aim(r *round) bool {
-	if r.next = c.state.Live.next(r.next); r.next >= r.End {
+	r.next = c.state.Live.next(r.next)
+	if r.next >= r.End {
 		r.next, r.ahead = r.End, nil
 		return false
 	}
-	if r.due = r.Start; !r.batched {
-		r.due = r.schedule.Due(int(r.next - r.First))
+	r.due = r.Start
+	if r.scheduled() {
+		r.due = r.schedule.Due(r.position())
 	}
 	if c.flushed(r) {
 		r.due = sooner(r.due, c.state.Flushed)

@@ -26,6 +26,8 @@ func (c *Core) Report(job *Job, o Outcome, now time.Time) {
 	if job.Message.Kind != shelf.Ticket {
 		c.changes.slots++
 		c.watchUpstream(o)
+	} else if o.Fate == Abandoned && o.Latency == 0 && !job.Drop {
+		c.rate.refund() // or devices that have left would keep those that wait from an idle upstream
 	}
 	if o.Fate == Shelved && c.config.MaxAttempts > 0 && job.Attempt >= c.config.MaxAttempts {
 		o.Fate = Failed
@@ -54,7 +56,8 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 		s.Deferred++
 	case o.Fate == Failed && m.Kind != shelf.Ticket:
 		move.To = shelf.Never
-		if s.Kept++; s.Kept == 1 {
+		s.Kept++
+		if s.Kept == 1 {
 			c.log.Warn("a message failed and is kept; see `deviceflow flows failed`", "status", o.Status, "error", o.Err)
 		}
 	default:

@@ -22,13 +22,15 @@ type state struct {
 
 	Live    ranges           `json:"live"` // numbers that are in the log, or yet to come
 	Backlog strategy.Backlog `json:"backlog"`
+	Closing strategy.Round   `json:"closing,omitzero"` // the open round's rule
 	Marks   []mark           `json:"marks,omitempty"`
 	Rounds  []*round         `json:"rounds,omitempty"` // with live messages or still open; ascending
 	Rules   []*rule          `json:"rules"`            // of those rounds; the last is in force
 
-	Paused    time.Time `json:"paused,omitzero"`
-	Flushed   time.Time `json:"flushed,omitzero"`
-	FlushUpTo uint64    `json:"flush_up_to,omitempty"`
+	Paused            time.Time `json:"paused,omitzero"`
+	Flushed           time.Time `json:"flushed,omitzero"`
+	FlushUpTo         uint64    `json:"flush_up_to,omitempty"`
+	FlushedSincePause bool      `json:"flushed_since_pause,omitempty"`
 
 	Fates    tally  `json:"fates"`
 	Deferred uint64 `json:"deferred"` // messages in the index that will fall due
@@ -64,7 +66,8 @@ func (c *Core) restore(ctx context.Context, known *strategy.Strategy) error {
 		return fmt.Errorf("it has format %d, and this version reads %d", c.state.Format, stateFormat)
 	}
 	for _, r := range c.state.Rules {
-		if r.strategy = known; string(r.Spec) == string(specOf(known)) {
+		r.strategy = known
+		if string(r.Spec) == string(specOf(known)) {
 			continue
 		}
 		var spec strategy.Spec

@@ -56,19 +56,19 @@ func (c *Core) Status(ctx context.Context, now time.Time) (Status, error) {
 		Paused: !s.Paused.IsZero(),
 		Round:  s.Backlog.Round + 1, RoundMessages: tail.Next - s.Backlog.First,
 	}
+	status.Planned = status.Released
 	for _, r := range s.Rounds {
 		if r.Size > 0 {
 			status.RunningRounds++
 		}
-	}
-	status.Planned = status.Released
-	for _, r := range c.queue {
 		end := r.End
 		if !r.batched && !c.flushed(r) {
-			end = r.First + uint64(r.schedule.DueBy(now))
+			end = r.First + uint64(r.schedule.DueBy(sooner(s.Paused, now)))
 		}
 		status.Planned += s.Live.count(r.next, end)
-		status.NextDue = sooner(status.NextDue, r.due)
+	}
+	if len(c.queue) > 0 {
+		status.NextDue = c.queue[0].due
 	}
 	return status, nil
 }

@@ -78,7 +78,8 @@ func (w *Waker) wakeAt(at, now time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if i, found := slices.BinarySearch(w.times, at); !found {
-		if w.times = slices.Insert(w.times, i, at); i == 0 {
+		w.times = slices.Insert(w.times, i, at)
+		if i == 0 {
 			w.timer.set(at - now)
 		}
 	}

@@ -70,11 +70,16 @@ func (c *catalog) records() map[string][]byte {
 // fileChanges returns what must change in the stored records so that the file wins.
 func (c *catalog) fileChanges(file []Flow, checked []*compiled) map[string][]byte {
 	changes, stored := map[string][]byte{}, c.records()
-	for _, f := range c.flows {
-		if r := f.settings.Load().record; r.FromFile {
-			r.Draining = true
-			changes[f.id] = r.encode()
-		}
+	named := map[string]bool{}
+	for _, f := range file {
+		named[f.ID] = true
+	}
+	for i, f := range slices.DeleteFunc(slices.Clone(c.flows), func(f *flow) bool { return named[f.id] }) {
+		// Whatever the file does not name comes after all that it does.
+		r := f.settings.Load().record
+		r.Draining = r.FromFile
+		r.Order = i
+		changes[f.id] = r.encode()
 	}
 	for i, f := range file {
 		r := newRecord(f, checked[i])
@@ -118,7 +123,8 @@ func (p *Proxy) refresh(ctx context.Context, known strategies) error {
 	if revision == 0 {
 		// Following a store that has lost everything would let all requests through unshaped.
 		p.log.Warn("the shelf has lost its data; storing the flows again")
-		if stored = current.records(); p.store.Swap(ctx, recordSet, 0, stored) != nil {
+		stored = current.records()
+		if p.store.Swap(ctx, recordSet, 0, stored) != nil {
 			return nil // the next refresh sees how it went
 		}
 		revision = 1
@@ -179,7 +185,7 @@ func (p *Proxy) configure(f *flow, stored []byte, known strategies) error {
 	}
 	lenient := *p.compiler // what was once accepted must still open
 	lenient.limits.Expression, lenient.listen = math.MaxInt32, ""
-	c, err := lenient.flow(settings, known)
+	c, err := lenient.compileFlow(settings, known)
 	if err != nil {
 		return fmt.Errorf("the stored flow %s: %w", f.id, err)
 	}

@@ -27,7 +27,7 @@ type compiler struct {
 	upstream upstream.Address // zero if there is none
 	redis    *redis.Options   // nil if the shelf is a folder
 	limits   Limits
-	files    fileShare
+	share    fileShare
 }
 
 // A compiled is a checked Flow with its defaults filled in.
@@ -49,7 +49,7 @@ func (c Config) compile() (*compiler, []*compiled, error) {
 	}
 	flows, ids, known := make([]*compiled, len(c.Flows)), map[string]int{}, strategies{}
 	for i, f := range c.Flows {
-		if flows[i], err = shared.flow(f, known); err == nil {
+		if flows[i], err = shared.compileFlow(f, known); err == nil {
 			err = cmp.Or(shared.fits(flows[i]), checkVisible(flows[:i+1], i))
 		}
 		if first, repeated := ids[f.ID]; repeated {
@@ -64,16 +64,19 @@ func (c Config) compile() (*compiler, []*compiled, error) {
 }
 
 func (c Config) compiler() (_ *compiler, err error) {
-	shared := &compiler{listen: cmp.Or(c.Listen, DefaultListen), files: shareFiles(openFileLimit())}
+	shared := &compiler{listen: cmp.Or(c.Listen, DefaultListen), share: shareFiles(openFileLimit())}
 	if err := cmp.Or(strict.At("listen", checkListen(c.Listen)), strict.At("admin", checkListen(c.Admin))); err != nil {
 		return nil, err
+	}
+	if admin := cmp.Or(c.Admin, DefaultAdmin); loopback(admin) == loopback(shared.listen) && !strings.HasSuffix(admin, ":0") {
+		return nil, strict.Errorf("admin", "is the address that devices connect to, %s; give it another", admin)
 	}
 	if strings.Contains(c.Shelf, "://") {
 		if shared.redis, err = redis.ParseURL(c.Shelf); err != nil {
 			return nil, strict.At("shelf", err)
 		}
 	}
-	if shared.limits, err = c.Limits.withDefaults(shared.files); err != nil {
+	if shared.limits, err = c.Limits.withDefaults(shared.share); err != nil {
 		return nil, strict.At("limits", err)
 	}
 	if len(c.Flows) > shared.limits.Flows {
@@ -97,7 +100,8 @@ func checkListen(address string) error {
 
 // address checks an upstream, or returns the shared one if url is empty.
 func (c *compiler) address(url, host string) (a upstream.Address, err error) {
-	if a = c.upstream; url != "" {
+	a = c.upstream
+	if url != "" {
 		if a, err = upstream.Parse(url); err != nil {
 			return a, strict.At("upstream", err)
 		}
@@ -125,11 +129,11 @@ func loopback(hostPort string) string {
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
-func (c *compiler) flow(f Flow, known strategies) (_ *compiled, err error) {
+func (c *compiler) compileFlow(f Flow, known strategies) (_ *compiled, err error) {
 	if !validID.MatchString(f.ID) {
 		return nil, strict.Errorf("id", "must be 1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit")
 	}
-	f.Reply, f.Key = cmp.Or(f.Reply, Hold), cmp.Or(f.Key, "Idempotency-Key")
+	f.Reply, f.Key = cmp.Or(Reply(strings.ToLower(string(f.Reply))), Hold), cmp.Or(f.Key, "Idempotency-Key")
 	out := &compiled{Flow: f}
 	if out.matcher, err = f.Match.Compile(); err != nil {
 		return nil, strict.At("match", err)
@@ -158,7 +162,8 @@ func (c *compiler) flow(f Flow, known strategies) (_ *compiled, err error) {
 }
 
 func (known strategies) compile(spec strategy.Spec, limit Size) (s *strategy.Strategy, err error) {
-	if s = known[specKey(spec)]; s == nil {
+	s = known[specKey(spec)]
+	if s == nil {
 		if s, err = strategy.Compile(spec, int(limit)); err == nil {
 			known[specKey(spec)] = s
 		}
@@ -185,7 +190,8 @@ func (f *compiled) checkReply() error {
 	case f.DropReply == "":
 		f.dropStatus = http.StatusServiceUnavailable
 	case !strings.EqualFold(f.DropReply, "reset"):
-		if f.dropStatus, _ = strconv.Atoi(f.DropReply); f.dropStatus < 200 || f.dropStatus > 599 {
+		f.dropStatus, _ = strconv.Atoi(f.DropReply)
+		if f.dropStatus < 200 || f.dropStatus > 599 {
 			return strict.Errorf("drop_reply", "must be a status from 200 to 599, or reset, not %q", f.DropReply)
 		}
 	}
@@ -200,8 +206,8 @@ func (c *compiler) fits(f *compiled) error {
 	}
 	switch {
 	case f.Reply != Hold:
-	case needed > c.files.held:
-		return strict.Errorf(key, "%d requests cannot be held at once, because the limit on open files allows %d; raise it (ulimit -n), or use `reply: ack`", needed, c.files.held)
+	case needed > c.share.held:
+		return strict.Errorf(key, "%d requests cannot be held at once, because the limit on open files allows %d; raise it (ulimit -n), or use `reply: ack`", needed, c.share.held)
 	case needed > f.Limits.Held:
 		return strict.Errorf(key, "%d requests cannot be held at once, because limits.held is %d", needed, f.Limits.Held)
 	}

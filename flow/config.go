@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sorter"
@@ -64,12 +63,6 @@ const (
 	Ack Reply = "ack"
 )
 
-// UnmarshalText reads a reply mode in any letter case.
-func (r *Reply) UnmarshalText(text []byte) error {
-	*r = Reply(strings.ToLower(string(text)))
-	return nil
-}
-
 // A ConfigError is a fault in a Config or a Flow, as opposed to one in the world around it.
 type ConfigError struct{ Err error }
 
@@ -107,11 +100,19 @@ func (c Config) Check() error {
 	return err
 }
 
-// Strategy compiles the strategy of c.Flows[i] alone, and returns it with the flow's dice.
+// Strategy returns the strategy and dice of c.Flows[i]. It checks all of that flow that does not
+// depend on where it runs: it needs no upstream, and no room to hold its rounds.
 func (c Config) Strategy(i int) (*strategy.Strategy, strategy.Dice, error) {
-	f := c.Flows[i]
-	s, err := strategy.Compile(f.Strategy, int(c.Limits.Expression))
-	return s, strategy.NewDice(f.seed(), f.ID), c.locate(strict.At(flowKey(i), strict.At("strategy", err)))
+	anywhere := Config{Upstream: "http://upstream", Limits: c.Limits}
+	shared, err := anywhere.compiler()
+	if err != nil {
+		return nil, strategy.Dice{}, c.locate(err)
+	}
+	f, err := shared.compileFlow(c.Flows[i], strategies{})
+	if err != nil {
+		return nil, strategy.Dice{}, c.locate(strict.At(flowKey(i), err))
+	}
+	return f.dispatch.Strategy, strategy.NewDice(f.seed(), f.ID), nil
 }
 
 func flowKey(i int) string { return fmt.Sprintf("flows[%d]", i) }

@@ -37,7 +37,7 @@ limits: {body: 1.5MB, headers: 64KiB, expression: 1000, flows: 3, read_timeout: 
 flows:
   - id: updates
     match: {methods: [POST], path: /v1/update, headers: {X-Os: android*}, task_id: 7}
-    reply: ACK
+    reply: ack
     key: X-Device
     round: {messages: 10000, idle: 5s, timeout: 1m}
     max_rate: 700

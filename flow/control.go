@@ -93,7 +93,7 @@ func (p *Proxy) status(ctx context.Context, f *flow) (Status, error) {
 // Closed rounds keep the strategy and seed that they closed with.
 func (p *Proxy) Put(ctx context.Context, f Flow) (created bool, err error) {
 	known := strategies{}
-	c, err := p.flow(f, known)
+	c, err := p.compileFlow(f, known)
 	if err == nil {
 		err = p.fits(c)
 	}
@@ -145,7 +145,8 @@ func (p *Proxy) place(flows []*flow, r record, c *compiled) (record, error) {
 		}
 	}
 	if !found {
-		if matched = append(matched, c); len(flows) >= p.limits.Flows {
+		matched = append(matched, c)
+		if len(flows) >= p.limits.Flows {
 			return r, &ConfigError{strict.Errorf("id", "there is no room for another flow: limits.flows is %d", p.limits.Flows)}
 		}
 	}

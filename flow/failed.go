@@ -49,7 +49,8 @@ func (p *Proxy) Failed(ctx context.Context, id string, from uint64, limit int) (
 			})
 			from = m.Number + 1
 		}
-		if page.Next = 0; more {
+		page.Next = 0
+		if more {
 			page.Next = from
 		}
 	}

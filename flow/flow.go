@@ -16,13 +16,14 @@ import (
 
 // A flow is a Flow at work. It is its dispatcher's Sender.
 type flow struct {
-	id       string
-	proxy    *Proxy
-	log      *slog.Logger
-	shelf    shelf.Shelf
-	appender *shelf.Appender
-	held     sorter.Load
-	wanted   time.Time // since when another replica has kept it from this one; guarded by Proxy.changing
+	id         string
+	proxy      *Proxy
+	log        *slog.Logger
+	shelf      shelf.Shelf
+	appender   *shelf.Appender
+	held       sorter.Load
+	delivering atomic.Int64
+	wanted     time.Time // since when another replica has kept it from this one; guarded by Proxy.changing
 
 	settings atomic.Pointer[settings]
 	duty     atomic.Pointer[duty] // nil unless this process dispatches the flow
@@ -69,7 +70,7 @@ func (p *Proxy) retire(f *flow) {
 func (f *flow) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
 	switch m := job.Message; {
 	case m.Kind != shelf.Ticket:
-		go f.deliver(job, done)
+		go func() { done(job, f.deliver(m)) }()
 	case len(m.Key) > 0:
 		go f.redeem(job, done)
 	default:
@@ -78,39 +79,40 @@ func (f *flow) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.O
 }
 
 // deliver makes one attempt at a stored message.
-func (f *flow) deliver(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
-	s, m := f.settings.Load(), job.Message
+func (f *flow) deliver(m *shelf.Message) dispatcher.Outcome {
+	defer f.delivering.Add(-1)
+	s := f.settings.Load()
 	var id [32]byte
 	request := upstream.Request{
 		Lines: m.Head, ID: m.AppendID(id[:0], f.id), Body: m.Body, Size: m.Size,
-		Timeout: time.Duration(s.Limits.UpstreamTimeout),
+		Timeout: time.Duration(s.Limits.UpstreamTimeout), Others: f.delivering.Add(1) - 1,
 	}
 	if m.Kind == shelf.Large {
 		body, err := f.shelf.OpenBody(context.Background(), m.Origin)
 		if errors.Is(err, fs.ErrNotExist) {
-			done(job, dispatcher.Outcome{Fate: dispatcher.Failed, Err: err})
-			return
+			return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err}
 		} else if err != nil {
-			done(job, dispatcher.Outcome{Fate: dispatcher.Shelved, Err: err})
-			return
+			return dispatcher.Outcome{Fate: dispatcher.Shelved, Err: err}
 		}
 		defer body.Close()
+		defer f.proxy.files.Count()()
 		request.Rest = body
 	}
 
+	began := time.Now()
 	x, err := s.route.Upstream.Do(&request)
 	if err != nil {
-		done(job, dispatcher.Outcome{Fate: dispatcher.Shelved, Err: err})
-		return
+		return dispatcher.Outcome{Fate: dispatcher.Shelved, Err: err, Latency: time.Since(began)}
 	}
-	o := dispatcher.Outcome{Fate: dispatcher.Failed, Status: x.Answer.Status, Latency: time.Since(x.Sent)}
+	o, sent := dispatcher.Outcome{Fate: dispatcher.Failed, Status: x.Answer.Status}, x.Sent
 	if o.Status/100 == 2 {
 		o.Fate = dispatcher.Delivered
 	} else if after, ok := x.Retryable(); ok {
 		o.Fate, o.RetryAfter = dispatcher.Shelved, after
 	}
-	done(job, o)
 	x.Discard()
+	o.Latency = time.Since(sent)
+	return o
 }
 
 // redeem finds who holds a keyed ticket now, since a retry may have taken its place.

@@ -50,10 +50,12 @@ func (p *Proxy) renew(ctx context.Context, ttl time.Duration) (changed bool, err
 		return false, err
 	}
 	if last := p.lease.current.Load(); last != nil {
-		if next.term = last.term; !time.Now().Before(last.expires) {
+		next.term = last.term
+		if !time.Now().Before(last.expires) {
 			next.term++
 		}
-		if changed = !slices.Equal(last.living, next.living); changed && ttl > 0 {
+		changed = !slices.Equal(last.living, next.living)
+		if changed && ttl > 0 {
 			p.log.Info("replicas changed", "living", len(next.living))
 		}
 		changed = changed || next.term != last.term

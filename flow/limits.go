@@ -38,14 +38,16 @@ type Quotas struct {
 
 // A fileShare divides the files that the process may have open.
 type fileShare struct {
-	sockets   int // all but the shelf's and the control API's
-	upstreams int // of the sockets, those that devices must leave
-	held      int // of the devices' sockets, those that one flow may hold
+	budget    int // all but the shelf's and the control API's
+	reserve   int // of the budget, what busy flows must leave
+	upstreams int // of the rest, the connections that one flow may make
+	held      int // and the requests that it may hold
 }
 
 func shareFiles(total int) fileShare {
-	s := fileShare{sockets: total - min(total/4, 512), upstreams: min(max(total/8, 1), 4096)}
-	s.held = s.sockets - s.upstreams - total/32
+	eighth := min(max(total/8, 1), 4096)
+	s := fileShare{budget: total - min(total/4, 512), reserve: eighth, upstreams: eighth}
+	s.held = s.budget - s.reserve - s.upstreams - total/32
 	return s
 }
 

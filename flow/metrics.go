@@ -25,7 +25,7 @@ func newMetrics() *metrics {
 	}
 	m := &metrics{
 		lateness: seconds("deviceflow_lateness_seconds", "How long after its due time each message first left."),
-		latency:  seconds("deviceflow_upstream_seconds", "How long the upstream took to begin each answer."),
+		latency:  seconds("deviceflow_upstream_seconds", "How long the upstream took over each answer."),
 		refused: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "deviceflow_refused_total", Help: "Requests that the proxy itself answered with an error.",
 		}, []string{"status"}),

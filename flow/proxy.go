@@ -36,7 +36,7 @@ type Proxy struct {
 	store   shelf.Store
 	holder  shelf.Holder
 	sorter  *sorter.Sorter
-	sockets *wire.Budget
+	files   *wire.Budget
 	metrics *metrics
 	waker   *dispatcher.Waker
 
@@ -70,7 +70,7 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 		log:      cmp.Or(o.Log, slog.Default()),
 		store:    o.Store,
 		holder:   shelf.Holder(rand.Uint64() | 1),
-		sockets:  wire.NewBudget(shared.files.sockets),
+		files:    wire.NewBudget(shared.share.budget, shared.share.reserve),
 		metrics:  newMetrics(),
 		audit:    func(context.Context) error { return nil },
 		pools:    map[upstream.Address]*upstream.Pool{},
@@ -99,8 +99,8 @@ func (p *Proxy) newSorter() *sorter.Sorter {
 		ReadTimeout:     time.Duration(p.limits.ReadTimeout),
 		IdleTimeout:     time.Duration(p.limits.IdleTimeout),
 		UpstreamTimeout: time.Duration(p.limits.UpstreamTimeout),
-		Files:           p.sockets,
-		SpareFiles:      p.files.upstreams,
+		Files:           p.files,
+		MaxSpooled:      int64(p.limits.ShelvedBytes),
 		Displaced:       func(o shelf.Origin) { p.judge(o, sorter.Supersede, func(sorter.Ending) {}) },
 		Refused:         p.metrics.refuse,
 	}
@@ -113,7 +113,7 @@ func (p *Proxy) newSorter() *sorter.Sorter {
 // pool needs changing held, once the proxy runs.
 func (p *Proxy) pool(a upstream.Address) *upstream.Pool {
 	if p.pools[a] == nil {
-		p.pools[a] = upstream.NewPool(a, p.sockets)
+		p.pools[a] = upstream.NewPool(a, p.files)
 	}
 	return p.pools[a]
 }

@@ -67,7 +67,8 @@ func (p *Proxy) ask(ctx context.Context, f *flow, q question) (a answer, err err
 		ctx = finding
 	}
 	for {
-		if a = p.perform(ctx, q); a.Elsewhere {
+		a = p.perform(ctx, q)
+		if a.Elsewhere {
 			if owner := p.lease.current.Load().ownerOf(f.id); owner != p.holder && owner != 0 {
 				a, err = p.mail.Ask(ctx, owner, q.key(), q)
 			}

@@ -70,7 +70,8 @@ func (p *Proxy) startAfresh(ctx context.Context, flows []Flow) error {
 		if err != nil {
 			return err
 		}
-		if received[f.id] = tail.Next; tail.Bytes > 0 {
+		received[f.id] = tail.Next
+		if tail.Bytes > 0 {
 			return fmt.Errorf("cannot start flow %s afresh, because its shelf still holds messages; deliver or purge them first", f.id)
 		}
 	}

@@ -16,7 +16,8 @@ func (p *Proxy) openStore(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	store, err := redis.Open(ctx, p.redis, p.log)
-	if p.store = store; !p.redis.AcceptLoss {
+	p.store = store
+	if !p.redis.AcceptLoss {
 		p.audit = func(ctx context.Context) error { return p.auditRedis(ctx, store) }
 	}
 	return err

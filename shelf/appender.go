@@ -91,7 +91,8 @@ func (a *Appender) admit(weight int64) error {
 		if err != nil {
 			return err
 		}
-		if a.stored = tail.Bytes; !fits() {
+		a.stored = tail.Bytes
+		if !fits() {
 			return ErrFull
 		}
 	}
@@ -128,7 +129,8 @@ func (a *Appender) proceed() {
 func (a *Appender) gather() {
 	runtime.Gosched()
 	a.mu.Lock()
-	if a.gathering = false; a.writing || len(a.groups) == 0 {
+	a.gathering = false
+	if a.writing || len(a.groups) == 0 {
 		a.mu.Unlock()
 		return
 	}

@@ -54,7 +54,7 @@ func (c *connection) failure(err error) refusal {
 	if err := c.wire.Body.Err(); err != nil {
 		return c.sorter.unreadable(err)
 	}
-	if errors.Is(err, wire.ErrNoSockets) {
+	if errors.Is(err, wire.ErrNoFiles) {
 		return tooManyConnections
 	}
 	c.sorter.storeErrors.Do(func() { c.sorter.Log.Error("refusing messages that cannot be stored", "error", err) })
@@ -62,7 +62,7 @@ func (c *connection) failure(err error) refusal {
 }
 
 func (c *connection) upstreamFailure(err error) refusal {
-	if c.wire.Body.Err() != nil || errors.Is(err, wire.ErrNoSockets) {
+	if c.wire.Body.Err() != nil || errors.Is(err, wire.ErrNoFiles) {
 		return c.failure(err)
 	}
 	if c.present() {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
@@ -22,7 +23,9 @@ type body struct {
 	invited  bool
 	buffer   *bytes.Buffer // behind inline, unless that is the connection's own buffer
 	spool    *os.File
-	unbudget func() // for spool
+	unbudget func()        // for spool
+	total    *atomic.Int64 // towards which it counts
+	counted  int64
 }
 
 var bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -31,7 +34,8 @@ func (b *body) begin(c *connection) {
 	*b = body{conn: c, size: c.head.Length, invited: !c.head.Expects}
 	c.wire.Body.Limit = c.sorter.MaxBody
 	var arrived bool
-	if b.inline, arrived = c.wire.Body.Arrived(); !arrived {
+	b.inline, arrived = c.wire.Body.Arrived()
+	if !arrived {
 		b.rest = &c.wire.Body
 	}
 }
@@ -53,23 +57,31 @@ func (b *body) loadInline() error {
 	b.buffer = bodyBuffers.Get().(*bytes.Buffer)
 	b.buffer.Grow(int(min(max(b.size, 0), shelf.MaxInline)) + bytes.MinRead)
 	_, b.err = b.buffer.ReadFrom(io.LimitReader(b.rest, shelf.MaxInline+1))
-	if b.inline = b.buffer.Bytes(); b.err == nil && len(b.inline) <= shelf.MaxInline {
+	b.inline = b.buffer.Bytes()
+	if b.err == nil && len(b.inline) <= shelf.MaxInline {
 		b.rest, b.size = nil, int64(len(b.inline))
 	}
 	return b.err
 }
 
 // loadAll takes the whole body off the connection. A large one goes to a temporary file.
-// It stops with shelf.ErrFull as soon as room says no to the size known so far.
-func (b *body) loadAll(room func(size int64) bool) error {
+// Until its release the body counts towards total, and it fails with shelf.ErrFull as soon as that
+// is known to pass limit.
+func (b *body) loadAll(total *atomic.Int64, limit int64) error {
+	b.uncount()
+	b.total = total
+	room := func(size int64) bool {
+		more := max(size-b.counted, 0)
+		b.counted += more
+		return more == 0 || total.Add(more) <= limit
+	}
 	if !room(b.size) || b.loadInline() == nil && !room(int64(len(b.inline))) {
-		return shelf.ErrFull
+		b.err = shelf.ErrFull
 	}
 	if b.err != nil || b.rest == nil || b.spool != nil {
 		return b.err
 	}
-	s := b.conn.sorter
-	if b.unbudget, b.err = s.Files.Take(s.SpareFiles); b.err != nil {
+	if b.unbudget, b.err = b.conn.sorter.Files.Admit(); b.err != nil {
 		return b.err
 	}
 	if b.spool, b.err = os.CreateTemp("", "deviceflow-"); b.err != nil {
@@ -80,7 +92,8 @@ func (b *body) loadAll(room func(size int64) bool) error {
 	for b.size = 0; b.err == nil; {
 		var n int64
 		n, b.err = io.CopyN(b.spool, b, stride)
-		if b.size += n; !room(b.size) {
+		b.size += n
+		if !room(b.size) {
 			b.err = shelf.ErrFull
 		}
 	}
@@ -111,7 +124,15 @@ func (b *body) releaseBuffer() {
 	}
 }
 
+func (b *body) uncount() {
+	if b.counted > 0 {
+		b.total.Add(-b.counted)
+		b.counted = 0
+	}
+}
+
 func (b *body) release() {
+	b.uncount()
 	b.releaseBuffer()
 	if b.spool != nil {
 		_ = errors.Join(b.spool.Close(), os.Remove(b.spool.Name()))

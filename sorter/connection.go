@@ -2,6 +2,7 @@ package sorter
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"runtime/debug"
@@ -11,6 +12,9 @@ import (
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
 )
+
+// maxKey bounds what a ticket, which counts towards no cap, can take up on a shelf.
+const maxKey = 1024
 
 // A connection serves one device's requests in turn, on one goroutine.
 type connection struct {
@@ -68,7 +72,7 @@ func (c *connection) serve() {
 // await waits for the next request, and reports whether to serve it.
 func (c *connection) await() bool {
 	c.idle.Store(true)
-	return !c.sorter.closing.Load() && c.wire.Await() == nil && c.idle.Swap(false)
+	return !c.sorter.closing.Load() && c.wire.AwaitHead() == nil && c.idle.Swap(false)
 }
 
 func (c *connection) closeIfIdle() {
@@ -97,6 +101,8 @@ func (c *connection) handle() {
 		c.refuse(c.failure(c.body.err))
 	case route == nil:
 		c.passThrough()
+	case len(c.header(route.KeyHeader)) > maxKey:
+		c.refuse(refusal{http.StatusBadRequest, fmt.Sprintf("%s is over %d bytes", route.KeyHeader, maxKey)})
 	case route.Hold:
 		c.hold(route)
 	default:
@@ -129,8 +135,7 @@ func (c *connection) acknowledge(route *Route) {
 			m.Body = c.body.inline
 			_, err = route.Appender.Append(m)
 		} else {
-			m.Kind = shelf.Large
-			err = route.Appender.AppendLarge(m, &c.body)
+			err = c.shelveLarge(route, m)
 		}
 		m.Body = nil
 	}
@@ -142,4 +147,15 @@ func (c *connection) acknowledge(route *Route) {
 	default:
 		c.accepted()
 	}
+}
+
+func (c *connection) shelveLarge(route *Route, m *shelf.Message) error {
+	defer route.Held.uploading.Add(-1)
+	release, err := c.sorter.Files.Take(route.Held.uploading.Add(1) - 1)
+	if err != nil {
+		return err
+	}
+	defer release()
+	m.Kind = shelf.Large
+	return route.Appender.AppendLarge(m, &c.body)
 }

@@ -17,7 +17,9 @@ func (c *connection) passThrough() {
 		c.refuse(c.failure(err))
 		return
 	}
+	defer c.sorter.passing.Add(-1)
 	request := c.upstreamRequest()
+	request.Others = c.sorter.passing.Add(1) - 1
 	// Behind a switch to HTTP/2, later requests would get past the flows unseen.
 	if !bytes.Contains(bytes.ToLower(c.head.Upgrade), []byte("h2c")) {
 		request.Upgrade = c.head.Upgrade
@@ -28,7 +30,7 @@ func (c *connection) passThrough() {
 		return
 	}
 	c.sorter.passed.Add(1)
-	c.relay(x)
+	c.relay(x, func() {})
 }
 
 func (c *connection) upstreamRequest() upstream.Request {
@@ -39,39 +41,49 @@ func (c *connection) upstreamRequest() upstream.Request {
 		return r
 	}
 	b.invite()
-	if r.Rest = b; len(b.inline) == 0 {
+	r.Rest = b
+	if len(b.inline) == 0 {
 		r.Rest = b.rest
 	}
 	r.Abort = func() { _ = c.wire.Close() }
 	return r
 }
 
-// relay passes the upstream's answer to the device, and closes x.
-func (c *connection) relay(x *upstream.Exchange) {
-	defer x.Close()
+// relay passes the upstream's answer to the device. It closes x and calls finished as early as it
+// can, which for a short answer is before the device has it.
+func (c *connection) relay(x *upstream.Exchange, finished func()) {
 	answer, body := &x.Answer, &x.Conn().Body
 	c.out = append(c.out[:0], answer.Lines...)
-
-	if answer.Status == http.StatusSwitchingProtocols {
+	if answer.Status >= http.StatusMultipleChoices && c.body.rest != nil {
+		c.closeAfter = true // the upstream may well leave the rest of the body unread
+	}
+	data, arrived := body.Arrived()
+	switch {
+	case answer.Status == http.StatusSwitchingProtocols:
 		c.closeAfter = true
 		if _, err := c.wire.Write(c.out.AddUpgrade(answer.Upgrade).End()); err == nil && len(c.head.Upgrade) > 0 && x.Uploaded() {
 			wire.Tunnel(c.wire, x.Conn())
 		}
-		return
+	case !arrived:
+		c.stream(answer, body)
+	case !x.Uploaded():
+		c.send(data) // closing x could break off the device's connection
+	default:
+		c.finishAnswer(data)
+		defer c.flush()
 	}
+	x.Close()
+	finished()
+}
 
+func (c *connection) stream(answer *wire.Head, body *wire.Body) {
 	chunked := answer.Length < 0 && !c.head.Old
 	if chunked {
 		c.out = c.out.Add("Transfer-Encoding", "chunked")
 	} else if answer.Length < 0 {
 		c.closeAfter = true // an HTTP/1.0 device learns of the end by the close
 	}
-	if answer.Status >= http.StatusMultipleChoices && c.body.rest != nil {
-		c.closeAfter = true // the upstream may well leave the rest of the body unread
-	}
-	if data, arrived := body.Arrived(); arrived {
-		c.send(data)
-	} else if c.wire.Stream(c.endHead(), body, chunked) != nil {
+	if c.wire.Stream(c.endHead(), body, chunked) != nil {
 		c.closeAfter = true
 		c.wire.Reset() // so that the device does not take part of an answer for all of it
 	}
@@ -79,7 +91,8 @@ func (c *connection) relay(x *upstream.Exchange) {
 
 // endHead finishes the head in c.out.
 func (c *connection) endHead() []byte {
-	if c.closeAfter = c.closeAfter || c.sorter.closing.Load(); c.closeAfter {
+	c.closeAfter = c.closeAfter || c.sorter.closing.Load()
+	if c.closeAfter {
 		c.out = c.out.Add("Connection", "close")
 	} else if c.head.Old {
 		c.out = c.out.Add("Connection", "keep-alive")
@@ -90,10 +103,18 @@ func (c *connection) endHead() []byte {
 
 // send writes the head in c.out and a body, in one piece.
 func (c *connection) send(body []byte) {
+	c.finishAnswer(body)
+	c.flush()
+}
+
+func (c *connection) finishAnswer(body []byte) {
 	c.out = c.endHead()
 	if string(c.method()) != http.MethodHead {
 		c.out = append(c.out, body...)
 	}
+}
+
+func (c *connection) flush() {
 	if _, err := c.wire.Write(c.out); err != nil {
 		c.closeAfter = true
 	}

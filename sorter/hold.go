@@ -25,7 +25,7 @@ const (
 	turnAway  // the device has left, or the flow or the sorter is stopping
 )
 
-// An Ending is what came of a verdict. The zero Ending means that the device had left.
+// An Ending is what came of a verdict. With no Status, Error or drop, the device had left.
 type Ending struct {
 	Dropped bool          `json:"dropped,omitempty"`
 	Status  int           `json:"status,omitempty"`  // the upstream's, if it answered
@@ -39,7 +39,7 @@ type verdict struct {
 }
 
 // Judge passes a verdict to the holder of the ticket with this serial number, and returns at once.
-// It calls done exactly once, before the device is answered.
+// It calls done exactly once, when the upstream has no more to do with the request.
 func (s *Sorter) Judge(serial uint64, v Verdict, done func(Ending)) {
 	if c := s.tickets.take(serial); c != nil {
 		c.verdicts <- verdict{v, done}
@@ -55,6 +55,17 @@ func (s *Sorter) TurnAway(flow *Load) {
 
 // hold puts a ticket on the shelf for the request, and does what its verdict says.
 func (c *connection) hold(route *Route) {
+	defer route.Held.requests.Add(-1)
+	switch held := route.Held.requests.Add(1); {
+	case held > int64(route.MaxHeld):
+		c.refuse(flowFull(route, "held"))
+		return
+	case !c.sorter.Files.Allows(held - 1):
+		c.closeAfter = true
+		c.refuse(tooManyConnections)
+		return
+	}
+
 	v, refused := c.awaitVerdict(route)
 	switch {
 	case refused != (refusal{}):
@@ -77,19 +88,8 @@ func (c *connection) hold(route *Route) {
 
 func (c *connection) awaitVerdict(route *Route) (verdict, refusal) {
 	load, s := route.Held, c.sorter
-	defer load.requests.Add(-1)
-	if load.requests.Add(1) > int64(route.MaxHeld) {
-		return verdict{}, flowFull(route, "held")
-	}
-	var counted int64
-	defer func() { load.bytes.Add(-counted) }()
-	room := func(size int64) bool {
-		more := max(size-counted, 0)
-		counted += more
-		return more == 0 || load.bytes.Add(more) <= route.MaxHeldBytes
-	}
 	// Only a whole request gets a place, so that one which is cut short leaves nothing behind.
-	if err := c.body.loadAll(room); errors.Is(err, shelf.ErrFull) {
+	if err := c.body.loadAll(&load.bytes, route.MaxHeldBytes); errors.Is(err, shelf.ErrFull) {
 		return verdict{}, flowFull(route, "shelved_bytes")
 	} else if err != nil {
 		return verdict{}, c.failure(err)
@@ -112,19 +112,20 @@ func (c *connection) awaitVerdict(route *Route) (verdict, refusal) {
 }
 
 func (c *connection) forwardHeld(route *Route, done func(Ending)) {
-	request := c.upstreamRequest()
-	request.ID = c.id
+	defer route.Held.forwarding.Add(-1)
+	request, began := c.upstreamRequest(), time.Now()
+	request.ID, request.Others = c.id, route.Held.forwarding.Add(1)-1
 	x, err := route.Upstream.Do(&request)
 	switch {
 	case err == nil:
-		done(Ending{Status: x.Answer.Status, Latency: time.Since(x.Sent)})
-		c.relay(x)
+		status, sent := x.Answer.Status, x.Sent
+		c.relay(x, func() { done(Ending{Status: status, Latency: time.Since(sent)}) })
 	case c.present():
-		done(Ending{Error: err.Error()})
+		done(Ending{Error: err.Error(), Latency: time.Since(began)})
 		c.refuse(c.upstreamFailure(err))
 	default:
 		c.closeAfter = true
-		done(Ending{})
+		done(Ending{Latency: time.Since(began)})
 	}
 }
 

@@ -24,7 +24,7 @@ type Route struct {
 }
 
 // A Load counts a flow's held requests in this process.
-type Load struct{ requests, bytes atomic.Int64 }
+type Load struct{ requests, forwarding, uploading, bytes atomic.Int64 }
 
 // Requests returns how many requests are held.
 func (l *Load) Requests() int64 { return l.requests.Load() }

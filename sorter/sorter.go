@@ -30,9 +30,8 @@ type Options struct {
 	IdleTimeout     time.Duration // between requests
 	UpstreamTimeout time.Duration // for the upstream to take each part of a request
 
-	// Files is shared with the upstream pools. Devices leave SpareFiles of it to them.
-	Files      *wire.Budget
-	SpareFiles int
+	Files      *wire.Budget // shared with the upstream pools
+	MaxSpooled int64        // bytes of large bodies that are being searched for a task id
 
 	// Displaced is told of a ticket, held here or elsewhere, whose place a retry has taken.
 	Displaced func(shelf.Origin)
@@ -46,6 +45,8 @@ type Sorter struct {
 	table   atomic.Pointer[table]
 	serial  atomic.Uint64
 	passed  atomic.Uint64
+	passing atomic.Int64
+	spooled atomic.Int64
 	tickets tickets
 
 	storeErrors, upstreamErrors rate.Sometimes // keep the log readable when every request fails
@@ -106,7 +107,7 @@ func (s *Sorter) accept(l net.Listener) {
 		failing = false
 
 		c := newConnection(s, socket)
-		release, err := s.Files.Take(s.SpareFiles)
+		release, err := s.Files.Admit()
 		if err != nil {
 			// A fresh socket takes so short an answer without waiting.
 			c.closeAfter = true

@@ -61,7 +61,7 @@ func (c *connection) findTaskID() string {
 	if id := gjson.GetBytes(object, "task_id"); c.body.rest == nil || id.Type == gjson.String && id.Index+len(id.Raw) < len(object) {
 		return id.String()
 	}
-	if c.body.loadAll(func(int64) bool { return true }) != nil {
+	if c.body.loadAll(&c.sorter.spooled, c.sorter.MaxSpooled) != nil {
 		return ""
 	}
 	return gjson.GetBytes(topLevel(io.NewSectionReader(c.body.spool, 0, c.body.size)), "task_id").String()

@@ -59,7 +59,8 @@ func (c *curveCompiler) add(curve Curve) error {
 	var mean float64
 	w.shape, mean = tabulate(cells)
 	c.work += len(cells) * f.Terms()
-	if c.segments += len(w.shape); c.segments > maxSegments {
+	c.segments += len(w.shape)
+	if c.segments > maxSegments {
 		return strict.At("f", errTooCostly)
 	}
 	c.windows, c.means = append(c.windows, w), append(c.means, mean)
@@ -75,13 +76,14 @@ func (c *curveCompiler) place(curve Curve) (w window, err error) {
 	if w.start, err = startAfter(c.windows, curve.Start, zone); err != nil {
 		return w, strict.At("start", err)
 	}
-	switch w.over = time.Duration(curve.Over); {
+	w.over = time.Duration(curve.Over)
+	switch {
 	case w.over <= 0:
 		return w, strict.Errorf("over", "give the length of the window, such as 60s")
 	case w.over > maxOffset-w.start.offset:
 		return w, strict.Errorf("over", "the schedule would run for more than ten years")
 	}
-	w.loss, err = compileLoss(curve.Dropout, curve.Discard, c.spec.Dropout)
+	w.loss, err = compileLoss(curve.Dropout, curve.Discard, c.spec.dropout())
 	return w, err
 }
 

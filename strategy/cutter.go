@@ -13,6 +13,9 @@ type Backlog struct {
 	Opened  time.Time `json:"opened"`  // when message First joined
 	Waiting time.Time `json:"waiting"` // when message Ready joined
 	Last    time.Time `json:"last"`    // when message End-1 joined
+	// Changed is when its settings last changed. Time alone cuts nothing before that, or a new time-out
+	// would close the round in the past, and its whole schedule would be overdue.
+	Changed time.Time `json:"changed,omitzero"`
 }
 
 // A Cut says that a round's messages [First, End) have their schedule as of At. Batches cut one
@@ -22,6 +25,7 @@ type Cut struct {
 	First, End uint64
 	At         time.Time
 	Closed     string // why the round closed, or empty while it stays open
+	Whole      bool   // what its schedule does not take stays in the round
 }
 
 // A Cutter divides a stream of arrivals into rounds and batches. Its cuts depend on the times of
@@ -86,6 +90,9 @@ func (c Cutter) deadline() (at time.Time, reason string) {
 	if c.End > c.Ready && !c.Strategy.Scheduled() {
 		consider(c.Waiting, c.Strategy.maxWait, "")
 	}
+	if !at.IsZero() && at.Before(c.Changed) {
+		at = c.Changed
+	}
 	return at, reason
 }
 
@@ -103,8 +110,18 @@ func (c Cutter) Expire(now time.Time) {
 
 // Close closes the open round, if it holds anything.
 func (c Cutter) Close(at time.Time, reason string) {
-	if c.Expire(at); c.End > c.First {
+	c.Expire(at)
+	if c.End > c.First {
 		c.close(c.End, at, reason)
+	}
+}
+
+// Flush closes the open round, and carries nothing over, whatever its schedule would take.
+func (c Cutter) Flush(at time.Time) {
+	c.Expire(at)
+	if c.End > c.First {
+		c.Emit(Cut{Round: c.Round, First: c.First, End: c.End, At: at, Closed: "flush", Whole: true})
+		c.reopen(c.End, at)
 	}
 }
 

@@ -59,7 +59,8 @@ func (d Dice) shuffle(window, i, n int) int {
 		for pass := range uint64(passes) {
 			left, right = right, (left+mix(seed, right*passes+pass))&mask
 		}
-		if x = left<<half | right; x < uint64(n) {
+		x = left<<half | right
+		if x < uint64(n) {
 			return int(x)
 		}
 	}

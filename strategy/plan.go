@@ -57,7 +57,7 @@ func (s *Strategy) Plan(n int, now time.Time, step time.Duration, dice Dice) Pla
 			p.Leftover = n - sch.Len()
 		}
 	case s.Scheduled():
-		step = pickStep(step, end.Sub(sch.starts[0]))
+		step = pickStep(step, end.Sub(sch.starts[0]), n)
 		p.Step = step.Seconds()
 		at := sch.starts[0]
 		for ; at.Add(step).Before(end); at = at.Add(step) {
@@ -81,13 +81,15 @@ var roundSteps = []time.Duration{
 	time.Second, 5 * time.Second, 10 * time.Second, time.Minute, 10 * time.Minute, time.Hour, 24 * time.Hour,
 }
 
-func pickStep(asked, span time.Duration) time.Duration {
+func pickStep(asked, span time.Duration, n int) time.Duration {
 	if asked > 0 {
 		return max(asked, (span+maxEntries-1)/maxEntries)
 	}
+	// With only a message or two in each, bins would show the rounding and not the curve.
+	most := time.Duration(min(max(n/10, 150), maxBins))
 	step := roundSteps[0]
 	for _, wider := range roundSteps[1:] {
-		if span > step*maxBins || wider <= time.Second && span >= wider*minBins {
+		if span > step*most || wider <= time.Second && span >= wider*minBins {
 			step = wider
 		}
 	}

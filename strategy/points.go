@@ -15,7 +15,8 @@ func compilePoints(spec Spec) ([]window, error) {
 	var shares int64
 	for i, p := range spec.Points {
 		w, err := compilePoint(spec, p, windows)
-		if shares += w.send.share; err == nil && shares > whole {
+		shares += w.send.share
+		if err == nil && shares > whole {
 			err = strict.Errorf("send", "the shares so far come to %.10g%%, over 100%%", 100*float64(shares)/whole)
 		}
 		if err != nil {
@@ -49,7 +50,7 @@ func compilePoint(spec Spec, p Point, earlier []window) (w window, err error) {
 	if w.send, err = parseAmount(p.Send); err != nil {
 		return w, strict.At("send", err)
 	}
-	w.loss, err = compileLoss(p.Dropout, p.Discard, spec.Dropout)
+	w.loss, err = compileLoss(p.Dropout, p.Discard, spec.dropout())
 	return w, err
 }
 

@@ -22,7 +22,8 @@ func (s *Strategy) Schedule(round, n int, closed time.Time) *Schedule {
 	for k := range s.windows {
 		sch.starts[k] = s.windows[k].start.in(round, closed)
 	}
-	if n = max(n, 0); len(s.spec.Curves) > 0 {
+	n = max(n, 0)
+	if len(s.spec.Curves) > 0 {
 		sch.ends = s.curveEnds(n)
 	} else {
 		sch.ends = s.pointEnds(n)

@@ -24,7 +24,7 @@ type Spec struct {
 
 	// Dropout is each message's chance to be lost. A point or curve with its own Dropout or Discard
 	// ignores it. Alone, it implies batches of one.
-	Dropout float64 `json:"dropout,omitempty"`
+	Dropout *float64 `json:"dropout,omitempty"`
 	// TimeZone is the IANA name of the zone for timestamps that have no offset.
 	TimeZone string `json:"time_zone,omitempty"`
 }
@@ -149,6 +149,7 @@ func unmarshalLiteral(data []byte, text *string) error {
 // clone returns a copy that shares no memory with s.
 func (s Spec) clone() Spec {
 	s.Batches, s.Points, s.Curves = slices.Clone(s.Batches), slices.Clone(s.Points), slices.Clone(s.Curves)
+	s.Dropout = cloneChance(s.Dropout)
 	for i := range s.Points {
 		p := &s.Points[i]
 		p.At, p.Dropout = slices.Clone(p.At), cloneChance(p.Dropout)
@@ -165,4 +166,11 @@ func cloneChance(p *float64) *float64 {
 		return nil
 	}
 	return new(*p)
+}
+
+func (s Spec) dropout() float64 {
+	if s.Dropout == nil {
+		return 0
+	}
+	return *s.Dropout
 }

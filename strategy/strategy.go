@@ -75,7 +75,7 @@ func (s Spec) check() error {
 	switch {
 	case len(kinds) > 1:
 		return strict.Errorf(kinds[1], "a strategy has one kind, and this one already has %s", kinds[0])
-	case len(kinds) == 0 && s.Dropout == 0:
+	case len(kinds) == 0 && s.Dropout == nil:
 		return errors.New(`give batches, points or curves, as in {batches: [1]}, {points: [{at: 10s, send: 100%}]} ` +
 			`or {curves: [{f: "sin(t) + 1", domain: [0, 6*pi], over: 60s}]}`)
 	case s.MaxWait != 0 && scheduled:
@@ -86,7 +86,7 @@ func (s Spec) check() error {
 		return strict.Errorf("time_zone", "only points and curves have times")
 	}
 	_, err := loadZone(s.TimeZone)
-	return cmp.Or(err, checkDropout(s.Dropout))
+	return cmp.Or(err, checkDropout(s.dropout()))
 }
 
 func (s *Strategy) compileBatches() error {
@@ -103,7 +103,7 @@ func (s *Strategy) compileBatches() error {
 		s.batches = []int{1}
 	}
 	s.maxWait = cmp.Or(time.Duration(s.spec.MaxWait), DefaultMaxWait)
-	s.windows = []window{{loss: loss{chance: s.spec.Dropout}}}
+	s.windows = []window{{loss: loss{chance: s.spec.dropout()}}}
 	return nil
 }
 

@@ -72,7 +72,8 @@ func devicesCommand() *cobra.Command {
 		Example: "  deviceflow demo devices http://127.0.0.1:8080/v1/update --devices 1000",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if devices.URL = args[0]; devices.Count < 1 || devices.Connections < 1 || period < 0 {
+			devices.URL = args[0]
+			if devices.Count < 1 || devices.Connections < 1 || period < 0 {
 				return usagef("--devices, --connections and --every must be positive")
 			}
 			if period == 0 {

@@ -54,7 +54,7 @@ func (f *strategyFlags) given() (name string) {
 }
 
 func (f *strategyFlags) flow() (flow.Flow, error) {
-	spec := strategy.Spec{Batches: f.batches, MaxWait: strategy.Duration(f.maxWait), Dropout: f.dropout}
+	spec := strategy.Spec{Batches: f.batches, MaxWait: strategy.Duration(f.maxWait), Dropout: &f.dropout}
 	switch {
 	case f.curve != "" && len(f.batches) > 0:
 		return flow.Flow{}, usagef("give --curve or --batches, not both")
@@ -89,7 +89,7 @@ var (
 	// flagOfKey has the keys whose flags are not simply named after their last part.
 	flagOfKey = map[string]string{
 		"strategy": "curve", "strategy.curves": "curve", "strategy.curves.f": "curve",
-		"round.messages": "round-messages", "round.idle": "round-idle", "round.timeout": "round-timeout",
+		"round.manual": "round-manual", "round.messages": "round-messages", "round.idle": "round-idle", "round.timeout": "round-timeout",
 	}
 )
 

@@ -51,7 +51,8 @@ func (f *failedFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	one := cmd.Flags().Changed("number")
-	if path += "/failed"; one {
+	path += "/failed"
+	if one {
 		path += "/" + strconv.FormatUint(f.number, 10)
 	}
 	switch {

@@ -56,6 +56,7 @@ func (f *planFlags) choose(args []string) (flow.Config, int, error) {
 		return flow.Config{}, 0, usagef("give a flow file, --curve or --batches")
 	case len(args) == 0:
 		one, err := f.strategy.flow()
+		one.Round.Manual = true
 		return flow.Config{Flows: []flow.Flow{one}}, 0, err
 	case given != "":
 		return flow.Config{}, 0, usagef("--%s describes a strategy, and so does %s; give one or the other", given, args[0])
@@ -113,6 +114,9 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 	})
 }
 
+// batchesDrawn is about as many as a terminal can tell apart.
+const batchesDrawn = 30
+
 func planChart(s *strategy.Strategy, plan strategy.Plan) dashboards.Chart {
 	chart := dashboards.Chart{Title: fmt.Sprintf("%d messages %s", plan.Messages, s.Describe()), XLabel: "seconds after the close", YLabel: "messages"}
 	due, sent := dashboards.Series{Name: "due", Style: dashboards.Stems}, dashboards.Series{Name: "after drops", Style: dashboards.Stems}
@@ -122,12 +126,17 @@ func planChart(s *strategy.Strategy, plan strategy.Plan) dashboards.Chart {
 	}
 	for i, p := range plan.Points {
 		if !s.Scheduled() {
+			if i == batchesDrawn {
+				chart.Title += fmt.Sprintf(" (the first %d batches)", batchesDrawn)
+				break
+			}
 			chart.XLabel, p.At = "batch", float64(i+1)
 		}
 		due.X, due.Y = append(due.X, p.At), append(due.Y, float64(p.Send))
 		sent.X, sent.Y = append(sent.X, p.At), append(sent.Y, float64(p.Send-p.Dropped))
 	}
-	if chart.Series = append(chart.Series, due); plan.Dropped > 0 {
+	chart.Series = append(chart.Series, due)
+	if plan.Dropped > 0 {
 		chart.Series = append(chart.Series, sent)
 	}
 	return chart

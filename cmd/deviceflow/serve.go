@@ -14,6 +14,7 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/internal/strict"
 )
 
 type serveFlags struct {
@@ -92,11 +93,17 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	case err != nil:
 		return err
 	case f.check:
-		err = config.Check()
+		if err = config.Check(); err == nil {
+			return printResult(cmd, map[string]int{"flows": len(config.Flows)}, func(w io.Writer) error {
+				_, err := fmt.Fprintln(w, "The configuration is good.")
+				return err
+			})
+		}
 	default:
 		err = f.serve(cmd, config)
 	}
-	if f.file == "" {
+	// A flag may have replaced the part of the file that is at fault.
+	if fault, ok := errors.AsType[*strict.Error](err); f.file == "" || ok && cmd.Flags().Changed(strings.ReplaceAll(fault.Path, "_", "-")) {
 		return inFlagTerms(err)
 	}
 	return err

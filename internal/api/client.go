@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,6 +19,8 @@ type Client struct {
 	base  string
 	token string
 	http  http.Client
+
+	recognised atomic.Bool
 }
 
 // NewClient returns a client for an admin address, given as host:port or as a URL.
@@ -38,14 +42,21 @@ func NewClient(address string) (*Client, error) {
 
 // Open makes a call and returns the body of its answer. If the proxy refuses, the error is an *Error.
 func (c *Client) Open(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
+	// The devices' port would pass the token on to the cloud service, so ask without it first.
+	if !c.recognised.Load() {
+		answer, err := c.do(ctx, http.MethodGet, "/healthz", nil, nil)
+		if err != nil {
+			return nil, err
+		}
+		_ = answer.Body.Close()
+		if answer.Header.Get("Server") != serverName {
+			return nil, fmt.Errorf("something answers at %s, but it is not a proxy's admin address", c.base)
+		}
+		c.recognised.Store(true)
+	}
+	answer, err := c.do(ctx, method, path, body, http.Header{"Authorization": {"Bearer " + c.token}})
 	if err != nil {
 		return nil, err
-	}
-	request.Header.Set("Authorization", "Bearer "+c.token)
-	answer, err := c.http.Do(request)
-	if cause, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("no proxy answers at %s (%w); start `deviceflow serve`, or give --admin", c.base, cause.Err)
 	}
 	if answer.StatusCode/100 == 2 {
 		return answer.Body, nil
@@ -53,9 +64,22 @@ func (c *Client) Open(ctx context.Context, method, path string, body io.Reader) 
 	defer answer.Body.Close()
 	problem := &Error{Status: answer.StatusCode}
 	if json.NewDecoder(answer.Body).Decode(problem) != nil || problem.Code == "" {
-		problem.Message = fmt.Sprintf("%s answered %s; is it a proxy's admin address?", c.base, answer.Status)
+		problem.Message = c.base + " answered " + answer.Status
 	}
 	return nil, problem
+}
+
+func (c *Client) do(ctx context.Context, method, path string, body io.Reader, header http.Header) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(request.Header, header)
+	answer, err := c.http.Do(request)
+	if cause, ok := errors.AsType[*url.Error](err); ok {
+		return nil, fmt.Errorf("no proxy answers at %s (%w); start `deviceflow serve`, or give --admin", c.base, cause.Err)
+	}
+	return answer, err
 }
 
 // Call makes a call and decodes its answer into result, unless that is nil.

@@ -19,6 +19,9 @@ import (
 	"github.com/simdc/deviceflow/flow"
 )
 
+// serverName lets a client tell the control API from whatever else might be at an address.
+const serverName = "deviceflow-control"
+
 //go:embed openapi.yaml
 var openAPI []byte
 
@@ -99,6 +102,7 @@ func Handler(p *flow.Proxy, token string) http.Handler {
 	})
 	mux.Handle("/v1/", authorize(token, flowRoutes(p)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Server", serverName)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		mux.ServeHTTP(w, r)
 	})

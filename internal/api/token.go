@@ -15,7 +15,8 @@ const TokenVariable = "DEVICEFLOW_TOKEN"
 
 // Token returns the token of this user's proxies, and says where it came from.
 func Token() (token, source string, err error) {
-	if token = strings.TrimSpace(os.Getenv(TokenVariable)); token != "" {
+	token = strings.TrimSpace(os.Getenv(TokenVariable))
+	if token != "" {
 		return token, TokenVariable, nil
 	}
 	dir, err := os.UserConfigDir()
@@ -24,7 +25,8 @@ func Token() (token, source string, err error) {
 	}
 	source = filepath.Join(dir, "deviceflow", "token")
 	data, err := os.ReadFile(source)
-	if token = strings.TrimSpace(string(data)); err == nil && token == "" {
+	token = strings.TrimSpace(string(data))
+	if err == nil && token == "" {
 		err = fmt.Errorf("%s is empty", source)
 	}
 	if err != nil {

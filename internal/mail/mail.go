@@ -86,7 +86,8 @@ func (o *Office[Q, A]) call(to shelf.Holder, key string, question Q, done func(A
 	o.lastID++
 	id, gone := o.lastID, o.gone[to]
 	c := &call[A]{to: to, note: o.send(to, letter[Q, A]{caller: caller{o.self, id}, Key: key, Question: &question})}
-	if o.calls[id] = c; !gone {
+	o.calls[id] = c
+	if !gone {
 		c.done = done
 	}
 	o.mu.Unlock()
@@ -144,13 +145,16 @@ func (o *Office[Q, A]) Review(living []shelf.Holder) {
 	clear(o.gone)
 	for id, c := range o.calls {
 		if slices.Contains(living, c.to) {
-			if c.age, c.absent = c.age+1, 0; c.age%2 == 0 {
+			c.age, c.absent = c.age+1, 0
+			if c.age%2 == 0 {
 				o.queue(c.to, c.note)
 			}
 			continue
 		}
-		if c.absent++; c.absent >= goneAfter {
-			if o.gone[c.to] = true; c.done != nil {
+		c.absent++
+		if c.absent >= goneAfter {
+			o.gone[c.to] = true
+			if c.done != nil {
 				givenUp, c.done = append(givenUp, c.done), nil
 			}
 		}
@@ -158,7 +162,8 @@ func (o *Office[Q, A]) Review(living []shelf.Holder) {
 			delete(o.calls, id)
 		}
 	}
-	if o.reviews++; o.reviews%rememberFor == 0 {
+	o.reviews++
+	if o.reviews%rememberFor == 0 {
 		o.recent, o.older = map[string]A{}, o.recent
 	}
 	o.mu.Unlock()

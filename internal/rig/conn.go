@@ -83,7 +83,8 @@ func (c *Conn) ReadHead() (*Message, error) {
 	m := &Message{}
 	for !strings.HasSuffix(m.Head, "\r\n\r\n") {
 		line, err := c.in.ReadString('\n')
-		if m.Head += line; err != nil {
+		m.Head += line
+		if err != nil {
 			return m, err
 		}
 	}

@@ -127,7 +127,8 @@ func (f *Front) Status(id string) (s flow.Status) {
 func (f *Front) AwaitStatus(id, what string, done func(flow.Status) bool) (s flow.Status) {
 	f.t.Helper()
 	Eventually(f.t, func() error {
-		if s = f.Status(id); !done(s) {
+		s = f.Status(id)
+		if !done(s) {
 			return fmt.Errorf("still waiting until %s; flow %s has %+v", what, id, s.Status)
 		}
 		return nil

@@ -41,6 +41,8 @@ type Request struct {
 	// instead as long as Wanted returns true.
 	Timeout time.Duration
 	Wanted  func() bool
+	// Others counts the requests of the same flow that are under way.
+	Others int64
 }
 
 // An Exchange is a request that has got the head of its answer. Close it.
@@ -75,7 +77,7 @@ var requestBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Do sends a request and reads the head of its answer.
 func (p *Pool) Do(r *Request) (*Exchange, error) {
-	x, err := p.get()
+	x, err := p.get(r)
 	if err != nil {
 		return nil, err
 	}
@@ -202,13 +204,15 @@ func (x *Exchange) finish(reuse bool) {
 		case <-x.uploading:
 		case <-time.After(uploadGrace):
 			_ = x.conn.Close()
-			if reuse = false; x.abort != nil {
+			reuse = false
+			if x.abort != nil {
 				x.abort()
 			}
 			<-x.uploading
 		}
 	}
-	if x.wanted, x.abort = nil, nil; reuse && x.uploadErr == nil {
+	x.wanted, x.abort = nil, nil
+	if reuse && x.uploadErr == nil {
 		x.pool.put(x)
 	} else {
 		x.pool.discard(x)

@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	dialTimeout = 10 * time.Second
+	dialTimeout   = 10 * time.Second
+	shortagePause = 100 * time.Millisecond
 	// maxIdle is under the five seconds after which common servers close an idle connection, so that
 	// a request seldom crosses such a close on the wire.
 	maxIdle = 4 * time.Second
@@ -99,17 +100,24 @@ func (p *Pool) Close() {
 	}
 }
 
-func (p *Pool) get() (*Exchange, error) {
+// get waits if the process is short of files, since that is no fault of the request or the upstream.
+func (p *Pool) get(r *Request) (*Exchange, error) {
 	for {
 		p.mu.Lock()
 		if len(p.idle) == 0 {
 			p.mu.Unlock()
-			return p.dial()
+			x, err := p.dial(r.Others)
+			if !errors.Is(err, wire.ErrNoFiles) || p.closing.Err() != nil || r.Wanted != nil && !r.Wanted() {
+				return x, err
+			}
+			time.Sleep(shortagePause)
+			continue
 		}
 		x := p.idle[len(p.idle)-1]
 		p.idle = p.idle[:len(p.idle)-1]
 		p.mu.Unlock()
-		if x.streak++; time.Since(x.Sent) > busyGap {
+		x.streak++
+		if time.Since(x.Sent) > busyGap {
 			x.streak = 0
 		}
 		if x.conn.Buffered() == 0 && (x.streak > busyStreak || x.conn.Quiet()) {
@@ -119,8 +127,8 @@ func (p *Pool) get() (*Exchange, error) {
 	}
 }
 
-func (p *Pool) dial() (*Exchange, error) {
-	release, err := p.budget.Take(0)
+func (p *Pool) dial(others int64) (*Exchange, error) {
+	release, err := p.budget.Take(others)
 	if err != nil {
 		return nil, err
 	}
@@ -162,12 +170,14 @@ func (p *Pool) trim() {
 	p.mu.Lock()
 	stale := 0
 	for _, x := range p.idle {
-		if x.idleTrims++; x.idleTrims >= trimsPerIdle {
+		x.idleTrims++
+		if x.idleTrims >= trimsPerIdle {
 			stale++
 		}
 	}
 	old := slices.Clone(p.idle[:stale])
-	if p.idle = slices.Delete(p.idle, 0, stale); len(p.idle) > 0 && p.closing.Err() == nil {
+	p.idle = slices.Delete(p.idle, 0, stale)
+	if len(p.idle) > 0 && p.closing.Err() == nil {
 		p.trimmer.Reset(maxIdle / trimsPerIdle)
 	} else {
 		p.trimmer = nil

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -79,7 +80,8 @@ func (b *Body) Read(p []byte) (n int, err error) {
 			err = io.EOF
 		}
 	}
-	if b.read += int64(n); b.read > b.Limit {
+	b.read += int64(n)
+	if b.read > b.Limit {
 		n, err = 0, ErrBodyTooLarge
 	}
 	b.err = err
@@ -95,11 +97,15 @@ func (b *Body) readTrailer() error {
 		_, _ = in.Discard(len(crlf))
 		return io.EOF
 	}
-	// Once the trailer is known to fit the buffer, reading it cannot run on without limit.
-	if _, err := b.conn.peekHead(in.Size()); err != nil {
+	raw, err := b.conn.peekBlock(in.Size())
+	if err != nil {
 		return err
 	}
-	fields, err := textproto.NewReader(in).ReadMIMEHeader()
+	if bytes.Count(raw, crlf) != bytes.Count(raw, []byte("\n")) {
+		return errBareLF
+	}
+	fields, err := textproto.NewReader(bufio.NewReader(bytes.NewReader(raw))).ReadMIMEHeader()
+	_, _ = in.Discard(len(raw))
 	if err != nil {
 		return fmt.Errorf("%w: a bad trailer", ErrMalformed)
 	}

@@ -6,29 +6,56 @@ import (
 	"sync/atomic"
 )
 
-// ErrNoSockets means that a Budget is used up.
-var ErrNoSockets = errors.New("too many connections are open")
+// ErrNoFiles means that a Budget is used up.
+var ErrNoFiles = errors.New("too many files and connections are open")
+
+// modest is how many files a flow may have and still draw on a Budget's reserve.
+const modest = 16
 
 // A Budget shares out the files that a process may open, so that connections cannot take the ones
-// that the shelf needs. The zero Budget has none; a nil one has no limit.
-type Budget struct{ free atomic.Int64 }
+// that the shelf needs, and stalled flows cannot take those that the others need.
+// A nil *Budget has no limit.
+type Budget struct {
+	free atomic.Int64
+	// Flows that have many files already leave reserve free. New devices leave half of it, so that
+	// there are always some for reaching the upstream.
+	reserve int64
+}
 
-// NewBudget returns a budget of n files.
-func NewBudget(n int) *Budget {
-	b := &Budget{}
+// NewBudget returns a budget of n files, of which some are in reserve.
+func NewBudget(n, reserve int) *Budget {
+	b := &Budget{reserve: int64(reserve)}
 	b.free.Store(int64(n))
 	return b
 }
 
-// Take claims one file if more than spare are free, and returns the function that gives it back.
-// That function may be called more than once.
-func (b *Budget) Take(spare int) (release func(), err error) {
+// Take claims a file for a flow that has others already, and returns the function that gives it
+// back. That function may be called more than once.
+func (b *Budget) Take(others int64) (release func(), err error) {
+	if !b.Allows(others) {
+		return nil, ErrNoFiles
+	}
+	return b.Count(), nil
+}
+
+// Allows reports whether Take would succeed.
+func (b *Budget) Allows(others int64) bool {
+	return b == nil || b.free.Load() > b.reserve || others < modest && b.free.Load() > 0
+}
+
+// Admit is Take for a new device, whose flow is not known yet.
+func (b *Budget) Admit() (release func(), err error) {
+	if b != nil && b.free.Load() <= b.reserve/2 {
+		return nil, ErrNoFiles
+	}
+	return b.Count(), nil
+}
+
+// Count is Take for a file that is open already.
+func (b *Budget) Count() (release func()) {
 	if b == nil {
-		return func() {}, nil
+		return func() {}
 	}
-	if b.free.Add(-1) < int64(spare) {
-		b.free.Add(1)
-		return nil, ErrNoSockets
-	}
-	return sync.OnceFunc(func() { b.free.Add(1) }), nil
+	b.free.Add(-1)
+	return sync.OnceFunc(func() { b.free.Add(1) })
 }

@@ -1,5 +1,5 @@
 // Package wire moves HTTP/1.1 messages over a connection without rewriting them, for both sides of
-// the proxy. fasthttp checks each head and works out its framing. What is passed on is the sender's
+// the proxy. fasthttp checks what devices send. What is passed on is the sender's
 // own lines, in their order and letter case, less the hop-by-hop fields.
 package wire
 
@@ -95,7 +95,8 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 			_ = c.socket.SetWriteDeadline(at) // if the socket is closed, Write says so
 		}
 		n, err := c.io.Write(p[written:])
-		if written += n; n == 0 || !IsTimeout(err) {
+		written += n
+		if n == 0 || !IsTimeout(err) {
 			return written, err
 		}
 	}
@@ -104,15 +105,22 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 // IsTimeout reports whether a read or write ran out of time.
 func IsTimeout(err error) bool { return err != nil && errors.Is(err, os.ErrDeadlineExceeded) }
 
-// Await waits for the first byte of a message.
-func (c *Conn) Await() error {
+// AwaitHead waits for the first byte of a head.
+func (c *Conn) AwaitHead() error {
 	if c.in.Buffered() == 0 {
 		// On a busy core the peer has replied by the time this goroutine runs again, which saves a
 		// read that finds nothing, and the wait after it.
 		runtime.Gosched()
 	}
-	_, err := c.in.Peek(1)
-	return err
+	// Some clients end a body with a spare line break.
+	for range 2 * len(crlf) {
+		next, err := c.in.Peek(1)
+		if err != nil || next[0] != '\r' && next[0] != '\n' {
+			return err
+		}
+		_, _ = c.in.Discard(1)
+	}
+	return nil
 }
 
 // Gone reports whether the peer has closed the connection. It does not wait, and is safe to call

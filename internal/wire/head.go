@@ -6,11 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-	"sync"
 	"time"
-
-	"github.com/valyala/fasthttp"
 )
 
 // Lengths of bodies whose size is not declared.
@@ -39,115 +35,79 @@ type Head struct {
 	Upgrade []byte // the protocol that the sender asks for or switches to
 }
 
-var (
-	requestCheckers = sync.Pool{New: func() any { return new(fasthttp.RequestHeader) }}
-	answerCheckers  = sync.Pool{New: func() any { return new(fasthttp.ResponseHeader) }}
-)
-
-// ReadRequest reads a request's head, which must arrive within ReadTimeout and limit bytes.
-func (c *Conn) ReadRequest(h *Head, limit int) error {
-	sized, coded, err := c.copyHead(h, limit)
-	if err != nil {
-		return err
-	}
-	checker := requestCheckers.Get().(*fasthttp.RequestHeader)
-	defer requestCheckers.Put(checker)
-	checker.DisableNormalizing()
-	if err := checker.Read(c.in); err != nil {
-		// fasthttp goes on to quote the whole buffer.
-		cause, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "error when reading request headers: "), ". Buffer size")
-		return fmt.Errorf("%w: %s", ErrMalformed, cause)
-	}
-	if coded && (sized || checker.ContentLength() != Chunked) {
-		return fmt.Errorf("%w: Transfer-Encoding must be chunked, and cannot come with Content-Length", ErrMalformed)
-	}
-	if h.Length = int64(checker.ContentLength()); h.Length == UntilClose {
-		h.Length = 0
-	}
-	h.Close, h.Old = checker.ConnectionClose(), !checker.IsHTTP11()
-	if h.Old {
-		if string(checker.Protocol()) != "HTTP/1.0" {
-			return fmt.Errorf("%w: %s is not spoken here", ErrMalformed, checker.Protocol())
-		}
-		h.Lines[bytes.IndexByte(h.Lines, '\r')-1] = '1'
-		if h.Expects = false; h.Lines.Get("Host") == nil {
-			h.Lines = h.Lines.Add("Host", c.LocalAddr().String())
-		}
-	}
-	c.Body.begin(c, h.Length)
-	return nil
+// framing is what a head says of its body and connection. Its slices are those of the raw head.
+type framing struct {
+	length, coding   []byte // nil if absent
+	close, keepAlive bool
+	sloppy           bool // a line was folded, or lacked its CR
 }
 
-// ReadAnswer reads the head of the final answer to a request with the given method.
-// Its errors quote nothing that the peer sent.
-func (c *Conn) ReadAnswer(h *Head, limit int, method []byte) error {
-	checker := answerCheckers.Get().(*fasthttp.ResponseHeader)
-	defer answerCheckers.Put(checker)
-	checker.DisableNormalizing()
-	for h.Status = 0; h.Status < 200 && h.Status != fasthttp.StatusSwitchingProtocols; h.Status = checker.StatusCode() {
-		sized, coded, err := c.copyHead(h, limit)
-		if err != nil {
-			return err
-		}
-		if checker.Read(c.in) != nil || !bytes.HasPrefix(h.Lines, []byte("HTTP/1.")) {
-			return ErrMalformed
-		}
-		if sized && coded {
-			h.Lines = h.Lines.Without("Content-Length")
-		}
-	}
-	h.Lines[len("HTTP/1.")] = '1'
-	h.Close, h.Old, h.Length = checker.ConnectionClose(), !checker.IsHTTP11(), int64(checker.ContentLength())
-	if string(method) == "HEAD" || h.Status < 200 || h.Status == fasthttp.StatusNoContent || h.Status == fasthttp.StatusNotModified {
-		h.Length = 0
-	}
-	c.Body.begin(c, h.Length)
-	return nil
-}
-
-// copyHead fills h's Lines, Expects and Upgrade from the next head, and leaves that head unread.
-// It reports whether the head has Content-Length, and Transfer-Encoding.
-// It refuses what parsers are known to disagree on, so the next hop reads the lines as fasthttp does.
-func (c *Conn) copyHead(h *Head, limit int) (sized, coded bool, err error) {
-	raw, err := c.peekHead(limit)
-	if err != nil {
-		return false, false, err
-	}
+// copyFrom fills h's Lines, Expects and Upgrade from a raw head.
+func (h *Head) copyFrom(raw []byte) (f framing, err error) {
 	h.Lines, h.Upgrade, h.Expects = h.Lines[:0], h.Upgrade[:0], false
 	var options []byte // of Connection, other than the everyday two
-	for line := range bytes.Lines(raw) {
-		if !bytes.HasSuffix(line, crlf) {
-			return false, false, errBareLF
-		}
-		if len(h.Lines) == 0 {
-			h.Lines = append(h.Lines, line...)
-			continue
-		}
-		colon := bytes.IndexByte(line, ':')
-		if colon < 1 || bytes.IndexByte(line[:colon], ' ') >= 0 || line[0] == '\t' {
-			return false, false, fmt.Errorf("%w: a header line is folded, or is not `Name: value`", ErrMalformed)
-		}
-		name, value := line[:colon], line[colon+1:]
-		switch {
-		case is(name, "Connection"):
-			if value = bytes.TrimSpace(value); !is(value, "keep-alive") && !is(value, "close") {
-				options = append(append(options, value...), ',')
+	for kept := false; len(raw) > 0; {
+		end := bytes.IndexByte(raw, '\n')
+		line, proper := bytes.CutSuffix(raw[:end], []byte("\r"))
+		raw, f.sloppy = raw[end+1:], f.sloppy || !proper
+		switch colon := bytes.IndexByte(line, ':'); {
+		case len(line) == 0:
+		case len(h.Lines) == 0:
+			h.Lines = append(append(h.Lines, line...), crlf...)
+		case line[0] == ' ' || line[0] == '\t':
+			f.sloppy = true
+			if kept {
+				h.Lines = append(append(h.Lines[:len(h.Lines)-len(crlf)], line...), crlf...)
 			}
-		case is(name, "Transfer-Encoding"):
-			coded = true
-		case is(name, "Expect"):
-			h.Expects = is(bytes.TrimSpace(value), "100-continue")
-		case is(name, "Upgrade"):
-			h.Upgrade = append(h.Upgrade[:0], bytes.TrimSpace(value)...)
-		case is(name, "Keep-Alive"), is(name, "TE"), is(name, "Trailer"),
-			is(name, "Proxy-Connection"), is(name, "Proxy-Authenticate"), is(name, "Proxy-Authorization"):
+		case colon < 1 || bytes.IndexByte(line[:colon], ' ') >= 0:
+			return f, fmt.Errorf("%w: a header line is not `Name: value`", ErrMalformed)
 		default:
-			sized = sized || is(name, "Content-Length")
-			h.Lines = append(h.Lines, line...)
+			if kept, err = h.readField(line[:colon], line[colon+1:], &f, &options); err != nil {
+				return f, err
+			} else if kept {
+				h.Lines = append(append(h.Lines, line...), crlf...)
+			}
 		}
 	}
 	h.applyOptions(options)
-	return sized, coded, nil
+	return f, nil
+}
+
+// readField reports whether a field is end-to-end, and notes what it says of this hop.
+func (h *Head) readField(name, value []byte, f *framing, options *[]byte) (endToEnd bool, err error) {
+	trimmed := func() []byte { return bytes.Trim(value, " \t") }
+	switch {
+	case is(name, "Content-Length"):
+		first := f.length
+		f.length = trimmed()
+		if f.length == nil || first != nil && !bytes.Equal(first, f.length) {
+			return false, fmt.Errorf("%w: Content-Length is empty, or is given in two ways", ErrMalformed)
+		}
+		return first == nil, nil
+	case is(name, "Transfer-Encoding"):
+		f.coding = append(f.coding, trimmed()...)
+	case is(name, "Connection"):
+		for option := range bytes.SplitSeq(value, []byte(",")) {
+			option = bytes.TrimSpace(option)
+			switch {
+			case is(option, "close"):
+				f.close = true
+			case is(option, "keep-alive"):
+				f.keepAlive = true
+			default:
+				*options = append(append(*options, option...), ',')
+			}
+		}
+	case is(name, "Expect"):
+		h.Expects = is(trimmed(), "100-continue")
+	case is(name, "Upgrade"):
+		h.Upgrade = append(h.Upgrade[:0], trimmed()...)
+	case is(name, "Keep-Alive"), is(name, "TE"), is(name, "Trailer"),
+		is(name, "Proxy-Connection"), is(name, "Proxy-Authenticate"), is(name, "Proxy-Authorization"):
+	default:
+		return true, nil
+	}
+	return false, nil
 }
 
 // applyOptions removes the fields that Connection names. It cannot name away framing or routing.
@@ -156,7 +116,8 @@ func (h *Head) applyOptions(options []byte) {
 	for len(options) > 0 {
 		var name []byte
 		name, options, _ = bytes.Cut(options, []byte(","))
-		switch name = bytes.TrimSpace(name); {
+		name = bytes.TrimSpace(name)
+		switch {
 		case is(name, "Upgrade"):
 			upgrading = true
 		case len(name) > 0 && !is(name, "Content-Length") && !is(name, "Host"):
@@ -170,26 +131,26 @@ func (h *Head) applyOptions(options []byte) {
 
 var errBareLF = fmt.Errorf("%w: a line ends in LF, not CRLF", ErrMalformed)
 
-// peekHead returns the next head's lines, without the empty line that ends them.
 func (c *Conn) peekHead(limit int) ([]byte, error) {
-	if err := c.Await(); err != nil {
+	if err := c.AwaitHead(); err != nil {
 		return nil, err
 	}
+	return c.peekBlock(limit)
+}
+
+// peekBlock returns the next lines, up to and including the first empty one, and leaves them unread.
+func (c *Conn) peekBlock(limit int) ([]byte, error) {
 	var giveUp time.Time
-	for searched := 0; ; {
-		buffered, _ := c.in.Peek(c.in.Buffered())
-		if bytes.HasPrefix(buffered, crlf) { // some clients end a body with a spare one
-			_, _ = c.in.Discard(len(crlf))
-			searched = 0
-			continue
-		}
-		buffered = buffered[:min(len(buffered), limit)]
-		if end := bytes.Index(buffered[searched:], []byte("\r\n\r\n")); end >= 0 {
-			return buffered[:searched+end+len(crlf)], nil
+	for start := 0; ; { // of the line that has not ended yet
+		buffered, _ := c.in.Peek(min(c.in.Buffered(), limit))
+		for length := bytes.IndexByte(buffered[start:], '\n'); length >= 0; length = bytes.IndexByte(buffered[start:], '\n') {
+			empty := length == 0 || length == 1 && buffered[start] == '\r'
+			start += length + 1
+			if empty {
+				return buffered[:start], nil
+			}
 		}
 		switch {
-		case bytes.Contains(buffered[searched:], []byte("\n\n")):
-			return nil, errBareLF
 		case len(buffered) == limit:
 			return nil, ErrHeadTooLarge
 		case len(buffered) == c.in.Size():
@@ -204,7 +165,6 @@ func (c *Conn) peekHead(limit int) ([]byte, error) {
 		if _, err := c.in.Peek(len(buffered) + 1); err != nil {
 			return nil, unexpected(err)
 		}
-		searched = max(0, len(buffered)-3)
 	}
 }
 

@@ -37,7 +37,8 @@ func (l Lines) Fields() iter.Seq2[[]byte, []byte] {
 // Get returns the value of the first field called name, in any letter case, or nil if there is none.
 func (l Lines) Get(name string) []byte {
 	for rest := l; len(rest) > 0; {
-		if rest = rest[bytes.IndexByte(rest, '\n')+1:]; rest.startsWith(name) {
+		rest = rest[bytes.IndexByte(rest, '\n')+1:]
+		if rest.startsWith(name) {
 			value := rest[len(name)+1 : bytes.IndexByte(rest, '\n')]
 			if trimmed := bytes.TrimSpace(value); trimmed != nil {
 				return trimmed

@@ -1,7 +1,6 @@
 package wire_test
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -43,24 +42,25 @@ func TestLinesAreChanged(t *testing.T) {
 	}
 }
 
-func TestBudgetKeepsItsSpare(t *testing.T) {
-	t.Parallel()
-	budget := wire.NewBudget(2)
-	take := func(spare int, want error) func() {
-		t.Helper()
-		release, err := budget.Take(spare)
-		if !errors.Is(err, want) {
-			t.Fatalf("Take(%d) = %v, want %v", spare, err, want)
+func TestBudgetKeepsItsReserve(t *testing.T) {
+	budget := wire.NewBudget(100, 40)
+	var release func()
+	exhaust := func(take func() (func(), error)) (taken int) {
+		for r, err := take(); err == nil; r, err = take() {
+			release = r
+			taken++
 		}
-		return release
+		return taken
 	}
-	release := take(1, nil)
-	take(1, wire.ErrNoSockets)
-	take(0, nil)
-	take(0, wire.ErrNoSockets)
-
+	busy := exhaust(func() (func(), error) { return budget.Take(1000) })
+	devices := exhaust(budget.Admit)
+	modest := exhaust(func() (func(), error) { return budget.Take(0) })
+	if busy != 60 || devices != 20 || modest != 20 {
+		t.Errorf("a busy flow got %d, devices %d, and a modest flow %d", busy, devices, modest)
+	}
 	release()
-	release() // gives back no second file
-	take(0, nil)
-	take(0, wire.ErrNoSockets)
+	release()
+	if again := exhaust(func() (func(), error) { return budget.Take(0) }); again != 1 {
+		t.Errorf("one release freed %d", again)
+	}
 }

@@ -63,7 +63,8 @@ func (t *transfer) init(call, flags uintptr) {
 }
 
 func (t *transfer) result(name string, err error) (int, error) {
-	if t.p = nil; err != nil {
+	t.p = nil
+	if err != nil {
 		return 0, err
 	}
 	if t.errno != 0 {

@@ -99,7 +99,8 @@ func (o *Options) readHosts(mode, list string) error {
 func (o *Options) readPath(mode, path string) (err error) {
 	db := strings.Trim(path, "/")
 	if mode == "sentinel" {
-		if o.client.MasterName, db, _ = strings.Cut(db, "/"); o.client.MasterName == "" {
+		o.client.MasterName, db, _ = strings.Cut(db, "/")
+		if o.client.MasterName == "" {
 			return errors.New("needs the master's name after the hosts, as in redis+sentinel://a,b,c/mymaster")
 		}
 	}
@@ -159,7 +160,8 @@ func (o *Options) loadCertificates(caFile, certFile, keyFile string) error {
 		if err != nil {
 			return fmt.Errorf("ca_file: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return fmt.Errorf("ca_file: %s has no certificate", caFile)
 		}
 	}

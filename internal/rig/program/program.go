@@ -50,7 +50,8 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 		_ = cmd.Wait()
 	})}
 	t.Cleanup(func() {
-		if p.Kill(); t.Failed() {
+		p.Kill()
+		if t.Failed() {
 			text, _ := os.ReadFile(output.Name())
 			t.Logf("%s printed:\n%s", cmd, text[max(0, len(text)-2000):])
 		}

@@ -118,7 +118,8 @@ func Cluster(t testing.TB) (nodes []*Server, url string) {
 		port := program.FreePort(t)
 		node := Start(t, "cluster-enabled yes", "cluster-port "+port)
 		node.Do("cluster", "addslotsrange", slots[0], slots[1])
-		if nodes = append(nodes, node); i == 0 {
+		nodes = append(nodes, node)
+		if i == 0 {
 			bus = port
 		} else {
 			node.Do("cluster", "meet", "127.0.0.1", nodes[0].Port, bus)

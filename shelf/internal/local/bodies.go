@@ -29,6 +29,16 @@ func (s *flowShelf) DropBody(_ context.Context, o shelf.Origin) error {
 	return s.engine.RemoveFile(bodyName(s.flow, o))
 }
 
+// refuse removes the bodies of a batch that was certainly not written, and returns why it was not.
+func (s *flowShelf) refuse(b *shelf.Batch, why error) error {
+	for _, d := range b.Drafts {
+		for _, o := range d.Bodies {
+			_ = s.engine.RemoveFile(bodyName(s.flow, o)) // the next start sweeps what is left
+		}
+	}
+	return why
+}
+
 // sweepBodies removes the body files that no message claims: those of one flow, or of all if it is empty.
 func sweepBodies(e Engine, only string) error {
 	names, err := e.Files()

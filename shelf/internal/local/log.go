@@ -80,12 +80,12 @@ func (s *flowShelf) remove(upTo uint64) error {
 
 func (s *flowShelf) Append(_ context.Context, b *shelf.Batch) (shelf.Receipt, error) {
 	if err := s.engine.Check(); err != nil {
-		return shelf.Receipt{}, err
+		return shelf.Receipt{}, s.refuse(b, err)
 	}
 	s.appending.Lock()
 	defer s.appending.Unlock()
 	if s.removed {
-		return shelf.Receipt{}, shelf.ErrRemoved
+		return shelf.Receipt{}, s.refuse(b, shelf.ErrRemoved)
 	}
 
 	t := s.tail
