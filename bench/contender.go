@@ -5,12 +5,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
 )
 
-// A contender is one way to stand between wrk and the sink.
+// A contender is one way to stand between the load and the sink.
 type contender struct {
 	name     string // for -only
 	label    string // for the report
@@ -32,12 +33,29 @@ const (
 // An entrant is a contender that is running.
 type entrant struct {
 	address string
-	server  *child // nil if wrk talks to the sink itself
+	server  *child // nil if the load talks to the sink itself
 
 	after func() // if set, cleans up once the server has gone
 
 	// settle, if set, waits for the work that outlasts wrk, and returns the entrant's own counts.
 	settle func(context.Context) (dispatcher.Counts, error)
+}
+
+func (e entrant) close() {
+	if e.server != nil {
+		e.server.close()
+	}
+	if e.after != nil {
+		e.after()
+	}
+}
+
+// cpu returns the server's time so far, or zero if there is no server.
+func (e entrant) cpu() (time.Duration, error) {
+	if e.server == nil {
+		return 0, nil
+	}
+	return e.server.cpu()
 }
 
 var direct = contender{

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 	"time"
 )
@@ -15,6 +16,26 @@ func TestParseFlood(t *testing.T) {
 	for _, out := range []string{"", "unable to connect", `{"answered": 0}`, `{"answered": 9, "refused": 1}`, `{"answered": 9, "broken": 1}`} {
 		if _, err := parseFlood([]byte(out)); err == nil {
 			t.Errorf("%q passed", out)
+		}
+	}
+}
+
+func TestParseCalls(t *testing.T) {
+	const out = `finished in 20.00ms, 50000.00 req/s, 14.11MB/s
+requests: 1000 total, 1000 started, 1000 done, 1000 succeeded, 0 failed, 0 errored, 0 timeout
+status codes: 1000 2xx, 0 3xx, 0 4xx, 0 5xx
+traffic: 289.06KB (296000) total, 3.91KB (4000) headers (space savings 92.00%), 254.88KB (261000) data
+`
+	if rate, err := parseCalls(out, 1000); rate != 50_000 || err != nil {
+		t.Errorf("got %v, %v", rate, err)
+	}
+	for name, bad := range map[string]string{
+		"no totals":                 "",
+		"a reset":                   strings.Replace(out, "1000 succeeded, 0 failed", "999 succeeded, 1 failed", 1),
+		"a 200 that has no message": strings.Replace(out, "261000", "260739", 1),
+	} {
+		if _, err := parseCalls(bad, 1000); err == nil {
+			t.Errorf("%s passed", name)
 		}
 	}
 }

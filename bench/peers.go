@@ -38,12 +38,14 @@ http {
 ` + http + "}\n"}
 }
 
-var nginxProxy = nginxWith(`
+const nginxUpstream = `
 	upstream sink {
 		server $UPSTREAM;
 		keepalive 1024;
 		keepalive_requests 1000000000;
-	}
+	}`
+
+var nginxProxy = nginxWith(nginxUpstream + `
 	server {
 		listen $LISTEN backlog=4096;
 		location / {

@@ -43,6 +43,11 @@ func (p process) peakMemory() (float64, error) {
 	return parseKibibytes(procField(fmt.Sprintf("/proc/%d/status", p), "VmHWM"))
 }
 
+// memory returns what it has resident now, in bytes.
+func (p process) memory() (float64, error) {
+	return parseKibibytes(procField(fmt.Sprintf("/proc/%d/status", p), "VmRSS"))
+}
+
 // procField returns what follows "name:" in a file, or nothing.
 func procField(path, name string) string {
 	text, _ := os.ReadFile(path)

@@ -5,22 +5,28 @@ package main
 import (
 	"context"
 	"fmt"
+	"iter"
 	"log"
 	"slices"
-
-	"github.com/dustin/go-humanize"
 )
 
 // A race compares the throughput of contenders.
 type race struct {
 	name       string
-	size       int // of a body
+	course     course
 	contenders []contender
 	targets    map[string]float64 // by contender, the least ratio to the fastest baseline
 }
 
+// A course is the load and the sink that a race's contenders stand between.
+type course interface {
+	tools() []*tool
+	try(context.Context, *lab, contender) (score, error)
+	introduce(*lab) // prints what goes above the table
+}
+
 func (r race) scenario() scenario {
-	return scenario{name: r.name, needs: []*tool{wrk, nginx}, contenders: r.contenders, run: r.run}
+	return scenario{name: r.name, needs: r.course.tools(), contenders: r.contenders, run: r.run}
 }
 
 // A standing is a contender's scores so far.
@@ -34,20 +40,30 @@ func (r race) run(ctx context.Context, l *lab, s scenario) error {
 	for i, c := range s.contenders {
 		field[i].contender = c
 	}
-	// Taking turns spreads the machine's drift over all, and each lap starts one place further on.
-	for lap := range l.repeats {
-		for turn := range field {
-			next := &field[(lap+turn)%len(field)]
-			result, err := l.try(ctx, next.contender, r.size)
-			if err != nil {
-				return fmt.Errorf("%s: %w", next.name, err)
-			}
-			next.rates, next.cpus = append(next.rates, result.rate), append(next.cpus, result.cpu)
-			log.Printf("  %d/%d %-10s %8s a second, %5.1f µs each", lap+1, l.repeats, next.name, whole(result.rate), result.cpu)
+	for lap, next := range inTurns(l.repeats, field) {
+		result, err := r.course.try(ctx, l, next.contender)
+		if err != nil {
+			return fmt.Errorf("%s: %w", next.name, err)
 		}
+		next.rates, next.cpus = append(next.rates, result.rate), append(next.cpus, result.cpu)
+		log.Printf("  %d/%d %-10s %8s a second, %5.1f µs each", lap+1, l.repeats, next.name, whole(result.rate), result.cpu)
 	}
 	r.publish(l, field)
 	return nil
+}
+
+// inTurns yields each of the field once a lap. Taking turns spreads the machine's drift over all,
+// and each lap starts one place further on.
+func inTurns[T any](laps int, field []T) iter.Seq2[int, *T] {
+	return func(yield func(int, *T) bool) {
+		for lap := range laps {
+			for turn := range field {
+				if !yield(lap, &field[(lap+turn)%len(field)]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (r race) publish(l *lab, field []standing) {
@@ -69,12 +85,7 @@ func (r race) publish(l *lab, field []standing) {
 		}
 	}
 
-	l.report.heading("Throughput, %s bodies", humanize.SI(float64(r.size), "B"))
-	l.report.paragraph("wrk POSTs random bytes on %d connections, towards an nginx sink. Figures are medians of %d × %d s, "+
-		"taken in turns, each with a fresh process and shelf and after a warm-up. A contender that answers before it delivers "+
-		"is rated by what the sink received, over the time until its shelf had drained. CPU is the proxy's own user and system time; "+
-		"well under a whole core means that the disk, the other core or another program set the pace.",
-		connections, l.repeats, l.seconds)
+	r.course.introduce(l)
 	l.report.table(rows)
 	if best > 0 {
 		l.report.paragraph("Ratios are to %s.", baseline)

@@ -20,7 +20,7 @@ func init() {
 	}
 	targets := map[string]float64{"pass": 1, "accept": 1.25, "ack": 0.6, "hold": 0.75, "redis-accept": 1.2}
 	register(
-		race{name: "throughput/256B", size: smallBody, contenders: field, targets: targets}.scenario(),
-		race{name: "throughput/33KB", size: largeBody, contenders: field}.scenario(),
+		race{name: "throughput/256B", course: posts(smallBody), contenders: field, targets: targets}.scenario(),
+		race{name: "throughput/33KB", course: posts(largeBody), contenders: field}.scenario(),
 	)
 }

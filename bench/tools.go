@@ -31,6 +31,7 @@ var (
 	wrk     = debian("wrk", "wrk")
 	nginx   = debian("nginx", "nginx")
 	haproxy = debian("haproxy", "haproxy")
+	h2load  = &tool{"h2load", "--version", debian("h2load", "nghttp2-client").obtain}
 
 	toxiproxy = &tool{"toxiproxy", "-version", func(ctx context.Context, l *lab) (string, error) {
 		return l.goInstall(ctx, "server", toxiproxyStamp, toxiproxyPackage)

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/simdc/deviceflow/dispatcher"
 )
 
@@ -40,7 +42,21 @@ type score struct {
 	cpu  float64 // the proxy's microseconds a request
 }
 
-func (l *lab) try(ctx context.Context, c contender, size int) (score, error) {
+// posts is the course on which wrk POSTs bodies of that many bytes.
+type posts int
+
+func (posts) tools() []*tool { return []*tool{wrk, nginx} }
+
+func (size posts) introduce(l *lab) {
+	l.report.heading("Throughput, %s bodies", humanize.SI(float64(size), "B"))
+	l.report.paragraph("wrk POSTs random bytes on %d connections, towards an nginx sink. Figures are medians of %d × %d s, "+
+		"taken in turns, each with a fresh process and shelf and after a warm-up. A contender that answers before it delivers "+
+		"is rated by what the sink received, over the time until its shelf had drained. CPU is the proxy's own user and system time; "+
+		"well under a whole core means that the disk, the other core or another program set the pace.",
+		connections, l.repeats, l.seconds)
+}
+
+func (size posts) try(ctx context.Context, l *lab, c contender) (score, error) {
 	s, err := l.startSink(ctx)
 	if err != nil {
 		return score{}, err
@@ -50,14 +66,9 @@ func (l *lab) try(ctx context.Context, c contender, size int) (score, error) {
 	if err != nil {
 		return score{}, err
 	}
-	if e.after != nil {
-		defer e.after()
-	}
-	if e.server != nil {
-		defer e.server.close()
-	}
+	defer e.close()
 
-	t := &trial{entrant: e, lab: l, sink: s, work: c.work, size: size}
+	t := &trial{entrant: e, lab: l, sink: s, work: c.work, size: int(size)}
 	if _, err := t.measure(ctx, warmUpSeconds); err != nil {
 		return score{}, fmt.Errorf("warming up: %w", err)
 	}
@@ -97,9 +108,7 @@ func (t *trial) tally(ctx context.Context) (now tally, err error) {
 	if t.settle != nil {
 		now.counts, settleErr = t.settle(ctx)
 	}
-	if t.server != nil {
-		now.cpu, cpuErr = t.server.cpu()
-	}
+	now.cpu, cpuErr = t.cpu()
 	now.sunk, err = t.sink.received()
 	return now, errors.Join(settleErr, cpuErr, err)
 }

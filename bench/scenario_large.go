@@ -1,0 +1,172 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/simdc/deviceflow/flow"
+)
+
+const uploadsAtOnce = 20
+
+func init() {
+	register(scenario{name: "large", run: uploadLarge, contenders: []contender{
+		nginxStreaming.contender("nginx").asBaseline(),
+		ours("pass", "pass-through", forwards),
+		ours("hold", "`hold`", forwards, gathering(flow.Hold)),
+		ours("ack", "`ack`", relays, gathering(flow.Ack)),
+		ours("redis-ack", "`ack`", relays, gathering(flow.Ack)).onRedis(),
+		direct,
+	}})
+}
+
+// The size of nginx's buffer matters: it is some 40% slower with 64 KB, and slows again past 4 MB.
+var nginxStreaming = nginxWith(nginxUpstream + `
+	server {
+		listen $LISTEN;
+		client_max_body_size 0;
+		client_body_buffer_size 2m;
+		location / {
+			proxy_pass http://sink;
+			proxy_http_version 1.1;
+			proxy_set_header Connection "";
+			proxy_request_buffering off;
+		}
+	}
+`)
+
+// gathering returns a flow that sends nothing until it has all the uploads, so that it must keep them all at once.
+func gathering(reply flow.Reply) flow.Flow {
+	f := forwarding(floodID, reply)
+	f.Strategy.Batches = []int{uploadsAtOnce}
+	return f
+}
+
+// A haul is a contender's figures so far, one for each time that it carried all the uploads.
+type haul struct {
+	contender
+	seconds, cpus []float64
+	memory        float64 // the most in any of them
+	shaped        bool
+}
+
+func uploadLarge(ctx context.Context, l *lab, s scenario) error {
+	size := sized(l.options, 200*pieceSize, 2*pieceSize)
+	uploads, err := l.planUploads(uploadsAtOnce, size)
+	if err != nil {
+		return err
+	}
+	field := make([]haul, len(s.contenders))
+	for i, c := range s.contenders {
+		field[i].contender = c
+	}
+	for lap, next := range inTurns(l.repeats, field) {
+		if next.shaped && lap > 0 {
+			continue // it is judged only by its memory, and the disk makes it slow
+		}
+		if err := next.carry(ctx, l, uploads); err != nil {
+			return fmt.Errorf("%s: %w", next.name, err)
+		}
+		log.Printf("  %d/%d %-10s %6.2f s, %5.2f s of CPU", lap+1, l.repeats, next.name, next.seconds[lap], next.cpus[lap])
+	}
+	publishHauls(l, field, float64(size))
+	return nil
+}
+
+// carry sends all the uploads at once through a fresh process, and notes the figures.
+func (h *haul) carry(ctx context.Context, l *lab, uploads []upload) error {
+	c, err := startChecker(len(uploads))
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	e, err := h.start(ctx, l, c.address)
+	if err != nil {
+		return err
+	}
+	defer e.close()
+
+	before, beforeErr := e.cpu()
+	took, err := transfer(ctx, uploads, e.address, c)
+	after, afterErr := e.cpu()
+	if err := errors.Join(beforeErr, err, afterErr); err != nil {
+		return err
+	}
+	h.seconds, h.cpus = append(h.seconds, took.Seconds()), append(h.cpus, (after-before).Seconds())
+
+	if h.shaped = e.settle != nil; h.shaped {
+		counts, err := e.settle(ctx)
+		if err != nil {
+			return err
+		}
+		if counts.Delivered != uint64(len(uploads)) {
+			return fmt.Errorf("%d uploads arrived, but the control API says %+v", len(uploads), counts)
+		}
+	}
+	if repeats := len(c.digests); repeats > 0 {
+		return fmt.Errorf("%d more uploads arrived than were sent", repeats)
+	}
+	if e.server == nil {
+		return nil
+	}
+	memory, err := e.server.peakMemory()
+	h.memory = max(h.memory, memory)
+	return err
+}
+
+// transfer returns the time until every upload has been answered, and has arrived.
+func transfer(ctx context.Context, uploads []upload, address string, c *checker) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	defer cancel()
+	began := time.Now()
+	all, ctx := errgroup.WithContext(ctx)
+	all.Go(func() error { return c.expect(ctx, uploads) })
+	for _, u := range uploads {
+		all.Go(func() error { return u.send(ctx, address) })
+	}
+	err := all.Wait()
+	return time.Since(began), err
+}
+
+func publishHauls(l *lab, field []haul, size float64) {
+	load := fmt.Sprintf("%d uploads of %s", uploadsAtOnce, megabytes(size))
+	baseline := slices.IndexFunc(field, func(h haul) bool { return h.baseline })
+	rows := [][]string{{"Contender", "MB a second", "Slowest to fastest", "Ratio", "CPU seconds", "Core in use", "Peak memory"}}
+	for _, h := range field {
+		speed := func(seconds float64) string { return whole(uploadsAtOnce * size / 1e6 / seconds) }
+		var spread, ratio, cpu, busy, memory string
+		seconds := median(h.seconds)
+		if len(h.seconds) > 1 {
+			spread = speed(slices.Max(h.seconds)) + " to " + speed(slices.Min(h.seconds))
+		}
+		if baseline >= 0 {
+			times := median(field[baseline].seconds) / seconds
+			ratio = fmt.Sprintf("%.2f×", times)
+			if h.name == "pass" {
+				l.report.atLeast(fmt.Sprintf("%s, %s: speed against nginx", h.label, load), "%.3f×", 0.8, times)
+			}
+		}
+		if h.memory > 0 {
+			cpu, busy, memory = fmt.Sprintf("%.2f", median(h.cpus)), fmt.Sprintf("%.0f%%", 100*median(h.cpus)/seconds), megabytes(h.memory)
+		}
+		if slices.Contains(h.needs, deviceflow) {
+			l.report.atMost(fmt.Sprintf("%s, %s: memory", h.label, load), "%.0f MB", 300, h.memory/1e6)
+		}
+		rows = append(rows, []string{h.label, speed(seconds), spread, ratio, cpu, busy, memory})
+	}
+
+	l.report.heading("Large uploads")
+	l.report.paragraph("%s start at once, and the clock stops when all are answered and have arrived with the length and CRC-32C "+
+		"that they left with. Figures are medians of %d runs, taken in turns, each with a fresh process. `hold` and `ack` run once, "+
+		"with `batches: [%d]`, so that they keep all the bodies before they send any. CPU and memory (VmHWM, the worst run's) are the "+
+		"proxy's own, without Redis or the page cache. nginx has request buffering off.", load, l.repeats, uploadsAtOnce)
+	l.report.table(rows)
+}
