@@ -417,7 +417,7 @@ func TestTheWrongProtocolForTheUpstreamIsRefused(t *testing.T) {
 	web.Want()
 
 	p, calls, _ := startGRPC(t, uploads(atOnce))
-	rig.Contains(t, p.Say(rig.Request("POST "+upload, hello)).Answer(http.StatusHTTPVersionNotSupported).Body, "grpc://")
+	rig.Contains(t, p.Say(rig.Request("POST "+upload, hello)).Answer(http.StatusUnsupportedMediaType).Body, "grpc://")
 	calls.Want()
 }
 
