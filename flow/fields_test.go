@@ -141,7 +141,7 @@ func TestKeyAndDeviceComeFromWhereTheFlowSays(t *testing.T) {
 		message        func(key, device string) (body string, headers []string)
 	}{
 		{"names", "key: X-Message, device: X-Device", overHTTP, inHeaders},
-		{"headers", "key: {header: X-Message}, device: {header: X-Device}", overHTTP, inHeaders},
+		{"headers", "key: {header: X-Message}, device: {header: X-Device}", overHTTP2, inHeaders},
 		{"metadata", "key: X-Message, device: {header: x-device}", overGRPC, inHeaders},
 		{"JSON", "key: {json: meta.id}, device: {json: meta.device}", overHTTP, inJSON},
 		{"protobuf body", `key: {proto: "2.1.2"}, device: {proto: "3"}`, overHTTP, inProto},

@@ -84,13 +84,14 @@ type protocol struct {
 }
 
 var (
-	overHTTP = protocol{name: "HTTP", dial: dialHTTP}
-	overGRPC = protocol{name: "gRPC", grpc: true, dial: dialGRPC}
+	overHTTP  = protocol{name: "HTTP", dial: dialHTTP}
+	overHTTP2 = protocol{name: "HTTP2", dial: dialHTTP2}
+	overGRPC  = protocol{name: "gRPC", grpc: true, dial: dialGRPC}
 )
 
 func eachProtocol(t *testing.T, test func(*testing.T, protocol)) {
 	t.Helper()
-	for _, over := range []protocol{overHTTP, overGRPC} {
+	for _, over := range []protocol{overHTTP, overHTTP2, overGRPC} {
 		t.Run(over.name, func(t *testing.T) {
 			t.Parallel()
 			test(t, over)
@@ -137,16 +138,27 @@ func (over protocol) start(t *testing.T, text string) (*rig.Proxy, cloud, sender
 	return p, up, over.dial(t, p.Listen, nil)
 }
 
-// httpClient offers both HTTP/1.1 and HTTP/2 over TLS, as most clients do.
-func httpClient(t *testing.T, config *tls.Config) *http.Client {
-	transport := &http.Transport{TLSClientConfig: config.Clone(), ForceAttemptHTTP2: true}
+// httpClient speaks only this version of HTTP.
+func httpClient(t *testing.T, version int, config *tls.Config) *http.Client {
+	transport := &http.Transport{TLSClientConfig: config.Clone(), Protocols: new(http.Protocols)}
+	transport.Protocols.SetHTTP1(version == 1)
+	transport.Protocols.SetHTTP2(version == 2)
+	transport.Protocols.SetUnencryptedHTTP2(version == 2)
 	t.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{Transport: transport, Timeout: rig.Patience}
 }
 
 func dialHTTP(t *testing.T, address string, config *tls.Config) sender {
-	client, url := httpClient(t, config), "http://"+address+upload
-	if config != nil {
+	return postsOf(t, httpClient(t, 1, config), address, config != nil)
+}
+
+func dialHTTP2(t *testing.T, address string, config *tls.Config) sender {
+	return postsOf(t, httpClient(t, 2, config), address, config != nil)
+}
+
+func postsOf(t *testing.T, client *http.Client, address string, secure bool) sender {
+	url := "http://" + address + upload
+	if secure {
 		url = "https://" + address + upload
 	}
 	return func(body string, headers ...string) outcome {

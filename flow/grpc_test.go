@@ -392,7 +392,7 @@ func TestOnlyCallsThatAMatchNamesAreShaped(t *testing.T) {
 	}
 }
 
-func TestOnePortServesBothProtocols(t *testing.T) {
+func TestOnePortServesEveryProtocol(t *testing.T) {
 	t.Parallel()
 	web, calls := rig.NewUpstream(t), grpcrig.NewServer(t, nil)
 	p := inMemory(t, fmt.Sprintf(`
@@ -400,14 +400,14 @@ upstream: %s
 flows:
   - {id: calls, upstream: %q, match: {path: %s}, %s}
   - {id: web, match: {path: /test.Cloud/*}, %[4]s}`, web.URL, calls.URL, upload, atOnce))
-	for _, over := range []protocol{overHTTP, overGRPC} {
+	for _, over := range []protocol{overHTTP, overHTTP2, overGRPC} {
 		equal(t, over.name, over.dial(t, p.Listen, nil)(over.name), outcome{succeeded, over.name})
 	}
 	p.Say(rig.Request("GET /model", "")).Answer(http.StatusOK)
 	calls.Want("gRPC")
-	web.Want("HTTP", "")
+	web.Want("HTTP", "HTTP2", "")
 	p.Await("calls", rig.Counts{Received: 1, Delivered: 1})
-	p.Await("web", rig.Counts{Received: 1, Delivered: 1})
+	p.Await("web", rig.Counts{Received: 2, Delivered: 2})
 }
 
 func TestTheWrongProtocolForTheUpstreamIsRefused(t *testing.T) {

@@ -20,7 +20,7 @@ func TestLargeBodiesArriveWhole(t *testing.T) {
 	model := noise(20<<20 + 7)
 	want := checksum(model)
 	eachStore(t, func(t *testing.T, shelf string) {
-		for _, over := range []protocol{overHTTP, overGRPC} {
+		for _, over := range []protocol{overHTTP, overHTTP2, overGRPC} {
 			t.Run(over.name, func(t *testing.T) { // in turn, to bound the test's own memory
 				up := over.serve(t)
 				p := rig.Open(t, file(up.url, shelf+fmt.Sprintf(`

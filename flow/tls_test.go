@@ -200,7 +200,7 @@ func TestWebSocketOverTLS(t *testing.T) {
 	})
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, url+"/ws", nil)
 	request.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
-	answer, err := httpClient(t, config).Transport.RoundTrip(request)
+	answer, err := httpClient(t, 1, config).Transport.RoundTrip(request)
 	if err != nil || answer.StatusCode != http.StatusSwitchingProtocols {
 		t.Fatalf("got %+v (error: %v), want 101", answer, err)
 	}
@@ -226,28 +226,33 @@ func hearLine(t *testing.T, lines *bufio.Reader, want string) {
 
 func TestServerSentEventsOverTLS(t *testing.T) {
 	t.Parallel()
-	events := make(chan string, 1)
-	url, config := betweenTLS(t, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "text/event-stream")
-		for http.NewResponseController(w).Flush() == nil {
-			select {
-			case event := <-events:
-				_, _ = io.WriteString(w, event)
-			case <-r.Context().Done():
-				return
+	for version := 1; version <= 2; version++ {
+		t.Run(fmt.Sprint("HTTP", version), func(t *testing.T) {
+			t.Parallel()
+			events := make(chan string, 1)
+			url, config := betweenTLS(t, func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Content-Type", "text/event-stream")
+				for http.NewResponseController(w).Flush() == nil {
+					select {
+					case event := <-events:
+						_, _ = io.WriteString(w, event)
+					case <-r.Context().Done():
+						return
+					}
+				}
+			})
+			answer, err := httpClient(t, version, config).Get(url + "/events")
+			if err != nil {
+				t.Fatal(err)
 			}
-		}
-	})
-	answer, err := httpClient(t, config).Get(url + "/events")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer answer.Body.Close()
-	equal(t, "Content-Type", answer.Header.Get("Content-Type"), "text/event-stream")
-	lines := bufio.NewReader(answer.Body)
-	for _, event := range []string{"data: one\n", "\n", "data: two\n"} {
-		events <- event
-		hearLine(t, lines, event)
+			defer answer.Body.Close()
+			equal(t, "Content-Type", answer.Header.Get("Content-Type"), "text/event-stream")
+			lines := bufio.NewReader(answer.Body)
+			for _, event := range []string{"data: one\n", "\n", "data: two\n"} {
+				events <- event
+				hearLine(t, lines, event)
+			}
+		})
 	}
 }
 
