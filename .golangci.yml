@@ -35,11 +35,12 @@ linters:
           list-mode: lax
           files:
             - "**/internal/formula/**"
+            - "**/internal/pki/**"
             - "**/internal/strict/**"
             - "**/internal/upstream/**"
             - "**/internal/wire/**"
             - "**/dashboards/**"
-          allow: [github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/internal/wire, github.com/simdc/deviceflow/dashboards]
+          allow: [github.com/simdc/deviceflow/internal/pki, github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/internal/wire, github.com/simdc/deviceflow/dashboards]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: a leaf builds on no layer}
         strategy:
@@ -52,7 +53,7 @@ linters:
         shelf:
           list-mode: lax
           files: ["**/shelf/**"]
-          allow: [github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/rig/]
+          allow: [github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/pki, github.com/simdc/deviceflow/internal/rig/]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: shelf builds on no layer}
         sorter:

@@ -45,7 +45,6 @@ services:
     stop_grace_period: 15s
     depends_on:
       redis: {condition: service_healthy}
-      cloud: {condition: service_healthy}
     healthcheck:
       <<: *check
       test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:8081/readyz"]

@@ -108,6 +108,9 @@ func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
 		var wake time.Time
 		var err error
 		jobs, wake, err = d.step(ctx, grown, jobs[:0])
+		if len(jobs) > 0 && !d.awaitLease(ctx, stop) { // the step may have waited long for the store
+			return nil
+		}
 		for _, job := range jobs {
 			d.world.Sender.Send(job, done)
 		}
@@ -138,6 +141,21 @@ func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
 	}
 }
 
+func (d *Dispatcher) leased() bool { return d.world.Leased == nil || d.world.Leased() }
+
+func (d *Dispatcher) awaitLease(ctx context.Context, stop <-chan struct{}) bool {
+	for !d.leased() {
+		select {
+		case <-time.After(errorGap):
+		case <-stop:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
 func (d *Dispatcher) step(ctx context.Context, grown bool, jobs []*Job) (_ []*Job, wake time.Time, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -146,7 +164,7 @@ func (d *Dispatcher) step(ctx context.Context, grown bool, jobs []*Job) (_ []*Jo
 		d.core.Appended()
 	}
 	d.takeReports()
-	if d.world.Leased != nil && !d.world.Leased() {
+	if !d.leased() {
 		return jobs, d.world.Now().Add(errorGap), nil
 	}
 	if jobs, wake, err = d.core.Step(ctx, d.world.Now(), jobs); err != nil {

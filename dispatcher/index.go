@@ -25,6 +25,7 @@ type index struct {
 // A note is stored beside each entry.
 type note struct {
 	Round    int    `json:"round"`
+	Drop     bool   `json:"drop,omitempty"`
 	Attempts int    `json:"attempts,omitempty"`
 	Status   int    `json:"status,omitempty"`
 	Error    string `json:"error,omitempty"`
@@ -87,7 +88,7 @@ func (x *index) pop(ctx context.Context, from shelf.Shelf, now time.Time) (*Job,
 	if len(x.ready) == 0 {
 		x.ready = nil
 	}
-	return &Job{Message: &e.Message, Round: n.Round, Attempt: n.Attempts + 1, Due: e.Due}, nil
+	return &Job{Message: &e.Message, Round: n.Round, Attempt: n.Attempts + 1, Due: e.Due, Drop: n.Drop}, nil
 }
 
 // moved notes that a move has been committed.

@@ -7,9 +7,10 @@ import (
 )
 
 const (
-	firstBackoff  = 100 * time.Millisecond
-	maxBackoff    = 5 * time.Second
-	maxRetryAfter = time.Hour
+	firstBackoff     = 100 * time.Millisecond
+	maxBackoff       = 5 * time.Second
+	maxTicketBackoff = 500 * time.Millisecond // a device may be waiting
+	maxRetryAfter    = time.Hour
 
 	// After failingAfter attempts in a row have failed, retries slow to probeRate a second until one
 	// succeeds. A large backlog would otherwise flood an upstream that is trying to come back.
@@ -26,10 +27,10 @@ func (c *Core) Report(job *Job, o Outcome, now time.Time) {
 	if job.Message.Kind != shelf.Ticket {
 		c.changes.slots++
 		c.watchUpstream(o)
-	} else if o.Fate == Abandoned && o.Latency == 0 && !job.Drop {
+	} else if (o.Fate == Abandoned || o.Fate == Shelved) && o.Latency == 0 && !job.Drop {
 		c.rate.refund() // or devices that have left would keep those that wait from an idle upstream
 	}
-	if o.Fate == Shelved && c.config.MaxAttempts > 0 && job.Attempt >= c.config.MaxAttempts {
+	if o.Fate == Shelved && job.Message.Kind != shelf.Ticket && c.config.MaxAttempts > 0 && job.Attempt >= c.config.MaxAttempts {
 		o.Fate = Failed
 	}
 	c.settle(job, o, now)
@@ -64,7 +65,7 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 		c.free(m)
 	}
 	if !move.To.IsZero() {
-		n := note{Round: job.Round, Attempts: job.Attempt, Status: o.Status}
+		n := note{Round: job.Round, Drop: job.Drop, Attempts: job.Attempt, Status: o.Status}
 		if o.Err != nil {
 			n.Error = o.Err.Error()
 		}
@@ -110,6 +111,9 @@ func (c *Core) free(m *shelf.Message) {
 // so that messages which failed together do not return together.
 func backoff(job *Job) time.Duration {
 	wait := min(firstBackoff<<min(job.Attempt-1, 10), maxBackoff)
+	if job.Message.Kind == shelf.Ticket {
+		wait = min(wait, maxTicketBackoff)
+	}
 	const goldenRatio = 0x9e3779b97f4a7c15 // its multiples spread evenly over 64 bits
 	share := float64((job.Message.Number+uint64(job.Attempt))*goldenRatio) / (1 << 64)
 	return wait - time.Duration(share*float64(wait/2))

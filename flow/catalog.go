@@ -11,6 +11,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter"
 )
@@ -29,12 +30,16 @@ type record struct {
 	Draining bool `json:"draining,omitempty"`  // no longer in the file
 
 	// The upstream that the flow had when it was stored, for use once the file no longer gives it one.
-	Upstream     string `json:"upstream"`
-	UpstreamHost string `json:"upstream_host,omitempty"`
+	Upstream     URLs        `json:"upstream"`
+	UpstreamHost string      `json:"upstream_host,omitempty"`
+	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
+
+	Advice string `json:"advice,omitempty"` // of its preset
 }
 
-func newRecord(f Flow, c *compiled) record {
-	return record{Format: recordFormat, Flow: f, Upstream: c.address.String(), UpstreamHost: c.address.Host}
+func newRecord(c *compiled) record {
+	a := c.address
+	return record{Format: recordFormat, Flow: c.given, Upstream: a.URLs(), UpstreamHost: a.Host, UpstreamTLS: a.TLS, Advice: c.advice}
 }
 
 func (r record) encode() []byte {
@@ -68,7 +73,7 @@ func (c *catalog) records() map[string][]byte {
 }
 
 // fileChanges returns what must change in the stored records so that the file wins.
-func (c *catalog) fileChanges(file []Flow, checked []*compiled) map[string][]byte {
+func (c *catalog) fileChanges(file []*compiled) map[string][]byte {
 	changes, stored := map[string][]byte{}, c.records()
 	named := map[string]bool{}
 	for _, f := range file {
@@ -82,7 +87,7 @@ func (c *catalog) fileChanges(file []Flow, checked []*compiled) map[string][]byt
 		changes[f.id] = r.encode()
 	}
 	for i, f := range file {
-		r := newRecord(f, checked[i])
+		r := newRecord(f)
 		r.Order, r.FromFile = i-len(file), true
 		changes[f.ID] = r.encode()
 	}
@@ -180,8 +185,10 @@ func (p *Proxy) configure(f *flow, stored []byte, known strategies) error {
 		return err
 	}
 	settings := r.Flow
-	if settings.Upstream == "" && (r.Draining || p.upstream.HostPort == "") {
-		settings.Upstream, settings.UpstreamHost = r.Upstream, r.UpstreamHost
+	// The file's upstream may have gone since the flow was stored, or changed its protocol.
+	stood, _ := upstream.Parse(r.Upstream...)
+	if len(settings.Upstream) == 0 && (r.Draining || p.upstream.Scheme != stood.Scheme) {
+		settings.Upstream, settings.UpstreamHost, settings.UpstreamTLS = r.Upstream, r.UpstreamHost, r.UpstreamTLS
 	}
 	lenient := *p.compiler // what was once accepted must still open
 	lenient.limits.Expression, lenient.listen = math.MaxInt32, ""
@@ -189,6 +196,7 @@ func (p *Proxy) configure(f *flow, stored []byte, known strategies) error {
 	if err != nil {
 		return fmt.Errorf("the stored flow %s: %w", f.id, err)
 	}
+	c.advice = r.Advice
 	f.configure(c, r, stored, p.pool(c.address))
 	return nil
 }

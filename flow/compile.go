@@ -2,11 +2,12 @@ package flow
 
 import (
 	"cmp"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"net"
-	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,6 +25,7 @@ import (
 // the control API all pass through it.
 type compiler struct {
 	listen   string
+	tls      *tls.Config      // nil for none
 	upstream upstream.Address // zero if there is none
 	redis    *redis.Options   // nil if the shelf is a folder
 	limits   Limits
@@ -33,10 +35,14 @@ type compiler struct {
 // A compiled is a checked Flow with its defaults filled in.
 type compiled struct {
 	Flow
-	matcher    *sorter.Matcher
-	address    upstream.Address
-	dispatch   dispatcher.Config
-	dropStatus int // zero for a reset
+	given  Flow   // without defaults, but with what its preset filled in
+	advice string // its preset's, for a flow that drops messages
+
+	matcher     *sorter.Matcher
+	key, device *sorter.Locator
+	address     upstream.Address
+	dispatch    dispatcher.Config
+	dropStatus  int
 }
 
 // strategies saves compiling one curve for each of many flows that share it.
@@ -49,7 +55,7 @@ func (c Config) compile() (*compiler, []*compiled, error) {
 	}
 	flows, ids, known := make([]*compiled, len(c.Flows)), map[string]int{}, strategies{}
 	for i, f := range c.Flows {
-		if flows[i], err = shared.compileFlow(f, known); err == nil {
+		if flows[i], err = shared.compileNew(f, known); err == nil {
 			err = cmp.Or(shared.fits(flows[i]), checkVisible(flows[:i+1], i))
 		}
 		if first, repeated := ids[f.ID]; repeated {
@@ -71,7 +77,7 @@ func (c Config) compiler() (_ *compiler, err error) {
 	if admin := cmp.Or(c.Admin, DefaultAdmin); loopback(admin) == loopback(shared.listen) && !strings.HasSuffix(admin, ":0") {
 		return nil, strict.Errorf("admin", "is the address that devices connect to, %s; give it another", admin)
 	}
-	if strings.Contains(c.Shelf, "://") {
+	if shelfURL.MatchString(c.Shelf) {
 		if shared.redis, err = redis.ParseURL(c.Shelf); err != nil {
 			return nil, strict.At("shelf", err)
 		}
@@ -82,12 +88,25 @@ func (c Config) compiler() (_ *compiler, err error) {
 	if len(c.Flows) > shared.limits.Flows {
 		return nil, strict.Errorf("flows", "there are %d, and limits.flows is %d", len(c.Flows), shared.limits.Flows)
 	}
-	if c.Upstream != "" {
-		shared.upstream, err = shared.address(c.Upstream, c.UpstreamHost)
-	} else if len(c.Flows) == 0 {
+	if shared.tls, err = c.TLS.config(); err != nil {
+		return nil, strict.At("tls", err)
+	}
+	switch {
+	case len(c.Upstream) > 0:
+		if shared.upstream, err = shared.address(c.Upstream, c.UpstreamHost, c.UpstreamTLS); err == nil {
+			err = checkFiles(c.UpstreamTLS)
+		}
+	case len(c.Flows) == 0:
 		err = strict.Errorf("upstream", "is missing: give the cloud service's URL, such as http://127.0.0.1:9000")
+	case c.UpstreamTLS != UpstreamTLS{} || c.UpstreamHost != "":
+		err = strict.Errorf("upstream", "is missing, and the upstream_tls and upstream_host beside it apply only to it")
 	}
 	return shared, err
+}
+
+func checkFiles(t UpstreamTLS) error {
+	_, err := t.Config()
+	return strict.At("upstream_tls", err)
 }
 
 func checkListen(address string) error {
@@ -98,24 +117,34 @@ func checkListen(address string) error {
 	return nil
 }
 
-// address checks an upstream, or returns the shared one if url is empty.
-func (c *compiler) address(url, host string) (a upstream.Address, err error) {
+// address checks an upstream, or returns the shared one if urls is empty.
+func (c *compiler) address(urls URLs, host string, secure UpstreamTLS) (a upstream.Address, err error) {
 	a = c.upstream
-	if url != "" {
-		if a, err = upstream.Parse(url); err != nil {
+	if len(urls) > 0 {
+		if a, err = upstream.Parse(urls...); err != nil {
+			if i := slices.IndexFunc(urls, malformed); i >= 0 && len(urls) > 1 {
+				return a, strict.At(fmt.Sprintf("upstream[%d]", i), err)
+			}
 			return a, strict.At("upstream", err)
 		}
 	}
+	a.Host, a.TLS = cmp.Or(host, a.Host), cmp.Or(secure, a.TLS)
 	switch {
-	case a.HostPort == "":
+	case a.Hosts == "":
 		return a, strict.Errorf("upstream", "is missing: give one here, or at the top of the file")
-	case loopback(a.HostPort) == loopback(c.listen):
+	case slices.ContainsFunc(strings.Split(a.Hosts, ","), func(host string) bool { return loopback(host) == loopback(c.listen) }):
 		return a, strict.Errorf("upstream", "is the address that the proxy itself listens on")
 	case !httpguts.ValidHostHeader(host):
 		return a, strict.Errorf("upstream_host", "%q is not a host name", host)
+	case a.TLS != UpstreamTLS{} && !a.Secure():
+		return a, strict.Errorf("upstream_tls", "needs an upstream that begins with https:// or grpcs://")
 	}
-	a.Host = cmp.Or(host, a.Host)
 	return a, nil
+}
+
+func malformed(url string) bool {
+	_, err := upstream.Parse(url)
+	return err != nil
 }
 
 // loopback spells all names of this machine alike.
@@ -127,18 +156,41 @@ func loopback(hostPort string) string {
 	return net.JoinHostPort(host, port)
 }
 
+// shelfURL also fits a mistyped one, which must not become a folder named after its password.
+var shelfURL = regexp.MustCompile(`(?i)://|^rediss?(\+\w+)?:`)
+
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+// compileNew is compileFlow for a flow that has not been stored, and so may name files.
+func (c *compiler) compileNew(f Flow, known strategies) (*compiled, error) {
+	var advice string
+	if f.Preset != "" {
+		address, err := c.address(f.Upstream, f.UpstreamHost, f.UpstreamTLS)
+		if err != nil {
+			return nil, err
+		}
+		if f, advice, err = applyPreset(f, address.GRPC()); err != nil {
+			return nil, strict.At("preset", err)
+		}
+	}
+	out, err := c.compileFlow(f, known)
+	if err != nil {
+		return nil, err
+	}
+	out.advice = advice
+	return out, checkFiles(f.UpstreamTLS)
+}
 
 func (c *compiler) compileFlow(f Flow, known strategies) (_ *compiled, err error) {
 	if !validID.MatchString(f.ID) {
 		return nil, strict.Errorf("id", "must be 1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit")
 	}
-	f.Reply, f.Key = cmp.Or(Reply(strings.ToLower(string(f.Reply))), Hold), cmp.Or(f.Key, "Idempotency-Key")
-	out := &compiled{Flow: f}
-	if out.matcher, err = f.Match.Compile(); err != nil {
-		return nil, strict.At("match", err)
+	out := &compiled{Flow: f, given: f}
+	out.Reply = cmp.Or(Reply(strings.ToLower(string(f.Reply))), Hold)
+	if out.address, err = c.address(f.Upstream, f.UpstreamHost, f.UpstreamTLS); err != nil {
+		return nil, err
 	}
-	if out.address, err = c.address(f.Upstream, f.UpstreamHost); err != nil {
+	if err := out.compileSorting(); err != nil {
 		return nil, err
 	}
 	s, err := known.compile(f.Strategy, c.limits.Expression)
@@ -147,7 +199,6 @@ func (c *compiler) compileFlow(f Flow, known strategies) (_ *compiled, err error
 	}
 	err = cmp.Or(
 		strict.At("round", f.Round.Check(s)),
-		strict.At("key", sorter.CheckHeaderName(f.Key)),
 		strict.At("limits", out.Limits.fill(c.limits.Quotas)),
 		out.checkReply(),
 	)
@@ -159,6 +210,20 @@ func (c *compiler) compileFlow(f Flow, known strategies) (_ *compiled, err error
 		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, Slots: out.Limits.Connections,
 	}
 	return out, err
+}
+
+func (f *compiled) compileSorting() (err error) {
+	if f.matcher, err = f.Match.Compile(); err != nil {
+		return strict.At("match", err)
+	}
+	if f.address.GRPC() {
+		f.matcher.ForGRPC()
+	}
+	if f.key, err = cmp.Or(f.Key, sorter.Field{Header: "Idempotency-Key"}).Compile(); err != nil {
+		return strict.At("key", err)
+	}
+	f.device, err = f.Device.Compile()
+	return strict.At("device", err)
 }
 
 func (known strategies) compile(spec strategy.Spec, limit Size) (s *strategy.Strategy, err error) {
@@ -187,12 +252,26 @@ func (f *compiled) checkReply() error {
 		return strict.Errorf("max_attempts", "needs `reply: ack`: a held request is never retried")
 	case f.Reply == Ack && f.DropReply != "":
 		return strict.Errorf("drop_reply", "needs `reply: hold`: with ack, the device has had its answer before the drop")
-	case f.DropReply == "":
-		f.dropStatus = http.StatusServiceUnavailable
-	case !strings.EqualFold(f.DropReply, "reset"):
-		f.dropStatus, _ = strconv.Atoi(f.DropReply)
+	case f.MaxHold < 0 || f.Reply == Ack && f.MaxHold > 0:
+		return strict.Errorf("max_hold", "must be positive, and needs `reply: hold`")
+	}
+	return strict.At("drop_reply", f.readDropReply())
+}
+
+func (f *compiled) readDropReply() error {
+	switch {
+	case strings.EqualFold(f.DropReply, "reset"):
+		f.dropStatus = sorter.Reset
+	case f.address.GRPC():
+		code, known := upstream.ParseCode(cmp.Or(f.DropReply, upstream.Aborted.String()))
+		if !known {
+			return fmt.Errorf("must be a gRPC code such as ABORTED, or reset, not %q", f.DropReply)
+		}
+		f.dropStatus = int(code)
+	default:
+		f.dropStatus, _ = strconv.Atoi(cmp.Or(f.DropReply, "503"))
 		if f.dropStatus < 200 || f.dropStatus > 599 {
-			return strict.Errorf("drop_reply", "must be a status from 200 to 599, or reset, not %q", f.DropReply)
+			return fmt.Errorf("must be a status from 200 to 599, or reset, not %q", f.DropReply)
 		}
 	}
 	return nil
@@ -206,7 +285,7 @@ func (c *compiler) fits(f *compiled) error {
 	}
 	switch {
 	case f.Reply != Hold:
-	case needed > c.share.held:
+	case needed > c.share.held && !f.address.GRPC():
 		return strict.Errorf(key, "%d requests cannot be held at once, because the limit on open files allows %d; raise it (ulimit -n), or use `reply: ack`", needed, c.share.held)
 	case needed > f.Limits.Held:
 		return strict.Errorf(key, "%d requests cannot be held at once, because limits.held is %d", needed, f.Limits.Held)
@@ -225,30 +304,4 @@ func checkVisible(flows []*compiled, i int) error {
 		}
 	}
 	return nil
-}
-
-// describe says in sentences what the flow does to requests.
-func (f *compiled) describe() []string {
-	s := f.dispatch.Strategy
-	lines := []string{fmt.Sprintf("takes %v, for %s", f.matcher, f.address.HostPort)}
-	if s.Scheduled() || f.Round != (strategy.Round{}) {
-		lines = append(lines, "a round closes "+f.Round.Describe())
-	}
-	leave := "messages leave " + s.Describe()
-	if f.MaxRate > 0 {
-		leave += fmt.Sprintf(", at most %v a second", f.MaxRate)
-	}
-
-	wait := "is forwarded at once"
-	switch {
-	case s.Scheduled():
-		wait = "waits for its round to close and its turn to come"
-	case s.LargestBatch() > 1:
-		wait = fmt.Sprintf("waits up to %v for its batch to fill", cmp.Or(f.Strategy.MaxWait, strategy.Duration(strategy.DefaultMaxWait)))
-	}
-	lone := "a lone request " + wait + ", and then gets the upstream's answer"
-	if f.Reply == Ack {
-		lone = "a lone request gets 202 once it is stored; its message " + wait
-	}
-	return append(lines, leave, lone)
 }

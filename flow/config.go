@@ -4,11 +4,14 @@
 package flow
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"os"
 
+	"github.com/simdc/deviceflow/internal/pki"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/sorter"
 	"github.com/simdc/deviceflow/strategy"
 )
@@ -25,32 +28,68 @@ const (
 
 // Config is a flow file. Zero values mean the defaults, which docs/configuration.md lists.
 type Config struct {
-	Listen       string `json:"listen,omitempty"` // for the caller to listen on: devices connect here
-	Admin        string `json:"admin,omitempty"`  // likewise, for the control API
-	Upstream     string `json:"upstream,omitempty"`
-	UpstreamHost string `json:"upstream_host,omitempty"` // replaces the devices' Host header
-	Shelf        string `json:"shelf,omitempty"`
-	Limits       Limits `json:"limits,omitzero"`
-	Flows        []Flow `json:"flows,omitempty"`
+	Listen       string      `json:"listen,omitempty"` // for the caller to listen on: devices connect here
+	Admin        string      `json:"admin,omitempty"`  // likewise, for the control API
+	TLS          TLS         `json:"tls,omitzero"`     // towards devices
+	Upstream     URLs        `json:"upstream,omitempty"`
+	UpstreamHost string      `json:"upstream_host,omitempty"` // replaces the devices' Host header
+	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
+	Shelf        string      `json:"shelf,omitempty"`
+	Limits       Limits      `json:"limits,omitzero"`
+	Flows        []Flow      `json:"flows,omitempty"`
 
 	source *strict.Document // gives errors their lines
 }
 
 // A Flow is one shelf, one strategy and one upstream.
 type Flow struct {
-	ID           string         `json:"id"`
-	Match        sorter.Match   `json:"match,omitzero"`
-	Upstream     string         `json:"upstream,omitempty"` // default: the Config's
-	UpstreamHost string         `json:"upstream_host,omitempty"`
-	Reply        Reply          `json:"reply,omitempty"`
-	Key          string         `json:"key,omitempty"` // the header that names a message; default Idempotency-Key
-	Round        strategy.Round `json:"round,omitzero"`
-	Strategy     strategy.Spec  `json:"strategy"`
-	Seed         *int64         `json:"seed,omitempty"`
-	MaxRate      float64        `json:"max_rate,omitempty"`     // messages a second
-	MaxAttempts  int            `json:"max_attempts,omitempty"` // with Ack
-	DropReply    string         `json:"drop_reply,omitempty"`   // with Hold: a status, or "reset"
-	Limits       Quotas         `json:"limits,omitzero"`
+	ID           string            `json:"id"`
+	Preset       string            `json:"preset,omitempty"` // a name, or a file's path; it fills in what is left unset
+	Match        sorter.Match      `json:"match,omitzero"`
+	Upstream     URLs              `json:"upstream,omitempty"` // default: the Config's, with its host and TLS
+	UpstreamHost string            `json:"upstream_host,omitempty"`
+	UpstreamTLS  UpstreamTLS       `json:"upstream_tls,omitzero"`
+	Reply        Reply             `json:"reply,omitempty"`
+	Key          sorter.Field      `json:"key,omitzero"`    // names a message; default: the header Idempotency-Key
+	Device       sorter.Field      `json:"device,omitzero"` // names its sender
+	Round        strategy.Round    `json:"round,omitzero"`
+	Strategy     strategy.Spec     `json:"strategy"`
+	Seed         *int64            `json:"seed,omitempty"`
+	MaxRate      float64           `json:"max_rate,omitempty"`     // messages a second
+	MaxAttempts  int               `json:"max_attempts,omitempty"` // with Ack
+	MaxHold      strategy.Duration `json:"max_hold,omitzero"`      // with Hold: when to send a request away to retry
+	DropReply    string            `json:"drop_reply,omitempty"`   // with Hold: a status, or "reset"
+	Limits       Quotas            `json:"limits,omitzero"`
+}
+
+// URLs are the addresses of one upstream. Requests go to each in turn, and skip those that are down.
+type URLs []string
+
+// UpstreamTLS says whom to trust, and who to be, towards an upstream.
+type UpstreamTLS = upstream.TLS
+
+// TLS names the proxy's certificate. With ClientCA, devices need one that it has signed.
+type TLS struct {
+	Cert     string `json:"cert,omitempty"`
+	Key      string `json:"key,omitempty"`
+	ClientCA string `json:"client_ca,omitempty"`
+}
+
+// config returns nil for the zero TLS.
+func (t TLS) config() (*tls.Config, error) {
+	authorities, own, err := pki.Load("client_ca", t.ClientCA, t.Cert, t.Key)
+	switch {
+	case err != nil || t == TLS{}:
+		return nil, err
+	case own == nil:
+		return nil, strict.Errorf("cert", "is missing: the proxy needs a certificate and key of its own")
+	}
+	// HTTP/1.1 is the faster path, and keeps headers as they were sent. gRPC clients offer only h2.
+	config := &tls.Config{Certificates: own, ClientCAs: authorities, NextProtos: []string{"http/1.1", "h2"}}
+	if authorities != nil {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+	}
+	return config, nil
 }
 
 // Reply says when a device gets its answer.
@@ -71,19 +110,24 @@ func (e *ConfigError) Unwrap() error { return e.Err }
 
 // Load reads a flow file of at most limit bytes. Its values are checked by Check or Open.
 func Load(path string, limit Size) (Config, error) {
-	f, err := os.Open(path)
+	data, err := readFile(path, limit)
 	if err != nil {
 		return Config{}, &ConfigError{err}
+	}
+	return Parse(path, data)
+}
+
+func readFile(path string, limit Size) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
 	if err == nil && len(data) > int(limit) {
 		err = fmt.Errorf("%s is over the limit of %v for a flow file", path, limit)
 	}
-	if err != nil {
-		return Config{}, &ConfigError{err}
-	}
-	return Parse(path, data)
+	return data, err
 }
 
 // Parse reads the text of a flow file, which errors call name.
@@ -103,12 +147,15 @@ func (c Config) Check() error {
 // Strategy returns the strategy and dice of c.Flows[i]. It checks all of that flow that does not
 // depend on where it runs: it needs no upstream, and no room to hold its rounds.
 func (c Config) Strategy(i int) (*strategy.Strategy, strategy.Dice, error) {
-	anywhere := Config{Upstream: "http://upstream", Limits: c.Limits}
+	anywhere := Config{Upstream: c.Upstream, Limits: c.Limits}
+	if len(c.Upstream) == 0 {
+		anywhere.Upstream = URLs{"http://upstream"}
+	}
 	shared, err := anywhere.compiler()
 	if err != nil {
 		return nil, strategy.Dice{}, c.locate(err)
 	}
-	f, err := shared.compileFlow(c.Flows[i], strategies{})
+	f, err := shared.compileNew(c.Flows[i], strategies{})
 	if err != nil {
 		return nil, strategy.Dice{}, c.locate(strict.At(flowKey(i), err))
 	}

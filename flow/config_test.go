@@ -128,7 +128,7 @@ func TestLoad(t *testing.T) {
 		t.Fatal(err)
 	}
 	config, err := flow.Load(name, flow.Size(len(top)))
-	equal(t, "at the limit", fmt.Sprint(config.Upstream, " ", err), "http://cloud.test <nil>")
+	equal(t, "at the limit", fmt.Sprint(config.Upstream, " ", err), "[http://cloud.test] <nil>")
 	_, err = flow.Load(name, flow.Size(len(top)-1))
 	rig.Contains(t, fmt.Sprint(err), "over the limit")
 }

@@ -189,7 +189,7 @@ func TestDeviceGetsAnErrorWhenTheStoreCannotWrite(t *testing.T) {
 		store.broken.Store(true)
 		for _, body := range []string{"small", noise(large)} {
 			answer := p.Say(rig.Request("POST /", body)).Answer(http.StatusServiceUnavailable)
-			rig.Contains(t, answer.Head+answer.Body, "Retry-After: ", "not accepted")
+			rig.Contains(t, answer.Head+answer.Body, "Retry-After: ", "could not be stored")
 			equal(t, "the device learns of the folder", strings.Contains(answer.Body, "private"), false)
 		}
 		p.AwaitLog("no space left")

@@ -27,7 +27,7 @@ func Example() {
 	}))
 	defer cloud.Close()
 
-	config := flow.Config{Upstream: cloud.URL, Flows: []flow.Flow{{
+	config := flow.Config{Upstream: flow.URLs{cloud.URL}, Flows: []flow.Flow{{
 		ID:    "updates",
 		Reply: flow.Ack,
 		Round: strategy.Round{Messages: 3},

@@ -16,6 +16,7 @@ import (
 type Failure struct {
 	Number   uint64    `json:"number"` // its place among all that the flow has received, from 0
 	ID       string    `json:"id"`
+	Device   string    `json:"device,omitempty"`
 	Round    int       `json:"round"`
 	Received time.Time `json:"received"`
 	Method   string    `json:"method"`
@@ -43,7 +44,7 @@ func (p *Proxy) Failed(ctx context.Context, id string, from uint64, limit int) (
 			m := &failure.Message
 			method, target := wire.Lines(m.Head).Request()
 			page.Failed = append(page.Failed, Failure{
-				Number: m.Number, ID: string(m.AppendID(nil, id)), Round: failure.Round + 1, Received: m.Page.At,
+				Number: m.Number, ID: string(m.AppendID(nil, id)), Device: string(m.Device), Round: failure.Round + 1, Received: m.Page.At,
 				Method: string(method), Target: string(target), Size: m.Size,
 				Attempts: failure.Attempts, Status: failure.Status, Error: failure.Error,
 			})

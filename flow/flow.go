@@ -48,9 +48,9 @@ func (p *Proxy) newFlow(ctx context.Context, id string) (_ *flow, err error) {
 func (f *flow) configure(c *compiled, r record, stored []byte, pool *upstream.Pool) {
 	f.appender.SetLimit(int64(c.Limits.ShelvedBytes))
 	f.settings.Store(&settings{compiled: c, record: r, stored: stored, route: &sorter.Route{
-		Flow: f.id, Matcher: c.matcher, KeyHeader: c.Key, Appender: f.appender,
-		Hold: c.Reply == Hold, Upstream: pool, DropStatus: c.dropStatus,
-		MaxHeld: c.Limits.Held, MaxHeldBytes: int64(c.Limits.ShelvedBytes), Held: &f.held,
+		Flow: f.id, Matcher: c.matcher, Key: c.key, Device: c.device, Appender: f.appender, Load: &f.held,
+		Hold: c.Reply == Hold, Upstream: pool, DropStatus: c.dropStatus, MaxHold: time.Duration(c.MaxHold),
+		MaxHeld: c.Limits.Held, MaxHeldBytes: int64(c.Limits.ShelvedBytes),
 	}})
 	if d := f.duty.Load(); d != nil {
 		d.Configure(c.dispatch)
@@ -87,6 +87,9 @@ func (f *flow) deliver(m *shelf.Message) dispatcher.Outcome {
 		Lines: m.Head, ID: m.AppendID(id[:0], f.id), Body: m.Body, Size: m.Size,
 		Timeout: time.Duration(s.Limits.UpstreamTimeout), Others: f.delivering.Add(1) - 1,
 	}
+	if (m.Protocol == shelf.GRPC) != s.address.GRPC() {
+		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: errors.New("the flow's upstream no longer speaks this message's protocol")}
+	}
 	if m.Kind == shelf.Large {
 		body, err := f.shelf.OpenBody(context.Background(), m.Origin)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -99,51 +102,12 @@ func (f *flow) deliver(m *shelf.Message) dispatcher.Outcome {
 		request.Rest = body
 	}
 
-	began := time.Now()
-	x, err := s.route.Upstream.Do(&request)
-	if err != nil {
-		return dispatcher.Outcome{Fate: dispatcher.Shelved, Err: err, Latency: time.Since(began)}
-	}
-	o, sent := dispatcher.Outcome{Fate: dispatcher.Failed, Status: x.Answer.Status}, x.Sent
-	if o.Status/100 == 2 {
+	r := s.route.Upstream.Deliver(&request)
+	o := dispatcher.Outcome{Fate: dispatcher.Failed, Status: r.Status, Err: r.Err, RetryAfter: r.RetryAfter, Latency: r.Latency}
+	if r.Accepted {
 		o.Fate = dispatcher.Delivered
-	} else if after, ok := x.Retryable(); ok {
-		o.Fate, o.RetryAfter = dispatcher.Shelved, after
+	} else if r.Retry {
+		o.Fate = dispatcher.Shelved
 	}
-	x.Discard()
-	o.Latency = time.Since(sent)
 	return o
-}
-
-// redeem finds who holds a keyed ticket now, since a retry may have taken its place.
-func (f *flow) redeem(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
-	for ctx := f.proxy.running; ; {
-		holder, err := f.shelf.Redeem(context.WithoutCancel(ctx), job.Message)
-		if err == nil {
-			f.judge(holder, job, done)
-			return
-		}
-		if pause(ctx, beat) != nil {
-			return // the ticket stays on the shelf, for the next dispatcher
-		}
-	}
-}
-
-func (f *flow) judge(ticket shelf.Origin, job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
-	verdict := sorter.Forward
-	if job.Drop {
-		verdict = sorter.Drop
-	}
-	f.proxy.judge(ticket, verdict, func(e sorter.Ending) {
-		o := dispatcher.Outcome{Fate: dispatcher.Abandoned, Status: e.Status, Latency: e.Latency}
-		switch {
-		case e.Dropped:
-			o.Fate = dispatcher.Dropped
-		case e.Status != 0:
-			o.Fate = dispatcher.Delivered
-		case e.Error != "":
-			o.Fate, o.Err = dispatcher.Failed, errors.New(e.Error)
-		}
-		done(job, o)
-	})
 }

@@ -2,12 +2,14 @@ package flow
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/simdc/deviceflow/shelf"
 )
@@ -28,8 +30,10 @@ type lease struct {
 
 type tenure struct {
 	living  []shelf.Holder
+	asOf    time.Time // by the store's clock, just before it named the living
 	expires time.Time // by this machine's monotonic clock, and so before the store thinks so
 	term    int       // counts the lapses
+	began   time.Time // the term
 }
 
 // holds reports whether the lease has been held without a lapse since term.
@@ -45,23 +49,42 @@ func (p *Proxy) renew(ctx context.Context, ttl time.Duration) (changed bool, err
 	if err := ctx.Err(); err != nil {
 		return false, err // or a late renewal could undo giving the lease up
 	}
-	next := &tenure{expires: time.Now().Add(ttl)}
-	if next.living, err = p.store.Heartbeat(ctx, p.holder, ttl); err != nil {
+	next, last := tenure{began: time.Now()}, p.lease.current.Load()
+	if last != nil {
+		next = *last
+	}
+	next.asOf, next.expires = p.store.Now(), time.Now().Add(ttl)
+	next.living, err = p.store.Heartbeat(ctx, p.holder, ttl)
+	suspect := errors.Is(err, shelf.ErrStale)
+	lapsed := last != nil && (suspect || !time.Now().Before(last.expires))
+	if lapsed {
+		p.disown()
+		next.term, next.began = next.term+1, time.Now()
+	}
+	if err != nil && !suspect {
 		return false, err
 	}
-	if last := p.lease.current.Load(); last != nil {
-		next.term = last.term
-		if !time.Now().Before(last.expires) {
-			next.term++
-		}
-		changed = !slices.Equal(last.living, next.living)
-		if changed && ttl > 0 {
-			p.log.Info("replicas changed", "living", len(next.living))
-		}
-		changed = changed || next.term != last.term
+	p.lease.current.Store(&next)
+	if last == nil || slices.Equal(last.living, next.living) {
+		return lapsed, nil
 	}
-	p.lease.current.Store(next)
-	return changed, nil
+	if ttl > 0 {
+		p.log.Info("replicas changed", "living", len(next.living))
+	}
+	return true, nil
+}
+
+// disown answers all held requests once the lease has lapsed. Other replicas may have abandoned their
+// tickets by now, or the store lost them, and then no verdict would ever come.
+func (p *Proxy) disown() {
+	if p.redis != nil {
+		p.sorter.TurnAway(nil)
+	}
+}
+
+// outlived reports whether a ticket's holder has been without a lease since the ticket was shelved.
+func (t *tenure) outlived(ticket *shelf.Message) bool {
+	return !slices.Contains(t.living, ticket.Origin.Holder) && ticket.Page.At.Before(t.asOf)
 }
 
 // ownerOf returns the replica that should dispatch a flow. It is the one that scores highest for the
@@ -96,7 +119,11 @@ func (p *Proxy) keepLease(changed chan<- struct{}, dispatchersStopped <-chan str
 		if err != nil {
 			continue // the store has logged why
 		}
-		if p.mail.Review(p.lease.current.Load().living); news {
+		// After an outage, the others need a while to renew their leases too.
+		if t := p.lease.current.Load(); time.Since(t.began) > leaseTime {
+			p.mail.Review(t.living)
+		}
+		if news {
 			select {
 			case changed <- struct{}{}:
 			default:
@@ -105,18 +132,21 @@ func (p *Proxy) keepLease(changed chan<- struct{}, dispatchersStopped <-chan str
 	}
 }
 
-// announce has the other replicas look over their flows now, and waits a while for them.
-// They would do so at their next beat anyway.
-func (p *Proxy) announce(ctx context.Context) {
+// announce has the other replicas look over their flows now, and reports whether all did so in good
+// time. They would at their next beat anyway.
+func (p *Proxy) announce(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*beat)
 	defer cancel()
-	var asking sync.WaitGroup
+	var asking errgroup.Group
 	for _, h := range p.lease.current.Load().living {
 		if h != p.holder {
-			asking.Go(func() { _, _ = p.mail.Ask(ctx, h, "", question{Op: opTend}) })
+			asking.Go(func() error {
+				_, err := p.mail.Ask(ctx, h, "", question{Op: opTend})
+				return err
+			})
 		}
 	}
-	asking.Wait()
+	return asking.Wait() == nil
 }
 
 func pause(ctx context.Context, d time.Duration) error {

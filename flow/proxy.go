@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"net"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -84,7 +82,7 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 	p.running, p.stop = context.WithCancel(p.open)
 	p.catalog.Store(&catalog{})
 	p.sorter, p.waker, p.mail = p.newSorter(), dispatcher.NewWaker(), mail.New(p.store, p.holder, p.handle)
-	if err := p.start(ctx, config.Flows, flows, o.Fresh); err != nil {
+	if err := p.start(ctx, flows, o.Fresh); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil
@@ -93,6 +91,7 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 func (p *Proxy) newSorter() *sorter.Sorter {
 	o := sorter.Options{
 		Holder:          p.holder,
+		TLS:             p.tls,
 		Log:             p.log,
 		MaxBody:         int64(p.limits.Body),
 		MaxHead:         int(p.limits.Headers),
@@ -104,7 +103,7 @@ func (p *Proxy) newSorter() *sorter.Sorter {
 		Displaced:       func(o shelf.Origin) { p.judge(o, sorter.Supersede, func(sorter.Ending) {}) },
 		Refused:         p.metrics.refuse,
 	}
-	if p.upstream.HostPort != "" {
+	if p.upstream.Hosts != "" {
 		o.Upstream = p.pool(p.upstream)
 	}
 	return sorter.New(o)
@@ -151,30 +150,4 @@ func (p *Proxy) Ready() error {
 		return ErrStopping
 	}
 	return p.store.Check()
-}
-
-// Describe says in lines of text what the proxy does to requests.
-func (p *Proxy) Describe() []string {
-	const most = 10
-	var lines []string
-	flows := p.catalog.Load().flows
-	for _, f := range flows[:min(len(flows), most)] {
-		s := f.settings.Load()
-		if s.record.Draining {
-			lines = append(lines, fmt.Sprintf("Flow %s is no longer in the file. It takes no requests, and goes once it is empty.", f.id))
-			continue
-		}
-		lines = append(lines, fmt.Sprintf("Flow %s %s", f.id, strings.Join(s.describe(), "\n  - ")))
-	}
-	if len(flows) > most {
-		lines = append(lines, fmt.Sprintf("And %d more flows: see `deviceflow flows list`.", len(flows)-most))
-	}
-	switch {
-	case p.upstream.HostPort == "":
-		return append(lines, "Other requests get 404.")
-	case len(flows) == 0:
-		return append(lines, fmt.Sprintf("There is no flow yet, so all requests pass through to %s.", p.upstream.HostPort))
-	default:
-		return append(lines, fmt.Sprintf("Other requests pass through to %s.", p.upstream.HostPort))
-	}
 }

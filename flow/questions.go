@@ -91,10 +91,10 @@ func (p *Proxy) ask(ctx context.Context, f *flow, q question) (a answer, err err
 
 // key keeps a question that is sent twice from being carried out twice.
 func (q question) key() string {
-	switch q.Op {
-	case opStatus:
+	switch {
+	case q.Op == opStatus || q.Verdict == sorter.Ready:
 		return ""
-	case opJudge:
+	case q.Op == opJudge:
 		return strconv.FormatUint(q.Ticket, 10) // the same for the next dispatcher, should this one die
 	default:
 		return rand.Text()
@@ -140,6 +140,9 @@ func (p *Proxy) perform(ctx context.Context, q question) (a answer) {
 func (p *Proxy) handle(q question, reply func(answer)) {
 	switch q.Op {
 	case opJudge:
+		if !time.Now().Before(p.lease.current.Load().expires) {
+			p.disown() // this verdict may have waited out a freeze, and been given up
+		}
 		p.sorter.Judge(q.Ticket, q.Verdict, func(e sorter.Ending) { reply(answer{Ending: e}) })
 	case opTend:
 		p.background.Go(func() {

@@ -66,7 +66,7 @@ func TestBadRequestsAreRefusedAndLeaveNothing(t *testing.T) {
 		{"trailer cut short", inChunks + rig.Chunk("all") + "0\r\nX-Sum: 1\r\n", 400, "cut short"},
 
 		{"not HTTP", "hello\r\n\r\n", 400, "malformed"},
-		{"HTTP/2", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400, "malformed"},
+		{"another version", rig.Head("POST / HTTP/3.0", "Host: a"), 400, "malformed"},
 		{"no version", rig.Head("POST /", "Host: a"), 400, "malformed"},
 		{"space in the target", rig.Head("POST /a b HTTP/1.1", "Host: a"), 400, "malformed"},
 		{"control byte in the target", rig.Head("POST /a\rb HTTP/1.1", "Host: a"), 400, "malformed"},

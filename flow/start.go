@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // start stores the file's flows, joins the replicas, and starts dispatching.
-func (p *Proxy) start(ctx context.Context, file []Flow, checked []*compiled, fresh bool) error {
-	if err := p.storeFile(ctx, file, checked, fresh); err != nil {
+func (p *Proxy) start(ctx context.Context, file []*compiled, fresh bool) error {
+	if err := p.storeFile(ctx, file, fresh); err != nil {
 		return err
 	}
 	if _, err := p.renew(ctx, leaseTime); err != nil {
@@ -22,22 +23,27 @@ func (p *Proxy) start(ctx context.Context, file []Flow, checked []*compiled, fre
 	p.background.Go(func() { p.keepLease(changed, stopped) })
 	p.background.Go(func() { p.keepTending(changed, stopped) })
 
-	p.announce(ctx)
+	// One that does not answer may be this proxy before a crash, whose lease has yet to run out.
+	for giveUp := time.Now().Add(leaseTime + beat); !p.announce(ctx) && time.Now().Before(giveUp); {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
 	if err := p.tendFlows(ctx); err != nil || len(p.lease.current.Load().living) > 1 {
 		return err
 	}
 	return p.abandonGhosts(ctx)
 }
 
-func (p *Proxy) storeFile(ctx context.Context, file []Flow, checked []*compiled, fresh bool) error {
+func (p *Proxy) storeFile(ctx context.Context, file []*compiled, fresh bool) error {
 	known := strategies{}
-	for _, c := range checked {
+	for _, c := range file {
 		known[specKey(c.Strategy)] = c.dispatch.Strategy
 	}
 	if err := p.refresh(ctx, known); err != nil {
 		return err
 	}
-	acks := slices.ContainsFunc(checked, func(c *compiled) bool { return c.Reply == Ack }) ||
+	acks := slices.ContainsFunc(file, func(c *compiled) bool { return c.Reply == Ack }) ||
 		slices.ContainsFunc(p.catalog.Load().flows, func(f *flow) bool {
 			s := f.settings.Load()
 			return s.Reply == Ack && !s.record.FromFile
@@ -52,11 +58,11 @@ func (p *Proxy) storeFile(ctx context.Context, file []Flow, checked []*compiled,
 			return err
 		}
 	}
-	return p.change(ctx, known, func(c *catalog) (map[string][]byte, error) { return c.fileChanges(file, checked), nil })
+	return p.change(ctx, known, func(c *catalog) (map[string][]byte, error) { return c.fileChanges(file), nil })
 }
 
 // startAfresh starts the numbering of the flows' shelves again, if no stored message would be lost.
-func (p *Proxy) startAfresh(ctx context.Context, flows []Flow) error {
+func (p *Proxy) startAfresh(ctx context.Context, flows []*compiled) error {
 	if living, err := p.store.Heartbeat(ctx, p.holder, 0); err != nil || len(living) > 0 {
 		return cmp.Or(err, errors.New("cannot start afresh while other replicas use the shelf"))
 	}

@@ -27,8 +27,12 @@ const (
 // A Protocol says how a message arrived, and so how it is delivered.
 type Protocol byte
 
-// HTTP is a plain HTTP request.
-const HTTP Protocol = 0
+const (
+	// HTTP is an HTTP/1.1 request.
+	HTTP Protocol = iota
+	// GRPC is a call. Its head has its metadata, and its body its messages with their prefixes.
+	GRPC
+)
 
 // An Origin names a message for all time: the process that accepted it, and a count kept there.
 type Origin struct {

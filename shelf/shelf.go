@@ -46,7 +46,8 @@ type Store interface {
 	Swap(ctx context.Context, set string, revision uint64, changes map[string][]byte) error
 
 	// Heartbeat leases h its place among the living for ttl, and returns all who have one, in
-	// ascending order. A ttl of zero gives the place up.
+	// ascending order. A ttl of zero gives the place up. If the store may have lost writes since h's
+	// last heartbeat, it does all that and returns ErrStale.
 	Heartbeat(ctx context.Context, h Holder, ttl time.Duration) ([]Holder, error)
 	// Post sends notes to a living holder. They are lost, or repeated, only when something fails.
 	Post(ctx context.Context, to Holder, notes ...[]byte) error
@@ -90,9 +91,9 @@ type Shelf interface {
 	State(ctx context.Context) ([]byte, uint64, error)
 	// Commit applies c atomically and durably. Repeating the last commit does nothing and succeeds.
 	Commit(ctx context.Context, c *Commit) error
-	// Redeem ends the life of a ticket's key and returns who holds the ticket now, which is not
-	// ticket.Origin if it was appended again.
-	Redeem(ctx context.Context, ticket *Message) (Origin, error)
+	// Redeem returns who holds a keyed ticket's place now. If that is expected, it ends the key's life,
+	// so that nobody can take the place any more. For a place already redeemed it returns expected.
+	Redeem(ctx context.Context, ticket *Message, expected Origin) (Origin, error)
 
 	// WriteBody durably stores a body that is too large to go inline, and returns its size. On an
 	// error nothing is kept. A body that no append claims is removed by the store in time.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -12,115 +13,44 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// A body is a request's body, read as far as its handling has needed: first inline, then rest.
+// A body is a request's body, loaded as far as its handling has needed: into memory at first, and
+// into a temporary file once that is more than a message can carry inline.
 type body struct {
 	inline []byte
-	rest   io.Reader // nil if inline is all of it
+	spool  *os.File
+	loaded int64
+	rest   io.Reader // nil once all is loaded
 	size   int64     // or wire.Chunked while that is unknown
 	err    error
 
-	conn     *connection
-	invited  bool
+	request  *request
 	buffer   *bytes.Buffer // behind inline, unless that is the connection's own buffer
-	spool    *os.File
 	unbudget func()        // for spool
-	total    *atomic.Int64 // towards which it counts
-	counted  int64
+
+	// What is loaded counts towards total, which may not pass limit.
+	total          *atomic.Int64
+	limit, counted int64
 }
 
 var bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-func (b *body) begin(c *connection) {
-	*b = body{conn: c, size: c.head.Length, invited: !c.head.Expects}
-	c.wire.Body.Limit = c.sorter.MaxBody
-	var arrived bool
-	b.inline, arrived = c.wire.Body.Arrived()
-	if !arrived {
-		b.rest = &c.wire.Body
-	}
-}
+// inMemory reports whether inline is the whole body.
+func (b *body) inMemory() bool { return b.rest == nil && b.spool == nil }
 
-// invite tells a device that waits for 100 Continue to send its body.
-func (b *body) invite() {
-	if !b.invited && b.rest != nil {
-		b.invited = true
-		_, _ = b.conn.wire.Write([]byte("HTTP/1.1 100 Continue\r\n\r\n")) // a dead socket shows in the next read
-	}
-}
-
-// loadInline reads the body into memory if it is small, and otherwise its beginning.
-func (b *body) loadInline() error {
-	if b.rest == nil || b.buffer != nil || b.spool != nil || b.err != nil {
-		return b.err
-	}
-	b.invite()
-	b.buffer = bodyBuffers.Get().(*bytes.Buffer)
-	b.buffer.Grow(int(min(max(b.size, 0), shelf.MaxInline)) + bytes.MinRead)
-	_, b.err = b.buffer.ReadFrom(io.LimitReader(b.rest, shelf.MaxInline+1))
-	b.inline = b.buffer.Bytes()
-	if b.err == nil && len(b.inline) <= shelf.MaxInline {
-		b.rest, b.size = nil, int64(len(b.inline))
-	}
-	return b.err
-}
-
-// loadAll takes the whole body off the connection. A large one goes to a temporary file.
-// Until its release the body counts towards total, and it fails with shelf.ErrFull as soon as that
-// is known to pass limit.
-func (b *body) loadAll(total *atomic.Int64, limit int64) error {
+// countTowards has the body count towards total until its release. It fails with shelf.ErrFull as
+// soon as that is known to pass limit.
+func (b *body) countTowards(total *atomic.Int64, limit int64) {
 	b.uncount()
-	b.total = total
-	room := func(size int64) bool {
-		more := max(size-b.counted, 0)
+	b.total, b.limit = total, limit
+	b.count()
+}
+
+func (b *body) count() {
+	if more := max(b.size, b.loaded) - b.counted; b.total != nil && more > 0 {
 		b.counted += more
-		return more == 0 || total.Add(more) <= limit
-	}
-	if !room(b.size) || b.loadInline() == nil && !room(int64(len(b.inline))) {
-		b.err = shelf.ErrFull
-	}
-	if b.err != nil || b.rest == nil || b.spool != nil {
-		return b.err
-	}
-	if b.unbudget, b.err = b.conn.sorter.Files.Admit(); b.err != nil {
-		return b.err
-	}
-	if b.spool, b.err = os.CreateTemp("", "deviceflow-"); b.err != nil {
-		return b.err
-	}
-	_ = os.Remove(b.spool.Name()) // so that a crash leaves nothing; Windows refuses, and release does it
-	const stride = 256 << 10
-	for b.size = 0; b.err == nil; {
-		var n int64
-		n, b.err = io.CopyN(b.spool, b, stride)
-		b.size += n
-		if !room(b.size) {
+		if b.total.Add(more) > b.limit {
 			b.err = shelf.ErrFull
 		}
-	}
-	if errors.Is(b.err, io.EOF) {
-		b.err = nil
-	}
-	b.inline, b.rest = nil, io.NewSectionReader(b.spool, 0, b.size)
-	b.releaseBuffer()
-	return b.err
-}
-
-// Read consumes a body that has a rest.
-func (b *body) Read(p []byte) (int, error) {
-	b.invite()
-	if len(b.inline) == 0 {
-		return b.rest.Read(p)
-	}
-	n := copy(p, b.inline)
-	b.inline = b.inline[n:]
-	return n, nil
-}
-
-func (b *body) releaseBuffer() {
-	if b.buffer != nil {
-		b.buffer.Reset()
-		bodyBuffers.Put(b.buffer)
-		b.buffer = nil
 	}
 }
 
@@ -129,6 +59,104 @@ func (b *body) uncount() {
 		b.total.Add(-b.counted)
 		b.counted = 0
 	}
+}
+
+// loadInline loads the body if it fits in memory, and otherwise its beginning.
+func (b *body) loadInline() error { return b.load(shelf.MaxInline + 1) }
+
+func (b *body) loadAll() error { return b.load(math.MaxInt64) }
+
+// load loads the first upTo bytes, or as many as there are.
+func (b *body) load(upTo int64) error {
+	for b.err == nil && b.rest != nil && b.loaded < upTo {
+		if b.spool == nil && b.loaded > shelf.MaxInline {
+			b.spill()
+			continue
+		}
+		b.request.device.invite()
+		want := min(upTo-b.loaded, shelf.MaxInline+1-int64(len(b.inline)))
+		var n int64
+		n, b.err = b.loadIntoMemory(want)
+		if b.spool != nil && b.err == nil {
+			b.writeSpool()
+		}
+		b.loaded += n
+		if b.err == nil && (n < want || b.loaded == b.size) {
+			b.rest, b.size = nil, b.loaded
+		}
+		b.count()
+	}
+	if b.err == nil && b.spool == nil && b.loaded > shelf.MaxInline && b.rest == nil {
+		b.spill()
+	}
+	return b.err
+}
+
+func (b *body) loadIntoMemory(want int64) (int64, error) {
+	if b.buffer == nil {
+		b.buffer = bodyBuffers.Get().(*bytes.Buffer)
+		b.buffer.Grow(int(min(max(b.size, 0), shelf.MaxInline)) + bytes.MinRead)
+	}
+	n, err := b.buffer.ReadFrom(io.LimitReader(b.rest, want))
+	b.inline = b.buffer.Bytes()
+	return n, err
+}
+
+func (b *body) spill() {
+	s := b.request.sorter
+	if b.total == nil {
+		b.countTowards(&s.spooled, s.MaxSpooled)
+	}
+	if b.err == nil {
+		b.unbudget, b.err = s.Files.Admit()
+	}
+	if b.err == nil {
+		b.spool, b.err = os.CreateTemp("", "deviceflow-")
+	}
+	if b.err == nil {
+		_ = os.Remove(b.spool.Name()) // so that a crash leaves nothing; Windows refuses, and release does it
+		b.writeSpool()
+	}
+}
+
+func (b *body) writeSpool() {
+	_, b.err = b.spool.Write(b.inline)
+	b.releaseBuffer()
+}
+
+// peek reads what has been loaded.
+func (b *body) peek() *io.SectionReader {
+	if b.spool != nil {
+		return io.NewSectionReader(b.spool, 0, b.loaded)
+	}
+	return io.NewSectionReader(bytes.NewReader(b.inline), 0, b.loaded)
+}
+
+// reader reads the whole body, once.
+func (b *body) reader() io.Reader {
+	switch {
+	case b.rest == nil:
+		return b.peek()
+	case b.loaded == 0:
+		return b.rest
+	}
+	return io.MultiReader(b.peek(), b.rest)
+}
+
+// loadIfSmall loads the body only if it is known to fit in memory.
+func (b *body) loadIfSmall() error {
+	if b.size == wire.Chunked || b.size > shelf.MaxInline {
+		return b.err
+	}
+	return b.loadInline()
+}
+
+func (b *body) releaseBuffer() {
+	if b.buffer != nil {
+		b.buffer.Reset()
+		bodyBuffers.Put(b.buffer)
+	}
+	b.buffer, b.inline = nil, nil
 }
 
 func (b *body) release() {
@@ -141,12 +169,4 @@ func (b *body) release() {
 		b.unbudget()
 	}
 	*b = body{}
-}
-
-// loadIfSmall reads the body only if it is known to fit in memory.
-func (b *body) loadIfSmall() error {
-	if b.size == wire.Chunked || b.size > shelf.MaxInline {
-		return nil
-	}
-	return b.loadInline()
 }

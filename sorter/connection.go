@@ -1,44 +1,38 @@
 package sorter
 
 import (
+	"crypto/tls"
 	"errors"
-	"fmt"
+	"io"
 	"net"
-	"net/http"
 	"runtime/debug"
 	"sync/atomic"
+	"time"
 
-	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
-	"github.com/simdc/deviceflow/shelf"
 )
 
-// maxKey bounds what a ticket, which counts towards no cap, can take up on a shelf.
-const maxKey = 1024
-
-// A connection serves one device's requests in turn, on one goroutine.
+// A connection serves one device's HTTP/1.1 requests in turn, on one goroutine.
 type connection struct {
-	sorter   *Sorter
-	wire     *wire.Conn
-	idle     atomic.Bool // whoever clears it owns the connection: its goroutine, or a shutdown
-	verdicts chan verdict
-	heldFor  atomic.Pointer[Load]
-	present  func() bool // whether the device still waits
+	request // the present one. Its memory, like that below, is reused for the next
 
-	// Of the present request. Their memory is reused for the next.
+	socket       net.Conn
+	wire         *wire.Conn
+	idle         atomic.Bool // whoever clears it owns the connection: its goroutine, or a shutdown
+	stillPresent func() bool // present, bound once
+
 	head       wire.Head
-	target     target
-	body       body
-	message    shelf.Message
-	id         []byte
 	out        wire.Lines
 	closeAfter bool
 }
 
 func newConnection(s *Sorter, socket net.Conn) *connection {
-	c := &connection{sorter: s, wire: wire.NewConn(socket), verdicts: make(chan verdict, 1)}
-	c.wire.WriteTimeout = s.ReadTimeout
-	c.present = func() bool { return !c.wire.Gone() }
+	if s.TLS != nil {
+		socket = tls.Server(socket, s.TLS)
+	}
+	c := &connection{socket: socket, wire: wire.NewConn(socket)}
+	c.sorter, c.device, c.stillPresent = s, c, c.present
+	c.wire.ReadTimeout, c.wire.WriteTimeout = s.ReadTimeout, s.ReadTimeout
 	return c
 }
 
@@ -49,113 +43,76 @@ func (c *connection) serve() {
 			c.sorter.Log.Error("a request caused a panic", "cause", cause, "stack", string(debug.Stack()))
 		}
 	}()
-	for c.wire.ReadTimeout = c.sorter.ReadTimeout; c.await(); c.wire.ReadTimeout = c.sorter.IdleTimeout {
+	if !c.await(c.handshake) {
+		return
+	}
+	if c.wire.BeginsHTTP2() {
+		c.sorter.http2.serve(c.wire)
+		return
+	}
+	for awaitHead := c.wire.AwaitHead; c.serveRequest(); {
+		c.wire.ReadTimeout = c.sorter.IdleTimeout
+		if !c.await(awaitHead) {
+			return
+		}
 		c.wire.ReadTimeout = c.sorter.ReadTimeout
-		if err := c.wire.ReadRequest(&c.head, c.sorter.MaxHead); err != nil {
-			c.head, c.target, c.closeAfter = wire.Head{}, target{}, true
-			c.refuse(c.sorter.unreadable(err))
-			c.wire.Linger()
-			return
-		}
-		c.closeAfter = c.head.Close
-		c.handle()
-		if !c.wire.Body.Done() {
-			c.wire.Linger()
-			return
-		}
-		if c.closeAfter {
-			return
-		}
 	}
 }
 
-// await waits for the next request, and reports whether to serve it.
-func (c *connection) await() bool {
+// handshake waits for the first byte of the first request.
+func (c *connection) handshake() error {
+	if secure, ok := c.socket.(*tls.Conn); ok {
+		_ = secure.SetDeadline(time.Now().Add(c.sorter.ReadTimeout)) // if it is closed, the handshake says so
+		if err := secure.Handshake(); err != nil {
+			if !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
+				c.sorter.tlsErrors.Do(func() { c.sorter.Log.Warn("a device's TLS handshake failed", "error", err) })
+			}
+			c.wire.Linger() // so that the alert arrives
+			return err
+		}
+	}
+	return c.wire.AwaitHead()
+}
+
+// await waits as an idle connection, and reports whether there is a request to serve.
+func (c *connection) await(wait func() error) bool {
 	c.idle.Store(true)
-	return !c.sorter.closing.Load() && c.wire.AwaitHead() == nil && c.idle.Swap(false)
+	return !c.sorter.closing.Load() && wait() == nil && c.idle.Swap(false)
 }
 
 func (c *connection) closeIfIdle() {
 	if c.idle.Swap(false) {
-		_ = c.wire.Close()
+		c.wire.Abort()
 	}
 }
 
-func (c *connection) handle() {
-	s := c.sorter
-	c.target.parse(c.head.Lines)
-	c.body.begin(c)
-	defer c.body.release()
-	switch {
-	case c.head.Length > s.MaxBody:
-		c.refuse(s.unreadable(wire.ErrBodyTooLarge))
-		return
-	case string(c.method()) == http.MethodConnect:
-		c.refuse(noConnect)
-		return
+// serveRequest reports whether the connection is fit for another.
+func (c *connection) serveRequest() bool {
+	if err := c.wire.ReadRequest(&c.head, c.sorter.MaxHead); err != nil {
+		c.head, c.target, c.closeAfter = wire.Head{}, target{}, true
+		c.refuse(c.sorter.unreadable(err))
+		c.wire.Linger()
+		return false
 	}
-
-	route := s.table.Load().find(c)
-	switch {
-	case c.body.err != nil: // in looking for a task id
-		c.refuse(c.failure(c.body.err))
-	case route == nil:
-		c.passThrough()
-	case len(c.header(route.KeyHeader)) > maxKey:
-		c.refuse(refusal{http.StatusBadRequest, fmt.Sprintf("%s is over %d bytes", route.KeyHeader, maxKey)})
-	case route.Hold:
-		c.hold(route)
-	default:
-		c.acknowledge(route)
+	c.lines, c.closeAfter, c.wire.Body.Limit = c.head.Lines, c.head.Close, c.sorter.MaxBody
+	c.body = body{request: &c.request, size: c.head.Length, rest: &c.wire.Body}
+	if data, arrived := c.wire.Body.Arrived(); arrived {
+		c.body.inline, c.body.loaded, c.body.rest = data, int64(len(data)), nil
 	}
+	c.sort()
+	if !c.wire.Body.Done() {
+		c.wire.Linger()
+		return false
+	}
+	return !c.closeAfter
 }
 
-// newMessage starts the request's message and gives it its id.
-func (c *connection) newMessage(route *Route, kind shelf.Kind) *shelf.Message {
-	c.head.Lines = c.head.Lines.Without(upstream.IDHeader) // a device cannot choose its id
-	c.message = shelf.Message{
-		Kind:   kind,
-		Origin: shelf.Origin{Holder: c.sorter.Holder, Serial: c.sorter.serial.Add(1)},
-		Key:    c.head.Lines.Get(route.KeyHeader),
-	}
-	c.id = c.message.AppendID(c.id[:0], route.Flow)
-	return &c.message
-}
+func (c *connection) present() bool  { return !c.wire.Gone() }
+func (c *connection) bodyErr() error { return c.wire.Body.Err() }
 
-// acknowledge shelves the request, and answers once it is safe.
-func (c *connection) acknowledge(route *Route) {
-	var err error
-	if c.body.size <= shelf.MaxInline { // or unknown
-		err = c.body.loadInline()
+func (c *connection) invite() {
+	if c.head.Expects && !c.wire.Body.Done() {
+		c.head.Expects = false
+		_, _ = c.wire.Write([]byte("HTTP/1.1 100 Continue\r\n\r\n")) // a dead socket shows in the next read
 	}
-	if err == nil {
-		m := c.newMessage(route, shelf.Inline)
-		m.Head, m.Size = c.head.Lines, max(c.body.size, 0)
-		if c.body.rest == nil {
-			m.Body = c.body.inline
-			_, err = route.Appender.Append(m)
-		} else {
-			err = c.shelveLarge(route, m)
-		}
-		m.Body = nil
-	}
-	switch {
-	case errors.Is(err, shelf.ErrFull):
-		c.refuse(flowFull(route, "shelved_bytes"))
-	case err != nil:
-		c.refuse(c.failure(err))
-	default:
-		c.accepted()
-	}
-}
-
-func (c *connection) shelveLarge(route *Route, m *shelf.Message) error {
-	defer route.Held.uploading.Add(-1)
-	release, err := c.sorter.Files.Take(route.Held.uploading.Add(1) - 1)
-	if err != nil {
-		return err
-	}
-	defer release()
-	m.Kind = shelf.Large
-	return route.Appender.AppendLarge(m, &c.body)
 }

@@ -3,50 +3,29 @@ package sorter
 import (
 	"bytes"
 	"net/http"
+	"time"
 
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 )
 
-func (c *connection) passThrough() {
-	if c.sorter.Upstream == nil {
-		c.refuse(noFlow)
-		return
+func (c *connection) forward(to *upstream.Pool, others int64, done func(Ending)) {
+	out, began := c.upstreamRequest(others), time.Now()
+	out.Wanted = c.stillPresent
+	if out.Rest != nil {
+		out.Abort = c.wire.Abort
 	}
-	if err := c.body.loadIfSmall(); err != nil {
-		c.refuse(c.failure(err))
-		return
-	}
-	defer c.sorter.passing.Add(-1)
-	request := c.upstreamRequest()
-	request.Others = c.sorter.passing.Add(1) - 1
 	// Behind a switch to HTTP/2, later requests would get past the flows unseen.
-	if !bytes.Contains(bytes.ToLower(c.head.Upgrade), []byte("h2c")) {
-		request.Upgrade = c.head.Upgrade
+	if len(c.id) == 0 && len(c.head.Upgrade) > 0 && !bytes.Contains(bytes.ToLower(c.head.Upgrade), []byte("h2c")) {
+		out.Upgrade = c.head.Upgrade
 	}
-	x, err := c.sorter.Upstream.Do(&request)
+	x, err := to.Do(&out)
 	if err != nil {
-		c.refuse(c.upstreamFailure(err))
+		c.unanswered(err, began, done)
 		return
 	}
-	c.sorter.passed.Add(1)
-	c.relay(x, func() {})
-}
-
-func (c *connection) upstreamRequest() upstream.Request {
-	b := &c.body
-	r := upstream.Request{Lines: c.head.Lines, Size: b.size, Timeout: c.sorter.UpstreamTimeout, Wanted: c.present}
-	if b.rest == nil {
-		r.Body = b.inline
-		return r
-	}
-	b.invite()
-	r.Rest = b
-	if len(b.inline) == 0 {
-		r.Rest = b.rest
-	}
-	r.Abort = func() { _ = c.wire.Close() }
-	return r
+	status, sent := x.Answer.Status, x.Sent
+	c.relay(x, func() { done(Ending{Status: status, Latency: time.Since(sent)}) })
 }
 
 // relay passes the upstream's answer to the device. It closes x and calls finished as early as it

@@ -3,6 +3,7 @@ package sorter
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -20,14 +21,17 @@ type Match struct {
 	Methods []string          `json:"methods,omitempty"` // default: POST, PUT and PATCH
 	Path    string            `json:"path,omitempty"`    // exact, or a prefix if it ends in *
 	Headers map[string]string `json:"headers,omitempty"` // values are exact, or prefixes likewise
+	JSON    map[string]string `json:"json,omitempty"`    // by a path of members, as in meta.kind
+	Proto   map[string]string `json:"proto,omitempty"`   // by a path of field numbers, as in 2.1.8
 	TaskID  string            `json:"task_id,omitempty"`
 }
 
-// A request is what matching needs to know, whatever the protocol.
-type request interface {
+// A candidate is what matching needs to know of a request.
+type candidate interface {
+	grpc() bool
 	method() []byte
-	path() []byte              // decoded
-	header(name string) []byte // nil if absent
+	path() []byte
+	value(*Locator) []byte // nil if absent
 	taskID() string
 }
 
@@ -48,14 +52,15 @@ func (p pattern) covers(q pattern) bool { return p == q || !p.exact() && p.fits(
 
 // A Matcher is a checked Match.
 type Matcher struct {
-	methods []string
-	path    pattern
-	headers []headerPattern
-	taskID  string
+	methods    []string
+	path       pattern
+	conditions []condition // headers first, because the others read the body
+	taskID     string
+	grpc       bool
 }
 
-type headerPattern struct {
-	name  string // canonical
+type condition struct {
+	*Locator
 	value pattern
 }
 
@@ -79,43 +84,55 @@ func (m Match) Compile() (*Matcher, error) {
 	case strings.Contains(m.Path, "?"):
 		return nil, strict.Errorf("path", "is compared without the query, so it cannot contain ?")
 	}
-	c.path = pattern(decodePath([]byte(c.path)))
-	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
-		if err := CheckHeaderName(name); err != nil {
-			return nil, strict.At("headers", err)
-		}
-		c.headers = append(c.headers, headerPattern{http.CanonicalHeaderKey(name), pattern(m.Headers[name])})
-	}
-	return c, nil
+	c.path = pattern(plainPath([]byte(c.path)))
+	return c, cmp.Or(
+		strict.At("headers", c.require(m.Headers, func(name string) Field { return Field{Header: name} })),
+		c.require(m.JSON, func(path string) Field { return Field{JSON: path} }),
+		c.require(m.Proto, func(path string) Field { return Field{Proto: path} }),
+	)
 }
 
-// CheckHeaderName reports whether a header can have this name.
-func CheckHeaderName(name string) error {
-	if !httpguts.ValidHeaderFieldName(name) {
-		return fmt.Errorf("%q is not a header's name", name)
+func (m *Matcher) require(values map[string]string, field func(string) Field) error {
+	for _, where := range slices.Sorted(maps.Keys(values)) {
+		l, err := field(where).Compile()
+		if l == nil {
+			return cmp.Or(err, errors.New("a name or path is empty"))
+		}
+		m.conditions = append(m.conditions, condition{l, pattern(values[where])})
 	}
 	return nil
 }
 
-func (m *Matcher) fits(r request) bool {
-	if method := r.method(); !slices.ContainsFunc(m.methods, func(m string) bool { return m == string(method) }) || !m.path.fits(r.path()) {
+// ForGRPC makes m fit gRPC calls, and no longer other requests.
+func (m *Matcher) ForGRPC() { m.grpc = true }
+
+// namesNoCall is true of a gRPC match that sets no condition. Every call is a POST, and holding them
+// all, heartbeats and all, would stall a service.
+func (m *Matcher) namesNoCall() bool {
+	return m.grpc && m.path == "*" && len(m.conditions) == 0 && m.taskID == ""
+}
+
+func (m *Matcher) fits(r candidate) bool {
+	method := r.method()
+	if m.grpc != r.grpc() || m.namesNoCall() || !m.path.fits(r.path()) ||
+		!slices.ContainsFunc(m.methods, func(m string) bool { return m == string(method) }) {
 		return false
 	}
-	for _, h := range m.headers {
-		if value := r.header(h.name); value == nil || !h.value.fits(value) {
+	for _, c := range m.conditions {
+		if value := r.value(c.Locator); value == nil || !c.value.fits(value) {
 			return false
 		}
 	}
-	return m.taskID == "" || m.taskID == r.taskID() // last, because it may read the body
+	return m.taskID == "" || m.taskID == r.taskID()
 }
 
 // Hides reports whether m fits every request that other fits.
 func (m *Matcher) Hides(other *Matcher) bool {
-	if m.taskID != "" && m.taskID != other.taskID || !m.path.covers(other.path) {
+	if m.taskID != "" && m.taskID != other.taskID || !m.path.covers(other.path) || m.grpc != other.grpc || m.namesNoCall() {
 		return false
 	}
-	for _, h := range m.headers {
-		if !slices.ContainsFunc(other.headers, func(o headerPattern) bool { return o.name == h.name && h.value.covers(o.value) }) {
+	for _, c := range m.conditions {
+		if !slices.ContainsFunc(other.conditions, func(o condition) bool { return o.text == c.text && c.value.covers(o.value) }) {
 			return false
 		}
 	}
@@ -125,11 +142,18 @@ func (m *Matcher) Hides(other *Matcher) bool {
 // String says in a phrase which requests fit.
 func (m *Matcher) String() string {
 	text := strings.Join(m.methods, ", ") + " " + string(m.path)
-	if m.path == "*" {
+	switch {
+	case m.namesNoCall():
+		return "no call until `match` or --path names one"
+	case m.grpc && m.path == "*":
+		text = "every call"
+	case m.grpc:
+		text = "calls to " + string(m.path)
+	case m.path == "*":
 		text = "every " + strings.Join(m.methods, ", ")
 	}
-	for _, h := range m.headers {
-		text += fmt.Sprintf(" with %s: %s", h.name, h.value)
+	for _, c := range m.conditions {
+		text += fmt.Sprintf(" with %s: %s", c.text, c.value)
 	}
 	if m.taskID != "" {
 		text += " of task " + m.taskID
@@ -137,8 +161,12 @@ func (m *Matcher) String() string {
 	return text
 }
 
-// decodePath undoes percent-encoding. A path that is not well encoded stays as it is.
-func decodePath(path []byte) []byte {
+// plainPath undoes percent-encoding, unless that is not well formed, and the spare leading slash of
+// clients that join a base and a path.
+func plainPath(path []byte) []byte {
+	for bytes.HasPrefix(path, []byte("//")) {
+		path = path[1:]
+	}
 	if bytes.IndexByte(path, '%') >= 0 {
 		if decoded, err := url.PathUnescape(string(path)); err == nil {
 			return []byte(decoded)

@@ -16,8 +16,10 @@ func (r fakeRequest) method() []byte { return []byte(r.verb) }
 func (r fakeRequest) path() []byte   { return []byte(r.target) }
 func (r fakeRequest) taskID() string { return r.task }
 
-func (r fakeRequest) header(name string) []byte {
-	if name != "X-Group" || r.group == "" {
+func (fakeRequest) grpc() bool { return false }
+
+func (r fakeRequest) value(l *Locator) []byte {
+	if l.header != "X-Group" || r.group == "" {
 		return nil
 	}
 	return []byte(r.group)

@@ -2,6 +2,7 @@ package sorter
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/shelf"
@@ -9,21 +10,25 @@ import (
 
 // A Route is the part of a flow that concerns the sorter. It does not change once it is in use.
 type Route struct {
-	Flow      string
-	Matcher   *Matcher
-	KeyHeader string
-	Appender  *shelf.Appender
+	Flow        string
+	Matcher     *Matcher
+	Key, Device *Locator
+	Appender    *shelf.Appender
+	Load        *Load // outlives the route, so that a change of settings keeps the counts
 
 	// Hold keeps the device waiting for the upstream's answer. The fields below apply only then.
 	Hold         bool
 	Upstream     *upstream.Pool
-	DropStatus   int // zero resets the connection
+	DropStatus   int           // an HTTP status, a gRPC code, or Reset
+	MaxHold      time.Duration // zero for no limit
 	MaxHeld      int
 	MaxHeldBytes int64
-	Held         *Load // outlives the route, so that a change of settings keeps the count
 }
 
-// A Load counts a flow's held requests in this process.
+// Reset as a DropStatus breaks off the request with no answer.
+const Reset = -1
+
+// A Load counts a flow's requests in this process.
 type Load struct{ requests, forwarding, uploading, bytes atomic.Int64 }
 
 // Requests returns how many requests are held.
@@ -49,7 +54,7 @@ func newTable(routes []*Route) *table {
 	return t
 }
 
-func (t *table) find(r request) *Route {
+func (t *table) find(r candidate) *Route {
 	a, b := t.byPath[string(r.path())], t.others
 	for len(a)+len(b) > 0 {
 		if len(a) == 0 || len(b) > 0 && b[0] < a[0] {

@@ -4,6 +4,7 @@ package sorter
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -22,6 +23,7 @@ import (
 type Options struct {
 	Holder   shelf.Holder
 	Upstream *upstream.Pool // for requests that no flow takes; if nil, they get 404
+	TLS      *tls.Config    // towards devices; may be nil
 	Log      *slog.Logger
 
 	MaxBody         int64
@@ -31,7 +33,7 @@ type Options struct {
 	UpstreamTimeout time.Duration // for the upstream to take each part of a request
 
 	Files      *wire.Budget // shared with the upstream pools
-	MaxSpooled int64        // bytes of large bodies that are being searched for a task id
+	MaxSpooled int64        // bytes of large bodies that are being searched for a field
 
 	// Displaced is told of a ticket, held here or elsewhere, whose place a retry has taken.
 	Displaced func(shelf.Origin)
@@ -42,14 +44,16 @@ type Options struct {
 // A Sorter serves devices.
 type Sorter struct {
 	Options
-	table   atomic.Pointer[table]
-	serial  atomic.Uint64
-	passed  atomic.Uint64
-	passing atomic.Int64
-	spooled atomic.Int64
-	tickets tickets
+	table       atomic.Pointer[table]
+	serial      atomic.Uint64
+	passed      atomic.Uint64
+	passing     atomic.Int64
+	spooled     atomic.Int64
+	tickets     tickets
+	http2       http2Server
+	countPassed func(Ending)
 
-	storeErrors, upstreamErrors rate.Sometimes // keep the log readable when every request fails
+	storeErrors, upstreamErrors, tlsErrors rate.Sometimes // keep the log readable when every request fails
 
 	closing     atomic.Bool
 	mu          sync.Mutex
@@ -59,8 +63,15 @@ type Sorter struct {
 
 // New returns a sorter that has no routes yet.
 func New(o Options) *Sorter {
-	s := &Sorter{Options: o, connections: map[*connection]struct{}{}, tickets: tickets{held: map[uint64]*connection{}}}
-	s.storeErrors.Interval, s.upstreamErrors.Interval = 10*time.Second, 10*time.Second
+	s := &Sorter{Options: o, connections: map[*connection]struct{}{}, tickets: tickets{held: map[uint64]*ticket{}}}
+	for _, complaints := range []*rate.Sometimes{&s.storeErrors, &s.upstreamErrors, &s.tlsErrors} {
+		complaints.Interval = 10 * time.Second
+	}
+	s.countPassed = func(e Ending) {
+		if e.Status != 0 {
+			s.passed.Add(1)
+		}
+	}
 	s.SetRoutes(nil)
 	return s
 }
@@ -74,6 +85,8 @@ func (s *Sorter) Passed() uint64 { return s.passed.Load() }
 // Serve serves l until ctx ends, and closes it. It then turns held requests away, gives the other
 // requests up to grace to finish, and closes all connections.
 func (s *Sorter) Serve(ctx context.Context, l net.Listener, grace time.Duration) {
+	s.http2.start(s)
+	defer s.http2.wait()
 	var background sync.WaitGroup
 	background.Go(func() { s.accept(l) })
 	s.tickets.watch(ctx)
@@ -82,9 +95,10 @@ func (s *Sorter) Serve(ctx context.Context, l net.Listener, grace time.Duration)
 	background.Wait()
 
 	s.tickets.stop()
+	s.http2.goAway()
 	s.eachConnection((*connection).closeIfIdle)
 	force := time.AfterFunc(grace, func() {
-		s.eachConnection(func(c *connection) { _ = c.wire.Close() })
+		s.eachConnection(func(c *connection) { c.wire.Abort() })
 	})
 	defer force.Stop()
 	s.serving.Wait()
@@ -109,9 +123,9 @@ func (s *Sorter) accept(l net.Listener) {
 		c := newConnection(s, socket)
 		release, err := s.Files.Admit()
 		if err != nil {
-			// A fresh socket takes so short an answer without waiting.
-			c.closeAfter = true
-			c.refuse(tooManyConnections)
+			if s.TLS == nil {
+				c.refuse(tooManyConnections) // a fresh socket takes so short an answer without waiting
+			}
 			_ = socket.Close()
 			continue
 		}

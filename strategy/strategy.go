@@ -140,3 +140,8 @@ func (s *Strategy) MinMessages() int {
 	}
 	return perCurve * len(s.spec.Curves)
 }
+
+// Drops reports whether the strategy can lose a message.
+func (s *Strategy) Drops() bool {
+	return slices.ContainsFunc(s.windows, func(w window) bool { return w.loss.chance > 0 || w.loss.discard.of(1<<30) > 0 })
+}

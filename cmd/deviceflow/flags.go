@@ -89,6 +89,7 @@ var (
 	// flagOfKey has the keys whose flags are not simply named after their last part.
 	flagOfKey = map[string]string{
 		"strategy": "curve", "strategy.curves": "curve", "strategy.curves.f": "curve",
+		"tls.cert": "tls-cert", "tls.key": "tls-key", "upstream_tls": "upstream-ca", "upstream_tls.ca": "upstream-ca",
 		"round.manual": "round-manual", "round.messages": "round-messages", "round.idle": "round-idle", "round.timeout": "round-timeout",
 	}
 )

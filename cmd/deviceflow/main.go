@@ -45,7 +45,7 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { began = true },
 	}
-	root.AddCommand(demoCommand(), serveCommand(), planCommand(), flowsCommand(), versionCommand())
+	root.AddCommand(demoCommand(), serveCommand(), planCommand(), flowsCommand(), presetsCommand(), versionCommand())
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0

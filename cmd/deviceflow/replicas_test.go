@@ -317,3 +317,63 @@ func TestARedisThatCanLoseMessagesIsRefused(t *testing.T) {
 	accepting.Shelve("/f", "after", "and after")
 	accepting.Await("f", rig.Counts{Received: 2, Delivered: 2})
 }
+
+func TestAHeldDeviceIsAnsweredWhenItsTicketMayBeGone(t *testing.T) {
+	t.Parallel()
+	for name, upset := range map[string]func(f *fleet, holder *rig.Process){
+		"its replica was frozen": func(f *fleet, holder *rig.Process) {
+			holder.Signal(syscall.SIGSTOP)
+			rig.Until(f.t, "its lease has run out", func() bool { return f.redis.Do("zcard", "deviceflow:living") == "2" })
+			f.replicas[1].Tell("f", flow.CloseRound)
+			f.replicas[1].Await("f", rig.Counts{Received: 1, Abandoned: 1})
+			holder.Signal(syscall.SIGCONT)
+		},
+		"Redis was emptied": func(f *fleet, _ *rig.Process) { f.redis.Do("flushall") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := startFleet(t, `flows: [{id: f, round: {manual: true}, strategy: {points: [{at: 0s, send: 100%}]}}]`)
+			device := f.replicas[0].Hold("f", rig.Request("POST /", "x"))
+			upset(f, f.replicas[0])
+			device.Answer(http.StatusServiceUnavailable)
+			f.up.Want()
+		})
+	}
+}
+
+func TestAHandoverKeepsTheFateOfASlowRequest(t *testing.T) {
+	t.Parallel()
+	f := &fleet{t: t, up: rig.NewUpstream(t)}
+	f.file = fmt.Sprintf("upstream: %s\nshelf: %s\nlimits: {stop_timeout: 50ms}\nflows:", f.up.URL, redisrig.Start(t).URL())
+	const flows = 24
+	for i := range flows {
+		f.file += fmt.Sprintf("\n  - {id: f%d, match: {path: /%[1]d}, strategy: {batches: [1]}}", i)
+	}
+	f.add()
+	release := f.up.Stall()
+	for i := range flows {
+		f.replicas[0].Say(rig.Request(fmt.Sprint("POST /", i), "x"))
+	}
+	f.up.Await(flows)
+	f.add()
+	rig.Until(t, "a flow has moved", func() bool {
+		return strings.Contains(f.replicas[1].Call("GET /metrics", "", http.StatusOK), "deviceflow_in_flight{")
+	})
+	for i := range flows {
+		f.replicas[1].Await(fmt.Sprint("f", i), rig.Counts{Received: 1, InFlight: 1})
+	}
+	release()
+	for i := range flows {
+		f.replicas[1].Await(fmt.Sprint("f", i), rig.Counts{Received: 1, Delivered: 1})
+	}
+}
+
+func TestALoneProxyOnRedisClearsItsOwnGhosts(t *testing.T) {
+	t.Parallel()
+	p := rig.Start(t, rig.Command{File: fmt.Sprintf(`upstream: %s
+shelf: %s
+flows: [{id: f, round: {messages: 2}, strategy: {points: [{at: 0s, send: 100%%}]}}]`, rig.NewUpstream(t).URL, redisrig.Start(t).URL())})
+	p.Hold("f", rig.Request("POST /", "lost"))
+	p.Kill()
+	rig.Start(t, p.Command).Await("f", rig.Counts{Received: 1, Abandoned: 1})
+}

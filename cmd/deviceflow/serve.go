@@ -36,6 +36,7 @@ func serveCommand() *cobra.Command {
 Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 		Example: `  deviceflow serve -c examples/curve.yaml
   deviceflow serve --upstream http://127.0.0.1:9000 --batches 10 --dropout 0.1
+  deviceflow serve --preset flower --upstream grpc://127.0.0.1:9092 --dropout 0.2
   deviceflow serve --upstream http://127.0.0.1:9000 --reply ack --round-messages 10000 \
       --curve "normal(t, 0, 1)" --domain -4,4 --over 60s`,
 		Args: cobra.NoArgs,
@@ -48,12 +49,17 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	one.BoolVar(&f.flow.Round.Manual, "round-manual", false, "close rounds only through the control API")
 	one.StringVar((*string)(&f.flow.Reply), "reply", "", "`hold` the device for the upstream's answer (default), or ack with 202 once stored")
 	one.StringVar(&f.flow.Match.Path, "path", "", "shape only this `path`, or this prefix if it ends in * (default: every POST, PUT and PATCH)")
+	one.StringVar(&f.flow.Preset, "preset", "", "shape what the preset with this `name` or file says; 'deviceflow presets' lists them")
+	one.DurationVar((*time.Duration)(&f.flow.MaxHold), "max-hold", 0, "tell a request that has been held this long to retry; with a key it keeps its place")
 	one.Float64Var(&f.flow.MaxRate, "max-rate", 0, "send at most `N` messages a second")
 
 	set := cmd.Flags()
 	set.SortFlags = false
 	set.StringVarP(&f.file, "config", "c", "", "the flow `file`")
-	set.StringVar(&f.top.Upstream, "upstream", "", "the cloud service's `URL`")
+	set.StringSliceVar((*[]string)(&f.top.Upstream), "upstream", nil, "the cloud service's `URL`: http, https, grpc or grpcs; several are balanced")
+	set.StringVar(&f.top.UpstreamTLS.CA, "upstream-ca", "", "trust the CAs in this `file` for the upstream, in place of the system's")
+	set.StringVar(&f.top.TLS.Cert, "tls-cert", "", "speak TLS to devices, with the certificate in this `file`")
+	set.StringVar(&f.top.TLS.Key, "tls-key", "", "and the key in this `file`")
 	set.StringVar(&f.top.UpstreamHost, "upstream-host", "", "send this `name` as Host, in place of the device's")
 	set.StringVar(&f.top.Listen, "listen", "", "the `address` that devices connect to (default "+flow.DefaultListen+")")
 	set.StringVar(&f.top.Admin, "admin", "", "the `address` of the control API and metrics (default "+flow.DefaultAdmin+")")
@@ -73,7 +79,7 @@ func (f *serveFlags) config() (c flow.Config, err error) {
 		return c, usagef("--%s describes a flow, and so does %s; give one or the other", given, f.file)
 	case f.file != "":
 		c, err = flow.Load(f.file, *f.maxFile)
-	case f.top.Upstream == "":
+	case len(f.top.Upstream) == 0:
 		return c, usagef("give a flow file with -c, or the cloud service's URL with --upstream")
 	case given != "":
 		var one flow.Flow
@@ -81,7 +87,11 @@ func (f *serveFlags) config() (c flow.Config, err error) {
 		f.flow.ID, f.flow.Strategy, f.flow.Seed = one.ID, one.Strategy, one.Seed
 		c.Flows = []flow.Flow{f.flow}
 	}
-	c.Upstream, c.UpstreamHost = cmp.Or(f.top.Upstream, c.Upstream), cmp.Or(f.top.UpstreamHost, c.UpstreamHost)
+	if len(f.top.Upstream) > 0 {
+		c.Upstream = f.top.Upstream
+	}
+	c.UpstreamHost, c.UpstreamTLS.CA = cmp.Or(f.top.UpstreamHost, c.UpstreamHost), cmp.Or(f.top.UpstreamTLS.CA, c.UpstreamTLS.CA)
+	c.TLS.Cert, c.TLS.Key = cmp.Or(f.top.TLS.Cert, c.TLS.Cert), cmp.Or(f.top.TLS.Key, c.TLS.Key)
 	c.Listen, c.Admin = cmp.Or(f.top.Listen, c.Listen, flow.DefaultListen), cmp.Or(f.top.Admin, c.Admin, flow.DefaultAdmin)
 	c.Shelf = cmp.Or(f.top.Shelf, c.Shelf)
 	return c, err
@@ -139,7 +149,14 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	}
 	defer admin.Close()
 
-	lines := append([]string{fmt.Sprintf("Devices connect to http://%v.", devices.Addr())}, proxy.Describe()...)
+	scheme := "http"
+	if len(config.Upstream) > 0 && strings.HasPrefix(strings.ToLower(config.Upstream[0]), "grpc") {
+		scheme = "grpc"
+	}
+	if config.TLS != (flow.TLS{}) {
+		scheme += "s"
+	}
+	lines := append([]string{fmt.Sprintf("Devices connect to %s://%v.", scheme, devices.Addr())}, proxy.Describe()...)
 	lines = append(lines, fmt.Sprintf("The control API and metrics are at http://%v; the token is in %s.", admin.Addr(), tokenSource))
 	if f.jsonLog {
 		log.Info(strings.Join(lines, "\n"))

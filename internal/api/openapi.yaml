@@ -149,10 +149,14 @@ components:
       properties:
         id: {type: string}
         match: {type: object}
-        upstream: {type: string}
+        preset: {type: string}
+        upstream: {type: [string, array]}
         upstream_host: {type: string}
+        upstream_tls: {type: object}
         reply: {enum: [hold, ack]}
-        key: {type: string}
+        key: {type: [string, object]}
+        device: {type: [string, object]}
+        max_hold: {type: string}
         round: {type: object}
         strategy: {type: object}
         seed: {type: integer}
@@ -190,6 +194,7 @@ components:
       properties:
         number: {type: integer, description: "Its place among all that the flow has received, from 0"}
         id: {type: string, description: Its X-Deviceflow-Id}
+        device: {type: string}
         round: {type: integer}
         received: {type: string, format: date-time}
         method: {type: string}

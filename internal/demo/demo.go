@@ -43,7 +43,7 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	cloud := StartCloud(cloudListener, func() { arrivals = append(arrivals, time.Now()) })
 	defer cloud.Close()
 
-	config := flow.Config{Upstream: "http://" + cloudListener.Addr().String(), Shelf: dir, Flows: []flow.Flow{{
+	config := flow.Config{Upstream: flow.URLs{"http://" + cloudListener.Addr().String()}, Shelf: dir, Flows: []flow.Flow{{
 		ID: o.Flow.ID, Strategy: o.Flow.Strategy, Seed: o.Flow.Seed, Reply: flow.Ack, Round: strategy.Round{Manual: true},
 	}}}
 	proxy, err := flow.Open(ctx, config, flow.Options{Log: slog.New(slog.DiscardHandler)})

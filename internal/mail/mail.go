@@ -16,9 +16,6 @@ import (
 const (
 	// goneAfter is two, because the first heartbeat may have begun before the callee was born.
 	goneAfter = 2
-	// A call goes on being sent for orphanFor after it was given up, in case its callee was only cut
-	// off, and still has a device waiting.
-	orphanFor = 1200
 	// An answer is remembered for between one and two times rememberFor.
 	rememberFor = 30
 )
@@ -35,7 +32,6 @@ type Office[Q, A any] struct {
 	mu      sync.Mutex
 	lastID  uint64
 	calls   map[uint64]*call[A]
-	gone    map[shelf.Holder]bool
 	outbox  map[shelf.Holder][][]byte
 	posted  chan struct{}
 	reviews int
@@ -60,8 +56,8 @@ type caller struct {
 type call[A any] struct {
 	to          shelf.Holder
 	note        []byte
-	done        func(A, error) // nil once it has been given up
-	age, absent int            // in reviews
+	done        func(A, error)
+	age, absent int // in reviews
 }
 
 // New returns an office. It passes each question to handle, which must not wait, and which must
@@ -69,7 +65,7 @@ type call[A any] struct {
 func New[Q, A any](store shelf.Store, self shelf.Holder, handle func(question Q, answer func(A))) *Office[Q, A] {
 	return &Office[Q, A]{
 		store: store, self: self, handle: handle, posted: make(chan struct{}, 1),
-		calls: map[uint64]*call[A]{}, gone: map[shelf.Holder]bool{}, outbox: map[shelf.Holder][][]byte{},
+		calls: map[uint64]*call[A]{}, outbox: map[shelf.Holder][][]byte{},
 		working: map[string][]caller{}, recent: map[string]A{},
 	}
 }
@@ -83,18 +79,11 @@ func (o *Office[Q, A]) Call(to shelf.Holder, key string, question Q, done func(A
 
 func (o *Office[Q, A]) call(to shelf.Holder, key string, question Q, done func(A, error)) (id uint64) {
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.lastID++
-	id, gone := o.lastID, o.gone[to]
-	c := &call[A]{to: to, note: o.send(to, letter[Q, A]{caller: caller{o.self, id}, Key: key, Question: &question})}
-	o.calls[id] = c
-	if !gone {
-		c.done = done
-	}
-	o.mu.Unlock()
-	if gone {
-		done(*new(A), ErrGone)
-	}
-	return id
+	note := o.send(to, letter[Q, A]{caller: caller{o.self, o.lastID}, Key: key, Question: &question})
+	o.calls[o.lastID] = &call[A]{to: to, note: note, done: done}
+	return o.lastID
 }
 
 // Ask is Call, but waits for the answer. Once it has returned, the question is not sent again.
@@ -142,7 +131,6 @@ func (o *Office[Q, A]) queue(to shelf.Holder, note []byte) {
 func (o *Office[Q, A]) Review(living []shelf.Holder) {
 	var givenUp []func(A, error)
 	o.mu.Lock()
-	clear(o.gone)
 	for id, c := range o.calls {
 		if slices.Contains(living, c.to) {
 			c.age, c.absent = c.age+1, 0
@@ -153,12 +141,7 @@ func (o *Office[Q, A]) Review(living []shelf.Holder) {
 		}
 		c.absent++
 		if c.absent >= goneAfter {
-			o.gone[c.to] = true
-			if c.done != nil {
-				givenUp, c.done = append(givenUp, c.done), nil
-			}
-		}
-		if c.absent > orphanFor {
+			givenUp = append(givenUp, c.done)
 			delete(o.calls, id)
 		}
 	}
@@ -204,7 +187,7 @@ func (o *Office[Q, A]) open(note []byte) {
 	switch {
 	case json.Unmarshal(note, &l) != nil:
 	case l.Answer != nil:
-		if c := o.take(l.ID); c != nil && c.done != nil {
+		if c := o.take(l.ID); c != nil {
 			c.done(*l.Answer, nil)
 		}
 	case l.Question != nil && o.begin(l.Key, l.caller):

@@ -82,21 +82,19 @@ func TestACallIsCarriedOutOnceWhateverIsLost(t *testing.T) {
 	})
 }
 
-func TestACallToTheDeadIsGivenUpButReachesOneWhoReturns(t *testing.T) {
+func TestACallToTheDeadIsGivenUp(t *testing.T) {
 	withOffices(t, func(t *testing.T, n *network) {
 		results := make(chan error, 9)
-		n.store.losses.Store(2)
+		n.store.losses.Store(1)
 		n.offices[1].Call(2, "a", 1, func(_ int, err error) { results <- err })
 		if n.beats(1, 1); len(results) > 0 {
 			t.Fatal("one heartbeat without the callee was enough")
 		}
-		n.beats(1, 1)
-		n.offices[1].Call(2, "b", 1, func(_ int, err error) { results <- err })
-		if len(results) != 2 || !errors.Is(<-results, mail.ErrGone) || !errors.Is(<-results, mail.ErrGone) {
-			t.Fatal("the calls were not given up")
+		if n.beats(1, 1); len(results) != 1 || !errors.Is(<-results, mail.ErrGone) {
+			t.Fatal("the call was not given up")
 		}
-		if n.beats(10, 1, 2); n.handled.Load() != 2 || len(results) > 0 {
-			t.Errorf("%d handled, and %d further results", n.handled.Load(), len(results))
+		if n.beats(10, 1, 2); n.handled.Load() != 0 || len(results) > 0 {
+			t.Errorf("after its callee came back: %d handled, and %d further results", n.handled.Load(), len(results))
 		}
 	})
 }

@@ -26,6 +26,10 @@ func assign(n *node, v reflect.Value) error {
 			return mismatch(n, "a single value")
 		}
 	}
+	if s, ok := reflect.TypeAssert[Shorthander](v.Addr()); ok && n.kind == scalar {
+		s.Shorthand(n.text)
+		return nil
+	}
 	switch v.Kind() {
 	case reflect.Pointer:
 		return assign(n, pointee(v))
@@ -184,3 +188,6 @@ func fieldsOf(t reflect.Type) []field {
 	fieldCache.Store(t, fields)
 	return fields
 }
+
+// A Shorthander is a struct that a file may also give as a single value.
+type Shorthander interface{ Shorthand(text string) }

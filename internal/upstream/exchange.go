@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"sync"
 	"time"
 
@@ -29,8 +28,7 @@ type Request struct {
 	ID      []byte // for IDHeader; may be empty
 	Upgrade []byte // the protocol to ask for; may be empty
 
-	// The body is Body and then Rest, which may be nil. Size is its length in all, or wire.Chunked,
-	// in which case Body is empty.
+	// The body is Body, or else what Rest reads. Size is its length, or wire.Chunked.
 	Body []byte
 	Rest io.Reader
 	Size int64
@@ -51,6 +49,7 @@ type Exchange struct {
 	Sent   time.Time // when the request began to leave
 
 	pool      *Pool
+	endpoint  *endpoint
 	conn      *wire.Conn
 	release   func()
 	idleTrims int
@@ -62,8 +61,8 @@ type Exchange struct {
 	uploadErr error
 }
 
-func newExchange(p *Pool, conn *wire.Conn, release func()) *Exchange {
-	x := &Exchange{pool: p, conn: conn, release: release}
+func newExchange(p *Pool, e *endpoint, conn *wire.Conn, release func()) *Exchange {
+	x := &Exchange{pool: p, endpoint: e, conn: conn, release: release}
 	conn.Patient = func() bool {
 		if x.wanted != nil {
 			return x.wanted()
@@ -77,7 +76,7 @@ var requestBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Do sends a request and reads the head of its answer.
 func (p *Pool) Do(r *Request) (*Exchange, error) {
-	x, err := p.get(r)
+	x, err := connect(p, r, p.get)
 	if err != nil {
 		return nil, err
 	}
@@ -183,16 +182,6 @@ func describe(readErr, uploadErr error) error {
 // Conn is the connection, from which the answer's Body can be read until Close.
 func (x *Exchange) Conn() *wire.Conn { return x.conn }
 
-// Discard reads the answer's body, if it ends soon enough to be worth the connection, and closes.
-func (x *Exchange) Discard() {
-	if _, arrived := x.conn.Body.Arrived(); !arrived {
-		giveUp := time.AfterFunc(time.Second, func() { _ = x.conn.Close() })
-		_, _ = io.Copy(io.Discard, &x.conn.Body) // the status has already settled the message
-		x.Answer.Close = !giveUp.Stop() || x.Answer.Close
-	}
-	x.Close()
-}
-
 // Close ends the exchange. Once it returns, the request's Rest is no longer read.
 func (x *Exchange) Close() {
 	x.finish(x.conn.Body.Done() && !x.Answer.Close && x.Answer.Status != http.StatusSwitchingProtocols)
@@ -217,21 +206,4 @@ func (x *Exchange) finish(reuse bool) {
 	} else {
 		x.pool.discard(x)
 	}
-}
-
-// Retryable reports whether an answer means that the same request may succeed later, and how long
-// the upstream asks to be left alone first.
-func (x *Exchange) Retryable() (after time.Duration, ok bool) {
-	switch x.Answer.Status {
-	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-	default:
-		return 0, false
-	}
-	asked := string(x.Answer.Lines.Get("Retry-After"))
-	if seconds, err := strconv.ParseUint(asked, 10, 31); err == nil {
-		after = time.Duration(seconds) * time.Second
-	} else if at, err := http.ParseTime(asked); err == nil {
-		after = time.Until(at)
-	}
-	return after, true
 }

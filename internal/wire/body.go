@@ -116,10 +116,14 @@ func (b *Body) readTrailer() error {
 // A pump is the memory for streaming one body.
 type pump struct {
 	out   *bufio.Writer
-	chunk [64 << 10]byte
+	chunk [32 << 10]byte
 }
 
 var pumps = sync.Pool{New: func() any { return &pump{out: bufio.NewWriterSize(nil, bufferSize)} }}
+
+const largeChunk = 1 << 20
+
+var largeChunks = sync.Pool{New: func() any { return new([largeChunk]byte) }}
 
 // Stream writes start and then body, in chunks if chunked. If body is a *Body, what has arrived is
 // passed on before waiting for more, and so is its trailer.
@@ -136,6 +140,7 @@ func (c *Conn) Stream(start []byte, body io.Reader, chunked bool) error {
 		out = httputil.NewChunkedWriter(p.out)
 	}
 	live, _ := body.(*Body)
+	chunk := p.chunk[:]
 	for readErr := error(nil); !errors.Is(readErr, io.EOF); {
 		if readErr != nil {
 			return readErr
@@ -146,9 +151,14 @@ func (c *Conn) Stream(start []byte, body io.Reader, chunked bool) error {
 			}
 		}
 		var n int
-		n, readErr = body.Read(p.chunk[:])
-		if _, err := out.Write(p.chunk[:n]); err != nil {
+		n, readErr = body.Read(chunk)
+		if _, err := out.Write(chunk[:n]); err != nil {
 			return err
+		}
+		if n == len(p.chunk) && len(chunk) == n { // bytes come faster than they leave
+			large := largeChunks.Get().(*[largeChunk]byte)
+			defer largeChunks.Put(large)
+			chunk = large[:]
 		}
 	}
 	if chunked {

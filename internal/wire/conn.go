@@ -139,6 +139,10 @@ func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
 // Close closes the connection. It is safe to call from any goroutine.
 func (c *Conn) Close() error { return c.socket.Close() }
 
+// Abort closes the connection without waiting, as TLS would to say goodbye.
+// It is safe to call from any goroutine.
+func (c *Conn) Abort() { _ = transport(c.socket).Close() }
+
 // Reset closes the connection so that the peer sees an error and not an orderly end.
 func (c *Conn) Reset() {
 	if tcp, ok := transport(c.socket).(*net.TCPConn); ok {

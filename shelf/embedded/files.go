@@ -14,7 +14,7 @@ func (e *engine) WriteFile(name string, r io.Reader) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	size, err := io.Copy(f, guardedReader{r, e})
+	size, err := io.CopyBuffer(struct{ io.Writer }{f}, guardedReader{r, e}, make([]byte, 256<<10)) // hides ReadFrom, and its small buffer
 	if err == nil {
 		err = errors.Join(f.Sync(), e.syncBodies())
 	}

@@ -34,9 +34,6 @@ func (s *flowShelf) bodyKeys(origins []shelf.Origin) (keys []string) {
 }
 
 func (s *flowShelf) WriteBody(ctx context.Context, o shelf.Origin, r io.Reader) (size int64, err error) {
-	if err := s.store.reachable(); err != nil {
-		return 0, err
-	}
 	var chunk bytes.Buffer
 	for chunks := 0; err == nil; chunks++ {
 		chunk.Reset()

@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -19,6 +21,9 @@ import (
 type inbox struct {
 	subscription *redis.PubSub
 	notes        chan [][]byte
+
+	leasedUntil atomic.Pointer[time.Time]
+	reconnected atomic.Bool // since the last heartbeat, so perhaps to a Redis that has less
 }
 
 func (s *Store) notesChannel(h shelf.Holder) string { return s.key("notes:" + hex64(h)) }
@@ -28,16 +33,26 @@ func (s *Store) appendedChannels() string { return s.key("appended:") }
 
 // Heartbeat implements [shelf.Store].
 func (s *Store) Heartbeat(ctx context.Context, h shelf.Holder, ttl time.Duration) ([]shelf.Holder, error) {
-	if _, err := s.inbox(ctx, h); err != nil {
+	box, err := s.inbox(ctx, h)
+	if err != nil {
 		return nil, err
 	}
-	names, err := s.run(ctx, storeScript, []string{s.key("living")}, "heartbeat", hex64(h), ttl.Microseconds()).StringSlice()
-	living := make([]shelf.Holder, len(names))
-	for i, name := range names {
-		living[i] = shelf.Holder(fromHex64(name))
+	until := time.Now().Add(ttl)
+	reply, err := s.run(ctx, storeScript, []string{s.key("living")}, "heartbeat", hex64(h), ttl.Microseconds()).StringSlice()
+	if err != nil {
+		return nil, err
+	}
+	var living []shelf.Holder
+	for _, name := range reply[1:] {
+		living = append(living, shelf.Holder(fromHex64(name)))
 	}
 	slices.Sort(living)
-	return living, err
+	was := box.leasedUntil.Swap(&until)
+	forgotten := reply[0] == "0" && ttl > 0 && was != nil && time.Now().Before(*was)
+	if box.reconnected.Swap(false) || forgotten {
+		return living, shelf.ErrStale
+	}
+	return living, nil
 }
 
 // inbox subscribes h, the first time that it is called.
@@ -53,8 +68,10 @@ func (s *Store) inbox(ctx context.Context, h shelf.Holder) (*inbox, error) {
 		subscription: s.client.Subscribe(ctx, s.notesChannel(h), s.appendedChannels()+hex64(h)),
 		notes:        make(chan [][]byte, 1024),
 	}
-	if _, err := box.subscription.Receive(ctx); err != nil { // the confirmation
-		return nil, errors.Join(err, box.subscription.Close())
+	for range 2 { // the confirmations
+		if _, err := box.subscription.Receive(ctx); err != nil {
+			return nil, errors.Join(fmt.Errorf("subscribe to the channels %s* (an ACL user needs &%[1]s*): %w", s.key(""), err), box.subscription.Close())
+		}
 	}
 	s.inboxes[h] = box
 	s.background.Go(func() { s.listen(box) })
@@ -66,6 +83,7 @@ func (s *Store) listen(box *inbox) {
 		message, isMessage := event.(*redis.Message)
 		switch {
 		case !isMessage: // subscribed again, so signals may have been missed
+			box.reconnected.Store(true)
 			s.signalAll()
 		case strings.HasPrefix(message.Channel, s.appendedChannels()):
 			s.shelf(message.Payload).signal()
@@ -93,8 +111,6 @@ func (s *Store) Post(ctx context.Context, to shelf.Holder, notes ...[]byte) erro
 		joined.Write(binary.BigEndian.AppendUint32(joined.AvailableBuffer(), uint32(len(note))))
 		joined.Write(note)
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	return s.client.Publish(ctx, s.notesChannel(to), joined.Bytes()).Err()
 }
 

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,16 +28,44 @@ var errFull = errors.New("redis is full: it has reached its maxmemory")
 func isFull(message string) bool { return strings.Contains(message, "OOM command not allowed") }
 
 type health struct {
-	away    atomic.Pointer[error]     // the last probe's failure; appends then fail without trying
+	away    atomic.Pointer[error]     // the last probe's failure; calls then fail without trying
+	short   atomic.Pointer[error]     // too few of Redis's own replicas are connected
 	refused atomic.Pointer[time.Time] // when Redis was last full
 }
 
 // Check implements [shelf.Store].
 func (s *Store) Check() error {
-	if at := s.health.refused.Load(); s.reachable() == nil && at != nil && time.Since(*at) < fullFor {
+	if err := cmp.Or(s.health.away.Load(), s.health.short.Load()); err != nil {
+		return *err
+	}
+	if at := s.health.refused.Load(); at != nil && time.Since(*at) < fullFor {
 		return errFull
 	}
-	return s.reachable()
+	return nil
+}
+
+// A guard bounds every call with all its retries, and lets only probes try a Redis that is away.
+type guard struct{ store *Store }
+
+type probing struct{}
+
+func (guard) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (g guard) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return guarded(g.store, next) }
+
+func (g guard) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return guarded(g.store, next)
+}
+
+func guarded[C any](s *Store, next func(context.Context, C) error) func(context.Context, C) error {
+	return func(ctx context.Context, commands C) error {
+		if err := s.reachable(); err != nil && ctx.Value(probing{}) == nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		return next(ctx, commands)
+	}
 }
 
 func (s *Store) reachable() error {
@@ -51,8 +80,6 @@ func (s *Store) Now() time.Time { return time.Unix(0, s.offset.Load()+int64(time
 
 // probe sets the clock, and returns why Redis would refuse a message, if it would.
 func (s *Store) probe(ctx context.Context) (refusal string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
 	asked := time.Since(s.opened)
 	reply, err := s.run(ctx, storeScript, []string{s.key("probe")}, "probe").Slice()
 	answered := time.Since(s.opened)
@@ -68,28 +95,58 @@ func (s *Store) probe(ctx context.Context) (refusal string, err error) {
 	return refusal, nil
 }
 
+// review brings the store's health up to date, and returns an error if Redis cannot be reached.
+func (s *Store) review(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithValue(ctx, probing{}, true), probeTimeout)
+	defer cancel()
+	var short atomic.Pointer[error]
+	refusal, err := s.probe(ctx)
+	if _, clustered := s.client.(*redis.ClusterClient); err == nil && (clustered || s.options.waitReplicas > 0) {
+		err = s.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
+			text, err := node.Info(ctx, "replication").Result()
+			if online := strings.Count(text, "state=online"); online < s.options.waitReplicas {
+				short.Store(new(fmt.Errorf("%d of Redis's replicas are connected, and wait_replicas is %d", online, s.options.waitReplicas)))
+			}
+			return err
+		})
+	}
+	s.health.short.Store(short.Load())
+	switch {
+	case err != nil:
+		s.health.away.Store(new(fmt.Errorf("%v is away: %w", s.options, err)))
+	case refusal != "" && !isFull(refusal):
+		s.health.away.Store(new(fmt.Errorf("%v takes no writes: %s", s.options, refusal)))
+	default:
+		if refusal != "" {
+			s.health.refused.Store(new(time.Now()))
+		}
+		if s.health.away.Swap(nil) != nil {
+			s.signalAll()
+		}
+	}
+	return err
+}
+
+func (s *Store) eachMaster(ctx context.Context, do func(context.Context, *redis.Client) error) error {
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		return cluster.ForEachMaster(ctx, do)
+	}
+	return do(ctx, s.client.(*redis.Client))
+}
+
 func (s *Store) watch() {
 	var reported error
 	for tick := time.Tick(probeGap); ; {
 		select {
 		case <-tick:
 		case <-s.closing.Done():
+		}
+		err := s.review(s.closing)
+		if s.closing.Err() != nil {
 			return
 		}
-		switch refusal, err := s.probe(s.closing); {
-		case s.closing.Err() != nil:
-			return
-		case err != nil:
-			s.health.away.Store(new(fmt.Errorf("%v is away: %w", s.options, err)))
-		case refusal != "" && !isFull(refusal):
-			s.health.away.Store(new(fmt.Errorf("%v takes no writes: %s", s.options, refusal)))
-		default:
-			if refusal != "" {
-				s.health.refused.Store(new(time.Now()))
-			}
-			if s.health.away.Swap(nil) != nil {
-				s.signalAll()
-			}
+		if cluster, ok := s.client.(*redis.ClusterClient); ok && err != nil {
+			cluster.ReloadState(s.closing) // a replica may have taken the silent master's place
 		}
 		trouble := s.Check()
 		if trouble != nil && reported == nil {
@@ -125,11 +182,7 @@ func (s *Store) Audit(ctx context.Context) (wrong, unknown []string, err error) 
 		}
 		return err
 	}
-	if cluster, ok := s.client.(*redis.ClusterClient); ok {
-		err = cluster.ForEachMaster(ctx, audit)
-	} else {
-		err = audit(ctx, s.client.(*redis.Client))
-	}
+	err = s.eachMaster(ctx, audit)
 	return slices.Compact(slices.Sorted(slices.Values(wrong))), slices.Compact(slices.Sorted(slices.Values(unknown))), err
 }
 

@@ -78,8 +78,8 @@ func (s *Store) Remove(ctx context.Context, flow string, upTo uint64) error {
 }
 
 func (s *flowShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, error) {
-	if err := s.store.reachable(); err != nil {
-		return shelf.Receipt{}, err
+	if err := cmp.Or(s.store.health.away.Load(), s.store.health.short.Load()); err != nil {
+		return shelf.Receipt{}, *err
 	}
 	s.appending.Lock()
 	defer s.appending.Unlock()
@@ -145,9 +145,8 @@ func parseOrigin(text string) shelf.Origin {
 	return shelf.Origin{Holder: shelf.Holder(fromHex64(text[:16])), Serial: fromHex64(text[16:])}
 }
 
-func (s *flowShelf) Redeem(ctx context.Context, ticket *shelf.Message) (shelf.Origin, error) {
-	first := ticket.Origin.String()
-	holder, err := s.run(ctx, []string{s.base + "redeemed:" + first}, "redeem", ticket.Key, ticket.Number, first).Text()
+func (s *flowShelf) Redeem(ctx context.Context, ticket *shelf.Message, expected shelf.Origin) (shelf.Origin, error) {
+	holder, err := s.run(ctx, nil, "redeem", ticket.Key, ticket.Number, expected.String()).Text()
 	if err != nil {
 		return shelf.Origin{}, err
 	}
@@ -174,10 +173,7 @@ func (s *flowShelf) Tail(ctx context.Context) (shelf.Tail, error) {
 		Next  uint64 `redis:"next"`
 		Bytes int64  `redis:"bytes"`
 	}
-	err := s.store.reachable()
-	if err == nil {
-		err = s.store.client.HMGet(ctx, s.meta(), "next", "bytes").Scan(&tail)
-	}
+	err := s.store.client.HMGet(ctx, s.meta(), "next", "bytes").Scan(&tail)
 	return shelf.Tail(tail), err
 }
 

@@ -3,7 +3,6 @@ package redis
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,6 +15,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/simdc/deviceflow/internal/pki"
 )
 
 // PasswordVariable names the environment variable that gives the password, if the URL has none.
@@ -42,7 +43,8 @@ func (o *Options) String() string { return "Redis at " + strings.Join(o.client.A
 //
 // docs/redis.md lists the query's options. Errors never quote the URL, which may hold a password.
 func ParseURL(text string) (*Options, error) {
-	scheme, rest, _ := strings.Cut(text, "://")
+	scheme, rest, _ := strings.Cut(text, ":")
+	rest, slashes := strings.CutPrefix(rest, "//")
 	base, mode, _ := strings.Cut(strings.ToLower(scheme), "+")
 	if base != "redis" && base != "rediss" || mode != "" && mode != "cluster" && mode != "sentinel" {
 		return nil, fmt.Errorf("must be a folder, or begin with redis://, rediss://, redis+cluster:// or redis+sentinel://, not %s://", scheme)
@@ -51,7 +53,7 @@ func ParseURL(text string) (*Options, error) {
 	end := strings.IndexAny(rest+"/", "/?#")
 	start := strings.LastIndex(rest[:end], "@") + 1
 	u, err := url.Parse("redis://" + rest[:start] + "host" + rest[end:])
-	if err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") || start == 0 && strings.Contains(u.RawQuery, "@") {
+	if !slashes || err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") || strings.Contains(u.RawQuery, "@") {
 		return nil, errors.New("is not a well-formed URL; percent-encode any of / ? # @ % in the password, or put it in " + PasswordVariable)
 	}
 
@@ -150,27 +152,11 @@ func (o *Options) readQuery(raw string) error {
 	return o.loadCertificates(caFile, certFile, keyFile)
 }
 
-func (o *Options) loadCertificates(caFile, certFile, keyFile string) error {
-	config := o.client.TLSConfig
-	if config == nil && caFile+certFile+keyFile != "" {
-		return errors.New("names certificates, so it must begin with rediss")
+func (o *Options) loadCertificates(caFile, certFile, keyFile string) (err error) {
+	if config := o.client.TLSConfig; config != nil {
+		config.RootCAs, config.Certificates, err = pki.Load("ca_file", caFile, certFile, keyFile)
+	} else if caFile+certFile+keyFile != "" {
+		err = errors.New("names certificates, so it must begin with rediss")
 	}
-	if caFile != "" {
-		pem, err := os.ReadFile(caFile)
-		if err != nil {
-			return fmt.Errorf("ca_file: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return fmt.Errorf("ca_file: %s has no certificate", caFile)
-		}
-	}
-	if certFile+keyFile != "" {
-		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
-		if err != nil {
-			return fmt.Errorf("cert_file and key_file: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return nil
+	return err
 }

@@ -125,7 +125,7 @@ func TestContractThroughAFailover(t *testing.T) {
 		t.Fatal("no store was open before the failover")
 	}
 
-	eventually(t, "the store has followed", func() bool { return waiting.Check() == nil })
+	eventually(t, "the store has followed", func() bool { _, err := waiting.shelf.Tail(t.Context()); return err == nil })
 	if kept := must(waiting.shelf.Read(t.Context(), 0, 1<<20)); len(kept) != 20 {
 		t.Errorf("the new master has %d of 20 confirmed messages", len(kept))
 	}
@@ -322,6 +322,8 @@ func TestURLs(t *testing.T) {
 		"redis://a/zero":                 "number of a database",
 		"redis://:hunter2/x@a":           "percent-encode",
 		"redis://:x?hunter2@a":           "percent-encode",
+		"redis://:a@b?hunter2@c":         "percent-encode",
+		"redis:/:hunter2@a":              "well-formed",
 		"redis://:%hunter2@a":            "percent-encode",
 		"redis+cluster://a/1":            "cannot name a database",
 		"redis+sentinel://a":             "master's name",

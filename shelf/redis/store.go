@@ -15,7 +15,7 @@
 //	{FLOW}:body:ID   hash: the chunks of a large body
 //	{FLOW}:bodies    set: the keys of the bodies that messages have claimed
 //
-// Keys with "last" or "redeemed" in their names make repeated commands harmless, and expire.
+// Each writer's last receipt is under {FLOW}:last:WRITER for a while, so that an append can be repeated.
 package redis
 
 import (
@@ -85,12 +85,13 @@ func Open(ctx context.Context, o *Options, log *slog.Logger) (*Store, error) {
 		shelves: map[string]*flowShelf{}, inboxes: map[shelf.Holder]*inbox{},
 	}
 	s.closing, s.close = context.WithCancel(context.WithoutCancel(ctx))
+	s.client.AddHook(guard{s})
 	format, err := s.run(ctx, storeScript, []string{s.key("format")}, "format", storeFormat).Text()
 	if err == nil && format != storeFormat {
 		err = fmt.Errorf("it has format %s, and this version reads %s", format, storeFormat)
 	}
 	if err == nil {
-		_, err = s.probe(ctx)
+		err = s.review(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the shelf in %v: %w", o, err), s.Close())
@@ -116,8 +117,6 @@ func (s *Store) key(name string) string { return s.options.prefix + ":" + name }
 
 // run runs one operation of a script, and words its refusals as the contract does.
 func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	cmd := script.Run(ctx, s.client, keys, args...)
 	cmd.SetErr(s.translate(cmd.Err()))
 	return cmd

@@ -176,18 +176,21 @@ func ticketWithTwoHolders(f *fixture) {
 	tickets := f.read(0)
 	f.equal("places", numbers(tickets), []uint64{0, 1})
 
-	redeem := func(m *shelf.Message) shelf.Origin {
-		holder, err := f.shelf.Redeem(f.Context(), m)
+	redeem := func(m *shelf.Message, expected shelf.Origin) shelf.Origin {
+		holder, err := f.shelf.Redeem(f.Context(), m, expected)
 		f.ok(err)
 		return holder
 	}
-	f.equal("holder of the first place", redeem(&tickets[0]), retry.Origin)
-	f.equal("holder of the second place", redeem(&tickets[1]), other.Origin)
+	f.equal("holder of the first place", redeem(&tickets[0], first.Origin), retry.Origin)
+	third := f.ticket(alice, "k")
+	f.equal("displaced while the key still lives", f.add(third), retry.Origin)
+	f.equal("holder of the first place, as expected", redeem(&tickets[0], third.Origin), third.Origin)
+	f.equal("holder of the second place", redeem(&tickets[1], other.Origin), other.Origin)
 
 	// The key is free again, and redeeming its old place once more must not touch the new one.
 	again := f.ticket(alice, "k")
 	f.equal("displaced after the key's life", f.add(again), shelf.Origin{})
-	redeem(&tickets[0])
+	f.equal("holder of a place already redeemed", redeem(&tickets[0], again.Origin), again.Origin)
 	f.equal("displaced from the new place", f.add(f.ticket(bob, "k")), again.Origin)
 	f.equal("received", f.tail().Next, uint64(3))
 }

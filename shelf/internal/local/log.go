@@ -123,14 +123,16 @@ func (s *flowShelf) Append(_ context.Context, b *shelf.Batch) (shelf.Receipt, er
 	return shelf.Receipt{Tail: s.publicTail(), Displaced: displaced}, nil
 }
 
-func (s *flowShelf) Redeem(_ context.Context, ticket *shelf.Message) (shelf.Origin, error) {
+func (s *flowShelf) Redeem(_ context.Context, ticket *shelf.Message, expected shelf.Origin) (shelf.Origin, error) {
 	s.appending.Lock()
 	defer s.appending.Unlock()
 	p, live := s.places[string(ticket.Key)]
 	if !live || p.number != ticket.Number {
-		return ticket.Origin, nil
+		return expected, nil
 	}
-	delete(s.places, string(ticket.Key))
+	if p.ticket == expected {
+		delete(s.places, string(ticket.Key))
+	}
 	return p.ticket, nil
 }
 

@@ -204,14 +204,12 @@ function ops.commit()
 end
 
 function ops.redeem()
-  local key, number, first_holder, answer_key = arg(), arg(), arg(), KEYS[extra_keys + 1]
+  local key, number, expected = arg(), arg(), arg()
   local place = redis.call('HGET', places, key)
   if not place or place:sub(33) ~= number then
-    return redis.call('GET', answer_key) or first_holder
-  end
-  redis.call('HDEL', places, key)
-  if place:sub(1, 32) ~= first_holder then
-    redis.call('SET', answer_key, place:sub(1, 32), 'EX', 300)
+    return expected
+  elseif place:sub(1, 32) == expected then
+    redis.call('HDEL', places, key)
   end
   return place:sub(1, 32)
 end

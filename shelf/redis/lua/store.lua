@@ -13,12 +13,13 @@ function ops.probe()
   return {microseconds(), type(result) == 'table' and result.err or ''}
 end
 
+-- Returns whether the holder had a place, and then all who have one.
 function ops.heartbeat()
   local holder, ttl, now = ARGV[2], tonumber(ARGV[3]), microseconds()
-  redis.call('ZREM', key, holder)
+  local had_place = redis.call('ZREM', key, holder)
   redis.call('ZADD', key, now + ttl, holder)
   redis.call('ZREMRANGEBYSCORE', key, '-inf', now)
-  return redis.call('ZRANGE', key, 0, -1)
+  return {tostring(had_place), unpack(redis.call('ZRANGE', key, 0, -1))}
 end
 
 -- A set of records is a hash, in which each name follows a colon.

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/flow"
+)
+
+func presetsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "presets [NAME]",
+		Short: "List the presets, or print one",
+		Long: `A preset says which of a server's requests to shape, and how to name and drop them.
+To write your own, save one, change it, and give its path to --preset.`,
+		Example: "  deviceflow presets\n  deviceflow presets flower > mine.yaml",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			if len(names) == 0 {
+				return listPresets(cmd)
+			}
+			preset, err := flow.LoadPreset(names[0])
+			if err != nil {
+				return err
+			}
+			return printResult(cmd, preset, func(w io.Writer) error {
+				_, err := io.WriteString(w, preset.Text)
+				return err
+			})
+		},
+	}
+	addJSON(cmd)
+	return cmd
+}
+
+func listPresets(cmd *cobra.Command) error {
+	var presets []flow.Preset
+	for _, name := range flow.PresetNames() {
+		preset, err := flow.LoadPreset(name)
+		if err != nil {
+			return err
+		}
+		presets = append(presets, preset)
+	}
+	return printResult(cmd, map[string]any{"presets": presets}, func(w io.Writer) error {
+		table := newTable(w)
+		for _, p := range presets {
+			fmt.Fprintf(table, "%s\t%s\n", p.Name, p.About)
+		}
+		fmt.Fprint(table, "\n`deviceflow presets NAME` prints one.\n")
+		return table.Flush()
+	})
+}

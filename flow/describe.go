@@ -1,0 +1,89 @@
+package flow
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// Describe says in lines of text what the proxy does to requests.
+func (p *Proxy) Describe() []string {
+	const most = 10
+	var lines []string
+	flows := p.catalog.Load().flows
+	for _, f := range flows[:min(len(flows), most)] {
+		s := f.settings.Load()
+		if s.record.Draining {
+			lines = append(lines, fmt.Sprintf("Flow %s is no longer in the file. It takes no requests, and goes once it is empty.", f.id))
+			continue
+		}
+		lines = append(lines, fmt.Sprintf("Flow %s %s", f.id, strings.Join(s.describe(), "\n  - ")))
+	}
+	if len(flows) > most {
+		lines = append(lines, fmt.Sprintf("And %d more flows: see `deviceflow flows list`.", len(flows)-most))
+	}
+	switch {
+	case p.upstream.Hosts == "":
+		return append(lines, "Other requests get 404.")
+	case len(flows) == 0:
+		return append(lines, fmt.Sprintf("There is no flow yet, so all requests pass through to %s.", p.upstream.Hosts))
+	default:
+		return append(lines, fmt.Sprintf("Other requests pass through to %s.", p.upstream.Hosts))
+	}
+}
+
+// describe says in sentences what the flow does to requests.
+func (f *compiled) describe() []string {
+	s := f.dispatch.Strategy
+	lines := []string{fmt.Sprintf("takes %v, for %s", f.matcher, f.address.Hosts)}
+	if s.Scheduled() || f.Round != (strategy.Round{}) {
+		lines = append(lines, "a round closes "+f.Round.Describe())
+	}
+	leave := "messages leave " + s.Describe()
+	if f.MaxRate > 0 {
+		leave += fmt.Sprintf(", at most %v a second", f.MaxRate)
+	}
+
+	wait := "is forwarded at once"
+	switch {
+	case s.Scheduled():
+		wait = "waits for its round to close and its turn to come"
+	case s.LargestBatch() > 1:
+		wait = fmt.Sprintf("waits up to %v for its batch to fill", cmp.Or(f.Strategy.MaxWait, strategy.Duration(strategy.DefaultMaxWait)))
+	}
+	lone := "a lone request " + wait + ", and then gets the upstream's answer"
+	if f.Reply == Ack {
+		lone = "a lone request gets 202 once it is stored; its message " + wait
+	}
+	if f.Reply == Ack && f.address.GRPC() {
+		lone = strings.Replace(lone, "202", "an empty OK", 1)
+	}
+	lines = append(lines, leave, lone)
+	if f.MaxHold > 0 {
+		lines = append(lines, fmt.Sprintf("after %v it is told to retry, and the retry keeps its place", f.MaxHold))
+	}
+	if f.advice != "" && s.Drops() {
+		lines = append(lines, f.fillIn(f.advice))
+	}
+	return lines
+}
+
+// workAllowance is what a suggested time-out leaves for the devices' own work.
+const workAllowance = time.Minute
+
+// fillIn puts the flow's figures into a preset's advice.
+func (f *compiled) fillIn(advice string) string {
+	s := f.dispatch.Strategy
+	wait := time.Duration(cmp.Or(f.Round.Timeout, f.Round.Idle))
+	if s.Scheduled() {
+		wait += time.Duration(max(0, s.Plan(1, time.Now(), 0, strategy.Dice{}).Seconds) * float64(time.Second))
+	} else if s.LargestBatch() > 1 {
+		wait = time.Duration(cmp.Or(f.Strategy.MaxWait, strategy.Duration(strategy.DefaultMaxWait)))
+	}
+	seconds := func(d time.Duration) string { return fmt.Sprintf("%.0f", math.Ceil(d.Seconds())) }
+	return strings.NewReplacer("{wait}", seconds(wait), "{timeout}", seconds(wait+workAllowance)).Replace(advice)
+}

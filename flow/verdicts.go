@@ -1,0 +1,72 @@
+package flow
+
+import (
+	"context"
+	"errors"
+
+	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/sorter"
+)
+
+// redeem finds who holds a keyed ticket now, since a retry may have taken its place, and judges them.
+// If that cannot be settled yet, the ticket keeps its place and is tried again shortly.
+func (f *flow) redeem(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
+	for expected := job.Message.Origin; ; {
+		if f.settings.Load().MaxHold > 0 && f.away(expected, job) {
+			done(job, dispatcher.Outcome{Fate: dispatcher.Shelved})
+			return
+		}
+		holder, err := f.shelf.Redeem(context.Background(), job.Message, expected)
+		if err != nil {
+			done(job, dispatcher.Outcome{Fate: dispatcher.Shelved, Err: err})
+			return
+		}
+		if holder == expected {
+			f.judge(holder, job, done)
+			return
+		}
+		expected = holder
+	}
+}
+
+// away reports whether a request has been sent away to retry, and is still expected back.
+func (f *flow) away(ticket shelf.Origin, job *dispatcher.Job) bool {
+	answer := make(chan bool, 1)
+	f.tell(ticket, job, sorter.Ready, func(e sorter.Ending) { answer <- e.Away })
+	select {
+	case away := <-answer:
+		return away
+	case <-f.proxy.running.Done():
+		return true
+	}
+}
+
+func (f *flow) judge(ticket shelf.Origin, job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
+	verdict := sorter.Forward
+	if job.Drop {
+		verdict = sorter.Drop
+	}
+	f.tell(ticket, job, verdict, func(e sorter.Ending) {
+		o := dispatcher.Outcome{Fate: dispatcher.Abandoned, Status: e.Status, Latency: e.Latency}
+		switch {
+		case e.Dropped:
+			o.Fate = dispatcher.Dropped
+		case e.Status != 0:
+			o.Fate = dispatcher.Delivered
+		case e.Error != "":
+			o.Fate, o.Err = dispatcher.Failed, errors.New(e.Error)
+		}
+		done(job, o)
+	})
+}
+
+// tell does not wait for a holder that is known to be dead.
+func (f *flow) tell(ticket shelf.Origin, job *dispatcher.Job, v sorter.Verdict, done func(sorter.Ending)) {
+	p := f.proxy
+	if ticket.Holder != p.holder && ticket == job.Message.Origin && p.lease.current.Load().outlived(job.Message) {
+		done(sorter.Ending{})
+		return
+	}
+	p.judge(ticket, v, done)
+}

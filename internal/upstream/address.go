@@ -1,0 +1,93 @@
+package upstream
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/simdc/deviceflow/internal/pki"
+)
+
+// An Address is where an upstream listens, and how to reach it.
+type Address struct {
+	Scheme string // http, https, grpc or grpcs
+	Hosts  string // each host:port, joined by commas
+	Host   string // replaces each request's Host header, if set
+	TLS    TLS
+}
+
+// TLS says whom to trust, and who to be, towards an upstream. The zero value trusts the system's CAs.
+type TLS struct {
+	CA         string `json:"ca,omitempty"`
+	Cert       string `json:"cert,omitempty"`
+	Key        string `json:"key,omitempty"`
+	ServerName string `json:"server_name,omitempty"` // default: the URL's host
+	Insecure   bool   `json:"insecure,omitempty"`    // accept any certificate
+}
+
+// Config reads the files, so each new connection gets certificates that have been renewed.
+func (t TLS) Config() (*tls.Config, error) {
+	authorities, own, err := pki.Load("ca", t.CA, t.Cert, t.Key)
+	return &tls.Config{RootCAs: authorities, Certificates: own, ServerName: t.ServerName, InsecureSkipVerify: t.Insecure}, err
+}
+
+// GRPC reports whether the upstream speaks gRPC.
+func (a Address) GRPC() bool { return strings.HasPrefix(a.Scheme, "grpc") }
+
+// Secure reports whether it speaks TLS.
+func (a Address) Secure() bool { return a.Scheme == "https" || a.Scheme == "grpcs" }
+
+// URLs returns what Parse would make the address from.
+func (a Address) URLs() (urls []string) {
+	for host := range strings.SplitSeq(a.Hosts, ",") {
+		urls = append(urls, a.Scheme+"://"+host)
+	}
+	return urls
+}
+
+func (a Address) String() string { return strings.Join(a.URLs(), ", ") }
+
+// Parse checks the URLs of one upstream.
+func Parse(urls ...string) (a Address, err error) {
+	var hosts []string
+	for _, text := range urls {
+		scheme, host, err := parseOne(text)
+		switch {
+		case err != nil:
+			return a, err
+		case a.Scheme != "" && scheme != a.Scheme:
+			return a, fmt.Errorf("must all have one scheme, not %s and %s", a.Scheme, scheme)
+		case slices.Contains(hosts, host):
+			return a, fmt.Errorf("lists %s twice", host)
+		}
+		a.Scheme, hosts = scheme, append(hosts, host)
+	}
+	a.Hosts = strings.Join(hosts, ",")
+	return a, nil
+}
+
+func parseOne(text string) (scheme, hostPort string, err error) {
+	u, err := url.Parse(text)
+	if !strings.Contains(text, "://") || err != nil || u.Hostname() == "" || strings.Contains(u.Host, ",") {
+		return "", "", errors.New("must be a URL such as http://127.0.0.1:9000, or a list of them")
+	}
+	port, known := map[string]string{"http": "80", "https": "443", "grpc": "80", "grpcs": "443"}[u.Scheme]
+	switch {
+	case !known:
+		return "", "", fmt.Errorf("must begin with http://, https://, grpc:// or grpcs://, not %s://", u.Scheme)
+	case u.User != nil:
+		return "", "", errors.New("cannot hold a user or password: devices send their own")
+	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "":
+		return "", "", fmt.Errorf("cannot have a path or query, because each request keeps its own; use %s://%s", u.Scheme, u.Host)
+	case u.Port() != "":
+		port = u.Port()
+	}
+	if n, err := net.LookupPort("tcp", port); err != nil || n == 0 {
+		return "", "", fmt.Errorf("%s is not a port", port)
+	}
+	return u.Scheme, net.JoinHostPort(u.Hostname(), port), nil
+}

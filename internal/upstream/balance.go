@@ -1,0 +1,103 @@
+package upstream
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/wire"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// downFor is how long an endpoint is skipped after a connection to it could not be made.
+	downFor       = 2 * time.Second
+	shortagePause = 100 * time.Millisecond
+)
+
+// An endpoint is one of an upstream's hosts.
+type endpoint struct {
+	hostPort  string
+	downUntil atomic.Pointer[time.Time] // nil while it is up
+
+	idle []*Exchange // for HTTP/1.1, the longest idle first; guarded by Pool.mu
+
+	mu       sync.Mutex         // held while dialling, so that calls which come together share one connection
+	shared   []*http.ClientConn // for gRPC
+	failure  error              // of the last dial
+	failedAt time.Time
+}
+
+// candidates returns the endpoints in the order in which to try them: one that is due another chance,
+// those that are up in turn, and then the rest.
+func (p *Pool) candidates() []*endpoint {
+	if len(p.endpoints) == 1 {
+		return p.endpoints
+	}
+	var chance, up, down []*endpoint
+	for _, e := range p.endpoints {
+		switch until := e.downUntil.Load(); {
+		case until == nil:
+			up = append(up, e)
+		case chance == nil && time.Now().After(*until) && e.downUntil.CompareAndSwap(until, new(time.Now().Add(dialTimeout))):
+			chance = append(chance, e)
+		default:
+			down = append(down, e)
+		}
+	}
+	turn := int(p.turn.Add(1) % uint32(max(len(up), 1)))
+	return slices.Concat(chance, up[turn:], up[:turn], down)
+}
+
+// connect gets a connection from the first endpoint that gives one. Nothing has been sent by then, so
+// moving on repeats no request. It waits if the process is short of files, since that is no fault of
+// the request or the upstream.
+func connect[C any](p *Pool, r *Request, get func(*endpoint, *Request) (C, error)) (c C, err error) {
+	for {
+		for _, e := range p.candidates() {
+			if c, err = get(e, r); err == nil {
+				if e.downUntil.Load() != nil {
+					e.downUntil.Store(nil)
+				}
+				return c, nil
+			}
+			if !errors.Is(err, wire.ErrNoFiles) {
+				e.downUntil.Store(new(time.Now().Add(downFor)))
+			}
+		}
+		if !errors.Is(err, wire.ErrNoFiles) || p.closing.Err() != nil || r.Wanted != nil && !r.Wanted() {
+			return c, err
+		}
+		time.Sleep(shortagePause)
+	}
+}
+
+// dial returns a socket, and the function that gives its file back to the budget.
+func (p *Pool) dial(hostPort string, others int64, protocol string) (_ net.Conn, release func(), err error) {
+	if release, err = p.budget.Take(others); err != nil {
+		return nil, nil, err
+	}
+	dial := new(net.Dialer).DialContext
+	if p.address.Secure() {
+		config, err := p.address.TLS.Config()
+		if err != nil {
+			release()
+			return nil, nil, err
+		}
+		config.NextProtos = []string{protocol}
+		dial = (&tls.Dialer{Config: config}).DialContext
+	}
+	ctx, cancel := context.WithTimeout(p.closing, dialTimeout)
+	defer cancel()
+	socket, err := dial(ctx, "tcp", hostPort)
+	if err != nil {
+		release()
+	}
+	return socket, release, err
+}

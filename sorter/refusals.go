@@ -1,0 +1,96 @@
+package sorter
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/internal/wire"
+)
+
+const (
+	droppedHeader = "X-Deviceflow-Dropped"
+	droppedText   = "dropped by the flow's strategy"
+)
+
+// A refusal is an answer of the proxy's own. It says nothing of the operator's addresses or files.
+type refusal struct {
+	status int
+	text   string
+}
+
+// passes reports whether the same request may be taken a moment later.
+func (r refusal) passes() bool {
+	return r.status == http.StatusTooManyRequests || r.status == http.StatusServiceUnavailable
+}
+
+var (
+	noFlow             = refusal{http.StatusNotFound, "no flow takes this request, and there is no upstream to pass it to"}
+	noConnect          = refusal{http.StatusMethodNotAllowed, "CONNECT is not served"}
+	tooManyConnections = refusal{http.StatusTooManyRequests, "too many connections for the proxy's limit on open files"}
+	notStored          = refusal{http.StatusServiceUnavailable, "the message could not be stored safely; send it again"}
+	stopping           = refusal{http.StatusServiceUnavailable, "the proxy or this flow is stopping, or has lost its shelf; the request was not forwarded"}
+	heldTooLong        = refusal{http.StatusServiceUnavailable, "held for the flow's max_hold; a retry with the same key keeps its place"}
+	wrongProtocol      = refusal{http.StatusUnsupportedMediaType, "gRPC calls need a grpc:// upstream, and other requests an http:// one"}
+	superseded         = refusal{http.StatusConflict, "a later request with the same key has taken this one's place"}
+	unreachable        = refusal{http.StatusBadGateway, "the upstream could not be reached, or broke off"}
+	upstreamSilent     = refusal{http.StatusGatewayTimeout, "the upstream did not take the request in time"}
+)
+
+func flowFull(route *Route, limit string) refusal {
+	return refusal{http.StatusTooManyRequests, fmt.Sprintf("flow %s is at its limit (limits.%s)", route.Flow, limit)}
+}
+
+// unreadable explains an error in reading from the device.
+func (s *Sorter) unreadable(err error) refusal {
+	switch {
+	case errors.Is(err, wire.ErrHeadTooLarge):
+		return refusal{http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the headers are over %s (limits.headers)", humanize.IBytes(uint64(s.MaxHead)))}
+	case errors.Is(err, wire.ErrBodyTooLarge):
+		return refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %s (limits.body)", humanize.IBytes(uint64(s.MaxBody)))}
+	case wire.IsTimeout(err):
+		return refusal{http.StatusRequestTimeout, fmt.Sprintf("the request stalled for %v (limits.read_timeout)", s.ReadTimeout)}
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return refusal{http.StatusBadRequest, "the request was cut short"}
+	default:
+		return refusal{http.StatusBadRequest, err.Error()}
+	}
+}
+
+// failure explains an error in taking a request in, which is the device's fault or the store's.
+func (r *request) failure(err error) refusal {
+	if err := r.device.bodyErr(); err != nil {
+		return r.sorter.unreadable(err)
+	}
+	if errors.Is(err, wire.ErrNoFiles) {
+		return tooManyConnections
+	}
+	r.sorter.storeErrors.Do(func() { r.sorter.Log.Error("refusing messages that cannot be stored", "error", err) })
+	return notStored
+}
+
+// unanswered ends a request that the upstream has not answered.
+func (r *request) unanswered(err error, began time.Time, done func(Ending)) {
+	ending, answer := Ending{Latency: time.Since(began)}, unreachable
+	switch {
+	case r.device.bodyErr() != nil || errors.Is(err, wire.ErrNoFiles):
+		answer = r.failure(err)
+	case !r.device.present():
+		done(ending)
+		r.device.dropped(Reset)
+		return
+	case errors.Is(err, upstream.ErrTimeout):
+		answer = upstreamSilent
+		fallthrough
+	default:
+		ending.Error = err.Error()
+		r.sorter.upstreamErrors.Do(func() { r.sorter.Log.Warn("cannot forward requests", "error", err) })
+	}
+	done(ending)
+	r.device.refuse(answer)
+}
