@@ -4,14 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"slices"
-	"strconv"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/wire"
@@ -21,6 +21,8 @@ import (
 // The request's Rest may go on being read until Abort is called. The call lasts as long as ctx, and
 // the request's Timeout does not apply. Close the answer's body.
 func (p *Pool) Call(ctx context.Context, r *Request) (*http.Response, error) {
+	var sent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
 	method, target := r.Lines.Request()
 	call := (&http.Request{
 		Method: string(method), URL: &url.URL{Scheme: "http", Opaque: string(target)},
@@ -36,27 +38,65 @@ func (p *Pool) Call(ctx context.Context, r *Request) (*http.Response, error) {
 		call.Header.Set(IDHeader, string(r.ID))
 	}
 	call.URL.Host = cmp.Or(p.address.Host, call.Header.Get("Host"), p.endpoints[0].hostPort)
-	call.Body = callBody{cmp.Or[io.Reader](r.Rest, bytes.NewReader(r.Body)), r.Abort}
 
-	c, err := connect(p, r, p.reserve)
-	if err != nil {
-		return nil, err
+	// A connection may be told to go away between its reservation and its use.
+	for tries := 1; ; tries++ {
+		c, err := connect(p, r, p.reserve)
+		if err != nil {
+			return nil, err
+		}
+		try := *call
+		try.Body = &callBody{Reader: cmp.Or[io.Reader](r.Rest, bytes.NewReader(r.Body)), abort: r.Abort, sent: &sent}
+		answer, err := c.RoundTrip(&try)
+		if err == nil || sent.Load() || ctx.Err() != nil || tries == 5 {
+			return answer, err
+		}
 	}
-	return c.RoundTrip(call)
 }
 
 // A callBody must be able to stop a read that is under way. Otherwise a server that ends a stream
 // first would hang it, since closing the answer waits for the request's reader.
 type callBody struct {
 	io.Reader
-	abort func()
+	abort  func()
+	sent   *atomic.Bool // the headers; until then the body is untouched, and may be needed for another try
+	closed atomic.Bool
 }
 
-func (b callBody) Close() error {
-	if b.abort != nil {
+func (b *callBody) Read(p []byte) (int, error) {
+	if b.closed.Load() {
+		return 0, net.ErrClosed
+	}
+	return b.Reader.Read(p)
+}
+
+func (b *callBody) Close() error {
+	b.closed.Store(true)
+	if b.abort != nil && b.sent.Load() {
 		b.abort()
 	}
 	return nil
+}
+
+// A greeting tells when net/http has dealt with the first that a server sends, which is its settings.
+// Until then a connection would take more calls than the server allows.
+type greeting struct {
+	net.Conn
+	reads int
+	over  chan struct{}
+}
+
+func (g *greeting) Read(p []byte) (int, error) {
+	g.reads++
+	if g.reads == 2 {
+		close(g.over)
+	}
+	n, err := g.Conn.Read(p)
+	if err != nil && g.reads == 1 {
+		g.reads++
+		close(g.over)
+	}
+	return n, err
 }
 
 // reserve returns a connection that has room for one more call.
@@ -74,23 +114,39 @@ func (p *Pool) reserve(e *endpoint, _ *Request) (*http.ClientConn, error) {
 		return nil, e.failure // of the dial that this call waited for
 	}
 
-	transport := &http.Transport{
-		Protocols: wire.PlainHTTP2(), HTTP2: wire.HTTP2Config(), DisableCompression: true, IdleConnTimeout: time.Minute,
-		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			socket, release, err := p.dial(e.hostPort, 0, "h2")
-			if err != nil {
-				return nil, err
-			}
-			return wire.NewConn(socket).Multiplex(release), nil
-		},
+	c, err := p.dialShared(e)
+	if err == nil {
+		e.shared = append(e.shared, c)
+		err = c.Reserve()
 	}
-	c, err := transport.NewClientConn(p.closing, "http", e.hostPort)
 	if err != nil {
 		e.failure, e.failedAt = err, time.Now()
+	}
+	return c, err
+}
+
+func (p *Pool) dialShared(e *endpoint) (*http.ClientConn, error) {
+	socket, release, err := p.dial(e.hostPort, 0, "h2")
+	if err != nil {
 		return nil, err
 	}
-	e.shared = append(e.shared, c)
-	return c, c.Reserve()
+	g := &greeting{Conn: wire.NewConn(socket).Multiplex(release), over: make(chan struct{})}
+	transport := &http.Transport{
+		Protocols: wire.PlainHTTP2(), HTTP2: wire.HTTP2Config(), DisableCompression: true, IdleConnTimeout: time.Minute,
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return g, nil },
+	}
+	ctx, cancel := context.WithTimeoutCause(p.closing, dialTimeout, errors.New("the upstream does not answer in HTTP/2"))
+	defer cancel()
+	c, err := transport.NewClientConn(ctx, "http", e.hostPort)
+	if err == nil {
+		select {
+		case <-g.over:
+			return c, nil
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	return nil, errors.Join(err, g.Close())
 }
 
 func (e *endpoint) closeShared() {
@@ -99,58 +155,4 @@ func (e *endpoint) closeShared() {
 	for _, c := range e.shared {
 		_ = c.Close() // its calls are to be broken off
 	}
-}
-
-// A Code is a gRPC status.
-type Code int
-
-// The codes that the proxy gives or acts on.
-const (
-	OK                Code = 0
-	Unknown           Code = 2
-	InvalidArgument   Code = 3
-	DeadlineExceeded  Code = 4
-	ResourceExhausted Code = 8
-	Aborted           Code = 10
-	Unimplemented     Code = 12
-	Unavailable       Code = 14
-)
-
-var codeNames = strings.Fields(`OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS
-	PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL UNAVAILABLE
-	DATA_LOSS UNAUTHENTICATED`)
-
-func (c Code) String() string {
-	if c < 0 || int(c) >= len(codeNames) {
-		return strconv.Itoa(int(c))
-	}
-	return codeNames[c]
-}
-
-// ParseCode reads a code's name, in any letter case.
-func ParseCode(name string) (Code, bool) {
-	i := slices.Index(codeNames, strings.ToUpper(name))
-	return Code(i), i >= 0
-}
-
-// callResult says how a call whose answer has been read to its end went.
-func callResult(answer *http.Response) Result {
-	r, final := Result{Status: answer.StatusCode}, answer.Trailer
-	if answer.Header.Get("Grpc-Status") != "" {
-		final = answer.Header
-	}
-	number, err := strconv.Atoi(final.Get("Grpc-Status"))
-	code := Code(number)
-	switch {
-	case err != nil:
-		r.Err, r.Retry = fmt.Errorf("the answer has HTTP status %d and no gRPC status", r.Status), retryable(r.Status)
-	case code == OK:
-		r.Accepted = true
-	default:
-		// A message that is too large shares its code with a server that is too busy.
-		tooLarge := strings.Contains(final.Get("Grpc-Message"), "larger than max")
-		r.Err = fmt.Errorf("gRPC status %v", code)
-		r.Retry = code == Unavailable || code == DeadlineExceeded || code == ResourceExhausted && !tooLarge
-	}
-	return r
 }
