@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	janitorPeriod = time.Second
+	collectEvery   = time.Second
+	checkDiskEvery = 200 * time.Millisecond // before a fast disk could use up the reserve
 	// Less garbage than minGarbage is not worth a compaction. A busy shelf gets none, only a range
 	// deletion for each busyGarbage, which lets Pebble drop whole files without reading them.
 	minGarbage  = 1 << 20
@@ -42,9 +43,9 @@ func (e *engine) startJanitor() {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	for _, chore := range []func(){e.checkDisk, func() { e.collect(ctx) }} {
+	for period, chore := range map[time.Duration]func(){checkDiskEvery: e.checkDisk, collectEvery: func() { e.collect(ctx) }} {
 		running.Go(func() {
-			for tick := time.Tick(janitorPeriod); ; {
+			for tick := time.Tick(period); ; {
 				select {
 				case <-tick:
 					chore()
