@@ -186,7 +186,7 @@ func (c *compiler) compileFlow(f Flow, known strategies) (_ *compiled, err error
 		return nil, strict.Errorf("id", "must be 1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit")
 	}
 	out := &compiled{Flow: f, given: f}
-	out.Reply = cmp.Or(Reply(strings.ToLower(string(f.Reply))), Hold)
+	out.Reply = f.Reply.orDefault()
 	if out.address, err = c.address(f.Upstream, f.UpstreamHost, f.UpstreamTLS); err != nil {
 		return nil, err
 	}

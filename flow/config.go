@@ -4,10 +4,12 @@
 package flow
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/simdc/deviceflow/internal/pki"
 	"github.com/simdc/deviceflow/internal/strict"
@@ -101,6 +103,8 @@ const (
 	// Ack answers 202 once the message is stored.
 	Ack Reply = "ack"
 )
+
+func (r Reply) orDefault() Reply { return cmp.Or(Reply(strings.ToLower(string(r))), Hold) }
 
 // A ConfigError is a fault in a Config or a Flow, as opposed to one in the world around it.
 type ConfigError struct{ Err error }

@@ -84,6 +84,11 @@ func (f *compiled) fillIn(advice string) string {
 	} else if s.LargestBatch() > 1 {
 		wait = time.Duration(cmp.Or(f.Strategy.MaxWait, strategy.Duration(strategy.DefaultMaxWait)))
 	}
+	if f.MaxRate > 0 {
+		cohort := cmp.Or(f.Round.Messages, max(s.LargestBatch(), 10))
+		wait += time.Duration(min(float64(cohort)/f.MaxRate, 1e9) * float64(time.Second))
+		advice += fmt.Sprintf(" (at max_rate, for %d devices a round)", cohort)
+	}
 	seconds := func(d time.Duration) string { return fmt.Sprintf("%.0f", math.Ceil(d.Seconds())) }
 	return strings.NewReplacer("{wait}", seconds(wait), "{timeout}", seconds(wait+workAllowance)).Replace(advice)
 }

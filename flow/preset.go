@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"reflect"
+	"maps"
 	"strings"
 
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/sorter"
 	"github.com/simdc/deviceflow/strategy"
 )
@@ -56,7 +57,10 @@ func LoadPreset(name string) (p Preset, err error) {
 		err = fmt.Errorf("there is no preset %q; give one of %s, or a file such as ./mine.yaml", name, strings.Join(PresetNames(), ", "))
 	}
 	if err == nil {
-		_, err = strict.Decode(name, text, &p)
+		var document *strict.Document
+		if document, err = strict.Decode(name, text, &p); err == nil {
+			err = document.Locate(p.check())
+		}
 	}
 	if err != nil {
 		return p, &ConfigError{err}
@@ -78,17 +82,43 @@ func applyPreset(f Flow, grpc bool) (_ Flow, advice string, err error) {
 	if s == nil {
 		return f, "", fmt.Errorf("%s has no `%s` section, which this upstream needs", p.Name, section)
 	}
-	// Each key of match stands alone, so that a flow can narrow a preset without repeating it.
-	match, fallback := reflect.ValueOf(&f.Match).Elem(), reflect.ValueOf(s.Match)
-	for i := range match.NumField() {
-		if match.Field(i).IsZero() {
-			match.Field(i).Set(fallback.Field(i))
-		}
+	// Conditions add up, so that a flow can narrow a preset without repeating it.
+	m := &f.Match
+	if len(m.Methods) == 0 {
+		m.Methods = s.Match.Methods
 	}
+	m.Path, m.TaskID = cmp.Or(m.Path, s.Match.Path), cmp.Or(m.TaskID, s.Match.TaskID)
+	m.Headers, m.JSON, m.Proto = merged(s.Match.Headers, m.Headers), merged(s.Match.JSON, m.JSON), merged(s.Match.Proto, m.Proto)
 	f.Reply, f.Key, f.Device = cmp.Or(f.Reply, s.Reply), cmp.Or(f.Key, s.Key), cmp.Or(f.Device, s.Device)
-	if strings.EqualFold(string(f.Reply), string(Ack)) && !strings.EqualFold(string(s.Reply), string(Ack)) {
+	if f.Reply.orDefault() == Ack && s.Reply.orDefault() != Ack {
 		return f, "", fmt.Errorf("%s is for clients that need the server's own answer, so it cannot have `reply: ack`", p.Name)
 	}
 	f.DropReply, f.MaxHold = cmp.Or(f.DropReply, s.DropReply), cmp.Or(f.MaxHold, s.MaxHold)
 	return f, p.Advice, nil
+}
+
+func merged(base, over map[string]string) map[string]string {
+	if len(base) == 0 {
+		return over
+	}
+	all := maps.Clone(base)
+	maps.Copy(all, over)
+	return all
+}
+
+func (p Preset) check() error {
+	if p.GRPC == nil && p.HTTP == nil {
+		return strict.Errorf("grpc", "is missing: a preset needs a `grpc` or an `http` section")
+	}
+	return cmp.Or(p.GRPC.check("grpc"), p.HTTP.check("http"))
+}
+
+func (s *PresetSettings) check(scheme string) error {
+	if s == nil {
+		return nil
+	}
+	f := compiled{address: upstream.Address{Scheme: scheme}, Flow: Flow{
+		Match: s.Match, Reply: s.Reply.orDefault(), Key: s.Key, Device: s.Device, DropReply: s.DropReply, MaxHold: s.MaxHold,
+	}}
+	return strict.At(scheme, cmp.Or(f.compileSorting(), f.checkReply()))
 }

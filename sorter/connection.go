@@ -32,7 +32,7 @@ func newConnection(s *Sorter, socket net.Conn) *connection {
 	}
 	c := &connection{socket: socket, wire: wire.NewConn(socket)}
 	c.sorter, c.device, c.stillPresent = s, c, c.present
-	c.wire.ReadTimeout, c.wire.WriteTimeout = s.ReadTimeout, s.ReadTimeout
+	c.wire.ReadTimeout, c.wire.WriteTimeout = s.ReadTimeout, s.IdleTimeout
 	return c
 }
 

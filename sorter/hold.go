@@ -51,6 +51,13 @@ func (s *Sorter) TurnAway(flow *Load) {
 
 // hold puts a ticket on the shelf for the request, and does what its verdict says.
 func (r *request) hold(route *Route) {
+	if r.heldBeside != nil {
+		defer r.heldBeside.Add(-1)
+		if r.heldBeside.Add(1) > maxHeldStreams {
+			r.device.refuse(connectionFull)
+			return
+		}
+	}
 	load := route.Load
 	defer load.requests.Add(-1)
 	v, refused := r.awaitVerdict(route, load.requests.Add(1))

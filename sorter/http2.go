@@ -6,9 +6,16 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/simdc/deviceflow/internal/wire"
 )
+
+// maxHeldStreams leaves some of a connection's 2,046 streams for requests that are not held.
+const maxHeldStreams = 2000
+
+// heldKey finds, in a stream's context, the count of those held on its connection.
+type heldKey struct{}
 
 // An http2Server serves the connections that turn out to speak HTTP/2. It is its own server's listener.
 type http2Server struct {
@@ -27,6 +34,9 @@ func (h *http2Server) start(s *Sorter) {
 		Protocols: wire.PlainHTTP2(), HTTP2: wire.HTTP2Config(),
 		MaxHeaderBytes: s.MaxHead, ReadHeaderTimeout: s.ReadTimeout, IdleTimeout: s.IdleTimeout,
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug), // it may quote what devices send
+		ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
+			return context.WithValue(ctx, heldKey{}, new(atomic.Int64))
+		},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			h.handling.RLock()
 			defer h.handling.RUnlock()

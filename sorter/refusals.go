@@ -33,6 +33,7 @@ var (
 	noFlow             = refusal{http.StatusNotFound, "no flow takes this request, and there is no upstream to pass it to"}
 	noConnect          = refusal{http.StatusMethodNotAllowed, "CONNECT is not served"}
 	tooManyConnections = refusal{http.StatusTooManyRequests, "too many connections for the proxy's limit on open files"}
+	connectionFull     = refusal{http.StatusTooManyRequests, fmt.Sprintf("%d requests are held on this connection already; open another", maxHeldStreams)}
 	notStored          = refusal{http.StatusServiceUnavailable, "the message could not be stored safely; send it again"}
 	stopping           = refusal{http.StatusServiceUnavailable, "the proxy or this flow is stopping, or has lost its shelf; the request was not forwarded"}
 	heldTooLong        = refusal{http.StatusServiceUnavailable, "held for the flow's max_hold; a retry with the same key keeps its place"}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
@@ -17,9 +18,10 @@ const maxName = 1024
 
 // A request is sorted, shelved and held in one way, whatever protocol its device speaks.
 type request struct {
-	sorter   *Sorter
-	device   device
-	protocol shelf.Protocol
+	sorter     *Sorter
+	device     device
+	protocol   shelf.Protocol
+	heldBeside *atomic.Int64 // on its connection; nil if that carries one request at a time
 
 	lines   wire.Lines
 	target  target

@@ -28,8 +28,8 @@ type Options struct {
 
 	MaxBody         int64
 	MaxHead         int
-	ReadTimeout     time.Duration // for a whole head, and for each part of a body or an answer
-	IdleTimeout     time.Duration // between requests
+	ReadTimeout     time.Duration // for a whole head, and for each part of a body
+	IdleTimeout     time.Duration // between requests, and for a device to take more of an answer
 	UpstreamTimeout time.Duration // for the upstream to take each part of a request
 
 	Files      *wire.Budget // shared with the upstream pools

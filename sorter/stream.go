@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -33,6 +34,8 @@ type stream struct {
 func serveStream(s *Sorter, w http.ResponseWriter, r *http.Request) {
 	c := &stream{w: w, r: r, arrived: time.Now()}
 	c.sorter, c.device = s, c
+	c.heldBeside, _ = r.Context().Value(heldKey{}).(*atomic.Int64)
+	r.Header.Del("Proxy-Authorization")
 	c.body = body{request: &c.request, size: r.ContentLength, rest: c}
 	if kind, ok := strings.CutPrefix(r.Header.Get("Content-Type"), "application/grpc"); ok && !strings.HasPrefix(kind, "-web") {
 		c.device, c.protocol, c.body.size = &call{stream: c}, shelf.GRPC, wire.Chunked
@@ -131,22 +134,30 @@ var relayBuffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
 
 // copyBody passes on the head at once, and the body as it comes.
 func (c *stream) copyBody(body io.Reader) error {
-	buffer, flusher := relayBuffers.Get().(*[16 << 10]byte), c.w.(http.Flusher)
+	buffer := relayBuffers.Get().(*[16 << 10]byte)
 	defer relayBuffers.Put(buffer)
-	for {
-		flusher.Flush()
-		n, err := body.Read(buffer[:])
-		if n > 0 {
-			if _, gone := c.w.Write(buffer[:n]); gone != nil {
-				return gone
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
+	for n, err := 0, error(nil); ; n, err = body.Read(buffer[:]) {
+		if gone := c.write(buffer[:n], err == nil); gone != nil || errors.Is(err, io.EOF) {
+			return gone
 		} else if err != nil {
 			return err
 		}
 	}
+}
+
+func (c *stream) write(p []byte, flush bool) (err error) {
+	control := http.NewResponseController(c.w)
+	if len(c.id) > 0 { // a device that has stopped reading must not keep its flow's slot
+		_ = control.SetWriteDeadline(time.Now().Add(c.sorter.IdleTimeout)) // HTTP/2 supports it
+		defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
+	}
+	if len(p) > 0 {
+		_, err = c.w.Write(p)
+	}
+	if err == nil && flush {
+		err = control.Flush()
+	}
+	return err
 }
 
 func (c *stream) setTrailer(trailer http.Header) {

@@ -125,8 +125,8 @@ const largeChunk = 1 << 20
 
 var largeChunks = sync.Pool{New: func() any { return new([largeChunk]byte) }}
 
-// Stream writes start and then body, in chunks if chunked. If body is a *Body, what has arrived is
-// passed on before waiting for more, and so is its trailer.
+// Stream writes start and then body, in chunks if chunked. What has arrived is passed on before
+// waiting for more. If body is a *Body, so is its trailer.
 func (c *Conn) Stream(start []byte, body io.Reader, chunked bool) error {
 	p := pumps.Get().(*pump)
 	defer pumps.Put(p)
@@ -145,7 +145,7 @@ func (c *Conn) Stream(start []byte, body io.Reader, chunked bool) error {
 		if readErr != nil {
 			return readErr
 		}
-		if live != nil && (live.chunks != nil && live.read > 0 || live.conn.in.Buffered() == 0) {
+		if live == nil || live.chunks != nil && live.read > 0 || live.conn.in.Buffered() == 0 {
 			if err := p.out.Flush(); err != nil {
 				return err
 			}

@@ -1,0 +1,72 @@
+package flow_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/wire"
+)
+
+func postOverHTTP2(t *testing.T, p *rig.Proxy, body io.Reader) (*http.Response, error) {
+	transport := &http.Transport{Protocols: wire.PlainHTTP2()}
+	t.Cleanup(transport.CloseIdleConnections)
+	return (&http.Client{Transport: transport}).Post("http://"+p.Listen+"/", "text/plain", body)
+}
+
+func TestAStreamThatIsNotReadGivesUpItsSlot(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	up.Handle(rig.Says(rig.Answer(http.StatusOK, strings.Repeat("x", 8<<20))))
+	p := rig.Open(t, file(up.URL, "limits: {idle_timeout: 1s, connections: 1}\nflows: [{id: f, strategy: {batches: [1]}}]"))
+	unread, err := postOverHTTP2(t, p, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unread.Body.Close()
+	p.Await("f", rig.Counts{Received: 1, Delivered: 1})
+}
+
+func TestAStreamedRequestIsPassedOnAsItComes(t *testing.T) {
+	t.Parallel()
+	p := rig.Open(t, "upstream: "+rig.Script(t, func(c *rig.Conn) {
+		if _, err := c.ReadHead(); err == nil {
+			_ = c.Send(rig.Answer(http.StatusTeapot, ""))
+		}
+	}))
+	body, never := io.Pipe()
+	defer never.Close()
+	answer, err := postOverHTTP2(t, p, body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer answer.Body.Close()
+	equal(t, "status", answer.StatusCode, http.StatusTeapot)
+}
+
+func TestHeldCallsLeaveStreamsForOthers(t *testing.T) {
+	t.Parallel()
+	p, _, c := startGRPC(t, uploads(untilClosed))
+	ctx, cancel := context.WithCancel(t.Context())
+	var calls sync.WaitGroup
+	for range 2000 {
+		calls.Go(func() { c.In(ctx).Try(upload, "x") })
+	}
+	defer calls.Wait()
+	defer cancel()
+	p.Await("f", rig.Counts{Received: 2000, Shelved: 2000})
+	c.Call(upload, "one too many", codes.ResourceExhausted)
+	c.Call(ping, "a heartbeat", codes.OK)
+}
+
+func TestAConditionNarrowsItsPreset(t *testing.T) {
+	t.Parallel()
+	text := startUpText(t, `flows: [{id: f, preset: flower, upstream: "grpc://cloud.test", match: {proto: {"1.1": "42"}}, strategy: {dropout: 0}}]`)
+	rig.Contains(t, text, "1.1: 42", "2.1.8: train*")
+}
