@@ -31,9 +31,9 @@ type Core struct {
 	queue  queue
 	index  index
 
-	inFlight   int // jobs that have no outcome yet
-	retrying   int // those of them that come from the index
-	committing int // slots held by the commit under way
+	inFlight   int      // jobs that have no outcome yet
+	retrying   int      // those of them that come from the index
+	committing unstored // in the commit under way
 	rate       pacer
 	probes     pacer // of retries, while the upstream is failing
 	failures   int   // attempts in a row that were worth repeating
@@ -98,8 +98,11 @@ func (c *Core) Step(ctx context.Context, now time.Time, jobs []*Job) ([]*Job, ti
 	return jobs, now, nil
 }
 
-// Blocked reports whether all slots are in use.
-func (c *Core) Blocked() bool { return c.inFlight+c.changes.slots+c.committing >= c.config.Slots }
+// Blocked reports whether nothing more may be sent until an outcome or a commit comes.
+func (c *Core) Blocked() bool {
+	unstored := c.changes.unstored.plus(c.committing)
+	return c.inFlight+unstored.moved >= c.config.Slots || c.inFlight+unstored.all >= c.config.Repeats
+}
 
 // release deals with at most one message, and returns when there may be another.
 func (c *Core) release(ctx context.Context, now time.Time) (*Job, time.Time, error) {

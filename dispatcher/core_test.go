@@ -19,7 +19,7 @@ import (
 func init() { _ = flag.Set("rapid.seed", "1") }
 
 var configs = []dispatcher.Config{
-	configure(`{slots: 3, strategy: {batches: [1]}}`),
+	configure(`{slots: 3, repeats: 5, strategy: {batches: [1]}}`),
 	configure(`{slots: 9, max_attempts: 2, strategy: {batches: [2, 5], max_wait: 2s}}`),
 	configure(`{max_rate: 5, round: {messages: 7, idle: 3s}, strategy: {curves: [{f: "t", domain: [0, 1], over: 9s}]}}`),
 	configure(`{round: {timeout: 2s}, strategy: {points: [{at: 1s, send: 2}, {at: 4s, send: 1}], leftover: next}}`),

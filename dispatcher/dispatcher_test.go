@@ -35,12 +35,13 @@ func configure(text string) dispatcher.Config {
 		MaxRate     float64        `json:"max_rate"`
 		MaxAttempts int            `json:"max_attempts"`
 		Slots       int            `json:"slots"`
+		Repeats     int            `json:"repeats"`
 	}
-	f.Slots = 1000
+	f.Slots, f.Repeats = 1000, 1000
 	must(strict.Decode("test", []byte(text), &f))
 	return dispatcher.Config{
 		Strategy: must(strategy.Compile(f.Strategy, 0)), Round: f.Round, Seed: 1,
-		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, Slots: f.Slots,
+		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, Slots: f.Slots, Repeats: f.Repeats,
 	}
 }
 
@@ -354,8 +355,8 @@ func TestAFailingUpstreamIsProbedAndNotFlooded(t *testing.T) {
 	})
 }
 
-func TestUnstoredFatesAreLimitedToTheSlots(t *testing.T) {
-	withRig(t, `{slots: 3, strategy: {batches: [1]}}`, func(r *rig) {
+func TestUnstoredFatesAreLimitedButTakeNoSlot(t *testing.T) {
+	withRig(t, `{slots: 1, repeats: 3, strategy: {batches: [1]}}`, func(r *rig) {
 		r.shelf.failing.Store(true)
 		r.add(10)
 		r.until(5)

@@ -4,8 +4,8 @@
 // [Core] decides. It has no goroutines or timers, and takes the time as an argument, so any clock can
 // drive it. [Dispatcher] drives it in real time.
 //
-// Messages are sent first and their fates stored afterwards. A stored message keeps its slot until
-// its fate is stored too, so a crash repeats at most [Config.Slots] messages and loses none.
+// Messages are sent first and their fates stored afterwards, so a crash loses none. It repeats those
+// whose fates were not yet stored, and sending stops before they number more than [Config.Repeats].
 package dispatcher
 
 import (
@@ -23,6 +23,7 @@ type Config struct {
 	MaxRate     float64 // attempts a second; zero for no cap
 	MaxAttempts int     // zero for no limit
 	Slots       int     // messages in flight at once; at least 1
+	Repeats     int     // messages in flight, or delivered and not yet stored as such; at least 1
 }
 
 // A Job is one attempt to deliver a message.

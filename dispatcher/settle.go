@@ -25,7 +25,10 @@ func (c *Core) Report(job *Job, o Outcome, now time.Time) {
 		c.retrying--
 	}
 	if job.Message.Kind != shelf.Ticket {
-		c.changes.slots++
+		c.changes.unstored.all++
+		if o.Fate != Delivered {
+			c.changes.unstored.moved++
+		}
 		c.watchUpstream(o)
 	} else if (o.Fate == Abandoned || o.Fate == Shelved) && o.Latency == 0 && !job.Drop {
 		c.rate.refund() // or devices that have left would keep those that wait from an idle upstream

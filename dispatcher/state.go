@@ -102,14 +102,21 @@ func (s *state) ruleOf(round int) int {
 
 // changes is what has happened since the last commit.
 type changes struct {
-	dirty  bool
-	moves  []shelf.Move
-	pages  map[uint64]shelf.Page // that a message has left, by End
-	bodies []shelf.Origin
-	freed  int64
-	slots  int    // held by messages whose fates are among these changes
-	seen   uint64 // Backlog.End at the last commit
+	dirty    bool
+	moves    []shelf.Move
+	pages    map[uint64]shelf.Page // that a message has left, by End
+	bodies   []shelf.Origin
+	freed    int64
+	unstored unstored
+	seen     uint64 // Backlog.End at the last commit
 }
+
+// unstored counts attempts whose outcomes wait for a commit. A delivery gives up its slot at once, so
+// that a slow sync does not stall a schedule. A message that is to be moved keeps its slot, because
+// it stays in memory and makes the commit larger.
+type unstored struct{ all, moved int }
+
+func (u unstored) plus(v unstored) unstored { return unstored{u.all + v.all, u.moved + v.moved} }
 
 // Dirty reports whether there is anything to commit.
 func (c *Core) Dirty() bool { return c.changes.dirty }
@@ -140,14 +147,14 @@ func (c *Core) Changes() (*shelf.Commit, error) {
 		}),
 	}
 	clear(c.changes.pages)
-	c.committing = c.changes.slots
+	c.committing = c.changes.unstored
 	c.changes = changes{pages: c.changes.pages, seen: s.Backlog.End}
 	return commit, nil
 }
 
 // Committed says that the commit from Changes is stored. That frees slots, so call Step.
 func (c *Core) Committed(commit *shelf.Commit) {
-	c.version, c.committing = commit.Version, 0
+	c.version, c.committing = commit.Version, unstored{}
 	for _, m := range commit.Moves {
 		c.index.moved(m)
 	}

@@ -207,7 +207,8 @@ func (c *compiler) compileFlow(f Flow, known strategies) (_ *compiled, err error
 	}
 	out.dispatch = dispatcher.Config{
 		Strategy: s, Round: f.Round, Seed: f.seed(),
-		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, Slots: out.Limits.Connections,
+		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts,
+		Slots: out.Limits.Connections, Repeats: cmp.Or(out.Limits.Repeats, 8*min(out.Limits.Connections, 1<<24)),
 	}
 	return out, err
 }

@@ -33,6 +33,7 @@ type Quotas struct {
 	ShelvedBytes    Size              `json:"shelved_bytes,omitempty"`
 	Held            int               `json:"held,omitempty"`        // requests at once
 	Connections     int               `json:"connections,omitempty"` // messages in flight at once
+	Repeats         int               `json:"repeats,omitempty"`     // that a crash can cause; default: eight times Connections
 	UpstreamTimeout strategy.Duration `json:"upstream_timeout,omitzero"`
 }
 
@@ -81,6 +82,7 @@ func (l *Quotas) fill(defaults Quotas) error {
 		orDefault("shelved_bytes", &l.ShelvedBytes, defaults.ShelvedBytes),
 		orDefault("held", &l.Held, defaults.Held),
 		orDefault("connections", &l.Connections, defaults.Connections),
+		orDefault("repeats", &l.Repeats, defaults.Repeats),
 		orDefault("upstream_timeout", &l.UpstreamTimeout, defaults.UpstreamTimeout),
 	)
 }

@@ -65,7 +65,7 @@ func TestSIGKILLLosesNoAcknowledgedMessage(t *testing.T) {
 	up.Handle(rig.Says(rig.Answer(http.StatusOK, "")))
 	command := rig.Command{Dir: t.TempDir(), File: fmt.Sprintf(`
 upstream: %s
-limits: {connections: %d}
+limits: {repeats: %d}
 flows:
   - id: curve
     match: {path: /curve}

@@ -130,7 +130,7 @@ func (f *fleet) awaitOutage(why string) {
 func TestReplicasLoseNothingThroughFailures(t *testing.T) {
 	t.Parallel()
 	const slots = 8
-	f := startFleet(t, fmt.Sprintf(`limits: {connections: %d}
+	f := startFleet(t, fmt.Sprintf(`limits: {repeats: %d}
 flows:
   - {id: f, reply: ack, round: {messages: 50, idle: 200ms}, strategy: {curves: [{f: "t", domain: [0, 1], over: 100ms}]}}`, slots))
 	stop := f.load()
