@@ -59,7 +59,7 @@ func (p *Proxy) tendFlows(ctx context.Context) (err error) {
 	for _, f := range p.catalog.Load().flows {
 		switch d := f.duty.Load(); {
 		case t.ownerOf(f.id) != p.holder:
-			f.wanted = (time.Time{})
+			f.wanted = time.Time{}
 			if d != nil {
 				d.stop()
 			}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/mail"
-	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter"
 )
 
@@ -130,8 +129,8 @@ func (p *Proxy) perform(ctx context.Context, q question) (a answer) {
 	default:
 		err = fmt.Errorf("the replica that dispatches flow %s does not know %q", q.Flow, q.Op)
 	}
-	if a.Elsewhere = errors.Is(err, dispatcher.ErrStopped); err != nil {
-		a.Error = err.Error()
+	if err != nil {
+		a.Error, a.Elsewhere = err.Error(), errors.Is(err, dispatcher.ErrStopped)
 	}
 	return a
 }
@@ -154,14 +153,4 @@ func (p *Proxy) handle(q question, reply func(answer)) {
 	default:
 		p.background.Go(func() { reply(p.perform(p.open, q)) })
 	}
-}
-
-// judge gets a verdict to whoever holds a ticket. If that replica has died, so has the connection.
-func (p *Proxy) judge(ticket shelf.Origin, v sorter.Verdict, done func(sorter.Ending)) {
-	if ticket.Holder == p.holder {
-		p.sorter.Judge(ticket.Serial, v, done)
-		return
-	}
-	q := question{Op: opJudge, Ticket: ticket.Serial, Verdict: v}
-	p.mail.Call(ticket.Holder, q.key(), q, func(a answer, _ error) { done(a.Ending) })
 }

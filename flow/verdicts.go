@@ -70,3 +70,13 @@ func (f *flow) tell(ticket shelf.Origin, job *dispatcher.Job, v sorter.Verdict, 
 	}
 	p.judge(ticket, v, done)
 }
+
+// judge gets a verdict to whoever holds a ticket. If that replica has died, so has the connection.
+func (p *Proxy) judge(ticket shelf.Origin, v sorter.Verdict, done func(sorter.Ending)) {
+	if ticket.Holder == p.holder {
+		p.sorter.Judge(ticket.Serial, v, done)
+		return
+	}
+	q := question{Op: opJudge, Ticket: ticket.Serial, Verdict: v}
+	p.mail.Call(ticket.Holder, q.key(), q, func(a answer, _ error) { done(a.Ending) })
+}
