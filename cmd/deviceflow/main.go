@@ -18,6 +18,8 @@ import (
 	"github.com/simdc/deviceflow/shelf/redis"
 )
 
+var commands []func() *cobra.Command
+
 func main() {
 	// On one core, Go would run nothing else for much of each sync to disk.
 	if runtime.GOMAXPROCS(0) == 1 && os.Getenv("GOMAXPROCS") == "" {
@@ -46,6 +48,9 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 		PersistentPreRun: func(*cobra.Command, []string) { began = true },
 	}
 	root.AddCommand(demoCommand(), serveCommand(), planCommand(), flowsCommand(), presetsCommand(), versionCommand())
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
