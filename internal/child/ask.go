@@ -1,0 +1,111 @@
+package child
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+)
+
+// pipeRoom is what any system's pipe takes without waiting for its reader.
+const pipeRoom = 4096
+
+// Ask writes question as one line, and returns the program's next line without its ending.
+// The answer is valid until the next call. A timeout of zero sets no limit.
+//
+// After an error, which is an [*Error], the program is gone: a late answer could be taken for the next one.
+func (p *Process) Ask(ctx context.Context, question []byte, timeout time.Duration) ([]byte, error) {
+	defer p.limit(ctx, timeout)()
+	p.line = append(append(p.line[:0], question...), '\n')
+	// A write fails when the program has closed its input, and then the read tells more.
+	if len(p.line) <= pipeRoom {
+		_, _ = p.stdin.Write(p.line)
+		return p.readLine()
+	}
+	// The program may begin to answer before it has read everything.
+	long := p.line
+	p.line = nil
+	var writing sync.WaitGroup
+	writing.Go(func() { _, _ = p.stdin.Write(long) })
+	defer writing.Wait()
+	return p.readLine()
+}
+
+// ReadLine is [Process.Ask] without a question.
+func (p *Process) ReadLine(ctx context.Context, timeout time.Duration) ([]byte, error) {
+	defer p.limit(ctx, timeout)()
+	return p.readLine()
+}
+
+// limit ends the program when ctx is done or the time is up, unless lift is called first.
+func (p *Process) limit(ctx context.Context, timeout time.Duration) (lift func()) {
+	forget := context.AfterFunc(ctx, func() { p.end(context.Cause(ctx)) })
+	if timeout <= 0 {
+		return func() { forget() }
+	}
+	timer := time.AfterFunc(timeout, func() { p.end(fmt.Errorf("%w within %v", ErrTimeout, timeout)) })
+	return func() {
+		forget()
+		timer.Stop()
+	}
+}
+
+func (p *Process) readLine() ([]byte, error) {
+	line, err := p.lines.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		p.line = append(p.line[:0], line...)
+		for errors.Is(err, bufio.ErrBufferFull) && len(p.line) <= p.maxOutput {
+			line, err = p.lines.ReadSlice('\n')
+			p.line = append(p.line, line...)
+		}
+		line = p.line
+	}
+	line = bytes.TrimRight(line, "\r\n")
+	switch {
+	case len(line) > p.maxOutput:
+		return nil, p.fail(p.tooLong())
+	case err == nil:
+		return line, nil
+	case p.await():
+		return nil, p.fail(fmt.Errorf("%w: %w", ErrEnded, cmp.Or(p.exit, errExitZero)))
+	default:
+		return nil, p.fail(fmt.Errorf("%w: it closed its output", ErrEnded))
+	}
+}
+
+func (p *Process) tooLong() error { return fmt.Errorf("%w of %d bytes", ErrTooLong, p.maxOutput) }
+
+// Run runs a program to its end, or until ctx is done, and returns its standard output. stdin may be nil.
+// If the program fails, the error is an [*Error] and the output is what came until then.
+func Run(ctx context.Context, c Command, stdin io.Reader) ([]byte, error) {
+	p, err := Start(c)
+	if err != nil {
+		return nil, err
+	}
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer p.Stop()
+	defer p.limit(ctx, 0)()
+	helpers.Go(func() {
+		if stdin != nil {
+			_, _ = io.Copy(p.stdin, stdin) // a program need not read all of it
+		}
+		_ = p.stdin.Close()
+		<-p.exited
+		_ = p.stdout.SetReadDeadline(time.Now().Add(grace))
+	})
+	output, _ := io.ReadAll(io.LimitReader(p.lines, int64(p.maxOutput)+1))
+	if len(output) > p.maxOutput {
+		return output[:p.maxOutput], p.fail(p.tooLong())
+	}
+	<-p.exited
+	if err := cmp.Or(p.exit, context.Cause(ctx)); err != nil {
+		return output, p.fail(err)
+	}
+	return output, nil
+}
