@@ -1,4 +1,4 @@
-// Package dashboards draws plain series of numbers: in a terminal, as SVG or PNG, or as CSV.
+// Package dashboards draws plain series and tables: in a terminal, as SVG, PNG or CSV, or as a page.
 package dashboards
 
 import (
@@ -6,16 +6,19 @@ import (
 	"io"
 	"iter"
 	"math"
+	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/dustin/go-humanize"
 )
 
-// Chart is one or more series on shared axes. The y axis always includes zero.
+// Chart is one or more series on shared axes.
 type Chart struct {
 	Title, XLabel, YLabel string
 	Series                []Series
+	// XNames, if any, stand on the x axis at 0, 1, 2 and so on, in place of numbers.
+	XNames []string
+	// Zoom lets the y axis leave out zero. It suits lines only.
+	Zoom bool
 }
 
 // Series is a list of points in ascending order of X. Points that are not finite are left out.
@@ -23,6 +26,10 @@ type Series struct {
 	Name  string
 	X, Y  []float64
 	Style Style
+	// Spread, if any, is how far an error bar reaches above and below each Y. A terminal leaves it out.
+	Spread []float64
+
+	width float64 // of a column
 }
 
 // Style is how a series is drawn.
@@ -35,6 +42,8 @@ const (
 	Bars
 	// Stems shows amounts at instants, with nothing between them.
 	Stems
+	// Columns shows amounts at whole values of X, beside those of the chart's other columns.
+	Columns
 )
 
 // Write writes the chart as "svg", "png" or "csv".
@@ -42,11 +51,30 @@ func (c Chart) Write(w io.Writer, format string) error {
 	format = strings.ToLower(format)
 	switch format {
 	case "svg", "png":
-		return c.writeImage(w, format)
+		return c.arranged().writeImage(w, format)
 	case "csv":
 		return c.writeCSV(w)
 	}
 	return fmt.Errorf("cannot write a chart as %q: choose svg, png or csv", format)
+}
+
+// arranged returns the chart with its columns moved apart, each to its place in its group.
+func (c Chart) arranged() Chart {
+	const group = 0.8 // of the distance between groups
+	var columns []*Series
+	c.Series = slices.Clone(c.Series)
+	for i := range c.Series {
+		if c.Series[i].Style == Columns {
+			columns = append(columns, &c.Series[i])
+		}
+	}
+	for place, s := range columns {
+		s.X, s.width = slices.Clone(s.X), group/float64(len(columns))
+		for i := range s.X {
+			s.X[i] += (float64(place)+0.5)*s.width - group/2
+		}
+	}
+	return c
 }
 
 type point struct{ x, y float64 }
@@ -70,6 +98,9 @@ func (s Series) outline() []point {
 		switch {
 		case s.Style == Stems:
 			path = append(path, point{p.x, 0}, p, point{p.x, 0})
+		case s.Style == Columns:
+			left, right := p.x-0.45*s.width, p.x+0.45*s.width
+			path = append(path, point{left, 0}, point{left, p.y}, point{right, p.y}, point{right, 0})
 		case s.Style == Bars && len(path) > 0:
 			path = append(path, point{p.x, path[len(path)-1].y}, p)
 		default:
@@ -86,60 +117,14 @@ func (s Series) outline() []point {
 	return path
 }
 
-// axis is a range that starts and ends on a multiple of a round step.
-type axis struct {
-	from, step float64
-	steps      int
-}
-
-// newAxis covers lo to hi in at most the given number of steps, or two if that is fewer.
-func newAxis(lo, hi float64, most int) axis {
-	if hi-lo <= math.Abs(lo)*1e-12 {
-		hi = lo + max(1, math.Abs(lo)*1e-6)
-	}
-	const slack = 1e-9 // rounding must not add a step
-	most = max(most, 2)
-	for power := math.Pow(10, math.Floor(math.Log10((hi-lo)/float64(most)))); power > 0 && finite(power); power *= 10 {
-		for _, multiple := range []float64{1, 2, 2.5, 5} {
-			step := multiple * power
-			first, last := math.Floor(lo/step+slack), math.Ceil(hi/step-slack)
-			if last-first <= float64(most) && step != 2.5 { // counts should not be marked in halves
-				return axis{from: first * step, step: step, steps: int(last - first)}
-			}
+// errorBars returns the two ends of each error bar.
+func (s Series) errorBars() (bars [][2]point) {
+	for i, spread := range s.Spread[:min(len(s.Spread), len(s.X), len(s.Y))] {
+		if spread > 0 && finite(s.X[i]+s.Y[i]+spread) {
+			bars = append(bars, [2]point{{s.X[i], s.Y[i] - spread}, {s.X[i], s.Y[i] + spread}})
 		}
 	}
-	return axis{from: lo, step: hi - lo, steps: 1}
-}
-
-// at returns the value of tick i; at(steps) is the end of the axis.
-func (a axis) at(i int) float64 { return a.from + float64(i)*a.step }
-
-func (a axis) end() float64 { return a.at(a.steps) }
-
-// label writes a tick's value without the noise that arithmetic leaves in it.
-func (a axis) label(value float64) string {
-	if a.step < 1e-6 || a.step > 1e12 {
-		return fmt.Sprintf("%.4g", value)
-	}
-	const scale = 1e8
-	return humanize.Commaf(math.Round(value*scale) / scale)
-}
-
-// axes returns axes that hold every series.
-func (c Chart) axes(xSteps, ySteps int) (x, y axis) {
-	lo, hi := point{math.Inf(1), 0}, point{math.Inf(-1), 0}
-	for _, s := range c.Series {
-		for _, p := range s.outline() {
-			lo, hi = point{min(lo.x, p.x), min(lo.y, p.y)}, point{max(hi.x, p.x), max(hi.y, p.y)}
-		}
-	}
-	switch {
-	case lo.x > hi.x:
-		lo.x, hi.x = 0, 1
-	case lo.x == hi.x: // a lone instant is placed against zero
-		lo.x, hi.x = min(lo.x, 0), max(hi.x, 0)
-	}
-	return newAxis(lo.x, hi.x, xSteps), newAxis(lo.y, hi.y, ySteps)
+	return bars
 }
 
 // plain keeps a user's text on one line, and free of terminal escapes and of what XML forbids.
@@ -156,7 +141,7 @@ func plain(text string) string {
 func (c Chart) backToFront() []int {
 	var back, front []int
 	for i, s := range c.Series {
-		if s.Style == Bars {
+		if s.Style == Bars || s.Style == Columns {
 			back = append(back, i)
 		} else {
 			front = append(front, i)

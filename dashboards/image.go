@@ -22,7 +22,10 @@ const (
 
 var (
 	// inks are from Okabe and Ito's palette, which colour-blind readers can tell apart.
-	inks      = []color.NRGBA{{0, 114, 178, 255}, {213, 94, 0, 255}, {0, 158, 115, 255}, {204, 121, 167, 255}, {230, 159, 0, 255}}
+	inks = []color.NRGBA{
+		{0, 114, 178, 255}, {213, 94, 0, 255}, {0, 158, 115, 255}, {204, 121, 167, 255},
+		{230, 159, 0, 255}, {86, 180, 233, 255}, {60, 60, 60, 255},
+	}
 	gridGrey  = color.Gray{Y: 228}
 	labelGrey = color.Gray{Y: 80}
 )
@@ -39,7 +42,13 @@ func (c Chart) writeImage(w io.Writer, format string) error {
 	page := draw.New(canvas)
 	page.SetColor(color.White)
 	page.Fill(page.Path())
-	p.Draw(draw.Crop(page, imageMargin, -imageMargin, imageMargin, -imageMargin))
+	page = draw.Crop(page, imageMargin, -imageMargin, imageMargin, -imageMargin)
+	if legend := p.Legend; len(c.Series) > 1 { // beside the plot, where it hides nothing
+		width := min(legend.Rectangle(page).Size().X, imageWidth/3)
+		legend.Draw(draw.Crop(page, page.Size().X-width, 0, 0, -2*imageMargin))
+		p.Legend, page = plot.NewLegend(), draw.Crop(page, 0, -width-imageMargin, 0, 0)
+	}
+	p.Draw(page)
 	_, err = canvas.WriteTo(w)
 	return err
 }
@@ -47,8 +56,7 @@ func (c Chart) writeImage(w io.Writer, format string) error {
 func (c Chart) plot() (*plot.Plot, error) {
 	p := plot.New()
 	p.Title.Text, p.Title.TextStyle.Font, p.Title.Padding = plain(c.Title), sans(14), 12
-	p.Legend.Top, p.Legend.TextStyle.Font, p.Legend.Padding = true, sans(10), 3
-	p.Legend.XOffs, p.Legend.YOffs = -6, -9 // clear of the top grid line
+	p.Legend.Top, p.Legend.Left, p.Legend.TextStyle.Font, p.Legend.Padding = true, true, sans(10), 4
 
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = nil, gridGrey
@@ -60,9 +68,6 @@ func (c Chart) plot() (*plot.Plot, error) {
 	}
 
 	x, y := c.axes(12, 6)
-	if len(c.Series) > 1 {
-		y.steps++ // room for the legend
-	}
 	x.applyTo(&p.X, c.XLabel)
 	y.applyTo(&p.Y, c.YLabel)
 	return p, nil
@@ -87,10 +92,16 @@ func (s Series) addTo(p *plot.Plot, ink color.NRGBA, inLegend bool) error {
 		return err
 	}
 	line.Color, line.Width = ink, 1.6
-	if s.Style == Bars {
+	switch s.Style {
+	case Bars:
 		line.Width, line.FillColor = 0.8, color.NRGBA{ink.R, ink.G, ink.B, 70}
+	case Columns:
+		line.Width, line.FillColor = 0, color.NRGBA{ink.R, ink.G, ink.B, 190}
 	}
 	p.Add(line, &plotter.Scatter{XYs: tips, GlyphStyle: draw.GlyphStyle{Color: ink, Radius: 3, Shape: draw.CircleGlyph{}}})
+	for _, bar := range s.errorBars() {
+		p.Add(&plotter.Line{XYs: plotter.XYs{{X: bar[0].x, Y: bar[0].y}, {X: bar[1].x, Y: bar[1].y}}, LineStyle: draw.LineStyle{Color: ink, Width: 1.2}})
+	}
 	if inLegend {
 		p.Legend.Add(plain(s.Name), line)
 	}
@@ -98,9 +109,11 @@ func (s Series) addTo(p *plot.Plot, ink color.NRGBA, inLegend bool) error {
 }
 
 func (a axis) applyTo(target *plot.Axis, label string) {
-	ticks := make(plot.ConstantTicks, a.steps+1)
-	for i := range ticks {
-		ticks[i] = plot.Tick{Value: a.at(i), Label: a.label(a.at(i))}
+	var ticks plot.ConstantTicks
+	for i := range a.steps + 1 {
+		if label := a.label(a.at(i)); label != "" {
+			ticks = append(ticks, plot.Tick{Value: a.at(i), Label: label})
+		}
 	}
 	target.Min, target.Max, target.Tick.Marker = a.from, a.end(), ticks
 	target.Label.Text, target.Label.TextStyle.Font, target.Label.Padding = plain(label), sans(11), 6

@@ -23,7 +23,7 @@ var (
 // labels and legend add up to five more. Where several points share a column, it shows the one farthest
 // from zero, so that no spike is lost. The text ends in a newline.
 func (c Chart) Terminal(width, height int, colour bool) string {
-	width, height = max(width, minWidth), max(height, minHeight)
+	c, width, height = c.arranged(), max(width, minWidth), max(height, minHeight)
 	const tickSpacing, rightMargin = 8, 4 // columns
 	_, y := c.axes(0, height-1)
 	gutter := 0
@@ -33,7 +33,7 @@ func (c Chart) Terminal(width, height int, colour bool) string {
 	columns := max(width-gutter-len(" |")-rightMargin, tickSpacing)
 	x, _ := c.axes(columns/tickSpacing, 0)
 	// Whole numbers of cells to a step put every tick exactly where its label says.
-	s := screen{x: x, y: y, perX: (columns - 1) / x.steps, perY: (height - 1) / y.steps, colour: colour}
+	s := screen{x: x, y: y, perX: max((columns-1)/x.steps, 1), perY: (height - 1) / y.steps, colour: colour}
 	s.cells = make([][]string, y.steps*s.perY+1)
 	for row := range s.cells {
 		s.cells[row] = slices.Repeat([]string{" "}, x.steps*s.perX+1)
@@ -186,7 +186,7 @@ func (s *screen) xLabels(gutter int, name string) []string {
 	var labels string
 	for i := range s.x.steps + 1 {
 		label := s.x.label(s.x.at(i))
-		if gap := gutter + 2 + i*s.perX - len(label)/2 - len(labels); gap > 0 {
+		if gap := gutter + 2 + i*s.perX - utf8.RuneCountInString(label)/2 - utf8.RuneCountInString(labels); gap > 0 && label != "" {
 			labels += strings.Repeat(" ", gap) + label
 		}
 	}

@@ -1,16 +1,11 @@
 package flow
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
-	"math"
-	"strconv"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -96,27 +91,4 @@ func orDefault[T ~int | ~int64](key string, value *T, fallback T) error {
 }
 
 // A Size is a number of bytes. As text it may have a unit, as in 64KB or 1GiB.
-type Size int64
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (s *Size) UnmarshalText(text []byte) error {
-	n, err := humanize.ParseBytes(string(text))
-	// humanize drops commas, and would read 1,5GB as 15GB.
-	if err != nil || n > math.MaxInt64/2 || bytes.ContainsRune(text, ',') {
-		return fmt.Errorf("%q is not a size such as 512KiB, 1.5MB or 1GiB", text)
-	}
-	*s = Size(n)
-	return nil
-}
-
-// MarshalText implements encoding.TextMarshaler.
-func (s Size) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
-
-// String uses the largest unit that keeps the size exact.
-func (s Size) String() string {
-	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
-	for s != 0 && s%1024 == 0 && len(units) > 1 {
-		s, units = s/1024, units[1:]
-	}
-	return strconv.FormatInt(int64(s), 10) + units[0]
-}
+type Size = units.Size

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
 	_ "time/tzdata" // zones must resolve in an empty container
 
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/units"
 )
 
 // These keep the distance between any two times of a schedule within a time.Duration.
@@ -92,7 +92,7 @@ func parseWhen(when When, zone *time.Location) (moment, error) {
 	}
 	m := moment{timestamps: make([]time.Time, len(when))}
 	for i, text := range when {
-		t, err := parseTimestamp(text, zone)
+		t, err := units.ParseTimestamp(text, zone)
 		if err == nil && (t.Year() < firstYear || t.Year() > lastYear) {
 			err = fmt.Errorf("the year %d is not between %d and %d", t.Year(), firstYear, lastYear)
 		}
@@ -105,48 +105,6 @@ func parseWhen(when When, zone *time.Location) (moment, error) {
 		m.timestamps[i] = t
 	}
 	return m, nil
-}
-
-func parseTimestamp(text string, zone *time.Location) (time.Time, error) {
-	// The first space parts the date from the time; another may stand before the offset.
-	compact := strings.ReplaceAll(strings.Replace(strings.ToUpper(text), " ", "T", 1), " ", "")
-	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if t, err := time.ParseInLocation(layout+"Z07:00", compact, time.UTC); err == nil {
-			return t, nil
-		}
-		if wall, err := time.Parse(layout, compact); err == nil {
-			return inZone(wall, zone)
-		}
-	}
-	return time.Time{}, fmt.Errorf("%.40q is not a timestamp such as 2027-03-14T09:30:00+01:00, or 2027-03-14 09:30 with a time_zone", text)
-}
-
-// inZone returns the one instant at which the zone's clocks show what wall shows in UTC.
-func inZone(wall time.Time, zone *time.Location) (time.Time, error) {
-	shown := wall.Format("2006-01-02T15:04:05")
-	if zone == nil {
-		return time.Time{}, fmt.Errorf("%s could be anywhere: give its offset, as in %[1]sZ or %[1]s+01:00, or a time_zone such as Europe/Berlin", shown)
-	}
-	// Any change of the clocks that bears on wall lies between the day before and the day after.
-	var found []time.Time
-	var choices []string
-	for _, near := range []time.Time{wall.AddDate(0, 0, -1).In(zone), wall.AddDate(0, 0, 1).In(zone)} {
-		_, offset := near.Zone()
-		t := wall.Add(-time.Duration(offset) * time.Second).In(zone)
-		if _, actual := t.Zone(); actual == offset {
-			found = append(found, t)
-		}
-		choices = append(choices, shown+near.Format("Z07:00"))
-	}
-	fault := "never happens"
-	if len(found) > 0 {
-		if found[0].Equal(found[len(found)-1]) {
-			return found[0], nil
-		}
-		fault = "happens twice"
-	}
-	return time.Time{}, fmt.Errorf("%s %s in %v, as daylight saving moves the clocks; give the offset: %s",
-		shown, fault, zone, strings.Join(choices, " or "))
 }
 
 // loadZone returns the first zone named, or nil if none is.

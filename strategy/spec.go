@@ -2,11 +2,10 @@ package strategy
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/simdc/deviceflow/internal/units"
 )
 
 // Spec is a strategy as a user writes it. It holds one kind: Batches, Points or Curves.
@@ -61,25 +60,7 @@ const (
 )
 
 // Duration is a time.Duration that reads and writes as text, such as "1m30s".
-type Duration time.Duration
-
-func (d Duration) String() string { return time.Duration(d).String() }
-
-// MarshalText implements encoding.TextMarshaler.
-func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
-
-// UnmarshalText implements encoding.TextUnmarshaler. Every number but 0 needs a unit.
-func (d *Duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(strings.ReplaceAll(string(text), " ", ""))
-	if err == nil {
-		*d = Duration(parsed)
-		return nil
-	}
-	if _, err := strconv.ParseFloat(string(text), 64); err == nil {
-		return fmt.Errorf("%.40s needs a unit: write %.40[1]ss for seconds, or use ms, m or h", text)
-	}
-	return fmt.Errorf("%.40q is not a duration such as 500ms, 30s or 1h30m", text)
-}
+type Duration = units.Duration
 
 // When is a time after a round's close, as in When{"10s"}, or a timestamp, or one timestamp per round.
 // A timestamp is RFC 3339, or a local time such as "2027-03-14 09:30" with a time zone beside it.

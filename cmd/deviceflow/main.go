@@ -15,6 +15,8 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/internal/sheet"
+	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/shelf/redis"
 )
 
@@ -57,16 +59,20 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 	}
 
 	fmt.Fprintln(os.Stderr, "deviceflow:", err)
-	_, wrongCall := errors.AsType[usageError](err)
-	if wrongCall || !began {
+	if is[usageError](err) || !began {
 		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
 		return 2
 	}
-	_, wrongFile := errors.AsType[*flow.ConfigError](err)
+	wrongFile := is[*flow.ConfigError](err) || is[*strict.Error](err) || is[*sheet.Error](err)
 	if refusal, ok := errors.AsType[*api.Error](err); wrongFile || ok && refusal.Status == http.StatusBadRequest {
 		return 2
 	}
 	return 1
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
 }
 
 // A usageError is a fault in the command line.

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -33,4 +36,36 @@ func drawChart(chart dashboards.Chart) string {
 		return chart.Terminal(80, 14, false)
 	}
 	return chart.Terminal(min(width, 110), 14, os.Getenv("NO_COLOR") == "")
+}
+
+// writeChart writes a chart in the format that its path ends in. With no path it does nothing.
+func writeChart(path string, chart dashboards.Chart) error {
+	return writeFile(path, func(w io.Writer) error {
+		if err := chart.Write(w, strings.TrimPrefix(filepath.Ext(path), ".")); err != nil {
+			return usagef("%s: %w", path, err)
+		}
+		return nil
+	})
+}
+
+// writeFile replaces a file, unless write fails. With no path it does nothing.
+func writeFile(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
+	var whole bytes.Buffer
+	if err := write(&whole); err != nil {
+		return err
+	}
+	return os.WriteFile(path, whole.Bytes(), 0o666)
+}
+
+// checkWritable refuses, before a long run and not after it, files in folders that do not exist.
+func checkWritable(paths ...string) error {
+	for _, path := range paths {
+		if folder, err := os.Stat(filepath.Dir(path)); err != nil || !folder.IsDir() {
+			return usagef("cannot write %s: there is no folder %s", path, filepath.Dir(path))
+		}
+	}
+	return nil
 }

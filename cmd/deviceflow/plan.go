@@ -1,11 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -99,14 +96,8 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 
 	plan := s.Plan(f.messages, time.Now(), f.step, dice)
 	chart := planChart(s, plan)
-	if f.out != "" {
-		var drawn bytes.Buffer
-		if err := chart.Write(&drawn, strings.ToLower(strings.TrimPrefix(filepath.Ext(f.out), "."))); err != nil {
-			return usagef("--out: %w", err)
-		}
-		if err := os.WriteFile(f.out, drawn.Bytes(), 0o666); err != nil {
-			return err
-		}
+	if err := writeChart(f.out, chart); err != nil {
+		return err
 	}
 	return printResult(cmd, plan, func(w io.Writer) error {
 		_, err := fmt.Fprint(w, drawChart(chart), "\n", planSummary(s, plan, config.Flows[i].MaxRate))

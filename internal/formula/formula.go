@@ -1,5 +1,5 @@
-// Package formula compiles a user's f(t): arithmetic, comparisons, conditionals and the usual
-// functions, all in float64, and nothing that could loop, allocate or reach outside.
+// Package formula compiles a user's f(t), or an expression in other names: arithmetic, comparisons,
+// conditionals and the usual functions, all in float64, and nothing that could loop, allocate or reach outside.
 //
 // A comparison is 1 when it holds and 0 when it does not; any value but 0 counts as true.
 package formula
@@ -28,18 +28,8 @@ type Formula struct {
 
 // Compile checks and compiles source, which may be up to maxBytes long.
 func Compile(source string, maxBytes int) (*Formula, error) {
-	switch {
-	case len(source) > maxBytes:
-		return nil, fmt.Errorf("the expression is %d bytes long, over the limit of %d", len(source), maxBytes)
-	case strings.TrimSpace(source) == "":
-		return nil, errors.New("the expression is empty")
-	}
-	tree, err := parser.Parse(source)
-	if err != nil {
-		return nil, syntaxError(source, err)
-	}
-	c := compiler{source: source}
-	root, err := c.term(tree.Node)
+	c := compiler{source: source, names: []string{"t"}, variable: func(int) term { return theT }}
+	root, err := c.compile(maxBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +37,7 @@ func Compile(source string, maxBytes int) (*Formula, error) {
 }
 
 // At returns f(t), which may be NaN or infinite.
-func (f *Formula) At(t float64) float64 { return f.root.at(t) }
+func (f *Formula) At(t float64) float64 { return f.root.at(point{t: t}) }
 
 // Over returns bounds that hold f(t) for every t in the interval, to within rounding. They may be
 // wider than the truth, and tighten as the interval narrows.
@@ -61,8 +51,24 @@ func (f *Formula) Terms() int { return f.terms }
 
 // compiler turns the parser's tree into terms. It is also the fence: a node that it does not name is refused.
 type compiler struct {
-	source string
-	terms  int
+	source   string
+	names    []string
+	variable func(index int) term // of a name
+	terms    int
+}
+
+func (c *compiler) compile(maxBytes int) (term, error) {
+	switch {
+	case len(c.source) > maxBytes:
+		return term{}, fmt.Errorf("the expression is %d bytes long, over the limit of %d", len(c.source), maxBytes)
+	case strings.TrimSpace(c.source) == "":
+		return term{}, errors.New("the expression is empty")
+	}
+	tree, err := parser.Parse(c.source)
+	if err != nil {
+		return term{}, syntaxError(c.source, err)
+	}
+	return c.term(tree.Node)
 }
 
 func (c *compiler) term(node ast.Node) (term, error) {
@@ -93,17 +99,24 @@ func (c *compiler) term(node ast.Node) (term, error) {
 		}
 		return term{}, c.errorAt(n.Callee, "call a function by its bare name, as in sin(t)")
 	}
-	return term{}, c.errorAt(node, "only numbers, t, pi, e, operators and functions belong in an expression")
+	return term{}, c.errorAt(node, "only numbers, %s, pi, e, operators and functions belong in an expression", strings.Join(c.names, ", "))
 }
 
 func (c *compiler) name(n *ast.IdentifierNode) (term, error) {
-	if t, ok := names[n.Value]; ok {
-		return t, nil
+	if i := slices.Index(c.names, n.Value); i >= 0 {
+		return c.variable(i), nil
+	}
+	if x, ok := constants[n.Value]; ok {
+		return constant(x), nil
 	}
 	if f, ok := functions[n.Value]; ok {
 		return term{}, c.errorAt(n, "%s is a function: write %[1]s(%s)", n.Value, f.parameters)
 	}
-	return term{}, c.errorAt(n, "unknown name %q; did you mean %s?", n.Value, strict.Nearest(n.Value, []string{"t", "pi", "e"}))
+	var known string
+	if len(c.names) > 1 {
+		known = " (known: " + strings.Join(c.names, ", ") + ")"
+	}
+	return term{}, c.errorAt(n, "unknown name %q; did you mean %s?%s", n.Value, strict.Nearest(n.Value, append(slices.Clip(c.names), "pi", "e")), known)
 }
 
 func (c *compiler) operator(at ast.Node, known map[string]builder, symbol string, operands ...ast.Node) (term, error) {
@@ -115,7 +128,7 @@ func (c *compiler) operator(at ast.Node, known map[string]builder, symbol string
 }
 
 func (c *compiler) call(at ast.Node, name string, arguments []ast.Node) (term, error) {
-	if _, ok := names[name]; ok {
+	if _, ok := constants[name]; ok || slices.Contains(c.names, name) {
 		return term{}, c.errorAt(at, "%s is not a function; to multiply, write %[1]s*(…)", name)
 	}
 	f, ok := functions[name]
@@ -142,7 +155,7 @@ func (c *compiler) apply(build builder, operands ...ast.Node) (term, error) {
 	}
 	built := build(terms)
 	if !varies {
-		return constant(built.at(0)), nil
+		return constant(built.at(point{})), nil
 	}
 	built.varies = true
 	return built, nil

@@ -7,9 +7,15 @@ import (
 
 // term is a compiled subexpression, which can be evaluated at a point or bounded over an interval.
 type term struct {
-	at     func(t float64) float64
+	at     func(p point) float64
 	over   func(t Interval) Interval
 	varies bool
+}
+
+// point is where a term is evaluated: at t, or at the values of an Expression's names.
+type point struct {
+	t      float64
+	values []float64
 }
 
 // builder makes a term out of its operands.
@@ -28,11 +34,10 @@ func (f function) takes(arguments int) bool {
 	return arguments == listed
 }
 
-var names = map[string]term{
-	"t":  {at: func(t float64) float64 { return t }, over: func(t Interval) Interval { return t }, varies: true},
-	"pi": constant(math.Pi),
-	"e":  constant(math.E),
-}
+var (
+	theT      = term{at: func(p point) float64 { return p.t }, over: func(t Interval) Interval { return t }, varies: true}
+	constants = map[string]float64{"pi": math.Pi, "e": math.E}
+)
 
 var functions = map[string]function{
 	"sin":    {"x", unary(math.Sin, wave(math.Sin, math.Pi/2))},
@@ -89,14 +94,14 @@ var (
 
 func constant(x float64) term {
 	bounds := hull(x, x)
-	return term{at: func(float64) float64 { return x }, over: func(Interval) Interval { return bounds }}
+	return term{at: func(point) float64 { return x }, over: func(Interval) Interval { return bounds }}
 }
 
 func unary(at func(float64) float64, over func(Interval) Interval) builder {
 	return func(operands []term) term {
 		x := operands[0]
 		return term{
-			at:   func(t float64) float64 { return at(x.at(t)) },
+			at:   func(p point) float64 { return at(x.at(p)) },
 			over: func(t Interval) Interval { return over(x.over(t)) },
 		}
 	}
@@ -109,7 +114,7 @@ func binary(at func(x, y float64) float64, over func(x, y Interval) Interval) bu
 		for _, y := range operands[1:] {
 			x := folded
 			folded = term{
-				at:   func(t float64) float64 { return at(x.at(t), y.at(t)) },
+				at:   func(p point) float64 { return at(x.at(p), y.at(p)) },
 				over: func(t Interval) Interval { return over(x.over(t), y.over(t)) },
 			}
 		}
@@ -140,11 +145,11 @@ func comparison(holds func(x, y float64) bool) builder {
 func conditional(operands []term) term {
 	condition, then, otherwise := operands[0], operands[1], operands[2]
 	return term{
-		at: func(t float64) float64 {
-			if condition.at(t) != 0 {
-				return then.at(t)
+		at: func(p point) float64 {
+			if condition.at(p) != 0 {
+				return then.at(p)
 			}
-			return otherwise.at(t)
+			return otherwise.at(p)
 		},
 		over: func(t Interval) Interval {
 			switch c := condition.over(t); {
@@ -167,9 +172,9 @@ func holds(x term) term { return conditional([]term{x, constant(1), constant(0)}
 func normal(operands []term) term {
 	x, mean, sd := operands[0], operands[1], operands[2]
 	return term{
-		at: func(t float64) float64 {
-			s := sd.at(t)
-			return bellAt((x.at(t)-mean.at(t))/s) / s
+		at: func(p point) float64 {
+			s := sd.at(p)
+			return bellAt((x.at(p)-mean.at(p))/s) / s
 		},
 		over: func(t Interval) Interval {
 			s, x, mean := sd.over(t), x.over(t), mean.over(t)

@@ -1,0 +1,47 @@
+package dashboards
+
+import (
+	"bytes"
+	_ "embed"
+	"encoding/base64"
+	"html/template"
+	"io"
+)
+
+// A Report is one page that stands alone: it loads nothing, and has no script. All its text stays text.
+type Report struct {
+	Title, Subtitle string
+	Verdict         string // may be empty
+	Failed          bool   // the verdict is bad news
+	Figures         []Figure
+	Sections        []Section
+}
+
+// A Figure is one headline number.
+type Figure struct{ Label, Value string }
+
+// A Section has a note, then its charts, then its tables. Any part may be empty.
+type Section struct {
+	Title, Note string
+	Charts      []Chart
+	Tables      []Table
+}
+
+//go:embed report.html
+var reportSource string
+
+var reportPage = template.Must(template.New("report").Funcs(template.FuncMap{
+	"figures": Table.figures,
+	"cells":   func(t Table) [][]string { return t.each(plain) },
+	"image":   imageURL,
+}).Parse(reportSource))
+
+// imageURL embeds a chart as an image, where nothing in it can act on the page.
+func imageURL(c Chart) (template.URL, error) {
+	var svg bytes.Buffer
+	err := c.Write(&svg, "svg")
+	return template.URL("data:image/svg+xml;base64," + base64.StdEncoding.EncodeToString(svg.Bytes())), err
+}
+
+// WriteHTML writes the page.
+func (r Report) WriteHTML(w io.Writer) error { return reportPage.Execute(w, r) }

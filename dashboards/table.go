@@ -1,0 +1,72 @@
+package dashboards
+
+import (
+	"encoding/csv"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// A Table is rows of text under a head. Columns of figures are aligned to the right.
+type Table struct {
+	Title string
+	Head  []string
+	Rows  [][]string
+}
+
+// figure fits a number with or without a unit, and the usual ways to show that there is none.
+var figure = regexp.MustCompile(`^([-+≈<>] ?)?\d[\d,.]*(e[-+]?\d+)?( ?± ?[\d,.]+)? ?[%×\pL/]{0,6}$|^[-–—]?$`)
+
+// figures reports whether each column holds nothing else.
+func (t Table) figures() []bool {
+	figures := slices.Repeat([]bool{true}, len(t.Head))
+	for _, row := range t.Rows {
+		for i, cell := range row[:min(len(row), len(figures))] {
+			figures[i] = figures[i] && figure.MatchString(cell)
+		}
+	}
+	return figures
+}
+
+// each returns the head and the rows, as wide as the head, with every cell passed through convert.
+func (t Table) each(convert func(string) string) [][]string {
+	var rows [][]string
+	for _, row := range slices.Concat([][]string{t.Head}, t.Rows) {
+		cells := make([]string, len(t.Head))
+		for i := range min(len(row), len(cells)) {
+			cells[i] = convert(row[i])
+		}
+		rows = append(rows, cells)
+	}
+	return rows
+}
+
+// Terminal lays the table out in columns. The text ends in a newline.
+func (t Table) Terminal() string {
+	rows, figures, widths := t.each(plain), t.figures(), make([]int, len(t.Head))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	var text strings.Builder
+	if t.Title != "" {
+		text.WriteString(plain(t.Title) + "\n")
+	}
+	for _, row := range rows {
+		for i, cell := range row {
+			if gap := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)); figures[i] {
+				row[i] = gap + cell
+			} else {
+				row[i] = cell + gap
+			}
+		}
+		text.WriteString(strings.TrimRight(strings.Join(row, "  "), " ") + "\n")
+	}
+	return text.String()
+}
+
+// WriteCSV writes the head and the rows.
+func (t Table) WriteCSV(w io.Writer) error { return csv.NewWriter(w).WriteAll(t.each(AsText)) }

@@ -1,0 +1,194 @@
+// Package sheet reads tables of text as people and spreadsheets save them: gzipped or not, with any
+// usual separator, a byte-order mark, a title above the header, and empty rows.
+package sheet
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxRow limits the length of a row, in bytes. The header must lie within as many from the start.
+const MaxRow = 1 << 20
+
+// An Error is a fault at a known place in a table.
+type Error struct {
+	File   string
+	Line   int    // from 1; 0 when it concerns the whole file
+	Column string // may be empty
+	Err    error
+}
+
+// Error reads "file:line: column: cause", less the parts that are unknown.
+func (e *Error) Error() string {
+	place := e.File
+	if e.Line > 0 {
+		place = fmt.Sprintf("%s:%d", e.File, e.Line)
+	}
+	if e.Column != "" {
+		place += ": " + e.Column
+	}
+	return place + ": " + e.Err.Error()
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// A Reader goes through the rows under a header. All its errors are of type *Error.
+type Reader struct {
+	// Header has the columns' names in lower case, with underscores for spaces and dashes.
+	// A column without a name has an empty one.
+	Header []string
+
+	name    string
+	file    io.Closer
+	source  *bounded
+	csv     *csv.Reader
+	skipped int // lines up to and including the header
+	width   int // columns up to the last that has a name
+	row     []string
+	line    int // of row
+	err     error
+	decimal byte // the mark that numbers have used so far, or 0
+}
+
+// Open opens the table at path, which is gzipped if it ends in .gz. Its header is the first row that has
+// all the needed columns.
+func Open(path string, needed ...Column) (*Reader, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, &Error{File: path, Err: errors.Unwrap(err)}
+	}
+	r, err := Read(path, f, needed...)
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	r.file = f
+	return r, nil
+}
+
+// Read is Open for a stream that has a file's name.
+func Read(name string, from io.Reader, needed ...Column) (*Reader, error) {
+	r := &Reader{name: name}
+	if err := r.start(from, needed); err != nil {
+		return nil, &Error{File: name, Err: err}
+	}
+	return r, nil
+}
+
+func (r *Reader) start(from io.Reader, needed []Column) (err error) {
+	if strings.EqualFold(filepath.Ext(r.name), ".gz") {
+		if from, err = gzip.NewReader(from); err != nil {
+			return err
+		}
+	}
+	text := bufio.NewReaderSize(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), MaxRow)
+	top, err := text.Peek(MaxRow)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	h, err := findHeader(top, needed)
+	if err != nil {
+		return err
+	}
+	_, _ = text.Discard(h.end) // it has been peeked at
+	r.Header, r.skipped, r.line, r.width = h.names, h.line, h.line, len(trimEmpty(h.names))
+	r.source = &bounded{Reader: text, returns: h.returns}
+	r.csv = newCSV(r.source, h.separator)
+	return nil
+}
+
+func newCSV(text io.Reader, separator rune) *csv.Reader {
+	c := csv.NewReader(text)
+	c.Comma, c.FieldsPerRecord, c.ReuseRecord = separator, -1, true
+	c.TrimLeadingSpace = separator != '\t' // or it would swallow empty cells
+	return c
+}
+
+// Next moves to the next row that is not empty. When it returns false, look at Err.
+func (r *Reader) Next() bool {
+	for r.err == nil {
+		r.source.left = MaxRow
+		row, err := r.csv.Read()
+		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
+			r.err = &Error{File: r.name, Line: r.skipped + fault.StartLine, Err: fault.Err}
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			r.err = &Error{File: r.name, Line: r.Line() + 1, Err: err}
+		}
+		if err != nil {
+			return false
+		}
+		line, _ := r.csv.FieldPos(0)
+		r.row, r.line = row, r.skipped+line
+		switch filled := len(trimEmpty(row)); {
+		case filled == 0 || filled == 1 && strings.HasPrefix(row[0], "```"):
+		case len(row) < r.width || filled > len(r.Header):
+			r.err = r.Errorf(-1, "the row has %d cells, and the header %d", len(row), r.width)
+		default:
+			return true
+		}
+	}
+	return false
+}
+
+func trimEmpty(cells []string) []string {
+	for len(cells) > 0 && strings.TrimSpace(cells[len(cells)-1]) == "" {
+		cells = cells[:len(cells)-1]
+	}
+	return cells
+}
+
+// Err says why Next stopped before the end, or returns nil.
+func (r *Reader) Err() error { return r.err }
+
+// Close closes what Open opened.
+func (r *Reader) Close() error {
+	if r.file == nil {
+		return nil
+	}
+	return r.file.Close()
+}
+
+// Index returns where a column stands, or -1.
+func (r *Reader) Index(c Column) int { return c.in(r.Header) }
+
+// Line returns the line of the present row, from 1.
+func (r *Reader) Line() int { return r.line }
+
+// Errorf places an error at a column of the present row, or at the whole row if column is negative.
+func (r *Reader) Errorf(column int, format string, args ...any) error {
+	e := &Error{File: r.name, Line: r.Line(), Err: fmt.Errorf(format, args...)}
+	if column >= 0 {
+		e.Column = cmp.Or(r.Header[column], fmt.Sprint("column ", column+1))
+	}
+	return e
+}
+
+// bounded stops a stray quote from making one cell of all the rest of a file.
+type bounded struct {
+	io.Reader
+	left    int  // bytes that may be read for the present row
+	returns bool // lines end in a bare carriage return
+}
+
+func (b *bounded) Read(p []byte) (int, error) {
+	if b.left <= 0 {
+		return 0, fmt.Errorf("the row is over the limit of %d bytes; is a quote left open?", MaxRow)
+	}
+	n, err := b.Reader.Read(p)
+	b.left -= n
+	if b.returns {
+		copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
+	}
+	return n, err
+}
