@@ -1,0 +1,150 @@
+package alloc
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// A Kind is a sort of resource.
+type Kind string
+
+// The kinds. Amounts are whole numbers, so that what is frozen and released sums to exactly zero.
+const (
+	CPU    Kind = "cpu"    // in thousandths of a core
+	Memory Kind = "memory" // in bytes
+	GPU    Kind = "gpu"    // in thousandths of a card
+	Phones Kind = "phones"
+)
+
+func (k Kind) scale() float64 {
+	if k == CPU || k == GPU {
+		return 1000
+	}
+	return 1
+}
+
+// Amount converts cores, bytes, cards or phones to an amount. What is too much for any pool stays so.
+func (k Kind) Amount(units float64) int64 { return int64(min(math.Round(units*k.scale()), most)) }
+
+// Units converts an amount to cores, bytes, cards or phones.
+func (k Kind) Units(amount int64) float64 { return float64(amount) / k.scale() }
+
+// Format words a number of cores, bytes, cards or phones.
+func (k Kind) Format(units float64) string {
+	if k == Memory {
+		return humanize.Bytes(uint64(max(units, 0)))
+	}
+	return strconv.FormatFloat(math.Round(units*1000)/1000, 'f', -1, 64)
+}
+
+// most is the largest amount. Thousands of them can be added without overflow.
+const most = 1 << 50
+
+// A Resource is one thing that a pool counts.
+type Resource struct {
+	Kind Kind
+	// Of is the grade of phones. For the other kinds it names a cluster, or is empty for this machine.
+	Of string
+}
+
+// PhonesOf is the phones of a grade.
+func PhonesOf(grade string) Resource { return Resource{Phones, grade} }
+
+func (r Resource) String() string {
+	switch {
+	case r.Of == "":
+		return string(r.Kind)
+	case r.Kind == Phones:
+		return "phones of grade " + r.Of
+	}
+	return string(r.Kind) + " on " + r.Of
+}
+
+// MarshalText implements encoding.TextMarshaler, so that Amounts can be stored as JSON.
+func (r Resource) MarshalText() ([]byte, error) {
+	return []byte(strings.TrimSuffix(string(r.Kind)+" "+r.Of, " ")), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (r *Resource) UnmarshalText(text []byte) error {
+	kind, of, _ := strings.Cut(string(text), " ")
+	*r = Resource{Kind(kind), of}
+	return nil
+}
+
+// Amounts says how much there is of each resource. One that is absent counts as zero.
+type Amounts map[Resource]int64
+
+// Bundle returns the amounts of so many cores, bytes and cards on a cluster, or with "" on this machine.
+func Bundle(cluster string, cpu, memory, gpu float64) Amounts {
+	return Amounts{{CPU, cluster}: CPU.Amount(cpu), {Memory, cluster}: Memory.Amount(memory), {GPU, cluster}: GPU.Amount(gpu)}
+}
+
+// Add adds b to a, n times. An n of -1 subtracts it.
+func (a Amounts) Add(b Amounts, n int) {
+	for r, amount := range b {
+		if amount > 0 && int64(n) > most/amount {
+			a[r] = most
+		} else if a[r] += amount * int64(n); a[r] == 0 {
+			delete(a, r)
+		}
+	}
+}
+
+// Covers reports whether a has all that is needed.
+func (a Amounts) Covers(need Amounts) bool {
+	for r, amount := range need {
+		if amount > 0 && amount > a[r] {
+			return false
+		}
+	}
+	return true
+}
+
+// Holds returns how many of a bundle there are in a.
+func (a Amounts) Holds(bundle Amounts) int {
+	n := int64(math.MaxInt32)
+	for r, amount := range bundle {
+		if amount > 0 {
+			n = min(n, max(a[r], 0)/amount)
+		}
+	}
+	return int(n)
+}
+
+// Resources lists the resources: this machine's, then each cluster's, then the phones.
+func (a Amounts) Resources() []Resource {
+	kinds := []Kind{CPU, Memory, GPU, Phones}
+	return slices.SortedFunc(maps.Keys(a), func(x, y Resource) int {
+		i, j := slices.Index(kinds, x.Kind), slices.Index(kinds, y.Kind)
+		return cmp.Or(cmp.Compare(i/3, j/3), cmp.Compare(x.Of, y.Of), cmp.Compare(i, j))
+	})
+}
+
+// A Shortage says of which resource there is too little.
+type Shortage struct {
+	Resource     Resource
+	Need, Having int64
+}
+
+func (s *Shortage) Error() string {
+	k := s.Resource.Kind
+	return fmt.Sprintf("%v: it needs %s and can have %s", s.Resource, k.Format(k.Units(s.Need)), k.Format(k.Units(s.Having)))
+}
+
+// Lacks returns the first [*Shortage] that keeps a from covering a need, or nil.
+func (a Amounts) Lacks(need Amounts) error {
+	for _, r := range need.Resources() {
+		if having := max(a[r], 0); need[r] > having {
+			return &Shortage{r, need[r], having}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package alloc
+
+import (
+	"fmt"
+	"maps"
+)
+
+// A Pool knows how much there is of each resource, and who has frozen what. Each change is made
+// whole or not at all, and making it again changes nothing. The zero Pool is empty.
+// It is not safe for concurrent use.
+type Pool struct {
+	capacity Amounts
+	owners   map[string]Amounts
+}
+
+// Resize sets the capacity of the resources that it names. Shrinking takes nothing from an owner:
+// the pool then has nothing free until enough is released.
+func (p *Pool) Resize(capacity Amounts) {
+	if p.capacity == nil {
+		p.capacity = Amounts{}
+	}
+	maps.Copy(p.capacity, capacity)
+}
+
+// Capacity is all that there is. The caller owns the result, as it does those of Frozen and Free.
+func (p *Pool) Capacity() Amounts {
+	capacity := Amounts{}
+	maps.Copy(capacity, p.capacity)
+	return capacity
+}
+
+// Frozen is what the owners have between them.
+func (p *Pool) Frozen() Amounts {
+	frozen := Amounts{}
+	for _, amounts := range p.owners {
+		frozen.Add(amounts, 1)
+	}
+	return frozen
+}
+
+// Free is what can still be frozen.
+func (p *Pool) Free() Amounts {
+	free := p.Capacity()
+	free.Add(p.Frozen(), -1)
+	maps.DeleteFunc(free, func(_ Resource, amount int64) bool { return amount <= 0 })
+	return free
+}
+
+// Freeze sets all of need aside for owner, or returns a [*Shortage].
+func (p *Pool) Freeze(owner string, need Amounts) error {
+	if held, ok := p.owners[owner]; ok {
+		if !held.Covers(need) || !need.Covers(held) {
+			return fmt.Errorf("%s has already frozen other amounts", owner)
+		}
+		return nil
+	}
+	if err := p.Free().Lacks(need); err != nil {
+		return err
+	}
+	p.Note(owner, need)
+	return nil
+}
+
+// Note records what owner has frozen through another pool that shares these resources. It is a fact,
+// so it is never refused.
+func (p *Pool) Note(owner string, frozen Amounts) {
+	if p.owners == nil {
+		p.owners = map[string]Amounts{}
+	}
+	p.owners[owner] = maps.Clone(frozen)
+}
+
+// Release frees all that owner has frozen, if anything.
+func (p *Pool) Release(owner string) { delete(p.owners, owner) }

@@ -1,0 +1,101 @@
+package alloc
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Patience is how many tasks may start ahead of the first or the oldest in a queue before room is kept for it.
+const Patience = 8
+
+// A Request is a task that waits for resources.
+type Request struct {
+	Priority int    // higher goes first
+	Arrival  uint64 // lower came earlier; it names the request, so no two share one
+	Need     Amounts
+
+	passed int
+}
+
+func inOrder(a, b *Request) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Arrival, b.Arrival))
+}
+
+// A Queue is the scheduling rule: start the request with the highest priority among those that fit,
+// and the earliest of equals.
+//
+// That alone would let small tasks keep a large one out for ever. So two requests count how often they
+// are passed: the first in that order, and the oldest. Once one runs out of [Patience] it goes next, and
+// the others get only what it does not need. Every request becomes the oldest in time.
+//
+// The zero Queue is empty. It is not safe for concurrent use.
+type Queue struct{ waiting []*Request }
+
+// Len is how many requests wait.
+func (q *Queue) Len() int { return len(q.waiting) }
+
+// Add makes r wait, unless it already does.
+func (q *Queue) Add(r Request) {
+	if i, found := slices.BinarySearchFunc(q.waiting, &r, inOrder); !found {
+		q.waiting = slices.Insert(q.waiting, i, &r)
+	}
+}
+
+// Remove takes r out, if it waits.
+func (q *Queue) Remove(r Request) {
+	if i, found := slices.BinarySearchFunc(q.waiting, &r, inOrder); found {
+		q.waiting = slices.Delete(q.waiting, i, i+1)
+	}
+}
+
+// Place is r's place in the order of priority and arrival, from 1.
+func (q *Queue) Place(r Request) int {
+	i, _ := slices.BinarySearchFunc(q.waiting, &r, inOrder)
+	return i + 1
+}
+
+// Next returns the request that should start now, if there is one. It changes nothing.
+func (q *Queue) Next(p *Pool) (Request, bool) {
+	free := p.Free()
+	for _, r := range q.watched(p) {
+		if r.passed < Patience {
+			continue
+		}
+		if free.Covers(r.Need) {
+			return *r, true
+		}
+		free.Add(r.Need, -1)
+		break
+	}
+	for _, r := range q.waiting {
+		if free.Covers(r.Need) {
+			return *r, true
+		}
+	}
+	return Request{}, false
+}
+
+// Started takes out a request that has started, and counts that against those which it passed.
+func (q *Queue) Started(started Request, p *Pool) {
+	for _, r := range q.watched(p) {
+		if r.Arrival != started.Arrival {
+			r.passed++
+		}
+	}
+	q.Remove(started)
+}
+
+// watched returns the oldest request and the first. It leaves out those that the pool has shrunk too
+// far for, since keeping room for one would hold up the rest for nothing.
+func (q *Queue) watched(p *Pool) []*Request {
+	var oldest, first *Request
+	for _, r := range q.waiting {
+		if (oldest == nil || r.Arrival < oldest.Arrival) && p.capacity.Covers(r.Need) {
+			oldest, first = r, cmp.Or(first, r)
+		}
+	}
+	if oldest == nil {
+		return nil
+	}
+	return slices.Compact([]*Request{oldest, first})
+}
