@@ -1,0 +1,117 @@
+package aggregator
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+// A Server serves an aggregator, and runs its timer.
+type Server struct {
+	aggregator *Aggregator
+	listener   net.Listener
+	http       fasthttp.Server
+	open       context.Context
+	stop       context.CancelFunc
+	running    sync.WaitGroup
+}
+
+// Serve serves l until [Server.Close].
+func (a *Aggregator) Serve(l net.Listener) *Server {
+	s := &Server{aggregator: a, listener: l}
+	s.open, s.stop = context.WithCancel(context.Background())
+	s.http = fasthttp.Server{
+		Handler: s.handle, ErrorHandler: refuseUnread, Logger: log.New(io.Discard, "", 0),
+		MaxRequestBodySize: MaxMessage, ReadBufferSize: 32 << 10, ReadTimeout: 5 * time.Minute,
+		NoDefaultServerHeader: true, NoDefaultDate: true, DisablePreParseMultipartForm: true, CloseOnShutdown: true,
+	}
+	s.running.Go(func() { _ = s.http.Serve(l) }) // it ends with Close
+	s.running.Go(func() {
+		for tick := time.Tick(time.Duration(a.o.Every)); ; { // nil without a timer
+			select {
+			case <-tick:
+				a.Aggregate()
+			case <-s.open.Done():
+				return
+			}
+		}
+	})
+	return s
+}
+
+// Close gives the requests under way a second to finish.
+func (s *Server) Close() {
+	s.stop()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = s.http.ShutdownWithContext(ctx) // their senders will try again
+	_ = s.listener.Close()              // in case serving had yet to begin
+	s.running.Wait()
+}
+
+func (s *Server) handle(c *fasthttp.RequestCtx) {
+	c.SetContentType("application/json")
+	switch path := string(c.Path()); {
+	case path == UpdatePath && c.IsPost():
+		s.update(c)
+	case path == ModelPath && c.IsGet():
+		model, _ := s.aggregator.State()
+		tag := versionTag(model.Version)
+		if c.Response.Header.Set("ETag", tag); string(c.Request.Header.Peek("If-None-Match")) == tag {
+			c.SetStatusCode(http.StatusNotModified)
+			return
+		}
+		answer(c, http.StatusOK, model)
+	case path == StatusPath && c.IsGet():
+		model, counts := s.aggregator.State()
+		answer(c, http.StatusOK, Status{model.Version, counts})
+	default:
+		refuse(c, http.StatusNotFound, fmt.Errorf("this service has POST %s, GET %s and GET %s", UpdatePath, ModelPath, StatusPath))
+	}
+}
+
+// Status is the answer at StatusPath.
+type Status struct {
+	Version int `json:"version"`
+	Counts
+}
+
+func versionTag(version int) string { return fmt.Sprintf(`"%d"`, version) }
+
+func (s *Server) update(c *fasthttp.RequestCtx) {
+	switch verdict, err := s.aggregator.Receive(s.open, c.PostBody()); {
+	case errors.Is(err, ErrMalformed):
+		refuse(c, http.StatusBadRequest, err)
+	case err != nil:
+		refuse(c, http.StatusServiceUnavailable, err)
+	default:
+		c.SetBodyString(`{"verdict":"` + string(verdict) + `"}`)
+	}
+}
+
+func refuseUnread(c *fasthttp.RequestCtx, err error) {
+	if errors.Is(err, fasthttp.ErrBodyTooLarge) {
+		refuse(c, http.StatusRequestEntityTooLarge, fmt.Errorf("a message has at most %d bytes", MaxMessage))
+	} else {
+		refuse(c, http.StatusBadRequest, errors.New("the request is not well-formed HTTP"))
+	}
+}
+
+func refuse(c *fasthttp.RequestCtx, status int, err error) {
+	answer(c, status, map[string]string{"error": err.Error()})
+}
+
+func answer(c *fasthttp.RequestCtx, status int, body any) {
+	c.SetStatusCode(status)
+	c.SetContentType("application/json")
+	_ = json.NewEncoder(c).Encode(body) // all numbers are finite
+}

@@ -1,0 +1,142 @@
+package dataset
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/simdc/deviceflow/internal/sheet"
+	"github.com/simdc/deviceflow/sim/operator"
+)
+
+// blockRows is how many rows are allocated at once, so that a growing table is never copied.
+const blockRows = 1 << 12
+
+// A table is a CSV file in memory.
+type table struct {
+	width   int
+	blocks  [][]uint32 // of features, in the file's order
+	labels  []uint8
+	next    []int32 // each row's successor on its device
+	devices []holder
+}
+
+// A holder is a device of a table.
+type holder struct {
+	name        string
+	rank        uint64 // in a shuffle that the order of the file's rows does not affect
+	first, last int32
+}
+
+func (t *table) Name(device int) string { return t.devices[device].name }
+
+func (t *table) Rows(device int, into *operator.Rows) {
+	*into = operator.Rows{Width: t.width, Features: into.Features[:0], Labels: into.Labels[:0]}
+	for row := t.devices[device].first; row >= 0; row = t.next[row] {
+		into.Features = append(into.Features, t.blocks[row/blockRows][int(row%blockRows)*t.width:][:t.width]...)
+		into.Labels = append(into.Labels, t.labels[row])
+	}
+}
+
+// A layout says where a file has what.
+type layout struct {
+	device, label int
+	features      []int
+	columns       []column // of features
+}
+
+func readTable(s Spec, o Options) (*table, error) {
+	needed := []sheet.Column{{cmp.Or(s.Device, "device_id")}, {cmp.Or(s.Label, "click")}}
+	for _, name := range s.Features {
+		needed = append(needed, sheet.Column{name})
+	}
+	file, err := sheet.Open(s.CSV, needed...)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	l, err := findLayout(file, needed, o.ModelSize)
+	if err != nil {
+		return nil, &sheet.Error{File: s.CSV, Err: err}
+	}
+
+	t, numbers := &table{width: 1 + len(l.features)}, map[string]int{}
+	for file.Next() {
+		if err := t.add(file, &l, numbers); err != nil {
+			return nil, err
+		}
+	}
+	for i, d := range t.devices {
+		t.devices[i].rank = mix(uint64(o.Seed), xxhash.Sum64String(d.name))
+	}
+	slices.SortFunc(t.devices, func(a, b holder) int { return cmp.Compare(a.rank, b.rank) })
+	return t, file.Err()
+}
+
+func findLayout(file *sheet.Reader, needed []sheet.Column, modelSize int) (layout, error) {
+	l := layout{device: file.Index(needed[0]), label: file.Index(needed[1])}
+	for _, named := range needed[2:] {
+		l.features = append(l.features, file.Index(named))
+	}
+	for i, name := range file.Header {
+		if len(needed) == 2 && i != l.device && i != l.label && name != "id" && name != "" {
+			l.features = append(l.features, i)
+		}
+	}
+	if l.device == l.label || slices.Contains(l.features, l.label) {
+		return l, errors.New("the label's column cannot also be the device's, or a feature")
+	}
+	slices.SortFunc(l.features, func(a, b int) int { return cmp.Compare(file.Header[a], file.Header[b]) })
+	l.features = slices.Compact(l.features)
+	for _, i := range l.features {
+		l.columns = append(l.columns, newColumn(file.Header[i], modelSize))
+	}
+	return l, nil
+}
+
+// add takes the file's present row. numbers has each device's place in t.devices.
+func (t *table) add(file *sheet.Reader, l *layout, numbers map[string]int) error {
+	label, err := readLabel(file, l.label)
+	if err != nil {
+		return err
+	}
+	name, row := file.Text(l.device), int32(len(t.labels))
+	switch number, known := numbers[name]; {
+	case name == "" || len(name) > 256:
+		return file.Errorf(l.device, "must name the row's device, in 1 to 256 bytes")
+	case row == 1<<31-1:
+		return file.Errorf(-1, "a dataset has at most %d rows", row)
+	case known:
+		t.next[t.devices[number].last], t.devices[number].last = row, row
+	default:
+		name = strings.Clone(name)
+		numbers[name] = len(t.devices)
+		t.devices = append(t.devices, holder{name: name, first: row, last: row})
+	}
+	t.labels, t.next = append(t.labels, label), append(t.next, -1)
+
+	if row%blockRows == 0 {
+		t.blocks = append(t.blocks, make([]uint32, blockRows*t.width))
+	}
+	features := t.blocks[row/blockRows][int(row%blockRows)*t.width+1:]
+	for i, at := range l.features {
+		features[i] = l.columns[i].feature(xxhash.Sum64String(file.Text(at)))
+	}
+	return nil
+}
+
+func readLabel(file *sheet.Reader, column int) (uint8, error) {
+	switch strings.ToLower(file.Text(column)) {
+	case "0", "false", "no":
+		return 0, nil
+	case "1", "true", "yes":
+		return 1, nil
+	}
+	if n, err := file.Number(column); err == nil && (n == 0 || n == 1) {
+		return uint8(n), nil
+	}
+	return 0, file.Errorf(column, "a label is 0 or 1, true or false, or yes or no, not %.40q", file.Text(column))
+}

@@ -1,0 +1,71 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/simdc/deviceflow/sim/aggregator"
+	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/sim/storage"
+)
+
+// A Letter is a device's message, ready for the proxy.
+type Letter struct {
+	Key    string // its task, round and device; may be empty
+	Device string // fit for a header
+	Body   []byte
+	After  time.Duration // from the start of the round until it is sent, by its grade's Pace
+}
+
+func (l *Letter) size() int {
+	if l == nil {
+		return 0
+	}
+	return len(l.Body)
+}
+
+// A Courier makes letters of turns. It is safe for concurrent use.
+type Courier struct {
+	Task   string
+	Format aggregator.Format
+	// Storage, if set, gets each message, and the letter is only a notice that refers to it.
+	Storage storage.Storage
+}
+
+// Pack checks what the operators made, and wraps it. An error fails the device.
+func (c Courier) Pack(ctx context.Context, t *operator.Turn) (*Letter, error) {
+	m := aggregator.Message{Task: c.Task, Round: t.Round, Device: t.Device, Grade: t.Grade, Update: t.Update, Data: t.Data}
+	size := operator.MaxModelSize
+	if t.Model != nil {
+		m.Version, size = t.Model.Version, len(t.Model.Weights)
+	}
+	if err := t.Update.Check(size); err != nil {
+		return nil, fmt.Errorf("its update is unusable: %w", err)
+	}
+	// What follows the dataset's name is any text from a user's file.
+	dataset, name, _ := strings.Cut(t.Device, "/")
+	l := &Letter{Device: t.Device}
+	if escaped := url.QueryEscape(name); escaped != name {
+		l.Device = dataset + "/" + escaped
+	}
+	l.Key = c.Task + "/" + strconv.Itoa(t.Round) + "/" + l.Device
+
+	var err error
+	if l.Body, err = m.Encode(c.Format); err == nil && len(l.Body) > aggregator.MaxMessage {
+		err = fmt.Errorf("its message has %d bytes, and the limit is %d", len(l.Body), aggregator.MaxMessage)
+	}
+	if err != nil || c.Storage == nil {
+		return l, err
+	}
+	m.Reference = l.Key + "." + string(c.Format)
+	if err := c.Storage.Put(ctx, m.Reference, l.Body); err != nil {
+		return nil, fmt.Errorf("store its result: %w", err)
+	}
+	m.Indices, m.Deltas, m.Data = nil, nil, nil
+	l.Body, err = m.Encode(c.Format)
+	return l, err
+}

@@ -1,0 +1,79 @@
+// Package fleet plays a population of devices, round after round: it samples them, puts them in the
+// order in which they answer, shares them out among executors, and sends on what they make.
+package fleet
+
+import (
+	"context"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/simdc/deviceflow/sim/dataset"
+	"github.com/simdc/deviceflow/sim/operator"
+)
+
+// An Executor plays devices somewhere: on this machine, on others, or on phones.
+type Executor interface {
+	// Play calls report, from any goroutines, once for each of the job's devices, and returns after the
+	// last call. It begins them in their order, and stops early when ctx ends.
+	//
+	// An error means that the executor is lost for this round. That fails no device: those that it has
+	// not reported go to the grade's other executors. Play is not called again before it has returned.
+	Play(ctx context.Context, job Job, report func(Result)) error
+}
+
+// A Job is some devices of one grade, in one round.
+type Job struct {
+	Round   int             // counted from 1
+	Model   *operator.Model // shared, so never changed; nil if the cloud has none
+	Seed    int64
+	Grade   *Grade
+	Devices []int // their numbers in Grade.Data
+}
+
+// Prepare makes t the turn of a device, with its rows.
+func (j *Job) Prepare(t *operator.Turn, device int) {
+	t.Clear()
+	t.Round, t.Device, t.Grade, t.Model = j.Round, j.Grade.DeviceID(device), j.Grade.Name, j.Model
+	t.Seed = uint32(xxhash.Sum64String(t.Device) + stream(j.Seed, j.Round, forTurns).Uint64())
+	j.Grade.Data.Rows(device, &t.Rows)
+}
+
+// A Result says how a device's turn ended. Only the first for each device counts.
+type Result struct {
+	Device int // as in Job.Devices
+	// Turn is what the operators made, for the fleet to send. It is not used after report returns.
+	// It is nil if the device failed, or if the executor has itself handed the message to the proxy.
+	Turn *operator.Turn
+	Err  error // why the device failed
+}
+
+// A Grade is devices that are alike, and those who play them.
+type Grade struct {
+	Name    string
+	Dataset string // the name of Data
+	Data    dataset.Source
+	// Its devices are those of Data from First on.
+	First, Devices int
+	Tolerate       int // failures in a round
+	// Pace, if set, says how many devices finish together and how long they take. It is for ordering
+	// the answers of all grades, and for the virtual clock.
+	Pace Pace
+	// Split shares out the n devices of a round. Their sum must be n. An executor whose share is
+	// zero still takes over from a lost one.
+	Split func(n int) []Share
+}
+
+// DeviceID names a device in messages. It is unique within a task.
+func (g *Grade) DeviceID(device int) string { return g.Dataset + "/" + g.Data.Name(device) }
+
+// A Share is an executor's part of a round.
+type Share struct {
+	Executor Executor
+	Devices  int
+	Exact    bool // it never takes over from a lost executor
+}
+
+// Alone is the Split of a grade that has one executor.
+func Alone(e Executor) func(int) []Share {
+	return func(n int) []Share { return []Share{{Executor: e, Devices: n}} }
+}

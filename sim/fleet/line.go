@@ -1,0 +1,75 @@
+package fleet
+
+import "sync"
+
+// A line holds up to about so much before those who join it must wait.
+const (
+	maxLineLetters = 4096
+	maxLineBytes   = 64 << 20
+)
+
+// A line puts letters back into the planned order. It has no goroutine: whoever brings the letter
+// that is next hands over all that are ready, while the others go on computing.
+type line struct {
+	hand func(position int, l *Letter)
+	// steady says that the next letter is sure to come while the others wait. It is not if an executor
+	// can be lost, because those who wait would have to take over.
+	steady bool
+
+	mu        sync.Mutex
+	moved     sync.Cond
+	waiting   map[int]*Letter
+	bytes     int
+	next      int
+	handing   bool
+	dissolved bool
+}
+
+func newLine(hand func(int, *Letter), steady bool) *line {
+	l := &line{hand: hand, steady: steady, waiting: map[int]*Letter{}}
+	l.moved.L = &l.mu
+	return l
+}
+
+// join must be called once for each position. letter may be nil.
+func (l *line) join(position int, letter *Letter) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.waiting[position] = letter
+	l.bytes += letter.size()
+	if !l.handing {
+		l.handOver()
+	}
+	for position >= l.next && (len(l.waiting) > maxLineLetters || l.bytes > maxLineBytes) && (l.steady || l.handing) && !l.dissolved {
+		l.moved.Wait()
+	}
+}
+
+// handOver needs mu held, and lets go of it in between.
+func (l *line) handOver() {
+	l.handing = true
+	for {
+		letter, ready := l.waiting[l.next]
+		if !ready {
+			break
+		}
+		delete(l.waiting, l.next)
+		l.mu.Unlock()
+		l.hand(l.next, letter)
+		l.mu.Lock()
+		l.bytes -= letter.size()
+		if l.next++; l.next%256 == 0 {
+			l.moved.Broadcast()
+		}
+	}
+	l.handing = false
+	l.moved.Broadcast()
+}
+
+// dissolve lets everyone go.
+func (l *line) dissolve() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.dissolved = true
+	l.moved.Broadcast()
+}

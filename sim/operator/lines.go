@@ -1,0 +1,132 @@
+package operator
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"unicode/utf8"
+)
+
+// A line is a question or an answer of the protocol in docs/operators.md. They have the same keys,
+// so a program may change what it read and print that.
+type line struct {
+	Round    int             `json:"round"`
+	Device   string          `json:"device"`
+	Grade    string          `json:"grade"`
+	Seed     uint32          `json:"seed"`
+	Model    *Model          `json:"model"`
+	Features [][]uint32      `json:"features"`
+	Labels   []int           `json:"labels"`
+	Update   *Update         `json:"update"`
+	Data     json.RawMessage `json:"data"`
+	Error    string          `json:"error"`
+}
+
+// appendQuestion appends t as one line. The model is left out unless it is given here.
+func appendQuestion(dst []byte, t *Turn, model *Model) ([]byte, error) {
+	dst = fmt.Appendf(dst, `{"round":%d,"seed":%d`, t.Round, t.Seed)
+	dst, _ = appendMember(dst, "grade", t.Grade) // a string cannot fail
+	if model != nil {
+		var err error
+		if dst, err = appendMember(dst, "model", model); err != nil {
+			return nil, err
+		}
+	}
+	return appendResults(appendRows(dst, &t.Rows), t)
+}
+
+// appendResults ends a line with the device's name, and what operators have made so far.
+func appendResults(dst []byte, t *Turn) (_ []byte, err error) {
+	dst, err = appendMember(dst, "device", t.Device)
+	if err == nil && t.Update.Samples > 0 {
+		u := t.Update
+		if len(u.Indices) == 0 {
+			u.Indices, u.Deltas = []uint32{}, []float32{}
+		}
+		dst, err = appendMember(dst, "update", u)
+	}
+	if t.Data != nil {
+		dst = append(append(dst, `,"data":`...), t.Data...)
+	}
+	return append(dst, '}'), err
+}
+
+func appendMember(dst []byte, key string, value any) ([]byte, error) {
+	text, err := json.Marshal(value)
+	return append(append(append(append(dst, `,"`...), key...), `":`...), text...), err
+}
+
+// appendRows does without reflection, because rows are most of every question.
+func appendRows(dst []byte, rows *Rows) []byte {
+	dst = append(dst, `,"features":[`...)
+	for i := range rows.Len() {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = appendNumbers(dst, rows.Row(i))
+	}
+	return appendNumbers(append(dst, `],"labels":`...), rows.Labels)
+}
+
+func appendNumbers[T uint8 | uint32](dst []byte, numbers []T) []byte {
+	dst = append(dst, '[')
+	for i, n := range numbers {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = strconv.AppendUint(dst, uint64(n), 10)
+	}
+	return append(dst, ']')
+}
+
+func parseLine(text []byte) (l line, err error) {
+	if !utf8.Valid(text) {
+		return l, errors.New("it is not UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&l); err != nil {
+		return l, err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return l, errors.New("more follows the object")
+	}
+	return l, nil
+}
+
+// replace puts into t what the line gives of rows, update and data.
+func (l *line) replace(t *Turn) error {
+	if l.Labels != nil {
+		t.Rows.Labels = t.Rows.Labels[:0]
+		for _, label := range l.Labels {
+			if label != 0 && label != 1 {
+				return fmt.Errorf("a label is 0 or 1, not %d", label)
+			}
+			t.Rows.Labels = append(t.Rows.Labels, uint8(label))
+		}
+	}
+	if l.Features != nil {
+		t.Rows.Features = t.Rows.Features[:0]
+		for _, row := range l.Features {
+			if t.Rows.Width = len(l.Features[0]); len(row) != t.Rows.Width {
+				return fmt.Errorf("one row has %d features, and another %d", t.Rows.Width, len(row))
+			}
+			t.Rows.Features = append(t.Rows.Features, row...)
+		}
+	}
+	if len(t.Rows.Features) != t.Rows.Len()*t.Rows.Width {
+		return fmt.Errorf("there are %d labels, and not as many rows of features", t.Rows.Len())
+	}
+	if l.Update != nil {
+		t.Update = *l.Update
+	}
+	if l.Data != nil {
+		if t.Data = l.Data; string(l.Data) == "null" {
+			t.Data = nil
+		}
+	}
+	return nil
+}

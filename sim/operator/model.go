@@ -1,0 +1,67 @@
+package operator
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+)
+
+// MaxModelSize is the most weights that a model may have.
+const MaxModelSize = 1 << 26
+
+// A Model is one version of the global weights.
+type Model struct {
+	Version int // how many aggregations made it
+	Weights []float32
+}
+
+// Logit returns the sum of a row's weights.
+func (m *Model) Logit(row []uint32) (sum float64) {
+	for _, feature := range row {
+		sum += float64(m.Weights[feature])
+	}
+	return sum
+}
+
+// Sigmoid turns a logit into a probability.
+func Sigmoid(logit float64) float64 { return 1 / (1 + math.Exp(-logit)) }
+
+// sparseModel is a model in JSON. The weights that it leaves out are zero.
+type sparseModel struct {
+	Version int       `json:"version"`
+	Size    int       `json:"size"`
+	Indices []uint32  `json:"indices"`
+	Values  []float32 `json:"values"`
+}
+
+// MarshalJSON implements [json.Marshaler]. It loses nothing.
+func (m *Model) MarshalJSON() ([]byte, error) {
+	s := sparseModel{m.Version, len(m.Weights), []uint32{}, []float32{}}
+	for i, weight := range m.Weights {
+		if weight != 0 {
+			s.Indices, s.Values = append(s.Indices, uint32(i)), append(s.Values, weight)
+		}
+	}
+	return json.Marshal(s)
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (m *Model) UnmarshalJSON(data []byte) error {
+	var s sparseModel
+	switch err := json.Unmarshal(data, &s); {
+	case err != nil:
+		return err
+	case s.Size < 1 || s.Size > MaxModelSize:
+		return fmt.Errorf("a model's size is from 1 to %d, not %d", MaxModelSize, s.Size)
+	case len(s.Indices) != len(s.Values):
+		return fmt.Errorf("the model has %d indices and %d values", len(s.Indices), len(s.Values))
+	}
+	*m = Model{s.Version, make([]float32, s.Size)}
+	for i, index := range s.Indices {
+		if int64(index) >= int64(s.Size) {
+			return outside(index, s.Size)
+		}
+		m.Weights[index] = s.Values[i]
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+// Package operator is what a device computes: the contract that all operators keep, the built-in
+// ones, and the line protocol by which any program becomes one.
+//
+// Phones run this package too, so it builds on little.
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+)
+
+// An Operator plays one device after another. It is not safe for concurrent use.
+type Operator interface {
+	// Apply reads t and changes it. An error fails that device only.
+	Apply(ctx context.Context, t *Turn) error
+	// Close frees all that the operator holds, its process included.
+	Close()
+}
+
+// A Turn is one device in one round, as it passes from operator to operator.
+type Turn struct {
+	Round  int // counted from 1
+	Device string
+	Grade  string
+	Seed   uint32 // differs by task seed, round and device
+	Model  *Model // shared, so never changed; nil if the cloud has none
+
+	// Operators may replace these. The memory of Rows and Update is the turn's own, and is used again.
+	Rows   Rows
+	Update Update
+	Data   json.RawMessage // anything else, for the next operator and then the cloud; never changed in place
+}
+
+// Clear forgets what the operators made of the device before.
+func (t *Turn) Clear() {
+	t.Update = Update{Indices: t.Update.Indices[:0], Deltas: t.Update.Deltas[:0]}
+	t.Data = nil
+}
+
+// Rows are a device's examples. Each has a label of 0 or 1, and Width features, which are indices of weights.
+type Rows struct {
+	Width    int
+	Features []uint32 // row after row
+	Labels   []uint8
+}
+
+// Len returns the number of rows.
+func (r *Rows) Len() int { return len(r.Labels) }
+
+// Row returns the features of row i.
+func (r *Rows) Row(i int) []uint32 { return r.Features[i*r.Width:][:r.Width] }
+
+// An Update says how training moved some of the model's weights.
+type Update struct {
+	Samples int       `json:"samples"` // its weight in the average
+	Indices []uint32  `json:"indices"`
+	Deltas  []float32 `json:"deltas"`
+}
+
+// Check says why u cannot be added to a model of size weights.
+func (u *Update) Check(size int) error {
+	switch {
+	case u.Samples < 0 || u.Samples > math.MaxInt32 || u.Samples == 0 && len(u.Indices) > 0:
+		return fmt.Errorf("samples must be from 1 to %d, not %d", math.MaxInt32, u.Samples)
+	case len(u.Indices) != len(u.Deltas):
+		return fmt.Errorf("there are %d indices and %d deltas", len(u.Indices), len(u.Deltas))
+	}
+	for i, index := range u.Indices {
+		if int64(index) >= int64(size) {
+			return outside(index, size)
+		}
+		if delta := u.Deltas[i]; delta-delta != 0 {
+			return fmt.Errorf("the delta of weight %d is %v", index, delta)
+		}
+	}
+	return nil
+}
+
+func outside(index uint32, size int) error {
+	return fmt.Errorf("index %d is outside the model, which has %d weights", index, size)
+}
+
+// A Chain is operators that run in order. It is one itself.
+type Chain []Operator
+
+// Apply implements [Operator].
+func (c Chain) Apply(ctx context.Context, t *Turn) error {
+	for i, op := range c {
+		if err := op.Apply(ctx, t); err != nil && len(c) > 1 {
+			return fmt.Errorf("operator %d: %w", i+1, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close implements [Operator].
+func (c Chain) Close() {
+	for _, op := range c {
+		op.Close()
+	}
+}
+
+var errNoModel = errors.New("there is no model to train: the cloud service gave none")
