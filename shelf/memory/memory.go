@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tidwall/btree"
 
@@ -18,6 +19,11 @@ import (
 
 // New returns an empty store.
 func New() shelf.Store { return local.New(&engine{files: map[string][]byte{}}) }
+
+// NewWithClock returns an empty store that takes its time from now, as a simulation needs.
+func NewWithClock(now func() time.Time) shelf.Store {
+	return local.NewWithClock(&engine{files: map[string][]byte{}}, now)
+}
 
 type engine struct {
 	mu    sync.RWMutex

@@ -15,7 +15,7 @@ import (
 type Store struct {
 	company
 	engine Engine
-	opened time.Time
+	now    func() time.Time
 
 	mu      sync.Mutex
 	shelves map[string]*flowShelf
@@ -26,8 +26,15 @@ type Store struct {
 var _ shelf.Store = (*Store)(nil)
 
 // New returns a store on an engine that is empty or has been passed to Recover. It owns the engine.
+// Its time is the wall time at which it was opened, plus the monotonic time since.
 func New(e Engine) *Store {
-	return &Store{engine: e, opened: time.Now(), shelves: map[string]*flowShelf{}}
+	opened := time.Now()
+	return NewWithClock(e, func() time.Time { return opened.Add(time.Since(opened)).Round(0) })
+}
+
+// NewWithClock is New for a store that takes its time from now.
+func NewWithClock(e Engine, now func() time.Time) *Store {
+	return &Store{engine: e, now: now, shelves: map[string]*flowShelf{}}
 }
 
 // Recover checks the format of what e holds, and removes the bodies that a crash left unclaimed.
@@ -119,8 +126,8 @@ func (s *Store) Swap(_ context.Context, set string, revision uint64, changes map
 	return s.engine.Write(ops, true)
 }
 
-// Now is the wall time at which the store was opened, plus the monotonic time since.
-func (s *Store) Now() time.Time { return s.opened.Add(time.Since(s.opened)).Round(0) }
+// Now implements [shelf.Store].
+func (s *Store) Now() time.Time { return s.now() }
 
 // Check implements [shelf.Store].
 func (s *Store) Check() error { return s.engine.Check() }

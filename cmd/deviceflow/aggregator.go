@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/sim/aggregator"
+)
+
+func init() { commands = append(commands, aggregatorCommand) }
+
+type aggregatorFlags struct {
+	listen, task, storage string
+	rule                  aggregator.Rule
+	modelSize             int
+}
+
+func aggregatorCommand() *cobra.Command {
+	f := &aggregatorFlags{}
+	cmd := &cobra.Command{
+		Use:   "aggregator",
+		Short: "Run a cloud service that averages devices' updates (FedAvg), to test against",
+		Long: `Serve the model at GET /v1/model, take updates at POST /v1/update, and print a line for each
+new model. Aim a task at it with cloud: {url: http://127.0.0.1:9000}, or put the proxy before it.`,
+		Example: "  deviceflow aggregator --samples 8000\n  deviceflow aggregator --task examples/tasks/ctr.yaml --every 30s",
+		Args:    cobra.NoArgs,
+		RunE:    f.run,
+	}
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.StringVar(&f.listen, "listen", "127.0.0.1:9000", "the `address` to listen on")
+	set.IntVar(&f.rule.Samples, "samples", 0, "aggregate when the waiting updates have `N` samples")
+	set.DurationVar((*time.Duration)(&f.rule.Every), "every", 0, "aggregate this often (default: 10s, if nothing else says when)")
+	set.IntVar(&f.rule.MaxStaleness, "max-staleness", 0, "take updates to models that are up to `N` versions old")
+	set.StringVar(&f.task, "task", "", "score each model on this task `file`'s held-out devices, and take defaults from it")
+	set.IntVar(&f.modelSize, "model-size", task.DefaultModelSize, "the number of `weights`")
+	set.StringVar(&f.storage, "storage", "", "the `folder` or s3:// URL that notices refer to")
+	addJSON(cmd)
+	return cmd
+}
+
+func (f *aggregatorFlags) service(cmd *cobra.Command) (*task.Service, error) {
+	if f.task == "" {
+		return &task.Service{Rule: f.rule, ModelSize: f.modelSize, Storage: f.storage}, nil
+	}
+	if cmd.Flags().Changed("model-size") {
+		return nil, usagef("--model-size is the task's model_size; give one or the other")
+	}
+	t, err := task.Load(f.task)
+	if err != nil {
+		return nil, err
+	}
+	return t.Service(f.rule, f.storage)
+}
+
+func (f *aggregatorFlags) run(cmd *cobra.Command, _ []string) error {
+	service, err := f.service(cmd)
+	if err != nil {
+		return err
+	}
+	if err := service.Check(); err != nil {
+		return usagef("--%w", err)
+	}
+	l, err := net.Listen("tcp", f.listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer l.Close()
+	fmt.Fprintf(cmd.ErrOrStderr(), "The aggregator is at http://%v. It aggregates %s.\n", l.Addr(), service.Describe())
+	return service.Serve(cmd.Context(), l, func(v task.Version) error {
+		return printResult(cmd, v, func(w io.Writer) error {
+			_, err := fmt.Fprintln(w, time.Now().Format(time.TimeOnly), v)
+			return err
+		})
+	})
+}

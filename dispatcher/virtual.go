@@ -1,0 +1,75 @@
+package dispatcher
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+// A Virtual drives a Core on a clock that its caller sets, so nothing waits. It has no goroutines:
+// the same calls give the same fates at the same times. The shelf's store must read that clock too.
+//
+// Call the core's own methods for appends, commands and status, and then Settle.
+type Virtual struct {
+	*Core
+	deliver func(*Job) Outcome
+	fence   shelf.Fence
+	jobs    []*Job
+	checked int // of the changes' moves, which put nothing into the index
+}
+
+// NewVirtual takes a shelf that nobody else uses. deliver carries out each job, in no time.
+func NewVirtual(ctx context.Context, o Options, config Config, now time.Time, deliver func(*Job) Outcome) (*Virtual, error) {
+	fence, err := o.Shelf.Acquire(ctx, 1, nil)
+	if err != nil {
+		return nil, err
+	}
+	core, err := NewCore(ctx, o, config, now)
+	return &Virtual{Core: core, deliver: deliver, fence: fence}, err
+}
+
+// Settle does all that is due at now, and returns when more will be, or the zero time.
+func (v *Virtual) Settle(ctx context.Context, now time.Time) (wake time.Time, err error) {
+	for {
+		if v.jobs, wake, err = v.Step(ctx, now, v.jobs[:0]); err != nil {
+			return wake, err
+		}
+		again := v.Blocked() || !wake.IsZero() && !wake.After(now)
+		for _, job := range v.jobs {
+			v.Report(job, v.deliver(job), now)
+		}
+		// A commit costs more than a delivery, so it waits until the core cannot go on without it.
+		if v.Blocked() || v.deferring() {
+			again, err = true, v.Store(ctx)
+		}
+		if err != nil || !again {
+			return wake, err
+		}
+		if err := ctx.Err(); err != nil {
+			return wake, err
+		}
+	}
+}
+
+// deferring reports whether a message is on its way into the index, where Step cannot see it yet.
+func (v *Virtual) deferring() bool {
+	unchecked := v.changes.moves[v.checked:]
+	v.checked = len(v.changes.moves)
+	return slices.ContainsFunc(unchecked, func(m shelf.Move) bool { return !m.To.IsZero() })
+}
+
+// Store commits all that has changed. A command needs that to take full effect.
+func (v *Virtual) Store(ctx context.Context) error {
+	commit, err := v.Changes()
+	if err != nil {
+		return err
+	}
+	commit.Fence, v.checked = v.fence, 0
+	if err := v.shelf.Commit(ctx, commit); err != nil {
+		return err
+	}
+	v.Committed(commit)
+	return nil
+}

@@ -1,0 +1,180 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/simdc/deviceflow/dashboards"
+	"github.com/simdc/deviceflow/sim/aggregator"
+)
+
+// figure writes a number with so many decimals, or a dash if it is missing.
+func figure(value float64, decimals int) string {
+	if math.IsNaN(value) {
+		return "-"
+	}
+	return strconv.FormatFloat(value, 'f', decimals, 64)
+}
+
+func count[T int | uint64](n T) string { return humanize.Comma(int64(n)) }
+
+// String describes the round in a line.
+func (r Round) String() string {
+	text := fmt.Sprintf("round %d: %.2f s, %s updates", r.Round, r.Seconds, count(r.Updates))
+	for _, part := range []struct {
+		n    int
+		word string
+	}{{r.Dropped, "dropped"}, {r.Stale, "stale"}, {r.Failed, "failed"}} {
+		if part.n > 0 {
+			text += ", " + count(part.n) + " " + part.word
+		}
+	}
+	if r.Loss == nil && r.Train.Loss != nil {
+		return text + fmt.Sprintf("; no device is held out; training loss %.4f", *r.Train.Loss)
+	}
+	return text + describeScore(r.Score)
+}
+
+func describeScore(s aggregator.Score) string {
+	if s.Loss == nil {
+		return ""
+	}
+	return fmt.Sprintf("; loss %.4f, accuracy %.4f, AUC %s", *s.Loss, *s.Accuracy, figure(orNaN(s.AUC), 4))
+}
+
+// Summary describes the run in a sentence.
+func (r *Result) Summary() string {
+	m := r.Messages
+	return fmt.Sprintf("%s devices sent %s messages in %.2f s on the %s clock: %s delivered, %s dropped.",
+		count(r.Devices), count(m.Received), r.Seconds, r.Clock, count(m.Delivered), count(m.Dropped))
+}
+
+// last returns a measure of the last round.
+func last(key string) func(*Result) float64 {
+	of := measures[slices.IndexFunc(measures, func(m measure) bool { return m.key == key })].of
+	return func(r *Result) float64 {
+		if len(r.Rounds) == 0 {
+			return math.NaN()
+		}
+		return of(&r.Rounds[len(r.Rounds)-1])
+	}
+}
+
+// Swing returns how far the accuracy moves from one round to the next, on average over the second half of the run.
+func (r *Result) Swing() (sum float64) {
+	rounds := r.Rounds[max(len(r.Rounds)/2-1, 0):]
+	for i := 1; i < len(rounds); i++ {
+		sum += math.Abs(orNaN(rounds[i].Accuracy) - orNaN(rounds[i-1].Accuracy))
+	}
+	return sum / float64(max(len(rounds)-1, 0))
+}
+
+// Table has a row for each variant. The scores are those of the last round.
+func (all Results) Table() dashboards.Table {
+	type column struct {
+		head     string
+		decimals int
+		of       func(*Result) float64
+	}
+	columns := []column{
+		{"Rounds", 0, func(r *Result) float64 { return float64(len(r.Rounds)) }},
+		{"s/round", 3, func(r *Result) float64 { return r.overRounds(func(r *Round) float64 { return r.Seconds }) }},
+		{"Updates/round", 0, func(r *Result) float64 { return r.overRounds(func(r *Round) float64 { return float64(r.Updates) }) }},
+	}
+	if all.learned() {
+		columns = append(columns, column{"Loss", 4, last("loss")}, column{"AUC", 4, last("auc")}, column{"Accuracy", 4, last("accuracy")},
+			column{"Swing", 4, (*Result).Swing}, column{"Training", 4, last("train_accuracy")})
+	}
+	if slices.ContainsFunc(all, func(r *Result) bool { return len(r.Rounds) == 1 && r.Release != nil && r.Release.Correlation != nil }) {
+		columns = append(columns, column{"Correlation", 6, func(r *Result) float64 { return orNaN(cmp.Or(r.Release, &Release{}).Correlation) }})
+	}
+	table := dashboards.Table{Head: []string{"Variant"}}
+	for _, c := range columns {
+		table.Head = append(table.Head, c.head)
+	}
+	for _, runs := range all.variants() {
+		row := []string{cmp.Or(runs[0].Variant, runs[0].ID)}
+		for _, c := range columns {
+			mean, _ := runs.mean(c.of)
+			row = append(row, figure(mean, c.decimals))
+		}
+		table.Rows = append(table.Rows, row)
+	}
+	return table
+}
+
+// Report returns the page of one run, or of several side by side.
+func (all Results) Report() dashboards.Report {
+	first := all[0]
+	report := dashboards.Report{Title: "Task " + first.ID, Subtitle: fmt.Sprintf("%d runs%s", len(all), all.repeatsNote())}
+	if i := slices.IndexFunc(all, func(r *Result) bool { return r.Error != "" }); i >= 0 {
+		report.Verdict, report.Failed = all[i].Error, true
+	}
+	if len(all) == 1 {
+		report.Subtitle, report.Figures = first.Summary()+" They left "+first.Strategy+".", first.figures()
+	} else {
+		report.Sections = []dashboards.Section{{
+			Title: "Variants", Tables: []dashboards.Table{all.Table()},
+			Note: "Scores are those of the last round. Swing is how far the accuracy moves between rounds in the second half of a run, and Training is the accuracy on the fleet's own devices.",
+		}}
+	}
+	if len(first.Rounds) > 1 {
+		if all.learned() {
+			report.Sections = append(report.Sections, dashboards.Section{Title: "Learning", Charts: all.charts("auc", "loss", "accuracy", "train_accuracy")})
+		}
+		report.Sections = append(report.Sections, dashboards.Section{Title: "Traffic", Charts: all.charts("updates", "seconds")})
+	}
+	if first.Release != nil && len(first.Release.Received) > 1 {
+		report.Sections = append(report.Sections, dashboards.Section{Title: "Arrivals", Charts: all.charts(arrivals)})
+	}
+	if len(all) == 1 {
+		report.Sections = append(report.Sections, first.sections()...)
+	}
+	return report
+}
+
+func (all Results) charts(plots ...string) (charts []dashboards.Chart) {
+	for _, plot := range plots {
+		charts = append(charts, all.Chart(plot, "round"))
+	}
+	return charts
+}
+
+func (r *Result) figures() []dashboards.Figure {
+	figures := []dashboards.Figure{{Label: "devices", Value: count(r.Devices)}, {Label: "rounds", Value: count(len(r.Rounds))}}
+	if (Results{r}).learned() {
+		for _, key := range []string{"AUC", "accuracy", "loss"} {
+			figures = append(figures, dashboards.Figure{Label: key, Value: figure(last(strings.ToLower(key))(r), 4)})
+		}
+	}
+	return figures
+}
+
+func (r *Result) sections() []dashboards.Section {
+	rounds := dashboards.Table{Head: []string{"Round", "Seconds", "Devices", "Failed", "Delivered", "Dropped", "Stale", "Updates", "Loss", "Accuracy", "AUC"}}
+	failures := dashboards.Table{Head: []string{"Round", "Device", "Error", "Error output"}}
+	for _, x := range r.Rounds {
+		rounds.Rows = append(rounds.Rows, []string{
+			count(x.Round), figure(x.Seconds, 2), count(x.Devices), count(x.Failed), count(x.Delivered), count(x.Dropped), count(x.Stale), count(x.Updates),
+			figure(orNaN(x.Loss), 4), figure(orNaN(x.Accuracy), 4), figure(orNaN(x.AUC), 4),
+		})
+	}
+	ended := Round{Round: len(r.Rounds) + 1}
+	ended.Failures = r.Failures
+	for _, x := range append(slices.Clip(r.Rounds), ended) {
+		for _, f := range x.Failures {
+			failures.Rows = append(failures.Rows, []string{count(x.Round), f.Device, f.Error, f.Stderr})
+		}
+	}
+	sections := []dashboards.Section{{Title: "Rounds", Tables: []dashboards.Table{rounds}}}
+	if len(failures.Rows) > 0 {
+		sections = append(sections, dashboards.Section{Title: "Failed devices", Note: "Up to ten of each round.", Tables: []dashboards.Table{failures}})
+	}
+	return sections
+}

@@ -1,0 +1,176 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/sim/aggregator"
+	"github.com/simdc/deviceflow/sim/fleet"
+	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/sim/storage"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// Options are the settings of a run that do not belong in a task file. All may be left zero.
+type Options struct {
+	Log    *slog.Logger // the flow's
+	Stderr io.Writer    // gets the error output of operators' programs, from many goroutines
+	// Progress is called often, and from many goroutines.
+	Progress func(Progress)
+	// Finished is called after each round, with all that is needed to go on from there. An error ends the run.
+	Finished func(Checkpoint) error
+	// Resume begins after the last round of an earlier run of the same task.
+	Resume *Checkpoint
+	// Unkeyed sends messages without keys, so that they are dropped by their places in the round.
+	Unkeyed bool
+}
+
+// A Checkpoint is a run between two rounds. It can be stored as JSON.
+type Checkpoint struct {
+	Rounds []Round         `json:"rounds"`
+	Model  *operator.Model `json:"model"` // nil if the cloud has none
+}
+
+// Progress says how far a stage of a round has come.
+type Progress struct {
+	Round       int
+	Stage       string
+	Done, Total int
+}
+
+// The stages of a round.
+const (
+	Playing   = "devices report"
+	Releasing = "the proxy releases"
+)
+
+// A Runner is one run of a task.
+type Runner struct {
+	// Uplink reaches the task's proxy. On the virtual clock there is none.
+	Uplink fleet.Uplink
+
+	task     *Task
+	options  Options
+	log      *slog.Logger
+	scratch  string // a temporary folder
+	deferred []func()
+
+	data       *Data
+	fleet      *fleet.Fleet
+	strategy   *strategy.Strategy
+	link       link
+	aggregator *aggregator.Aggregator // nil with the user's own service
+	web        *http.Transport        // to that
+
+	model  *operator.Model
+	began  time.Time // by the link's clock
+	result *Result
+}
+
+// Run runs a task to its end, and leaves no process or temporary file behind.
+// If it fails once rounds have begun, it returns the result so far together with the error.
+func Run(ctx context.Context, t *Task, o Options) (*Result, error) {
+	r := &Runner{task: t, options: o, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))}
+	defer func() {
+		for _, do := range slices.Backward(r.deferred) {
+			do()
+		}
+	}()
+	if err := r.open(ctx); err != nil {
+		return nil, err
+	}
+	err := r.playRounds(ctx)
+	return r.conclude(ctx, err), err
+}
+
+// Defer has do called when the run ends. The last to be deferred is called first.
+func (r *Runner) Defer(do func()) { r.deferred = append(r.deferred, do) }
+
+func (r *Runner) open(ctx context.Context) (err error) {
+	t := r.task
+	f, s, err := t.compileFlow()
+	if err != nil {
+		return t.Locate(err)
+	}
+	if r.data, err = t.OpenData(); err != nil {
+		return err
+	}
+	if r.scratch, err = os.MkdirTemp("", "deviceflow-task-"); err != nil {
+		return err
+	}
+	r.Defer(func() { _ = os.RemoveAll(r.scratch) }) // there is nobody left to tell
+
+	from := cmp.Or(r.options.Resume, &Checkpoint{})
+	r.strategy, r.result = s, newResult(t, s, r.data, from.Rounds)
+	r.fleet = &fleet.Fleet{
+		Grades: r.data.Grades, Seed: t.Seed, Sample: t.Sample, Order: t.Order, InOrder: t.Order != fleet.Random,
+		Courier: fleet.Courier{Task: t.ID, Format: t.Cloud.format()},
+	}
+	if err := r.openCloud(ctx, from.Model); err != nil {
+		return err
+	}
+	elapsed := time.Duration(r.result.Seconds * float64(time.Second))
+	if t.Clock == Virtual {
+		r.link, err = r.openVirtualLink(ctx, f, elapsed)
+	} else {
+		r.link, err = r.openRealLink(ctx, f)
+	}
+	if err != nil {
+		return err
+	}
+	if err := r.staff(ctx); err != nil {
+		return err
+	}
+	r.began = r.link.now().Add(-elapsed)
+	return nil
+}
+
+// openCloud opens the storage, and gets the first model from the user's service or gives it to the built-in one.
+func (r *Runner) openCloud(ctx context.Context, model *operator.Model) (err error) {
+	t := r.task
+	if t.Payload == Reference {
+		if r.fleet.Courier.Storage, err = storage.Open(ctx, cmp.Or(t.StoragePlace(), r.scratchStorage())); err != nil {
+			return t.Locate(strict.At("storage", err))
+		}
+		r.Defer(func() { _ = r.fleet.Courier.Storage.Close() }) // every object was complete when it was put
+	}
+	if t.Cloud.URL != "" {
+		r.web = &http.Transport{}
+		r.Defer(r.web.CloseIdleConnections)
+		return r.fetchFirstModel(ctx)
+	}
+	r.model = cmp.Or(model, &operator.Model{Weights: make([]float32, t.ModelSize)})
+	r.aggregator = aggregator.New(aggregator.Options{
+		Rule: t.Cloud.Aggregate, Model: r.model, Storage: r.fleet.Courier.Storage,
+		Received: func(round int) {
+			if round == 1 {
+				r.result.Arrivals = append(r.result.Arrivals, r.link.now())
+			}
+		},
+	})
+	return nil
+}
+
+func (r *Runner) scratchStorage() string { return filepath.Join(r.scratch, "storage") }
+
+// StoragePlace returns the task's storage as [storage.Open] takes it. It is empty if the task names none.
+func (t *Task) StoragePlace() string {
+	if t.Storage == "" || storage.IsURL(t.Storage) {
+		return t.Storage
+	}
+	return t.Path(t.Storage)
+}
+
+func (r *Runner) progress(round int, stage string, done, total int) {
+	if r.options.Progress != nil {
+		r.options.Progress(Progress{round, stage, done, total})
+	}
+}
