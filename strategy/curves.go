@@ -1,6 +1,7 @@
 package strategy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -20,71 +21,105 @@ var errTooCostly = errors.New("the strategy's curves are too many or too intrica
 
 // curveCompiler holds what the curves of one strategy share.
 type curveCompiler struct {
-	spec       Spec
-	maxFormula int
-	work       int // spent so far, of maxWork
-	segments   int // spent so far, of maxSegments
-	windows    []window
-	means      []float64 // of each window's f
+	*Strategy
+	usual    loss      // for curves that give none
+	work     int       // spent so far, of maxWork
+	segments int       // spent so far, of maxSegments
+	means    []float64 // of each window's f
 }
 
-func compileCurves(spec Spec, maxFormula int) ([]window, error) {
-	c := curveCompiler{spec: spec, maxFormula: maxFormula}
-	for i, curve := range spec.Curves {
-		if err := c.add(curve); err != nil {
-			return nil, strict.At(fmt.Sprintf("curves[%d]", i), err)
+func (s *Strategy) compileCurves(usual loss) error {
+	c := curveCompiler{Strategy: s, usual: usual}
+	for i, curve := range s.spec.curves() {
+		if err := c.add(curve); err != nil && len(s.spec.Curves) > 0 {
+			return strict.At(fmt.Sprintf("curves[%d]", i), err)
+		} else if err != nil {
+			return err
 		}
 	}
 	c.apportion()
-	return c.windows, nil
-}
-
-func (c *curveCompiler) add(curve Curve) error {
-	w, err := c.place(curve)
-	if err != nil {
-		return err
-	}
-	f, err := formula.Compile(curve.F, c.maxFormula)
-	if err != nil {
-		return strict.At("f", err)
-	}
-	domain, err := c.domain(curve.Domain, f)
-	if err != nil {
-		return strict.At("domain", err)
-	}
-	cells, err := survey(f, domain, (maxWork-c.work)/f.Terms())
-	if err != nil {
-		return strict.At("f", err)
-	}
-	var mean float64
-	w.shape, mean = tabulate(cells)
-	c.work += len(cells) * f.Terms()
-	c.segments += len(w.shape)
-	if c.segments > maxSegments {
-		return strict.At("f", errTooCostly)
-	}
-	c.windows, c.means = append(c.windows, w), append(c.means, mean)
 	return nil
 }
 
-// place compiles all of a curve but its shape.
-func (c *curveCompiler) place(curve Curve) (w window, err error) {
+// A shape is a curve before it has a window.
+type shape struct {
+	name   string
+	table  table
+	mean   float64
+	length time.Duration    // its own; zero for a formula
+	domain formula.Interval // of a formula that was given one
+}
+
+func (c *curveCompiler) add(curve Curve) error {
 	zone, err := loadZone(curve.TimeZone, c.spec.TimeZone)
 	if err != nil {
-		return w, err
+		return err
 	}
+	shape, err := c.shape(curve, zone)
+	if err != nil {
+		return err
+	}
+	w := window{name: shape.name, shape: shape.table, over: cmp.Or(time.Duration(curve.Over), shape.length)}
 	if w.start, err = startAfter(c.windows, curve.Start, zone); err != nil {
-		return w, strict.At("start", err)
+		return strict.At("start", err)
 	}
-	w.over = time.Duration(curve.Over)
 	switch {
 	case w.over <= 0:
-		return w, strict.Errorf("over", "give the length of the window, such as 60s")
+		return strict.Errorf("over", "give the length of the window, such as 60s")
 	case w.over > maxOffset-w.start.offset:
-		return w, strict.Errorf("over", "the schedule would run for more than ten years")
+		return strict.Errorf("over", "the schedule would run for more than ten years")
 	}
-	w.loss, err = compileLoss(curve.Dropout, curve.Discard, c.spec.dropout())
-	return w, err
+	if w.loss, err = c.compileLoss(curve.Dropout, curve.Discard, c.usual); err != nil {
+		return err
+	}
+	if curve.Dropout != nil {
+		w.loss.domain = shape.domain
+	}
+	if c.recorded += shape.mean * shape.length.Seconds(); shape.length == 0 {
+		c.recorded = math.NaN()
+	}
+	c.windows, c.means = append(c.windows, w), append(c.means, shape.mean)
+	return nil
+}
+
+func (c *curveCompiler) shape(curve Curve, zone *time.Location) (shape, error) {
+	traced, staged := curve.Trace != nil, len(curve.Stages) > 0
+	switch {
+	case traced && staged, (traced || staged) && (curve.F != "" || len(curve.Domain) > 0):
+		return shape{}, errors.New("a curve has one shape: f with its domain, a trace, or stages")
+	case traced:
+		s, err := traceShape(curve.Trace, zone)
+		return s, strict.At("trace", err)
+	case staged:
+		s, err := stagesShape(curve.Stages)
+		return s, strict.At("stages", err)
+	}
+	return c.formulaShape(curve)
+}
+
+func (c *curveCompiler) formulaShape(curve Curve) (s shape, err error) {
+	f, err := formula.Compile(curve.F, c.maxFormula)
+	if err != nil {
+		return s, strict.At("f", err)
+	}
+	domain, err := c.domain(curve.Domain, f)
+	if err != nil {
+		return s, strict.At("domain", err)
+	}
+	cells, err := survey(f, domain, (maxWork-c.work)/f.Terms())
+	if err != nil {
+		return s, strict.At("f", err)
+	}
+	s.name = curve.F
+	s.table, s.mean = tabulate(cells)
+	if len(curve.Domain) > 0 {
+		s.domain = domain
+	}
+	c.work += len(cells) * f.Terms()
+	if c.segments += len(s.table); c.segments > maxSegments {
+		return s, strict.At("f", errTooCostly)
+	}
+	return s, nil
 }
 
 func (c *curveCompiler) domain(bounds []Bound, f *formula.Formula) (formula.Interval, error) {

@@ -10,10 +10,21 @@ import (
 // "along normal(t, 0, 1) over 1m0s, dropping 10%".
 func (s *Strategy) Describe() string {
 	phrase := s.describeTiming()
+	if s.poisson {
+		phrase += ", spaced at random"
+	}
+	if s.delay != nil {
+		phrase = strings.TrimPrefix(phrase+", each "+s.delay.String(), "at once, ")
+	}
+	if s.availability != nil {
+		phrase += ", while their devices are online"
+	}
 	first := s.windows[0].loss
 	switch {
-	case slices.ContainsFunc(s.windows, func(w window) bool { return w.loss != first }), first.discard != amount{}:
+	case slices.ContainsFunc(s.windows, func(w window) bool { return w.loss != first }), first.discard != amount{}, first.varying != nil:
 		phrase += ", dropping some"
+	case first.chance > 0 && first.perDevice:
+		phrase += fmt.Sprintf(", dropping %.6g%% of the devices", 100*first.chance)
 	case first.chance > 0:
 		phrase += fmt.Sprintf(", dropping %.6g%%", 100*first.chance)
 	}
@@ -26,15 +37,17 @@ func (s *Strategy) describeTiming() string {
 	if first.start.absolute() || first.start.offset > 0 {
 		from = ", from " + first.start.String()
 	}
-	switch curves, points := s.spec.Curves, s.spec.Points; {
+	switch curves, points := s.spec.curves(), s.spec.Points; {
 	case len(curves) == 1:
-		return fmt.Sprintf("along %s over %v%s", shorten(curves[0].F), first.over, from)
+		return fmt.Sprintf("along %s over %v%s", shorten(first.name), first.over, from)
 	case len(curves) > 1:
 		return fmt.Sprintf("along %d curves over %v%s", len(curves), last.start.add(last.over).since(first.start, 0), from)
 	case len(points) == 1:
 		return "at one point, " + first.start.String()
 	case len(points) > 1:
 		return fmt.Sprintf("at %d points over %v%s", len(points), last.start.since(first.start, 0), from)
+	case s.rate != nil:
+		return fmt.Sprintf("at %s a second", shorten(string(s.spec.Rate)))
 	case s.LargestBatch() == 1:
 		return "at once"
 	}

@@ -4,11 +4,9 @@ import (
 	"math/bits"
 
 	"github.com/cespare/xxhash/v2"
-
-	"github.com/simdc/deviceflow/internal/strict"
 )
 
-// Dice decide which messages are lost. They hold no state: a draw is a hash of what it may depend on,
+// Dice decide which messages are lost, and how long they wait. They hold no state: a draw is a hash of what it may depend on,
 // so it is the same in any order, after a restart, and on every machine.
 type Dice struct {
 	flow  uint64 // from the seed and the flow
@@ -32,18 +30,24 @@ const (
 	forKey
 	forPosition
 	forShuffle
+	forDevice
+	forDelay
+	forSpacing
 )
 
-// draw returns a number in [0, 1) for the message with this key or, when it has none, this position.
-func (d Dice) draw(position int, key []byte) float64 {
-	var hash uint64
-	if len(key) > 0 {
-		hash = mix(mix(d.flow, forKey), xxhash.Sum64(key))
-	} else {
-		hash = mix(mix(d.round, forPosition), uint64(position))
+// hash stands for a message: for its device if that is asked for, else its key, else its position.
+func (d Dice) hash(m *Message, perDevice bool) uint64 {
+	switch {
+	case perDevice && len(m.Device) > 0:
+		return mix(mix(d.flow, forDevice), xxhash.Sum64(m.Device))
+	case len(m.Key) > 0:
+		return mix(mix(d.flow, forKey), xxhash.Sum64(m.Key))
 	}
-	return float64(hash>>11) / (1 << 53)
+	return mix(mix(d.round, forPosition), uint64(m.Position))
 }
+
+// uniform turns a hash into a number in [0, 1).
+func uniform(hash uint64) float64 { return float64(hash>>11) / (1 << 53) }
 
 // shuffle returns where position i goes in a permutation of the n positions of a window.
 //
@@ -72,32 +76,4 @@ func mix(seed, i uint64) uint64 {
 	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
 	z = (z ^ z>>27) * 0x94d049bb133111eb
 	return z ^ z>>31
-}
-
-// loss is what a window loses: discard exactly, and each other message by chance.
-type loss struct {
-	chance  float64
-	discard amount
-}
-
-func compileLoss(dropout *float64, discard Amount, inherited float64) (l loss, err error) {
-	if dropout == nil && discard == "" {
-		return loss{chance: inherited}, nil
-	}
-	if dropout != nil {
-		l.chance = *dropout
-	}
-	if discard != "" {
-		if l.discard, err = parseAmount(discard); err != nil {
-			return l, strict.At("discard", err)
-		}
-	}
-	return l, checkDropout(l.chance)
-}
-
-func checkDropout(chance float64) error {
-	if chance >= 0 && chance <= 1 {
-		return nil
-	}
-	return strict.Errorf("dropout", "a chance is between 0 and 1 (0.3 loses 30%%), not %v", chance)
 }

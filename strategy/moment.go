@@ -93,8 +93,8 @@ func parseWhen(when When, zone *time.Location) (moment, error) {
 	m := moment{timestamps: make([]time.Time, len(when))}
 	for i, text := range when {
 		t, err := units.ParseTimestamp(text, zone)
-		if err == nil && (t.Year() < firstYear || t.Year() > lastYear) {
-			err = fmt.Errorf("the year %d is not between %d and %d", t.Year(), firstYear, lastYear)
+		if err == nil {
+			err = checkYear(t)
 		}
 		if err != nil && len(when) > 1 {
 			err = strict.At(fmt.Sprintf("[%d]", i), err)
@@ -105,6 +105,13 @@ func parseWhen(when When, zone *time.Location) (moment, error) {
 		m.timestamps[i] = t
 	}
 	return m, nil
+}
+
+func checkYear(t time.Time) error {
+	if t.Year() < firstYear || t.Year() > lastYear {
+		return fmt.Errorf("the year %d is not between %d and %d", t.Year(), firstYear, lastYear)
+	}
+	return nil
 }
 
 // loadZone returns the first zone named, or nil if none is.

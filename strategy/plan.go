@@ -8,6 +8,7 @@ import (
 const (
 	minBins, maxBins = 20, 1000  // when Plan picks the step
 	maxEntries       = 100_000   // whatever step was asked for
+	maxSampled       = 200_000   // messages whose delays it draws
 	maxCounted       = 1_000_000 // messages whose drops Plan draws one by one
 )
 
@@ -15,13 +16,13 @@ const (
 type Plan struct {
 	Messages int `json:"messages"` // in the round
 	// Dropped counts the messages that would be lost if none had a key. Above a million messages it
-	// is the expected number, and Estimated is set.
+	// is the expected number, and Estimated is set; with a rate or a delay, above 200,000.
 	Dropped   int  `json:"dropped"`
 	Estimated bool `json:"estimated,omitempty"`
 	// Leftover counts the messages that no point took, whatever then becomes of them.
 	Leftover int         `json:"leftover"`
 	Seconds  float64     `json:"seconds"`        // from the close to the end of the schedule
-	Step     float64     `json:"step,omitempty"` // seconds in each entry of Points; 0 unless along curves
+	Step     float64     `json:"step,omitempty"` // seconds in each entry of Points; 0 for points and batches without a delay
 	Points   []PlanPoint `json:"points"`
 }
 
@@ -33,12 +34,16 @@ type PlanPoint struct {
 }
 
 // Plan lays out the first round, as if it closed now with n messages. Curves are counted in bins of
-// step from their start. A step of 0 picks one second, or a round value that gives 20 to 1,000 bins; one
+// step from their start, as are rates and delays, for messages that all come at once and have no body.
+// A step of 0 picks one second, or a round value that gives 20 to 1,000 bins; one
 // that would give over 100,000 is widened. After 1,000 batches, one last entry holds all the rest.
 func (s *Strategy) Plan(n int, now time.Time, step time.Duration, dice Dice) Plan {
 	n = max(n, 0)
-	sch, last := s.Schedule(0, n, now), len(s.windows)-1
-	end := sch.starts[last].Add(s.windows[last].over)
+	sch, last := s.Schedule(0, n, now).Seed(dice), len(s.windows)-1
+	if s.rate != nil || s.delay != nil {
+		return sch.sample(n, step, dice)
+	}
+	end := sch.End()
 	p := Plan{Messages: n, Seconds: end.Sub(now).Seconds(), Points: []PlanPoint{}}
 	var sent int
 	add := func(at time.Time, upTo int) {
@@ -70,6 +75,42 @@ func (s *Strategy) Plan(n int, now time.Time, step time.Duration, dice Dice) Pla
 		}
 		if sent < n {
 			add(now, n)
+		}
+	}
+	return p
+}
+
+// sample lays out a round whose messages each need a time of their own. Of a large round it follows
+// some, spread evenly, and lets each stand for its neighbours.
+func (s *Schedule) sample(n int, step time.Duration, dice Dice) Plan {
+	taken, origin := s.Len(), s.strategy.Origin(s.closed)
+	samples := min(taken, maxSampled)
+	position := func(j int) int { return int(math.Round(float64(j) / float64(samples) * float64(taken))) }
+	leaves, lost := make([]time.Time, samples), make([]bool, samples)
+	first, last, pace := s.starts[0], s.End(), Pace(0)
+	for j := range samples {
+		m := Message{Position: position(j), Due: s.Due(position(j))}
+		if r := s.strategy.rate; r != nil {
+			pace = s.strategy.Open(pace, origin, s.closed)
+			m.Due = pace.Time(origin)
+			pace = Pace(r.advance(float64(pace), s.strategy.gap(m.Position, dice)+float64(position(j+1)-m.Position-1)))
+		}
+		leaves[j], lost[j] = s.Decide(&m, dice, origin)
+		if leaves[j].After(last) {
+			last = leaves[j]
+		}
+	}
+
+	step = pickStep(step, last.Sub(first), n)
+	p := Plan{Messages: n, Leftover: n - taken, Seconds: last.Sub(s.closed).Seconds(), Step: step.Seconds(), Estimated: samples < taken}
+	p.Points = make([]PlanPoint, max((last.Sub(first)+step-1)/step, 1))
+	for i := range p.Points {
+		p.Points[i].At = first.Add(time.Duration(i) * step).Sub(s.closed).Seconds()
+	}
+	for j, at := range leaves {
+		bin, count := &p.Points[min(int(at.Sub(first)/step), len(p.Points)-1)], position(j+1)-position(j)
+		if bin.Send += count; lost[j] {
+			bin.Dropped, p.Dropped = bin.Dropped+count, p.Dropped+count
 		}
 	}
 	return p
@@ -113,9 +154,9 @@ func (s *Schedule) droppedIn(from, to int, dice Dice) (dropped int, estimated bo
 		}
 		loss := s.windows[k].loss
 		discarded := float64(loss.discard.of(end-first)) / float64(end-first)
-		rate := discarded + (1-discarded)*loss.chance
-		// Rounding the running count keeps the sum over a window true.
 		upTo := min(to, end)
+		rate := discarded + (1-discarded)*s.chance(k, s.Due((from+upTo)/2), s.closed)
+		// Rounding the running count keeps the sum over a window true.
 		dropped += int(math.Round(rate*float64(upTo-first)) - math.Round(rate*float64(from-first)))
 		estimated, from = estimated || rate > 0, upTo
 	}

@@ -10,47 +10,47 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 )
 
-func compilePoints(spec Spec) ([]window, error) {
-	var windows []window
+func (s *Strategy) compilePoints(usual loss) error {
 	var shares int64
-	for i, p := range spec.Points {
-		w, err := compilePoint(spec, p, windows)
+	for i, p := range s.spec.Points {
+		w, err := s.compilePoint(p, usual)
 		shares += w.send.share
 		if err == nil && shares > whole {
 			err = strict.Errorf("send", "the shares so far come to %.10g%%, over 100%%", 100*float64(shares)/whole)
 		}
 		if err != nil {
-			return nil, strict.At(fmt.Sprintf("points[%d]", i), err)
+			return strict.At(fmt.Sprintf("points[%d]", i), err)
 		}
-		windows = append(windows, w)
+		s.windows = append(s.windows, w)
 	}
-	switch spec.Leftover {
+	switch s.spec.Leftover {
 	case "", LeftoverSend, LeftoverNext:
-		return windows, nil
+		return nil
 	case LeftoverDrop: // as if sent with one more point, which loses everything
-		return append(windows, window{start: windows[len(windows)-1].start, loss: loss{chance: 1}}), nil
+		s.windows = append(s.windows, window{start: s.windows[len(s.windows)-1].start, loss: loss{chance: 1}})
+		return nil
 	}
-	return nil, strict.Errorf("leftover", "expected send, drop or next, not %.40q", spec.Leftover)
+	return strict.Errorf("leftover", "expected send, drop or next, not %.40q", s.spec.Leftover)
 }
 
-func compilePoint(spec Spec, p Point, earlier []window) (w window, err error) {
+func (s *Strategy) compilePoint(p Point, usual loss) (w window, err error) {
 	switch {
 	case len(p.At) == 0:
 		return w, strict.Errorf("at", "missing: give a time after the round's close, such as 10s, or a timestamp")
 	case p.Send == "":
 		return w, strict.Errorf("send", "missing: give a number of messages, such as 2000, or a share, such as 30%%")
 	}
-	zone, err := loadZone(p.TimeZone, spec.TimeZone)
+	zone, err := loadZone(p.TimeZone, s.spec.TimeZone)
 	if err != nil {
 		return w, err
 	}
-	if w.start, err = startAfter(earlier, p.At, zone); err != nil {
+	if w.start, err = startAfter(s.windows, p.At, zone); err != nil {
 		return w, strict.At("at", err)
 	}
 	if w.send, err = parseAmount(p.Send); err != nil {
 		return w, strict.At("send", err)
 	}
-	w.loss, err = compileLoss(p.Dropout, p.Discard, spec.dropout())
+	w.loss, err = s.compileLoss(p.Dropout, p.Discard, usual)
 	return w, err
 }
 

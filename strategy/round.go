@@ -31,6 +31,8 @@ func (r Round) Check(s *Strategy) error {
 		return strict.Errorf("timeout", "must be positive, not %v", r.Timeout)
 	case r.Manual && r != Round{Manual: true}:
 		return strict.Errorf("manual", "means that only the API closes a round; leave it out, and the API can still close one early")
+	case s.Paced() && !r.Manual && r != Round{}:
+		return errors.New("a rate lets messages go as they come, so it has no rounds; leave this out")
 	case r == Round{} && s.Scheduled():
 		return fmt.Errorf("%w: add `round: {messages: 1000}`, `{idle: 10s}`, `{timeout: 1m}` or `{manual: true}`", ErrNoRound)
 	}

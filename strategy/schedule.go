@@ -8,27 +8,39 @@ import (
 )
 
 // Schedule says when each message of one round is due, and which are lost. Messages are numbered from
-// 0 in order of arrival. A Schedule is immutable, and its size does not depend on theirs.
+// 0 in order of arrival. A Schedule is safe for concurrent use, and its size does not depend on theirs.
 type Schedule struct {
-	windows []window
-	starts  []time.Time // of each window
-	ends    []int       // how many messages have left after each window
+	strategy *Strategy
+	windows  []window
+	closed   time.Time
+	starts   []time.Time // of each window
+	ends     []int       // how many messages have left after each window
+	scatter  *scatter    // nil for even spacing
 }
 
 // Schedule returns the schedule of a round that closed with n messages. round counts from 0, and picks
 // from lists of timestamps. With batches, everything is due at closed.
+// Poisson spacing is the same for all flows until [Schedule.Seed] is called.
 func (s *Strategy) Schedule(round, n int, closed time.Time) *Schedule {
-	sch := &Schedule{windows: s.windows, starts: make([]time.Time, len(s.windows))}
+	sch := &Schedule{strategy: s, windows: s.windows, closed: closed, starts: make([]time.Time, len(s.windows))}
 	for k := range s.windows {
 		sch.starts[k] = s.windows[k].start.in(round, closed)
 	}
 	n = max(n, 0)
-	if len(s.spec.Curves) > 0 {
+	if s.windows[0].shape != nil {
 		sch.ends = s.curveEnds(n)
 	} else {
 		sch.ends = s.pointEnds(n)
 	}
-	return sch
+	return sch.Seed(Dice{}.Round(round))
+}
+
+// Seed draws Poisson spacing from a round's dice, and returns s. Call it before anything else.
+func (s *Schedule) Seed(dice Dice) *Schedule {
+	if s.strategy.poisson {
+		s.scatter = &scatter{seed: mix(dice.round, forSpacing)}
+	}
+	return s
 }
 
 // curveEnds returns how many of n messages have left after each curve.
@@ -54,9 +66,17 @@ func (s *Schedule) Due(i int) time.Time {
 	if w.over == 0 {
 		return s.starts[k]
 	}
-	share := (float64(i) + 0.5) / float64(s.Len())
-	elapsed := w.shape.reach((share - w.from) / (w.to - w.from))
-	return s.starts[k].Add(min(time.Duration(elapsed*float64(w.over)), w.over))
+	share := ((float64(i)+0.5)/float64(s.Len()) - w.from) / (w.to - w.from)
+	if first, end := s.span(k); s.scatter != nil && first <= i && i < end {
+		share = s.scatter.nth(k, i-first, end-first)
+	}
+	return s.starts[k].Add(min(time.Duration(w.shape.reach(share)*float64(w.over)), w.over))
+}
+
+// End returns when the last window closes.
+func (s *Schedule) End() time.Time {
+	last := len(s.windows) - 1
+	return s.starts[last].Add(s.windows[last].over)
 }
 
 // DueBy returns how many messages are due at or before t.
@@ -64,17 +84,65 @@ func (s *Schedule) DueBy(t time.Time) int {
 	return sort.Search(s.Len(), func(i int) bool { return s.Due(i).After(t) })
 }
 
-// Dropped reports whether message i is lost. With a key, dropout depends only on the seed, the flow
-// and that key; without one, on the round and i in its place. Discards always go by position.
+// A Message is what a strategy may know of one.
+type Message struct {
+	Position    int    // in its round
+	Key, Device []byte // may be empty
+	Size        int64  // of its body, in bytes
+	Due         time.Time
+}
+
+// Decide returns when a message that has fallen due leaves, and whether it is then lost.
+// origin is from [Strategy.Origin].
+func (s *Schedule) Decide(m *Message, dice Dice, origin time.Time) (leaves time.Time, dropped bool) {
+	leaves = m.Due.Add(s.strategy.delay.of(m, dice))
+	zero := origin
+	if s.strategy.Scheduled() {
+		zero = s.closed
+	}
+	// The leftovers that a flush took along have no place in the schedule.
+	if (!s.strategy.Scheduled() || m.Position < s.Len()) && s.loses(m, dice, zero) {
+		return leaves, true
+	}
+	return s.strategy.availability.admit(m.Device, leaves, origin)
+}
+
+// Dropped reports whether dropout or discard takes message i, which names no device. With a key, the draw
+// depends only on the seed, the flow and that key; without one, on the round and i in its place.
+// Discards always go by position.
 func (s *Schedule) Dropped(i int, dice Dice, key []byte) bool {
-	k := s.windowOf(i)
-	loss := s.windows[k].loss
-	if loss.chance > 0 && dice.draw(i, key) < loss.chance {
+	m := Message{Position: i, Key: key}
+	if s.windows[s.windowOf(i)].loss.varying != nil {
+		m.Due = s.Due(i)
+	}
+	return s.loses(&m, dice, s.closed)
+}
+
+func (s *Schedule) loses(m *Message, dice Dice, zero time.Time) bool {
+	i, k := m.Position, s.windowOf(m.Position)
+	loss := &s.windows[k].loss
+	if chance := s.chance(k, m.Due, zero); chance > 0 && uniform(dice.hash(m, loss.perDevice)) < chance {
 		return true
 	}
 	first, end := s.span(k)
 	discard := loss.discard.of(end - first)
 	return discard > 0 && first <= i && i < end && dice.shuffle(k, i-first, end-first) < discard
+}
+
+// chance returns the dropout of window k at an instant.
+func (s *Schedule) chance(k int, at, zero time.Time) float64 {
+	w := &s.windows[k]
+	if w.loss.varying == nil {
+		return w.loss.chance
+	}
+	t := at.Sub(zero).Seconds()
+	if domain := w.loss.domain; domain.Hi > domain.Lo {
+		t = domain.Lo + (domain.Hi-domain.Lo)*float64(at.Sub(s.starts[k]))/float64(w.over)
+	}
+	if p := w.loss.varying.At(t); p > 0 {
+		return min(p, 1)
+	}
+	return 0
 }
 
 // windowOf returns the window of message i. Positions past the end fall to the last.

@@ -3,16 +3,21 @@ package strategy
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/units"
 )
 
-// Spec is a strategy as a user writes it. It holds one kind: Batches, Points or Curves.
+// Spec is a strategy as a user writes it. It holds one kind: Batches, Rate, Points or Curves.
 type Spec struct {
 	// Batches are thresholds, used in a cycle: a batch leaves when it is full, or after MaxWait.
 	Batches []int    `json:"batches,omitempty"`
 	MaxWait Duration `json:"max_wait,omitzero"` // DefaultMaxWait when zero
+
+	// Rate lets messages go as they come, at so many a second: a number, or an expression in t.
+	Rate Bound `json:"rate,omitempty"`
 
 	// Points release parts of a round at given times. Leftover says what becomes of the rest.
 	Points   []Point  `json:"points,omitempty"`
@@ -21,33 +26,66 @@ type Spec struct {
 	// Curves release a round along functions of time.
 	Curves []Curve `json:"curves,omitempty"`
 
-	// Dropout is each message's chance to be lost. A point or curve with its own Dropout or Discard
-	// ignores it. Alone, it implies batches of one.
-	Dropout *float64 `json:"dropout,omitempty"`
+	// Trace or Stages, with Over and Start, are short for one curve.
+	Trace  *File    `json:"trace,omitempty"`
+	Stages []Stage  `json:"stages,omitempty"`
+	Over   Duration `json:"over,omitzero"`
+	// Start is also, for a strategy without rounds, the timestamp at which t is 0. The default is when
+	// the first message came.
+	Start When `json:"start,omitempty"`
+	// Spacing says how a rate or a curve spreads its messages.
+	Spacing Spacing `json:"spacing,omitempty"`
+
+	// Dropout, Delay and Availability add to any kind. Alone, they imply batches of one.
+	// A point or curve with its own Dropout or Discard ignores this Dropout.
+	Dropout      *Chance       `json:"dropout,omitempty"`
+	Delay        *Delay        `json:"delay,omitempty"`
+	Availability *Availability `json:"availability,omitempty"`
+
 	// TimeZone is the IANA name of the zone for timestamps that have no offset.
 	TimeZone string `json:"time_zone,omitempty"`
 }
 
 // Point releases a number or share of a round's messages at one instant.
 type Point struct {
-	At       When     `json:"at,omitempty"`
-	Send     Amount   `json:"send,omitempty"`
-	Dropout  *float64 `json:"dropout,omitempty"`   // nil for the strategy's
-	Discard  Amount   `json:"discard,omitempty"`   // lost for certain, out of Send
-	TimeZone string   `json:"time_zone,omitempty"` // empty for the strategy's
+	At       When    `json:"at,omitempty"`
+	Send     Amount  `json:"send,omitempty"`
+	Dropout  *Chance `json:"dropout,omitempty"`   // nil for the strategy's
+	Discard  Amount  `json:"discard,omitempty"`   // lost for certain, out of Send
+	TimeZone string  `json:"time_zone,omitempty"` // empty for the strategy's
 }
 
-// Curve stretches F over Domain onto a window of time. Its share of a round is in proportion to Over
-// times the mean of F.
+// Curve stretches a shape onto a window of time: F over Domain, a Trace, or Stages. Its share of a round
+// is in proportion to Over times the mean of that shape.
 type Curve struct {
-	F        string   `json:"f"`
+	F        string   `json:"f,omitempty"`
 	Domain   []Bound  `json:"domain,omitempty"` // from and to; needed when F uses t
-	Start    When     `json:"start,omitempty"`  // empty for the end of the window before
-	Over     Duration `json:"over,omitzero"`
-	Dropout  *float64 `json:"dropout,omitempty"`   // nil for the strategy's
+	Trace    *File    `json:"trace,omitempty"`  // a table of times and rates, or of the times of events
+	Stages   []Stage  `json:"stages,omitempty"`
+	Start    When     `json:"start,omitempty"`     // empty for the end of the window before
+	Over     Duration `json:"over,omitzero"`       // zero for a trace's or the stages' own length
+	Dropout  *Chance  `json:"dropout,omitempty"`   // nil for the strategy's
 	Discard  Amount   `json:"discard,omitempty"`   // lost for certain, out of the window's share
 	TimeZone string   `json:"time_zone,omitempty"` // empty for the strategy's
 }
+
+// Spacing is how messages are spread along a rate or a curve.
+type Spacing string
+
+// The choices for Spec.Spacing. The default is SpacingEven.
+const (
+	SpacingEven    Spacing = "even"
+	SpacingPoisson Spacing = "poisson" // at random, as independent devices would send them
+)
+
+// Per says what a draw belongs to.
+type Per string
+
+// The choices for Chance.Per and Delay.Per. The default is PerMessage.
+const (
+	PerMessage Per = "message"
+	PerDevice  Per = "device" // all of a device's messages get the same draw, in every round
+)
 
 // Leftover says what becomes of the messages that no point took.
 type Leftover string
@@ -104,7 +142,7 @@ func (a Amount) MarshalJSON() ([]byte, error) { return marshalLiteral(string(a))
 // UnmarshalJSON reads a number or a string.
 func (a *Amount) UnmarshalJSON(data []byte) error { return unmarshalLiteral(data, (*string)(a)) }
 
-// Bound is one end of a domain: an expression without t, such as "-4" or "6*pi".
+// Bound is a number or an expression, such as "-4" or "6*pi". The ends of a domain cannot use t.
 type Bound string
 
 // MarshalJSON writes a plain number as a number.
@@ -127,31 +165,42 @@ func unmarshalLiteral(data []byte, text *string) error {
 	return json.Unmarshal(data, (*json.Number)(text))
 }
 
-// clone returns a copy that shares no memory with s.
+// clone returns a copy that shares no memory with s, but for the contents of files.
 func (s Spec) clone() Spec {
 	s.Batches, s.Points, s.Curves = slices.Clone(s.Batches), slices.Clone(s.Points), slices.Clone(s.Curves)
-	s.Dropout = cloneChance(s.Dropout)
+	s.Trace, s.Stages, s.Start = copyOf(s.Trace), cloneStages(s.Stages), slices.Clone(s.Start)
+	s.Dropout, s.Delay, s.Availability = copyOf(s.Dropout), s.Delay.clone(), copyOf(s.Availability)
 	for i := range s.Points {
 		p := &s.Points[i]
-		p.At, p.Dropout = slices.Clone(p.At), cloneChance(p.Dropout)
+		p.At, p.Dropout = slices.Clone(p.At), copyOf(p.Dropout)
 	}
 	for i := range s.Curves {
 		c := &s.Curves[i]
-		c.Domain, c.Start, c.Dropout = slices.Clone(c.Domain), slices.Clone(c.Start), cloneChance(c.Dropout)
+		c.Domain, c.Start, c.Dropout = slices.Clone(c.Domain), slices.Clone(c.Start), copyOf(c.Dropout)
+		c.Trace, c.Stages = copyOf(c.Trace), cloneStages(c.Stages)
 	}
 	return s
 }
 
-func cloneChance(p *float64) *float64 {
+func copyOf[T any](p *T) *T {
 	if p == nil {
 		return nil
 	}
 	return new(*p)
 }
 
-func (s Spec) dropout() float64 {
-	if s.Dropout == nil {
-		return 0
+// choose returns the index of a word among the choices, whatever its letter case. No word is the first.
+func choose[T ~string](key string, word T, choices ...T) (int, error) {
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		if names[i] = string(choice); word == "" || strings.EqualFold(string(word), names[i]) {
+			return i, nil
+		}
 	}
-	return *s.Dropout
+	return 0, strict.Errorf(key, "expected %s, not %.40q", strings.Join(names, " or "), word)
+}
+
+func (p Per) device() (bool, error) {
+	i, err := choose("per", p, PerMessage, PerDevice)
+	return i == 1, err
 }

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -24,10 +25,18 @@ const (
 
 // Strategy is a compiled Spec. It is immutable and safe for concurrent use.
 type Strategy struct {
-	spec    Spec
-	batches []int // empty when scheduled
-	maxWait time.Duration
-	windows []window // in order of time; batches have one, at the close
+	spec       Spec
+	maxFormula int
+	batches    []int // empty when scheduled
+	maxWait    time.Duration
+	rate       *rate     // may be nil
+	origin     time.Time // at which t is 0, if the spec says
+	windows    []window  // in order of time; batches have one, at the close
+	poisson    bool
+	recorded   float64 // messages in the traces and stages; NaN if there is another kind of curve
+
+	delay        *delay        // may be nil
+	availability *availability // may be nil
 }
 
 // window is a stretch of time in which a run of consecutive messages leaves. A point is a window of no length.
@@ -38,6 +47,7 @@ type window struct {
 
 	send amount // what a point takes
 
+	name     string  // of a curve
 	shape    table   // how a curve spreads what it takes
 	from, to float64 // the shares of the round that have left at a curve's start and at its end
 }
@@ -45,19 +55,11 @@ type window struct {
 // Compile checks spec and prepares it for use. maxFormula limits the length of each expression, in
 // bytes; 0 means DefaultMaxFormula. An error begins with the place at fault, such as "curves[0].f".
 func Compile(spec Spec, maxFormula int) (*Strategy, error) {
-	s := &Strategy{spec: spec.clone()}
-	err := spec.check()
-	switch {
-	case err != nil:
-	case len(spec.Curves) > 0:
-		s.windows, err = compileCurves(spec, cmp.Or(maxFormula, DefaultMaxFormula))
-	case len(spec.Points) > 0:
-		s.windows, err = compilePoints(spec)
-	default:
-		err = s.compileBatches()
-	}
-	if err != nil {
-		return nil, err
+	s := &Strategy{spec: spec.clone(), maxFormula: cmp.Or(maxFormula, DefaultMaxFormula)}
+	for _, step := range []func() error{spec.check, s.compileKind, s.compileDevices} {
+		if err := step(); err != nil {
+			return nil, err
+		}
 	}
 	return s, nil
 }
@@ -65,28 +67,89 @@ func Compile(spec Spec, maxFormula int) (*Strategy, error) {
 // check refuses what is wrong whatever the kind, and keys that the kind would ignore.
 func (s Spec) check() error {
 	var kinds []string
-	for kind, length := range map[string]int{"batches": len(s.Batches), "curves": len(s.Curves), "points": len(s.Points)} {
-		if length > 0 {
+	for kind, given := range map[string]bool{
+		"batches": len(s.Batches) > 0, "curves": len(s.Curves) > 0, "points": len(s.Points) > 0,
+		"rate": s.Rate != "", "stages": len(s.Stages) > 0, "trace": s.Trace != nil,
+	} {
+		if given {
 			kinds = append(kinds, kind)
 		}
 	}
 	slices.Sort(kinds)
-	scheduled := len(s.Points)+len(s.Curves) > 0
+	listed, curved := len(s.Points)+len(s.Curves) > 0, len(s.curves()) > 0
 	switch {
 	case len(kinds) > 1:
 		return strict.Errorf(kinds[1], "a strategy has one kind, and this one already has %s", kinds[0])
-	case len(kinds) == 0 && s.Dropout == nil:
-		return errors.New(`give batches, points or curves, as in {batches: [1]}, {points: [{at: 10s, send: 100%}]} ` +
-			`or {curves: [{f: "sin(t) + 1", domain: [0, 6*pi], over: 60s}]}`)
-	case s.MaxWait != 0 && scheduled:
+	case len(kinds) == 0 && s.Dropout == nil && s.Delay == nil && s.Availability == nil:
+		return errors.New(`give batches, points or curves, a rate or a delay, as in {batches: [1]}, {points: [{at: 10s, send: 100%}]}, ` +
+			`{curves: [{f: "sin(t) + 1", domain: [0, 6*pi], over: 60s}]}, {rate: 200} or {delay: 2s}`)
+	case s.MaxWait != 0 && (listed || curved || s.Rate != ""):
 		return strict.Errorf("max_wait", "only batches have one; to bound the wait for a round, give the round a timeout")
 	case s.Leftover != "" && len(s.Points) == 0:
 		return strict.Errorf("leftover", "only points leave messages over")
-	case s.TimeZone != "" && !scheduled:
-		return strict.Errorf("time_zone", "only points and curves have times")
+	case s.Over != 0 && (listed || !curved):
+		return strict.Errorf("over", "belongs beside a trace or stages, or inside a curve")
+	case len(s.Start) > 0 && listed:
+		return strict.Errorf("start", "belongs inside a curve; a point has `at`")
+	case s.Spacing != "" && !curved && s.Rate == "":
+		return strict.Errorf("spacing", "only curves and rates spread their messages")
+	case s.TimeZone != "" && !listed && !curved && len(s.Start) == 0 && s.Availability == nil:
+		return strict.Errorf("time_zone", "only points and curves have times, and a start or an availability")
 	}
 	_, err := loadZone(s.TimeZone)
-	return cmp.Or(err, checkDropout(s.dropout()))
+	return err
+}
+
+// curves returns the curves, with the short form written out.
+func (s Spec) curves() []Curve {
+	if s.Trace == nil && len(s.Stages) == 0 {
+		return s.Curves
+	}
+	return []Curve{{Trace: s.Trace, Stages: s.Stages, Over: s.Over, Start: s.Start}}
+}
+
+func (s *Strategy) compileKind() error {
+	spacing, err := choose("spacing", s.spec.Spacing, SpacingEven, SpacingPoisson)
+	if err != nil {
+		return err
+	}
+	s.poisson = spacing == 1
+	usual, err := s.compileLoss(s.spec.Dropout, "", loss{})
+	switch {
+	case err != nil:
+		return err
+	case len(s.spec.curves()) > 0:
+		return s.compileCurves(usual)
+	case len(s.spec.Points) > 0:
+		return s.compilePoints(usual)
+	}
+	s.windows = []window{{loss: usual}}
+	return cmp.Or(s.compileBatches(), strict.At("rate", s.compileRate()), strict.At("start", s.compileOrigin()))
+}
+
+func (s *Strategy) compileOrigin() error {
+	if len(s.spec.Start) == 0 {
+		return nil
+	}
+	zone, _ := loadZone(s.spec.TimeZone) // check has loaded it
+	start, err := parseWhen(s.spec.Start, zone)
+	if err == nil && len(start.timestamps) != 1 {
+		err = errors.New("give the one timestamp at which t is 0, such as 2027-03-14T00:00:00+01:00")
+	}
+	if err == nil {
+		s.origin = start.timestamps[0]
+	}
+	return err
+}
+
+// compileDevices compiles what adds to any kind.
+func (s *Strategy) compileDevices() (err error) {
+	if s.delay, err = s.spec.Delay.compile(); err != nil {
+		return strict.At("delay", err)
+	}
+	zone, _ := loadZone(s.spec.TimeZone) // check has loaded it
+	s.availability, err = s.spec.Availability.compile(zone)
+	return strict.At("availability", err)
 }
 
 func (s *Strategy) compileBatches() error {
@@ -103,7 +166,6 @@ func (s *Strategy) compileBatches() error {
 		s.batches = []int{1}
 	}
 	s.maxWait = cmp.Or(time.Duration(s.spec.MaxWait), DefaultMaxWait)
-	s.windows = []window{{loss: loss{chance: s.spec.dropout()}}}
 	return nil
 }
 
@@ -138,10 +200,32 @@ func (s *Strategy) MinMessages() int {
 	if len(s.spec.Points) > 0 {
 		return s.fewestForEveryPoint()
 	}
-	return perCurve * len(s.spec.Curves)
+	return perCurve * len(s.spec.curves())
 }
 
 // Drops reports whether the strategy can lose a message.
 func (s *Strategy) Drops() bool {
-	return slices.ContainsFunc(s.windows, func(w window) bool { return w.loss.chance > 0 || w.loss.discard.of(1<<30) > 0 })
+	return s.availability != nil || slices.ContainsFunc(s.windows, func(w window) bool {
+		return w.loss.chance > 0 || w.loss.varying != nil || w.loss.discard.of(1<<30) > 0
+	})
 }
+
+// UsesDevices reports whether what becomes of a message depends on which device sent it.
+func (s *Strategy) UsesDevices() bool {
+	return s.availability != nil || s.delay != nil && s.delay.perDevice ||
+		slices.ContainsFunc(s.windows, func(w window) bool { return w.loss.perDevice })
+}
+
+// Recorded returns how many messages the strategy's traces and stages stand for, or 0 if it has other shapes.
+func (s *Strategy) Recorded() int {
+	if !(s.recorded > 0) {
+		return 0
+	}
+	return int(max(min(math.Round(s.recorded), 1e15), 1))
+}
+
+// Origin returns when t is 0, given when the first message came under the strategy.
+func (s *Strategy) Origin(first time.Time) time.Time { return cmp.Or(s.origin, first) }
+
+// Anchored reports whether the spec says when t is 0.
+func (s *Strategy) Anchored() bool { return !s.origin.IsZero() }

@@ -15,7 +15,7 @@ import (
 func options(over time.Duration) demo.Options {
 	curve := strategy.Curve{F: "t", Domain: []strategy.Bound{"0", "1"}, Over: strategy.Duration(over)}
 	return demo.Options{
-		Flow:     flow.Flow{ID: "demo", Strategy: strategy.Spec{Curves: []strategy.Curve{curve}, Dropout: new(0.25)}},
+		Flow:     flow.Flow{ID: "demo", Strategy: strategy.Spec{Curves: []strategy.Curve{curve}, Dropout: strategy.Lose(0.25)}},
 		Devices:  200,
 		Progress: func(string, int) {},
 	}

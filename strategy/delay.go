@@ -1,0 +1,188 @@
+package strategy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/units"
+)
+
+// A Delay makes each message wait a draw from one distribution, plus its size over a bandwidth.
+// A file may give Fixed alone.
+type Delay struct {
+	Fixed       *Duration    `json:"fixed,omitempty"`
+	Uniform     *Uniform     `json:"uniform,omitempty"`
+	Normal      *Normal      `json:"normal,omitempty"`
+	Lognormal   *Lognormal   `json:"lognormal,omitempty"`
+	Exponential *Exponential `json:"exponential,omitempty"`
+	Pareto      *Pareto      `json:"pareto,omitempty"`
+
+	Max       Duration `json:"max,omitzero"`        // caps the draw; zero for ten years
+	Bandwidth string   `json:"bandwidth,omitempty"` // such as "1MB/s" or "10Mbit/s"
+	Per       Per      `json:"per,omitempty"`
+
+	malformed error // what Shorthand was given
+}
+
+type (
+	// Uniform is any time from Min to Max.
+	Uniform struct {
+		Min Duration `json:"min"`
+		Max Duration `json:"max"`
+	}
+	// Normal is the bell curve. A draw below zero is no delay.
+	Normal struct {
+		Mean Duration `json:"mean"`
+		SD   Duration `json:"sd"`
+	}
+	// Lognormal is Median times e to the power of a normal draw whose deviation is Sigma.
+	Lognormal struct {
+		Median Duration `json:"median"`
+		Sigma  float64  `json:"sigma"`
+	}
+	// Exponential is the wait for an event that is as likely at any moment.
+	Exponential struct {
+		Mean Duration `json:"mean"`
+	}
+	// Pareto is at least Min, and more than x times that with the chance x to the power of -Alpha.
+	Pareto struct {
+		Min   Duration `json:"min"`
+		Alpha float64  `json:"alpha"`
+	}
+)
+
+// Shorthand reads Fixed alone.
+func (d *Delay) Shorthand(text string) {
+	*d = Delay{Fixed: new(Duration)}
+	d.malformed = d.Fixed.UnmarshalText([]byte(text))
+}
+
+func (d *Delay) clone() *Delay {
+	if d = copyOf(d); d != nil {
+		d.Fixed, d.Uniform, d.Normal = copyOf(d.Fixed), copyOf(d.Uniform), copyOf(d.Normal)
+		d.Lognormal, d.Exponential, d.Pareto = copyOf(d.Lognormal), copyOf(d.Exponential), copyOf(d.Pareto)
+	}
+	return d
+}
+
+// A distribution is one of a Delay's, with what is needed to check, describe and draw from it.
+type distribution struct {
+	key, phrase string
+	valid       bool
+	rule        string                  // what makes it valid
+	quantile    func(p float64) float64 // in nanoseconds, for p in (0, 1)
+}
+
+func (d *Delay) distributions() (given []distribution) {
+	gauss := func(p float64) float64 { return math.Sqrt2 * math.Erfinv(2*p-1) }
+	if x := d.Fixed; x != nil {
+		given = append(given, distribution{"fixed", x.String(), *x >= 0, "cannot be negative",
+			func(float64) float64 { return float64(*x) }})
+	}
+	if x := d.Uniform; x != nil {
+		given = append(given, distribution{"uniform", fmt.Sprintf("%v to %v", x.Min, x.Max),
+			0 <= x.Min && x.Min < x.Max, "needs a max above its min, as in {min: 1s, max: 3s}",
+			func(p float64) float64 { return float64(x.Min) + p*float64(x.Max-x.Min) }})
+	}
+	if x := d.Normal; x != nil {
+		given = append(given, distribution{"normal", fmt.Sprintf("a normal delay of %v ± %v", x.Mean, x.SD),
+			x.Mean >= 0 && x.SD > 0, "needs a mean and a positive sd, as in {mean: 2s, sd: 500ms}",
+			func(p float64) float64 { return float64(x.Mean) + float64(x.SD)*gauss(p) }})
+	}
+	if x := d.Lognormal; x != nil {
+		given = append(given, distribution{"lognormal", fmt.Sprintf("a log-normal delay with a median of %v", x.Median),
+			x.Median > 0 && x.Sigma > 0 && x.Sigma <= 100, "needs a positive median and sigma, as in {median: 2s, sigma: 1}",
+			func(p float64) float64 { return float64(x.Median) * math.Exp(x.Sigma*gauss(p)) }})
+	}
+	if x := d.Exponential; x != nil {
+		given = append(given, distribution{"exponential", fmt.Sprintf("an exponential delay with a mean of %v", x.Mean),
+			x.Mean > 0, "needs a positive mean, as in {mean: 2s}",
+			func(p float64) float64 { return -float64(x.Mean) * math.Log1p(-p) }})
+	}
+	if x := d.Pareto; x != nil {
+		given = append(given, distribution{"pareto", fmt.Sprintf("a Pareto delay of at least %v", x.Min),
+			x.Min > 0 && x.Alpha > 0 && x.Alpha <= 100, "needs a positive min and alpha, as in {min: 1s, alpha: 2}",
+			func(p float64) float64 { return float64(x.Min) * math.Pow(1-p, -1/x.Alpha) }})
+	}
+	return given
+}
+
+// delay is a compiled Delay.
+type delay struct {
+	quantile  func(p float64) float64
+	most      float64 // nanoseconds
+	perByte   float64 // nanoseconds
+	perDevice bool
+	phrases   []string
+}
+
+func (d *Delay) compile() (_ *delay, err error) {
+	if d == nil {
+		return nil, nil
+	}
+	out := &delay{most: float64(cmp.Or(time.Duration(d.Max), maxOffset)), quantile: func(float64) float64 { return 0 }}
+	switch given := d.distributions(); {
+	case d.malformed != nil:
+		return nil, d.malformed
+	case d.Max < 0:
+		return nil, strict.Errorf("max", "cannot be negative")
+	case len(given) == 0 && d.Bandwidth == "":
+		return nil, errors.New("give a time such as 2s, or one of fixed, uniform, normal, lognormal, exponential and pareto, or a bandwidth")
+	case len(given) > 1:
+		return nil, strict.Errorf(given[1].key, "a delay has one distribution, and this one already has %s", given[0].key)
+	case len(given) == 1 && !given[0].valid:
+		return nil, strict.Errorf(given[0].key, "%s", given[0].rule)
+	case len(given) == 1:
+		out.quantile, out.phrases = given[0].quantile, []string{given[0].phrase}
+	}
+	if d.Bandwidth != "" {
+		perSecond, err := parseBandwidth(d.Bandwidth)
+		if err != nil {
+			return nil, strict.At("bandwidth", err)
+		}
+		out.perByte, out.phrases = 1e9/perSecond, append(out.phrases, "its upload at "+d.Bandwidth)
+	}
+	out.perDevice, err = d.Per.device()
+	return out, err
+}
+
+// bandwidth tells bits from bytes by the case of the b, as network engineers do.
+var bandwidth = regexp.MustCompile(`^([\d.]+ ?(?i:[kmgt]i?)?)(?:(B/s|Bps)|(b/s|bps|(?i:bit/s)))$`)
+
+// parseBandwidth returns bytes a second.
+func parseBandwidth(text string) (float64, error) {
+	var size units.Size
+	parts := bandwidth.FindStringSubmatch(text)
+	if parts == nil || size.UnmarshalText([]byte(parts[1]+"B")) != nil || size == 0 {
+		return 0, fmt.Errorf("%s is not a bandwidth such as 1MB/s (bytes) or 10Mbit/s (bits)", strconv.Quote(shorten(text)))
+	}
+	if parts[3] != "" {
+		return float64(size) / 8, nil
+	}
+	return float64(size), nil
+}
+
+func (d *delay) String() string {
+	phrase := "after " + strings.Join(d.phrases, " and ")
+	if d.perDevice {
+		phrase += " (drawn once for each device)"
+	}
+	return phrase
+}
+
+// of returns how long a message waits. A nil delay is none.
+func (d *delay) of(m *Message, dice Dice) time.Duration {
+	if d == nil {
+		return 0
+	}
+	p := max(uniform(mix(dice.hash(m, d.perDevice), forDelay)), 0x1p-53)
+	wait := min(max(d.quantile(p), 0), d.most) + float64(m.Size)*d.perByte
+	return time.Duration(min(wait, float64(maxOffset)))
+}

@@ -1,0 +1,69 @@
+package strategy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/simdc/deviceflow/internal/sheet"
+	"github.com/simdc/deviceflow/internal/strict"
+)
+
+// MaxRows limits a trace or a table of availability.
+const MaxRows = 5_000_000
+
+// A File is a table that a strategy names. A flow file gives Path alone.
+type File struct {
+	Path   string `json:"file"`
+	SHA256 string `json:"sha256,omitempty"` // of Data, in hexadecimal; it tells a stored spec which contents it had
+	Data   []byte `json:"-"`                // Compile reads nothing itself
+}
+
+// Shorthand reads Path alone.
+func (f *File) Shorthand(text string) { *f = File{Path: text} }
+
+// WithFiles returns a copy of s in which fill has been given each file, to set its contents.
+func (s Spec) WithFiles(fill func(*File) error) (Spec, error) {
+	s = s.clone()
+	var first error
+	visit := func(key string, f *File) {
+		if f != nil && first == nil {
+			first = strict.At(key, fill(f))
+		}
+	}
+	visit("trace", s.Trace)
+	for i, c := range s.Curves {
+		visit(fmt.Sprintf("curves[%d].trace", i), c.Trace)
+	}
+	if s.Availability != nil {
+		visit("availability", &s.Availability.File)
+	}
+	return s, first
+}
+
+// open finds the table's header.
+func (f *File) open(needed ...sheet.Column) (*sheet.Reader, error) {
+	if f.Data == nil {
+		return nil, fmt.Errorf("the contents of %q have not been read", f.Path)
+	}
+	return sheet.Read(f.Path, bytes.NewReader(f.Data), needed...)
+}
+
+// eachRow calls read for every row, of which there must be some.
+func (f *File) eachRow(r *sheet.Reader, read func() error) error {
+	rows := 0
+	for r.Next() {
+		if rows++; rows > MaxRows {
+			return r.Errorf(-1, "there are more rows than the limit of %d", MaxRows)
+		}
+		if err := read(); err != nil {
+			return err
+		}
+	}
+	if rows == 0 && r.Err() == nil {
+		return f.fault(errors.New("there are no rows under the header"))
+	}
+	return r.Err()
+}
+
+func (f *File) fault(err error) error { return &sheet.Error{File: f.Path, Err: err} }
