@@ -5,10 +5,18 @@ import (
 	"time"
 )
 
-// Configure changes the flow's settings. Closed rounds keep their strategy and seed.
+// Configure changes the flow's settings. Closed rounds keep their strategy and seed, except that
+// one rate replaces another at once: the two would otherwise add up.
 func (c *Core) Configure(config Config, now time.Time) {
 	s, spec := &c.state, specOf(config.Strategy)
-	if n := len(s.Rules); n == 0 || s.Rules[n-1].Seed != config.Seed || string(s.Rules[n-1].Spec) != string(spec) {
+	switch n := len(s.Rules); {
+	case n > 0 && s.Rules[n-1].Seed == config.Seed && string(s.Rules[n-1].Spec) == string(spec):
+	case n > 0 && s.Rules[n-1].strategy.Paced() && config.Strategy.Paced():
+		r := s.Rules[n-1]
+		r.Seed, r.Spec, r.strategy, r.Pace = config.Seed, spec, config.Strategy, 0
+		r.paceFrom(now)
+		c.replan()
+	default:
 		c.cutter.Seal(now)
 		if n > 0 && s.Rules[n-1].Since == s.Backlog.Round {
 			s.Rules = s.Rules[:n-1] // no round was cut under it
@@ -27,8 +35,8 @@ func (c *Core) Configure(config Config, now time.Time) {
 // Close closes the open round, with all that has been received so far.
 func (c *Core) Close(ctx context.Context, now time.Time) error { return c.mark(ctx, mark{At: now}) }
 
-// Flush makes all that has been received so far due now, even in a paused flow. Drops still apply,
-// and retries keep their back-off.
+// Flush makes all that has been received so far due now, even in a paused flow. That ends delays too.
+// Drops still apply, and retries keep their back-off.
 func (c *Core) Flush(ctx context.Context, now time.Time) error {
 	return c.mark(ctx, mark{At: now, Flush: true})
 }
@@ -42,6 +50,7 @@ func (c *Core) mark(ctx context.Context, m mark) error {
 	c.state.Marks = append(c.state.Marks, m)
 	if m.Flush {
 		c.state.Flushed, c.state.FlushUpTo, c.state.FlushedSincePause = m.At, m.UpTo, true
+		c.flushDelays(m.At)
 		c.requeue()
 	}
 	c.unseen, c.changes.dirty = true, true
@@ -55,7 +64,7 @@ func (c *Core) Pause(now time.Time) {
 	c.requeue()
 }
 
-// Resume ends a pause. Relative schedules go on from where they stood.
+// Resume ends a pause. Relative schedules go on from where they stood. Delays that had begun have run on.
 func (c *Core) Resume(now time.Time) {
 	s := &c.state
 	if s.Paused.IsZero() {
@@ -63,8 +72,22 @@ func (c *Core) Resume(now time.Time) {
 	}
 	for _, r := range s.Rounds {
 		r.Start = r.Start.Add(now.Sub(later(s.Paused, r.Start)))
+	}
+	for _, r := range s.Rules {
+		if !r.Began.IsZero() {
+			r.Began = r.Began.Add(now.Sub(later(s.Paused, r.Began)))
+		}
+		r.paceFrom(now)
+	}
+	s.Paused = time.Time{}
+	c.replan()
+}
+
+// replan follows a change to the rounds' rules or starts.
+func (c *Core) replan() {
+	for _, r := range c.state.Rounds {
 		c.plan(r)
 	}
-	s.Paused, c.changes.dirty = time.Time{}, true
 	c.requeue()
+	c.changes.dirty = true
 }

@@ -1,7 +1,6 @@
 package dispatcher
 
 import (
-	"container/heap"
 	"context"
 	"fmt"
 	"log/slog"
@@ -30,18 +29,21 @@ type Core struct {
 	unseen bool // the log may have pages that the cutter has not seen
 	queue  queue
 	index  index
+	delays delays
 
 	inFlight   int      // jobs that have no outcome yet
-	retrying   int      // those of them that come from the index
+	retrying   int      // those of them that have left before
+	undelayed  int      // those of them that come from the index, and have not
 	committing unstored // in the commit under way
 	rate       pacer
 	probes     pacer // of retries, while the upstream is failing
 	failures   int   // attempts in a row that were worth repeating
-	retryFirst bool  // retries and first attempts take turns
+	indexFirst bool  // the index and the rounds take turns
 
-	warnedStuck   int // the round, counted from 1
-	warnedKeyless bool
-	result        Result
+	warnedStuck    int // the round, counted from 1
+	warnedKeyless  bool
+	warnedNameless bool
+	result         Result
 }
 
 // Options are what a dispatcher works with. None of them changes while it runs.
@@ -50,6 +52,8 @@ type Options struct {
 	Shelf   shelf.Shelf
 	Log     *slog.Logger
 	Observe func(*Result) // may be nil; must not keep its argument
+	// Fill sets the contents of a file that an earlier, stored strategy names. It may be nil if none does.
+	Fill func(*strategy.File) error
 }
 
 // NewCore resumes from the shelf's last commit.
@@ -62,7 +66,7 @@ func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Cor
 	}
 	c.cutter = strategy.Cutter{Backlog: &c.state.Backlog, Emit: c.cut}
 	c.probes.setRate(probeRate)
-	if err := c.restore(ctx, config.Strategy); err != nil {
+	if err := c.restore(ctx, config.Strategy, o.Fill); err != nil {
 		return nil, fmt.Errorf("read the stored state of flow %s: %w", o.Flow, err)
 	}
 	if c.state.Deferred > 0 {
@@ -101,85 +105,6 @@ func (c *Core) Step(ctx context.Context, now time.Time, jobs []*Job) ([]*Job, ti
 // Blocked reports whether nothing more may be sent until an outcome or a commit comes.
 func (c *Core) Blocked() bool {
 	unstored := c.changes.unstored.plus(c.committing)
-	return c.inFlight+unstored.moved >= c.config.Slots || c.inFlight+unstored.all >= c.config.Repeats
-}
-
-// release deals with at most one message, and returns when there may be another.
-func (c *Core) release(ctx context.Context, now time.Time) (*Job, time.Time, error) {
-	var fresh time.Time
-	if len(c.queue) > 0 {
-		fresh = c.queue[0].due
-	}
-	retry := c.retryDue()
-	freshReady, retryReady := !fresh.IsZero() && !fresh.After(now), !retry.IsZero() && !retry.After(now)
-
-	switch {
-	case retryReady && (c.retryFirst || !freshReady):
-		job, err := c.index.pop(ctx, c.shelf, now)
-		if job != nil {
-			c.retrying++
-			c.probes.take(now)
-			c.launch(job, now)
-		}
-		return job, now, err
-	case freshReady:
-		return c.releaseFresh(ctx, now)
-	default:
-		return nil, sooner(fresh, retry), nil
-	}
-}
-
-// retryDue returns when a retry may next leave, or the zero time. Retries get at most half the
-// slots, so that messages which always fail cannot hold up the others.
-func (c *Core) retryDue() time.Time {
-	due := c.index.due()
-	if due.IsZero() || !c.state.Paused.IsZero() || c.retrying >= max(1, c.config.Slots/2) {
-		return time.Time{}
-	}
-	if c.failures >= failingAfter {
-		due = later(due, c.probes.next)
-	}
-	return later(due, c.rate.next)
-}
-
-func (c *Core) releaseFresh(ctx context.Context, now time.Time) (*Job, time.Time, error) {
-	r := c.queue[0]
-	m, err := c.peek(ctx, r)
-	if err != nil {
-		return nil, now, err
-	}
-	drop := (r.batched || r.scheduled()) && r.schedule.Dropped(r.position(), r.dice, m.Key)
-	if !drop && !c.rate.allows(now) {
-		return nil, c.rate.next, nil
-	}
-	job := &Job{Message: m, Round: r.Index, Attempt: 1, Due: r.due, Drop: drop, round: r}
-	if r.batched {
-		job.Due = later(r.due, m.Page.At)
-	}
-	r.next++
-	if c.aim(r) {
-		heap.Fix(&c.queue, 0)
-	} else {
-		heap.Pop(&c.queue)
-	}
-
-	if drop && len(m.Key) == 0 && !c.warnedKeyless {
-		c.warnedKeyless = true
-		c.log.Info("dropping messages that have no key, so a device's retry counts as a new message; " +
-			"send an Idempotency-Key, or set `key`, to give a retry the same fate")
-	}
-	if drop && m.Kind != shelf.Ticket {
-		c.settle(job, Outcome{Fate: Dropped}, now)
-		return nil, now, nil
-	}
-	c.launch(job, now)
-	return job, now, nil
-}
-
-func (c *Core) launch(job *Job, now time.Time) {
-	c.inFlight++
-	if !job.Drop {
-		c.rate.take(now)
-		c.retryFirst = job.round != nil
-	}
+	return c.inFlight+unstored.moved >= c.config.Slots || c.inFlight+unstored.all >= c.config.Repeats ||
+		unstored.delayed >= maxDelaying || unstored.delayedBytes >= maxDelayingBytes
 }

@@ -197,7 +197,7 @@ func (d *Dispatcher) askForCommit() {
 	if d.core.Dirty() {
 		d.dirty.raise()
 	}
-	if d.core.changes.unstored.all > 0 && d.core.Blocked() {
+	if d.core.changes.unstored != (unstored{}) && d.core.Blocked() {
 		d.urgent.raise()
 	}
 }

@@ -12,7 +12,7 @@ import (
 // indexPage is how many entries are read from the due-time index at once.
 const indexPage = 256
 
-// index is the dispatcher's view of the shelf's due-time index, where retries and failures wait.
+// index is the dispatcher's view of the shelf's due-time index, where delays, retries and failures wait.
 type index struct {
 	ready  []shelf.Entry // read, due, and not yet released
 	cursor shelf.Slot    // all entries before it are taken
@@ -26,6 +26,8 @@ type index struct {
 type note struct {
 	Round    int    `json:"round"`
 	Drop     bool   `json:"drop,omitempty"`
+	Delayed  bool   `json:"delayed,omitempty"`
+	Planned  int64  `json:"planned,omitempty"` // when the first attempt was due, in Unix nanoseconds
 	Attempts int    `json:"attempts,omitempty"`
 	Status   int    `json:"status,omitempty"`
 	Error    string `json:"error,omitempty"`
@@ -41,6 +43,23 @@ func noteOf(e *shelf.Entry) (n note, err error) {
 		return n, fmt.Errorf("note on message %d: %w", e.Message.Number, err)
 	}
 	return n, nil
+}
+
+func jobOf(e *shelf.Entry) (*Job, error) {
+	n, err := noteOf(e)
+	job := &Job{Message: &e.Message, Round: n.Round, Attempt: n.Attempts + 1, Due: e.Due, Drop: n.Drop, slot: e.Due, delayed: n.Delayed, planned: e.Due}
+	if n.Planned != 0 {
+		job.planned = time.Unix(0, n.Planned)
+	}
+	return job, err
+}
+
+// rewind gives back the entries that have been read and not released.
+func (x *index) rewind(now time.Time) {
+	for _, e := range x.ready {
+		delete(x.taken, e.Message.Number)
+	}
+	x.ready, x.cursor, x.next = nil, shelf.Slot{}, now
 }
 
 // due returns when the index may next yield a message, or the zero time.
@@ -63,7 +82,7 @@ func (x *index) pop(ctx context.Context, from shelf.Shelf, now time.Time) (*Job,
 	if len(x.ready) == 0 {
 		entries, next, err := from.Due(ctx, x.cursor, now, indexPage)
 		if err != nil {
-			return nil, fmt.Errorf("read retries: %w", err)
+			return nil, fmt.Errorf("read delayed messages and retries: %w", err)
 		}
 		x.next = next
 		if next.Equal(shelf.Never) {
@@ -79,8 +98,7 @@ func (x *index) pop(ctx context.Context, from shelf.Shelf, now time.Time) (*Job,
 			return nil, nil
 		}
 	}
-	e := &x.ready[0]
-	n, err := noteOf(e)
+	job, err := jobOf(&x.ready[0])
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +106,7 @@ func (x *index) pop(ctx context.Context, from shelf.Shelf, now time.Time) (*Job,
 	if len(x.ready) == 0 {
 		x.ready = nil
 	}
-	return &Job{Message: &e.Message, Round: n.Round, Attempt: n.Attempts + 1, Due: e.Due, Drop: n.Drop}, nil
+	return job, nil
 }
 
 // moved notes that a move has been committed.

@@ -36,8 +36,13 @@ type Job struct {
 	// A stored message that is dropped never becomes a job.
 	Drop bool
 
-	round *round // nil if the message comes from the due-time index
+	round   *round    // nil if the message comes from the due-time index
+	slot    time.Time // its place there
+	delayed bool      // it is there for its strategy's delay, and has not left before
+	planned time.Time // when its first attempt was due
 }
+
+func (j *Job) again() bool { return j.round == nil && !j.delayed }
 
 // A Sender carries out jobs.
 type Sender interface {
@@ -73,12 +78,14 @@ type Outcome struct {
 // A Result is the record of one attempt or drop. Metrics and reports are made from these.
 type Result struct {
 	Outcome
-	Number  uint64
-	Round   int
-	Attempt int
-	Again   bool // the message had left before: this is a retry, or an operator sent it again
-	Due     time.Time
-	Sent    time.Time
+	Number   uint64
+	Round    int
+	Attempt  int
+	Again    bool // the message had left before: this is a retry, or an operator sent it again
+	Received time.Time
+	Planned  time.Time // when its first attempt was due
+	Due      time.Time
+	Sent     time.Time
 }
 
 // Lateness is how long after its due time the message left.

@@ -27,17 +27,20 @@ const (
 
 // A round is a range of the log that has a schedule.
 type round struct {
-	Index  int       `json:"index"`
-	First  uint64    `json:"first"`
-	End    uint64    `json:"end"`  // of what its schedule takes
-	Size   int       `json:"size"` // messages that it held when it closed; zero while it is open
-	Start  time.Time `json:"start"`
-	Fates  tally     `json:"fates"`  // of first attempts
-	Latest int64     `json:"latest"` // the worst lateness, in nanoseconds
+	Index   int       `json:"index"`
+	First   uint64    `json:"first"`
+	End     uint64    `json:"end"`  // of what its schedule takes
+	Size    int       `json:"size"` // messages that it held when it closed; zero while it is open
+	Start   time.Time `json:"start"`
+	Fates   tally     `json:"fates"`             // of first attempts
+	Delayed uint64    `json:"delayed,omitempty"` // messages that went on to wait in the index
+	Latest  int64     `json:"latest"`            // the worst lateness, in nanoseconds
 
+	rule     *rule
 	schedule *strategy.Schedule
 	dice     strategy.Dice
 	batched  bool
+	byDevice bool
 	left     uint64          // live messages
 	next     uint64          // the number to release next
 	due      time.Time       // of next
@@ -122,6 +125,9 @@ func (c *Core) cut(cut strategy.Cut) {
 		r.Start = cut.At // otherwise earlier batches are still late, and this one leaves behind them
 	}
 	rule := s.Rules[s.ruleOf(r.Index)]
+	if rule.Began.IsZero() {
+		rule.Began = cut.At
+	}
 	end := cut.End
 	if !cut.Whole {
 		end = r.First + uint64(rule.strategy.Takes(int(cut.End-cut.First)))
@@ -144,9 +150,9 @@ func (c *Core) cut(cut strategy.Cut) {
 
 func (c *Core) plan(r *round) {
 	rule := c.state.Rules[c.state.ruleOf(r.Index)]
-	r.schedule = rule.strategy.Schedule(r.Index-rule.Since, r.Size, r.Start)
-	r.dice = strategy.NewDice(rule.Seed, c.flow).Round(r.Index)
-	r.batched = !rule.strategy.Scheduled()
+	r.rule, r.dice = rule, strategy.NewDice(rule.Seed, c.flow).Round(r.Index)
+	r.schedule = rule.strategy.Schedule(r.Index-rule.Since, r.Size, r.Start).Seed(r.dice)
+	r.batched, r.byDevice = !rule.strategy.Scheduled(), rule.strategy.UsesDevices()
 }
 
 func (c *Core) endIfDone(r *round) {
@@ -157,7 +163,7 @@ func (c *Core) endIfDone(r *round) {
 	c.state.Rounds = slices.Delete(c.state.Rounds, i, i+1)
 	c.log.Info("round ended", "round", r.Index+1,
 		"delivered", r.Fates[Delivered], "dropped", r.Fates[Dropped], "failed", r.Fates[Failed],
-		"abandoned", r.Fates[Abandoned], "retrying", r.Fates[Shelved],
+		"abandoned", r.Fates[Abandoned], "retrying", r.Fates[Shelved], "delayed", r.Delayed,
 		"max_lateness", time.Duration(r.Latest).Round(10*time.Microsecond))
 }
 
@@ -184,6 +190,8 @@ func (c *Core) aim(r *round) bool {
 	r.due = r.Start
 	if r.scheduled() {
 		r.due = r.schedule.Due(r.position())
+	} else if r.rule.strategy.Paced() {
+		r.due = later(r.due, r.rule.Pace.Time(r.rule.origin()))
 	}
 	if c.flushed(r) {
 		r.due = sooner(r.due, c.state.Flushed)

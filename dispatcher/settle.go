@@ -20,10 +20,7 @@ const (
 
 // Report gives the outcome of a job from Step, which ended at now. Call Step next.
 func (c *Core) Report(job *Job, o Outcome, now time.Time) {
-	c.inFlight--
-	if job.round == nil {
-		c.retrying--
-	}
+	c.countInFlight(job, -1)
 	if job.Message.Kind != shelf.Ticket {
 		c.changes.unstored.all++
 		if o.Fate != Delivered {
@@ -68,7 +65,7 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 		c.free(m)
 	}
 	if !move.To.IsZero() {
-		n := note{Round: job.Round, Drop: job.Drop, Attempts: job.Attempt, Status: o.Status}
+		n := note{Round: job.Round, Drop: job.Drop, Planned: job.planned.UnixNano(), Attempts: job.Attempt, Status: o.Status}
 		if o.Err != nil {
 			n.Error = o.Err.Error()
 		}
@@ -76,18 +73,20 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	}
 	s.Fates[o.Fate]++
 	c.changes.dirty = true
-	c.result = Result{Outcome: o, Number: m.Number, Round: job.Round, Attempt: job.Attempt, Again: job.round == nil, Due: job.Due, Sent: now.Add(-o.Latency)}
+	c.result = Result{
+		Outcome: o, Number: m.Number, Round: job.Round, Attempt: job.Attempt, Again: job.again(),
+		Received: m.Page.At, Planned: job.planned, Due: job.Due, Sent: now.Add(-o.Latency),
+	}
 
 	if r := job.round; r == nil {
-		move.From = job.Due
-		s.Deferred--
+		move.From = job.slot
+		if s.Deferred--; job.delayed {
+			s.Delayed--
+		}
 	} else {
-		s.Live.remove(m.Number)
-		c.changes.pages[m.Page.End] = m.Page
-		r.left--
 		r.Fates[o.Fate]++
 		r.Latest = max(r.Latest, int64(c.result.Lateness()))
-		c.endIfDone(r)
+		c.leaveLog(job)
 	}
 	if !move.From.IsZero() || !move.To.IsZero() {
 		c.move(move)
@@ -95,6 +94,14 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	if c.observe != nil {
 		c.observe(&c.result)
 	}
+}
+
+// leaveLog notes that a job's message is no longer needed in the log, nor by its round.
+func (c *Core) leaveLog(job *Job) {
+	c.state.Live.remove(job.Message.Number)
+	c.changes.pages[job.Message.Page.End] = job.Message.Page
+	job.round.left--
+	c.endIfDone(job.round)
 }
 
 func (c *Core) move(m shelf.Move) {

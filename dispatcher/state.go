@@ -13,7 +13,8 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-const stateFormat = 1
+// stateFormat 2 added rates and delays. Format 1 is read as it is.
+const stateFormat = 2
 
 // state is what a dispatcher stores with each commit. It names no message as in flight: whatever
 // is live and due is sent, so after a crash those messages are simply due again.
@@ -31,10 +32,12 @@ type state struct {
 	Flushed           time.Time `json:"flushed,omitzero"`
 	FlushUpTo         uint64    `json:"flush_up_to,omitempty"`
 	FlushedSincePause bool      `json:"flushed_since_pause,omitempty"`
+	Sweeping          bool      `json:"sweeping,omitempty"` // the index may have delayed messages that were flushed
 
 	Fates    tally  `json:"fates"`
-	Deferred uint64 `json:"deferred"` // messages in the index that will fall due
-	Kept     uint64 `json:"kept"`     // failed messages in the index
+	Deferred uint64 `json:"deferred"`          // messages in the index that will fall due
+	Delayed  uint64 `json:"delayed,omitempty"` // those of them that have not left before
+	Kept     uint64 `json:"kept"`              // failed messages in the index
 }
 
 // A tally counts outcomes by Fate. Its count of Shelved is that of attempts which led to a retry.
@@ -45,12 +48,24 @@ type rule struct {
 	Since int             `json:"since"`
 	Seed  int64           `json:"seed"`
 	Spec  json.RawMessage `json:"strategy"`
+	Began time.Time       `json:"began,omitzero"` // its first cut, plus the pauses since
+	Pace  strategy.Pace   `json:"pace,omitempty"`
 
 	strategy *strategy.Strategy
 }
 
+// origin returns when the rule's t is 0.
+func (r *rule) origin() time.Time { return r.strategy.Origin(r.Began) }
+
+// paceFrom keeps a rate from making up for the time before now.
+func (r *rule) paceFrom(now time.Time) {
+	if r.strategy.Paced() && !r.Began.IsZero() {
+		r.Pace = r.strategy.Open(r.Pace, r.origin(), now)
+	}
+}
+
 // restore reads the last commit. The strategy given is one that need not be compiled again.
-func (c *Core) restore(ctx context.Context, known *strategy.Strategy) error {
+func (c *Core) restore(ctx context.Context, known *strategy.Strategy, fill func(*strategy.File) error) error {
 	data, version, err := c.shelf.State(ctx)
 	if err != nil {
 		return err
@@ -62,9 +77,10 @@ func (c *Core) restore(ctx context.Context, known *strategy.Strategy) error {
 	if err := json.Unmarshal(data, &c.state); err != nil {
 		return err
 	}
-	if c.state.Format != stateFormat {
-		return fmt.Errorf("it has format %d, and this version reads %d", c.state.Format, stateFormat)
+	if c.state.Format < 1 || c.state.Format > stateFormat {
+		return fmt.Errorf("it has format %d, and this version reads up to %d", c.state.Format, stateFormat)
 	}
+	c.state.Format = stateFormat
 	for _, r := range c.state.Rules {
 		r.strategy = known
 		if string(r.Spec) == string(specOf(known)) {
@@ -72,6 +88,9 @@ func (c *Core) restore(ctx context.Context, known *strategy.Strategy) error {
 		}
 		var spec strategy.Spec
 		if err := json.Unmarshal(r.Spec, &spec); err != nil {
+			return err
+		}
+		if spec, err = spec.WithFiles(fill); err != nil {
 			return err
 		}
 		if r.strategy, err = strategy.Compile(spec, math.MaxInt32); err != nil {
@@ -114,9 +133,16 @@ type changes struct {
 // unstored counts attempts whose outcomes wait for a commit. A delivery gives up its slot at once, so
 // that a slow sync does not stall a schedule. A message that is to be moved keeps its slot, because
 // it stays in memory and makes the commit larger.
-type unstored struct{ all, moved int }
+type unstored struct {
+	all, moved int
+	// These are no attempts, but must also be stored before more can be done.
+	delayed, flushes int
+	delayedBytes     int64
+}
 
-func (u unstored) plus(v unstored) unstored { return unstored{u.all + v.all, u.moved + v.moved} }
+func (u unstored) plus(v unstored) unstored {
+	return unstored{u.all + v.all, u.moved + v.moved, u.delayed + v.delayed, u.flushes + v.flushes, u.delayedBytes + v.delayedBytes}
+}
 
 // Dirty reports whether there is anything to commit.
 func (c *Core) Dirty() bool { return c.changes.dirty }

@@ -22,6 +22,7 @@ type Status struct {
 	ShelvedBytes int64  `json:"shelved_bytes"`
 	Planned      uint64 `json:"planned"`     // messages that have fallen due
 	Released     uint64 `json:"released"`    // those of them that have been sent or dropped
+	Delayed      uint64 `json:"delayed"`     // shelved messages that wait out a delay, or for their device
 	Retrying     uint64 `json:"retrying"`    // shelved messages that wait for another attempt
 	Retries      uint64 `json:"retries"`     // attempts that led to another
 	FailedKept   uint64 `json:"failed_kept"` // failed messages that can be sent again
@@ -43,15 +44,16 @@ func (c *Core) Status(ctx context.Context, now time.Time) (Status, error) {
 		return Status{}, err
 	}
 	s := &c.state
-	waiting := s.Live.count(0, tail.Next) - uint64(c.inFlight-c.retrying)
-	retrying := s.Deferred - uint64(c.retrying)
+	waiting := s.Live.count(0, tail.Next) - uint64(c.inFlight-c.retrying-c.undelayed)
+	retrying, delayed := s.Deferred-s.Delayed-uint64(c.retrying), s.Delayed-uint64(c.undelayed)
 	status := Status{
 		Counts: Counts{
-			Received: tail.Next, Shelved: waiting + retrying, InFlight: uint64(c.inFlight),
+			Received: tail.Next, Shelved: waiting + retrying + delayed, InFlight: uint64(c.inFlight),
 			Delivered: s.Fates[Delivered], Dropped: s.Fates[Dropped], Failed: s.Fates[Failed], Abandoned: s.Fates[Abandoned],
 		},
 		ShelvedBytes: tail.Bytes,
-		Released:     tail.Next - waiting,
+		Released:     tail.Next - waiting - delayed,
+		Delayed:      delayed + uint64(c.delays.Len()-c.delays.swept),
 		Retrying:     retrying, Retries: s.Fates[Shelved], FailedKept: s.Kept,
 		Paused: !s.Paused.IsZero(),
 		Round:  s.Backlog.Round + 1, RoundMessages: tail.Next - s.Backlog.First,
@@ -62,13 +64,20 @@ func (c *Core) Status(ctx context.Context, now time.Time) (Status, error) {
 			status.RunningRounds++
 		}
 		end := r.End
-		if !r.batched && !c.flushed(r) {
+		switch {
+		case c.flushed(r):
+		case !r.batched:
 			end = r.First + uint64(r.schedule.DueBy(sooner(s.Paused, now)))
+		case r.rule.strategy.Paced():
+			end = r.next // only the next message has a time yet
 		}
 		status.Planned += s.Live.count(r.next, end)
 	}
 	if len(c.queue) > 0 {
 		status.NextDue = c.queue[0].due
+	}
+	if status.NextDue = sooner(status.NextDue, c.delayDue()); delayed > 0 {
+		status.NextDue = sooner(status.NextDue, c.indexDue())
 	}
 	return status, nil
 }
