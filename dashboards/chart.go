@@ -8,7 +8,8 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/simdc/deviceflow/internal/sheet"
 )
 
 // Chart is one or more series on shared axes.
@@ -127,15 +128,7 @@ func (s Series) errorBars() (bars [][2]point) {
 	return bars
 }
 
-// plain keeps a user's text on one line, and free of terminal escapes and of what XML forbids.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsGraphic(r) {
-			return ' '
-		}
-		return r
-	}, text)
-}
+var plain = sheet.Plain
 
 // backToFront returns the indexes of the series in drawing order: bars first, so that they hide nothing.
 func (c Chart) backToFront() []int {

@@ -7,7 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/simdc/deviceflow/internal/sheet"
 )
 
 // writeCSV writes a column for x and one for each series, with an empty cell where a series has no point.
@@ -36,11 +37,5 @@ func (c Chart) writeCSV(w io.Writer) error {
 
 func asNumber(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
 
-// AsText stops a spreadsheet from taking a cell of a CSV file for a formula. A number stays as it is.
-func AsText(text string) string {
-	text = strings.TrimSpace(plain(text))
-	if _, err := strconv.ParseFloat(text, 64); err != nil && strings.IndexAny(text, "=+-@") == 0 {
-		return "'" + text
-	}
-	return text
-}
+// AsText is [sheet.AsText].
+func AsText(text string) string { return sheet.AsText(text) }

@@ -18,7 +18,7 @@ import (
 
 const (
 	recordSet    = "flows"
-	recordFormat = 1
+	recordFormat = 2 // added files; format 1 is read as it is
 )
 
 // A record is a flow as the store keeps it. The store's records are the truth, and a proxy follows them.
@@ -35,11 +35,15 @@ type record struct {
 	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
 
 	Advice string `json:"advice,omitempty"` // of its preset
+	Files  files  `json:"files,omitempty"`
 }
 
 func newRecord(c *compiled) record {
 	a := c.address
-	return record{Format: recordFormat, Flow: c.given, Upstream: a.URLs(), UpstreamHost: a.Host, UpstreamTLS: a.TLS, Advice: c.advice}
+	return record{
+		Format: recordFormat, Flow: c.given, Upstream: a.URLs(), UpstreamHost: a.Host, UpstreamTLS: a.TLS,
+		Advice: c.advice, Files: filesOf(c.Strategy),
+	}
 }
 
 func (r record) encode() []byte {
@@ -48,8 +52,8 @@ func (r record) encode() []byte {
 }
 
 func decodeRecord(id string, data []byte) (r record, err error) {
-	if err = json.Unmarshal(data, &r); err == nil && r.Format != recordFormat {
-		err = fmt.Errorf("it has format %d, and this version reads %d", r.Format, recordFormat)
+	if err = json.Unmarshal(data, &r); err == nil && (r.Format < 1 || r.Format > recordFormat) {
+		err = fmt.Errorf("it has format %d, and this version reads up to %d", r.Format, recordFormat)
 	}
 	if err != nil {
 		return r, fmt.Errorf("read the stored flow %s: %w", id, err)
@@ -73,7 +77,7 @@ func (c *catalog) records() map[string][]byte {
 }
 
 // fileChanges returns what must change in the stored records so that the file wins.
-func (c *catalog) fileChanges(file []*compiled) map[string][]byte {
+func (c *catalog) fileChanges(ctx context.Context, file []*compiled) (map[string][]byte, error) {
 	changes, stored := map[string][]byte{}, c.records()
 	named := map[string]bool{}
 	for _, f := range file {
@@ -89,10 +93,13 @@ func (c *catalog) fileChanges(file []*compiled) map[string][]byte {
 	for i, f := range file {
 		r := newRecord(f)
 		r.Order, r.FromFile = i-len(file), true
+		if err := c.byID[f.ID].keepFiles(ctx, &r); err != nil {
+			return nil, err
+		}
 		changes[f.ID] = r.encode()
 	}
 	maps.DeleteFunc(changes, func(id string, data []byte) bool { return bytes.Equal(data, stored[id]) })
-	return changes
+	return changes, nil
 }
 
 // change stores the changes that plan asks for, and follows them. If another replica got there first,
@@ -185,6 +192,9 @@ func (p *Proxy) configure(f *flow, stored []byte, known strategies) error {
 		return err
 	}
 	settings := r.Flow
+	if settings.Strategy, err = settings.Strategy.WithFiles(r.Files.fill); err != nil {
+		return fmt.Errorf("the stored flow %s: %w", f.id, err)
+	}
 	// The file's upstream may have gone since the flow was stored, or changed its protocol.
 	stood, _ := upstream.Parse(r.Upstream...)
 	if len(settings.Upstream) == 0 && (r.Draining || p.upstream.Scheme != stood.Scheme) {

@@ -16,6 +16,7 @@ import (
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf/redis"
 	"github.com/simdc/deviceflow/sorter"
 	"github.com/simdc/deviceflow/strategy"
@@ -55,7 +56,7 @@ func (c Config) compile() (*compiler, []*compiled, error) {
 	}
 	flows, ids, known := make([]*compiled, len(c.Flows)), map[string]int{}, strategies{}
 	for i, f := range c.Flows {
-		if flows[i], err = shared.compileNew(f, known); err == nil {
+		if flows[i], err = shared.compileNew(f, c.dir, known); err == nil {
 			err = cmp.Or(shared.fits(flows[i]), checkVisible(flows[:i+1], i))
 		}
 		if first, repeated := ids[f.ID]; repeated {
@@ -70,7 +71,7 @@ func (c Config) compile() (*compiler, []*compiled, error) {
 }
 
 func (c Config) compiler() (_ *compiler, err error) {
-	shared := &compiler{listen: cmp.Or(c.Listen, DefaultListen), share: shareFiles(openFileLimit())}
+	shared := &compiler{listen: cmp.Or(c.Listen, DefaultListen), share: shareFiles(wire.FileLimit())}
 	if err := cmp.Or(strict.At("listen", checkListen(c.Listen)), strict.At("admin", checkListen(c.Admin))); err != nil {
 		return nil, err
 	}
@@ -162,7 +163,10 @@ var shelfURL = regexp.MustCompile(`(?i)://|^rediss?(\+\w+)?:`)
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // compileNew is compileFlow for a flow that has not been stored, and so may name files.
-func (c *compiler) compileNew(f Flow, known strategies) (*compiled, error) {
+func (c *compiler) compileNew(f Flow, dir string, known strategies) (_ *compiled, err error) {
+	if f.Strategy, err = ReadFiles(f.Strategy, dir); err != nil {
+		return nil, strict.At("strategy", err)
+	}
 	var advice string
 	if f.Preset != "" {
 		address, err := c.address(f.Upstream, f.UpstreamHost, f.UpstreamTLS)
@@ -190,14 +194,15 @@ func (c *compiler) compileFlow(f Flow, known strategies) (_ *compiled, err error
 	if out.address, err = c.address(f.Upstream, f.UpstreamHost, f.UpstreamTLS); err != nil {
 		return nil, err
 	}
-	if err := out.compileSorting(); err != nil {
-		return nil, err
-	}
 	s, err := known.compile(f.Strategy, c.limits.Expression)
 	if err != nil {
 		return nil, strict.At("strategy", err)
 	}
+	if s.UsesDevices() { // otherwise the header is none of the shelf's business
+		out.Device = cmp.Or(f.Device, sorter.Field{Header: "X-Device-Id"})
+	}
 	err = cmp.Or(
+		out.compileSorting(),
 		strict.At("round", f.Round.Check(s)),
 		strict.At("limits", out.Limits.fill(c.limits.Quotas)),
 		out.checkReply(),

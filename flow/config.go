@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/simdc/deviceflow/internal/pki"
@@ -37,10 +38,12 @@ type Config struct {
 	UpstreamHost string      `json:"upstream_host,omitempty"` // replaces the devices' Host header
 	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
 	Shelf        string      `json:"shelf,omitempty"`
+	Journal      string      `json:"journal,omitempty"` // a file that gets a line for each message
 	Limits       Limits      `json:"limits,omitzero"`
 	Flows        []Flow      `json:"flows,omitempty"`
 
 	source *strict.Document // gives errors their lines
+	dir    string           // where the relative paths of strategies' tables begin
 }
 
 // A Flow is one shelf, one strategy and one upstream.
@@ -53,7 +56,7 @@ type Flow struct {
 	UpstreamTLS  UpstreamTLS       `json:"upstream_tls,omitzero"`
 	Reply        Reply             `json:"reply,omitempty"`
 	Key          sorter.Field      `json:"key,omitzero"`    // names a message; default: the header Idempotency-Key
-	Device       sorter.Field      `json:"device,omitzero"` // names its sender
+	Device       sorter.Field      `json:"device,omitzero"` // names its sender; default: the header X-Device-Id
 	Round        strategy.Round    `json:"round,omitzero"`
 	Strategy     strategy.Spec     `json:"strategy"`
 	Seed         *int64            `json:"seed,omitempty"`
@@ -114,14 +117,16 @@ func (e *ConfigError) Unwrap() error { return e.Err }
 
 // Load reads a flow file of at most limit bytes. Its values are checked by Check or Open.
 func Load(path string, limit Size) (Config, error) {
-	data, err := readFile(path, limit)
+	data, err := readFile(path, limit, "a flow file")
 	if err != nil {
 		return Config{}, &ConfigError{err}
 	}
-	return Parse(path, data)
+	c, err := Parse(path, data)
+	c.dir = filepath.Dir(path)
+	return c, err
 }
 
-func readFile(path string, limit Size) ([]byte, error) {
+func readFile(path string, limit Size, what string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -129,7 +134,7 @@ func readFile(path string, limit Size) ([]byte, error) {
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
 	if err == nil && len(data) > int(limit) {
-		err = fmt.Errorf("%s is over the limit of %v for a flow file", path, limit)
+		err = fmt.Errorf("%s is over the limit of %v for %s", path, limit, what)
 	}
 	return data, err
 }
@@ -159,7 +164,7 @@ func (c Config) Strategy(i int) (*strategy.Strategy, strategy.Dice, error) {
 	if err != nil {
 		return nil, strategy.Dice{}, c.locate(err)
 	}
-	f, err := shared.compileNew(c.Flows[i], strategies{})
+	f, err := shared.compileNew(c.Flows[i], c.dir, strategies{})
 	if err != nil {
 		return nil, strategy.Dice{}, c.locate(strict.At(flowKey(i), err))
 	}

@@ -93,7 +93,7 @@ func (p *Proxy) status(ctx context.Context, f *flow) (Status, error) {
 // Closed rounds keep the strategy and seed that they closed with.
 func (p *Proxy) Put(ctx context.Context, f Flow) (created bool, err error) {
 	known := strategies{}
-	c, err := p.compileNew(f, known)
+	c, err := p.compileNew(p.withStoredFiles(f), "", known)
 	if err == nil {
 		err = p.fits(c)
 	}
@@ -110,6 +110,9 @@ func (p *Proxy) Put(ctx context.Context, f Flow) (created bool, err error) {
 		return p.change(ctx, known, func(current *catalog) (map[string][]byte, error) {
 			created = current.byID[f.ID] == nil
 			r, err := p.place(current.flows, newRecord(c), c)
+			if err == nil {
+				err = current.byID[f.ID].keepFiles(ctx, &r)
+			}
 			return map[string][]byte{f.ID: r.encode()}, err
 		})
 	})

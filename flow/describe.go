@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/simdc/deviceflow/sorter"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -52,8 +53,13 @@ func (f *compiled) describe() []string {
 	switch {
 	case s.Scheduled():
 		wait = "waits for its round to close and its turn to come"
+	case s.Paced():
+		wait = "waits for those ahead of it"
 	case s.LargestBatch() > 1:
 		wait = fmt.Sprintf("waits up to %v for its batch to fill", cmp.Or(f.Strategy.MaxWait, strategy.Duration(strategy.DefaultMaxWait)))
+	}
+	if f.Strategy.Delay != nil || f.Strategy.Availability != nil {
+		wait = strings.Replace(wait+", is delayed", "is forwarded at once, ", "", 1)
 	}
 	lone := "a lone request " + wait + ", and then gets the upstream's answer"
 	if f.Reply == Ack {
@@ -63,6 +69,9 @@ func (f *compiled) describe() []string {
 		lone = strings.Replace(lone, "202", "an empty OK", 1)
 	}
 	lines = append(lines, leave, lone)
+	if s.UsesDevices() && f.given.Device == (sorter.Field{}) {
+		lines = append(lines, "the header X-Device-Id names the device")
+	}
 	if f.MaxHold > 0 {
 		lines = append(lines, fmt.Sprintf("after %v it is told to retry, and the retry keeps its place", f.MaxHold))
 	}
@@ -79,13 +88,16 @@ const workAllowance = time.Minute
 func (f *compiled) fillIn(advice string) string {
 	s := f.dispatch.Strategy
 	wait := time.Duration(cmp.Or(f.Round.Timeout, f.Round.Idle))
-	if s.Scheduled() {
-		wait += time.Duration(max(0, s.Plan(1, time.Now(), 0, strategy.Dice{}).Seconds) * float64(time.Second))
-	} else if s.LargestBatch() > 1 {
+	if s.LargestBatch() > 1 {
 		wait = time.Duration(cmp.Or(f.Strategy.MaxWait, strategy.Duration(strategy.DefaultMaxWait)))
 	}
+	cohort := cmp.Or(f.Round.Messages, max(s.LargestBatch(), 10))
+	planned := cohort
+	if !s.Paced() {
+		planned = 1000 // enough to meet a delay's stragglers
+	}
+	wait += time.Duration(max(0, s.Plan(planned, time.Now(), 0, strategy.Dice{}).Seconds) * float64(time.Second))
 	if f.MaxRate > 0 {
-		cohort := cmp.Or(f.Round.Messages, max(s.LargestBatch(), 10))
 		wait += time.Duration(min(float64(cohort)/f.MaxRate, 1e9) * float64(time.Second))
 		advice += fmt.Sprintf(" (at max_rate, for %d devices a round)", cohort)
 	}

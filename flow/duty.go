@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/journal"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -88,7 +89,7 @@ func (p *Proxy) dispatch(ctx context.Context, f *flow, t *tenure) error {
 		return err
 	}
 	f.wanted = time.Time{}
-	options := dispatcher.Options{Flow: f.id, Shelf: f.shelf, Log: f.log, Observe: p.metrics.observer(f.id)}
+	options := dispatcher.Options{Flow: f.id, Shelf: f.shelf, Log: f.log, Observe: p.observer(f.id), Fill: f.settings.Load().record.Files.fill}
 	core, err := dispatcher.NewCore(ctx, options, f.settings.Load().dispatch, p.store.Now())
 	if err != nil {
 		return err
@@ -115,6 +116,20 @@ func (p *Proxy) dispatch(ctx context.Context, f *flow, t *tenure) error {
 		}
 	})
 	return nil
+}
+
+// observer passes a flow's results to the metrics and the journal.
+func (p *Proxy) observer(id string) func(*dispatcher.Result) {
+	measure := p.metrics.observer(id)
+	if p.journal == nil {
+		return measure
+	}
+	return func(r *dispatcher.Result) {
+		measure(r)
+		if e, final := journal.Of(id, r); final {
+			p.journal.Write(&e)
+		}
+	}
 }
 
 // nudge tells a replica that a flow is waiting for it.

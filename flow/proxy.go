@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/journal"
 	"github.com/simdc/deviceflow/internal/mail"
+	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
@@ -36,6 +38,7 @@ type Proxy struct {
 	sorter  *sorter.Sorter
 	files   *wire.Budget
 	metrics *metrics
+	journal *journal.Writer // may be nil
 	waker   *dispatcher.Waker
 
 	audit func(context.Context) error // says why the store is no place for acknowledged messages
@@ -73,9 +76,15 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 		audit:    func(context.Context) error { return nil },
 		pools:    map[upstream.Address]*upstream.Pool{},
 	}
+	if config.Journal != "" {
+		failed := func(err error) { p.log.Error("the journal is missing lines; messages are not affected", "error", err) }
+		if p.journal, err = journal.Continue(config.Journal, failed); err != nil {
+			return nil, config.locate(strict.At("journal", err))
+		}
+	}
 	if p.store == nil {
 		if err := p.openStore(ctx, config); err != nil {
-			return nil, err
+			return nil, errors.Join(err, p.journal.Close())
 		}
 	}
 	p.open, p.shut = context.WithCancel(context.WithoutCancel(ctx))
@@ -137,7 +146,7 @@ func (p *Proxy) Close() error {
 	for _, pool := range p.pools {
 		pool.Close()
 	}
-	err := p.store.Close()
+	err := errors.Join(p.store.Close(), p.journal.Close())
 	if last := p.lastError.Load(); last != nil {
 		return errors.Join(*last, err)
 	}

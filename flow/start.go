@@ -58,7 +58,7 @@ func (p *Proxy) storeFile(ctx context.Context, file []*compiled, fresh bool) err
 			return err
 		}
 	}
-	return p.change(ctx, known, func(c *catalog) (map[string][]byte, error) { return c.fileChanges(file), nil })
+	return p.change(ctx, known, func(c *catalog) (map[string][]byte, error) { return c.fileChanges(ctx, file) })
 }
 
 // startAfresh starts the numbering of the flows' shelves again, if no stored message would be lost.

@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,7 +33,7 @@ func planCommand() *cobra.Command {
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
-	set.IntVar(&f.messages, "messages", 0, "a round of `N` messages (default: the flow's round.messages)")
+	set.IntVar(&f.messages, "messages", 0, "a round of `N` messages (default: the flow's round.messages, or what a trace or stages hold)")
 	set.StringVar(&f.flowID, "flow", "", "the `id` of the flow, if the file has several")
 	set.AddFlagSet(f.strategy.set)
 	set.DurationVar(&f.step, "step", 0, "count a curve's messages in bins this long (default 1s, or what suits the curve)")
@@ -45,62 +43,35 @@ func planCommand() *cobra.Command {
 	return cmd
 }
 
-// choose returns the flow to plan, as a configuration and an index into its flows.
-func (f *planFlags) choose(args []string) (flow.Config, int, error) {
-	given := f.strategy.given()
-	switch {
-	case len(args) == 0 && given == "":
-		return flow.Config{}, 0, usagef("give a flow file, --curve or --batches")
-	case len(args) == 0:
-		one, err := f.strategy.flow()
-		one.Round.Manual = true
-		return flow.Config{Flows: []flow.Flow{one}}, 0, err
-	case given != "":
-		return flow.Config{}, 0, usagef("--%s describes a strategy, and so does %s; give one or the other", given, args[0])
+func (f *planFlags) choose(args []string) (chosenFlow, error) {
+	if len(args) > 0 {
+		return f.strategy.choose(args[0], f.flowID, *f.maxFile)
+	} else if f.strategy.given() == "" {
+		return chosenFlow{}, usagef("give a flow file, --curve or --batches, or another strategy's flags")
 	}
-	config, err := flow.Load(args[0], *f.maxFile)
-	if err != nil {
-		return config, 0, err
-	}
-	var ids []string
-	for _, one := range config.Flows {
-		ids = append(ids, one.ID)
-	}
-	switch i := slices.Index(ids, f.flowID); {
-	case len(ids) == 0:
-		return config, 0, usagef("%s has no flows", args[0])
-	case i < 0 && (f.flowID != "" || len(ids) > 1):
-		return config, 0, usagef("choose a flow of %s with --flow: %s", args[0], strings.Join(ids, ", "))
-	default:
-		return config, max(i, 0), nil
-	}
+	return f.strategy.choose("", "", 0)
 }
 
 func (f *planFlags) run(cmd *cobra.Command, args []string) error {
-	config, i, err := f.choose(args)
+	one, err := f.choose(args)
 	if err != nil {
 		return err
 	}
-	s, dice, err := config.Strategy(i)
-	if err != nil && len(args) == 0 {
-		return inFlagTerms(err)
-	} else if err != nil {
-		return err
-	}
+	s := one.strategy
 	if !cmd.Flags().Changed("messages") {
-		f.messages = config.Flows[i].Round.Messages
+		f.messages = one.messages()
 	}
 	if f.messages < 1 || f.messages > 1e15 || f.step < 0 {
 		return usagef("give the size of the round with --messages, from 1 to 10^15; --step cannot be negative")
 	}
 
-	plan := s.Plan(f.messages, time.Now(), f.step, dice)
+	plan := s.Plan(f.messages, time.Now(), f.step, one.dice)
 	chart := planChart(s, plan)
 	if err := writeChart(f.out, chart); err != nil {
 		return err
 	}
 	return printResult(cmd, plan, func(w io.Writer) error {
-		_, err := fmt.Fprint(w, drawChart(chart), "\n", planSummary(s, plan, config.Flows[i].MaxRate))
+		_, err := fmt.Fprint(w, drawChart(chart), "\n", planSummary(s, plan, one.MaxRate))
 		return err
 	})
 }
@@ -116,7 +87,7 @@ func planChart(s *strategy.Strategy, plan strategy.Plan) dashboards.Chart {
 		due.Style, sent.Style = dashboards.Bars, dashboards.Bars
 	}
 	for i, p := range plan.Points {
-		if !s.Scheduled() {
+		if !s.Scheduled() && plan.Step == 0 {
 			if i == batchesDrawn {
 				chart.Title += fmt.Sprintf(" (the first %d batches)", batchesDrawn)
 				break
@@ -139,7 +110,7 @@ func planSummary(s *strategy.Strategy, plan strategy.Plan, maxRate float64) stri
 		due, peak = due+p.Send, max(peak, p.Send-p.Dropped)
 	}
 	text := fmt.Sprintf("%d due, %d dropped, %d sent", due, plan.Dropped, due-plan.Dropped)
-	if s.Scheduled() {
+	if s.Scheduled() || plan.Step > 0 {
 		text += fmt.Sprintf(", ending %g s after the close", plan.Seconds)
 	}
 	if plan.Step > 0 {

@@ -64,6 +64,7 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	set.StringVar(&f.top.Listen, "listen", "", "the `address` that devices connect to (default "+flow.DefaultListen+")")
 	set.StringVar(&f.top.Admin, "admin", "", "the `address` of the control API and metrics (default "+flow.DefaultAdmin+")")
 	set.StringVar(&f.top.Shelf, "shelf", "", "the `folder` or redis:// URL where messages wait (default "+flow.DefaultShelf+")")
+	set.StringVar(&f.top.Journal, "journal", "", "add a line for each message to this `file`, for 'deviceflow report'")
 	set.AddFlagSet(one)
 	set.BoolVar(&f.fresh, "fresh", false, "start rounds and counts again from zero; the shelves must be empty")
 	set.BoolVar(&f.check, "check", false, "check the configuration and exit")
@@ -93,7 +94,7 @@ func (f *serveFlags) config() (c flow.Config, err error) {
 	c.UpstreamHost, c.UpstreamTLS.CA = cmp.Or(f.top.UpstreamHost, c.UpstreamHost), cmp.Or(f.top.UpstreamTLS.CA, c.UpstreamTLS.CA)
 	c.TLS.Cert, c.TLS.Key = cmp.Or(f.top.TLS.Cert, c.TLS.Cert), cmp.Or(f.top.TLS.Key, c.TLS.Key)
 	c.Listen, c.Admin = cmp.Or(f.top.Listen, c.Listen, flow.DefaultListen), cmp.Or(f.top.Admin, c.Admin, flow.DefaultAdmin)
-	c.Shelf = cmp.Or(f.top.Shelf, c.Shelf)
+	c.Shelf, c.Journal = cmp.Or(f.top.Shelf, c.Shelf), cmp.Or(f.top.Journal, c.Journal)
 	return c, err
 }
 

@@ -179,6 +179,7 @@ components:
         shelved_bytes: {type: integer}
         planned: {type: integer, description: Messages that have fallen due}
         released: {type: integer, description: Those of them that have been sent or dropped}
+        delayed: {type: integer, description: "Shelved messages that wait out a delay, or for their device"}
         retrying: {type: integer, description: Shelved messages that wait for another attempt}
         retries: {type: integer, description: Attempts that led to another}
         failed_kept: {type: integer, description: Failed messages that can be sent again}

@@ -10,13 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
-
-	"github.com/klauspost/compress/gzip"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // MaxRow limits the length of a row, in bytes. The header must lie within as many from the start.
@@ -65,34 +59,36 @@ type Reader struct {
 // Open opens the table at path, which is gzipped if it ends in .gz. Its header is the first row that has
 // all the needed columns.
 func Open(path string, needed ...Column) (*Reader, error) {
-	f, err := os.Open(path)
+	text, err := OpenText(path)
 	if err != nil {
-		return nil, &Error{File: path, Err: errors.Unwrap(err)}
+		return nil, err
 	}
-	r, err := Read(path, f, needed...)
+	r, err := read(path, text, needed)
 	if err != nil {
-		return nil, errors.Join(err, f.Close())
+		return nil, errors.Join(err, text.Close())
 	}
-	r.file = f
+	r.file = text
 	return r, nil
 }
 
 // Read is Open for a stream that has a file's name.
 func Read(name string, from io.Reader, needed ...Column) (*Reader, error) {
+	text, err := decode(name, from)
+	if err != nil {
+		return nil, err
+	}
+	return read(name, text, needed)
+}
+
+func read(name string, text io.Reader, needed []Column) (*Reader, error) {
 	r := &Reader{name: name}
-	if err := r.start(from, needed); err != nil {
+	if err := r.start(bufio.NewReaderSize(text, MaxRow), needed); err != nil {
 		return nil, &Error{File: name, Err: err}
 	}
 	return r, nil
 }
 
-func (r *Reader) start(from io.Reader, needed []Column) (err error) {
-	if strings.EqualFold(filepath.Ext(r.name), ".gz") {
-		if from, err = gzip.NewReader(from); err != nil {
-			return err
-		}
-	}
-	text := bufio.NewReaderSize(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), MaxRow)
+func (r *Reader) start(text *bufio.Reader, needed []Column) error {
 	top, err := text.Peek(MaxRow)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err

@@ -33,7 +33,11 @@ func (p *Pool) Deliver(r *Request) Result {
 		if result.Retry {
 			result.RetryAfter = pauseAsked(string(x.Answer.Lines.Get("Retry-After")))
 		}
-		x.discardAnswer()
+		if !r.Whole {
+			x.discardAnswer()
+		} else if err := x.readAnswer(r.Timeout); err != nil {
+			result = Result{Status: status, Err: err}
+		}
 	}
 	result.Latency = time.Since(began)
 	return result
@@ -65,6 +69,23 @@ func (x *Exchange) discardAnswer() {
 		x.Answer.Close = !giveUp.Stop() || x.Answer.Close
 	}
 	x.Close()
+}
+
+// readAnswer reads the answer's body to its end, and closes.
+func (x *Exchange) readAnswer(timeout time.Duration) error {
+	defer x.Close()
+	if _, arrived := x.conn.Body.Arrived(); arrived {
+		return nil
+	}
+	giveUp := time.AfterFunc(time.Until(x.Sent.Add(timeout)), func() { _ = x.conn.Close() })
+	_, err := io.Copy(io.Discard, &x.conn.Body)
+	if !giveUp.Stop() {
+		x.Answer.Close = true
+		return ErrTimeout
+	} else if err != nil {
+		return describe(err, nil)
+	}
+	return nil
 }
 
 func (p *Pool) deliverCall(r *Request) Result {

@@ -39,6 +39,8 @@ type Request struct {
 	// instead as long as Wanted returns true.
 	Timeout time.Duration
 	Wanted  func() bool
+	// Whole makes [Pool.Deliver] read all of the answer within Timeout, or fail.
+	Whole bool
 	// Others counts the requests of the same flow that are under way.
 	Others int64
 }

@@ -1,12 +1,12 @@
 //go:build unix
 
-package flow
+package wire
 
 import "syscall"
 
-// openFileLimit returns how many files the process may have open. Go has already raised the soft
+// FileLimit returns how many files the process may have open. Go has already raised the soft
 // limit as far as it can.
-func openFileLimit() int {
+func FileLimit() int {
 	limit := syscall.Rlimit{Cur: 1024}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // fails only on a bad argument
 	return int(min(limit.Cur, 1<<20))

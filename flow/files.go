@@ -1,0 +1,92 @@
+package flow
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// MaxTable limits a file that a strategy names, as it is on disk.
+const MaxTable Size = 64 << 20
+
+// ReadFiles returns spec with the contents of the traces and other tables that it names, unless it
+// has them already. Relative paths begin at dir.
+func ReadFiles(spec strategy.Spec, dir string) (strategy.Spec, error) {
+	return spec.WithFiles(func(f *strategy.File) (err error) {
+		if f.Data == nil {
+			if f.Path == "" {
+				return errors.New("give the path of a CSV file")
+			}
+			path := f.Path
+			if !filepath.IsAbs(path) {
+				path = filepath.Join(dir, path)
+			}
+			f.Data, err = readFile(path, MaxTable, "a table; gzip it")
+		}
+		sum := sha256.Sum256(f.Data)
+		f.SHA256 = hex.EncodeToString(sum[:])
+		return err
+	})
+}
+
+// files are the contents of the tables that a flow's strategies name, by digest. They are stored with
+// the flow, because a replica may not have the files, and a closed round outlives a change to them.
+type files map[string][]byte
+
+func filesOf(spec strategy.Spec) files {
+	all := files{}
+	_, _ = spec.WithFiles(func(f *strategy.File) error {
+		all[f.SHA256] = f.Data
+		return nil
+	})
+	return all
+}
+
+func (all files) fill(f *strategy.File) error {
+	if f.Data = all[f.SHA256]; f.Data == nil {
+		return fmt.Errorf("the contents of %s are not stored", f.Path)
+	}
+	return nil
+}
+
+// keepFiles adds to the record that is to replace f's the tables that its rounds may still need.
+func (f *flow) keepFiles(ctx context.Context, r *record) error {
+	if f == nil || len(f.settings.Load().record.Files) == 0 {
+		return nil
+	}
+	s := f.settings.Load()
+	state, _, err := f.shelf.State(ctx)
+	inForce := filesOf(s.Strategy)
+	for digest, data := range s.record.Files {
+		if inForce[digest] != nil || bytes.Contains(state, []byte(digest)) {
+			r.Files[digest] = data
+		}
+	}
+	return err
+}
+
+// withStoredFiles lets settings that were shown be put back: a table that has the path and the digest
+// of one in force is not read again.
+func (p *Proxy) withStoredFiles(f Flow) Flow {
+	current := p.catalog.Load().byID[f.ID]
+	if current == nil {
+		return f
+	}
+	stored := current.settings.Load().Strategy
+	f.Strategy, _ = f.Strategy.WithFiles(func(given *strategy.File) error {
+		_, err := stored.WithFiles(func(had *strategy.File) error {
+			if given.Data == nil && given.Path == had.Path && given.SHA256 == had.SHA256 {
+				given.Data = had.Data
+			}
+			return nil
+		})
+		return err
+	})
+	return f
+}

@@ -1,0 +1,119 @@
+package journal
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/simdc/deviceflow/internal/sheet"
+)
+
+// Read calls visit for each entry of the journal at path, which may be gzipped. It returns how many
+// lines it passed over because a crash cut them short. Its errors are of type *sheet.Error.
+func Read(path string, visit func(*Entry)) (torn int, err error) {
+	if isCSV(path) {
+		return 0, readCSV(path, visit)
+	}
+	text, err := sheet.OpenText(path)
+	if err != nil {
+		return 0, err
+	}
+	defer text.Close()
+	lines, values := bufio.NewScanner(text), make([]string, len(columns))
+	lines.Buffer(nil, sheet.MaxRow)
+	for number := 1; lines.Scan(); number++ {
+		line := bytes.TrimSpace(lines.Bytes())
+		switch start := `{"format":`; {
+		case len(line) == 0:
+		case gjson.ValidBytes(line):
+			if err := parse(fields(string(line), values), visit); err != nil {
+				return torn, &sheet.Error{File: path, Line: number, Err: err}
+			}
+		case strings.HasPrefix(start, string(line[:min(len(line), len(start))])):
+			torn++
+		default:
+			return torn, &sheet.Error{File: path, Line: number, Err: errors.New("this is not a line of a journal")}
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return torn, &sheet.Error{File: path, Err: err}
+	}
+	return torn, nil
+}
+
+// fields puts the values of a JSON object into the order of the columns.
+func fields(object string, values []string) []string {
+	clear(values)
+	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
+		for i := range columns {
+			if columns[i].name == key.Str {
+				values[i] = value.String()
+			}
+		}
+		return true
+	})
+	return values
+}
+
+func readCSV(path string, visit func(*Entry)) error {
+	needed := make([]sheet.Column, len(columns))
+	for i, c := range columns {
+		needed[i] = sheet.Column{c.name}
+	}
+	r, err := sheet.Open(path, needed...)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	places, values := make([]int, len(columns)), make([]string, len(columns))
+	for i := range needed {
+		places[i] = r.Index(needed[i])
+	}
+	for r.Next() {
+		for i, place := range places {
+			values[i] = r.Text(place)
+		}
+		if err := parse(values, visit); err != nil {
+			return r.Errorf(-1, "%w", err)
+		}
+	}
+	return r.Err()
+}
+
+// parse reads values that are in the order of the columns.
+func parse(values []string, visit func(*Entry)) (first error) {
+	check := func(i int, err error) {
+		if err != nil {
+			first = cmp.Or(first, fmt.Errorf("%s: %.40q does not belong there in a journal", columns[i].name, values[i]))
+		}
+	}
+	number := func(i int) int {
+		n, err := strconv.ParseUint(values[i], 10, 63)
+		check(i, err)
+		return int(n)
+	}
+	instant := func(i int) time.Time {
+		t, err := time.Parse(time.RFC3339, values[i])
+		check(i, err)
+		return t
+	}
+	e := Entry{
+		Format: number(0), Flow: values[1], Number: uint64(number(2)), Round: number(3),
+		Received: instant(4), Due: instant(5), Sent: instant(6), Done: instant(7),
+		Attempts: number(8), Fate: values[9], Status: number(10), Error: values[11],
+	}
+	if e.Format > format {
+		return fmt.Errorf("it has format %d, and this version reads %d", e.Format, format)
+	}
+	if first == nil {
+		visit(&e)
+	}
+	return first
+}

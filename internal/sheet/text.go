@@ -1,0 +1,59 @@
+package sheet
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/klauspost/compress/gzip"
+	encodings "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// OpenText opens a file as UTF-8. It is gzipped if its name ends in .gz.
+func OpenText(path string) (io.ReadCloser, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, &Error{File: path, Err: errors.Unwrap(err)}
+	}
+	text, err := decode(path, f)
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{text, f}, nil
+}
+
+func decode(name string, from io.Reader) (_ io.Reader, err error) {
+	if strings.EqualFold(filepath.Ext(name), ".gz") {
+		if from, err = gzip.NewReader(from); err != nil {
+			return nil, &Error{File: name, Err: err}
+		}
+	}
+	return transform.NewReader(from, encodings.BOMOverride(transform.Nop)), nil
+}
+
+// Plain keeps a user's text on one line, and free of terminal escapes and of what XML forbids.
+func Plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsGraphic(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// AsText stops a spreadsheet from taking a cell for a formula. A number stays as it is.
+func AsText(text string) string {
+	text = strings.TrimSpace(Plain(text))
+	if _, err := strconv.ParseFloat(text, 64); err != nil && strings.IndexAny(text, "=+-@") == 0 {
+		return "'" + text
+	}
+	return text
+}

@@ -1,0 +1,144 @@
+// Package simdc reads the strategies of SimDC (arXiv 2503.22288), which its authors write in JSON.
+package simdc
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/sheet"
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// A document has the keys that SimDC reads. Like SimDC, it passes over any others.
+type document struct {
+	RealTime struct {
+		Use     bool  `json:"use_strategy"`
+		Batches []int `json:"dispatch_batch_sizes"`
+		Drops   struct {
+			Chance float64 `json:"drop_probability"`
+		} `json:"drop_simulation"`
+	} `json:"real_time_dispatch"`
+	Flow struct {
+		Use       bool      `json:"use_strategy"`
+		Total     int       `json:"total_dispatch_amount"`
+		Timing    timing    `json:"specific_timing"`
+		Intervals intervals `json:"specific_interval"`
+	} `json:"flow_dispatch"`
+}
+
+// Load returns a flow, without an id, that has the schedule of the file at path.
+func Load(path string) (f flow.Flow, err error) {
+	text, err := sheet.OpenText(path)
+	if err != nil {
+		return f, err
+	}
+	defer text.Close()
+	data, err := io.ReadAll(io.LimitReader(text, int64(flow.DefaultMaxFile)+1))
+	if err == nil && len(data) > int(flow.DefaultMaxFile) {
+		err = fmt.Errorf("it is over the limit of %v", flow.DefaultMaxFile)
+	}
+	if err == nil {
+		f, err = parse(data)
+	}
+	if err != nil {
+		fault, _ := errors.AsType[*strict.Error](strict.At("", err))
+		fault.File = path
+		return f, fault
+	}
+	return f, nil
+}
+
+func parse(data []byte) (f flow.Flow, err error) {
+	// In a task, the strategy travels as a string.
+	var inner string
+	if json.Unmarshal(data, &inner) == nil {
+		data = []byte(inner)
+	}
+	var d document
+	if err := decode(data, &d); err != nil {
+		return f, err
+	}
+	f.Reply = flow.Ack // SimDC's devices hand their messages to a queue
+	key := "real_time_dispatch"
+	switch {
+	case d.RealTime.Use == d.Flow.Use:
+		return f, errors.New("exactly one of real_time_dispatch and flow_dispatch must have use_strategy: true")
+	case d.RealTime.Use:
+		if f.Strategy.Batches = d.RealTime.Batches; len(f.Strategy.Batches) == 0 {
+			f.Strategy.Batches = []int{1}
+		}
+		if p := d.RealTime.Drops.Chance; p != 0 {
+			f.Strategy.Dropout = strategy.Lose(p)
+		}
+	case d.Flow.Total <= 0:
+		return f, strict.Errorf("flow_dispatch.total_dispatch_amount", "must be 1 or more, or nothing would be sent")
+	case d.Flow.Timing.Use == d.Flow.Intervals.Use:
+		return f, strict.Errorf("flow_dispatch", "exactly one of specific_timing and specific_interval must have use: true")
+	case d.Flow.Timing.Use:
+		key, f.Round.Messages = "flow_dispatch.specific_timing", d.Flow.Total
+		f.Strategy, err = d.Flow.Timing.spec(d.Flow.Total)
+	default:
+		key, f.Round.Messages = "flow_dispatch.specific_interval", d.Flow.Total
+		f.Strategy, err = d.Flow.Intervals.spec()
+	}
+	if err == nil {
+		if _, err = strategy.Compile(f.Strategy, 0); err != nil {
+			err = fmt.Errorf("as a flow's strategy: %w", err)
+		}
+	}
+	return f, strict.At(key, err)
+}
+
+// decode gives an error its line or its key.
+func decode(data []byte, into any) error {
+	err := json.Unmarshal(data, into)
+	if fault, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return &strict.Error{Line: 1 + strings.Count(string(data[:fault.Offset]), "\n"), Err: err}
+	} else if fault, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return strict.Errorf(strings.ReplaceAll(fault.Field, "schedule.", ""), "cannot be a JSON %s", fault.Value)
+	}
+	return err
+}
+
+// schedule is what points and intervals share.
+type schedule struct {
+	Use   bool   `json:"use"`
+	Type  string `json:"time_type"`
+	Zone  string `json:"time_zone"`
+	Drops struct {
+		Chances []float64 `json:"drop_probability"`
+		Amounts []int     `json:"drop_amounts"`
+	} `json:"drop_simulation"`
+}
+
+// check returns the zone of a schedule of n parts, which is empty if its times are relative.
+func (s *schedule) check(n int) (zone string, err error) {
+	switch drops := len(s.Drops.Chances) + len(s.Drops.Amounts); {
+	case len(s.Drops.Chances) > 0 && len(s.Drops.Amounts) > 0:
+		return "", strict.Errorf("drop_simulation", "give drop_probability or drop_amounts, not both")
+	case drops > 0 && drops != n:
+		return "", strict.Errorf("drop_simulation", "has %d values for %d parts", drops, n)
+	case strings.EqualFold(s.Type, "absolute"):
+		return cmp.Or(s.Zone, "Asia/Shanghai"), nil // SimDC's default
+	case s.Type != "" && !strings.EqualFold(s.Type, "relative"):
+		return "", strict.Errorf("time_type", "expected relative or absolute, not %.40q", s.Type)
+	}
+	return "", nil
+}
+
+func (s *schedule) loss(i int) (dropout *strategy.Chance, discard strategy.Amount) {
+	if len(s.Drops.Chances) > 0 && s.Drops.Chances[i] != 0 {
+		dropout = strategy.Lose(s.Drops.Chances[i])
+	}
+	if len(s.Drops.Amounts) > 0 && s.Drops.Amounts[i] != 0 {
+		discard = strategy.Amount(strconv.Itoa(s.Drops.Amounts[i]))
+	}
+	return dropout, discard
+}

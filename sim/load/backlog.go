@@ -1,0 +1,93 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/memory"
+)
+
+// readAtOnce is how many messages a backlog makes for each read.
+const readAtOnce = 128
+
+// A backlog is a shelf that already has all of a test's messages, a page for each round, and stores none
+// of them. They are tickets: the sender makes each request from its number. The shelf within keeps the
+// dispatcher's state, and the messages that are delayed.
+type backlog struct {
+	shelf.Shelf
+	fence shelf.Fence
+	test  *Test
+
+	size    uint64   // of a round's page; the first is larger by what each round leaves to the next
+	total   int      // messages that will meet a fate
+	names   []string // of the devices; nil if they go by their numbers
+	devices uint64
+	start   time.Time
+	period  time.Duration // between closes
+}
+
+func newBacklog(ctx context.Context, t *Test) (_ *backlog, err error) {
+	b := &backlog{test: t, size: uint64(t.Strategy.Takes(t.Messages)), names: t.Strategy.Devices()}
+	if b.names != nil && t.Devices > len(b.names) {
+		return nil, strict.Errorf("devices", "the strategy's availability lists only %d", len(b.names))
+	}
+	b.total, b.devices = t.Rounds*int(b.size), uint64(cmp.Or(t.Devices, len(b.names), int(b.size)))
+	if b.Shelf, err = memory.New().Shelf(ctx, t.Flow); err == nil {
+		b.fence, err = b.Acquire(ctx, 1, nil)
+	}
+	return b, err
+}
+
+// begin closes the first round at start, and returns how long all the schedules take.
+func (b *backlog) begin(start time.Time) time.Duration {
+	b.start, b.period = start, max(b.test.Strategy.Schedule(0, b.test.Messages, start).End().Sub(start), 0)
+	return b.period * time.Duration(b.test.Rounds)
+}
+
+// appendDevice appends the name of the device that sends a message.
+func (b *backlog) appendDevice(dst []byte, number uint64) []byte {
+	if b.names != nil {
+		return append(dst, b.names[number%b.devices]...)
+	}
+	return strconv.AppendUint(dst, number%b.devices, 10)
+}
+
+// page returns the page of a message, or one past the last.
+func (b *backlog) page(number uint64) shelf.Page {
+	first := uint64(b.test.Messages)
+	if number < first {
+		return shelf.Page{End: first, At: b.start}
+	}
+	round := (number-first)/b.size + 1
+	end := first + round*b.size
+	return shelf.Page{First: end - b.size, End: end, At: b.start.Add(time.Duration(round) * b.period)}
+}
+
+func (b *backlog) end() uint64 { return uint64(b.total+b.test.Messages) - b.size }
+
+func (b *backlog) Tail(context.Context) (shelf.Tail, error) { return shelf.Tail{Next: b.end()}, nil }
+
+// Pages also lists rounds that have yet to close, since a round is cut by the time on its page.
+func (b *backlog) Pages(_ context.Context, from uint64, limit int) (pages []shelf.Page, _ error) {
+	for ; from < b.end() && len(pages) < limit; from = pages[len(pages)-1].End {
+		pages = append(pages, b.page(from))
+	}
+	return pages, nil
+}
+
+func (b *backlog) Read(_ context.Context, from uint64, _ int) ([]shelf.Message, error) {
+	page, byDevice := b.page(from), b.test.Strategy.UsesDevices()
+	messages := make([]shelf.Message, min(page.End-from, readAtOnce))
+	for i := range messages {
+		m := &messages[i]
+		m.Kind, m.Number, m.Page, m.Size = shelf.Ticket, from+uint64(i), page, b.test.Request.size()
+		if byDevice {
+			m.Device = b.appendDevice(nil, m.Number)
+		}
+	}
+	return messages, nil
+}

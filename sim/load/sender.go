@@ -1,0 +1,93 @@
+package load
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/upstream"
+)
+
+// A sender carries out the dispatcher's jobs. It starts a worker whenever none is idle.
+type sender struct {
+	test    *Test
+	backlog *backlog
+	maker   *maker
+	pool    *upstream.Pool
+	blame   blame
+
+	jobs    chan *dispatcher.Job
+	busy    atomic.Int64
+	cutOff  atomic.Bool // the requests under way have been broken off
+	workers sync.WaitGroup
+	release func() bool
+}
+
+// newSender returns a sender that breaks off its requests soon after ctx ends. Close it.
+func newSender(ctx context.Context, t *Test, b *backlog) (_ *sender, err error) {
+	s := &sender{test: t, backlog: b, jobs: make(chan *dispatcher.Job)}
+	if s.maker, err = t.Request.compile(t.Seed, b); err != nil {
+		return nil, err
+	}
+	s.pool = upstream.NewPool(s.maker.address, nil)
+	s.release = context.AfterFunc(ctx, func() {
+		time.AfterFunc(interruptGrace, func() {
+			s.cutOff.Store(true)
+			s.pool.Close()
+		})
+	})
+	return s, nil
+}
+
+func (s *sender) close() {
+	s.release()
+	s.pool.Close()
+	close(s.jobs)
+	s.workers.Wait()
+}
+
+// Send implements [dispatcher.Sender].
+func (s *sender) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
+	if job.Drop {
+		done(job, dispatcher.Outcome{Fate: dispatcher.Dropped})
+		return
+	}
+	if s.busy.Add(1) >= int64(s.test.Connections) && !s.test.FlatOut {
+		s.blame.full.Store(int64(time.Since(s.backlog.start)))
+	}
+	select {
+	case s.jobs <- job:
+	default:
+		s.workers.Go(func() {
+			d := s.maker.draft()
+			for job, more := job, true; more; job, more = <-s.jobs {
+				outcome := s.send(job, d)
+				s.busy.Add(-1)
+				done(job, outcome)
+			}
+		})
+	}
+}
+
+// send counts the making of a connection as part of the latency, as a device would.
+func (s *sender) send(job *dispatcher.Job, d *draft) dispatcher.Outcome {
+	request, err := d.make(job.Message.Number, job.Round)
+	if err != nil {
+		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err}
+	}
+	began := time.Now()
+	if !s.test.FlatOut && began.Sub(job.Due) > s.test.MaxLateness {
+		s.blame.late(job.Due.Sub(s.backlog.start))
+	}
+	request.Timeout = s.test.Timeout
+	r := s.pool.Deliver(request)
+	o := dispatcher.Outcome{Fate: dispatcher.Failed, Status: r.Status, Err: r.Err, Latency: time.Since(began)}
+	if r.Accepted {
+		o.Fate = dispatcher.Delivered
+	} else if r.Status == 0 && s.cutOff.Load() {
+		o.Fate, o.Err = dispatcher.Abandoned, nil
+	}
+	return o
+}
