@@ -3,7 +3,6 @@ package operator
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 )
 
 // MaxModelSize is the most weights that a model may have.
@@ -22,9 +21,6 @@ func (m *Model) Logit(row []uint32) (sum float64) {
 	}
 	return sum
 }
-
-// Sigmoid turns a logit into a probability.
-func Sigmoid(logit float64) float64 { return 1 / (1 + math.Exp(-logit)) }
 
 // sparseModel is a model in JSON. The weights that it leaves out are zero.
 type sparseModel struct {

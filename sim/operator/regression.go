@@ -42,9 +42,7 @@ func (r *regression) Apply(ctx context.Context, t *Turn) error {
 		if epoch%64 == 63 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		for first := 0; first < rows.Len(); first += r.batch {
-			r.descend(&rows, first, first+min(r.batch, rows.Len()-first))
-		}
+		r.descend(&rows)
 	}
 	for slot, feature := range u.Indices {
 		u.Deltas = append(u.Deltas, float32(r.weights[slot]-float64(t.Model.Weights[feature])))
@@ -73,21 +71,42 @@ func (r *regression) gather(rows *Rows, used []uint32) []uint32 {
 	return used
 }
 
-// descend takes one step along the mean gradient of the rows from first to end.
-func (r *regression) descend(rows *Rows, first, end int) {
-	weights, rate := r.weights, r.rate/float64(end-first)
-	r.steps = r.steps[:0]
-	for i := first; i < end; i++ {
-		logit := 0.0
-		for _, slot := range rows.Row(i) {
-			logit += weights[slot]
+// descend goes over the rows once. For each batch, it takes a step along the mean gradient.
+func (r *regression) descend(rows *Rows) {
+	weights := r.weights
+	if r.batch == 1 { // the same, without the bookkeeping
+		for i, label := range rows.Labels {
+			row := rows.Row(i)
+			add(weights, row, r.rate*(float64(label)-Sigmoid(sum(weights, row))))
 		}
-		r.steps = append(r.steps, rate*(float64(rows.Labels[i])-Sigmoid(logit)))
+		return
 	}
-	for i, step := range r.steps {
-		for _, slot := range rows.Row(first + i) {
-			weights[slot] += step
+	for first, n := 0, 0; first < rows.Len(); first += n {
+		n, r.steps = min(r.batch, rows.Len()-first), r.steps[:0]
+		for i := first; i < first+n; i++ {
+			r.steps = append(r.steps, float64(rows.Labels[i])-Sigmoid(sum(weights, rows.Row(i))))
 		}
+		for i, step := range r.steps {
+			add(weights, rows.Row(first+i), step*(r.rate/float64(n)))
+		}
+	}
+}
+
+// sum keeps four totals, so that the processor need not finish one addition before the next.
+func sum(weights []float64, row []uint32) float64 {
+	var a, b, c, d float64
+	for ; len(row) >= 4; row = row[4:] {
+		a, b, c, d = a+weights[row[0]], b+weights[row[1]], c+weights[row[2]], d+weights[row[3]]
+	}
+	for _, slot := range row {
+		a += weights[slot]
+	}
+	return a + b + (c + d)
+}
+
+func add(weights []float64, row []uint32, step float64) {
+	for _, slot := range row {
+		weights[slot] += step
 	}
 }
 
