@@ -1,13 +1,19 @@
 package fleet
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/simdc/deviceflow/sim/aggregator"
 )
@@ -19,16 +25,23 @@ const (
 	KeyHeader    = "Idempotency-Key"
 )
 
-// DefaultConnections is enough for the proxy to store many messages with each sync.
-const DefaultConnections = 128
+const (
+	// DefaultConnections is enough for the proxy to store many messages at a time.
+	DefaultConnections = 32
+	// Each letter is a request of its own. Up to a bundle of those that are ready share one write.
+	bundleLetters = 32
+	bundleBytes   = 64 << 10
+)
 
 // An Uplink is the connections that devices share to the proxy.
 type Uplink struct {
-	URL         string            // of the proxy, without a path
+	URL         string            // of the proxy: http://host:port
 	Headers     map[string]string // for every request
 	Courier     Courier
 	Connections int           // with one, letters arrive in their order
 	Patience    time.Duration // with a proxy that is away or full
+	// Dial, if set, replaces a TCP connection to URL.
+	Dial func(context.Context) (net.Conn, error)
 }
 
 // Carry calls produce, and posts each letter that it passes to send. send may be called from many
@@ -37,27 +50,34 @@ type Uplink struct {
 func (u Uplink) Carry(ctx context.Context, produce func(ctx context.Context, send func(*Letter) error) error) error {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	client := &fasthttp.Client{
-		MaxConnsPerHost: u.Connections, MaxIdemponentCallAttempts: 1, NoDefaultUserAgentHeader: true,
-		DialDualStack: true, MaxIdleConnDuration: time.Second,
-	}
-	defer client.CloseIdleConnections()
-
-	var posting sync.WaitGroup
-	letters := make(chan *Letter, u.Connections)
+	var (
+		posting sync.WaitGroup
+		letters = make(chan *Letter, u.Connections*bundleLetters)
+		room    = semaphore.NewWeighted(maxLineBytes)
+		weight  = func(l *Letter) int64 { return int64(min(l.size(), maxLineBytes)) }
+	)
 	for range u.Connections {
 		posting.Go(func() {
-			request, answer := u.newRequest(), new(fasthttp.Response)
-			for l := range letters {
-				if err := u.post(ctx, client, l, request, answer); err != nil {
+			c := u.newConnection()
+			defer c.close()
+			var bundle []*Letter
+			for first := range letters {
+				bundle = gather(append(bundle[:0], first), letters)
+				if err := c.post(ctx, bundle); err != nil {
 					abort(err)
+				}
+				for _, l := range bundle {
+					room.Release(weight(l))
 				}
 			}
 		})
 	}
 	err := produce(ctx, func(l *Letter) error {
-		letters <- l // after an error, those who post still empty the channel
-		return nil
+		err := room.Acquire(ctx, weight(l))
+		if err == nil {
+			letters <- l // after an error, those who post still empty the channel
+		}
+		return err
 	})
 	if err != nil {
 		abort(err)
@@ -67,38 +87,66 @@ func (u Uplink) Carry(ctx context.Context, produce func(ctx context.Context, sen
 	return context.Cause(ctx)
 }
 
-func (u Uplink) newRequest() *fasthttp.Request {
-	request := new(fasthttp.Request)
-	request.SetRequestURI(u.URL + aggregator.UpdatePath)
-	request.Header.SetMethod(http.MethodPost)
-	request.Header.SetContentType(u.Courier.Format.ContentType())
-	request.Header.Set(TaskHeader, u.Courier.Task)
-	for name, value := range u.Headers {
-		request.Header.Set(name, value)
+// gather adds to a bundle the letters that are ready.
+func gather(bundle []*Letter, letters <-chan *Letter) []*Letter {
+	for size := bundle[0].size(); len(bundle) < bundleLetters && size < bundleBytes; {
+		select {
+		case l := <-letters:
+			if l == nil {
+				return bundle
+			}
+			bundle, size = append(bundle, l), size+l.size()
+		default:
+			return bundle
+		}
 	}
-	return request
+	return bundle
 }
 
-// post tries until the proxy takes the letter. Its key makes that safe.
-func (u Uplink) post(ctx context.Context, client *fasthttp.Client, l *Letter, request *fasthttp.Request, answer *fasthttp.Response) error {
-	if l.Key != "" {
-		request.Header.Set(KeyHeader, l.Key)
+// A connection pipelines requests over one socket, which it opens when it needs to.
+type connection struct {
+	Uplink
+	host   string
+	head   fasthttp.RequestHeader
+	answer fasthttp.Response
+
+	socket net.Conn
+	forget func() bool // stops watching the context
+	in     *bufio.Reader
+	out    *bufio.Writer
+}
+
+func (u Uplink) newConnection() *connection {
+	c := &connection{Uplink: u, host: strings.TrimPrefix(u.URL, "http://")}
+	if c.Dial == nil {
+		c.Dial = func(ctx context.Context) (net.Conn, error) {
+			return (&net.Dialer{Timeout: u.Patience}).DialContext(ctx, "tcp", c.host)
+		}
 	}
-	request.Header.Set(DeviceHeader, l.Device)
-	request.SetBodyRaw(l.Body)
-	giveUp := time.Now().Add(u.Patience)
+	c.head.SetMethod(http.MethodPost)
+	c.head.SetRequestURI(aggregator.UpdatePath)
+	c.head.SetHost(c.host)
+	c.head.SetContentType(u.Courier.Format.ContentType())
+	c.head.Set(TaskHeader, u.Courier.Task)
+	for name, value := range u.Headers {
+		c.head.Set(name, value)
+	}
+	return c
+}
+
+// A refusal is an answer that trying again would not change.
+type refusal struct{ error }
+
+// post tries until the proxy has taken all the letters. Their keys make that safe.
+func (c *connection) post(ctx context.Context, letters []*Letter) error {
+	giveUp := time.Now().Add(c.Patience)
 	for pause := 10 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) {
-		err := client.DoDeadline(request, answer, giveUp)
-		status := answer.StatusCode()
-		if err == nil && status/100 == 2 {
+		var err error
+		if letters, err = c.exchange(ctx, letters, giveUp); len(letters) == 0 {
 			return nil
 		}
-		passing := err != nil || status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
-		if err == nil {
-			err = fmt.Errorf("status %d: %.200s", status, answer.Body())
-		}
-		if !passing || time.Until(giveUp) < pause {
-			return fmt.Errorf("the proxy did not take the message of device %s: %w", l.Device, err)
+		if _, final := errors.AsType[refusal](err); final || time.Until(giveUp) < pause {
+			return fmt.Errorf("the proxy did not take the message of device %s: %w", letters[0].Device, err)
 		}
 		select {
 		case <-time.After(pause):
@@ -106,4 +154,50 @@ func (u Uplink) post(ctx context.Context, client *fasthttp.Client, l *Letter, re
 		}
 	}
 	return nil
+}
+
+// exchange makes one attempt, and returns the letters that were not taken, and why.
+func (c *connection) exchange(ctx context.Context, letters []*Letter, deadline time.Time) (left []*Letter, err error) {
+	if c.socket == nil {
+		socket, err := c.Dial(ctx)
+		if err != nil {
+			return letters, err
+		}
+		c.socket, c.in, c.out = socket, bufio.NewReader(socket), bufio.NewWriterSize(socket, 2*bundleBytes)
+		c.forget = context.AfterFunc(ctx, func() { _ = socket.Close() })
+	}
+	// If any of this fails, so does reading an answer, unless the proxy had one to give.
+	_ = c.socket.SetDeadline(deadline)
+	for _, l := range letters {
+		if l.Key != "" {
+			c.head.Set(KeyHeader, l.Key)
+		}
+		c.head.Set(DeviceHeader, l.Device)
+		c.head.SetContentLength(len(l.Body))
+		_ = c.head.Write(c.out)
+		_, _ = c.out.Write(l.Body)
+	}
+	_ = c.out.Flush()
+
+	for i, l := range letters {
+		if broken := c.answer.ReadLimitBody(c.in, bundleBytes); broken != nil {
+			c.close()
+			return append(left, letters[i:]...), cmp.Or(err, broken)
+		}
+		if status := c.answer.StatusCode(); status/100 != 2 {
+			left, err = append(left, l), fmt.Errorf("status %d: %.200s", status, c.answer.Body())
+			if status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
+				return []*Letter{l}, refusal{err}
+			}
+		}
+	}
+	return left, err
+}
+
+func (c *connection) close() {
+	if c.socket != nil {
+		c.forget()
+		_ = c.socket.Close() // all that matters has been answered
+		c.socket = nil
+	}
 }
