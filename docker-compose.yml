@@ -31,10 +31,11 @@ services:
 
   cloud:
     <<: *deviceflow
-    command: [demo, cloud, --listen, ":9000"]
+    command: [aggregator, --task, /stack/task.yaml, --samples, "80000", --listen, ":9000"]
+    volumes: ["./examples/stack:/stack:ro"]
     healthcheck:
       <<: *check
-      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9000/"]
+      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9000/v1/status"]
 
   proxy:
     <<: *deviceflow
@@ -51,8 +52,10 @@ services:
 
   devices:
     <<: *deviceflow
-    command: [demo, devices, "http://proxy:8080/v1/update", --devices, "5000", --connections, "32", --every, 1m]
+    command: [run, /stack/task.yaml]
+    volumes: ["./examples/stack:/stack:ro"]
     depends_on:
+      cloud: {condition: service_healthy}
       proxy: {condition: service_healthy}
 
   prometheus:

@@ -1,104 +1,45 @@
-// Package demo runs the whole path in one process, on real sockets: devices, the proxy, and a cloud
-// service that notes when each message reaches it.
+// Package demo runs the whole path in one process, on real sockets: devices that train a model, the
+// proxy, and an aggregator that notes when each update reaches it.
 package demo
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"net"
-	"net/http"
-	"os"
-	"sync"
-	"time"
 
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/sim/dataset"
+	"github.com/simdc/deviceflow/sim/operator"
 	"github.com/simdc/deviceflow/strategy"
 )
-
-// connections is the size of the pool that the devices share.
-const connections = 64
 
 // Options say what to demonstrate.
 type Options struct {
 	Flow    flow.Flow // only its id, strategy and seed are used
 	Devices int
-	// Progress is told how many messages a stage has dealt with so far.
+	// Progress is told how many messages a stage has dealt with so far, from many goroutines.
 	Progress func(stage string, done int)
 }
 
-// Run sends one message from each device through a proxy, and compares what arrives with the plan.
-func Run(ctx context.Context, o Options) (_ *Result, err error) {
-	cloudListener, cloudErr := net.Listen("tcp", "127.0.0.1:0")
-	proxyListener, proxyErr := net.Listen("tcp", "127.0.0.1:0")
-	dir, dirErr := os.MkdirTemp("", "deviceflow-demo-")
-	if err := errors.Join(cloudErr, proxyErr, dirErr); err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	defer proxyListener.Close()
-
-	var arrivals []time.Time
-	cloud := StartCloud(cloudListener, func() { arrivals = append(arrivals, time.Now()) })
-	defer cloud.Close()
-
-	config := flow.Config{Upstream: flow.URLs{"http://" + cloudListener.Addr().String()}, Shelf: dir, Flows: []flow.Flow{{
-		ID: o.Flow.ID, Strategy: o.Flow.Strategy, Seed: o.Flow.Seed, Reply: flow.Ack, Round: strategy.Round{Manual: true},
-	}}}
-	proxy, err := flow.Open(ctx, config, flow.Options{Log: slog.New(slog.DiscardHandler)})
+// Run plays one round of training through a proxy, and compares what arrives with the plan.
+func Run(ctx context.Context, o Options) (*Result, error) {
+	one := flow.Flow{ID: o.Flow.ID, Strategy: o.Flow.Strategy, Seed: o.Flow.Seed, Round: strategy.Round{Manual: true}}
+	s, dice, err := flow.Config{Flows: []flow.Flow{one}}.Strategy(0)
 	if err != nil {
 		return nil, err
 	}
-	serving, stop := context.WithCancel(ctx)
-	var served sync.WaitGroup
-	served.Go(func() { proxy.Serve(serving, proxyListener) })
-	defer func() {
-		stop()
-		served.Wait()
-		err = errors.Join(err, proxy.Close())
-	}()
+	t := task.New()
+	t.ID, t.Strategy, t.Seed = one.ID, one.Strategy, *cmp.Or(one.Seed, &t.Seed)
+	t.Operators = []operator.Spec{{Use: operator.LogisticRegression}}
+	t.Datasets = map[string]dataset.Spec{"clicks": {Synthetic: &dataset.Synthetic{}}}
+	t.Fleet = []task.Entry{{Grade: "demo", Dataset: "clicks", Devices: o.Devices}}
 
-	began := time.Now()
-	devices := Devices{URL: "http://" + proxyListener.Addr().String() + "/v1/update", Count: o.Devices, Connections: connections}
-	answers, err := devices.Report(ctx, func(done int) { o.Progress("devices report", done) })
+	// Without keys, drops go by position, so the plan can say which will be lost.
+	ran, err := task.Run(ctx, t, task.Options{Unkeyed: true, Progress: func(p task.Progress) { o.Progress(p.Stage, p.Done) }})
 	if err != nil {
 		return nil, err
 	}
-	if answers[http.StatusAccepted] != o.Devices {
-		return nil, fmt.Errorf("the proxy did not accept every message; by status: %v", answers)
-	}
-	closed := time.Now()
-	if err := release(ctx, proxy, o); err != nil {
-		return nil, err
-	}
-	s, dice, err := config.Strategy(0)
-	if err != nil {
-		return nil, err
-	}
-	cloud.Close()
-	result := compare(s, dice, o.Devices, closed, arrivals)
-	result.AcceptSeconds = closed.Sub(began).Seconds()
+	result := compare(s, dice, o.Devices, ran.Closed, ran.Arrivals)
+	result.AcceptSeconds, result.Score = ran.Closed.Sub(ran.Began).Seconds(), ran.Rounds[0].Score
 	return result, nil
-}
-
-// release closes the round and waits for it to end.
-func release(ctx context.Context, proxy *flow.Proxy, o Options) error {
-	if err := proxy.Do(ctx, o.Flow.ID, flow.CloseRound); err != nil {
-		return err
-	}
-	for tick := time.Tick(100 * time.Millisecond); ; {
-		status, err := proxy.Flow(ctx, o.Flow.ID)
-		if err != nil {
-			return err
-		}
-		if o.Progress("the proxy releases", int(status.Released)); status.Empty() {
-			return nil
-		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }

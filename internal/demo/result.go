@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/simdc/deviceflow/dashboards"
+	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -26,6 +27,8 @@ type Result struct {
 	LatenessP99 float64  `json:"lateness_p99_ms"`
 	Step        float64  `json:"step"` // seconds in each of Points
 	Points      []Point  `json:"points"`
+
+	aggregator.Score // of the model that the round made
 }
 
 // A Point is one bin of time.

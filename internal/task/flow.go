@@ -27,6 +27,10 @@ func (t *Task) compileFlow() (flow.Flow, *strategy.Strategy, error) {
 	if reflect.ValueOf(f.Strategy).IsZero() {
 		f.Strategy.Batches = []int{1}
 	}
+	var err error
+	if f.Strategy, err = flow.ReadFiles(f.Strategy, t.Dir); err != nil {
+		return f, nil, strict.At("strategy", err)
+	}
 	s, _, err := flow.Config{Flows: []flow.Flow{f}}.Strategy(0)
 	if e, ok := errors.AsType[*strict.Error](err); ok {
 		// A task has the flow's keys at its top.

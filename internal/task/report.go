@@ -35,7 +35,7 @@ func (r Round) String() string {
 			text += ", " + count(part.n) + " " + part.word
 		}
 	}
-	if r.Loss == nil && r.Train.Loss != nil {
+	if r.Loss == nil && r.Train.AUC != nil && *r.Train.AUC != 0.5 {
 		return text + fmt.Sprintf("; no device is held out; training loss %.4f", *r.Train.Loss)
 	}
 	return text + describeScore(r.Score)

@@ -114,7 +114,7 @@ func (r *Result) release(s *strategy.Strategy) *Release {
 			const many = 1_000_000_000
 			schedule, scale = s.Schedule(0, many, r.Closed), float64(sent)/many
 		}
-		if end := schedule.Due(max(schedule.Len()-1, 0)).Add(-1); end.After(last) {
+		if end := schedule.End().Add(-1); end.After(last) {
 			last = end
 		}
 	}

@@ -177,7 +177,7 @@ func (p *play) report(ctx context.Context, g int, r Result) {
 		p.fail(g, position, r)
 	}
 	p.hand(position, letter)
-	if done := p.done.Add(1); p.Progress != nil && (done%64 == 0 || done < 64) {
+	if done := p.done.Add(1); p.Progress != nil && (done%64 == 0 || done < 64 || int(done) == len(p.places)) {
 		p.Progress(int(done), len(p.places))
 	}
 }
