@@ -1,0 +1,188 @@
+package fleet_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/simdc/deviceflow/sim/fleet"
+	"github.com/simdc/deviceflow/sim/operator"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// digits is a source in which a device's last digit is how many of its ten rows are clicks.
+type digits struct{}
+
+func (digits) Name(device int) string { return strconv.Itoa(device) }
+
+func (digits) Rows(device int, into *operator.Rows) {
+	*into = operator.Rows{Labels: append(bytes.Repeat([]byte{1}, device%10), make([]byte, 10-device%10)...)}
+}
+
+func newFleet(t *testing.T, sizes ...int) *fleet.Fleet {
+	f, first := &fleet.Fleet{InOrder: true}, 0
+	for i, n := range sizes {
+		local, err := fleet.NewLocal([]operator.Spec{{Use: operator.Payload}}, operator.Surroundings{}, 3)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(local.Close)
+		f.Grades = append(f.Grades, &fleet.Grade{Name: fmt.Sprint("g", i), Dataset: "d", Data: digits{}, First: first, Devices: n, Split: fleet.Alone(local)})
+		first += n
+	}
+	return f
+}
+
+// play returns the devices in the order in which their letters came.
+func play(t *testing.T, f *fleet.Fleet, round int) (devices []int, err error) {
+	_, err = f.Play(t.Context(), round, nil, func(l *fleet.Letter) error {
+		device, err := strconv.Atoi(strings.TrimPrefix(l.Device, "d/"))
+		devices = append(devices, device)
+		return err
+	})
+	return devices, err
+}
+
+func eachOnce(devices []int, n int) bool {
+	return len(devices) == n && len(slices.Compact(slices.Sorted(slices.Values(devices)))) == n
+}
+
+func TestOrders(t *testing.T) {
+	// One grade is longer than the line, so the other must wait for it.
+	const high, low = 6000, 5000
+	for order, key := range map[fleet.Order]func(int) int{
+		fleet.ByGrade:       func(device int) int { return min(device/high, 1) },
+		fleet.HighClickRate: func(device int) int { return -(device % 10) },
+		fleet.LowClickRate:  func(device int) int { return device % 10 },
+	} {
+		f := newFleet(t, high, low)
+		f.Order = order
+		devices, err := play(t, f, 1)
+		if err != nil || !eachOnce(devices, high+low) || !slices.IsSortedFunc(devices, func(a, b int) int { return key(a) - key(b) }) {
+			t.Errorf("%s: %d devices, beginning with %v: %v", order, len(devices), devices[:20], err)
+		}
+	}
+}
+
+func TestEachRoundHasItsOwnSample(t *testing.T) {
+	f := newFleet(t, 100, 2)
+	f.Sample = 0.2
+	first, _ := play(t, f, 1)
+	again, _ := play(t, f, 1)
+	if !eachOnce(first, 21) || !slices.Equal(first, again) {
+		t.Fatalf("round 1 had %v, and then %v", first, again)
+	}
+	times := make([]int, 102)
+	for round := range 500 {
+		devices, _ := play(t, f, round+1)
+		for _, device := range devices {
+			times[device]++
+		}
+	}
+	if slices.Min(times[:100]) < 60 || slices.Max(times[:100]) > 140 || times[100]+times[101] != 500 {
+		t.Errorf("in 500 rounds, the devices played %v times", times)
+	}
+}
+
+// flaky reports its first devices twice, and is then lost if any are left.
+type flaky struct{ lasts, played int }
+
+func (e *flaky) Play(_ context.Context, job fleet.Job, report func(fleet.Result)) error {
+	for _, device := range job.Devices {
+		if e.played == e.lasts {
+			return errors.New("unplugged")
+		}
+		var turn operator.Turn
+		job.Prepare(&turn, device)
+		report(fleet.Result{Device: device, Turn: &turn})
+		report(fleet.Result{Device: device, Err: errors.New("a repeat")})
+		e.played++
+	}
+	return nil
+}
+
+func TestALostExecutorsDevicesArePlayedElsewhereOnce(t *testing.T) {
+	const n = 12_000
+	f := newFleet(t, n)
+	want, _ := play(t, f, 1)
+	local, measured := f.Grades[0].Split(0)[0].Executor, &flaky{lasts: n}
+	f.Grades[0].Split = func(int) []fleet.Share {
+		return []fleet.Share{{Executor: &flaky{lasts: 5}, Devices: 1000}, {Executor: measured, Devices: 1, Exact: true},
+			{Executor: &flaky{lasts: 1005}, Devices: 999}, {Executor: local, Devices: n - 2000}}
+	}
+	if got, err := play(t, f, 1); err != nil || !slices.Equal(got, want) || measured.played != 1 {
+		t.Errorf("%d letters came, %d of them from the exact share: %v", len(got), measured.played, err)
+	}
+	f.Grades[0].Split = fleet.Alone(&flaky{lasts: 5})
+	if _, err := play(t, f, 1); err == nil || !strings.Contains(err.Error(), "no executor is left for 11995 devices of grade g0: unplugged") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnErrorOfSendEndsTheRound(t *testing.T) {
+	full := errors.New("full")
+	if _, err := newFleet(t, 9000, 9000).Play(t.Context(), 1, nil, func(*fleet.Letter) error { return full }); !errors.Is(err, full) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheUplinkOutlastsAProxyThatIsBusy(t *testing.T) {
+	var (
+		mu       sync.Mutex
+		requests int
+		taken    = map[string]bool{}
+	)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		mu.Lock()
+		defer mu.Unlock()
+		switch requests++; {
+		case string(body) == "huge":
+			http.Error(w, "over the limit", http.StatusRequestEntityTooLarge)
+		case requests%50 == 0:
+			panic(http.ErrAbortHandler)
+		case requests%21 == 0:
+			w.WriteHeader(http.StatusTooManyRequests)
+		default:
+			taken[r.Header.Get(fleet.KeyHeader)+"="+string(body)] = true
+		}
+	}))
+	defer proxy.Close()
+	carry := func(bodies ...string) error {
+		return fleet.Uplink{URL: proxy.URL, Connections: 4, Patience: time.Minute}.Carry(t.Context(), func(_ context.Context, send func(*fleet.Letter) error) (err error) {
+			for _, body := range bodies {
+				err = errors.Join(err, send(&fleet.Letter{Key: body, Device: "d/1", Body: []byte(body)}))
+			}
+			return err
+		})
+	}
+	var bodies []string
+	for i := range 300 {
+		bodies = append(bodies, strconv.Itoa(i))
+	}
+	if err := carry(bodies...); err != nil {
+		t.Fatal(err)
+	}
+	mu.Lock()
+	missing := slices.DeleteFunc(bodies, func(body string) bool { return taken[body+"="+body] })
+	mu.Unlock()
+	if len(missing) > 0 {
+		t.Errorf("%v never came", missing)
+	}
+	if err := carry("huge"); err == nil || !strings.Contains(err.Error(), "d/1: status 413: over the limit") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,78 @@
+package storage_test
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/rig/program"
+	"github.com/simdc/deviceflow/sim/storage"
+)
+
+// keepsTheContract checks a storage whose objects are the files in parent/inside.
+func keepsTheContract(t *testing.T, s storage.Storage, parent string) {
+	defer s.Close()
+	const name = "task/1/ads/a%2Fb+c.json"
+	for _, text := range []string{"first", "second"} {
+		if err := s.Put(t.Context(), name, []byte(text)); err != nil {
+			t.Fatal(err)
+		}
+		got, err := s.Get(t.Context(), name, 6)
+		onDisk, _ := os.ReadFile(filepath.Join(parent, "inside", name))
+		if err != nil || string(got) != text || string(onDisk) != text {
+			t.Errorf("put %q, and got %q, with %q on disk: %v", text, got, onDisk, err)
+		}
+	}
+	outside := filepath.Join(parent, "outside")
+	if err := os.WriteFile(outside, []byte("x"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, unusable := range []string{name, "missing", "../outside", outside, ""} {
+		if _, err := s.Get(t.Context(), unusable, 5); !errors.Is(err, storage.ErrNoObject) {
+			t.Errorf("%q: %v", unusable, err)
+		}
+	}
+}
+
+func TestFolder(t *testing.T) {
+	parent := t.TempDir()
+	s, err := storage.Open(t.Context(), filepath.Join(parent, "inside"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	keepsTheContract(t, s, parent)
+}
+
+func TestBucket(t *testing.T) {
+	root, address := t.TempDir(), "127.0.0.1:"+program.FreePort(t)
+	if err := os.Mkdir(filepath.Join(root, "results"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	program.Start(t, exec.Command(program.Need(t, "rclone"), "serve", "s3", root, "--addr", address, "--auth-key", "key,secret",
+		"--config", filepath.Join(t.TempDir(), "none"), "--cache-dir", t.TempDir()))
+	t.Setenv("AWS_ACCESS_KEY_ID", "key")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
+	t.Setenv("AWS_SESSION_TOKEN", "")
+	open := func(bucket string) (storage.Storage, error) {
+		return storage.Open(t.Context(), "s3://"+bucket+"/inside?region=us-east-1&endpoint=http://"+address)
+	}
+	s, err := open("results")
+	for giveUp := time.Now().Add(time.Minute); err != nil && time.Now().Before(giveUp); s, err = open("results") {
+		time.Sleep(50 * time.Millisecond)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	keepsTheContract(t, s, filepath.Join(root, "results"))
+
+	if _, err := open("missing"); err == nil {
+		t.Error("a missing bucket was opened")
+	}
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+	if _, err := open("results"); err == nil {
+		t.Error("a wrong key was not noticed")
+	}
+}
