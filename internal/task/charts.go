@@ -21,6 +21,8 @@ type measure struct {
 	of         func(*Round) float64
 }
 
+func (m measure) axis() string { return strings.NewReplacer("train_", "", "auc", "AUC").Replace(m.key) }
+
 func orNaN(p *float64) float64 { return *cmp.Or(p, new(math.NaN())) }
 
 var measures = []measure{
@@ -84,7 +86,7 @@ func (all Results) Chart(plot, axis string) dashboards.Chart {
 		return all.variantChart(measures[i])
 	}
 	m := measures[i]
-	chart := dashboards.Chart{Title: capital(m.label) + all.repeatsNote(), XLabel: "round", YLabel: strings.ReplaceAll(m.key, "_", " "), Zoom: m.key != "updates" && m.key != "seconds"}
+	chart := dashboards.Chart{Title: capital(m.label) + all.repeatsNote(), XLabel: "round", YLabel: m.axis(), Zoom: m.key != "updates" && m.key != "seconds"}
 	x := func(r *Round) float64 { return float64(r.Round) }
 	if axis == "time" {
 		chart.XLabel, x = "seconds", func(r *Round) float64 { return r.At }
@@ -130,7 +132,7 @@ func (r *Result) overRounds(of func(*Round) float64) (sum float64) {
 }
 
 func (all Results) variantChart(m measure) dashboards.Chart {
-	chart := dashboards.Chart{Title: capital(m.label) + ", mean over the rounds", YLabel: strings.ReplaceAll(m.key, "_", " ")}
+	chart := dashboards.Chart{Title: capital(m.label) + ", mean over the rounds", YLabel: m.axis()}
 	s := dashboards.Series{Name: m.key, Style: dashboards.Columns}
 	for i, runs := range all.variants() {
 		y, spread := runs.mean(func(r *Result) float64 { return r.overRounds(m.of) })

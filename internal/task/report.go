@@ -26,15 +26,16 @@ func count[T int | uint64](n T) string { return humanize.Comma(int64(n)) }
 
 // String describes the round in a line.
 func (r Round) String() string {
-	text := fmt.Sprintf("round %d: %.2f s, %s updates", r.Round, r.Seconds, count(r.Updates))
+	counts := []string{count(r.Updates) + " updates"}
 	for _, part := range []struct {
 		n    int
 		word string
 	}{{r.Dropped, "dropped"}, {r.Stale, "stale"}, {r.Failed, "failed"}} {
 		if part.n > 0 {
-			text += ", " + count(part.n) + " " + part.word
+			counts = append(counts, count(part.n)+" "+part.word)
 		}
 	}
+	text := fmt.Sprintf("round %d: %.2f s, %s", r.Round, r.Seconds, strings.Join(counts, ", "))
 	if r.Loss == nil && r.Train.AUC != nil && *r.Train.AUC != 0.5 {
 		return text + fmt.Sprintf("; no device is held out; training loss %.4f", *r.Train.Loss)
 	}

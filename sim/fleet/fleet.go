@@ -190,8 +190,8 @@ func (p *play) fail(g, position int, r Result) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	kept := append(p.outcome.Failures, failure)
-	slices.SortFunc(kept, func(a, b Failure) int { return a.position - b.position })
+	at, _ := slices.BinarySearchFunc(p.outcome.Failures, position, func(f Failure, position int) int { return f.position - position })
+	kept := slices.Insert(p.outcome.Failures, at, failure)
 	p.outcome.Failures = kept[:min(len(kept), maxFailuresKept)]
 	p.outcome.Failed++
 	if p.failed[g]++; p.failed[g] > grade.Tolerate {
