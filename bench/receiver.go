@@ -5,10 +5,10 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +18,8 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 )
+
+const serialDigits = 16 // hexadecimal
 
 // A receiver is a cloud service that notes when each of a known number of messages arrives.
 // A message's body begins with its serial number, so that a repeat cannot stand in for a loss.
@@ -57,11 +59,8 @@ func (r *receiver) close() { _ = r.server.Shutdown() }
 func (r *receiver) note(body []byte, at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	serial := uint64(len(r.seen))
-	if len(body) == smallBody {
-		serial = binary.BigEndian.Uint64(body)
-	}
-	if serial >= uint64(len(r.seen)) || r.seen[serial] {
+	serial, err := strconv.ParseUint(string(body[:min(len(body), serialDigits)]), 16, 64)
+	if err != nil || len(body) != smallBody || serial >= uint64(len(r.seen)) || r.seen[serial] {
 		r.strays++
 		return
 	}
@@ -103,7 +102,7 @@ func (r *receiver) send(ctx context.Context, p *proxy, flows []flow.Flow) error 
 func post(client *fasthttp.HostClient, id string, serial int) error {
 	body := make([]byte, smallBody)
 	rand.Read(body)
-	binary.BigEndian.PutUint64(body, uint64(serial))
+	copy(body, fmt.Sprintf("%016x", serial))
 
 	var request fasthttp.Request
 	var answer fasthttp.Response

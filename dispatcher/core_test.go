@@ -24,6 +24,9 @@ var configs = []dispatcher.Config{
 	configure(`{max_rate: 5, round: {messages: 7, idle: 3s}, strategy: {curves: [{f: "t", domain: [0, 1], over: 9s}]}}`),
 	configure(`{round: {timeout: 2s}, strategy: {points: [{at: 1s, send: 2}, {at: 4s, send: 1}], leftover: next}}`),
 	configure(`{round: {messages: 4}, strategy: {points: [{at: 1s, send: 100%, discard: 1}], dropout: 0.2}}`),
+	configure(`{slots: 4, strategy: {rate: "2 + sin(t)", dropout: 0.1}}`),
+	configure(`{strategy: {rate: 3, spacing: poisson, delay: {exponential: {mean: 1s}}}}`),
+	configure(`{slots: 2, max_rate: 9, round: {messages: 5}, strategy: {points: [{at: 0s, send: 100%}], delay: {lognormal: {median: 1s, sigma: 3}}}}`),
 }
 
 // A world drives a core by hand, so that anything can happen between any two steps.
@@ -131,7 +134,8 @@ func TestNothingIsLostWhateverHappens(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				s := w.status()
-				if s.Received != s.Shelved+s.InFlight+s.Delivered+s.Dropped+s.Failed+s.Abandoned || s.Shelved > s.Received || s.Planned > s.Received {
+				if s.Received != s.Shelved+s.InFlight+s.Delivered+s.Dropped+s.Failed+s.Abandoned || s.Shelved > s.Received ||
+					s.Planned > s.Received || s.Delayed+s.Retrying > s.Shelved {
 					t.Fatalf("the counts do not balance: %+v", s)
 				}
 			},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -133,6 +134,10 @@ func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
 			grown = true
 		case <-alarm.C:
 		case <-d.poke:
+			// With no time to keep, let the other answers that have come be reported, and take one step for all.
+			if wake.IsZero() {
+				runtime.Gosched()
+			}
 		case <-stop:
 			return nil
 		case <-ctx.Done():

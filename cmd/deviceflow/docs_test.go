@@ -45,6 +45,7 @@ func TestFlowFilesInTheManualLoad(t *testing.T) {
 		if strings.HasPrefix(block, "strategy:") {
 			block = "upstream: http://127.0.0.1:9000\nflows:\n- id: example\n  round: {manual: true}\n  " + strings.ReplaceAll(block, "\n", "\n  ")
 		}
+		block = strings.ReplaceAll(block, " examples/", " "+repository+"/examples/")
 		config, err := flow.Parse("block", []byte(block))
 		if err == nil {
 			err = config.Check()
@@ -79,6 +80,7 @@ deviceflow() {
 	"serve "* | "demo cloud") "$BINARY" "$@" $([ "$1" = serve ] && echo --check || echo --help) ;;
 	"demo devices") "$BINARY" "$@" --devices 5 ;;
 	"demo "*) "$BINARY" "$@" --devices 50 --over 100ms ;;
+	"load "*) "$BINARY" "${@/#http:\/\/127.0.0.1:9000/$UPSTREAM}" --max-lateness 1m ;;
 	*) "$BINARY" "$@" ;;
 	esac
 }
@@ -96,7 +98,8 @@ func TestCommandsInTheManualRun(t *testing.T) {
 	binary := rig.Binary(t)
 	root, _ := filepath.Abs(repository)
 	eachBlock(t, "sh", func(t *testing.T, block string) {
-		proxy := rig.Open(t, "upstream: "+rig.NewUpstream(t).URL+"\nflows: [{id: updates, match: {path: /v1/update}, strategy: {batches: [1]}}]")
+		upstream := rig.NewUpstream(t).URL
+		proxy := rig.Open(t, "upstream: "+upstream+"\nflows: [{id: updates, match: {path: /v1/update}, strategy: {batches: [1]}}]")
 		dir := t.TempDir()
 		if err := os.CopyFS(filepath.Join(dir, "examples"), os.DirFS(repository+"/examples")); err != nil {
 			t.Fatal(err)
@@ -104,7 +107,7 @@ func TestCommandsInTheManualRun(t *testing.T) {
 		script := strings.NewReplacer(flow.DefaultListen, proxy.Listen, flow.DefaultAdmin, proxy.Admin).Replace(block)
 		shell := exec.CommandContext(t.Context(), "bash", "-c", prelude+script)
 		shell.Dir = dir
-		shell.Env = append(rig.Environment(dir), "PATH="+os.Getenv("PATH"), "BINARY="+binary, "REPOSITORY="+root,
+		shell.Env = append(rig.Environment(dir), "PATH="+os.Getenv("PATH"), "BINARY="+binary, "REPOSITORY="+root, "UPSTREAM="+upstream,
 			"DEVICEFLOW_TOKEN="+rig.Token, "DEVICEFLOW_ADMIN="+proxy.Admin)
 		if out, err := shell.CombinedOutput(); err != nil {
 			t.Fatalf("%s\n%s\n%v", block, out, err)

@@ -73,6 +73,9 @@ func Nearest(word string, known []string) string {
 	nearest, fewest := "", 0
 	for i, candidate := range known {
 		edits := levenshtein.ComputeDistance(word, strings.ToLower(candidate))
+		if len(word) > 2 && strings.HasPrefix(strings.ToLower(candidate), word+"_") {
+			edits = 1 // it only lacks its unit, or the like
+		}
 		if i == 0 || edits < fewest {
 			nearest, fewest = candidate, edits
 		}

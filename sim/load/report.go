@@ -35,6 +35,10 @@ func (s *Summary) Verdict() string {
 
 // Report returns the summary as a page.
 func (s *Summary) Report() dashboards.Report {
+	traffic := s.Traffic()
+	if s.Dropped > 0 {
+		traffic.Series = append(traffic.Series, s.tally.perSecondSeries("before drops", dashboards.Line, func(b *bin) int { return b.due }))
+	}
 	return dashboards.Report{
 		Title: s.Title, Subtitle: s.Plan, Verdict: s.Verdict(), Failed: len(s.Failures) > 0,
 		Figures: []dashboards.Figure{
@@ -43,7 +47,7 @@ func (s *Summary) Report() dashboards.Report {
 			{Label: "Seconds", Value: fmt.Sprintf("%.2f", s.Seconds)},
 		},
 		Sections: []dashboards.Section{
-			{Title: "Planned and sent", Charts: []dashboards.Chart{s.Traffic()}, Tables: []dashboards.Table{s.planTable()}},
+			{Title: "Planned and sent", Charts: []dashboards.Chart{traffic}, Tables: []dashboards.Table{s.planTable()}},
 			{
 				Title: "Latency", Note: "Latency counts from when a message was due, so a wait to be sent is part of it. Service time counts from when its request began.",
 				Charts: []dashboards.Chart{s.tally.latencyOverTime(), s.tally.latencyByPercentile()}, Tables: []dashboards.Table{s.latencyTable()},
@@ -107,9 +111,6 @@ func (s *Summary) Traffic() dashboards.Chart {
 	chart.Series = append(chart.Series, t.perSecondSeries("sent", dashboards.Bars, func(b *bin) int { return b.sent }))
 	if s.Lateness != nil {
 		chart.Series = append(chart.Series, t.perSecondSeries("planned", dashboards.Line, func(b *bin) int { return b.due - b.dropped }))
-	}
-	if s.Dropped > 0 {
-		chart.Series = append(chart.Series, t.perSecondSeries("before drops", dashboards.Line, func(b *bin) int { return b.due }))
 	}
 	return chart
 }
@@ -189,8 +190,13 @@ func rate(perSecond float64) string {
 	return whole(int(math.Round(perSecond)))
 }
 
+// share never rounds a few down to none, nor nearly all up to all.
 func share(part, of int) string {
-	return humanize.FtoaWithDigits(math.Ceil(10000*float64(part)/float64(max(of, 1))-1e-9)/100, 2) + "%"
+	hundredths := math.Round(10_000 * float64(part) / float64(max(of, 1)))
+	if 0 < part && part < of {
+		hundredths = min(max(hundredths, 1), 9999)
+	}
+	return strconv.FormatFloat(hundredths/100, 'f', -1, 64) + "%"
 }
 
 // duration keeps three digits.

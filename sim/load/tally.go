@@ -158,6 +158,10 @@ func kindOf(e *journal.Entry) string {
 }
 
 func (t *tally) summary() *Summary {
+	// With only a message or two in each, bins would show the rounding and not the traffic.
+	for (t.last-t.first)/t.binSize > time.Duration(max(t.settled/20, 20)) {
+		t.widen()
+	}
 	s := &Summary{
 		Planned: t.settled, Sent: t.sent, OK: t.ok, Errors: t.errors, Dropped: t.fates[dispatcher.Dropped.String()],
 		Percentiles: t.latency.percentiles(), Service: t.service.percentiles(), Lateness: new(t.lateness.percentiles()),

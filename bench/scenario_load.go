@@ -1,0 +1,205 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+var (
+	vegeta = &tool{"vegeta", "-version", func(ctx context.Context, l *lab) (string, error) {
+		return l.goInstall(ctx, "vegeta", "-ldflags=-X main.Version="+vegetaVersion, "github.com/tsenart/vegeta/v12@"+vegetaVersion)
+	}}
+	k6 = &tool{"k6", "version", func(context.Context, *lab) (string, error) {
+		path, err := exec.LookPath("k6")
+		if err != nil {
+			return "", fmt.Errorf("%w; conda-forge has it", err)
+		}
+		return path, nil
+	}}
+)
+
+const vegetaVersion = "v12.13.0"
+
+func init() {
+	register(
+		scenario{name: "load/max", needs: []*tool{deviceflow, nginx, wrk, vegeta, k6}, run: raceSenders},
+		scenario{name: "load/memory", needs: []*tool{deviceflow, nginx}, run: weighLoad},
+		scenario{name: "load/curve", needs: []*tool{deviceflow}, run: playLoadCurve},
+	)
+}
+
+// A sender POSTs the file "body" to $URL on $N connections, as fast as it is answered, until it is killed.
+type sender struct {
+	label string
+	tool  *tool
+	args  string
+	least float64 // DeviceFlow's ratio to it; zero for DeviceFlow's own rows
+
+	rates, peaks []float64
+}
+
+var allSenders = []sender{
+	{label: "DeviceFlow", tool: deviceflow, args: "load $URL --rate max --over 1h --connections $N --body body --raw"},
+	{label: "DeviceFlow, with a template in a header", tool: deviceflow, args: "load $URL --rate max --over 1h --connections $N --body body --raw -H X-Device-Id:{{.Device}}"},
+	{label: "DeviceFlow, writing each result", tool: deviceflow, args: "load $URL --rate max --over 1h --connections $N --body body --raw --results results.jsonl"},
+	{label: "wrk", tool: wrk, least: 0.65, args: "--threads 1 --connections $N --duration 3600 --script wrk.lua $URL -- " + strconv.Itoa(smallBody)},
+	{label: "Vegeta", tool: vegeta, least: 2.5, args: "attack -targets targets -body body -rate 0 -workers $N -max-workers $N -output /dev/null"},
+	{label: "k6", tool: k6, least: 5, args: "run --no-usage-report --quiet --address 127.0.0.1:0 --vus $N --duration 1h k6.js"},
+}
+
+const k6Script = `import http from "k6/http";
+export const options = {discardResponseBodies: true};
+const body = open("body", "b");
+export default function () { http.post("$URL", body); }
+`
+
+func raceSenders(ctx context.Context, l *lab, _ scenario) error {
+	s, err := l.startSink(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	field := slices.Clone(allSenders)
+	for _, next := range inTurns(l.repeats, field) {
+		if err := next.try(ctx, l, s); err != nil {
+			return fmt.Errorf("%s: %w", next.label, err)
+		}
+	}
+	l.report.heading("Sending as fast as possible")
+	l.report.paragraph("Each sender has one core, and POSTs %d bytes on %d connections to nginx on the other. "+
+		"nginx does the counting, after a warm-up. Figures are medians of %d × %d s, taken in turns.", smallBody, connections, l.repeats, l.seconds)
+	rows, ours := [][]string{{"Sender", "Requests a second", "Peak memory"}}, median(field[0].rates)
+	for _, f := range field {
+		rows = append(rows, []string{f.label, whole(median(f.rates)), megabytes(median(f.peaks))})
+		if f.least > 0 {
+			l.report.atLeast("`load --rate max`, against "+f.label, "%.2f×", f.least, ours/median(f.rates))
+		}
+	}
+	l.report.table(rows)
+	return nil
+}
+
+func (f *sender) try(ctx context.Context, l *lab, s *sink) error {
+	fill := strings.NewReplacer("$URL", "http://"+s.address+"/v1/update", "$N", strconv.Itoa(connections)).Replace
+	body := make([]byte, smallBody)
+	rand.Read(body)
+	dir, err := l.folder(map[string]string{"body": string(body), "wrk.lua": string(wrkScript), "targets": fill("POST $URL\n"), "k6.js": fill(k6Script)})
+	if err != nil {
+		return err
+	}
+	idle, err := s.received()
+	if err != nil {
+		return err
+	}
+	c, err := l.spawn(ctx, l.proxyCore, f.tool, dir, strings.Fields(fill(f.args))...)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	if err := c.await(ctx, func() error {
+		if n, err := s.received(); err != nil || n < idle+10*connections {
+			return cmp.Or(err, fmt.Errorf("only %d requests have come", n-idle))
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+
+	var counts [2]uint64
+	var times [2]time.Time
+	for i, seconds := range []int{warmUpSeconds, l.seconds} {
+		if err := sleep(ctx, time.Duration(seconds)*time.Second); err != nil {
+			return err
+		}
+		if counts[i], err = s.received(); err != nil {
+			return err
+		}
+		times[i] = time.Now()
+	}
+	peak, err := c.peakMemory()
+	f.rates, f.peaks = append(f.rates, float64(counts[1]-counts[0])/times[1].Sub(times[0]).Seconds()), append(f.peaks, peak)
+	return err
+}
+
+// runLoad runs `deviceflow load` to its end, and returns its peak memory in bytes.
+func (l *lab) runLoad(ctx context.Context, args ...string) (float64, error) {
+	cmd := l.pinned(ctx, l.proxyCore, deviceflow, append([]string{"load"}, args...)...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("load: %w\n%s", err, out)
+	}
+	return 1024 * float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss), nil
+}
+
+func weighLoad(ctx context.Context, l *lab, _ scenario) error {
+	s, err := l.startSink(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	n := sized(l.options, 10_000_000, 10_000)
+	peak, err := l.runLoad(ctx, "http://"+s.address+"/", "--rate", "max", "--messages", strconv.Itoa(n), "--connections", strconv.Itoa(connections),
+		"--body-size", strconv.Itoa(smallBody), "--results", "/dev/null", "--report", l.root+"/report.html")
+	if err != nil {
+		return err
+	}
+	if received, err := s.received(); err != nil || received != uint64(n) {
+		return cmp.Or(err, fmt.Errorf("nginx counts %d of %d requests", received, n))
+	}
+	l.report.atMost("`load`: peak memory for "+whole(n)+" requests, with results and a report", "%.0f MB", 100, peak/1e6)
+	return nil
+}
+
+func playLoadCurve(ctx context.Context, l *lab, _ scenario) error {
+	c, n, over := paperCurves[2], sized(l.options, 1_000_000, 2000), sized(l.options, 30*time.Second, 4*time.Second)
+	r, err := startReceiver(n)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	// A timestamp gives the sender and the receiver the same time zero.
+	zero := time.Now().Add(lead)
+	file, err := l.flowFile(c.spec(strategy.On(zero), over))
+	if err != nil {
+		return err
+	}
+	if _, err := l.runLoad(ctx, "http://"+r.address+"/", "-c", file, "--messages", strconv.Itoa(n), "--max-lateness", "1h",
+		"--data", `{{printf "%016x" .Seq}}`+strings.Repeat("x", smallBody-serialDigits)); err != nil {
+		return err
+	}
+	if len(r.arrivals) != n || r.strays > 0 {
+		return fmt.Errorf("of %d messages, %d arrived, besides %d strays", n, len(r.arrivals), r.strays)
+	}
+	since := make([]time.Duration, n)
+	for i, a := range r.arrivals {
+		since[i] = a.at.Sub(zero)
+	}
+	f := compare(c, over, since)
+	l.report.heading("A curve from `load`")
+	l.report.paragraph("%s messages in %.0f s, each with a body of its own from a template.", whole(n), over.Seconds())
+	l.report.fidelities([]curve{c}, []fidelity{f})
+	l.report.atLeast("`load`, "+whole(n)+" messages along "+c.label()+": r", "%.6f", 0.9999, f.r)
+	return nil
+}
+
+func (l *lab) flowFile(spec strategy.Spec) (string, error) {
+	text, err := json.Marshal(flow.Config{Flows: []flow.Flow{{ID: "load", Round: strategy.Round{Manual: true}, Strategy: spec}}})
+	if err != nil {
+		return "", err
+	}
+	dir, err := l.folder(map[string]string{"flows.json": string(text)})
+	return dir + "/flows.json", err
+}

@@ -1,0 +1,272 @@
+package load_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/grpcrig"
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/sim/load"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// newTest returns a test of n messages that cannot miss its plan, however busy the machine is.
+func newTest(t *testing.T, url, rule string, n int) load.Test {
+	t.Helper()
+	var spec strategy.Spec
+	if _, err := strict.Decode("", []byte(rule), &spec); err != nil {
+		t.Fatal(err)
+	}
+	spec, _ = spec.WithFiles(func(f *strategy.File) error {
+		f.Data = []byte("device,from,until\na&b=c d,0,60\nlate,0.3,60\ngone,-2,-1\n")
+		return nil
+	})
+	s, err := strategy.Compile(spec, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return load.Test{Request: load.Request{URL: url}, Flow: "test", Seed: 1, Strategy: s, Messages: n, MaxLateness: time.Hour}
+}
+
+func run(t *testing.T, test load.Test) *load.Summary {
+	t.Helper()
+	s, err := test.Run(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// heard returns the requests as sorted lines of target, X-Note and body.
+func heard(up *rig.Upstream) (lines []string) {
+	for _, m := range up.Received() {
+		lines = append(lines, strings.Join([]string{strings.Fields(m.Head)[1], m.Header.Get("X-Note"), m.Body}, " "))
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func TestTemplatesGiveEachMessageItsOwnRequest(t *testing.T) {
+	t.Parallel()
+	requests := func(seed int64) []string {
+		up := rig.NewUpstream(t)
+		test := newTest(t, up.URL+"/{{.Seq}}?d={{.Device}}", `points: [{at: 10ms, send: 100%}]`, 3)
+		test.Rounds, test.Devices, test.Seed = 2, 2, seed
+		test.Request.Headers, test.Request.Body = []string{"X-Note: round-{{.Round}}"}, []byte("{{.UUID}}")
+		if s := run(t, test); s.OK != 6 || len(s.Failures) > 0 {
+			t.Fatalf("the summary is %+v", s)
+		}
+		return heard(up)
+	}
+	first, bodies := requests(1), map[string]bool{}
+	for i, line := range first {
+		body, ok := strings.CutPrefix(line, fmt.Sprintf("/%d?d=%d round-%d ", i, i%2, i/3+1))
+		if !ok || len(body) != 36 || bodies[body] {
+			t.Errorf("request %d is %q", i, line)
+		}
+		bodies[body] = true
+	}
+	if !slices.Equal(first, requests(1)) || slices.Equal(first, requests(2)) {
+		t.Error("the random values do not follow the seed")
+	}
+}
+
+func TestDevicesOfAnAvailabilityKeepTheirNamesAndWindows(t *testing.T) {
+	t.Parallel()
+	up, began := rig.NewUpstream(t), time.Now()
+	test := newTest(t, up.URL+"/?d={{.Device}}", `availability: a.csv`, 3)
+	test.Request.Body = []byte("{{json .Device}}")
+	s := run(t, test)
+	if want := []string{`/?d=a%26b%3Dc%20d  "a\u0026b=c d"`, `/?d=late  "late"`}; !slices.Equal(heard(up), want) || s.Dropped != 1 {
+		t.Errorf("the service heard %q, and %d were dropped", heard(up), s.Dropped)
+	}
+	if took := time.Since(began); took < 300*time.Millisecond {
+		t.Errorf("the late device sent after %v", took)
+	}
+}
+
+func TestEveryKindOfStrategySendsAllItsMessages(t *testing.T) {
+	t.Parallel()
+	for rule, want := range map[string]int{
+		`{batches: [7, 3]}`:                                           300,
+		`{rate: 3000, spacing: poisson}`:                              300,
+		`{delay: {uniform: {min: 0s, max: 400ms}}}`:                   300,
+		`{curves: [{f: t, domain: [0, 1], over: 50ms, discard: 20}]}`: 280,
+		`{points: [{at: 0s, send: 40}], leftover: next}`:              40,
+		`{points: [{at: 0s, send: 40}], leftover: drop}`:              40,
+	} {
+		up := rig.NewUpstream(t)
+		if s := run(t, newTest(t, up.URL, rule, 300)); s.OK != want || s.Sent+s.Dropped != s.Planned || len(up.Received()) != want {
+			t.Errorf("%s: the service heard %d, and the summary is %+v", rule, len(up.Received()), s)
+		}
+	}
+}
+
+// stalling returns a service that answers nothing for a second, from its tenth request on.
+func stalling(t *testing.T) string {
+	var gate sync.RWMutex
+	var requests atomic.Int64
+	return serve(t, func(http.ResponseWriter, *http.Request) {
+		if requests.Add(1) == 10 {
+			gate.Lock()
+			time.AfterFunc(time.Second, gate.Unlock)
+		}
+		gate.RLock()
+		defer gate.RUnlock()
+	})
+}
+
+// Half of the messages are due during the stall, and wait from a second down to nothing. A sender that
+// waited for each answer before timing the next would show one slow request.
+func TestAStallOfASecondShowsInThePercentiles(t *testing.T) {
+	t.Parallel()
+	for name, connections := range map[string]int{"as needed": 0, "one": 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test := newTest(t, stalling(t), `rate: 100`, 200)
+			if test.Connections = connections; connections == 1 {
+				test.MaxLateness = 500 * time.Millisecond
+			}
+			s := run(t, test)
+			if s.OK != 200 || s.Max < 999 || s.P99 < 950 || s.P90 < 750 {
+				t.Errorf("the summary is %+v", s)
+			}
+			if missed := strings.Contains(s.Verdict(), "The plan was missed"); missed != (connections == 1) || missed == (s.AtFault == "") {
+				t.Errorf("the verdict is %q, with %q at fault", s.Verdict(), s.AtFault)
+			}
+		})
+	}
+}
+
+func TestAPlanThatNoMachineCouldKeepIsTheSendersFault(t *testing.T) {
+	t.Parallel()
+	test := newTest(t, rig.NewUpstream(t).URL, `rate: 1e9`, 50)
+	test.MaxLateness = time.Nanosecond
+	if s := run(t, test); s.AtFault != "sender" || !strings.Contains(s.Verdict(), "The sender was at fault") {
+		t.Errorf("the verdict is %q", s.Verdict())
+	}
+}
+
+func TestErrorsAreCountedByKind(t *testing.T) {
+	t.Parallel()
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/0":
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case "/1":
+			<-r.Context().Done()
+		case "/2": // an answer that never ends
+			for r.Context().Err() == nil {
+				_, _ = io.WriteString(w, "x")
+				w.(http.Flusher).Flush()
+				time.Sleep(10 * time.Millisecond)
+			}
+		case "/3":
+			w.Header().Set("Content-Length", "10")
+		}
+	})
+	test := newTest(t, url+"/{{.Seq}}", `batches: 1`, 5)
+	test.Timeout, test.Expect = 2*time.Second, []string{"ok == 1", "error_rate < 0.5"}
+	s := run(t, test)
+	var kinds []string
+	for _, kind := range s.ErrorKinds {
+		kinds = append(kinds, fmt.Sprint(kind.Count, " ", kind.Kind))
+	}
+	if !slices.Equal(kinds, []string{"2 time-out", "1 HTTP 503", "1 connection closed"}) || s.Verdict() != "error_rate < 0.5 is false: error_rate is 0.8." {
+		t.Errorf("the errors are %+v, and the verdict is %q", s.ErrorKinds, s.Verdict())
+	}
+}
+
+func TestUnaryCalls(t *testing.T) {
+	t.Parallel()
+	server := grpcrig.NewServer(t, nil)
+	server.Handle(func(c *grpcrig.Call) error {
+		if c.Get("x-seq") == "0" {
+			return status.Error(codes.NotFound, "no")
+		}
+		return grpcrig.Echo(c)
+	})
+	test := newTest(t, server.URL+"/fl.Fleet/Push", `rate: 1000`, 3)
+	test.Request.Body, test.Request.Headers = []byte("{{.Seq}}"), []string{"X-Seq: {{.Seq}}"}
+	if s := run(t, test); s.OK != 2 || s.ErrorKinds[0].Kind != "gRPC NOT_FOUND" {
+		t.Errorf("the summary is %+v", s)
+	}
+	server.Want("", "{{.Seq}}", "{{.Seq}}")
+}
+
+func TestALargeBodyArrivesWhole(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	test := newTest(t, up.URL, `batches: 1`, 4)
+	test.FlatOut, test.Connections, test.Request.BodySize = true, 2, 3<<20
+	run(t, test)
+	for _, m := range up.Await(4) {
+		if len(m.Body) != 3<<20 || !strings.HasPrefix(m.Head, "POST / ") {
+			t.Errorf("%s came with %d bytes", m.Head, len(m.Body))
+		}
+	}
+}
+
+func TestAnInterruptedTestStillSumsUp(t *testing.T) {
+	t.Parallel()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	url := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/2" {
+			interrupt()
+			<-r.Context().Done()
+		}
+	})
+	test := newTest(t, url+"/{{.Seq}}", `points: [{at: 0s, send: 3}, {at: 1h, send: 7}]`, 10)
+	test.Connections = 1
+	s, err := test.Run(ctx)
+	if err != nil || s.OK != 2 || s.Errors != 0 || s.Fates["abandoned"] != 1 || !strings.Contains(s.Verdict(), "stopped early, after 3 of 10 messages") {
+		t.Errorf("the summary is %+v (error: %v)", s, err)
+	}
+}
+
+func TestHostileTextStaysTextInThePageAndTheCSV(t *testing.T) {
+	t.Parallel()
+	const hostile = `=HYPERLINK("x")<script>alert(1)</script>`
+	test := newTest(t, rig.Script(t, func(c *rig.Conn) {
+		_, _ = c.ReadMessage()
+		_ = c.Send(hostile + "\r\n\r\n")
+	}), `batches: 1`, 2)
+	test.Flow, test.Results = hostile, filepath.Join(t.TempDir(), "results.csv")
+	first := run(t, test)
+	again, err := load.Replay("", test.Results)
+	if err != nil || again.Errors != 2 || again.P99 != first.P99 {
+		t.Fatalf("the results sum up to %+v (error: %v), and the test to %+v", again, err, first)
+	}
+	table, _ := os.ReadFile(test.Results)
+	rig.Contains(t, string(table), `,"'=HYPERLINK(""x"")<script>`)
+
+	again.ErrorKinds[0].Example = hostile
+	var page strings.Builder
+	if err := again.Report().WriteHTML(&page); err != nil || strings.Contains(page.String(), "<script") || strings.Count(page.String(), "&lt;script&gt;") != 3 {
+		t.Errorf("the page is %s (error: %v)", &page, err)
+	}
+}
