@@ -18,6 +18,49 @@ import (
 // Flow "failed" has one large message that failed.
 func TestFormat1StillOpens(t *testing.T) {
 	t.Parallel()
+	eachSample(t, "testdata/format1", func(t *testing.T, shelf string, up *rig.Upstream) {
+		p := rig.Open(t, fmt.Sprintf(`upstream: %s
+shelf: %s
+flows:
+  - {id: curve, match: {path: /curve}, reply: ack, round: {manual: true}, strategy: {points: [{at: 0s, send: 100%%}]}}
+  - {id: failed, reply: ack, strategy: {batches: [1]}}`, up.URL, shelf))
+
+		if s := p.Await("curve", rig.Counts{Received: 4, Shelved: 4}); s.NextDue.UTC().Year() != 2099 || s.RoundMessages != 1 {
+			t.Errorf("the flow stands at %+v", s.Status)
+		}
+		p.Await("failed", rig.Counts{Received: 1, Failed: 1})
+		rig.Contains(t, p.Call("GET /v1/flows/failed/failed", "", http.StatusOK), `"device":"phone"`, "connection refused")
+
+		p.Tell("curve", flow.Flush)
+		p.Call("POST /v1/flows/failed/failed/resend", "", http.StatusOK)
+		up.Await(5)
+		up.Want("a", "b", "c", "d", strings.Repeat("x", 300_000))
+	})
+}
+
+// testdata/format2 is the same for format 2. Flow "traced" has a round of a and b along a trace whose
+// file has gone, due in 2099. Flow "delayed" has c waiting in the index, and d behind a rate.
+func TestFormat2StillOpens(t *testing.T) {
+	t.Parallel()
+	eachSample(t, "testdata/format2", func(t *testing.T, shelf string, up *rig.Upstream) {
+		p := rig.Open(t, fmt.Sprintf(`upstream: %s
+shelf: %s
+flows:
+  - {id: traced, match: {path: /traced}, reply: ack, strategy: {batches: [1]}}
+  - {id: delayed, reply: ack, strategy: {batches: [1]}}`, up.URL, shelf))
+
+		if s := p.Await("traced", rig.Counts{Received: 2, Shelved: 2}); s.NextDue.UTC().Year() != 2099 {
+			t.Errorf("the flow stands at %+v", s.Status)
+		}
+		p.Tell("traced", flow.Flush)
+		p.Tell("delayed", flow.Flush)
+		up.Await(4)
+		up.Want("a", "b", "c", "d")
+	})
+}
+
+// eachSample runs test on a copy of each store in a folder of samples.
+func eachSample(t *testing.T, samples string, test func(t *testing.T, shelf string, up *rig.Upstream)) {
 	for name, shelf := range map[string]func(t *testing.T, dir string) string{
 		"folder": func(_ *testing.T, dir string) string { return filepath.Join(dir, "folder") },
 		"redis": func(t *testing.T, dir string) string {
@@ -26,26 +69,11 @@ func TestFormat1StillOpens(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir, up := t.TempDir(), rig.NewUpstream(t)
-			if err := os.CopyFS(dir, os.DirFS("testdata/format1")); err != nil {
+			dir := t.TempDir()
+			if err := os.CopyFS(dir, os.DirFS(samples)); err != nil {
 				t.Fatal(err)
 			}
-			p := rig.Open(t, fmt.Sprintf(`upstream: %s
-shelf: %s
-flows:
-  - {id: curve, match: {path: /curve}, reply: ack, round: {manual: true}, strategy: {points: [{at: 0s, send: 100%%}]}}
-  - {id: failed, reply: ack, strategy: {batches: [1]}}`, up.URL, shelf(t, dir)))
-
-			if s := p.Await("curve", rig.Counts{Received: 4, Shelved: 4}); s.NextDue.UTC().Year() != 2099 || s.RoundMessages != 1 {
-				t.Errorf("the flow stands at %+v", s.Status)
-			}
-			p.Await("failed", rig.Counts{Received: 1, Failed: 1})
-			rig.Contains(t, p.Call("GET /v1/flows/failed/failed", "", http.StatusOK), `"device":"phone"`, "connection refused")
-
-			p.Tell("curve", flow.Flush)
-			p.Call("POST /v1/flows/failed/failed/resend", "", http.StatusOK)
-			up.Await(5)
-			up.Want("a", "b", "c", "d", strings.Repeat("x", 300_000))
+			test(t, shelf(t, dir), rig.NewUpstream(t))
 		})
 	}
 }

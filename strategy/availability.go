@@ -83,7 +83,7 @@ func (a *Availability) compile(zone *time.Location) (*availability, error) {
 
 // read adds the window of the present row.
 func (a *availability) read(r *timeline, device, from, until int) (err error) {
-	name, w := r.Text(device), span{}
+	name, w := strings.TrimSpace(sheet.Plain(r.Text(device))), span{}
 	if name == "" {
 		return r.Errorf(device, "the cell is empty, and should name a device")
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/sheet"
@@ -60,6 +61,8 @@ func (t *timeline) parse(column int) (time.Duration, timeForm, error) {
 	// Such a number is a day between 1995 and 2064 to a spreadsheet, and a time of day would follow its point.
 	serial := t.form == "" && seconds > 35_000 && seconds < 60_000 && seconds != math.Trunc(seconds)
 	switch name := t.Header[column]; {
+	case err != nil && strings.Trim(text, "0123456789.,") == "": // it is empty, or has separators
+		return 0, "", err
 	case err != nil:
 		return 0, "", t.Errorf(column, "%.40q is not a number of seconds such as 1234.5, a timestamp such as 2027-03-14 09:30:00, or a time of day", text)
 	case serial && name != "seconds":
