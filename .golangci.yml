@@ -34,19 +34,31 @@ linters:
         leaves:
           list-mode: lax
           files:
+            - "**/dashboards/**"
+            - "**/internal/child/**"
             - "**/internal/formula/**"
             - "**/internal/pki/**"
+            - "**/internal/sheet/**"
             - "**/internal/strict/**"
+            - "**/internal/units/**"
             - "**/internal/upstream/**"
             - "**/internal/wire/**"
-            - "**/dashboards/**"
-          allow: [github.com/simdc/deviceflow/internal/pki, github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/internal/wire, github.com/simdc/deviceflow/dashboards]
+          allow:
+            - github.com/simdc/deviceflow/dashboards
+            - github.com/simdc/deviceflow/internal/child
+            - github.com/simdc/deviceflow/internal/formula
+            - github.com/simdc/deviceflow/internal/pki
+            - github.com/simdc/deviceflow/internal/sheet
+            - github.com/simdc/deviceflow/internal/strict
+            - github.com/simdc/deviceflow/internal/units
+            - github.com/simdc/deviceflow/internal/upstream
+            - github.com/simdc/deviceflow/internal/wire
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: a leaf builds on no layer}
         strategy:
           list-mode: lax
           files: ["**/strategy/**"]
-          allow: [github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/strict]
+          allow: [github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/sheet, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/units]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: strategy builds on no layer}
             - {pkg: net, desc: strategy is pure}

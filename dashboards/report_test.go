@@ -41,11 +41,12 @@ func TestAReportHasNoMarkupButItsOwn(t *testing.T) {
 	document, _ := html.Parse(strings.NewReader(page.String()))
 	var texts, images int
 	for node := range document.Descendants() {
-		if node.Data == "script" {
+		switch node.Data {
+		case "script":
 			t.Fatalf("the page has a script:\n%s", &page)
-		} else if node.Data == hostile {
+		case hostile:
 			texts++
-		} else if node.Data == "img" {
+		case "img":
 			images++
 			_, encoded, _ := strings.Cut(node.Attr[1].Val, "data:image/svg+xml;base64,")
 			wantPlainSVG(t, base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded)))
