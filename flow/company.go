@@ -1,0 +1,32 @@
+package flow
+
+import (
+	"slices"
+	"time"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+// A Company is a proxy's view of the replicas that share its store, for work that they divide
+// between them besides flows. It is good until the proxy is closed.
+type Company struct {
+	shelf.Store // for its records and its clock; the proxy owns the rest
+	proxy       *Proxy
+}
+
+// Company returns p's.
+func (p *Proxy) Company() Company { return Company{p.store, p} }
+
+// Self names this replica.
+func (c Company) Self() shelf.Holder { return c.proxy.holder }
+
+// Leased reports whether the others still count this replica among the living.
+func (c Company) Leased() bool {
+	return c.proxy.redis == nil || time.Now().Before(c.proxy.lease.current.Load().expires)
+}
+
+// Gone reports whether a replica has been seen without a lease since a time by the store's clock.
+func (c Company) Gone(h shelf.Holder, since time.Time) bool {
+	t := c.proxy.lease.current.Load()
+	return !slices.Contains(t.living, h) && (c.proxy.redis == nil || since.Before(t.asOf))
+}

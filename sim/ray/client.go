@@ -1,0 +1,168 @@
+// Package ray plays logical devices on a Ray cluster. Ray places the workers, which are jobs; each
+// calls back to its task for work, and sends its devices' results through the task's proxy.
+package ray
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+)
+
+// TokenVariable is where Ray's own tools look for the token of a cluster that needs one.
+const TokenVariable = "RAY_AUTH_TOKEN"
+
+// This transport ignores HTTP_PROXY, so credentials go to the cluster and nowhere else.
+var httpClient = &http.Client{
+	Transport:     &http.Transport{DisableKeepAlives: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	Timeout:       30 * time.Second,
+}
+
+// A Cluster is the address of a Ray dashboard, which serves the Jobs API.
+type Cluster string
+
+// ParseCluster takes a URL, or host:port. It gives one spelling, by which a pool can know the cluster.
+func ParseCluster(address string) (Cluster, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" {
+		return "", errors.New("give the address of Ray's dashboard, such as http://127.0.0.1:8265")
+	}
+	return Cluster(u.Scheme + "://" + strings.ToLower(u.Host) + strings.TrimRight(u.EscapedPath(), "/")), nil
+}
+
+func (c Cluster) call(ctx context.Context, method, path string, body, result any) error {
+	var payload bytes.Buffer
+	if body != nil {
+		if err := json.NewEncoder(&payload).Encode(body); err != nil {
+			return err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, string(c)+path, &payload)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if token := os.Getenv(TokenVariable); token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	answer, err := httpClient.Do(request)
+	if cause, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("no Ray dashboard answers at %s: %w", c, cause.Err)
+	}
+	defer answer.Body.Close()
+	switch answer.StatusCode {
+	case http.StatusOK:
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return fmt.Errorf("the Ray cluster at %s answered %s: set %s to its token", c, answer.Status, TokenVariable)
+	default:
+		text, _ := io.ReadAll(io.LimitReader(answer.Body, 64<<10))
+		return fmt.Errorf("the Ray cluster at %s answered %s: %s", c, answer.Status, lastLines(string(text), 2))
+	}
+	if err := json.NewDecoder(answer.Body).Decode(result); err != nil {
+		return fmt.Errorf("%s does not answer as a Ray dashboard does: %w", c, err)
+	}
+	return nil
+}
+
+// lastLines keeps the end of a traceback or a log, which is where the cause is.
+func lastLines(text string, n int) string {
+	lines := strings.Split(strings.TrimSpace(text[max(0, len(text)-1000):]), "\n")
+	return strings.Join(lines[max(0, len(lines)-n):], " | ")
+}
+
+// Resources are cores, bytes and cards.
+type Resources struct {
+	CPU    float64 `json:"CPU"`
+	Memory float64 `json:"memory"`
+	GPU    float64 `json:"GPU"`
+}
+
+// Nodes returns the capacity of each living node.
+func (c Cluster) Nodes(ctx context.Context) ([]Resources, error) {
+	var answer struct {
+		Data struct {
+			Result struct {
+				Result []struct {
+					Total Resources `json:"resources_total"`
+				}
+			}
+		}
+	}
+	err := c.call(ctx, http.MethodGet, "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates=%3D&filter_values=ALIVE", nil, &answer)
+	var nodes []Resources
+	for _, node := range answer.Data.Result.Result {
+		nodes = append(nodes, node.Total)
+	}
+	return nodes, err
+}
+
+// Used returns the cores and memory that the nodes measure as in use, by anything.
+func (c Cluster) Used(ctx context.Context) (used Resources, err error) {
+	var answer struct {
+		Data struct {
+			Summary []struct {
+				IP     string
+				CPU    float64    // percent
+				CPUs   [1]float64 // cores
+				Mem    [2]float64 // total, available
+				Raylet struct{ State string }
+			}
+		}
+	}
+	err = c.call(ctx, http.MethodGet, "/nodes?view=summary", nil, &answer)
+	counted := map[string]bool{} // nodes on one machine all measure the whole of it
+	for _, node := range answer.Data.Summary {
+		if node.Raylet.State == "ALIVE" && !counted[node.IP] {
+			counted[node.IP] = true
+			used.CPU += node.CPU / 100 * node.CPUs[0]
+			used.Memory += node.Mem[0] - node.Mem[1]
+		}
+	}
+	return used, err
+}
+
+// A Job is what Ray knows of a job.
+type Job struct {
+	ID      string `json:"submission_id"`
+	Status  string `json:"status"`
+	Message string `json:"message"`
+	Node    string `json:"driver_node_id"`
+}
+
+// Ended reports whether the job has run, or never will.
+func (j Job) Ended() bool {
+	return j.Status == "SUCCEEDED" || j.Status == "FAILED" || j.Status == "STOPPED"
+}
+
+// Jobs lists all that the cluster remembers.
+func (c Cluster) Jobs(ctx context.Context) (jobs []Job, err error) {
+	err = c.call(ctx, http.MethodGet, "/api/jobs/", nil, &jobs)
+	return jobs, err
+}
+
+func (c Cluster) submit(ctx context.Context, id, command string, env map[string]string, need Resources) error {
+	return c.call(ctx, http.MethodPost, "/api/jobs/", map[string]any{
+		"submission_id": id, "entrypoint": command, "runtime_env": map[string]any{"env_vars": env},
+		"entrypoint_num_cpus": need.CPU, "entrypoint_memory": int64(need.Memory), "entrypoint_num_gpus": need.GPU,
+	}, &struct{}{})
+}
+
+func (c Cluster) job(ctx context.Context, id string) (job Job, err error) {
+	err = c.call(ctx, http.MethodGet, "/api/jobs/"+id, nil, &job)
+	return job, err
+}
+
+func (c Cluster) stop(ctx context.Context, id string) error {
+	return c.call(ctx, http.MethodPost, "/api/jobs/"+id+"/stop", nil, &struct{}{})
+}
