@@ -14,6 +14,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/simdc/deviceflow/alloc"
 )
 
 // TokenVariable is where Ray's own tools look for the token of a cluster that needs one.
@@ -86,6 +88,15 @@ type Resources struct {
 	CPU    float64 `json:"CPU"`
 	Memory float64 `json:"memory"`
 	GPU    float64 `json:"GPU"`
+}
+
+// Amounts returns the sum of some resources, as a pool counts those of c.
+func (c Cluster) Amounts(parts ...Resources) alloc.Amounts {
+	var sum Resources
+	for _, r := range parts {
+		sum = Resources{sum.CPU + r.CPU, sum.Memory + r.Memory, sum.GPU + r.GPU}
+	}
+	return alloc.Bundle(string(c), sum.CPU, sum.Memory, sum.GPU)
 }
 
 // Nodes returns the capacity of each living node.

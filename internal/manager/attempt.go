@@ -1,0 +1,246 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+)
+
+const (
+	// maxCrashes in one round fail a task, which may well be what brings its servers down.
+	maxCrashes = 5
+	// windUp is how long an ended attempt tries to store its end. After that it counts as lost.
+	windUp = 10 * time.Second
+)
+
+var (
+	errStopped     = errors.New("stopped on request")
+	errInterrupted = errors.New("interrupted")
+)
+
+// An attempt is a task at work on this replica.
+type attempt struct {
+	claim  record
+	store  Store
+	cancel context.CancelCauseFunc
+	log    *slog.Logger
+
+	checkpoint pen
+	publishing sync.Mutex // guards view and published
+	view       pen
+	published  map[string][]byte
+
+	mu       sync.Mutex
+	round    int
+	result   json.RawMessage
+	progress func() any
+	lines    Log
+}
+
+// begin starts an attempt at a task that this replica has claimed. It needs mu held.
+func (m *Manager) begin(claim record) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(m.life))
+	l := locker{m.store, claim.Key}
+	a := &attempt{
+		claim: claim, store: m.store, cancel: cancel, round: claim.Round,
+		checkpoint: pen{locker: l, set: checkpointSet, attempt: claim.Attempt}, view: pen{locker: l, set: viewSet, attempt: claim.Attempt},
+	}
+	a.log = slog.New(slog.NewTextHandler(a, nil))
+	m.attempts[claim.Key] = a
+	m.log.Info("task started", "task", claim.ID)
+	m.working.Go(func() {
+		var watching sync.WaitGroup
+		watching.Go(func() { a.watch(ctx, m.life) })
+		err := a.run(ctx, m.runner)
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		cancel(nil)
+		watching.Wait()
+		m.finish(a, err)
+	})
+}
+
+// follow ends the attempt if its record, now r, says that it should.
+func (a *attempt) follow(r *record) {
+	switch {
+	case r == nil || !a.has(r):
+		a.cancel(errTaken)
+	case r.State == Stopping:
+		a.cancel(errStopped)
+	}
+}
+
+func (a *attempt) has(r *record) bool {
+	return r.Key == a.claim.Key && r.Attempt == a.claim.Attempt && r.Holder != 0
+}
+
+// watch ends the attempt when its replica stops or loses its lease, and keeps its view fresh for other replicas.
+func (a *attempt) watch(ctx, replica context.Context) {
+	var publishing sync.WaitGroup // apart, since a store that is down would keep the lease from being looked at
+	defer publishing.Wait()
+	publishing.Go(func() {
+		for tick := time.Tick(time.Second); ; {
+			select {
+			case <-tick:
+				_ = a.publish(ctx) // the next tick tries again
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	for tick := time.Tick(beat / 4); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-replica.Done():
+			a.cancel(fmt.Errorf("%w: the server is stopping", errInterrupted))
+		case <-tick:
+			if !a.store.Leased() {
+				a.cancel(fmt.Errorf("%w: the replica has lost its lease", errInterrupted))
+			}
+		}
+	}
+}
+
+func (a *attempt) run(ctx context.Context, runner Runner) error {
+	from, crashesBefore, err := a.recall(ctx)
+	source, sourceErr := a.view.source(ctx)
+	if err := cmp.Or(err, sourceErr); err != nil {
+		return fmt.Errorf("%w: %w", errInterrupted, err)
+	}
+	if a.claim.Crashes-crashesBefore >= maxCrashes {
+		return fmt.Errorf("its server went down %d times during round %d", maxCrashes, from.Round+1)
+	}
+	if source.Pieces > 0 {
+		if source.Dir, err = os.MkdirTemp("", "deviceflow-task-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(source.Dir)
+		if err := a.view.unpack(ctx, source.Pieces, source.Dir); err != nil {
+			return err
+		}
+	}
+	a.log.Info("started", "from_round", from.Round+1)
+	result, err := runner.Run(ctx, Job{
+		Source: source.Source, Granted: a.claim.Need, From: from, Log: a.log,
+		Save:  func(c Checkpoint) { a.save(ctx, c) },
+		Watch: func(progress func() any) { a.set(func() { a.progress = progress }) },
+	})
+	if result != nil {
+		a.set(func() { a.result = result })
+	}
+	return err
+}
+
+func (a *attempt) set(change func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	change()
+}
+
+// recall takes over what earlier attempts have stored.
+func (a *attempt) recall(ctx context.Context) (from Checkpoint, crashes int, err error) {
+	a.publishing.Lock()
+	defer a.publishing.Unlock()
+	seen, err := a.view.take(ctx)
+	if err != nil {
+		return from, 0, err
+	}
+	saved, err := a.checkpoint.take(ctx)
+	if err != nil {
+		return from, 0, err
+	}
+	from = Checkpoint{Round: number(saved["round"]), Result: saved["result"], Model: saved["model"]}
+	a.set(func() { a.round, a.result, a.lines = from.Round, from.Result, decodeView(seen).log })
+	a.published = map[string][]byte{}
+	return from, number(saved["crashes"]), nil
+}
+
+func number(text []byte) int {
+	n, _ := strconv.Atoi(string(text)) // an absent record is zero
+	return n
+}
+
+func (a *attempt) save(ctx context.Context, c Checkpoint) {
+	// A round that has finished is worth keeping, even if the task is stopping.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), windUp)
+	defer cancel()
+	err := a.checkpoint.write(ctx, map[string][]byte{
+		"round": []byte(strconv.Itoa(c.Round)), "crashes": []byte(strconv.Itoa(a.claim.Crashes)), "result": c.Result, "model": c.Model,
+	})
+	if err != nil {
+		a.cancel(fmt.Errorf("%w: store round %d: %w", errInterrupted, c.Round, err))
+		return
+	}
+	a.set(func() { a.round, a.result = c.Round, c.Result })
+}
+
+// finish stores how an attempt ended, and gives its resources to the next.
+func (m *Manager) finish(a *attempt, err error) {
+	state, cause := Succeeded, ""
+	switch {
+	case errors.Is(err, errStopped):
+		state = Stopped
+	case errors.Is(err, errInterrupted), errors.Is(err, errTaken):
+		state = Queued
+	case err != nil:
+		state, cause = Failed, clip(err.Error())
+	}
+	facts := []any{"task", a.claim.ID}
+	if err != nil {
+		facts = append(facts, "cause", err)
+	}
+	a.log.Info(string(state), facts[2:]...)
+	m.log.Info("task "+string(state), facts[:2]...) // the cause may quote the task's data
+	a.set(func() { a.progress = nil })
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(m.life), windUp)
+	defer cancel()
+	for !errors.Is(err, errTaken) && m.storeEnd(ctx, a, state, cause) != nil && ctx.Err() == nil {
+		time.Sleep(beat)
+	}
+	m.mu.Lock()
+	m.forget(a)
+	m.mu.Unlock()
+	m.tend(m.life)
+}
+
+func (m *Manager) storeEnd(ctx context.Context, a *attempt, state State, cause string) error {
+	if err := a.publish(ctx); err != nil && !errors.Is(err, errTaken) {
+		return err
+	}
+	return m.locked(ctx, func() error {
+		r := m.tasks[a.claim.ID]
+		if r == nil || !a.has(r) {
+			return nil
+		}
+		next := *r
+		next.Round, next.Error = a.look().round, cause
+		err := m.put(ctx, next.released(state, m.store.Now()))
+		if err == nil {
+			m.forget(a)
+		}
+		return err
+	})
+}
+
+// forget leaves the pool with what the records say, and no more. It needs mu held.
+func (m *Manager) forget(a *attempt) {
+	if m.attempts[a.claim.Key] != a {
+		return
+	}
+	delete(m.attempts, a.claim.Key)
+	m.pool.Release(a.claim.Key)
+	if r := m.running[a.claim.ID]; r != nil {
+		m.freeze(r)
+	}
+	m.stale = true
+}

@@ -1,0 +1,220 @@
+package manager
+
+import (
+	"archive/zip"
+	"bytes"
+	"compress/flate"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+// A task has sets of records of its own, apart because they are read at different times.
+const (
+	sourceSet     = "source"     // the task file
+	checkpointSet = "checkpoint" // what the next attempt starts from
+	viewSet       = "view"       // what users look at: the result, the progress and the log
+	filesSet      = "files/"     // and a number: one piece of a zip archive
+
+	pieceSize = 4 << 20
+	// looseSet names lockers that may have no task: those being filled, and those being emptied.
+	looseSet = "tasks/loose"
+)
+
+var errTaken = errors.New("another replica has taken the task over")
+
+// A locker is one task's sets.
+type locker struct {
+	store Store
+	key   string
+}
+
+type storedSource struct {
+	Source
+	Pieces int `json:"pieces,omitempty"`
+}
+
+func (l locker) name(set string) string { return "task/" + l.key + "/" + set }
+
+func (l locker) read(ctx context.Context, set string) (map[string][]byte, error) {
+	records, _, err := l.store.Records(ctx, l.name(set), 0)
+	return records, err
+}
+
+// fill stores a task file, and a zip archive of its files if it has any.
+func (l locker) fill(ctx context.Context, s Source, archive []byte) error {
+	pieces := slices.Collect(slices.Chunk(archive, pieceSize))
+	data, err := json.Marshal(storedSource{s, len(pieces)})
+	if err == nil {
+		err = l.store.Swap(ctx, l.name(sourceSet), 0, map[string][]byte{"source": data})
+	}
+	for i := 0; i < len(pieces) && err == nil; i++ {
+		err = l.store.Swap(ctx, l.name(filesSet+strconv.Itoa(i)), 0, map[string][]byte{"piece": pieces[i]})
+	}
+	return err
+}
+
+func (l locker) source(ctx context.Context) (s storedSource, err error) {
+	records, err := l.read(ctx, sourceSet)
+	if err == nil && records["source"] != nil {
+		err = json.Unmarshal(records["source"], &s)
+	}
+	return s, err
+}
+
+func pack(dir string) ([]byte, error) {
+	var archive bytes.Buffer
+	w := zip.NewWriter(&archive)
+	w.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
+	err := errors.Join(w.AddFS(os.DirFS(dir)), w.Close())
+	return archive.Bytes(), err
+}
+
+func (l locker) unpack(ctx context.Context, pieces int, dir string) error {
+	var archive []byte
+	for i := range pieces {
+		records, err := l.read(ctx, filesSet+strconv.Itoa(i))
+		if err != nil {
+			return err
+		}
+		archive = append(archive, records["piece"]...)
+	}
+	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+	if err != nil {
+		return fmt.Errorf("read the task's stored files: %w", err)
+	}
+	return os.CopyFS(dir, files)
+}
+
+// empty deletes all that the locker holds. The source goes last, since it counts the pieces.
+func (l locker) empty(ctx context.Context) error {
+	s, err := l.source(ctx)
+	sets := []string{checkpointSet, viewSet}
+	for i := range s.Pieces {
+		sets = append(sets, filesSet+strconv.Itoa(i))
+	}
+	for _, set := range append(sets, sourceSet) {
+		if err == nil {
+			err = alter(ctx, l.store, l.name(set), func(records map[string][]byte) map[string][]byte {
+				for name := range records {
+					records[name] = nil
+				}
+				return records
+			})
+		}
+	}
+	return err
+}
+
+// alter makes the changes that plan asks for, and asks again if the set changed meanwhile.
+func alter(ctx context.Context, store Store, set string, plan func(map[string][]byte) map[string][]byte) error {
+	for {
+		records, revision, err := store.Records(ctx, set, 0)
+		changes := plan(records)
+		if err == nil && len(changes) > 0 {
+			err = store.Swap(ctx, set, revision, changes)
+		}
+		if !errors.Is(err, shelf.ErrStale) {
+			return err
+		}
+	}
+}
+
+// A pen writes one set for one attempt. Once a later attempt has written there, it changes nothing.
+type pen struct {
+	locker
+	set      string
+	attempt  int
+	revision uint64
+}
+
+// take reads the set and shuts earlier attempts out of it, as one step.
+func (p *pen) take(ctx context.Context) (map[string][]byte, error) {
+	for {
+		records, revision, err := p.store.Records(ctx, p.name(p.set), 0)
+		if err != nil {
+			return nil, err
+		}
+		if number(records["attempt"]) > p.attempt {
+			return nil, errTaken
+		}
+		if p.revision = revision; p.attempt == 1 {
+			return records, nil // there is nobody to shut out
+		}
+		if err := p.swap(ctx, map[string][]byte{}); !errors.Is(err, shelf.ErrStale) {
+			return records, err
+		}
+	}
+}
+
+func (p *pen) write(ctx context.Context, changes map[string][]byte) error {
+	for {
+		if err := p.swap(ctx, changes); !errors.Is(err, shelf.ErrStale) {
+			return err
+		}
+		if _, err := p.take(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *pen) swap(ctx context.Context, changes map[string][]byte) error {
+	changes["attempt"] = []byte(strconv.Itoa(p.attempt))
+	err := p.store.Swap(ctx, p.name(p.set), p.revision, changes)
+	if err == nil {
+		p.revision++
+	}
+	return err
+}
+
+// A looseNote says who is at work on a locker that may have no task.
+type looseNote struct {
+	Holder shelf.Holder `json:"holder"`
+	Since  time.Time    `json:"since"`
+}
+
+// markLoose stores a note on a locker, or with nil deletes it.
+func (m *Manager) markLoose(ctx context.Context, key string, note *looseNote) error {
+	var data []byte
+	if note != nil {
+		data, _ = json.Marshal(note) // it has nothing that JSON refuses
+	}
+	return alter(ctx, m.store, looseSet, func(map[string][]byte) map[string][]byte { return map[string][]byte{key: data} })
+}
+
+// settle empties a loose locker unless a task has it.
+func (m *Manager) settle(ctx context.Context, key string) error {
+	owned := false
+	err := m.locked(ctx, func() error {
+		for _, r := range m.tasks {
+			owned = owned || r.Key == key
+		}
+		return nil
+	})
+	if err == nil && !owned {
+		err = locker{m.store, key}.empty(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return m.markLoose(ctx, key, nil)
+}
+
+// sweep settles the lockers that crashes have left loose. What fails waits for the next sweep.
+func (m *Manager) sweep(ctx context.Context) {
+	notes, _, _ := m.store.Records(ctx, looseSet, 0)
+	for key, data := range notes {
+		var note looseNote
+		if json.Unmarshal(data, &note) == nil && m.store.Gone(note.Holder, note.Since) {
+			_ = m.settle(ctx, key)
+		}
+	}
+}
