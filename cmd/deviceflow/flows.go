@@ -27,7 +27,7 @@ func flowsCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.PersistentFlags().String("admin", cmp.Or(os.Getenv(adminVariable), flow.DefaultAdmin), "the proxy's admin `address`; also "+adminVariable)
+	addAdmin(cmd)
 	addJSON(cmd)
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "List the flows and their counts", Example: "  deviceflow flows list", Args: cobra.NoArgs, RunE: listFlows},
@@ -39,6 +39,11 @@ func flowsCommand() *cobra.Command {
 		failedCommand(),
 	)
 	return cmd
+}
+
+// addAdmin gives cmd and its subcommands the flag that dial reads.
+func addAdmin(cmd *cobra.Command) {
+	cmd.PersistentFlags().String("admin", cmp.Or(os.Getenv(adminVariable), flow.DefaultAdmin), "the proxy's admin `address`; also "+adminVariable)
 }
 
 func dial(cmd *cobra.Command) (*api.Client, error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/strict"
 )
 
@@ -23,12 +25,13 @@ type serveFlags struct {
 	top      flow.Config // overrides the file
 	flow     flow.Flow   // what strategy does not cover
 	strategy *strategyFlags
+	pool     *poolFlags
 
 	fresh, check, jsonLog bool
 }
 
 func serveCommand() *cobra.Command {
-	f := &serveFlags{strategy: newStrategyFlags()}
+	f := &serveFlags{strategy: newStrategyFlags(), pool: newPoolFlags()}
 	cmd := &cobra.Command{
 		Use:   "serve (-c FILE | --upstream URL [strategy flags])",
 		Short: "Run the proxy",
@@ -66,6 +69,7 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	set.StringVar(&f.top.Shelf, "shelf", "", "the `folder` or redis:// URL where messages wait (default "+flow.DefaultShelf+")")
 	set.StringVar(&f.top.Journal, "journal", "", "add a line for each message to this `file`, for 'deviceflow report'")
 	set.AddFlagSet(one)
+	set.AddFlagSet(f.pool.set)
 	set.BoolVar(&f.fresh, "fresh", false, "start rounds and counts again from zero; the shelves must be empty")
 	set.BoolVar(&f.check, "check", false, "check the configuration and exit")
 	set.BoolVar(&f.jsonLog, "log-json", false, "write the log as JSON lines")
@@ -125,6 +129,10 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	if f.jsonLog {
 		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
 	}
+	capacity, err := f.pool.capacity()
+	if err != nil {
+		return err
+	}
 	token, tokenSource, err := api.EnsureToken()
 	if err != nil {
 		return err
@@ -150,6 +158,17 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	}
 	defer admin.Close()
 
+	managing, stopManaging := context.WithCancel(cmd.Context())
+	defer stopManaging()
+	tasks, err := manager.Start(managing, proxy.Company(), manager.Tasks{}, capacity, log)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		stopManaging()
+		tasks.Wait()
+	}()
+
 	scheme := "http"
 	if len(config.Upstream) > 0 && strings.HasPrefix(strings.ToLower(config.Upstream[0]), "grpc") {
 		scheme = "grpc"
@@ -168,5 +187,5 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	if err := printResult(cmd, addresses, func(io.Writer) error { return nil }); err != nil {
 		return err
 	}
-	return api.Serve(cmd.Context(), proxy, devices, admin, token, log)
+	return api.Serve(cmd.Context(), proxy, devices, admin, token, log, api.Tasks(tasks))
 }

@@ -42,6 +42,10 @@ func NewClient(address string) (*Client, error) {
 
 // Open makes a call and returns the body of its answer. If the proxy refuses, the error is an *Error.
 func (c *Client) Open(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
+	header := http.Header{"Authorization": {"Bearer " + c.token}}
+	if form, ok := body.(*upload); ok {
+		header.Set("Content-Type", form.contentType)
+	}
 	// The devices' port would pass the token on to the cloud service, so ask without it first.
 	if !c.recognised.Load() {
 		answer, err := c.do(ctx, http.MethodGet, "/healthz", nil, nil)
@@ -54,7 +58,7 @@ func (c *Client) Open(ctx context.Context, method, path string, body io.Reader) 
 		}
 		c.recognised.Store(true)
 	}
-	answer, err := c.do(ctx, method, path, body, http.Header{"Authorization": {"Bearer " + c.token}})
+	answer, err := c.do(ctx, method, path, body, header)
 	if err != nil {
 		return nil, err
 	}

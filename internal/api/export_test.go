@@ -6,4 +6,8 @@ import (
 )
 
 // Routes lists the patterns under /v1.
-func Routes() []string { return slices.Sorted(maps.Keys(flowRoutes(nil))) }
+func Routes() []string {
+	routes := flowRoutes(nil)
+	maps.Copy(routes, Tasks(nil).routes)
+	return slices.Sorted(maps.Keys(routes))
+}

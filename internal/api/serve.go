@@ -18,9 +18,9 @@ const maxConnections = 96
 
 // Serve runs p on devices and its control API on admin until ctx ends. The API outlasts the
 // devices' requests, so that /readyz tells a balancer of the stop.
-func Serve(ctx context.Context, p *flow.Proxy, devices, admin net.Listener, token string, log *slog.Logger) error {
+func Serve(ctx context.Context, p *flow.Proxy, devices, admin net.Listener, token string, log *slog.Logger, parts ...Part) error {
 	server := &http.Server{
-		Handler:           Handler(p, token),
+		Handler:           Handler(p, token, parts...),
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
 		IdleTimeout:       time.Minute,

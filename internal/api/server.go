@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/manager"
 )
 
 // serverName lets a client tell the control API from whatever else might be at an address.
@@ -69,10 +71,13 @@ func classify(err error) *Error {
 		return known
 	}
 	_, badConfig := errors.AsType[*flow.ConfigError](err)
+	_, badTask := errors.AsType[*manager.Refusal](err)
 	switch {
-	case badConfig:
+	case badConfig, badTask:
 		return invalid("%v", err)
-	case errors.Is(err, flow.ErrNotFound):
+	case errors.Is(err, manager.ErrConflict):
+		return &Error{http.StatusConflict, "conflict", err.Error()}
+	case errors.Is(err, flow.ErrNotFound), errors.Is(err, manager.ErrNotFound):
 		return &Error{http.StatusNotFound, "not_found", err.Error()}
 	case errors.Is(err, flow.ErrNotEmpty):
 		return &Error{http.StatusConflict, "not_empty", err.Error()}
@@ -81,10 +86,22 @@ func classify(err error) *Error {
 	}
 }
 
+// A Part is more of the API than the flows.
+type Part struct {
+	routes    map[string]endpoint
+	collector prometheus.Collector // may be nil
+}
+
 // Handler serves the control API of p. All of /v1 needs the token.
-func Handler(p *flow.Proxy, token string) http.Handler {
+func Handler(p *flow.Proxy, token string, parts ...Part) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(p.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	routes := flowRoutes(p)
+	for _, part := range parts {
+		if maps.Copy(routes, part.routes); part.collector != nil {
+			registry.MustRegister(part.collector)
+		}
+	}
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
@@ -100,7 +117,7 @@ func Handler(p *flow.Proxy, token string) http.Handler {
 		w.Header().Set("Content-Type", "application/yaml")
 		_, _ = w.Write(openAPI)
 	})
-	mux.Handle("/v1/", authorize(token, flowRoutes(p)))
+	mux.Handle("/v1/", authorize(token, routes))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Server", serverName)
 		w.Header().Set("X-Content-Type-Options", "nosniff")

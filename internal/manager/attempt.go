@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"time"
@@ -120,13 +121,15 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 		return fmt.Errorf("its server went down %d times during round %d", maxCrashes, from.Round+1)
 	}
 	if source.Pieces > 0 {
-		if source.Dir, err = os.MkdirTemp("", "deviceflow-task-"); err != nil {
+		root, err := os.MkdirTemp("", "deviceflow-files-")
+		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(source.Dir)
-		if err := a.view.unpack(ctx, source.Pieces, source.Dir); err != nil {
+		defer os.RemoveAll(root)
+		if err := a.view.unpack(ctx, source, root); err != nil {
 			return err
 		}
+		source.Dir = filepath.Join(root, source.Dir)
 	}
 	a.log.Info("started", "from_round", from.Round+1)
 	result, err := runner.Run(ctx, Job{

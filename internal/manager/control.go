@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/internal/task"
 )
 
 // A Submission is a task file and where its other files are.
 type Submission struct {
 	Source
-	// Uploaded says that Dir holds the task's files and nothing else, and that it will not last.
-	Uploaded bool
+	// Uploaded, if not nil, is files that will not last. Dir is among them.
+	Uploaded *task.Parcel
 }
 
 // outline checks a task against all that this replica could ever give it.
@@ -64,7 +65,7 @@ func (m *Manager) Submit(ctx context.Context, s Submission) (Task, error) {
 	if err == nil {
 		m.tend(ctx)
 	}
-	if err != nil || s.Uploaded {
+	if err != nil || s.Uploaded != nil {
 		_ = m.settle(ctx, r.Key) // or a sweep will
 	}
 	if err != nil {
@@ -75,8 +76,9 @@ func (m *Manager) Submit(ctx context.Context, s Submission) (Task, error) {
 
 func (m *Manager) keep(ctx context.Context, key string, s Submission) (err error) {
 	var archive []byte
-	if s.Uploaded {
-		if archive, err = pack(s.Dir); err != nil {
+	if s.Uploaded != nil {
+		s.Dir = s.Uploaded.Dir
+		if archive, err = s.Uploaded.Zip(); err != nil {
 			return err
 		}
 		if err := m.markLoose(ctx, key, &looseNote{m.store.Self(), m.store.Now()}); err != nil {
@@ -97,7 +99,7 @@ func (m *Manager) Allocate(ctx context.Context, s Source) (any, error) {
 	maps.DeleteFunc(phones, func(r alloc.Resource, _ int64) bool { return r.Kind != alloc.Phones })
 	m.mu.Lock()
 	if m.pool.Freeze(owner, phones) != nil {
-		maps.DeleteFunc(o.Need, func(r alloc.Resource, _ int64) bool { return r.Kind == alloc.Phones })
+		o.Need.Add(phones, -1)
 	}
 	m.mu.Unlock()
 	defer func() {

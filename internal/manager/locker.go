@@ -1,20 +1,15 @@
 package manager
 
 import (
-	"archive/zip"
-	"bytes"
-	"compress/flate"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/sim/ray"
 )
 
 // A task has sets of records of its own, apart because they are read at different times.
@@ -39,7 +34,7 @@ type locker struct {
 
 type storedSource struct {
 	Source
-	Pieces int `json:"pieces,omitempty"`
+	Pieces int `json:"pieces,omitempty"` // of its files; with any, Dir is a folder among them
 }
 
 func (l locker) name(set string) string { return "task/" + l.key + "/" + set }
@@ -70,28 +65,16 @@ func (l locker) source(ctx context.Context) (s storedSource, err error) {
 	return s, err
 }
 
-func pack(dir string) ([]byte, error) {
-	var archive bytes.Buffer
-	w := zip.NewWriter(&archive)
-	w.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
-	err := errors.Join(w.AddFS(os.DirFS(dir)), w.Close())
-	return archive.Bytes(), err
-}
-
-func (l locker) unpack(ctx context.Context, pieces int, dir string) error {
+func (l locker) unpack(ctx context.Context, s storedSource, root string) error {
 	var archive []byte
-	for i := range pieces {
+	for i := range s.Pieces {
 		records, err := l.read(ctx, filesSet+strconv.Itoa(i))
 		if err != nil {
 			return err
 		}
 		archive = append(archive, records["piece"]...)
 	}
-	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
-	if err != nil {
-		return fmt.Errorf("read the task's stored files: %w", err)
-	}
-	return os.CopyFS(dir, files)
+	return ray.Unzip(archive, root, s.Dir)
 }
 
 // empty deletes all that the locker holds. The source goes last, since it counts the pieces.

@@ -21,6 +21,9 @@ import (
 func (t *Task) Check() error {
 	err := cmp.Or(t.checkTop(), t.checkParts(), strict.At("cloud", t.checkCloud()), t.checkPayload())
 	if err == nil {
+		err = t.checkResources()
+	}
+	if err == nil {
 		_, _, err = t.compileFlow()
 	}
 	return t.Locate(err)

@@ -31,6 +31,8 @@ type Result struct {
 	Cloud    *aggregator.Counts `json:"cloud,omitempty"` // of the built-in one
 	Release  *Release           `json:"release,omitempty"`
 
+	Allocation *Allocation `json:"allocation,omitempty"`
+
 	Error    string          `json:"error,omitempty"`
 	Failures []fleet.Failure `json:"failures,omitempty"` // of the round that the error ended
 

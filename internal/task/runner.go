@@ -11,10 +11,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/sim/ray"
 	"github.com/simdc/deviceflow/sim/storage"
 	"github.com/simdc/deviceflow/strategy"
 )
@@ -31,6 +33,12 @@ type Options struct {
 	Resume *Checkpoint
 	// Unkeyed sends messages without keys, so that they are dropped by their places in the round.
 	Unkeyed bool
+
+	// Granted is what a pool has frozen for the run. Without it, the run has this machine or its cluster to itself.
+	Granted alloc.Amounts
+	Phones  PhoneSource
+	// Started is called once the devices have been split. With it, the runner keeps a [Runner.Snapshot].
+	Started func(*Runner)
 }
 
 // A Checkpoint is a run between two rounds. It can be stored as JSON.
@@ -70,6 +78,9 @@ type Runner struct {
 	aggregator *aggregator.Aggregator // nil with the user's own service
 	web        *http.Transport        // to that
 
+	gateway *ray.Gateway // nil until a grade needs it
+	watch   *watch       // nil unless Options.Started is set
+
 	model  *operator.Model
 	began  time.Time // by the link's clock
 	result *Result
@@ -78,17 +89,30 @@ type Runner struct {
 // Run runs a task to its end, and leaves no process or temporary file behind.
 // If it fails once rounds have begun, it returns the result so far together with the error.
 func Run(ctx context.Context, t *Task, o Options) (*Result, error) {
-	r := &Runner{task: t, options: o, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))}
-	defer func() {
-		for _, do := range slices.Backward(r.deferred) {
-			do()
-		}
-	}()
+	r := newRunner(t, o)
+	defer r.close()
 	if err := r.open(ctx); err != nil {
 		return nil, err
 	}
 	err := r.playRounds(ctx)
 	return r.conclude(ctx, err), err
+}
+
+func newRunner(t *Task, o Options) *Runner {
+	return &Runner{task: t, options: o, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))}
+}
+
+func (r *Runner) close() {
+	for _, do := range slices.Backward(r.deferred) {
+		do()
+	}
+}
+
+func (r *Runner) openData() (err error) {
+	if r.data == nil {
+		r.data, err = r.task.OpenData()
+	}
+	return err
 }
 
 // Defer has do called when the run ends. The last to be deferred is called first.
@@ -100,7 +124,7 @@ func (r *Runner) open(ctx context.Context) (err error) {
 	if err != nil {
 		return t.Locate(err)
 	}
-	if r.data, err = t.OpenData(); err != nil {
+	if err := r.openData(); err != nil {
 		return err
 	}
 	if r.scratch, err = os.MkdirTemp("", "deviceflow-task-"); err != nil {
@@ -130,6 +154,7 @@ func (r *Runner) open(ctx context.Context) (err error) {
 		return err
 	}
 	r.began = r.link.now().Add(-elapsed)
+	r.startWatch()
 	return nil
 }
 
@@ -170,6 +195,7 @@ func (t *Task) StoragePlace() string {
 }
 
 func (r *Runner) progress(round int, stage string, done, total int) {
+	r.watch.enter(round, stage)
 	if r.options.Progress != nil {
 		r.options.Progress(Progress{round, stage, done, total})
 	}

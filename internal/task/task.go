@@ -40,6 +40,7 @@ type Task struct {
 
 	Operators []operator.Spec         `json:"operators"`
 	Datasets  map[string]dataset.Spec `json:"datasets"`
+	Files     []string                `json:"files,omitempty"` // that programs need, besides those in their arguments
 	ModelSize int                     `json:"model_size"`
 
 	Bundle Bundle      `json:"bundle,omitzero"`

@@ -42,9 +42,10 @@ func (j *Job) Prepare(t *operator.Turn, device int) {
 type Result struct {
 	Device int // as in Job.Devices
 	// Turn is what the operators made, for the fleet to send. It is not used after report returns.
-	// It is nil if the device failed, or if the executor has itself handed the message to the proxy.
-	Turn *operator.Turn
-	Err  error // why the device failed
+	// It is nil if the device failed, or if the executor has packed it into Letter.
+	Turn   *operator.Turn
+	Letter *Letter
+	Err    error // why the device failed
 }
 
 // A Grade is devices that are alike, and those who play them.

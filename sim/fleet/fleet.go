@@ -27,6 +27,8 @@ type Fleet struct {
 	InOrder bool
 	// Progress, if set, is told how many devices have ended their turn. It is called from many goroutines.
 	Progress func(done, total int)
+	// Reported, if set, is likewise told of each device, with its index in Grades.
+	Reported func(round, grade int, failed bool)
 
 	clickRates [][]int32 // by grade and device, once they are needed
 }
@@ -167,14 +169,18 @@ func (p *play) report(ctx context.Context, g int, r Result) {
 		return
 	}
 	position := int(p.positions[g][device])
-	var letter *Letter
+	letter := r.Letter
 	if r.Err == nil && r.Turn != nil {
-		if letter, r.Err = p.Courier.Pack(ctx, r.Turn); r.Err == nil {
-			letter.After = p.places[position].after
-		}
+		letter, r.Err = p.Courier.Pack(ctx, r.Turn)
 	}
 	if r.Err != nil {
+		letter = nil
 		p.fail(g, position, r)
+	} else if letter != nil {
+		letter.After = p.places[position].after
+	}
+	if p.Reported != nil {
+		p.Reported(p.job.Round, g, r.Err != nil)
 	}
 	p.hand(position, letter)
 	if done := p.done.Add(1); p.Progress != nil && (done%64 == 0 || done < 64 || int(done) == len(p.places)) {

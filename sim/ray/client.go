@@ -1,5 +1,5 @@
 // Package ray plays logical devices on a Ray cluster. Ray places the workers, which are jobs; each
-// calls back to its task for work, and sends its devices' results through the task's proxy.
+// calls its task's gateway for work, and sends back its devices' messages for the task's proxy.
 package ray
 
 import (
@@ -88,6 +88,10 @@ type Resources struct {
 	CPU    float64 `json:"CPU"`
 	Memory float64 `json:"memory"`
 	GPU    float64 `json:"GPU"`
+}
+
+func (r Resources) String() string {
+	return fmt.Sprintf("cpu %s, memory %s and gpu %s", alloc.CPU.Format(r.CPU), alloc.Memory.Format(r.Memory), alloc.GPU.Format(r.GPU))
 }
 
 // Amounts returns the sum of some resources, as a pool counts those of c.

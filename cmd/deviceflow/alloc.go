@@ -1,0 +1,57 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/internal/task"
+)
+
+func init() { commands = append(commands, allocCommand) }
+
+func allocCommand() *cobra.Command {
+	var out string
+	cmd := &cobra.Command{
+		Use:   "alloc TASK",
+		Short: "Split a task's devices between servers and phones; play no round",
+		Long: `Find the split of each grade that ends a round soonest, and set it beside five fixed splits.
+Times that the task does not give are measured by a short trial, which sends nothing.`,
+		Example: "  deviceflow alloc examples/tasks/hybrid.yaml --out splits.svg",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			t, err := task.Load(args[0])
+			if err == nil {
+				err = checkWritable(out)
+			}
+			if err != nil {
+				return err
+			}
+			allocation, err := task.Allocate(cmd.Context(), t, task.Options{Stderr: cmd.ErrOrStderr()})
+			if err == nil {
+				err = writeChart(out, allocation.Chart())
+			}
+			if err != nil {
+				return err
+			}
+			return printResult(cmd, allocation, func(w io.Writer) error { return printAllocation(w, allocation) })
+		},
+	}
+	cmd.Flags().StringVarP(&out, "out", "o", "", "also write the chart to this .svg, .png or .csv `file`")
+	addJSON(cmd)
+	return cmd
+}
+
+func printAllocation(w io.Writer, a *task.Allocation) error {
+	text := a.Table().Terminal()
+	if slices.ContainsFunc(a.Fleet, func(p task.Placement) bool { return len(p.Measured) > 0 }) {
+		text += "≈ marks what a trial measured.\n"
+	}
+	if chart := a.Chart(); len(chart.XNames) > 2 { // otherwise there was no choice
+		text += "\n" + a.Comparison().Terminal() + "\n" + drawChart(chart)
+	}
+	_, err := fmt.Fprint(w, text)
+	return err
+}

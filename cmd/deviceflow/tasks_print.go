@@ -1,0 +1,104 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/simdc/deviceflow/dashboards"
+	"github.com/simdc/deviceflow/internal/manager"
+	"github.com/simdc/deviceflow/internal/task"
+)
+
+func printLines(w io.Writer, log manager.Log) (err error) {
+	if len(log.Lines) > 0 {
+		_, err = fmt.Fprintln(w, strings.Join(log.Lines, "\n"))
+	}
+	return err
+}
+
+func printState(w io.Writer, t manager.Task) error {
+	text := fmt.Sprintf("Task %s is %s", t.ID, t.State)
+	if t.State.Ended() {
+		text = fmt.Sprintf("Task %s has %s", t.ID, t.State)
+	} else if t.Waiting != "" {
+		text += fmt.Sprintf(", in place %d: %s", t.Place, t.Waiting)
+	}
+	_, err := fmt.Fprintln(w, text+".")
+	return err
+}
+
+func printTasks(w io.Writer, tasks ...manager.Status) error {
+	table := dashboards.Table{Head: []string{"TASK", "STATE", "PRIORITY", "ROUNDS", "SUBMITTED", "TOOK"}}
+	for _, t := range tasks {
+		state, took := string(t.State), "-"
+		if t.Place > 0 {
+			state += " #" + strconv.Itoa(t.Place)
+		}
+		if !t.Started.IsZero() {
+			took = cmp.Or(t.Ended, time.Now()).Sub(t.Started).Round(100 * time.Millisecond).String()
+		}
+		table.Rows = append(table.Rows, []string{t.ID, state, strconv.Itoa(t.Priority), fmt.Sprintf("%d/%d", t.Round, t.Rounds), t.Submitted.Local().Format(time.DateTime), took})
+	}
+	_, err := io.WriteString(w, table.Terminal())
+	return err
+}
+
+func printTask(w io.Writer, t manager.Task) error {
+	var now task.Snapshot
+	var result task.Result
+	for part, data := range map[any]json.RawMessage{&now: t.Progress, &result: t.Result} {
+		if data == nil {
+			continue
+		}
+		if err := json.Unmarshal(data, part); err != nil {
+			return err
+		}
+	}
+	if err := printTasks(w, t.Status); err != nil {
+		return err
+	}
+	text := "\n" + taskFacts(t, now).Terminal()
+	if allocation := cmp.Or(now.Allocation, result.Allocation); allocation != nil {
+		text += "\n" + allocation.Table().Terminal()
+	}
+	if len(result.Rounds) > 0 {
+		text += "\n"
+	}
+	for _, round := range result.Rounds {
+		text += round.String() + "\n"
+	}
+	if t.State == manager.Succeeded {
+		text += result.Summary() + "\n"
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+func taskFacts(t manager.Task, now task.Snapshot) dashboards.Table {
+	var needs []string
+	for _, need := range t.Needs {
+		needs = append(needs, resourceName(need.Name)+" "+need.Resource.Format(need.Amount))
+	}
+	facts := dashboards.Table{Head: []string{"Needs", cmp.Or(strings.Join(needs, ", "), "nothing")}}
+	add := func(name, value string) {
+		if value != "" && value != "0" {
+			facts.Rows = append(facts.Rows, []string{name, value})
+		}
+	}
+	add("Waiting", t.Waiting)
+	add("Restarts", strconv.Itoa(t.Restarts))
+	add("Error", t.Error)
+	add("Round "+strconv.Itoa(now.Round), now.Stage)
+	for _, g := range now.Grades {
+		add("Grade "+g.Grade, fmt.Sprintf("%d of %d devices done, %d failed", g.Done, g.Devices, g.Failed))
+	}
+	if f := now.Flow; f != nil {
+		add("Flow", fmt.Sprintf("%d received, %d shelved, %d delivered, %d dropped", f.Received, f.Shelved, f.Delivered, f.Dropped))
+	}
+	return facts
+}

@@ -1,0 +1,191 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"mime/multipart"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/manager"
+	"github.com/simdc/deviceflow/internal/task"
+)
+
+const (
+	// taskField is the field of a form that holds the task file. Every other is named by its file's path.
+	taskField = "task"
+	maxFiles  = 10_000
+	// maxUpload leaves room for the task file and the form's own lines.
+	maxUpload  = task.MaxParcel + 16<<20
+	uploadTime = 30 * time.Minute
+)
+
+func tooLarge(format string, args ...any) *Error {
+	return &Error{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf(format, args...)}
+}
+
+// receive reads a task, alone or in a form with its files, which last until use returns.
+func receive(w http.ResponseWriter, r *http.Request, use func(manager.Submission) (any, error)) (any, error) {
+	overLimit := tooLarge("a task's files can be at most %d MiB; put large ones on the server, and name them by absolute paths", task.MaxParcel>>20)
+	if r.ContentLength > maxUpload {
+		return nil, overLimit
+	}
+	r.Body = http.MaxBytesReader(w, r.Body, maxUpload)
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(uploadTime)) // or the server's own stays
+
+	dir := r.URL.Query().Get("dir")
+	s := manager.Submission{Source: manager.Source{Name: "task", ID: r.URL.Query().Get("id")}}
+	defer func() {
+		if s.Uploaded != nil {
+			_ = os.RemoveAll(s.Uploaded.Root) // a temporary folder
+		}
+	}()
+	form, err := r.MultipartReader()
+	if errors.Is(err, http.ErrNotMultipart) {
+		s.Text, err = readTaskFile(r.Body)
+	} else if err == nil {
+		err = readForm(form, &s)
+	}
+	if err == nil {
+		s.Dir, err = findDir(dir, s.Uploaded)
+	}
+	_, over := errors.AsType[*http.MaxBytesError](err)
+	switch known, ok := errors.AsType[*Error](err); {
+	case over:
+		return nil, overLimit
+	case ok:
+		return nil, known
+	case err != nil:
+		return nil, invalid("read the task: %v", err)
+	}
+	return use(s)
+}
+
+func readTaskFile(from io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(from, int64(task.MaxFile)+1))
+	if len(text) > int(task.MaxFile) {
+		return nil, tooLarge("a task file can be at most %v", task.MaxFile)
+	}
+	return text, err
+}
+
+func readForm(form *multipart.Reader, s *manager.Submission) error {
+	for {
+		part, err := form.NextPart()
+		switch {
+		case errors.Is(err, io.EOF) && s.Text == nil:
+			return invalid("the form has no field %q, with the task file", taskField)
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+		case part.FormName() == taskField && s.Text == nil:
+			s.Name = cmp.Or(part.FileName(), s.Name)
+			s.Text, err = readTaskFile(part)
+		default:
+			err = keepFile(part, s)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func keepFile(part *multipart.Part, s *manager.Submission) error {
+	name := path.Clean(part.FormName())
+	if _, err := filepath.Localize(name); err != nil || name == "." {
+		return invalid("a file's field must be named by its relative path, without .., not %.80q", part.FormName())
+	}
+	if s.Uploaded == nil {
+		root, err := os.MkdirTemp("", "deviceflow-upload-")
+		if err != nil {
+			return err
+		}
+		s.Uploaded = &task.Parcel{Root: root}
+	}
+	if s.Uploaded.Names = append(s.Uploaded.Names, name); len(s.Uploaded.Names) > maxFiles {
+		return tooLarge("a task can have at most %d files", maxFiles)
+	}
+	place := filepath.Join(s.Uploaded.Root, name)
+	if err := os.MkdirAll(filepath.Dir(place), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(place, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700) // it may be a program
+	if errors.Is(err, fs.ErrExist) {
+		return invalid("the form has %.80q twice", name)
+	} else if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, part)
+	return errors.Join(err, file.Close())
+}
+
+// findDir returns the task's folder: among its uploaded files if it has any, and otherwise on the server.
+func findDir(dir string, uploaded *task.Parcel) (string, error) {
+	if uploaded == nil {
+		if info, err := os.Stat(cmp.Or(dir, ".")); err != nil || !info.IsDir() {
+			return "", invalid("the server has no folder %.200q", dir)
+		}
+		return filepath.Abs(dir)
+	}
+	uploaded.Dir = path.Clean(dir)
+	local, err := filepath.Localize(uploaded.Dir)
+	if err != nil {
+		return "", invalid("with uploaded files, dir must be a folder among them, not %.200q", dir)
+	}
+	dir = filepath.Join(uploaded.Root, local)
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// An upload is a form that is written as it is read.
+type upload struct {
+	*io.PipeReader
+	contentType string
+}
+
+// SubmitOptions say how a task file is submitted.
+type SubmitOptions struct {
+	ID      string // replaces the file's
+	InPlace bool   // the server sees the task's folder at the same path, so nothing is uploaded
+}
+
+// Submit submits a task file, with the files that it names.
+func (c *Client) Submit(ctx context.Context, file string, o SubmitOptions) (submitted manager.Task, err error) {
+	t, err := task.Load(file)
+	if err != nil {
+		return submitted, err
+	}
+	var files task.Parcel
+	query := url.Values{"id": {o.ID}}
+	if o.InPlace {
+		files.Dir, err = filepath.Abs(t.Dir)
+	} else if files, err = t.Parcel(); len(files.Names) == 0 {
+		files.Dir = ""
+	}
+	if query.Set("dir", files.Dir); err != nil {
+		return submitted, err
+	}
+
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	form := multipart.NewWriter(writer)
+	go func() {
+		err := task.Parcel{Names: []string{file}}.CopyTo(func(string) (io.Writer, error) { return form.CreateFormFile(taskField, filepath.Base(file)) })
+		if err == nil {
+			err = files.CopyTo(func(name string) (io.Writer, error) { return form.CreateFormFile(name, path.Base(name)) })
+		}
+		if err == nil { // a form that ended well would be taken for the whole task
+			err = form.Close()
+		}
+		writer.CloseWithError(err)
+	}()
+	err = c.Call(ctx, http.MethodPost, "/v1/tasks?"+query.Encode(), &upload{reader, form.FormDataContentType()}, &submitted)
+	return submitted, err
+}

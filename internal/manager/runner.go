@@ -1,0 +1,144 @@
+package manager
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/internal/task"
+)
+
+// Tasks is the [Runner] of real tasks. It runs them as `deviceflow run` does.
+type Tasks struct {
+	Phones task.PhoneSource // may be nil
+}
+
+func parse(s Source) (*task.Task, error) {
+	t, err := task.Parse(s.Name, s.Text, s.Dir)
+	if err != nil || s.ID == "" {
+		return t, err
+	}
+	t.ID = s.ID
+	return t, t.Check()
+}
+
+// Outline implements [Runner].
+func (Tasks) Outline(ctx context.Context, s Source, capacity alloc.Amounts) (Outline, error) {
+	t, err := parse(s)
+	if err == nil {
+		err = t.CheckFiles()
+	}
+	if err != nil {
+		return Outline{}, err
+	}
+	d, err := t.Demand(ctx, capacity)
+	return Outline{ID: t.ID, Priority: t.Priority, Rounds: t.Rounds, Need: d.Need, Cluster: d.Cluster}, err
+}
+
+// Allocate implements [Runner].
+func (r Tasks) Allocate(ctx context.Context, s Source, granted alloc.Amounts) (any, error) {
+	t, err := parse(s)
+	if err != nil {
+		return nil, err
+	}
+	o := task.Options{Granted: granted, Phones: r.Phones}
+	for _, e := range t.Fleet {
+		if e.Phones+e.BenchmarkPhones > 0 && e.Times.Phone == 0 && granted[alloc.PhonesOf(e.Grade)] == 0 {
+			return nil, errors.New("the phones that a trial would time are at work; give the grade's times, or try later")
+		}
+	}
+	return task.Allocate(ctx, t, o)
+}
+
+// Run implements [Runner].
+func (r Tasks) Run(ctx context.Context, job Job) (json.RawMessage, error) {
+	t, err := parse(job.Source)
+	if err != nil {
+		return nil, err
+	}
+	saver := &saver{job: job}
+	o := task.Options{
+		Log: job.Log, Stderr: &logWriter{log: job.Log}, Granted: job.Granted, Phones: r.Phones, Finished: saver.finished,
+		Started: func(r *task.Runner) {
+			saver.runner = r
+			job.Watch(func() any { return r.Snapshot() })
+		},
+	}
+	if job.From.Round > 0 {
+		o.Resume = new(task.Checkpoint)
+		if err := errors.Join(json.Unmarshal(job.From.Result, o.Resume), json.Unmarshal(job.From.Model, &o.Resume.Model)); err != nil {
+			return nil, err
+		}
+	}
+	result, err := task.Run(ctx, t, o)
+	if err = cmp.Or(err, saver.save()); result == nil || err != nil && ctx.Err() != nil {
+		return nil, cmp.Or(err, ctx.Err()) // what it has to show is its last checkpoint
+	}
+	data, encodeErr := json.Marshal(result)
+	return data, cmp.Or(err, encodeErr)
+}
+
+// A saver stores a run's checkpoints.
+type saver struct {
+	job     Job
+	runner  *task.Runner
+	unsaved *task.Checkpoint
+	rest    time.Time // until which saving would take more than a fifth of the task's time
+}
+
+func (s *saver) finished(c task.Checkpoint) error {
+	round := c.Rounds[len(c.Rounds)-1]
+	for _, failure := range round.Failures {
+		s.job.Log.Warn("a device failed", "device", failure.Device, "error", failure.Error)
+	}
+	s.job.Log.Info(round.String())
+	if s.unsaved = &c; time.Now().Before(s.rest) {
+		return nil
+	}
+	return s.save()
+}
+
+func (s *saver) save() error {
+	c, began := s.unsaved, time.Now()
+	if c == nil {
+		return nil
+	}
+	result, err := json.Marshal(s.runner.ResultAt(*c))
+	model, modelErr := json.Marshal(c.Model)
+	if err := cmp.Or(err, modelErr); err != nil {
+		return err
+	}
+	s.job.Save(Checkpoint{Round: len(c.Rounds), Result: result, Model: model})
+	s.unsaved, s.rest = nil, time.Now().Add(4*time.Since(began))
+	return nil
+}
+
+// A logWriter logs each line that operators' programs print.
+type logWriter struct {
+	log *slog.Logger
+
+	mu   sync.Mutex
+	rest []byte
+}
+
+func (w *logWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	text := slices.Concat(w.rest, p)
+	w.rest = nil
+	for line := range bytes.Lines(text) {
+		if bytes.HasSuffix(line, []byte("\n")) || len(line) > maxLineSize {
+			w.log.Info("operator", "says", string(bytes.TrimRight(line, "\r\n")))
+		} else {
+			w.rest = bytes.Clone(line)
+		}
+	}
+	return len(p), nil
+}

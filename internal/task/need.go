@@ -1,0 +1,157 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/mem"
+
+	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/sim/fleet"
+	"github.com/simdc/deviceflow/sim/ray"
+)
+
+// Machine returns the cores and memory of this machine. GPUs are not looked for.
+func Machine() (alloc.Amounts, error) {
+	memory, err := mem.VirtualMemory()
+	if err != nil {
+		return nil, fmt.Errorf("find out how much memory this machine has: %w", err)
+	}
+	return alloc.Bundle("", float64(runtime.GOMAXPROCS(0)), float64(memory.Total), 0), nil
+}
+
+// checkResources checks what the task says of where it runs.
+func (t *Task) checkResources() (err error) {
+	switch b := t.Bundle; {
+	case b.CPU != 0 && !(b.CPU >= 0.001 && b.CPU <= 1e6):
+		return strict.Errorf("bundle.cpu", "must be from 0.001 to 1,000,000 cores, not %v", b.CPU)
+	case b.GPU != 0 && !(b.GPU >= 0.001 && b.GPU <= 1e6):
+		return strict.Errorf("bundle.gpu", "must be 0, or from 0.001 to 1,000,000 cards, not %v", b.GPU)
+	case b.Memory != 0 && b.Memory < 1e6:
+		return strict.Errorf("bundle.memory", "must be 1MB or more, not %v; write its unit, as in 2GB", b.Memory)
+	case t.Ray != "":
+		_, err = ray.ParseCluster(t.Ray)
+	}
+	if err != nil {
+		return strict.At("ray", err)
+	}
+	// Whether there is a split does not depend on how large a machine is.
+	grades, err := t.grades(func(e Entry) int { return e.perDevice() })
+	if err == nil {
+		_, err = plan(grades)
+	}
+	return err
+}
+
+func (e *Entry) perDevice() int { return max(e.BundlesPerDevice, 1) }
+
+// cluster is empty for this machine.
+func (t *Task) cluster() ray.Cluster {
+	if t.Ray == "" {
+		return ""
+	}
+	c, _ := ray.ParseCluster(t.Ray) // it has been checked
+	return c
+}
+
+// bundles returns the resources of n bundles.
+func (t *Task) bundles(n int) ray.Resources {
+	b, times := t.Bundle, float64(n)
+	return ray.Resources{CPU: times * cmp.Or(b.CPU, 1), Memory: times * float64(cmp.Or(b.Memory, 1e9)), GPU: times * b.GPU}
+}
+
+// grades returns the fleet as alloc takes it. An entry that names no bundles gets what fallback says.
+func (t *Task) grades(fallback func(Entry) int) ([]alloc.Grade, error) {
+	grades := make([]alloc.Grade, len(t.Fleet))
+	for i, e := range t.Fleet {
+		g := alloc.Grade{
+			Name: e.Grade, Devices: (&fleet.Fleet{Sample: t.Sample}).Sampled(&fleet.Grade{Devices: e.Devices}),
+			Benchmark: e.BenchmarkPhones, Bundles: *cmp.Or(e.Bundles, new(fallback(e))), PerDevice: e.perDevice(), Phones: e.Phones,
+			Times: alloc.Times{Logical: time.Duration(e.Times.Logical), Phone: time.Duration(e.Times.Phone), Startup: time.Duration(e.Times.Startup)},
+		}
+		if e.Logical != nil {
+			logical, err := e.Logical.Of(max(g.Devices-g.Benchmark, 0))
+			if err != nil {
+				return nil, strict.Errorf(EntryKey(i)+".logical", "must be a number of devices, such as 200, or a share, such as 75%%, not %.40q", *e.Logical)
+			}
+			g.Logical = &logical
+		}
+		grades[i] = g
+	}
+	return grades, nil
+}
+
+// A Demand is what a task takes while it runs.
+type Demand struct {
+	Need    alloc.Amounts
+	Cluster alloc.Amounts // the capacity of its Ray cluster, if it has one
+
+	grades []alloc.Grade
+}
+
+// Demand works out what the task takes of a machine with so much capacity, or of its Ray cluster.
+func (t *Task) Demand(ctx context.Context, machine alloc.Amounts) (Demand, error) {
+	if t.Ray == "" {
+		return t.demandOf(machine)
+	}
+	nodes, err := t.cluster().Nodes(ctx)
+	if err != nil {
+		return Demand{}, err
+	}
+	for i, e := range t.Fleet {
+		worker := t.cluster().Amounts(t.bundles(e.perDevice()))
+		fits := func(node ray.Resources) bool { return t.cluster().Amounts(node).Covers(worker) }
+		if (e.Bundles == nil || e.Slots() > 0) && !slices.ContainsFunc(nodes, fits) {
+			return Demand{}, t.Locate(strict.Errorf(EntryKey(i), "none of the %d nodes of %s is large enough for one device, which needs %v",
+				len(nodes), t.cluster(), t.bundles(e.perDevice())))
+		}
+	}
+	capacity := t.cluster().Amounts(nodes...)
+	d, err := t.demandOf(capacity)
+	d.Cluster = capacity
+	onCluster := maps.Clone(d.Need)
+	maps.DeleteFunc(onCluster, func(r alloc.Resource, _ int64) bool { return r.Kind == alloc.Phones })
+	if short := capacity.Lacks(onCluster); short != nil {
+		return d, t.Locate(strict.Errorf("fleet", "could never fit, even alone: %w", short))
+	}
+	return d, err
+}
+
+// demandOf gives the entries that name no bundles what there is, but no more than their devices can use.
+// Given the Need that it returned, it returns the same again.
+func (t *Task) demandOf(capacity alloc.Amounts) (Demand, error) {
+	grades, err := t.grades(func(Entry) int { return 0 })
+	d := Demand{Need: alloc.Amounts{}, grades: grades}
+	if err != nil {
+		return d, t.Locate(err)
+	}
+	bundle, total := t.cluster().Amounts(t.bundles(1)), 0
+	var open []*alloc.Grade
+	for i, e := range t.Fleet {
+		if total += grades[i].Bundles; e.Bundles == nil {
+			open = append(open, &grades[i])
+		}
+		d.Need.Add(alloc.Amounts{alloc.PhonesOf(e.Grade): int64(e.Phones + e.BenchmarkPhones)}, 1)
+	}
+	useful := func(g *alloc.Grade) int { return g.Devices * g.PerDevice }
+	slices.SortStableFunc(open, func(a, b *alloc.Grade) int { return cmp.Compare(useful(a), useful(b)) })
+	for i, g := range open {
+		// Grades can take turns on this machine's cores, but each job on Ray keeps its own.
+		share := capacity.Holds(bundle)
+		if t.Ray != "" {
+			share = (share - total) / (len(open) - i)
+		}
+		if g.Bundles = max(min(share, useful(g))/g.PerDevice, 1) * g.PerDevice; t.Ray != "" {
+			total += g.Bundles
+		}
+		total = max(total, g.Bundles)
+	}
+	d.Need.Add(bundle, total)
+	return d, nil
+}

@@ -1,0 +1,220 @@
+package ray
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+)
+
+// CallbackVariable names this machine as the cluster's nodes reach it, as HOST or HOST:PORT.
+// Without it, they call the address from which this machine reaches the dashboard.
+const CallbackVariable = "DEVICEFLOW_CALLBACK"
+
+// A Gateway is where one task's workers call. Each has a credential of its own, good for one call.
+type Gateway struct {
+	cluster  Cluster
+	task     string
+	setup    setup
+	log      *slog.Logger
+	stderr   io.Writer
+	listener net.Listener
+	address  string // as workers dial it
+
+	open       context.Context
+	close      context.CancelFunc
+	working    sync.WaitGroup
+	submitting chan struct{} // bounds the calls at once, which the dashboard is slow over
+
+	mu       sync.Mutex
+	expected map[[sha256.Size]byte]chan<- net.Conn // by the digest of a greeting, so a look-up's time tells nothing
+}
+
+// Open starts a gateway, which must be closed. stderr gets the error output of programs, and may be nil.
+func Open(cluster Cluster, work Work, log *slog.Logger, stderr io.Writer) (*Gateway, error) {
+	description, err := json.Marshal(work)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{
+		cluster: cluster, task: work.Task, setup: setup{description, work.Files}, log: log, stderr: cmp.Or(stderr, io.Discard),
+		submitting: make(chan struct{}, 8), expected: map[[sha256.Size]byte]chan<- net.Conn{},
+	}
+	if err := g.listen(); err != nil {
+		return nil, fmt.Errorf("listen for Ray's workers: %w", err)
+	}
+	g.open, g.close = context.WithCancel(context.Background())
+	g.working.Go(g.accept)
+	return g, nil
+}
+
+func (g *Gateway) listen() (err error) {
+	host, port, on := os.Getenv(CallbackVariable), "0", ""
+	if h, p, err := net.SplitHostPort(host); err == nil {
+		host, port = h, p
+	}
+	if host == "" {
+		if host, err = g.cluster.localAddress(); err != nil {
+			return err
+		}
+		on = host
+	}
+	if g.listener, err = net.Listen("tcp", net.JoinHostPort(on, port)); err != nil {
+		return err
+	}
+	_, port, err = net.SplitHostPort(g.listener.Addr().String())
+	g.address = net.JoinHostPort(host, port)
+	return err
+}
+
+// localAddress returns the address from which this machine reaches the dashboard.
+func (c Cluster) localAddress() (string, error) {
+	u, err := url.Parse(string(c))
+	if err != nil {
+		return "", err
+	}
+	conn, err := net.DialTimeout("tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), u.Scheme)), httpClient.Timeout)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	host, _, err := net.SplitHostPort(conn.LocalAddr().String())
+	return host, err
+}
+
+// Close stops every job, and waits until Ray has been told.
+func (g *Gateway) Close() {
+	g.close()
+	_ = g.listener.Close() // it has nothing to flush
+	g.working.Wait()
+}
+
+func (g *Gateway) accept() {
+	for {
+		conn, err := g.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(50 * time.Millisecond) // out of files, for now
+			continue
+		}
+		g.working.Go(func() {
+			if !g.admit(conn) {
+				_ = conn.Close()
+			}
+		})
+	}
+}
+
+// admit reads no more than a greeting from a stranger.
+func (g *Gateway) admit(conn net.Conn) bool {
+	defer context.AfterFunc(g.open, func() { _ = conn.Close() })()
+	line := make([]byte, len(greet(rand.Text())))
+	_ = conn.SetReadDeadline(time.Now().Add(10 * time.Second)) // if it fails, so does the read
+	if _, err := io.ReadFull(conn, line); err != nil {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	digest := sha256.Sum256(line)
+	seat := g.expected[digest]
+	if delete(g.expected, digest); seat != nil {
+		seat <- conn
+	}
+	return seat != nil
+}
+
+func greet(credential string) []byte { return []byte(greeting + credential + "\n") }
+
+// expect makes a credential, which is good until revoke.
+func (g *Gateway) expect() (credential string, call <-chan net.Conn, revoke func()) {
+	credential, arrival := rand.Text(), make(chan net.Conn, 1)
+	digest := sha256.Sum256(greet(credential))
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.expected[digest] = arrival
+	return credential, arrival, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if delete(g.expected, digest); len(arrival) > 0 {
+			_ = (<-arrival).Close()
+		}
+	}
+}
+
+// entrypoint runs this very program on a node that has it at the same path, and otherwise the one on the
+// node's PATH. It is a constant, so no user's text reaches the shell.
+const entrypoint = `exec "$(command -v "$` + programVariable + `" || echo deviceflow)" worker`
+
+// employ submits a job, has work use its connection, and then stops it.
+func (g *Gateway) employ(need Resources, work func(net.Conn) error) error {
+	credential, call, revoke := g.expect()
+	defer revoke()
+	program, _ := os.Executable() // without it, the PATH decides
+	id := "deviceflow-" + g.task + "-" + strings.ToLower(rand.Text()[:10])
+	select {
+	case g.submitting <- struct{}{}:
+	case <-g.open.Done():
+		return nil
+	}
+	// A submission that was broken off might still start a job, after the call to stop it.
+	lasting := context.WithoutCancel(g.open)
+	err := g.cluster.submit(lasting, id, entrypoint, map[string]string{GatewayVariable: g.address, CredentialVariable: credential, programVariable: program}, need)
+	if <-g.submitting; err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(lasting, 5*time.Second)
+		defer cancel()
+		if err := g.cluster.stop(ctx, id); err != nil {
+			g.log.Warn("cannot stop a Ray job; it will end by itself, without its connection", "job", id, "error", err)
+		}
+	}()
+	conn, err := g.await(id, call)
+	if conn == nil {
+		return err
+	}
+	defer conn.Close()
+	g.log.Info("a worker has joined", "job", id, "from", conn.RemoteAddr())
+	if err := work(conn); err != nil {
+		return fmt.Errorf("job %s: %w", id, err)
+	}
+	return nil
+}
+
+// await returns a job's call, or why there will be none. Ray itself ends a job that it cannot place for long.
+func (g *Gateway) await(id string, call <-chan net.Conn) (net.Conn, error) {
+	const warnAfter = 30 // looks
+	for looks, unanswered, tick := 1, 0, time.Tick(time.Second); ; looks++ {
+		select {
+		case conn := <-call:
+			return conn, nil
+		case <-g.open.Done():
+			return nil, nil
+		case <-tick:
+		}
+		job, err := g.cluster.job(g.open, id)
+		switch unanswered++; {
+		case err != nil && unanswered >= warnAfter:
+			return nil, err
+		case err != nil:
+			continue
+		case job.Ended():
+			return nil, fmt.Errorf("job %s ended before it called %s: %s", id, g.address, lastLines(job.Message, 2))
+		case looks == warnAfter:
+			g.log.Warn("Ray has yet to start a worker", "job", id, "status", job.Status, "says", job.Message)
+		}
+		unanswered = 0
+	}
+}
