@@ -97,7 +97,7 @@ func (c Config) compiler() (_ *compiler, err error) {
 		if shared.upstream, err = shared.address(c.Upstream, c.UpstreamHost, c.UpstreamTLS); err == nil {
 			err = checkFiles(c.UpstreamTLS)
 		}
-	case len(c.Flows) == 0:
+	case len(c.Flows) == 0 && !c.MayBeEmpty:
 		err = strict.Errorf("upstream", "is missing: give the cloud service's URL, such as http://127.0.0.1:9000")
 	case c.UpstreamTLS != UpstreamTLS{} || c.UpstreamHost != "":
 		err = strict.Errorf("upstream", "is missing, and the upstream_tls and upstream_host beside it apply only to it")

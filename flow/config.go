@@ -42,6 +42,9 @@ type Config struct {
 	Limits       Limits      `json:"limits,omitzero"`
 	Flows        []Flow      `json:"flows,omitempty"`
 
+	// MayBeEmpty allows a proxy with no upstream and no flow, which is otherwise taken for a mistake.
+	MayBeEmpty bool `json:"-"`
+
 	source *strict.Document // gives errors their lines
 	dir    string           // where the relative paths of strategies' tables begin
 }

@@ -27,17 +27,18 @@ type serveFlags struct {
 	strategy *strategyFlags
 	pool     *poolFlags
 
-	fresh, check, jsonLog bool
+	fresh, check, jsonLog, forTasks bool
 }
 
 func serveCommand() *cobra.Command {
 	f := &serveFlags{strategy: newStrategyFlags(), pool: newPoolFlags()}
 	cmd := &cobra.Command{
-		Use:   "serve (-c FILE | --upstream URL [strategy flags])",
-		Short: "Run the proxy",
+		Use:   "serve (-c FILE | --upstream URL [strategy flags] | --tasks)",
+		Short: "Run the proxy, and the queue of tasks",
 		Long: `Run the proxy, with the flows of a file or with one flow that flags describe.
 Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 		Example: `  deviceflow serve -c examples/curve.yaml
+  deviceflow serve --tasks --cpu 8
   deviceflow serve --upstream http://127.0.0.1:9000 --batches 10 --dropout 0.1
   deviceflow serve --preset flower --upstream grpc://127.0.0.1:9092 --dropout 0.2
   deviceflow serve --upstream http://127.0.0.1:9000 --reply ack --round-messages 10000 \
@@ -69,6 +70,7 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	set.StringVar(&f.top.Shelf, "shelf", "", "the `folder` or redis:// URL where messages wait (default "+flow.DefaultShelf+")")
 	set.StringVar(&f.top.Journal, "journal", "", "add a line for each message to this `file`, for 'deviceflow report'")
 	set.AddFlagSet(one)
+	set.BoolVar(&f.forTasks, "tasks", false, "start with no upstream or flow, to take tasks; every server takes them")
 	set.AddFlagSet(f.pool.set)
 	set.BoolVar(&f.fresh, "fresh", false, "start rounds and counts again from zero; the shelves must be empty")
 	set.BoolVar(&f.check, "check", false, "check the configuration and exit")
@@ -84,8 +86,8 @@ func (f *serveFlags) config() (c flow.Config, err error) {
 		return c, usagef("--%s describes a flow, and so does %s; give one or the other", given, f.file)
 	case f.file != "":
 		c, err = flow.Load(f.file, *f.maxFile)
-	case len(f.top.Upstream) == 0:
-		return c, usagef("give a flow file with -c, or the cloud service's URL with --upstream")
+	case len(f.top.Upstream) == 0 && (!f.forTasks || given != ""):
+		return c, usagef("give a flow file with -c, or the cloud service's URL with --upstream; to take tasks only, give --tasks")
 	case given != "":
 		var one flow.Flow
 		one, err = f.strategy.flow()
