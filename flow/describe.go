@@ -28,6 +28,8 @@ func (p *Proxy) Describe() []string {
 		lines = append(lines, fmt.Sprintf("And %d more flows: see `deviceflow flows list`.", len(flows)-most))
 	}
 	switch {
+	case p.upstream.Hosts == "" && len(flows) == 0:
+		return append(lines, "There is no flow or upstream yet, so requests get 404.")
 	case p.upstream.Hosts == "":
 		return append(lines, "Other requests get 404.")
 	case len(flows) == 0:

@@ -101,6 +101,7 @@ func (f *serveFlags) config() (c flow.Config, err error) {
 	c.TLS.Cert, c.TLS.Key = cmp.Or(f.top.TLS.Cert, c.TLS.Cert), cmp.Or(f.top.TLS.Key, c.TLS.Key)
 	c.Listen, c.Admin = cmp.Or(f.top.Listen, c.Listen, flow.DefaultListen), cmp.Or(f.top.Admin, c.Admin, flow.DefaultAdmin)
 	c.Shelf, c.Journal = cmp.Or(f.top.Shelf, c.Shelf), cmp.Or(f.top.Journal, c.Journal)
+	c.MayBeEmpty = f.forTasks
 	return c, err
 }
 

@@ -14,7 +14,9 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/task"
 )
 
 func start(t *testing.T) (*rig.Proxy, *rig.Upstream) {
@@ -209,7 +211,11 @@ func TestOpenAPINamesExactlyWhatIsServed(t *testing.T) {
 		}
 	}
 	same("routes", routes, append(api.Routes(), "GET /healthz", "GET /readyz", "GET /metrics"))
-	for name, fields := range map[string][]string{"Status": jsonFields[flow.Status](), "Flow": jsonFields[flow.Flow](), "Failure": jsonFields[flow.Failure]()} {
+	for name, fields := range map[string][]string{
+		"Status": jsonFields[flow.Status](), "Flow": jsonFields[flow.Flow](), "Failure": jsonFields[flow.Failure](),
+		"TaskStatus": jsonFields[manager.Status](), "Task": jsonFields[manager.Task]()[len(jsonFields[manager.Status]()):], "Progress": jsonFields[task.Snapshot](), "Log": jsonFields[manager.Log](),
+		"Allocation": jsonFields[task.Allocation](), "Placement": jsonFields[task.Placement](), "Usage": jsonFields[manager.Usage](),
+	} {
 		same(name, slices.Collect(maps.Keys(document.Components.Schemas[name].Properties)), fields)
 	}
 }

@@ -119,13 +119,115 @@ paths:
       summary: Send one failed message again
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
 
+  /v1/tasks:
+    get:
+      summary: List the tasks, in the order of submission
+      parameters: [{name: state, in: query, description: "Only those in these states, separated by commas", schema: {type: string}}]
+      responses:
+        "200":
+          description: The tasks
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {tasks: {type: array, items: {$ref: "#/components/schemas/TaskStatus"}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Queue a task, and start it if it fits
+      parameters: [{$ref: "#/components/parameters/newID"}, {$ref: "#/components/parameters/dir"}]
+      requestBody: {$ref: "#/components/requestBodies/Task"}
+      responses: {"201": {$ref: "#/components/responses/Task"}, default: {$ref: "#/components/responses/Error"}}
+  /v1/tasks/{id}:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      summary: Show a task
+      responses: {"200": {$ref: "#/components/responses/Task"}, default: {$ref: "#/components/responses/Error"}}
+    delete:
+      summary: Remove a task that has ended
+      responses: {"204": {description: Removed}, default: {$ref: "#/components/responses/Error"}}
+  /v1/tasks/{id}/stop:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      summary: Take a task out of the queue, or end it
+      responses: {"200": {$ref: "#/components/responses/Task"}, default: {$ref: "#/components/responses/Error"}}
+  /v1/tasks/{id}/logs:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      summary: Read a task's log
+      parameters: [{name: from, in: query, description: The `next` of an earlier answer, schema: {type: integer, default: 0}}]
+      responses:
+        "200": {description: The lines, content: {application/json: {schema: {$ref: "#/components/schemas/Log"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tasks/{id}/report:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      summary: A report on the rounds so far
+      responses: {"200": {description: A page with no script, content: {text/html: {}}}, default: {$ref: "#/components/responses/Error"}}
+  /v1/tasks/{id}/source:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      summary: The task file, as it was submitted
+      responses: {"200": {description: The file, content: {application/yaml: {}}}, default: {$ref: "#/components/responses/Error"}}
+  /v1/tasks/{id}/model:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      summary: The global model after the last finished round
+      responses: {"200": {description: The model, content: {application/json: {}}}, default: {$ref: "#/components/responses/Error"}}
+  /v1/allocation:
+    post:
+      summary: Split a task's devices, and queue nothing. A trial runs its operators, unless it gives its times
+      parameters: [{$ref: "#/components/parameters/newID"}, {$ref: "#/components/parameters/dir"}]
+      requestBody: {$ref: "#/components/requestBodies/Task"}
+      responses:
+        "200": {description: The split, content: {application/json: {schema: {$ref: "#/components/schemas/Allocation"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/resources:
+    get:
+      summary: Show this replica's pool
+      responses: {"200": {$ref: "#/components/responses/Resources"}, default: {$ref: "#/components/responses/Error"}}
+    put:
+      summary: Change how much of its machine this replica gives to tasks, until it restarts
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: {cpu: {type: number}, memory: {type: [string, integer]}, gpu: {type: number}}
+      responses: {"200": {$ref: "#/components/responses/Resources"}, default: {$ref: "#/components/responses/Error"}}
+
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
   parameters:
     id: {name: id, in: path, required: true, schema: {type: string}}
     number: {name: number, in: path, required: true, schema: {type: integer}}
+    newID: {name: id, in: query, description: Replaces the task file's id, schema: {type: string}}
+    dir:
+      name: dir
+      in: query
+      description: Where the task's relative paths begin. With uploaded files it is a folder among them, and otherwise one on the server
+      schema: {type: string, default: .}
+  requestBodies:
+    Task:
+      description: A task file, which docs/tasks.md describes; or a form with that as `task`, and each other file under its relative path
+      required: true
+      content:
+        application/yaml: {}
+        application/json: {}
+        multipart/form-data:
+          schema: {type: object, required: [task], properties: {task: {type: string}}, additionalProperties: {}}
   responses:
+    Task:
+      description: The task
+      content: {application/json: {schema: {$ref: "#/components/schemas/Task"}}}
+    Resources:
+      description: The pool
+      content:
+        application/json:
+          schema:
+            type: object
+            properties: {resources: {type: array, items: {$ref: "#/components/schemas/Usage"}}}
     Status:
       description: The flow
       content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
@@ -139,7 +241,7 @@ components:
           schema:
             type: object
             properties:
-              code: {enum: [invalid, unauthorized, not_found, not_empty, too_large, unavailable]}
+              code: {enum: [invalid, unauthorized, not_found, not_empty, conflict, too_large, unavailable]}
               error: {type: string}
   schemas:
     Flow:
@@ -204,3 +306,81 @@ components:
         attempts: {type: integer}
         status: {type: integer, description: Of the last answer}
         error: {type: string, description: Why there was no answer}
+    TaskStatus:
+      type: object
+      properties:
+        id: {type: string}
+        state: {enum: [queued, running, stopping, succeeded, failed, stopped]}
+        priority: {type: integer}
+        place: {type: integer, description: "In the queue, from 1"}
+        round: {type: integer, description: The last that has finished}
+        rounds: {type: integer}
+        restarts: {type: integer}
+        error: {type: string}
+        submitted: {type: string, format: date-time}
+        started: {type: string, format: date-time}
+        ended: {type: string, format: date-time}
+    Task:
+      type: object
+      allOf: [{$ref: "#/components/schemas/TaskStatus"}]
+      properties:
+        needs:
+          type: array
+          items:
+            type: object
+            properties: {resource: {type: string}, grade: {type: string}, cluster: {type: string}, amount: {type: number}}
+        waiting: {type: string, description: Why it is still queued}
+        progress: {$ref: "#/components/schemas/Progress"}
+        result: {type: object, description: "What `deviceflow run --json` prints, for the rounds so far"}
+    Progress:
+      type: object
+      description: The round that is running
+      properties:
+        round: {type: integer}
+        stage: {type: string}
+        grades:
+          type: array
+          items:
+            type: object
+            properties: {grade: {type: string}, devices: {type: integer}, done: {type: integer}, failed: {type: integer}}
+        allocation: {$ref: "#/components/schemas/Allocation"}
+        flow: {type: object, description: "The seven counts of the task's own flow; absent on the virtual clock"}
+    Log:
+      type: object
+      properties:
+        lines: {type: array, items: {type: string}}
+        next: {type: integer}
+        ended: {type: boolean, description: No more will come}
+    Allocation:
+      type: object
+      properties:
+        seconds: {type: number, description: "To play a round; absent from a run that timed nothing"}
+        fleet: {type: array, items: {$ref: "#/components/schemas/Placement"}}
+        fixed:
+          type: array
+          items:
+            type: object
+            properties: {on_phones: {type: number}, seconds: {type: number}, error: {type: string, description: Why it is not possible}}
+    Placement:
+      type: object
+      properties:
+        grade: {type: string}
+        logical: {type: integer, description: Devices}
+        phones: {type: integer, description: Devices}
+        benchmark: {type: integer, description: Devices}
+        seconds: {type: number}
+        manual: {type: boolean}
+        slots: {type: integer, description: Logical devices at once}
+        times: {type: object, properties: {logical: {type: string}, phone: {type: string}, startup: {type: string}}}
+        measured: {type: array, items: {type: string}, description: The times that a trial gave}
+    Usage:
+      type: object
+      description: In cores, bytes, cards or phones
+      properties:
+        resource: {enum: [cpu, memory, gpu, phones]}
+        grade: {type: string, description: Of phones}
+        cluster: {type: string, description: Absent for the replica's own machine}
+        capacity: {type: number}
+        frozen: {type: number}
+        free: {type: number}
+        used: {type: number, description: "Measured, of all that runs on the machines"}

@@ -7,8 +7,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/internal/manager"
 )
 
 // A Proxy runs in the test's own process.
@@ -20,7 +22,7 @@ type Proxy struct {
 }
 
 // Open starts a proxy from the text of a flow file, whose listen and admin it ignores.
-// If the file names no shelf, the proxy gets an empty one.
+// If the file names no shelf, the proxy gets an empty one. Its pool has 4 cores and 8 GB.
 func Open(t testing.TB, file string) *Proxy {
 	t.Helper()
 	return OpenWith(t, file, flow.Options{})
@@ -46,11 +48,16 @@ func OpenWith(t testing.TB, file string, o flow.Options) *Proxy {
 	}
 
 	serving, stop := context.WithCancel(context.WithoutCancel(t.Context()))
+	tasks, err := manager.Start(serving, proxy.Company(), manager.Tasks{}, alloc.Bundle("", 4, 8e9, 0), o.Log)
+	if err != nil {
+		t.Fatal(err)
+	}
 	served := make(chan error, 1)
-	go func() { served <- api.Serve(serving, proxy, devices, admin, Token, o.Log) }()
+	go func() { served <- api.Serve(serving, proxy, devices, admin, Token, o.Log, api.Tasks(tasks)) }()
 	p.Stop = sync.OnceFunc(func() {
 		p.client.CloseIdleConnections()
 		stop()
+		tasks.Wait()
 		if err := errors.Join(<-served, proxy.Close()); err != nil {
 			t.Errorf("stop the proxy: %v", err)
 		}
