@@ -86,12 +86,14 @@ func taskFacts(t manager.Task, now task.Snapshot) dashboards.Table {
 	}
 	facts := dashboards.Table{Head: []string{"Needs", cmp.Or(strings.Join(needs, ", "), "nothing")}}
 	add := func(name, value string) {
-		if value != "" && value != "0" {
+		if value != "" {
 			facts.Rows = append(facts.Rows, []string{name, value})
 		}
 	}
 	add("Waiting", t.Waiting)
-	add("Restarts", strconv.Itoa(t.Restarts))
+	if t.Restarts > 0 {
+		add("Restarts", fmt.Sprintf("%d, after the last finished round", t.Restarts))
+	}
 	add("Error", t.Error)
 	add("Round "+strconv.Itoa(now.Round), now.Stage)
 	for _, g := range now.Grades {

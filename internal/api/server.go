@@ -72,10 +72,11 @@ func classify(err error) *Error {
 	}
 	_, badConfig := errors.AsType[*flow.ConfigError](err)
 	_, badTask := errors.AsType[*manager.Refusal](err)
+	_, conflict := errors.AsType[manager.Conflict](err)
 	switch {
 	case badConfig, badTask:
 		return invalid("%v", err)
-	case errors.Is(err, manager.ErrConflict):
+	case conflict:
 		return &Error{http.StatusConflict, "conflict", err.Error()}
 	case errors.Is(err, flow.ErrNotFound), errors.Is(err, manager.ErrNotFound):
 		return &Error{http.StatusNotFound, "not_found", err.Error()}

@@ -120,12 +120,12 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 	if a.claim.Crashes-crashesBefore >= maxCrashes {
 		return fmt.Errorf("its server went down %d times during round %d", maxCrashes, from.Round+1)
 	}
-	if source.Pieces > 0 {
-		root, err := os.MkdirTemp("", "deviceflow-files-")
-		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(root)
+	scratch, err := os.MkdirTemp("", scratchPattern(&a.claim))
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	if root := filepath.Join(scratch, "files"); source.Pieces > 0 {
 		if err := a.view.unpack(ctx, source, root); err != nil {
 			return err
 		}
@@ -133,7 +133,7 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 	}
 	a.log.Info("started", "from_round", from.Round+1)
 	result, err := runner.Run(ctx, Job{
-		Source: source.Source, Granted: a.claim.Need, From: from, Log: a.log,
+		Source: source.Source, Granted: a.claim.Need, From: from, Log: a, Scratch: scratch,
 		Save:  func(c Checkpoint) { a.save(ctx, c) },
 		Watch: func(progress func() any) { a.set(func() { a.progress = progress }) },
 	})
@@ -141,6 +141,18 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 		a.set(func() { a.result = result })
 	}
 	return err
+}
+
+func scratchPattern(r *record) string {
+	return fmt.Sprintf("deviceflow-task-%s-%d-*", r.Key, r.Attempt)
+}
+
+// removeScratch removes what an attempt that crashed has left, if that was on this machine.
+func removeScratch(r *record) {
+	left, _ := filepath.Glob(filepath.Join(os.TempDir(), scratchPattern(r)))
+	for _, dir := range left {
+		_ = os.RemoveAll(dir) // it is in a temporary folder
+	}
 }
 
 func (a *attempt) set(change func()) {

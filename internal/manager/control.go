@@ -43,7 +43,7 @@ func (m *Manager) Submit(ctx context.Context, s Submission) (Task, error) {
 	r := record{Format: format, ID: o.ID, Key: rand.Text(), Priority: o.Priority, Rounds: o.Rounds, Need: o.Need, State: Queued}
 	idIsFree := func() error {
 		if other := m.tasks[r.ID]; other != nil {
-			return fmt.Errorf("%w: there is already a task %s (%s); give this one another id, or remove that one", ErrConflict, r.ID, other.State)
+			return Conflict(fmt.Sprintf("there is already a task %s (%s); give this one another id (--id), or remove that one", r.ID, other.State))
 		}
 		return nil
 	}
@@ -149,7 +149,7 @@ func (m *Manager) Remove(ctx context.Context, id string) error {
 			return err
 		}
 		if !r.State.Ended() {
-			return fmt.Errorf("%w: task %s is %s; stop it first", ErrConflict, id, r.State)
+			return Conflict(fmt.Sprintf("task %s is %s; stop it first", id, r.State))
 		}
 		key = r.Key
 		if err := m.markLoose(ctx, key, &looseNote{m.store.Self(), m.store.Now()}); err != nil {

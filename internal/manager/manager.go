@@ -9,6 +9,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -21,12 +22,13 @@ import (
 // beat is how often a manager looks for other replicas' changes, and for replicas that have gone.
 const beat = 200 * time.Millisecond
 
-var (
-	// ErrNotFound means that there is no such task.
-	ErrNotFound = errors.New("not found")
-	// ErrConflict means that a task's id is taken, or that its state does not allow what was asked.
-	ErrConflict = errors.New("conflict")
-)
+// ErrNotFound means that there is no such task.
+var ErrNotFound = errors.New("not found")
+
+// A Conflict says that a task's id is taken, or that its state does not allow what was asked.
+type Conflict string
+
+func (c Conflict) Error() string { return string(c) }
 
 // A Refusal says why a task cannot be taken as it is written.
 type Refusal struct{ Err error }
@@ -75,7 +77,8 @@ type Job struct {
 	Source
 	Granted alloc.Amounts
 	From    Checkpoint // zero at first
-	Log     *slog.Logger
+	Log     io.Writer  // takes one line in each call
+	Scratch string     // a folder that is removed afterwards, also after a crash
 	// Save stores a checkpoint. If it fails, the attempt's context has ended.
 	Save func(Checkpoint)
 	// Watch takes a function that says, at any time and on any goroutine, how the round is going.
@@ -166,6 +169,7 @@ func (m *Manager) requeueOrphans(ctx context.Context) error {
 		next := r.released(Queued, m.store.Now())
 		if !lost {
 			next.Crashes++
+			m.working.Go(func() { removeScratch(r) })
 			m.log.Warn("a task's replica has gone", "task", r.ID, "now", next.State)
 		}
 		if err := m.put(ctx, next); err != nil {

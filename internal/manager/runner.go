@@ -48,13 +48,12 @@ func (r Tasks) Allocate(ctx context.Context, s Source, granted alloc.Amounts) (a
 	if err != nil {
 		return nil, err
 	}
-	o := task.Options{Granted: granted, Phones: r.Phones}
 	for _, e := range t.Fleet {
 		if e.Phones+e.BenchmarkPhones > 0 && e.Times.Phone == 0 && granted[alloc.PhonesOf(e.Grade)] == 0 {
 			return nil, errors.New("the phones that a trial would time are at work; give the grade's times, or try later")
 		}
 	}
-	return task.Allocate(ctx, t, o)
+	return task.Allocate(ctx, t, task.Options{Granted: granted, Phones: r.Phones})
 }
 
 // Run implements [Runner].
@@ -63,9 +62,10 @@ func (r Tasks) Run(ctx context.Context, job Job) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	saver := &saver{job: job}
+	saver := &saver{job: job, log: slog.New(slog.NewTextHandler(job.Log, nil))}
 	o := task.Options{
-		Log: job.Log, Stderr: &logWriter{log: job.Log}, Granted: job.Granted, Phones: r.Phones, Finished: saver.finished,
+		Log: slog.New(slog.NewTextHandler(job.Log, &slog.HandlerOptions{Level: slog.LevelWarn})), Stderr: &logWriter{log: saver.log},
+		Scratch: job.Scratch, Granted: job.Granted, Phones: r.Phones, Finished: saver.finished,
 		Started: func(r *task.Runner) {
 			saver.runner = r
 			job.Watch(func() any { return r.Snapshot() })
@@ -88,6 +88,7 @@ func (r Tasks) Run(ctx context.Context, job Job) (json.RawMessage, error) {
 // A saver stores a run's checkpoints.
 type saver struct {
 	job     Job
+	log     *slog.Logger
 	runner  *task.Runner
 	unsaved *task.Checkpoint
 	rest    time.Time // until which saving would take more than a fifth of the task's time
@@ -96,9 +97,9 @@ type saver struct {
 func (s *saver) finished(c task.Checkpoint) error {
 	round := c.Rounds[len(c.Rounds)-1]
 	for _, failure := range round.Failures {
-		s.job.Log.Warn("a device failed", "device", failure.Device, "error", failure.Error)
+		s.log.Warn("a device failed", "device", failure.Device, "error", failure.Error)
 	}
-	s.job.Log.Info(round.String())
+	s.log.Info(round.String())
 	if s.unsaved = &c; time.Now().Before(s.rest) {
 		return nil
 	}

@@ -37,6 +37,7 @@ type Options struct {
 	// Granted is what a pool has frozen for the run. Without it, the run has this machine or its cluster to itself.
 	Granted alloc.Amounts
 	Phones  PhoneSource
+	Scratch string // where temporary files go; default: the system's folder
 	// Started is called once the devices have been split. With it, the runner keeps a [Runner.Snapshot].
 	Started func(*Runner)
 }
@@ -127,7 +128,7 @@ func (r *Runner) open(ctx context.Context) (err error) {
 	if err := r.openData(); err != nil {
 		return err
 	}
-	if r.scratch, err = os.MkdirTemp("", "deviceflow-task-"); err != nil {
+	if r.scratch, err = os.MkdirTemp(r.options.Scratch, "deviceflow-task-"); err != nil {
 		return err
 	}
 	r.Defer(func() { _ = os.RemoveAll(r.scratch) }) // there is nobody left to tell
