@@ -13,6 +13,13 @@ func (d *Dispatcher) Status(ctx context.Context) (Status, error) {
 	return d.core.Status(ctx, d.world.Now())
 }
 
+// Timeline is [Core.Timeline].
+func (d *Dispatcher) Timeline(ctx context.Context) (Timeline, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.core.Timeline(ctx, d.world.Now())
+}
+
 // Configure is [Core.Configure].
 func (d *Dispatcher) Configure(config Config) {
 	d.mu.Lock()

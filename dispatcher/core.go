@@ -25,11 +25,12 @@ type Core struct {
 	version uint64
 	changes changes
 
-	cutter strategy.Cutter
-	unseen bool // the log may have pages that the cutter has not seen
-	queue  queue
-	index  index
-	delays delays
+	cutter  strategy.Cutter
+	unseen  bool // the log may have pages that the cutter has not seen
+	queue   queue
+	index   index
+	delays  delays
+	history history
 
 	inFlight   int      // jobs that have no outcome yet
 	retrying   int      // those of them that have left before

@@ -59,7 +59,7 @@ func (c *Core) delay(job *Job, now time.Time) {
 	c.changes.unstored.delayedBytes += int64(len(job.Message.Body))
 	c.move(shelf.Move{Message: job.Message, To: job.Due, Note: note{Round: job.Round, Drop: job.Drop, Delayed: true}.encode()})
 	job.round.Delayed++
-	c.leaveLog(job)
+	c.leaveLog(job, now)
 }
 
 // delayDue returns when a message in memory may next leave, or the zero time.

@@ -95,6 +95,7 @@ func (c *Core) releaseFresh(ctx context.Context, now time.Time) (*Job, time.Time
 	job := &Job{Message: m, Round: r.Index, Attempt: 1, Due: leaves, Drop: drop, round: r, planned: leaves}
 	switch {
 	case drop && m.Kind != shelf.Ticket: // no device is waiting to be told
+		c.history.released(job, now)
 		c.settle(job, Outcome{Fate: Dropped}, now)
 	case leaves.After(now):
 		c.delay(job, now)
@@ -123,6 +124,8 @@ func (c *Core) launch(job *Job, now time.Time) {
 	c.countInFlight(job, 1)
 	if job.again() {
 		c.probes.take(now)
+	} else {
+		c.history.released(job, now)
 	}
 	if !job.Drop {
 		c.rate.take(now)

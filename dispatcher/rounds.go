@@ -74,6 +74,7 @@ func (c *Core) intake(ctx context.Context, now time.Time) (time.Time, error) {
 				return now, nil
 			}
 			c.cutter.Arrive(int(p.End-p.First), p.At)
+			c.history.at(sooner(p.At, now)).Received += uint32(p.End - p.First)
 		}
 		c.changes.dirty = c.changes.dirty || s.Backlog.End-c.changes.seen >= commitArrivals
 		if len(pages) == intakePages {
@@ -145,7 +146,7 @@ func (c *Core) cut(cut strategy.Cut) {
 		c.plan(r)
 	}
 	c.enqueue(r)
-	c.endIfDone(r)
+	c.endIfDone(r, cut.At)
 }
 
 func (c *Core) plan(r *round) {
@@ -155,12 +156,13 @@ func (c *Core) plan(r *round) {
 	r.batched, r.byDevice = !rule.strategy.Scheduled(), rule.strategy.UsesDevices()
 }
 
-func (c *Core) endIfDone(r *round) {
+func (c *Core) endIfDone(r *round, now time.Time) {
 	if r.Size == 0 || r.left > 0 {
 		return
 	}
 	i, _ := slices.BinarySearchFunc(c.state.Rounds, r.Index, func(r *round, index int) int { return r.Index - index })
 	c.state.Rounds = slices.Delete(c.state.Rounds, i, i+1)
+	c.history.ended(r, now)
 	c.log.Info("round ended", "round", r.Index+1,
 		"delivered", r.Fates[Delivered], "dropped", r.Fates[Dropped], "failed", r.Fates[Failed],
 		"abandoned", r.Fates[Abandoned], "retrying", r.Fates[Shelved], "delayed", r.Delayed,

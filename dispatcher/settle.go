@@ -72,6 +72,7 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 		move.Note = n.encode()
 	}
 	s.Fates[o.Fate]++
+	c.history.settled(&o, now)
 	c.changes.dirty = true
 	c.result = Result{
 		Outcome: o, Number: m.Number, Round: job.Round, Attempt: job.Attempt, Again: job.again(),
@@ -86,7 +87,7 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	} else {
 		r.Fates[o.Fate]++
 		r.Latest = max(r.Latest, int64(c.result.Lateness()))
-		c.leaveLog(job)
+		c.leaveLog(job, now)
 	}
 	if !move.From.IsZero() || !move.To.IsZero() {
 		c.move(move)
@@ -97,11 +98,11 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 }
 
 // leaveLog notes that a job's message is no longer needed in the log, nor by its round.
-func (c *Core) leaveLog(job *Job) {
+func (c *Core) leaveLog(job *Job, now time.Time) {
 	c.state.Live.remove(job.Message.Number)
 	c.changes.pages[job.Message.Page.End] = job.Message.Page
 	job.round.left--
-	c.endIfDone(job.round)
+	c.endIfDone(job.round, now)
 }
 
 func (c *Core) move(m shelf.Move) {

@@ -27,8 +27,9 @@ var (
 type Status struct {
 	ID string `json:"id"`
 	dispatcher.Status
-	Draining bool `json:"draining"` // it has left the file, and takes no requests
-	Config   Flow `json:"config"`   // as it was given
+	Draining bool   `json:"draining"` // it has left the file, and takes no requests
+	Summary  string `json:"summary"`  // completes "messages leave …"
+	Config   Flow   `json:"config"`   // as it was given
 }
 
 // current returns the catalog, with all changes that other replicas have made so far.
@@ -85,8 +86,18 @@ func (p *Proxy) status(ctx context.Context, f *flow) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	r := f.settings.Load().record
-	return Status{ID: f.id, Status: *a.Status, Draining: r.Draining, Config: r.Flow}, nil
+	s := f.settings.Load()
+	return Status{ID: f.id, Status: *a.Status, Draining: s.record.Draining, Summary: s.summary, Config: s.record.Flow}, nil
+}
+
+// Timeline returns a flow's last five minutes, and what it plans for the next.
+func (p *Proxy) Timeline(ctx context.Context, id string) (*dispatcher.Timeline, error) {
+	f, err := p.find(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	a, err := p.ask(ctx, f, question{Op: opTimeline})
+	return a.Timeline, err
 }
 
 // Put adds a flow after all others, or changes one in its place, and reports whether it was new.

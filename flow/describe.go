@@ -60,7 +60,7 @@ func (f *compiled) describe() []string {
 	case s.LargestBatch() > 1:
 		wait = fmt.Sprintf("waits up to %v for its batch to fill", cmp.Or(f.Strategy.MaxWait, strategy.Duration(strategy.DefaultMaxWait)))
 	}
-	if f.Strategy.Delay != nil || f.Strategy.Availability != nil {
+	if s.Delays() {
 		wait = strings.Replace(wait+", then for its delay", "is forwarded at once, then", "waits", 1)
 	}
 	lone := "a lone request " + wait + ", and then gets the upstream's answer"

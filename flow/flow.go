@@ -31,9 +31,10 @@ type flow struct {
 
 type settings struct {
 	*compiled
-	record record
-	stored []byte
-	route  *sorter.Route
+	record  record
+	stored  []byte
+	summary string
+	route   *sorter.Route
 }
 
 func (p *Proxy) newFlow(ctx context.Context, id string) (_ *flow, err error) {
@@ -47,7 +48,7 @@ func (p *Proxy) newFlow(ctx context.Context, id string) (_ *flow, err error) {
 
 func (f *flow) configure(c *compiled, r record, stored []byte, pool *upstream.Pool) {
 	f.appender.SetLimit(int64(c.Limits.ShelvedBytes))
-	f.settings.Store(&settings{compiled: c, record: r, stored: stored, route: &sorter.Route{
+	f.settings.Store(&settings{compiled: c, record: r, stored: stored, summary: c.dispatch.Strategy.Describe(), route: &sorter.Route{
 		Flow: f.id, Matcher: c.matcher, Key: c.key, Device: c.device, Appender: f.appender, Load: &f.held,
 		Hold: c.Reply == Hold, Upstream: pool, DropStatus: c.dropStatus, MaxHold: time.Duration(c.MaxHold),
 		MaxHeld: c.Limits.Held, MaxHeldBytes: int64(c.Limits.ShelvedBytes),

@@ -18,9 +18,10 @@ type op string
 
 const (
 	// For whichever replica dispatches the flow.
-	opStatus op = "status"
-	opSync   op = "sync"
-	opRefate op = "refate"
+	opStatus   op = "status"
+	opTimeline op = "timeline"
+	opSync     op = "sync"
+	opRefate   op = "refate"
 	// For a given replica.
 	opJudge op = "judge"
 	opTend  op = "tend"
@@ -42,9 +43,10 @@ type answer struct {
 	Elsewhere bool   `json:"elsewhere,omitempty"` // this replica does not dispatch the flow
 	Error     string `json:"error,omitempty"`
 
-	Status  *dispatcher.Status `json:"status,omitempty"`
-	Changed int                `json:"changed,omitempty"`
-	Ending  sorter.Ending      `json:"ending,omitzero"`
+	Status   *dispatcher.Status   `json:"status,omitempty"`
+	Timeline *dispatcher.Timeline `json:"timeline,omitempty"`
+	Changed  int                  `json:"changed,omitempty"`
+	Ending   sorter.Ending        `json:"ending,omitzero"`
 }
 
 func (a answer) err() error {
@@ -91,7 +93,7 @@ func (p *Proxy) ask(ctx context.Context, f *flow, q question) (a answer, err err
 // key keeps a question that is sent twice from being carried out twice.
 func (q question) key() string {
 	switch {
-	case q.Op == opStatus || q.Verdict == sorter.Ready:
+	case q.Op == opStatus || q.Op == opTimeline || q.Verdict == sorter.Ready:
 		return ""
 	case q.Op == opJudge:
 		return strconv.FormatUint(q.Ticket, 10) // the same for the next dispatcher, should this one die
@@ -114,6 +116,9 @@ func (p *Proxy) perform(ctx context.Context, q question) (a answer) {
 	case opStatus:
 		a.Status = new(dispatcher.Status)
 		*a.Status, err = d.Status(ctx)
+	case opTimeline:
+		a.Timeline = new(dispatcher.Timeline)
+		*a.Timeline, err = d.Timeline(ctx)
 	case opSync:
 		err = d.Sync(ctx)
 	case opRefate:

@@ -210,6 +210,9 @@ func (s *Strategy) Drops() bool {
 	})
 }
 
+// Delays reports whether a message may leave after the time that its schedule gives it.
+func (s *Strategy) Delays() bool { return s.delay != nil || s.availability != nil }
+
 // UsesDevices reports whether what becomes of a message depends on which device sent it.
 func (s *Strategy) UsesDevices() bool {
 	return s.availability != nil || s.delay != nil && s.delay.perDevice ||

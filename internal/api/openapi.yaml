@@ -286,6 +286,7 @@ components:
         retries: {type: integer, description: Attempts that led to another}
         failed_kept: {type: integer, description: Failed messages that can be sent again}
         paused: {type: boolean}
+        summary: {type: string, description: How its messages leave}
         draining: {type: boolean, description: It has left the file and takes no requests}
         round: {type: integer, description: "The open round, counted from 1"}
         round_messages: {type: integer, description: Messages in the open round}
