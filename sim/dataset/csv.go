@@ -5,8 +5,10 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/sim/operator"
@@ -46,6 +48,20 @@ type layout struct {
 	device, label int
 	features      []int
 	columns       []column // of features
+	matchCase     bool
+}
+
+// fold spells alike the texts that count as one.
+func (l *layout) fold(text string) string {
+	for i := range len(text) {
+		if c := text[i]; c >= utf8.RuneSelf || c-'A' < 26 {
+			if text = norm.NFC.String(text); l.matchCase {
+				return text
+			}
+			return strings.ToLower(text)
+		}
+	}
+	return text
 }
 
 func readTable(s Spec, o Options) (*table, error) {
@@ -62,6 +78,8 @@ func readTable(s Spec, o Options) (*table, error) {
 	if err != nil {
 		return nil, &sheet.Error{File: s.CSV, Err: err}
 	}
+
+	l.matchCase = s.MatchCase
 
 	t, numbers := &table{width: 1 + len(l.features)}, map[string]int{}
 	for file.Next() {
@@ -104,16 +122,21 @@ func (t *table) add(file *sheet.Reader, l *layout, numbers map[string]int) error
 		return err
 	}
 	name, row := file.Text(l.device), int32(len(t.labels))
-	switch number, known := numbers[name]; {
+	key := l.fold(name)
+	switch number, known := numbers[key]; {
 	case name == "" || len(name) > 256:
 		return file.Errorf(l.device, "must name the row's device, in 1 to 256 bytes")
 	case row == 1<<31-1:
 		return file.Errorf(-1, "a dataset has at most %d rows", row)
+	case known && name != t.devices[number].name && norm.NFC.String(name) != t.devices[number].name:
+		return file.Errorf(l.device, "%q and %q differ only in letter case; spell them alike, or set match_case if they are two devices", name, t.devices[number].name)
 	case known:
 		t.next[t.devices[number].last], t.devices[number].last = row, row
 	default:
-		name = strings.Clone(name)
-		numbers[name] = len(t.devices)
+		if name = strings.Clone(norm.NFC.String(name)); key == name {
+			key = name
+		}
+		numbers[key] = len(t.devices)
 		t.devices = append(t.devices, holder{name: name, first: row, last: row})
 	}
 	t.labels, t.next = append(t.labels, label), append(t.next, -1)
@@ -123,7 +146,7 @@ func (t *table) add(file *sheet.Reader, l *layout, numbers map[string]int) error
 	}
 	features := t.blocks[row/blockRows][int(row%blockRows)*t.width+1:]
 	for i, at := range l.features {
-		features[i] = l.columns[i].feature(xxhash.Sum64String(file.Text(at)))
+		features[i] = l.columns[i].feature(xxhash.Sum64String(l.fold(file.Text(at))))
 	}
 	return nil
 }

@@ -24,6 +24,8 @@ type Spec struct {
 	Device   string   `json:"device,omitempty"`   // the column to split by; default: device_id
 	Label    string   `json:"label,omitempty"`    // default: click
 	Features []string `json:"features,omitempty"` // default: all other columns but id
+	// MatchCase keeps apart cells that differ only in letter case.
+	MatchCase bool `json:"match_case,omitempty"`
 
 	TestDevices *int `json:"test_devices,omitempty"`
 }
@@ -61,8 +63,8 @@ func (s Spec) Check() error {
 		return strict.Errorf("test_devices", "must be from 0 to 1,000,000, not %d", *s.TestDevices)
 	case s.Synthetic == nil:
 		return nil
-	case s.Device != "" || s.Label != "" || s.Features != nil:
-		return errors.New("device, label and features name columns, so they need csv")
+	case s.Device != "" || s.Label != "" || s.Features != nil || s.MatchCase:
+		return errors.New("device, label, features and match_case are about columns, so they need csv")
 	}
 	return strict.At("synthetic", s.Synthetic.check())
 }

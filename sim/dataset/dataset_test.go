@@ -63,7 +63,7 @@ func TestOtherFormsGiveTheSameRows(t *testing.T) {
 	zip := gzip.NewWriter(&packed)
 	_, _ = zip.Write([]byte(clicks))
 	_ = zip.Close()
-	const typed = "\uFEFFClicks in May\r\n\r\nAd;Site;Note;User;Bought\r\nshoes;news;a;anna;yes\r\nnews; shop;b;ben;0,0\r\n;;;;\r\n" +
+	const typed = "\uFEFFClicks in May\r\n\r\nAd;Site;Note;User;Bought\r\nshoes;news;a;anna;yes\r\nNews; SHOP;b;ben;0,0\r\n;;;;\r\n" +
 		"hats;news;c;anna;FALSE\r\nshoes;shop;d;cleo;1\r\nshoes;shop;e;anna;No\r\n"
 	want := byName(t, "a.csv", clicks, dataset.Spec{})
 	for _, got := range []map[string]operator.Rows{
@@ -99,6 +99,8 @@ func TestFaultsAreNamed(t *testing.T) {
 	}{
 		{clicks + "6,2,ben,a,b\n", dataset.Spec{}, `a.csv:7: click: a label is 0 or 1`},
 		{clicks + "6,1,,a,b\n", dataset.Spec{}, `a.csv:7: device_id: must name`},
+		{clicks + "6,1,Ben,a,b\n", dataset.Spec{}, `a.csv:7: device_id: "Ben" and "ben" differ only in letter case`},
+		{clicks + "6,1,Ben,a,b\n7,1,\u00e9,a,b\n8,1,e\u0301,a,b\n", dataset.Spec{MatchCase: true, TestDevices: new(9)}, "has 5 devices"},
 		{clicks, dataset.Spec{Label: "bought"}, "bought"},
 		{clicks, dataset.Spec{Features: []string{"click"}}, "cannot also be"},
 		{clicks, dataset.Spec{TestDevices: new(2)}, "has 3 devices, and the task needs 2 to train and 2 to test"},
