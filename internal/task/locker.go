@@ -10,6 +10,7 @@ const (
 	// lockerRoom is how many bytes of bodies the virtual clock keeps in memory.
 	lockerRoom = 256 << 20
 	spillBytes = 1 << 20 // written at once
+	readAhead  = 64 << 10
 )
 
 // A locker keeps the bodies of shelved messages: the first in memory, and the rest in a file,
@@ -24,7 +25,10 @@ type locker struct {
 	file    *os.File // nil until it is needed
 	written int64
 	pending []byte // follows what is written
-	read    []byte
+
+	read     []byte // from the file, at readFrom
+	readFrom int64
+	next     int64 // where the body that was last asked for ends
 }
 
 // A ticket is a body's offset in the file and its length, or its index in memory and zero.
@@ -68,15 +72,26 @@ func (l *locker) get(t []byte) (body []byte, err error) {
 	case place >= l.written:
 		return l.pending[place-l.written:][:length], nil
 	}
-	l.read = slices.Grow(l.read[:0], length)[:length]
-	_, err = l.file.ReadAt(l.read, place)
-	return l.read, err
+	end := place + int64(length)
+	if place < l.readFrom || end > l.readFrom+int64(len(l.read)) {
+		size := length
+		if place == l.next { // schedules keep the order, and delays do not
+			size = max(length, int(min(readAhead, l.written-place)))
+		}
+		l.read, l.readFrom = slices.Grow(l.read[:0], size)[:size], place
+		if _, err := l.file.ReadAt(l.read, place); err != nil {
+			l.read = nil
+			return nil, err
+		}
+	}
+	l.next = end
+	return l.read[place-l.readFrom:][:length], nil
 }
 
 // clear makes all tickets void.
 func (l *locker) clear() {
 	clear(l.kept)
-	l.kept, l.used, l.written, l.pending = l.kept[:0], 0, 0, l.pending[:0]
+	l.kept, l.used, l.written, l.pending, l.read = l.kept[:0], 0, 0, l.pending[:0], l.read[:0]
 }
 
 func (l *locker) close() {
