@@ -94,6 +94,9 @@ func (r *Runner) conclude(ctx context.Context, err error) *Result {
 		status.Dropped += result.Messages.Dropped
 		result.Messages = status.Counts
 	}
+	if r.task.Clock == Virtual {
+		result.Allocation = nil // it could only tell of this machine's cores, on which nothing else depends
+	}
 	if r.aggregator != nil {
 		_, counts := r.aggregator.State()
 		result.Cloud = &counts

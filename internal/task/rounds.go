@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,19 +105,30 @@ func (r *Runner) gate(before tally) condition {
 			return r.model != base || now.settled() && (rule.Every == 0 || now.cloud.Waiting == 0), nil
 		}
 	}
+	if base == nil {
+		return settled
+	}
+	var changed time.Time
+	var sent uint64 // by then
 	return func(ctx context.Context, now *tally) (bool, error) {
-		if base == nil {
-			return now.settled(), nil
+		if !changed.IsZero() {
+			// The model can be out before the answers to the updates that made it, which belong to this round.
+			sent = cmp.Or(sent, now.flow.Delivered+now.flow.InFlight)
+			return now.flow.InFlight == 0 || now.flow.Delivered >= sent || time.Since(changed) > time.Second, nil
 		}
 		model, err := r.fetchModel(ctx, base)
 		if err != nil {
 			return false, err
 		}
-		r.model = model
-		return model.Version != base.Version || now.settled() && now.flow.Delivered == before.flow.Delivered,
-			fmt.Errorf("the model at %s is still at version %d", r.task.Cloud.URL, base.Version)
+		if r.model = model; model.Version != base.Version {
+			changed = time.Now()
+			return false, nil
+		}
+		return now.settled() && now.flow.Delivered == before.flow.Delivered, fmt.Errorf("the model at %s is still at version %d", r.task.Cloud.URL, base.Version)
 	}
 }
+
+func settled(_ context.Context, now *tally) (bool, error) { return now.settled(), nil }
 
 // await lets time pass until a condition holds. It gives up if the cloud is the cause of a long standstill.
 func (r *Runner) await(ctx context.Context, round int, before tally, until condition) (now tally, err error) {
@@ -153,7 +165,7 @@ func (r *Runner) await(ctx context.Context, round int, before tally, until condi
 
 // drain waits until every message has met its fate, those too that were left for a round which never came.
 func (r *Runner) drain(ctx context.Context, counted tally) (err error) {
-	round, settled := len(r.result.Rounds), func(_ context.Context, now *tally) (bool, error) { return now.settled(), nil }
+	round := len(r.result.Rounds)
 	if counted, err = r.await(ctx, round, counted, settled); err == nil && !counted.flow.Empty() {
 		if err = r.link.flush(ctx); err == nil {
 			_, err = r.await(ctx, round, counted, settled)
