@@ -79,10 +79,8 @@ func (f *runFlags) variants(paths []string) (variants []task.Variant, err error)
 		}
 		variants = append(variants, v)
 	}
-	for _, change := range f.vary {
-		if variants, err = task.Vary(variants, change); err != nil {
-			return nil, usagef("--vary %w", err)
-		}
+	if variants, err = task.Vary(variants, f.vary...); err != nil {
+		return nil, usagef("--vary %w", err)
 	}
 	if variants = task.Repeat(variants, f.repeats); f.model != "" && len(variants) > 1 {
 		return nil, usagef("--model needs a single run")

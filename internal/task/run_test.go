@@ -28,14 +28,11 @@ fleet: [{grade: high, dataset: ads, devices: 60}, {grade: low, dataset: ads, dev
 // changed applies changes such as "clock=virtual" to a task.
 func changed(t *testing.T, base *task.Task, changes ...string) *task.Task {
 	t.Helper()
-	for _, change := range changes {
-		variants, err := task.Vary([]task.Variant{{Task: base}}, change)
-		if err != nil {
-			t.Fatal(err)
-		}
-		base = variants[0].Task
+	variants, err := task.Vary([]task.Variant{{Task: base}}, changes...)
+	if err != nil {
+		t.Fatal(err)
 	}
-	return base
+	return variants[0].Task
 }
 
 func small(t *testing.T, changes ...string) *task.Task {
@@ -217,7 +214,7 @@ func TestARunGoesOnFromACheckpoint(t *testing.T) {
 }
 
 func TestARunLeavesOnlyItsNamedStorage(t *testing.T) {
-	named, unnamed, temporary := small(t, "payload=reference", "storage=results"), small(t, "payload=reference"), t.TempDir()
+	named, unnamed, temporary := small(t, "storage=results", "payload=reference"), small(t, "payload=reference"), t.TempDir()
 	t.Setenv("TMPDIR", temporary)
 	succeed(t, named)
 	succeed(t, unnamed)

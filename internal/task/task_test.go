@@ -50,6 +50,7 @@ func TestVary(t *testing.T) {
 	for change, want := range map[string]string{
 		"rounds":             "give a key and its values",
 		"rounds=1,":          "empty",
+		"rounds=1,0":         "rounds=0: rounds: must be from 1",
 		"rounds=1,x":         "rounds=x: rounds: ",
 		"strategy.dropuot=1": `did you mean "dropout"?`,
 		"fleet[2].devices=1": "a list that has 2",

@@ -2,6 +2,7 @@ package task
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,9 +21,24 @@ type Variant struct {
 	Task *Task
 }
 
-// Vary returns each variant once for each value of a change such as "strategy.dropout=0,0.3".
-// Commas within brackets or quotes do not part values.
-func Vary(variants []Variant, change string) (all []Variant, err error) {
+// Vary returns each variant once for each combination of the values in changes such as
+// "strategy.dropout=0,0.3". Commas within brackets or quotes do not part values.
+func Vary(variants []Variant, changes ...string) (_ []Variant, err error) {
+	for _, change := range changes {
+		if variants, err = vary(variants, change); err != nil {
+			return nil, err
+		}
+	}
+	// Only now are they checked, because one change may need another.
+	for _, v := range variants {
+		if e, ok := errors.AsType[*strict.Error](v.Task.Check()); ok {
+			return nil, fmt.Errorf("%s: %w", cmp.Or(v.Name, strings.Join(changes, ", ")), strict.At(e.Path, e.Err))
+		}
+	}
+	return variants, nil
+}
+
+func vary(variants []Variant, change string) (all []Variant, err error) {
 	key, list, ok := strings.Cut(change, "=")
 	if key = strings.TrimSpace(key); !ok || key == "" {
 		return nil, errors.New("give a key and its values, as in strategy.dropout=0,0.3 or fleet[0].devices=100,1000")
@@ -67,7 +83,7 @@ func splitValues(list string) (values []string) {
 	return append(values, strings.TrimSpace(list[start:]))
 }
 
-// with returns a checked copy of t that has another value at one place. The value is written into
+// with returns a copy of t that has another value at one place. The value is written into
 // the task's own text, so it is read exactly as it would be in the file.
 func (t *Task) with(steps []string, value string) (*Task, error) {
 	if value == "" || len(steps) == 0 {
@@ -92,11 +108,13 @@ func (t *Task) with(steps []string, value string) (*Task, error) {
 	}
 	text, _ = json.Marshal(tree) // it came from JSON
 	text = bytes.Replace(text, []byte(`:"\u0000"`), []byte(`: "\u0000"`), 1)
-	changed, err := Parse("", bytes.Replace(text, []byte(`"\u0000"`), []byte(value), 1), t.Dir)
+	changed := New()
+	changed.Dir, changed.source = t.Dir, t.source
+	_, err = strict.Decode("", bytes.Replace(text, []byte(`"\u0000"`), []byte(value), 1), changed)
 	if e, ok := errors.AsType[*strict.Error](err); ok {
 		return nil, strict.At(e.Path, e.Err) // its line is in no file
 	}
-	changed.source = t.source
+	changed.foldCase()
 	return changed, err
 }
 
