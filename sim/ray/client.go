@@ -147,23 +147,11 @@ func (c Cluster) Used(ctx context.Context) (used Resources, err error) {
 	return used, err
 }
 
-// A Job is what Ray knows of a job.
-type Job struct {
-	ID      string `json:"submission_id"`
-	Status  string `json:"status"`
-	Message string `json:"message"`
-	Node    string `json:"driver_node_id"`
-}
+// A job is what Ray knows of one.
+type job struct{ Status, Message string }
 
-// Ended reports whether the job has run, or never will.
-func (j Job) Ended() bool {
+func (j job) ended() bool {
 	return j.Status == "SUCCEEDED" || j.Status == "FAILED" || j.Status == "STOPPED"
-}
-
-// Jobs lists all that the cluster remembers.
-func (c Cluster) Jobs(ctx context.Context) (jobs []Job, err error) {
-	err = c.call(ctx, http.MethodGet, "/api/jobs/", nil, &jobs)
-	return jobs, err
 }
 
 func (c Cluster) submit(ctx context.Context, id, command string, env map[string]string, need Resources) error {
@@ -173,9 +161,9 @@ func (c Cluster) submit(ctx context.Context, id, command string, env map[string]
 	}, &struct{}{})
 }
 
-func (c Cluster) job(ctx context.Context, id string) (job Job, err error) {
-	err = c.call(ctx, http.MethodGet, "/api/jobs/"+id, nil, &job)
-	return job, err
+func (c Cluster) job(ctx context.Context, id string) (j job, err error) {
+	err = c.call(ctx, http.MethodGet, "/api/jobs/"+id, nil, &j)
+	return j, err
 }
 
 func (c Cluster) stop(ctx context.Context, id string) error {

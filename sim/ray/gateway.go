@@ -210,7 +210,7 @@ func (g *Gateway) await(id string, call <-chan net.Conn) (net.Conn, error) {
 			return nil, err
 		case err != nil:
 			continue
-		case job.Ended():
+		case job.ended():
 			return nil, fmt.Errorf("job %s ended before it called %s: %s", id, g.address, lastLines(job.Message, 2))
 		case looks == warnAfter:
 			g.log.Warn("Ray has yet to start a worker", "job", id, "status", job.Status, "says", job.Message)
