@@ -1,0 +1,118 @@
+// Package offload simulates moving devices that run their tasks themselves, at an edge site or in
+// the cloud. It has EdgeCloudSim's model, and the deadlines, policies and power of the offloading
+// design for CloudSim Plus.
+package offload
+
+import "github.com/simdc/deviceflow/sim/edge/engine"
+
+// Spec is the `offload` part of a scenario. Every combination of Architectures, Policies and
+// Devices is a case.
+type Spec struct {
+	Devices       []int        `json:"devices"`
+	Architectures []string     `json:"architectures,omitempty"` // default two_tier, or single_tier without a cloud
+	Policies      []PolicySpec `json:"policies,omitempty"`      // default next_fit
+
+	Start        engine.Duration `json:"start,omitempty"` // when the devices wake
+	Applications []Application   `json:"applications"`
+
+	Device  *engine.Machine `json:"device,omitempty"` // without it, devices run nothing themselves
+	Sites   []Site          `json:"sites"`
+	Cloud   []Host          `json:"cloud,omitempty"`
+	Network Network         `json:"network,omitzero"`
+
+	// AsPublished restores EdgeCloudSim's defects, for comparison with results that it produced.
+	AsPublished bool `json:"-"`
+}
+
+// An Application is a kind of load. Each device draws one, by Share, and keeps it.
+type Application struct {
+	Name       string        `json:"name"`
+	Share      *engine.Share `json:"share,omitempty"`       // of devices; default: an equal part of what the others leave
+	CloudShare engine.Share  `json:"cloud_share,omitempty"` // of its tasks, under the node rule `share`
+
+	Gap    engine.Duration `json:"gap"`              // mean time between tasks while active
+	Active engine.Duration `json:"active,omitempty"` // default: always
+	Idle   engine.Duration `json:"idle,omitempty"`
+
+	// Length, Upload and Download are the means of exponential draws, unless Fixed.
+	Length   float64     `json:"length"` // MI, on each of its cores
+	Upload   engine.Size `json:"upload,omitempty"`
+	Download engine.Size `json:"download,omitempty"`
+	Fixed    bool        `json:"fixed,omitempty"`
+
+	Cores    int             `json:"cores,omitempty"` // default 1
+	Deadline engine.Duration `json:"deadline,omitempty"`
+	Load     Load            `json:"load,omitzero"`
+}
+
+// Load is how much of a VM one task books in each tier. It decides admission, not speed.
+type Load struct {
+	Device engine.Share `json:"device,omitempty"`
+	Edge   engine.Share `json:"edge,omitempty"`
+	Cloud  engine.Share `json:"cloud,omitempty"`
+}
+
+// A Site is a place with an access point, its own WAN link, and any number of hosts.
+type Site struct {
+	Count *int            `json:"count,omitempty"` // of sites like this; default 1
+	Stay  engine.Duration `json:"stay,omitempty"`  // a device's mean stay; default: for ever
+	Hosts []Host          `json:"hosts,omitempty"`
+}
+
+// A Host without VMs is one VM of its whole size. One without MIPS is as large as its VMs together.
+type Host struct {
+	Count *int `json:"count,omitempty"`
+	engine.Machine
+	VMs []VMSpec `json:"vms,omitempty"`
+}
+
+// VMSpec describes some VMs of one size.
+type VMSpec struct {
+	Count *int `json:"count,omitempty"`
+	engine.CPU
+}
+
+// Network describes the links, which are alike at every site.
+type Network struct {
+	// Model is "sized" (default), where each task's own bytes queue for the link, or "mm1",
+	// EdgeCloudSim's formula of the head count at a site.
+	Model string          `json:"model,omitempty"`
+	WLAN  engine.Link     `json:"wlan,omitzero"`
+	WAN   engine.Link     `json:"wan,omitzero"`
+	LAN   engine.Duration `json:"lan,omitempty"` // each way, to a host at another site
+	// MaxWait is the longest queue that a transfer joins, or with mm1 its longest delay. Default 5s.
+	MaxWait engine.Duration `json:"max_wait,omitempty"`
+}
+
+// A Tier is where a task runs.
+type Tier int8
+
+// The tiers, and the answer of a policy that refuses a task.
+const (
+	Device Tier = iota
+	Edge
+	Cloud
+	Nowhere Tier = -1
+)
+
+var tierNames = [...]string{"device", "edge", "cloud"}
+
+func (t Tier) String() string {
+	if t == Nowhere {
+		return "nowhere"
+	}
+	return tierNames[t]
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (t Tier) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+// Architectures are the names that Spec.Architectures takes: edge only; edge and cloud; and those
+// with an edge orchestrator, which may use the hosts of every site.
+var Architectures = []string{"single_tier", "two_tier", "two_tier_with_eo"}
+
+const (
+	singleTier = iota
+	twoTier
+	orchestrated
+)
