@@ -35,8 +35,8 @@ type world struct {
 
 	tasks    engine.Slab[task]
 	serial   int64
-	finished []int32 // reused
-	outcome  Outcome // reused
+	finished []int32                 // reused
+	outcome  Outcome                 // reused
 	values   [len(variables)]float64 // reused
 	stats    stats
 }

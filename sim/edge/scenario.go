@@ -1,0 +1,126 @@
+// Package edge simulates systems of devices, edge servers and a cloud, to learn how they perform
+// and what traffic they send the cloud.
+//
+// A [Scenario] holds one of two models, from package offload or package fog, which run on the same
+// engine. [Scenario.Run] plays its sweep on all cores, and gives means with confidence intervals.
+package edge
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/sim/edge/engine"
+	"github.com/simdc/deviceflow/sim/edge/fog"
+	"github.com/simdc/deviceflow/sim/edge/offload"
+)
+
+// Limits on a scenario, beside those of the models.
+const (
+	MaxRepeats = 10_000
+	MaxSamples = 10_000
+)
+
+// A Scenario is what to simulate.
+type Scenario struct {
+	Name     string          `json:"name,omitempty"` // default: that of its file
+	Duration engine.Duration `json:"duration"`
+	WarmUp   engine.Duration `json:"warm_up,omitempty"` // the first part of Duration, which is not counted
+	Sample   engine.Duration `json:"sample,omitempty"`  // the step of timelines; default a hundredth of Duration
+	Seed     *int64          `json:"seed,omitempty"`    // default 1
+	Repeats  int             `json:"repeats,omitempty"` // default 1
+
+	Offload *offload.Spec `json:"offload,omitempty"`
+	Fog     *fog.Spec     `json:"fog,omitempty"`
+
+	// Dir is where relative paths start, and where policy programs run.
+	Dir string `json:"-"`
+}
+
+// Load reads and checks a scenario file.
+func Load(path string) (*Scenario, error) {
+	data, err := engine.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// Parse is Load for text that stands for the file at path.
+func Parse(path string, data []byte) (*Scenario, error) {
+	s := &Scenario{Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), Dir: filepath.Dir(path)}
+	document, err := strict.Decode(path, data, s)
+	if err != nil {
+		return nil, err
+	}
+	if s.Fog != nil && s.Fog.Topology != "" {
+		if len(s.Fog.Nodes) > 0 {
+			return nil, document.Locate(strict.Errorf("fog.topology", "give nodes or a topology file, not both"))
+		}
+		if s.Fog.Nodes, err = s.readTopology(); err != nil {
+			return nil, err
+		}
+		s.Fog.Topology = ""
+	}
+	if err := s.Check(); err != nil {
+		return nil, document.Locate(err)
+	}
+	return s, nil
+}
+
+func (s *Scenario) readTopology() ([]fog.Node, error) {
+	path := s.Fog.Topology
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(s.Dir, path)
+	}
+	data, err := engine.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return fog.ReadTopology(path, data)
+}
+
+// Check reports the first fault that would keep s from running.
+func (s *Scenario) Check() error {
+	_, err := s.cases()
+	return err
+}
+
+func (s *Scenario) cases() (cases []engine.Case, err error) {
+	if s.Duration == 0 {
+		return nil, strict.Errorf("duration", "give the simulated time, such as 30m")
+	}
+	if s.WarmUp >= s.Duration {
+		return nil, strict.Errorf("warm_up", "%v leaves nothing of the duration, %v, of which it is a part", s.WarmUp, s.Duration)
+	}
+	err = cmp.Or(engine.Lasting("duration", s.Duration, time.Millisecond), engine.Lasting("warm_up", s.WarmUp, 0),
+		engine.Lasting("sample", cmp.Or(s.Sample, s.Duration), time.Duration(s.Duration/MaxSamples)), engine.Within("repeats", cmp.Or(s.Repeats, 1), 1, MaxRepeats))
+	switch {
+	case err != nil:
+		return nil, err
+	case (s.Offload == nil) == (s.Fog == nil):
+		return nil, errors.New("give either offload, for tasks from moving devices, or fog, for modules on a tree")
+	case s.Fog != nil:
+		cases, err = s.Fog.Cases()
+		return cases, strict.At("fog", err)
+	default:
+		cases, err = s.Offload.Cases(s.Dir)
+		return cases, strict.At("offload", err)
+	}
+}
+
+// YAML writes s as a scenario file.
+func (s *Scenario) YAML() ([]byte, error) {
+	text, err := json.Marshal(s)
+	if err != nil {
+		return nil, fmt.Errorf("write the scenario: %w", err)
+	}
+	return yaml.JSONToYAML(text)
+}

@@ -1,0 +1,128 @@
+package edge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/simdc/deviceflow/sim/edge/engine"
+)
+
+// Options say how to run a scenario. None changes its results.
+type Options struct {
+	Workers int // runs at once; default: one for each core
+	// Progress is told the share of the work that is done, from several goroutines at once.
+	Progress func(share float64)
+	// Arrivals gets a CSV of the times at which work reaches the cloud in the first repeat, in
+	// seconds from the start and warm-up included. The scenario must have just one case.
+	Arrivals io.Writer
+}
+
+// ErrSeveralCases says that arrivals were asked of a sweep.
+var ErrSeveralCases = errors.New("arrivals come from one case")
+
+// A sweep is one call of Run.
+type sweep struct {
+	Options
+	shared   engine.Options
+	total    float64      // devices × runs
+	done     atomic.Int64 // of total, in millionths
+	arrivals *trace
+}
+
+// Run plays every case of the scenario, as often as it says. Repeat k of every case has the same
+// seed, so cases are compared on the same load. Results do not depend on the number of workers.
+func (s *Scenario) Run(ctx context.Context, o Options) (*Results, error) {
+	cases, err := s.cases()
+	if err != nil {
+		return nil, err
+	}
+	all := s.newResults(len(cases))
+	w := &sweep{Options: o, shared: engine.Options{
+		Duration: time.Duration(s.Duration), WarmUp: time.Duration(s.WarmUp), Sample: time.Duration(cmp.Or(s.Sample, (s.Duration+99)/100)), Seed: all.Seed,
+	}}
+	if o.Arrivals != nil {
+		if len(cases) > 1 {
+			return nil, fmt.Errorf("%w, and the scenario has %d", ErrSeveralCases, len(cases))
+		}
+		w.arrivals = &trace{to: o.Arrivals, text: []byte("time\n")}
+	}
+	for _, c := range cases {
+		w.total += float64(c.Devices) * float64(all.Repeats)
+	}
+
+	workers, running := errgroup.WithContext(ctx)
+	workers.SetLimit(cmp.Or(max(o.Workers, 0), runtime.GOMAXPROCS(0)))
+	for i, c := range cases {
+		records, finished := make([]*engine.Record, all.Repeats), new(atomic.Int32)
+		for repeat := 0; repeat < all.Repeats && running.Err() == nil; repeat++ {
+			workers.Go(func() (err error) {
+				if records[repeat], err = w.run(running, c, repeat); err == nil && int(finished.Add(1)) == all.Repeats {
+					all.Results[i] = summarise(c, records)
+				}
+				return err
+			})
+		}
+	}
+	if err := cmp.Or(workers.Wait(), context.Cause(ctx)); err != nil {
+		return nil, err
+	}
+	if w.arrivals != nil {
+		all.Arrivals = &w.arrivals.count
+		err = w.arrivals.flush()
+	}
+	return all, err
+}
+
+func (w *sweep) run(ctx context.Context, c engine.Case, repeat int) (*engine.Record, error) {
+	o := w.shared
+	if o.Repeat = repeat; repeat == 0 && w.arrivals != nil {
+		o.Arrival = w.arrivals.add
+	}
+	if w.Progress != nil {
+		o.Progress = func(stretch time.Duration) {
+			more := 1e6 * float64(c.Devices) * float64(stretch) / float64(o.Duration)
+			w.Progress(float64(w.done.Add(int64(more))) / 1e6 / w.total)
+		}
+	}
+	record, err := c.Run(ctx, o)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", describe(c.Scenario, c.Policy, c.Devices), err)
+	}
+	return record, nil
+}
+
+func describe(scenario, policy string, devices int) string {
+	return fmt.Sprintf("%s, %s, %s", scenario, policy, counted(devices, "device"))
+}
+
+// A trace writes times as they come, so that its memory does not grow with the run.
+type trace struct {
+	to    io.Writer
+	text  []byte
+	count int
+	err   error
+}
+
+func (t *trace) add(at time.Duration) {
+	t.count++
+	if t.text = append(strconv.AppendFloat(t.text, at.Seconds(), 'f', 6, 64), '\n'); len(t.text) >= 64<<10 {
+		_ = t.flush() // the last flush reports it
+	}
+}
+
+func (t *trace) flush() error {
+	if t.err == nil {
+		_, t.err = t.to.Write(t.text)
+	}
+	t.text = t.text[:0]
+	return t.err
+}

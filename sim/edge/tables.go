@@ -1,0 +1,199 @@
+package edge
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/simdc/deviceflow/dashboards"
+	"github.com/simdc/deviceflow/sim/edge/engine"
+)
+
+func counted(n int, thing string) string { return english.Plural(n, thing, "") }
+
+// Describe says in a few sentences what was run.
+func (r *Results) Describe() string {
+	text := fmt.Sprintf("%v simulated", engine.FromSeconds(r.Duration))
+	if r.WarmUp > 0 {
+		text += fmt.Sprintf(", the first %v as warm-up", engine.FromSeconds(r.WarmUp))
+	}
+	if r.Repeats == 1 {
+		text += fmt.Sprintf(". One run with seed %d.", r.Seed)
+	} else {
+		text += fmt.Sprintf(". Means of %d repeats ± 95%% confidence, with seed %d.", r.Repeats, r.Seed)
+	}
+	switch {
+	case r.Model == fogModel:
+		return text
+	case r.AsPublished:
+		return text + "\nAs published: with EdgeCloudSim's defects."
+	default:
+		return text + "\nCorrected: without EdgeCloudSim's defects."
+	}
+}
+
+// Warnings are those of all cases.
+func (r *Results) Warnings() (all []string) {
+	for _, c := range r.Results {
+		for _, warning := range c.Warnings {
+			all = append(all, describe(c.Scenario, c.Policy, c.Devices)+": "+warning)
+		}
+	}
+	return all
+}
+
+// heading words a figure's name for people.
+func heading(name string) string {
+	switch words := strings.ReplaceAll(name, "_", " "); {
+	case strings.HasSuffix(name, "_percent"):
+		return strings.TrimSuffix(words, "percent") + "%"
+	case strings.HasSuffix(name, "_time"), strings.HasSuffix(name, "_delay"):
+		return words[:strings.LastIndex(words, " ")] + " s"
+	case name == "delay":
+		return "delay s"
+	case name == "energy":
+		return "energy J"
+	default:
+		return words
+	}
+}
+
+func (r *Results) caseHead() []string {
+	if r.Model == fogModel {
+		return []string{"scenario", "placement", "devices"}
+	}
+	return []string{"scenario", "policy", "devices"}
+}
+
+func (c Result) caseCells() []string { return []string{c.Scenario, c.Policy, strconv.Itoa(c.Devices)} }
+
+// Summary has one row for each case.
+func (r *Results) Summary() dashboards.Table {
+	if r.Model != fogModel {
+		return r.table("", "", "", "tasks", "failed_percent", "service_time", "network_delay", "energy", "cost")
+	}
+	t := r.table("", "", "", "tasks", "failed_percent", "service_time", "network_usage", "energy", "cost")
+	t.Head[3], t.Head[5] = "tuples", "first loop s"
+	return t
+}
+
+// Details break the summary down.
+func (r *Results) Details() []dashboards.Table {
+	if r.Model != fogModel {
+		return []dashboards.Table{
+			r.table("Failures by cause", "failures", ""), r.table("Tiers", "tiers", "tier"), r.table("Applications", "applications", "application"),
+		}
+	}
+	tables := []dashboards.Table{r.placements(), r.table("Loops", "loops", "loop"), r.table("Nodes", "nodes", "node"), r.table("Tuples", "tuples", "tuple")}
+	return slices.DeleteFunc(tables, func(t dashboards.Table) bool { return len(t.Rows) == 0 })
+}
+
+// table lays out a section, with the named figures or else all. Its rows' names stand under rowHead.
+func (r *Results) table(title, section, rowHead string, names ...string) dashboards.Table {
+	t, columns, all := dashboards.Table{Title: title, Head: r.caseHead()}, map[string][]Estimate{}, len(names) == 0
+	for _, c := range r.Results {
+		for _, e := range c.Estimates {
+			if e.Section != section {
+				continue
+			}
+			if all && columns[e.Name] == nil {
+				names = append(names, e.Name)
+			}
+			if columns[e.Name] = append(columns[e.Name], e); e.Name == names[0] {
+				t.Rows = append(t.Rows, c.caseCells())
+			}
+		}
+	}
+	add := func(head string, cell func(row int) string) {
+		t.Head = append(t.Head, head)
+		for i := range t.Rows {
+			t.Rows[i] = append(t.Rows[i], cell(i))
+		}
+	}
+	if rowHead != "" {
+		add(rowHead, func(row int) string { return columns[names[0]][row].Row })
+	}
+	for _, name := range names {
+		decimals := decimalsFor(name, columns[name])
+		add(heading(name), func(row int) string { return columns[name][row].format(decimals) })
+	}
+	return t
+}
+
+// decimalsFor gives a column's largest figure four digits, and its smallest two.
+func decimalsFor(name string, column []Estimate) int {
+	switch {
+	case strings.HasSuffix(name, "_percent"):
+		return 2
+	case slices.Contains([]string{"tasks", "count", "finished", "executed"}, name):
+		return 0
+	}
+	least, most := math.Inf(1), 0.0
+	for _, e := range column {
+		if e.Mean > 0 {
+			least, most = min(least, e.Mean), max(most, e.Mean)
+		}
+	}
+	if most == 0 {
+		return 0
+	}
+	return int(min(max(3-math.Floor(math.Log10(most)), 1-math.Floor(math.Log10(least)), 0), 7))
+}
+
+func (e Estimate) format(decimals int) string {
+	if math.IsNaN(e.Mean) {
+		return "–"
+	}
+	text := strconv.FormatFloat(e.Mean, 'f', decimals, 64)
+	if !math.IsNaN(e.Margin) {
+		text += " ± " + strconv.FormatFloat(e.Margin, 'f', decimals, 64)
+	}
+	return text
+}
+
+func (r *Results) placements() dashboards.Table {
+	t := dashboards.Table{Title: "Placement", Head: append(r.caseHead(), "module", "on")}
+	for _, c := range r.Results {
+		for _, module := range slices.Sorted(maps.Keys(c.Placement)) {
+			var on []string
+			for _, node := range slices.Sorted(maps.Keys(c.Placement[module])) {
+				if n := c.Placement[module][node]; n > 1 {
+					node = fmt.Sprintf("%d × %s", n, node)
+				}
+				on = append(on, node)
+			}
+			t.Rows = append(t.Rows, append(c.caseCells(), module, strings.Join(on, ", ")))
+		}
+	}
+	return t
+}
+
+// Sheet has one row for each case, and a column for every figure, named by its path. With repeats,
+// each is followed by its margin. What was not measured is left empty.
+func (r *Results) Sheet() dashboards.Table {
+	t, column := dashboards.Table{Head: []string{"scenario", "policy", "devices"}}, map[string]int{}
+	for _, c := range r.Results {
+		row := c.caseCells()
+		set := func(head string, x float64) {
+			if column[head] == 0 {
+				column[head], t.Head = len(t.Head), append(t.Head, head)
+			}
+			row = append(row, make([]string, len(t.Head)-len(row))...)
+			if !math.IsNaN(x) {
+				row[column[head]] = strconv.FormatFloat(x, 'g', 10, 64)
+			}
+		}
+		for _, e := range c.Estimates {
+			if set(e.Path(), e.Mean); r.Repeats > 1 {
+				set(e.Path()+"_ci95", e.Margin)
+			}
+		}
+		t.Rows = append(t.Rows, row)
+	}
+	return t
+}
