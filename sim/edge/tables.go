@@ -47,19 +47,20 @@ func (r *Results) Warnings() (all []string) {
 	return all
 }
 
-// heading words a figure's name for people.
-func heading(name string) string {
-	switch words := strings.ReplaceAll(name, "_", " "); {
+// heading words a figure's name for people, and gives the factor for the unit that it names.
+func (r *Results) heading(name string) (words string, scale float64) {
+	words = strings.ReplaceAll(name, "_", " ")
+	switch first, _, _ := strings.Cut(words, " "); {
 	case strings.HasSuffix(name, "_percent"):
-		return strings.TrimSuffix(words, "percent") + "%"
-	case strings.HasSuffix(name, "_time"), strings.HasSuffix(name, "_delay"):
-		return words[:strings.LastIndex(words, " ")] + " s"
-	case name == "delay":
-		return "delay s"
+		return strings.TrimSuffix(words, "percent") + "%", 1
 	case name == "energy":
-		return "energy J"
+		return "energy J", 1
+	case !strings.HasSuffix(name, "time") && !strings.HasSuffix(name, "delay"):
+		return words, 1
+	case r.Model == fogModel:
+		return first + " ms", 1000
 	default:
-		return words
+		return first + " s", 1
 	}
 }
 
@@ -78,7 +79,7 @@ func (r *Results) Summary() dashboards.Table {
 		return r.table("", "", "", "tasks", "failed_percent", "service_time", "network_delay", "energy", "cost")
 	}
 	t := r.table("", "", "", "tasks", "failed_percent", "service_time", "network_usage", "energy", "cost")
-	t.Head[3], t.Head[5] = "tuples", "first loop s"
+	t.Head[3], t.Head[5] = "tuples", "first loop ms"
 	return t
 }
 
@@ -119,14 +120,15 @@ func (r *Results) table(title, section, rowHead string, names ...string) dashboa
 		add(rowHead, func(row int) string { return columns[names[0]][row].Row })
 	}
 	for _, name := range names {
-		decimals := decimalsFor(name, columns[name])
-		add(heading(name), func(row int) string { return columns[name][row].format(decimals) })
+		head, scale := r.heading(name)
+		cells := format(name, columns[name], scale)
+		add(head, func(row int) string { return cells[row] })
 	}
 	return t
 }
 
 // decimalsFor gives a column's largest figure four digits, and its smallest two.
-func decimalsFor(name string, column []Estimate) int {
+func decimalsFor(name string, column []Estimate, scale float64) int {
 	switch {
 	case strings.HasSuffix(name, "_percent"):
 		return 2
@@ -136,24 +138,30 @@ func decimalsFor(name string, column []Estimate) int {
 	least, most := math.Inf(1), 0.0
 	for _, e := range column {
 		if e.Mean > 0 {
-			least, most = min(least, e.Mean), max(most, e.Mean)
+			least, most = min(least, scale*e.Mean), max(most, scale*e.Mean)
 		}
 	}
 	if most == 0 {
 		return 0
 	}
-	return int(min(max(3-math.Floor(math.Log10(most)), 1-math.Floor(math.Log10(least)), 0), 7))
+	return int(min(max(3-math.Floor(math.Log10(most)), 1-math.Floor(math.Log10(least)), 0), 6))
 }
 
-func (e Estimate) format(decimals int) string {
-	if math.IsNaN(e.Mean) {
-		return "–"
+// format writes a column, with margins unless nothing in it varies.
+func format(name string, column []Estimate, scale float64) []string {
+	cells, decimals := make([]string, len(column)), decimalsFor(name, column, scale)
+	varies := slices.ContainsFunc(column, func(e Estimate) bool { return e.Margin > 1e-9*e.Mean })
+	for i, e := range column {
+		switch {
+		case math.IsNaN(e.Mean):
+			cells[i] = "–"
+		case varies && !math.IsNaN(e.Margin):
+			cells[i] = fmt.Sprintf("%.*f ± %.[1]*[3]f", decimals, scale*e.Mean, scale*e.Margin)
+		default:
+			cells[i] = fmt.Sprintf("%.*f", decimals, scale*e.Mean)
+		}
 	}
-	text := strconv.FormatFloat(e.Mean, 'f', decimals, 64)
-	if !math.IsNaN(e.Margin) {
-		text += " ± " + strconv.FormatFloat(e.Margin, 'f', decimals, 64)
-	}
-	return text
+	return cells
 }
 
 func (r *Results) placements() dashboards.Table {

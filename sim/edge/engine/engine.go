@@ -48,10 +48,10 @@ type Engine struct {
 // New returns an engine at time zero.
 func New(o Options) *Engine { return &Engine{Options: o} }
 
-// At schedules an event. One that falls at or after the end of the run never happens.
+// At schedules an event, no earlier than now. One that falls at or after the end of the run never happens.
 func (e *Engine) At(at time.Duration, kind Kind, id int32) {
 	if at < e.Duration {
-		e.queue.push(at, kind, id)
+		e.queue.push(event{at, id, kind})
 	}
 }
 
@@ -119,7 +119,7 @@ func (e *Engine) play(ctx context.Context, m Model, until time.Duration) {
 			return
 		}
 		e.Now = next.at
-		m.Handle(next.kind(), next.id())
+		m.Handle(next.kind, next.id)
 	}
 }
 

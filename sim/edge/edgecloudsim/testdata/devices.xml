@@ -1,0 +1,29 @@
+<?xml version="1.0"?>
+<edge_devices>
+  <datacenter>
+    <costPerBw>0.01</costPerBw><costPerSec>2</costPerSec>
+    <location><wlan_id>7</wlan_id><attractiveness>0</attractiveness></location>
+    <hosts>
+      <host>
+        <core>4</core><mips>2000</mips><ram>4000</ram><storage>1000</storage>
+        <VMs>
+          <VM><core>2</core><mips>1500</mips><ram>2000</ram><storage>500</storage></VM>
+          <VM><core>2</core><mips>1500</mips><ram>2000</ram><storage>500</storage></VM>
+        </VMs>
+      </host>
+      <host>
+        <core>1</core><mips>3000</mips><ram>1000</ram><storage>1000</storage>
+        <VMs><VM><core>1</core><mips>3000</mips><ram>1000</ram><storage>500</storage></VM></VMs>
+      </host>
+    </hosts>
+  </datacenter>
+  <datacenter>
+    <location><wlan_id>3</wlan_id><attractiveness>1</attractiveness></location>
+    <hosts>
+      <host>
+        <core>1</core><mips>1000</mips><ram>1000</ram><storage>1000</storage>
+        <VMs><VM><core>1</core><mips>1000</mips><ram>1000</ram><storage>500</storage></VM></VMs>
+      </host>
+    </hosts>
+  </datacenter>
+</edge_devices>

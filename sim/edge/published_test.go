@@ -1,0 +1,120 @@
+package edge_test
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/simdc/deviceflow/sim/edge"
+)
+
+func number(t *testing.T, text string) float64 {
+	t.Helper()
+	x, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return x
+}
+
+// The original takes no seed, so only distributions can agree. A figure does if it is within 3%, or
+// three standard errors of the difference. Times get 5%, because the original's processor sharing is not exact.
+func TestAsPublishedMatchesEdgeCloudSim(t *testing.T) {
+	const repeats = 20
+	text, err := os.ReadFile("testdata/edgecloudsim-results.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	lines := strings.Split(strings.TrimSpace(string(text)), "\n")[2:]
+	paths := strings.Fields(lines[0])
+	for _, line := range lines[1:] {
+		cells := strings.Fields(line)
+		devices, runs := int(number(t, cells[1])), number(t, cells[2])
+		t.Run(fmt.Sprint(cells[0], "/", devices), func(t *testing.T) {
+			if devices > 100 && (racing || testing.Short()) {
+				t.Skip("the larger rows are slow under -race, and share no memory that the smaller do not")
+			}
+			r := run(t, example(t, "city"), edge.Overrides{AsPublished: true, Repeats: repeats, Architectures: cells[:1], Devices: []int{devices}})[0]
+			for i := 3; i < len(cells); i++ {
+				mean, deviation, _ := strings.Cut(cells[i]+"±0", "±")
+				want, share := number(t, mean), 0.03
+				if strings.HasSuffix(paths[i], "_time") || paths[i] == "network_delay" {
+					share = 0.05
+				}
+				allowed := max(share*want, 3*number(t, strings.TrimSuffix(deviation, "±0"))*math.Sqrt(1/runs+1.0/repeats))
+				if want == 0 {
+					allowed = 0.005 // what the table prints as 0.00
+				}
+				if got := r.Get(paths[i]).Mean; !(math.Abs(got-want) <= allowed) {
+					t.Errorf("%s is %.5g, want %v within %.3g", paths[i], got, want, allowed)
+				}
+			}
+		})
+	}
+}
+
+// The figures are from the original with its two faulty constants mended by hand.
+func TestCorrectionsHaveTheirMeasuredEffect(t *testing.T) {
+	r := run(t, example(t, "city"), edge.Overrides{Repeats: 5, Architectures: []string{"two_tier"}, Devices: []int{300}})[0]
+	near(t, r, "network_delay", 0.3897, 0.05)
+	near(t, r, "tiers.cloud.network_delay", 1.537, 0.03)
+	near(t, r, "service_time", 2.271, 0.05)
+}
+
+func TestOnlyAsPublishedSendsToTheCloudAtAShareOfZero(t *testing.T) {
+	const text = `
+duration: 1000s
+offload:
+	devices: 100
+	applications: [{name: a, gap: 1s, length: 1}]
+	sites: [{hosts: [{mips: 1000}]}]
+	cloud: [{mips: 1000}]`
+	near(t, run(t, parse(t, text), edge.Overrides{})[0], "tiers.cloud.tasks", 0, 0)
+	near(t, run(t, parse(t, text), edge.Overrides{AsPublished: true})[0], "tiers.cloud.tasks", 100_000.0/101, 0.1)
+}
+
+// The figures come from a separate implementation of iFogSim's rules with a correct scheduler, in
+// iFogSim's units: milliseconds, and millijoules for each node.
+func TestFogExamplesMatchIFogSimWithACorrectScheduler(t *testing.T) {
+	for _, c := range []struct {
+		file, leaf, placement                    string
+		gateways, leaves                         int
+		delay, cloud, gateway, each, cost, usage float64
+	}{
+		{"vr-game", "phone", "cloud_only", 2, 5, 223.89, 2_746_289, 166_867, 170_829, 116_663, 196_708},
+		{"vr-game", "phone", "edge_ward", 2, 4, 19.41, 2_665_016, 208_578, 170_832, 1_440, 16_043},
+		{"cameras", "camera", "cloud_only", 1, 4, 105.14, 2_695_386, 166_867, 168_840, 44_496, 161_520},
+		{"cameras", "camera", "edge_ward", 4, 4, 5.26, 2_665_035, 206_618, 168_840, 1_468, 44_121},
+	} {
+		r := run(t, example(t, c.file), edge.Overrides{Repeats: 20, Policies: []string{c.placement}, Counts: map[string]int{"gateway": c.gateways, c.leaf: c.leaves}})[0]
+		near(t, r, "service_time", c.delay/1000, 0.03)
+		near(t, r, "nodes.cloud.energy", c.cloud/1000, 0.03)
+		near(t, r, "nodes.gateway.energy", c.gateway/1000*float64(c.gateways), 0.03)
+		near(t, r, "nodes."+c.leaf+".energy", c.each/1000*float64(c.gateways*c.leaves), 0.03)
+		near(t, r, "nodes.cloud.cost", c.cost, 0.03)
+		near(t, r, "network_usage", c.usage, 0.03)
+	}
+}
+
+func TestCameraLoopsTakeExactlyWhatTheirStepsAddUpTo(t *testing.T) {
+	r := run(t, example(t, "cameras"), edge.Overrides{Policies: []string{"edge_ward"}, Counts: map[string]int{"gateway": 1}})[0]
+	near(t, r, "loops.steering.delay", 0.00311, 1e-9) // hand-off, 100 bytes, the link, the motor
+	near(t, r, "loops.detection.finished", 1552, 0)   // as in iFogSim
+}
+
+func TestPoliciesRankAsInTheOffloadingArticle(t *testing.T) {
+	all := run(t, example(t, "offloading"), edge.Overrides{Repeats: 3, Policies: []string{"local", "random", "greedy"}})
+	for i, r := range all[1:] {
+		worse, better := all[i].Get("taskSuccessRate"), r.Get("taskSuccessRate")
+		if !(worse.Mean+worse.Margin < better.Mean-better.Margin) {
+			t.Errorf("%s succeeds %v, and %s %v", all[i].Policy, worse, r.Policy, better)
+		}
+	}
+	near(t, all[0], "deviceTaskExecuted", all[0].Get("tasks").Mean, 0)
+	for _, tier := range []string{"device", "edge", "cloud"} {
+		near(t, all[1], tier+"TaskExecuted", all[1].Get("tasks").Mean/3, 0.03)
+	}
+}
