@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -129,15 +130,15 @@ func (f *edgeFlags) simulate(cmd *cobra.Command, s *edge.Scenario) (results *edg
 const casesDetailed = 4
 
 func (f *edgeFlags) summarise(w io.Writer, results *edge.Results) error {
-	text := results.Describe() + "\n\n" + results.Summary().Terminal()
+	parts := []string{results.Describe() + "\n", results.Summary().Terminal()}
 	if f.details || len(results.Results) <= casesDetailed {
 		for _, table := range results.Details() {
-			text += "\n" + table.Terminal()
+			parts = append(parts, table.Terminal())
 		}
 	}
 	if results.Arrivals != nil {
-		text += fmt.Sprintf("\nWrote %d arrivals at the cloud to %s.\n", *results.Arrivals, f.arrivals)
+		parts = append(parts, fmt.Sprintf("Wrote %d arrivals at the cloud to %s.\n", *results.Arrivals, f.arrivals))
 	}
-	_, err := io.WriteString(w, text)
+	_, err := io.WriteString(w, strings.Join(parts, "\n"))
 	return err
 }

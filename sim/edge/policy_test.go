@@ -22,7 +22,7 @@ offload:
 	applications: [{name: a, gap: 2s, length: 1000, upload: 100KB, cloud_share: 20%%, load: {edge: 25%%, cloud: 1%%}}]
 	device: {mips: 500}
 	sites: [{count: 2, hosts: [{count: 2, vms: [{count: 2, mips: 2000}]}]}]
-	cloud: [{vms: [{count: 2, mips: 4000}]}]
+	cloud: [{vms: [{count: 2, cores: 4, mips: 4000}]}]
 	network: {wlan: {bandwidth: 100Mbit/s}, wan: {bandwidth: 50Mbit/s, latency: 100ms}, lan: 10ms}`, policies))
 }
 
@@ -116,5 +116,12 @@ func TestAChoiceThatDoesNotExistIsAnError(t *testing.T) {
 	s.Offload.Policies = []offload.PolicySpec{{Name: "p", New: func(offload.Setting) offload.Policy { return overreach{} }}}
 	if _, err := s.Run(t.Context(), edge.Options{}); err == nil || !strings.Contains(err.Error(), "the policy chose VM") {
 		t.Fatal(err)
+	}
+}
+
+func TestTheDefaultPolicyDoesWithoutAnEdge(t *testing.T) {
+	for _, machines := range []string{"device: {mips: 1000}", "cloud: [{mips: 1000}]"} {
+		r := run(t, parse(t, "{duration: 1m, offload: {devices: 5, applications: [{name: a, gap: 1s, length: 1}], sites: [{}], "+machines+"}}"), edge.Overrides{})[0]
+		near(t, r, "failed_percent", 0, 0)
 	}
 }

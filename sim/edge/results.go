@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -63,7 +62,14 @@ type Estimate struct {
 func (e Estimate) Path() string { return strings.Join(e.keys(), ".") }
 
 func (e Estimate) keys() []string {
-	return slices.DeleteFunc([]string{e.Section, e.Row, e.Name}, func(key string) bool { return key == "" || key == e.Section && key == offload.ArticleSection })
+	switch {
+	case e.Section == "" || e.Section == offload.ArticleSection:
+		return []string{e.Name}
+	case e.Row == "":
+		return []string{e.Section, e.Name}
+	default:
+		return []string{e.Section, e.Row, e.Name}
+	}
 }
 
 // Get returns the estimate with the given path, which is all NaN if the case has none.

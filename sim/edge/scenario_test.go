@@ -45,7 +45,7 @@ func TestFaultsNameTheirCauseAndPlace(t *testing.T) {
 			{"per: EEG,", "per: signal,", "signal goes to calculator, so it cannot make client send"},
 			{"per: EEG,", "per: [EEG, concentration],", "the causes of signal run in a circle"},
 			{"EEG, client, calculator, client", "EEG, client, calculator, connector", `no tuple goes from "calculator" to "connector"`},
-			{"cloud_only]", "{name: mine, modules: {calculater: proxy}}]", "did you mean calculator?"},
+			{"cloud_only]", "{name: mine, modules: {calculatr: proxy}}]", "did you mean calculator?"},
 			{"fog:", "fog:\n  topology: topology.json", "give nodes or a topology file, not both"},
 		},
 	} {

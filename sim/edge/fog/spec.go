@@ -121,7 +121,7 @@ func (s Spec) Cases() ([]engine.Case, error) {
 	if err := cmp.Or(strict.At("replies", err), engine.Lasting("start", s.Start, 0)); err != nil {
 		return nil, err
 	}
-	trees, err := growAll(kinds, len(app.modules.List)*len(s.Placements))
+	trees, err := growAll(kinds, len(app.modules.List), len(s.Placements))
 	if err != nil {
 		return nil, strict.At("nodes", err)
 	}
@@ -147,15 +147,15 @@ func (s Spec) Cases() ([]engine.Case, error) {
 // MaxPlaces limits nodes × modules, summed over a sweep.
 const MaxPlaces = 20_000_000
 
-// growAll makes a tree for each combination of counts. Each node takes so many places.
-func growAll(kinds []kind, places int) (trees []*tree, err error) {
+// growAll makes a tree for each combination of counts.
+func growAll(kinds []kind, modules, placements int) (trees []*tree, err error) {
 	combinations := 1
 	for _, k := range kinds {
-		if combinations *= len(k.Count); combinations > engine.MaxCases {
+		if combinations *= len(k.Count); combinations*placements > engine.MaxCases {
 			return nil, fmt.Errorf("the counts make more cases than the limit of %d", engine.MaxCases)
 		}
 	}
-	room := MaxPlaces / places
+	room := MaxPlaces / modules / placements
 	for c := range combinations {
 		counts := make([]int, len(kinds))
 		for i, k := range slices.Backward(kinds) {

@@ -69,8 +69,13 @@ func (s Spec) Cases(dir string) ([]engine.Case, error) {
 	var cases []engine.Case
 	err = engine.Each("architectures", s.Architectures, func(name string) error {
 		architecture, err := engine.Choose(name, Architectures...)
-		if err == nil && architecture != singleTier && sys.cloudVMs == 0 {
-			err = fmt.Errorf("%s needs a cloud, and the scenario has none", name)
+		switch {
+		case err != nil:
+			return err
+		case architecture != singleTier && sys.cloudVMs == 0:
+			return fmt.Errorf("%s needs a cloud, and the scenario has none", name)
+		case architecture == singleTier && sys.edgeVMs == 0 && sys.device == nil:
+			return fmt.Errorf("%s leaves out the cloud, and nothing else can run a task", name)
 		}
 		for _, p := range policies {
 			for _, devices := range s.Devices {
@@ -81,7 +86,7 @@ func (s Spec) Cases(dir string) ([]engine.Case, error) {
 					}})
 			}
 		}
-		return err
+		return nil
 	})
 	return cases, err
 }

@@ -119,9 +119,12 @@ func (n Nodes) At(tier Tier) Offer {
 }
 
 // ByShare is EdgeCloudSim's choice: the cloud for the application's cloud share of tasks, if there
-// is a cloud, and otherwise the edge.
+// is a cloud, and otherwise the edge. A system without an edge uses its highest tier.
 func (n Nodes) ByShare() Tier {
-	if n.w.remote == nil {
+	switch {
+	case n.w.tiers[Edge].vms == 0:
+		return n.w.present[len(n.w.present)-1]
+	case n.w.remote == nil:
 		return Edge
 	}
 	share := float64(n.t.app.CloudShare)
