@@ -22,7 +22,7 @@ func (r *Results) Report() dashboards.Report {
 		Title: cmp.Or(r.Name, "Edge simulation"), Subtitle: strings.ReplaceAll(r.Describe(), "\n", " "),
 		Verdict: strings.Join(r.Warnings(), ". "), Failed: true,
 	}
-	summary := dashboards.Section{Title: "Summary", Tables: []dashboards.Table{r.Summary()}}
+	summary := dashboards.Section{Title: "Summary", Tables: []dashboards.Table{r.narrow(r.Summary())}}
 	energy := r.compare("Energy", "energy", "joules")
 	if r.Model == fogModel {
 		summary.Note = "A loop's delay covers only the passages that finished. Network usage is the mean number of bytes in transit."

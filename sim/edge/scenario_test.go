@@ -41,6 +41,8 @@ func TestFaultsNameTheirCauseAndPlace(t *testing.T) {
 			{"pin: phone", "pin: fone", `fog.modules[0].pin[0]: the node "fone" is unknown; did you mean phone?`},
 			{"- calculator", "- calculator\n    - eeg", "is also the type of a sensor"},
 			{"from: EEG", "from: ECG", `:23: fog.edges[0].from: "ECG" is unknown; did you mean EEG?`},
+			{"sensors: [", "sensors: [{type: EGG, every: 1s}, ", `fog.edges: none starts at the sensors of type "EGG"`},
+			{"actuators: [", "actuators: [{type: dipslay}, ", `fog.edges: none ends at the actuators of type "dipslay"`},
 			{"per: EEG,", "", "fog.edges[1]: give either per"},
 			{"per: EEG,", "per: signal,", "signal goes to calculator, so it cannot make client send"},
 			{"per: EEG,", "per: [EEG, concentration],", "the causes of signal run in a circle"},

@@ -83,15 +83,32 @@ func (r *Results) Summary() dashboards.Table {
 	return t
 }
 
-// Details break the summary down.
-func (r *Results) Details() []dashboards.Table {
-	if r.Model != fogModel {
-		return []dashboards.Table{
-			r.table("Failures by cause", "failures", ""), r.table("Tiers", "tiers", "tier"), r.table("Applications", "applications", "application"),
+// Details break the summary down. They name a case only by what sets it apart from the others.
+func (r *Results) Details() (tables []dashboards.Table) {
+	all := []dashboards.Table{
+		r.placements(), r.table("Loops", "loops", "loop"), r.table("Nodes", "nodes", "node"), r.table("Tuples", "tuples", "tuple"),
+		r.table("Failures by cause", "failures", ""), r.table("Tiers", "tiers", "tier"), r.table("Applications", "applications", "application"),
+	}
+	for _, t := range all {
+		if len(t.Rows) > 0 {
+			tables = append(tables, r.narrow(t))
 		}
 	}
-	tables := []dashboards.Table{r.placements(), r.table("Loops", "loops", "loop"), r.table("Nodes", "nodes", "node"), r.table("Tuples", "tuples", "tuple")}
-	return slices.DeleteFunc(tables, func(t dashboards.Table) bool { return len(t.Rows) == 0 })
+	return tables
+}
+
+// narrow drops those of a table's first columns in which all cases are alike.
+func (r *Results) narrow(t dashboards.Table) dashboards.Table {
+	for column, first := range slices.Backward(r.Results[0].caseCells()) {
+		if slices.ContainsFunc(r.Results, func(c Result) bool { return c.caseCells()[column] != first }) {
+			continue
+		}
+		t.Head = slices.Delete(t.Head, column, column+1)
+		for i, row := range t.Rows {
+			t.Rows[i] = slices.Delete(row, column, column+1)
+		}
+	}
+	return t
 }
 
 // table lays out a section, with the named figures or else all. Its rows' names stand under rowHead.

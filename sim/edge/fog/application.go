@@ -70,7 +70,7 @@ func compileApplication(s Spec, kinds []kind) (*application, error) {
 	if err := engine.Each("edges", s.Edges, a.addEdge); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(a.linkEdges(), a.sortEdges(), a.markLoops()); err != nil {
+	if err := cmp.Or(a.checkTypes(), a.linkEdges(), a.sortEdges(), a.markLoops()); err != nil {
 		return nil, err
 	}
 	for _, k := range kinds {
@@ -125,6 +125,23 @@ func (a *application) addEdge(spec Edge) error {
 	a.edges = append(a.edges, e)
 	return cmp.Or(engine.NotNegative("length", e.Length), engine.NotNegative("size", float64(e.Size)),
 		engine.Within("selectivity", engine.Share(e.chance), 0, 1), engine.Lasting("every", cmp.Or(e.Every, engine.MaxDuration), shortestInterval))
+}
+
+// checkTypes refuses sensors and actuators that the edges pass by: a misspelt type would otherwise
+// take them out of the results without a word.
+func (a *application) checkTypes() error {
+	for i, name := range a.sensors.List {
+		if !slices.ContainsFunc(a.edges, func(e edge) bool { return e.sensor == i }) {
+			return strict.Errorf("edges", "none starts at the sensors of type %.60q: add one, or mend or remove those sensors", name)
+		}
+	}
+	actuating := slices.ContainsFunc(a.edges, func(e edge) bool { return e.actuator != none })
+	for i, name := range a.actuators.List {
+		if actuating && !slices.ContainsFunc(a.edges, func(e edge) bool { return e.actuator == i }) {
+			return strict.Errorf("edges", "none ends at the actuators of type %.60q: add one, or mend or remove those actuators", name)
+		}
+	}
+	return nil
 }
 
 // linkEdges gives each edge its effects.
