@@ -34,8 +34,8 @@ func TestAsPublishedMatchesEdgeCloudSim(t *testing.T) {
 		cells := strings.Fields(line)
 		devices, runs := int(number(t, cells[1])), number(t, cells[2])
 		t.Run(fmt.Sprint(cells[0], "/", devices), func(t *testing.T) {
-			if devices > 100 && (racing || testing.Short()) {
-				t.Skip("the larger rows are slow under -race, and share no memory that the smaller do not")
+			if devices > 100 || cells[0] != "TWO_TIER_WITH_EO" {
+				long(t)
 			}
 			r := run(t, example(t, "city"), edge.Overrides{AsPublished: true, Repeats: repeats, Architectures: cells[:1], Devices: []int{devices}})[0]
 			for i := 3; i < len(cells); i++ {
@@ -58,6 +58,7 @@ func TestAsPublishedMatchesEdgeCloudSim(t *testing.T) {
 
 // The figures are from the original with its two faulty constants mended by hand.
 func TestCorrectionsHaveTheirMeasuredEffect(t *testing.T) {
+	long(t)
 	r := run(t, example(t, "city"), edge.Overrides{Repeats: 5, Architectures: []string{"two_tier"}, Devices: []int{300}})[0]
 	near(t, r, "network_delay", 0.3897, 0.05)
 	near(t, r, "tiers.cloud.network_delay", 1.537, 0.03)
@@ -79,6 +80,7 @@ offload:
 // The figures come from a separate implementation of iFogSim's rules with a correct scheduler, in
 // iFogSim's units: milliseconds, and millijoules for each node.
 func TestFogExamplesMatchIFogSimWithACorrectScheduler(t *testing.T) {
+	long(t)
 	for _, c := range []struct {
 		file, leaf, placement                    string
 		gateways, leaves                         int

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"math"
 	"slices"
@@ -18,6 +19,9 @@ import (
 	"github.com/simdc/deviceflow/sim/edge"
 	"github.com/simdc/deviceflow/sim/edge/offload"
 )
+
+// The properties meet the same cases on every run, unless -rapid.seed says otherwise.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 

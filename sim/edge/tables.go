@@ -87,7 +87,10 @@ func (r *Results) Summary() dashboards.Table {
 func (r *Results) Details() (tables []dashboards.Table) {
 	all := []dashboards.Table{
 		r.placements(), r.table("Loops", "loops", "loop"), r.table("Nodes", "nodes", "node"), r.table("Tuples", "tuples", "tuple"),
-		r.table("Failures by cause", "failures", ""), r.table("Tiers", "tiers", "tier"), r.table("Applications", "applications", "application"),
+		r.table("Failures by cause", "failures", ""),
+		r.table("Tiers", "tiers", "tier", "tasks", "failed_percent", "service_time", "processing_time", "network_delay"),
+		r.table("Use of the tiers", "tiers", "tier", "load_percent", "utilisation_percent", "energy", "cost"),
+		r.table("Applications", "applications", "application"),
 	}
 	for _, t := range all {
 		if len(t.Rows) > 0 {

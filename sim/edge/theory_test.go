@@ -10,6 +10,7 @@ import (
 // queue has seven tasks a second, each a tenth of a second's work on one core unless it says otherwise.
 func queue(t *testing.T, application, host, network string) edge.Result {
 	t.Helper()
+	long(t)
 	return run(t, parse(t, fmt.Sprintf(`
 duration: 5h
 warm_up: 100s

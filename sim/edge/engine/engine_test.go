@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"math"
 	"slices"
 	"testing"
@@ -13,6 +14,9 @@ import (
 
 	"github.com/simdc/deviceflow/sim/edge/engine"
 )
+
+// The properties meet the same cases on every run, unless -rapid.seed says otherwise.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 type model func(kind engine.Kind, id int32)
 

@@ -115,7 +115,9 @@ func Choose(word string, known ...string) (int, error) {
 // Same reports whether two names are spellings of one.
 func Same(a, b string) bool { return fold(a) == fold(b) }
 
-func fold(name string) string { return strings.ToLower(strings.ReplaceAll(strings.TrimSpace(name), "-", "_")) }
+func fold(name string) string {
+	return strings.ToLower(strings.ReplaceAll(strings.TrimSpace(name), "-", "_"))
+}
 
 // Names numbers the things of one kind that a scenario declares.
 type Names struct {

@@ -1,6 +1,7 @@
 package offload
 
 import (
+	"flag"
 	"math"
 	"slices"
 	"testing"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/simdc/deviceflow/sim/edge/engine"
 )
+
+// The properties meet the same cases on every run, unless -rapid.seed says otherwise.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func stock(t *testing.T, published bool) *system {
 	app := func(name string, share, cloud engine.Share, gap time.Duration, up, down engine.Size) Application {
