@@ -1,6 +1,7 @@
 package edge
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -53,7 +54,7 @@ func (s *Scenario) Run(ctx context.Context, o Options) (*Results, error) {
 		if len(cases) > 1 {
 			return nil, fmt.Errorf("%w, and the scenario has %d", ErrSeveralCases, len(cases))
 		}
-		w.arrivals = &trace{to: o.Arrivals, text: []byte("time\n")}
+		w.arrivals = newTrace(o.Arrivals)
 	}
 	for _, c := range cases {
 		w.total += float64(c.Devices) * float64(all.Repeats)
@@ -77,7 +78,7 @@ func (s *Scenario) Run(ctx context.Context, o Options) (*Results, error) {
 	}
 	if w.arrivals != nil {
 		all.Arrivals = &w.arrivals.count
-		err = w.arrivals.flush()
+		err = w.arrivals.Flush()
 	}
 	return all, err
 }
@@ -104,25 +105,19 @@ func describe(scenario, policy string, devices int) string {
 	return fmt.Sprintf("%s, %s, %s", scenario, policy, counted(devices, "device"))
 }
 
-// A trace writes times as they come, so that its memory does not grow with the run.
+// A trace writes the times of arrivals as CSV. Its writer keeps the first error for Flush.
 type trace struct {
-	to    io.Writer
-	text  []byte
+	*bufio.Writer
 	count int
-	err   error
+}
+
+func newTrace(to io.Writer) *trace {
+	t := &trace{Writer: bufio.NewWriter(to)}
+	_, _ = t.WriteString("time\n")
+	return t
 }
 
 func (t *trace) add(at time.Duration) {
 	t.count++
-	if t.text = append(strconv.AppendFloat(t.text, at.Seconds(), 'f', 6, 64), '\n'); len(t.text) >= 64<<10 {
-		_ = t.flush() // the last flush reports it
-	}
-}
-
-func (t *trace) flush() error {
-	if t.err == nil {
-		_, t.err = t.to.Write(t.text)
-	}
-	t.text = t.text[:0]
-	return t.err
+	_, _ = t.Write(append(strconv.AppendFloat(t.AvailableBuffer(), at.Seconds(), 'f', 6, 64), '\n'))
 }

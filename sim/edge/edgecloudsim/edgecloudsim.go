@@ -195,7 +195,7 @@ func readApplications(root *element) (all []offload.Application) {
 			Load: offload.Load{Device: e.percent("vm_utilization_on_mobile"), Edge: e.percent("vm_utilization_on_edge"), Cloud: e.percent("vm_utilization_on_cloud")},
 		})
 	}
-	if sum < 0.99899 || sum > 1.00101 {
+	if sum < 1-offload.ShareSlack || sum > 1+offload.ShareSlack {
 		root.fail("usage_percentage adds up to %v, not 100%%", sum)
 	}
 	return all

@@ -65,9 +65,6 @@ func (e *Engine) Fail(err error) {
 	}
 }
 
-// Failed reports whether the run is about to stop.
-func (e *Engine) Failed() bool { return e.err != nil }
-
 // Stream returns the run's nth source of chance. What one stream draws never changes another, so
 // policies that are compared meet the same load.
 func (e *Engine) Stream(n uint8) *rand.Rand {

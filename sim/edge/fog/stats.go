@@ -20,7 +20,7 @@ const (
 )
 
 type stats struct {
-	made           float64
+	created        float64
 	fates          [fates]float64
 	execution      []engine.Mean // by edge
 	delay, network []engine.Mean // by loop
@@ -28,9 +28,9 @@ type stats struct {
 	bytes, byteSeconds float64 // sent between nodes; and each weighed by its link's latency
 }
 
-func (s *stats) make(t *tuple) {
+func (s *stats) create(t *tuple) {
 	if t.counted {
-		s.made++
+		s.created++
 	}
 }
 
@@ -86,7 +86,7 @@ func (w *world) record() *engine.Record {
 	whole("energy", energy)
 	whole("cost", cost)
 	whole("bytes", s.bytes)
-	whole("created", s.made)
+	whole("created", s.created)
 	whole("discarded", s.fates[discarded])
 	whole("unfinished", s.fates[unfinished])
 	return r

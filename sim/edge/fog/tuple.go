@@ -54,7 +54,7 @@ func (w *world) emit(e *edge, t tuple, wait, network time.Duration) {
 		t.laps = &lap{loop: loop, began: w.Now, network: t.network, earlier: t.laps}
 	}
 	t.network += network
-	w.stats.make(&t)
+	w.stats.create(&t)
 	w.launch(&t, w.Now+wait, arrives)
 }
 
@@ -129,7 +129,7 @@ func (w *world) descend(id int32) {
 	w.tuples.Remove(id)
 	for i, child := range children {
 		if i > 0 {
-			w.stats.make(&t)
+			w.stats.create(&t)
 		}
 		w.transmit(t, &w.machines[t.node].down, w.kindOf(t.node).Downlink, child, child)
 	}

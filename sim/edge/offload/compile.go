@@ -19,6 +19,9 @@ const (
 	MaxVMs     = 1_000_000
 )
 
+// ShareSlack is how far the applications' shares may add up from 1, so that three times 33.3% will do.
+const ShareSlack = 0.00101
+
 // A system is a checked Spec, which all runs share and none changes.
 type system struct {
 	Spec
@@ -58,7 +61,7 @@ func (s Spec) Cases(dir string) ([]engine.Case, error) {
 	if err := sys.compileNetwork(); err != nil {
 		return nil, strict.At("network", err)
 	}
-	s = s.WithDefaults()
+	s = s.withDefaults()
 	if n := len(s.Architectures) * len(s.Policies) * len(s.Devices); n > engine.MaxCases {
 		return nil, fmt.Errorf("the sweep has %d cases, over the limit of %d", n, engine.MaxCases)
 	}
@@ -91,8 +94,8 @@ func (s Spec) Cases(dir string) ([]engine.Case, error) {
 	return cases, err
 }
 
-// WithDefaults fills in the architectures and policies, if s names none.
-func (s Spec) WithDefaults() Spec {
+// withDefaults fills in the architectures and policies, if s names none.
+func (s Spec) withDefaults() Spec {
 	if len(s.Architectures) == 0 {
 		s.Architectures = []string{Architectures[twoTier]}
 		if len(s.Cloud) == 0 {
@@ -124,13 +127,12 @@ func (s *system) compileApplications() error {
 		}
 		return cmp.Or(strict.At("name", names.Declare(a.Name)), a.check())
 	})
-	const slack = 0.00101 // three times 33.3% will do
 	switch {
 	case err != nil:
 		return err
 	case len(s.Applications) == 0:
 		return strict.Errorf("applications", "give at least one")
-	case given > 1+slack, open == 0 && given < 1-slack:
+	case given > 1+ShareSlack, open == 0 && given < 1-ShareSlack:
 		return strict.Errorf("applications", "the shares add up to %v, not 100%%", engine.Share(given))
 	}
 	whole, upTo := given, 0.0

@@ -132,7 +132,7 @@ func compileRule[R any](text string, names []string, known []R, best func(score)
 		w.values = [...]float64{
 			o.Delay, o.Processing, o.Network, o.Energy, o.Cost, o.Load, float64(o.Running), o.MIPS,
 			truth(o.Tier == Device), truth(o.Tier == Edge), truth(o.Tier == Cloud), truth(o.Remote),
-			t.Length, t.Upload, t.Download, t.Deadline, t.Time, w.whims.Float64(),
+			t.Length, t.Upload, t.Download, t.Deadline, t.Time, w.scoring.Float64(),
 		}
 		return f.Eval(w.values[:])
 	}), nil

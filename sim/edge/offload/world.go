@@ -23,7 +23,7 @@ type world struct {
 	*engine.Engine
 	policy Policy
 
-	workload, movement, links, choices, whims *rand.Rand
+	workload, movement, links, choices, scoring *rand.Rand
 
 	devices []device
 	places  []site
@@ -49,7 +49,7 @@ type site struct {
 
 func (s *system) run(ctx context.Context, o engine.Options, architecture int, p policyMaker, setting Setting) (_ *engine.Record, err error) {
 	e := engine.New(o)
-	w := &world{system: s, Engine: e, workload: e.Stream(0), movement: e.Stream(1), links: e.Stream(2), choices: e.Stream(3), whims: e.Stream(5)}
+	w := &world{system: s, Engine: e, workload: e.Stream(0), movement: e.Stream(1), links: e.Stream(2), choices: e.Stream(3), scoring: e.Stream(5)}
 	w.stats.apps = make([]tally, len(s.apps))
 	w.build(architecture, setting.Devices)
 	w.populate(setting.Devices)
