@@ -48,6 +48,7 @@ modules on a tree of fog nodes. Nothing is sent; --arrivals makes a trace that c
 	set.StringSliceVar(&f.Architectures, "architecture", nil, "these `names`: single_tier, two_tier, two_tier_with_eo")
 	set.StringSliceVar(&f.Policies, "policy", nil, "these `names` of policies or placements, the scenario's or built in")
 	set.StringToIntVar(&f.Counts, "count", nil, "how many of a fog node each parent has, as `NODE=N`")
+	set.Lookup("count").DefValue = "" // or the help shows "[]"
 	set.IntVar(&f.workers, "workers", 0, "`N` runs at once (default: one for each core)")
 	set.BoolVar(&f.details, "details", false, "print every table, even for more than four cases")
 	set.StringVar(&f.csv, "csv", "", "write every figure to this `file`")
@@ -59,9 +60,10 @@ modules on a tree of fog nodes. Nothing is sent; --arrivals makes a trace that c
 }
 
 func (f *edgeFlags) load(cmd *cobra.Command, args []string) (s *edge.Scenario, err error) {
+	given := cmd.Flags().Changed
 	switch {
-	case cmd.Flags().Changed("repeats") && f.Repeats < 1, f.workers < 0:
-		return nil, usagef("--repeats and --workers must be at least 1")
+	case given("repeats") && f.Repeats < 1, given("workers") && f.workers < 1, given("duration") && f.Duration <= 0:
+		return nil, usagef("--repeats, --workers and --duration must be above zero")
 	case f.imported && len(args) == 3:
 		s, err = edgecloudsim.Load(args[0], args[1], args[2])
 	case !f.imported && len(args) == 1:
@@ -72,7 +74,7 @@ func (f *edgeFlags) load(cmd *cobra.Command, args []string) (s *edge.Scenario, e
 	if err != nil {
 		return nil, err
 	}
-	if cmd.Flags().Changed("seed") {
+	if given("seed") {
 		f.Seed = &f.seed
 	}
 	if err := s.Override(f.Overrides); err != nil {

@@ -73,6 +73,40 @@ func TestTuplesThatCannotArriveAreFailures(t *testing.T) {
 	near(t, r, "loops.l.finished", 0.8*3*900, 0.04)
 }
 
+func TestAShortCutDoesNotFinishALoop(t *testing.T) {
+	r := run(t, parse(t, `
+duration: 1s
+fog:
+	nodes:
+		- {name: cloud, mips: 1000}
+		- {name: car, parent: cloud, mips: 1000, uplink: {latency: 50ms}, sensors: [{type: radar, every: 10ms}], actuators: [{type: brake}]}
+	modules: [{name: reflex, pin: car}, {name: planner, pin: cloud}]
+	edges:
+		- {from: radar, to: reflex}
+		- {tuple: scene, from: reflex, to: planner, per: radar}
+		- {tuple: plan, from: planner, to: reflex, per: scene, down: true}
+		- {tuple: order, from: reflex, to: brake, per: [radar, plan]}
+	loops:
+		- {name: planned, path: [radar, reflex, planner, reflex, brake]}
+		- {name: direct, path: [radar, reflex, brake]}`), edge.Overrides{})[0]
+	near(t, r, "loops.planned.delay", 0.1003, 1e-6) // the link twice, and three hand-offs
+	near(t, r, "loops.direct.delay", 0.0001, 1e-6)
+}
+
+func TestAPlacementOnManyKindsOfNodeIsCutShort(t *testing.T) {
+	text := "{duration: 1s, fog: {modules: [m], edges: [{from: s, to: m}], nodes: [{name: cloud, mips: 1}"
+	for i := range 9 {
+		text += fmt.Sprintf(", {name: n%d, parent: cloud, mips: 1, sensors: [{type: s, every: 1s}]}", i)
+	}
+	all, err := parse(t, text+"]}}").Run(t.Context(), edge.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := all.Details()[0].Rows[0]; !slices.Equal(got, []string{"m", "n0, n1, n2, n3, n4, and 4 more"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestRoutedRepliesAreNotCopied(t *testing.T) {
 	s := example(t, "vr-game")
 	o := edge.Overrides{Policies: []string{"cloud_only"}, Counts: map[string]int{"gateway": 2}}

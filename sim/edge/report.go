@@ -22,13 +22,14 @@ func (r *Results) Report() dashboards.Report {
 		Title: cmp.Or(r.Name, "Edge simulation"), Subtitle: strings.ReplaceAll(r.Describe(), "\n", " "),
 		Verdict: strings.Join(r.Warnings(), ". "), Failed: true,
 	}
-	summary := dashboards.Section{Title: "Summary", Tables: []dashboards.Table{r.narrow(r.Summary())}}
+	work, use := r.headline() // with their margins, too wide for one table on a page
+	summary := dashboards.Section{Title: "Summary", Tables: []dashboards.Table{r.narrow(r.table("", "", "", work...)), r.narrow(r.table("", "", "", use...))}}
 	energy := r.compare("Energy", "energy", "joules")
 	if r.Model == fogModel {
 		summary.Note = "A loop's delay covers only the passages that finished. Network usage is the mean number of bytes in transit."
 		summary.Charts = []dashboards.Chart{r.compare("Delay of the first loop", "service_time", "seconds"), r.compare("Network usage", "network_usage", "bytes"), energy, r.compare("Cost", "cost", "")}
 	} else {
-		summary.Note = "Times cover only completed tasks, so they can fall as overload makes the longer ones fail."
+		summary.Note = "Times cover only completed tasks, so they can fall as overload makes the longer ones fail or stay unfinished."
 		summary.Charts = []dashboards.Chart{r.compare("Failed tasks", "failed_percent", "percent"), r.compare("Service time", "service_time", "seconds"), r.compare("Network delay", "network_delay", "seconds"), energy}
 	}
 	if len(r.Results) == 1 {

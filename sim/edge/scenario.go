@@ -97,10 +97,7 @@ func (s *Scenario) cases() (cases []engine.Case, err error) {
 	if s.Duration == 0 {
 		return nil, strict.Errorf("duration", "give the simulated time, such as 30m")
 	}
-	if s.WarmUp >= s.Duration {
-		return nil, strict.Errorf("warm_up", "%v leaves nothing of the duration, %v, of which it is a part", s.WarmUp, s.Duration)
-	}
-	err = cmp.Or(engine.Lasting("duration", s.Duration, time.Millisecond), engine.Lasting("warm_up", s.WarmUp, 0),
+	err = cmp.Or(engine.Lasting("duration", s.Duration, time.Millisecond), engine.Lasting("warm_up", s.WarmUp, 0), s.checkPart("warm_up", s.WarmUp),
 		engine.Lasting("sample", cmp.Or(s.Sample, s.Duration), time.Duration(s.Duration/MaxSamples)), engine.Within("repeats", cmp.Or(s.Repeats, 1), 1, MaxRepeats))
 	switch {
 	case err != nil:
@@ -109,11 +106,19 @@ func (s *Scenario) cases() (cases []engine.Case, err error) {
 		return nil, errors.New("give either offload, for tasks from moving devices, or fog, for modules on a tree")
 	case s.Fog != nil:
 		cases, err = s.Fog.Cases()
-		return cases, strict.At("fog", err)
+		return cases, strict.At("fog", cmp.Or(err, s.checkPart("start", s.Fog.Start)))
 	default:
 		cases, err = s.Offload.Cases(s.Dir)
-		return cases, strict.At("offload", err)
+		return cases, strict.At("offload", cmp.Or(err, s.checkPart("start", s.Offload.Start)))
 	}
+}
+
+// checkPart refuses a first part of the run that is all of it.
+func (s *Scenario) checkPart(key string, part engine.Duration) error {
+	if part >= s.Duration {
+		return strict.Errorf(key, "%v leaves nothing of the duration, %v, of which it is a part", part, s.Duration)
+	}
+	return nil
 }
 
 // YAML writes s as a scenario file.

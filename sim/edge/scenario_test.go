@@ -15,6 +15,8 @@ func TestFaultsNameTheirCauseAndPlace(t *testing.T) {
 		"city": {
 			{"warm_up: 3m", "warm_up: 30m", ":4: warm_up: 30m0s leaves nothing"},
 			{"duration: 30m", "", "duration: give the simulated time"},
+			{"duration: 30m", "duration: -30m", ":3: duration: must be from 1ms"},
+			{"start: 10s", "start: 1h", ":9: offload.start: 1h0m0s leaves nothing"},
 			{"warm_up: 3m", "sample: 1ms", ":4: sample: must be from 180ms"},
 			{"[100, 300", "[100, 1e8", ":6: offload.devices[1]: must be from 1 to 10000000"},
 			{"two_tier,", "two_tyre,", `:7: offload.architectures[1]: "two_tyre" is unknown; did you mean two_tier?`},
@@ -36,6 +38,7 @@ func TestFaultsNameTheirCauseAndPlace(t *testing.T) {
 			{"{table: [", "{busy: 1, table: [", "give only one of"},
 		},
 		"vr-game": {
+			{"start: 50ms", "start: 50s", ":5: fog.start: 50s leaves nothing"},
 			{"parent: proxy", "parent: phone", ":9: fog.nodes[2].parent: name one of the nodes above"},
 			{"count: 4", "count: 4000000", "is over the limit of 20000000"},
 			{"pin: phone", "pin: fone", `fog.modules[0].pin[0]: the node "fone" is unknown; did you mean phone?`},

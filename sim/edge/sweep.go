@@ -73,8 +73,8 @@ func (s *Scenario) Run(ctx context.Context, o Options) (*Results, error) {
 			})
 		}
 	}
-	if err := cmp.Or(workers.Wait(), context.Cause(ctx)); err != nil {
-		return nil, err
+	if err := workers.Wait(); err != nil || ctx.Err() != nil {
+		return nil, cmp.Or(context.Cause(ctx), err) // an interruption is no fault of the case that met it
 	}
 	if w.arrivals != nil {
 		all.Arrivals = &w.arrivals.count

@@ -78,11 +78,12 @@ func TestPoliciesMeetTheSameLoad(t *testing.T) {
 type witness struct {
 	offload.Setting
 	ends  *[]int
+	due   map[int64]float64 // the deadlines of tasks under way
 	fates map[offload.Fate]float64
 }
 
-func (w witness) Node(*offload.Task, offload.Nodes) (offload.Tier, error) {
-	*w.ends = append(*w.ends, 0)
+func (w witness) Node(task *offload.Task, _ offload.Nodes) (offload.Tier, error) {
+	*w.ends, w.due[task.ID] = append(*w.ends, 0), task.Time+task.Deadline
 	return offload.Tier(w.Rand.IntN(4) - 1), nil
 }
 
@@ -93,6 +94,7 @@ func (w witness) VM(_ *offload.Task, vms offload.VMs) (int, error) {
 func (w witness) Learn(task *offload.Task, o *offload.Outcome) error {
 	(*w.ends)[task.ID]++
 	w.fates[o.Fate]++
+	delete(w.due, task.ID)
 	return nil
 }
 
@@ -113,10 +115,15 @@ offload:
 			rapid.Int32().Draw(rt, "seed"), rapid.IntRange(3, 30).Draw(rt, "devices"), rapid.SampledFrom(offload.Architectures).Draw(rt, "architecture"),
 			rapid.SampledFrom([]string{"null", "{mips: 500}"}).Draw(rt, "device"), rapid.SampledFrom([]string{"mm1", "sized"}).Draw(rt, "model")))
 		var ends []int
-		fates := map[offload.Fate]float64{}
-		s.Offload.Policies = []offload.PolicySpec{{Name: "witness", New: func(s offload.Setting) offload.Policy { return witness{s, &ends, fates} }}}
+		due, fates := map[int64]float64{}, map[offload.Fate]float64{}
+		s.Offload.Policies = []offload.PolicySpec{{Name: "witness", New: func(s offload.Setting) offload.Policy { return witness{s, &ends, due, fates} }}}
 		r := run(t, s, edge.Overrides{})[0]
 
+		for _, deadline := range due {
+			if deadline < 30 {
+				fates[offload.Late]++
+			}
+		}
 		tasks := r.Get("tasks").Mean
 		if slices.Max(ends) > 1 || tasks+r.Get("unfinished").Mean != float64(len(ends)) || r.Get("created").Mean != float64(len(ends)) {
 			rt.Fatalf("%d tasks, with ends %v, gave %v", len(ends), ends, r.Estimates)
@@ -130,6 +137,22 @@ offload:
 	if len(seen) != 6 {
 		t.Errorf("the test met only the fates %v", seen)
 	}
+}
+
+func TestABacklogIsNotHidden(t *testing.T) {
+	const swamped = `{duration: 100s, offload: {devices: 50, applications: [{name: a, gap: 1s, length: 1000, %s}], sites: [{hosts: [{mips: 1000}]}]}}`
+	all, err := parse(t, fmt.Sprintf(swamped, "")).Run(t.Context(), edge.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	near(t, all.Results[0], "unfinished_percent", 98, 0.01) // one task a second ends, of fifty
+	if !slices.Contains(all.Summary().Head, "unfinished %") {
+		t.Errorf("the summary has only %q", all.Summary().Head)
+	}
+	// With a deadline, only the last two seconds' tasks could still succeed.
+	r := run(t, parse(t, fmt.Sprintf(swamped, "deadline: 2s")), edge.Overrides{})[0]
+	near(t, r, "unfinished", 100, 0.3)
+	near(t, r, "failures.deadline_percent", 100, 0.01)
 }
 
 func TestEveryTupleHasOneFate(t *testing.T) {
@@ -211,7 +234,7 @@ func TestProgressRisesToOneAndCancellingStops(t *testing.T) {
 		t.Errorf("progress ended at %g", shares[len(shares)-1])
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := s.Run(ctx, edge.Options{Progress: func(float64) { cancel() }}); !errors.Is(err, context.Canceled) {
+	if _, err := s.Run(ctx, edge.Options{Progress: func(float64) { cancel() }}); !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), "devices") {
 		t.Errorf("a cancelled run gave %v", err)
 	}
 }

@@ -53,6 +53,10 @@ func (r *Results) heading(name string) (words string, scale float64) {
 	switch first, _, _ := strings.Cut(words, " "); {
 	case strings.HasSuffix(name, "_percent"):
 		return strings.TrimSuffix(words, "percent") + "%", 1
+	case r.Model == fogModel && name == "tasks":
+		return "tuples", 1
+	case r.Model == fogModel && name == "service_time":
+		return "first loop ms", 1000
 	case name == "energy":
 		return "energy J", 1
 	case !strings.HasSuffix(name, "time") && !strings.HasSuffix(name, "delay"):
@@ -75,12 +79,16 @@ func (c Result) caseCells() []string { return []string{c.Scenario, c.Policy, str
 
 // Summary has one row for each case.
 func (r *Results) Summary() dashboards.Table {
-	if r.Model != fogModel {
-		return r.table("", "", "", "tasks", "failed_percent", "service_time", "network_delay", "energy", "cost")
+	return r.table("", "", "", slices.Concat(r.headline())...)
+}
+
+// headline names the figures of the summary: how the work fared, and what it took.
+func (r *Results) headline() (work, use []string) {
+	work, use = []string{"tasks", "failed_percent", "unfinished_percent", "service_time"}, []string{"energy", "cost"}
+	if r.Model == fogModel {
+		return work, append([]string{"network_usage"}, use...)
 	}
-	t := r.table("", "", "", "tasks", "failed_percent", "service_time", "network_usage", "energy", "cost")
-	t.Head[3], t.Head[5] = "tuples", "first loop ms"
-	return t
+	return append(work, "network_delay"), use
 }
 
 // Details break the summary down. They name a case only by what sets it apart from the others.
@@ -184,6 +192,9 @@ func format(name string, column []Estimate, scale float64) []string {
 	return cells
 }
 
+// nodesNamed keeps a cell readable for an imported tree, where each node is a kind of its own. The JSON has them all.
+const nodesNamed = 5
+
 func (r *Results) placements() dashboards.Table {
 	t := dashboards.Table{Title: "Placement", Head: append(r.caseHead(), "module", "on")}
 	for _, c := range r.Results {
@@ -194,6 +205,9 @@ func (r *Results) placements() dashboards.Table {
 					node = fmt.Sprintf("%d × %s", n, node)
 				}
 				on = append(on, node)
+			}
+			if len(on) > nodesNamed+1 {
+				on = append(on[:nodesNamed], fmt.Sprintf("and %d more", len(on)-nodesNamed))
 			}
 			t.Rows = append(t.Rows, append(c.caseCells(), module, strings.Join(on, ", ")))
 		}

@@ -23,6 +23,7 @@ type application struct {
 	edges     []edge
 	order     []*edge // causes before their effects
 	loops     []Loop
+	between   [][]int    // by loop: the modules between its first and last stop
 	fitted    []fittings // by kind of node
 	gathers   []bool     // by module: it has an upward periodic edge, so it counts its senders
 }
@@ -196,10 +197,14 @@ func (a *application) markLoops() error {
 		if len(l.Path) < 2 {
 			return strict.Errorf("path", "give at least two stops")
 		}
+		var between []int
 		var reached []*edge // the edges of the step before
 		for step := 1; step < len(l.Path); step++ {
 			if reached = a.follow(reached, l.Path[step-1], l.Path[step]); reached == nil {
 				return strict.Errorf("path", "no tuple goes from %.60q to %.60q at step %d of this path", l.Path[step-1], l.Path[step], step)
+			}
+			if step > 1 {
+				between = append(between, reached[0].from)
 			}
 			for _, e := range reached {
 				if step == 1 {
@@ -210,6 +215,7 @@ func (a *application) markLoops() error {
 				}
 			}
 		}
+		a.between = append(a.between, between)
 		return nil
 	})
 }

@@ -89,5 +89,6 @@ func (w *world) record() *engine.Record {
 	whole("created", s.created)
 	whole("discarded", s.fates[discarded])
 	whole("unfinished", s.fates[unfinished])
+	whole("unfinished_percent", 100*s.fates[unfinished]/s.created)
 	return r
 }

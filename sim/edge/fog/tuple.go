@@ -35,12 +35,24 @@ func (v *visit) find(module int) int32 {
 }
 
 // A lap is one passage of a loop. All tuples that descend from its first share it, and the first
-// of them to reach the end finishes it.
+// of them to reach the end by the loop's path finishes it.
 type lap struct {
 	loop           int
 	began, network time.Duration
 	done           bool
+	history        *visit // of its first tuple
 	earlier        *lap
+}
+
+// passed reports whether a history has been through just these modules since the lap began.
+func (l *lap) passed(modules []int, history *visit) bool {
+	for _, module := range slices.Backward(modules) {
+		if history == l.history || int(history.module) != module {
+			return false
+		}
+		history = history.earlier
+	}
+	return history == l.history
 }
 
 // emit sends a tuple that inherits from t, if the edge's selectivity lets it. It reaches the router
@@ -51,7 +63,7 @@ func (w *world) emit(e *edge, t tuple, wait, network time.Duration) {
 	}
 	t.edge, t.counted = e, w.Now >= w.WarmUp
 	for _, loop := range e.starts {
-		t.laps = &lap{loop: loop, began: w.Now, network: t.network, earlier: t.laps}
+		t.laps = &lap{loop: loop, began: w.Now, network: t.network, history: t.history, earlier: t.laps}
 	}
 	t.network += network
 	w.stats.create(&t)
@@ -181,7 +193,7 @@ func (w *world) finish(id int32) {
 
 func (w *world) endLaps(t *tuple) {
 	for l := t.laps; l != nil; l = l.earlier {
-		if !l.done && slices.Contains(t.edge.ends, l.loop) {
+		if !l.done && slices.Contains(t.edge.ends, l.loop) && l.passed(w.between[l.loop], t.history) {
 			if l.done = true; l.began >= w.WarmUp {
 				w.stats.delay[l.loop].Add(w.Now - l.began)
 				w.stats.network[l.loop].Add(t.network - l.network)

@@ -21,7 +21,7 @@ type Spec struct {
 	Network Network         `json:"network,omitzero"`
 
 	// AsPublished restores EdgeCloudSim's defects, for comparison with results that it produced.
-	AsPublished bool `json:"-"`
+	AsPublished bool `json:"as_published,omitempty"`
 }
 
 // An Application is a kind of load. Each device draws one, by Share, and keeps it.

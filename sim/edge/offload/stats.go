@@ -12,8 +12,8 @@ type stats struct {
 	all     tally
 	apps    []tally
 
-	// Sums over the tasks whose result came back, in time or not.
-	delay, network, energy float64
+	// The tasks whose result came back, in time or not, and sums over them.
+	returned, delay, network, energy float64
 }
 
 // A tally counts fates, and sums the times of completed tasks.
@@ -49,15 +49,31 @@ func (w *world) Warm() {
 }
 
 func (w *world) count(t *task, o *Outcome) {
-	s := &w.stats
-	s.all.add(o)
-	s.apps[w.devices[t.Device].app].add(o)
+	w.countFate(t, o)
+	if s := &w.stats; o.Fate == Completed || o.Fate == Late {
+		s.returned, s.delay, s.network, s.energy = s.returned+1, s.delay+o.Delay, s.network+o.Network, s.energy+o.Energy
+	}
+}
+
+func (w *world) countFate(t *task, o *Outcome) {
+	w.stats.all.add(o)
+	w.stats.apps[w.devices[t.Device].app].add(o)
 	if t.tier != Nowhere {
 		w.tiers[t.tier].add(o)
 	}
-	if o.Fate == Completed || o.Fate == Late {
-		s.delay, s.network, s.energy = s.delay+o.Delay, s.network+o.Network, s.energy+o.Energy
+}
+
+// countBacklog is for the tasks still under way at the end. Those past their deadline have failed:
+// to leave them out would flatter a system the more, the further it falls behind.
+func (w *world) countBacklog() (unfinished float64) {
+	for t := range w.tasks.All() {
+		if t.counted && t.overdue(w.Now) {
+			w.countFate(t, &Outcome{Fate: Late})
+		} else if t.counted {
+			unfinished++
+		}
 	}
+	return unfinished
 }
 
 func (t *tally) add(o *Outcome) {
@@ -84,12 +100,12 @@ func (t *tally) report(add func(string, float64)) {
 
 func (w *world) record() *engine.Record {
 	r, s := &engine.Record{}, &w.stats
-	whole := r.Row("", "")
+	whole, unfinished := r.Row("", ""), w.countBacklog()
 	s.all.report(whole)
 	for fate := NoCapacity; fate < fates; fate++ {
 		r.Row("failures", "")(fate.String()+"_percent", 100*s.all.fates[fate]/s.all.tasks())
 	}
-	var energy, cost, unfinished float64
+	var energy, cost float64
 	for _, name := range w.present {
 		t, add := &w.tiers[name], r.Row("tiers", name.String())
 		used := t.Usage()
@@ -105,13 +121,11 @@ func (w *world) record() *engine.Record {
 	for i := range w.apps {
 		s.apps[i].report(r.Row("applications", w.apps[i].Name))
 	}
-	for t := range w.tasks.All() {
-		unfinished += truth(t.counted)
-	}
 	whole("energy", energy)
 	whole("cost", cost)
 	whole("created", s.created)
 	whole("unfinished", unfinished)
+	whole("unfinished_percent", 100*unfinished/s.created)
 	w.reportAsArticle(r.Row(ArticleSection, ""))
 	return r
 }
@@ -121,11 +135,10 @@ const ArticleSection = "article"
 
 func (w *world) reportAsArticle(add func(string, float64)) {
 	s := &w.stats
-	returned := s.all.fates[Completed] + s.all.fates[Late]
 	add("taskSuccessRate", s.all.fates[Completed]/s.all.tasks())
-	add("avgTaskTotalDelay", s.delay/returned)
-	add("avgTaskTotalEnergy", s.energy/returned)
-	add("avgTaskNetworkDelay", s.network/returned)
+	add("avgTaskTotalDelay", s.delay/s.returned)
+	add("avgTaskTotalEnergy", s.energy/s.returned)
+	add("avgTaskNetworkDelay", s.network/s.returned)
 	for i, title := range [...]string{Device: "Device", Edge: "Edge", Cloud: "Cloud"} {
 		t, utilisation, energy := &w.tiers[i], math.NaN(), math.NaN()
 		if t.vms > 0 {

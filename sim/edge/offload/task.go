@@ -22,6 +22,10 @@ type task struct {
 	counted bool
 }
 
+func (t *task) overdue(now time.Duration) bool {
+	return t.app.Deadline > 0 && now-t.created > time.Duration(t.app.Deadline)
+}
+
 // create makes a device's task, and sends it where the policy says.
 func (w *world) create(deviceID int32) {
 	d := &w.devices[deviceID]
@@ -152,7 +156,7 @@ func (w *world) finish(id int32) {
 
 func (w *world) deliver(id int32) {
 	t, fate := w.tasks.At(id), Completed
-	if deadline := time.Duration(t.app.Deadline); deadline > 0 && w.Now-t.created > deadline {
+	if t.overdue(w.Now) {
 		fate = Late
 	}
 	w.settle(id, fate)
