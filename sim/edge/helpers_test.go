@@ -10,15 +10,6 @@ import (
 
 const examples = "../../examples/edge/"
 
-// long marks a test that needs millions of events for its statistics. The race detector makes those
-// twenty times slower, and has nothing to find inside a run, which is one goroutine.
-func long(t *testing.T) {
-	t.Helper()
-	if racing || testing.Short() {
-		t.Skip("run `go test ./sim/edge` without -race or -short")
-	}
-}
-
 func example(t testing.TB, name string) *edge.Scenario {
 	t.Helper()
 	s, err := edge.Load(examples + name + ".yaml")

@@ -1,7 +1,7 @@
 package edge_test
 
 import (
-	"fmt"
+	"cmp"
 	"math"
 	"os"
 	"strconv"
@@ -20,45 +20,91 @@ func number(t *testing.T, text string) float64 {
 	return x
 }
 
-// The original takes no seed, so only distributions can agree. A figure does if it is within 3%, or
-// three standard errors of the difference. Times get 5%, because the original's processor sharing is not exact.
-func TestAsPublishedMatchesEdgeCloudSim(t *testing.T) {
-	const repeats = 20
+// A measurement is a row of testdata/edgecloudsim-results.txt.
+type measurement struct {
+	runs    float64
+	figures map[string]string // by path: the mean, and perhaps ± the deviation
+}
+
+// readMeasurements returns those of each setting, such as "TWO_TIER/100".
+func readMeasurements(t *testing.T) map[string][]measurement {
+	t.Helper()
 	text, err := os.ReadFile("testdata/edgecloudsim-results.txt")
 	if err != nil {
 		t.Fatal(err)
 	}
-	lines := strings.Split(strings.TrimSpace(string(text)), "\n")[2:]
-	paths := strings.Fields(lines[0])
-	for _, line := range lines[1:] {
-		cells := strings.Fields(line)
-		devices, runs := int(number(t, cells[1])), number(t, cells[2])
-		t.Run(fmt.Sprint(cells[0], "/", devices), func(t *testing.T) {
-			if devices > 100 || cells[0] != "TWO_TIER_WITH_EO" {
-				long(t)
-			}
-			r := run(t, example(t, "city"), edge.Overrides{AsPublished: true, Repeats: repeats, Architectures: cells[:1], Devices: []int{devices}})[0]
+	var head []string
+	all := map[string][]measurement{}
+	for line := range strings.Lines(string(text)) {
+		switch cells := strings.Fields(line); {
+		case cells[0] == "#":
+		case head == nil:
+			head = cells
+		default:
+			m, setting := measurement{number(t, cells[2]), map[string]string{}}, cells[0]+"/"+cells[1]
 			for i := 3; i < len(cells); i++ {
-				mean, deviation, _ := strings.Cut(cells[i]+"±0", "±")
-				want, share := number(t, mean), 0.03
-				if strings.HasSuffix(paths[i], "_time") || paths[i] == "network_delay" {
-					share = 0.05
+				m.figures[head[i]] = cells[i]
+			}
+			all[setting] = append(all[setting], m)
+		}
+	}
+	return all
+}
+
+const repeats = 20
+
+// The original takes no seed, so only distributions can agree. A figure does if it is within 3%, or
+// three standard errors of the difference. Times get 5%, because the original's processor sharing is not exact.
+func allowance(path string, mean, deviation, runs float64) float64 {
+	share := 0.03
+	if strings.HasSuffix(path, "_time") || strings.HasSuffix(path, "_delay") {
+		share = 0.05
+	}
+	if mean == 0 {
+		return 0.005 // what the table prints as 0.00
+	}
+	return max(share*mean, 3*deviation*math.Sqrt(1/runs+1.0/repeats))
+}
+
+// Two figures miss that rule as it stands, and so do twenty further runs of the original itself: the
+// deviations of their three and two runs came out too small, at 0.02 and 0.00. They take those of the twenty.
+var deviationOfTwentyRuns = map[string]float64{
+	"TWO_TIER_WITH_EO/2000 failures.mobility_percent": 0.029,
+	"TWO_TIER_WITH_EO/4000 failures.mobility_percent": 0.015,
+}
+
+func TestAsPublishedMatchesEdgeCloudSim(t *testing.T) {
+	for setting, measurements := range readMeasurements(t) {
+		t.Run(setting, func(t *testing.T) {
+			architecture, count, _ := strings.Cut(setting, "/")
+			devices := int(number(t, count))
+			if devices > 100 && (racing || testing.Short()) {
+				t.Skip("millions of tasks take minutes under the race detector: run `go test ./sim/edge` without -race or -short")
+			}
+			r := run(t, example(t, "city"), edge.Overrides{AsPublished: true, Repeats: repeats, Architectures: []string{architecture}, Devices: []int{devices}})[0]
+			for _, m := range measurements {
+				for path, cell := range m.figures {
+					mean, noted, _ := strings.Cut(cell, "±")
+					want, got := number(t, mean), r.Get(path).Mean
+					if path == "sent_to_cloud_percent" {
+						got = 100 * r.Get("tiers.cloud.tasks").Mean / r.Get("tasks").Mean
+					}
+					deviation := cmp.Or(deviationOfTwentyRuns[setting+" "+path], number(t, cmp.Or(noted, "0")))
+					if allowed := allowance(path, want, deviation, m.runs); !(math.Abs(got-want) <= allowed) {
+						t.Errorf("%s is %.5g, want the %v of %v runs within %.3g", path, got, want, m.runs, allowed)
+					}
 				}
-				allowed := max(share*want, 3*number(t, strings.TrimSuffix(deviation, "±0"))*math.Sqrt(1/runs+1.0/repeats))
-				if want == 0 {
-					allowed = 0.005 // what the table prints as 0.00
-				}
-				if got := r.Get(paths[i]).Mean; !(math.Abs(got-want) <= allowed) {
-					t.Errorf("%s is %.5g, want %v within %.3g", paths[i], got, want, allowed)
-				}
+			}
+			if architecture != "SINGLE_TIER" {
+				// This is what exact sharing gives. The original's lost timers make it 0.186 to 0.226.
+				near(t, r, "tiers.cloud.processing_time", 0.181, 0.03)
 			}
 		})
 	}
 }
 
-// The figures are from the original with its two faulty constants mended by hand.
+// The figures are from the original with its two faulty constants mended.
 func TestCorrectionsHaveTheirMeasuredEffect(t *testing.T) {
-	long(t)
 	r := run(t, example(t, "city"), edge.Overrides{Repeats: 5, Architectures: []string{"two_tier"}, Devices: []int{300}})[0]
 	near(t, r, "network_delay", 0.3897, 0.05)
 	near(t, r, "tiers.cloud.network_delay", 1.537, 0.03)
@@ -80,7 +126,6 @@ offload:
 // The figures come from a separate implementation of iFogSim's rules with a correct scheduler, in
 // iFogSim's units: milliseconds, and millijoules for each node.
 func TestFogExamplesMatchIFogSimWithACorrectScheduler(t *testing.T) {
-	long(t)
 	for _, c := range []struct {
 		file, leaf, placement                    string
 		gateways, leaves                         int

@@ -10,7 +10,6 @@ import (
 // queue has seven tasks a second, each a tenth of a second's work on one core unless it says otherwise.
 func queue(t *testing.T, application, host, network string) edge.Result {
 	t.Helper()
-	long(t)
 	return run(t, parse(t, fmt.Sprintf(`
 duration: 5h
 warm_up: 100s
@@ -22,6 +21,7 @@ offload:
 }
 
 func TestProcessorSharingMatchesQueueingTheory(t *testing.T) {
+	t.Parallel()
 	const rho, counted = 0.7, 5*3600 - 100
 	// Under processor sharing only the mean of the length matters.
 	for _, fixed := range []string{"false", "true"} {
@@ -37,6 +37,7 @@ func TestProcessorSharingMatchesQueueingTheory(t *testing.T) {
 }
 
 func TestAdmissionMatchesErlangsLossFormula(t *testing.T) {
+	t.Parallel()
 	const offered = 2.1
 	r := queue(t, "length: 300, load: {edge: 33%}", "cores: 3", "")
 	top := offered * offered * offered / 6
@@ -46,12 +47,14 @@ func TestAdmissionMatchesErlangsLossFormula(t *testing.T) {
 }
 
 func TestASizedLinkMatchesQueueingTheory(t *testing.T) {
+	t.Parallel()
 	const link, rho = "wlan: {bandwidth: 8Mbit/s}", 0.7
 	near(t, queue(t, "length: 0.001, upload: 100KB", "", link), "network_delay", 0.1/(1-rho), 0.04)                        // M/M/1
 	near(t, queue(t, "length: 0.001, upload: 100KB, fixed: true", "", link), "network_delay", 0.1+0.1*rho/2/(1-rho), 0.04) // M/D/1
 }
 
 func TestLossAndJitterActOnEachWay(t *testing.T) {
+	t.Parallel()
 	r := queue(t, "length: 0.001, deadline: 250ms", "", "wlan: {latency: 100ms, jitter: 50ms, loss: 10%}")
 	near(t, r, "failures.lost_percent", 19, 0.02)
 	// The sum of two even spreads is a triangle from 100 to 300 ms, with an eighth above 250.
@@ -59,6 +62,7 @@ func TestLossAndJitterActOnEachWay(t *testing.T) {
 }
 
 func TestATaskFailsIfItsDeviceHasMovedOn(t *testing.T) {
+	t.Parallel()
 	r := run(t, parse(t, `
 duration: 1h
 offload:
