@@ -37,7 +37,7 @@ func read(path string) (entries []journal.Entry, torn int, err error) {
 }
 
 func TestEntriesComeBackInBothForms(t *testing.T) {
-	for _, name := range []string{"journal.jsonl", "journal.CSV"} {
+	for _, name := range []string{"journal.jsonl", "journal.CSV", "journal.jsonl.gz", "journal.csv.GZ"} {
 		path := filepath.Join(t.TempDir(), name)
 		first, second := write(t, path, "a", `say "no", twice`), write(t, path, "b", "é")
 		if got, _, err := read(path); err != nil || len(got) != 2 || got[0] != first || got[1] != second {
@@ -74,6 +74,31 @@ func TestOtherFilesAreRefused(t *testing.T) {
 		}
 		if _, _, err := read(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestAJournalCanBeEmptiedWhileItIsWritten(t *testing.T) {
+	const n = 3000 // several times what is gathered for one write
+	for _, name := range []string{"journal.jsonl", "journal.csv", "journal.csv.gz"} {
+		path := filepath.Join(t.TempDir(), name)
+		e := write(t, path, "a", "x")
+		w, err := journal.Continue(path, func(err error) { t.Error(err) })
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range n {
+			w.Write(&e)
+		}
+		if err := os.Truncate(path, 0); err != nil {
+			t.Fatal(err)
+		}
+		w.Write(&e)
+		if err := w.Close(); err != nil {
+			t.Fatal(err)
+		}
+		if got, torn, err := read(path); err != nil || torn > 0 || len(got) == 0 || len(got) > n || got[0] != e {
+			t.Errorf("%s has %d entries, and %d torn (error: %v)", name, len(got), torn, err)
 		}
 	}
 }

@@ -1,10 +1,10 @@
 package journal
 
 import (
-	"bufio"
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -12,30 +12,39 @@ import (
 	"sync"
 	"time"
 
+	"github.com/klauspost/compress/gzip"
+
 	"github.com/simdc/deviceflow/internal/sheet"
 )
 
-// flushWithin bounds what a crash takes from the journal, and how far a reader is behind.
-const flushWithin = 200 * time.Millisecond
+const (
+	// flushWithin bounds what a crash takes from the journal, and how far a reader is behind.
+	flushWithin = 200 * time.Millisecond
+	flushAt     = 256 << 10 // bytes
+)
 
-// A Writer adds entries to a file. It is safe for concurrent use.
+// A Writer adds entries to a file, in whole lines, so that the file can be read, copied or emptied at any
+// time. It is safe for concurrent use.
 type Writer struct {
 	file   *os.File
 	csv    bool
 	failed func(error)
 
 	mu      sync.Mutex
-	out     *bufio.Writer
+	lines   []byte            // not yet written
+	zip     *gzip.Writer      // nil for plain text
+	begun   bool              // something has been written; a pipe has no size to tell that by
 	quoted  map[string][]byte // the few texts that recur
 	flusher *time.Timer       // set while something waits to be flushed
 	err     error             // the first
 }
 
 func isCSV(path string) bool {
-	return strings.EqualFold(filepath.Ext(strings.TrimSuffix(path, ".gz")), ".csv")
+	return filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")) == ".csv"
 }
 
-// Create starts a new journal: in CSV if path ends in .csv, and otherwise in JSON Lines.
+// Create starts a new journal: in CSV if path ends in .csv, and otherwise in JSON Lines. A further .gz
+// compresses it.
 func Create(path string) (*Writer, error) { return open(path, os.O_TRUNC, func(error) {}) }
 
 // Continue adds to the journal at path, or starts one. When the file first refuses a write, it calls
@@ -43,38 +52,46 @@ func Create(path string) (*Writer, error) { return open(path, os.O_TRUNC, func(e
 func Continue(path string, failed func(error)) (*Writer, error) { return open(path, 0, failed) }
 
 func open(path string, mode int, failed func(error)) (*Writer, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND|mode, 0o666)
+	// Were it open for reading too, a pipe would block for ever once its reader had left.
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|mode, 0o666)
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{file: f, csv: isCSV(path), failed: failed, out: bufio.NewWriterSize(f, 256<<10), quoted: map[string][]byte{}}
-	w.resume()
+	w := &Writer{file: f, csv: isCSV(path), failed: failed, quoted: map[string][]byte{}}
+	if sheet.Gzipped(path) {
+		w.zip, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // fails only for a wrong level
+	} else if size := w.size(); size > 0 && !endsLine(path, size) {
+		w.lines = []byte{'\n'}
+	}
+	w.flush()
 	return w, nil
 }
 
-// resume readies the end of the file, which may be empty, or a line that was cut short.
-func (w *Writer) resume() {
-	w.out.Reset(w.file)
-	last := []byte{'\n'}
-	if size, _ := w.file.Seek(0, io.SeekEnd); size > 0 {
-		_, _ = w.file.ReadAt(last, size-1) // a pipe has no end to look at
-	} else if w.csv {
-		names := make([]string, len(columns))
-		for i, c := range columns {
-			names[i] = c.name
-		}
-		_, _ = w.out.WriteString(strings.Join(names, ",") + "\n")
+// size returns -1 for what is no regular file.
+func (w *Writer) size() int64 {
+	if info, err := w.file.Stat(); err == nil && info.Mode().IsRegular() {
+		return info.Size()
 	}
-	if last[0] != '\n' {
-		_ = w.out.WriteByte('\n')
+	return -1
+}
+
+// endsLine reports whether a file ends as it should, and not where a crash cut it short.
+func endsLine(path string, size int64) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
 	}
+	defer f.Close()
+	var last [1]byte
+	_, err = f.ReadAt(last[:], size-1)
+	return err == nil && last[0] == '\n'
 }
 
 // Write adds an entry. Close reports any failure.
 func (w *Writer) Write(e *Entry) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	line := w.out.AvailableBuffer()
+	line := w.lines
 	if !w.csv {
 		line = append(line, '{')
 	}
@@ -84,8 +101,9 @@ func (w *Writer) Write(e *Entry) {
 	if line = line[:len(line)-1]; !w.csv {
 		line = append(line, '}')
 	}
-	_, _ = w.out.Write(append(line, '\n')) // the error stays until the flush
-	if w.flusher == nil {
+	if w.lines = append(line, '\n'); len(w.lines) >= flushAt {
+		w.writeLines()
+	} else if w.flusher == nil {
 		w.flusher = time.AfterFunc(flushWithin, w.flush)
 	}
 }
@@ -127,13 +145,42 @@ func (w *Writer) flush() {
 		w.flusher.Stop()
 		w.flusher = nil
 	}
-	if err := w.out.Flush(); err != nil {
-		if w.err == nil {
-			w.err = err
-			w.failed(err)
-		}
-		w.resume()
+	w.writeLines()
+}
+
+// writeLines needs mu held.
+func (w *Writer) writeLines() {
+	if w.begun && len(w.lines) == 0 {
+		return
 	}
+	data, size := w.lines, w.size()
+	if w.csv && (size == 0 || size < 0 && !w.begun) {
+		data = append(csvHeader(), data...)
+	}
+	if w.zip != nil { // gzip files may be joined end to end
+		var zipped bytes.Buffer
+		w.zip.Reset(&zipped)
+		_, _ = w.zip.Write(data) // a buffer takes everything
+		_ = w.zip.Close()
+		data = zipped.Bytes()
+	}
+	n, err := w.file.Write(data)
+	w.lines, w.begun = w.lines[:0], true
+	if err != nil && n > 0 && size >= 0 {
+		_ = os.Truncate(w.file.Name(), size) // a full disk took part of a line
+	}
+	if err != nil && w.err == nil {
+		w.failed(err)
+	}
+	w.err = cmp.Or(w.err, err)
+}
+
+func csvHeader() []byte {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.name
+	}
+	return []byte(strings.Join(names, ",") + "\n")
 }
 
 // Close writes what is left, and returns the first error that there has been. A nil Writer has none.
@@ -142,5 +189,7 @@ func (w *Writer) Close() error {
 		return nil
 	}
 	w.flush()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	return errors.Join(w.err, w.file.Close())
 }

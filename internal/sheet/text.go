@@ -30,8 +30,11 @@ func OpenText(path string) (io.ReadCloser, error) {
 	}{text, f}, nil
 }
 
+// Gzipped reports whether a file's name says that it is.
+func Gzipped(name string) bool { return strings.EqualFold(filepath.Ext(name), ".gz") }
+
 func decode(name string, from io.Reader) (_ io.Reader, err error) {
-	if strings.EqualFold(filepath.Ext(name), ".gz") {
+	if Gzipped(name) {
 		if from, err = gzip.NewReader(from); err != nil {
 			return nil, &Error{File: name, Err: err}
 		}
