@@ -128,6 +128,7 @@ func TestAnOfflineDeviceWaitsOrIsLost(t *testing.T) {
 		{"offline: drop", windows, "a", 12, 0},
 		{"repeat: 100s", windows, "b", 307, 93},
 		{"", "id;start;end\na;2027-01-01 01:00:30;2027-01-01 02:00\n", "a", 0, 30},
+		{"", "device,from,until\na,1798761630,1798765200\n", "a", 0, 30},
 		{"", nights, "a", spring, 10 * 3600},
 		{"", nights, "a", spring + 15*3600, 0},
 		{"", "device,from,until\na,09:00,10:00\n", "a", spring, 20 * 3600},

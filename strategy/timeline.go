@@ -69,8 +69,8 @@ func (t *timeline) parse(column int) (time.Duration, timeForm, error) {
 		return 0, "", t.Errorf(column, "%.40s looks like a spreadsheet's date number; save dates as 2027-03-14 09:30:00, or write %[1]ss for seconds", text)
 	case math.Abs(seconds) > 4e9:
 		return 0, "", t.Errorf(column, "%.40s is too large for seconds; if it counts milliseconds, divide by 1000", text)
-	case math.Abs(seconds) > 1e6: // a float64 has no room for its nanoseconds
-		return time.Duration(math.Round(seconds*1e6)) * time.Microsecond, asSeconds, nil
+	case seconds > maxOffset.Seconds(): // Unix time, for whose nanoseconds a float64 has no room
+		return time.Duration(math.Round(seconds*1e6)) * time.Microsecond, asTimestamp, nil
 	}
 	return time.Duration(math.Round(seconds * 1e9)), asSeconds, nil
 }
