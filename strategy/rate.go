@@ -16,6 +16,8 @@ const (
 	rateTolerance = 0.002
 	// instant is the area, in messages, that shows a rate to have left zero.
 	instant = 1e-9
+	// maxDrawn is how many Poisson gaps are added up one by one. Those after it count as their mean.
+	maxDrawn = 10_000_000
 )
 
 // A rate is messages a second, as a function of seconds. Where it is negative or not a number, it is zero.
@@ -69,15 +71,19 @@ func (s *Strategy) gap(position int, dice Dice) float64 {
 	return -math.Log1p(-uniform(mix(mix(dice.round, forSpacing), uint64(position))))
 }
 
-// Within returns how many messages a rate lets go in the time over, from now on; with Poisson spacing, on average.
-func (s *Strategy) Within(now time.Time, over time.Duration) int {
+// Within returns how many messages a rate lets go in the time over, from now on.
+func (s *Strategy) Within(now time.Time, over time.Duration, dice Dice) int {
 	const steps = 1 << 20
 	from, h := max(now.Sub(s.Origin(now)).Seconds(), 0), over.Seconds()/steps
 	var area float64
 	for i := range steps {
 		area += h * s.rate.at(from+(float64(i)+0.5)*h)
 	}
-	return int(math.Round(min(area, 1e15)))
+	var drawn int
+	for ; s.poisson && area > 0 && drawn < maxDrawn; drawn++ {
+		area -= s.gap(drawn, dice)
+	}
+	return drawn + int(math.Round(min(max(area, 0), 1e15)))
 }
 
 func (r *rate) at(t float64) float64 {

@@ -107,3 +107,13 @@ func TestPlansOfRatesAndDelays(t *testing.T) {
 		}
 	}
 }
+
+func TestWithinCountsWhatLeavesInTheTime(t *testing.T) {
+	for _, text := range []string{`rate: 20`, `{rate: 20, spacing: poisson}`, `{rate: "mod(t, 600) < 4 ? 50 : 0", spacing: poisson}`} {
+		s := load(t, text)
+		n := s.Within(closed, 10*time.Second, strategy.NewDice(1, "flow"))
+		if times := pace(s, n+1); times[n-1] > 10 || times[n] < 9.999 {
+			t.Errorf("%s: of %d messages the last leaves at %v s, and the next at %v s", text, n, times[n-1], times[n])
+		}
+	}
+}

@@ -21,7 +21,9 @@ func (c chosenFlow) messages() int { return cmp.Or(c.Round.Messages, c.strategy.
 
 // choose returns a flow of the file or, if there is no file, the one that the flags describe.
 func (f *strategyFlags) choose(file, id string, limit flow.Size) (c chosenFlow, err error) {
-	if file == "" {
+	if file == "" && id != "" {
+		return c, usagef("--flow chooses from a flow file, and there is none")
+	} else if file == "" {
 		if c.Flow, err = f.flow(); err != nil {
 			return c, err
 		}
@@ -29,7 +31,7 @@ func (f *strategyFlags) choose(file, id string, limit flow.Size) (c chosenFlow, 
 		c.strategy, c.dice, err = flow.Config{Flows: []flow.Flow{c.Flow}}.Strategy(0)
 		return c, inFlagTerms(err)
 	}
-	if given := f.given(); given != "" {
+	if given := f.given(); given != "" && given != "seed" {
 		return c, usagef("--%s describes a strategy, and so does %s; give one or the other", given, file)
 	}
 	config, err := flow.Load(file, limit)
@@ -46,6 +48,9 @@ func (f *strategyFlags) choose(file, id string, limit flow.Size) (c chosenFlow, 
 		return c, usagef("%s has no flows", file)
 	case i < 0 && (id != "" || len(ids) > 1):
 		return c, usagef("choose a flow of %s with --flow: %s", file, strings.Join(ids, ", "))
+	}
+	if f.set.Changed("seed") {
+		config.Flows[max(i, 0)].Seed = &f.seed
 	}
 	c.Flow = config.Flows[max(i, 0)]
 	c.strategy, c.dice, err = config.Strategy(max(i, 0))

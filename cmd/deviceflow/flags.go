@@ -55,7 +55,7 @@ func newStrategyFlags() *strategyFlags {
 	return f
 }
 
-// given returns one of the flags that the user gave, or "".
+// given returns the first of the flags that the user gave, or "". The seed comes last.
 func (f *strategyFlags) given() (name string) {
 	f.set.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed && name == "" {

@@ -50,7 +50,7 @@ func (f *planFlags) choose(args []string) (chosenFlow, error) {
 	} else if f.strategy.given() == "" {
 		return chosenFlow{}, usagef("give a flow file, --curve or --batches, or another strategy's flags")
 	}
-	return f.strategy.choose("", "", 0)
+	return f.strategy.choose("", f.flowID, 0)
 }
 
 func (f *planFlags) run(cmd *cobra.Command, args []string) error {

@@ -11,8 +11,12 @@ import (
 	"github.com/simdc/deviceflow/shelf/memory"
 )
 
-// readAtOnce is how many messages a backlog makes for each read.
-const readAtOnce = 128
+const (
+	// readAtOnce is how many messages a backlog makes for each read.
+	readAtOnce = 128
+	// lookAhead is how long before it closes a round is listed. Each one that is adds to every commit.
+	lookAhead = 10 * tick
+)
 
 // A backlog is a shelf that already has all of a test's messages, a page for each round, and stores none
 // of them. They are tickets: the sender makes each request from its number. The shelf within keeps the
@@ -21,6 +25,7 @@ type backlog struct {
 	shelf.Shelf
 	fence shelf.Fence
 	test  *Test
+	grown chan struct{} // has the dispatcher look for more rounds
 
 	size    uint64   // of a round's page; the first is larger by what each round leaves to the next
 	total   int      // messages that will meet a fate
@@ -31,7 +36,7 @@ type backlog struct {
 }
 
 func newBacklog(ctx context.Context, t *Test) (_ *backlog, err error) {
-	b := &backlog{test: t, size: uint64(t.Strategy.Takes(t.Messages)), names: t.Strategy.Devices()}
+	b := &backlog{test: t, grown: make(chan struct{}, 1), size: uint64(t.Strategy.Takes(t.Messages)), names: t.Strategy.Devices()}
 	if b.names != nil && t.Devices > len(b.names) {
 		return nil, strict.Errorf("devices", "the strategy's availability lists only %d", len(b.names))
 	}
@@ -45,7 +50,7 @@ func newBacklog(ctx context.Context, t *Test) (_ *backlog, err error) {
 // begin closes the first round at start, and returns how long all the schedules take.
 func (b *backlog) begin(start time.Time) time.Duration {
 	b.start, b.period = start, max(b.test.Strategy.Schedule(0, b.test.Messages, start).End().Sub(start), 0)
-	return b.period * time.Duration(b.test.Rounds)
+	return time.Duration(min(float64(b.period)*float64(b.test.Rounds), float64(forever)))
 }
 
 // appendDevice appends the name of the device that sends a message.
@@ -71,9 +76,19 @@ func (b *backlog) end() uint64 { return uint64(b.total+b.test.Messages) - b.size
 
 func (b *backlog) Tail(context.Context) (shelf.Tail, error) { return shelf.Tail{Next: b.end()}, nil }
 
-// Pages also lists rounds that have yet to close, since a round is cut by the time on its page.
+func (b *backlog) Appended() <-chan struct{} { return b.grown }
+
+// advance says that time has passed, which may have brought more rounds into view.
+func (b *backlog) advance() {
+	select {
+	case b.grown <- struct{}{}:
+	default:
+	}
+}
+
+// Pages also lists rounds that are about to close, since a round is cut by the time on its page.
 func (b *backlog) Pages(_ context.Context, from uint64, limit int) (pages []shelf.Page, _ error) {
-	for ; from < b.end() && len(pages) < limit; from = pages[len(pages)-1].End {
+	for ; from < b.end() && len(pages) < limit && time.Until(b.page(from).At) < lookAhead; from = pages[len(pages)-1].End {
 		pages = append(pages, b.page(from))
 	}
 	return pages, nil

@@ -34,6 +34,10 @@ const (
 	mostMessages    = 1e15
 	// interruptGrace is how long requests under way may go on after the test is told to stop.
 	interruptGrace = 2 * time.Second
+	// tick is how often a run looks at how far it has got.
+	tick = 100 * time.Millisecond
+	// forever is longer than any schedule with its delays. Only a rate that stays at zero puts a message further off.
+	forever = 50 * 365 * 24 * time.Hour
 )
 
 // A Test says what to send, and when. Errors in it name the field at fault, in the form of a key.
@@ -78,6 +82,7 @@ type run struct {
 	backlog *backlog
 	journal *journal.Writer // may be nil
 	finish  context.CancelFunc
+	dried   bool // the rate fell to zero for good, with messages left
 
 	mu    sync.Mutex
 	tally *tally
@@ -113,7 +118,7 @@ func (t Test) Run(ctx context.Context) (*Summary, error) {
 	if t.FlatOut {
 		summary.Lateness, summary.PlannedRate = nil, 0
 	}
-	if t.FlatOut && t.Over > 0 {
+	if t.Over > 0 && (t.FlatOut || r.dried) { // the number was not the user's
 		summary.Planned = r.tally.settled
 	}
 	summary.judge(&r.Test, &s.blame, expectations)
@@ -147,7 +152,7 @@ func (t *Test) fill() error {
 	case !t.Strategy.Paced():
 		return strict.Errorf("over", "ends a test at a rate; a schedule has a length of its own")
 	default:
-		within := t.Strategy.Within(time.Now(), t.Over)
+		within := t.Strategy.Within(time.Now(), t.Over, strategy.NewDice(t.Seed, t.Flow))
 		if t.Messages = min(cmp.Or(t.Messages, within), within); within == 0 {
 			return strict.Errorf("over", "the rate sends no message in %v", t.Over)
 		}
@@ -185,9 +190,9 @@ func (r *run) dispatch(ctx context.Context, s *sender) error {
 	if r.FlatOut && r.Over > 0 {
 		defer time.AfterFunc(r.Over, finish).Stop()
 	}
-	watchers.Go(func() { s.blame.watch(running) })
-	watchers.Go(func() { r.tellProgress(running) })
 	d := dispatcher.New(core, dispatcher.Surroundings{Sender: s, Fence: r.backlog.fence, Now: time.Now, Waker: waker})
+	watchers.Go(func() { s.blame.watch(running, s.full) })
+	watchers.Go(func() { r.follow(running, d) })
 	return d.Run(running, r.Timeout+time.Minute) // requests end by themselves before that
 }
 
@@ -206,21 +211,33 @@ func (r *run) observe(result *dispatcher.Result) {
 	}
 }
 
-func (r *run) tellProgress(ctx context.Context) {
-	for tick := time.Tick(100 * time.Millisecond); r.Progress != nil; {
+// follow does what is due each tick, until ctx ends.
+func (r *run) follow(ctx context.Context, d *dispatcher.Dispatcher) {
+	for ticks := time.Tick(tick); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-tick:
+		case <-ticks:
 		}
-		r.mu.Lock()
-		p := Progress{Done: r.tally.settled, Total: r.backlog.total, OK: r.tally.ok, Errors: r.tally.errors, P99: r.tally.latency.at(99)}
-		r.mu.Unlock()
-		if r.FlatOut && r.Over > 0 {
-			p.Done, p.Total = int(time.Since(r.start).Milliseconds()), int(r.Over.Milliseconds())
+		r.backlog.advance()
+		if r.Progress != nil {
+			r.Progress(r.progress())
 		}
-		r.Progress(p)
+		if s, err := d.Status(ctx); err == nil && s.Delayed+s.InFlight == 0 && time.Until(s.NextDue) > forever {
+			r.dried = true
+			r.finish()
+		}
 	}
+}
+
+func (r *run) progress() Progress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := Progress{Done: r.tally.settled, Total: r.backlog.total, OK: r.tally.ok, Errors: r.tally.errors, P99: r.tally.latency.at(99)}
+	if r.FlatOut && r.Over > 0 {
+		p.Done, p.Total = int(time.Since(r.start).Milliseconds()), int(r.Over.Milliseconds())
+	}
+	return p
 }
 
 func (r *run) describe() string {

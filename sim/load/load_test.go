@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/simdc/deviceflow/internal/journal"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/grpcrig"
 	"github.com/simdc/deviceflow/internal/strict"
@@ -211,7 +212,7 @@ func TestUnaryCalls(t *testing.T) {
 	})
 	test := newTest(t, server.URL+"/fl.Fleet/Push", `rate: 1000`, 3)
 	test.Request.Body, test.Request.Headers = []byte("{{.Seq}}"), []string{"X-Seq: {{.Seq}}"}
-	if s := run(t, test); s.OK != 2 || s.ErrorKinds[0].Kind != "gRPC NOT_FOUND" {
+	if s := run(t, test); s.OK != 2 || s.Statuses[http.StatusOK] != 2 || s.ErrorKinds[0].Kind != "gRPC NOT_FOUND" {
 		t.Errorf("the summary is %+v", s)
 	}
 	server.Want("", "{{.Seq}}", "{{.Seq}}")
@@ -268,5 +269,34 @@ func TestHostileTextStaysTextInThePageAndTheCSV(t *testing.T) {
 	var page strings.Builder
 	if err := again.Report().WriteHTML(&page); err != nil || strings.Contains(page.String(), "<script") || strings.Count(page.String(), "&lt;script&gt;") != 3 {
 		t.Errorf("the page is %s (error: %v)", &page, err)
+	}
+}
+
+func TestARateThatDriesUpEndsTheTest(t *testing.T) {
+	t.Parallel()
+	s := run(t, newTest(t, rig.NewUpstream(t).URL, `{rate: "t < 0.105 ? 100 : 0", delay: 300ms}`, 50))
+	if want := "The plan was missed: the rate stays at zero after 11 of 50 messages."; s.OK != 11 || s.Verdict() != want {
+		t.Errorf("the summary is %+v", s)
+	}
+}
+
+func TestRoundsFarOffCloseOnTime(t *testing.T) {
+	t.Parallel()
+	test := newTest(t, rig.NewUpstream(t).URL, `points: [{at: 600ms, send: 100%}]`, 1)
+	test.Rounds, test.Results = 4, filepath.Join(t.TempDir(), "results.jsonl")
+	run(t, test)
+	var closes []time.Time
+	_, err := journal.Read(test.Results, func(e *journal.Entry) { closes = append(closes, e.Due) })
+	if slices.SortFunc(closes, time.Time.Compare); err != nil || len(closes) != 4 || closes[3].Sub(closes[0]) != 1800*time.Millisecond {
+		t.Errorf("the rounds were due at %v (error: %v)", closes, err)
+	}
+}
+
+func TestAHashInATemplateBeginsNoFragment(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	run(t, newTest(t, up.URL+`/?tag={{.Pick "#go"}}#top`, `batches: 1`, 1))
+	if got := heard(up); !slices.Equal(got, []string{"/?tag=%23go  "}) {
+		t.Errorf("the service heard %q", got)
 	}
 }

@@ -63,7 +63,8 @@ type header struct {
 	value *text
 }
 
-var urlParts = regexp.MustCompile(`^([^/?#]*//[^/?#]*)([^#]*)`)
+// urlParts leaves out the fragment. A # in a template does not begin one.
+var urlParts = regexp.MustCompile(`^([^/?#]*//[^/?#]*)((?:\{\{.*?\}\}|[^#])*)`)
 
 func (r *Request) compile(seed int64, b *backlog) (m *maker, err error) {
 	m = &maker{seed: seed, backlog: b}

@@ -48,14 +48,16 @@ func (s *sender) close() {
 	s.workers.Wait()
 }
 
+func (s *sender) full() bool { return s.busy.Load() >= int64(s.test.Connections) }
+
 // Send implements [dispatcher.Sender].
 func (s *sender) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
 	if job.Drop {
 		done(job, dispatcher.Outcome{Fate: dispatcher.Dropped})
 		return
 	}
-	if s.busy.Add(1) >= int64(s.test.Connections) && !s.test.FlatOut {
-		s.blame.full.Store(int64(time.Since(s.backlog.start)))
+	if s.busy.Add(1); s.full() {
+		s.blame.full.Store(true)
 	}
 	select {
 	case s.jobs <- job:
@@ -79,7 +81,7 @@ func (s *sender) send(job *dispatcher.Job, d *draft) dispatcher.Outcome {
 	}
 	began := time.Now()
 	if !s.test.FlatOut && began.Sub(job.Due) > s.test.MaxLateness {
-		s.blame.late(job.Due.Sub(s.backlog.start))
+		s.blame.late.Store(true)
 	}
 	request.Timeout = s.test.Timeout
 	r := s.pool.Deliver(request)

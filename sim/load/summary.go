@@ -109,8 +109,13 @@ func (s *Summary) judge(t *Test, b *blame, expectations []*formula.Expression) {
 	if t.FlatOut {
 		s.verdict = "The test ran to its end."
 	}
-	if s.Interrupted {
-		s.failf("The test was stopped early, after %s of %s.", whole(s.Sent+s.Dropped), count(s.Planned, "message"))
+	switch done := s.Sent + s.Dropped; {
+	case s.Interrupted && done == s.Planned:
+		s.failf("The test was stopped early, after %s.", count(done, "message"))
+	case s.Interrupted:
+		s.failf("The test was stopped early, after %s of %s.", whole(done), count(s.Planned, "message"))
+	case done < s.Planned:
+		s.failf("The plan was missed: the rate stays at zero after %s of %s.", whole(done), count(s.Planned, "message"))
 	}
 	if s.Lateness != nil && s.Lateness.P99 > milliseconds(t.MaxLateness) {
 		s.failf("The plan was missed: 1%% of the messages left %s late or more, and %v is allowed. %s", duration(s.Lateness.P99), t.MaxLateness, s.blame(t, b))
@@ -137,7 +142,7 @@ func (s *Summary) judge(t *Test, b *blame, expectations []*formula.Expression) {
 // blame names who was at fault for a missed plan, and returns why.
 func (s *Summary) blame(t *Test, b *blame) string {
 	switch {
-	case b.service.Load() > b.sender.Load():
+	case b.service > b.sender:
 		s.AtFault = "service"
 		return fmt.Sprintf("The service was at fault: it kept all %s waiting, for %s a request on average. More connections would keep to the plan.",
 			count(t.Connections, "connection"), duration(s.Service.Mean))

@@ -85,7 +85,7 @@ func (t *tally) add(e *journal.Entry) {
 	b.latency.add(done - due)
 	t.latency.add(done - due)
 	t.service.add(done - sent)
-	if e.Status != 0 {
+	if e.Status != 0 && e.Error == "" { // or a failed gRPC call would also count as a 200
 		t.statuses[e.Status]++
 	}
 	if e.Status/100 == 2 && e.Error == "" {

@@ -116,7 +116,7 @@ func escapeAll(text string) string { return strings.ReplaceAll(url.QueryEscape(t
 // appendTarget escapes what cannot stand in a request's first line, as a browser would.
 func appendTarget(dst, target []byte) []byte {
 	for _, c := range target {
-		if c <= ' ' || c >= 0x7f {
+		if c <= ' ' || c >= 0x7f || c == '#' {
 			dst = fmt.Appendf(dst, "%%%02X", c)
 		} else {
 			dst = append(dst, c)
