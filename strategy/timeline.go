@@ -47,6 +47,11 @@ func (t *timeline) at(column int) (time.Duration, error) {
 func (t *timeline) parse(column int) (time.Duration, timeForm, error) {
 	text := t.Text(column)
 	if _, err := strconv.ParseFloat(text, 64); err != nil {
+		if t.form == asTimestamp { // trying the other forms first would take most of the time
+			if since, form, err := t.timestamp(column); err == nil {
+				return since, form, nil
+			}
+		}
 		var length Duration
 		if parts := clock.FindStringSubmatch(text); parts != nil {
 			since, err := time.ParseDuration(parts[1] + "h" + parts[2] + "m0" + parts[3] + "s")

@@ -24,6 +24,9 @@ func ParseTimestamp(text string, zone *time.Location) (time.Time, error) {
 	if t, err := time.ParseInLocation(time.RFC3339, text, time.UTC); err == nil {
 		return t, nil
 	}
+	if wall, err := time.Parse(time.DateTime, text); err == nil { // a log may have millions of these
+		return inZone(wall, zone)
+	}
 	if parts := dated.FindStringSubmatch(strings.ToUpper(text)); parts != nil {
 		day, isDay := parseAny(dateLayouts, parts[1])
 		clock, isClock := parseAny(clockLayouts, parts[2])
@@ -57,20 +60,19 @@ func inZone(wall time.Time, zone *time.Location) (time.Time, error) {
 	if zone == time.UTC {
 		return wall, nil
 	}
-	shown := wall.Format("2006-01-02T15:04:05")
+	const layout = "2006-01-02T15:04:05"
 	if zone == nil {
-		return time.Time{}, fmt.Errorf("%s could be anywhere: give its offset, as in %[1]sZ or %[1]s+01:00, or a time_zone such as Europe/Berlin", shown)
+		return time.Time{}, fmt.Errorf("%s could be anywhere: give its offset, as in %[1]sZ or %[1]s+01:00, or a time_zone such as Europe/Berlin", wall.Format(layout))
 	}
 	// Any change of the clocks that bears on wall lies between the day before and the day after.
 	var found []time.Time
-	var choices []string
-	for _, near := range []time.Time{wall.AddDate(0, 0, -1).In(zone), wall.AddDate(0, 0, 1).In(zone)} {
+	before, after := wall.AddDate(0, 0, -1).In(zone), wall.AddDate(0, 0, 1).In(zone)
+	for _, near := range []time.Time{before, after} {
 		_, offset := near.Zone()
 		t := wall.Add(-time.Duration(offset) * time.Second).In(zone)
 		if _, actual := t.Zone(); actual == offset {
 			found = append(found, t)
 		}
-		choices = append(choices, shown+near.Format("Z07:00"))
 	}
 	fault := "never happens"
 	if len(found) > 0 {
@@ -79,6 +81,6 @@ func inZone(wall time.Time, zone *time.Location) (time.Time, error) {
 		}
 		fault = "happens twice"
 	}
-	return time.Time{}, fmt.Errorf("%s %s in %v, as daylight saving moves the clocks; give the offset: %s",
-		shown, fault, zone, strings.Join(choices, " or "))
+	return time.Time{}, fmt.Errorf("%s %s in %v, as daylight saving moves the clocks; give the offset: %[1]s%[4]s or %[1]s%[5]s",
+		wall.Format(layout), fault, zone, before.Format("Z07:00"), after.Format("Z07:00"))
 }

@@ -177,7 +177,7 @@ func (r *run) dispatch(ctx context.Context, s *sender) error {
 	defer finish()
 
 	r.start, r.finish = time.Now(), finish
-	r.tally = newTally(r.start, max(r.backlog.begin(r.start), r.Over))
+	r.tally = newTally(r.start, max(r.backlog.begin(r.start), r.Over), r.backlog.total)
 	core, err := dispatcher.NewCore(ctx,
 		dispatcher.Options{Flow: r.Flow, Shelf: r.backlog, Log: slog.New(slog.DiscardHandler), Observe: r.observe},
 		dispatcher.Config{

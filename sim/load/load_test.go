@@ -292,6 +292,15 @@ func TestRoundsFarOffCloseOnTime(t *testing.T) {
 	}
 }
 
+func TestASteadyPlanIsDrawnLevel(t *testing.T) {
+	t.Parallel()
+	test := newTest(t, rig.NewUpstream(t).URL, `curves: [{f: "1", over: 1s}]`, 200)
+	planned := run(t, test).Traffic().Series[1]
+	if slices.Min(planned.Y) != 200 || slices.Max(planned.Y) != 200 {
+		t.Errorf("%s is %v", planned.Name, planned.Y)
+	}
+}
+
 func TestAHashInATemplateBeginsNoFragment(t *testing.T) {
 	t.Parallel()
 	up := rig.NewUpstream(t)

@@ -131,7 +131,11 @@ func (t *tally) series(name string, style dashboards.Style, y func(*bin) float64
 	}
 	indexes := slices.Sorted(maps.Keys(t.bins))
 	first := min(indexes[0], 0)
-	for i := first; i <= indexes[len(indexes)-1]; i++ {
+	last := indexes[len(indexes)-1]
+	for style == dashboards.Line && last > first && (t.bins[last] == nil || t.bins[last].due == 0) { // lines go by due time
+		last--
+	}
+	for i := first; i <= last; i++ {
 		x, b := float64(i-first), t.bins[i]
 		if style == dashboards.Line {
 			x += 0.5

@@ -166,7 +166,7 @@ func Replay(flow string, paths ...string) (*Summary, error) {
 			}
 			if flow == "" || e.Flow == flow {
 				if t == nil {
-					t = newTally(e.Due, 0)
+					t = newTally(e.Due, 0, 0)
 				}
 				t.add(e)
 			}

@@ -43,14 +43,19 @@ type bin struct {
 	latency                        histogram
 }
 
-// newTally is quickest when told about how long the entries will span.
-func newTally(origin time.Time, span time.Duration) *tally {
+// binsFor returns how many bins suit a number of messages. With only a message or two in each, they would
+// show the rounding and not the traffic.
+func binsFor(messages int) time.Duration { return time.Duration(max(messages/20, 20)) }
+
+// newTally gives bins a round size if told how many entries to expect over how long. A plan of a round
+// length then fills its last bin, and does not seem to droop.
+func newTally(origin time.Time, span time.Duration, entries int) *tally {
 	t := &tally{
 		fates: map[string]int{}, statuses: map[int]int{}, kinds: map[string]*ErrorKind{}, bins: map[int64]*bin{},
 		latency: newHistogram(3), service: newHistogram(3), lateness: newHistogram(3),
 		origin: origin, first: math.MaxInt64, binSize: time.Millisecond,
 	}
-	for step := 0; span/t.binSize > maxBins/2; step++ {
+	for step := 0; span/t.binSize > min(binsFor(entries), maxBins/2); step++ {
 		t.binSize = t.binSize * []time.Duration{4, 5, 4}[step%3] / 2 // 1, 2, 5, 10 and so on
 	}
 	return t
@@ -158,8 +163,7 @@ func kindOf(e *journal.Entry) string {
 }
 
 func (t *tally) summary() *Summary {
-	// With only a message or two in each, bins would show the rounding and not the traffic.
-	for (t.last-t.first)/t.binSize > time.Duration(max(t.settled/20, 20)) {
+	for (max(t.lastDue, t.lastSent)-t.first)/t.binSize > binsFor(t.settled) {
 		t.widen()
 	}
 	s := &Summary{
