@@ -10,7 +10,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
-	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
@@ -125,7 +124,7 @@ func printCounts(w io.Writer, flows ...flow.Status) error {
 }
 
 func printFlow(w io.Writer, s flow.Status) error {
-	settings, err := yaml.MarshalWithOptions(s.Config, yaml.UseJSONMarshaler(), yaml.IndentSequence(true))
+	settings, err := asYAML(s.Config)
 	if err := cmp.Or(err, printCounts(w, s)); err != nil {
 		return err
 	}
@@ -136,6 +135,7 @@ func printFlow(w io.Writer, s flow.Status) error {
 		fmt.Fprintf(table, "Next due\t%s\n", s.NextDue.Local().Format("2006-01-02 15:04:05.000 MST"))
 	}
 	fmt.Fprintf(table, "Behind schedule\t%d\n", s.Planned-s.Released)
+	fmt.Fprintf(table, "Delayed\t%d\n", s.Delayed)
 	fmt.Fprintf(table, "Waiting for a retry\t%d\n", s.Retrying)
 	fmt.Fprintf(table, "On the shelf\t%s\n", humanize.IBytes(uint64(s.ShelvedBytes)))
 	fmt.Fprintf(table, "\n%s", settings)

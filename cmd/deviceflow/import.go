@@ -1,10 +1,8 @@
 package main
 
 import (
-	"fmt"
 	"io"
 
-	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
@@ -29,9 +27,9 @@ func importCommand() *cobra.Command {
 				return inFlagTerms(err)
 			}
 			return printResult(cmd, config, func(w io.Writer) error {
-				text, err := yaml.MarshalWithOptions(config, yaml.UseJSONMarshaler(), yaml.IndentSequence(true))
+				text, err := asYAML(config)
 				if err == nil {
-					_, err = fmt.Fprintf(w, "%s", text)
+					_, err = w.Write(text)
 				}
 				return err
 			})
@@ -40,6 +38,7 @@ func importCommand() *cobra.Command {
 	from.Flags().StringVar(&upstream, "upstream", "http://127.0.0.1:9000", "the cloud service's `URL`")
 	from.Flags().StringVar(&id, "id", "simdc", "the flow's `id`")
 	cmd := &cobra.Command{Use: "import", Short: "Turn another tool's strategy into a flow file", Example: from.Example, Args: cobra.NoArgs}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	addJSON(cmd)
 	cmd.AddCommand(from)
 	return cmd

@@ -112,7 +112,7 @@ func planSummary(s *strategy.Strategy, plan strategy.Plan, maxRate float64) stri
 	}
 	text := fmt.Sprintf("%d due, %d dropped, %d sent", due, plan.Dropped, due-plan.Dropped)
 	if s.Scheduled() || plan.Step > 0 {
-		text += fmt.Sprintf(", ending %g s after the close", math.Round(plan.Seconds*1e3)/1e3)
+		text += fmt.Sprintf(", ending %.12g s after the close", math.Round(plan.Seconds*1e3)/1e3)
 	}
 	if plan.Step > 0 {
 		text += fmt.Sprintf(", at up to %.6g a second", float64(peak)/plan.Step)
