@@ -156,12 +156,15 @@ func (c Config) Check() error {
 	return err
 }
 
+// someUpstream stands in for a missing one where nothing will be sent.
+const someUpstream = "http://upstream"
+
 // Strategy returns the strategy and dice of c.Flows[i]. It checks all of that flow that does not
 // depend on where it runs: it needs no upstream, and no room to hold its rounds.
 func (c Config) Strategy(i int) (*strategy.Strategy, strategy.Dice, error) {
 	anywhere := Config{Upstream: c.Upstream, Limits: c.Limits}
 	if len(c.Upstream) == 0 {
-		anywhere.Upstream = URLs{"http://upstream"}
+		anywhere.Upstream = URLs{someUpstream}
 	}
 	shared, err := anywhere.compiler()
 	if err != nil {

@@ -7,11 +7,10 @@ import (
 	"math"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/strategy"
 )
 
 var (
@@ -23,81 +22,17 @@ var (
 	ErrStopping = errors.New("the proxy is stopping")
 )
 
-// Status describes a flow at one instant.
-type Status struct {
-	ID string `json:"id"`
-	dispatcher.Status
-	Draining bool   `json:"draining"` // it has left the file, and takes no requests
-	Summary  string `json:"summary"`  // completes "messages leave …"
-	Config   Flow   `json:"config"`   // as it was given
-}
-
-// current returns the catalog, with all changes that other replicas have made so far.
-func (p *Proxy) current(ctx context.Context) (*catalog, error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	err := p.refresh(ctx, strategies{})
-	return p.catalog.Load(), err
-}
-
-func (p *Proxy) find(ctx context.Context, id string) (*flow, error) {
-	c, err := p.current(ctx)
+// Strategy is [Config.Strategy] for a flow that might be put. It changes nothing.
+func (p *Proxy) Strategy(f Flow) (*strategy.Strategy, strategy.Dice, error) {
+	anywhere := *p.compiler
+	if anywhere.upstream.Hosts == "" {
+		anywhere.upstream, _ = upstream.Parse(someUpstream)
+	}
+	c, err := anywhere.compileNew(p.withStoredFiles(f), "", strategies{})
 	if err != nil {
-		return nil, err
+		return nil, strategy.Dice{}, &ConfigError{err}
 	}
-	if f := c.byID[id]; f != nil {
-		return f, nil
-	}
-	return nil, fmt.Errorf("flow %q: %w", id, ErrNotFound)
-}
-
-// Flows describes all flows, in the order in which they are matched.
-func (p *Proxy) Flows(ctx context.Context) ([]Status, error) {
-	c, err := p.current(ctx)
-	if err != nil {
-		return nil, err
-	}
-	all := make([]Status, len(c.flows))
-	asking, ctx := errgroup.WithContext(ctx)
-	asking.SetLimit(32)
-	for i, f := range c.flows {
-		asking.Go(func() (err error) {
-			if all[i], err = p.status(ctx, f); errors.Is(err, ErrNotFound) {
-				return nil // removed since
-			}
-			return err
-		})
-	}
-	err = asking.Wait()
-	return slices.DeleteFunc(all, func(s Status) bool { return s.ID == "" }), err
-}
-
-// Flow describes one flow.
-func (p *Proxy) Flow(ctx context.Context, id string) (Status, error) {
-	f, err := p.find(ctx, id)
-	if err != nil {
-		return Status{}, err
-	}
-	return p.status(ctx, f)
-}
-
-func (p *Proxy) status(ctx context.Context, f *flow) (Status, error) {
-	a, err := p.ask(ctx, f, question{Op: opStatus})
-	if err != nil {
-		return Status{}, err
-	}
-	s := f.settings.Load()
-	return Status{ID: f.id, Status: *a.Status, Draining: s.record.Draining, Summary: s.summary, Config: s.record.Flow}, nil
-}
-
-// Timeline returns a flow's last five minutes, and what it plans for the next.
-func (p *Proxy) Timeline(ctx context.Context, id string) (*dispatcher.Timeline, error) {
-	f, err := p.find(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	a, err := p.ask(ctx, f, question{Op: opTimeline})
-	return a.Timeline, err
+	return c.dispatch.Strategy, strategy.NewDice(c.seed(), c.ID), nil
 }
 
 // Put adds a flow after all others, or changes one in its place, and reports whether it was new.

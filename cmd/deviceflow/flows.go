@@ -14,6 +14,7 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/internal/strict"
 )
 
 const adminVariable = "DEVICEFLOW_ADMIN"
@@ -124,7 +125,7 @@ func printCounts(w io.Writer, flows ...flow.Status) error {
 }
 
 func printFlow(w io.Writer, s flow.Status) error {
-	settings, err := asYAML(s.Config)
+	settings, err := strict.Encode(s.Config)
 	if err := cmp.Or(err, printCounts(w, s)); err != nil {
 		return err
 	}

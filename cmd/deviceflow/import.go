@@ -7,6 +7,7 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/simdc"
+	"github.com/simdc/deviceflow/internal/strict"
 )
 
 func importCommand() *cobra.Command {
@@ -27,7 +28,7 @@ func importCommand() *cobra.Command {
 				return inFlagTerms(err)
 			}
 			return printResult(cmd, config, func(w io.Writer) error {
-				text, err := asYAML(config)
+				text, err := strict.Encode(config)
 				if err == nil {
 					_, err = w.Write(text)
 				}

@@ -1,4 +1,4 @@
-package main
+package strict
 
 import (
 	"encoding/json"
@@ -6,8 +6,9 @@ import (
 	"github.com/goccy/go-yaml"
 )
 
-// asYAML goes by way of JSON as a whole: the library garbles a list that one field's MarshalJSON gives it.
-func asYAML(value any) ([]byte, error) {
+// Encode writes a value as the YAML that Decode would read it from.
+// It goes by way of JSON as a whole: the library garbles a list that one field's MarshalJSON gives it.
+func Encode(value any) ([]byte, error) {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return nil, err

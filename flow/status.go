@@ -1,0 +1,101 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/simdc/deviceflow/dispatcher"
+)
+
+// Status describes a flow at one instant.
+type Status struct {
+	ID string `json:"id"`
+	dispatcher.Status
+	Draining bool   `json:"draining"` // it has left the file, and takes no requests
+	Summary  string `json:"summary"`  // completes "messages leave …"
+	Config   Flow   `json:"config"`   // as it was given
+}
+
+// current returns the catalog, with all changes that other replicas have made so far.
+func (p *Proxy) current(ctx context.Context) (*catalog, error) {
+	p.changing.Lock()
+	defer p.changing.Unlock()
+	err := p.refresh(ctx, strategies{})
+	return p.catalog.Load(), err
+}
+
+func (p *Proxy) find(ctx context.Context, id string) (*flow, error) {
+	c, err := p.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if f := c.byID[id]; f != nil {
+		return f, nil
+	}
+	return nil, fmt.Errorf("flow %q: %w", id, ErrNotFound)
+}
+
+// Flows describes all flows, in the order in which they are matched.
+func (p *Proxy) Flows(ctx context.Context) ([]Status, error) {
+	all, _, err := p.FindFlows(ctx, "", 0, math.MaxInt)
+	return all, err
+}
+
+// FindFlows is Flows for up to limit of those whose ids contain some text, in any letter case, from the
+// index from on. It also returns how many such flows there are.
+func (p *Proxy) FindFlows(ctx context.Context, text string, from, limit int) (_ []Status, total int, _ error) {
+	c, err := p.current(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	text = strings.ToLower(text)
+	found := slices.DeleteFunc(slices.Clone(c.flows), func(f *flow) bool { return !strings.Contains(strings.ToLower(f.id), text) })
+	page := found[min(from, len(found)):]
+	all := make([]Status, min(len(page), limit))
+	asking, ctx := errgroup.WithContext(ctx)
+	asking.SetLimit(32)
+	for i, f := range page[:len(all)] {
+		asking.Go(func() (err error) {
+			if all[i], err = p.status(ctx, f); errors.Is(err, ErrNotFound) {
+				return nil // removed since
+			}
+			return err
+		})
+	}
+	err = asking.Wait()
+	return slices.DeleteFunc(all, func(s Status) bool { return s.ID == "" }), len(found), err
+}
+
+// Flow describes one flow.
+func (p *Proxy) Flow(ctx context.Context, id string) (Status, error) {
+	f, err := p.find(ctx, id)
+	if err != nil {
+		return Status{}, err
+	}
+	return p.status(ctx, f)
+}
+
+func (p *Proxy) status(ctx context.Context, f *flow) (Status, error) {
+	a, err := p.ask(ctx, f, question{Op: opStatus})
+	if err != nil {
+		return Status{}, err
+	}
+	s := f.settings.Load()
+	return Status{ID: f.id, Status: *a.Status, Draining: s.record.Draining, Summary: s.summary, Config: s.record.Flow}, nil
+}
+
+// Timeline returns a flow's last five minutes, and what it plans for the next.
+func (p *Proxy) Timeline(ctx context.Context, id string) (*dispatcher.Timeline, error) {
+	f, err := p.find(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	a, err := p.ask(ctx, f, question{Op: opTimeline})
+	return a.Timeline, err
+}
