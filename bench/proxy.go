@@ -19,6 +19,7 @@ import (
 // A proxy is a running `deviceflow serve`.
 type proxy struct {
 	*child
+	admin    string
 	api      *api.Client
 	replicas []*proxy // others on its shelf, which close with it
 }
@@ -87,7 +88,7 @@ func (p *proxy) readAddresses() error {
 	if err := json.Unmarshal(out, &addresses); err != nil {
 		return fmt.Errorf("no addresses on stdout: %w", err)
 	}
-	p.address = addresses.Listen
+	p.address, p.admin = addresses.Listen, addresses.Admin
 	p.api, err = api.NewClient(addresses.Admin)
 	return err
 }

@@ -2,10 +2,12 @@ package dashboards
 
 import (
 	"bytes"
+	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
 	"html/template"
 	"io"
+	"strings"
 )
 
 // A Report is one page that stands alone: it loads nothing, and has no script. All its text stays text.
@@ -35,6 +37,14 @@ var reportPage = template.Must(template.New("report").Funcs(template.FuncMap{
 	"cells":   func(t Table) [][]string { return t.each(plain) },
 	"image":   imageURL,
 }).Parse(reportSource))
+
+// ReportStyleHash returns what a content security policy needs in order to allow a report's style.
+func ReportStyleHash() string {
+	_, style, _ := strings.Cut(reportSource, "<style>")
+	style, _, _ = strings.Cut(style, "</style>")
+	sum := sha256.Sum256([]byte(style))
+	return "sha256-" + base64.StdEncoding.EncodeToString(sum[:])
+}
 
 // imageURL embeds a chart as an image, where nothing in it can act on the page.
 func imageURL(c Chart) (template.URL, error) {

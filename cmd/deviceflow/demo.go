@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -12,16 +13,19 @@ import (
 )
 
 func demoCommand() *cobra.Command {
-	curve, devices := newStrategyFlags(), 0
+	curve, devices, web := newStrategyFlags(), 0, false
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Have 10,000 devices train a model and report through the proxy, and draw what arrives",
 		Long: `Start an aggregator, the proxy and the devices on free loopback ports. Each device trains a
 model on synthetic clicks and sends its update; the proxy stores them, and releases them along
 a curve. Nothing is left behind.`,
-		Example: "  deviceflow demo\n  deviceflow demo --curve \"normal(t, 0, 1)\" --domain -4,4 --over 5s --dropout 0.2",
+		Example: "  deviceflow demo\n  deviceflow demo --web\n  deviceflow demo --curve \"normal(t, 0, 1)\" --domain -4,4 --over 5s --dropout 0.2",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if web {
+				return runWebDemo(cmd, curve)
+			}
 			if curve.curve == "" {
 				curve.curve, curve.domain = "sin(t) + 1", cmp.Or(curve.domain, "0,6*pi")
 			}
@@ -34,9 +38,22 @@ a curve. Nothing is left behind.`,
 	for _, name := range []string{"curve", "domain", "over", "dropout", "seed"} {
 		cmd.Flags().AddFlag(curve.set.Lookup(name))
 	}
+	cmd.Flags().BoolVar(&web, "web", false, "keep several flows and a task running, to explore on the web page")
 	addJSON(cmd)
 	cmd.AddCommand(cloudCommand(), devicesCommand())
 	return cmd
+}
+
+func runWebDemo(cmd *cobra.Command, curve *strategyFlags) error {
+	if curve.given() != "" || cmd.Flags().Changed("devices") {
+		return usagef("--web brings its own flows and devices; change them on the page")
+	}
+	live, err := demo.NewLive()
+	if err != nil {
+		return err
+	}
+	server := &serveFlags{pool: newPoolFlags(), play: live.Play}
+	return errors.Join(server.serve(cmd, live.Config), live.Close())
 }
 
 func runDemo(cmd *cobra.Command, curve *strategyFlags, devices int) error {

@@ -49,7 +49,7 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { began = true },
 	}
-	root.AddCommand(demoCommand(), serveCommand(), planCommand(), loadCommand(), reportCommand(), importCommand(), flowsCommand(), presetsCommand(), versionCommand())
+	root.AddCommand(demoCommand(), serveCommand(), planCommand(), loadCommand(), reportCommand(), importCommand(), flowsCommand(), webCommand(), presetsCommand(), versionCommand())
 	for _, command := range commands {
 		root.AddCommand(command())
 	}

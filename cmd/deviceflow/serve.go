@@ -28,6 +28,8 @@ type serveFlags struct {
 	pool     *poolFlags
 
 	fresh, check, jsonLog, forTasks bool
+
+	play func(context.Context, net.Addr, *manager.Manager) error // if set, is called once devices can connect
 }
 
 func serveCommand() *cobra.Command {
@@ -181,12 +183,19 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	}
 	lines := append([]string{fmt.Sprintf("Devices connect to %s://%v.", scheme, devices.Addr())}, proxy.Describe()...)
 	lines = append(lines, fmt.Sprintf("The control API and metrics are at http://%v; the token is in %s.", admin.Addr(), tokenSource))
+	link := api.Link(admin.Addr().String(), token)
+	lines = append(lines, "This link opens the web page, and for an hour signs you in; `deviceflow web` prints a new one:\n\n  "+link+"\n")
 	if f.jsonLog {
 		log.Info(strings.Join(lines, "\n"))
 	} else {
 		fmt.Fprintln(cmd.ErrOrStderr(), strings.Join(lines, "\n"))
 	}
-	addresses := map[string]string{"listen": devices.Addr().String(), "admin": admin.Addr().String()}
+	addresses := map[string]string{"listen": devices.Addr().String(), "admin": admin.Addr().String(), "web": link}
+	if f.play != nil {
+		if err := f.play(cmd.Context(), devices.Addr(), tasks); err != nil {
+			return err
+		}
+	}
 	if err := printResult(cmd, addresses, func(io.Writer) error { return nil }); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 
+	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/manager"
@@ -212,6 +213,7 @@ func TestOpenAPINamesExactlyWhatIsServed(t *testing.T) {
 	}
 	same("routes", routes, append(api.Routes(), "GET /healthz", "GET /readyz", "GET /metrics"))
 	for name, fields := range map[string][]string{
+		"Preview": jsonFields[api.Preview](), "Second": jsonFields[dispatcher.Second](), "RoundReport": jsonFields[dispatcher.RoundReport](),
 		"Status": jsonFields[flow.Status](), "Flow": jsonFields[flow.Flow](), "Failure": jsonFields[flow.Failure](),
 		"TaskStatus": jsonFields[manager.Status](), "Task": jsonFields[manager.Task]()[len(jsonFields[manager.Status]()):], "Progress": jsonFields[task.Snapshot](), "Log": jsonFields[manager.Log](),
 		"Allocation": jsonFields[task.Allocation](), "Placement": jsonFields[task.Placement](), "Usage": jsonFields[manager.Usage](),

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -29,15 +28,9 @@ func NewClient(address string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if strings.HasPrefix(address, ":") {
-		address = "127.0.0.1" + address
-	}
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
 	// This transport ignores HTTP_PROXY, so the token goes to the address given and nowhere else.
 	transport := &http.Transport{ResponseHeaderTimeout: 5 * time.Minute}
-	return &Client{base: strings.TrimSuffix(address, "/"), token: token, http: http.Client{Transport: transport}}, nil
+	return &Client{base: baseURL(address), token: token, http: http.Client{Transport: transport}}, nil
 }
 
 // Open makes a call and returns the body of its answer. If the proxy refuses, the error is an *Error.

@@ -9,5 +9,6 @@ import (
 func Routes() []string {
 	routes := flowRoutes(nil)
 	maps.Copy(routes, Tasks(nil).routes)
+	maps.Copy(routes, sessions("").routes)
 	return slices.Sorted(maps.Keys(routes))
 }

@@ -21,6 +21,7 @@ const MaxPage = 1000
 // FlowList is the answer to GET /v1/flows.
 type FlowList struct {
 	Flows []flow.Status `json:"flows"`
+	Total int           `json:"total"` // on all pages
 }
 
 // Changed says how many failed messages were sent again or purged.
@@ -37,6 +38,9 @@ func flowRoutes(p *flow.Proxy) map[string]endpoint {
 		"GET /v1/flows/{id}":    f.show,
 		"PUT /v1/flows/{id}":    f.put,
 		"DELETE /v1/flows/{id}": f.remove,
+
+		"GET /v1/flows/{id}/timeline": f.timeline,
+		"POST /v1/plan":               f.plan,
 
 		"GET /v1/flows/{id}/failed":                  f.failed,
 		"GET /v1/flows/{id}/failed/{number}":         f.failedMessage,
@@ -57,32 +61,50 @@ func flowRoutes(p *flow.Proxy) map[string]endpoint {
 }
 
 func (f flows) list(_ http.ResponseWriter, r *http.Request) (any, error) {
-	all, err := f.Flows(r.Context())
-	return FlowList{all}, err
+	query := r.URL.Query()
+	from, badFrom := number("from", cmp.Or(query.Get("from"), "0"), 0, math.MaxInt32)
+	limit, badLimit := number("limit", cmp.Or(query.Get("limit"), strconv.Itoa(math.MaxInt32)), 1, math.MaxInt32)
+	if err := cmp.Or(badFrom, badLimit); err != nil {
+		return nil, err
+	}
+	page, total, err := f.FindFlows(r.Context(), query.Get("contains"), int(from), int(limit))
+	return FlowList{page, total}, err
+}
+
+func (f flows) timeline(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return f.Timeline(r.Context(), r.PathValue("id"))
 }
 
 func (f flows) show(_ http.ResponseWriter, r *http.Request) (any, error) {
 	return f.Flow(r.Context(), r.PathValue("id"))
 }
 
-func (f flows) put(w http.ResponseWriter, r *http.Request) (any, error) {
+func readFlow(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(flow.DefaultMaxFile)))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, &Error{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("a flow can be at most %v", flow.DefaultMaxFile)}
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, tooLarge("a flow can be at most %v", flow.DefaultMaxFile)
 	} else if err != nil {
 		return nil, invalid("read the flow: %v", err)
+	}
+	return body, nil
+}
+
+func (f flows) put(w http.ResponseWriter, r *http.Request) (any, error) {
+	body, err := readFlow(w, r)
+	if err != nil {
+		return nil, err
 	}
 	settings := flow.Flow{ID: r.PathValue("id")}
 	document, err := strict.Decode("body", body, &settings)
 	if err != nil {
-		return nil, invalid("%v", err)
+		return nil, &flow.ConfigError{Err: err}
 	}
 	if settings.ID != r.PathValue("id") {
 		return nil, invalid("the body's id is %q, but the path's is %q", settings.ID, r.PathValue("id"))
 	}
 	isNew, err := f.Put(r.Context(), settings)
 	if fault, ok := errors.AsType[*flow.ConfigError](err); ok {
-		return nil, invalid("%v", document.Locate(fault.Err))
+		return nil, &flow.ConfigError{Err: document.Locate(fault.Err)}
 	} else if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,10 @@ paths:
   /v1/flows:
     get:
       summary: List the flows, in the order in which they are matched
+      parameters:
+        - {name: contains, in: query, description: Only those with this text in their ids, schema: {type: string}}
+        - {name: from, in: query, schema: {type: integer, minimum: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1}}
       responses:
         "200":
           description: The flows
@@ -32,7 +36,7 @@ paths:
             application/json:
               schema:
                 type: object
-                properties: {flows: {type: array, items: {$ref: "#/components/schemas/Status"}}}
+                properties: {flows: {type: array, items: {$ref: "#/components/schemas/Status"}}, total: {type: integer, description: On all pages}}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/flows/{id}:
@@ -55,6 +59,43 @@ paths:
       summary: Remove a flow that holds no messages
       parameters: [{name: force, in: query, description: Delete its messages too, schema: {type: boolean}}]
       responses: {"204": {description: Removed}, default: {$ref: "#/components/responses/Error"}}
+
+  /v1/flows/{id}/timeline:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      summary: The flow's last five minutes by the second, what it plans for the next five, and its latest rounds
+      responses:
+        "200":
+          description: The timeline
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  now: {type: string, format: date-time}
+                  seconds: {type: array, items: {$ref: "#/components/schemas/Second"}}
+                  rounds: {type: array, items: {$ref: "#/components/schemas/RoundReport"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/plan:
+    post:
+      summary: Check a flow and lay out one round of it, and change nothing
+      parameters: [{name: messages, in: query, description: "Default: the flow's own number, or 10,000", schema: {type: integer, minimum: 1}}]
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Flow"}}
+          application/yaml: {schema: {$ref: "#/components/schemas/Flow"}}
+      responses:
+        "200": {description: The plan or the fault, content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/session:
+    post:
+      summary: Trade the token, or the pass in a link, for a pass that stands in for the token for a day
+      responses:
+        "200": {description: The pass, content: {application/json: {schema: {type: object, properties: {pass: {type: string}}}}}}
+        default: {$ref: "#/components/responses/Error"}
 
   /v1/flows/{id}/close:
     parameters: [{$ref: "#/components/parameters/id"}]
@@ -243,7 +284,47 @@ components:
             properties:
               code: {enum: [invalid, unauthorized, not_found, not_empty, conflict, too_large, unavailable]}
               error: {type: string}
+              at: {type: string, description: "Where in the body the fault lies, such as strategy.curves[0].f"}
+              line: {type: integer}
+              cause: {type: string, description: The error without its place}
   schemas:
+    Preview:
+      type: object
+      properties:
+        fault: {type: object, description: "An error's fields but code; then there is nothing else"}
+        plan: {type: object, description: What `deviceflow plan --json` prints}
+        summary: {type: string}
+        flow: {$ref: "#/components/schemas/Flow"}
+        yaml: {type: string}
+    Second:
+      type: object
+      description: What is zero is left out
+      properties:
+        at: {type: integer, description: Unix time}
+        received: {type: integer}
+        planned: {type: integer, description: "Messages that were due, or will be by the schedule of a closed round"}
+        released: {type: integer, description: "Sent for the first time, or dropped"}
+        shelved: {type: integer, description: "At its end, those in flight included"}
+        delivered: {type: integer}
+        dropped: {type: integer}
+        failed: {type: integer}
+        abandoned: {type: integer}
+        lateness_ms: &spread {type: object, properties: {count: {type: integer}, mean: {type: number}, max: {type: number}}}
+        latency_ms: *spread
+    RoundReport:
+      type: object
+      description: Counts first attempts
+      properties:
+        round: {type: integer}
+        messages: {type: integer}
+        closed: {type: string, format: date-time}
+        ended: {type: string, format: date-time, description: Absent while it runs}
+        delivered: {type: integer}
+        dropped: {type: integer}
+        failed: {type: integer}
+        abandoned: {type: integer}
+        deferred: {type: integer, description: Left to a retry or a delay}
+        max_lateness_ms: {type: number}
     Flow:
       type: object
       description: One entry of `flows` in a flow file. docs/configuration.md describes the keys.

@@ -2,8 +2,6 @@
 package api
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -17,8 +15,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/simdc/deviceflow/dashboards/web"
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/manager"
+	"github.com/simdc/deviceflow/internal/strict"
 )
 
 // serverName lets a client tell the control API from whatever else might be at an address.
@@ -40,6 +40,21 @@ func invalid(format string, args ...any) *Error {
 	return &Error{http.StatusBadRequest, "invalid", fmt.Sprintf(format, args...)}
 }
 
+// A Fault is an error and, if it lies in a document, where.
+type Fault struct {
+	Message string `json:"error"`
+	At      string `json:"at,omitempty"` // such as strategy.curves[0].f
+	Line    int    `json:"line,omitempty"`
+	Cause   string `json:"cause,omitempty"` // the message without its place
+}
+
+func faultOf(err error) *Fault {
+	if placed, ok := errors.AsType[*strict.Error](err); ok {
+		return &Fault{err.Error(), placed.Path, placed.Line, placed.Err.Error()}
+	}
+	return &Fault{Message: err.Error()}
+}
+
 // An endpoint returns what to answer as JSON. If it has answered by itself, it returns nil.
 type endpoint func(http.ResponseWriter, *http.Request) (any, error)
 
@@ -48,7 +63,10 @@ func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	result, err := e(w, r)
 	if err != nil {
 		problem := classify(err)
-		status, result = problem.Status, problem
+		status, result = problem.Status, struct {
+			Code string `json:"code"`
+			*Fault
+		}{problem.Code, faultOf(err)}
 	}
 	if c, ok := result.(created); ok {
 		status, result = http.StatusCreated, c.result
@@ -98,7 +116,7 @@ func Handler(p *flow.Proxy, token string, parts ...Part) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(p.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes := flowRoutes(p)
-	for _, part := range parts {
+	for _, part := range append(parts, sessions(token)) {
 		if maps.Copy(routes, part.routes); part.collector != nil {
 			registry.MustRegister(part.collector)
 		}
@@ -118,6 +136,7 @@ func Handler(p *flow.Proxy, token string, parts ...Part) http.Handler {
 		w.Header().Set("Content-Type", "application/yaml")
 		_, _ = w.Write(openAPI)
 	})
+	web.Register(mux)
 	mux.Handle("/v1/", authorize(token, routes))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Server", serverName)
@@ -131,15 +150,14 @@ func authorize(token string, routes map[string]endpoint) http.Handler {
 	for pattern, e := range routes {
 		mux.Handle(pattern, e)
 	}
-	want := sha256.Sum256([]byte(token)) // digests have one length, so comparing them tells nothing
 	return endpoint(func(w http.ResponseWriter, r *http.Request) (any, error) {
-		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if got := sha256.Sum256([]byte(given)); !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+		_, route := mux.Handler(r)
+		if !admits(token, route, r) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			return nil, &Error{http.StatusUnauthorized, "unauthorized", "send the proxy's token as `Authorization: Bearer TOKEN`; it is " + TokenVariable + ", or in the file that `serve` names at start"}
 		}
 		w.Header().Set("Cache-Control", "no-store")
-		if _, pattern := mux.Handler(r); pattern == "" {
+		if route == "" {
 			return nil, unrouted(mux, w, *r)
 		}
 		mux.ServeHTTP(w, r)

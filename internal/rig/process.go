@@ -69,11 +69,12 @@ func Environment(dir string) []string {
 
 // A Command says how to run `deviceflow serve`. It always listens on free ports.
 type Command struct {
-	File string   // the text of the flow file; with none, Args must describe the proxy
-	Args []string // more flags
-	Env  []string // more variables, which win
-	Dir  string   // the working folder, and so that of the default shelf; default: an empty one
-	Wrap []string // a program and its arguments, which must exec the arguments that follow
+	File    string   // the text of the flow file; with none, Args must describe the proxy
+	Args    []string // more flags
+	Env     []string // more variables, which win
+	Dir     string   // the working folder, and so that of the default shelf; default: an empty one
+	Instead []string // all the arguments, for a command other than serve that prints the same addresses
+	Wrap    []string // a program and its arguments, which must exec the arguments that follow
 }
 
 // A Process is a run of the built binary. If it outlasts its test, it is killed.
@@ -109,6 +110,9 @@ func Launch(t testing.TB, c Command) *Process {
 		c.Dir = t.TempDir()
 	}
 	args := slices.Concat(c.Wrap, []string{Binary(t), "serve", "--json", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"}, c.Args)
+	if c.Instead != nil {
+		args = append([]string{Binary(t)}, c.Instead...)
+	}
 	if c.File != "" {
 		file := filepath.Join(t.TempDir(), "flows.yaml")
 		if err := os.WriteFile(file, []byte(c.File), 0o600); err != nil {

@@ -1,0 +1,288 @@
+//go:build unix
+
+package main_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/browser"
+	"github.com/simdc/deviceflow/internal/rig/program"
+)
+
+const hostile = `<img src=x onerror=alert(1)>`
+
+// A visit is a user at the web page of a server.
+type visit struct {
+	*testing.T
+	*browser.Tab
+	server *rig.Process
+}
+
+func newVisit(t *testing.T, c rig.Command) visit {
+	tab, err := browser.Open(t.Context(), program.Need(t, "chromium"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(tab.Close)
+	return visit{t, tab, rig.Start(t, c)}
+}
+
+func (v visit) must(err error) {
+	v.Helper()
+	if err != nil {
+		v.Fatal(err)
+	}
+}
+
+func (v visit) do(actions ...chromedp.Action[chromedp.Void]) {
+	v.Helper()
+	for _, action := range actions {
+		_, err := browser.Run(v.Tab, action)
+		v.must(err)
+	}
+}
+
+// signIn follows the link that the server printed.
+func (v visit) signIn() {
+	v.Helper()
+	v.server.AwaitLog("#pass=")
+	_, link, _ := strings.Cut(v.server.Log.String(), "\n\n  ")
+	v.do(chromedp.Navigate(strings.Fields(link)[0]))
+	v.see("Strategy editor")
+}
+
+func (v visit) see(text string) { v.Helper(); v.must(v.Await(browser.Says(text))) }
+
+// press uses the keyboard on the first link or button that has this text.
+func (v visit) press(text string) {
+	v.Helper()
+	v.must(v.Await(fmt.Sprintf(`(e => e && (e.focus(), true))([...document.querySelectorAll("a, button:enabled")].find(e => e.innerText === %q))`, text)))
+	v.do(chromedp.KeyEvent(kb.Enter))
+}
+
+// fill types over what a field holds.
+func (v visit) fill(name, text string) {
+	v.Helper()
+	v.must(v.Await(fmt.Sprintf(`(e => e && (e.focus(), e.select(), true))(document.getElementsByName(%q)[0])`, name)))
+	v.do(chromedp.KeyEvent(text))
+}
+
+// wantCalm requires a silent console, no request to another host, and no element that hostile text made.
+func (v visit) wantCalm() {
+	v.Helper()
+	v.must(v.Await(`!document.querySelector("main img")`))
+	console, requests := v.Heard()
+	if len(console) > 0 || len(requests) == 0 {
+		v.Errorf("after %d requests, the console has %q", len(requests), console)
+	}
+	for _, url := range requests {
+		if !strings.HasPrefix(strings.TrimPrefix(url, "blob:"), "http://"+v.server.Admin+"/") || strings.Contains(url, rig.Token) {
+			v.Errorf("the page asked for %s", url)
+		}
+	}
+}
+
+// drawn is the expression that holds when a chart's series is more than a flat line.
+func drawn(series string) string {
+	return fmt.Sprintf(`document.querySelector('[data-series=%q]')?.getBBox().height > 30`, series)
+}
+
+func TestFromAnEmptyServerToAFlowThatFollowsItsCurve(t *testing.T) {
+	t.Parallel()
+	v, up := newVisit(t, rig.Command{Args: []string{"--tasks"}}), rig.NewUpstream(t)
+	v.signIn()
+	v.see("There is no flow yet")
+	v.press("New flow")
+	v.fill("strategy.curves[0].f", "sin(t) + foo")
+	v.must(v.Await(`document.querySelector('[aria-invalid]')?.name === "strategy.curves[0].f" && ` + browser.Says(`unknown name "foo"`)))
+	v.press("Ramp")
+	v.fill("strategy.curves[0].over", "3s")
+	v.fill("strategy.curves[0].discard", "10")
+	v.fill("round.messages", "60")
+	v.fill("upstream", up.URL)
+	v.see("Messages leave along t over 3s, dropping some")
+	v.must(v.Await(browser.Says("Sent\n50") + " && " + drawn("sent")))
+	v.press("Create flow")
+	v.see("No message has come yet")
+
+	v.press("Pause")
+	v.see("paused")
+	v.server.Shelve("/v1/update", rig.Numbered("update", 60)...)
+	v.see("Shelved\n60")
+	v.press("Resume")
+	v.must(v.Await(drawn("released") + " && " + drawn("planned") + " && " + browser.Says("Delivered\n50")))
+	v.do(chromedp.Focus(chromedp.CSS("df-chart")), chromedp.KeyEvent(kb.ArrowRight))
+	v.must(v.Await(`document.querySelector(".tip:not([hidden])")?.innerText.includes("released")`))
+
+	// A change keeps what the editor was not asked to change.
+	v.press("Edit")
+	v.see("Edit updates")
+	v.do(chromedp.Click(chromedp.CSS("[data-tab=Batches]")))
+	v.fill("strategy.batches", "5, 7")
+	v.see("in batches of 5, 7")
+	v.do(chromedp.Click(chromedp.CSS("[data-tab=YAML]")))
+	v.must(v.Await(`document.querySelector("textarea")?.value.includes("batches:")`))
+	v.press("Apply")
+	v.see("The strategy is applied")
+	v.server.Shelve("/", "a", "b")
+	v.press("Close round")
+	if up.Await(52); v.server.Status("updates").Config.Reply != "ack" {
+		t.Errorf("the flow is now %+v", v.server.Status("updates").Config)
+	}
+	v.wantCalm()
+}
+
+func TestATaskIsAllocatedSubmittedAndWatched(t *testing.T) {
+	t.Parallel()
+	v := newVisit(t, rig.Command{Args: []string{"--tasks"}})
+	v.signIn()
+	v.press("Tasks")
+	v.see("There is no task yet")
+	v.press("Submit a task")
+	v.fill("id", "first")
+	v.fill("rounds", "3")
+	v.fill("fleet[0].devices", "150")
+	v.fill("strategy.curves[0].over", "50ms")
+	v.press("Check the allocation")
+	v.see("high\t150\t0")
+	v.press("Submit")
+	v.must(v.Await(browser.Says("succeeded") + " && " + browser.Says("3 of 3") + " && " + drawn("loss")))
+	v.see("round 3")
+
+	// The report opens under the page's policy, and keeps its style there.
+	_, err := browser.Eval[any](v.Tab, `HTMLAnchorElement.prototype.click = function () { location.href = this.href }`)
+	v.must(err)
+	v.wantCalm()
+	v.press("Open report")
+	v.must(v.Await(`location.protocol === "blob:" && document.images[0]?.naturalWidth > 0 && getComputedStyle(document.body).maxWidth !== "none"`))
+	if console, _ := v.Heard(); len(console) > 0 {
+		t.Errorf("the report's console has %q", console)
+	}
+}
+
+func TestHostileTextStaysTextOnThePage(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	up.Handle(rig.Says(rig.Answer(http.StatusTeapot, "")))
+	v := newVisit(t, rig.Command{File: "upstream: " + up.URL + "\nflows: [{id: a, reply: ack, device: {header: X-Device}, strategy: {batches: [1]}}]"})
+	v.server.Say(rig.Request("POST /<b>", "body "+hostile, "X-Device: "+hostile)).Answer(http.StatusAccepted)
+	v.signIn()
+	v.press("a")
+	v.see("from " + hostile)
+	v.press("Look")
+	v.see("body " + hostile)
+	up.Handle(rig.Echo)
+	v.press("Send again")
+	v.see("Delivered\n1")
+
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"task.yaml": "id: noisy\noperators: [{run: [sh, noisy.sh], timeout: 1h}]\ndatasets: {d: {synthetic: {}}}\nfleet: [{grade: g, dataset: d, devices: 1, times: {logical: 1s}}]",
+		"noisy.sh":  "echo '" + hostile + "' >&2; exec sleep 3600",
+	} {
+		v.must(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	v.press("Tasks")
+	v.press("Submit a task")
+	v.do(chromedp.Click(chromedp.CSS("[data-tab=File]")),
+		chromedp.SetUploadFiles(chromedp.CSS("[type=file][multiple]"), []string{dir + "/noisy.sh"}),
+		chromedp.SetUploadFiles(chromedp.CSS("[type=file]:not([multiple])"), []string{dir + "/task.yaml"}))
+	v.must(v.Await(`document.querySelector("textarea").value`))
+	v.press("Check the allocation")
+	v.press("Submit")
+	v.see(hostile)
+	v.see("0 of 1")
+	v.press("Stop")
+	v.see("Delete")
+	v.wantCalm()
+
+	v.do(chromedp.Navigate("http://" + v.server.Admin + "/#/flows/" + strings.ReplaceAll(hostile, " ", "%20")))
+	v.must(v.Await(browser.Says("Not found") + ` && !document.querySelector("main img")`))
+}
+
+func TestWithoutTheTokenThereIsNoDataAndNoAction(t *testing.T) {
+	t.Parallel()
+	v := newVisit(t, rig.Command{File: "upstream: " + rig.Refusing(t) + "\nflows: [{id: secret-flow, strategy: {batches: [1]}}]"})
+	origin := "http://" + v.server.Admin
+	v.do(chromedp.Navigate(api.Link(v.server.Admin, "another server's token")))
+	v.must(v.Await(browser.Says("That link has expired") + " && !" + browser.Says("secret-flow") + ` && !location.href.includes("pass")`))
+	v.fill("token", "a guess"+kb.Enter)
+	v.see("not this server's token")
+	v.fill("token", rig.Token+kb.Enter)
+	v.see("secret-flow")
+	v.must(v.Await(`!document.cookie && !JSON.stringify(localStorage).includes(` + strconv.Quote(rig.Token) + `)`))
+
+	// The policy is on.
+	refusal, err := browser.Eval[string](v.Tab, `(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e.message } })()`)
+	v.must(err)
+	rig.Contains(t, refusal, "TrustedHTML")
+
+	// Another origin, in the browser of a user who is signed in, can neither read, act nor frame.
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `<!doctype html><iframe src="`+origin+`/"></iframe>`)
+	}))
+	defer other.Close()
+	v.do(chromedp.Navigate(other.URL))
+	outcomes, err := browser.Eval[string](v.Tab, `Promise.allSettled([
+		fetch("`+origin+`/v1/flows", {credentials: "include"}),
+		fetch("`+origin+`/v1/flows/secret-flow/pause", {method: "POST", mode: "no-cors", credentials: "include"}),
+		fetch("`+origin+`/v1/flows/secret-flow/pause", {method: "POST", headers: {Authorization: "Bearer `+rig.Token+`"}}),
+	]).then(all => all.map(o => o.value?.type ?? o.status).join())`)
+	if err != nil || outcomes != "rejected,opaque,rejected" || v.server.Status("secret-flow").Paused {
+		t.Errorf("the other origin got %s (error: %v)", outcomes, err)
+	}
+	var console []string
+	rig.Until(t, "the frame is refused", func() bool {
+		heard, _ := v.Heard()
+		console = append(console, heard...)
+		return strings.Contains(strings.Join(console, " "), "frame-ancestors")
+	})
+
+	v.do(chromedp.Navigate(origin))
+	v.press("Sign out")
+	v.must(v.Await(browser.Says("Sign in") + " && !" + browser.Says("secret-flow")))
+}
+
+func TestThePageSaysWhenTheServerIsGoneAndRecovers(t *testing.T) {
+	t.Parallel()
+	admin := "127.0.0.1:" + program.FreePort(t)
+	v := newVisit(t, rig.Command{Args: []string{"--tasks", "--admin", admin}})
+	v.signIn()
+	v.must(v.Dress(360, "dark"))
+	v.press("Strategy editor")
+	v.must(v.Await(drawn("sent") + " && document.documentElement.scrollWidth <= 360"))
+	v.server.Signal(syscall.SIGKILL)
+	v.server.Wait()
+	v.see("The connection to the server is lost")
+	v.press("Ramp")
+	rig.Start(t, v.server.Command)
+	v.must(v.Await(browser.Says("along t over") + " && !" + browser.Says("is lost")))
+}
+
+func TestTheWebDemoKeepsItsFlowsBusyAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	temporary := t.TempDir()
+	demo := rig.Start(t, rig.Command{Instead: []string{"demo", "--web", "--json"}, Env: []string{"TMPDIR=" + temporary}})
+	for _, id := range []string{"updates", "telemetry", "logs", "checkins"} {
+		rig.Until(t, id+" has delivered", func() bool { return demo.Status(id).Delivered > 0 })
+	}
+	rig.Contains(t, demo.Call("GET /v1/tasks", "", http.StatusOK), `"id":"clicks"`)
+	demo.Stop()
+	if left, err := os.ReadDir(temporary); err != nil || len(left) > 0 {
+		t.Errorf("the demo left %v (error: %v)", left, err)
+	}
+}

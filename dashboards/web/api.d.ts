@@ -1,0 +1,55 @@
+// What the page reads of the control API. internal/api/openapi.yaml has the rest.
+
+interface Fault { error: string; at?: string; line?: number; cause?: string }
+
+interface Counts { received: number; shelved: number; in_flight: number; delivered: number; dropped: number; failed: number; abandoned: number }
+
+/** A flow or a task as its file has it. Forms reach into it by path. */
+type Settings = Record<string, any>;
+
+interface Flow extends Counts {
+  id: string; summary: string; config: Settings; paused: boolean; draining: boolean;
+  round: number; round_messages: number; running_rounds: number; failed_kept: number; retrying: number; delayed: number; shelved_bytes: number;
+}
+
+interface Spread { mean: number; max: number }
+
+interface Second extends Partial<Counts> { at: number; planned?: number; released?: number; lateness_ms?: Spread; latency_ms?: Spread }
+
+interface FlowRound {
+  round: number; messages: number; closed: string; ended?: string;
+  delivered: number; dropped: number; failed: number; abandoned: number; deferred: number; max_lateness_ms: number;
+}
+
+interface Timeline { now: string; seconds: Second[]; rounds: FlowRound[] }
+
+interface Failure { number: number; device?: string; received: string; method: string; target: string; size: number; attempts: number; status?: number; error?: string }
+
+interface Plan { messages: number; dropped: number; leftover: number; seconds: number; step?: number; points: { at: number; send: number; dropped: number }[] }
+
+interface Preview { fault?: Fault; plan: Plan; summary: string; flow: Settings; yaml: string }
+
+interface Allocation {
+  seconds?: number;
+  fleet: { grade: string; logical: number; phones: number; benchmark: number; slots: number; seconds?: number; measured?: string[] }[];
+  fixed?: { on_phones: number; seconds?: number; error?: string }[];
+}
+
+interface TaskStatus { id: string; state: string; priority: number; place?: number; round: number; rounds: number; error?: string; submitted: string; started?: string; ended?: string }
+
+interface TaskRound { round: number; seconds: number; updates: number; dropped: number; failed: number; loss: number | null; accuracy: number | null; auc: number | null }
+
+interface Task extends TaskStatus {
+  waiting?: string;
+  progress?: { round: number; stage: string; grades: { grade: string; devices: number; done: number; failed: number }[]; allocation: Allocation | null };
+  result?: { rounds: TaskRound[] | null; strategy: string; devices: number; allocation?: Allocation };
+}
+
+interface Usage { resource: string; grade?: string; cluster?: string; capacity: number; frozen: number; free: number; used?: number }
+
+interface Reading { seconds: number; stage: string; supply: string; current_ma: number | null; voltage_mv: number | null; cpu_percent: number | null; pss_kib: number | null }
+
+interface Phone {
+  id: string; state: string; remedy?: string; grade: string; model: string; simulated: boolean; android: string;
+  cores: number | null; memory_gb: number | null; battery_percent: number | null; task?: string; reading?: Reading;
+}

@@ -1,0 +1,41 @@
+// Calls to the control API, and the pass that they carry. There is no cookie, so another site has nothing to ride on.
+
+const passKey = "deviceflow-pass";
+const patience = 15_000; // milliseconds, for a read
+
+/** A Refusal is an answer from the server that is not a success. Any other error means that there was none. */
+export class Refusal extends Error {
+  /** @param {number} status @param {Fault} fault */
+  constructor(status, fault) {
+    super(fault.error);
+    this.status = status;
+    this.fault = fault;
+  }
+}
+
+export const signedIn = () => localStorage.getItem(passKey) !== null;
+
+export const signOut = () => localStorage.removeItem(passKey);
+
+/** signIn trades the token, or a link's pass, for a pass of this browser's own. @param {string} credential */
+export async function signIn(credential) {
+  const answer = await send("POST", "session", undefined, credential);
+  localStorage.setItem(passKey, (await answer.json()).pass);
+}
+
+/** @param {string} method @param {string} path Under /v1. @param {BodyInit} [body] @param {string | null} [credential] */
+export async function send(method, path, body, credential = localStorage.getItem(passKey)) {
+  const signal = method === "GET" ? AbortSignal.timeout(patience) : null;
+  const answer = await fetch(`v1/${path}`, { method, body, signal, headers: { Authorization: `Bearer ${credential}` } });
+  if (answer.ok) return answer;
+  throw new Refusal(answer.status, await answer.json());
+}
+
+/** @param {string} method @param {string} path @param {BodyInit} [body] @returns {Promise<any>} */
+export const call = async (method, path, body) => (await send(method, path, body)).json();
+
+/** @param {string} path */
+export const get = (path) => call("GET", path);
+
+/** path joins parts, each of which stays one part. @param {...(string | number)} parts */
+export const path = (...parts) => parts.map(encodeURIComponent).join("/");

@@ -1,0 +1,109 @@
+// A form edits settings in place. Each field is named by its path in them, which is also how the server
+// says where a fault lies, so the fault can be shown under its field.
+
+import { h } from "./dom.js";
+import { button } from "./parts.js";
+
+/** @typedef {import("./dom.js").Child} Child @typedef {import("./dom.js").Props} Props */
+
+/** @param {string} path Such as curves[0].f */
+const keys = (path) => path.split(/[.[\]]+/).filter(Boolean);
+
+/** prune returns a copy without what was left blank. @param {any} value @returns {any} */
+export function prune(value) {
+  if (value === null || typeof value !== "object") return value === "" ? undefined : value;
+  if (Array.isArray(value)) return value.length ? value.map((item) => prune(item) ?? (typeof item === "object" ? {} : "")) : undefined;
+  const kept = Object.entries(value).map(([key, item]) => [key, prune(item)]).filter(([, item]) => item !== undefined);
+  return kept.length ? Object.fromEntries(kept) : undefined;
+}
+
+export class Form {
+  /** @type {Fault | undefined} */ fault;
+  /** @type {string[]} The fields, as last drawn. */ #paths = [];
+
+  /** @param {Settings} values @param {() => void} changed */
+  constructor(values, changed) {
+    this.values = values;
+    this.changed = changed;
+  }
+
+  /** @param {string} path @returns {any} */
+  get(path) {
+    return keys(path).reduce((value, key) => value?.[key], this.values);
+  }
+
+  /** @param {string} path @param {unknown} value */
+  set(path, value) {
+    const parts = keys(path);
+    const last = /** @type {string} */ (parts.pop());
+    parts.reduce((parent, key, i) => (parent[key] ??= /^\d+$/.test(parts[i + 1] ?? last) ? [] : {}), this.values)[last] = value;
+    this.changed();
+  }
+
+  /** The field that the fault belongs to: the one at its path, or else the first within or around it. */
+  get faulty() {
+    const at = this.fault?.at;
+    const within = (/** @type {string} */ inner, /** @type {string} */ outer) => inner.startsWith(`${outer}.`) || inner.startsWith(`${outer}[`);
+    return at && (this.#paths.find((path) => path === at) ?? this.#paths.find((path) => within(path, at) || within(at, path)));
+  }
+
+  /** draw calls fields twice, since the first time tells which fields there are. @param {() => Child} fields @returns {Child} */
+  draw(fields) {
+    this.#paths = [];
+    fields();
+    return fields();
+  }
+
+  /** @param {string} path @param {string} label @param {(props: Props) => Child} control @param {string} [kind] */
+  #field(path, label, control, kind) {
+    this.#paths.push(path);
+    const faulty = this.faulty === path;
+    return [
+      h("label.field", { class: kind, key: path }, h("span", {}, label), control({ name: path, "aria-invalid": faulty && "true", "aria-describedby": faulty && "fault" })),
+      faulty && faultText(this.fault?.cause ?? ""),
+    ];
+  }
+
+  /** A list is typed with commas. @param {string} path @param {string} label @param {Props & {kind?: string, list?: boolean}} [more] */
+  text(path, label, { kind, list, ...props } = {}) {
+    const oninput = (/** @type {{target: HTMLInputElement}} */ { target: { value } }) => this.set(path, list && value ? value.split(",") : value);
+    const value = [this.get(path) ?? ""].flat().join(",");
+    return this.#field(path, label, (common) => h("input", { ...common, value, oninput, spellcheck: "false", autocomplete: "off", ...props }), kind);
+  }
+
+  /** @param {string} path @param {string} label @param {Record<string, string>} choices By value; the first is the default. @param {string} [kind] */
+  choice(path, label, choices, kind) {
+    return this.#field(path, label, (common) => select(choices, this.get(path), (value) => this.set(path, value), common), kind);
+  }
+
+  /** flag sets a word, or leaves it out. @param {string} path @param {string} word @param {string} label */
+  flag(path, word, label) {
+    const checked = String(this.get(path)) === word;
+    return h("label.flag", {}, h("input", { type: "checkbox", name: path, checked, onchange: () => this.set(path, checked ? "" : word) }), label);
+  }
+
+  /** rows edits a list. @param {string} path @param {string} thing @param {(path: string) => Child[]} row @param {() => Settings} make */
+  rows(path, thing, row, make) {
+    const all = /** @type {Settings[]} */ (this.get(path));
+    return [
+      ...all.map((_, i) => h("div.fields.row", { role: "group", "aria-label": `${thing} ${i + 1}` }, ...row(`${path}[${i}]`),
+        all.length > 1 && button("×", () => this.set(path, all.toSpliced(i, 1)), { class: "remove", "aria-label": `Remove ${thing} ${i + 1}` }))),
+      button(`Add a ${thing}`, () => this.set(path, [...all, make()]), { class: "quiet" }),
+    ];
+  }
+}
+
+/** @param {Record<string, string>} choices @param {string | undefined} chosen @param {(value: string) => void} choose @param {Props} [props] */
+export const select = (choices, chosen, choose, props) =>
+  h("select", { ...props, value: chosen && chosen in choices ? chosen : Object.keys(choices)[0], onchange: (/** @type {{target: HTMLSelectElement}} */ e) => choose(e.target.value) },
+    Object.entries(choices).map(([value, label]) => h("option", { value }, label)));
+
+/** faultText keeps in line the caret that the server may put under an expression. @param {string} text */
+export function faultText(text) {
+  const [cause, ...pointer] = text.split("\n");
+  return h("div.fault", { id: "fault", role: "alert" }, cause, pointer.length > 0 && h("pre", {}, pointer.map((line) => line.replace(/^ {4}/, "")).join("\n")));
+}
+
+/** @param {string} label @param {string} value @param {(text: string) => void} change */
+export const textarea = (label, value, change) =>
+  h("textarea", { "aria-label": label, value, rows: 20, wrap: "off", spellcheck: "false", oninput: (/** @type {{target: HTMLTextAreaElement}} */ e) => change(e.target.value) });

@@ -1,0 +1,104 @@
+// The fields of a strategy, for the editor and for a task.
+
+import { h } from "../dom.js";
+import { select } from "../form.js";
+import { button } from "../parts.js";
+
+/** @typedef {import("../form.js").Form} Form */
+
+/** @type {Record<string, [f: string, from: string, to: string]>} */
+const shapes = {
+  Bell: ["normal(t, 0, 1)", "-4", "4"],
+  Stragglers: ["t * exp(-t)", "0", "10"],
+  Waves: ["sin(t) + 1", "0", "6*pi"],
+  Ramp: ["t", "0", "1"],
+  Surge: ["2^t", "0", "6"],
+  Spike: ["1 + 20*normal(t, 0, 0.4)", "-5", "5"],
+  Flat: ["1", "0", "1"],
+};
+
+/** @param {string} name */
+const shape = (name) => ({ f: shapes[name][0], domain: shapes[name].slice(1) });
+
+/** What each kind starts as. @type {Record<string, () => Settings>} */
+export const kinds = {
+  Curve: () => ({ curves: [{ ...shape("Bell"), over: "60s" }] }),
+  Points: () => ({ points: [{ at: "0s", send: "50%" }, { at: "10s", send: "30%" }, { at: "30s", send: "20%" }] }),
+  Batches: () => ({ batches: ["20", "100", "50"] }),
+  Rate: () => ({ rate: "200 + 100*sin(t/2)" }),
+};
+
+/** @type {Record<string, [label: string, Record<string, string>]>} */
+const delays = {
+  uniform: ["Uniform", { min: "1s", max: "3s" }],
+  normal: ["Normal", { mean: "2s", sd: "500ms" }],
+  lognormal: ["Log-normal", { median: "2s", sigma: "0.6" }],
+  exponential: ["Exponential", { mean: "2s" }],
+  pareto: ["Pareto", { min: "1s", alpha: "3" }],
+};
+
+/** kindOf returns nothing for a strategy that has parts which these fields would hide. @param {Settings} s */
+export function kindOf(s) {
+  const listed = [...(s.curves ?? []), ...(s.points ?? [])];
+  const hidden = (/** @type {Settings} */ part) => ["trace", "stages", "dropout", "time_zone"].some((key) => key in part) || [part.at, part.start].some(Array.isArray);
+  if (s.trace || s.stages || s.availability || s.start || s.time_zone || s.delay?.max || listed.some(hidden)) return undefined;
+  return s.curves ? "Curve" : s.points ? "Points" : "rate" in s ? "Rate" : "Batches";
+}
+
+/** editable gives dropout its long form, which has a place for each field. @param {Settings} s */
+export const editable = (s) => ({ ...s, dropout: typeof s.dropout === "object" ? s.dropout : { chance: s.dropout } });
+
+/** finished leaves out a choice that qualifies nothing. @param {Settings} s */
+export const finished = (s) => ({ ...s, dropout: s.dropout?.chance ? s.dropout : undefined, batches: s.batches && [s.batches].flat().map((n) => String(n).trim()).filter(Boolean) });
+
+/** @param {Form} form @param {string} kind @returns {import("../dom.js").Child} */
+export function kindFields(form, kind) {
+  const spacing = form.flag("strategy.spacing", "poisson", "Space messages at random, as independent devices would");
+  switch (kind) {
+    case "Curve":
+      return [
+        h("div.chips", { role: "group", "aria-label": "Shapes" }, Object.keys(shapes).map((name) => {
+          const last = `strategy.curves[${form.get("strategy.curves").length - 1}]`;
+          return button(name, () => form.set(last, { ...form.get(last), ...shape(name) }), { "aria-pressed": String(form.get(last).f === shapes[name][0]) });
+        })),
+        form.rows("strategy.curves", "window", (at) => [
+          form.text(`${at}.f`, "f(t), the relative rate", { kind: "wide", class: "formula" }),
+          form.text(`${at}.domain[0]`, "t from"), form.text(`${at}.domain[1]`, "t to"),
+          form.text(`${at}.over`, "Stretched over"), form.text(`${at}.start`, "Starts at", { placeholder: "at once" }),
+          form.text(`${at}.discard`, "Discard", { placeholder: "none" }),
+        ], () => ({ ...shape("Flat"), over: "30s" })),
+        spacing,
+      ];
+    case "Points":
+      return [
+        form.rows("strategy.points", "point", (at) => [
+          form.text(`${at}.at`, "At"), form.text(`${at}.send`, "Send (count or %)"), form.text(`${at}.discard`, "Discard", { placeholder: "none" }),
+        ], () => ({ at: `${(parseFloat(form.get("strategy.points").at(-1).at) || 0) + 10}s`, send: "0%" })),
+        h("div.fields", {}, form.choice("strategy.leftover", "What no point takes", { "": "leaves with the last", drop: "is dropped", next: "opens the next round" }, "wide")),
+      ];
+    case "Rate":
+      return [h("div.fields", {}, form.text("strategy.rate", "Messages a second, with t in seconds", { kind: "wide", class: "formula" })), spacing];
+    default:
+      return h("div.fields", {},
+        form.text("strategy.batches", "Sizes, used in a cycle", { list: true, placeholder: "1" }),
+        form.text("strategy.max_wait", "A part batch leaves after", { placeholder: "30s" }));
+  }
+}
+
+/** @param {Form} form */
+export function behaviourFields(form) {
+  const delay = form.get("strategy.delay");
+  const chosen = Object.keys(delay ?? {}).find((key) => key === "fixed" || key in delays) ?? "";
+  const choices = { "": "None", fixed: "Fixed", ...Object.fromEntries(Object.entries(delays).map(([key, [label]]) => [key, label])) };
+  const choose = (/** @type {string} */ key) =>
+    form.set("strategy.delay", key ? { [key]: key === "fixed" ? "2s" : { ...delays[key][1] }, per: delay?.per, bandwidth: delay?.bandwidth } : undefined);
+  return [
+    h("div.fields", {}, form.text("strategy.dropout.chance", "Dropout, from 0 to 1, or in t", { placeholder: "0" }), form.flag("strategy.dropout.per", "device", "The same devices every round")),
+    h("div.fields", {},
+      h("label.field", {}, h("span", {}, "Delay"), select(choices, chosen, choose, { name: "delay" })),
+      chosen === "fixed" && form.text("strategy.delay.fixed", "Of"),
+      ...Object.keys(delays[chosen]?.[1] ?? {}).map((key) => form.text(`strategy.delay.${chosen}.${key}`, key[0].toUpperCase() + key.slice(1))),
+      delay && form.text("strategy.delay.bandwidth", "Bandwidth", { placeholder: "no limit" })),
+    delay && form.flag("strategy.delay.per", "device", "The same devices straggle every round"),
+  ];
+}
