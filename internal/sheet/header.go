@@ -64,7 +64,9 @@ func findHeader(top []byte, needed []Column) (header, error) {
 			nearest = h
 		}
 	}
-	if nearest.names == nil {
+	if nearest.names == nil && len(bytes.Trim(top, " \t\r\n,;|")) > 0 {
+		return nearest, fmt.Errorf("no header row is within the first %d lines; is this CSV?", headerWithin)
+	} else if nearest.names == nil {
 		return nearest, errors.New("the file is empty")
 	}
 	return nearest, fmt.Errorf("no header row has the column %v; line %d has %.200q",

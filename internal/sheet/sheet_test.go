@@ -59,6 +59,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"\n\n":                             "a.csv: the file is empty",
 		"title\nname,weight\n":             `a.csv: no header row has the column "size"; line 2 has "name, weight"`,
+		`{"name": "a"}`:                    "a.csv: no header row is within the first 50 lines; is this CSV?",
 		"name,size,size\n":                 `two columns named "size"`,
 		"title\nname,size\na,1\n\nb,1,5\n": "a.csv:5: the row has 3 cells, and the header 2",
 		"name,size\na\n":                   "a.csv:2: the row has 1 cells",

@@ -6,8 +6,8 @@ import (
 	"github.com/goccy/go-yaml"
 )
 
-// Encode writes a value as the YAML that Decode would read it from.
-// It goes by way of JSON as a whole: the library garbles a list that one field's MarshalJSON gives it.
+// Encode returns value as YAML that Decode reads. It goes by way of JSON as a whole, because the library
+// garbles a list that one field's MarshalJSON gives it.
 func Encode(value any) ([]byte, error) {
 	text, err := json.Marshal(value)
 	if err != nil {
