@@ -15,6 +15,13 @@ type Request struct {
 	Need     Amounts
 
 	passed int
+	claims []claim
+}
+
+// A claim is one amount of a need. Its resource is an index, since a long queue would spend its time in maps.
+type claim struct {
+	resource int
+	amount   int64
 }
 
 func inOrder(a, b *Request) int {
@@ -29,15 +36,38 @@ func inOrder(a, b *Request) int {
 // the others get only what it does not need. Every request becomes the oldest in time.
 //
 // The zero Queue is empty. It is not safe for concurrent use.
-type Queue struct{ waiting []*Request }
+type Queue struct {
+	waiting   []*Request
+	resources []Resource // all that have ever been needed
+}
 
 // Len is how many requests wait.
 func (q *Queue) Len() int { return len(q.waiting) }
 
 // Add makes r wait, unless it already does.
 func (q *Queue) Add(r Request) {
-	if i, found := slices.BinarySearchFunc(q.waiting, &r, inOrder); !found {
-		q.waiting = slices.Insert(q.waiting, i, &r)
+	i, found := slices.BinarySearchFunc(q.waiting, &r, inOrder)
+	if found {
+		return
+	}
+	r.claims = nil
+	for resource, amount := range r.Need {
+		if !slices.Contains(q.resources, resource) {
+			q.resources = append(q.resources, resource)
+		}
+		r.claims = append(r.claims, claim{slices.Index(q.resources, resource), amount})
+	}
+	q.waiting = slices.Insert(q.waiting, i, &r)
+}
+
+// within returns a test of whether a request fits in a.
+func (q *Queue) within(a Amounts) func(*Request) bool {
+	room := make([]int64, len(q.resources))
+	for i, resource := range q.resources {
+		room[i] = max(a[resource], 0)
+	}
+	return func(r *Request) bool {
+		return !slices.ContainsFunc(r.claims, func(c claim) bool { return c.amount > room[c.resource] })
 	}
 }
 
@@ -67,10 +97,8 @@ func (q *Queue) Next(p *Pool) (Request, bool) {
 		free.Add(r.Need, -1)
 		break
 	}
-	for _, r := range q.waiting {
-		if free.Covers(r.Need) {
-			return *r, true
-		}
+	if i := slices.IndexFunc(q.waiting, q.within(free)); i >= 0 {
+		return *q.waiting[i], true
 	}
 	return Request{}, false
 }
@@ -89,8 +117,9 @@ func (q *Queue) Started(started Request, p *Pool) {
 // far for, since keeping room for one would hold up the rest for nothing.
 func (q *Queue) watched(p *Pool) []*Request {
 	var oldest, first *Request
+	possible := q.within(p.capacity)
 	for _, r := range q.waiting {
-		if (oldest == nil || r.Arrival < oldest.Arrival) && p.capacity.Covers(r.Need) {
+		if (oldest == nil || r.Arrival < oldest.Arrival) && possible(r) {
 			oldest, first = r, cmp.Or(first, r)
 		}
 	}

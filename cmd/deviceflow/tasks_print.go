@@ -62,20 +62,21 @@ func printTask(w io.Writer, t manager.Task) error {
 	if err := printTasks(w, t.Status); err != nil {
 		return err
 	}
-	text := "\n" + taskFacts(t, now).Terminal()
+	var text strings.Builder
+	fmt.Fprint(&text, "\n", taskFacts(t, now).Terminal())
 	if allocation := cmp.Or(now.Allocation, result.Allocation); allocation != nil {
-		text += "\n" + allocation.Table().Terminal()
+		fmt.Fprint(&text, "\n", allocation.Table().Terminal())
 	}
 	if len(result.Rounds) > 0 {
-		text += "\n"
+		fmt.Fprintln(&text)
 	}
 	for _, round := range result.Rounds {
-		text += round.String() + "\n"
+		fmt.Fprintln(&text, round)
 	}
 	if t.State == manager.Succeeded {
-		text += result.Summary() + "\n"
+		fmt.Fprintln(&text, result.Summary())
 	}
-	_, err := io.WriteString(w, text)
+	_, err := io.WriteString(w, text.String())
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/rayrig"
 	"github.com/simdc/deviceflow/sim/ray"
@@ -122,6 +123,12 @@ func TestOnRay(t *testing.T) {
 		p.Call("POST /v1/tasks?id=e", endless, http.StatusCreated)
 		awaitWorkers(t, 2)
 		p.Kill() // its workers end by themselves
+	})
+
+	t.Run("a device that brings down every worker fails its task", func(t *testing.T) {
+		p := start(t)
+		p.Call("POST /v1/tasks?id=g", "operators: [{run: [sh, -c, 'kill -9 $PPID']}]\ndatasets: {d: {synthetic: {}}}\nfleet: [{grade: g, dataset: d, devices: 1}]\n"+onRay, http.StatusCreated)
+		rig.Contains(t, awaitTaskUntil(t, p, "g", func(t manager.Task) bool { return t.State == manager.Failed }).Error, "no Ray worker is left")
 	})
 
 	t.Run("programs get their files, and their failures come back", func(t *testing.T) {

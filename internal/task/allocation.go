@@ -58,6 +58,9 @@ func plan(grades []alloc.Grade) (alloc.Plan, error) {
 // Allocate splits a task's devices, and plays no round. What the task does not say of their times, a
 // trial measures: on this machine, even if the task names a cluster, and on o.Phones.
 func Allocate(ctx context.Context, t *Task, o Options) (*Allocation, error) {
+	if o.Granted == nil && !slices.ContainsFunc(t.Fleet, func(e Entry) bool { return e.Bundles == nil }) {
+		o.Granted = alloc.Amounts{} // the task says all, so a cluster need not exist yet
+	}
 	r := newRunner(t, o)
 	defer r.close()
 	r.model, r.result = &operator.Model{Weights: make([]float32, t.ModelSize)}, &Result{}

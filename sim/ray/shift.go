@@ -91,6 +91,9 @@ func (s *shift) listen(ctx context.Context, answers chan<- *answer) error {
 		if len(a.Stderr) > 0 {
 			_, _ = s.team.gateway.stderr.Write(a.Stderr) // a log that cannot be written stops nothing
 		}
+		if a.Quits != "" {
+			return errors.New(a.Quits)
+		}
 		if len(a.Outcomes) > 0 {
 			select {
 			case answers <- a:

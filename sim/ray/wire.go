@@ -64,6 +64,7 @@ type answer struct {
 	Outcomes []outcome
 	Took     time.Duration
 	Stderr   []byte // of programs, since the last answer
+	Quits    string // why it cannot work
 }
 
 type outcome struct {

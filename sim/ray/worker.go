@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -60,7 +61,7 @@ func Serve(ctx context.Context, gateway, credential string) error {
 	undo, err := w.setUp(ctx, s)
 	defer undo()
 	if err != nil {
-		return err
+		return errors.Join(err, w.answer(answer{Quits: err.Error()}))
 	}
 
 	orders := make(chan *order, 1)
@@ -158,9 +159,7 @@ func (w *worker) play(ctx context.Context, o *order) answer {
 	if o.NewModel {
 		w.model = o.Model
 	}
-	for number, d := range o.Data {
-		w.data[number] = d
-	}
+	maps.Copy(w.data, o.Data)
 	job := fleet.Job{Round: o.Round, Model: w.model, Seed: o.Seed, Grade: &fleet.Grade{Name: o.Grade, Dataset: o.Dataset, Data: w}}
 	outcomes := make([]outcome, len(o.Devices))
 	for i := 0; i < len(outcomes) && ctx.Err() == nil; i++ {
