@@ -87,6 +87,41 @@ linters:
             - {pkg: github.com/simdc/deviceflow/internal/api, desc: the API builds on flow}
             - {pkg: github.com/simdc/deviceflow/internal/demo, desc: the demo builds on flow}
             - {pkg: github.com/simdc/deviceflow/dashboards, desc: flow draws nothing}
+        alloc:
+          list-mode: lax
+          files: ["**/alloc/**"]
+          allow:
+            - github.com/simdc/deviceflow/alloc
+          deny:
+            - {pkg: github.com/simdc/deviceflow, desc: alloc is pure}
+        operator:
+          list-mode: lax
+          files: ["**/sim/operator/**", "!$test"]
+          allow:
+            - github.com/simdc/deviceflow/internal/child
+            - github.com/simdc/deviceflow/internal/strict
+            - github.com/simdc/deviceflow/internal/units
+          deny:
+            - {pkg: github.com/simdc/deviceflow, desc: phones run operators}
+        edge:
+          list-mode: lax
+          files: ["**/sim/edge/**", "!$test"]
+          allow:
+            - github.com/simdc/deviceflow/sim/edge
+            - github.com/simdc/deviceflow/dashboards
+            - github.com/simdc/deviceflow/internal/child
+            - github.com/simdc/deviceflow/internal/formula
+            - github.com/simdc/deviceflow/internal/strict
+            - github.com/simdc/deviceflow/internal/units
+          deny:
+            - {pkg: github.com/simdc/deviceflow, desc: the edge simulator knows nothing of the proxy}
+        simulators:
+          list-mode: lax
+          files: ["**/sim/**", "!$test"]
+          deny:
+            - {pkg: github.com/simdc/deviceflow/internal/task, desc: tasks build on the simulators}
+            - {pkg: github.com/simdc/deviceflow/internal/manager, desc: the queue builds on tasks}
+            - {pkg: github.com/simdc/deviceflow/internal/api, desc: the API builds on all else}
   exclusions:
     presets: [std-error-handling]
 
