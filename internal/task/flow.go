@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/simdc/deviceflow/flow"
@@ -40,9 +41,18 @@ func (t *Task) compileFlow() (flow.Flow, *strategy.Strategy, error) {
 }
 
 // dropsByPlace reports whether a message's place in its round, and not its key alone, can decide that it is lost.
-func dropsByPlace(s strategy.Spec) bool {
-	several := len(s.Points)+len(s.Curves) > 1
-	return cmp.Or(s.Leftover, strategy.LeftoverSend) != strategy.LeftoverSend ||
-		slices.ContainsFunc(s.Points, func(p strategy.Point) bool { return p.Discard != "" || several && p.Dropout != nil }) ||
-		slices.ContainsFunc(s.Curves, func(c strategy.Curve) bool { return c.Discard != "" || several && c.Dropout != nil })
+// In a schedule the place also sets the message's time, on which a chance or a device's windows may depend.
+func dropsByPlace(compiled *strategy.Strategy) bool {
+	s := compiled.Spec()
+	byTime := func(c *strategy.Chance) bool {
+		_, notNumber := strconv.ParseFloat(string(cmp.Or(c, strategy.Lose(0)).P), 64)
+		return notNumber != nil
+	}
+	byWindow := func(c *strategy.Chance, discard strategy.Amount) bool {
+		return discard != "" || byTime(c) || c != nil && len(s.Points)+len(s.Curves) > 1
+	}
+	return compiled.Scheduled() && (s.Availability != nil || byTime(s.Dropout)) ||
+		cmp.Or(s.Leftover, strategy.LeftoverSend) != strategy.LeftoverSend ||
+		slices.ContainsFunc(s.Points, func(p strategy.Point) bool { return byWindow(p.Dropout, p.Discard) }) ||
+		slices.ContainsFunc(s.Curves, func(c strategy.Curve) bool { return byWindow(c.Dropout, c.Discard) })
 }

@@ -91,7 +91,7 @@ func (r *Runner) openRealLink(ctx context.Context, f flow.Flow) (*realLink, erro
 	})
 
 	r.Uplink = fleet.Uplink{URL: "http://" + l.Addr().String(), Courier: r.fleet.Courier, Connections: fleet.DefaultConnections, Patience: r.task.Cloud.timeout()}
-	if dropsByPlace(f.Strategy) {
+	if dropsByPlace(r.strategy) {
 		r.Uplink.Connections, r.fleet.InOrder = 1, true
 	}
 	return &realLink{id: f.ID, proxy: proxy, uplink: r.Uplink}, nil

@@ -74,8 +74,20 @@ func TestBothClocksDropTheSameDevices(t *testing.T) {
 		`{dropout: 0.3}`,
 		`{curves: [{f: "t", domain: [0, 1], over: 20ms, discard: 30}]}`,
 		`{points: [{at: 0s, send: 40, dropout: 0.5}, {at: 1ms, send: 50}], leftover: drop}`,
+		`{curves: [{f: "1", domain: [0, 1], over: 20ms, dropout: "0.6*t"}]}`,
+		`{stages: [{over: 20ms, rate: 1}], dropout: "t < 0.006 ? 1 : 0"}`,
+		`{curves: [{f: "1", over: 20ms}], availability: {file: online.csv, offline: drop}}`,
+		`{rate: 5000, delay: {exponential: {mean: 2ms}}, dropout: {chance: 0.3, per: device}}`,
 	} {
-		job := scripted(t, []string{`move $n`}, "strategy="+strategy)
+		job := scripted(t, []string{`move $n`})
+		online := []byte("device,from,until\n")
+		for device := range 60 {
+			online = fmt.Appendf(online, "ads/%d,0,0.01\n", device)
+		}
+		if err := os.WriteFile(filepath.Join(job.Dir, "online.csv"), online, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		job = changed(t, job, "strategy="+strategy)
 		onSockets, virtual := moved(succeed(t, job)), moved(succeed(t, changed(t, job, "clock=virtual")))
 		if !slices.Equal(onSockets, virtual) || len(virtual) < 55 || len(virtual) > 85 {
 			t.Errorf("%s\nreal:    %v\nvirtual: %v", strategy, onSockets, virtual)
