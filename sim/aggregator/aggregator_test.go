@@ -68,6 +68,8 @@ func TestMalformedUpdatesChangeNothing(t *testing.T) {
 		update("a", 1, 1, 0, 1), update("a", 0, 0, 0, 1), update("a", 0, -1, 0, 1), update("", 0, 1, 0, 1), append(slices.Clip(good), 0),
 		[]byte(`{"device": "a", "samples": 1, "indices": [0], "deltas": [1e99]}`),
 		[]byte(`{"device": "a", "samples": 1, "indices": [0, 1], "deltas": [1]}`),
+		[]byte(`{"device": "a", "samples": 1, "indices": [0], "deltas": [null]}`),
+		[]byte(`{"device": "a", "samples": 1, "weights": [1, 2]}`),
 		[]byte(`{"device": "a", "reference": "a/b"}`),
 	}
 	for n := range good {

@@ -86,7 +86,7 @@ func (m *Message) Decode(body []byte) error {
 	rest, isBinary := bytes.CutPrefix(body, []byte(magic))
 	if !isBinary {
 		*m = Message{}
-		if err := json.Unmarshal(body, m); err != nil {
+		if err := operator.DecodeJSON(body, m); err != nil {
 			return fmt.Errorf("the body is no message: %w", err)
 		}
 		return nil

@@ -86,15 +86,21 @@ func parseLine(text []byte) (l line, err error) {
 	if !utf8.Valid(text) {
 		return l, errors.New("it is not UTF-8")
 	}
+	err = DecodeJSON(text, &l)
+	return l, err
+}
+
+// DecodeJSON is [json.Unmarshal], but refuses unknown keys: an update under a wrong one would pass for no change.
+func DecodeJSON(text []byte, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&l); err != nil {
-		return l, err
+	if err := decoder.Decode(into); err != nil {
+		return err
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return l, errors.New("more follows the object")
+		return errors.New("more follows the object")
 	}
-	return l, nil
+	return nil
 }
 
 // replace puts into t what the line gives of rows, update and data.

@@ -24,10 +24,10 @@ func (m *Model) Logit(row []uint32) (sum float64) {
 
 // sparseModel is a model in JSON. The weights that it leaves out are zero.
 type sparseModel struct {
-	Version int       `json:"version"`
-	Size    int       `json:"size"`
-	Indices []uint32  `json:"indices"`
-	Values  []float32 `json:"values"`
+	Version int      `json:"version"`
+	Size    int      `json:"size"`
+	Indices []uint32 `json:"indices"`
+	Values  Floats   `json:"values"`
 }
 
 // MarshalJSON implements [json.Marshaler]. It loses nothing.
