@@ -123,6 +123,14 @@ func TestABadOperatorFailsOnlyItsDevice(t *testing.T) {
 	}
 }
 
+func TestAProgramThatNeverAnswersIsToldToFlush(t *testing.T) {
+	t.Parallel()
+	_, err := task.Run(t.Context(), small(t, `operators=[{run: [sh, -c, "cat >/dev/null; exit"], timeout: 50ms}]`), task.Options{})
+	if err == nil || !strings.Contains(err.Error(), "no answer within 50ms; a program must answer each line as it comes, and flush") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAProgramStartsOncePerWorkerAndFeedsTheNext(t *testing.T) {
 	job := scripted(t, []string{`answer ", \"data\": $((n + 1000))"`, `data=${line##*'"data":'}; move ${data%?}`}, "rounds=3", "fleet[0].bundles=3", "fleet[1].bundles=1")
 	if got := moved(succeed(t, job)); len(got) != 100 || got[0] != 1000 || got[99] != 1099 {

@@ -136,10 +136,12 @@ func TestAnswers(t *testing.T) {
 		{`{` + device + `, "labels": [1, 2]}`, "0 or 1", false},
 		{`{` + device + `, "features": [[1], [1, 2]]}`, "another 2", false},
 		{`{` + device + `, "updates": {}}`, `unknown field "updates"`, true},
-		{`{` + device + `, "update": {"deltas": [NaN]}}`, "not an answer", true},
+		{`{` + device + `, "update": {"deltas": [NaN]}}`, "with finite numbers", true},
+		{`{` + device + `, "update": {"samples": 1, "indices": [0], "deltas": [null]}}`, "holds null", true},
 		{`{` + device + `} {}`, "more follows", true},
 		{`{"device": "ads/8"}`, "must repeat", true},
 		{`Loading...`, `printed "Loading..."`, true},
+		{`epoch 1`, "logs belong on standard error", true},
 	} {
 		p := &peer{answer: func([]byte) []byte { return []byte(c.answer) }}
 		op, turn := p.operator(), newTurn()

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"io"
 	"math"
 	"time"
+
+	"github.com/simdc/deviceflow/internal/child"
 )
 
 // A Peer is the other end of the line protocol, such as a child process.
@@ -24,6 +27,7 @@ type program struct {
 	timeout time.Duration
 
 	peer     Peer // nil until it is needed, and after it has failed
+	asked    bool // the peer, about any device
 	round    int  // in which the peer was last given the model
 	model    *Model
 	question []byte
@@ -31,7 +35,7 @@ type program struct {
 
 // NewProgram returns an operator that asks a peer about each device. It calls start for the first
 // device, and again after any that the peer failed to answer for. The errors of start and of the peer
-// are returned as they are. A timeout of zero means DefaultTimeout.
+// can be unwrapped from its own. A timeout of zero means DefaultTimeout.
 func NewProgram(start func() (Peer, error), timeout time.Duration) Operator {
 	return &program{start: start, timeout: cmp.Or(timeout, DefaultTimeout)}
 }
@@ -42,7 +46,7 @@ func (p *program) Apply(ctx context.Context, t *Turn) error {
 		if err != nil {
 			return err
 		}
-		p.peer, p.model = peer, nil
+		p.peer, p.asked, p.model = peer, false, nil
 	}
 	answer, err := p.ask(ctx, t)
 	if err != nil {
@@ -56,6 +60,8 @@ func (p *program) Apply(ctx context.Context, t *Turn) error {
 }
 
 func (p *program) ask(ctx context.Context, t *Turn) (answer line, err error) {
+	first := !p.asked
+	p.asked = true
 	var news *Model
 	if t.Model != p.model || t.Round != p.round {
 		news, p.model, p.round = t.Model, t.Model, t.Round
@@ -64,11 +70,17 @@ func (p *program) ask(ctx context.Context, t *Turn) (answer line, err error) {
 		return answer, err
 	}
 	text, err := p.peer.Ask(ctx, p.question, p.timeout)
-	if err != nil {
+	if first && errors.Is(err, child.ErrTimeout) {
+		return answer, fmt.Errorf("%w; a program must answer each line as it comes, and flush its output", err)
+	} else if err != nil {
 		return answer, err
 	}
 	if answer, err = parseLine(text); err != nil {
-		return answer, fmt.Errorf("it printed %.80q, which is not an answer (%w); logs belong on standard error", text, err)
+		hint := "logs belong on standard error"
+		if bytes.HasPrefix(text, []byte("{")) {
+			hint = "an answer is one line of JSON, with finite numbers"
+		}
+		return answer, fmt.Errorf("it printed %.80q, which is not an answer (%w); %s", text, err, hint)
 	}
 	if answer.Device != t.Device {
 		return answer, fmt.Errorf(`its answer has "device": %.80q, and must repeat the question's`, answer.Device)
