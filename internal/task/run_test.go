@@ -213,6 +213,16 @@ func TestARunGoesOnFromACheckpoint(t *testing.T) {
 	}
 }
 
+func TestAnyIDCanNameAStoredResult(t *testing.T) {
+	job, long := small(t, "payload=reference", "datasets.ads={csv: ids.csv}", "fleet=[{grade: any, dataset: ads, devices: 5}]"), strings.Repeat("é", 100)
+	if err := os.WriteFile(job.Path("ids.csv"), fmt.Appendf(nil, "device_id,click\n..,1\n../b,0\nAnn Lee,1\n%s1,0\n%[1]s2,1\n", long), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if result := succeed(t, job); result.Cloud.Updates != 15 {
+		t.Errorf("the cloud counts %+v", result.Cloud)
+	}
+}
+
 func TestARunLeavesOnlyItsNamedStorage(t *testing.T) {
 	named, unnamed, temporary := small(t, "storage=results", "payload=reference"), small(t, "payload=reference"), t.TempDir()
 	t.Setenv("TMPDIR", temporary)

@@ -2,8 +2,10 @@ package fleet
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"net/url"
+	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -61,11 +63,20 @@ func (c Courier) Pack(ctx context.Context, t *operator.Turn) (*Letter, error) {
 	if err != nil || c.Storage == nil {
 		return l, err
 	}
-	m.Reference = l.Key + "." + string(c.Format)
+	m.Reference = objectName(l.Key) + "." + string(c.Format)
 	if err := c.Storage.Put(ctx, m.Reference, l.Body); err != nil {
 		return nil, fmt.Errorf("store its result: %w", err)
 	}
 	m.Indices, m.Deltas, m.Data = nil, nil, nil
 	l.Body, err = m.Encode(c.Format)
 	return l, err
+}
+
+// objectName returns the key, with a hash for an id that is too long to name a file.
+func objectName(key string) string {
+	const longest = 240 // of the usual 255 bytes, which leaves room for the format
+	if folder, id := path.Split(key); len(id) > longest {
+		return fmt.Sprintf("%s%x", folder, sha256.Sum256([]byte(id)))
+	}
+	return key
 }
