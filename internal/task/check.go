@@ -126,6 +126,8 @@ func (t *Task) checkCloud() error {
 	switch {
 	case c.Timeout < 0:
 		return strict.Errorf("timeout", "must be positive, not %v", c.Timeout)
+	case c.Connections < 0 || c.Connections > 1<<16:
+		return within("connections", c.Connections, 1, 1<<16)
 	case err != nil || c.URL == "":
 		return err
 	case c.Aggregate != aggregator.Rule{}:

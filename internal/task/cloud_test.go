@@ -9,7 +9,9 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/sim/aggregator"
@@ -82,14 +84,31 @@ func TestAServiceWithoutAModelGetsEveryMessage(t *testing.T) {
 	}
 }
 
+func TestASmallServiceIsNotOverrun(t *testing.T) {
+	var open atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			http.NotFound(w, r)
+			return
+		}
+		defer open.Add(-1)
+		if n := open.Add(1); n > 2 {
+			t.Errorf("%d messages came at once", n)
+		}
+		time.Sleep(time.Millisecond)
+	}))
+	defer server.Close()
+	succeed(t, small(t, "cloud.url="+server.URL, "cloud.connections=2", "rounds=1", "operators=[{use: payload}]"))
+}
+
 func TestAServiceThatDoesNotPlayAlongFailsTheTask(t *testing.T) {
 	for _, c := range []struct {
 		size, status int
 		want         string
 	}{
-		{4096, 200, "gave up on the cloud after 500ms (cloud.timeout): the model at"},
-		{4096, 503, "it has taken no message, and 5 are waiting"},
-		{4096, 422, "the cloud refused a message: it answered with status 422"},
+		{4096, 200, "gave up on the cloud after 2s (cloud.timeout): the model at"},
+		{4096, 503, "it took no message in that time, and 5 are waiting"},
+		{4096, 422, "the cloud refused a message: it answered with status 422 for device ads/"},
 		{99, 200, "model_size: is 4096, and the service's model has 99 weights"},
 		{0, 200, "the service has no model"},
 	} {
@@ -97,7 +116,7 @@ func TestAServiceThatDoesNotPlayAlongFailsTheTask(t *testing.T) {
 			t.Parallel()
 			job := small(t, ownService(t, c.size, func(*http.Request) int { return c.status }), "sample=0.05")
 			if c.status != 422 && c.size == 4096 {
-				job = changed(t, job, "cloud.timeout=500ms")
+				job = changed(t, job, "cloud.timeout=2s")
 			}
 			if _, err := task.Run(t.Context(), job, task.Options{}); err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want %q", err, c.want)

@@ -23,7 +23,7 @@ func (t *Task) compileFlow() (flow.Flow, *strategy.Strategy, error) {
 		Match: sorter.Match{Path: aggregator.UpdatePath}, Device: sorter.Field{Header: fleet.DeviceHeader},
 		Reply: flow.Ack, Round: strategy.Round{Manual: true},
 		// A round must fit on the shelf whole, so only the disk bounds it.
-		Limits: flow.Quotas{Connections: 128, Repeats: 1 << 16, ShelvedBytes: 1 << 60},
+		Limits: flow.Quotas{Connections: cmp.Or(t.Cloud.Connections, DefaultConnections), Repeats: 1 << 16, ShelvedBytes: 1 << 60},
 	}
 	if reflect.ValueOf(f.Strategy).IsZero() {
 		f.Strategy.Batches = []int{1}

@@ -34,6 +34,9 @@ type link interface {
 
 type producer = func(ctx context.Context, send func(*fleet.Letter) error) error
 
+// proxyPatience is how long devices wait for the task's proxy, whose answers do not depend on the cloud.
+const proxyPatience = 2 * time.Minute
+
 // A realLink is a proxy of the task's own, on loopback, with a temporary shelf.
 type realLink struct {
 	id     string
@@ -90,7 +93,7 @@ func (r *Runner) openRealLink(ctx context.Context, f flow.Flow) (*realLink, erro
 		served.Wait()
 	})
 
-	r.Uplink = fleet.Uplink{URL: "http://" + l.Addr().String(), Courier: r.fleet.Courier, Connections: fleet.DefaultConnections, Patience: r.task.Cloud.timeout()}
+	r.Uplink = fleet.Uplink{URL: "http://" + l.Addr().String(), Courier: r.fleet.Courier, Connections: fleet.DefaultConnections, Patience: proxyPatience}
 	if dropsByPlace(r.strategy) {
 		r.Uplink.Connections, r.fleet.InOrder = 1, true
 	}
@@ -118,7 +121,7 @@ func (l *realLink) refusal(ctx context.Context) error {
 	if err != nil || len(page.Failed) == 0 {
 		return errors.Join(errors.New("its answer is not known"), err)
 	}
-	return fmt.Errorf("it answered with status %d", page.Failed[0].Status)
+	return fmt.Errorf("it answered with status %d for device %s", page.Failed[0].Status, page.Failed[0].Device)
 }
 
 // wait polls less and less often, so that it adds about a twentieth to any wait.

@@ -148,7 +148,7 @@ func (r *Runner) await(ctx context.Context, round int, before tally, until condi
 			amiss = nil
 		}
 		if now.flow.Retrying > 0 || now.flow.InFlight > 0 {
-			amiss = fmt.Errorf("it has taken no message, and %d are waiting", now.flow.Shelved+now.flow.InFlight)
+			amiss = fmt.Errorf("it took no message in that time, and %d are waiting; if it is overrun, lower cloud.connections", now.flow.Shelved+now.flow.InFlight)
 		}
 		if amiss == nil || now.flow.Delivered > last.flow.Delivered {
 			moved = r.link.now()

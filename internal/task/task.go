@@ -22,10 +22,11 @@ import (
 
 // The defaults and limits of a task.
 const (
-	DefaultModelSize = 1 << 18
-	DefaultTimeout   = 2 * time.Minute
-	MaxDevices       = 100_000_000
-	MaxFile          = flow.DefaultMaxFile
+	DefaultModelSize   = 1 << 18
+	DefaultTimeout     = 2 * time.Minute
+	DefaultConnections = 128
+	MaxDevices         = 100_000_000
+	MaxFile            = flow.DefaultMaxFile
 )
 
 // A Task is a task file. docs/tasks.md describes it. [Parse] fills in the defaults of its top level.
@@ -115,6 +116,8 @@ type Cloud struct {
 	Aggregate aggregator.Rule   `json:"aggregate,omitzero"`
 	URL       string            `json:"url,omitempty"`
 	Format    aggregator.Format `json:"format,omitempty"` // default: JSON with URL, and otherwise binary
+	// Connections is how many messages may be on their way to the cloud at once.
+	Connections int `json:"connections,omitempty"`
 	// Timeout is how long the cloud may leave messages untaken, or devices without their next model.
 	Timeout units.Duration `json:"timeout,omitzero"`
 }

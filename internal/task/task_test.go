@@ -18,6 +18,7 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 		"rounds: 3|max_rate: -1":                                      "task.yaml:2: max_rate: must be",
 		"rounds: 3|strategy: {batches: [0]}":                          "task.yaml:2: strategy.batches[0]: ",
 		"rounds: 3|strategy: {trace: none.csv}":                       "task.yaml:2: strategy.trace: ",
+		"rounds: 3|cloud: {connections: -1}":                          "task.yaml:2: cloud.connections: must be from 1",
 		"rounds: 3|cloud: {url: here}":                                "task.yaml:2: cloud.url: must be a URL",
 		"rounds: 3|clock: virtual\ncloud: {url: http://a}":            "task.yaml:3: cloud.url: needs `clock: real`",
 		"rounds: 3|payload: reference\nstorage: ftp://a":              "task.yaml:3: storage: must be a folder, or",
