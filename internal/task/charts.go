@@ -102,7 +102,23 @@ func (all Results) Chart(plot, axis string) dashboards.Chart {
 		}
 		chart.Series = append(chart.Series, s)
 	}
+	if m.key == "accuracy" {
+		chart.Series = all.withBaseline(chart.Series)
+	}
 	return chart
+}
+
+// withBaseline adds the accuracy that needs no learning, if it is the same for all variants.
+func (all Results) withBaseline(series []dashboards.Series) []dashboards.Series {
+	var levels, xs []float64
+	for i, runs := range all.variants() {
+		level, _ := runs.mean(func(r *Result) float64 { return orNaN(r.Baseline) })
+		levels, xs = append(levels, level), append(xs, series[i].X...)
+	}
+	if len(xs) < 2 || slices.Min(levels) != slices.Max(levels) {
+		return series
+	}
+	return append(series, dashboards.Series{Name: "the commoner label", X: []float64{slices.Min(xs), slices.Max(xs)}, Y: []float64{levels[0], levels[0]}})
 }
 
 func capital(text string) string { return strings.ToUpper(text[:1]) + text[1:] }

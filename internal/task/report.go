@@ -140,9 +140,14 @@ func (all Results) Report() dashboards.Report {
 	return report
 }
 
+// charts draws against time if the variants got through different numbers of rounds. Their lines could otherwise be one.
 func (all Results) charts(plots ...string) (charts []dashboards.Chart) {
+	axis := "round"
+	if slices.ContainsFunc(all, func(r *Result) bool { return r.Error == "" && len(r.Rounds) != len(all[0].Rounds) }) {
+		axis = "time"
+	}
 	for _, plot := range plots {
-		charts = append(charts, all.Chart(plot, "round"))
+		charts = append(charts, all.Chart(plot, axis))
 	}
 	return charts
 }

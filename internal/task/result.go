@@ -26,6 +26,8 @@ type Result struct {
 	TestDevices int     `json:"test_devices"`
 	Seconds     float64 `json:"seconds"` // until the last message met its fate
 	Rounds      []Round `json:"rounds"`
+	// Baseline is the accuracy on the held-out devices of always predicting their commoner label.
+	Baseline *float64 `json:"baseline,omitempty"`
 
 	Messages dispatcher.Counts  `json:"messages"`
 	Cloud    *aggregator.Counts `json:"cloud,omitempty"` // of the built-in one
@@ -73,7 +75,7 @@ type Release struct {
 func newResult(t *Task, s *strategy.Strategy, data *Data, earlier []Round) *Result {
 	r := &Result{
 		ID: t.ID, Clock: t.Clock, Seed: t.Seed, Strategy: s.Describe(), Devices: t.Devices(), TestDevices: data.TestDevices,
-		Rounds: append([]Round{}, earlier...),
+		Rounds: append([]Round{}, earlier...), Baseline: aggregator.Baseline(data.Test...),
 	}
 	for _, round := range earlier {
 		r.Seconds = round.At

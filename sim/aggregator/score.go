@@ -44,6 +44,20 @@ func Evaluate(model *operator.Model, sets ...*operator.Rows) (s Score) {
 	return s
 }
 
+// Baseline returns the accuracy of always predicting the commoner label, or nil if there are no rows.
+func Baseline(sets ...*operator.Rows) *float64 {
+	var labels [2]float64
+	for _, rows := range sets {
+		for _, label := range rows.Labels {
+			labels[label]++
+		}
+	}
+	if n := labels[0] + labels[1]; n > 0 {
+		return new(max(labels[0], labels[1]) / n)
+	}
+	return nil
+}
+
 // auc returns the chance that a positive outranks a negative, where a tie counts half.
 func auc(negatives, positives []float64) float64 {
 	slices.Sort(negatives)
