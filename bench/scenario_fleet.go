@@ -121,9 +121,10 @@ func raceNumPy(ctx context.Context, l *lab, _ scenario) error {
 		return err
 	}
 	l.report.heading("A round of %s devices", whole(devices))
-	l.report.paragraph("20 rows of 22 features each, for 10 epochs; medians of %d. Both sides may use both cores, and the loop uses one. "+
+	l.report.paragraph("20 rows of 22 features each, for 10 epochs; medians of %d. NumPy's loop runs on one core and DeviceFlow on two, so compare its time with DeviceFlow's CPU seconds too. "+
 		"NumPy's time is its loop alone, with one step an epoch. DeviceFlow's is the whole process, which also makes the data and scores the model, "+
-		"with a step for each row unless the table says otherwise. With the same arithmetic, the weights differ by at most %.0e of the largest.", repeats, apart)
+		"with a step for each row unless the table says otherwise. On sockets, the task's temporary shelf is not synced to the disk. "+
+		"With the same arithmetic, the weights differ by at most %.0e of the largest.", repeats, apart)
 	l.report.table(rows)
 	return nil
 }

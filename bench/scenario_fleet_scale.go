@@ -44,7 +44,7 @@ func growFleet(ctx context.Context, l *lab, _ scenario) error {
 		})
 	}
 	l.report.heading("Ten times the devices")
-	l.report.paragraph("One round, timed as a whole process on both cores.")
+	l.report.paragraph("One round, timed as a whole process on both cores. The real clock's temporary shelf is not synced to the disk.")
 	l.report.table(rows)
 	l.report.atMost(whole(10*small)+" devices: peak memory", "%.0f MB", 2000, worst.memory/1e6)
 	l.report.atMost(whole(10*small)+" devices: time for each, against a tenth as many", "%.2f×", 1.2, worst.seconds)
