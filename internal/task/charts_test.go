@@ -31,3 +31,15 @@ func TestAReportComparesUnequalRunsByTime(t *testing.T) {
 		}
 	}
 }
+
+func TestSwingIsOfTheSecondHalf(t *testing.T) {
+	var result task.Result
+	for _, accuracy := range []float64{0, 1, 0.5, 0.75, 0.5, 0.75} {
+		round := task.Round{}
+		round.Accuracy = &accuracy
+		result.Rounds = append(result.Rounds, round)
+	}
+	if got := result.Swing(); got != 0.25 {
+		t.Errorf("got %v", got)
+	}
+}

@@ -124,3 +124,12 @@ func TestAServiceThatDoesNotPlayAlongFailsTheTask(t *testing.T) {
 		})
 	}
 }
+
+func TestAServiceThatHangsNamesTheTimeout(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	defer server.Close()
+	_, err := task.Run(t.Context(), small(t, "cloud.url="+server.URL, "cloud.timeout=20ms"), task.Options{})
+	if err == nil || !strings.Contains(err.Error(), "/v1/model: no answer within 20ms (cloud.timeout)") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -182,7 +182,8 @@ func (r *Runner) drain(ctx context.Context, counted tally) (err error) {
 }
 
 func (r *Runner) fetchModel(ctx context.Context, known *operator.Model) (*operator.Model, error) {
-	ctx, cancel := context.WithTimeout(ctx, r.task.Cloud.timeout())
+	timeout := r.task.Cloud.timeout()
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v (cloud.timeout)", timeout))
 	defer cancel()
 	model, err := aggregator.FetchModel(ctx, r.web, r.task.Cloud.URL, known)
 	if err == nil && len(model.Weights) != r.task.ModelSize {

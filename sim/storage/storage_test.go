@@ -43,6 +43,12 @@ func TestFolder(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if os.Symlink(filepath.Join("..", "outside"), filepath.Join(parent, "inside", "link")) == nil { // Windows may not allow it
+		_ = os.WriteFile(filepath.Join(parent, "outside"), []byte("x"), 0o600)
+		if got, err := s.Get(t.Context(), "link", 5); !errors.Is(err, storage.ErrNoObject) {
+			t.Errorf("a link that leads outside gave %q, %v", got, err)
+		}
+	}
 	keepsTheContract(t, s, parent)
 }
 
