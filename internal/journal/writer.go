@@ -101,7 +101,8 @@ func (w *Writer) Write(e *Entry) {
 	if line = line[:len(line)-1]; !w.csv {
 		line = append(line, '}')
 	}
-	if w.lines = append(line, '\n'); len(w.lines) >= flushAt {
+	line = append(line, '\n')
+	if w.lines = line; len(line) >= flushAt {
 		w.writeLines()
 	} else if w.flusher == nil {
 		w.flusher = time.AfterFunc(flushWithin, w.flush)

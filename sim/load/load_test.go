@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -254,12 +255,14 @@ func TestHostileTextStaysTextInThePageAndTheCSV(t *testing.T) {
 	const hostile = `=HYPERLINK("x")<script>alert(1)</script>`
 	test := newTest(t, rig.Script(t, func(c *rig.Conn) {
 		_, _ = c.ReadMessage()
+		time.Sleep(50 * time.Millisecond) // a latency that the results must keep
 		_ = c.Send(hostile + "\r\n\r\n")
 	}), `batches: 1`, 2)
 	test.Flow, test.Results = hostile, filepath.Join(t.TempDir(), "results.csv")
 	first := run(t, test)
 	again, err := load.Replay("", test.Results)
-	if err != nil || again.Errors != 2 || again.P99 != first.P99 {
+	// The file has the wall clock's times, and the test went by the monotonic one.
+	if err != nil || again.Errors != 2 || math.Abs(again.P99-first.P99) > 20+first.P99/100 {
 		t.Fatalf("the results sum up to %+v (error: %v), and the test to %+v", again, err, first)
 	}
 	table, _ := os.ReadFile(test.Results)

@@ -1,0 +1,94 @@
+package load
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/simdc/deviceflow/internal/formula"
+	"github.com/simdc/deviceflow/internal/sheet"
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// figures returns what an expectation can use.
+func (s *Summary) figures() (names []string, values []float64) {
+	names = []string{"planned", "sent", "ok", "errors", "dropped", "seconds", "rate", "error_rate"}
+	values = []float64{float64(s.Planned), float64(s.Sent), float64(s.OK), float64(s.Errors), float64(s.Dropped), s.Seconds, s.Rate, s.ErrorRate}
+	for _, prefix := range []string{"", "service_", "lateness_"} {
+		for _, name := range percentileNames {
+			names = append(names, prefix+name+"_ms")
+		}
+	}
+	return names, slices.Concat(values, s.values(), s.Service.values(), s.Lateness.values())
+}
+
+func compileExpectations(sources []string) (compiled []*formula.Expression, err error) {
+	names, _ := new(Summary).figures()
+	for _, source := range sources {
+		e, err := formula.CompileWith(source, strategy.DefaultMaxFormula, names...)
+		if err == nil && (len(e.Used()) == 0 || !strings.ContainsAny(source, "<>=")) {
+			err = errors.New("give a condition on the summary, such as \"p99_ms < 200 && error_rate < 0.01\"")
+		}
+		if err != nil {
+			return nil, strict.At("expect", err)
+		}
+		compiled = append(compiled, e)
+	}
+	return compiled, nil
+}
+
+func (s *Summary) failf(format string, args ...any) {
+	s.Failures = append(s.Failures, fmt.Sprintf(format, args...))
+}
+
+func (s *Summary) judge(t *Test, b *blame, expectations []*formula.Expression) {
+	s.verdict = "The plan was met."
+	if t.FlatOut {
+		s.verdict = "The test ran to its end."
+	}
+	switch done := s.Sent + s.Dropped; {
+	case s.Interrupted && done == s.Planned:
+		s.failf("The test was stopped early, after %s.", count(done, "message"))
+	case s.Interrupted:
+		s.failf("The test was stopped early, after %s of %s.", whole(done), count(s.Planned, "message"))
+	case done < s.Planned:
+		s.failf("The plan was missed: the rate stays at zero after %s of %s.", whole(done), count(s.Planned, "message"))
+	}
+	if s.Lateness != nil && s.Lateness.P99 > milliseconds(t.MaxLateness) {
+		s.failf("The plan was missed: 1%% of the messages left %s late or more, and %v is allowed. %s", duration(s.Lateness.P99), t.MaxLateness, s.blame(t, b))
+	}
+	if s.OK == 0 {
+		s.failf("No request succeeded.")
+	} else if s.Errors > 0 {
+		s.verdict += fmt.Sprintf(" %s failed.", count(s.Errors, "request"))
+	}
+	names, values := s.figures()
+	for i, e := range expectations {
+		var found []string
+		for _, used := range e.Used() {
+			found = append(found, fmt.Sprintf("%s is %.6g", names[used], values[used]))
+		}
+		if truth := e.Eval(values); truth > 0 || truth < 0 {
+			s.verdict += fmt.Sprintf("\n%s holds: %s.", sheet.Plain(t.Expect[i]), strings.Join(found, ", "))
+		} else {
+			s.failf("%s is false: %s.", sheet.Plain(t.Expect[i]), strings.Join(found, ", "))
+		}
+	}
+}
+
+// blame names who was at fault for a missed plan, and returns why.
+func (s *Summary) blame(t *Test, b *blame) string {
+	switch {
+	case b.service > b.sender:
+		s.AtFault = "service"
+		return fmt.Sprintf("The service was at fault: it kept all %s waiting, for %s a request on average. More connections would keep to the plan.",
+			count(t.Connections, "connection"), duration(s.Service.Mean))
+	case t.MaxRate > 0 && s.tally.peak() > 0.9*t.MaxRate:
+		s.AtFault = "max_rate"
+		return fmt.Sprintf("The flow's max_rate of %g a second held them back.", t.MaxRate)
+	}
+	s.AtFault = "sender"
+	return "The sender was at fault: this machine could not send them in time. Ask for less, or give it more CPU."
+}
