@@ -93,11 +93,11 @@ func (r *Runner) openRealLink(ctx context.Context, f flow.Flow) (*realLink, erro
 		served.Wait()
 	})
 
-	r.Uplink = fleet.Uplink{URL: "http://" + l.Addr().String(), Courier: r.fleet.Courier, Connections: fleet.DefaultConnections, Patience: proxyPatience}
+	uplink := fleet.Uplink{URL: "http://" + l.Addr().String(), Courier: r.fleet.Courier, Connections: fleet.DefaultConnections, Patience: proxyPatience}
 	if dropsByPlace(r.strategy) {
-		r.Uplink.Connections, r.fleet.InOrder = 1, true
+		uplink.Connections, r.fleet.InOrder = 1, true
 	}
-	return &realLink{id: f.ID, proxy: proxy, uplink: r.Uplink}, nil
+	return &realLink{id: f.ID, proxy: proxy, uplink: uplink}, nil
 }
 
 func (*realLink) now() time.Time { return time.Now() }

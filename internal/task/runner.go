@@ -63,9 +63,6 @@ const (
 
 // A Runner is one run of a task.
 type Runner struct {
-	// Uplink reaches the task's proxy. On the virtual clock there is none.
-	Uplink fleet.Uplink
-
 	task     *Task
 	options  Options
 	log      *slog.Logger

@@ -73,8 +73,3 @@ type Share struct {
 	Devices  int
 	Exact    bool // it never takes over from a lost executor
 }
-
-// Alone is the Split of a grade that has one executor.
-func Alone(e Executor) func(int) []Share {
-	return func(n int) []Share { return []Share{{Executor: e, Devices: n}} }
-}

@@ -32,6 +32,10 @@ func (digits) Rows(device int, into *operator.Rows) {
 	*into = operator.Rows{Labels: append(bytes.Repeat([]byte{1}, device%10), make([]byte, 10-device%10)...)}
 }
 
+func alone(e fleet.Executor) func(int) []fleet.Share {
+	return func(n int) []fleet.Share { return []fleet.Share{{Executor: e, Devices: n}} }
+}
+
 func newFleet(t *testing.T, sizes ...int) *fleet.Fleet {
 	f, first := &fleet.Fleet{InOrder: true}, 0
 	for i, n := range sizes {
@@ -40,7 +44,7 @@ func newFleet(t *testing.T, sizes ...int) *fleet.Fleet {
 			t.Fatal(err)
 		}
 		t.Cleanup(local.Close)
-		f.Grades = append(f.Grades, &fleet.Grade{Name: fmt.Sprint("g", i), Dataset: "d", Data: digits{}, First: first, Devices: n, Split: fleet.Alone(local)})
+		f.Grades = append(f.Grades, &fleet.Grade{Name: fmt.Sprint("g", i), Dataset: "d", Data: digits{}, First: first, Devices: n, Split: alone(local)})
 		first += n
 	}
 	return f
@@ -126,7 +130,7 @@ func TestALostExecutorsDevicesArePlayedElsewhereOnce(t *testing.T) {
 	if got, err := play(t, f, 1); err != nil || !slices.Equal(got, want) || measured.played != 1 {
 		t.Errorf("%d letters came, %d of them from the exact share: %v", len(got), measured.played, err)
 	}
-	f.Grades[0].Split = fleet.Alone(&flaky{lasts: 5})
+	f.Grades[0].Split = alone(&flaky{lasts: 5})
 	if _, err := play(t, f, 1); err == nil || !strings.Contains(err.Error(), "no executor is left for 11995 devices of grade g0: unplugged") {
 		t.Errorf("got %v", err)
 	}

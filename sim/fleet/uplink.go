@@ -35,13 +35,10 @@ const (
 
 // An Uplink is the connections that devices share to the proxy.
 type Uplink struct {
-	URL         string            // of the proxy: http://host:port
-	Headers     map[string]string // for every request
+	URL         string // of the proxy: http://host:port
 	Courier     Courier
 	Connections int           // with one, letters arrive in their order
 	Patience    time.Duration // with a proxy that is away or full
-	// Dial, if set, replaces a TCP connection to URL.
-	Dial func(context.Context) (net.Conn, error)
 }
 
 // Carry calls produce, and posts each letter that it passes to send. send may be called from many
@@ -118,19 +115,11 @@ type connection struct {
 
 func (u Uplink) newConnection() *connection {
 	c := &connection{Uplink: u, host: strings.TrimPrefix(u.URL, "http://")}
-	if c.Dial == nil {
-		c.Dial = func(ctx context.Context) (net.Conn, error) {
-			return (&net.Dialer{Timeout: u.Patience}).DialContext(ctx, "tcp", c.host)
-		}
-	}
 	c.head.SetMethod(http.MethodPost)
 	c.head.SetRequestURI(aggregator.UpdatePath)
 	c.head.SetHost(c.host)
 	c.head.SetContentType(u.Courier.Format.ContentType())
 	c.head.Set(TaskHeader, u.Courier.Task)
-	for name, value := range u.Headers {
-		c.head.Set(name, value)
-	}
 	return c
 }
 
@@ -159,7 +148,7 @@ func (c *connection) post(ctx context.Context, letters []*Letter) error {
 // exchange makes one attempt, and returns the letters that were not taken, and why.
 func (c *connection) exchange(ctx context.Context, letters []*Letter, deadline time.Time) (left []*Letter, err error) {
 	if c.socket == nil {
-		socket, err := c.Dial(ctx)
+		socket, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", c.host)
 		if err != nil {
 			return letters, err
 		}
