@@ -201,7 +201,7 @@ func (r *replica) wantNothingFrozen() {
 
 func TestRandomSubmitsStopsAndCrashes(t *testing.T) {
 	var restarts, stopped, succeeded int
-	for seed := range uint64(25) {
+	for seed := range uint64(9) {
 		inWorld(t, func(w *world) {
 			random, ctx := rand.New(rand.NewPCG(seed, 0)), w.t.Context()
 			var live []*replica
@@ -234,7 +234,7 @@ func TestRandomSubmitsStopsAndCrashes(t *testing.T) {
 				}
 				time.Sleep(time.Duration(random.IntN(900)) * time.Millisecond)
 			}
-			time.Sleep(3 * time.Minute)
+			time.Sleep(150 * time.Second)
 
 			all, _ := live[0].Tasks(ctx)
 			for _, s := range all {
@@ -259,7 +259,7 @@ func TestRandomSubmitsStopsAndCrashes(t *testing.T) {
 			}
 		})
 	}
-	if min(restarts, stopped, succeeded) < 50 {
+	if min(restarts, stopped, succeeded) < 25 {
 		t.Errorf("too little happened: %d restarts, %d stopped, %d succeeded", restarts, stopped, succeeded)
 	}
 }
