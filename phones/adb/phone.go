@@ -1,0 +1,95 @@
+package adb
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/child"
+)
+
+// A Phone is one phone of a server.
+type Phone struct {
+	Server Server
+	Serial string
+}
+
+// Quote joins words into a command for the phone's shell, in which each stays one argument.
+func Quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return strings.Join(quoted, " ")
+}
+
+// An ExitError says that a script ran, and failed.
+type ExitError struct {
+	Status string
+	Output string
+}
+
+func (e *ExitError) Error() string { return cmp.Or(LastLine(e.Output), "exit status "+e.Status) }
+
+// statusMark precedes a script's exit status, which adb does not pass on before Android 7.
+const statusMark = "deviceflow-status="
+
+// Run runs a script in the phone's shell, and returns both of its outputs as one.
+// A limit of zero is half a minute.
+func (p Phone) Run(ctx context.Context, limit time.Duration, script string) (string, error) {
+	text, err := p.Server.call(ctx, cmp.Or(limit, patience), "-s", p.Serial, "shell", "("+script+"\n) 2>&1 </dev/null; echo "+statusMark+"$?")
+	mark := strings.LastIndex(text, statusMark)
+	if mark < 0 {
+		return "", cmp.Or(err, errors.New("the connection to the phone broke"))
+	}
+	output, status := text[:mark], strings.TrimSpace(text[mark+len(statusMark):])
+	if status != "0" {
+		return output, &ExitError{status, output}
+	}
+	return output, nil
+}
+
+// slowestLink, in bytes a second, sets how long a push may take.
+const slowestLink = 64 << 10
+
+// Push copies a file to the phone, and returns its size.
+func (p Phone) Push(ctx context.Context, local, remote string) (int64, error) {
+	local, err := filepath.Abs(local) // so that it cannot be read as a flag
+	if err != nil {
+		return 0, err
+	}
+	info, err := os.Stat(local)
+	if err != nil {
+		return 0, err
+	}
+	limit := patience + time.Duration(info.Size()/slowestLink)*time.Second
+	if _, err := p.Server.call(ctx, limit, "-s", p.Serial, "push", local, remote); err != nil {
+		reason := err.Error()
+		if _, fromPhone, ok := strings.Cut(reason, "': remote "); ok {
+			reason = fromPhone
+		}
+		return 0, fmt.Errorf("push %s: %s", filepath.Base(local), reason)
+	}
+	return info.Size(), nil
+}
+
+// Command returns what runs a script on the phone, joined to the standard streams of a local process.
+// The streams are exact from Android 7; before it they pass through a terminal. Ending the local
+// process does not reliably end the script.
+func (p Phone) Command(script string) child.Command {
+	return p.Server.command("-s", p.Serial, "shell", script)
+}
+
+// Environment returns the variables that aim a plain `adb` at the phone.
+func (p Phone) Environment() []string {
+	variables := []string{"ANDROID_SERIAL=" + p.Serial, "ADB=" + p.Server.command().Args[0]}
+	if p.Server.Address != "" {
+		variables = append(variables, "ADB_SERVER_SOCKET=tcp:"+p.Server.Address)
+	}
+	return variables
+}

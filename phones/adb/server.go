@@ -1,0 +1,124 @@
+// Package adb drives Google's adb program. Every call ends with its context, and has a deadline.
+package adb
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/child"
+)
+
+// patience bounds a call that sets no time of its own. `adb connect` alone may take ten seconds.
+const patience = 30 * time.Second
+
+// A Server is an adb server. The zero value is the one that adb uses, and starts, by itself.
+type Server struct {
+	Program string // default: adb, on the PATH
+	Address string // HOST:PORT
+}
+
+func (s Server) command(args ...string) child.Command {
+	line := []string{cmp.Or(s.Program, "adb")}
+	if s.Address != "" {
+		line = append(line, "-L", "tcp:"+s.Address)
+	}
+	return child.Command{Args: append(line, args...)}
+}
+
+// call runs adb to its end. Its error has adb's own words, which may be on either output.
+func (s Server) call(ctx context.Context, limit time.Duration, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("adb gave no answer within %v", limit))
+	defer cancel()
+	output, err := child.Run(ctx, s.command(args...), nil)
+	text := strings.ReplaceAll(string(output), "\r\n", "\n")
+	failure, ran := errors.AsType[*child.Error](err)
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
+		return "", fmt.Errorf("%w; install Android's platform tools (on Debian, the package adb)", err)
+	case !ran:
+		return text, err
+	case ctx.Err() != nil:
+		return text, context.Cause(ctx)
+	default:
+		return text, errors.New(cmp.Or(complaint(text+"\n"+failure.Stderr), err.Error()))
+	}
+}
+
+var errorLine = regexp.MustCompile(`(?m)^(?:adb: |error: )+(.*)`)
+
+// complaint picks the reason out of what a failed adb printed.
+func complaint(said string) string {
+	if match := errorLine.FindStringSubmatch(said); match != nil {
+		return match[1]
+	}
+	return LastLine(said)
+}
+
+// LastLine returns the last line that is not blank, which is where most programs say what went wrong.
+func LastLine(text string) string {
+	text = strings.TrimSpace(text)
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}
+
+// States that an [Entry] may have, among others.
+const (
+	Usable        = "device"
+	Unauthorized  = "unauthorized"
+	Offline       = "offline"
+	NoPermissions = "no permissions"
+)
+
+// An Entry is a phone as its server lists it.
+type Entry struct {
+	Serial, State, Model string
+	// Transport is another number each time that the phone is plugged in.
+	Transport string
+}
+
+// List returns the phones that the server knows, usable or not.
+func (s Server) List(ctx context.Context) ([]Entry, error) {
+	text, err := s.call(ctx, patience, "devices", "-l")
+	if err != nil {
+		return nil, err
+	}
+	return ParseList(text), nil
+}
+
+var entryLine = regexp.MustCompile(`^(\S.*?)\s+(device|unauthorized|offline|no permissions|authorizing|connecting|` +
+	`bootloader|recovery|rescue|sideload|detached|host|unknown)(\s.*|)$`)
+
+// ParseList reads the output of `adb devices -l`.
+func ParseList(text string) (entries []Entry) {
+	for line := range strings.Lines(text) {
+		match := entryLine.FindStringSubmatch(strings.TrimSpace(line))
+		if match == nil {
+			continue
+		}
+		entry := Entry{Serial: match[1], State: match[2]}
+		for field := range strings.FieldsSeq(match[3]) {
+			switch key, value, _ := strings.Cut(field, ":"); key {
+			case "model":
+				entry.Model = strings.ReplaceAll(value, "_", " ")
+			case "transport_id":
+				entry.Transport = value
+			}
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// Connect has the server connect to a phone that listens at HOST:PORT.
+func (s Server) Connect(ctx context.Context, address string) error {
+	text, err := s.call(ctx, patience, "connect", address)
+	if said := LastLine(text); err == nil && !strings.HasPrefix(strings.TrimPrefix(said, "already "), "connected to") {
+		return errors.New(said) // adb exits with 0 all the same
+	}
+	return err
+}
