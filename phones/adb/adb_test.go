@@ -93,7 +93,7 @@ func TestFailuresSayWhy(t *testing.T) {
 	_, err = lab.Phones[1].ADB().Run(t.Context(), 100*time.Millisecond, "true")
 	says(err, "no answer within 100ms")
 
-	says(lab.Server.Connect(t.Context(), rig.Refusing(t)), "failed to connect")
+	says(lab.Server.Connect(t.Context(), strings.TrimPrefix(rig.Refusing(t), "http://")), "failed to connect")
 
 	_, err = adb.Server{Program: "no-such-adb"}.List(t.Context())
 	says(err, "install Android's platform tools")

@@ -184,7 +184,7 @@ func TestStat(t *testing.T) {
 		before, _ := android.ParseStat("8421 (" + name + ") S 712 712 0 0 -1 1077952832 52011 0 310 0 1520 230 0 0 10 -10 41 0 884210 15032385536 61200\n")
 		after, _ := android.ParseStat("8421 (" + name + ") R 712 712 0 0 -1 1077952832 52950 0 310 0 1860 260 0 0 10 -10 41 0 884210 15032385536 61350\r\n")
 		is(t, "the share of a core", 100*(after.CPU-before.CPU)/(android.Uptime("9002.00 100.1\n")-android.Uptime("9000.00 99.5\n")), 185)
-		is(t, "the start", after.Start, 884210)
+		is(t, "the start", after.Start, 8842.1)
 	}
 }
 

@@ -41,7 +41,7 @@ func Uptime(text string) Value {
 // Stat is what /proc/PID/stat says of a process.
 type Stat struct {
 	PID int
-	// Start tells this process from an earlier one with the same PID.
+	// Start is the phone's uptime when it began, which tells it from an earlier process with the same PID.
 	Start Value
 	// CPU is the seconds that it has used, with those of the children that it has waited for.
 	CPU Value
@@ -57,7 +57,7 @@ func ParseStat(text string) (stat Stat, ok bool) {
 		return Stat{}, false
 	}
 	field := func(number int) Value { return Number(fields[number-3]) }
-	stat = Stat{pid, field(22), (field(14) + field(15) + field(16) + field(17)) / ticks}
+	stat = Stat{pid, field(22) / ticks, (field(14) + field(15) + field(16) + field(17)) / ticks}
 	return stat, stat.CPU.Known()
 }
 

@@ -30,6 +30,9 @@ func (v Value) Or(other Value) Value {
 	return other
 }
 
+// Plus adds two values and leaves out one that is missing, unless both are.
+func (v Value) Plus(other Value) Value { return (v + other).Or(v).Or(other) }
+
 // MarshalJSON keeps ten digits, which is more than any gauge has.
 func (v Value) MarshalJSON() ([]byte, error) {
 	if !v.Known() {

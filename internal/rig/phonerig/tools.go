@@ -74,7 +74,9 @@ func (p *Phone) getprop(names []string) (text string) {
 func (p *Phone) cat(paths []string) (output string, status int) {
 	for _, path := range paths {
 		text := p.file(path)
-		if text == "" {
+		if _, err := os.Stat(path); text == "" && err != nil && processFile.MatchString(path) {
+			text, status = "cat: "+path+": No such file or directory\n", 1
+		} else if text == "" {
 			text, status = "cat: "+path+": Permission denied\n", 1
 		}
 		output += text

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/phones"
+	"github.com/simdc/deviceflow/phones/report"
+)
+
+func init() { commands = append(commands, phonesCommand) }
+
+const phonesVariable = "DEVICEFLOW_PHONES"
+
+func phonesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "phones",
+		Short:   "List and measure Android phones",
+		Example: "  deviceflow phones list\n  deviceflow phones measure --app com.example.trainer",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	addPhones(cmd)
+	cmd.PersistentFlags().StringSlice("server", nil, "use the adb server at `HOST:PORT`, or \"local\", in place of the file's; may be repeated")
+	cmd.PersistentFlags().StringSlice("connect", nil, "also connect to the phone at `HOST:PORT`; may be repeated")
+	addJSON(cmd)
+	cmd.AddCommand(measureCommand(), &cobra.Command{
+		Use:     "list",
+		Short:   "List the phones, their grades, and what keeps any from use",
+		Example: "  deviceflow phones list\n  deviceflow phones list --connect 192.0.2.7:5555 --phones phones.yaml",
+		Args:    cobra.NoArgs,
+		RunE:    listPhones,
+	})
+	return cmd
+}
+
+// addPhones gives cmd the flag that phonesConfig reads.
+func addPhones(cmd *cobra.Command) {
+	cmd.PersistentFlags().String("phones", os.Getenv(phonesVariable), "the phones `file`, or \"local\" for those of this machine's adb; also "+phonesVariable)
+}
+
+func phonesConfig(cmd *cobra.Command) (config phones.Config, err error) {
+	if file, _ := cmd.Flags().GetString("phones"); file != "" && file != phones.Local {
+		config, err = phones.Load(file)
+	}
+	if servers, _ := cmd.Flags().GetStringSlice("server"); len(servers) > 0 {
+		config.Servers = servers
+	}
+	more, _ := cmd.Flags().GetStringSlice("connect")
+	config.Connect = append(config.Connect, more...)
+	return config, err
+}
+
+// newCluster takes a configuration whose file has been checked, so a fault in it is that of a flag.
+func newCluster(config phones.Config, log *slog.Logger) (*phones.Cluster, error) {
+	cluster, err := phones.New(config, log)
+	if err != nil {
+		return nil, usagef("%s", strings.Replace(inFlagTerms(err).Error(), "--servers", "--server", 1))
+	}
+	return cluster, nil
+}
+
+func listPhones(cmd *cobra.Command, _ []string) error {
+	config, err := phonesConfig(cmd)
+	if err != nil {
+		return err
+	}
+	cluster, err := newCluster(config, nil)
+	if err != nil {
+		return err
+	}
+	failure, list := cluster.Find(cmd.Context()), cluster.List()
+	if failure != nil && len(list) == 0 {
+		return failure
+	}
+	return cmp.Or(printResult(cmd, map[string]any{"phones": list}, func(w io.Writer) error {
+		text := report.Phones(list).Terminal()
+		if len(list) == 0 {
+			text = "There are no phones. Turn on USB debugging on one and plug it in, or give --connect HOST:PORT.\n"
+		}
+		for _, p := range list {
+			if p.Remedy != "" {
+				text += fmt.Sprintf("\n%s is %s: %s.\n", p.ID, p.State, p.Remedy)
+			}
+		}
+		_, err := io.WriteString(w, text)
+		return err
+	}), failure)
+}

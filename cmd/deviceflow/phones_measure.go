@@ -1,0 +1,160 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/dashboards"
+	"github.com/simdc/deviceflow/internal/units"
+	"github.com/simdc/deviceflow/phones"
+	"github.com/simdc/deviceflow/phones/meter"
+	"github.com/simdc/deviceflow/phones/report"
+)
+
+type measureFlags struct {
+	trial         phones.Trial
+	ids           []string
+	grade         string
+	all           bool
+	stage, every  time.Duration
+	samples, page string
+}
+
+func measureCommand() *cobra.Command {
+	f := &measureFlags{}
+	cmd := &cobra.Command{
+		Use:   "measure [--app PACKAGE] [-- COMMAND...]",
+		Short: "Measure an app or a command on phones, over five stages",
+		Long: `Samples current, voltage, CPU, memory and traffic while the phone is idle, after the launch,
+during the work, after it, and once the program is closed.
+
+The command runs on the phone. With --app as well, the app is measured and the command drives it.`,
+		Example: `  deviceflow phones measure --app com.example.trainer --for 1m --report trainer.html
+  deviceflow phones measure --grade high --push ./train --samples samples.csv -- ./train --epochs 10`,
+		RunE: f.run,
+	}
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.StringVar(&f.trial.App, "app", "", "measure this `PACKAGE`, or PACKAGE/ACTIVITY; it is stopped first")
+	set.StringVar(&f.trial.APK, "apk", "", "install the app from this `file`")
+	set.StringArrayVar(&f.trial.Files, "push", nil, "copy this `file` into the command's folder; may be repeated")
+	set.DurationVar(&f.trial.For, "for", 0, "how long the work lasts (default: until the command ends, or as --stage)")
+	set.StringSliceVar(&f.ids, "phone", nil, "the phone's `id`; may be repeated (default: the only one)")
+	set.StringVar(&f.grade, "grade", "", "measure every free phone of this `grade`")
+	set.BoolVar(&f.all, "all", false, "measure every free phone")
+	set.DurationVar(&f.stage, "stage", 0, fmt.Sprintf("how long each other stage lasts (default %v)", phones.DefaultStage))
+	set.DurationVar(&f.every, "sample-every", 0, fmt.Sprintf("the time between samples (default %v)", phones.DefaultEvery))
+	set.StringVar(&f.samples, "samples", "", "write every sample to this CSV `file`")
+	set.StringVar(&f.page, "report", "", "write the tables and charts to this HTML `file`")
+	return cmd
+}
+
+func (f *measureFlags) check() error {
+	switch {
+	case f.trial.App == "" && f.trial.APK != "":
+		return usagef("--apk needs --app, the name of its package")
+	case f.trial.App == "" && len(f.trial.Command) == 0:
+		return usagef("give --app PACKAGE, or a command after --")
+	case len(f.ids) > 0 && (f.all || f.grade != ""):
+		return usagef("give --phone, or --grade or --all, not both")
+	case f.trial.For < 0:
+		return usagef("--for cannot be negative")
+	}
+	for _, file := range append(slices.Clip(f.trial.Files), f.trial.APK) {
+		if _, err := os.Stat(file); file != "" && err != nil {
+			return usageError{err}
+		}
+	}
+	return checkWritable(f.samples, f.page)
+}
+
+// choose returns the ids of the phones to measure.
+func (f *measureFlags) choose(list []phones.Phone) (ids []string, err error) {
+	if len(f.ids) > 0 {
+		return slices.Compact(slices.Sorted(slices.Values(f.ids))), nil
+	}
+	for _, p := range list {
+		if p.State == phones.Free && (f.grade == "" || f.grade == p.Grade) {
+			ids = append(ids, p.ID)
+		}
+	}
+	switch {
+	case len(ids) == 0:
+		return nil, errors.New("no such phone is free; `deviceflow phones list` shows them all, and what to do")
+	case len(ids) > 1 && !f.all && f.grade == "":
+		return nil, usagef("there are %d phones; choose with --phone, --grade or --all", len(ids))
+	}
+	return ids, nil
+}
+
+func (f *measureFlags) run(cmd *cobra.Command, args []string) error {
+	f.trial.Command = args
+	config, err := phonesConfig(cmd)
+	if err := cmp.Or(f.check(), err); err != nil {
+		return err
+	}
+	config.Stage, config.Every = cmp.Or(units.Duration(f.stage), config.Stage), cmp.Or(units.Duration(f.every), config.Every)
+	cluster, err := newCluster(config, nil)
+	if err == nil {
+		err = cluster.Find(cmd.Context())
+	}
+	if err != nil {
+		return err
+	}
+	ids, err := f.choose(cluster.List())
+	if err != nil {
+		return err
+	}
+
+	stop := showStage(cmd, cluster, ids[0])
+	recordings, failure := cluster.Measure(cmd.Context(), ids, f.trial)
+	if stop(); len(recordings) == 0 {
+		return failure
+	}
+	page := dashboards.Report{Title: "Measured on phones", Subtitle: cmp.Or(f.trial.App, strings.Join(args, " ")), Sections: report.Sections(recordings)}
+	result := map[string]any{"grades": meter.Groups(recordings), "recordings": recordings}
+	return errors.Join(failure, writeFile(f.samples, report.Samples(recordings).WriteCSV), writeFile(f.page, page.WriteHTML),
+		printResult(cmd, result, func(w io.Writer) error { return printMeasured(w, recordings) }))
+}
+
+func printMeasured(w io.Writer, recordings []meter.Recording) error {
+	text := report.Stages(recordings).Terminal()
+	for _, note := range report.Notes(recordings) {
+		text += "\n" + note + "\n"
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+// showStage shows one phone's way through the stages until stop is called.
+func showStage(cmd *cobra.Command, cluster *phones.Cluster, id string) (stop func()) {
+	ctx, cancel := context.WithCancel(cmd.Context())
+	line := newProgress(cmd)
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		for ticks := time.Tick(200 * time.Millisecond); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+				stage := cluster.Stage(id)
+				line.show(cmp.Or(string(stage), "preparing"), slices.Index(meter.Stages, stage)+1, len(meter.Stages)+1)
+			}
+		}
+	})
+	return func() {
+		cancel()
+		showing.Wait()
+		line.clear()
+	}
+}

@@ -1,0 +1,170 @@
+package meter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/simdc/deviceflow/phones/android"
+)
+
+const (
+	uptimeScript  = "cat /proc/uptime"
+	wifiScript    = "cat /proc/net/dev"
+	thermalScript = "dumpsys thermalservice"
+	processMark   = "@process "
+)
+
+// counters are what one reading leaves for the next to subtract.
+type counters struct {
+	uptime Value
+	wifi   android.Traffic
+	pids   []int
+	oldest android.Stat // tells whether the processes are still the same ones
+	cpu    Value        // seconds, of them all
+}
+
+func noCounters() counters {
+	return counters{uptime: android.Missing(), wifi: android.NoTraffic(), cpu: android.Missing()}
+}
+
+func join(numbers []int, separator string) string {
+	words := make([]string, len(numbers))
+	for i, n := range numbers {
+		words[i] = strconv.Itoa(n)
+	}
+	return strings.Join(words, separator)
+}
+
+// script prints the stat and the memory of each of the target's processes.
+func (t Target) script() string {
+	var pids string
+	if t.App != 0 {
+		pids = strconv.Itoa(t.App)
+	}
+	if len(t.Groups) > 0 { // with their children; a phone without pgrep shows the leaders alone
+		pids += fmt.Sprintf(" $(pgrep -g %s 2>/dev/null || echo %s)", join(t.Groups, ","), join(t.Groups, " "))
+	}
+	if pids == "" {
+		return ""
+	}
+	return "for p in " + pids + "; do echo " + processMark + "$p; cat /proc/$p/stat /proc/$p/smaps_rollup; done"
+}
+
+// readQuick takes the readings that cost the phone little.
+func (m *Meter) readQuick(ctx context.Context) (Sample, error) {
+	var b batch
+	processes := m.target.script()
+	b.add(uptimeScript, m.current.script, m.voltage.script, processes, wifiScript, batteryDump)
+	printed, err := m.ask(ctx, b)
+	if err != nil {
+		return Sample{}, err
+	}
+	now := counters{uptime: android.Uptime(printed[uptimeScript]), wifi: android.WiFi(printed[wifiScript])}
+	pss := now.readProcesses(printed[processes])
+	if len(m.samples) == 0 {
+		m.origin = now.uptime
+	}
+	battery, wifi, missing := android.ParseBattery(printed[batteryDump]), now.wifi.Since(m.last.wifi), android.Missing()
+	s := Sample{
+		Seconds: float64((now.uptime - m.origin).Or(Value(time.Since(m.started).Seconds()))), Stage: m.stage, Round: m.round,
+		Supply: battery.Supply, Counter: battery.Counter, Celsius: battery.Celsius,
+		Raw: m.current.read(printed[m.current.script]), Millivolts: m.voltage.read(printed[m.voltage.script]),
+		CPU: now.cpuSince(m.last), PSS: pss, WiFiReceived: wifi.Received, WiFiSent: wifi.Sent,
+		AppReceived: missing, AppSent: missing, Thermal: missing, Skin: missing,
+	}
+	s.Seconds = math.Round(s.Seconds*1000) / 1000
+	m.calibrate(s)
+	s.Milliamps = m.sources().Convention.Drawn(s.Raw) / 1000
+	m.last = now
+	return s, nil
+}
+
+// readProcesses adds up what [Target.script] printed, and returns the memory.
+func (c *counters) readProcesses(text string) (pss Value) {
+	var stats []android.Stat
+	for _, part := range strings.Split(text, processMark)[1:] {
+		number, rest, _ := strings.Cut(part, "\n")
+		statLine, memory, _ := strings.Cut(rest, "\n")
+		stat, ok := android.ParseStat(statLine)
+		if !ok && !strings.Contains(statLine, "denied") {
+			continue // it has ended
+		}
+		if pid, _ := strconv.Atoi(number); !ok {
+			stat = android.Stat{PID: pid, Start: android.Missing(), CPU: android.Missing()}
+		}
+		stats, c.pids = append(stats, stat), append(c.pids, stat.PID)
+		c.cpu, pss = c.cpu+stat.CPU, pss+android.PSS(memory)
+	}
+	if len(stats) == 0 {
+		c.cpu = android.Missing()
+		return android.Missing()
+	}
+	c.oldest = slices.MinFunc(stats, func(a, b android.Stat) int { return cmp.Compare(a.Start, b.Start) })
+	return pss
+}
+
+// cpuSince returns the percentage of one core that the processes have used since an earlier reading.
+func (c counters) cpuSince(earlier counters) Value {
+	used := android.Missing()
+	switch {
+	case c.oldest.PID == earlier.oldest.PID && c.oldest.Start == earlier.oldest.Start:
+		used = c.cpu - earlier.cpu
+	case c.oldest.Start >= earlier.uptime: // they are all new
+		used = c.cpu
+	}
+	if used < 0 { // a child has left the group, and taken its time with it
+		return android.Missing()
+	}
+	return (100 * used / (c.uptime - earlier.uptime)).Or(android.Missing())
+}
+
+// readSlow fills in, by slower means, what the quick reading could not.
+func (m *Meter) readSlow(ctx context.Context, s *Sample, endOfStage bool) error {
+	var memory batch
+	var top string
+	if !s.PSS.Known() { // the shell may not read an app's smaps
+		for _, pid := range m.last.pids {
+			memory.add(fmt.Sprint("dumpsys meminfo ", pid))
+		}
+	}
+	if len(m.last.pids) > 0 && !m.last.cpu.Known() {
+		top = "top -b -n 1 -p " + join(m.last.pids, ",") + " || top -n 1 -d 1"
+	}
+	b := slices.Clone(memory)
+	if b.add(top); endOfStage {
+		b.add(thermalScript, m.ledger.script)
+	}
+	if len(b) == 0 {
+		return nil
+	}
+	printed, err := m.ask(ctx, b)
+	if len(memory) > 0 {
+		s.PSS = sum(memory, func(script string) Value { return android.PSS(printed[script]) })
+	}
+	if top != "" {
+		s.CPU = sum(m.last.pids, func(pid int) Value { return android.Top(printed[top], pid, m.options.Cores) })
+	}
+	s.Thermal, s.Skin = android.ParseThermal(printed[thermalScript])
+	if endOfStage && m.ledger.script != "" {
+		ledger := m.ledger.read(printed[m.ledger.script])
+		if uid := m.target.UID; uid != 0 {
+			traffic := ledger.Of(uid).Since(m.lastLedger.Of(uid))
+			s.AppReceived, s.AppSent = traffic.Received, traffic.Sent
+		}
+		m.lastLedger = ledger
+	}
+	return err
+}
+
+func sum[T any](items []T, value func(T) Value) (total Value) {
+	for _, item := range items {
+		total += value(item)
+	}
+	return total
+}

@@ -1,0 +1,163 @@
+package meter
+
+import (
+	"slices"
+
+	"github.com/simdc/deviceflow/phones/android"
+)
+
+// A Summary is what one stage came to, or the mean of several.
+type Summary struct {
+	Stage      Stage   `json:"stage"`
+	Round      int     `json:"round,omitempty"`
+	Seconds    float64 `json:"seconds"`
+	Samples    int     `json:"samples"`
+	LongestGap float64 `json:"longest_gap"` // seconds between two samples
+
+	// Invalid says that the phone was, or may have been, on external power. The gauge then sees the
+	// supply less the load, so the next three are missing.
+	Invalid   bool  `json:"energy_invalid"`
+	Milliamps Value `json:"current_ma"` // the mean
+	Charge    Value `json:"charge_mah"`
+	Energy    Value `json:"energy_mwh"`
+
+	CPU     Value `json:"cpu_percent"` // the mean, of one core
+	PSS     Value `json:"pss_kib"`     // the peak
+	WiFi    Value `json:"wifi_bytes"`  // of the whole phone, both ways
+	App     Value `json:"app_bytes"`
+	ADB     Value `json:"adb_bytes"`
+	Thermal Value `json:"thermal_status"` // the worst
+}
+
+// leastCovered is the share of a stage that must have readings for their mean to stand for all of it.
+const leastCovered = 0.8
+
+// A mean is a weighted mean of the values that are known.
+type mean struct{ sum, weight Value }
+
+func (m *mean) add(v Value, weight float64) {
+	if v.Known() {
+		m.sum, m.weight = m.sum+v*Value(weight), m.weight+Value(weight)
+	}
+}
+
+// over returns the mean, if it rests on at least so much weight.
+func (m mean) over(least float64) Value {
+	if m.weight == 0 || float64(m.weight) < least {
+		return android.Missing()
+	}
+	return m.sum / m.weight
+}
+
+func larger(a, b Value) Value { return max(a.Or(b), b.Or(a)) }
+
+// Stages sums up each stage that was gone through, in order.
+func (r Recording) Stages() (stages []Summary) {
+	for from := 0; from < len(r.Samples)-1; {
+		first, to := r.Samples[from+1], from+1
+		for to+1 < len(r.Samples) && r.Samples[to+1].Stage == first.Stage && r.Samples[to+1].Round == first.Round {
+			to++
+		}
+		stages = append(stages, summarise(r.Samples[from:to+1]))
+		from = to
+	}
+	return stages
+}
+
+// summarise takes a stage's samples after the last one of the stage before, and integrates by trapezoids.
+func summarise(samples []Sample) Summary {
+	last, missing := samples[len(samples)-1], android.Missing()
+	total := Summary{
+		Stage: last.Stage, Round: last.Round, Seconds: last.Seconds - samples[0].Seconds, Samples: len(samples) - 1,
+		Invalid: slices.ContainsFunc(samples, func(s Sample) bool { return s.Supply != android.OnBattery }),
+		PSS:     missing, App: missing, Thermal: missing,
+	}
+	var milliamps, milliwatts, cpu mean
+	for i, s := range samples[1:] {
+		before := samples[i]
+		gap := s.Seconds - before.Seconds
+		if !total.Invalid {
+			milliamps.add((before.Milliamps+s.Milliamps)/2, gap)
+			milliwatts.add((before.Milliamps*before.Millivolts+s.Milliamps*s.Millivolts)/2000, gap)
+		}
+		cpu.add(s.CPU, gap)
+		total.LongestGap = max(total.LongestGap, gap)
+		total.PSS, total.Thermal = larger(total.PSS, s.PSS), larger(total.Thermal, s.Thermal)
+		total.WiFi += s.WiFiReceived + s.WiFiSent
+		total.App = total.App.Plus(s.AppReceived + s.AppSent)
+		total.ADB += Value(s.ADB)
+	}
+	hours, least := Value(total.Seconds/3600), leastCovered*total.Seconds
+	total.Milliamps, total.CPU = milliamps.over(least), cpu.over(0)
+	total.Charge, total.Energy = total.Milliamps*hours, milliwatts.over(least)*hours
+	return total
+}
+
+// A Group is the recordings of one grade and kind. Simulated phones are never in one with physical ones.
+type Group struct {
+	Grade     string `json:"grade"`
+	Kind      string `json:"kind"`
+	Simulated bool   `json:"simulated"`
+	Phones    int    `json:"phones"`
+	// Stages has each stage's mean over the phones and the rounds. It is invalid only if all of them are.
+	Stages []Summary `json:"stages"`
+	// LeftOut counts the stages, of each phone and round, whose energy is invalid.
+	LeftOut int `json:"left_out"`
+	// Charge and Energy add up the stages that have them.
+	Charge Value `json:"charge_mah"`
+	Energy Value `json:"energy_mwh"`
+}
+
+// Groups sums up recordings by grade and stage.
+func Groups(recordings []Recording) (groups []Group) {
+	var members [][]Summary
+	for _, r := range recordings {
+		i := slices.IndexFunc(groups, func(g Group) bool { return g.Grade == r.Grade && g.Kind == r.Kind && g.Simulated == r.Simulated })
+		if i < 0 {
+			i, members = len(groups), append(members, nil)
+			groups = append(groups, Group{Grade: r.Grade, Kind: r.Kind, Simulated: r.Simulated, Charge: android.Missing(), Energy: android.Missing()})
+		}
+		groups[i].Phones++
+		members[i] = append(members[i], r.Stages()...)
+	}
+	for i := range groups {
+		for _, stage := range Stages {
+			groups[i].add(slices.DeleteFunc(slices.Clone(members[i]), func(s Summary) bool { return s.Stage != stage }))
+		}
+	}
+	return groups
+}
+
+// add appends the mean of the times that one stage was gone through.
+func (g *Group) add(times []Summary) {
+	if len(times) == 0 {
+		return
+	}
+	average := func(field func(Summary) Value) Value {
+		var m mean
+		for _, s := range times {
+			m.add(field(s), 1)
+		}
+		return m.over(0)
+	}
+	total := Summary{
+		Stage: times[0].Stage, Invalid: true, Thermal: android.Missing(),
+		Seconds:   float64(average(func(s Summary) Value { return Value(s.Seconds) })),
+		Milliamps: average(func(s Summary) Value { return s.Milliamps }),
+		Charge:    average(func(s Summary) Value { return s.Charge }),
+		Energy:    average(func(s Summary) Value { return s.Energy }),
+		CPU:       average(func(s Summary) Value { return s.CPU }),
+		PSS:       average(func(s Summary) Value { return s.PSS }),
+		WiFi:      average(func(s Summary) Value { return s.WiFi }),
+		App:       average(func(s Summary) Value { return s.App }),
+		ADB:       average(func(s Summary) Value { return s.ADB }),
+	}
+	for _, s := range times {
+		total.Samples += s.Samples
+		total.LongestGap, total.Thermal = max(total.LongestGap, s.LongestGap), larger(total.Thermal, s.Thermal)
+		if total.Invalid = total.Invalid && s.Invalid; s.Invalid {
+			g.LeftOut++
+		}
+	}
+	g.Stages, g.Charge, g.Energy = append(g.Stages, total), g.Charge.Plus(total.Charge), g.Energy.Plus(total.Energy)
+}

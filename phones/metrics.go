@@ -1,0 +1,120 @@
+package phones
+
+import (
+	"strconv"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/simdc/deviceflow/phones/android"
+	"github.com/simdc/deviceflow/phones/meter"
+)
+
+// live keeps what the phones that are being measured have shown so far.
+type live struct {
+	mu     sync.Mutex
+	phones map[string]progress
+}
+
+type progress struct {
+	meter.Subject
+	latest       meter.Sample
+	pss          meter.Value // the latest that is known, since an app's is read seldom
+	joules, wifi meter.Value
+	adb          meter.Value
+}
+
+func (l *live) observe(subject meter.Subject, s meter.Sample) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.phones == nil {
+		l.phones = map[string]progress{}
+	}
+	p, ok := l.phones[subject.Phone]
+	if !ok {
+		p = progress{Subject: subject, pss: android.Missing(), joules: android.Missing(), wifi: android.Missing()}
+	} else {
+		step := meter.Recording{Samples: []meter.Sample{p.latest, s}}.Stages()[0]
+		p.joules, p.wifi = p.joules.Plus(step.Energy*3.6), p.wifi.Plus(step.WiFi)
+	}
+	if p.pss = s.PSS.Or(p.pss); s.Stage == meter.Closed {
+		p.pss = s.PSS
+	}
+	p.latest, p.adb = s, p.adb+meter.Value(s.ADB)
+	l.phones[subject.Phone] = p
+}
+
+func (l *live) forget(id string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.phones, id)
+}
+
+// Stage returns the stage of a phone's latest sample, or "" if it is not being measured.
+func (c *Cluster) Stage(id string) meter.Stage {
+	c.live.mu.Lock()
+	defer c.live.mu.Unlock()
+	return c.live.phones[id].latest.Stage
+}
+
+type reading struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+	read func(progress) meter.Value
+}
+
+var phoneLabels = []string{"phone", "grade", "simulated"}
+
+func newReading(kind prometheus.ValueType, name, help string, read func(progress) meter.Value) reading {
+	return reading{prometheus.NewDesc("deviceflow_phone_"+name, help, phoneLabels, nil), kind, read}
+}
+
+const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+
+var (
+	readings = []reading{
+		newReading(gauge, "current_amperes", "Current out of the battery. On external power it is not the phone's use.", func(p progress) meter.Value { return p.latest.Milliamps / 1000 }),
+		newReading(gauge, "voltage_volts", "The battery's voltage.", func(p progress) meter.Value { return p.latest.Millivolts / 1000 }),
+		newReading(gauge, "external_power", "1 while the phone is on external power.", func(p progress) meter.Value {
+			return map[android.Supply]meter.Value{android.External: 1, android.UnknownSupply: android.Missing()}[p.latest.Supply]
+		}),
+		newReading(gauge, "cpu_cores", "Cores that the measured processes use.", func(p progress) meter.Value { return p.latest.CPU / 100 }),
+		newReading(gauge, "pss_bytes", "Memory of the measured processes.", func(p progress) meter.Value { return p.pss * 1024 }),
+		newReading(counter, "energy_joules_total", "Energy used while on battery.", func(p progress) meter.Value { return p.joules }),
+		newReading(counter, "wifi_bytes_total", "Traffic of the whole phone, both ways.", func(p progress) meter.Value { return p.wifi }),
+		newReading(counter, "adb_bytes_total", "Programs, data and results over ADB, both ways.", func(p progress) meter.Value { return p.adb }),
+	}
+	countDesc   = prometheus.NewDesc("deviceflow_phones", "Phones by state.", []string{"grade", "state", "simulated"}, nil)
+	batteryDesc = prometheus.NewDesc("deviceflow_phone_battery_ratio", "How full the battery was when the phone was last free.", phoneLabels, nil)
+	stageDesc   = prometheus.NewDesc("deviceflow_phone_stage", "1 for the stage that a measured phone is in.", append([]string{"stage"}, phoneLabels...), nil)
+)
+
+// Describe describes nothing in advance, since phones come and go.
+func (c *Cluster) Describe(chan<- *prometheus.Desc) {}
+
+// Collect makes the cluster a Prometheus collector. What is missing has no series.
+func (c *Cluster) Collect(out chan<- prometheus.Metric) {
+	emit := func(desc *prometheus.Desc, kind prometheus.ValueType, v meter.Value, labels ...string) {
+		if metric, err := prometheus.NewConstMetric(desc, kind, float64(v), labels...); err == nil && v.Known() { // a serial may not be text
+			out <- metric
+		}
+	}
+	counts := map[[3]string]meter.Value{}
+	for _, p := range c.List() {
+		counts[[3]string{p.Grade, p.State, strconv.FormatBool(p.Simulated)}]++
+		emit(batteryDesc, gauge, p.Battery/100, p.ID, p.Grade, strconv.FormatBool(p.Simulated))
+	}
+	for labels, n := range counts {
+		emit(countDesc, gauge, n, labels[:]...)
+	}
+
+	c.live.mu.Lock()
+	defer c.live.mu.Unlock()
+	for _, p := range c.live.phones {
+		labels := []string{string(p.latest.Stage), p.Phone, p.Grade, strconv.FormatBool(p.Simulated)}
+		emit(stageDesc, gauge, 1, labels...)
+		for _, r := range readings {
+			emit(r.desc, r.kind, r.read(p), labels[1:]...)
+		}
+	}
+}

@@ -1,0 +1,178 @@
+// Package report lays out phones and their samples as tables and charts.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/simdc/deviceflow/dashboards"
+	"github.com/simdc/deviceflow/phones"
+	"github.com/simdc/deviceflow/phones/android"
+	"github.com/simdc/deviceflow/phones/meter"
+)
+
+const absent = "-"
+
+func figure(format string, v meter.Value) string {
+	if !v.Known() {
+		return absent
+	}
+	return fmt.Sprintf(format, v)
+}
+
+func size(bytes meter.Value) string {
+	if !bytes.Known() {
+		return absent
+	}
+	return humanize.Bytes(uint64(bytes))
+}
+
+func labelled(name string, simulated bool) string {
+	if simulated {
+		return name + " (simulated)"
+	}
+	return name
+}
+
+// Phones lists phones.
+func Phones(list []phones.Phone) dashboards.Table {
+	table := dashboards.Table{Head: []string{"phone", "model", "Android", "ABI", "cores", "GHz", "memory", "battery", "grade", "state"}}
+	for _, p := range list {
+		battery := figure("%.0f%%", p.Battery)
+		if p.Supply == android.External {
+			battery += " plugged"
+		}
+		table.Rows = append(table.Rows, []string{
+			p.ID, labelled(cmp.Or(p.Model, absent), p.Simulated), cmp.Or(p.Android, absent), cmp.Or(append(slices.Clip(p.ABIs), absent)...),
+			figure("%.0f", p.Cores), figure("%.2f", p.Gigahertz), figure("%.1f GB", p.Memory), battery, cmp.Or(p.Grade, absent), p.State,
+		})
+	}
+	return table
+}
+
+func groupName(g meter.Group) string {
+	return labelled(cmp.Or(g.Grade, "no grade")+", "+g.Kind, g.Simulated)
+}
+
+// Stages has a row for each grade and stage: the mean over the grade's phones, and over the rounds.
+func Stages(recordings []meter.Recording) dashboards.Table {
+	table := dashboards.Table{Head: []string{"grade", "stage", "seconds", "mA", "mAh", "mWh", "CPU %", "PSS MiB", "phone Wi-Fi", "app traffic", "ADB"}}
+	for _, g := range meter.Groups(recordings) {
+		for _, s := range g.Stages {
+			energy := []string{figure("%.0f", s.Milliamps), figure("%.4f", s.Charge), figure("%.4f", s.Energy)}
+			if s.Invalid {
+				energy = []string{"invalid", "invalid", "invalid"}
+			}
+			table.Rows = append(table.Rows, slices.Concat([]string{groupName(g), string(s.Stage), fmt.Sprintf("%.2f", s.Seconds)}, energy,
+				[]string{figure("%.0f", s.CPU), figure("%.1f", s.PSS/1024), size(s.WiFi), size(s.App), size(s.ADB)}))
+		}
+		table.Rows = append(table.Rows, []string{groupName(g), "total", "", "", figure("%.4f", g.Charge), figure("%.4f", g.Energy), "", "", "", "", ""})
+	}
+	return table
+}
+
+// Notes say what a reader must know before trusting the figures.
+func Notes(recordings []meter.Recording) (notes []string) {
+	note := func(text string, applies func(meter.Recording) bool) {
+		var ids []string
+		for _, r := range recordings {
+			if applies(r) {
+				ids = append(ids, r.Phone)
+			}
+		}
+		if len(ids) > 3 {
+			ids = append(ids[:3], fmt.Sprintf("and %d more", len(ids)-3))
+		}
+		if len(ids) > 0 {
+			notes = append(notes, strings.Join(ids, ", ")+": "+text+".")
+		}
+	}
+	sampled := func(test func(meter.Sample) bool) func(meter.Recording) bool {
+		return func(r meter.Recording) bool { return slices.ContainsFunc(r.Samples, test) }
+	}
+	note("simulated, so these figures say nothing of a physical phone", func(r meter.Recording) bool { return r.Simulated })
+	note("on external power, so energy is invalid for those stages and left out of means and totals; use ADB over Wi-Fi, with no cable",
+		sampled(func(s meter.Sample) bool { return s.Supply == android.External }))
+	note("the supply is unknown, so energy is invalid; if the battery's state was frozen, run `adb shell dumpsys battery reset`",
+		sampled(func(s meter.Sample) bool { return s.Supply == android.UnknownSupply }))
+	note("no source of current can be read", func(r meter.Recording) bool { return r.Sources.Current == "" })
+	note("the unit and sign of the current are unknown; unplug it, or give `current` in the phones file",
+		func(r meter.Recording) bool { return r.Sources.Current != "" && r.Sources.Convention == "" })
+	note("throttled by heat", sampled(func(s meter.Sample) bool { return s.Thermal > 0 }))
+	for _, r := range recordings {
+		if r.Error != "" {
+			notes = append(notes, r.Phone+": the samples end early: "+r.Error+".")
+		}
+	}
+	return notes
+}
+
+// Sources says for each phone where its figures came from, and how evenly it was sampled.
+func Sources(recordings []meter.Recording) dashboards.Table {
+	table := dashboards.Table{Title: "Sources", Head: []string{"phone", "model", "grade", "current from", "written as", "samples", "longest gap"}}
+	for _, r := range recordings {
+		gap := 0.0
+		for _, s := range r.Stages() {
+			gap = max(gap, s.LongestGap)
+		}
+		table.Rows = append(table.Rows, []string{
+			r.Phone, labelled(r.Model, r.Simulated), cmp.Or(r.Grade, absent), cmp.Or(r.Sources.Current, absent),
+			cmp.Or(string(r.Sources.Convention), absent), strconv.Itoa(len(r.Samples)), fmt.Sprintf("%.2f s", gap),
+		})
+	}
+	return table
+}
+
+// Charts draws CPU, memory and current over time, for the first phone of each grade.
+func Charts(recordings []meter.Recording) (charts []dashboards.Chart) {
+	for _, measure := range []struct {
+		title, unit string
+		read        func(meter.Sample) meter.Value
+	}{
+		{"CPU", "% of one core", func(s meter.Sample) meter.Value { return s.CPU }},
+		{"Memory", "PSS in MiB", func(s meter.Sample) meter.Value { return s.PSS / 1024 }},
+		{"Current out of the battery", "mA", func(s meter.Sample) meter.Value {
+			if s.Supply != android.OnBattery {
+				return android.Missing()
+			}
+			return s.Milliamps
+		}},
+	} {
+		chart, drawn := dashboards.Chart{Title: measure.title, XLabel: "seconds", YLabel: measure.unit}, map[string]bool{}
+		for _, r := range recordings {
+			series := dashboards.Series{Name: labelled(cmp.Or(r.Grade, "no grade")+": "+r.Phone, r.Simulated)}
+			for _, s := range r.Samples {
+				if v := measure.read(s); v.Known() {
+					series.X, series.Y = append(series.X, s.Seconds), append(series.Y, float64(v))
+				}
+			}
+			if len(series.X) > 0 && !drawn[r.Grade] {
+				chart.Series, drawn[r.Grade] = append(chart.Series, series), true
+			}
+		}
+		if len(chart.Series) > 0 {
+			charts = append(charts, chart)
+		}
+	}
+	return charts
+}
+
+// Sections returns the part of a page that tells of measured phones.
+func Sections(recordings []meter.Recording) []dashboards.Section {
+	if len(recordings) == 0 {
+		return nil
+	}
+	return []dashboards.Section{
+		{
+			Title:  "Measured phones, by stage",
+			Note:   strings.Join(append([]string{"Means over each grade's phones and over the rounds. A dash is what could not be read."}, Notes(recordings)...), " "),
+			Tables: []dashboards.Table{Stages(recordings), Sources(recordings)},
+		},
+		{Title: "Measured phones, over time", Note: "One phone of each grade.", Charts: Charts(recordings)},
+	}
+}
