@@ -64,8 +64,8 @@ func (a *app) installed(ctx context.Context) (bool, error) {
 }
 
 func (a *app) install(ctx context.Context, apk string) (installed bool, err error) {
-	const name = "app.apk"
-	if err := a.push(ctx, apk, name); err != nil {
+	const name = "deviceflow.apk"
+	if err := a.copy(ctx, apk, name); err != nil {
 		return false, err
 	}
 	// The exit status says nothing before Android 7.

@@ -239,6 +239,16 @@ func (c *Cluster) Capacity() map[string]int {
 	return capacity
 }
 
+// Explain says, a line for each, what keeps phones from tasks.
+func (c *Cluster) Explain() (lines []string) {
+	for _, p := range c.List() {
+		if p.Remedy != "" {
+			lines = append(lines, fmt.Sprintf("%s is %s: %s.", p.ID, p.State, p.Remedy))
+		}
+	}
+	return lines
+}
+
 // take lends the free phone with the highest score above zero.
 func (c *Cluster) take(score func(Phone) int) (best Phone, ok bool) {
 	c.mu.Lock()

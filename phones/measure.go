@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -77,7 +76,7 @@ func score(required bool, preferred ...bool) (n int) {
 
 func (s *session) try(ctx context.Context, trial Trial) (err error) {
 	for _, file := range trial.Files {
-		if err := s.push(ctx, file, filepath.Base(file)); err != nil {
+		if err := s.push(ctx, file); err != nil {
 			return err
 		}
 	}
@@ -94,7 +93,7 @@ func (s *session) try(ctx context.Context, trial Trial) (err error) {
 	command, stop, err := s.launch(ctx, a, trial.Command)
 	defer stop()
 	if err == nil {
-		err = s.train(ctx, command, trial.For)
+		err = s.train(ctx, command, trial)
 	}
 	if err != nil {
 		return err
@@ -129,26 +128,27 @@ func (s *session) launch(ctx context.Context, a *app, args []string) (command *p
 }
 
 // train goes through the training stage, and enters the next.
-func (s *session) train(ctx context.Context, command *program, limit time.Duration) error {
+func (s *session) train(ctx context.Context, command *program, trial Trial) error {
 	if err := s.enter(ctx, meter.Training, 1); err != nil {
 		return err
 	}
 	if command == nil {
-		_ = sleep(ctx, cmp.Or(limit, time.Duration(s.cluster.config.Stage))) // enter meets the same error
+		_ = sleep(ctx, cmp.Or(trial.For, time.Duration(s.cluster.config.Stage))) // enter meets the same error
 		return s.enter(ctx, meter.After, 1)
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- awaitStatus(ctx, command) }()
 	var timeUp <-chan time.Time // not Ask's own limit, which would end the shell before the stage's last sample
-	if limit > 0 {
-		timeUp = time.After(limit)
+	if trial.For > 0 {
+		timeUp = time.After(trial.For)
 	}
 	select {
 	case <-timeUp:
 		defer func() {
-			if command.stop(); s.meter.Subject().Kind == meter.Shell {
-				s.aim(meter.Target{})
+			if trial.App == "" {
+				s.aim(meter.Target{}) // what it uses before it is killed belongs to no stage
 			}
+			command.stop()
 			<-ended
 		}()
 	case err := <-ended:

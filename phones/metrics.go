@@ -82,7 +82,7 @@ var (
 		newReading(gauge, "pss_bytes", "Memory of the measured processes.", func(p progress) meter.Value { return p.pss * 1024 }),
 		newReading(counter, "energy_joules_total", "Energy used while on battery.", func(p progress) meter.Value { return p.joules }),
 		newReading(counter, "wifi_bytes_total", "Traffic of the whole phone, both ways.", func(p progress) meter.Value { return p.wifi }),
-		newReading(counter, "adb_bytes_total", "Programs, data and results over ADB, both ways.", func(p progress) meter.Value { return p.adb }),
+		newReading(counter, "adb_bytes_total", "Model, data and results over ADB, both ways.", func(p progress) meter.Value { return p.adb }),
 	}
 	countDesc   = prometheus.NewDesc("deviceflow_phones", "Phones by state.", []string{"grade", "state", "simulated"}, nil)
 	batteryDesc = prometheus.NewDesc("deviceflow_phone_battery_ratio", "How full the battery was when the phone was last free.", phoneLabels, nil)

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,13 +28,15 @@ func (e *LostError) Error() string { return fmt.Sprintf("phone %s is lost: %v", 
 func (e *LostError) Unwrap() error { return e.Err }
 
 // A session's folder is named for its keeper, a shell that stays open on the phone. Whatever must be
-// undone leaves a script there, which the keeper runs when its input ends. So a phone tidies itself
-// even if it is unplugged or this process is killed. After a restart, the next keeper removes the folder.
+// undone leaves a script there. When its input ends the keeper runs those, and kills what else still works
+// in the folder. So a phone tidies itself even if it is unplugged or this process is killed. After a
+// restart, the next keeper removes the folder.
 const (
 	folderPrefix = "/data/local/tmp/deviceflow."
 	keeperFirst  = `for d in ` + folderPrefix + `*; do [ -d "/proc/${d##*.}" ] || rm -rf "$d"; done; d=` + folderPrefix + `$$; rm -rf "$d"; ` +
 		`undo() { [ -f "$d/$1" ] && . "$d/$1"; rm -f "$d/$1"; }; ` +
-		`tidy() { for u in "$d"/*.undo; do undo "${u##*/}"; done; rm -rf "$d"; }; ` +
+		`tidy() { for u in "$d"/*.undo; do undo "${u##*/}"; done; ` +
+		`for p in /proc/[0-9]*; do [ $p/cwd -ef "$d" ] && kill -s KILL ${p##*/}; done; rm -rf "$d"; }; ` +
 		`begin() { mkdir "$d" && echo $$; }`
 	keeperLast = `tidy >/dev/null 2>&1`
 
@@ -50,6 +55,7 @@ type session struct {
 	meter    *meter.Meter // nil unless it is measured
 	entered  time.Time    // when its stage began
 	undos    int
+	pushed   map[string]string // by name, where each file came from
 
 	// alive ends when the phone is lost, with a *LostError as its cause, or when the session closes.
 	alive context.Context
@@ -58,7 +64,7 @@ type session struct {
 
 // open begins a session on a phone that was taken, and gives the phone back if it cannot.
 func (c *Cluster) open(ctx context.Context, p Phone) (_ *session, err error) {
-	s := &session{Phone: p, cluster: c, patience: time.Duration(c.config.Patience)}
+	s := &session{Phone: p, cluster: c, patience: time.Duration(c.config.Patience), pushed: map[string]string{}}
 	s.alive, s.end = context.WithCancelCause(context.Background())
 	if s.keeper, err = p.link.Open(keeperFirst, keeperLast); err != nil {
 		c.giveBack(p.ID, nil)
@@ -132,13 +138,33 @@ func (s *session) run(ctx context.Context, limit time.Duration, script string) (
 }
 
 // push copies a file into the session's folder, and lets it be run: a file from Windows has no such mode.
-func (s *session) push(ctx context.Context, local, name string) error {
-	size, err := s.link.Push(ctx, local, s.dir+"/"+name)
-	if s.count(size); err != nil {
-		return s.blame(ctx, err)
+func (s *session) push(ctx context.Context, local string) error {
+	name := filepath.Base(local)
+	switch earlier := s.pushed[name]; {
+	case earlier == local:
+		return nil
+	case earlier != "":
+		return fmt.Errorf("%s and %s would have the same name on the phone", earlier, local)
 	}
-	_, err = s.run(ctx, 0, adb.Quote("chmod", "755", "./"+name))
+	s.pushed[name] = local
+	if err := s.copy(ctx, local, name); err != nil {
+		return err
+	}
+	_, err := s.run(ctx, 0, adb.Quote("chmod", "755", "./"+name))
 	return err
+}
+
+// copy gives up a phone that cannot take a file which this machine can read.
+func (s *session) copy(ctx context.Context, local, name string) error {
+	file, err := os.Open(local)
+	if err != nil {
+		return err
+	}
+	_ = file.Close()
+	if err := s.link.Push(ctx, local, s.dir+"/"+name); err != nil {
+		return s.lose(ctx, s.blame(ctx, err))
+	}
+	return nil
 }
 
 func (s *session) count(bytes int64) {
@@ -176,12 +202,10 @@ type program struct {
 
 // start runs a script in the session's folder. Its shell leads a process group, which the keeper
 // kills: to close the connection would end that shell alone.
-func (s *session) start(ctx context.Context, script string, with func(*child.Command)) (*program, error) {
+func (s *session) start(ctx context.Context, script string, stderr io.Writer) (*program, error) {
 	undo := s.nextUndo()
 	command := s.link.Command(fmt.Sprintf(`cd %s && echo "kill -s KILL -- -$$" >%s && echo $$ || exit; %s`, s.dir, undo, script))
-	if with != nil {
-		with(&command)
-	}
+	command.Stderr = stderr
 	process, err := child.Start(command)
 	if err != nil {
 		return nil, err

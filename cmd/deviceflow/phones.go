@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -84,10 +83,8 @@ func listPhones(cmd *cobra.Command, _ []string) error {
 		if len(list) == 0 {
 			text = "There are no phones. Turn on USB debugging on one and plug it in, or give --connect HOST:PORT.\n"
 		}
-		for _, p := range list {
-			if p.Remedy != "" {
-				text += fmt.Sprintf("\n%s is %s: %s.\n", p.ID, p.State, p.Remedy)
-			}
+		for _, line := range cluster.Explain() {
+			text += "\n" + line + "\n"
 		}
 		_, err := io.WriteString(w, text)
 		return err

@@ -67,8 +67,8 @@ func TestPushKeepsHostileNamesAndEveryByte(t *testing.T) {
 	if err := os.WriteFile(local, []byte(content), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if size, err := phone.Push(t.Context(), local, "/data/local/tmp/"+hostile); err != nil || size != int64(len(content)) {
-		t.Fatalf("pushed %d bytes: %v", size, err)
+	if err := phone.Push(t.Context(), local, "/data/local/tmp/"+hostile); err != nil {
+		t.Fatal(err)
 	}
 	if got, err := phone.Run(t.Context(), 0, adb.Quote("cat", "/data/local/tmp/"+hostile)); err != nil || got != content {
 		t.Errorf("%d bytes came back: %v", len(got), err)

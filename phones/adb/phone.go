@@ -57,15 +57,15 @@ func (p Phone) Run(ctx context.Context, limit time.Duration, script string) (str
 // slowestLink, in bytes a second, sets how long a push may take.
 const slowestLink = 64 << 10
 
-// Push copies a file to the phone, and returns its size.
-func (p Phone) Push(ctx context.Context, local, remote string) (int64, error) {
+// Push copies a file to the phone.
+func (p Phone) Push(ctx context.Context, local, remote string) error {
 	local, err := filepath.Abs(local) // so that it cannot be read as a flag
 	if err != nil {
-		return 0, err
+		return err
 	}
 	info, err := os.Stat(local)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	limit := patience + time.Duration(info.Size()/slowestLink)*time.Second
 	if _, err := p.Server.call(ctx, limit, "-s", p.Serial, "push", local, remote); err != nil {
@@ -73,9 +73,9 @@ func (p Phone) Push(ctx context.Context, local, remote string) (int64, error) {
 		if _, fromPhone, ok := strings.Cut(reason, "': remote "); ok {
 			reason = fromPhone
 		}
-		return 0, fmt.Errorf("push %s: %s", filepath.Base(local), reason)
+		return fmt.Errorf("push %s: %s", filepath.Base(local), reason)
 	}
-	return info.Size(), nil
+	return nil
 }
 
 // Command returns what runs a script on the phone, joined to the standard streams of a local process.

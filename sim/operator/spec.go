@@ -34,6 +34,8 @@ type Spec struct {
 
 	Run     []string       `json:"run,omitempty"` // a program and its arguments
 	Timeout units.Duration `json:"timeout,omitzero"`
+
+	Phone *OnPhone `json:"phone,omitempty"` // what phones run in its place
 }
 
 // Settings are those of the built-in operators.
@@ -75,7 +77,7 @@ func (s Spec) Check() error {
 	case s.Use != "" && !s.Is(LogisticRegression) && !s.Is(Payload):
 		return strict.Errorf("use", "must be %s or %s, not %q", LogisticRegression, Payload, s.Use)
 	}
-	return strict.At("with", s.With.check())
+	return cmp.Or(strict.At("with", s.With.check()), strict.At("phone", s.Phone.check()))
 }
 
 func (s Settings) check() error {

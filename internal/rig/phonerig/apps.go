@@ -62,12 +62,12 @@ func (p *Phone) manageApps(args []string) (output string, status int) {
 	case verb == "am start":
 		return p.launch(name, a.script, args), 0
 	case verb == "am force-stop":
-		if p.kill(a.pid) == 0 {
+		if p.kill(-a.pid) == 0 {
 			<-a.ended
 		}
 		return "", 0
 	case verb == "pm uninstall":
-		p.kill(a.pid)
+		p.kill(-a.pid)
 		p.change(func() { delete(p.apps, name) })
 		_ = os.RemoveAll(p.local("/sdcard/Android/data/" + name))
 		return "Success\n", 0

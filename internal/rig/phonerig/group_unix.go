@@ -6,4 +6,12 @@ import "syscall"
 
 func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
-func killGroup(leader int) { _ = syscall.Kill(-leader, syscall.SIGKILL) } // it may have ended
+func kill(target int) { _ = syscall.Kill(target, syscall.SIGKILL) } // it may have ended
+
+func groupOf(target int) int {
+	if target <= 0 {
+		return -target
+	}
+	group, _ := syscall.Getpgid(target)
+	return group
+}

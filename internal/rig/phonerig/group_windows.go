@@ -6,4 +6,6 @@ import "syscall"
 
 func ownSession() *syscall.SysProcAttr { return nil }
 
-func killGroup(int) {}
+func kill(int) {}
+
+func groupOf(int) int { return 0 }

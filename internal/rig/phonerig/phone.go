@@ -165,7 +165,7 @@ func (p *Phone) close() {
 	p.change(func() {
 		p.off, p.hung = true, false
 		for leader, stopAnswering := range p.groups {
-			killGroup(leader)
+			kill(-leader)
 			stopAnswering()
 		}
 	})

@@ -34,7 +34,6 @@ func (p *Phone) sync(s *stream) {
 		}
 		if err != nil {
 			reply(s, "FAIL", []byte(err.Error()), uint32(len(err.Error())))
-			_, _ = io.Copy(io.Discard, s) // adb reads the reason only when it has sent everything
 			return
 		}
 	}
@@ -66,12 +65,6 @@ func stat(path string) []uint32 {
 }
 
 func (p *Phone) receive(s *stream, pathAndMode string) error {
-	comma := strings.LastIndexByte(pathAndMode, ',')
-	mode, err := strconv.ParseUint(pathAndMode[comma+1:], 0, 32)
-	path := filepath.Clean(pathAndMode[:max(comma, 0)])
-	if err != nil || !strings.HasPrefix(path, p.root+"/") {
-		return errors.New("couldn't create file: Read-only file system")
-	}
 	var content bytes.Buffer
 	for kind, length, err := readRequest(s); kind != "DONE"; kind, length, err = readRequest(s) {
 		if err != nil {
@@ -80,6 +73,12 @@ func (p *Phone) receive(s *stream, pathAndMode string) error {
 		if _, err := io.CopyN(&content, s, int64(length)); err != nil {
 			return err
 		}
+	}
+	comma := strings.LastIndexByte(pathAndMode, ',')
+	mode, err := strconv.ParseUint(pathAndMode[comma+1:], 0, 32)
+	path := filepath.Clean(pathAndMode[:max(comma, 0)])
+	if err != nil || !strings.HasPrefix(path, p.root+"/") {
+		return errors.New("couldn't create file: Read-only file system")
 	}
 	if p.Profile.FullDisk {
 		return errors.New("write failed: No space left on device")

@@ -27,8 +27,8 @@ func (p *Phone) play(args []string) (output string, status int) {
 	case args[0] == "top":
 		return p.top(args)
 	case args[0] == "kill":
-		leader, _ := strconv.Atoi(strings.TrimPrefix(last, "-"))
-		return "", p.kill(leader)
+		target, _ := strconv.Atoi(last)
+		return "", p.kill(target)
 	case line == "cmd battery get -f current_now" && p.Profile.Gauge == "cmd":
 		return fmt.Sprintln(p.gauge()), 0
 	case line == "cmd battery get -f current_now":
@@ -38,10 +38,11 @@ func (p *Phone) play(args []string) (output string, status int) {
 	}
 }
 
-func (p *Phone) kill(leader int) (status int) {
+// kill kills a process, or the group of a negative number, if that is one of the phone's own.
+func (p *Phone) kill(target int) (status int) {
 	p.change(func() {
-		if status = 1; p.groups[leader] != nil {
-			killGroup(leader)
+		if status = 1; p.groups[groupOf(target)] != nil {
+			kill(target)
 			status = 0
 		}
 	})
