@@ -38,7 +38,8 @@ const (
 		`tidy() { for u in "$d"/*.undo; do undo "${u##*/}"; done; ` +
 		`for p in /proc/[0-9]*; do [ $p/cwd -ef "$d" ] && kill -s KILL ${p##*/}; done; rm -rf "$d"; }; ` +
 		`begin() { mkdir "$d" && echo $$; }`
-	keeperLast = `tidy >/dev/null 2>&1`
+	// A push that was under way when the connection broke may make the folder again.
+	keeperLast = `[ -d "$d" ] && { tidy; sleep 2; rm -rf "$d"; } >/dev/null 2>&1`
 
 	// tidyLimit leaves time to uninstall an app.
 	tidyLimit = time.Minute

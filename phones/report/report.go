@@ -32,7 +32,8 @@ func size(bytes meter.Value) string {
 	return humanize.Bytes(uint64(bytes))
 }
 
-func labelled(name string, simulated bool) string {
+// Labelled marks a name as that of something simulated.
+func Labelled(name string, simulated bool) string {
 	if simulated {
 		return name + " (simulated)"
 	}
@@ -48,7 +49,7 @@ func Phones(list []phones.Phone) dashboards.Table {
 			battery += " plugged"
 		}
 		table.Rows = append(table.Rows, []string{
-			p.ID, labelled(cmp.Or(p.Model, absent), p.Simulated), cmp.Or(p.Android, absent), cmp.Or(append(slices.Clip(p.ABIs), absent)...),
+			p.ID, Labelled(cmp.Or(p.Model, absent), p.Simulated), cmp.Or(p.Android, absent), cmp.Or(append(slices.Clip(p.ABIs), absent)...),
 			figure("%.0f", p.Cores), figure("%.2f", p.Gigahertz), figure("%.1f GB", p.Memory), battery, cmp.Or(p.Grade, absent), p.State,
 		})
 	}
@@ -56,7 +57,7 @@ func Phones(list []phones.Phone) dashboards.Table {
 }
 
 func groupName(g meter.Group) string {
-	return labelled(cmp.Or(g.Grade, "no grade")+", "+g.Kind, g.Simulated)
+	return Labelled(cmp.Or(g.Grade, "no grade")+", "+g.Kind, g.Simulated)
 }
 
 // Stages has a row for each grade and stage: the mean over the grade's phones, and over the rounds.
@@ -121,7 +122,7 @@ func Sources(recordings []meter.Recording) dashboards.Table {
 			gap = max(gap, s.LongestGap)
 		}
 		table.Rows = append(table.Rows, []string{
-			r.Phone, labelled(r.Model, r.Simulated), cmp.Or(r.Grade, absent), cmp.Or(r.Sources.Current, absent),
+			r.Phone, Labelled(r.Model, r.Simulated), cmp.Or(r.Grade, absent), cmp.Or(r.Sources.Current, absent),
 			cmp.Or(string(r.Sources.Convention), absent), strconv.Itoa(len(r.Samples)), fmt.Sprintf("%.2f s", gap),
 		})
 	}
@@ -145,7 +146,7 @@ func Charts(recordings []meter.Recording) (charts []dashboards.Chart) {
 	} {
 		chart, drawn := dashboards.Chart{Title: measure.title, XLabel: "seconds", YLabel: measure.unit}, map[string]bool{}
 		for _, r := range recordings {
-			series := dashboards.Series{Name: labelled(cmp.Or(r.Grade, "no grade")+": "+r.Phone, r.Simulated)}
+			series := dashboards.Series{Name: Labelled(cmp.Or(r.Grade, "no grade")+": "+r.Phone, r.Simulated)}
 			for _, s := range r.Samples {
 				if v := measure.read(s); v.Known() {
 					series.X, series.Y = append(series.X, s.Seconds), append(series.Y, float64(v))

@@ -26,7 +26,12 @@ var tools = []string{"am", "cmd", "dumpsys", "getprop", "kill", "pidof", "pm", "
 // prelude turns each tool into a question on descriptor 3, whose answer is a script to run.
 // Two tools that one shell runs at the same moment could get each other's answers.
 var prelude = func() string {
-	text := `ask() { printf '%s\0' "$#" "$@" >&3; read -r answer <&4; . "$answer"; }
+	text := `if [ -n "$KSH_VERSION" ]; then # whose printf would be a process
+	words() { print -rN -- "$@"; }; say() { print -n -- "$1"; }
+else
+	words() { printf '%s\0' "$@"; }; say() { printf %b "$1"; }
+fi
+ask() { words "$#" "$@" >&3; read -r answer <&4; . "$answer"; }
 cat() { case $1 in /proc/* | /sys/*) ask cat "$@" ;; *) command cat "$@" ;; esac; }
 `
 	for _, tool := range tools {
@@ -170,9 +175,9 @@ func (p *Phone) answer(questions *bufio.Reader, answers io.Writer, file string) 
 			args[i] = word()
 		}
 		text, status := p.play(args)
-		format := strings.NewReplacer(`\`, `\\`, "%", "%%", "\x00", `\000`).Replace(text)
+		escaped := strings.NewReplacer(`\`, `\\`, "\x00", `\0000`).Replace(text)
 		_ = os.Remove(file) // cheaper than truncating it
-		_ = os.WriteFile(file, fmt.Appendf(nil, "printf -- %s; return %d", adb.Quote(format), status), 0o600)
+		_ = os.WriteFile(file, fmt.Appendf(nil, "say %s; return %d", adb.Quote(escaped), status), 0o600)
 		fmt.Fprintln(answers, file)
 	}
 }
