@@ -2,6 +2,7 @@ package phones_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 var programs string
 
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6") // these tests mostly wait; the command line, which is parsed later, wins
 	var err error
 	if programs, err = os.MkdirTemp("", "deviceflow-programs-"); err != nil {
 		panic(err)

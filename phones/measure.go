@@ -149,7 +149,7 @@ func (s *session) train(ctx context.Context, command *program, trial Trial) erro
 				s.aim(meter.Target{}) // what it uses before it is killed belongs to no stage
 			}
 			command.stop()
-			<-ended
+			_ = <-ended // that it was stopped
 		}()
 	case err := <-ended:
 		if err != nil {

@@ -102,7 +102,7 @@ func TestEnergyOnACableIsInvalid(t *testing.T) {
 	if all, alone := meter.Groups(recordings)[0], meter.Groups(recordings[:1])[0]; all.LeftOut != 10 || all.Energy != alone.Energy {
 		t.Errorf("%d stages are left out, and the total is %v for %v", all.LeftOut, all.Energy, alone.Energy)
 	}
-	rig.Contains(t, report.Stages(recordings[1:]).Terminal()+strings.Join(report.Notes(recordings), ""), "invalid", "on external power", "(simulated)")
+	rig.Contains(t, report.Text(recordings[1:]), "invalid", "on external power", "(simulated)")
 }
 
 const spin = "while :; do :; done"

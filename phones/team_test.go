@@ -3,6 +3,8 @@ package phones_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +14,9 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
@@ -209,9 +214,18 @@ func TestStoppingEndsProcessesAndRemovesFiles(t *testing.T) {
 func TestBenchmarkPhonesPlayOneDeviceARound(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, with(phonerig.Stock, func(p *phonerig.Profile) { p.Plugged = true }), phonerig.Stock, phonerig.Guarded)
-	team := gather(t, cluster(t, lab, phones.Config{}), phones.Call{Phones: 2, Measured: true}, regression)
+	c := cluster(t, lab, phones.Config{})
+	team := gather(t, c, phones.Call{Phones: 2, Measured: true}, regression)
 	trains(t, team, 1, 2)
 	trains(t, team, 2, 2)
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(c)
+	page := httptest.NewRecorder()
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
+	labels := fmt.Sprintf(`{grade="high",phone=%q,simulated="true"} `, lab.Phones[2].Serial)
+	rig.Contains(t, page.Body.String(), "deviceflow_phone_current_amperes"+labels+"0.412\n", "deviceflow_phone_voltage_volts"+labels+"3.871\n",
+		"deviceflow_phone_energy_joules_total"+labels, `deviceflow_phones{grade="high",simulated="true",state="busy"} 2`)
+
 	outcome := team.Close(t.Context())
 	if len(outcome.Recordings) != 2 {
 		t.Fatalf("there are %d recordings", len(outcome.Recordings))

@@ -124,16 +124,10 @@ func (f *measureFlags) run(cmd *cobra.Command, args []string) error {
 	page := dashboards.Report{Title: "Measured on phones", Subtitle: cmp.Or(f.trial.App, strings.Join(args, " ")), Sections: report.Sections(recordings)}
 	result := map[string]any{"grades": meter.Groups(recordings), "recordings": recordings}
 	return errors.Join(failure, writeFile(f.samples, report.Samples(recordings).WriteCSV), writeFile(f.page, page.WriteHTML),
-		printResult(cmd, result, func(w io.Writer) error { return printMeasured(w, recordings) }))
-}
-
-func printMeasured(w io.Writer, recordings []meter.Recording) error {
-	text := report.Stages(recordings).Terminal()
-	for _, note := range report.Notes(recordings) {
-		text += "\n" + note + "\n"
-	}
-	_, err := io.WriteString(w, text)
-	return err
+		printResult(cmd, result, func(w io.Writer) error {
+			_, err := io.WriteString(w, report.Text(recordings))
+			return err
+		}))
 }
 
 // showStage shows one phone's way through the stages until stop is called.

@@ -34,6 +34,7 @@ type Result struct {
 	Release  *Release           `json:"release,omitempty"`
 
 	Allocation *Allocation `json:"allocation,omitempty"`
+	Phones     []PhoneUse  `json:"phones,omitempty"`
 
 	Error    string          `json:"error,omitempty"`
 	Failures []fleet.Failure `json:"failures,omitempty"` // of the round that the error ended

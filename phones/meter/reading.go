@@ -60,7 +60,8 @@ func (t Target) script() string {
 func (m *Meter) readQuick(ctx context.Context) (Sample, error) {
 	var b batch
 	processes := m.target.script()
-	b.add(uptimeScript, m.current.script, m.voltage.script, processes, wifiScript, batteryDump)
+	// The clock stands between the two readings that are divided or multiplied by it.
+	b.add(m.current.script, uptimeScript, processes, m.voltage.script, wifiScript, batteryDump)
 	printed, err := m.ask(ctx, b)
 	if err != nil {
 		return Sample{}, err

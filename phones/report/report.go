@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/phones"
@@ -34,7 +35,7 @@ func size(bytes meter.Value) string {
 
 // Labelled marks a name as that of something simulated.
 func Labelled(name string, simulated bool) string {
-	if simulated {
+	if simulated && !strings.HasPrefix(name, "Simulated") {
 		return name + " (simulated)"
 	}
 	return name
@@ -42,7 +43,7 @@ func Labelled(name string, simulated bool) string {
 
 // Phones lists phones.
 func Phones(list []phones.Phone) dashboards.Table {
-	table := dashboards.Table{Head: []string{"phone", "model", "Android", "ABI", "cores", "GHz", "memory", "battery", "grade", "state"}}
+	table := dashboards.Table{Head: []string{"Phone", "Model", "Android", "ABI", "Cores", "GHz", "Memory", "Battery", "Grade", "State"}}
 	for _, p := range list {
 		battery := figure("%.0f%%", p.Battery)
 		if p.Supply == android.External {
@@ -56,25 +57,38 @@ func Phones(list []phones.Phone) dashboards.Table {
 	return table
 }
 
-func groupName(g meter.Group) string {
-	return Labelled(cmp.Or(g.Grade, "no grade")+", "+g.Kind, g.Simulated)
-}
-
-// Stages has a row for each grade and stage: the mean over the grade's phones, and over the rounds.
-func Stages(recordings []meter.Recording) dashboards.Table {
-	table := dashboards.Table{Head: []string{"grade", "stage", "seconds", "mA", "mAh", "mWh", "CPU %", "PSS MiB", "phone Wi-Fi", "app traffic", "ADB"}}
+// Stages has a table for each grade, with each stage's mean over the grade's phones and over the rounds.
+func Stages(recordings []meter.Recording) (tables []dashboards.Table) {
 	for _, g := range meter.Groups(recordings) {
+		table := dashboards.Table{
+			Title: Labelled(fmt.Sprintf("Grade %s, %s, %s", cmp.Or(g.Grade, "none"),
+				map[string]string{meter.App: "an app", meter.Shell: "a shell program"}[g.Kind], english.Plural(g.Phones, "phone", "")), g.Simulated),
+			Head: []string{"Stage", "Seconds", "mA", "mAh", "mWh", "CPU %", "PSS MiB", "Phone's Wi-Fi", "App's traffic", "ADB"},
+		}
 		for _, s := range g.Stages {
 			energy := []string{figure("%.0f", s.Milliamps), figure("%.4f", s.Charge), figure("%.4f", s.Energy)}
 			if s.Invalid {
 				energy = []string{"invalid", "invalid", "invalid"}
 			}
-			table.Rows = append(table.Rows, slices.Concat([]string{groupName(g), string(s.Stage), fmt.Sprintf("%.2f", s.Seconds)}, energy,
+			table.Rows = append(table.Rows, slices.Concat([]string{string(s.Stage), fmt.Sprintf("%.2f", s.Seconds)}, energy,
 				[]string{figure("%.0f", s.CPU), figure("%.1f", s.PSS/1024), size(s.WiFi), size(s.App), size(s.ADB)}))
 		}
-		table.Rows = append(table.Rows, []string{groupName(g), "total", "", "", figure("%.4f", g.Charge), figure("%.4f", g.Energy), "", "", "", "", ""})
+		table.Rows = append(table.Rows, []string{"total", "", "", figure("%.4f", g.Charge), figure("%.4f", g.Energy), "", "", "", "", ""})
+		tables = append(tables, table)
 	}
-	return table
+	return tables
+}
+
+// Text is the stages and the notes, for a terminal.
+func Text(recordings []meter.Recording) string {
+	var parts []string
+	for _, table := range Stages(recordings) {
+		parts = append(parts, table.Terminal())
+	}
+	for _, note := range Notes(recordings) {
+		parts = append(parts, note+"\n")
+	}
+	return strings.Join(parts, "\n")
 }
 
 // Notes say what a reader must know before trusting the figures.
@@ -115,19 +129,23 @@ func Notes(recordings []meter.Recording) (notes []string) {
 
 // Sources says for each phone where its figures came from, and how evenly it was sampled.
 func Sources(recordings []meter.Recording) dashboards.Table {
-	table := dashboards.Table{Title: "Sources", Head: []string{"phone", "model", "grade", "current from", "written as", "samples", "longest gap"}}
+	table := dashboards.Table{Title: "Sources", Head: []string{"Phone", "Model", "Grade", "Current from", "Written as", "Samples", "Longest gap"}}
 	for _, r := range recordings {
 		gap := 0.0
 		for _, s := range r.Stages() {
 			gap = max(gap, s.LongestGap)
 		}
 		table.Rows = append(table.Rows, []string{
-			r.Phone, Labelled(r.Model, r.Simulated), cmp.Or(r.Grade, absent), cmp.Or(r.Sources.Current, absent),
+			r.Phone, Labelled(r.Model, r.Simulated), cmp.Or(r.Grade, absent), cmp.Or(strings.TrimPrefix(r.Sources.Current, "cat /sys/class/power_supply/"), absent),
 			cmp.Or(string(r.Sources.Convention), absent), strconv.Itoa(len(r.Samples)), fmt.Sprintf("%.2f s", gap),
 		})
 	}
 	return table
 }
+
+// leastGap, in seconds, leaves out of charts a sample that follows another so closely that the kernel's
+// ticks of 10 ms would make noise of its CPU.
+const leastGap = 0.05
 
 // Charts draws CPU, memory and current over time, for the first phone of each grade.
 func Charts(recordings []meter.Recording) (charts []dashboards.Chart) {
@@ -147,8 +165,8 @@ func Charts(recordings []meter.Recording) (charts []dashboards.Chart) {
 		chart, drawn := dashboards.Chart{Title: measure.title, XLabel: "seconds", YLabel: measure.unit}, map[string]bool{}
 		for _, r := range recordings {
 			series := dashboards.Series{Name: Labelled(cmp.Or(r.Grade, "no grade")+": "+r.Phone, r.Simulated)}
-			for _, s := range r.Samples {
-				if v := measure.read(s); v.Known() {
+			for i, s := range r.Samples {
+				if v := measure.read(s); v.Known() && (i == 0 || s.Seconds-r.Samples[i-1].Seconds >= leastGap) {
 					series.X, series.Y = append(series.X, s.Seconds), append(series.Y, float64(v))
 				}
 			}
@@ -172,7 +190,7 @@ func Sections(recordings []meter.Recording) []dashboards.Section {
 		{
 			Title:  "Measured phones, by stage",
 			Note:   strings.Join(append([]string{"Means over each grade's phones and over the rounds. A dash is what could not be read."}, Notes(recordings)...), " "),
-			Tables: []dashboards.Table{Stages(recordings), Sources(recordings)},
+			Tables: append(Stages(recordings), Sources(recordings)),
 		},
 		{Title: "Measured phones, over time", Note: "One phone of each grade.", Charts: Charts(recordings)},
 	}

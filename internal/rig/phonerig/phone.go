@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/simdc/deviceflow/phones/android"
 )
 
 // outputGrace is how long a shell's children may keep its output open.
@@ -27,6 +29,7 @@ type Phone struct {
 	root     string // stands for / in the paths under /data and /sdcard
 	bootID   string
 	booted   time.Time
+	origin   float64 // this machine's uptime then, by which processes tell their start
 	listener net.Listener
 	work     sync.WaitGroup
 
@@ -44,6 +47,8 @@ type Phone struct {
 
 func (l *Lab) newPhone(profile Profile) (*Phone, error) {
 	p := &Phone{Profile: profile, lab: l, bootID: rand.Text(), booted: time.Now(), groups: map[int]func(){}, apps: map[string]*app{}}
+	uptime, _ := os.ReadFile("/proc/uptime")
+	p.origin = float64(android.Uptime(string(uptime)))
 	p.awake, p.root = sync.NewCond(&p.mu), filepath.Join(l.dir, p.bootID)
 	err := errors.Join(os.MkdirAll(p.local("/data/local/tmp"), 0o700), os.MkdirAll(p.local("/sdcard/Android/data"), 0o700))
 	if err == nil {

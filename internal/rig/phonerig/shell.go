@@ -23,21 +23,22 @@ import (
 // end only what its phone started.
 var tools = []string{"am", "cmd", "dumpsys", "getprop", "kill", "pidof", "pm", "top"}
 
-// prelude turns each tool into a question on descriptor 3, whose answer is a script to run.
+// prelude turns each tool into a question on descriptor 3, whose answer on 4 names a script to run.
 // Two tools that one shell runs at the same moment could get each other's answers.
 var prelude = func() string {
-	text := `if [ -n "$KSH_VERSION" ]; then # whose printf would be a process
+	var text strings.Builder
+	text.WriteString(`if [ -n "$KSH_VERSION" ]; then # whose printf would be a process
 	words() { print -rN -- "$@"; }; say() { print -n -- "$1"; }
 else
 	words() { printf '%s\0' "$@"; }; say() { printf %b "$1"; }
 fi
 ask() { words "$#" "$@" >&3; read -r answer <&4; . "$answer"; }
 cat() { case $1 in /proc/* | /sys/*) ask cat "$@" ;; *) command cat "$@" ;; esac; }
-`
+`)
 	for _, tool := range tools {
-		text += fmt.Sprintf("%s() { ask %[1]s \"$@\"; }\n", tool)
+		fmt.Fprintf(&text, "%s() { ask %[1]s \"$@\"; }\n", tool)
 	}
-	return text
+	return text.String()
 }()
 
 // installTools also makes programs of the tools, for scripts and exec, which see no functions.

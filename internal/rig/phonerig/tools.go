@@ -99,7 +99,7 @@ func (p *Phone) file(path string) string {
 	case path == gauge+"/voltage_now":
 		return fmt.Sprintln(millivolts * 1000)
 	case path == "/proc/uptime":
-		return fmt.Sprintf("%.2f 0.00\n", p.Uptime())
+		return fmt.Sprintf("%.2f 0.00\n", p.origin+p.Uptime())
 	case path == "/proc/meminfo":
 		return fmt.Sprintf("MemTotal:       %.0f kB\n", p.Profile.MemoryGB*(1<<20))
 	case path == "/proc/sys/kernel/random/boot_id":

@@ -1,0 +1,143 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/rig/phonerig"
+	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/phones/meter"
+)
+
+var adbTool = &tool{"adb", "version", debian("adb", "adb").obtain}
+
+func init() {
+	register(
+		scenario{name: "phones/sampling", needs: []*tool{deviceflow, adbTool}, run: samplePhones},
+		scenario{name: "phones/playing", needs: []*tool{deviceflow, adbTool}, run: playOnPhones},
+	)
+}
+
+// startPhones starts simulated phones and their adb server on the load's core, and returns their phones file.
+func startPhones(ctx context.Context, profiles []phonerig.Profile, settings map[string]any) (*phonerig.Lab, string, error) {
+	address, err := freeAddress()
+	if err != nil {
+		return nil, "", err
+	}
+	_, port, _ := net.SplitHostPort(address)
+	phones, err := phonerig.Start(ctx, port, profiles...)
+	if err != nil {
+		return nil, "", err
+	}
+	file, err := phones.WriteFile(settings)
+	if err != nil {
+		phones.Close()
+	}
+	return phones, file, err
+}
+
+// manage runs deviceflow to its end, decodes what it prints, and returns the time that it and its children used.
+func (l *lab) manage(ctx context.Context, result any, args ...string) (time.Duration, error) {
+	cmd := l.pinned(ctx, l.proxyCore, deviceflow, args...)
+	cmd.Stderr = os.Stderr
+	output, err := cmd.Output()
+	if err != nil {
+		return 0, err
+	}
+	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), json.Unmarshal(output, result)
+}
+
+func samplePhones(ctx context.Context, l *lab, _ scenario) error {
+	vendors := []phonerig.Profile{phonerig.Stock, phonerig.Guarded, phonerig.Milli, phonerig.Inverse, phonerig.Sealed}
+	profiles, stage := slices.Repeat(vendors, sized(l.options, 6, 1)), sized(l.options, "5s", "1s")
+	phones, file, err := startPhones(ctx, profiles, map[string]any{"stage": stage})
+	if err != nil {
+		return err
+	}
+	defer phones.Close()
+
+	var result struct{ Recordings []meter.Recording }
+	server, began := process(phones.ServerPID()), time.Now()
+	before, beforeErr := server.cpu()
+	used, err := l.manage(ctx, &result, "phones", "measure", "--phones", file, "--all", "--json", "--for", stage, "--", "sleep", "1000")
+	after, afterErr := server.cpu()
+	if err := errors.Join(beforeErr, err, afterErr); err != nil {
+		return err
+	}
+	span, samples, gap := time.Since(began), 0, 0.0
+	for _, group := range meter.Groups(result.Recordings) {
+		for _, s := range group.Stages {
+			samples, gap = samples+s.Samples, max(gap, s.LongestGap)
+		}
+	}
+	if len(result.Recordings) != len(profiles) {
+		return fmt.Errorf("%d of %d phones were sampled", len(result.Recordings), len(profiles))
+	}
+	share := func(d time.Duration) float64 { return 100 * d.Seconds() / span.Seconds() }
+	l.report.heading("Sampling simulated phones")
+	l.report.paragraph("`phones measure`, from its start to its end, once a second over five stages of %s. The manager is deviceflow, its adb clients and the adb server.", stage)
+	l.report.table([][]string{
+		{"Phones", "Samples", "Longest gap", "deviceflow and adb clients", "adb server"},
+		{whole(len(profiles)), whole(samples), fmt.Sprintf("%.2f s", gap), fmt.Sprintf("%.1f%% of a core", share(used)), fmt.Sprintf("%.1f%%", share(after-before))},
+	})
+	what := whole(len(profiles)) + " simulated phones: "
+	l.report.atMost(what+"longest gap between samples", "%.2f s", 1.5, gap)
+	l.report.atMost(what+"the manager's share of a core", "%.1f%%", 10, share(used+after-before))
+	return nil
+}
+
+const phoneTask = `
+rounds: 3
+operators: [%s]
+datasets: {ads: {synthetic: {rows_per_device: %d}}}
+fleet: [{grade: high, dataset: ads, devices: %d, phones: 1, logical: 0}]`
+
+func playOnPhones(ctx context.Context, l *lab, _ scenario) error {
+	programs, err := l.folder(nil)
+	if err = errors.Join(err, phonerig.BuildProgram(ctx, programs)); err != nil {
+		return err
+	}
+	phones, file, err := startPhones(ctx, []phonerig.Profile{phonerig.Stock}, map[string]any{"programs": programs})
+	if err != nil {
+		return err
+	}
+	defer phones.Close()
+
+	rows, worst, devices := [][]string{{"Work", "Time per device"}}, 0.0, sized(l.options, 500, 20)
+	for _, work := range []struct {
+		name, operator string
+		rows           int
+	}{
+		{"Logistic regression, 20 rows", "{use: logistic-regression}", 20},
+		{"Logistic regression, 200 rows", "{use: logistic-regression}", 200},
+		{"A result of 33 KB", "{use: payload, with: {size: 33KB}}", 20},
+	} {
+		dir, err := l.folder(map[string]string{"task.yaml": fmt.Sprintf(phoneTask, work.operator, work.rows, devices)})
+		if err != nil {
+			return err
+		}
+		var result task.Result
+		if _, err := l.manage(ctx, &result, "run", dir+"/task.yaml", "--phones", file, "--json"); err != nil {
+			return err
+		}
+		played := len(result.Rounds) * devices
+		if len(result.Phones) != 1 || result.Phones[0].Played < played {
+			return fmt.Errorf("the phone did not play all %d devices: %+v", played, result.Phones)
+		}
+		each := 1000 * result.Seconds / float64(played)
+		rows, worst = append(rows, []string{work.name, fmt.Sprintf("%.2f ms", each)}), max(worst, each)
+	}
+	l.report.heading("Playing devices on a simulated phone")
+	l.report.paragraph("The whole time of three rounds of %s devices on one phone, over loopback. It includes the computing, the proxy and the aggregator, so the overhead is less.", whole(devices))
+	l.report.table(rows)
+	l.report.atMost("A device on a simulated phone: overhead", "%.2f ms", 20, worst)
+	return nil
+}
