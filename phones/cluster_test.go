@@ -106,14 +106,15 @@ grades:
 
 func TestFaultsInAPhonesFileAreLocated(t *testing.T) {
 	for text, want := range map[string]string{
-		"grades:\n- {grade: a}\n- {grade: b, when: memroy > 8}": "phones.yaml:3: grades[1].when",
-		"grades: [{when: cores > 4}]":                           "name the grade",
-		"grades: [{grade: a, model: '['}]":                      "grades[0].model",
-		"\nconnect: [-x]":                                       `phones.yaml:2: connect[0]: expected HOST or HOST:PORT, not "-x"`,
-		"servers: [lab:port]":                                   "servers[0]",
-		"phones: {A1: {current: mA}}":                           "-uA, +uA, -mA or +mA",
-		"sample_every: 1ms":                                     "too short",
-		"server: [local]":                                       `did you mean "servers"`,
+		"grades: [{grade: a, when: }, {grade: b}]":                      "grades[0]: has no condition",
+		"grades:\n- {grade: a, abi: x}\n- {grade: b, when: memroy > 8}": "phones.yaml:3: grades[1].when",
+		"grades: [{when: cores > 4}]":                                   "name the grade",
+		"grades: [{grade: a, model: '['}]":                              "grades[0].model",
+		"\nconnect: [-x]":                                               `phones.yaml:2: connect[0]: expected HOST or HOST:PORT, not "-x"`,
+		"servers: [lab:port]":                                           "servers[0]",
+		"phones: {A1: {current: mA}}":                                   "-uA, +uA, -mA or +mA",
+		"sample_every: 1ms":                                             "too short",
+		"server: [local]":                                               `did you mean "servers"`,
 	} {
 		_, err := phones.Load(write(t, t.TempDir(), "phones.yaml", text))
 		rig.Contains(t, fmt.Sprint(err), want)

@@ -111,6 +111,9 @@ func (c Config) complete() (_ Config, err error) {
 		if err := c.Grades[i].compile(); err != nil {
 			return c, strict.At(fmt.Sprintf("grades[%d]", i), err)
 		}
+		if r := c.Grades[i]; i+1 < len(c.Grades) && len(r.When)+len(r.Model)+len(r.ABI)+len(r.Labels) == 0 {
+			return c, strict.Errorf(fmt.Sprintf("grades[%d]", i), "has no condition, so it takes every phone from the rules after it")
+		}
 	}
 	return c, cmp.Or(
 		atLeast("sample_every", &c.Every, 10*time.Millisecond, DefaultEvery),
