@@ -84,7 +84,7 @@ func (t *Team) note(loss error) {
 	t.record(func(o *Outcome) {
 		if !slices.Contains(o.Losses, loss.Error()) {
 			o.Losses = append(o.Losses, loss.Error())
-			t.cluster.log.Warn(loss.Error())
+			cmp.Or(t.work.Log, t.cluster.log).Warn(loss.Error())
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,7 +24,8 @@ import (
 type Work struct {
 	Operators []operator.Spec
 	Dir       string
-	Stderr    io.Writer // gets the operators' error output, from many goroutines; may be nil
+	Stderr    io.Writer    // gets the operators' error output, from many goroutines; may be nil
+	Log       *slog.Logger // is told of lost phones; default: the cluster's
 }
 
 // Check says which operator no phone could run.
@@ -81,6 +83,14 @@ func (s *session) builtIn(spec operator.Spec) (operator.OnPhone, error) {
 	}
 	argument, marshalErr := json.Marshal(spec)
 	return operator.OnPhone{Binary: []string{path, string(argument)}, Timeout: builtInTimeout}, cmp.Or(err, marshalErr)
+}
+
+// ForEachArch returns the paths that a binary's path may stand for.
+func ForEachArch(pattern string) (paths []string) {
+	for _, arch := range android.Archs() {
+		paths = append(paths, strings.ReplaceAll(pattern, archMark, arch))
+	}
+	return paths
 }
 
 // archs returns Go's names for the phone's ABIs, the best first. There is at least one.

@@ -29,7 +29,9 @@ Times that the task does not give are measured by a short trial, which sends not
 			if err != nil {
 				return err
 			}
-			allocation, err := task.Allocate(cmd.Context(), t, task.Options{Stderr: cmd.ErrOrStderr()})
+			phones, stop := localPhones(cmd)
+			defer stop()
+			allocation, err := task.Allocate(cmd.Context(), t, task.Options{Stderr: cmd.ErrOrStderr(), Phones: phones})
 			if err == nil {
 				err = writeChart(out, allocation.Chart())
 			}
@@ -40,6 +42,7 @@ Times that the task does not give are measured by a short trial, which sends not
 		},
 	}
 	cmd.Flags().StringVarP(&out, "out", "o", "", "also write the chart to this .svg, .png or .csv `file`")
+	addPhones(cmd)
 	addJSON(cmd)
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/phones/report"
 )
@@ -66,11 +67,7 @@ func newCluster(config phones.Config, log *slog.Logger) (*phones.Cluster, error)
 }
 
 func listPhones(cmd *cobra.Command, _ []string) error {
-	config, err := phonesConfig(cmd)
-	if err != nil {
-		return err
-	}
-	cluster, err := newCluster(config, nil)
+	cluster, err := openCluster(cmd, nil)
 	if err != nil {
 		return err
 	}
@@ -78,7 +75,7 @@ func listPhones(cmd *cobra.Command, _ []string) error {
 	if failure != nil && len(list) == 0 {
 		return failure
 	}
-	return cmp.Or(printResult(cmd, map[string]any{"phones": list}, func(w io.Writer) error {
+	return cmp.Or(printResult(cmd, api.PhoneList{Phones: list}, func(w io.Writer) error {
 		text := report.Phones(list).Terminal()
 		if len(list) == 0 {
 			text = "There are no phones. Turn on USB debugging on one and plug it in, or give --connect HOST:PORT.\n"

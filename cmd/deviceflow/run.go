@@ -24,6 +24,7 @@ type runFlags struct {
 	repeats            int
 	plot, axis         string
 	out, report, model string
+	samples            string
 }
 
 func runCommand() *cobra.Command {
@@ -47,6 +48,8 @@ send their results through a proxy to the cloud. Several files, or --vary, make 
 	set.StringVarP(&f.out, "out", "o", "", "also write the chart to this .svg, .png or .csv `file`")
 	set.StringVar(&f.report, "report", "", "write an HTML report to this `file`")
 	set.StringVar(&f.model, "model", "", "write the last model to this JSON `file`")
+	set.StringVar(&f.samples, "samples", "", "write every sample of the benchmark phones to this CSV `file`")
+	addPhones(cmd)
 	addJSON(cmd)
 	return cmd
 }
@@ -62,7 +65,7 @@ func (f *runFlags) check() error {
 	case f.out != "" && !slices.Contains([]string{".svg", ".png", ".csv"}, strings.ToLower(filepath.Ext(f.out))):
 		return usagef("--out takes a .svg, .png or .csv file; see also --report and --json")
 	}
-	return checkWritable(f.out, f.report, f.model)
+	return checkWritable(f.out, f.report, f.model, f.samples)
 }
 
 func (f *runFlags) variants(paths []string) (variants []task.Variant, err error) {
@@ -93,10 +96,12 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if err = cmp.Or(f.check(), err); err != nil {
 		return err
 	}
+	phones, stop := localPhones(cmd)
+	defer stop()
 	var results task.Results
 	for _, v := range variants {
 		var result *task.Result
-		if result, err = runVariant(cmd, v, len(variants) == 1); result != nil {
+		if result, err = runVariant(cmd, v, phones, len(variants) == 1); result != nil {
 			result.Variant, results = v.Name, append(results, result)
 		}
 		if err != nil && v.Name != "" {
@@ -114,13 +119,13 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 // runVariant prints a line for each round of a run that is alone, and otherwise one for the run.
-func runVariant(cmd *cobra.Command, v task.Variant, alone bool) (*task.Result, error) {
+func runVariant(cmd *cobra.Command, v task.Variant, phones task.PhoneSource, alone bool) (*task.Result, error) {
 	line, stderr, rounds := newProgress(cmd), cmd.ErrOrStderr(), cmd.OutOrStdout()
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
 		rounds = stderr
 	}
 	result, err := task.Run(cmd.Context(), v.Task, task.Options{
-		Log: slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn})), Stderr: stderr,
+		Log: slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn})), Stderr: stderr, Phones: phones,
 		Progress: func(p task.Progress) { line.show(fmt.Sprintf("round %d: %s", p.Round, p.Stage), p.Done, p.Total) },
 		Finished: func(c task.Checkpoint) (err error) {
 			if round := c.Rounds[len(c.Rounds)-1]; alone {
@@ -145,14 +150,14 @@ func (f *runFlags) write(cmd *cobra.Command, results task.Results, alone, whole 
 	if alone {
 		asJSON = results[0]
 	}
-	err := errors.Join(writeFile(f.report, results.Report().WriteHTML), printResult(cmd, asJSON, func(w io.Writer) (err error) {
+	err := errors.Join(writeFile(f.report, results.Report().WriteHTML), writeFile(f.samples, results.Samples().WriteCSV), printResult(cmd, asJSON, func(w io.Writer) (err error) {
 		if whole && slices.ContainsFunc(chart.Series, func(s dashboards.Series) bool { return len(s.X) > 1 }) {
 			fmt.Fprint(w, "\n", drawChart(chart), "\n")
 		}
 		if !alone {
 			_, err = fmt.Fprint(w, results.Table().Terminal())
 		} else if whole {
-			_, err = fmt.Fprintln(w, results[0].Summary())
+			_, err = fmt.Fprint(w, results[0].Summary(), "\n", results[0].PhoneText())
 		}
 		return err
 	}))

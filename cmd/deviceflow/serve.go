@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -78,6 +79,7 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	set.BoolVar(&f.check, "check", false, "check the configuration and exit")
 	set.BoolVar(&f.jsonLog, "log-json", false, "write the log as JSON lines")
 	f.maxFile = addMaxFile(set)
+	addPhones(cmd)
 	addJSON(cmd)
 	return cmd
 }
@@ -113,6 +115,9 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	case err != nil:
 		return err
 	case f.check:
+		if _, err := phonesConfig(cmd); err != nil {
+			return err
+		}
 		if err = config.Check(); err == nil {
 			return printResult(cmd, map[string]int{"flows": len(config.Flows)}, func(w io.Writer) error {
 				_, err := fmt.Fprintln(w, "The configuration is good.")
@@ -142,6 +147,10 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	if err != nil {
 		return err
 	}
+	cluster, phones, err := serverPhones(cmd, log)
+	if err != nil {
+		return err
+	}
 	proxy, err := flow.Open(cmd.Context(), config, flow.Options{Log: log, Fresh: f.fresh})
 	if err != nil {
 		return err
@@ -165,14 +174,20 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 
 	managing, stopManaging := context.WithCancel(cmd.Context())
 	defer stopManaging()
-	tasks, err := manager.Start(managing, proxy.Company(), manager.Tasks{}, capacity, log)
+	tasks, err := manager.Start(managing, proxy.Company(), manager.Tasks{Phones: phones}, capacity, log)
 	if err != nil {
 		return err
 	}
+	var watching sync.WaitGroup
 	defer func() {
 		stopManaging()
 		tasks.Wait()
+		watching.Wait()
 	}()
+	if cluster != nil {
+		tasks.SetPhones(cluster.Capacity())
+		watching.Go(func() { cluster.Watch(managing, tasks.SetPhones) })
+	}
 
 	scheme := "http"
 	if len(config.Upstream) > 0 && strings.HasPrefix(strings.ToLower(config.Upstream[0]), "grpc") {
@@ -199,5 +214,5 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	if err := printResult(cmd, addresses, func(io.Writer) error { return nil }); err != nil {
 		return err
 	}
-	return api.Serve(cmd.Context(), proxy, devices, admin, token, log, api.Tasks(tasks))
+	return api.Serve(cmd.Context(), proxy, devices, admin, token, log, api.Tasks(tasks), api.Phones(cluster, tasks))
 }

@@ -107,13 +107,13 @@ func listTasksCommand() *cobra.Command {
 }
 
 func showTaskCommand() *cobra.Command {
-	var report, model string
+	var report, model, samples string
 	cmd := taskCommand("show", "Show a task's state, its progress and its rounds", func(cmd *cobra.Command, id string) error {
 		var t manager.Task
 		if err := call(cmd, http.MethodGet, taskPath(id), &t); err != nil {
 			return err
 		}
-		for part, file := range map[string]string{"/report": report, "/model": model} {
+		for part, file := range map[string]string{"/report": report, "/model": model, "/samples": samples} {
 			if err := writeFile(file, func(w io.Writer) error { return download(cmd, taskPath(id)+part, w) }); err != nil {
 				return err
 			}
@@ -122,6 +122,7 @@ func showTaskCommand() *cobra.Command {
 	})
 	cmd.Flags().StringVar(&report, "report", "", "write its HTML report to this `file`")
 	cmd.Flags().StringVar(&model, "model", "", "write its last model to this JSON `file`")
+	cmd.Flags().StringVar(&samples, "samples", "", "write every sample of its benchmark phones to this CSV `file`")
 	return cmd
 }
 

@@ -10,5 +10,6 @@ func Routes() []string {
 	routes := flowRoutes(nil)
 	maps.Copy(routes, Tasks(nil).routes)
 	maps.Copy(routes, sessions("").routes)
+	maps.Copy(routes, Phones(nil, nil).routes)
 	return slices.Sorted(maps.Keys(routes))
 }

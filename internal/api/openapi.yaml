@@ -214,6 +214,19 @@ paths:
     get:
       summary: The global model after the last finished round
       responses: {"200": {description: The model, content: {application/json: {}}}, default: {$ref: "#/components/responses/Error"}}
+  /v1/tasks/{id}/samples:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      summary: Every sample of the task's benchmark phones, once it has ended or was stopped
+      responses: {"200": {description: A row for each sample; what could not be read is empty, content: {text/csv: {}}}, default: {$ref: "#/components/responses/Error"}}
+  /v1/phones:
+    get:
+      summary: List this replica's phones. There are none unless it was started with --phones
+      responses:
+        "200":
+          description: The phones, by id
+          content: {application/json: {schema: {type: object, properties: {phones: {type: array, items: {$ref: "#/components/schemas/Phone"}}}}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/allocation:
     post:
       summary: Split a task's devices, and queue nothing. A trial runs its operators, unless it gives its times
@@ -325,6 +338,27 @@ components:
         abandoned: {type: integer}
         deferred: {type: integer, description: Left to a retry or a delay}
         max_lateness_ms: {type: number}
+    Phone:
+      type: object
+      description: A figure that could not be read is null.
+      properties:
+        id: {type: string}
+        serial: {type: string}
+        server: {type: string}
+        state: {type: string, description: "free, busy, booting, faulty, duplicate, unreachable, or a state of adb's such as unauthorized"}
+        remedy: {type: string, description: Present if tasks cannot use the phone}
+        grade: {type: string}
+        labels: {type: array, items: {type: string}}
+        model: {type: string}
+        simulated: {type: boolean}
+        android: {type: string}
+        sdk: {type: [number, "null"]}
+        abis: {type: [array, "null"], items: {type: string}}
+        cores: {type: [number, "null"]}
+        ghz: {type: [number, "null"]}
+        memory_gb: {type: [number, "null"]}
+        battery_percent: {type: [number, "null"]}
+        supply: {type: string, enum: [battery, external, unknown]}
     Flow:
       type: object
       description: One entry of `flows` in a flow file. docs/configuration.md describes the keys.

@@ -77,7 +77,11 @@ func (r Tasks) Run(ctx context.Context, job Job) (json.RawMessage, error) {
 			return nil, err
 		}
 	}
+	saver.last = cmp.Or(o.Resume, &task.Checkpoint{})
 	result, err := task.Run(ctx, t, o)
+	if result != nil && len(result.Phones) > 0 && ctx.Err() != nil {
+		saver.unsaved = saver.last // again, for the samples that the phones have just handed in
+	}
 	if err = cmp.Or(err, saver.save()); result == nil || err != nil && ctx.Err() != nil {
 		return nil, cmp.Or(err, ctx.Err()) // what it has to show is its last checkpoint
 	}
@@ -90,6 +94,7 @@ type saver struct {
 	job     Job
 	log     *slog.Logger
 	runner  *task.Runner
+	last    *task.Checkpoint
 	unsaved *task.Checkpoint
 	rest    time.Time // until which saving would take more than a fifth of the task's time
 }
@@ -100,7 +105,7 @@ func (s *saver) finished(c task.Checkpoint) error {
 		s.log.Warn("a device failed", "device", failure.Device, "error", failure.Error)
 	}
 	s.log.Info(round.String())
-	if s.unsaved = &c; time.Now().Before(s.rest) {
+	if s.last, s.unsaved = &c, &c; time.Now().Before(s.rest) {
 		return nil
 	}
 	return s.save()

@@ -62,9 +62,10 @@ func Binary(t testing.TB) string {
 }
 
 // Environment returns the variables that keep the binary's files in dir, and out of the user's folders.
+// They give adb no address, so that it neither uses the user's server nor starts one.
 func Environment(dir string) []string {
 	config := filepath.Join(dir, "config")
-	return []string{"HOME=" + dir, "XDG_CONFIG_HOME=" + config, "AppData=" + config, "GORACE=atexit_sleep_ms=0"}
+	return []string{"HOME=" + dir, "XDG_CONFIG_HOME=" + config, "AppData=" + config, "GORACE=atexit_sleep_ms=0", "ADB_SERVER_SOCKET=none", "DEVICEFLOW_PHONES="}
 }
 
 // A Command says how to run `deviceflow serve`. It always listens on free ports.

@@ -53,7 +53,9 @@ func OpenWith(t testing.TB, file string, o flow.Options) *Proxy {
 		t.Fatal(err)
 	}
 	served := make(chan error, 1)
-	go func() { served <- api.Serve(serving, proxy, devices, admin, Token, o.Log, api.Tasks(tasks)) }()
+	go func() {
+		served <- api.Serve(serving, proxy, devices, admin, Token, o.Log, api.Tasks(tasks), api.Phones(nil, tasks))
+	}()
 	p.Stop = sync.OnceFunc(func() {
 		p.client.CloseIdleConnections()
 		stop()

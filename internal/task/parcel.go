@@ -29,7 +29,7 @@ type Parcel struct {
 
 // Parcel returns the files that the task names by relative paths. Absolute ones are left where they are.
 func (t *Task) Parcel() (Parcel, error) {
-	paths := t.programFiles()
+	paths := append(t.programFiles(), t.phoneFiles()...)
 	for _, e := range t.Fleet {
 		paths = append(paths, t.Datasets[e.Dataset].CSV)
 	}
@@ -44,13 +44,16 @@ func (t *Task) Parcel() (Parcel, error) {
 func (t *Task) programFiles() []string {
 	paths := slices.Clone(t.Files)
 	for _, op := range t.Operators {
-		for _, argument := range op.Run {
-			if info, err := os.Stat(t.Path(argument)); err == nil && info.Mode().IsRegular() {
-				paths = append(paths, argument)
-			}
-		}
+		paths = append(paths, t.filesAmong(op.Run)...)
 	}
 	return paths
+}
+
+func (t *Task) filesAmong(arguments []string) []string {
+	return slices.DeleteFunc(slices.Clone(arguments), func(argument string) bool {
+		info, err := os.Stat(t.Path(argument))
+		return err != nil || !info.Mode().IsRegular()
+	})
 }
 
 func (t *Task) parcel(paths []string) (p Parcel, err error) {

@@ -1,3 +1,144 @@
 package task
 
-type PhoneUse struct{ Played int }
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/units"
+	"github.com/simdc/deviceflow/phones"
+	"github.com/simdc/deviceflow/sim/fleet"
+	"github.com/simdc/deviceflow/sim/operator"
+)
+
+// A phoneTeam is the executor that plays devices on phones.
+type phoneTeam struct {
+	call   phones.Call
+	gather func() (*phones.Team, error) // waits until the phones are ready
+	abort  context.CancelFunc           // ends that wait
+	played atomic.Int64                 // without a trial's
+}
+
+// OnPhones returns the source of a cluster's phones. It calls cluster only for a task that uses one.
+func OnPhones(cluster func() (*phones.Cluster, error)) PhoneSource {
+	return func(ctx context.Context, r *Runner, grade string, n int, measured bool) (fleet.Executor, error) {
+		work := phones.Work{Operators: r.task.Operators, Dir: r.task.Dir, Stderr: r.options.Stderr, Log: r.log}
+		if err := work.Check(); err != nil {
+			return nil, r.task.Locate(err)
+		}
+		c, err := cluster()
+		if err == nil && len(r.teams) == 0 && r.options.Granted == nil { // otherwise a pool has seen to it
+			err = r.task.enoughPhones(c)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(r.teams) == 0 {
+			r.Defer(func() { r.dismissPhones(ctx) })
+		}
+		gathering, abort := context.WithCancel(ctx)
+		p := &phoneTeam{call: phones.Call{Grade: grade, Phones: n, Measured: measured}, abort: abort}
+		p.gather = sync.OnceValues(func() (*phones.Team, error) { return c.Gather(gathering, p.call, work) })
+		if r.teams = append(r.teams, p); measured {
+			return p, nil // awaitPhones takes those of all grades through their first stages together
+		}
+		_, err = p.gather()
+		return p, err
+	}
+}
+
+// enoughPhones refuses a task that names more phones than there are.
+func (t *Task) enoughPhones(c *phones.Cluster) error {
+	have, need := c.Capacity(), map[string]int{}
+	for _, e := range t.Fleet {
+		if need[e.Grade] += e.Phones + e.BenchmarkPhones; need[e.Grade] > have[e.Grade] {
+			return fmt.Errorf("too few phones of grade %s: the task needs %d, and can use %d; `deviceflow phones list` shows them all%s",
+				e.Grade, need[e.Grade], have[e.Grade], strings.Join(append([]string{""}, c.Explain()...), "\n"))
+		}
+	}
+	return nil
+}
+
+// awaitPhones returns once all phones are ready for the first round.
+func (r *Runner) awaitPhones() error {
+	failures := make([]error, len(r.teams))
+	r.eachTeam(func(i int, p *phoneTeam) { _, failures[i] = p.gather() })
+	return cmp.Or(failures...)
+}
+
+func (r *Runner) eachTeam(do func(int, *phoneTeam)) {
+	var all sync.WaitGroup
+	for i, p := range r.teams {
+		all.Go(func() { do(i, p) })
+	}
+	all.Wait()
+}
+
+// dismissPhones gives all phones back, and adds what they did to the result. Only a run that has
+// succeeded waits for the last stages of its benchmark phones.
+func (r *Runner) dismissPhones(ctx context.Context) {
+	ctx, hurry := context.WithCancel(ctx)
+	defer hurry()
+	if r.result.Error != "" || len(r.result.Rounds) == 0 {
+		hurry()
+	}
+	uses := make([]PhoneUse, len(r.teams))
+	r.eachTeam(func(i int, p *phoneTeam) { uses[i] = p.close(ctx) })
+	r.result.Phones = append(r.result.Phones, slices.DeleteFunc(uses, func(use PhoneUse) bool {
+		return use.Played+len(use.Losses)+len(use.Recordings) == 0
+	})...)
+}
+
+// Play implements [fleet.Executor].
+func (p *phoneTeam) Play(ctx context.Context, job fleet.Job, report func(fleet.Result)) error {
+	team, err := p.gather()
+	if err != nil {
+		return err
+	}
+	return team.Play(ctx, phones.Round{Devices: job.Devices, Prepare: job.Prepare, Report: func(device int, turn *operator.Turn, err error) {
+		if job.Round > 0 {
+			p.played.Add(1)
+		}
+		if err != nil {
+			turn = nil
+		}
+		report(fleet.Result{Device: device, Turn: turn, Err: err})
+	}})
+}
+
+// close is safe to repeat.
+func (p *phoneTeam) close(ctx context.Context) PhoneUse {
+	p.abort()
+	team, err := p.gather()
+	if err != nil {
+		return PhoneUse{}
+	}
+	o := team.Close(ctx)
+	mean := func(sum time.Duration, n int) units.Duration {
+		return units.Duration((sum / time.Duration(max(n, 1))).Round(time.Microsecond))
+	}
+	return PhoneUse{
+		Grade: p.call.Grade, Benchmark: p.call.Measured, Phones: o.Started, Simulated: o.Simulated, Played: int(p.played.Load()),
+		Times: Times{Phone: mean(o.Playing, o.Played), Startup: mean(o.Starting, o.Started)}, Losses: o.Losses, Recordings: o.Recordings,
+	}
+}
+
+// phoneFiles returns the files that the operators need for phones, for every ABI that has one.
+func (t *Task) phoneFiles() (paths []string) {
+	if !slices.ContainsFunc(t.Fleet, func(e Entry) bool { return e.Phones+e.BenchmarkPhones > 0 }) {
+		return nil
+	}
+	for _, op := range t.Operators {
+		form := cmp.Or(op.Phone, &operator.OnPhone{})
+		paths = slices.Concat(paths, form.Files, []string{form.APK}, t.filesAmong(form.Script))
+		if len(form.Binary) > 0 {
+			paths = append(paths, t.filesAmong(phones.ForEachArch(form.Binary[0]))...)
+		}
+	}
+	return paths
+}

@@ -136,6 +136,7 @@ func (all Results) Report() dashboards.Report {
 	}
 	if len(all) == 1 {
 		report.Sections = append(report.Sections, first.sections()...)
+		report.Sections = append(report.Sections, first.phoneSections()...)
 	}
 	return report
 }

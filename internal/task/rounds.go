@@ -39,7 +39,7 @@ func (r *Runner) playRounds(ctx context.Context) error {
 		}
 		r.result.Rounds = append(r.result.Rounds, round)
 		if r.options.Finished != nil {
-			if err := r.options.Finished(Checkpoint{slices.Clip(r.result.Rounds), r.model}); err != nil {
+			if err := r.options.Finished(Checkpoint{slices.Clip(r.result.Rounds), r.model, r.result.Phones}); err != nil {
 				return err
 			}
 		}

@@ -45,7 +45,8 @@ type Options struct {
 // A Checkpoint is a run between two rounds. It can be stored as JSON.
 type Checkpoint struct {
 	Rounds []Round         `json:"rounds"`
-	Model  *operator.Model `json:"model"` // nil if the cloud has none
+	Model  *operator.Model `json:"model"`            // nil if the cloud has none
+	Phones []PhoneUse      `json:"phones,omitempty"` // of earlier runs
 }
 
 // Progress says how far a stage of a round has come.
@@ -77,7 +78,8 @@ type Runner struct {
 	web        *http.Transport        // to that
 
 	gateway *ray.Gateway // nil until a grade needs it
-	watch   *watch       // nil unless Options.Started is set
+	teams   []*phoneTeam
+	watch   *watch // nil unless Options.Started is set
 
 	model  *operator.Model
 	began  time.Time // by the link's clock
@@ -132,6 +134,7 @@ func (r *Runner) open(ctx context.Context) (err error) {
 
 	from := cmp.Or(r.options.Resume, &Checkpoint{})
 	r.strategy, r.result = s, newResult(t, s, r.data, from.Rounds)
+	r.result.Phones = from.Phones
 	r.fleet = &fleet.Fleet{
 		Grades: r.data.Grades, Seed: t.Seed, Sample: t.Sample, Order: t.Order, InOrder: t.Order != fleet.Random,
 		Courier: fleet.Courier{Task: t.ID, Format: t.Cloud.format()},
@@ -149,6 +152,9 @@ func (r *Runner) open(ctx context.Context) (err error) {
 		return err
 	}
 	if err := r.staff(ctx); err != nil {
+		return err
+	}
+	if err := r.awaitPhones(); err != nil {
 		return err
 	}
 	r.began = r.link.now().Add(-elapsed)

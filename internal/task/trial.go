@@ -49,6 +49,9 @@ func (c *crew) time(ctx context.Context) error {
 		c.Times.Startup, c.measured = time.Since(began), append(c.measured, "startup")
 	}
 	c.Times.Phone, err = c.trial(ctx, phones, players)
+	if borrowed, ok := phones.(*phoneTeam); ok && c.Phones == 0 {
+		borrowed.close(ctx) // it is wanted as a benchmark phone
+	}
 	c.measured = append(c.measured, "phone")
 	return err
 }

@@ -102,6 +102,6 @@ func (r *Runner) Snapshot() Snapshot {
 // ResultAt returns the result as it stood at one of the run's checkpoints.
 func (r *Runner) ResultAt(c Checkpoint) *Result {
 	result := newResult(r.task, r.strategy, r.data, c.Rounds)
-	result.Allocation = r.result.Allocation
+	result.Allocation, result.Phones = r.result.Allocation, r.result.Phones
 	return result
 }

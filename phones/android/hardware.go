@@ -2,7 +2,9 @@ package android
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -26,10 +28,13 @@ func (p Properties) ABIs() []string {
 	return strings.FieldsFunc(cmp.Or(p["ro.product.cpu.abilist"], p["ro.product.cpu.abi"]), func(r rune) bool { return r == ',' })
 }
 
+var archs = map[string]string{"arm64-v8a": "arm64", "armeabi-v7a": "arm", "x86_64": "amd64", "x86": "386", "riscv64": "riscv64"}
+
 // Arch returns Go's name for an ABI, or "".
-func Arch(abi string) string {
-	return map[string]string{"arm64-v8a": "arm64", "armeabi-v7a": "arm", "x86_64": "amd64", "x86": "386", "riscv64": "riscv64"}[abi]
-}
+func Arch(abi string) string { return archs[abi] }
+
+// Archs returns all such names.
+func Archs() []string { return slices.Sorted(maps.Values(archs)) }
 
 var (
 	memTotal = regexp.MustCompile(`MemTotal:\s+(\d+) kB`)

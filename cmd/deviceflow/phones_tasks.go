@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/phones"
+)
+
+func openCluster(cmd *cobra.Command, log *slog.Logger) (*phones.Cluster, error) {
+	config, err := phonesConfig(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return newCluster(config, log)
+}
+
+// localPhones gives phones to the tasks of `run` and `alloc`. adb is left alone until one is needed.
+func localPhones(cmd *cobra.Command) (source task.PhoneSource, stop func()) {
+	ctx, cancel := context.WithCancel(cmd.Context())
+	var watching sync.WaitGroup
+	source = task.OnPhones(sync.OnceValues(func() (*phones.Cluster, error) {
+		cluster, err := openCluster(cmd, nil)
+		if err == nil {
+			err = cluster.Find(ctx)
+		}
+		if err == nil {
+			watching.Go(func() { cluster.Watch(ctx, func(map[string]int) {}) })
+		}
+		return cluster, err
+	}))
+	return source, func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
+// serverPhones finds the phones of `serve`, which has none unless it is given some: a proxy should
+// not start an adb server unasked.
+func serverPhones(cmd *cobra.Command, log *slog.Logger) (*phones.Cluster, task.PhoneSource, error) {
+	if file, _ := cmd.Flags().GetString("phones"); file == "" {
+		return nil, nil, nil
+	}
+	cluster, err := openCluster(cmd, log)
+	if err != nil {
+		return nil, nil, err
+	}
+	_ = cluster.Find(cmd.Context()) // Watch logs a server that does not answer, and goes on trying it
+	return cluster, task.OnPhones(func() (*phones.Cluster, error) { return cluster, nil }), nil
+}
