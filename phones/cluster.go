@@ -34,6 +34,7 @@ type Cluster struct {
 	refreshing sync.Mutex
 	mu         sync.Mutex
 	phones     []Phone
+	failure    error             // of the last listing
 	lent       map[string]bool   // by id
 	unreached  map[string]string // by address, why `adb connect` failed
 }
@@ -164,7 +165,7 @@ func (c *Cluster) refresh(ctx context.Context) (err error) {
 	}
 	_ = group.Wait()
 	if ctx.Err() == nil {
-		c.replace(found)
+		c.replace(found, err)
 	}
 	return cmp.Or(ctx.Err(), err)
 }
@@ -175,7 +176,7 @@ func (c *Cluster) isLent(id string) bool {
 	return c.lent[id]
 }
 
-func (c *Cluster) replace(found []Phone) {
+func (c *Cluster) replace(found []Phone, failure error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	gone := map[string]Phone{}
@@ -193,7 +194,7 @@ func (c *Cluster) replace(found []Phone) {
 	for id := range gone {
 		c.log.Info("phone left", "phone", id)
 	}
-	c.phones = found
+	c.phones, c.failure = found, failure
 }
 
 // List returns the phones as they were last seen, by id.
@@ -241,7 +242,12 @@ func (c *Cluster) Capacity() map[string]int {
 
 // Explain says, a line for each, what keeps phones from tasks.
 func (c *Cluster) Explain() (lines []string) {
-	for _, p := range c.List() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failure != nil {
+		lines = append(lines, c.failure.Error())
+	}
+	for _, p := range c.list() {
 		if p.Remedy != "" {
 			lines = append(lines, fmt.Sprintf("%s is %s: %s.", p.ID, p.State, p.Remedy))
 		}

@@ -3,14 +3,12 @@ package phones_test
 import (
 	"context"
 	"flag"
-	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
 	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/phones"
@@ -63,19 +61,6 @@ func write(t *testing.T, dir, name, text string) string {
 		t.Fatal(err)
 	}
 	return path
-}
-
-// tidy waits until no phone has a file or a process left.
-func tidy(t *testing.T, lab *phonerig.Lab) {
-	t.Helper()
-	rig.Eventually(t, func() error {
-		for _, p := range lab.Phones {
-			if left := p.Leftovers(); len(left) > 0 {
-				return fmt.Errorf("phone %s still has %q", p.Serial, left)
-			}
-		}
-		return nil
-	})
 }
 
 // hostile would run a command, or fall into several words, if any of it were read by a shell.

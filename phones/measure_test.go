@@ -65,7 +65,7 @@ func TestEveryVendorsGaugeGivesTheSameFigures(t *testing.T) {
 			t.Errorf("%s: top gave %v%%", r.Model, s.CPU)
 		}
 	}
-	tidy(t, lab)
+	rig.Eventually(t, lab.Tidy)
 }
 
 func near(got meter.Value, want, share float64) bool {
@@ -115,7 +115,7 @@ func TestACommandIsMeasuredWithItsChildrenAndStoppedOnTime(t *testing.T) {
 	if cpu := stages[training].CPU; !(cpu > 0 && cpu < 120) || stages[training+1].CPU.Known() {
 		t.Errorf("its CPU is %v%%, and then %v%%", cpu, stages[training+1].CPU)
 	}
-	tidy(t, lab)
+	rig.Eventually(t, lab.Tidy)
 }
 
 func TestAnAppWithAHostileNameIsMeasured(t *testing.T) {
@@ -133,7 +133,7 @@ func TestAnAppWithAHostileNameIsMeasured(t *testing.T) {
 			}
 		}
 	}
-	tidy(t, lab)
+	rig.Eventually(t, lab.Tidy)
 }
 
 func TestFailedMeasurementsSayWhy(t *testing.T) {
@@ -156,5 +156,5 @@ func TestFailedMeasurementsSayWhy(t *testing.T) {
 	if got := fails(good.Serial, phones.Trial{Command: []string{"sleep", "100"}}, "is lost"); len(got) != 1 || len(got[0].Samples) < 3 || got[0].Error == "" {
 		t.Errorf("what was sampled until then is %+v", got)
 	}
-	tidy(t, lab)
+	rig.Eventually(t, lab.Tidy)
 }

@@ -119,7 +119,7 @@ func TestALostPhonesDevicesRunElsewhere(t *testing.T) {
 			}
 			rig.Contains(t, strings.Join(outcome.Losses, ""), "phone "+lab.Phones[0].Serial, c.says)
 			lab.Phones[0].Recover()
-			tidy(t, lab)
+			rig.Eventually(t, lab.Tidy)
 		})
 	}
 }
@@ -137,7 +137,7 @@ func TestASparePhoneTakesOverUntilNoneIsLeft(t *testing.T) {
 		t.Errorf("with no phone left, the results are %v", results)
 	}
 	rig.Contains(t, fmt.Sprint(err), "no phone of grade high is left", "is lost")
-	tidy(t, lab)
+	rig.Eventually(t, lab.Tidy)
 }
 
 // answering is an operator in the shell's language. Device d1 crashes it, and d2 hangs it.
@@ -189,7 +189,7 @@ func TestUsersOwnOperators(t *testing.T) {
 			if outcome := team.Close(t.Context()); len(outcome.Losses) > 0 {
 				t.Errorf("the phone was blamed: %q", outcome.Losses)
 			}
-			tidy(t, lab)
+			rig.Eventually(t, lab.Tidy)
 		})
 	}
 }
@@ -208,7 +208,7 @@ func TestStoppingEndsProcessesAndRemovesFiles(t *testing.T) {
 	if outcome := team.Close(ctx); len(outcome.Losses) > 0 || len(outcome.Recordings) != 1 || c.List()[0].State != phones.Free {
 		t.Errorf("the outcome is %+v, and the phone is %s", outcome, c.List()[0].State)
 	}
-	tidy(t, lab)
+	rig.Eventually(t, lab.Tidy)
 }
 
 func TestBenchmarkPhonesPlayOneDeviceARound(t *testing.T) {
@@ -239,7 +239,7 @@ func TestBenchmarkPhonesPlayOneDeviceARound(t *testing.T) {
 			t.Errorf("%s, in the second round: %+v", r.Model, s)
 		}
 	}
-	tidy(t, lab)
+	rig.Eventually(t, lab.Tidy)
 }
 
 func TestWorkThatNoPhoneCanDoIsRefused(t *testing.T) {
@@ -255,7 +255,7 @@ func TestWorkThatNoPhoneCanDoIsRefused(t *testing.T) {
 		_, err := c.Gather(t.Context(), phones.Call{Grade: "high", Phones: 1}, phones.Work{Operators: []operator.Spec{spec}})
 		rig.Contains(t, fmt.Sprint(err), want)
 	}
-	tidy(t, lab)
+	rig.Eventually(t, lab.Tidy)
 }
 
 func TestThePhoneProgramBuildsForAndroid(t *testing.T) {

@@ -26,9 +26,7 @@ func localPhones(cmd *cobra.Command) (source task.PhoneSource, stop func()) {
 	source = task.OnPhones(sync.OnceValues(func() (*phones.Cluster, error) {
 		cluster, err := openCluster(cmd, nil)
 		if err == nil {
-			err = cluster.Find(ctx)
-		}
-		if err == nil {
+			_ = cluster.Find(ctx) // a server that does not answer is named if the phones are then too few
 			watching.Go(func() { cluster.Watch(ctx, func(map[string]int) {}) })
 		}
 		return cluster, err

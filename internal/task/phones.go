@@ -3,13 +3,13 @@ package task
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/sim/fleet"
@@ -55,10 +55,11 @@ func OnPhones(cluster func() (*phones.Cluster, error)) PhoneSource {
 // enoughPhones refuses a task that names more phones than there are.
 func (t *Task) enoughPhones(c *phones.Cluster) error {
 	have, need := c.Capacity(), map[string]int{}
-	for _, e := range t.Fleet {
+	for i, e := range t.Fleet {
 		if need[e.Grade] += e.Phones + e.BenchmarkPhones; need[e.Grade] > have[e.Grade] {
-			return fmt.Errorf("too few phones of grade %s: the task needs %d, and can use %d; `deviceflow phones list` shows them all%s",
-				e.Grade, need[e.Grade], have[e.Grade], strings.Join(append([]string{""}, c.Explain()...), "\n"))
+			advice := append(c.Explain(), "`deviceflow phones list` shows the phones. `deviceflow alloc` needs none if the grade has its times.")
+			return t.Locate(strict.Errorf(EntryKey(i), "too few phones of grade %s: the task needs %d, and can use %d.\n%s",
+				e.Grade, need[e.Grade], have[e.Grade], strings.Join(advice, "\n")))
 		}
 	}
 	return nil

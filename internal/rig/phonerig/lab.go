@@ -134,6 +134,16 @@ func BuildProgram(ctx context.Context, dir string) error {
 	return nil
 }
 
+// Tidy returns an error if any phone has a file, an app or a process.
+func (l *Lab) Tidy() error {
+	for _, p := range l.Phones {
+		if left := p.leftovers(); len(left) > 0 {
+			return fmt.Errorf("phone %s still has %q", p.Serial, left)
+		}
+	}
+	return nil
+}
+
 // ServerPID returns the process id of the adb server.
 func (l *Lab) ServerPID() int { return l.server.Pid() }
 

@@ -149,8 +149,7 @@ func (p *Phone) Calls(tool string) (calls [][]string) {
 	return calls
 }
 
-// Leftovers lists the phone's files and running programs. A phone that nobody uses has none.
-func (p *Phone) Leftovers() (left []string) {
+func (p *Phone) leftovers() (left []string) {
 	for _, dir := range []string{"/data/local/tmp", "/sdcard/Android/data"} {
 		names, _ := fs.Glob(os.DirFS(p.local(dir)), "*")
 		left = append(left, names...)
