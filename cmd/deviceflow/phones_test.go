@@ -1,22 +1,28 @@
 package main_test
 
 import (
+	"errors"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
 )
 
+var phoneProgram struct {
+	sync.Once
+	err error
+}
+
 // phonesFile starts simulated phones, and returns a phones file for them. Its stages are short.
 func phonesFile(t *testing.T, profiles ...phonerig.Profile) (*phonerig.Lab, string) {
 	t.Helper()
-	lab, programs := phonerig.New(t, profiles...), t.TempDir()
-	file, err := lab.WriteFile(map[string]any{"programs": programs, "stage": "200ms", "sample_every": "100ms"})
-	if err == nil {
-		err = phonerig.BuildProgram(t.Context(), programs)
-	}
-	if err != nil {
+	lab, beside := phonerig.New(t, profiles...), filepath.Dir(rig.Binary(t))
+	phoneProgram.Do(func() { phoneProgram.err = phonerig.BuildProgram(t.Context(), beside) })
+	file, err := lab.WriteFile(map[string]any{"stage": "200ms", "sample_every": "100ms"})
+	if err = errors.Join(phoneProgram.err, err); err != nil {
 		t.Fatal(err)
 	}
 	return lab, file

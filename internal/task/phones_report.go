@@ -1,7 +1,6 @@
 package task
 
 import (
-	"fmt"
 	"strings"
 	"time"
 
@@ -39,7 +38,7 @@ func (r *Result) phoneTable() dashboards.Table {
 		role := map[bool]string{false: "computing", true: "benchmark"}[use.Benchmark]
 		table.Rows = append(table.Rows, []string{
 			report.Labelled(use.Grade, use.Simulated), role, count(use.Phones), count(len(use.Losses)), count(use.Played),
-			fmt.Sprintf("%.2f ms", time.Duration(use.Times.Phone).Seconds()*1000), fmt.Sprintf("%.2f s", time.Duration(use.Times.Startup).Seconds()),
+			brief(time.Duration(use.Times.Phone)), brief(time.Duration(use.Times.Startup)),
 		})
 	}
 	return table

@@ -136,7 +136,7 @@ func (all Results) Report() dashboards.Report {
 	}
 	if len(all) == 1 {
 		report.Sections = append(report.Sections, first.sections()...)
-		report.Sections = append(report.Sections, first.phoneSections()...)
+		report.Sections = append(first.phoneSections(), report.Sections...)
 	}
 	return report
 }
