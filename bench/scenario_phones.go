@@ -8,8 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
@@ -47,10 +47,11 @@ func startPhones(ctx context.Context, profiles []phonerig.Profile, settings map[
 // manage runs deviceflow to its end, decodes what it prints, and returns the time that it and its children used.
 func (l *lab) manage(ctx context.Context, result any, args ...string) (time.Duration, error) {
 	cmd := l.pinned(ctx, l.proxyCore, deviceflow, args...)
-	cmd.Stderr = os.Stderr
+	var said strings.Builder
+	cmd.Stderr = &said
 	output, err := cmd.Output()
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("%w\n%s", err, &said)
 	}
 	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), json.Unmarshal(output, result)
 }

@@ -207,7 +207,11 @@ func (s *session) start(ctx context.Context, script string, stderr io.Writer) (*
 	undo := s.nextUndo()
 	command := s.link.Command(fmt.Sprintf(`cd %s && echo "kill -s KILL -- -$$" >%s && echo $$ || exit; %s`, s.dir, undo, script))
 	command.Stderr = stderr
-	process, err := child.Start(command)
+	begin := child.StartRelay
+	if s.SDK < firstExactShell { // its terminal would echo the spaces
+		begin = child.Start
+	}
+	process, err := begin(command)
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ while head -n 1 >question.tmp && [ -s question.tmp ]; do
 		[ -d /proc/%d ] || [ -f answer.json ] || { echo "the app has ended; adb logcat -b crash may say why" >&2; exit 1; }
 		if [ $((waits += 1)) -lt 20 ]; then sleep 0.002; else sleep 0.1; fi
 	done
-	tr -d '\r\n' <answer.json; rm -f question.json answer.json; echo
+	mv answer.json answer.read; rm -f question.json; { cat answer.read; echo; } | head -n 1
 done`
 
 // begin starts the step, unless it runs.

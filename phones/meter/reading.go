@@ -47,8 +47,8 @@ func (t Target) script() string {
 	if t.App != 0 {
 		pids = strconv.Itoa(t.App)
 	}
-	if len(t.Groups) > 0 { // with their children; a phone without pgrep shows the leaders alone
-		pids += fmt.Sprintf(" $(pgrep -g %s 2>/dev/null || echo %s)", join(t.Groups, ","), join(t.Groups, " "))
+	if len(t.Groups) > 0 { // with their children. adbd makes each shell a session too, and toybox's -g finds nothing
+		pids += fmt.Sprintf(" $(pgrep -s %s 2>/dev/null || echo %s)", join(t.Groups, ","), join(t.Groups, " "))
 	}
 	if pids == "" {
 		return ""

@@ -47,7 +47,7 @@ func installTools(dir string) (err error) {
 		err = errors.Join(err, writeProgram(filepath.Join(dir, tool), []byte("#!/bin/sh\n"+prelude+tool+` "$@"`), 0o700))
 	}
 	if toybox, absent := exec.LookPath("toybox"); absent == nil { // which is what a phone has
-		for _, name := range []string{"cat", "chmod", "head", "mkdir", "mv", "pgrep", "rm", "sleep", "tail", "tr"} {
+		for _, name := range []string{"cat", "chmod", "head", "mkdir", "mv", "pgrep", "rm", "sleep", "tail"} {
 			err = errors.Join(err, os.Symlink(toybox, filepath.Join(dir, name)))
 		}
 	}
