@@ -35,7 +35,7 @@ type Cluster struct {
 	mu         sync.Mutex
 	phones     []Phone
 	failure    error             // of the last listing
-	lent       map[string]bool   // by id
+	lent       map[string]string // by id, the task
 	unreached  map[string]string // by address, why `adb connect` failed
 }
 
@@ -45,7 +45,7 @@ func New(config Config, log *slog.Logger) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{config: config, log: cmp.Or(log, slog.New(slog.DiscardHandler)), lent: map[string]bool{}}, nil
+	return &Cluster{config: config, log: cmp.Or(log, slog.New(slog.DiscardHandler)), lent: map[string]string{}}, nil
 }
 
 func (c *Cluster) server(name string) adb.Server {
@@ -173,7 +173,8 @@ func (c *Cluster) refresh(ctx context.Context) (err error) {
 func (c *Cluster) isLent(id string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.lent[id]
+	_, lent := c.lent[id]
+	return lent
 }
 
 func (c *Cluster) replace(found []Phone, failure error) {
@@ -208,8 +209,8 @@ func (c *Cluster) list() []Phone {
 	list := append([]Phone{}, c.phones...)
 	ways := map[string]string{} // by boot, the id under which a phone is used
 	for i, p := range list {
-		if p.State == Free && c.lent[p.ID] {
-			list[i].State, ways[p.boot] = Busy, p.ID
+		if task, lent := c.lent[p.ID]; p.State == Free && lent {
+			list[i].State, list[i].Task, list[i].Reading, ways[p.boot] = Busy, task, c.live.reading(p.ID), p.ID
 		}
 	}
 	for i, p := range list {
@@ -256,7 +257,7 @@ func (c *Cluster) Explain() (lines []string) {
 }
 
 // take lends the free phone with the highest score above zero.
-func (c *Cluster) take(score func(Phone) int) (best Phone, ok bool) {
+func (c *Cluster) take(task string, score func(Phone) int) (best Phone, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	highest := 0
@@ -266,7 +267,7 @@ func (c *Cluster) take(score func(Phone) int) (best Phone, ok bool) {
 		}
 	}
 	if highest > 0 {
-		c.lent[best.ID] = true
+		c.lent[best.ID] = task
 	}
 	return best, highest > 0
 }

@@ -40,7 +40,7 @@ func (c *Cluster) Measure(ctx context.Context, ids []string, trial Trial) ([]met
 }
 
 func (c *Cluster) measure(ctx context.Context, id string, trial Trial) ([]meter.Recording, error) {
-	phone, ok := c.take(func(p Phone) int { return score(p.ID == id) })
+	phone, ok := c.take("", func(p Phone) int { return score(p.ID == id) })
 	if !ok {
 		for _, p := range c.List() {
 			if p.ID == id {
@@ -137,7 +137,9 @@ func (s *session) train(ctx context.Context, command *program, trial Trial) erro
 		return s.enter(ctx, meter.After, 1)
 	}
 	ended := make(chan error, 1)
-	go func() { ended <- awaitStatus(ctx, command) }()
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	waiting.Go(func() { ended <- awaitStatus(ctx, command) })
 	var timeUp <-chan time.Time // not Ask's own limit, which would end the shell before the stage's last sample
 	if trial.For > 0 {
 		timeUp = time.After(trial.For)
@@ -149,7 +151,6 @@ func (s *session) train(ctx context.Context, command *program, trial Trial) erro
 				s.aim(meter.Target{}) // what it uses before it is killed belongs to no stage
 			}
 			command.stop()
-			_ = <-ended // that it was stopped
 		}()
 	case err := <-ended:
 		if err != nil {

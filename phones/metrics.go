@@ -50,14 +50,18 @@ func (l *live) forget(id string) {
 	delete(l.phones, id)
 }
 
-// Stage returns the stage of a phone's latest sample, or "" if it is not being measured.
-func (c *Cluster) Stage(id string) meter.Stage {
-	c.live.mu.Lock()
-	defer c.live.mu.Unlock()
-	return c.live.phones[id].latest.Stage
+func (l *live) reading(id string) *meter.Sample {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p, ok := l.phones[id]
+	if !ok {
+		return nil
+	}
+	p.latest.PSS = p.pss
+	return &p.latest
 }
 
-type reading struct {
+type metric struct {
 	desc *prometheus.Desc
 	kind prometheus.ValueType
 	read func(progress) meter.Value
@@ -65,24 +69,24 @@ type reading struct {
 
 var phoneLabels = []string{"phone", "grade", "simulated"}
 
-func newReading(kind prometheus.ValueType, name, help string, read func(progress) meter.Value) reading {
-	return reading{prometheus.NewDesc("deviceflow_phone_"+name, help, phoneLabels, nil), kind, read}
+func newMetric(kind prometheus.ValueType, name, help string, read func(progress) meter.Value) metric {
+	return metric{prometheus.NewDesc("deviceflow_phone_"+name, help, phoneLabels, nil), kind, read}
 }
 
 const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
 
 var (
-	readings = []reading{
-		newReading(gauge, "current_amperes", "Current out of the battery. On external power it is not the phone's use.", func(p progress) meter.Value { return p.latest.Milliamps / 1000 }),
-		newReading(gauge, "voltage_volts", "The battery's voltage.", func(p progress) meter.Value { return p.latest.Millivolts / 1000 }),
-		newReading(gauge, "external_power", "1 while the phone is on external power.", func(p progress) meter.Value {
+	metrics = []metric{
+		newMetric(gauge, "current_amperes", "Current out of the battery. On external power it is not the phone's use.", func(p progress) meter.Value { return p.latest.Milliamps / 1000 }),
+		newMetric(gauge, "voltage_volts", "The battery's voltage.", func(p progress) meter.Value { return p.latest.Millivolts / 1000 }),
+		newMetric(gauge, "external_power", "1 while the phone is on external power.", func(p progress) meter.Value {
 			return map[android.Supply]meter.Value{android.External: 1, android.UnknownSupply: android.Missing()}[p.latest.Supply]
 		}),
-		newReading(gauge, "cpu_cores", "Cores that the measured processes use.", func(p progress) meter.Value { return p.latest.CPU / 100 }),
-		newReading(gauge, "pss_bytes", "Memory of the measured processes.", func(p progress) meter.Value { return p.pss * 1024 }),
-		newReading(counter, "energy_joules_total", "Energy used while on battery.", func(p progress) meter.Value { return p.joules }),
-		newReading(counter, "wifi_bytes_total", "Traffic of the whole phone, both ways.", func(p progress) meter.Value { return p.wifi }),
-		newReading(counter, "adb_bytes_total", "Model, data and results over ADB, both ways.", func(p progress) meter.Value { return p.adb }),
+		newMetric(gauge, "cpu_cores", "Cores that the measured processes use.", func(p progress) meter.Value { return p.latest.CPU / 100 }),
+		newMetric(gauge, "pss_bytes", "Memory of the measured processes.", func(p progress) meter.Value { return p.pss * 1024 }),
+		newMetric(counter, "energy_joules_total", "Energy used while on battery.", func(p progress) meter.Value { return p.joules }),
+		newMetric(counter, "wifi_bytes_total", "Traffic of the whole phone, both ways.", func(p progress) meter.Value { return p.wifi }),
+		newMetric(counter, "adb_bytes_total", "Model, data and results over ADB, both ways.", func(p progress) meter.Value { return p.adb }),
 	}
 	countDesc   = prometheus.NewDesc("deviceflow_phones", "Phones by state.", []string{"grade", "state", "simulated"}, nil)
 	batteryDesc = prometheus.NewDesc("deviceflow_phone_battery_ratio", "How full the battery was when the phone was last free.", phoneLabels, nil)
@@ -95,8 +99,8 @@ func (c *Cluster) Describe(chan<- *prometheus.Desc) {}
 // Collect makes the cluster a Prometheus collector. What is missing has no series.
 func (c *Cluster) Collect(out chan<- prometheus.Metric) {
 	emit := func(desc *prometheus.Desc, kind prometheus.ValueType, v meter.Value, labels ...string) {
-		if metric, err := prometheus.NewConstMetric(desc, kind, float64(v), labels...); err == nil && v.Known() { // a serial may not be text
-			out <- metric
+		if m, err := prometheus.NewConstMetric(desc, kind, float64(v), labels...); err == nil && v.Known() { // a serial may not be text
+			out <- m
 		}
 	}
 	counts := map[[3]string]meter.Value{}
@@ -113,7 +117,7 @@ func (c *Cluster) Collect(out chan<- prometheus.Metric) {
 	for _, p := range c.live.phones {
 		labels := []string{string(p.latest.Stage), p.Phone, p.Grade, strconv.FormatBool(p.Simulated)}
 		emit(stageDesc, gauge, 1, labels...)
-		for _, r := range readings {
+		for _, r := range metrics {
 			emit(r.desc, r.kind, r.read(p), labels[1:]...)
 		}
 	}

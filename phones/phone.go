@@ -8,6 +8,7 @@ import (
 
 	"github.com/simdc/deviceflow/phones/adb"
 	"github.com/simdc/deviceflow/phones/android"
+	"github.com/simdc/deviceflow/phones/meter"
 )
 
 // The states of a [Phone], beside those that adb gives one which it cannot use.
@@ -31,6 +32,9 @@ type Phone struct {
 	Remedy string   `json:"remedy,omitempty"`
 	Grade  string   `json:"grade"`
 	Labels []string `json:"labels,omitempty"`
+	Task   string   `json:"task,omitempty"` // that has it
+	// Reading is its latest sample, while it is measured.
+	Reading *meter.Sample `json:"reading,omitempty"`
 
 	Model     string         `json:"model"`
 	Simulated bool           `json:"simulated"` // or emulated

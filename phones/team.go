@@ -17,6 +17,7 @@ import (
 
 // A Call asks for phones of one grade.
 type Call struct {
+	Task   string // who asks
 	Grade  string
 	Phones int
 	// Measured phones are sampled, and play one device each in a round. One that is lost is not replaced.
@@ -93,7 +94,7 @@ func (t *Team) note(loss error) {
 func (t *Team) fill(ctx context.Context, seat int) error {
 	for {
 		// Only a phone on its battery can be measured, and one on a cable can compute for longer.
-		phone, ok := t.cluster.take(func(p Phone) int {
+		phone, ok := t.cluster.take(t.call.Task, func(p Phone) int {
 			return score(p.pooled() && p.Grade == t.call.Grade, (p.Supply == android.OnBattery) == t.call.Measured)
 		})
 		if !ok {

@@ -141,8 +141,11 @@ func showStage(cmd *cobra.Command, cluster *phones.Cluster, id string) (stop fun
 			case <-ctx.Done():
 				return
 			case <-ticks:
-				stage := cluster.Stage(id)
-				line.show(cmp.Or(string(stage), "preparing"), slices.Index(meter.Stages, stage)+1, len(meter.Stages)+1)
+				for _, p := range cluster.List() {
+					if p.ID == id && p.Reading != nil {
+						line.show(string(p.Reading.Stage), slices.Index(meter.Stages, p.Reading.Stage), len(meter.Stages))
+					}
+				}
 			}
 		}
 	})

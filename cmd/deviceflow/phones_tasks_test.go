@@ -33,9 +33,8 @@ func TestTasksOnPhones(t *testing.T) {
 func figure6(t *testing.T, file, logical string) (result task.Result, model operator.Model) {
 	t.Helper()
 	dir := t.TempDir()
-	example, _ := filepath.Abs("../../examples/paper/figure6.yaml")
-	printed := output(t, dir, "run", example, "--phones", file, "--json", "--model", "model.json",
-		"--vary", "fleet[0].logical="+logical, "--vary", "fleet[1].logical="+logical)
+	example, _ := filepath.Abs("../../examples/paper/fig6.yaml")
+	printed := output(t, dir, "run", example, "--phones", file, "--json", "--model", "model.json", "--vary", "fleet[*].logical="+logical)
 	stored, err := os.ReadFile(filepath.Join(dir, "model.json"))
 	if err != nil || json.Unmarshal(stored, &model) != nil || json.Unmarshal([]byte(printed), &result) != nil {
 		t.Fatalf("it printed %s (%v)", printed, err)
@@ -128,7 +127,7 @@ func TestAServersPhones(t *testing.T) {
 
 	submit("stopped")
 	shows("/v1/tasks/stopped", `"rounds":[{"round":1`)
-	shows("/v1/phones", `"state":"busy"`)
+	shows("/v1/phones", `"state":"busy"`, `"task":"stopped"`, `"reading":{"seconds"`, `"current_ma":412`)
 	shows("/v1/resources", `"grade":"high","capacity":1,"frozen":1`)
 	shows("/metrics", `deviceflow_phone_stage{grade="high",phone="`+lab.Phones[0].Serial+`",simulated="true",stage="training"} 1`)
 	server.Call("POST /v1/tasks/stopped/stop", "", http.StatusOK)

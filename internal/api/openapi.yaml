@@ -349,6 +349,8 @@ components:
         remedy: {type: string, description: Present if tasks cannot use the phone}
         grade: {type: string}
         labels: {type: array, items: {type: string}}
+        task: {type: string, description: The task that has it}
+        reading: {type: object, description: "Its latest sample while it is measured, with keys as the columns of a task's samples"}
         model: {type: string}
         simulated: {type: boolean}
         android: {type: string}

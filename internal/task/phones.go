@@ -42,7 +42,7 @@ func OnPhones(cluster func() (*phones.Cluster, error)) PhoneSource {
 			r.Defer(func() { r.dismissPhones(ctx) })
 		}
 		gathering, abort := context.WithCancel(ctx)
-		p := &phoneTeam{call: phones.Call{Grade: grade, Phones: n, Measured: measured}, abort: abort}
+		p := &phoneTeam{call: phones.Call{Task: r.task.ID, Grade: grade, Phones: n, Measured: measured}, abort: abort}
 		p.gather = sync.OnceValues(func() (*phones.Team, error) { return c.Gather(gathering, p.call, work) })
 		if r.teams = append(r.teams, p); measured {
 			return p, nil // awaitPhones takes those of all grades through their first stages together

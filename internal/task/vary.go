@@ -107,10 +107,10 @@ func (t *Task) with(steps []string, value string) (*Task, error) {
 		return nil, err
 	}
 	text, _ = json.Marshal(tree) // it came from JSON
-	text = bytes.Replace(text, []byte(`:"\u0000"`), []byte(`: "\u0000"`), 1)
+	text = bytes.ReplaceAll(text, []byte(`:"\u0000"`), []byte(`: "\u0000"`))
 	changed := New()
 	changed.Dir, changed.source = t.Dir, t.source
-	_, err = strict.Decode("", bytes.Replace(text, []byte(`"\u0000"`), []byte(value), 1), changed)
+	_, err = strict.Decode("", bytes.ReplaceAll(text, []byte(`"\u0000"`), []byte(value)), changed)
 	if e, ok := errors.AsType[*strict.Error](err); ok {
 		return nil, strict.At(e.Path, e.Err) // its line is in no file
 	}
@@ -125,6 +125,12 @@ func replace(tree any, steps []string, value any) (_ any, err error) {
 	}
 	index, notNumber := strconv.Atoi(steps[0])
 	list, isList := tree.([]any)
+	if isList && steps[0] == "*" {
+		for i := 0; i < len(list) && err == nil; i++ {
+			list[i], err = replace(list[i], steps[1:], value)
+		}
+		return list, err
+	}
 	if isList || notNumber == nil && tree == nil {
 		if notNumber != nil || index < 0 || index >= len(list) {
 			return nil, fmt.Errorf("%s is not an item of a list that has %d, counted from [0]", steps[0], len(list))

@@ -1,7 +1,7 @@
 # Figure 6: where a device is played does not change the model.
 #
-#   deviceflow run examples/paper/figure6.yaml --vary 'fleet[*].logical=100%,75%,50%,25%,0%' --plot accuracy
-id: figure6
+#   deviceflow run examples/paper/fig6.yaml --vary 'fleet[*].logical=100%,75%,50%,25%,0%' --plot accuracy
+id: fig6
 rounds: 10
 operators:
   - {use: logistic-regression, with: {learning_rate: 0.001, epochs: 10}}
