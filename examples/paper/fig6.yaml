@@ -1,6 +1,6 @@
 # Figure 6: where a device is played does not change the model.
 #
-#   deviceflow run examples/paper/fig6.yaml --vary 'fleet[*].logical=100%,75%,50%,25%,0%' --plot accuracy
+#   deviceflow run examples/paper/fig6.yaml --vary 'fleet[*].logical=100%,75%,50%,25%,0%'
 id: fig6
 rounds: 10
 operators:
