@@ -131,7 +131,7 @@ func raceNumPy(ctx context.Context, l *lab, _ scenario) error {
 
 // runNumPy gives the peer the same devices' rows, and returns its median time.
 func (l *lab) runNumPy(ctx context.Context, dir string, devices, repeats int) (float64, error) {
-	set, err := dataset.Spec{Synthetic: &dataset.Synthetic{}}.Open(dataset.Options{Name: "ads", Devices: devices, ModelSize: task.DefaultModelSize, Seed: 1})
+	set, err := dataset.Spec{Synthetic: &dataset.Synthetic{}}.Open(ctx, dataset.Options{Name: "ads", Devices: devices, ModelSize: task.DefaultModelSize, Seed: 1})
 	if err != nil {
 		return 0, err
 	}

@@ -71,7 +71,7 @@ func writeClicks(path string, devices, rows int) error {
 	return errors.Join(out.Flush(), file.Close())
 }
 
-func timeCSV(_ context.Context, l *lab, _ scenario) error {
+func timeCSV(ctx context.Context, l *lab, _ scenario) error {
 	devices := sized(l.options, 100_000, 100)
 	dir, err := l.folder(nil)
 	if err != nil {
@@ -86,7 +86,7 @@ func timeCSV(_ context.Context, l *lab, _ scenario) error {
 	times := make([]float64, min(l.repeats, 3))
 	for i := 0; i < len(times) && err == nil; i++ {
 		began := time.Now()
-		_, err = dataset.Spec{CSV: path}.Open(dataset.Options{Devices: devices / 2, ModelSize: task.DefaultModelSize})
+		_, err = dataset.Spec{CSV: path}.Open(ctx, dataset.Options{Devices: devices / 2, ModelSize: task.DefaultModelSize})
 		times[i] = time.Since(began).Seconds()
 	}
 	if err != nil {

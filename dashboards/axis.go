@@ -56,12 +56,14 @@ func (a axis) label(value float64) string {
 // axes returns axes that hold every series.
 func (c Chart) axes(xSteps, ySteps int) (x, y axis) {
 	lo, hi := point{math.Inf(1), math.Inf(1)}, point{math.Inf(-1), math.Inf(-1)}
+	whole := true
 	for _, s := range c.Series {
 		path := s.outline()
 		for _, bar := range s.errorBars() {
 			path = append(path, bar[:]...)
 		}
 		for _, p := range path {
+			whole = whole && p.x == math.Trunc(p.x)
 			lo, hi = point{min(lo.x, p.x), min(lo.y, p.y)}, point{max(hi.x, p.x), max(hi.y, p.y)}
 		}
 	}
@@ -78,6 +80,9 @@ func (c Chart) axes(xSteps, ySteps int) (x, y axis) {
 		lo.x, hi.x = 0, 1
 	case lo.x == hi.x: // a lone instant is placed against zero
 		lo.x, hi.x = min(lo.x, 0), max(hi.x, 0)
+	}
+	if whole && hi.x-lo.x >= 1 && hi.x-lo.x <= float64(xSteps) { // rounds should not be marked in halves
+		return axis{from: lo.x, step: 1, steps: int(hi.x - lo.x)}, y
 	}
 	return newAxis(lo.x, hi.x, xSteps), y
 }

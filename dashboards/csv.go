@@ -13,16 +13,16 @@ import (
 
 // writeCSV writes a column for x and one for each series, with an empty cell where a series has no point.
 func (c Chart) writeCSV(w io.Writer) error {
-	records := [][]string{{AsText(cmp.Or(c.XLabel, "x"))}}
+	records := [][]string{{sheet.AsText(cmp.Or(c.XLabel, "x"))}}
 	rows := map[float64][][]string{} // by x; several when a series repeats an x
 	names := axis{names: append([]string{}, c.XNames...)}
 	for i, s := range c.Series {
-		records[0] = append(records[0], AsText(cmp.Or(s.Name, c.YLabel, "y")))
+		records[0] = append(records[0], sheet.AsText(cmp.Or(s.Name, c.YLabel, "y")))
 		filled := map[float64]int{}
 		for p := range s.points() {
 			if filled[p.x] == len(rows[p.x]) {
 				row := make([]string, 1+len(c.Series))
-				row[0] = cmp.Or(AsText(names.label(p.x)), asNumber(p.x))
+				row[0] = cmp.Or(sheet.AsText(names.label(p.x)), asNumber(p.x))
 				rows[p.x] = append(rows[p.x], row)
 			}
 			rows[p.x][filled[p.x]][1+i] = asNumber(p.y)
@@ -36,6 +36,3 @@ func (c Chart) writeCSV(w io.Writer) error {
 }
 
 func asNumber(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
-
-// AsText is [sheet.AsText].
-func AsText(text string) string { return sheet.AsText(text) }

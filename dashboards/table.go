@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/simdc/deviceflow/internal/sheet"
 )
 
 // A Table is rows of text under a head. Columns of figures are aligned to the right.
@@ -69,4 +71,4 @@ func (t Table) Terminal() string {
 }
 
 // WriteCSV writes the head and the rows.
-func (t Table) WriteCSV(w io.Writer) error { return csv.NewWriter(w).WriteAll(t.each(AsText)) }
+func (t Table) WriteCSV(w io.Writer) error { return csv.NewWriter(w).WriteAll(t.each(sheet.AsText)) }

@@ -59,7 +59,7 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 		move.To = shelf.Never
 		s.Kept++
 		if s.Kept == 1 {
-			c.log.Warn("a message failed and is kept; see `deviceflow flows failed`", "status", o.Status, "error", o.Err)
+			c.log.Warn("a message failed and is kept; on a server, see `deviceflow flows failed`", "status", o.Status, "error", o.Err)
 		}
 	default:
 		c.free(m)

@@ -55,7 +55,7 @@ func (f *aggregatorFlags) service(cmd *cobra.Command) (*task.Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.Service(f.rule, f.storage)
+	return t.Service(cmd.Context(), f.rule, f.storage)
 }
 
 func (f *aggregatorFlags) run(cmd *cobra.Command, _ []string) error {

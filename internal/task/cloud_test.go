@@ -19,7 +19,7 @@ import (
 
 func TestTheAggregatorAsTheUsersOwnService(t *testing.T) {
 	job := small(t, "payload=reference", "storage=results")
-	service, err := job.Service(aggregator.Rule{Samples: 1000}, "")
+	service, err := job.Service(t.Context(), aggregator.Rule{Samples: 1000}, "")
 	l, listenErr := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil || listenErr != nil {
 		t.Fatal(err, listenErr)

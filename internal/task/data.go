@@ -1,6 +1,8 @@
 package task
 
 import (
+	"context"
+
 	"time"
 
 	"github.com/simdc/deviceflow/internal/strict"
@@ -20,7 +22,7 @@ type Data struct {
 }
 
 // OpenData loads the datasets that the fleet uses. Entries that share one get different devices of it.
-func (t *Task) OpenData() (*Data, error) {
+func (t *Task) OpenData(ctx context.Context) (*Data, error) {
 	d, needed := &Data{}, map[string]int{}
 	for _, e := range t.Fleet {
 		pace := fleet.Pace{Takes: t.deviceTime(e), AtOnce: e.Slots()}
@@ -34,8 +36,10 @@ func (t *Task) OpenData() (*Data, error) {
 			if spec.CSV != "" {
 				spec.CSV = t.Path(spec.CSV)
 			}
-			set, err := spec.Open(dataset.Options{Name: g.Dataset, Devices: needed[g.Dataset], ModelSize: t.ModelSize, Seed: t.Seed})
-			if err != nil {
+			set, err := spec.Open(ctx, dataset.Options{Name: g.Dataset, Devices: needed[g.Dataset], ModelSize: t.ModelSize, Seed: t.Seed})
+			if ctx.Err() != nil {
+				return nil, context.Cause(ctx)
+			} else if err != nil {
 				return nil, t.Locate(strict.At("datasets."+g.Dataset, err))
 			}
 			sets[g.Dataset], d.Test, d.TestDevices = set, append(d.Test, &set.Test), d.TestDevices+set.TestDevices

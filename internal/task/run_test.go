@@ -107,7 +107,7 @@ func plainFedAvg(devices []operator.Rows, size, rounds, epochs int, rate float64
 func TestWeightsMatchAPlainImplementation(t *testing.T) {
 	// The grades have different numbers of rows, so the average must be weighted.
 	base := small(t, "datasets.few={synthetic: {rows_per_device: 3}, test_devices: 1}", "fleet[1].dataset=few")
-	data, err := base.OpenData()
+	data, err := base.OpenData(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

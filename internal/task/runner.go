@@ -108,9 +108,9 @@ func (r *Runner) close() {
 	}
 }
 
-func (r *Runner) openData() (err error) {
+func (r *Runner) openData(ctx context.Context) (err error) {
 	if r.data == nil {
-		r.data, err = r.task.OpenData()
+		r.data, err = r.task.OpenData(ctx)
 	}
 	return err
 }
@@ -124,7 +124,7 @@ func (r *Runner) open(ctx context.Context) (err error) {
 	if err != nil {
 		return t.Locate(err)
 	}
-	if err := r.openData(); err != nil {
+	if err := r.openData(ctx); err != nil {
 		return err
 	}
 	if r.scratch, err = os.MkdirTemp(r.options.Scratch, "deviceflow-task-"); err != nil {

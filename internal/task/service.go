@@ -24,8 +24,8 @@ type Service struct {
 }
 
 // Service returns the cloud of a task. What rule and storage leave unset is the task's.
-func (t *Task) Service(rule aggregator.Rule, storage string) (*Service, error) {
-	data, err := t.OpenData()
+func (t *Task) Service(ctx context.Context, rule aggregator.Rule, storage string) (*Service, error) {
+	data, err := t.OpenData(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -69,7 +69,7 @@ func (c *crew) trialPhones(ctx context.Context) (fleet.Executor, int, error) {
 // trial returns how long a device takes while all the players are busy. It plays round 0, and sends nothing.
 func (c *crew) trial(ctx context.Context, e fleet.Executor, players int) (time.Duration, error) {
 	r := c.runner
-	if err := r.openData(); err != nil {
+	if err := r.openData(ctx); err != nil {
 		return 0, err
 	}
 	job := fleet.Job{Model: r.model, Seed: r.task.Seed, Grade: r.data.Grades[c.index]}

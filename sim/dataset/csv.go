@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -64,7 +65,7 @@ func (l *layout) fold(text string) string {
 	return text
 }
 
-func readTable(s Spec, o Options) (*table, error) {
+func readTable(ctx context.Context, s Spec, o Options) (*table, error) {
 	needed := []sheet.Column{{cmp.Or(s.Device, "device_id")}, {cmp.Or(s.Label, "click")}}
 	for _, name := range s.Features {
 		needed = append(needed, sheet.Column{name})
@@ -83,7 +84,7 @@ func readTable(s Spec, o Options) (*table, error) {
 
 	t, numbers := &table{width: 1 + len(l.features)}, map[string]int{}
 	for file.Next() {
-		if err := t.add(file, &l, numbers); err != nil {
+		if err := cmp.Or(ctx.Err(), t.add(file, &l, numbers)); err != nil {
 			return nil, err
 		}
 	}

@@ -4,6 +4,7 @@ package dataset
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -70,7 +71,7 @@ func (s Spec) Check() error {
 }
 
 // Open reads or prepares the data.
-func (s Spec) Open(o Options) (*Set, error) {
+func (s Spec) Open(ctx context.Context, o Options) (*Set, error) {
 	if err := s.Check(); err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func (s Spec) Open(o Options) (*Set, error) {
 	if s.Synthetic != nil {
 		set.Source = newGenerator(*s.Synthetic, o)
 	} else {
-		table, err := readTable(s, o)
+		table, err := readTable(ctx, s, o)
 		if err != nil {
 			return nil, err
 		}

@@ -3,6 +3,8 @@ package dataset_test
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -28,7 +30,7 @@ func open(t *testing.T, name, text string, spec dataset.Spec, devices int) (*dat
 	if err := os.WriteFile(spec.CSV, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return spec.Open(dataset.Options{Devices: devices, ModelSize: 1 << 18, Seed: 1})
+	return spec.Open(t.Context(), dataset.Options{Devices: devices, ModelSize: 1 << 18, Seed: 1})
 }
 
 func byName(t *testing.T, name, text string, spec dataset.Spec) map[string]operator.Rows {
@@ -113,7 +115,7 @@ func TestFaultsAreNamed(t *testing.T) {
 
 // generate returns the click rate of each of 2,000 devices, and their mean.
 func generate(t *testing.T, s dataset.Synthetic, seed int64) (rates []float64, mean float64) {
-	set, err := dataset.Spec{Synthetic: &s, TestDevices: new(0)}.Open(dataset.Options{ModelSize: 100, Seed: seed})
+	set, err := dataset.Spec{Synthetic: &s, TestDevices: new(0)}.Open(t.Context(), dataset.Options{ModelSize: 100, Seed: seed})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -146,5 +148,17 @@ func TestSyntheticDevicesDifferAsAsked(t *testing.T) {
 	other, _ := generate(t, dataset.Synthetic{}, 2)
 	if !slices.Equal(again, alike) || slices.Equal(other, alike) {
 		t.Error("the data must depend on the seed, and on nothing else")
+	}
+}
+
+func TestReadingStopsWhenItIsCancelled(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "clicks.csv")
+	if err := os.WriteFile(path, []byte("device_id,click,site\na,1,x\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := (dataset.Spec{CSV: path}).Open(ctx, dataset.Options{Devices: 1, ModelSize: 100}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
 }
