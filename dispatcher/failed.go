@@ -62,6 +62,7 @@ func (c *Core) Refate(ctx context.Context, sel Selection, fate Fate, now time.Ti
 		if fate == Shelved {
 			move.To, move.Note = now, note{Round: failures[i].Round}.encode()
 			s.Deferred++
+			c.history.at(now).resent++
 		} else {
 			c.free(m)
 			s.Fates[Abandoned]++

@@ -36,6 +36,8 @@ type Second struct {
 
 	Lateness Spread `json:"lateness_ms,omitzero"` // of those released
 	Latency  Spread `json:"latency_ms,omitzero"`  // of the upstream's answers
+
+	resent uint32 // failed messages that went back on the shelf
 }
 
 // A Spread sums up durations, in milliseconds.
@@ -152,7 +154,7 @@ func (c *Core) Timeline(ctx context.Context, now time.Time) (Timeline, error) {
 	for i := present; i >= from; i-- {
 		s := &t.Seconds[i]
 		s.Shelved = uint64(max(depth, 0))
-		depth += int64(s.Delivered) + int64(s.Dropped) + int64(s.Failed) + int64(s.Abandoned) - int64(s.Received)
+		depth += int64(s.Delivered) + int64(s.Dropped) + int64(s.Failed) + int64(s.Abandoned) - int64(s.Received) - int64(s.resent)
 	}
 	t.Seconds = t.Seconds[from:to]
 	return t, nil

@@ -6,7 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/shelf/memory"
 )
 
 func TestATimelineHasThePastAndThePlan(t *testing.T) {
@@ -32,6 +35,48 @@ func TestATimelineHasThePastAndThePlan(t *testing.T) {
 		r.until(1000)
 		if got, timeline := show(); got != "0 0 0" || len(timeline.Rounds) != 1 || timeline.Rounds[0].Delivered != 4 || timeline.Rounds[0].Dropped != 1 {
 			t.Errorf("later, got %s in %+v", got, timeline)
+		}
+	})
+}
+
+func TestATimelineAgreesWithTheCounts(t *testing.T) {
+	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Shelved, dispatcher.Failed})
+	rapid.Check(t, func(t *rapid.T) {
+		w := &world{ctx: t.Context(), config: rapid.SampledFrom(configs).Draw(t, "config"), now: time.Now(), accounted: map[uint64]bool{}}
+		w.shelf = must(memory.New().Shelf(w.ctx, "flow"))
+		w.crash()
+		commands := []func(){
+			func() {}, func() {},
+			func() { w.core.Pause(w.now) },
+			func() { w.core.Resume(w.now) },
+			func() { must(0, w.core.Flush(w.ctx, w.now)) },
+			func() { w.refate(dispatcher.Shelved) },
+		}
+		// The shelf stamps arrivals by the real clock, so all of them come first.
+		w.arrive(rapid.IntRange(1, 30).Draw(t, "messages"))
+		w.now = time.Now()
+		depths := map[int64]uint64{}
+		for range 20 {
+			rapid.SampledFrom(commands).Draw(t, "command")()
+			for w.step(t); len(w.inFlight) > 1; {
+				w.answer(0, fates.Draw(t, "fate"))
+			}
+			for range 3 {
+				w.advanceCommit()
+			}
+			depths[w.now.Unix()] = w.status().Shelved + w.status().InFlight
+			w.now = w.now.Add(time.Second)
+		}
+
+		var released, delivered, dropped uint64
+		for _, s := range must(w.core.Timeline(w.ctx, w.now)).Seconds {
+			released, delivered, dropped = released+uint64(s.Released), delivered+uint64(s.Delivered), dropped+uint64(s.Dropped)
+			if want, seen := depths[s.At]; seen && s.Shelved != want {
+				t.Fatalf("the shelf held %d, and the timeline has %+v", want, s)
+			}
+		}
+		if s := w.status(); released != s.Released || delivered != s.Delivered || dropped != s.Dropped {
+			t.Fatalf("%d were released, %d delivered and %d dropped, but the counts are %+v", released, delivered, dropped, s)
 		}
 	})
 }
