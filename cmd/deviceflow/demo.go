@@ -38,7 +38,7 @@ a curve. Nothing is left behind.`,
 	for _, name := range []string{"curve", "domain", "over", "dropout", "seed"} {
 		cmd.Flags().AddFlag(curve.set.Lookup(name))
 	}
-	cmd.Flags().BoolVar(&web, "web", false, "keep several flows and a task running, to explore on the web page")
+	cmd.Flags().BoolVar(&web, "web", false, "keep several flows busy and run a task, to explore on the web page")
 	addJSON(cmd)
 	cmd.AddCommand(cloudCommand(), devicesCommand())
 	return cmd

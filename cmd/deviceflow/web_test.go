@@ -3,7 +3,6 @@
 package main_test
 
 import (
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -22,84 +21,6 @@ import (
 	"github.com/simdc/deviceflow/internal/rig/browser"
 	"github.com/simdc/deviceflow/internal/rig/program"
 )
-
-const hostile = `<img src=x onerror=alert(1)>`
-
-// A visit is a user at the web page of a server.
-type visit struct {
-	*testing.T
-	*browser.Tab
-	server *rig.Process
-}
-
-func newVisit(t *testing.T, c rig.Command) visit {
-	tab, err := browser.Open(t.Context(), program.Need(t, "chromium"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(tab.Close)
-	return visit{t, tab, rig.Start(t, c)}
-}
-
-func (v visit) must(err error) {
-	v.Helper()
-	if err != nil {
-		v.Fatal(err)
-	}
-}
-
-func (v visit) do(actions ...chromedp.Action[chromedp.Void]) {
-	v.Helper()
-	for _, action := range actions {
-		_, err := browser.Run(v.Tab, action)
-		v.must(err)
-	}
-}
-
-// signIn follows the link that the server printed.
-func (v visit) signIn() {
-	v.Helper()
-	v.server.AwaitLog("#pass=")
-	_, link, _ := strings.Cut(v.server.Log.String(), "\n\n  ")
-	v.do(chromedp.Navigate(strings.Fields(link)[0]))
-	v.see("Strategy editor")
-}
-
-func (v visit) see(text string) { v.Helper(); v.must(v.Await(browser.Says(text))) }
-
-// press uses the keyboard on the first link or button that has this text.
-func (v visit) press(text string) {
-	v.Helper()
-	v.must(v.Await(fmt.Sprintf(`(e => e && (e.focus(), true))([...document.querySelectorAll("a, button:enabled")].find(e => e.innerText === %q))`, text)))
-	v.do(chromedp.KeyEvent(kb.Enter))
-}
-
-// fill types over what a field holds.
-func (v visit) fill(name, text string) {
-	v.Helper()
-	v.must(v.Await(fmt.Sprintf(`(e => e && (e.focus(), e.select(), true))(document.getElementsByName(%q)[0])`, name)))
-	v.do(chromedp.KeyEvent(text))
-}
-
-// wantCalm requires a silent console, no request to another host, and no element that hostile text made.
-func (v visit) wantCalm() {
-	v.Helper()
-	v.must(v.Await(`!document.querySelector("main img")`))
-	console, requests := v.Heard()
-	if len(console) > 0 || len(requests) == 0 {
-		v.Errorf("after %d requests, the console has %q", len(requests), console)
-	}
-	for _, url := range requests {
-		if !strings.HasPrefix(strings.TrimPrefix(url, "blob:"), "http://"+v.server.Admin+"/") || strings.Contains(url, rig.Token) {
-			v.Errorf("the page asked for %s", url)
-		}
-	}
-}
-
-// drawn is the expression that holds when a chart's series is more than a flat line.
-func drawn(series string) string {
-	return fmt.Sprintf(`document.querySelector('[data-series=%q]')?.getBBox().height > 30`, series)
-}
 
 func TestFromAnEmptyServerToAFlowThatFollowsItsCurve(t *testing.T) {
 	t.Parallel()
@@ -131,10 +52,10 @@ func TestFromAnEmptyServerToAFlowThatFollowsItsCurve(t *testing.T) {
 	// A change keeps what the editor was not asked to change.
 	v.press("Edit")
 	v.see("Edit updates")
-	v.do(chromedp.Click(chromedp.CSS("[data-tab=Batches]")))
+	v.choose("Batches")
 	v.fill("strategy.batches", "5, 7")
 	v.see("in batches of 5, 7")
-	v.do(chromedp.Click(chromedp.CSS("[data-tab=YAML]")))
+	v.choose("YAML")
 	v.must(v.Await(`document.querySelector("textarea")?.value.includes("batches:")`))
 	v.press("Apply")
 	v.see("The strategy is applied")
@@ -164,8 +85,7 @@ func TestATaskIsAllocatedSubmittedAndWatched(t *testing.T) {
 	v.see("round 3")
 
 	// The report opens under the page's policy, and keeps its style there.
-	_, err := browser.Eval[any](v.Tab, `HTMLAnchorElement.prototype.click = function () { location.href = this.href }`)
-	v.must(err)
+	v.run(`HTMLAnchorElement.prototype.click = function () { location.href = this.href }`)
 	v.wantCalm()
 	v.press("Open report")
 	v.must(v.Await(`location.protocol === "blob:" && document.images[0]?.naturalWidth > 0 && getComputedStyle(document.body).maxWidth !== "none"`))
@@ -198,8 +118,8 @@ func TestHostileTextStaysTextOnThePage(t *testing.T) {
 	}
 	v.press("Tasks")
 	v.press("Submit a task")
-	v.do(chromedp.Click(chromedp.CSS("[data-tab=File]")),
-		chromedp.SetUploadFiles(chromedp.CSS("[type=file][multiple]"), []string{dir + "/noisy.sh"}),
+	v.choose("File")
+	v.do(chromedp.SetUploadFiles(chromedp.CSS("[type=file][multiple]"), []string{dir + "/noisy.sh"}),
 		chromedp.SetUploadFiles(chromedp.CSS("[type=file]:not([multiple])"), []string{dir + "/task.yaml"}))
 	v.must(v.Await(`document.querySelector("textarea").value`))
 	v.press("Check the allocation")
@@ -271,6 +191,12 @@ func TestThePageSaysWhenTheServerIsGoneAndRecovers(t *testing.T) {
 	v.press("Ramp")
 	rig.Start(t, v.server.Command)
 	v.must(v.Await(browser.Says("along t over") + " && !" + browser.Says("is lost")))
+
+	// A session that ends does not take the draft with it.
+	v.run(`localStorage.setItem("deviceflow-pass", "session.1.old")`)
+	v.see("Your sign-in has expired")
+	v.fill("token", rig.Token+kb.Enter)
+	v.see("along t over")
 }
 
 func TestTheWebDemoKeepsItsFlowsBusyAndLeavesNothing(t *testing.T) {
@@ -285,4 +211,16 @@ func TestTheWebDemoKeepsItsFlowsBusyAndLeavesNothing(t *testing.T) {
 	if left, err := os.ReadDir(temporary); err != nil || len(left) > 0 {
 		t.Errorf("the demo left %v (error: %v)", left, err)
 	}
+}
+
+func TestTheShelfChartShowsWhatHasWaitedSinceBeforeARestart(t *testing.T) {
+	t.Parallel()
+	const file = "flows: [{id: a, reply: ack, round: {manual: true}, strategy: {batches: [100], max_wait: 1h}}]"
+	v := newVisit(t, rig.Command{File: "upstream: " + rig.Refusing(t) + "\n" + file})
+	v.server.Shelve("/", rig.Numbered("update", 7)...)
+	v.server.Stop()
+	v.server = rig.Start(t, v.server.Command)
+	v.signIn()
+	v.press("a")
+	v.must(v.Await(drawn("waiting")))
 }

@@ -23,9 +23,15 @@ interface FlowRound {
 
 interface Timeline { now: string; seconds: Second[]; rounds: FlowRound[] }
 
-interface Failure { number: number; device?: string; received: string; method: string; target: string; size: number; attempts: number; status?: number; error?: string }
+interface Failure {
+  number: number; device?: string; received: string; method: string; target: string;
+  size: number; attempts: number; status?: number; error?: string;
+}
 
-interface Plan { messages: number; dropped: number; leftover: number; seconds: number; step?: number; points: { at: number; send: number; dropped: number }[] }
+interface Plan {
+  messages: number; dropped: number; estimated?: boolean; seconds: number; step?: number;
+  points: { at: number; send: number; dropped: number }[];
+}
 
 interface Preview { fault?: Fault; plan: Plan; summary: string; flow: Settings; yaml: string }
 
@@ -35,19 +41,31 @@ interface Allocation {
   fixed?: { on_phones: number; seconds?: number; error?: string }[];
 }
 
-interface TaskStatus { id: string; state: string; priority: number; place?: number; round: number; rounds: number; error?: string; submitted: string; started?: string; ended?: string }
+interface TaskStatus {
+  id: string; state: string; priority: number; place?: number; round: number;
+  rounds: number; error?: string; submitted: string; started?: string; ended?: string;
+}
 
-interface TaskRound { round: number; seconds: number; updates: number; dropped: number; failed: number; loss: number | null; accuracy: number | null; auc: number | null }
+interface TaskRound {
+  round: number; seconds: number; updates: number; dropped: number;
+  failed: number; loss: number | null; accuracy: number | null; auc: number | null;
+}
 
 interface Task extends TaskStatus {
   waiting?: string;
-  progress?: { round: number; stage: string; grades: { grade: string; devices: number; done: number; failed: number }[]; allocation: Allocation | null };
+  progress?: {
+    round: number; stage: string; grades: { grade: string; devices: number; done: number; failed: number }[];
+    allocation: Allocation | null;
+  };
   result?: { rounds: TaskRound[] | null; strategy: string; devices: number; allocation?: Allocation };
 }
 
 interface Usage { resource: string; grade?: string; cluster?: string; capacity: number; frozen: number; free: number; used?: number }
 
-interface Reading { seconds: number; stage: string; supply: string; current_ma: number | null; voltage_mv: number | null; cpu_percent: number | null; pss_kib: number | null }
+interface Reading {
+  seconds: number; stage: string; supply: string; current_ma: number | null;
+  voltage_mv: number | null; cpu_percent: number | null; pss_kib: number | null;
+}
 
 interface Phone {
   id: string; state: string; remedy?: string; grade: string; model: string; simulated: boolean; android: string;

@@ -13,6 +13,9 @@ export class Refusal extends Error {
   }
 }
 
+/** A seed has 64 bits, which a number would round. @param {string} key @param {unknown} value @param {{source?: string}} [raw] */
+const exactSeed = (key, value, raw) => (key === "seed" && typeof value === "number" ? (raw?.source ?? value) : value);
+
 export const signedIn = () => localStorage.getItem(passKey) !== null;
 
 export const signOut = () => localStorage.removeItem(passKey);
@@ -32,7 +35,7 @@ export async function send(method, path, body, credential = localStorage.getItem
 }
 
 /** @param {string} method @param {string} path @param {BodyInit} [body] @returns {Promise<any>} */
-export const call = async (method, path, body) => (await send(method, path, body)).json();
+export const call = async (method, path, body) => JSON.parse(await (await send(method, path, body)).text(), exactSeed);
 
 /** @param {string} path */
 export const get = (path) => call("GET", path);

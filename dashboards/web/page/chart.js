@@ -19,10 +19,14 @@ import { clock, number } from "./format.js";
  */
 
 /** @param {Chart} data */
-export const chart = (data) => h("df-chart", { data, tabindex: 0, role: "group", "aria-label": `${data.yLabel} by ${data.xLabel}. Arrow keys read values.` });
+export const chart = (data) =>
+  h("df-chart", { data, tabindex: 0, role: "group", "aria-label": `${data.yLabel} by ${data.xLabel}. Arrow keys read values.` });
 
 const dot = "m0,-1a1,1 0 0 0 0,2a1,1 0 0 0 0,-2"; // for a point that has no neighbour
 const margin = { top: 26, right: 22, bottom: 42, left: 56 };
+
+/** @param {number} at */
+const tickText = (at) => at.toLocaleString("en", { maximumFractionDigits: 9, notation: at >= 1e6 ? "compact" : "standard" });
 
 /** roundStep returns a step that cuts a span into at most so many parts. @param {number} span @param {number} most @param {number[]} [choices] */
 function roundStep(span, most, choices) {
@@ -69,7 +73,9 @@ function draw(c, s, toX, toY) {
     else if (s.style === "area") path += `${first ? `M${left},${floor}` : ""}L${left},${y}H${right}${last ? `V${floor}` : ""}`;
     else path += `${first ? "M" : "L"}${(Number(left) + Number(right)) / 2},${y}${first && last ? dot : ""}`;
   });
-  return h(`path.ink${s.ink}.${s.style ?? "line"}`, { d: path, "data-series": s.name });
+  const spacing = (toX(c.x.at(-1) ?? 0) - toX(c.x[0] ?? 0)) / (c.x.length - 1) || Infinity;
+  const width = s.style === "stems" ? Math.max(Math.min(0.7 * spacing, 12), 1) : 2;
+  return h(`path.ink${s.ink}.${s.style ?? "line"}`, { d: path, "stroke-width": width, "data-series": s.name });
 }
 
 class LiveChart extends HTMLElement {
@@ -122,6 +128,7 @@ class LiveChart extends HTMLElement {
     const height = c.height ?? 210;
     const { x, y, xTicks, yTicks } = axes(c, width, height);
     const xText = c.xKind === "clock" ? clock : number;
+    const yText = (/** @type {number | null} */ value) => (c.zoom && value !== null ? value.toPrecision(4) : number(value));
     const floor = height - margin.bottom;
     this.#places = c.x.map((at) => x(at + (c.step ?? 0) / 2));
     const i = this.#nearest();
@@ -134,7 +141,7 @@ class LiveChart extends HTMLElement {
         h("text.label.middle", { x: (width + margin.left - margin.right) / 2, y: height - 4 }, c.xLabel),
         h("g", {}, yTicks.map((at) => [
           h("line.grid", { x1: margin.left, x2: width - margin.right, y1: y(at), y2: y(at) }),
-          h("text.end", { x: margin.left - 8, y: y(at) + 4 }, at.toLocaleString("en", { maximumFractionDigits: 9, notation: at >= 1e6 ? "compact" : "standard" })),
+          h("text.end", { x: margin.left - 8, y: y(at) + 4 }, tickText(at)),
         ])),
         h("g", {}, xTicks.map((at) => h("text.middle", { x: x(at), y: floor + 17 }, xText(at)))),
         h("g", {}, c.series.map((s) => draw(c, s, x, y))),
@@ -142,7 +149,7 @@ class LiveChart extends HTMLElement {
         i >= 0 && rule("cursor", this.#places[i])),
       h("div.tip", { "aria-live": "polite", hidden: i < 0 }, i >= 0 && [
         h("strong", {}, c.xKind === "clock" ? xText(c.x[i]) : `${c.xLabel}: ${xText(c.x[i])}`),
-        c.series.map((s) => h(`div.ink${s.ink}`, {}, h("span", {}, s.name), h("b", {}, c.zoom ? (s.y[i]?.toPrecision(4) ?? number(null)) : number(s.y[i])))),
+        c.series.map((s) => h(`div.ink${s.ink}`, {}, h("span", {}, s.name), h("b", {}, yText(s.y[i])))),
       ]));
 
     const tip = /** @type {HTMLElement} */ (this.lastChild);

@@ -20,6 +20,9 @@ export function h(name, props = {}, ...children) {
 /** What is left out keeps its place as empty text, so that its neighbours keep theirs. @param {Child[]} children */
 const flatten = (children) => children.flat(2).map((c) => (c && typeof c === "object" ? c : c === 0 || c ? String(c) : ""));
 
+/** withValue makes a handler that is given what its field holds. @param {(value: string) => unknown} take */
+export const withValue = (take) => (/** @type {{target: {value: string}}} */ e) => void take(e.target.value);
+
 /** @type {WeakMap<Node, Props>} */
 const applied = new WeakMap();
 

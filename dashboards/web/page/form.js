@@ -1,7 +1,7 @@
 // A form edits settings in place. Each field is named by its path in them, which is also how the server
 // says where a fault lies, so the fault can be shown under its field.
 
-import { h } from "./dom.js";
+import { h, withValue } from "./dom.js";
 import { button } from "./parts.js";
 
 /** @typedef {import("./dom.js").Child} Child @typedef {import("./dom.js").Props} Props */
@@ -9,13 +9,8 @@ import { button } from "./parts.js";
 /** @param {string} path Such as curves[0].f */
 const keys = (path) => path.split(/[.[\]]+/).filter(Boolean);
 
-/** prune returns a copy without what was left blank. @param {any} value @returns {any} */
-export function prune(value) {
-  if (value === null || typeof value !== "object") return value === "" ? undefined : value;
-  if (Array.isArray(value)) return value.length ? value.map((item) => prune(item) ?? (typeof item === "object" ? {} : "")) : undefined;
-  const kept = Object.entries(value).map(([key, item]) => [key, prune(item)]).filter(([, item]) => item !== undefined);
-  return kept.length ? Object.fromEntries(kept) : undefined;
-}
+/** items tidies a list that was typed with commas. @param {unknown[] | undefined} list */
+export const items = (list) => list?.map((item) => String(item).trim()).filter(Boolean);
 
 export class Form {
   /** @type {Fault | undefined} */ fault;
@@ -32,11 +27,12 @@ export class Form {
     return keys(path).reduce((value, key) => value?.[key], this.values);
   }
 
-  /** @param {string} path @param {unknown} value */
+  /** A blank value leaves its key out. @param {string} path @param {unknown} value */
   set(path, value) {
     const parts = keys(path);
     const last = /** @type {string} */ (parts.pop());
-    parts.reduce((parent, key, i) => (parent[key] ??= /^\d+$/.test(parts[i + 1] ?? last) ? [] : {}), this.values)[last] = value;
+    const parent = parts.reduce((outer, key, i) => (outer[key] ??= /^\d+$/.test(parts[i + 1] ?? last) ? [] : {}), this.values);
+    parent[last] = value === "" && !Array.isArray(parent) ? undefined : value;
     this.changed();
   }
 
@@ -59,26 +55,27 @@ export class Form {
     this.#paths.push(path);
     const faulty = this.faulty === path;
     return [
-      h("label.field", { class: kind, key: path }, h("span", {}, label), control({ name: path, "aria-invalid": faulty && "true", "aria-describedby": faulty && "fault" })),
-      faulty && faultText(this.fault?.cause ?? ""),
+      h("label.field", { class: kind, key: path }, h("span", {}, label),
+        control({ name: path, "aria-invalid": faulty && "true", "aria-describedby": faulty && "fault" })),
+      faulty && faultText(this.fault?.cause ?? this.fault?.error ?? ""),
     ];
   }
 
   /** A list is typed with commas. @param {string} path @param {string} label @param {Props & {kind?: string, list?: boolean}} [more] */
   text(path, label, { kind, list, ...props } = {}) {
-    const oninput = (/** @type {{target: HTMLInputElement}} */ { target: { value } }) => this.set(path, list && value ? value.split(",") : value);
+    const oninput = withValue((typed) => this.set(path, list && typed ? typed.split(",") : typed));
     const value = [this.get(path) ?? ""].flat().join(",");
     return this.#field(path, label, (common) => h("input", { ...common, value, oninput, spellcheck: "false", autocomplete: "off", ...props }), kind);
   }
 
   /** @param {string} path @param {string} label @param {Record<string, string>} choices By value; the first is the default. @param {string} [kind] */
   choice(path, label, choices, kind) {
-    return this.#field(path, label, (common) => select(choices, this.get(path), (value) => this.set(path, value), common), kind);
+    return this.#field(path, label, (common) => select(choices, this.get(path)?.toLowerCase(), (value) => this.set(path, value), common), kind);
   }
 
   /** flag sets a word, or leaves it out. @param {string} path @param {string} word @param {string} label */
   flag(path, word, label) {
-    const checked = String(this.get(path)) === word;
+    const checked = String(this.get(path)).toLowerCase() === word;
     return h("label.flag", {}, h("input", { type: "checkbox", name: path, checked, onchange: () => this.set(path, checked ? "" : word) }), label);
   }
 
@@ -95,15 +92,23 @@ export class Form {
 
 /** @param {Record<string, string>} choices @param {string | undefined} chosen @param {(value: string) => void} choose @param {Props} [props] */
 export const select = (choices, chosen, choose, props) =>
-  h("select", { ...props, value: chosen && chosen in choices ? chosen : Object.keys(choices)[0], onchange: (/** @type {{target: HTMLSelectElement}} */ e) => choose(e.target.value) },
+  h("select", { ...props, value: chosen && chosen in choices ? chosen : Object.keys(choices)[0], onchange: withValue(choose) },
     Object.entries(choices).map(([value, label]) => h("option", { value }, label)));
 
 /** faultText keeps in line the caret that the server may put under an expression. @param {string} text */
 export function faultText(text) {
   const [cause, ...pointer] = text.split("\n");
-  return h("div.fault", { id: "fault", role: "alert" }, cause, pointer.length > 0 && h("pre", {}, pointer.map((line) => line.replace(/^ {4}/, "")).join("\n")));
+  return h("div.fault", { id: "fault", role: "alert", tabindex: -1 }, cause,
+    pointer.length > 0 && h("pre", {}, pointer.map((line) => line.replace(/^ {4}/, "")).join("\n")));
 }
 
-/** @param {string} label @param {string} value @param {(text: string) => void} change */
-export const textarea = (label, value, change) =>
-  h("textarea", { "aria-label": label, value, rows: 20, wrap: "off", spellcheck: "false", oninput: (/** @type {{target: HTMLTextAreaElement}} */ e) => change(e.target.value) });
+/** showFault takes the user to the fault, which may be out of sight. */
+export const showFault = () => /** @type {HTMLElement | null} */ (document.querySelector("[aria-invalid], #fault"))?.focus();
+
+/** @param {string} label @param {string} value @param {(text: string) => void} change @param {Props} [props] */
+export const textarea = (label, value, change, props) =>
+  h("textarea", { "aria-label": label, value, rows: 20, wrap: "off", spellcheck: "false", oninput: withValue(change), ...props });
+
+/** placed words a fault that has no field. @param {Fault} fault @param {boolean} hasLines The user sees the text that it is in. */
+export const placed = ({ error, at, line, cause }, hasLines) =>
+  [hasLines && line && `Line ${line}`, at, cause ?? error].filter(Boolean).join(": ");

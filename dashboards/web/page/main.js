@@ -72,13 +72,14 @@ async function refresh() {
       await current.view.load();
       [current.loaded, current.missing, trouble] = [true, "", ""];
     } catch (error) {
-      const status = error instanceof Refusal ? error.status : 0;
+      const { status, message } = error instanceof Refusal ? error : { status: 0, message: "" };
       if (status === 401) {
         signOut();
         signInFault = "Your sign-in has expired.";
       }
-      current.missing = status === 404 ? /** @type {Refusal} */ (error).message : "";
-      trouble = status === 401 || status === 404 ? "" : status ? `The server has a problem: ${/** @type {Refusal} */ (error).message}.` : "The connection to the server is lost.";
+      current.missing = status === 404 ? message : "";
+      if (status === 401 || status === 404) trouble = "";
+      else trouble = status ? `The server has a problem: ${message}.` : "The connection to the server is lost.";
     }
   }
   if (current !== page || turn !== current.turn) return;
@@ -103,7 +104,8 @@ function signInView() {
     await refresh();
   };
   return h("form.sign-in", { onsubmit }, card("Sign in",
-    h("p", {}, "Open the link that ", code("deviceflow serve"), " printed, or get a new one from ", code("deviceflow web"), ". Or paste the server's token."),
+    h("p", {}, "Open the link that ", code("deviceflow serve"), " printed, or get a new one from ", code("deviceflow web"),
+      ". Or paste the server's token."),
     h("label.field", {}, h("span", {}, "Token"), h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
     signInFault && h("div.fault", { role: "alert" }, signInFault),
     h("button.primary", {}, "Sign in")));
@@ -127,11 +129,14 @@ function draw() {
   render(document.body,
     h("header", {},
       h("a.brand", { href: "#/flows" }, h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "DeviceFlow"),
-      h("nav", {}, signedIn() && Object.entries(tabNames).map(([tab, name]) => h("a", { href: `#/${tab}`, "aria-current": tab === page.tab && "page" }, name))),
-      h("div.actions", {}, button("Light / dark", switchTheme, { class: "quiet" }), signedIn() && button("Sign out", () => (signOut(), route()), { class: "quiet" }))),
+      h("nav", {}, signedIn() && Object.entries(tabNames).map(([tab, name]) =>
+        h("a", { href: `#/${tab}`, "aria-current": tab === page.tab && "page" }, name))),
+      h("div.actions", {}, button("Light / dark", switchTheme, { class: "quiet" }),
+        signedIn() && button("Sign out", () => (signOut(), route()), { class: "quiet" }))),
     h("div", { role: "alert" }, trouble && h("p.trouble", {}, `${trouble} What you see may be out of date. Trying again…`)),
     h("main", { key: page.hash, class: trouble && "stale" }, ...content()),
-    h("div", { role: "status" }, toast && h("div.toast", { class: toast.bad && "bad" }, h("span", {}, toast.text), button("×", () => say("", true), { class: "quiet", "aria-label": "Dismiss" }))));
+    h("div", { role: "status" }, toast && h("div.toast", { class: toast.bad && "bad" }, h("span", {}, toast.text),
+      button("×", () => say("", true), { class: "quiet", "aria-label": "Dismiss" }))));
 }
 
 async function route() {
@@ -152,5 +157,5 @@ async function route() {
 
 document.documentElement.dataset.theme = localStorage.getItem("deviceflow-theme") ?? "";
 addEventListener("hashchange", route);
-addEventListener("visibilitychange", refresh);
 await route();
+addEventListener("visibilitychange", refresh);

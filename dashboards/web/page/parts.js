@@ -27,7 +27,8 @@ export const button = (label, onclick, props) => h("button", { type: "button", o
 export const linkButton = (href, label, kind) => h("a.button", { href, class: kind }, label);
 
 /** @param {[string, string, string?][]} items Label, value and a note. */
-export const figures = (items) => h("dl.figures", {}, items.map(([label, value, note]) => h("div", {}, h("dt", {}, label), h("dd", {}, value), note && h("dd.note", {}, note))));
+export const figures = (items) =>
+  h("dl.figures", {}, items.map(([label, value, note]) => h("div", {}, h("dt", {}, label), h("dd", {}, value), note && h("dd.note", {}, note))));
 
 /** @param {number} done @param {number} total @param {string} label */
 export const bar = (done, total, label) => h("progress", { max: total || 1, value: done, "aria-label": label });
@@ -42,10 +43,14 @@ export function table(rows, columns) {
   const all = Object.entries(columns);
   return h("div.table", {}, h("table", {},
     h("thead", {}, h("tr", {}, all.map(([title]) => h("th", { scope: "col", class: kind(title) }, title.replace("#", ""))))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, all.map(([title, cell]) => h("td", { class: kind(title) }, cell(row))))))));
+    h("tbody", {}, rows.map((row) => h("tr", {}, all.map(([title, cell]) =>
+      h("td", { class: kind(title), "data-title": title.replace("#", "") }, cell(row))))))));
 }
 
-/** tabs is a choice of one, which the arrow keys move through. @param {string} name @param {string[]} choices @param {string} chosen @param {(choice: string) => void} choose */
+/**
+ * tabs is a choice of one, which the arrow keys move through.
+ * @param {string} name @param {string[]} choices @param {string} chosen @param {(choice: string) => void} choose
+ */
 export const tabs = (name, choices, chosen, choose) =>
   h("div.tabs", { role: "radiogroup", "aria-label": name }, choices.map((choice) =>
     h("label", { "data-tab": choice }, h("input", { type: "radio", name, checked: choice === chosen, onchange: () => choose(choice) }), choice)));

@@ -1,5 +1,5 @@
 id: clicks
-rounds: 20
+rounds: 100
 bundle: {cpu: 0.25, memory: 128MB}
 operators:
   - {use: logistic-regression, with: {learning_rate: 0.01, epochs: 10}}

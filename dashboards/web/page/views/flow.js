@@ -14,7 +14,7 @@ export function flow(app, id) {
   const base = path("flows", id);
   /** @type {Flow} */ let status;
   /** @type {Timeline} */ let timeline;
-  /** @type {{failed: Failure[], next?: number, of: string}} */ let failures = { failed: [], of: "" };
+  /** @type {{failed: Failure[], next?: number, from?: number, kept: number}} */ let failures = { failed: [], kept: 0 };
   /** @type {{number: number, text: string} | undefined} */ let opened;
   let from = 0;
 
@@ -23,25 +23,31 @@ export function flow(app, id) {
   /** @param {string} method @param {string} which @param {string} done */
   const refate = (method, which, done) => app.act(async () => {
     const { messages } = await call(method, `${base}/failed${which}`);
-    [opened, from, failures.of] = [undefined, 0, ""];
+    [opened, from, failures.from] = [undefined, 0, undefined];
     return `${count(messages, "message")} ${done}.`;
   });
   /** @param {number} number */
   const open = (number) => app.act(async () => void (opened = { number, text: await beginning(await send("GET", `${base}/failed/${number}`)) }));
+  const purge = () => confirm(`Delete ${count(status.failed_kept, "failed message")} for good?`) && refate("DELETE", "", "purged");
   const remove = () => confirm(`Remove the flow ${id}? Its requests will pass through unshaped.`) &&
     app.act(async () => (await send("DELETE", base), app.go("#/flows"), "The flow is removed."));
 
   const failedCard = () => card("Failed messages",
-    h("div.heading", {}, h("p.note", {}, `The upstream refused ${count(status.failed_kept, "message")}. They are kept until you send them again or purge them.`), h("div.actions", {},
-      button("Send all again", () => refate("POST", "/resend", "sent again")),
-      button("Purge all", () => confirm(`Delete ${count(status.failed_kept, "failed message")} for good?`) && refate("DELETE", "", "purged"), { class: "danger" }))),
+    h("div.heading", {},
+      h("p.note", {}, `${count(status.failed_kept, "message")} could not be delivered. Each is kept until you send it again or purge it.`),
+      h("div.actions", {},
+        button("Send all again", () => refate("POST", "/resend", "sent again")),
+        button("Purge all", purge, { class: "danger" }))),
     table(failures.failed, {
-      "#Number": (m) => m.number,
-      Received: (m) => time(m.received),
       Request: (m) => [code(`${m.method} ${m.target}`), m.device && h("div.note", {}, `from ${m.device}`)],
-      "#Size": (m) => bytes(m.size),
       "Last answer": (m) => m.error ?? `HTTP ${m.status}`,
-      "#": (m) => [button("Look", () => open(m.number), { class: "quiet" }), button("Send again", () => refate("POST", `/${m.number}/resend`, "sent again"), { class: "quiet" })],
+      "#Number": (m) => m.number,
+      "#Received": (m) => time(m.received),
+      "#Size": (m) => bytes(m.size),
+      "#": (m) => [
+        button("Look", () => open(m.number), { class: "quiet" }),
+        button("Send again", () => refate("POST", `/${m.number}/resend`, "sent again"), { class: "quiet" }),
+      ],
     }),
     (from > 0 || !!failures.next) && h("div.pager", {},
       button("First", () => ((from = 0), app.refresh()), { disabled: from === 0 }),
@@ -53,25 +59,33 @@ export function flow(app, id) {
     async load() {
       [status, timeline] = await Promise.all([get(base), get(`${base}/timeline`)]);
       // Listing makes the flow sync, so it is done only when the page of failures can have changed.
-      const of = `${from} ${Math.min(status.failed_kept, failuresShown + 1)}`;
-      if (status.failed_kept > 0 && of !== failures.of) failures = { ...(await get(`${base}/failed?from=${from}&limit=${failuresShown}`)), of };
+      const kept = status.failed_kept;
+      const same = failures.from === from && (failures.next ? kept >= failures.kept : kept === failures.kept);
+      if (kept > 0 && !same) failures = { ...(await get(`${base}/failed?from=${from}&limit=${failuresShown}`)), from };
+      failures.kept = kept;
     },
     draw: () => [
       heading([id, badge(flowState(status))], `Messages leave ${status.summary}.`,
         button("Close round", steer("close", "The round is closed."), { disabled: status.round_messages === 0 }),
-        button(status.paused ? "Resume" : "Pause", status.paused ? steer("resume", "The flow goes on.") : steer("pause", "The flow is paused. It still takes messages.")),
-        button("Flush", steer("flush", "All that was shelved is due now."), { disabled: status.shelved === 0, title: "Send all that is shelved now" }),
+        status.paused ? button("Resume", steer("resume", "The flow goes on.")) : button("Pause", steer("pause", "Paused. It still takes messages.")),
+        button("Flush", steer("flush", "All that was shelved is due now."), { disabled: status.shelved === 0, title: "Send all that waits, now" }),
         linkButton(`#/editor/${id}`, "Edit", "primary"),
         button("Remove", remove, { class: "danger" })),
       counts(status),
       ...(status.received > 0 ? charts(timeline) : [card("", empty("No message has come yet",
-        "Point your devices at the address that the proxy printed at start, or make some traffic:",
-        code(`deviceflow load http://127.0.0.1:8080${status.config.match?.path?.replace("*", "") ?? "/"} --rate 200 --over 30s --data hello`)))]),
+        "Point your devices at the address that the proxy printed at start. Or make some traffic, with that address:",
+        code(`deviceflow load 'http://ADDRESS${samplePath(status)}' --rate 200 --over 30s --data hello`)))]),
       status.failed_kept > 0 && failedCard(),
       (!!status.config.round || timeline.rounds.length > 0) && roundsCard(status, timeline.rounds),
     ],
   };
 }
+
+/** samplePath is a path that the flow takes, fit to stand between a shell's single quotes. @param {Flow} f */
+const samplePath = (f) => (f.config.match?.path ?? "/").replace(/\*$/, "").replaceAll("'", "%27");
+
+/** @param {Flow} f */
+const shelfNote = (f) => (f.retrying ? `${number(f.retrying)} to retry` : f.delayed ? `${number(f.delayed)} delayed` : bytes(f.shelved_bytes));
 
 /** beginning reads no more of a message than is worth showing. @param {Response} answer */
 async function beginning(answer) {
@@ -86,7 +100,7 @@ async function beginning(answer) {
 /** @param {Flow} f */
 const counts = (f) => figures([
   ["Received", number(f.received)],
-  ["Shelved", number(f.shelved), f.retrying ? `${number(f.retrying)} to retry` : f.delayed ? `${number(f.delayed)} delayed` : f.shelved_bytes ? bytes(f.shelved_bytes) : ""],
+  ["Shelved", number(f.shelved), shelfNote(f)],
   ["In flight", number(f.in_flight)],
   ["Delivered", number(f.delivered)],
   ["Dropped", number(f.dropped)],
@@ -102,10 +116,15 @@ function charts(timeline) {
   const first = Math.min(timeline.seconds[0].at, present - 20);
   const upTo = (/** @type {number} */ last) => Array.from({ length: last - first + 1 }, (_, i) => first + i);
   const [past, all] = [upTo(present - 1), upTo(Math.max(timeline.seconds.at(-1)?.at ?? 0, present + 1))];
+  const ahead = timeline.seconds.some((s) => s.at > present);
 
   // The present second is not over, so what has happened in it would look like a dip.
   /** @param {number[]} x @param {"planned" | "released" | keyof Counts} key */
-  const amount = (x, key) => x.map((at) => (at < present || (key === "planned" && timeline.rounds.some((r) => !r.ended)) ? (byTime.get(at)?.[key] ?? 0) : null));
+  const amount = (x, key) => x.map((at) => (at < present || (key === "planned" && ahead) ? (byTime.get(at)?.[key] ?? 0) : null));
+  // Before the first second nothing happened, so the shelf held what it did when that began.
+  const { shelved = 0, received = 0, delivered = 0, dropped = 0, failed = 0, abandoned = 0 } = timeline.seconds[0];
+  const before = Math.max(shelved - received + delivered + dropped + failed + abandoned, 0);
+  const depth = past.map((at) => (byTime.has(at) ? (byTime.get(at)?.shelved ?? 0) : before));
   const over = { xKind: /** @type {const} */ ("clock"), xLabel: "time", step: 1, x: past };
   /** @param {"lateness_ms" | "latency_ms"} key */
   const spread = (key) => chart({ ...over, yLabel: "milliseconds", series: [
@@ -119,7 +138,7 @@ function charts(timeline) {
       { name: "planned", ink: 2, style: "dashed", y: amount(all, "planned") },
     ] })),
     h("div.grid", {},
-      card("Shelf", chart({ ...over, yLabel: "messages waiting", series: [{ name: "waiting", ink: 1, style: "area", y: amount(past, "shelved") }] })),
+      card("Shelf", chart({ ...over, yLabel: "messages waiting", series: [{ name: "waiting", ink: 1, style: "area", y: depth }] })),
       card("Fates", chart({ ...over, yLabel: "messages a second", series: [
         { name: "delivered", ink: 3, style: "area", y: amount(past, "delivered") },
         ...[
@@ -135,7 +154,8 @@ function charts(timeline) {
 
 /** @param {Flow} f @param {FlowRound[]} rounds */
 const roundsCard = (f, rounds) => card("Rounds",
-  h("p.note", {}, `Round ${f.round} is open, with ${number(f.round_messages)}${f.config.round?.messages ? ` of ${number(f.config.round.messages)}` : ""} messages.`),
+  h("p.note", {}, `Round ${f.round} is open, with ${number(f.round_messages)}`,
+    f.config.round?.messages && ` of ${number(f.config.round.messages)}`, " messages. The counts are of first attempts."),
   rounds.length > 0 && table(rounds.toReversed(), {
     Round: (r) => [r.round, !r.ended && badge("running")],
     Closed: (r) => time(r.closed),
@@ -144,6 +164,7 @@ const roundsCard = (f, rounds) => card("Rounds",
     "#Delivered": (r) => number(r.delivered),
     "#Dropped": (r) => number(r.dropped),
     "#Failed": (r) => number(r.failed),
+    "#Abandoned": (r) => number(r.abandoned),
     "#Delayed or retried": (r) => number(r.deferred),
     "#Worst lateness": (r) => duration(r.max_lateness_ms / 1000),
   }));

@@ -1,7 +1,7 @@
 // The list of flows.
 
 import { get } from "../api.js";
-import { h } from "../dom.js";
+import { h, withValue } from "../dom.js";
 import { number } from "../format.js";
 import { badge, card, code, empty, heading, linkButton, pageSize, pager, table } from "../parts.js";
 
@@ -27,10 +27,13 @@ export function flows(app) {
     },
     draw: () => [
       heading("Flows", "Each takes some of the devices' requests, and releases them by its strategy. The first that matches wins.",
-        (list.total > 10 || filter || shown) && h("input", { type: "search", placeholder: "Filter by id", "aria-label": "Filter by id", value: filter, oninput: (/** @type {{target: HTMLInputElement}} */ e) => look(e.target.value, 0) }),
+        (list.total > 10 || filter || shown) && h("input", {
+          type: "search", placeholder: "Filter by id", "aria-label": "Filter by id", value: filter, oninput: withValue((text) => look(text, 0)),
+        }),
         linkButton("#/editor", "New flow", "primary")),
       card("", list.total > 0 ? flowTable(list.flows) : shown ? empty("No flow has that in its id") : empty("There is no flow yet",
-        ["Design one in the ", h("a", { href: "#/editor" }, "strategy editor"), ", or start the proxy with a file: ", code("deviceflow serve -c flows.yaml")]),
+        ["Design one in the ", h("a", { href: "#/editor" }, "strategy editor"), "."],
+        ["Or start the proxy with a file: ", code("deviceflow serve -c flows.yaml")]),
       pager(from, list.total, (start) => look(filter, start))),
     ],
   };

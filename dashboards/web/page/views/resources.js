@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
 import { bytes, number } from "../format.js";
-import { badge, bar, card, code, empty, heading, table } from "../parts.js";
+import { badge, bar, card, code, empty, figures, heading, table } from "../parts.js";
 
 const readingsKept = 300;
 
@@ -29,7 +29,8 @@ export function resources() {
       heading("Resources", "A running task freezes what it needs, and releases it when it ends."),
       card("Pool", poolTable(pool)),
       card("Phones", phones.length ? phoneTable(phones) : empty("No phone is attached",
-        ["Connect Android phones with USB debugging on, check them with ", code("deviceflow phones list"), ", and start the server with ", code("--phones FILE"), "."])),
+        ["Connect Android phones with USB debugging on, and check them with ", code("deviceflow phones list"), "."],
+        ["Then start the server with ", code("--phones FILE"), "."])),
       h("div.grid", {}, phones.filter((p) => p.reading).map((p) => readingCard(p, readings.get(p.id) ?? []))),
     ],
   };
@@ -65,7 +66,11 @@ function readingCard(p, readings) {
   const now = /** @type {Reading} */ (p.reading);
   const over = { x: readings.map((r) => r.seconds), xLabel: "seconds", height: 160 };
   return card(`${p.model} · ${p.id}`,
-    h("p.note", {}, [now.stage, number(now.current_ma, "mA"), number(now.voltage_mv, "mV"), `CPU ${number(now.cpu_percent, "%")}`, `PSS ${bytes(now.pss_kib && now.pss_kib * 1024)}`].join(" · ")),
+    h("p.note", {}, `Stage: ${now.stage}`),
+    figures([
+      ["Current", number(now.current_ma, "mA")], ["Voltage", number(now.voltage_mv, "mV")],
+      ["CPU", number(now.cpu_percent, "%")], ["Memory (PSS)", bytes(now.pss_kib && now.pss_kib * 1024)],
+    ]),
     now.supply !== "battery" && h("p.bad", {}, "It is not known to run on its battery, so the current does not show what it uses."),
     chart({ ...over, yLabel: "mA out of the battery", series: [{ name: "current", ink: 2, y: readings.map((r) => r.current_ma) }] }),
     chart({ ...over, yLabel: "CPU, % of one core", series: [{ name: "CPU", ink: 1, y: readings.map((r) => r.cpu_percent) }] }));

@@ -1,7 +1,7 @@
 // The fields of a strategy, for the editor and for a task.
 
 import { h } from "../dom.js";
-import { select } from "../form.js";
+import { items, select } from "../form.js";
 import { button } from "../parts.js";
 
 /** @typedef {import("../form.js").Form} Form */
@@ -40,7 +40,8 @@ const delays = {
 /** kindOf returns nothing for a strategy that has parts which these fields would hide. @param {Settings} s */
 export function kindOf(s) {
   const listed = [...(s.curves ?? []), ...(s.points ?? [])];
-  const hidden = (/** @type {Settings} */ part) => ["trace", "stages", "dropout", "time_zone"].some((key) => key in part) || [part.at, part.start].some(Array.isArray);
+  const hidden = (/** @type {Settings} */ part) =>
+    ["trace", "stages", "dropout", "time_zone"].some((key) => key in part) || [part.at, part.start].some(Array.isArray);
   if (s.trace || s.stages || s.availability || s.start || s.time_zone || s.delay?.max || listed.some(hidden)) return undefined;
   return s.curves ? "Curve" : s.points ? "Points" : "rate" in s ? "Rate" : "Batches";
 }
@@ -48,8 +49,24 @@ export function kindOf(s) {
 /** editable gives dropout its long form, which has a place for each field. @param {Settings} s */
 export const editable = (s) => ({ ...s, dropout: typeof s.dropout === "object" ? s.dropout : { chance: s.dropout } });
 
-/** finished leaves out a choice that qualifies nothing. @param {Settings} s */
-export const finished = (s) => ({ ...s, dropout: s.dropout?.chance ? s.dropout : undefined, batches: s.batches && [s.batches].flat().map((n) => String(n).trim()).filter(Boolean) });
+/** finished leaves out what qualifies nothing. @param {Settings} s */
+export const finished = (s) => ({
+  ...s,
+  dropout: s.dropout?.chance ? s.dropout : undefined,
+  batches: items(s.batches),
+  curves: s.curves?.map((/** @type {Settings} */ c) => (items(c.domain)?.length ? c : { ...c, domain: undefined })),
+});
+
+/** kindSwitch returns what gives a form's strategy another kind. It keeps each kind's fields for a return to it. @param {Form} form */
+export function kindSwitch(form) {
+  /** @type {Record<string, Settings>} */
+  const kept = {};
+  return (/** @type {string} */ next) => {
+    const { dropout, delay, ...own } = form.values.strategy;
+    kept[kindOf(form.values.strategy) ?? ""] = own;
+    form.values.strategy = { ...(kept[next] ?? kinds[next]()), dropout, delay };
+  };
+}
 
 /** @param {Form} form @param {string} kind @returns {import("../dom.js").Child} */
 export function kindFields(form, kind) {
@@ -59,7 +76,8 @@ export function kindFields(form, kind) {
       return [
         h("div.chips", { role: "group", "aria-label": "Shapes" }, Object.keys(shapes).map((name) => {
           const last = `strategy.curves[${form.get("strategy.curves").length - 1}]`;
-          return button(name, () => form.set(last, { ...form.get(last), ...shape(name) }), { "aria-pressed": String(form.get(last).f === shapes[name][0]) });
+          const curve = form.get(last);
+          return button(name, () => form.set(last, { ...curve, ...shape(name) }), { "aria-pressed": String(curve.f === shapes[name][0]) });
         })),
         form.rows("strategy.curves", "window", (at) => [
           form.text(`${at}.f`, "f(t), the relative rate", { kind: "wide", class: "formula" }),
@@ -72,16 +90,17 @@ export function kindFields(form, kind) {
     case "Points":
       return [
         form.rows("strategy.points", "point", (at) => [
-          form.text(`${at}.at`, "At"), form.text(`${at}.send`, "Send (count or %)"), form.text(`${at}.discard`, "Discard", { placeholder: "none" }),
+          form.text(`${at}.at`, "At"), form.text(`${at}.send`, "Count or %"), form.text(`${at}.discard`, "Discard", { placeholder: "none" }),
         ], () => ({ at: `${(parseFloat(form.get("strategy.points").at(-1).at) || 0) + 10}s`, send: "0%" })),
-        h("div.fields", {}, form.choice("strategy.leftover", "What no point takes", { "": "leaves with the last", drop: "is dropped", next: "opens the next round" }, "wide")),
+        h("div.fields", {}, form.choice("strategy.leftover", "What no point takes",
+          { "": "leaves with the last", drop: "is dropped", next: "opens the next round" }, "wide")),
       ];
     case "Rate":
       return [h("div.fields", {}, form.text("strategy.rate", "Messages a second, with t in seconds", { kind: "wide", class: "formula" })), spacing];
     default:
       return h("div.fields", {},
-        form.text("strategy.batches", "Sizes, used in a cycle", { list: true, placeholder: "1" }),
-        form.text("strategy.max_wait", "A part batch leaves after", { placeholder: "30s" }));
+        form.text("strategy.batches", "Sizes, used in a cycle", { kind: "half", list: true, placeholder: "1" }),
+        form.text("strategy.max_wait", "A part-filled batch leaves after", { kind: "half", placeholder: "30s" }));
   }
 }
 
@@ -91,11 +110,12 @@ export function behaviourFields(form) {
   const chosen = Object.keys(delay ?? {}).find((key) => key === "fixed" || key in delays) ?? "";
   const choices = { "": "None", fixed: "Fixed", ...Object.fromEntries(Object.entries(delays).map(([key, [label]]) => [key, label])) };
   const choose = (/** @type {string} */ key) =>
-    form.set("strategy.delay", key ? { [key]: key === "fixed" ? "2s" : { ...delays[key][1] }, per: delay?.per, bandwidth: delay?.bandwidth } : undefined);
+    form.set("strategy.delay", key && { [key]: key === "fixed" ? "2s" : { ...delays[key][1] }, per: delay?.per, bandwidth: delay?.bandwidth });
   return [
-    h("div.fields", {}, form.text("strategy.dropout.chance", "Dropout, from 0 to 1, or in t", { placeholder: "0" }), form.flag("strategy.dropout.per", "device", "The same devices every round")),
+    h("div.fields", {}, form.text("strategy.dropout.chance", "Dropout: from 0 to 1, or an expression in t", { placeholder: "0" })),
+    !!form.get("strategy.dropout.chance") && form.flag("strategy.dropout.per", "device", "The same devices drop out every round"),
     h("div.fields", {},
-      h("label.field", {}, h("span", {}, "Delay"), select(choices, chosen, choose, { name: "delay" })),
+      h("label.field.half", {}, h("span", {}, "Delay"), select(choices, chosen, choose, { name: "delay" })),
       chosen === "fixed" && form.text("strategy.delay.fixed", "Of"),
       ...Object.keys(delays[chosen]?.[1] ?? {}).map((key) => form.text(`strategy.delay.${chosen}.${key}`, key[0].toUpperCase() + key.slice(1))),
       delay && form.text("strategy.delay.bandwidth", "Bandwidth", { placeholder: "no limit" })),

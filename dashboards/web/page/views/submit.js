@@ -3,10 +3,10 @@
 import { Refusal, call } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { Form, faultText, prune, textarea } from "../form.js";
+import { Form, faultText, placed, showFault, textarea } from "../form.js";
 import { duration } from "../format.js";
 import { button, card, empty, heading, tabs } from "../parts.js";
-import { behaviourFields, editable, finished, kindFields, kinds } from "./strategy.js";
+import { behaviourFields, editable, finished, kindFields, kindSwitch, kinds } from "./strategy.js";
 import { allocationTable } from "./task.js";
 
 const firstTask = () => ({
@@ -21,6 +21,7 @@ const firstTask = () => ({
 /** @param {import("../main.js").App} app @returns {import("../main.js").View} */
 export function submit(app) {
   const form = new Form(firstTask(), changed);
+  const switchKind = kindSwitch(form);
   /** @type {Allocation | undefined} Of the task as it stands. */ let allocation;
   /** @type {File[]} */ let files = [];
   let [tab, kind, text, busy, edits] = ["Form", "Curve", "", false, 0];
@@ -32,7 +33,7 @@ export function submit(app) {
 
   function body() {
     const all = new FormData();
-    all.set("task", new Blob([tab === "File" ? text : JSON.stringify(prune({ ...form.values, strategy: finished(form.values.strategy) }))]), "task");
+    all.set("task", new Blob([tab === "File" ? text : JSON.stringify({ ...form.values, strategy: finished(form.values.strategy) })]), "task");
     if (tab === "File") for (const file of files) all.set(file.name, file);
     return all;
   }
@@ -46,6 +47,8 @@ export function submit(app) {
     } catch (error) {
       if (!(error instanceof Refusal && error.status < 500)) throw error;
       form.fault = error.fault;
+      app.draw();
+      showFault();
     } finally {
       busy = false;
     }
@@ -64,15 +67,18 @@ export function submit(app) {
   const fileFields = () => h("div", {},
     h("div.fields", {},
       picker("The task file", false, async ([file]) => (text = (await file?.text()) ?? text)),
-      picker("Files that it names, from its own folder", true, (chosen) => (files = chosen))),
-    textarea("The task in YAML", text, (typed) => ((text = typed), changed())));
+      picker("Files beside it that it names", true, (chosen) => (files = chosen))),
+    textarea("The task in YAML", text, (typed) => ((text = typed), changed()), { placeholder: "Choose a file, or paste a task here." }),
+    form.fault && faultText(placed(form.fault, true)));
   const chooseKind = (/** @type {string} */ next) => {
-    const { dropout, delay } = form.values.strategy;
-    form.set("strategy", { ...kinds[(kind = next)](), dropout, delay });
+    switchKind((kind = next));
+    changed();
   };
   const fields = () => [
-    card("Task", tabs("From", ["Form", "File"], tab, (next) => ((tab = next), changed())), h("div", { key: tab }, tab === "File" ? fileFields() : taskFields(form))),
-    tab === "Form" && card("How updates reach the cloud", tabs("Kind", Object.keys(kinds), kind, chooseKind), h("div", { key: kind }, kindFields(form, kind)), behaviourFields(form)),
+    card("Task", tabs("From", ["Form", "File"], tab, (next) => ((tab = next), changed())),
+      h("div", { key: tab }, tab === "File" ? fileFields() : taskFields(form))),
+    tab === "Form" && card("How updates reach the cloud", tabs("Kind", Object.keys(kinds), kind, chooseKind),
+      h("div", { key: kind }, kindFields(form, kind)), behaviourFields(form)),
   ];
 
   return {
@@ -83,9 +89,11 @@ export function submit(app) {
       return [
         heading("Submit a task", "Devices train a model on their own data, and send their updates through a flow."),
         h("div.split", {}, h("div", {}, left), h("div.sticky", {}, card("Allocation",
-          form.fault && faultText(form.faulty ? "Something is wrong with the task: see the marked field." : form.fault.error),
-          allocation ? splits(allocation) : empty(busy ? "Timing a few devices…" : "Not checked yet", "The check splits each grade between this server and phones, and says how long its devices take."),
-          h("div.pager", {}, button(allocation ? "Submit" : "Check the allocation", allocation ? queue : allocate, { class: "primary", id: "next", "aria-busy": String(busy) }))))),
+          tab === "Form" && form.fault && !form.faulty && faultText(placed(form.fault, false)),
+          allocation ? splits(allocation) : empty(busy ? "Timing a few devices…" : "Not checked yet",
+            "The check splits each grade between this server and phones, and says how long its devices take."),
+          h("div.pager", {}, button(allocation ? "Submit" : "Check the allocation", allocation ? queue : allocate,
+            { class: "primary", "aria-busy": String(busy) }))))),
       ];
     },
   };
@@ -97,7 +105,7 @@ const taskFields = (form) => [
     form.choice("clock", "Clock", { "": "real", virtual: "virtual" })),
   h("h3", {}, "Logistic regression on synthetic clicks"),
   h("div.fields", {}, form.text("operators[0].with.learning_rate", "Learning rate"), form.text("operators[0].with.epochs", "Epochs"),
-    form.text("datasets.clicks.synthetic.rows_per_device", "Rows on a device")),
+    form.text("datasets.clicks.synthetic.rows_per_device", "Rows each")),
   h("h3", {}, "Fleet"),
   form.rows("fleet", "grade", (at) => [
     form.text(`${at}.grade`, "Grade"), form.text(`${at}.devices`, "Devices"),
@@ -110,7 +118,8 @@ function splits(allocation) {
   const fixed = (allocation.fixed ?? []).filter((split) => !split.error);
   return h("div", { id: "allocation" },
     allocationTable(allocation),
-    h("p.note", {}, `All devices are played in ${duration(allocation.seconds)} a round, before the strategy adds its time. ≈ marks what a short trial measured.`),
+    h("p.note", {}, `All devices are played in ${duration(allocation.seconds)} a round, before the strategy adds its time.`,
+      allocation.fleet.some((grade) => grade.measured?.length) && " ≈ marks what a short trial measured."),
     fixed.length > 1 && chart({ x: fixed.map((split) => 100 * split.on_phones), xLabel: "% of devices on phones", yLabel: "seconds a round", series: [
       { name: "fixed split", ink: 5, style: "stems", y: fixed.map((split) => split.seconds ?? null) },
       { name: "this allocation", ink: 1, style: "dashed", y: fixed.map(() => allocation.seconds ?? null) },

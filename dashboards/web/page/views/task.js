@@ -3,7 +3,7 @@
 import { get, path, send } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { duration, fixed, number, time } from "../format.js";
+import { count, duration, fixed, number, time } from "../format.js";
 import { badge, bar, button, card, empty, figures, heading, table } from "../parts.js";
 import { took } from "./tasks.js";
 
@@ -16,8 +16,10 @@ export function task(app, id) {
   /** @type {string[]} */ let lines = [];
   let [next, logEnded] = [0, false];
 
-  const stop = () => confirm(`Stop the task ${id}? It cannot be resumed.`) && app.act(async () => (await send("POST", `${base}/stop`), "The task is stopped."));
-  const remove = () => confirm(`Delete the task ${id}, with its log and its result?`) && app.act(async () => (await send("DELETE", base), app.go("#/tasks"), "The task is deleted."));
+  const stop = () => confirm(`Stop the task ${id}? It cannot be resumed.`) &&
+    app.act(async () => (await send("POST", `${base}/stop`), "The task is stopped."));
+  const remove = () => confirm(`Delete the task ${id}, with its log and its result?`) &&
+    app.act(async () => (await send("DELETE", base), app.go("#/tasks"), "The task is deleted."));
   /** The report needs the pass, so it is fetched, and then given a link of its own. @param {Partial<HTMLAnchorElement>} how */
   const report = (how) => app.act(async () => {
     const href = URL.createObjectURL(await (await send("GET", `${base}/report`)).blob());
@@ -37,12 +39,15 @@ export function task(app, id) {
       const last = rounds.at(-1);
       const allocation = t.progress?.allocation ?? t.result?.allocation;
       return [
-        heading([id, badge(t.state)], t.waiting ? `Place ${t.place} in the queue: ${t.waiting}.` : t.result && `${number(t.result.devices)} devices. Their updates leave ${t.result.strategy}.`,
+        heading([id, badge(t.state)], summary(t),
           button("Open report", () => report({ target: "_blank" }), { disabled: !last, class: "primary" }),
           button("Save report", () => report({ download: `${id}.html` }), { disabled: !last }),
           t.ended ? button("Delete", remove, { class: "danger" }) : button("Stop", stop, { class: "danger" })),
         t.error && h("pre.text.bad", { role: "alert" }, t.error),
-        figures([["Rounds", `${t.round} of ${t.rounds}`], ["Loss", fixed(last?.loss, 4)], ["Accuracy", fixed(last?.accuracy, 4)], ["AUC", fixed(last?.auc, 4)], ["Time", took(t)]]),
+        figures([
+          ["Rounds", `${t.round} of ${t.rounds}`], ["Time", took(t)],
+          ["Loss", fixed(last?.loss, 4)], ["Accuracy", fixed(last?.accuracy, 4)], ["AUC", fixed(last?.auc, 4)],
+        ]),
         t.progress && !t.ended && card(`Round ${t.progress.round}: ${t.progress.stage}`, table(t.progress.grades ?? [], {
           Grade: (g) => g.grade,
           Devices: (g) => h("div.meter", {}, bar(g.done, g.devices, `${g.grade} devices played`), `${number(g.done)} of ${number(g.devices)}`),
@@ -51,12 +56,21 @@ export function task(app, id) {
         rounds.some((r) => r.loss !== null) && scores(rounds),
         h("div.grid", {},
           card("Rounds", last ? roundsTable(rounds) : empty("No round has finished yet")),
-          card("Log", lines.length ? h("div.log", { tabindex: 0, role: "log", "aria-live": "off" }, h("pre", {}, lines.join("\n"))) : empty("Nothing is logged yet"))),
+          card("Log", lines.length ? logBox(lines) : empty("Nothing is logged yet"))),
         allocation && card("Allocation", allocationTable(allocation)),
       ];
     },
   };
 }
+
+/** @param {Task} t */
+function summary({ waiting, place, result }) {
+  if (waiting) return `Place ${place} in the queue: ${waiting}.`;
+  return result && `The updates of ${count(result.devices, "device")} leave ${result.strategy}.`;
+}
+
+/** @param {string[]} lines */
+const logBox = (lines) => h("div.log", { tabindex: 0, role: "log", "aria-live": "off" }, h("pre", {}, lines.join("\n")));
 
 /** brief leaves out the keys that every line of the server's own has. @param {string} line */
 const brief = (line) => line.replace(/^time=(\d{4}-[\dT:.Z+-]+) level=(\w+) msg=(?:"([^"\\]*)"|(\S+))/, (whole, at, level, quoted, word) =>
@@ -89,5 +103,5 @@ export const allocationTable = (allocation) => table(allocation.fleet, {
   "#Logical devices": (p) => number(p.logical),
   "#On phones": (p) => number(p.phones),
   "#Measured": (p) => number(p.benchmark),
-  "#A round takes": (p) => (p.measured?.length ? "≈ " : "") + duration(p.seconds),
+  ...(!!allocation.seconds && { "#A round takes": (p) => (p.measured?.length ? "≈ " : "") + duration(p.seconds) }),
 });

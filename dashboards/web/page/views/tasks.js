@@ -24,9 +24,11 @@ export function tasks(app) {
       rest = Date.now() + all.length; // a list of thousands is asked for less often
     },
     draw: () => [
-      heading("Tasks", "Federated experiments. Those that fit the free resources start, by priority.", linkButton("#/submit", "Submit a task", "primary")),
+      heading("Tasks", "Federated experiments. Those that fit the free resources start, by priority.",
+        linkButton("#/submit", "Submit a task", "primary")),
       card("", all.length === 0
-        ? empty("There is no task yet", [h("a", { href: "#/submit" }, "Submit one"), " from a form or a file, or run ", code("deviceflow tasks submit task.yaml")])
+        ? empty("There is no task yet", [h("a", { href: "#/submit" }, "Submit one"), " from a form or a file."],
+          ["Or run ", code("deviceflow tasks submit task.yaml")])
         : table(all.slice(from, from + pageSize), {
           Task: (t) => [h("a.name", { href: `#/tasks/${t.id}` }, t.id), t.error && h("div.note.clipped", {}, t.error)],
           State: (t) => [badge(t.state), !!t.place && h("span.note", {}, ` place ${t.place}`)],
