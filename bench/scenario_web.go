@@ -114,7 +114,11 @@ func (w webLab) weighOpenPage(ctx context.Context) error {
 		label, hash, selector string
 		rates, cpus           []float64
 	}
-	views := []view{{label: "Closed"}, {label: "The list of flows", hash: "#/flows", selector: "td a"}, {label: "The busy flow", hash: "#/flows/" + floodID, selector: "df-chart"}}
+	views := []view{
+		{label: "Closed"},
+		{label: "The list of flows", hash: "#/flows", selector: "td a"},
+		{label: "The busy flow", hash: "#/flows/" + floodID, selector: "df-chart"},
+	}
 	if _, err := w.flood(ctx, w.proxy.address, smallBody, warmUpSeconds); err != nil {
 		return err
 	}
@@ -134,11 +138,13 @@ func (w webLab) weighOpenPage(ctx context.Context) error {
 		if err = errors.Join(err, beforeErr, floodErr, afterErr); err != nil {
 			return err
 		}
-		v.rates, v.cpus = append(v.rates, float64(f.Answered)/f.duration().Seconds()), append(v.cpus, float64((after-before).Microseconds())/float64(f.Answered))
+		v.rates = append(v.rates, float64(f.Answered)/f.duration().Seconds())
+		v.cpus = append(v.cpus, float64((after-before).Microseconds())/float64(f.Answered))
 	}
 	rows, worst := [][]string{{"The page shows", "Requests a second", "The proxy's CPU µs a request"}}, 0.0
 	for _, v := range views {
-		rows, worst = append(rows, []string{v.label, whole(median(v.rates)), fmt.Sprintf("%.2f", median(v.cpus))}), max(worst, 100*(1-median(v.rates)/median(views[0].rates)))
+		rows = append(rows, []string{v.label, whole(median(v.rates)), fmt.Sprintf("%.2f", median(v.cpus))})
+		worst = max(worst, 100*(1-median(v.rates)/median(views[0].rates)))
 	}
 	w.report.table(rows)
 	w.report.paragraph("Medians of %d × %d s of `hold` with `batches: [1]`, taken in turns. The browser shares its core with wrk and the sink.", w.repeats, w.seconds)

@@ -189,7 +189,7 @@ func TestThePageSaysWhenTheServerIsGoneAndRecovers(t *testing.T) {
 	v.server.Wait()
 	v.see("The connection to the server is lost")
 	v.press("Ramp")
-	rig.Start(t, v.server.Command)
+	v.server = rig.Start(t, v.server.Command)
 	v.must(v.Await(browser.Says("along t over") + " && !" + browser.Says("is lost")))
 
 	// A session that ends does not take the draft with it.
@@ -197,6 +197,12 @@ func TestThePageSaysWhenTheServerIsGoneAndRecovers(t *testing.T) {
 	v.see("Your sign-in has expired")
 	v.fill("token", rig.Token+kb.Enter)
 	v.see("along t over")
+
+	// Signed out, the page asks for nothing, so it must not claim to be trying.
+	v.server.Signal(syscall.SIGKILL)
+	v.see("is lost")
+	v.press("Sign out")
+	v.must(v.Await(browser.Says("Sign in") + " && !" + browser.Says("is lost")))
 }
 
 func TestTheWebDemoKeepsItsFlowsBusyAndLeavesNothing(t *testing.T) {

@@ -67,7 +67,8 @@ async function refresh() {
   clearTimeout(timer);
   const current = page;
   const turn = ++current.turn;
-  if (signedIn() && !(document.hidden && current.loaded)) {
+  if (!signedIn()) trouble = ""; // nothing is asked for, so nothing would clear it
+  else if (!(document.hidden && current.loaded)) {
     try {
       await current.view.load();
       [current.loaded, current.missing, trouble] = [true, "", ""];

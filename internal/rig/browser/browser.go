@@ -3,6 +3,7 @@ package browser
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -99,7 +100,7 @@ func (t *Tab) Await(expression string) error {
 			return nil
 		} else if time.Now().After(giveUp) {
 			text, _ := Eval[string](t, "document.body.innerText")
-			return fmt.Errorf("%s never held (last error: %w); the page says:\n%s", expression, err, text)
+			return errors.Join(err, fmt.Errorf("%s never held; the page says:\n%s", expression, text))
 		}
 	}
 }

@@ -141,8 +141,8 @@ function charts(timeline) {
       card("Shelf", chart({ ...over, yLabel: "messages waiting", series: [{ name: "waiting", ink: 1, style: "area", y: depth }] })),
       card("Fates", chart({ ...over, yLabel: "messages a second", series: [
         { name: "delivered", ink: 3, style: "area", y: amount(past, "delivered") },
+        { name: "dropped", ink: 5, y: amount(past, "dropped") },
         ...[
-          { name: "dropped", ink: 5, y: amount(past, "dropped") },
           { name: "abandoned", ink: 4, y: amount(past, "abandoned") },
           { name: "failed", ink: 2, y: amount(past, "failed") },
         ].filter((fate) => fate.y.some(Boolean)),
@@ -155,7 +155,8 @@ function charts(timeline) {
 /** @param {Flow} f @param {FlowRound[]} rounds */
 const roundsCard = (f, rounds) => card("Rounds",
   h("p.note", {}, `Round ${f.round} is open, with ${number(f.round_messages)}`,
-    f.config.round?.messages && ` of ${number(f.config.round.messages)}`, " messages. The counts are of first attempts."),
+    f.config.round?.messages && ` of ${number(f.config.round.messages)}`, " messages.",
+    rounds.some((r) => r.deferred) && " A message that is delayed or retried leaves its round, so its fate is not counted here."),
   rounds.length > 0 && table(rounds.toReversed(), {
     Round: (r) => [r.round, !r.ended && badge("running")],
     Closed: (r) => time(r.closed),

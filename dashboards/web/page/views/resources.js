@@ -53,9 +53,9 @@ function poolTable(pool) {
 /** @param {Phone[]} phones */
 const phoneTable = (phones) => table(phones, {
   Phone: (p) => [h("span.name", {}, p.model || p.id), p.simulated && badge("simulated"), h("div.note", {}, p.remedy ?? p.id)],
-  State: (p) => [badge(p.state), p.task && h("div.note", {}, h("a", { href: `#/tasks/${p.task}` }, p.task))],
-  Grade: (p) => p.grade,
-  "#Android": (p) => p.android,
+  State: (p) => [badge(p.state), p.task && h("div.note", {}, "in ", h("a", { href: `#/tasks/${p.task}` }, p.task))],
+  Grade: (p) => p.grade || "–",
+  "#Android": (p) => p.android || "–",
   "#Cores": (p) => number(p.cores),
   "#Memory": (p) => number(p.memory_gb, "GB"),
   "#Battery": (p) => number(p.battery_percent, "%"),
@@ -64,14 +64,14 @@ const phoneTable = (phones) => table(phones, {
 /** @param {Phone} p @param {Reading[]} readings */
 function readingCard(p, readings) {
   const now = /** @type {Reading} */ (p.reading);
-  const over = { x: readings.map((r) => r.seconds), xLabel: "seconds", height: 160 };
+  const over = { x: readings.map((r) => r.seconds), xLabel: "seconds", height: 190 };
   return card(`${p.model} · ${p.id}`,
-    h("p.note", {}, `Stage: ${now.stage}`),
+    h("p.note", {}, `The stage of the measurement is “${now.stage}”.`),
     figures([
       ["Current", number(now.current_ma, "mA")], ["Voltage", number(now.voltage_mv, "mV")],
       ["CPU", number(now.cpu_percent, "%")], ["Memory (PSS)", bytes(now.pss_kib && now.pss_kib * 1024)],
     ]),
-    now.supply !== "battery" && h("p.bad", {}, "It is not known to run on its battery, so the current does not show what it uses."),
+    now.supply !== "battery" && h("p.note.bad", {}, "It is not known to run on its battery, so the current does not show what it uses."),
     chart({ ...over, yLabel: "mA out of the battery", series: [{ name: "current", ink: 2, y: readings.map((r) => r.current_ma) }] }),
     chart({ ...over, yLabel: "CPU, % of one core", series: [{ name: "CPU", ink: 1, y: readings.map((r) => r.cpu_percent) }] }));
 }

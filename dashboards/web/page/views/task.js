@@ -5,7 +5,7 @@ import { chart } from "../chart.js";
 import { h } from "../dom.js";
 import { count, duration, fixed, number, time } from "../format.js";
 import { badge, bar, button, card, empty, figures, heading, table } from "../parts.js";
-import { took } from "./tasks.js";
+import { roundsDone, took } from "./tasks.js";
 
 const linesKept = 1000;
 
@@ -45,7 +45,7 @@ export function task(app, id) {
           t.ended ? button("Delete", remove, { class: "danger" }) : button("Stop", stop, { class: "danger" })),
         t.error && h("pre.text.bad", { role: "alert" }, t.error),
         figures([
-          ["Rounds", `${t.round} of ${t.rounds}`], ["Time", took(t)],
+          ["Rounds", roundsDone(t)], ["Time", took(t)],
           ["Loss", fixed(last?.loss, 4)], ["Accuracy", fixed(last?.accuracy, 4)], ["AUC", fixed(last?.auc, 4)],
         ]),
         t.progress && !t.ended && card(`Round ${t.progress.round}: ${t.progress.stage}`, table(t.progress.grades ?? [], {

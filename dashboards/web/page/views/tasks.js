@@ -2,11 +2,14 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { between, duration, time } from "../format.js";
+import { between, duration, number, time } from "../format.js";
 import { badge, bar, card, code, empty, heading, linkButton, pageSize, pager, table } from "../parts.js";
 
 /** @param {TaskStatus} t */
 export const took = (t) => duration(t.started ? between(t.started, t.ended) : null);
+
+/** @param {TaskStatus} t */
+export const roundsDone = (t) => `${number(t.round)} of ${number(t.rounds)}`;
 
 /** Running tasks come first, then the queue in its order, then the latest to end. @param {TaskStatus} t */
 const rank = (t) => (t.ended ? 1e15 - Date.parse(t.ended) : (t.place ?? 0));
@@ -32,7 +35,7 @@ export function tasks(app) {
         : table(all.slice(from, from + pageSize), {
           Task: (t) => [h("a.name", { href: `#/tasks/${t.id}` }, t.id), t.error && h("div.note.clipped", {}, t.error)],
           State: (t) => [badge(t.state), !!t.place && h("span.note", {}, ` place ${t.place}`)],
-          Rounds: (t) => h("div.meter", {}, bar(t.round, t.rounds, "Rounds finished"), `${t.round} of ${t.rounds}`),
+          Rounds: (t) => h("div.meter", {}, bar(t.round, t.rounds, "Rounds finished"), roundsDone(t)),
           "#Priority": (t) => t.priority,
           "#Submitted": (t) => time(t.submitted),
           "#Took": took,

@@ -1,0 +1,40 @@
+//go:build unix
+
+package main_test
+
+import (
+	"math"
+	"net/http"
+	"testing"
+
+	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/browser"
+	"github.com/simdc/deviceflow/internal/rig/phonerig"
+)
+
+func TestAMeasuredPhoneIsDrawnAndItsNameStaysText(t *testing.T) {
+	t.Parallel()
+	phone := phonerig.Stock
+	phone.Model, phone.Load = hostile, func(seconds float64) float64 { return 400 + 300*math.Sin(seconds) }
+	_, file := phonesFile(t, phone)
+	v := newVisit(t, rig.Command{Args: []string{"--tasks", "--phones", file}})
+	v.signIn()
+	v.press("Resources")
+	v.must(v.Await(browser.Says(hostile) + " && " + browser.Says("free\thigh")))
+
+	v.server.Call("POST /v1/tasks", `
+id: measured
+rounds: 10000
+operators: [{use: logistic-regression}]
+datasets: {ads: {synthetic: {rows_per_device: 5}}}
+fleet: [{grade: high, dataset: ads, devices: 1, benchmark_phones: 1}]`, http.StatusCreated)
+	v.must(v.Await(drawn("current") + " && " + browser.Says("3,871 mV") +
+		` && document.querySelector(".grid h2").innerText.includes("<img")`))
+	v.wantCalm()
+	v.press("measured")
+	v.press("Stop")
+	v.see("Delete")
+	v.press("Resources")
+	v.must(v.Await(browser.Says("free\thigh") + ` && !document.querySelector("df-chart")`))
+	v.wantCalm()
+}
