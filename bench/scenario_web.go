@@ -128,6 +128,7 @@ func (w webLab) weighOpenPage(ctx context.Context) error {
 			_, err = w.open()
 			err = errors.Join(err, w.show(v.hash, v.selector))
 		}
+		time.Sleep(time.Second) // loading is timed above; this weighs a page that stays open
 		w.tab.Heard()
 		before, beforeErr := w.proxy.cpu()
 		f, floodErr := w.flood(ctx, w.proxy.address, smallBody, w.seconds)
@@ -141,10 +142,11 @@ func (w webLab) weighOpenPage(ctx context.Context) error {
 		v.rates = append(v.rates, float64(f.Answered)/f.duration().Seconds())
 		v.cpus = append(v.cpus, float64((after-before).Microseconds())/float64(f.Answered))
 	}
-	rows, worst := [][]string{{"The page shows", "Requests a second", "The proxy's CPU µs a request"}}, 0.0
+	rows, worst := [][]string{{"The page shows", "Requests a second", "Slowest to fastest", "The proxy's CPU µs a request", "Core in use"}}, 0.0
 	for _, v := range views {
-		rows = append(rows, []string{v.label, whole(median(v.rates)), fmt.Sprintf("%.2f", median(v.cpus))})
-		worst = max(worst, 100*(1-median(v.rates)/median(views[0].rates)))
+		rate, cpu, spread := median(v.rates), median(v.cpus), whole(slices.Min(v.rates))+" to "+whole(slices.Max(v.rates))
+		rows = append(rows, []string{v.label, whole(rate), spread, fmt.Sprintf("%.2f", cpu), fmt.Sprintf("%.0f%%", rate*cpu/1e4)})
+		worst = max(worst, 100*(1-rate/median(views[0].rates)))
 	}
 	w.report.table(rows)
 	w.report.paragraph("Medians of %d × %d s of `hold` with `batches: [1]`, taken in turns. The browser shares its core with wrk and the sink.", w.repeats, w.seconds)
