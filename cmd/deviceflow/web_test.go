@@ -104,7 +104,7 @@ func TestHostileTextStaysTextOnThePage(t *testing.T) {
 	v.press("a")
 	v.see("from " + hostile)
 	v.press("Look")
-	v.see("body " + hostile)
+	v.must(v.Await(`document.activeElement.id === "message" && ` + browser.Says("body "+hostile)))
 	up.Handle(rig.Echo)
 	v.press("Send again")
 	v.see("Delivered\n1")

@@ -27,7 +27,11 @@ export function flow(app, id) {
     return `${count(messages, "message")} ${done}.`;
   });
   /** @param {number} number */
-  const open = (number) => app.act(async () => void (opened = { number, text: await beginning(await send("GET", `${base}/failed/${number}`)) }));
+  const open = (number) => app.act(async () => {
+    opened = { number, text: await beginning(await send("GET", `${base}/failed/${number}`)) };
+    app.draw();
+    document.getElementById("message")?.focus(); // it is under the list, so often out of sight
+  });
   const purge = () => confirm(`Delete ${count(status.failed_kept, "failed message")} for good?`) && refate("DELETE", "", "purged");
   const remove = () => confirm(`Remove the flow ${id}? Its requests will pass through unshaped.`) &&
     app.act(async () => (await send("DELETE", base), app.go("#/flows"), "The flow is removed."));
@@ -52,7 +56,7 @@ export function flow(app, id) {
     (from > 0 || !!failures.next) && h("div.pager", {},
       button("First", () => ((from = 0), app.refresh()), { disabled: from === 0 }),
       button("Next", () => ((from = failures.next ?? 0), app.refresh()), { disabled: !failures.next })),
-    opened && h("div", {}, h("h3", {}, `Message ${opened.number}`), h("pre.text", { tabindex: 0 }, opened.text)));
+    opened && h("div", {}, h("h3", {}, `Message ${opened.number}`), h("pre.text", { id: "message", tabindex: 0 }, opened.text)));
 
   return {
     title: id,
