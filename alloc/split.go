@@ -111,7 +111,7 @@ func (g *Grade) check() error {
 		if g.Bundles == 0 {
 			return "it has no bundles"
 		}
-		return fmt.Sprintf("its %d bundles are fewer than the %d that one device needs", g.Bundles, g.PerDevice)
+		return fmt.Sprintf("it has %d of the %d bundles that one device needs", g.Bundles, g.PerDevice)
 	}
 	switch n := g.toSplit(); {
 	case min(g.Devices, g.Benchmark, g.Bundles, g.PerDevice, g.Phones) < 0, min(g.Times.Logical, g.Times.Phone, g.Times.Startup) < 0:

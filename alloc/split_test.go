@@ -134,7 +134,7 @@ func TestABillionDevices(t *testing.T) {
 func TestWhyThereIsNoSplit(t *testing.T) {
 	for want, g := range map[string]alloc.Grade{
 		"it has no bundles, and it has no computing phones": {Devices: 5},
-		"its 7 bundles are fewer than the 8":                {Devices: 5, Bundles: 7, PerDevice: 8},
+		"it has 7 of the 8 bundles":                         {Devices: 5, Bundles: 7, PerDevice: 8},
 		"a round has only 5":                                {Devices: 5, Benchmark: 6, Bundles: 1},
 		"2 devices are left for phones":                     {Devices: 5, Bundles: 1, Logical: new(3)},
 		"3 devices are to be logical":                       {Devices: 5, Phones: 1, Logical: new(3)},
