@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"time"
 
@@ -69,17 +70,22 @@ func Allocate(ctx context.Context, t *Task, o Options) (*Allocation, error) {
 		return nil, err
 	}
 	for _, c := range crews {
-		c.nearby = true
-		if err := c.time(ctx); err != nil {
-			return nil, err
-		}
+		// More than this machine has cores for would take turns, and seem slower than on their own bundles.
+		room := int(float64(runtime.GOMAXPROCS(0)) / t.bundles(c.PerDevice).CPU)
+		c.nearby, c.players = true, min(c.players, max(room, 1))
 	}
-	return r.allocate(crews, true)
+	return r.allocate(ctx, crews, true)
 }
 
-func (r *Runner) allocate(crews []*crew, timed bool) (*Allocation, error) {
+// allocate splits the grades. If they are to be timed, it first measures what the task leaves out.
+func (r *Runner) allocate(ctx context.Context, crews []*crew, timed bool) (*Allocation, error) {
 	var grades []alloc.Grade
 	for _, c := range crews {
+		if timed {
+			if err := c.time(ctx); err != nil {
+				return nil, err
+			}
+		}
 		grades = append(grades, c.Grade)
 	}
 	p, err := plan(grades)
@@ -97,10 +103,13 @@ func (r *Runner) allocate(crews []*crew, timed bool) (*Allocation, error) {
 			a.Fleet[i].Seconds, a.Seconds = s.Time.Seconds(), p.Time.Seconds()
 		}
 	}
+	if !timed {
+		return a, nil
+	}
 	for _, share := range fixedShares {
-		if fixed, err := alloc.Fixed(grades, share); timed && err != nil {
+		if fixed, err := alloc.Fixed(grades, share); err != nil {
 			a.Fixed = append(a.Fixed, FixedSplit{OnPhones: share, Error: err.Error()})
-		} else if timed {
+		} else {
 			a.Fixed = append(a.Fixed, FixedSplit{OnPhones: share, Seconds: fixed.Time.Seconds()})
 		}
 	}

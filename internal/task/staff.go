@@ -27,6 +27,7 @@ type crew struct {
 	runner   *Runner
 	index    int
 	nearby   bool     // logical devices are played on this machine, even if the task names a cluster
+	players  int      // logical devices that are played at once
 	measured []string // the times that a trial gave
 
 	servers, phones fleet.Executor
@@ -42,7 +43,7 @@ func (r *Runner) newCrews(ctx context.Context) (crews []*crew, err error) {
 		d, err = t.Demand(ctx, machine)
 	}
 	for i, g := range d.grades {
-		crews = append(crews, &crew{Grade: g, runner: r, index: i, nearby: t.Ray == ""})
+		crews = append(crews, &crew{Grade: g, runner: r, index: i, nearby: t.Ray == "", players: min(g.Slots(), g.Devices)})
 	}
 	return crews, err
 }
@@ -55,15 +56,7 @@ func (r *Runner) staff(ctx context.Context) error {
 	}
 	// Grades end together, so one that has a choice needs the times of all.
 	timed := slices.ContainsFunc(crews, func(c *crew) bool { return c.HasChoice() })
-	for _, c := range crews {
-		if !timed {
-			break
-		}
-		if err := c.time(ctx); err != nil {
-			return err
-		}
-	}
-	if r.result.Allocation, err = r.allocate(crews, timed); err != nil {
+	if r.result.Allocation, err = r.allocate(ctx, crews, timed); err != nil {
 		return err
 	}
 	for i, c := range crews {
@@ -98,12 +91,12 @@ func (c *crew) shares(ctx context.Context, p Placement) (shares []fleet.Share, e
 }
 
 func (c *crew) logical(context.Context) (_ fleet.Executor, err error) {
-	switch slots := min(c.Slots(), c.Devices); {
+	switch {
 	case c.servers != nil:
 	case c.nearby:
-		c.servers, err = c.runner.newLocal(slots)
+		c.servers, err = c.runner.newLocal(c.players)
 	default:
-		c.servers, err = c.runner.newRayTeam(slots, c.PerDevice)
+		c.servers, err = c.runner.newRayTeam(c.players, c.PerDevice)
 	}
 	return c.servers, err
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/sim/fleet"
@@ -67,6 +70,20 @@ func TestATrialMeasuresWhatTheTaskLeavesOut(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 	})
+}
+
+func TestATrialPlaysNoMoreAtOnceThanThereAreCores(t *testing.T) {
+	program.Need(t, "sh")
+	dir := t.TempDir()
+	large := small(t, fmt.Sprintf(`operators=[{run: [sh, -c, 'touch "$0/$$"; exec cat', %q]}]`, dir),
+		fmt.Sprintf("fleet=[{grade: a, dataset: ads, devices: 1000, bundles: %d}]", 5*runtime.GOMAXPROCS(0)))
+	got, err := task.Allocate(t.Context(), large, task.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if started, _ := os.ReadDir(dir); len(started) == 0 || len(started) > runtime.GOMAXPROCS(0) || got.Fleet[0].Slots != 5*runtime.GOMAXPROCS(0) {
+		t.Errorf("%d programs were started for %+v", len(started), got.Fleet[0])
+	}
 }
 
 func TestARunFollowsItsSplit(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/sim/fleet"
+	"github.com/simdc/deviceflow/sim/ray"
 )
 
 // trialTime is how long a trial plays for, unless one device takes longer.
@@ -26,10 +27,14 @@ func timesOf(t alloc.Times) Times {
 func (c *crew) time(ctx context.Context) error {
 	if c.Times.Logical == 0 && c.Slots() > 0 {
 		logical, err := c.logical(ctx)
-		if err == nil {
-			c.Times.Logical, err = c.trial(ctx, logical, c.Slots())
-		}
 		if err != nil {
+			return err
+		}
+		players := c.players
+		if team, ok := logical.(*ray.Team); ok {
+			players = max(team.Assemble(ctx), 1) // with none, the trial says why
+		}
+		if c.Times.Logical, err = c.trial(ctx, logical, players); err != nil {
 			return err
 		}
 		c.measured = append(c.measured, "logical")

@@ -50,6 +50,8 @@ func (s *shift) run(ctx context.Context, conn net.Conn) error {
 		}
 	}
 	send(s.team.gateway.setup)
+	s.team.update(func() { s.team.present++ })
+	defer s.team.update(func() { s.team.present-- })
 
 	var out *batch // what the worker is playing
 	give := func() {

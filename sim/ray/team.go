@@ -14,6 +14,9 @@ import (
 // maxFruitless is how many jobs in a row may end without playing a device before their seat is left empty.
 const maxFruitless = 3
 
+// stragglerTime bounds the wait for jobs that Ray may have no room for.
+const stragglerTime = 15 * time.Second
+
 // A Team is the workers of one grade, each of which plays one device at a time. It is a [fleet.Executor].
 //
 // Every device has a home seat, whose worker keeps its rows from round to round. A worker that has
@@ -26,6 +29,7 @@ type Team struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	round   *round // nil between rounds
+	present int    // workers that have called, and are not lost
 	vacant  int    // seats that have been given up
 	cause   error  // of the last of them
 }
@@ -90,6 +94,17 @@ func (t *Team) await(ctx context.Context, ready func() bool) {
 	for !ready() && ctx.Err() == nil {
 		t.changed.Wait()
 	}
+}
+
+// Assemble waits for the team's first worker, and then a while for the others. It returns how many there are.
+func (t *Team) Assemble(ctx context.Context) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.await(ctx, func() bool { return t.present > 0 || t.vacant == t.seats })
+	ctx, cancel := context.WithTimeout(ctx, stragglerTime)
+	defer cancel()
+	t.await(ctx, func() bool { return t.present+t.vacant == t.seats })
+	return t.present
 }
 
 // Play implements [fleet.Executor].
