@@ -119,6 +119,24 @@ func (a Amounts) Holds(bundle Amounts) int {
 	return int(n)
 }
 
+// Slack is so many bundles of a need that its task can do without.
+type Slack struct {
+	Bundle Amounts `json:"bundle"`
+	Count  int     `json:"count"`
+}
+
+// Trim gives up as few bundles of a need as make it fit a capacity, or all that it may.
+// It returns what is left of the need and of the slack.
+func (s Slack) Trim(need, capacity Amounts) (Amounts, Slack) {
+	excess := min(s.Count, need.Holds(s.Bundle)-capacity.Holds(s.Bundle))
+	if excess <= 0 {
+		return need, s
+	}
+	need = maps.Clone(need)
+	need.Add(s.Bundle, -excess)
+	return need, Slack{s.Bundle, s.Count - excess}
+}
+
 // Resources lists the resources: this machine's, then each cluster's, then the phones.
 func (a Amounts) Resources() []Resource {
 	kinds := []Kind{CPU, Memory, GPU, Phones}

@@ -22,6 +22,9 @@ func (p *Pool) Resize(capacity Amounts) {
 	maps.Copy(p.capacity, capacity)
 }
 
+// Forget takes a resource out of the pool's capacity.
+func (p *Pool) Forget(r Resource) { delete(p.capacity, r) }
+
 // Capacity is all that there is. The caller owns the result, as it does those of Frozen and Free.
 func (p *Pool) Capacity() Amounts {
 	capacity := Amounts{}

@@ -44,12 +44,8 @@ type Queue struct {
 // Len is how many requests wait.
 func (q *Queue) Len() int { return len(q.waiting) }
 
-// Add makes r wait, unless it already does.
+// Add makes r wait. If it already does, only its need changes.
 func (q *Queue) Add(r Request) {
-	i, found := slices.BinarySearchFunc(q.waiting, &r, inOrder)
-	if found {
-		return
-	}
 	r.claims = nil
 	for resource, amount := range r.Need {
 		if !slices.Contains(q.resources, resource) {
@@ -57,7 +53,11 @@ func (q *Queue) Add(r Request) {
 		}
 		r.claims = append(r.claims, claim{slices.Index(q.resources, resource), amount})
 	}
-	q.waiting = slices.Insert(q.waiting, i, &r)
+	if i, found := slices.BinarySearchFunc(q.waiting, &r, inOrder); found {
+		q.waiting[i].Need, q.waiting[i].claims = r.Need, r.claims
+	} else {
+		q.waiting = slices.Insert(q.waiting, i, &r)
+	}
 }
 
 // within returns a test of whether a request fits in a.
@@ -106,7 +106,7 @@ func (q *Queue) Next(p *Pool) (Request, bool) {
 // Started takes out a request that has started, and counts that against those which it passed.
 func (q *Queue) Started(started Request, p *Pool) {
 	for _, r := range q.watched(p) {
-		if r.Arrival != started.Arrival {
+		if r.Arrival < started.Arrival || r.Priority > started.Priority {
 			r.passed++
 		}
 	}

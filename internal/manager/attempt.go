@@ -43,6 +43,7 @@ type attempt struct {
 	result   json.RawMessage
 	progress func() any
 	lines    Log
+	unsaved  error // why the last checkpoint is not in the store
 }
 
 // begin starts an attempt at a task that this replica has claimed. It needs mu held.
@@ -137,9 +138,12 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 		Save:  func(c Checkpoint) { a.save(ctx, c) },
 		Watch: func(progress func() any) { a.set(func() { a.progress = progress }) },
 	})
-	if result != nil {
-		a.set(func() { a.result = result })
-	}
+	a.set(func() {
+		// A task whose last model was not stored has not succeeded.
+		if err = cmp.Or(err, a.unsaved); result != nil && a.unsaved == nil {
+			a.result = result
+		}
+	})
 	return err
 }
 
@@ -192,10 +196,12 @@ func (a *attempt) save(ctx context.Context, c Checkpoint) {
 		"round": []byte(strconv.Itoa(c.Round)), "crashes": []byte(strconv.Itoa(a.claim.Crashes)), "result": c.Result, "model": c.Model,
 	})
 	if err != nil {
-		a.cancel(fmt.Errorf("%w: store round %d: %w", errInterrupted, c.Round, err))
+		err = fmt.Errorf("%w: store round %d: %w", errInterrupted, c.Round, err)
+		a.set(func() { a.unsaved = err })
+		a.cancel(err)
 		return
 	}
-	a.set(func() { a.round, a.result = c.Round, c.Result })
+	a.set(func() { a.round, a.result, a.unsaved = c.Round, c.Result, nil })
 }
 
 // finish stores how an attempt ended, and gives its resources to the next.

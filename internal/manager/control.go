@@ -40,7 +40,7 @@ func (m *Manager) Submit(ctx context.Context, s Submission) (Task, error) {
 	if err != nil {
 		return Task{}, err
 	}
-	r := record{Format: format, ID: o.ID, Key: rand.Text(), Priority: o.Priority, Rounds: o.Rounds, Need: o.Need, State: Queued}
+	r := record{Format: format, ID: o.ID, Key: rand.Text(), Priority: o.Priority, Rounds: o.Rounds, Need: o.Need, Slack: o.Slack, State: Queued}
 	idIsFree := func() error {
 		if other := m.tasks[r.ID]; other != nil {
 			return Conflict(fmt.Sprintf("there is already a task %s (%s); give this one another id (--id), or remove that one", r.ID, other.State))
@@ -57,7 +57,7 @@ func (m *Manager) Submit(ctx context.Context, s Submission) (Task, error) {
 			if err := idIsFree(); err != nil {
 				return err
 			}
-			m.pool.Resize(o.Cluster)
+			m.resize(o.Cluster)
 			r.Serial, r.Submitted = m.serial+1, m.store.Now()
 			return m.put(ctx, r)
 		})

@@ -43,6 +43,7 @@ type record struct {
 	Priority int           `json:"priority,omitempty"`
 	Rounds   int           `json:"rounds"`
 	Need     alloc.Amounts `json:"need"`
+	Slack    alloc.Slack   `json:"slack,omitzero"`
 
 	State   State        `json:"state"`
 	Holder  shelf.Holder `json:"holder,omitempty"`
@@ -61,6 +62,15 @@ type record struct {
 
 func (r *record) request() alloc.Request {
 	return alloc.Request{Priority: r.Priority, Arrival: r.Serial, Need: r.Need}
+}
+
+// requestOf is what a queued task asks of this replica's pool as it is now. It needs mu held.
+func (m *Manager) requestOf(r *record) alloc.Request {
+	request := r.request()
+	if r.Slack.Count > 0 {
+		request.Need, _ = r.Slack.Trim(r.Need, m.pool.Capacity())
+	}
+	return request
 }
 
 // released returns r without a holder, in a new state. A task that was told to stop is not queued again.
@@ -155,7 +165,7 @@ func (m *Manager) follow(id string, r *record) {
 	switch r.State {
 	case Queued:
 		m.waiting[r.Serial] = r
-		m.queue.Add(r.request())
+		m.queue.Add(m.requestOf(r))
 	case Running, Stopping:
 		m.running[id] = r
 		m.freeze(r)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -70,7 +71,7 @@ func (l locker) unpack(ctx context.Context, s storedSource, root string) error {
 	for i := range s.Pieces {
 		records, err := l.read(ctx, filesSet+strconv.Itoa(i))
 		if err != nil {
-			return err
+			return fmt.Errorf("%w: read the task's files: %w", errInterrupted, err)
 		}
 		archive = append(archive, records["piece"]...)
 	}

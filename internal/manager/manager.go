@@ -69,6 +69,7 @@ type Outline struct {
 	ID               string
 	Priority, Rounds int
 	Need             alloc.Amounts
+	Slack            alloc.Slack
 	Cluster          alloc.Amounts // the capacity of the cluster that it names, if any
 }
 
@@ -168,7 +169,8 @@ func (m *Manager) requeueOrphans(ctx context.Context) error {
 		}
 		next := r.released(Queued, m.store.Now())
 		if !lost {
-			next.Crashes++
+			seen, _ := locker{m.store, r.Key}.read(ctx, viewSet) // without it, lists show an earlier round
+			next.Crashes, next.Round = next.Crashes+1, max(next.Round, number(seen["round"]))
 			m.working.Go(func() { removeScratch(r) })
 			m.log.Warn("a task's replica has gone", "task", r.ID, "now", next.State)
 		}
@@ -190,6 +192,7 @@ func (m *Manager) schedule(ctx context.Context) error {
 		if m.attempts[claim.Key] != nil {
 			break // it was taken from this replica, which has yet to wind it up
 		}
+		claim.Need, claim.Slack = claim.Slack.Trim(claim.Need, m.pool.Capacity())
 		claim.State, claim.Holder, claim.Claimed = Running, m.store.Self(), m.store.Now()
 		if claim.Attempt++; claim.Started.IsZero() {
 			claim.Started = claim.Claimed

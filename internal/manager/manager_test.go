@@ -37,6 +37,7 @@ type world struct {
 	runs     map[string]*replica
 	sets     map[string]bool
 	flaky    *rand.Rand // if set, the store sometimes fails, before or after it has made a change
+	hiccup   string     // the next call on a set whose name ends so fails
 }
 
 type replica struct {
@@ -89,15 +90,31 @@ func (r *replica) fails() bool {
 	return r.crashed.Load() || r.flaky != nil && r.flaky.IntN(40) == 0
 }
 
+func (w *world) failOnce(set string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.hiccup = set
+}
+
+func (w *world) hiccups(set string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	hit := w.hiccup != "" && strings.HasSuffix(set, w.hiccup)
+	if hit {
+		w.hiccup = ""
+	}
+	return hit
+}
+
 func (r *replica) Records(ctx context.Context, set string, known uint64) (map[string][]byte, uint64, error) {
-	if r.crashed.Load() {
+	if r.crashed.Load() || r.hiccups(set) {
 		return nil, 0, errAway
 	}
 	return r.store.Records(ctx, set, known)
 }
 
 func (r *replica) Swap(ctx context.Context, set string, revision uint64, changes map[string][]byte) error {
-	if r.fails() {
+	if r.fails() || r.hiccups(set) {
 		return errAway
 	}
 	r.mu.Lock()
@@ -134,7 +151,7 @@ func (r runner) Run(ctx context.Context, job manager.Job) (json.RawMessage, erro
 	if other := r.runs[o.ID]; other != nil && !other.crashed.Load() && !r.crashed.Load() {
 		r.t.Errorf("task %s runs on replicas %d and %d", o.ID, other.holder, r.holder)
 	}
-	if r.inUse.Add(o.Need, 1); !r.capacity.Covers(r.inUse) {
+	if r.inUse.Add(job.Granted, 1); !r.capacity.Covers(r.inUse) {
 		r.t.Errorf("replica %d uses %v of %v", r.holder, r.inUse, r.capacity)
 	}
 	if !r.crashed.Load() {
@@ -145,7 +162,7 @@ func (r runner) Run(ctx context.Context, job manager.Job) (json.RawMessage, erro
 		time.Sleep(30 * time.Millisecond) // winding up takes time, and keeps the resources
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.inUse.Add(o.Need, -1); r.runs[o.ID] == r.replica {
+		if r.inUse.Add(job.Granted, -1); r.runs[o.ID] == r.replica {
 			delete(r.runs, o.ID)
 		}
 	}()
@@ -344,6 +361,8 @@ func TestFilesAndLogsOutliveAReplicaUntilTheTaskIsRemoved(t *testing.T) {
 			t.Errorf("a running task was replaced or removed: %v", again)
 		}
 		r.crash()
+		synctest.Wait()
+		w.failOnce("files/1")
 		r = w.start(1)
 		time.Sleep(1201 * time.Second)
 		if got := r.want("a", manager.Succeeded, 1200); !strings.HasPrefix(string(got.Result), `"0.1.2.`) {

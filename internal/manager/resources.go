@@ -68,10 +68,23 @@ func (m *Manager) usage() (all []Usage) {
 // Resize sets the capacity of the resources that it names. Running tasks keep what they have.
 func (m *Manager) Resize(capacity alloc.Amounts) {
 	m.mu.Lock()
-	m.pool.Resize(capacity)
-	m.stale = true
+	m.resize(capacity)
 	m.mu.Unlock()
 	m.tend(m.life)
+}
+
+// resize needs mu held.
+func (m *Manager) resize(capacity alloc.Amounts) {
+	before := m.pool.Capacity()
+	if m.pool.Resize(capacity); maps.Equal(before, m.pool.Capacity()) {
+		return
+	}
+	m.stale = true
+	for _, r := range m.waiting {
+		if r.Slack.Count > 0 {
+			m.queue.Add(m.requestOf(r))
+		}
+	}
 }
 
 // SetPhones says how many phones there are of each grade. Of other grades there are none.
@@ -110,7 +123,7 @@ func (m *Manager) survey(ctx context.Context) {
 	m.used = used
 }
 
-// clusters returns those that a queued or running task names.
+// clusters returns those that a queued or running task names. The others leave the pool, since nobody asks after them.
 func (m *Manager) clusters() map[ray.Cluster]bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -121,6 +134,11 @@ func (m *Manager) clusters() map[ray.Cluster]bool {
 		}
 		for resource := range r.Need {
 			named[cluster(resource)] = true
+		}
+	}
+	for r := range m.pool.Capacity() {
+		if c := cluster(r); c != "" && !named[c] {
+			m.pool.Forget(r)
 		}
 	}
 	delete(named, "")

@@ -39,7 +39,7 @@ func (Tasks) Outline(ctx context.Context, s Source, capacity alloc.Amounts) (Out
 		return Outline{}, err
 	}
 	d, err := t.Demand(ctx, capacity)
-	return Outline{ID: t.ID, Priority: t.Priority, Rounds: t.Rounds, Need: d.Need, Cluster: d.Cluster}, err
+	return Outline{ID: t.ID, Priority: t.Priority, Rounds: t.Rounds, Need: d.Need, Slack: d.Slack, Cluster: d.Cluster}, err
 }
 
 // Allocate implements [Runner].

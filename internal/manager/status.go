@@ -89,10 +89,14 @@ func (m *Manager) Task(ctx context.Context, id string) (Task, error) {
 
 func (m *Manager) describe(ctx context.Context, id string) (t Task, v view, r record, err error) {
 	err = m.locked(ctx, func() (err error) {
-		if r, err = m.find(id); err == nil {
-			t = Task{Status: m.status(&r), Needs: []Quantity{}, Waiting: m.whyWaiting(&r)}
+		if r, err = m.find(id); err != nil {
+			return err
 		}
-		return err
+		if t = (Task{Status: m.status(&r), Needs: []Quantity{}}); r.State == Queued {
+			r.Need = m.requestOf(&r).Need
+			t.Waiting = m.whyWaiting(&r)
+		}
+		return nil
 	})
 	if err != nil {
 		return t, v, r, err
@@ -105,13 +109,12 @@ func (m *Manager) describe(ctx context.Context, id string) (t Task, v view, r re
 }
 
 func (m *Manager) whyWaiting(r *record) string {
-	if r.State != Queued {
-		return ""
-	}
 	if err := m.pool.Capacity().Lacks(r.Need); err != nil {
 		return fmt.Sprint("the pool has too little ", err)
 	}
-	if err := m.pool.Free().Lacks(r.Need); err != nil {
+	if err := m.pool.Free().Lacks(r.Need); err != nil && r.Slack.Count > 0 {
+		return fmt.Sprint("other tasks have frozen ", err, "; a grade without bundles takes all there is, so give bundles to tasks that should run side by side")
+	} else if err != nil {
 		return fmt.Sprint("other tasks have frozen ", err)
 	}
 	return fmt.Sprintf("room is kept for a task that has been passed %d times", alloc.Patience)

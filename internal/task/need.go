@@ -90,6 +90,7 @@ func (t *Task) grades(fallback func(Entry) int) ([]alloc.Grade, error) {
 // A Demand is what a task takes while it runs.
 type Demand struct {
 	Need    alloc.Amounts
+	Slack   alloc.Slack   // what entries without bundles take only because it is there
 	Cluster alloc.Amounts // the capacity of its Ray cluster, if it has one
 
 	grades []alloc.Grade
@@ -124,34 +125,64 @@ func (t *Task) Demand(ctx context.Context, machine alloc.Amounts) (Demand, error
 }
 
 // demandOf gives the entries that name no bundles what there is, but no more than their devices can use.
-// Given the Need that it returned, it returns the same again.
+// A run calls it again with what it was granted, and then stays within that.
 func (t *Task) demandOf(capacity alloc.Amounts) (Demand, error) {
 	grades, err := t.grades(func(Entry) int { return 0 })
 	d := Demand{Need: alloc.Amounts{}, grades: grades}
 	if err != nil {
 		return d, t.Locate(err)
 	}
-	bundle, total := t.cluster().Amounts(t.bundles(1)), 0
+	bundle, named := t.cluster().Amounts(t.bundles(1)), 0
 	var open []*alloc.Grade
 	for i, e := range t.Fleet {
-		if total += grades[i].Bundles; e.Bundles == nil {
+		if named += grades[i].Bundles; e.Bundles == nil {
 			open = append(open, &grades[i])
 		}
 		d.Need.Add(alloc.Amounts{alloc.PhonesOf(e.Grade): int64(e.Phones + e.BenchmarkPhones)}, 1)
 	}
-	useful := func(g *alloc.Grade) int { return g.Devices * g.PerDevice }
-	slices.SortStableFunc(open, func(a, b *alloc.Grade) int { return cmp.Compare(useful(a), useful(b)) })
-	for i, g := range open {
-		// Grades can take turns on this machine's cores, but each job on Ray keeps its own.
-		share := capacity.Holds(bundle)
-		if t.Ray != "" {
-			share = (share - total) / (len(open) - i)
-		}
-		if g.Bundles = max(min(share, useful(g))/g.PerDevice, 1) * g.PerDevice; t.Ray != "" {
-			total += g.Bundles
-		}
+	share := takeTurns
+	if t.Ray != "" {
+		share = divide
+	}
+	least := share(open, named, 0)
+	total := share(open, named, capacity.Holds(bundle))
+	if d.Need.Add(bundle, total); total > least {
+		d.Slack = alloc.Slack{Bundle: bundle, Count: total - least}
+	}
+	return d, nil
+}
+
+// useful is how many bundles would play all of a grade's devices at once.
+func useful(g *alloc.Grade) int { return g.Devices * g.PerDevice }
+
+// give gives a grade the whole slots that are in so many bundles and of use to it, and at least one.
+func give(g *alloc.Grade, bundles int) {
+	g.Bundles = max(min(bundles, useful(g))/g.PerDevice, 1) * g.PerDevice
+}
+
+// takeTurns gives each open grade all of a machine that holds so many bundles, since they can share its cores.
+// It returns what the task takes, with the bundles that other grades have named.
+func takeTurns(open []*alloc.Grade, named, holds int) (total int) {
+	total = named
+	for _, g := range open {
+		give(g, holds)
 		total = max(total, g.Bundles)
 	}
-	d.Need.Add(bundle, total)
-	return d, nil
+	return total
+}
+
+// divide is takeTurns for a cluster, where each job keeps its own bundles.
+func divide(open []*alloc.Grade, named, holds int) (total int) {
+	slices.SortStableFunc(open, func(a, b *alloc.Grade) int { return cmp.Compare(useful(a), useful(b)) })
+	kept := 0 // one slot for each grade that is still to come
+	for _, g := range open {
+		kept += g.PerDevice
+	}
+	total = named
+	for i, g := range open {
+		kept -= g.PerDevice
+		give(g, min((holds-total)/(len(open)-i), holds-total-kept))
+		total += g.Bundles
+	}
+	return total
 }

@@ -1,0 +1,100 @@
+package manager_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/internal/manager"
+)
+
+func TestATaskWithoutBundlesShrinksWithThePool(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.start(8)
+		for _, id := range []string{"a", "b", "c"} {
+			text, _ := json.Marshal(manager.Outline{ID: id, Rounds: 2, Need: alloc.Amounts{cpu: 8}, Slack: alloc.Slack{Bundle: alloc.Amounts{cpu: 2}, Count: 3}})
+			if _, err := r.Submit(t.Context(), manager.Submission{Source: manager.Source{Text: text}}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		r.Resize(alloc.Amounts{cpu: 1})
+		time.Sleep(time.Minute)
+		if got := r.want("b", manager.Queued, 0); !strings.Contains(got.Waiting, "too little cpu: it needs 0.002") {
+			t.Errorf("got %+v", got)
+		}
+		r.Resize(alloc.Amounts{cpu: 5})
+		if got := r.want("b", manager.Running, 0); got.Needs[0].Amount != 0.004 {
+			t.Errorf("got %+v", got)
+		}
+		if got := r.want("c", manager.Queued, 0); !strings.Contains(got.Waiting, "side by side") {
+			t.Errorf("got %+v", got)
+		}
+
+		r.crash()
+		r = w.start(3)
+		time.Sleep(time.Minute)
+		r.want("b", manager.Succeeded, 2)
+		r.want("c", manager.Succeeded, 2)
+		r.wantNothingFrozen()
+	})
+}
+
+func TestATaskSucceedsOnlyWithItsLastModelStored(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.start(1)
+		r.submit("a", 0, 2, 1)
+		time.Sleep(1500 * time.Millisecond)
+		w.failOnce("checkpoint")
+		time.Sleep(time.Minute)
+		if model, err := r.Model(t.Context(), "a"); string(model) != "1.2." {
+			t.Errorf("the model is %q (error: %v)", model, err)
+		}
+		r.want("a", manager.Succeeded, 2)
+	})
+}
+
+func TestAListShowsTheRoundsFromBeforeACrash(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.start(1)
+		r.submit("a", 0, 9, 1)
+		time.Sleep(4500 * time.Millisecond)
+		r.crash()
+		r = w.start(0)
+		synctest.Wait()
+		if all, err := r.Tasks(t.Context()); err != nil || all[0].State != manager.Queued || all[0].Round < 3 {
+			t.Errorf("got %+v (error: %v)", all, err)
+		}
+	})
+}
+
+func TestAClusterThatNoTaskNamesLeavesThePool(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.start(1)
+		r.Resize(alloc.Bundle("http://ray.invalid", 4, 4e9, 0))
+		time.Sleep(time.Minute)
+		if all, err := r.Resources(t.Context()); len(all) != 2 || slices.ContainsFunc(all, func(u manager.Usage) bool { return u.Cluster != "" }) {
+			t.Errorf("got %+v (error: %v)", all, err)
+		}
+	})
+}
+
+func TestOnlyATaskThatIsPassedLosesPatience(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.start(2)
+		r.submit("long", 0, 100, 1)
+		r.submit("first", 0, 1, 1)
+		r.submit("second", 0, 1, 1)
+		r.submit("large", 0, 1, 2)
+		time.Sleep(3 * time.Second)
+		for i := range alloc.Patience + 1 {
+			if got := r.submit(strings.Repeat("s", 1+i), 0, 1, 1); (got.State == manager.Running) != (i < alloc.Patience) {
+				t.Errorf("small task %d is %s", i+1, got.State)
+			}
+			time.Sleep(2 * time.Second)
+		}
+	})
+}
