@@ -12,7 +12,6 @@ import (
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/embedded"
 	"github.com/simdc/deviceflow/sim/fleet"
 )
@@ -44,20 +43,6 @@ type realLink struct {
 	uplink fleet.Uplink
 }
 
-// A scratchStore does not wait for the disk: after a crash, nobody would open it again.
-type scratchStore struct{ shelf.Store }
-
-type scratchShelf struct{ shelf.Shelf }
-
-func (s scratchStore) Shelf(ctx context.Context, flow string) (shelf.Shelf, error) {
-	inner, err := s.Store.Shelf(ctx, flow)
-	return scratchShelf{inner}, err
-}
-
-func (s scratchShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, error) {
-	return s.Shelf.Append(ctx, &shelf.Batch{Drafts: b.Drafts})
-}
-
 func listen() (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") }
 
 func (r *Runner) openRealLink(ctx context.Context, f flow.Flow) (*realLink, error) {
@@ -72,11 +57,11 @@ func (r *Runner) openRealLink(ctx context.Context, f flow.Flow) (*realLink, erro
 	} else if service, err := url.Parse(r.task.Cloud.URL); err == nil {
 		config.UpstreamHost = service.Host
 	}
-	store, err := embedded.Open(filepath.Join(r.scratch, "shelf"), r.log)
+	store, err := embedded.OpenScratch(filepath.Join(r.scratch, "shelf"), r.log)
 	if err != nil {
 		return nil, err
 	}
-	proxy, err := flow.Open(ctx, config, flow.Options{Log: r.log, Store: scratchStore{store}})
+	proxy, err := flow.Open(ctx, config, flow.Options{Log: r.log, Store: store})
 	if err != nil {
 		return nil, err
 	}

@@ -42,8 +42,10 @@ type engine struct {
 }
 
 // Open opens the store in dir, making the folder if need be.
-func Open(dir string, log *slog.Logger) (shelf.Store, error) {
-	e, err := open(dir, vfs.Default, log)
+func Open(dir string, log *slog.Logger) (shelf.Store, error) { return openStore(dir, vfs.Default, log) }
+
+func openStore(dir string, fs vfs.FS, log *slog.Logger) (shelf.Store, error) {
+	e, err := open(dir, fs, log)
 	if err != nil {
 		return nil, fmt.Errorf("open the shelf in %s: %w", dir, err)
 	}
@@ -124,6 +126,9 @@ func (e *engine) Scan(from, to []byte, visit func(key, value []byte) bool) error
 }
 
 func (e *engine) Write(ops []local.Op, durable bool) error {
+	if _, scratch := e.fs.(unsyncedFS); scratch {
+		durable = false
+	}
 	b := e.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * shelf.MaxBatch))
 	for _, op := range ops {
 		// These fail only on indexed batches.

@@ -36,6 +36,19 @@ func TestContract(t *testing.T) {
 	})
 }
 
+func TestAScratchStoreNeverSyncs(t *testing.T) {
+	noSync := errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData || op.Kind == errorfs.OpFileSyncTo {
+			t.Errorf("%s was synced", op.Path)
+		}
+		return nil
+	})
+	r := openRig(t, t.TempDir(), unsyncedFS{errorfs.Wrap(vfs.Default, noSync)})
+	if err := errors.Join(r.add(100), r.Swap(t.Context(), "set", 0, map[string][]byte{"a": {1}}), r.Close()); err != nil {
+		t.Error(err)
+	}
+}
+
 type rig struct {
 	shelf.Store
 	shelf    shelf.Shelf

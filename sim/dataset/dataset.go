@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -98,11 +99,13 @@ func (s Spec) Open(ctx context.Context, o Options) (*Set, error) {
 
 // Gather returns the rows of n devices as one.
 func Gather(from Source, n int, device func(i int) int) (all operator.Rows) {
-	var one operator.Rows
+	features, labels := make([][]uint32, n), make([][]uint8, n) // joined once, since growing one slice took most of a task's start
 	for i := range n {
+		var one operator.Rows
 		from.Rows(device(i), &one)
-		all = operator.Rows{Width: one.Width, Features: append(all.Features, one.Features...), Labels: append(all.Labels, one.Labels...)}
+		all.Width, features[i], labels[i] = one.Width, one.Features, one.Labels
 	}
+	all.Features, all.Labels = slices.Concat(features...), slices.Concat(labels...)
 	return all
 }
 

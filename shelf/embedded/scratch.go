@@ -1,0 +1,42 @@
+package embedded
+
+import (
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+// OpenScratch is Open for a folder that nobody would open again after a crash. Its index does not wait
+// for the disk, which Pebble otherwise does some twenty times just to open.
+func OpenScratch(dir string, log *slog.Logger) (shelf.Store, error) {
+	return openStore(dir, unsyncedFS{vfs.Default}, log)
+}
+
+type unsyncedFS struct{ vfs.FS }
+
+func (u unsyncedFS) Unwrap() vfs.FS { return u.FS }
+
+func (u unsyncedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return unsynced(u.FS.Create(name, category))
+}
+
+func (u unsyncedFS) ReuseForWrite(from, to string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return unsynced(u.FS.ReuseForWrite(from, to, category))
+}
+
+func (u unsyncedFS) OpenDir(name string) (vfs.File, error) { return unsynced(u.FS.OpenDir(name)) }
+
+type unsyncedFile struct{ vfs.File }
+
+func unsynced(f vfs.File, err error) (vfs.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	return unsyncedFile{f}, nil
+}
+
+func (unsyncedFile) Sync() error                { return nil }
+func (unsyncedFile) SyncData() error            { return nil }
+func (unsyncedFile) SyncTo(int64) (bool, error) { return true, nil }
