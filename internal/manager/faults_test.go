@@ -2,6 +2,7 @@ package manager_test
 
 import (
 	"encoding/json"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -67,6 +68,18 @@ func TestAListShowsTheRoundsFromBeforeACrash(t *testing.T) {
 		synctest.Wait()
 		if all, err := r.Tasks(t.Context()); err != nil || all[0].State != manager.Queued || all[0].Round < 3 {
 			t.Errorf("got %+v (error: %v)", all, err)
+		}
+	})
+}
+
+func TestALaterFormatIsRefused(t *testing.T) {
+	inWorld(t, func(w *world) {
+		if err := w.store.Swap(t.Context(), "tasks", 0, map[string][]byte{"a": []byte(`{"format":2,"need":["in another shape"]}`)}); err != nil {
+			t.Fatal(err)
+		}
+		r := &replica{world: w}
+		if _, err := manager.Start(t.Context(), r, runner{r}, nil, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), "task a: it has format 2") {
+			t.Errorf("got %v", err)
 		}
 	})
 }

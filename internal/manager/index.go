@@ -108,7 +108,7 @@ func (m *Manager) refresh(ctx context.Context) error {
 			continue
 		}
 		r := &record{stored: data}
-		if err = json.Unmarshal(data, r); err == nil && r.Format != format {
+		if err = json.Unmarshal(data, r); r.Format != format && (err == nil || r.Format > format) {
 			err = fmt.Errorf("it has format %d, and this version reads %d", r.Format, format)
 		}
 		if err != nil {
