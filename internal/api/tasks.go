@@ -55,6 +55,7 @@ type tasks struct{ *manager.Manager }
 
 // Tasks is the part of the API for m's queue and pool.
 func Tasks(m *manager.Manager) Part {
+	removeStaleUploads()
 	t := tasks{m}
 	return Part{collector: m, routes: map[string]endpoint{
 		"GET /v1/tasks":             t.list,

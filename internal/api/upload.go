@@ -2,14 +2,12 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"mime/multipart"
 	"net/http"
-	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -26,6 +24,8 @@ const (
 	// maxUpload leaves room for the task file and the form's own lines.
 	maxUpload  = task.MaxParcel + 16<<20
 	uploadTime = 30 * time.Minute
+
+	uploadPattern = "deviceflow-upload-*"
 )
 
 func tooLarge(format string, args ...any) *Error {
@@ -69,6 +69,17 @@ func receive(w http.ResponseWriter, r *http.Request, use func(manager.Submission
 	return use(s)
 }
 
+// removeStaleUploads removes the folders that a server left when it was killed during an upload.
+// Other servers may share the temporary folder, so it takes only those that are too old to be in use.
+func removeStaleUploads() {
+	left, _ := filepath.Glob(filepath.Join(os.TempDir(), uploadPattern))
+	for _, dir := range left {
+		if info, err := os.Lstat(dir); err == nil && time.Since(info.ModTime()) > 24*time.Hour {
+			_ = os.RemoveAll(dir) // it may be another user's
+		}
+	}
+}
+
 func readTaskFile(from io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(from, int64(task.MaxFile)+1))
 	if len(text) > int(task.MaxFile) {
@@ -104,7 +115,7 @@ func keepFile(part *multipart.Part, s *manager.Submission) error {
 		return invalid("a file's field must be named by its relative path, without .., not %.80q", part.FormName())
 	}
 	if s.Uploaded == nil {
-		root, err := os.MkdirTemp("", "deviceflow-upload-")
+		root, err := os.MkdirTemp("", uploadPattern)
 		if err != nil {
 			return err
 		}
@@ -142,50 +153,4 @@ func findDir(dir string, uploaded *task.Parcel) (string, error) {
 	}
 	dir = filepath.Join(uploaded.Root, local)
 	return dir, os.MkdirAll(dir, 0o700)
-}
-
-// An upload is a form that is written as it is read.
-type upload struct {
-	*io.PipeReader
-	contentType string
-}
-
-// SubmitOptions say how a task file is submitted.
-type SubmitOptions struct {
-	ID      string // replaces the file's
-	InPlace bool   // the server sees the task's folder at the same path, so nothing is uploaded
-}
-
-// Submit submits a task file, with the files that it names.
-func (c *Client) Submit(ctx context.Context, file string, o SubmitOptions) (submitted manager.Task, err error) {
-	t, err := task.Load(file)
-	if err != nil {
-		return submitted, err
-	}
-	var files task.Parcel
-	query := url.Values{"id": {o.ID}}
-	if o.InPlace {
-		files.Dir, err = filepath.Abs(t.Dir)
-	} else if files, err = t.Parcel(); len(files.Names) == 0 {
-		files.Dir = ""
-	}
-	if query.Set("dir", files.Dir); err != nil {
-		return submitted, err
-	}
-
-	reader, writer := io.Pipe()
-	defer reader.Close()
-	form := multipart.NewWriter(writer)
-	go func() {
-		err := task.Parcel{Names: []string{file}}.CopyTo(func(string) (io.Writer, error) { return form.CreateFormFile(taskField, filepath.Base(file)) })
-		if err == nil {
-			err = files.CopyTo(func(name string) (io.Writer, error) { return form.CreateFormFile(name, path.Base(name)) })
-		}
-		if err == nil { // a form that ended well would be taken for the whole task
-			err = form.Close()
-		}
-		writer.CloseWithError(err)
-	}()
-	err = c.Call(ctx, http.MethodPost, "/v1/tasks?"+query.Encode(), &upload{reader, form.FormDataContentType()}, &submitted)
-	return submitted, err
 }
