@@ -4,6 +4,7 @@ package main_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/manager"
@@ -31,6 +33,9 @@ bundle: {cpu: 1, memory: 500MB}
 fleet: [{grade: high, dataset: ads, devices: 400, bundles: 2}]
 strategy: {batches: [1], dropout: 0.1}
 `
+
+// lasting leaves a test on a busy machine several rounds in which to catch it at work.
+var lasting = strings.Replace(learning, "rounds: 4", "rounds: 8", 1)
 
 func TestTasksCommand(t *testing.T) {
 	t.Parallel()
@@ -101,8 +106,12 @@ func wantNothingFrozen(t *testing.T, p *rig.Process) {
 func TestATaskGoesOnAfterARestart(t *testing.T) {
 	t.Parallel()
 	scratch := t.TempDir()
+	upload := filepath.Join(scratch, "deviceflow-upload-1") // as a crash leaves it
+	if err := errors.Join(os.Mkdir(upload, 0o700), os.Chtimes(upload, time.Time{}, time.Now().Add(-25*time.Hour))); err != nil {
+		t.Fatal(err)
+	}
 	p := rig.Start(t, rig.Command{Args: strings.Fields("--tasks --cpu 2"), Env: []string{"TMPDIR=" + scratch}})
-	p.Call("POST /v1/tasks?id=a", learning, http.StatusCreated)
+	p.Call("POST /v1/tasks?id=a", lasting, http.StatusCreated)
 	p.Call("POST /v1/tasks?id=b", strings.Replace(learning, "rounds: 4", "rounds: 1", 1), http.StatusCreated)
 	awaitTaskUntil(t, p, "a", midRound(2))
 	p.Kill()
@@ -112,8 +121,8 @@ func TestATaskGoesOnAfterARestart(t *testing.T) {
 	p = rig.Start(t, p.Command)
 
 	shown := awaitTaskUntil(t, p, "a", succeeded)
-	wantAsLocal(t, p, shown, learning)
-	if log := p.Call("GET /v1/tasks/a/logs", "", http.StatusOK); shown.Restarts != 2 || strings.Count(log, "from_round=1") > 1 || strings.Count(log, "round 2:") != 1 {
+	wantAsLocal(t, p, shown, lasting)
+	if log := p.Call("GET /v1/tasks/a/logs", "", http.StatusOK); shown.Restarts != 2 || strings.Count(log, "from_round=1") != 1 || strings.Count(log, "round 1:") != 1 {
 		t.Errorf("%d restarts, and the log %s", shown.Restarts, log)
 	}
 	awaitTaskUntil(t, p, "b", succeeded)
@@ -140,13 +149,13 @@ func TestReplicasRunEachTaskOnce(t *testing.T) {
 	}
 	second.AwaitLog("task succeeded")
 
-	first.Call("POST /v1/tasks?id=long", learning, http.StatusCreated)
+	first.Call("POST /v1/tasks?id=long", lasting, http.StatusCreated)
 	rig.Until(t, "a replica starts it", func() bool {
 		first, second = second, first
 		return strings.Contains(first.Log.String(), "task=long")
 	})
 	awaitTaskUntil(t, first, "long", midRound(2))
 	first.Kill()
-	wantAsLocal(t, second, awaitTaskUntil(t, second, "long", succeeded), learning)
+	wantAsLocal(t, second, awaitTaskUntil(t, second, "long", succeeded), lasting)
 	wantNothingFrozen(t, second)
 }

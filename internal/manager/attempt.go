@@ -202,6 +202,7 @@ func (a *attempt) save(ctx context.Context, c Checkpoint) {
 		return
 	}
 	a.set(func() { a.round, a.result, a.unsaved = c.Round, c.Result, nil })
+	_ = a.publish(ctx) // now, or a crash would lose the log of a round that is not played again; a tick tries again
 }
 
 // finish stores how an attempt ended, and gives its resources to the next.

@@ -58,7 +58,7 @@ func TestATaskSucceedsOnlyWithItsLastModelStored(t *testing.T) {
 	})
 }
 
-func TestAListShowsTheRoundsFromBeforeACrash(t *testing.T) {
+func TestTheRoundsFromBeforeACrashAreShown(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.start(1)
 		r.submit("a", 0, 9, 1)
@@ -66,8 +66,11 @@ func TestAListShowsTheRoundsFromBeforeACrash(t *testing.T) {
 		r.crash()
 		r = w.start(0)
 		synctest.Wait()
-		if all, err := r.Tasks(t.Context()); err != nil || all[0].State != manager.Queued || all[0].Round < 3 {
+		if all, err := r.Tasks(t.Context()); err != nil || all[0].State != manager.Queued || all[0].Round != 4 {
 			t.Errorf("got %+v (error: %v)", all, err)
+		}
+		if log, _ := r.Log(t.Context(), "a", 0); !slices.Contains(log.Lines, "round 4") {
+			t.Errorf("the log is %q", log.Lines)
 		}
 	})
 }
