@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -103,6 +104,48 @@ func TestEnergyOnACableIsInvalid(t *testing.T) {
 		t.Errorf("%d stages are left out, and the total is %v for %v", all.LeftOut, all.Energy, alone.Energy)
 	}
 	rig.Contains(t, report.Text(recordings[1:]), "invalid", "on external power", "(simulated)")
+}
+
+func TestAGaugeThatShowsNoDischargeGivesNoEnergy(t *testing.T) {
+	t.Parallel()
+	showing := func(p phonerig.Profile, milliamps float64) phonerig.Profile {
+		p.Load = func(float64) float64 { return milliamps }
+		return p
+	}
+	lab := phonerig.New(t, showing(phonerig.Milli, 0), showing(phonerig.Stock, 0), showing(phonerig.Stock, math.MaxInt32/1000), phonerig.Stock)
+	wrong := map[string]phones.Settings{lab.Phones[3].Serial: {Current: android.PositiveMicroamps}}
+	for _, r := range measure(t, lab, phones.Config{Phones: wrong}, phones.Trial{Command: []string{"true"}}) {
+		alone := []meter.Recording{r}
+		if g := meter.Groups(alone)[0]; g.Charge.Known() || g.Energy.Known() || r.Samples[0].Milliamps.Known() {
+			t.Errorf("readings of %v gave %v mAh", r.Samples[0].Raw, g.Charge)
+		}
+		rig.Contains(t, report.Text(alone), "its gauge often showed no discharge")
+	}
+}
+
+func TestStaleFirstReadingsDoNotDecideTheConvention(t *testing.T) {
+	t.Parallel()
+	var readings atomic.Int64
+	lab := phonerig.New(t, with(phonerig.Stock, func(p *phonerig.Profile) {
+		p.Load = func(float64) float64 {
+			if readings.Add(1) <= 5 {
+				return -1 // the trickle of a cable that has just been pulled, which would pass for 1 A
+			}
+			return 412
+		}
+	}))
+	if r := measure(t, lab, phones.Config{}, phones.Trial{Command: []string{"sleep", "0.3"}})[0]; !near(r.Stages()[training].Milliamps, 412, 1e-9) {
+		t.Errorf("%v mA, written as %s", r.Stages()[training].Milliamps, r.Sources.Convention)
+	}
+}
+
+func TestTheCPUOfAnAppsLaunchIsCounted(t *testing.T) {
+	t.Parallel()
+	lab := phonerig.New(t, with(phonerig.Stock, func(p *phonerig.Profile) { p.SlowLaunch = 1500 * time.Millisecond }))
+	lab.Phones[0].Install("com.example.trainer", "i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done; exec sleep 100")
+	if launch := measure(t, lab, phones.Config{}, phones.Trial{App: "com.example.trainer"})[0].Stages()[1]; !(launch.CPU > 0) {
+		t.Errorf("its launch is %+v", launch)
+	}
 }
 
 const spin = "while :; do :; done"

@@ -40,7 +40,7 @@ func (l *live) observe(subject meter.Subject, s meter.Sample) {
 	if p.pss = s.PSS.Or(p.pss); s.Stage == meter.Closed {
 		p.pss = s.PSS
 	}
-	p.latest, p.adb = s, p.adb+meter.Value(s.ADB)
+	p.latest, p.adb = s, p.adb+s.ADB
 	l.phones[subject.Phone] = p
 }
 

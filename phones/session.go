@@ -168,7 +168,7 @@ func (s *session) copy(ctx context.Context, local, name string) error {
 	return nil
 }
 
-func (s *session) count(bytes int64) {
+func (s *session) count(bytes meter.Value) {
 	if s.meter != nil {
 		s.meter.Count(bytes)
 	}

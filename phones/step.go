@@ -10,6 +10,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/child"
 	"github.com/simdc/deviceflow/phones/adb"
+	"github.com/simdc/deviceflow/phones/android"
 	"github.com/simdc/deviceflow/phones/meter"
 	"github.com/simdc/deviceflow/sim/operator"
 )
@@ -115,7 +116,11 @@ func (st *step) launchApp(ctx context.Context) (script string, err error) {
 // Ask implements [operator.Peer]. Its error is a *LostError if the phone is to blame.
 func (st *step) Ask(ctx context.Context, question []byte, timeout time.Duration) ([]byte, error) {
 	answer, err := st.process.Ask(ctx, question, timeout)
-	st.count(int64(len(question) + len(answer)))
+	if len(st.form.Script) > 0 { // it is asked on this machine, and what it sends the phone is not seen
+		st.count(android.Missing())
+	} else {
+		st.count(meter.Value(len(question) + len(answer)))
+	}
 	if failure, ok := errors.AsType[*child.Error](err); ok {
 		failure.Program = st.name() + " on phone " + st.ID
 	}

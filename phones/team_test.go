@@ -242,6 +242,20 @@ func TestBenchmarkPhonesPlayOneDeviceARound(t *testing.T) {
 	rig.Eventually(t, lab.Tidy)
 }
 
+func TestWhatAScriptSendsOverADBIsUnknown(t *testing.T) {
+	t.Parallel()
+	work := phones.Work{Operators: []operator.Spec{{Run: []string{"here"}, Phone: &operator.OnPhone{
+		Script: []string{"sh", "-c", answering + `while read -r line; do answer "$line"; done`},
+	}}}}
+	team := gather(t, cluster(t, phonerig.New(t, phonerig.Stock), phones.Config{}), phones.Call{Phones: 1, Measured: true}, work)
+	if results, err := play(t.Context(), t, team, 1, 1); err != nil || results[0].err != nil {
+		t.Fatalf("got %v, %v", results, err)
+	}
+	if s := team.Close(t.Context()).Recordings[0].Stages()[training]; s.ADB.Known() || s.CPU.Known() {
+		t.Errorf("its training is %+v", s)
+	}
+}
+
 func TestWorkThatNoPhoneCanDoIsRefused(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, phonerig.Stock)

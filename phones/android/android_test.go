@@ -295,3 +295,8 @@ func TestHardware(t *testing.T) {
 	is(t, "one core", android.Cores("0\n"), 1)
 	is(t, "the frequency", android.Gigahertz("1800000\ncat: x: Permission denied\n2850000\n2400000\n"), 2.85)
 }
+
+func TestATableWithOnlyItsHeadingTellsNothing(t *testing.T) {
+	ledger := android.ParseQtaguid("idx iface acct_tag_hex uid_tag_int cnt_set rx_bytes rx_packets tx_bytes tx_packets\n")
+	is(t, "what an app sent", ledger.Of(10213).Sent, missing)
+}

@@ -44,9 +44,10 @@ func WiFi(text string) Traffic {
 // Ledger is each app's traffic, by its user id. It is nil if it could not be read.
 type Ledger map[int]Traffic
 
-// Of returns one app's counters. An app that has no entry has had no traffic.
+// Of returns one app's counters. An app that has no entry has had no traffic, unless none has one:
+// a kernel may keep the heading of a table that it no longer fills.
 func (l Ledger) Of(uid int) Traffic {
-	if l == nil {
+	if len(l) == 0 {
 		return NoTraffic()
 	}
 	return l[uid]

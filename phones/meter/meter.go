@@ -3,8 +3,8 @@ package meter
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/simdc/deviceflow/phones/adb"
@@ -45,13 +45,14 @@ type Meter struct {
 	shell   *adb.Shell
 	cancel  context.CancelFunc
 	ticking sync.WaitGroup
-	bytes   atomic.Int64
+
+	counting sync.Mutex
+	bytes    Value // since the last sample
 
 	mu               sync.Mutex // held during a reading
 	current, voltage source[Value]
 	ledger           source[android.Ledger]
-	convention       android.Convention
-	calibration      []Value
+	calibration      calibration
 	stage            Stage
 	round            int
 	target           Target
@@ -70,7 +71,7 @@ func Start(ctx context.Context, phone adb.Phone, o Options) (*Meter, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Meter{options: o, shell: shell, convention: o.Convention, stage: Idle}
+	m := &Meter{options: o, shell: shell, stage: Idle}
 	if err = m.probe(ctx); err == nil {
 		m.last, m.started = noCounters(), time.Now()
 		err = m.sample(ctx, true)
@@ -107,7 +108,12 @@ func (m *Meter) Aim(target Target) {
 }
 
 // Count adds bytes that went to or from the phone over ADB, which no counter on the phone need show.
-func (m *Meter) Count(bytes int64) { m.bytes.Add(bytes) }
+// Missing stands for an amount that is not known.
+func (m *Meter) Count(bytes Value) {
+	m.counting.Lock()
+	defer m.counting.Unlock()
+	m.bytes += bytes
+}
 
 // Enter ends a stage with a sample, and begins another.
 func (m *Meter) Enter(ctx context.Context, stage Stage, round int) error {
@@ -133,12 +139,20 @@ func (m *Meter) Stop(ctx context.Context) Recording {
 	m.ticking.Wait()
 	m.shell.Close()
 
-	r := Recording{Format: Format, Subject: m.options.Subject, Started: m.started, Sources: m.sources(), Samples: m.samples}
+	r := m.Recording()
 	if err != nil {
 		r.Error = cmp.Or(context.Cause(ctx), err).Error()
 	}
+	return r
+}
+
+// Recording returns a copy of the samples so far.
+func (m *Meter) Recording() Recording {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := Recording{Format: Format, Subject: m.options.Subject, Started: m.started, Sources: m.sources(), Samples: slices.Clone(m.samples)}
 	for i, s := range r.Samples { // the convention may have been learnt after these were taken
-		r.Samples[i].Milliamps = r.Sources.Convention.Drawn(s.Raw) / 1000
+		r.Samples[i].Milliamps = s.drawn(r.Sources.Convention)
 	}
 	return r
 }
@@ -160,7 +174,9 @@ func (m *Meter) keep(s Sample, err error) error {
 	if m.err = err; err != nil {
 		return err
 	}
-	s.ADB = m.bytes.Swap(0)
+	m.counting.Lock()
+	s.ADB, m.bytes = m.bytes, 0
+	m.counting.Unlock()
 	m.samples = append(m.samples, s)
 	if m.options.Observe != nil {
 		m.options.Observe(s)

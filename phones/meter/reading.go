@@ -80,10 +80,33 @@ func (m *Meter) readQuick(ctx context.Context) (Sample, error) {
 		AppReceived: missing, AppSent: missing, Thermal: missing, Skin: missing,
 	}
 	s.Seconds = math.Round(s.Seconds*1000) / 1000
-	m.calibrate(s)
-	s.Milliamps = m.sources().Convention.Drawn(s.Raw) / 1000
+	m.calibration.learn(s)
+	s.Milliamps = s.drawn(m.sources().Convention)
+	if len(m.last.pids) == 0 && now.cpu.Known() && !s.CPU.Known() {
+		s.CPU = now.spreadStart(m.samples, m.origin, m.stage)
+	}
 	m.last = now
 	return s, nil
+}
+
+// spreadStart is for processes that are read for the first time, and began before the last sample: an
+// app is known only once it has launched, which is when it works hardest. Their CPU so far is shared
+// out over the samples since they began, and is returned for the next.
+func (c counters) spreadStart(samples []Sample, origin Value, stage Stage) Value {
+	const blur = 0.02 // seconds: both clocks count in ticks
+	for i, s := range slices.Backward(samples) {
+		if uptime := origin + Value(s.Seconds); uptime <= c.oldest.Start+blur {
+			percent := (100 * c.cpu / (c.uptime - uptime)).Or(android.Missing())
+			for j := i + 1; j < len(samples); j++ {
+				samples[j].CPU = samples[j].CPU.Or(percent)
+			}
+			return percent
+		}
+		if s.Stage != stage { // they are older than the stage, whose share of their time is then unknown
+			break
+		}
+	}
+	return android.Missing()
 }
 
 // readProcesses adds up what [Target.script] printed, and returns the memory.

@@ -44,7 +44,7 @@ type Sample struct {
 
 	WiFiReceived Value `json:"wifi_received"` // bytes, of the whole phone
 	WiFiSent     Value `json:"wifi_sent"`
-	ADB          int64 `json:"adb_bytes"` // of the model, data and results, both ways
+	ADB          Value `json:"adb_bytes"` // of the model, data and results, both ways
 
 	// These are slow to read, so only the end of a stage has them. The app's bytes are the whole stage's.
 	AppReceived Value `json:"app_received"`

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -91,9 +92,9 @@ func (m *Meter) probe(ctx context.Context) (err error) {
 		m.voltage, err = choose(ctx, m, voltages, Value.Known)
 	}
 	if err == nil && m.options.Subject.Kind == App {
-		m.ledger, err = choose(ctx, m, ledgers, func(l android.Ledger) bool { return l != nil })
+		m.ledger, err = choose(ctx, m, ledgers, func(l android.Ledger) bool { return len(l) > 0 })
 	}
-	for i := 0; err == nil && i < calibrationReadings && m.convention == "" && m.current.script != ""; i++ {
+	for i := 0; err == nil && i < firstReadings && m.options.Convention == "" && m.current.script != ""; i++ {
 		time.Sleep(20 * time.Millisecond)
 		_, err = m.readQuick(ctx)
 	}
@@ -103,22 +104,13 @@ func (m *Meter) probe(ctx context.Context) (err error) {
 	return nil
 }
 
-const calibrationReadings = 5
-
-// calibrate learns the convention from the first readings that can tell it, whenever those come.
-func (m *Meter) calibrate(s Sample) {
-	if m.convention != "" || s.Supply != android.OnBattery || s.Raw.Or(0) == 0 {
-		return
-	}
-	if m.calibration = append(m.calibration, s.Raw); len(m.calibration) == calibrationReadings {
-		m.convention = android.Calibrate(m.calibration)
-	}
-}
-
 func (m *Meter) sources() Sources {
-	s := Sources{m.current.script, m.convention, m.voltage.script, m.ledger.script}
-	if s.Convention == "" && s.Current == batteryDump { // only Samsung prints it there, and in this way
+	s := Sources{m.current.script, cmp.Or(m.options.Convention, m.calibration.convention), m.voltage.script, m.ledger.script}
+	if s.Convention == "" && s.Cached() { // only Samsung prints it there, and in this way
 		s.Convention = android.NegativeMilliamps
 	}
 	return s
 }
+
+// Cached reports whether the current is the framework's copy, which is renewed only when the battery's state changes.
+func (s Sources) Cached() bool { return s.Current == batteryDump }

@@ -85,7 +85,7 @@ func summarise(samples []Sample) Summary {
 		total.PSS, total.Thermal = larger(total.PSS, s.PSS), larger(total.Thermal, s.Thermal)
 		total.WiFi += s.WiFiReceived + s.WiFiSent
 		total.App = total.App.Plus(s.AppReceived + s.AppSent)
-		total.ADB += Value(s.ADB)
+		total.ADB += s.ADB
 	}
 	hours, least := Value(total.Seconds/3600), leastCovered*total.Seconds
 	total.Milliamps, total.CPU = milliamps.over(least), cpu.over(0)
@@ -103,7 +103,7 @@ type Group struct {
 	Stages []Summary `json:"stages"`
 	// LeftOut counts the stages, of each phone and round, whose energy is invalid.
 	LeftOut int `json:"left_out"`
-	// Charge and Energy add up the stages that have them.
+	// Charge and Energy add up those of Stages that have them, so they are of one phone and one round.
 	Charge Value `json:"charge_mah"`
 	Energy Value `json:"energy_mwh"`
 }
@@ -111,13 +111,15 @@ type Group struct {
 // Groups sums up recordings by grade and stage.
 func Groups(recordings []Recording) (groups []Group) {
 	var members [][]Summary
-	for _, r := range recordings {
+	for n, r := range recordings {
 		i := slices.IndexFunc(groups, func(g Group) bool { return g.Grade == r.Grade && g.Kind == r.Kind && g.Simulated == r.Simulated })
 		if i < 0 {
 			i, members = len(groups), append(members, nil)
 			groups = append(groups, Group{Grade: r.Grade, Kind: r.Kind, Simulated: r.Simulated, Charge: android.Missing(), Energy: android.Missing()})
 		}
-		groups[i].Phones++
+		if !slices.ContainsFunc(recordings[:n], func(earlier Recording) bool { return earlier.Subject == r.Subject }) {
+			groups[i].Phones++ // a task that was resumed has several recordings of one phone
+		}
 		members[i] = append(members[i], r.Stages()...)
 	}
 	for i := range groups {
@@ -140,13 +142,21 @@ func (g *Group) add(times []Summary) {
 		}
 		return m.over(0)
 	}
+	// A rate is a mean over time. Rounds differ: the last one's After is long, and the others' may be an instant.
+	rate := func(field func(Summary) Value) Value {
+		var m mean
+		for _, s := range times {
+			m.add(field(s), s.Seconds)
+		}
+		return m.over(0)
+	}
 	total := Summary{
 		Stage: times[0].Stage, Invalid: true, Thermal: android.Missing(),
 		Seconds:   float64(average(func(s Summary) Value { return Value(s.Seconds) })),
-		Milliamps: average(func(s Summary) Value { return s.Milliamps }),
+		Milliamps: rate(func(s Summary) Value { return s.Milliamps }),
 		Charge:    average(func(s Summary) Value { return s.Charge }),
 		Energy:    average(func(s Summary) Value { return s.Energy }),
-		CPU:       average(func(s Summary) Value { return s.CPU }),
+		CPU:       rate(func(s Summary) Value { return s.CPU }),
 		PSS:       average(func(s Summary) Value { return s.PSS }),
 		WiFi:      average(func(s Summary) Value { return s.WiFi }),
 		App:       average(func(s Summary) Value { return s.App }),

@@ -21,7 +21,7 @@ func Samples(recordings []meter.Recording) dashboards.Table {
 			row := []string{r.Phone, r.Grade, r.Kind, strconv.FormatBool(r.Simulated), at, string(s.Stage), strconv.Itoa(s.Round), string(s.Supply)}
 			for _, v := range []meter.Value{
 				meter.Value(s.Seconds), s.Raw, s.Milliamps, s.Millivolts, s.Counter, s.Celsius, s.CPU, s.PSS,
-				s.WiFiReceived, s.WiFiSent, meter.Value(s.ADB), s.AppReceived, s.AppSent, s.Thermal, s.Skin,
+				s.WiFiReceived, s.WiFiSent, s.ADB, s.AppReceived, s.AppSent, s.Thermal, s.Skin,
 			} {
 				cell := ""
 				if v.Known() {

@@ -91,42 +91,6 @@ func Text(recordings []meter.Recording) string {
 	return strings.Join(parts, "\n")
 }
 
-// Notes say what a reader must know before trusting the figures.
-func Notes(recordings []meter.Recording) (notes []string) {
-	note := func(text string, applies func(meter.Recording) bool) {
-		var ids []string
-		for _, r := range recordings {
-			if applies(r) {
-				ids = append(ids, r.Phone)
-			}
-		}
-		if len(ids) > 3 {
-			ids = append(ids[:3], fmt.Sprintf("and %d more", len(ids)-3))
-		}
-		if len(ids) > 0 {
-			notes = append(notes, strings.Join(ids, ", ")+": "+text+".")
-		}
-	}
-	sampled := func(test func(meter.Sample) bool) func(meter.Recording) bool {
-		return func(r meter.Recording) bool { return slices.ContainsFunc(r.Samples, test) }
-	}
-	note("simulated, so these figures say nothing of a physical phone", func(r meter.Recording) bool { return r.Simulated })
-	note("on external power, so energy is invalid for those stages and left out of means and totals; use ADB over Wi-Fi, with no cable",
-		sampled(func(s meter.Sample) bool { return s.Supply == android.External }))
-	note("the supply is unknown, so energy is invalid; if the battery's state was frozen, run `adb shell dumpsys battery reset`",
-		sampled(func(s meter.Sample) bool { return s.Supply == android.UnknownSupply }))
-	note("no source of current can be read", func(r meter.Recording) bool { return r.Sources.Current == "" })
-	note("the unit and sign of the current are unknown; unplug it, or give `current` in the phones file",
-		func(r meter.Recording) bool { return r.Sources.Current != "" && r.Sources.Convention == "" })
-	note("throttled by heat", sampled(func(s meter.Sample) bool { return s.Thermal > 0 }))
-	for _, r := range recordings {
-		if r.Error != "" {
-			notes = append(notes, r.Phone+": the samples end early: "+r.Error+".")
-		}
-	}
-	return notes
-}
-
 // Sources says for each phone where its figures came from, and how evenly it was sampled.
 func Sources(recordings []meter.Recording) dashboards.Table {
 	table := dashboards.Table{Title: "Sources", Head: []string{"Phone", "Model", "Grade", "Current from", "Written as", "Samples", "Longest gap"}}
@@ -189,7 +153,7 @@ func Sections(recordings []meter.Recording) []dashboards.Section {
 	return []dashboards.Section{
 		{
 			Title:  "Measured phones, by stage",
-			Note:   strings.Join(append([]string{"Means over each grade's phones and over the rounds. A dash is what could not be read."}, Notes(recordings)...), " "),
+			Note:   strings.Join(append([]string{"Means over each grade's phones and over the rounds, so a total is that of one phone with one round. A dash is what could not be read."}, Notes(recordings)...), " "),
 			Tables: append(Stages(recordings), Sources(recordings)),
 		},
 		{Title: "Measured phones, over time", Note: "One phone of each grade.", Charts: Charts(recordings)},

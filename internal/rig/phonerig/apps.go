@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 const appUID = 10213
@@ -107,5 +108,6 @@ func (p *Phone) launch(name, script string, args []string) string {
 		p.change(func() { a.pid = 0 })
 		close(ended)
 	})
+	time.Sleep(p.Profile.SlowLaunch)
 	return "Status: ok\nComplete\n"
 }

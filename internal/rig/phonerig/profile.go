@@ -1,5 +1,7 @@
 package phonerig
 
+import "time"
+
 // A Profile says what kind of phone to simulate. The vendors are invented, and their habits are not.
 type Profile struct {
 	Model     string
@@ -18,6 +20,8 @@ type Profile struct {
 	Load func(seconds float64) float64
 	// Plugged phones get 650 mA through a cable.
 	Plugged bool
+	// SlowLaunch is how long `am start -W` waits, while the app already runs.
+	SlowLaunch time.Duration
 	// HiddenStat denies /proc/PID/stat.
 	HiddenStat bool
 
