@@ -101,6 +101,56 @@ operators: [%s]
 datasets: {ads: {synthetic: {rows_per_device: %d}}}
 fleet: [{grade: high, dataset: ads, devices: %d, phones: 1, logical: 0}]`
 
+// answering begins an operator of each form that a user may give. Its answers only name the device.
+const answering = `#!/bin/sh
+# package: com.example.idle
+answer() { device=${1##*\"device\":\"}; echo "{\"device\": \"${device%%\"*}\"}"; }
+`
+
+const (
+	idleBinary = answering + `while read -r line; do answer "$line"; done`
+	idleScript = answering + `while read -r line; do "$ADB" shell true </dev/null; answer "$line"; done`
+	waitingApp = answering + `cd "$deviceflow_dir"
+while sleep 0.001; do
+	[ -f question.json ] || continue
+	read -r line <question.json; rm question.json; sleep 0.08; answer "$line" >answer.tmp; mv answer.tmp answer.json
+done`
+)
+
+type phoneWork struct {
+	name, operator string
+	file           string // the text of the operator's file, "own"
+	rows, devices  int
+	waits          float64 // ms for each device, which are no overhead
+}
+
+var phoneWorks = []phoneWork{
+	{"Logistic regression, 20 rows", "{use: logistic-regression}", "", 20, 500, 0},
+	{"Logistic regression, 200 rows", "{use: logistic-regression}", "", 200, 500, 0},
+	{"A result of 33 KB", "{use: payload, with: {size: 33KB}}", "", 20, 500, 0},
+	{"A binary that only answers", "{use: payload, phone: {binary: [own]}}", idleBinary, 20, 500, 0},
+	{"An ADB script that calls adb once", "{use: payload, phone: {script: [sh, own]}}", idleScript, 20, 100, 0},
+	{"An app, less the 80 ms that it waits", "{use: payload, phone: {apk: own, app: com.example.idle}}", waitingApp, 20, 30, 80},
+}
+
+// time returns the ms that a device takes.
+func (w phoneWork) time(ctx context.Context, l *lab, phonesFile string) (float64, error) {
+	devices := sized(l.options, w.devices, 10)
+	dir, err := l.folder(map[string]string{"own": w.file, "task.yaml": fmt.Sprintf(phoneTask, w.operator, w.rows, devices)})
+	if err != nil {
+		return 0, err
+	}
+	var result task.Result
+	if _, err := l.manage(ctx, &result, "run", dir+"/task.yaml", "--phones", phonesFile, "--json"); err != nil {
+		return 0, err
+	}
+	played := len(result.Rounds) * devices
+	if len(result.Phones) != 1 || result.Phones[0].Played < played || result.Cloud.Updates < played {
+		return 0, fmt.Errorf("%s: the phone did not play all %d devices: %+v", w.name, played, result.Phones)
+	}
+	return 1000*result.Seconds/float64(played) - w.waits, nil
+}
+
 func playOnPhones(ctx context.Context, l *lab, _ scenario) error {
 	programs, err := l.folder(nil)
 	if err = errors.Join(err, phonerig.BuildProgram(ctx, programs)); err != nil {
@@ -112,32 +162,16 @@ func playOnPhones(ctx context.Context, l *lab, _ scenario) error {
 	}
 	defer phones.Close()
 
-	rows, worst, devices := [][]string{{"Work", "Time per device"}}, 0.0, sized(l.options, 500, 20)
-	for _, work := range []struct {
-		name, operator string
-		rows           int
-	}{
-		{"Logistic regression, 20 rows", "{use: logistic-regression}", 20},
-		{"Logistic regression, 200 rows", "{use: logistic-regression}", 200},
-		{"A result of 33 KB", "{use: payload, with: {size: 33KB}}", 20},
-	} {
-		dir, err := l.folder(map[string]string{"task.yaml": fmt.Sprintf(phoneTask, work.operator, work.rows, devices)})
+	rows, worst := [][]string{{"Work", "Time per device"}}, 0.0
+	for _, work := range phoneWorks {
+		each, err := work.time(ctx, l, file)
 		if err != nil {
 			return err
 		}
-		var result task.Result
-		if _, err := l.manage(ctx, &result, "run", dir+"/task.yaml", "--phones", file, "--json"); err != nil {
-			return err
-		}
-		played := len(result.Rounds) * devices
-		if len(result.Phones) != 1 || result.Phones[0].Played < played {
-			return fmt.Errorf("the phone did not play all %d devices: %+v", played, result.Phones)
-		}
-		each := 1000 * result.Seconds / float64(played)
 		rows, worst = append(rows, []string{work.name, fmt.Sprintf("%.2f ms", each)}), max(worst, each)
 	}
 	l.report.heading("Playing devices on a simulated phone")
-	l.report.paragraph("The whole time of three rounds of %s devices on one phone, over loopback. It includes the computing, the proxy and the aggregator, so the overhead is less.", whole(devices))
+	l.report.paragraph("The whole time of three rounds on one phone, over loopback. It includes the computing, the proxy and the aggregator, so the overhead is less.")
 	l.report.table(rows)
 	l.report.atMost("A device on a simulated phone: overhead", "%.2f ms", 20, worst)
 	return nil

@@ -47,15 +47,15 @@ func (s *session) newStep(ctx context.Context, spec operator.Spec, work Work) (*
 }
 
 // mailboxScript speaks the line protocol for an app, by way of two files in a folder. It takes that
-// folder and the app's process. Its waits lengthen, so that it adds little to what is measured.
+// folder, the app's process, and the seconds that its waits lengthen to.
 const mailboxScript = `cd %s || exit; rm -f question.json answer.json
 while head -n 1 >question.tmp && [ -s question.tmp ]; do
 	mv question.tmp question.json; waits=0
 	until [ -f answer.json ]; do
 		[ -d /proc/%d ] || [ -f answer.json ] || { echo "the app has ended; adb logcat -b crash may say why" >&2; exit 1; }
-		if [ $((waits += 1)) -lt 20 ]; then sleep 0.002; else sleep 0.1; fi
+		if [ $((waits += 1)) -lt 20 ]; then sleep 0.002; else sleep %v; fi
 	done
-	mv answer.json answer.read; rm -f question.json; { cat answer.read; echo; } | head -n 1
+	{ cat answer.json; echo; } | head -n 1; rm -f question.json answer.json
 done`
 
 // begin starts the step, unless it runs.
@@ -110,7 +110,11 @@ func (st *step) launchApp(ctx context.Context) (script string, err error) {
 		return "", err
 	}
 	st.target, st.stops = target, append(st.stops, stop)
-	return fmt.Sprintf(mailboxScript, adb.Quote(mailbox), target.App), nil
+	wait := 0.01
+	if st.meter != nil { // looking often would add to what is measured
+		wait = 0.1
+	}
+	return fmt.Sprintf(mailboxScript, adb.Quote(mailbox), target.App, wait), nil
 }
 
 // Ask implements [operator.Peer]. Its error is a *LostError if the phone is to blame.
