@@ -59,7 +59,7 @@ func (c *Cluster) server(name string) adb.Server {
 // answer, the phones of the others are found all the same.
 func (c *Cluster) Find(ctx context.Context) error {
 	err := c.refresh(ctx)
-	if err == nil && c.connect(ctx) {
+	if ctx.Err() == nil && c.connect(ctx) {
 		err = c.refresh(ctx)
 	}
 	return err

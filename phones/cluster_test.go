@@ -51,6 +51,23 @@ Simulated Stock 14 8 2.85 11.2 64 true high free
 	}
 }
 
+func TestASilentServerDoesNotKeepAnotherFromConnecting(t *testing.T) {
+	t.Parallel()
+	lab := phonerig.New(t)
+	wireless, err := lab.Make(phonerig.Milli)
+	if err != nil {
+		t.Fatal(err)
+	}
+	away := strings.TrimPrefix(rig.Refusing(t), "http://")
+	c, err := phones.New(phones.Config{Servers: []string{lab.Server.Address, away}, Connect: []string{wireless.Serial}}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if rig.Contains(t, fmt.Sprint(c.Find(t.Context())), "adb server "+away); c.Capacity()["low"] != 1 {
+		t.Errorf("the phones are %+v", c.List())
+	}
+}
+
 func TestPhonesJoinAndLeave(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, phonerig.Stock)

@@ -153,6 +153,9 @@ type Round struct {
 	Report func(device int, t *operator.Turn, err error)
 }
 
+// ErrNoneLeft is why a round ends before all of its devices have been played.
+var ErrNoneLeft = errors.New("no phone is left")
+
 // maxPasses keeps a device that brings phones down from going through the whole cluster.
 const maxPasses = 3
 
@@ -168,7 +171,7 @@ func (t *Team) Play(ctx context.Context, round Round) error {
 			if n := len(t.outcome.Losses); n > 0 {
 				last = t.outcome.Losses[n-1]
 			}
-			return fmt.Errorf("no phone of grade %s is left: %s", t.call.Grade, last)
+			return fmt.Errorf("%w of grade %s: %s", ErrNoneLeft, t.call.Grade, last)
 		}
 		round.Devices = t.pass(ctx, round)
 	}
@@ -221,6 +224,19 @@ func (t *Team) play(ctx context.Context, p *player, round Round, device int) (re
 // measured phones first go through their last two stages. It is safe to repeat.
 func (t *Team) Close(ctx context.Context) Outcome {
 	t.eachSeat(func(seat int) { t.vacate(ctx, seat) })
-	slices.SortFunc(t.outcome.Recordings, func(a, b meter.Recording) int { return cmp.Compare(a.Phone, b.Phone) })
-	return t.outcome
+	return t.Outcome()
+}
+
+// Outcome returns what has been done so far. It must not be called during a round.
+func (t *Team) Outcome() Outcome {
+	running := make([][]meter.Recording, len(t.seats))
+	t.eachSeat(func(seat int) { // each waits for the reading under way
+		if p := t.seats[seat]; p != nil && p.meter != nil {
+			running[seat] = []meter.Recording{p.meter.Recording()}
+		}
+	})
+	o := t.outcome
+	o.Losses, o.Recordings = slices.Clone(o.Losses), slices.Concat(append(running, o.Recordings)...)
+	slices.SortFunc(o.Recordings, func(a, b meter.Recording) int { return cmp.Compare(a.Phone, b.Phone) })
+	return o
 }

@@ -136,7 +136,7 @@ func TestASparePhoneTakesOverUntilNoneIsLeft(t *testing.T) {
 	if len(results) == 100 || slices.ContainsFunc([]int{0, len(results) - 1}, func(d int) bool { return results[d].err != nil }) {
 		t.Errorf("with no phone left, the results are %v", results)
 	}
-	rig.Contains(t, fmt.Sprint(err), "no phone of grade high is left", "is lost")
+	rig.Contains(t, fmt.Sprint(err), "no phone is left of grade high", "is lost")
 	rig.Eventually(t, lab.Tidy)
 }
 

@@ -78,6 +78,13 @@ func (f *measureFlags) check() error {
 	return checkWritable(f.samples, f.page)
 }
 
+// allNamedAreIn reports whether the phones were chosen by id and found, so that other servers do not matter.
+func (f *measureFlags) allNamedAreIn(list []phones.Phone) bool {
+	return len(f.ids) > 0 && !slices.ContainsFunc(f.ids, func(id string) bool {
+		return !slices.ContainsFunc(list, func(p phones.Phone) bool { return p.ID == id })
+	})
+}
+
 // choose returns the ids of the phones to measure.
 func (f *measureFlags) choose(list []phones.Phone) (ids []string, err error) {
 	if len(f.ids) > 0 {
@@ -105,10 +112,10 @@ func (f *measureFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	config.Stage, config.Every = cmp.Or(units.Duration(f.stage), config.Stage), cmp.Or(units.Duration(f.every), config.Every)
 	cluster, err := newCluster(config, nil)
-	if err == nil {
-		err = cluster.Find(cmd.Context())
-	}
 	if err != nil {
+		return err
+	}
+	if err := cluster.Find(cmd.Context()); err != nil && !f.allNamedAreIn(cluster.List()) {
 		return err
 	}
 	ids, err := f.choose(cluster.List())

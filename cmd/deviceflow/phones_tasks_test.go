@@ -80,6 +80,30 @@ func TestFigure6EverySplitGivesTheSameModel(t *testing.T) {
 	rig.Eventually(t, lab.Tidy)
 }
 
+func TestServersTakeOverFromPhonesThatAreLostInTheTrial(t *testing.T) {
+	t.Parallel()
+	lab, file := phonesFile(t, phonerig.Stock)
+	lab.Phones[0].After("deviceflow-phone", 1, lab.Phones[0].Unplug)
+	path := filepath.Join(t.TempDir(), "task.yaml")
+	if err := os.WriteFile(path, []byte(untimedTask), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var result task.Result
+	if printed := output(t, t.TempDir(), "run", path, "--phones", file, "--json"); json.Unmarshal([]byte(printed), &result) != nil {
+		t.Fatalf("it printed %s", printed)
+	}
+	if result.Cloud.Updates != 20 || result.Allocation.Fleet[0].Logical != 20 || len(result.Phones) != 1 || len(result.Phones[0].Losses) != 1 {
+		t.Errorf("the cloud has %+v, from %+v and %+v", result.Cloud, result.Allocation.Fleet, result.Phones)
+	}
+}
+
+const untimedTask = `
+rounds: 1
+operators: [{use: logistic-regression}]
+datasets: {ads: {synthetic: {rows_per_device: 5}}}
+fleet: [{grade: high, dataset: ads, devices: 20, phones: 1}]
+`
+
 // endlessTask has a binary that must be uploaded. It answers in the first round, and hangs in the second.
 const endlessTask = `
 id: endless
@@ -149,4 +173,9 @@ func TestAServersPhones(t *testing.T) {
 	shows("/v1/tasks/killed", `"rounds":[{"round":1`)
 	server.Kill()
 	rig.Eventually(t, lab.Tidy)
+
+	// The first round's samples outlast the crash, and those of the second join them.
+	server = rig.Start(t, server.Command)
+	shows("/v1/tasks/killed/samples", ",training,1,battery,", ",training,2,battery,", ",closed,0,battery,")
+	shows("/v1/tasks/killed/report", "1 phone (simulated)", "some samples end with a round")
 }

@@ -33,6 +33,6 @@ func TestPhonesCommands(t *testing.T) {
 	plugged, locked := phonerig.Milli, phonerig.Stock
 	plugged.Plugged, locked.Unauthorized = true, true
 	lab, file := phonesFile(t, phonerig.Stock, phonerig.Inverse, plugged, locked)
-	scripts(t, "phones/commands.txtar", "DEVICEFLOW_PHONES="+file, "SERVER="+lab.Server.Address,
+	scripts(t, "phones/commands.txtar", "DEVICEFLOW_PHONES="+file, "SERVER="+lab.Server.Address, "PHONE="+lab.Phones[0].Serial,
 		"ADB_SERVER_SOCKET=tcp:"+lab.Server.Address, "REFUSING="+strings.TrimPrefix(rig.Refusing(t), "http://"))
 }

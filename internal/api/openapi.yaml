@@ -491,6 +491,7 @@ components:
         slots: {type: integer, description: Logical devices at once}
         times: {type: object, properties: {logical: {type: string}, phone: {type: string}, startup: {type: string}}}
         measured: {type: array, items: {type: string}, description: The times that a trial gave}
+        simulated: {type: boolean, description: That trial was on simulated phones}
     Usage:
       type: object
       description: In cores, bytes, cards or phones

@@ -12,6 +12,7 @@ import (
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/phones/report"
 	"github.com/simdc/deviceflow/sim/operator"
 )
 
@@ -32,9 +33,10 @@ type Placement struct {
 	Seconds   float64 `json:"seconds,omitempty"`
 	Manual    bool    `json:"manual,omitempty"`
 
-	Slots    int      `json:"slots"` // logical devices at once
-	Times    Times    `json:"times,omitzero"`
-	Measured []string `json:"measured,omitempty"` // the keys of Times that a trial gave
+	Slots     int      `json:"slots"` // logical devices at once
+	Times     Times    `json:"times,omitzero"`
+	Measured  []string `json:"measured,omitempty"`  // the keys of Times that a trial gave
+	Simulated bool     `json:"simulated,omitempty"` // the phones of that trial were
 }
 
 // A FixedSplit is what would come of putting the same share of every grade on computing phones.
@@ -97,7 +99,7 @@ func (r *Runner) allocate(ctx context.Context, crews []*crew, timed bool) (*Allo
 		c := crews[i]
 		a.Fleet = append(a.Fleet, Placement{
 			Grade: c.Name, Logical: s.Logical, Phones: s.Phones, Benchmark: s.Benchmark, Manual: c.Logical != nil,
-			Slots: c.Slots(), Times: timesOf(c.Times), Measured: c.measured,
+			Slots: c.Slots(), Times: timesOf(c.Times), Measured: c.measured, Simulated: c.simulated,
 		})
 		if timed {
 			a.Fleet[i].Seconds, a.Seconds = s.Time.Seconds(), p.Time.Seconds()
@@ -137,7 +139,7 @@ func (a *Allocation) Table() dashboards.Table {
 			return brief(d)
 		}
 		table.Rows = append(table.Rows, []string{
-			p.Grade, count(p.Logical), count(p.Phones), count(p.Benchmark), briefSeconds(p.Seconds), count(p.Slots),
+			report.Labelled(p.Grade, p.Simulated), count(p.Logical), count(p.Phones), count(p.Benchmark), briefSeconds(p.Seconds), count(p.Slots),
 			shown("logical", time.Duration(p.Times.Logical)), shown("phone", time.Duration(p.Times.Phone)), shown("startup", time.Duration(p.Times.Startup)),
 		})
 	}

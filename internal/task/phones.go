@@ -88,11 +88,17 @@ func (r *Runner) dismissPhones(ctx context.Context) {
 	if r.result.Error != "" || len(r.result.Rounds) == 0 {
 		hurry()
 	}
+	r.eachTeam(func(_ int, p *phoneTeam) { p.close(ctx) })
+	r.result.Phones, r.teams = r.phoneUses(), nil
+}
+
+// phoneUses returns what phones have done so far, also in earlier runs. It must not be called while devices play.
+func (r *Runner) phoneUses() []PhoneUse {
 	uses := make([]PhoneUse, len(r.teams))
-	r.eachTeam(func(i int, p *phoneTeam) { uses[i] = p.close(ctx) })
-	r.result.Phones = append(r.result.Phones, slices.DeleteFunc(uses, func(use PhoneUse) bool {
+	r.eachTeam(func(i int, p *phoneTeam) { uses[i] = p.use() })
+	return slices.Concat(r.result.Phones, slices.DeleteFunc(uses, func(use PhoneUse) bool {
 		return use.Played+len(use.Losses)+len(use.Recordings) == 0
-	})...)
+	}))
 }
 
 // Play implements [fleet.Executor].
@@ -113,13 +119,19 @@ func (p *phoneTeam) Play(ctx context.Context, job fleet.Job, report func(fleet.R
 }
 
 // close is safe to repeat.
-func (p *phoneTeam) close(ctx context.Context) PhoneUse {
+func (p *phoneTeam) close(ctx context.Context) {
 	p.abort()
+	if team, err := p.gather(); err == nil {
+		team.Close(ctx)
+	}
+}
+
+func (p *phoneTeam) use() PhoneUse {
 	team, err := p.gather()
 	if err != nil {
 		return PhoneUse{}
 	}
-	o := team.Close(ctx)
+	o := team.Outcome()
 	mean := func(sum time.Duration, n int) units.Duration {
 		return units.Duration((sum / time.Duration(max(n, 1))).Round(time.Microsecond))
 	}

@@ -24,11 +24,12 @@ type PhoneSource func(ctx context.Context, r *Runner, grade string, phones int, 
 // A crew is those who can play one fleet entry. Each is called in when it is first needed.
 type crew struct {
 	alloc.Grade
-	runner   *Runner
-	index    int
-	nearby   bool     // logical devices are played on this machine, even if the task names a cluster
-	players  int      // logical devices that are played at once
-	measured []string // the times that a trial gave
+	runner    *Runner
+	index     int
+	nearby    bool     // logical devices are played on this machine, even if the task names a cluster
+	players   int      // logical devices that are played at once
+	measured  []string // the times that a trial gave
+	simulated bool     // the phones of that trial were
 
 	servers, phones fleet.Executor
 }

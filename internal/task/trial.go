@@ -11,6 +11,7 @@ import (
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/units"
+	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/ray"
 )
@@ -45,27 +46,41 @@ func (c *crew) time(ctx context.Context) error {
 	if c.runner.options.Phones == nil {
 		return c.runner.task.Locate(strict.At(EntryKey(c.index), errors.New("there is no phone to time: give --phones, or its times, as in times: {phone: 140ms, startup: 8.8s}")))
 	}
+	return c.timePhones(ctx)
+}
+
+func (c *crew) timePhones(ctx context.Context) error {
 	began := time.Now()
-	phones, players, err := c.trialPhones(ctx)
+	executor, players, err := c.trialPhones(ctx)
+	if err != nil {
+		return err
+	}
+	startup := time.Since(began)
+	c.Times.Phone, err = c.trial(ctx, executor, players)
+	if team, ok := executor.(*phoneTeam); ok {
+		if c.simulated = team.use().Simulated; c.Phones == 0 {
+			team.close(ctx) // it is wanted as a benchmark phone
+		}
+	}
+	if running := c.runner.fleet != nil; running && errors.Is(err, phones.ErrNoneLeft) && c.Slots() > 0 {
+		c.Phones, c.Logical = 0, nil // the servers take over, as they would in a round
+		return nil
+	}
 	if err != nil {
 		return err
 	}
 	if c.Times.Startup == 0 {
-		c.Times.Startup, c.measured = time.Since(began), append(c.measured, "startup")
-	}
-	c.Times.Phone, err = c.trial(ctx, phones, players)
-	if borrowed, ok := phones.(*phoneTeam); ok && c.Phones == 0 {
-		borrowed.close(ctx) // it is wanted as a benchmark phone
+		c.Times.Startup, c.measured = startup, append(c.measured, "startup")
 	}
 	c.measured = append(c.measured, "phone")
-	return err
+	return nil
 }
 
 // trialPhones returns the computing phones or, if the grade has none, one that will be measured later.
 func (c *crew) trialPhones(ctx context.Context) (fleet.Executor, int, error) {
 	if c.Phones > 0 {
-		phones, err := c.computing(ctx)
-		return phones, c.Phones, err
+		team, err := c.computing(ctx)
+		return team, c.Phones, err
 	}
 	phone, err := c.openPhones(ctx, 1, false)
 	return phone, 1, err

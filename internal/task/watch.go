@@ -99,9 +99,10 @@ func (r *Runner) Snapshot() Snapshot {
 	return now
 }
 
-// ResultAt returns the result as it stood at one of the run's checkpoints.
+// ResultAt returns the result as it stood at one of the run's checkpoints, with the phones' samples
+// until now. It is for [Options.Finished], or for when the run has ended.
 func (r *Runner) ResultAt(c Checkpoint) *Result {
 	result := newResult(r.task, r.strategy, r.data, c.Rounds)
-	result.Allocation, result.Phones = r.result.Allocation, r.result.Phones
+	result.Allocation, result.Phones = r.result.Allocation, r.phoneUses()
 	return result
 }
