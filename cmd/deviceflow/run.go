@@ -155,9 +155,9 @@ func (f *runFlags) write(cmd *cobra.Command, results task.Results, alone, whole 
 			fmt.Fprint(w, "\n", drawChart(chart), "\n")
 		}
 		if !alone {
-			_, err = fmt.Fprint(w, results.Table().Terminal())
+			_, err = fmt.Fprint(w, results.Table().Terminal(), results.PhoneText())
 		} else if whole {
-			_, err = fmt.Fprint(w, results[0].Summary(), "\n", results[0].PhoneText())
+			_, err = fmt.Fprint(w, results[0].Summary(), "\n", results.PhoneText())
 		}
 		return err
 	}))

@@ -76,7 +76,7 @@ func printTask(w io.Writer, t manager.Task) error {
 	if t.State == manager.Succeeded {
 		fmt.Fprintln(&text, result.Summary())
 	}
-	_, err := io.WriteString(w, text.String()+result.PhoneText())
+	_, err := io.WriteString(w, text.String()+task.Results{&result}.PhoneText())
 	return err
 }
 

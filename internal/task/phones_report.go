@@ -32,39 +32,61 @@ func (all Results) Recordings() (recordings []meter.Recording) {
 	return recordings
 }
 
-func (r *Result) phoneTable() dashboards.Table {
+func (all Results) phoneTable() dashboards.Table {
 	table := dashboards.Table{Head: []string{"Grade", "Role", "Phones", "Faults", "Devices played", "Per device", "Start-up"}}
-	for _, use := range r.Phones {
-		role := map[bool]string{false: "computing", true: "benchmark"}[use.Benchmark]
-		table.Rows = append(table.Rows, []string{
-			report.Labelled(use.Grade, use.Simulated), role, count(use.Phones), count(len(use.Losses)), count(use.Played),
-			brief(time.Duration(use.Times.Phone)), brief(time.Duration(use.Times.Startup)),
-		})
+	for _, r := range all {
+		for _, use := range r.Phones {
+			role := map[bool]string{false: "computing", true: "benchmark"}[use.Benchmark]
+			table.Rows = append(table.Rows, []string{
+				r.ofVariant(report.Labelled(use.Grade, use.Simulated)), role, count(use.Phones), count(len(use.Losses)), count(use.Played),
+				brief(time.Duration(use.Times.Phone)), brief(time.Duration(use.Times.Startup)),
+			})
+		}
 	}
 	return table
 }
 
-func (r *Result) phoneSections() []dashboards.Section {
-	if len(r.Phones) == 0 {
+// ofVariant tells a text from the like of other variants.
+func (r *Result) ofVariant(text string) string {
+	if r.Variant == "" {
+		return text
+	}
+	return r.Variant + ": " + text
+}
+
+// phoneSections keeps each variant's measurements apart.
+func (all Results) phoneSections() []dashboards.Section {
+	table := all.phoneTable()
+	if len(table.Rows) == 0 {
 		return nil
 	}
 	var losses []string
-	for _, use := range r.Phones {
-		for _, loss := range use.Losses {
-			losses = append(losses, capital(loss)+".")
+	for _, r := range all {
+		for _, use := range r.Phones {
+			for _, loss := range use.Losses {
+				losses = append(losses, r.ofVariant(capital(loss))+".")
+			}
 		}
 	}
-	return append([]dashboards.Section{{Title: "Phones", Note: strings.Join(losses, " "), Tables: []dashboards.Table{r.phoneTable()}}},
-		report.Sections(Results{r}.Recordings())...)
+	sections := []dashboards.Section{{Title: "Phones", Note: strings.Join(losses, " "), Tables: []dashboards.Table{table}}}
+	for _, runs := range all.variants() {
+		for _, section := range report.Sections(runs.Recordings()) {
+			section.Title = runs[0].ofVariant(section.Title)
+			sections = append(sections, section)
+		}
+	}
+	return sections
 }
 
 // PhoneText describes the use of phones for a terminal. It is empty if there was none.
-func (r *Result) PhoneText() (text string) {
-	if len(r.Phones) > 0 {
-		text = "\n" + r.phoneTable().Terminal()
+func (all Results) PhoneText() (text string) {
+	if table := all.phoneTable(); len(table.Rows) > 0 {
+		text = "\n" + table.Terminal()
 	}
-	if recordings := (Results{r}).Recordings(); len(recordings) > 0 {
-		text += "\n" + report.Text(recordings)
+	for _, runs := range all.variants() {
+		if recordings := runs.Recordings(); len(recordings) > 0 {
+			text += "\n" + runs[0].ofVariant(report.Text(recordings))
+		}
 	}
 	return text
 }

@@ -136,7 +136,9 @@ func (all Results) Report() dashboards.Report {
 	}
 	if len(all) == 1 {
 		report.Sections = append(report.Sections, first.sections()...)
-		report.Sections = append(first.phoneSections(), report.Sections...)
+		report.Sections = append(all.phoneSections(), report.Sections...)
+	} else {
+		report.Sections = append(report.Sections, all.phoneSections()...)
 	}
 	return report
 }
