@@ -12,8 +12,6 @@ import (
 	"github.com/simdc/deviceflow/sim/aggregator"
 )
 
-func init() { commands = append(commands, aggregatorCommand) }
-
 type aggregatorFlags struct {
 	listen, task, storage string
 	rule                  aggregator.Rule

@@ -10,8 +10,6 @@ import (
 	"github.com/simdc/deviceflow/internal/task"
 )
 
-func init() { commands = append(commands, allocCommand) }
-
 func allocCommand() *cobra.Command {
 	var out string
 	cmd := &cobra.Command{

@@ -14,8 +14,6 @@ import (
 	"github.com/simdc/deviceflow/sim/edge/edgecloudsim"
 )
 
-func init() { commands = append(commands, edgeCommand) }
-
 type edgeFlags struct {
 	edge.Overrides
 	imported, details, print bool

@@ -21,8 +21,6 @@ import (
 	"github.com/simdc/deviceflow/shelf/redis"
 )
 
-var commands []func() *cobra.Command
-
 func main() {
 	// On one core, Go would run nothing else for much of each sync to disk.
 	if runtime.GOMAXPROCS(0) == 1 && os.Getenv("GOMAXPROCS") == "" {
@@ -51,10 +49,10 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { began = true },
 	}
-	root.AddCommand(demoCommand(), serveCommand(), planCommand(), loadCommand(), reportCommand(), importCommand(), flowsCommand(), webCommand(), presetsCommand(), versionCommand())
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	addGroup(root, "Shape traffic:", demoCommand(), serveCommand(), planCommand(), flowsCommand(), webCommand(), presetsCommand(), importCommand())
+	addGroup(root, "Test a service:", loadCommand(), reportCommand())
+	addGroup(root, "Simulate devices:", runCommand(), tasksCommand(), allocCommand(), aggregatorCommand(), phonesCommand(), edgeCommand(), workerCommand())
+	root.AddCommand(versionCommand())
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -70,6 +68,14 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 		return 2
 	}
 	return 1
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }
 
 func is[E error](err error) bool {

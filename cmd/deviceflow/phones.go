@@ -14,8 +14,6 @@ import (
 	"github.com/simdc/deviceflow/phones/report"
 )
 
-func init() { commands = append(commands, phonesCommand) }
-
 const phonesVariable = "DEVICEFLOW_PHONES"
 
 func phonesCommand() *cobra.Command {

@@ -17,8 +17,6 @@ import (
 	"github.com/simdc/deviceflow/internal/task"
 )
 
-func init() { commands = append(commands, runCommand) }
-
 type runFlags struct {
 	vary               []string
 	repeats            int

@@ -91,13 +91,14 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 		help := output(t, dir, append(strings.Fields(commands[i]), "--help")...)
 		rig.Contains(t, help, "Examples:\n  deviceflow"+commands[i])
 
-		_, list, _ := strings.Cut(help, "Available Commands:\n")
-		list, _, _ = strings.Cut(list, "\n\n")
+		_, list, _ := strings.Cut(help, "Examples:\n")
+		_, list, _ = strings.Cut(list, "\n\n")
+		list, _, _ = strings.Cut(list, "Flags:\n")
 		for _, match := range listed.FindAllStringSubmatch(list, -1) {
 			if name := match[1]; name != "help" && name != "completion" { // cobra's own
 				commands = append(commands, commands[i]+" "+name)
 			}
 		}
 	}
-	rig.Contains(t, strings.Join(commands, ","), " demo", " serve", " plan", " version", " flows failed")
+	rig.Contains(t, strings.Join(commands, ","), " demo", " serve", " plan", " load", " edge", " version", " flows failed")
 }

@@ -16,8 +16,6 @@ import (
 	"github.com/simdc/deviceflow/internal/manager"
 )
 
-func init() { commands = append(commands, tasksCommand) }
-
 func tasksCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "tasks",

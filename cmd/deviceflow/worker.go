@@ -8,15 +8,13 @@ import (
 	"github.com/simdc/deviceflow/sim/ray"
 )
 
-func init() { commands = append(commands, workerCommand) }
-
 func workerCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "worker",
 		Short: "Play a task's logical devices on a node of a Ray cluster; Ray starts this",
 		Long: `Call a running task, and play the devices that it sends until it hangs up. A task with "ray: ADDRESS"
 submits this command as its jobs, and sets ` + ray.GatewayVariable + ` and ` + ray.CredentialVariable + ` for them.`,
-		Example: "  deviceflow run examples/ray/task.yaml    # starts the workers",
+		Example: "  deviceflow worker                        # what each of Ray's jobs runs\n  deviceflow run examples/ray/task.yaml    # what starts them",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			gateway, credential := os.Getenv(ray.GatewayVariable), os.Getenv(ray.CredentialVariable)
