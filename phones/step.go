@@ -110,7 +110,7 @@ func (st *step) launchApp(ctx context.Context) (script string, err error) {
 		return "", err
 	}
 	st.target, st.stops = target, append(st.stops, stop)
-	wait := 0.01
+	wait := 0.004
 	if st.meter != nil { // looking often would add to what is measured
 		wait = 0.1
 	}
