@@ -9,7 +9,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -32,6 +34,27 @@ func command(ctx context.Context, path string, args ...string) *exec.Cmd {
 // pinned is command for a tool on one core. taskset becomes the tool, so the pid is the tool's.
 func (l *lab) pinned(ctx context.Context, core int, t *tool, args ...string) *exec.Cmd {
 	return command(ctx, l.paths[taskset], append([]string{"--cpu-list", strconv.Itoa(core), l.paths[t]}, args...)...)
+}
+
+// A usage is what a whole process took, from its start to its end.
+type usage struct{ seconds, cpu, memory float64 }
+
+// runToEnd returns a command's output and what it used.
+func runToEnd(cmd *exec.Cmd) ([]byte, usage, error) {
+	// Linux starts a child's peak memory at its parent's, so this process sheds what it can and forgets its peak.
+	debug.FreeOSMemory()
+	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
+		return nil, usage{}, err
+	}
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	began := time.Now()
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, usage{}, fmt.Errorf("%.200v: %w\n%s%s", cmd, err, out, &stderr)
+	}
+	state := cmd.ProcessState
+	return out, usage{time.Since(began).Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), 1024 * float64(state.SysUsage().(*syscall.Rusage).Maxrss)}, nil
 }
 
 // A child is a running server.

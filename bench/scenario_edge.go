@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/simdc/deviceflow/sim/edge"
 )
@@ -90,9 +88,7 @@ func (t edgeTrial) measure(ctx context.Context, l *lab) (tasks, seconds, memory 
 	var counts, times []float64
 	for seed := range sized(l.options, t.runs, 1) {
 		cmd := l.pinned(ctx, l.proxyCore, deviceflow, append([]string{"edge", t.file, "--json", "--seed", strconv.Itoa(seed)}, strings.Fields(t.flags)...)...)
-		began := time.Now()
-		out, err := cmd.Output()
-		took := time.Since(began)
+		out, used, err := runToEnd(cmd)
 		if err != nil {
 			return 0, 0, 0, err
 		}
@@ -100,8 +96,8 @@ func (t edgeTrial) measure(ctx context.Context, l *lab) (tasks, seconds, memory 
 		if err := json.Unmarshal(out, &printed); err != nil {
 			return 0, 0, 0, err
 		}
-		counts, times = append(counts, printed.Results[0].Tasks), append(times, took.Seconds())
-		memory = max(memory, 1024*float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss))
+		counts, times = append(counts, printed.Results[0].Tasks), append(times, used.seconds)
+		memory = max(memory, used.memory)
 	}
 	return median(counts), median(times), memory, nil
 }

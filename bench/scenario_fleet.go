@@ -14,8 +14,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/sim/dataset"
@@ -49,21 +47,11 @@ func paperTask(devices int) string {
 	return fmt.Sprintf(`{operators: [{use: logistic-regression}], datasets: {ads: {synthetic: {}}}, fleet: [{grade: any, dataset: ads, devices: %d}]}`, devices)
 }
 
-// A usage is what a whole process took, from its start to its end.
-type usage struct{ seconds, cpu, memory float64 }
-
 // both runs a tool in dir on both cores.
 func (l *lab) both(ctx context.Context, dir string, t *tool, args ...string) ([]byte, usage, error) {
 	cmd := command(ctx, l.paths[taskset], append([]string{"--cpu-list", fmt.Sprintf("%d,%d", l.loadCore, l.proxyCore), l.paths[t]}, args...)...)
-	var stderr strings.Builder
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "TMPDIR="+dir), &stderr
-	began := time.Now()
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, usage{}, fmt.Errorf("%s: %w\n%s", t.name, err, &stderr)
-	}
-	state := cmd.ProcessState
-	return out, usage{time.Since(began).Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), float64(state.SysUsage().(*syscall.Rusage).Maxrss) * 1024}, nil
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR="+dir)
+	return runToEnd(cmd)
 }
 
 // runTask runs dir's task.yaml a few times, and returns the run of median length. Every device must count.

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/simdc/deviceflow/flow"
@@ -137,11 +136,8 @@ func (f *sender) try(ctx context.Context, l *lab, s *sink) error {
 
 // runLoad runs `deviceflow load` to its end, and returns its peak memory in bytes.
 func (l *lab) runLoad(ctx context.Context, args ...string) (float64, error) {
-	cmd := l.pinned(ctx, l.proxyCore, deviceflow, append([]string{"load"}, args...)...)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("load: %w\n%s", err, out)
-	}
-	return 1024 * float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss), nil
+	_, used, err := runToEnd(l.pinned(ctx, l.proxyCore, deviceflow, append([]string{"load"}, args...)...))
+	return used.memory, err
 }
 
 func weighLoad(ctx context.Context, l *lab, _ scenario) error {
