@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -19,10 +20,8 @@ import (
 	"github.com/simdc/deviceflow/flow"
 )
 
-const serialDigits = 16 // hexadecimal
-
 // A receiver is a cloud service that notes when each of a known number of messages arrives.
-// A message's body begins with its serial number, so that a repeat cannot stand in for a loss.
+// A message's body begins with its serial number and a space, so that a repeat cannot stand in for a loss.
 type receiver struct {
 	address  string
 	server   *fasthttp.Server
@@ -59,8 +58,9 @@ func (r *receiver) close() { _ = r.server.Shutdown() }
 func (r *receiver) note(body []byte, at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	serial, err := strconv.ParseUint(string(body[:min(len(body), serialDigits)]), 16, 64)
-	if err != nil || len(body) != smallBody || serial >= uint64(len(r.seen)) || r.seen[serial] {
+	digits, _, _ := bytes.Cut(body, []byte(" "))
+	serial, err := strconv.ParseUint(string(digits), 10, 64)
+	if err != nil || len(body) < smallBody || serial >= uint64(len(r.seen)) || r.seen[serial] {
 		r.strays++
 		return
 	}
@@ -102,7 +102,7 @@ func (r *receiver) send(ctx context.Context, p *proxy, flows []flow.Flow) error 
 func post(client *fasthttp.HostClient, id string, serial int) error {
 	body := make([]byte, smallBody)
 	rand.Read(body)
-	copy(body, fmt.Sprintf("%016x", serial))
+	copy(body, fmt.Sprintf("%d ", serial))
 
 	var request fasthttp.Request
 	var answer fasthttp.Response

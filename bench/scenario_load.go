@@ -173,7 +173,7 @@ func playLoadCurve(ctx context.Context, l *lab, _ scenario) error {
 		return err
 	}
 	if _, err := l.runLoad(ctx, "http://"+r.address+"/", "-c", file, "--messages", strconv.Itoa(n), "--max-lateness", "1h",
-		"--data", `{{printf "%016x" .Seq}}`+strings.Repeat("x", smallBody-serialDigits)); err != nil {
+		"--data", "{{.Seq}} "+strings.Repeat("x", smallBody)); err != nil {
 		return err
 	}
 	if len(r.arrivals) != n || r.strays > 0 {
@@ -185,7 +185,7 @@ func playLoadCurve(ctx context.Context, l *lab, _ scenario) error {
 	}
 	f := compare(c, over, since)
 	l.report.heading("A curve from `load`")
-	l.report.paragraph("%s messages in %.0f s, each with a body of its own from a template.", whole(n), over.Seconds())
+	l.report.paragraph("%s messages in %.0f s, each with its number in its body.", whole(n), over.Seconds())
 	l.report.fidelities([]curve{c}, []fidelity{f})
 	l.report.atLeast("`load`, "+whole(n)+" messages along "+c.label()+": r", "%.6f", 0.9999, f.r)
 	return nil

@@ -134,10 +134,7 @@ func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
 			grown = true
 		case <-alarm.C:
 		case <-d.poke:
-			// With no time to keep, let the other answers that have come be reported, and take one step for all.
-			if wake.IsZero() {
-				runtime.Gosched()
-			}
+			runtime.Gosched() // so that the other answers that have come are reported, and one step takes them all
 		case <-stop:
 			return nil
 		case <-ctx.Done():

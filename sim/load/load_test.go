@@ -312,3 +312,15 @@ func TestAHashInATemplateBeginsNoFragment(t *testing.T) {
 		t.Errorf("the service heard %q", got)
 	}
 }
+
+func TestABurstGetsAsManyConnectionsAsTheServiceKeepsWaiting(t *testing.T) {
+	t.Parallel()
+	const n = 200
+	var come sync.WaitGroup
+	come.Add(n)
+	test := newTest(t, serve(t, func(http.ResponseWriter, *http.Request) { come.Done(); come.Wait() }), `batches: 1`, n)
+	test.Request.Body = []byte(`{{define "unused"}}{{end}}`)
+	if s := run(t, test); s.OK != n {
+		t.Errorf("the summary is %+v", s)
+	}
+}

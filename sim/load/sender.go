@@ -2,7 +2,6 @@ package load
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -10,7 +9,7 @@ import (
 	"github.com/simdc/deviceflow/internal/upstream"
 )
 
-// A sender carries out the dispatcher's jobs. It starts a worker whenever none is idle.
+// A sender carries out the dispatcher's jobs.
 type sender struct {
 	test    *Test
 	backlog *backlog
@@ -18,17 +17,19 @@ type sender struct {
 	pool    *upstream.Pool
 	blame   blame
 
-	jobs    chan *dispatcher.Job
+	crew    *crew
 	busy    atomic.Int64
 	cutOff  atomic.Bool // the requests under way have been broken off
-	workers sync.WaitGroup
 	release func() bool
 }
 
 // newSender returns a sender that breaks off its requests soon after ctx ends. Close it.
 func newSender(ctx context.Context, t *Test, b *backlog) (_ *sender, err error) {
-	s := &sender{test: t, backlog: b, jobs: make(chan *dispatcher.Job)}
+	s := &sender{test: t, backlog: b}
 	if s.maker, err = t.Request.compile(t.Seed, b); err != nil {
+		return nil, err
+	}
+	if s.crew, err = newCrew(t.Connections, s.hire); err != nil {
 		return nil, err
 	}
 	s.pool = upstream.NewPool(s.maker.address, nil)
@@ -44,8 +45,7 @@ func newSender(ctx context.Context, t *Test, b *backlog) (_ *sender, err error) 
 func (s *sender) close() {
 	s.release()
 	s.pool.Close()
-	close(s.jobs)
-	s.workers.Wait()
+	s.crew.close()
 }
 
 func (s *sender) full() bool { return s.busy.Load() >= int64(s.test.Connections) }
@@ -59,22 +59,23 @@ func (s *sender) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher
 	if s.busy.Add(1); s.full() {
 		s.blame.full.Store(true)
 	}
-	select {
-	case s.jobs <- job:
-	default:
-		s.workers.Go(func() {
-			d := s.maker.draft()
-			for job, more := job, true; more; job, more = <-s.jobs {
-				outcome := s.send(job, d)
-				s.busy.Add(-1)
-				done(job, outcome)
-			}
-		})
+	s.crew.give(task{job, done})
+}
+
+func (s *sender) hire() func(task) {
+	d := s.maker.draft()
+	return func(t task) {
+		outcome := s.send(t.job, d)
+		s.busy.Add(-1)
+		t.done(t.job, outcome)
 	}
 }
 
 // send counts the making of a connection as part of the latency, as a device would.
 func (s *sender) send(job *dispatcher.Job, d *draft) dispatcher.Outcome {
+	if s.cutOff.Load() {
+		return dispatcher.Outcome{Fate: dispatcher.Abandoned}
+	}
 	request, err := d.make(job.Message.Number, job.Round)
 	if err != nil {
 		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err}

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/url"
+	"strconv"
 	"strings"
 	"text/template"
+	"text/template/parse"
 	"time"
 )
 
@@ -84,6 +86,7 @@ var functions = template.FuncMap{"json": func(value any) (string, error) {
 type text struct {
 	literal  []byte
 	template *template.Template
+	parts    []func(*bytes.Buffer, *Values) // if not nil, these write what the template would
 }
 
 func literal(s string) *text { return &text{literal: []byte(s)} }
@@ -93,7 +96,31 @@ func parseText(name, source string) (*text, error) {
 		return literal(source), nil
 	}
 	t, err := template.New(name).Funcs(functions).Parse(source)
-	return &text{template: t}, err
+	if err != nil {
+		return nil, err
+	}
+	return &text{template: t, parts: plainParts(t.Root)}, nil
+}
+
+// plainParts returns nil unless a template is only text and the three counters. Most are, and the
+// reflection that executes one costs a fifth of a request.
+func plainParts(root *parse.ListNode) (parts []func(*bytes.Buffer, *Values)) {
+	for _, node := range root.Nodes {
+		part := counters[node.String()]
+		if fixed, ok := node.(*parse.TextNode); ok {
+			part = func(b *bytes.Buffer, _ *Values) { b.Write(fixed.Text) }
+		} else if part == nil {
+			return nil
+		}
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+var counters = map[string]func(*bytes.Buffer, *Values){
+	"{{.Seq}}":    func(b *bytes.Buffer, v *Values) { b.Write(strconv.AppendUint(b.AvailableBuffer(), v.Seq, 10)) },
+	"{{.Round}}":  func(b *bytes.Buffer, v *Values) { b.WriteString(strconv.Itoa(v.Round)) },
+	"{{.Device}}": func(b *bytes.Buffer, v *Values) { b.WriteString(v.Device) },
 }
 
 func (t *text) varies() bool { return t.template != nil }
@@ -104,6 +131,12 @@ func (t *text) render(scratch *bytes.Buffer, v *Values) ([]byte, error) {
 		return t.literal, nil
 	}
 	scratch.Reset()
+	if t.parts != nil {
+		for _, write := range t.parts {
+			write(scratch, v)
+		}
+		return scratch.Bytes(), nil
+	}
 	if err := t.template.Execute(scratch, v); err != nil {
 		return nil, fmt.Errorf("%w (there are .Seq, .Round, .Device, .Int LO HI, .Float, .Normal MEAN SD, .Hex N, .UUID, .Pick A B …, and .Time)", err)
 	}
