@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/splitmix"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/units"
 )
@@ -182,7 +183,7 @@ func (d *delay) of(m *Message, dice Dice) time.Duration {
 	if d == nil {
 		return 0
 	}
-	p := max(uniform(mix(dice.hash(m, d.perDevice), forDelay)), 0x1p-53)
+	p := max(splitmix.Uniform(splitmix.At(dice.hash(m, d.perDevice), forDelay)), 0x1p-53)
 	wait := min(max(d.quantile(p), 0), d.most) + float64(m.Size)*d.perByte
 	return time.Duration(min(wait, float64(maxOffset)))
 }

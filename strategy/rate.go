@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/internal/formula"
+	"github.com/simdc/deviceflow/internal/splitmix"
 )
 
 const (
@@ -68,7 +69,7 @@ func (s *Strategy) gap(position int, dice Dice) float64 {
 	if !s.poisson {
 		return 1
 	}
-	return -math.Log1p(-uniform(mix(mix(dice.round, forSpacing), uint64(position))))
+	return -math.Log1p(-splitmix.Uniform(splitmix.At(splitmix.At(dice.round, forSpacing), uint64(position))))
 }
 
 // Within returns how many messages a rate lets go in the time over, from now on.

@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/simdc/deviceflow/internal/splitmix"
 )
 
 // A scatter gives the i-th smallest of n uniform draws without making the others. That is a Poisson
@@ -40,7 +42,7 @@ func (s *scatter) nth(window, i, n int) float64 {
 			return b.hi
 		}
 		middle := b.first + (b.last-b.first)/2
-		s.source.Seed(mix(s.seed, uint64(window)), mix(s.seed, uint64(middle)))
+		s.source.Seed(splitmix.At(s.seed, uint64(window)), splitmix.At(s.seed, uint64(middle)))
 		beta := distuv.Beta{Alpha: float64(middle - b.first), Beta: float64(b.last - middle), Src: &s.source}
 		if x := min(b.lo+(b.hi-b.lo)*beta.Rand(), b.hi); i <= middle {
 			b.last, b.hi = middle, x

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sort"
 	"time"
+
+	"github.com/simdc/deviceflow/internal/splitmix"
 )
 
 // Schedule says when each message of one round is due, and which are lost. Messages are numbered from
@@ -38,7 +40,7 @@ func (s *Strategy) Schedule(round, n int, closed time.Time) *Schedule {
 // Seed draws Poisson spacing from a round's dice, and returns s. Call it before anything else.
 func (s *Schedule) Seed(dice Dice) *Schedule {
 	if s.strategy.poisson {
-		s.scatter = &scatter{seed: mix(dice.round, forSpacing)}
+		s.scatter = &scatter{seed: splitmix.At(dice.round, forSpacing)}
 	}
 	return s
 }
@@ -121,7 +123,7 @@ func (s *Schedule) Dropped(i int, dice Dice, key []byte) bool {
 func (s *Schedule) loses(m *Message, dice Dice, zero time.Time) bool {
 	i, k := m.Position, s.windowOf(m.Position)
 	loss := &s.windows[k].loss
-	if chance := s.chance(k, m.Due, zero); chance > 0 && uniform(dice.hash(m, loss.perDevice)) < chance {
+	if chance := s.chance(k, m.Due, zero); chance > 0 && splitmix.Uniform(dice.hash(m, loss.perDevice)) < chance {
 		return true
 	}
 	first, end := s.span(k)
