@@ -65,7 +65,7 @@ linters:
         shelf:
           list-mode: lax
           files: ["**/shelf/**"]
-          allow: [github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/pki, github.com/simdc/deviceflow/internal/rig/]
+          allow: [github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/bell, github.com/simdc/deviceflow/internal/pki, github.com/simdc/deviceflow/internal/rig/]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: shelf builds on no layer}
         sorter:
@@ -77,7 +77,7 @@ linters:
         dispatcher:
           list-mode: lax
           files: ["**/dispatcher/**"]
-          allow: [github.com/simdc/deviceflow/dispatcher, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/strict]
+          allow: [github.com/simdc/deviceflow/dispatcher, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/bell, github.com/simdc/deviceflow/internal/strict]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: dispatcher builds on shelf and strategy}
         flow:

@@ -3,6 +3,8 @@ package dispatcher
 import (
 	"context"
 	"time"
+
+	"github.com/simdc/deviceflow/internal/bell"
 )
 
 // Status describes the flow now.
@@ -25,7 +27,7 @@ func (d *Dispatcher) Configure(config Config) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.core.Configure(config, d.world.Now())
-	d.poke.raise()
+	d.poke.Ring()
 }
 
 // Close is [Core.Close]. Like the commands below, it returns once its effect is stored.
@@ -76,8 +78,8 @@ func (d *Dispatcher) do(ctx context.Context, command func(now time.Time) error) 
 	d.waiting = append(d.waiting, recorded)
 	d.mu.Unlock()
 
-	for _, s := range []signal{d.poke, d.dirty, d.urgent} {
-		s.raise()
+	for _, s := range []bell.Bell{d.poke, d.dirty, d.urgent} {
+		s.Ring()
 	}
 	if err != nil {
 		return err

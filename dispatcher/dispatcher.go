@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -44,7 +45,7 @@ type Dispatcher struct {
 	reportsMu sync.Mutex // not mu, so that a sender never waits for a read
 	reports   []report
 
-	poke, dirty, urgent signal
+	poke, dirty, urgent bell.Bell
 	appended            <-chan struct{}
 	stopped             chan struct{}
 }
@@ -55,21 +56,12 @@ type report struct {
 	at      time.Time
 }
 
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // New returns a dispatcher for core.
 func New(core *Core, world Surroundings) *Dispatcher {
 	return &Dispatcher{
 		world: world, core: core, appended: core.shelf.Appended(),
 		stopped: make(chan struct{}),
-		poke:    make(signal, 1), dirty: make(signal, 1), urgent: make(signal, 1),
+		poke:    bell.New(), dirty: bell.New(), urgent: bell.New(),
 	}
 }
 
@@ -180,7 +172,7 @@ func (d *Dispatcher) report(job *Job, o Outcome) {
 	d.reportsMu.Lock()
 	d.reports = append(d.reports, r)
 	d.reportsMu.Unlock()
-	d.poke.raise()
+	d.poke.Ring()
 }
 
 // takeReports hands waiting outcomes to the core. It needs mu held.
@@ -197,10 +189,10 @@ func (d *Dispatcher) takeReports() {
 // askForCommit needs mu held.
 func (d *Dispatcher) askForCommit() {
 	if d.core.Dirty() {
-		d.dirty.raise()
+		d.dirty.Ring()
 	}
 	if d.core.changes.unstored != (unstored{}) && d.core.Blocked() {
-		d.urgent.raise()
+		d.urgent.Ring()
 	}
 }
 
@@ -283,7 +275,7 @@ func (d *Dispatcher) commit(ctx context.Context, last <-chan struct{}) error {
 	d.core.Committed(commit)
 	d.mu.Unlock()
 	tell(waiting, nil)
-	d.poke.raise()
+	d.poke.Ring()
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -33,7 +34,7 @@ type Office[Q, A any] struct {
 	lastID  uint64
 	calls   map[uint64]*call[A]
 	outbox  map[shelf.Holder][][]byte
-	posted  chan struct{}
+	posted  bell.Bell
 	reviews int
 
 	// By key: the callers of what is being carried out, and the answers of this period and the last.
@@ -64,7 +65,7 @@ type call[A any] struct {
 // answer exactly once, from any goroutine.
 func New[Q, A any](store shelf.Store, self shelf.Holder, handle func(question Q, answer func(A))) *Office[Q, A] {
 	return &Office[Q, A]{
-		store: store, self: self, handle: handle, posted: make(chan struct{}, 1),
+		store: store, self: self, handle: handle, posted: bell.New(),
 		calls: map[uint64]*call[A]{}, outbox: map[shelf.Holder][][]byte{},
 		working: map[string][]caller{}, recent: map[string]A{},
 	}
@@ -120,10 +121,7 @@ func (o *Office[Q, A]) send(to shelf.Holder, l letter[Q, A]) []byte {
 
 func (o *Office[Q, A]) queue(to shelf.Holder, note []byte) {
 	o.outbox[to] = append(o.outbox[to], note)
-	select {
-	case o.posted <- struct{}{}:
-	default:
-	}
+	o.posted.Ring()
 }
 
 // Review is to be called after each heartbeat, with its result. It sends unanswered calls again,

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -43,7 +44,7 @@ func (s *flowShelf) Acquire(ctx context.Context, h shelf.Holder, living []shelf.
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.view, s.appended = view{holder: h, fence: fence}, make(chan struct{}, 1)
+	s.view, s.appended = view{holder: h, fence: fence}, bell.New()
 	return fence, nil
 }
 

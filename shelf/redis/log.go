@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -28,7 +29,7 @@ type flowShelf struct {
 	serial     uint64
 
 	mu       sync.Mutex
-	appended chan struct{}
+	appended bell.Bell
 	view     view
 }
 
@@ -162,10 +163,7 @@ func (s *flowShelf) Appended() <-chan struct{} {
 func (s *flowShelf) signal() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	select {
-	case s.appended <- struct{}{}:
-	default:
-	}
+	s.appended.Ring()
 }
 
 func (s *flowShelf) Tail(ctx context.Context) (shelf.Tail, error) {

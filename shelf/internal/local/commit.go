@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -17,7 +18,7 @@ func (s *flowShelf) Acquire(_ context.Context, h shelf.Holder, living []shelf.Ho
 		return 0, shelf.ErrOwned
 	}
 	s.mu.Lock()
-	s.appended = make(chan struct{}, 1) // so that an earlier dispatcher takes no signal from this one
+	s.appended = bell.New() // so that an earlier dispatcher takes no signal from this one
 	s.mu.Unlock()
 	s.owner = h
 	s.fence++

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -19,7 +20,7 @@ type company struct {
 type member struct {
 	expires time.Time
 	notes   [][]byte
-	posted  chan struct{}
+	posted  bell.Bell
 }
 
 // member returns h's entry. The caller holds mu.
@@ -28,7 +29,7 @@ func (c *company) member(h shelf.Holder) *member {
 		c.members = map[shelf.Holder]*member{}
 	}
 	if c.members[h] == nil {
-		c.members[h] = &member{posted: make(chan struct{}, 1)}
+		c.members[h] = &member{posted: bell.New()}
 	}
 	return c.members[h]
 }
@@ -50,7 +51,7 @@ func (c *company) Post(_ context.Context, to shelf.Holder, notes ...[]byte) erro
 	defer c.mu.Unlock()
 	if m := c.members[to]; m != nil {
 		m.notes = append(m.notes, notes...)
-		signal(m.posted)
+		m.posted.Ring()
 	}
 	return nil
 }
@@ -71,12 +72,5 @@ func (c *company) Receive(ctx context.Context, h shelf.Holder) ([][]byte, error)
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

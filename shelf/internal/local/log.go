@@ -7,6 +7,7 @@ import (
 	"maps"
 	"sync"
 
+	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -30,7 +31,7 @@ type flowShelf struct {
 	mu       sync.Mutex
 	tail     tail
 	freed    int64
-	appended chan struct{}
+	appended bell.Bell
 }
 
 type tail struct {
@@ -119,7 +120,7 @@ func (s *flowShelf) Append(_ context.Context, b *shelf.Batch) (shelf.Receipt, er
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tail = t
-	signal(s.appended)
+	s.appended.Ring()
 	return shelf.Receipt{Tail: s.publicTail(), Displaced: displaced}, nil
 }
 
