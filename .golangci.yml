@@ -39,6 +39,7 @@ linters:
             - "**/internal/formula/**"
             - "**/internal/pki/**"
             - "**/internal/sheet/**"
+            - "**/internal/splitmix/**"
             - "**/internal/strict/**"
             - "**/internal/units/**"
             - "**/internal/upstream/**"
@@ -58,7 +59,7 @@ linters:
         strategy:
           list-mode: lax
           files: ["**/strategy/**"]
-          allow: [github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/sheet, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/units]
+          allow: [github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/sheet, github.com/simdc/deviceflow/internal/splitmix, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/units]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: strategy builds on no layer}
             - {pkg: net, desc: strategy is pure}

@@ -7,8 +7,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -120,26 +118,13 @@ func (e *ConfigError) Unwrap() error { return e.Err }
 
 // Load reads a flow file of at most limit bytes. Its values are checked by Check or Open.
 func Load(path string, limit Size) (Config, error) {
-	data, err := readFile(path, limit, "a flow file")
+	data, err := strict.ReadFile(path, limit, "a flow file")
 	if err != nil {
 		return Config{}, &ConfigError{err}
 	}
 	c, err := Parse(path, data)
 	c.dir = filepath.Dir(path)
 	return c, err
-}
-
-func readFile(path string, limit Size, what string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
-	if err == nil && len(data) > int(limit) {
-		err = fmt.Errorf("%s is over the limit of %v for %s", path, limit, what)
-	}
-	return data, err
 }
 
 // Parse reads the text of a flow file, which errors call name.

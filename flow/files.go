@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -27,7 +28,7 @@ func ReadFiles(spec strategy.Spec, dir string) (strategy.Spec, error) {
 			if !filepath.IsAbs(path) {
 				path = filepath.Join(dir, path)
 			}
-			f.Data, err = readFile(path, MaxTable, "a table; gzip it")
+			f.Data, err = strict.ReadFile(path, MaxTable, "a table; gzip it")
 		}
 		sum := sha256.Sum256(f.Data)
 		f.SHA256 = hex.EncodeToString(sum[:])

@@ -11,6 +11,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -104,7 +105,7 @@ func (t *tenure) ownerOf(flow string) (owner shelf.Holder) {
 
 // keepLease renews the lease until the last dispatcher has stopped, and then gives it up, so that the
 // other replicas take over at once. It waits for nothing else, or slow work could lose the lease.
-func (p *Proxy) keepLease(changed chan<- struct{}, dispatchersStopped <-chan struct{}) {
+func (p *Proxy) keepLease(changed bell.Bell, dispatchersStopped <-chan struct{}) {
 	defer close(p.left)
 	for tick := time.Tick(beat); ; {
 		select {
@@ -124,10 +125,7 @@ func (p *Proxy) keepLease(changed chan<- struct{}, dispatchersStopped <-chan str
 			p.mail.Review(t.living)
 		}
 		if news {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
+			changed.Ring()
 		}
 	}
 }

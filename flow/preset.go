@@ -52,7 +52,7 @@ func PresetNames() (names []string) {
 func LoadPreset(name string) (p Preset, err error) {
 	var text []byte
 	if strings.ContainsAny(name, `./\`) {
-		text, err = readFile(name, DefaultMaxFile, "a preset")
+		text, err = strict.ReadFile(name, DefaultMaxFile, "a preset")
 	} else if text, err = presetFiles.ReadFile("presets/" + strings.ToLower(name) + ".yaml"); err != nil {
 		err = fmt.Errorf("there is no preset %q; give one of %s, or a file such as ./mine.yaml", name, strings.Join(PresetNames(), ", "))
 	}

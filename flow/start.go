@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/simdc/deviceflow/internal/bell"
 )
 
 // start stores the file's flows, joins the replicas, and starts dispatching.
@@ -17,7 +19,7 @@ func (p *Proxy) start(ctx context.Context, file []*compiled, fresh bool) error {
 	if _, err := p.renew(ctx, leaseTime); err != nil {
 		return err
 	}
-	changed, stopped := make(chan struct{}, 1), make(chan struct{})
+	changed, stopped := bell.New(), make(chan struct{})
 	p.left = make(chan struct{})
 	p.background.Go(func() { p.mail.Run(p.open) })
 	p.background.Go(func() { p.keepLease(changed, stopped) })

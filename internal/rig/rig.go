@@ -6,42 +6,21 @@
 package rig
 
 import (
-	"fmt"
 	"strings"
 	"sync"
 	"testing"
-	"time"
+
+	"github.com/simdc/deviceflow/internal/rig/expect"
 )
 
-// Patience bounds every wait. It is long, because only a test that is failing reaches it.
-const Patience = 45 * time.Second
+// Patience bounds every wait.
+const Patience = expect.Patience
 
-// Eventually polls check until it returns nil, and fails the test with its last error if it never does.
-func Eventually(t testing.TB, check func() error) {
-	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for gap := time.Millisecond; ; gap = min(2*gap, 20*time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("after %v: %v", Patience, err)
-		}
-		time.Sleep(gap)
-	}
-}
-
-// Until polls done until it returns true. What completes "waiting until".
-func Until(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	Eventually(t, func() error {
-		if done() {
-			return nil
-		}
-		return fmt.Errorf("still waiting until %s", what)
-	})
-}
+// The waits of package expect, so that a test needs one import.
+var (
+	Eventually = expect.Eventually
+	Until      = expect.Until
+)
 
 // Contains fails the test, and lets it go on, for each part that text lacks.
 func Contains(t testing.TB, text string, parts ...string) {

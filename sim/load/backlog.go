@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/memory"
@@ -25,7 +26,7 @@ type backlog struct {
 	shelf.Shelf
 	fence shelf.Fence
 	test  *Test
-	grown chan struct{} // has the dispatcher look for more rounds
+	grown bell.Bell // has the dispatcher look for more rounds
 
 	size    uint64   // of a round's page; the first is larger by what each round leaves to the next
 	total   int      // messages that will meet a fate
@@ -36,7 +37,7 @@ type backlog struct {
 }
 
 func newBacklog(ctx context.Context, t *Test) (_ *backlog, err error) {
-	b := &backlog{test: t, grown: make(chan struct{}, 1), size: uint64(t.Strategy.Takes(t.Messages)), names: t.Strategy.Devices()}
+	b := &backlog{test: t, grown: bell.New(), size: uint64(t.Strategy.Takes(t.Messages)), names: t.Strategy.Devices()}
 	if b.names != nil && t.Devices > len(b.names) {
 		return nil, strict.Errorf("devices", "the strategy's availability lists only %d", len(b.names))
 	}
@@ -79,12 +80,7 @@ func (b *backlog) Tail(context.Context) (shelf.Tail, error) { return shelf.Tail{
 func (b *backlog) Appended() <-chan struct{} { return b.grown }
 
 // advance says that time has passed, which may have brought more rounds into view.
-func (b *backlog) advance() {
-	select {
-	case b.grown <- struct{}{}:
-	default:
-	}
-}
+func (b *backlog) advance() { b.grown.Ring() }
 
 // Pages also lists rounds that are about to close, since a round is cut by the time on its page.
 func (b *backlog) Pages(_ context.Context, from uint64, limit int) (pages []shelf.Page, _ error) {
