@@ -49,6 +49,7 @@ linters:
             - github.com/simdc/deviceflow/internal/child
             - github.com/simdc/deviceflow/internal/formula
             - github.com/simdc/deviceflow/internal/pki
+            - github.com/simdc/deviceflow/internal/rig/expect
             - github.com/simdc/deviceflow/internal/sheet
             - github.com/simdc/deviceflow/internal/strict
             - github.com/simdc/deviceflow/internal/units
@@ -59,7 +60,7 @@ linters:
         strategy:
           list-mode: lax
           files: ["**/strategy/**"]
-          allow: [github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/sheet, github.com/simdc/deviceflow/internal/splitmix, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/units]
+          allow: [github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/rig/expect, github.com/simdc/deviceflow/internal/sheet, github.com/simdc/deviceflow/internal/splitmix, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/units]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: strategy builds on no layer}
             - {pkg: net, desc: strategy is pure}

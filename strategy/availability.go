@@ -37,8 +37,9 @@ var (
 
 // availability is a compiled Availability.
 type availability struct {
-	devices []string // in the file's order
-	online  map[string][]span
+	devices []string       // in the file's order
+	numbers map[string]int // their places in that
+	online  [][]span       // of each
 	form    timeForm
 	zone    *time.Location
 	period  time.Duration // zero if the windows do not repeat
@@ -59,30 +60,43 @@ func (a *Availability) compile(zone *time.Location) (*availability, error) {
 	if a.Repeat < 0 || time.Duration(a.Repeat) > maxOffset {
 		return nil, strict.Errorf("repeat", "must be positive, and at most ten years")
 	}
+	key := availabilityKey{a.key(zone), a.Repeat, offline == 1}
+	return availabilities.get(key, func() (availability, error) { return a.read(zone, key.drop) })
+}
+
+type availabilityKey struct {
+	fileKey
+	repeat Duration
+	drop   bool
+}
+
+var availabilities memo[availabilityKey, availability]
+
+func (a *Availability) read(zone *time.Location, drop bool) (out availability, _ error) {
 	r, err := a.open(deviceColumn, fromColumn, untilColumn)
 	if err != nil {
-		return nil, err
+		return out, err
 	}
-	out := &availability{online: map[string][]span{}, zone: zone, period: time.Duration(a.Repeat), drop: offline == 1}
+	out = availability{numbers: map[string]int{}, zone: zone, period: time.Duration(a.Repeat), drop: drop}
 	rows := &timeline{Reader: r, zone: zone}
 	device, from, until := r.Index(deviceColumn), r.Index(fromColumn), r.Index(untilColumn)
-	if err := a.eachRow(r, func() error { return out.read(rows, device, from, until) }); err != nil {
-		return nil, err
+	if err := a.eachRow(r, func() error { return out.add(rows, device, from, until) }); err != nil {
+		return out, err
 	}
 	switch out.form = rows.form; {
 	case out.form != asSeconds && a.Repeat != 0:
-		return nil, strict.Errorf("repeat", "only windows in seconds take one; times of day repeat daily")
+		return out, strict.Errorf("repeat", "only windows in seconds take one; times of day repeat daily")
 	case out.form == asClock && zone == nil:
-		return nil, a.fault(errors.New("times of day could be anywhere: give the strategy a time_zone, such as Europe/Berlin"))
+		return out, a.fault(errors.New("times of day could be anywhere: give the strategy a time_zone, such as Europe/Berlin"))
 	}
-	for name, spans := range out.online {
-		out.online[name] = merge(spans)
+	for i, spans := range out.online {
+		out.online[i] = merge(spans)
 	}
 	return out, nil
 }
 
-// read adds the window of the present row.
-func (a *availability) read(r *timeline, device, from, until int) (err error) {
+// add takes the window of the present row.
+func (a *availability) add(r *timeline, device, from, until int) (err error) {
 	name, w := strings.TrimSpace(sheet.Plain(r.Text(device))), span{}
 	if name == "" {
 		return r.Errorf(device, "the cell is empty, and should name a device")
@@ -102,11 +116,12 @@ func (a *availability) read(r *timeline, device, from, until int) (err error) {
 	case r.form == asSeconds && a.period > 0 && (w.from < 0 || w.until > a.period):
 		return r.Errorf(until, "the window does not lie within the %v after which all repeat", a.period)
 	}
-	if a.online[name] == nil {
-		name = strings.Clone(name)
-		a.devices = append(a.devices, name)
+	number, listed := a.numbers[name]
+	if !listed {
+		number, name = len(a.devices), strings.Clone(name)
+		a.numbers[name], a.devices, a.online = number, append(a.devices, name), append(a.online, nil)
 	}
-	a.online[name] = append(a.online[name], spans...)
+	a.online[number] = append(a.online[number], spans...)
 	return nil
 }
 
@@ -136,10 +151,11 @@ func (a *availability) admit(device []byte, ready, origin time.Time) (leaves tim
 	if a == nil {
 		return ready, false
 	}
-	spans, listed := a.online[string(device)]
+	number, listed := a.numbers[string(device)]
 	if !listed {
 		return ready, false
 	}
+	spans := a.online[number]
 	now, period := a.place(ready, origin)
 	i := sort.Search(len(spans), func(i int) bool { return spans[i].until > now })
 	var opens time.Duration

@@ -22,10 +22,9 @@ var errTooCostly = errors.New("the strategy's curves are too many or too intrica
 // curveCompiler holds what the curves of one strategy share.
 type curveCompiler struct {
 	*Strategy
-	usual    loss      // for curves that give none
-	work     int       // spent so far, of maxWork
-	segments int       // spent so far, of maxSegments
-	means    []float64 // of each window's f
+	usual    loss // for curves that give none
+	work     int  // spent so far, of maxWork
+	segments int  // spent so far, of maxSegments
 }
 
 func (s *Strategy) compileCurves(usual loss) error {
@@ -41,25 +40,41 @@ func (s *Strategy) compileCurves(usual loss) error {
 	return nil
 }
 
-// A shape is a curve before it has a window.
+// A shape is a curve before it has a window. Strategies share it.
 type shape struct {
+	spread
+
 	name   string
-	table  table
 	mean   float64
-	length time.Duration    // its own; zero for a formula
-	domain formula.Interval // of a formula that was given one
+	length time.Duration // its own; zero for a formula
+
+	work, segments int // what a formula cost
 }
+
+// A spread says when, within a window, its messages leave.
+type spread interface {
+	// reach returns the fraction of the window at which the given share of the area has passed.
+	reach(share float64) float64
+}
+
+type formulaKey struct {
+	f      string
+	domain formula.Interval
+	cells  int // at most
+}
+
+var formulaShapes memo[formulaKey, shape]
 
 func (c *curveCompiler) add(curve Curve) error {
 	zone, err := loadZone(curve.TimeZone, c.spec.TimeZone)
 	if err != nil {
 		return err
 	}
-	shape, err := c.shape(curve, zone)
+	shape, domain, err := c.shape(curve, zone)
 	if err != nil {
 		return err
 	}
-	w := window{name: shape.name, shape: shape.table, over: cmp.Or(time.Duration(curve.Over), shape.length)}
+	w := window{shape: shape, over: cmp.Or(time.Duration(curve.Over), shape.length)}
 	if w.start, err = startAfter(c.windows, curve.Start, zone); err != nil {
 		return strict.At("start", err)
 	}
@@ -72,54 +87,49 @@ func (c *curveCompiler) add(curve Curve) error {
 	if w.loss, err = c.compileLoss(curve.Dropout, curve.Discard, c.usual); err != nil {
 		return err
 	}
-	if curve.Dropout != nil {
-		w.loss.domain = shape.domain
+	if curve.Dropout != nil && len(curve.Domain) > 0 {
+		w.loss.domain = domain
 	}
 	if c.recorded += shape.mean * shape.length.Seconds(); shape.length == 0 {
 		c.recorded = math.NaN()
 	}
-	c.windows, c.means = append(c.windows, w), append(c.means, shape.mean)
+	c.windows = append(c.windows, w)
 	return nil
 }
 
-func (c *curveCompiler) shape(curve Curve, zone *time.Location) (shape, error) {
+// shape also returns the domain of a formula.
+func (c *curveCompiler) shape(curve Curve, zone *time.Location) (s *shape, domain formula.Interval, err error) {
 	traced, staged := curve.Trace != nil, len(curve.Stages) > 0
 	switch {
 	case traced && staged, (traced || staged) && (curve.F != "" || len(curve.Domain) > 0):
-		return shape{}, errors.New("a curve has one shape: f with its domain, a trace, or stages")
+		return nil, domain, errors.New("a curve has one shape: f with its domain, a trace, or stages")
 	case traced:
-		s, err := traceShape(curve.Trace, zone)
-		return s, strict.At("trace", err)
+		s, err = traceShapes.get(curve.Trace.key(zone), func() (shape, error) { return traceShape(curve.Trace, zone) })
+		return s, domain, strict.At("trace", err)
 	case staged:
 		s, err := stagesShape(curve.Stages)
-		return s, strict.At("stages", err)
+		return &s, domain, strict.At("stages", err)
 	}
 	return c.formulaShape(curve)
 }
 
-func (c *curveCompiler) formulaShape(curve Curve) (s shape, err error) {
+func (c *curveCompiler) formulaShape(curve Curve) (s *shape, domain formula.Interval, err error) {
 	f, err := formula.Compile(curve.F, c.maxFormula)
 	if err != nil {
-		return s, strict.At("f", err)
+		return nil, domain, strict.At("f", err)
 	}
-	domain, err := c.domain(curve.Domain, f)
-	if err != nil {
-		return s, strict.At("domain", err)
+	if domain, err = c.domain(curve.Domain, f); err != nil {
+		return nil, domain, strict.At("domain", err)
 	}
-	cells, err := survey(f, domain, (maxWork-c.work)/f.Terms())
-	if err != nil {
-		return s, strict.At("f", err)
+	limit := min((maxWork-c.work)/f.Terms(), maxCells)
+	s, err = formulaShapes.get(formulaKey{curve.F, domain, limit}, func() (shape, error) {
+		table, mean, cells, err := survey(f, domain, limit)
+		return shape{spread: table, name: curve.F, mean: mean, work: cells * f.Terms(), segments: len(table)}, err
+	})
+	if c.work, c.segments = c.work+s.work, c.segments+s.segments; err == nil && c.segments > maxSegments {
+		err = errTooCostly
 	}
-	s.name = curve.F
-	s.table, s.mean = tabulate(cells)
-	if len(curve.Domain) > 0 {
-		s.domain = domain
-	}
-	c.work += len(cells) * f.Terms()
-	if c.segments += len(s.table); c.segments > maxSegments {
-		return s, strict.At("f", errTooCostly)
-	}
-	return s, nil
+	return s, domain, strict.At("f", err)
 }
 
 func (c *curveCompiler) domain(bounds []Bound, f *formula.Formula) (formula.Interval, error) {
@@ -149,13 +159,13 @@ func (c *curveCompiler) domain(bounds []Bound, f *formula.Formula) (formula.Inte
 // apportion gives each window its share of a round: its length times the mean of its f.
 func (c *curveCompiler) apportion() {
 	var highest, total float64
-	for _, mean := range c.means {
-		highest = max(highest, mean)
+	for _, w := range c.windows {
+		highest = max(highest, w.shape.mean)
 	}
 	for k := range c.windows {
 		w := &c.windows[k]
 		w.from = total
-		total += w.over.Seconds() * (c.means[k] / highest) // scaled, as a mean may be near overflow
+		total += w.over.Seconds() * (w.shape.mean / highest) // scaled, as a mean may be near overflow
 		w.to = total
 	}
 	for k := range c.windows {

@@ -39,7 +39,7 @@ func (s *Strategy) describeTiming() string {
 	}
 	switch curves, points := s.spec.curves(), s.spec.Points; {
 	case len(curves) == 1:
-		return fmt.Sprintf("along %s over %v%s", shorten(first.name), first.over, from)
+		return fmt.Sprintf("along %s over %v%s", shorten(first.shape.name), first.over, from)
 	case len(curves) > 1:
 		return fmt.Sprintf("along %d curves over %v%s", len(curves), last.start.add(last.over).since(first.start, 0), from)
 	case len(points) == 1:

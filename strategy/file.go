@@ -2,8 +2,10 @@ package strategy
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
@@ -39,6 +41,21 @@ func (s Spec) WithFiles(fill func(*File) error) (Spec, error) {
 		visit("availability", &s.Availability.File)
 	}
 	return s, first
+}
+
+// A fileKey is all that decides how a table is read.
+type fileKey struct {
+	path   string
+	digest [sha256.Size]byte // not File.SHA256, which nobody has checked
+	zone   string            // empty for none
+}
+
+func (f *File) key(zone *time.Location) fileKey {
+	key := fileKey{path: f.Path, digest: sha256.Sum256(f.Data)}
+	if zone != nil {
+		key.zone = zone.String()
+	}
+	return key
 }
 
 // open finds the table's header.

@@ -62,19 +62,21 @@ func rampsShape(ramps []ramp) (s shape, err error) {
 		s.length += r.length
 	}
 	var start time.Duration
+	var t table
 	for _, r := range ramps {
 		from, to := float64(start)/float64(s.length), float64(start+r.length)/float64(s.length)
 		if sum := r.from + r.to; sum > 0 {
 			s.mean += (to - from) * sum / 2
-			s.table = append(s.table, segment{from: from, to: to, share: s.mean, tilt: (r.to - r.from) / sum})
+			t = append(t, segment{from: from, to: to, share: s.mean, tilt: (r.to - r.from) / sum})
 		}
 		start += r.length
 	}
 	if s.mean == 0 {
 		return s, errors.New("every rate is zero, so nothing would be sent")
 	}
-	for i := range s.table {
-		s.table[i].share /= s.mean
+	for i := range t {
+		t[i].share /= s.mean
 	}
+	s.spread = t
 	return s, nil
 }

@@ -47,8 +47,7 @@ type window struct {
 
 	send amount // what a point takes
 
-	name     string  // of a curve
-	shape    table   // how a curve spreads what it takes
+	shape    *shape  // how a curve spreads what it takes
 	from, to float64 // the shares of the round that have left at a curve's start and at its end
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/simdc/deviceflow/internal/formula"
 )
@@ -21,6 +22,8 @@ const (
 	roughTolerance = 1e-3
 	// noise is how far below zero rounding may take f, as a share of its peak.
 	noise = 1e-12
+	// looseness is the share of the peak by which bounds may overshoot and be merely loose.
+	looseness = 0.01
 )
 
 // cell is a stretch of a curve. Positions are fractions of the window, from 0 to 1.
@@ -43,38 +46,53 @@ func (c *cell) bend() float64 {
 type surveyor struct {
 	f      *formula.Formula
 	domain formula.Interval
-	cells  []cell // in no order
+	*workspace
 
 	peak        float64
 	low, lowAt  float64 // the most negative sample, and its t
 	firstBroken error   // the first sample that was NaN or infinite
 }
 
-// survey returns at most budget cells that cover the domain in order, or says why f is no density.
-func survey(f *formula.Formula, domain formula.Interval, budget int) ([]cell, error) {
+// A workspace is the half megabyte that a survey needs, and its table does not.
+type workspace struct {
+	cells  []cell    // in no order, until the survey ends
+	shares []float64 // passed at the start of each cell, and at the end
+	table  table
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+// survey returns f's table and mean, and how many cells it took, or says why f is no density.
+func survey(f *formula.Formula, domain formula.Interval, limit int) (_ table, mean float64, cells int, _ error) {
 	grid := gridCells
 	if !f.UsesT() {
 		grid = 1
 	}
-	if budget <= grid {
-		return nil, errTooCostly
+	if limit <= grid {
+		return nil, 0, 0, errTooCostly
 	}
-	s := surveyor{f: f, domain: domain, cells: make([]cell, grid, grid+grid/8)}
+	s := surveyor{f: f, domain: domain, workspace: workspaces.Get().(*workspace)}
+	defer workspaces.Put(s.workspace)
+	s.cells = slices.Grow(s.cells[:0], grid)[:grid]
 	left := s.density(s.t(0))
 	for i := range s.cells {
 		from, to := float64(i)/float64(grid), float64(i+1)/float64(grid)
 		s.cells[i] = s.cell(from, to, left, s.density(s.t(to)))
 		left = s.cells[i].right
 	}
+	s.bound(s.cells)
 	s.hunt()
 	if err := s.fault(); err != nil {
-		return nil, err
+		return nil, 0, 0, err
 	}
-	if err := s.refine(min(budget, maxCells)); err != nil {
-		return nil, err
+	if err := s.refine(limit); err != nil {
+		return nil, 0, 0, err
 	}
-	slices.SortFunc(s.cells, func(a, b cell) int { return cmp.Compare(a.from, b.from) })
-	return s.cells, nil
+	if len(s.cells) > grid {
+		slices.SortFunc(s.cells, func(a, b cell) int { return cmp.Compare(a.from, b.from) })
+	}
+	t, mean := s.tabulate()
+	return t, mean, len(s.cells), nil
 }
 
 func (s *surveyor) t(position float64) float64 {
@@ -114,10 +132,23 @@ func (s *surveyor) fault() error {
 }
 
 func (s *surveyor) cell(from, to, left, right float64) cell {
-	c := cell{from: from, to: to, left: left, middle: s.density(s.t((from + to) / 2)), right: right}
-	bounds := s.f.Over(formula.Interval{Lo: s.t(from), Hi: s.t(to)})
-	c.unseen = max(bounds.Hi-max(left, c.middle, right), min(left, c.middle, right)-max(bounds.Lo, 0))
-	return c
+	return cell{from: from, to: to, left: left, middle: s.density(s.t((from + to) / 2)), right: right}
+}
+
+// bound finds what a run of cells may hide. Where f is nearly level over a whole run, none of them can
+// hide anything, which saves most of the interval arithmetic.
+func (s *surveyor) bound(cells []cell) {
+	c := &cells[0]
+	bounds := s.f.Over(formula.Interval{Lo: s.t(c.from), Hi: s.t(cells[len(cells)-1].to)})
+	switch {
+	case len(cells) == 1:
+		c.unseen = max(bounds.Hi-max(c.left, c.middle, c.right), min(c.left, c.middle, c.right)-max(bounds.Lo, 0))
+	case bounds.Hi-bounds.Lo < 0.99*looseness*s.peak: // with room for rounding
+	default:
+		for part := range slices.Chunk(cells, max(len(cells)/4, 1)) {
+			s.bound(part)
+		}
+	}
 }
 
 // refine halves the doubtful cells, pass after pass, until none is left or there are limit cells.
@@ -154,7 +185,6 @@ func (s *surveyor) refine(limit int) error {
 
 // mayHide reports whether the bounds leave room between a cell's samples for more area than tolerance.
 func (s *surveyor) mayHide(c *cell, tolerance float64) bool {
-	const looseness = 0.01 // bounds that overshoot by less than this share of the peak are merely loose
 	return math.IsNaN(c.unseen) || c.unseen > looseness*s.peak && c.unseen*(c.to-c.from) > tolerance
 }
 
@@ -163,4 +193,6 @@ func (s *surveyor) split(i int) {
 	centre := (c.from + c.to) / 2
 	s.cells[i] = s.cell(c.from, centre, c.left, c.middle)
 	s.cells = append(s.cells, s.cell(centre, c.to, c.middle, c.right))
+	s.bound(s.cells[i : i+1])
+	s.bound(s.cells[len(s.cells)-1:])
 }

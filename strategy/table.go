@@ -2,6 +2,7 @@ package strategy
 
 import (
 	"math"
+	"slices"
 	"sort"
 )
 
@@ -20,13 +21,16 @@ type segment struct {
 	tilt     float64 // from -1, a density that falls to zero, to 1, one that rises from zero
 }
 
-// reach returns the fraction of the window at which the given share of the area has passed.
 func (t table) reach(share float64) float64 {
 	i := sort.Search(len(t)-1, func(i int) bool { return t[i].share >= share })
-	s, before := &t[i], 0.0
-	if i > 0 {
-		before = t[i-1].share
+	if i == 0 {
+		return t[0].reach(0, share)
 	}
+	return t[i].reach(t[i-1].share, share)
+}
+
+// reach is that of a spread, within a segment at whose start the share before has passed.
+func (s segment) reach(before, share float64) float64 {
 	g := (share - before) / (s.share - before)
 	if !(g > 0) {
 		return s.from
@@ -40,17 +44,19 @@ func (t table) reach(share float64) float64 {
 // passed returns the share of a segment's area that lies before the fraction x of its length.
 func passed(x, tilt float64) float64 { return x + tilt*x*(x-1) }
 
-// tabulate merges cells, which cover a window in order, into few segments. It also returns their area.
-func tabulate(cells []cell) (table, float64) {
-	shares := make([]float64, len(cells)+1) // passed at the start of each cell, and at the end
-	for i := range cells {
-		shares[i+1] = shares[i] + cells[i].area()
+// tabulate merges the cells, which cover a window in order, into few segments. It also returns their area.
+func (w *workspace) tabulate() (table, float64) {
+	var area float64
+	w.shares = append(w.shares[:0], 0)
+	for i := range w.cells {
+		area += w.cells[i].area()
+		w.shares = append(w.shares, area)
 	}
-	area := shares[len(cells)]
-	for i := range shares {
-		shares[i] /= area
+	for i := range w.shares {
+		w.shares[i] /= area
 	}
-	return table(nil).extend(cells, shares), area
+	w.table = w.table[:0].extend(w.cells, w.shares)
+	return slices.Clone(w.table), area
 }
 
 // extend appends one segment for the cells if one fits, and otherwise treats each half likewise.

@@ -2,7 +2,6 @@ package strategy
 
 import (
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -22,7 +21,22 @@ const (
 
 const day = 24 * time.Hour
 
-var clock = regexp.MustCompile(`^([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$`)
+// parseClock reads a time of day, with or without seconds. The hour 24 is the day's end.
+func parseClock(text string) (time.Duration, bool) {
+	colons := strings.Count(text, ":")
+	if colons == 0 || colons > 2 || strings.Contains(text, ",") {
+		return 0, false
+	}
+	rest, ends := strings.CutPrefix(text, "24:")
+	if ends {
+		text = "00:" + rest
+	}
+	at, err := time.Parse([]string{1: "15:04", 2: time.TimeOnly}[colons], text)
+	if ends {
+		return day, err == nil
+	}
+	return at.Sub(at.Truncate(day)), err == nil
+}
 
 // A timeline reads the times of one table, which keeps to one form.
 type timeline struct {
@@ -46,17 +60,25 @@ func (t *timeline) at(column int) (time.Duration, error) {
 
 func (t *timeline) parse(column int) (time.Duration, timeForm, error) {
 	text := t.Text(column)
-	if _, err := strconv.ParseFloat(text, 64); err != nil {
-		if t.form == asTimestamp { // trying the other forms first would take most of the time
+	// A table may have millions of rows, so the form of the earlier ones is tried first.
+	switch t.form {
+	case asTimestamp:
+		if strings.Contains(text, ":") { // or it may be Unix time
 			if since, form, err := t.timestamp(column); err == nil {
 				return since, form, nil
 			}
 		}
+	case asSeconds:
+		if seconds, err := t.Number(column); err == nil && math.Abs(seconds) <= maxOffset.Seconds() {
+			return time.Duration(math.Round(seconds * 1e9)), asSeconds, nil
+		}
+	}
+	if since, ok := parseClock(text); ok {
+		return since, asClock, nil
+	}
+	if _, err := strconv.ParseFloat(text, 64); err != nil {
 		var length Duration
-		if parts := clock.FindStringSubmatch(text); parts != nil {
-			since, err := time.ParseDuration(parts[1] + "h" + parts[2] + "m0" + parts[3] + "s")
-			return min(since, day), asClock, err
-		} else if length.UnmarshalText([]byte(text)) == nil {
+		if length.UnmarshalText([]byte(text)) == nil {
 			return time.Duration(length), asSeconds, nil
 		} else if units.IsTimestamp(text) {
 			return t.timestamp(column)

@@ -1,11 +1,13 @@
 package strategy
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sort"
 	"strconv"
 	"time"
 
@@ -19,7 +21,9 @@ var (
 	countColumn = sheet.Column{"count", "messages", "requests"}
 )
 
-// A sample is one row of a trace.
+var traceShapes memo[fileKey, shape]
+
+// A sample is one row of a trace of rates or counts.
 type sample struct {
 	at    time.Duration
 	value float64
@@ -37,19 +41,19 @@ func traceShape(f *File, zone *time.Location) (s shape, err error) {
 		value = rate
 	}
 	// Only the distances between times matter, so a zone is not needed.
-	samples, unread, err := readSamples(f, &timeline{Reader: r, zone: cmp.Or(zone, time.UTC)}, value)
+	times, samples, unread, err := readTrace(f, &timeline{Reader: r, zone: cmp.Or(zone, time.UTC)}, value)
 	if err != nil {
 		return s, err
 	}
-	switch length := samples[len(samples)-1].at - samples[0].at; {
+	switch length := times.length(); {
 	case length <= 0 || length > maxOffset/2:
 		err = errors.New("a trace needs at least two different times, within five years")
 	case value >= 0:
 		s, err = stepsShape(samples, rate < 0)
-	case unread != "" && regular(samples):
+	case unread != "" && times.regular():
 		err = fmt.Errorf("the times are evenly spaced, so these look like rates and not events; rename the column %q to rate or count, or remove it", unread)
 	default:
-		s = eventsShape(samples)
+		s = shape{spread: times, length: length, mean: float64(len(times)) / length.Seconds()}
 	}
 	if err != nil {
 		return s, f.fault(err)
@@ -58,9 +62,11 @@ func traceShape(f *File, zone *time.Location) (s shape, err error) {
 	return s, nil
 }
 
-// readSamples returns the rows in order of time, and the name of a column of numbers that it passed over.
-func readSamples(f *File, r *timeline, value int) (samples []sample, unread string, err error) {
+// readTrace returns the rows' times and, if there is a column of values, their samples, both in order
+// of time. It also returns the name of a column of numbers that it passed over.
+func readTrace(f *File, r *timeline, value int) (times events, samples []sample, unread string, err error) {
 	at := r.Index(timeColumn)
+	times = make(events, 0, min(bytes.Count(f.Data, []byte("\n")), MaxRows))
 	err = f.eachRow(r.Reader, func() (err error) {
 		s := sample{line: r.Line()}
 		if s.at, err = r.at(at); err == nil && value >= 0 {
@@ -68,29 +74,23 @@ func readSamples(f *File, r *timeline, value int) (samples []sample, unread stri
 				err = r.Errorf(value, "%v is not between 0 and 10^15", s.value)
 			}
 		}
-		for i := 0; len(samples) == 0 && i < len(r.Header); i++ {
+		for i := 0; len(times) == 0 && i < len(r.Header); i++ {
 			if _, notNumber := strconv.ParseFloat(r.Text(i), 64); i != at && notNumber == nil {
 				unread = r.Header[i]
 			}
 		}
 		// A log of times of day that steps back by most of a day has passed midnight.
-		if n := len(samples); r.form == asClock && n > 0 {
-			s.at += (samples[n-1].at - s.at + day/4).Truncate(day)
+		if n := len(times); r.form == asClock && n > 0 {
+			s.at += (times[n-1] - s.at + day/4).Truncate(day)
 		}
-		samples = append(samples, s)
+		if times = append(times, s.at); value >= 0 {
+			samples = append(samples, s)
+		}
 		return err
 	})
+	slices.Sort(times)
 	slices.SortStableFunc(samples, func(a, b sample) int { return cmp.Compare(a.at, b.at) })
-	return samples, unread, err
-}
-
-func regular(samples []sample) bool {
-	for i := 2; i < len(samples); i++ {
-		if samples[i].at-samples[i-1].at != samples[1].at-samples[0].at {
-			return false
-		}
-	}
-	return true
+	return times, samples, unread, err
 }
 
 // stepsShape holds each rate until the next row. The last row lasts as long as the one before it.
@@ -113,17 +113,31 @@ func stepsShape(samples []sample, counts bool) (shape, error) {
 	return rampsShape(ramps)
 }
 
-// eventsShape makes message i of as many as there are events due at event i. Other numbers of
-// messages are spread evenly between the events.
-func eventsShape(events []sample) shape {
-	first, n := events[0].at, float64(len(events))
-	s := shape{length: events[len(events)-1].at - first, table: make(table, len(events))}
-	s.mean = n / s.length.Seconds()
-	var from float64
-	for i, e := range events {
-		// Half a nanosecond keeps the cut to whole ones from falling short.
-		to := min((float64(e.at-first)+0.5)/float64(s.length), 1)
-		s.table[i], from = segment{from: from, to: to, share: (float64(i) + 0.5) / n}, to
+// events are times in ascending order. As a spread, they make message i of as many as there are events
+// due at event i. Other numbers of messages are spread evenly between the events.
+type events []time.Duration
+
+func (e events) length() time.Duration { return e[len(e)-1] - e[0] }
+
+func (e events) regular() bool {
+	for i := 2; i < len(e); i++ {
+		if e[i]-e[i-1] != e[1]-e[0] {
+			return false
+		}
 	}
-	return s
+	return true
+}
+
+// reach makes the one segment that it needs, since a table of them all would be four times the size.
+func (e events) reach(share float64) float64 {
+	passed := func(i int) float64 { return (float64(i) + 0.5) / float64(len(e)) }
+	// Half a nanosecond keeps the cut to whole ones from falling short.
+	position := func(i int) float64 { return min((float64(e[i]-e[0])+0.5)/float64(e.length()), 1) }
+
+	i := sort.Search(len(e)-1, func(i int) bool { return passed(i) >= share })
+	s, before := segment{to: position(i), share: passed(i)}, 0.0
+	if i > 0 {
+		s.from, before = position(i-1), passed(i-1)
+	}
+	return s.reach(before, share)
 }

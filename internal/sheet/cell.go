@@ -24,8 +24,10 @@ var thousands = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
 func (r *Reader) Number(column int) (float64, error) {
 	text := r.Text(column)
 	plain, mark := text, byte(0)
-	if i := strings.IndexAny(text, ".,"); i >= 0 {
-		plain, mark = strings.Replace(text, ",", ".", 1), text[i]
+	if strings.Contains(text, ".") {
+		mark = '.'
+	} else if strings.Contains(text, ",") {
+		plain, mark = strings.Replace(text, ",", ".", 1), ','
 	}
 	x, err := strconv.ParseFloat(plain, 64)
 	switch {

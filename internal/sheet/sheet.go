@@ -47,9 +47,11 @@ type Reader struct {
 	name    string
 	file    io.Closer
 	source  *bounded
-	csv     *csv.Reader
-	skipped int // lines up to and including the header
-	width   int // columns up to the last that has a name
+	text    *bufio.Reader // of source
+	csv     *csv.Reader   // of text
+	skipped int           // lines that csv has not seen
+	parsed  int           // and those that it has
+	width   int           // columns up to the last that has a name
 	row     []string
 	line    int // of row
 	err     error
@@ -100,7 +102,8 @@ func (r *Reader) start(text *bufio.Reader, needed []Column) error {
 	_, _ = text.Discard(h.end) // it has been peeked at
 	r.Header, r.skipped, r.line, r.width = h.names, h.line, h.line, len(trimEmpty(h.names))
 	r.source = &bounded{Reader: text, returns: h.returns}
-	r.csv = newCSV(r.source, h.separator)
+	r.text = bufio.NewReader(r.source)
+	r.csv = newCSV(r.text, h.separator) // which adds no buffer to one that it is given
 	return nil
 }
 
@@ -113,21 +116,10 @@ func newCSV(text io.Reader, separator rune) *csv.Reader {
 
 // Next moves to the next row that is not empty. When it returns false, look at Err.
 func (r *Reader) Next() bool {
-	for r.err == nil {
-		r.source.left = MaxRow
-		row, err := r.csv.Read()
-		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
-			r.err = &Error{File: r.name, Line: r.skipped + fault.StartLine, Err: fault.Err}
-		} else if err != nil && !errors.Is(err, io.EOF) {
-			r.err = &Error{File: r.name, Line: r.Line() + 1, Err: err}
-		}
-		if err != nil {
-			return false
-		}
-		line, _ := r.csv.FieldPos(0)
-		r.row, r.line = row, r.skipped+line
+	for r.err == nil && (r.splitPlain() || r.parse()) {
+		row := r.row
 		switch filled := len(trimEmpty(row)); {
-		case filled == 0 || filled == 1 && strings.HasPrefix(row[0], "```"):
+		case filled == 0 || filled == 1 && strings.HasPrefix(r.Text(0), "```"):
 		case len(row) < r.width || filled > len(r.Header):
 			r.err = r.Errorf(-1, "the row has %d cells, and the header %d", len(row), r.width)
 		default:
@@ -135,6 +127,46 @@ func (r *Reader) Next() bool {
 		}
 	}
 	return false
+}
+
+// splitPlain takes the next line, if that is at hand and has no quote. Nearly all are such, and cutting
+// them up takes a third of the time that parsing does.
+func (r *Reader) splitPlain() bool {
+	ahead, _ := r.text.Peek(r.text.Buffered()) // what is buffered cannot fail
+	end := bytes.IndexByte(ahead, '\n')
+	if end < 0 || bytes.IndexByte(ahead[:end], '"') >= 0 {
+		return false
+	}
+	line, separator, from := string(ahead[:end]), byte(r.csv.Comma), 0
+	row := r.row[:0]
+	for i := range len(line) {
+		if line[i] == separator {
+			row, from = append(row, line[from:i]), i+1
+		}
+	}
+	r.row = append(row, line[from:])
+	_, _ = r.text.Discard(end + 1)
+	r.skipped++
+	r.line = r.skipped + r.parsed
+	return true
+}
+
+// parse takes the next row, whatever it is like.
+func (r *Reader) parse() bool {
+	r.source.left = MaxRow
+	row, err := r.csv.Read()
+	if fault, ok := errors.AsType[*csv.ParseError](err); ok {
+		r.err = &Error{File: r.name, Line: r.skipped + fault.StartLine, Err: fault.Err}
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		r.err = &Error{File: r.name, Line: r.Line() + 1, Err: err}
+	}
+	if err != nil {
+		return false
+	}
+	first, _ := r.csv.FieldPos(0)
+	last, _ := r.csv.FieldPos(len(row) - 1)
+	r.row, r.line, r.parsed = row, r.skipped+first, last+strings.Count(row[len(row)-1], "\n")
+	return true
 }
 
 func trimEmpty(cells []string) []string {

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/sheet"
 )
 
@@ -73,6 +75,26 @@ func TestFaultsNameTheirLine(t *testing.T) {
 	} {
 		if got := read("a.csv", text); !strings.Contains(got, want) {
 			t.Errorf("%.60q gives %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestRowsKeepTheirLinesAmongQuotedOnes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	text, line := []byte("title\nsize,name\n"), 3
+	var want []string
+	for size := range 5000 { // many buffers' worth
+		cell := []string{"plain", " spaced ", `"a, b"`, "\"two\nlines\"", "\"two\r\nlines\"", strings.Repeat("long", 2000)}[random.IntN(6)]
+		row := fmt.Sprint(size, ",", cell, []string{"\n", "\r\n", "\n\n", "\n,\n"}[random.IntN(4)])
+		want = append(want, fmt.Sprint(line, " ", size, " ", strings.Trim(strings.ReplaceAll(cell, "\r", ""), `" `)))
+		text, line = append(text, row...), line+strings.Count(row, "\n")
+	}
+	r := expect.Must(sheet.Read("a.csv", bytes.NewReader(text), name, size))
+	for _, row := range want {
+		if !r.Next() {
+			t.Fatalf("it stopped before %.40q: %v", row, r.Err())
+		} else if got := fmt.Sprint(r.Line(), " ", r.Text(0), " ", r.Text(1)); got != row {
+			t.Fatalf("got %.40q, want %.40q", got, row)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package sheet
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"os"
@@ -34,6 +35,7 @@ func OpenText(path string) (io.ReadCloser, error) {
 func Gzipped(name string) bool { return strings.EqualFold(filepath.Ext(name), ".gz") }
 
 func decode(name string, from io.Reader) (_ io.Reader, err error) {
+	from = bufio.NewReaderSize(from, 64<<10) // the decoders ask for 4 KiB at a time
 	if Gzipped(name) {
 		if from, err = gzip.NewReader(from); err != nil {
 			return nil, &Error{File: name, Err: err}
