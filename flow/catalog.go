@@ -4,172 +4,142 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter"
 )
 
-const (
-	recordSet    = "flows"
-	recordFormat = 2 // added files; format 1 is read as it is
-)
-
-// A record is a flow as the store keeps it. The store's records are the truth, and a proxy follows them.
-type record struct {
-	Format   int  `json:"format"`
-	Flow     Flow `json:"flow"`
-	Order    int  `json:"order"`               // of matching; the file's flows are below zero
-	FromFile bool `json:"from_file,omitempty"` // and not changed through the API since
-	Draining bool `json:"draining,omitempty"`  // no longer in the file
-
-	// The upstream that the flow had when it was stored, for use once the file no longer gives it one.
-	Upstream     URLs        `json:"upstream"`
-	UpstreamHost string      `json:"upstream_host,omitempty"`
-	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
-
-	Advice string `json:"advice,omitempty"` // of its preset
-	Files  files  `json:"files,omitempty"`
-}
-
-func newRecord(c *compiled) record {
-	a := c.address
-	return record{
-		Format: recordFormat, Flow: c.given, Upstream: a.URLs(), UpstreamHost: a.Host, UpstreamTLS: a.TLS,
-		Advice: c.advice, Files: filesOf(c.Strategy),
-	}
-}
-
-func (r record) encode() []byte {
-	data, _ := json.Marshal(r) // a flow that compiled has no NaN, the only thing JSON refuses
-	return data
-}
-
-func decodeRecord(id string, data []byte) (r record, err error) {
-	if err = json.Unmarshal(data, &r); err == nil && (r.Format < 1 || r.Format > recordFormat) {
-		err = fmt.Errorf("it has format %d, and this version reads up to %d", r.Format, recordFormat)
-	}
-	if err != nil {
-		return r, fmt.Errorf("read the stored flow %s: %w", id, err)
-	}
-	return r, nil
-}
-
 // A catalog is the flows at one revision of the records. It does not change.
 type catalog struct {
 	revision uint64
-	flows    []*flow // in the order of matching
+	stored   map[string][]byte // the records
+	tables   files             // those of them that are tables, each once however many flows use it
+	flows    []*flow           // in the order of matching
 	byID     map[string]*flow
 }
 
-func (c *catalog) records() map[string][]byte {
-	records := make(map[string][]byte, len(c.flows))
-	for _, f := range c.flows {
-		records[f.id] = f.settings.Load().stored
-	}
-	return records
-}
+// edits are new records for some flows, by id. Nil removes a flow.
+type edits map[string]*record
 
-// fileChanges returns what must change in the stored records so that the file wins.
-func (c *catalog) fileChanges(ctx context.Context, file []*compiled) (map[string][]byte, error) {
-	changes, stored := map[string][]byte{}, c.records()
-	named := map[string]bool{}
-	for _, f := range file {
-		named[f.ID] = true
-	}
-	for i, f := range slices.DeleteFunc(slices.Clone(c.flows), func(f *flow) bool { return named[f.id] }) {
-		// Whatever the file does not name comes after all that it does.
-		r := f.settings.Load().record
-		r.Draining = r.FromFile
-		r.Order = i
-		changes[f.id] = r.encode()
-	}
+// fileEdits returns the records with which the file wins.
+func (c *catalog) fileEdits(ctx context.Context, file []*compiled) (edits, error) {
+	all := edits{}
 	for i, f := range file {
 		r := newRecord(f)
 		r.Order, r.FromFile = i-len(file), true
 		if err := c.byID[f.ID].keepFiles(ctx, &r); err != nil {
 			return nil, err
 		}
-		changes[f.ID] = r.encode()
+		all[f.ID] = &r
 	}
-	maps.DeleteFunc(changes, func(id string, data []byte) bool { return bytes.Equal(data, stored[id]) })
-	return changes, nil
+	for _, f := range c.flows {
+		if all[f.id] == nil { // whatever the file does not name comes after all that it does
+			r := f.settings.Load().record
+			r.Draining, r.Order = r.FromFile, len(all)-len(file)
+			all[f.id] = &r
+		}
+	}
+	return all, nil
 }
 
-// change stores the changes that plan asks for, and follows them. If another replica got there first,
+// changes returns what the store must change for the edits, the tables that come and go with them included.
+func (c *catalog) changes(e edits) map[string][]byte {
+	changes, needed := map[string][]byte{}, files{}
+	for id, r := range e {
+		if r == nil {
+			changes[id] = nil
+			continue
+		}
+		maps.Copy(needed, r.Files)
+		if data := r.encode(); !bytes.Equal(data, c.stored[id]) {
+			changes[id] = data
+		}
+	}
+	for _, f := range c.flows {
+		if r := &f.settings.Load().record; len(r.Files) > 0 {
+			if _, edited := e[f.id]; !edited {
+				maps.Copy(needed, r.Files)
+			}
+		}
+	}
+	for digest, data := range needed {
+		if c.tables[digest] == nil {
+			changes[tablePrefix+digest] = data
+		}
+	}
+	for digest := range c.tables {
+		if needed[digest] == nil {
+			changes[tablePrefix+digest] = nil
+		}
+	}
+	return changes
+}
+
+// change stores the edits that plan asks for, and follows them. If another replica got there first,
 // it asks again. It needs changing held.
-func (p *Proxy) change(ctx context.Context, known strategies, plan func(*catalog) (map[string][]byte, error)) error {
+func (p *Proxy) change(ctx context.Context, plan func(*catalog) (edits, error)) error {
 	for {
-		if err := p.refresh(ctx, known); err != nil {
+		if err := p.refresh(ctx); err != nil {
 			return err
 		}
 		current := p.catalog.Load()
-		changes, err := plan(current)
-		if err != nil || len(changes) == 0 {
+		e, err := plan(current)
+		if err != nil {
 			return err
+		}
+		changes := current.changes(e)
+		if len(changes) == 0 {
+			return nil
 		}
 		if err := p.store.Swap(ctx, recordSet, current.revision, changes); errors.Is(err, shelf.ErrStale) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		stored := current.records()
-		maps.Copy(stored, changes)
-		return p.follow(ctx, stored, current.revision+1, known)
+		stored := maps.Clone(current.stored)
+		for name, data := range changes {
+			if stored[name] = data; data == nil {
+				delete(stored, name)
+			}
+		}
+		return p.follow(ctx, stored, current.revision+1)
 	}
 }
 
 // refresh follows changes that other replicas have made. It needs changing held.
-func (p *Proxy) refresh(ctx context.Context, known strategies) error {
+func (p *Proxy) refresh(ctx context.Context) error {
 	current := p.catalog.Load()
 	stored, revision, err := p.store.Records(ctx, recordSet, current.revision)
-	if stored == nil {
+	if stored == nil || err != nil {
 		return err
 	}
 	if revision == 0 {
 		// Following a store that has lost everything would let all requests through unshaped.
 		p.log.Warn("the shelf has lost its data; storing the flows again")
-		stored = current.records()
-		if p.store.Swap(ctx, recordSet, 0, stored) != nil {
+		if p.store.Swap(ctx, recordSet, 0, current.stored) != nil {
 			return nil // the next refresh sees how it went
 		}
-		revision = 1
+		stored, revision = current.stored, 1
 	}
-	return p.follow(ctx, stored, revision, known)
+	return p.follow(ctx, stored, revision)
 }
 
-// follow makes the running flows match the records. It needs changing held.
-func (p *Proxy) follow(ctx context.Context, stored map[string][]byte, revision uint64, known strategies) error {
-	old, next := p.catalog.Load(), &catalog{revision: revision, byID: map[string]*flow{}}
-	for id, data := range stored {
-		if data == nil {
-			continue
-		}
-		f := old.byID[id]
-		if f == nil {
-			var err error
-			if f, err = p.newFlow(ctx, id); err != nil {
-				return err
-			}
-		}
-		if s := f.settings.Load(); s == nil || !bytes.Equal(s.stored, data) {
-			if err := p.configure(f, data, known); err != nil {
-				return err
-			}
-		}
-		next.flows, next.byID[id] = append(next.flows, f), f
+// follow makes the running flows match the records, which it keeps. It needs changing held.
+func (p *Proxy) follow(ctx context.Context, stored map[string][]byte, revision uint64) error {
+	old := p.catalog.Load()
+	next, err := p.nextCatalog(ctx, old, stored)
+	if err != nil {
+		return err
 	}
-	slices.SortFunc(next.flows, func(a, b *flow) int {
-		return cmp.Or(cmp.Compare(a.settings.Load().record.Order, b.settings.Load().record.Order), cmp.Compare(a.id, b.id))
-	})
-
-	var routes []*sorter.Route
+	next.revision = revision
+	routes := make([]*sorter.Route, 0, len(next.flows))
 	for _, f := range next.flows {
 		if s := f.settings.Load(); !s.record.Draining {
 			routes = append(routes, s.route)
@@ -185,28 +155,67 @@ func (p *Proxy) follow(ctx context.Context, stored map[string][]byte, revision u
 	return nil
 }
 
-// configure gives f the settings of a stored record.
-func (p *Proxy) configure(f *flow, stored []byte, known strategies) error {
-	r, err := decodeRecord(f.id, stored)
-	if err != nil {
-		return err
+// nextCatalog makes the flows that are new in the records, and configures those that have changed.
+func (p *Proxy) nextCatalog(ctx context.Context, old *catalog, stored map[string][]byte) (*catalog, error) {
+	next := &catalog{stored: stored, tables: files{}, byID: make(map[string]*flow, len(stored))}
+	// Beginning with the old order leaves little to sort.
+	next.flows = slices.DeleteFunc(slices.Clone(old.flows), func(f *flow) bool { return stored[f.id] == nil })
+	for name, data := range stored {
+		if digest, isTable := strings.CutPrefix(name, tablePrefix); isTable {
+			if kept := old.tables[digest]; kept != nil {
+				data = kept // which flows already point to
+			}
+			next.tables[digest], stored[name] = data, data
+		} else if old.byID[name] == nil {
+			next.flows = append(next.flows, &flow{id: name, proxy: p, log: p.log.With("flow", name)})
+		}
 	}
+	var changed []*flow
+	for _, f := range next.flows {
+		next.byID[f.id] = f
+		if s := f.settings.Load(); s == nil || !bytes.Equal(s.stored, stored[f.id]) {
+			changed = append(changed, f)
+		}
+	}
+	if err := inParallel(len(changed), storeCalls, func(i int) error { return p.configure(ctx, changed[i], next) }); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(next.flows, func(a, b *flow) int {
+		return cmp.Or(cmp.Compare(a.settings.Load().record.Order, b.settings.Load().record.Order), strings.Compare(a.id, b.id))
+	})
+	return next, nil
+}
+
+// configure gives f the settings of its record in a catalog, and its shelf if it is new.
+func (p *Proxy) configure(ctx context.Context, f *flow, in *catalog) error {
+	r, err := decodeRecord(in.stored[f.id], in.tables)
+	if err != nil {
+		return fmt.Errorf("read the stored flow %s: %w", f.id, err)
+	}
+	c, err := p.compileRecord(r)
+	if err != nil {
+		return fmt.Errorf("the stored flow %s: %w", f.id, err)
+	}
+	if f.appender == nil {
+		if err := f.open(ctx); err != nil {
+			return err
+		}
+	}
+	f.configure(c, r, in.stored[f.id], p.pool(c.address))
+	return nil
+}
+
+func (c *compiler) compileRecord(r record) (_ *compiled, err error) {
 	settings := r.Flow
 	if settings.Strategy, err = settings.Strategy.WithFiles(r.Files.fill); err != nil {
-		return fmt.Errorf("the stored flow %s: %w", f.id, err)
+		return nil, err
 	}
 	// The file's upstream may have gone since the flow was stored, or changed its protocol.
 	stood, _ := upstream.Parse(r.Upstream...)
-	if len(settings.Upstream) == 0 && (r.Draining || p.upstream.Scheme != stood.Scheme) {
+	if len(settings.Upstream) == 0 && (r.Draining || c.upstream.Scheme != stood.Scheme) {
 		settings.Upstream, settings.UpstreamHost, settings.UpstreamTLS = r.Upstream, r.UpstreamHost, r.UpstreamTLS
 	}
-	lenient := *p.compiler // what was once accepted must still open
+	lenient := *c // what was once accepted must still open
 	lenient.limits.Expression, lenient.listen = math.MaxInt32, ""
-	c, err := lenient.compileFlow(settings, known)
-	if err != nil {
-		return fmt.Errorf("the stored flow %s: %w", f.id, err)
-	}
-	c.advice = r.Advice
-	f.configure(c, r, stored, p.pool(c.address))
-	return nil
+	return lenient.compileFlow(settings, r.Advice)
 }

@@ -3,10 +3,10 @@ package flow
 import (
 	"cmp"
 	"crypto/tls"
-	"encoding/json"
 	"fmt"
 	"net"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,26 +46,23 @@ type compiled struct {
 	dropStatus  int
 }
 
-// strategies saves compiling one curve for each of many flows that share it.
-type strategies map[string]*strategy.Strategy
-
 func (c Config) compile() (*compiler, []*compiled, error) {
 	shared, err := c.compiler()
 	if err != nil {
 		return nil, nil, c.locate(err)
 	}
-	flows, ids, known := make([]*compiled, len(c.Flows)), map[string]int{}, strategies{}
-	for i, f := range c.Flows {
-		if flows[i], err = shared.compileNew(f, c.dir, known); err == nil {
-			err = cmp.Or(shared.fits(flows[i]), checkVisible(flows[:i+1], i))
+	flows, tables := make([]*compiled, len(c.Flows)), &tableReader{dir: c.dir}
+	err = inParallel(len(flows), runtime.GOMAXPROCS(0), func(i int) (err error) {
+		if flows[i], err = shared.compileNew(c.Flows[i], tables); err == nil {
+			err = shared.fits(flows[i])
 		}
-		if first, repeated := ids[f.ID]; repeated {
-			err = strict.Errorf("id", "%s is already the id of %s", f.ID, flowKey(first))
-		}
-		if err != nil {
-			return nil, nil, c.locate(strict.At(flowKey(i), err))
-		}
-		ids[f.ID] = i
+		return strict.At(flowKey(i), err)
+	})
+	if err == nil {
+		err = checkDistinct(flows)
+	}
+	if err != nil {
+		return nil, nil, c.locate(err)
 	}
 	return shared, flows, nil
 }
@@ -163,8 +160,8 @@ var shelfURL = regexp.MustCompile(`(?i)://|^rediss?(\+\w+)?:`)
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // compileNew is compileFlow for a flow that has not been stored, and so may name files.
-func (c *compiler) compileNew(f Flow, dir string, known strategies) (_ *compiled, err error) {
-	if f.Strategy, err = ReadFiles(f.Strategy, dir); err != nil {
+func (c *compiler) compileNew(f Flow, tables *tableReader) (_ *compiled, err error) {
+	if f.Strategy, err = f.Strategy.WithFiles(tables.fill); err != nil {
 		return nil, strict.At("strategy", err)
 	}
 	var advice string
@@ -177,24 +174,35 @@ func (c *compiler) compileNew(f Flow, dir string, known strategies) (_ *compiled
 			return nil, strict.At("preset", err)
 		}
 	}
-	out, err := c.compileFlow(f, known)
+	out, err := c.compileFlow(f, advice)
 	if err != nil {
 		return nil, err
 	}
-	out.advice = advice
 	return out, checkFiles(f.UpstreamTLS)
 }
 
-func (c *compiler) compileFlow(f Flow, known strategies) (_ *compiled, err error) {
+// preview compiles a flow that will send nothing, and so needs no upstream.
+func (c compiler) preview(f Flow, dir string) (*strategy.Strategy, strategy.Dice, error) {
+	if c.upstream.Hosts == "" {
+		c.upstream, _ = upstream.Parse("http://upstream")
+	}
+	out, err := c.compileNew(f, &tableReader{dir: dir})
+	if err != nil {
+		return nil, strategy.Dice{}, err
+	}
+	return out.dispatch.Strategy, strategy.NewDice(f.seed(), f.ID), nil
+}
+
+func (c *compiler) compileFlow(f Flow, advice string) (_ *compiled, err error) {
 	if !validID.MatchString(f.ID) {
 		return nil, strict.Errorf("id", "must be 1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit")
 	}
-	out := &compiled{Flow: f, given: f}
+	out := &compiled{Flow: f, given: f, advice: advice}
 	out.Reply = f.Reply.orDefault()
 	if out.address, err = c.address(f.Upstream, f.UpstreamHost, f.UpstreamTLS); err != nil {
 		return nil, err
 	}
-	s, err := known.compile(f.Strategy, c.limits.Expression)
+	s, err := strategy.Compile(f.Strategy, int(c.limits.Expression))
 	if err != nil {
 		return nil, strict.At("strategy", err)
 	}
@@ -230,84 +238,4 @@ func (f *compiled) compileSorting() (err error) {
 	}
 	f.device, err = f.Device.Compile()
 	return strict.At("device", err)
-}
-
-func (known strategies) compile(spec strategy.Spec, limit Size) (s *strategy.Strategy, err error) {
-	s = known[specKey(spec)]
-	if s == nil {
-		if s, err = strategy.Compile(spec, int(limit)); err == nil {
-			known[specKey(spec)] = s
-		}
-	}
-	return s, err
-}
-
-// specKey is empty for a spec that JSON refuses, which does not compile either.
-func specKey(spec strategy.Spec) string {
-	key, _ := json.Marshal(spec)
-	return string(key)
-}
-
-func (f *compiled) checkReply() error {
-	switch {
-	case f.Reply != Hold && f.Reply != Ack:
-		return strict.Errorf("reply", "must be hold or ack, not %q", f.Reply)
-	case f.MaxAttempts < 0:
-		return strict.Errorf("max_attempts", "must be 1 or more, not %d", f.MaxAttempts)
-	case f.Reply == Hold && f.MaxAttempts > 0:
-		return strict.Errorf("max_attempts", "needs `reply: ack`: a held request is never retried")
-	case f.Reply == Ack && f.DropReply != "":
-		return strict.Errorf("drop_reply", "needs `reply: hold`: with ack, the device has had its answer before the drop")
-	case f.MaxHold < 0 || f.Reply == Ack && f.MaxHold > 0:
-		return strict.Errorf("max_hold", "must be positive, and needs `reply: hold`")
-	}
-	return strict.At("drop_reply", f.readDropReply())
-}
-
-func (f *compiled) readDropReply() error {
-	switch {
-	case strings.EqualFold(f.DropReply, "reset"):
-		f.dropStatus = sorter.Reset
-	case f.address.GRPC():
-		code, known := upstream.ParseCode(cmp.Or(f.DropReply, upstream.Aborted.String()))
-		if !known {
-			return fmt.Errorf("must be a gRPC code such as ABORTED, or reset, not %q", f.DropReply)
-		}
-		f.dropStatus = int(code)
-	default:
-		f.dropStatus, _ = strconv.Atoi(cmp.Or(f.DropReply, "503"))
-		if f.dropStatus < 200 || f.dropStatus > 599 {
-			return fmt.Errorf("must be a status from 200 to 599, or reset, not %q", f.DropReply)
-		}
-	}
-	return nil
-}
-
-// fits checks that this process can hold the requests that a round or batch waits for.
-func (c *compiler) fits(f *compiled) error {
-	key, needed := "round.messages", f.Round.Messages
-	if s := f.dispatch.Strategy; !s.Scheduled() && (needed == 0 || s.LargestBatch() < needed) {
-		key, needed = "strategy.batches", s.LargestBatch()
-	}
-	switch {
-	case f.Reply != Hold:
-	case needed > c.share.held && !f.address.GRPC():
-		return strict.Errorf(key, "%d requests cannot be held at once, because the limit on open files allows %d; raise it (ulimit -n), or use `reply: ack`", needed, c.share.held)
-	case needed > f.Limits.Held:
-		return strict.Errorf(key, "%d requests cannot be held at once, because limits.held is %d", needed, f.Limits.Held)
-	}
-	return nil
-}
-
-// checkVisible checks that no earlier flow wholly hides flows[i], and that it hides no later one.
-func checkVisible(flows []*compiled, i int) error {
-	for j, other := range flows {
-		switch {
-		case j < i && other.matcher.Hides(flows[i].matcher):
-			return strict.Errorf("match", "flow %s comes first and takes all these requests (%v); put the narrower flow first", other.ID, other.matcher)
-		case j > i && flows[i].matcher.Hides(other.matcher):
-			return strict.Errorf("match", "this would take all the requests of flow %s, which comes later", other.ID)
-		}
-	}
-	return nil
 }

@@ -141,25 +141,15 @@ func (c Config) Check() error {
 	return err
 }
 
-// someUpstream stands in for a missing one where nothing will be sent.
-const someUpstream = "http://upstream"
-
 // Strategy returns the strategy and dice of c.Flows[i]. It checks all of that flow that does not
 // depend on where it runs: it needs no upstream, and no room to hold its rounds.
 func (c Config) Strategy(i int) (*strategy.Strategy, strategy.Dice, error) {
-	anywhere := Config{Upstream: c.Upstream, Limits: c.Limits}
-	if len(c.Upstream) == 0 {
-		anywhere.Upstream = URLs{someUpstream}
-	}
-	shared, err := anywhere.compiler()
+	shared, err := Config{Upstream: c.Upstream, Limits: c.Limits, MayBeEmpty: true}.compiler()
 	if err != nil {
 		return nil, strategy.Dice{}, c.locate(err)
 	}
-	f, err := shared.compileNew(c.Flows[i], c.dir, strategies{})
-	if err != nil {
-		return nil, strategy.Dice{}, c.locate(strict.At(flowKey(i), err))
-	}
-	return f.dispatch.Strategy, strategy.NewDice(f.seed(), f.ID), nil
+	s, dice, err := shared.preview(c.Flows[i], c.dir)
+	return s, dice, c.locate(strict.At(flowKey(i), err))
 }
 
 func flowKey(i int) string { return fmt.Sprintf("flows[%d]", i) }

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 
 	"github.com/simdc/deviceflow/internal/strict"
-	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/strategy"
 )
@@ -24,22 +24,17 @@ var (
 
 // Strategy is [Config.Strategy] for a flow that might be put. It changes nothing.
 func (p *Proxy) Strategy(f Flow) (*strategy.Strategy, strategy.Dice, error) {
-	anywhere := *p.compiler
-	if anywhere.upstream.Hosts == "" {
-		anywhere.upstream, _ = upstream.Parse(someUpstream)
-	}
-	c, err := anywhere.compileNew(p.withStoredFiles(f), "", strategies{})
+	s, dice, err := p.preview(p.withStoredFiles(f), "")
 	if err != nil {
-		return nil, strategy.Dice{}, &ConfigError{err}
+		err = &ConfigError{err}
 	}
-	return c.dispatch.Strategy, strategy.NewDice(c.seed(), c.ID), nil
+	return s, dice, err
 }
 
 // Put adds a flow after all others, or changes one in its place, and reports whether it was new.
 // Closed rounds keep the strategy and seed that they closed with.
 func (p *Proxy) Put(ctx context.Context, f Flow) (created bool, err error) {
-	known := strategies{}
-	c, err := p.compileNew(p.withStoredFiles(f), "", known)
+	c, err := p.compileNew(p.withStoredFiles(f), &tableReader{})
 	if err == nil {
 		err = p.fits(c)
 	}
@@ -53,15 +48,16 @@ func (p *Proxy) Put(ctx context.Context, f Flow) (created bool, err error) {
 		}
 	}
 	err = p.alter(ctx, func() error {
-		return p.change(ctx, known, func(current *catalog) (map[string][]byte, error) {
+		return p.change(ctx, func(current *catalog) (edits, error) {
 			created = current.byID[f.ID] == nil
 			r, err := p.place(current.flows, newRecord(c), c)
 			if err == nil {
 				err = current.byID[f.ID].keepFiles(ctx, &r)
 			}
-			return map[string][]byte{f.ID: r.encode()}, err
+			return edits{f.ID: &r}, err
 		})
 	})
+	runtime.KeepAlive(c) // so that following the record finds its curves and tables made
 	return created, err
 }
 
@@ -133,9 +129,7 @@ func (p *Proxy) remove(ctx context.Context, id string, upTo uint64) error {
 	if err := p.store.Remove(ctx, id, upTo); err != nil {
 		return err
 	}
-	return p.change(ctx, strategies{}, func(*catalog) (map[string][]byte, error) {
-		return map[string][]byte{id: nil}, nil
-	})
+	return p.change(ctx, func(*catalog) (edits, error) { return edits{id: nil}, nil })
 }
 
 // A Command is something to tell a running flow.

@@ -53,10 +53,11 @@ func (p *Proxy) tendFlows(ctx context.Context) (err error) {
 	if p.running.Err() != nil {
 		return ErrStopping
 	}
-	if err := p.refresh(ctx, strategies{}); err != nil {
+	if err := p.refresh(ctx); err != nil {
 		return err
 	}
 	t := p.lease.current.Load()
+	var idle []*flow
 	for _, f := range p.catalog.Load().flows {
 		switch d := f.duty.Load(); {
 		case t.ownerOf(f.id) != p.holder:
@@ -65,14 +66,19 @@ func (p *Proxy) tendFlows(ctx context.Context) (err error) {
 				d.stop()
 			}
 		case d == nil:
-			err = cmp.Or(p.dispatch(ctx, f, t), err)
+			idle = append(idle, f)
 		case d.term.Load() != int64(t.term):
 			p.confirm(d, t.term)
 		case f.settings.Load().record.Draining:
 			err = cmp.Or(p.drain(ctx, f, d), err)
 		}
 	}
-	return err
+	failures := make([]error, len(idle)) // kept apart, so that one flow's does not hold up the rest
+	_ = inParallel(len(idle), storeCalls, func(i int) error {
+		failures[i] = p.dispatch(ctx, idle[i], t)
+		return nil
+	})
+	return cmp.Or(append(failures, err)...)
 }
 
 // dispatch starts f's dispatcher, unless another replica has yet to let go.

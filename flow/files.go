@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"sync"
 
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/strategy"
@@ -19,21 +20,47 @@ const MaxTable Size = 64 << 20
 // ReadFiles returns spec with the contents of the traces and other tables that it names, unless it
 // has them already. Relative paths begin at dir.
 func ReadFiles(spec strategy.Spec, dir string) (strategy.Spec, error) {
-	return spec.WithFiles(func(f *strategy.File) (err error) {
-		if f.Data == nil {
-			if f.Path == "" {
-				return errors.New("give the path of a CSV file")
-			}
-			path := f.Path
-			if !filepath.IsAbs(path) {
-				path = filepath.Join(dir, path)
-			}
-			f.Data, err = strict.ReadFile(path, MaxTable, "a table; gzip it")
-		}
-		sum := sha256.Sum256(f.Data)
-		f.SHA256 = hex.EncodeToString(sum[:])
+	return spec.WithFiles((&tableReader{dir: dir}).fill)
+}
+
+// A tableReader reads each file once, however many flows name it. It is safe for concurrent use.
+type tableReader struct {
+	dir string
+
+	mu   sync.Mutex
+	read map[string]strategy.File // by path as given
+}
+
+func (r *tableReader) fill(f *strategy.File) (err error) {
+	if f.Data != nil {
+		f.SHA256 = digestOf(f.Data)
+		return nil
+	} else if f.Path == "" {
+		return errors.New("give the path of a CSV file")
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known, ok := r.read[f.Path]; ok {
+		*f = known
+		return nil
+	}
+	path := f.Path
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(r.dir, path)
+	}
+	if f.Data, err = strict.ReadFile(path, MaxTable, "a table; gzip it"); err != nil {
 		return err
-	})
+	}
+	if f.SHA256 = digestOf(f.Data); r.read == nil {
+		r.read = map[string]strategy.File{}
+	}
+	r.read[f.Path] = *f
+	return nil
+}
+
+func digestOf(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
 }
 
 // files are the contents of the tables that a flow's strategies name, by digest. They are stored with

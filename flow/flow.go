@@ -37,13 +37,11 @@ type settings struct {
 	route   *sorter.Route
 }
 
-func (p *Proxy) newFlow(ctx context.Context, id string) (_ *flow, err error) {
-	f := &flow{id: id, proxy: p, log: p.log.With("flow", id)}
-	if f.shelf, err = p.store.Shelf(ctx, id); err != nil {
-		return nil, err
+func (f *flow) open(ctx context.Context) (err error) {
+	if f.shelf, err = f.proxy.store.Shelf(ctx, f.id); err == nil {
+		f.appender, err = shelf.NewAppender(ctx, f.shelf, 0)
 	}
-	f.appender, err = shelf.NewAppender(ctx, f.shelf, 0)
-	return f, err
+	return err
 }
 
 func (f *flow) configure(c *compiled, r record, stored []byte, pool *upstream.Pool) {

@@ -1,16 +1,20 @@
 package flow_test
 
 import (
+	"bytes"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
+	"github.com/simdc/deviceflow/shelf/memory"
 )
 
 // testdata/format1 is what a proxy left in each store in format 1. It must open for ever, so never
@@ -57,6 +61,49 @@ flows:
 		up.Await(4)
 		up.Want("a", "b", "c", "d")
 	})
+}
+
+// testdata/format3 is the same for format 3. Flows "traced" and "twin" share a trace whose file has gone,
+// and have a and b, and c, due in 2099.
+func TestFormat3StillOpens(t *testing.T) {
+	t.Parallel()
+	eachSample(t, "testdata/format3", func(t *testing.T, shelf string, up *rig.Upstream) {
+		p := rig.Open(t, fmt.Sprintf("upstream: %s\nshelf: %s\n"+`flows:
+  - {id: traced, match: {path: /traced}, reply: ack, strategy: {batches: [1]}}
+  - {id: twin, reply: ack, strategy: {batches: [1]}}`, up.URL, shelf))
+
+		if s := p.Await("traced", rig.Counts{Received: 2, Shelved: 2}); s.NextDue.UTC().Year() != 2099 {
+			t.Errorf("the flow stands at %+v", s.Status)
+		}
+		p.Tell("traced", flow.Flush)
+		p.Tell("twin", flow.Flush)
+		up.Await(3)
+		up.Want("a", "b", "c")
+	})
+}
+
+func TestATableIsStoredOnceAndOnlyWhileItIsUsed(t *testing.T) {
+	t.Parallel()
+	trace, store := filepath.Join(t.TempDir(), "trace.csv"), memory.New()
+	if err := os.WriteFile(trace, []byte("time\n0\n1\n777\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	p := rig.OpenWith(t, "upstream: "+rig.NewUpstream(t).URL, flow.Options{Store: store})
+	want := func(copies int) {
+		t.Helper()
+		records, _, err := store.Records(t.Context(), "flows", 0)
+		if all := bytes.Join(slices.Collect(maps.Values(records)), nil); err != nil || bytes.Count(all, []byte("\n777\n")) != copies {
+			t.Fatalf("want %d copies in %s (%v)", copies, all, err)
+		}
+	}
+	for _, id := range []string{"a", "b"} {
+		p.Call("PUT /v1/flows/"+id, fmt.Sprintf("{match: {path: /%s}, round: {manual: true}, strategy: {trace: %q}}", id, trace), http.StatusCreated)
+		want(1)
+	}
+	p.Call("DELETE /v1/flows/a", "", http.StatusNoContent)
+	want(1)
+	p.Call("DELETE /v1/flows/b", "", http.StatusNoContent)
+	want(0)
 }
 
 // eachSample runs test on a copy of each store in a folder of samples.

@@ -120,19 +120,25 @@ func (p *Proxy) collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(passedDesc, prometheus.CounterValue, float64(p.sorter.Passed()))
 	out <- prometheus.MustNewConstMetric(readyDesc, prometheus.GaugeValue, float64(oneIf(p.Ready() == nil)))
 
-	for _, f := range p.catalog.Load().flows {
-		out <- prometheus.MustNewConstMetric(heldDesc, prometheus.GaugeValue, float64(f.held.Requests()), f.id)
-		d := f.duty.Load()
-		if d == nil {
-			continue
-		}
-		s, err := d.Status(ctx)
-		if err != nil {
-			continue // deviceflow_ready tells of the store
-		}
-		for _, r := range readings {
-			out <- prometheus.MustNewConstMetric(r.desc, r.kind, float64(r.read(&s)), f.id)
-		}
-		out <- prometheus.MustNewConstMetric(limitDesc, prometheus.GaugeValue, float64(f.settings.Load().Limits.ShelvedBytes), f.id)
+	flows := p.catalog.Load().flows
+	_ = inParallel(len(flows), storeCalls, func(i int) error {
+		flows[i].collect(ctx, out)
+		return nil
+	})
+}
+
+func (f *flow) collect(ctx context.Context, out chan<- prometheus.Metric) {
+	out <- prometheus.MustNewConstMetric(heldDesc, prometheus.GaugeValue, float64(f.held.Requests()), f.id)
+	d := f.duty.Load()
+	if d == nil {
+		return
 	}
+	s, err := d.Status(ctx)
+	if err != nil {
+		return // deviceflow_ready tells of the store
+	}
+	for _, r := range readings {
+		out <- prometheus.MustNewConstMetric(r.desc, r.kind, float64(r.read(&s)), f.id)
+	}
+	out <- prometheus.MustNewConstMetric(limitDesc, prometheus.GaugeValue, float64(f.settings.Load().Limits.ShelvedBytes), f.id)
 }

@@ -47,7 +47,9 @@ type Proxy struct {
 
 	changing sync.Mutex // held to change the catalog, or who dispatches what
 	catalog  atomic.Pointer[catalog]
-	pools    map[upstream.Address]*upstream.Pool
+
+	pooling sync.Mutex
+	pools   map[upstream.Address]*upstream.Pool
 
 	running     context.Context // ends when dispatching is to stop
 	stop        context.CancelFunc
@@ -89,7 +91,7 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 	}
 	p.open, p.shut = context.WithCancel(context.WithoutCancel(ctx))
 	p.running, p.stop = context.WithCancel(p.open)
-	p.catalog.Store(&catalog{})
+	p.catalog.Store(&catalog{stored: map[string][]byte{}})
 	p.sorter, p.waker, p.mail = p.newSorter(), dispatcher.NewWaker(), mail.New(p.store, p.holder, p.handle)
 	if err := p.start(ctx, flows, o.Fresh); err != nil {
 		return nil, errors.Join(err, p.Close())
@@ -118,8 +120,9 @@ func (p *Proxy) newSorter() *sorter.Sorter {
 	return sorter.New(o)
 }
 
-// pool needs changing held, once the proxy runs.
 func (p *Proxy) pool(a upstream.Address) *upstream.Pool {
+	p.pooling.Lock()
+	defer p.pooling.Unlock()
 	if p.pools[a] == nil {
 		p.pools[a] = upstream.NewPool(a, p.files)
 	}

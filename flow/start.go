@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -38,11 +39,8 @@ func (p *Proxy) start(ctx context.Context, file []*compiled, fresh bool) error {
 }
 
 func (p *Proxy) storeFile(ctx context.Context, file []*compiled, fresh bool) error {
-	known := strategies{}
-	for _, c := range file {
-		known[specKey(c.Strategy)] = c.dispatch.Strategy
-	}
-	if err := p.refresh(ctx, known); err != nil {
+	defer runtime.KeepAlive(file) // so that following the records finds their curves and tables made
+	if err := p.refresh(ctx); err != nil {
 		return err
 	}
 	acks := slices.ContainsFunc(file, func(c *compiled) bool { return c.Reply == Ack }) ||
@@ -60,7 +58,7 @@ func (p *Proxy) storeFile(ctx context.Context, file []*compiled, fresh bool) err
 			return err
 		}
 	}
-	return p.change(ctx, known, func(c *catalog) (map[string][]byte, error) { return c.fileChanges(ctx, file) })
+	return p.change(ctx, func(c *catalog) (edits, error) { return c.fileEdits(ctx, file) })
 }
 
 // startAfresh starts the numbering of the flows' shelves again, if no stored message would be lost.
@@ -97,14 +95,15 @@ func (p *Proxy) startAfresh(ctx context.Context, flows []*compiled) error {
 // abandonGhosts settles tickets from before a restart at once. Their devices have gone, and if they
 // stayed they would fill the round that those devices come back for. Only a lone proxy can know that.
 func (p *Proxy) abandonGhosts(ctx context.Context) error {
-	for _, f := range p.catalog.Load().flows {
-		status, err := p.status(ctx, f)
+	flows := p.catalog.Load().flows
+	return inParallel(len(flows), storeCalls, func(i int) error {
+		status, err := p.status(ctx, flows[i])
 		if err == nil && !status.Empty() && status.ShelvedBytes == 0 { // all that it holds are tickets
-			_, err = p.ask(ctx, f, question{Op: op(Flush)})
+			_, err = p.ask(ctx, flows[i], question{Op: op(Flush)})
 		}
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return err
+		if errors.Is(err, ErrNotFound) {
+			return nil
 		}
-	}
-	return nil
+		return err
+	})
 }

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/simdc/deviceflow/dispatcher"
 )
 
@@ -26,7 +24,7 @@ type Status struct {
 func (p *Proxy) current(ctx context.Context) (*catalog, error) {
 	p.changing.Lock()
 	defer p.changing.Unlock()
-	err := p.refresh(ctx, strategies{})
+	err := p.refresh(ctx)
 	return p.catalog.Load(), err
 }
 
@@ -54,21 +52,18 @@ func (p *Proxy) FindFlows(ctx context.Context, text string, from, limit int) (_ 
 	if err != nil {
 		return nil, 0, err
 	}
-	text = strings.ToLower(text)
-	found := slices.DeleteFunc(slices.Clone(c.flows), func(f *flow) bool { return !strings.Contains(strings.ToLower(f.id), text) })
+	found := c.flows
+	if text = strings.ToLower(text); text != "" {
+		found = slices.DeleteFunc(slices.Clone(found), func(f *flow) bool { return !strings.Contains(strings.ToLower(f.id), text) })
+	}
 	page := found[min(from, len(found)):]
 	all := make([]Status, min(len(page), limit))
-	asking, ctx := errgroup.WithContext(ctx)
-	asking.SetLimit(32)
-	for i, f := range page[:len(all)] {
-		asking.Go(func() (err error) {
-			if all[i], err = p.status(ctx, f); errors.Is(err, ErrNotFound) {
-				return nil // removed since
-			}
-			return err
-		})
-	}
-	err = asking.Wait()
+	err = inParallel(len(all), storeCalls, func(i int) (err error) {
+		if all[i], err = p.status(ctx, page[i]); errors.Is(err, ErrNotFound) {
+			return nil // removed since
+		}
+		return err
+	})
 	return slices.DeleteFunc(all, func(s Status) bool { return s.ID == "" }), len(found), err
 }
 

@@ -1,0 +1,64 @@
+package flow
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+const (
+	recordSet = "flows"
+	// recordFormat 2 added tables, and 3 moved them to records of their own. A flow without any is
+	// still written as 2, so that it need not be stored again.
+	recordFormat = 3
+	// tablePrefix and a digest name the record of a table's contents. No flow's id begins so.
+	tablePrefix = "#"
+)
+
+// A record is a flow as the store keeps it. The store's records are the truth, and a proxy follows them.
+type record struct {
+	Format   int  `json:"format"`
+	Flow     Flow `json:"flow"`
+	Order    int  `json:"order"`               // of matching; the file's flows are below zero
+	FromFile bool `json:"from_file,omitempty"` // and not changed through the API since
+	Draining bool `json:"draining,omitempty"`  // no longer in the file
+
+	// The upstream that the flow had when it was stored, for use once the file no longer gives it one.
+	Upstream     URLs        `json:"upstream"`
+	UpstreamHost string      `json:"upstream_host,omitempty"`
+	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
+
+	Advice string   `json:"advice,omitempty"` // of its preset
+	Files  files    `json:"files,omitempty"`  // stored here only in format 2
+	Tables []string `json:"tables,omitempty"` // the digests of Files
+}
+
+func newRecord(c *compiled) record {
+	a := c.address
+	return record{Flow: c.given, Upstream: a.URLs(), UpstreamHost: a.Host, UpstreamTLS: a.TLS, Advice: c.advice, Files: filesOf(c.Strategy)}
+}
+
+func (r record) encode() []byte {
+	r.Format, r.Tables, r.Files = 2, slices.Sorted(maps.Keys(r.Files)), nil
+	if len(r.Tables) > 0 {
+		r.Format = recordFormat
+	}
+	data, _ := json.Marshal(r) // a flow that compiled has no NaN, the only thing JSON refuses
+	return data
+}
+
+// decodeRecord takes the contents of the flow's tables from those that are stored.
+func decodeRecord(data []byte, tables files) (record, error) {
+	r := record{Files: files{}}
+	if err := json.Unmarshal(data, &r); err != nil {
+		return r, err
+	}
+	if r.Format < 1 || r.Format > recordFormat {
+		return r, fmt.Errorf("it has format %d, and this version reads up to %d", r.Format, recordFormat)
+	}
+	for _, digest := range r.Tables {
+		r.Files[digest] = tables[digest]
+	}
+	return r, nil
+}
