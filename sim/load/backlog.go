@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tidwall/btree"
+
 	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/shelf"
@@ -21,19 +23,21 @@ const (
 
 // A backlog is a shelf that already has all of a test's messages, a page for each round, and stores none
 // of them. They are tickets: the sender makes each request from its number. The shelf within keeps the
-// dispatcher's state, and the messages that are delayed.
+// dispatcher's state.
 type backlog struct {
 	shelf.Shelf
+	delayed
 	fence shelf.Fence
 	test  *Test
 	grown bell.Bell // has the dispatcher look for more rounds
 
-	size    uint64   // of a round's page; the first is larger by what each round leaves to the next
-	total   int      // messages that will meet a fate
-	names   []string // of the devices; nil if they go by their numbers
-	devices uint64
-	start   time.Time
-	period  time.Duration // between closes
+	size     uint64   // of a round's page; the first is larger by what each round leaves to the next
+	total    int      // messages that will meet a fate
+	names    []string // of the devices; nil if they go by their numbers
+	devices  uint64
+	byDevice bool // the strategy asks which sent a message
+	start    time.Time
+	period   time.Duration // between closes
 }
 
 func newBacklog(ctx context.Context, t *Test) (_ *backlog, err error) {
@@ -41,6 +45,8 @@ func newBacklog(ctx context.Context, t *Test) (_ *backlog, err error) {
 	if b.names != nil && t.Devices > len(b.names) {
 		return nil, strict.Errorf("devices", "the strategy's availability lists only %d", len(b.names))
 	}
+	b.waiting = btree.NewBTreeGOptions(wait.before, btree.Options{NoLocks: true})
+	b.byDevice = t.Strategy.UsesDevices()
 	b.total, b.devices = t.Rounds*int(b.size), uint64(cmp.Or(t.Devices, len(b.names), int(b.size)))
 	if b.Shelf, err = memory.New().Shelf(ctx, t.Flow); err == nil {
 		b.fence, err = b.Acquire(ctx, 1, nil)
@@ -91,14 +97,18 @@ func (b *backlog) Pages(_ context.Context, from uint64, limit int) (pages []shel
 }
 
 func (b *backlog) Read(_ context.Context, from uint64, _ int) ([]shelf.Message, error) {
-	page, byDevice := b.page(from), b.test.Strategy.UsesDevices()
+	page := b.page(from)
 	messages := make([]shelf.Message, min(page.End-from, readAtOnce))
 	for i := range messages {
-		m := &messages[i]
-		m.Kind, m.Number, m.Page, m.Size = shelf.Ticket, from+uint64(i), page, b.test.Request.size()
-		if byDevice {
-			m.Device = b.appendDevice(nil, m.Number)
-		}
+		messages[i] = b.message(from+uint64(i), page)
 	}
 	return messages, nil
+}
+
+func (b *backlog) message(number uint64, page shelf.Page) shelf.Message {
+	m := shelf.Message{Kind: shelf.Ticket, Number: number, Page: page, Size: b.test.Request.size()}
+	if b.byDevice {
+		m.Device = b.appendDevice(nil, number)
+	}
+	return m
 }

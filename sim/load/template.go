@@ -5,12 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/url"
-	"strconv"
 	"strings"
 	"text/template"
-	"text/template/parse"
 	"time"
 )
 
@@ -86,7 +85,7 @@ var functions = template.FuncMap{"json": func(value any) (string, error) {
 type text struct {
 	literal  []byte
 	template *template.Template
-	parts    []func(*bytes.Buffer, *Values) // if not nil, these write what the template would
+	parts    []part // if not nil, these write what the template would
 }
 
 func literal(s string) *text { return &text{literal: []byte(s)} }
@@ -99,28 +98,10 @@ func parseText(name, source string) (*text, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &text{template: t, parts: plainParts(t.Root)}, nil
-}
-
-// plainParts returns nil unless a template is only text and the three counters. Most are, and the
-// reflection that executes one costs a fifth of a request.
-func plainParts(root *parse.ListNode) (parts []func(*bytes.Buffer, *Values)) {
-	for _, node := range root.Nodes {
-		part := counters[node.String()]
-		if fixed, ok := node.(*parse.TextNode); ok {
-			part = func(b *bytes.Buffer, _ *Values) { b.Write(fixed.Text) }
-		} else if part == nil {
-			return nil
-		}
-		parts = append(parts, part)
+	if t.Execute(io.Discard, &Values{random: rand.New(new(rand.PCG))}) != nil {
+		return &text{template: t}, nil // render says what is wrong, if it is with a message's own values
 	}
-	return parts
-}
-
-var counters = map[string]func(*bytes.Buffer, *Values){
-	"{{.Seq}}":    func(b *bytes.Buffer, v *Values) { b.Write(strconv.AppendUint(b.AvailableBuffer(), v.Seq, 10)) },
-	"{{.Round}}":  func(b *bytes.Buffer, v *Values) { b.WriteString(strconv.Itoa(v.Round)) },
-	"{{.Device}}": func(b *bytes.Buffer, v *Values) { b.WriteString(v.Device) },
+	return &text{template: t, parts: directParts(t.Root)}, nil
 }
 
 func (t *text) varies() bool { return t.template != nil }
