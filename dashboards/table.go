@@ -2,6 +2,7 @@ package dashboards
 
 import (
 	"encoding/csv"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -16,6 +17,15 @@ type Table struct {
 	Title string
 	Head  []string
 	Rows  [][]string
+}
+
+// Add adds a row, with each value as fmt prints it.
+func (t *Table) Add(values ...any) {
+	row := make([]string, len(values))
+	for i, value := range values {
+		row[i] = fmt.Sprint(value)
+	}
+	t.Rows = append(t.Rows, row)
 }
 
 // figure fits a number with or without a unit, and the usual ways to show that there is none.

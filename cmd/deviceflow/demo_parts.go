@@ -89,7 +89,7 @@ func devicesCommand() *cobra.Command {
 }
 
 func reportOnce(cmd *cobra.Command, devices demo.Devices) error {
-	answers, err := devices.Report(cmd.Context(), func(int) {})
+	answers, err := devices.Report(cmd.Context())
 	if err != nil {
 		return err
 	}

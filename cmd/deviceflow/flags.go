@@ -65,11 +65,15 @@ func (f *strategyFlags) given() (name string) {
 	return name
 }
 
+// kinds returns the flags that each choose a kind of strategy, of those that have a value.
+func (f *strategyFlags) kinds() []string {
+	has := map[string]bool{"curve": f.curve != "", "trace": f.trace != "", "stages": f.stages != "", "rate": f.rate != "", "batches": len(f.batches) > 0}
+	return slices.DeleteFunc([]string{"curve", "trace", "stages", "rate", "batches"}, func(name string) bool { return !has[name] })
+}
+
 func (f *strategyFlags) flow() (flow.Flow, error) {
 	spec := strategy.Spec{Batches: f.batches, MaxWait: strategy.Duration(f.maxWait), Rate: strategy.Bound(f.rate), Spacing: strategy.Spacing(f.spacing)}
-	kinds := slices.DeleteFunc([]string{"curve", "trace", "stages", "rate", "batches"}, func(name string) bool {
-		return strings.Trim(f.set.Lookup(name).Value.String(), "[]") == ""
-	})
+	kinds := f.kinds()
 	curve := strategy.Curve{F: f.curve, Over: strategy.Duration(f.over)}
 	for _, bound := range splitDomain(f.domain) {
 		curve.Domain = append(curve.Domain, strategy.Bound(strings.TrimSpace(bound)))

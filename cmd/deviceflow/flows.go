@@ -7,11 +7,11 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/strict"
@@ -63,11 +63,11 @@ func call(cmd *cobra.Command, method, path string, result any) error {
 func flowPath(cmd *cobra.Command, args []string) (string, error) {
 	if len(args) == 0 {
 		var list api.FlowList
-		if err := call(cmd, http.MethodGet, "/v1/flows", &list); err != nil {
+		if err := call(cmd, http.MethodGet, "/v1/flows?limit=1", &list); err != nil {
 			return "", err
 		}
-		if len(list.Flows) != 1 {
-			return "", usagef("the proxy has %d flows, so name one; `deviceflow flows list` shows them", len(list.Flows))
+		if list.Total != 1 || len(list.Flows) == 0 {
+			return "", usagef("the proxy has %d flows, so name one; `deviceflow flows list` shows them", list.Total)
 		}
 		args = []string{list.Flows[0].ID}
 	}
@@ -106,11 +106,8 @@ func flowCommand(name, short, method, suffix string, text func(io.Writer, flow.S
 	}
 }
 
-func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
-
 func printCounts(w io.Writer, flows ...flow.Status) error {
-	table := newTable(w)
-	fmt.Fprintln(table, "FLOW\tSTATE\tROUND\tRECEIVED\tSHELVED\tIN FLIGHT\tDELIVERED\tDROPPED\tFAILED\tABANDONED")
+	table := dashboards.Table{Head: []string{"FLOW", "STATE", "ROUND", "RECEIVED", "SHELVED", "IN FLIGHT", "DELIVERED", "DROPPED", "FAILED", "ABANDONED"}}
 	for _, s := range flows {
 		state := "running"
 		if s.Paused {
@@ -118,10 +115,10 @@ func printCounts(w io.Writer, flows ...flow.Status) error {
 		} else if s.Draining {
 			state = "draining"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\n",
-			s.ID, state, s.Round, s.Received, s.Shelved, s.InFlight, s.Delivered, s.Dropped, s.Failed, s.Abandoned)
+		table.Add(s.ID, state, s.Round, s.Received, s.Shelved, s.InFlight, s.Delivered, s.Dropped, s.Failed, s.Abandoned)
 	}
-	return table.Flush()
+	_, err := io.WriteString(w, table.Terminal())
+	return err
 }
 
 func printFlow(w io.Writer, s flow.Status) error {
@@ -129,16 +126,15 @@ func printFlow(w io.Writer, s flow.Status) error {
 	if err := cmp.Or(err, printCounts(w, s)); err != nil {
 		return err
 	}
-	table := newTable(w)
-	fmt.Fprintf(table, "\nOpen round\t%d messages\n", s.RoundMessages)
-	fmt.Fprintf(table, "Running rounds\t%d\n", s.RunningRounds)
+	facts := dashboards.Table{Head: []string{"Open round", fmt.Sprint(s.RoundMessages, " messages")}}
+	facts.Add("Running rounds", s.RunningRounds)
 	if !s.NextDue.IsZero() {
-		fmt.Fprintf(table, "Next due\t%s\n", s.NextDue.Local().Format("2006-01-02 15:04:05.000 MST"))
+		facts.Add("Next due", s.NextDue.Local().Format("2006-01-02 15:04:05.000 MST"))
 	}
-	fmt.Fprintf(table, "Behind schedule\t%d\n", s.Planned-s.Released)
-	fmt.Fprintf(table, "Delayed\t%d\n", s.Delayed)
-	fmt.Fprintf(table, "Waiting for a retry\t%d\n", s.Retrying)
-	fmt.Fprintf(table, "On the shelf\t%s\n", humanize.IBytes(uint64(s.ShelvedBytes)))
-	fmt.Fprintf(table, "\n%s", settings)
-	return table.Flush()
+	facts.Add("Behind schedule", s.Planned-s.Released)
+	facts.Add("Delayed", s.Delayed)
+	facts.Add("Waiting for a retry", s.Retrying)
+	facts.Add("On the shelf", humanize.IBytes(uint64(s.ShelvedBytes)))
+	_, err = fmt.Fprintf(w, "\n%s\n%s", facts.Terminal(), settings)
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
 )
@@ -96,15 +97,16 @@ func printMessage(cmd *cobra.Command, path string) error {
 }
 
 func printFailures(w io.Writer, page flow.Failures) error {
-	table := newTable(w)
-	fmt.Fprintln(table, "NUMBER\tROUND\tRECEIVED\tREQUEST\tSIZE\tATTEMPTS\tLAST ANSWER")
+	table := dashboards.Table{Head: []string{"NUMBER", "ROUND", "RECEIVED", "REQUEST", "SIZE", "ATTEMPTS", "LAST ANSWER"}}
 	for _, m := range page.Failed {
-		request := strconv.Quote(m.Method + " " + m.Target) // a device's text must not drive the terminal
-		fmt.Fprintf(table, "%d\t%d\t%s\t%s\t%s\t%d\t%s\n", m.Number, m.Round, m.Received.Local().Format(time.DateTime),
-			request[1:len(request)-1], humanize.IBytes(uint64(m.Size)), m.Attempts, cmp.Or(m.Error, fmt.Sprint(m.Status, " ", http.StatusText(m.Status))))
+		request := strconv.Quote(m.Method + " " + m.Target) // shows the bytes that a table would blank out
+		table.Add(m.Number, m.Round, m.Received.Local().Format(time.DateTime), request[1:len(request)-1],
+			humanize.IBytes(uint64(m.Size)), m.Attempts, cmp.Or(m.Error, fmt.Sprint(m.Status, " ", http.StatusText(m.Status))))
 	}
+	text := table.Terminal()
 	if page.Next > 0 {
-		fmt.Fprintf(table, "\nThere are more: add --from %d.\n", page.Next)
+		text += fmt.Sprintf("\nThere are more: add --from %d.\n", page.Next)
 	}
-	return table.Flush()
+	_, err := io.WriteString(w, text)
+	return err
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/flow"
 )
 
@@ -45,11 +46,11 @@ func listPresets(cmd *cobra.Command) error {
 		presets = append(presets, preset)
 	}
 	return printResult(cmd, map[string]any{"presets": presets}, func(w io.Writer) error {
-		table := newTable(w)
+		table := dashboards.Table{Head: []string{"PRESET", "FOR"}}
 		for _, p := range presets {
-			fmt.Fprintf(table, "%s\t%s\n", p.Name, p.About)
+			table.Add(p.Name, p.About)
 		}
-		fmt.Fprint(table, "\n`deviceflow presets NAME` prints one.\n")
-		return table.Flush()
+		_, err := fmt.Fprint(w, table.Terminal(), "\n`deviceflow presets NAME` prints one.\n")
+		return err
 	})
 }

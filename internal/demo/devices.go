@@ -20,8 +20,7 @@ type Devices struct {
 }
 
 // Report has every device send one update, and counts the answers by status.
-// It tells progress how many have begun.
-func (d Devices) Report(ctx context.Context, progress func(int)) (map[int]int, error) {
+func (d Devices) Report(ctx context.Context) (map[int]int, error) {
 	transport := &http.Transport{MaxIdleConnsPerHost: d.Connections}
 	defer transport.CloseIdleConnections()
 	var mu sync.Mutex
@@ -48,7 +47,6 @@ func (d Devices) Report(ctx context.Context, progress func(int)) (map[int]int, e
 			answers[answer.StatusCode]++
 			return err
 		})
-		progress(device + 1)
 	}
 	return answers, cmp.Or(devices.Wait(), ctx.Err())
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -51,12 +52,15 @@ func Read(path string, visit func(*Entry)) (torn int, err error) {
 // fields puts the values of a JSON object into the order of the columns.
 func fields(object string, values []string) []string {
 	clear(values)
+	next := 0 // they come in order, unless another program has been at the file
 	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
-		for i := range columns {
-			if columns[i].name == key.Str {
-				values[i] = value.String()
-			}
+		if next == len(columns) || columns[next].name != key.Str {
+			next = slices.IndexFunc(columns, func(c column) bool { return c.name == key.Str })
 		}
+		if next >= 0 {
+			values[next] = value.String()
+		}
+		next++
 		return true
 	})
 	return values
