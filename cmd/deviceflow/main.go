@@ -53,6 +53,7 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 	addGroup(root, "Test a service:", loadCommand(), reportCommand())
 	addGroup(root, "Simulate devices:", runCommand(), tasksCommand(), allocCommand(), aggregatorCommand(), phonesCommand(), edgeCommand(), workerCommand())
 	root.AddCommand(versionCommand())
+	addCompletions(root)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0

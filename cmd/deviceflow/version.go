@@ -10,6 +10,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// release is the version of an archive's binary, which the release command sets through the linker.
+var release string
+
 type buildInfo struct {
 	Version  string `json:"version"`
 	Go       string `json:"go"`
@@ -19,7 +22,7 @@ type buildInfo struct {
 func version() buildInfo {
 	v := buildInfo{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	if info, ok := debug.ReadBuildInfo(); ok {
-		v.Version = cmp.Or(info.Main.Version, v.Version)
+		v.Version = cmp.Or(release, info.Main.Version, v.Version)
 	}
 	return v
 }

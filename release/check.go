@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"slices"
+
+	"golang.org/x/tools/go/packages"
+)
+
+// check type-checks the module for each target, and the phones' program for each phone, with all that they
+// import. That finds what does not compile in a fraction of a build's time, but not what does not link.
+func (s *source) check(targets, phones platforms) error {
+	for i, p := range slices.Concat(targets, phones) {
+		pattern := "./..."
+		if i >= len(targets) {
+			pattern = phonePackage
+		}
+		log.Printf("checking %s for %s", pattern, p)
+		loaded, err := packages.Load(&packages.Config{
+			Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps | packages.NeedTypes, // so, from source
+			Dir:  s.root, Env: append(os.Environ(), p.environment()...), BuildFlags: []string{"-pgo=off"},
+		}, pattern)
+		if err != nil {
+			return err
+		}
+		if packages.PrintErrors(loaded) > 0 {
+			return fmt.Errorf("the code does not compile for %s", p)
+		}
+	}
+	return nil
+}
