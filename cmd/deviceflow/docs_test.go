@@ -3,11 +3,13 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,26 +20,69 @@ import (
 
 const repository = "../.."
 
-// eachBlock calls test for every fenced block of a language in the manual.
-func eachBlock(t *testing.T, language string, test func(t *testing.T, block string)) {
-	pages, _ := filepath.Glob(repository + "/docs/*.md")
-	fence, found := regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```"), 0
-	for _, page := range append(pages, repository+"/README.md") {
-		text, err := os.ReadFile(page)
+// manual returns the text of every page, by its path.
+func manual(t *testing.T) map[string]string {
+	paths, _ := filepath.Glob(repository + "/docs/*.md")
+	pages := map[string]string{}
+	for _, path := range append(paths, repository+"/README.md", repository+"/CHANGELOG.md") {
+		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for i, match := range fence.FindAllSubmatch(text, -1) {
+		pages[path] = string(text)
+	}
+	return pages
+}
+
+// blocksOf returns a page's fenced blocks of a language.
+func blocksOf(page, language string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(page, -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
+}
+
+// eachBlock calls test for every fenced block of a language in the manual.
+func eachBlock(t *testing.T, language string, test func(t *testing.T, block string)) {
+	found := 0
+	for path, page := range manual(t) {
+		for i, block := range blocksOf(page, language) {
 			found++
-			t.Run(fmt.Sprint(filepath.Base(page), "#", i+1), func(t *testing.T) {
+			t.Run(fmt.Sprint(filepath.Base(path), "#", i+1), func(t *testing.T) {
 				t.Parallel()
-				test(t, string(match[1]))
+				test(t, block)
 			})
 		}
 	}
 	if found == 0 {
 		t.Fatalf("the manual has no %s", language)
 	}
+}
+
+func TestLinksInTheManualLeadSomewhere(t *testing.T) {
+	pages := manual(t)
+	link, heading, mark := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`), regexp.MustCompile(`(?m)^#+ (.+)`), regexp.MustCompile(`[^\w -]`)
+	for path, page := range pages {
+		for _, match := range link.FindAllStringSubmatch(page, -1) {
+			target := filepath.Join(filepath.Dir(path), cmp.Or(match[1], filepath.Base(path)))
+			_, err := os.Stat(target)
+			hasAnchor := slices.ContainsFunc(heading.FindAllStringSubmatch(pages[target], -1), func(h []string) bool {
+				return strings.ReplaceAll(mark.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == match[2]
+			})
+			if err != nil || match[2] != "" && !hasAnchor {
+				t.Errorf("%s: %s leads nowhere", path, match[0])
+			}
+		}
+	}
+}
+
+// These blocks name files that the reader has, so only their keys and types can be checked.
+func TestSettingsInTheManualParse(t *testing.T) {
+	eachBlock(t, "yaml settings", func(t *testing.T, block string) {
+		if _, err := flow.Parse("block", []byte(block)); err != nil {
+			t.Fatal(err)
+		}
+	})
 }
 
 func TestFlowFilesInTheManualLoad(t *testing.T) {
@@ -100,10 +145,7 @@ func TestCommandsInTheManualRun(t *testing.T) {
 	eachBlock(t, "sh", func(t *testing.T, block string) {
 		upstream := rig.NewUpstream(t).URL
 		proxy := rig.Open(t, "upstream: "+upstream+"\nflows: [{id: updates, match: {path: /v1/update}, strategy: {batches: [1]}}]")
-		dir := t.TempDir()
-		if err := os.CopyFS(filepath.Join(dir, "examples"), os.DirFS(repository+"/examples")); err != nil {
-			t.Fatal(err)
-		}
+		dir := withExamples(t)
 		script := strings.NewReplacer(flow.DefaultListen, proxy.Listen, flow.DefaultAdmin, proxy.Admin).Replace(block)
 		shell := exec.CommandContext(t.Context(), "bash", "-c", prelude+script)
 		shell.Dir = dir
@@ -113,4 +155,13 @@ func TestCommandsInTheManualRun(t *testing.T) {
 			t.Fatalf("%s\n%s\n%v", block, out, err)
 		}
 	})
+}
+
+// withExamples returns a new folder that has a copy of the examples.
+func withExamples(t *testing.T) string {
+	dir := t.TempDir()
+	if err := os.CopyFS(filepath.Join(dir, "examples"), os.DirFS(repository+"/examples")); err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }
