@@ -76,6 +76,7 @@ type Command struct {
 	Dir     string   // the working folder, and so that of the default shelf; default: an empty one
 	Instead []string // all the arguments, for a command other than serve that prints the same addresses
 	Wrap    []string // a program and its arguments, which must exec the arguments that follow
+	Binary  string   // default: that of [Binary]
 }
 
 // A Process is a run of the built binary. If it outlasts its test, it is killed.
@@ -110,9 +111,12 @@ func Launch(t testing.TB, c Command) *Process {
 	if c.Dir == "" {
 		c.Dir = t.TempDir()
 	}
-	args := slices.Concat(c.Wrap, []string{Binary(t), "serve", "--json", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"}, c.Args)
+	if c.Binary == "" {
+		c.Binary = Binary(t)
+	}
+	args := slices.Concat(c.Wrap, []string{c.Binary, "serve", "--json", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"}, c.Args)
 	if c.Instead != nil {
-		args = append([]string{Binary(t)}, c.Instead...)
+		args = append([]string{c.Binary}, c.Instead...)
 	}
 	if c.File != "" {
 		file := filepath.Join(t.TempDir(), "flows.yaml")

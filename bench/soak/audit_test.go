@@ -1,0 +1,147 @@
+//go:build linux
+
+package soak
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/rig"
+)
+
+// doubt is how far from a disturbance a connection may break, and a held request's fate be forgotten.
+const doubt = 5 * time.Second
+
+// An account has what the ledger makes of one kind. The proxy's counts must lie between least and
+// most, which differ because a device cannot know what became of a try that had no answer.
+type account struct {
+	kind         *kind
+	messages     []message
+	disturbances []time.Time
+	fault        func(format string, args ...any)
+
+	least, most           rig.Counts
+	served, lost, repeats int
+}
+
+// audit checks every message, and the last counts of every flow. It returns a table.
+func (l *ledger) audit(flows map[string]flow.Status) string {
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(w, "\tmessages\tserved\tlost\trepeats\treceived\tdelivered\tdropped\tfailed\tabandoned\t")
+	for _, k := range kinds {
+		a, counts := l.account(k), flows[k.id].Counts
+		if k.reply == ack {
+			a.addAcknowledged()
+		} else {
+			a.addForwarded()
+		}
+		if *duration >= longRun && a.served < len(a.messages)/3 {
+			l.fault("%s served only %d of %d messages", k.id, a.served, len(a.messages))
+		}
+		fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%d\t", k.id, len(a.messages), a.served, a.lost, a.repeats)
+		if k.reply != pass {
+			a.compare(counts)
+			fmt.Fprintf(w, "%d\t%d\t%d\t%d\t%d\t", counts.Received, counts.Delivered, counts.Dropped, counts.Failed, counts.Abandoned)
+		}
+		fmt.Fprintln(w)
+	}
+	_ = w.Flush() // into memory
+	return text.String()
+}
+
+func (l *ledger) account(k *kind) *account {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := &account{kind: k, disturbances: slices.Clone(l.disturbances), fault: l.fault}
+	for _, m := range l.messages {
+		if m.kind == k {
+			a.messages = append(a.messages, *m)
+		}
+	}
+	return a
+}
+
+func (a *account) disturbed(m *message) bool {
+	i, _ := slices.BinarySearchFunc(a.disturbances, m.ended.Add(-doubt), time.Time.Compare)
+	return i < len(a.disturbances) && a.disturbances[i].Before(m.ended.Add(doubt))
+}
+
+// addAcknowledged requires each acknowledged message at the upstream, unless its device is one that
+// the flow drops. Those are the devices of which nothing ever arrived.
+func (a *account) addAcknowledged() {
+	heard := map[int]bool{}
+	for _, m := range a.messages {
+		heard[m.device] = heard[m.device] || m.arrivals > 0
+	}
+	for i := range a.messages {
+		m := &a.messages[i]
+		acks := m.tries[acknowledged]
+		least, most := uint64(max(acks, min(m.arrivals, 1))), uint64(acks+m.tries[unknown]+m.tries[broken])
+		a.least.Received += least
+		a.most.Received += most
+		if m.tries[broken] > 0 && !a.disturbed(m) {
+			a.fault("%v was broken off at %s for no reason", m, m.ended.Format(time.TimeOnly))
+		}
+		switch {
+		case a.kind.lossy && !heard[m.device]:
+			a.least.Dropped += least
+			a.most.Dropped += most
+		case uint64(m.taken) < least:
+			a.lost++
+			a.fault("%v is lost: acknowledged %d times as %q, and taken by the upstream %d times", m, acks, m.id, m.taken)
+		case least > most:
+			a.fault("%v arrived, though it was never sent whole", m)
+		case m.unwanted: // it failed, and was purged
+			a.least.Abandoned += least
+			a.most.Abandoned += most
+		default:
+			a.least.Delivered += least
+			a.most.Delivered += most
+			a.served += min(acks, 1)
+			a.repeats += max(0, m.taken-int(most))
+		}
+	}
+}
+
+// addForwarded requires that no try reached the upstream twice, nor one that was dropped or cut short.
+func (a *account) addForwarded() {
+	for i := range a.messages {
+		m := &a.messages[i]
+		answers, open := m.tries[echoed]+m.tries[toldBusy], m.tries[unknown]+m.tries[broken]
+		if m.arrivals < answers || m.arrivals > answers+m.tries[unreachable]+open {
+			a.fault("%v arrived %d times, after tries with the outcomes %v", m, m.arrivals, m.tries)
+		}
+		a.served += m.tries[echoed]
+		add := func(c *rig.Counts, unsure int) {
+			c.Received += uint64(answers + m.tries[dropped] + m.tries[unreachable] + unsure)
+			c.Delivered += uint64(min(answers+unsure, m.arrivals))
+			c.Dropped += uint64(m.tries[dropped] + unsure)
+			c.Failed += uint64(m.tries[unreachable] + unsure)
+			c.Abandoned += uint64(unsure)
+		}
+		add(&a.most, open)
+		if a.disturbed(m) {
+			a.most.Abandoned += uint64(answers + m.tries[dropped] + m.tries[unreachable])
+		} else {
+			add(&a.least, 0)
+		}
+	}
+}
+
+func (a *account) compare(c rig.Counts) {
+	within := func(name string, count, least, most uint64) {
+		if count < least || count > most {
+			a.fault("%s counts %d as %s, and the ledger from %d to %d", a.kind.id, count, name, least, most)
+		}
+	}
+	within("received", c.Received, a.least.Received, a.most.Received)
+	within("delivered", c.Delivered, a.least.Delivered, a.most.Delivered)
+	within("dropped", c.Dropped, a.least.Dropped, a.most.Dropped)
+	within("failed", c.Failed, a.least.Failed, a.most.Failed)
+	within("abandoned", c.Abandoned, a.least.Abandoned, a.most.Abandoned)
+}

@@ -1,0 +1,204 @@
+//go:build linux
+
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/grpcrig"
+)
+
+// mostUnderWay makes the devices slow down on a starved machine.
+const mostUnderWay = 300
+
+// devices send messages, and write what they are told in the ledger.
+type devices struct {
+	site    *site
+	book    *ledger
+	running *sync.WaitGroup
+	room    chan struct{}
+}
+
+func (d *devices) send(ctx context.Context, k *kind) {
+	for {
+		select {
+		case <-time.After(time.Duration(rand.ExpFloat64() * float64(time.Second) / float64(k.perSecond))):
+			d.start(k)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// burst returns in the middle of many requests, so that a restart finds them at every stage.
+func (d *devices) burst() {
+	for i := range 5 * len(kinds) {
+		d.start(kinds[i%len(kinds)])
+	}
+	time.Sleep(rand.N(20 * time.Millisecond))
+}
+
+func (d *devices) start(k *kind) {
+	d.room <- struct{}{}
+	d.running.Go(func() {
+		defer func() { <-d.room }()
+		m := d.book.newMessage(k)
+		if first := d.try(m); k.keyed && (first == unknown || first == cutShort || first == acknowledged && oneIn(10)) {
+			d.try(m)
+		}
+	})
+}
+
+func oneIn(n int) bool { return rand.IntN(n) == 0 }
+
+func (d *devices) try(m *message) (o outcome) {
+	if r := d.site.replica(rand.Int()); m.kind.grpc {
+		o = d.call(r, m)
+	} else {
+		o = d.post(r, m)
+	}
+	d.book.told(m, o)
+	return o
+}
+
+func (d *devices) post(r *replica, m *message) outcome {
+	c := r.connect()
+	if c == nil {
+		return cutShort
+	}
+	request := m.request()
+	switch {
+	case oneIn(50):
+		_ = c.Send(request[:rand.IntN(len(request)-len("0\r\n\r\n"))])
+		hangUp(c)
+		return cutShort
+	case oneIn(30):
+		_ = c.Send(request)
+		time.Sleep(time.Duration(rand.ExpFloat64() * rand.Float64() * float64(100*time.Millisecond)))
+		hangUp(c)
+		return unknown
+	}
+
+	_ = c.Send(request) // a refusal may come before the end
+	answer, err := c.ReadMessage()
+	if err != nil {
+		c.Close()
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			d.book.fault("%v had no answer within %v", m, rig.Patience)
+		}
+		return broken
+	}
+	r.release(c, answer)
+	return d.understand(m, answer)
+}
+
+func (m *message) request() string {
+	line, body := "POST "+m.kind.path(), m.body()
+	fields := []string{fmt.Sprint("X-Device-Id: ", m.device)}
+	if m.kind.keyed {
+		fields = append(fields, fmt.Sprint("Idempotency-Key: ", m.number))
+	}
+	if oneIn(10) {
+		fields = append([]string{line + " HTTP/1.1", "Host: cloud.test", "Transfer-Encoding: chunked"}, fields...)
+		return rig.Head(fields...) + rig.Chunk(body[:len(body)/2]) + rig.Chunk(body[len(body)/2:]) + rig.Chunk("")
+	}
+	return rig.Request(line, body, fields...)
+}
+
+func (d *devices) understand(m *message, answer *rig.Message) outcome {
+	switch status, acks := answer.Status, m.kind.reply == ack; {
+	case acks && status == http.StatusAccepted:
+		d.book.named(m, answer.ID())
+		return acknowledged
+	case !acks && status == http.StatusOK && answer.Body == m.body():
+		return echoed
+	case !acks && status == http.StatusServiceUnavailable && answer.Body == busyText:
+		return toldBusy
+	case m.kind.reply == hold && answer.Header.Get("X-Deviceflow-Dropped") == "true":
+		return dropped
+	case !acks && (status == http.StatusBadGateway || status == http.StatusGatewayTimeout):
+		return unreachable
+	case m.kind.reply != pass && status == http.StatusServiceUnavailable:
+		d.book.disturb()
+	case m.kind.reply == hold && m.kind.keyed && status == http.StatusConflict: // overtaken by its own first try
+	default:
+		d.book.fault("%v got %q and %.100q", m, answer.Head, answer.Body)
+	}
+	return unknown
+}
+
+func (d *devices) call(r *replica, m *message) outcome {
+	if r.leaving.Load() {
+		return cutShort
+	}
+	client, leaves := r.grpc, oneIn(30)
+	if leaves {
+		ctx, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		time.AfterFunc(rand.N(150*time.Millisecond), cancel)
+		client = client.In(ctx)
+	}
+	request := grpcrig.Field(1, m.body())
+	result := client.Try(m.kind.path(), request)
+	switch code, acks := result.Status.Code(), m.kind.reply == ack; {
+	case acks && code == codes.OK:
+		return acknowledged
+	case code == codes.OK && result.Body() == request:
+		return echoed
+	case !acks && result.Status.Message() == busyText:
+		return toldBusy
+	case !acks && result.Dropped():
+		return dropped
+	case code == codes.Unavailable:
+		return broken // or refused, which looks the same
+	case code == codes.Canceled && leaves:
+	default:
+		d.book.fault("%v got %v and %.100q", m, result.Status, result.Body())
+	}
+	return unknown
+}
+
+// connect mostly returns a connection that has been used before. It returns nil if the replica is going.
+func (r *replica) connect() *rig.Conn {
+	if !oneIn(10) {
+		select {
+		case c := <-r.idle:
+			return c
+		default:
+		}
+	}
+	if r.leaving.Load() {
+		return nil
+	}
+	c, _ := rig.Dial(r.Listen) // the next sample notices a proxy that has died
+	return c
+}
+
+func (r *replica) release(c *rig.Conn, answer *rig.Message) {
+	if answer.Header.Get("Connection") != "close" {
+		select {
+		case r.idle <- c:
+			return
+		default:
+		}
+	}
+	c.Close()
+}
+
+func hangUp(c *rig.Conn) {
+	if oneIn(2) {
+		c.Reset()
+	} else {
+		c.Close()
+	}
+}

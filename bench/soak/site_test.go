@@ -1,0 +1,157 @@
+//go:build linux
+
+package soak
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/grpcrig"
+	"github.com/simdc/deviceflow/internal/rig/redisrig"
+)
+
+// A site is the proxies on one shelf, and their operator. Its methods are for the test's goroutine.
+type site struct {
+	t        *testing.T
+	book     *ledger
+	redis    *redisrig.Server // nil for a folder
+	dir      string           // has the folder shelf, and the proxies' temporary files
+	replicas []atomic.Pointer[replica]
+	series   *series
+	balanced int // samples at which the counts were checked
+}
+
+// A replica is one life of one process, with the devices' connections to it.
+type replica struct {
+	*rig.Process
+	grpc    grpcrig.Client
+	idle    chan *rig.Conn
+	leaving atomic.Bool // its port may soon be another program's, so nobody must dial it
+}
+
+func startSite(t *testing.T, book *ledger, upstream string, redis *redisrig.Server, replicas int) *site {
+	s := &site{t: t, book: book, redis: redis, dir: t.TempDir(), replicas: make([]atomic.Pointer[replica], replicas), series: newSeries(t)}
+	temporary := filepath.Join(s.dir, "tmp")
+	if err := os.Mkdir(temporary, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	command := rig.Command{Binary: *binary, File: flowFile(upstream), Dir: s.dir, Env: []string{"TMPDIR=" + temporary}}
+	if redis != nil {
+		command.Args = []string{"--shelf", redis.URL()}
+	}
+	for i := range replicas {
+		s.start(i, command)
+	}
+	return s
+}
+
+func (s *site) start(i int, command rig.Command) {
+	p := rig.Start(s.t, command)
+	s.replicas[i].Store(&replica{Process: p, grpc: grpcrig.Dial(s.t, p.Listen, nil), idle: make(chan *rig.Conn, 8)})
+}
+
+func (s *site) replica(turn int) *replica { return s.replicas[turn%len(s.replicas)].Load() }
+
+func (s *site) restart(i int, crash bool) {
+	r := s.replica(i)
+	r.leaving.Store(true)
+	s.book.disturb()
+	if crash {
+		r.Kill()
+	} else {
+		r.Stop()
+	}
+	s.book.disturb()
+	s.start(i, r.Command)
+	s.book.disturb()
+}
+
+func (s *site) stop() {
+	for i := range s.replicas {
+		s.replica(i).Stop()
+	}
+}
+
+// watch samples the site for a while. Now and then it purges failed messages, which would rightly pile up.
+func (s *site) watch(span time.Duration) (samples []sample) {
+	tick := time.Tick(min(time.Second, *duration/30))
+	for end, turn := time.Now().Add(span), 0; time.Now().Before(end); turn++ {
+		<-tick
+		samples = append(samples, s.sample())
+		_, _ = s.flows(turn) // a flow that is changing hands has no counts to check
+		if turn%10 == 9 {
+			_ = s.purge() // likewise
+		}
+	}
+	return samples
+}
+
+// flows asks a replica for all flows, and checks that they balance and count all that has been acknowledged.
+func (s *site) flows(turn int) (map[string]flow.Status, error) {
+	acknowledged := s.book.acknowledged()
+	status, text, err := s.replica(turn).Try("GET /v1/flows", "")
+	if status == http.StatusServiceUnavailable {
+		return nil, fmt.Errorf("list the flows: %s", text)
+	}
+	var list struct{ Flows []flow.Status }
+	if err != nil || json.Unmarshal([]byte(text), &list) != nil || len(list.Flows) != len(kinds)-1 {
+		s.t.Fatalf("list the flows: got %d %.500s (error: %v)", status, text, err)
+	}
+	flows := map[string]flow.Status{}
+	for _, f := range list.Flows {
+		largest := max(f.Shelved, f.InFlight, f.Delivered, f.Dropped, f.Failed, f.Abandoned) // shows one that has wrapped
+		if largest > f.Received || f.Received != f.Shelved+f.InFlight+f.Delivered+f.Dropped+f.Failed+f.Abandoned {
+			s.book.fault("the counts of %s do not balance: %+v", f.ID, f.Counts)
+		}
+		if f.Received < acknowledged[f.ID] {
+			s.book.fault("%s has acknowledged %d messages, and counts %d", f.ID, acknowledged[f.ID], f.Received)
+		}
+		flows[f.ID] = f
+	}
+	s.balanced++
+	return flows, nil
+}
+
+func (s *site) purge() error {
+	for _, k := range kinds {
+		if k.reply != ack {
+			continue
+		}
+		if status, text, err := s.replica(0).Try("DELETE /v1/flows/"+k.id+"/failed", ""); status != http.StatusOK {
+			return fmt.Errorf("purge %s: got %d %s (error: %w)", k.id, status, text, err)
+		}
+	}
+	return nil
+}
+
+// drain waits until the shelves have emptied by themselves, and returns the last counts.
+func (s *site) drain() (flows map[string]flow.Status) {
+	rig.Eventually(s.t, func() (err error) {
+		if err := s.purge(); err != nil {
+			return err
+		}
+		flows, err = s.flows(0)
+		for _, f := range flows {
+			if !f.Empty() || f.ShelvedBytes != 0 {
+				time.Sleep(100 * time.Millisecond)
+				return fmt.Errorf("%s is not empty: %+v", f.ID, f.Status)
+			}
+		}
+		return err
+	})
+	for i := range s.replicas {
+		for id := range flows {
+			s.replica(i).AwaitMetric(fmt.Sprintf("deviceflow_held_requests{flow=%q}", id), 0)
+		}
+	}
+	s.sample()
+	return flows
+}
