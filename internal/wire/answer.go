@@ -15,6 +15,7 @@ func (c *Conn) ReadAnswer(h *Head, limit int, method []byte) error {
 		if err != nil {
 			return err
 		}
+		blankStrays(raw)
 		if f, err = h.copyFrom(raw); err != nil || !h.readStatusLine() {
 			return ErrMalformed
 		}
@@ -29,6 +30,9 @@ func (c *Conn) ReadAnswer(h *Head, limit int, method []byte) error {
 			return ErrMalformed
 		}
 	case f.length != nil:
+		if f.sloppy {
+			f.length = h.Lines.Get("Content-Length") // as the device will see it, with any folded line
+		}
 		n, err := strconv.ParseUint(string(f.length), 10, 63)
 		h.Length = int64(n)
 		if err != nil {
@@ -41,6 +45,23 @@ func (c *Conn) ReadAnswer(h *Head, limit int, method []byte) error {
 	h.Close = h.Close || h.Length == UntilClose
 	c.Body.begin(c, h.Length)
 	return nil
+}
+
+// blankStrays puts a space for each NUL and lone CR of a head, at which a device might end a line
+// (RFC 9110, 5.5).
+func blankStrays(raw []byte) {
+	for _, stray := range [...]byte{0, '\r'} {
+		for rest := raw; ; {
+			i := bytes.IndexByte(rest, stray)
+			if i < 0 {
+				break
+			}
+			if stray == 0 || rest[i+1] != '\n' { // a head ends in LF
+				rest[i] = ' '
+			}
+			rest = rest[i+1:]
+		}
+	}
 }
 
 // readStatusLine reads a line such as "HTTP/1.0 200 OK", and makes it say HTTP/1.1.

@@ -59,7 +59,7 @@ func (h *Head) copyFrom(raw []byte) (f framing, err error) {
 			if kept {
 				h.Lines = append(append(h.Lines[:len(h.Lines)-len(crlf)], line...), crlf...)
 			}
-		case colon < 1 || bytes.IndexByte(line[:colon], ' ') >= 0:
+		case colon < 1 || line[colon-1] == '\t' || bytes.IndexByte(line[:colon], ' ') >= 0:
 			return f, fmt.Errorf("%w: a header line is not `Name: value`", ErrMalformed)
 		default:
 			if kept, err = h.readField(line[:colon], line[colon+1:], &f, &options); err != nil {
