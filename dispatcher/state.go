@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -79,6 +80,9 @@ func (c *Core) restore(ctx context.Context, known *strategy.Strategy, fill func(
 	}
 	if c.state.Format < 1 || c.state.Format > stateFormat {
 		return fmt.Errorf("it has format %d, and this version reads up to %d", c.state.Format, stateFormat)
+	}
+	if !c.state.sound() {
+		return errors.New("it is damaged")
 	}
 	c.state.Format = stateFormat
 	for _, r := range c.state.Rules {

@@ -1,0 +1,66 @@
+package dispatcher_test
+
+import (
+	"bytes"
+	"context"
+	"io/fs"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/memory"
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// restated is a shelf whose last commit has another state.
+type restated struct {
+	shelf.Shelf
+	state []byte
+}
+
+func (s restated) State(context.Context) ([]byte, uint64, error) { return s.state, 1, nil }
+
+// A stored state is either refused, or opens, and is then stored in a form that a further restart keeps as it is.
+func FuzzState(f *testing.F) {
+	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	for i, config := range configs {
+		w := &world{ctx: f.Context(), config: config, now: now, accounted: map[uint64]bool{}}
+		w.shelf = must(memory.NewWithClock(func() time.Time { return now }).Shelf(w.ctx, "flow"))
+		w.crash()
+		w.arrive(9)
+		jobs, _, err := w.core.Step(w.ctx, now.Add(3*time.Second), nil)
+		if w.inFlight = must(jobs, err); len(jobs) > 1 {
+			w.answer(1, dispatcher.Shelved)
+		}
+		f.Add(must(w.core.Changes()).State, uint8(i))
+	}
+	for _, damaged := range []string{`{"live":[]}`, `{"rules":[null]}`, `{"rounds":[null]}`, `{"rules":[{"since":1,"strategy":{"rate":1}}]}`} {
+		f.Add([]byte(damaged), uint8(0))
+	}
+	f.Fuzz(func(t *testing.T, state []byte, which uint8) {
+		if gjson.GetBytes(bytes.ToLower(state), "backlog.end").Uint() > 1e4 {
+			return // cutting so many into rounds is rightly slow
+		}
+		reopen := func(state []byte) ([]byte, error) {
+			s := restated{must(memory.New().Shelf(t.Context(), "flow")), state}
+			options := dispatcher.Options{Flow: "flow", Shelf: s, Log: slog.New(slog.DiscardHandler), Fill: func(*strategy.File) error { return fs.ErrNotExist }}
+			core, err := dispatcher.NewCore(t.Context(), options, configs[int(which)%len(configs)], now)
+			if err != nil {
+				return nil, err
+			}
+			must(core.Status(t.Context(), now))
+			return must(core.Changes()).State, nil
+		}
+		first, err := reopen(state)
+		if err != nil {
+			return
+		}
+		if second, err := reopen(first); err != nil || !bytes.Equal(first, second) {
+			t.Fatalf("a restart turns\n%s into\n%s (error: %v)", first, second, err)
+		}
+	})
+}
