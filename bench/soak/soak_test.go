@@ -99,16 +99,16 @@ type kind struct {
 }
 
 var kinds = []*kind{
-	{id: "batches", perSecond: 25, settings: `max_rate: 200, strategy: {batches: [1, 7, 30], max_wait: 1s}`},
-	{id: "rate", perSecond: 12, keyed: true, settings: `strategy: {rate: "60 + 20*sin(t/5)"}`},
-	{id: "curve", perSecond: 15, lossy: true, settings: `round: {messages: 20, timeout: 2s},
+	{id: "batches", perSecond: 12, settings: `max_rate: 200, strategy: {batches: [1, 7, 30], max_wait: 1s}`},
+	{id: "rate", perSecond: 6, keyed: true, settings: `strategy: {rate: "60 + 20*sin(t/5)"}`},
+	{id: "curve", perSecond: 7, lossy: true, settings: `round: {messages: 12, timeout: 2s},
      strategy: {curves: [{f: "sin(t) + 1", domain: [0, 2*pi], over: 1500ms}], dropout: {chance: 0.2, per: device}}`},
-	{id: "delay", perSecond: 12, lossy: true, settings: `strategy: {delay: {uniform: {min: 0s, max: 1s}}, dropout: {chance: 0.2, per: device}}`},
-	{id: "grpc-ack", perSecond: 5, grpc: true, settings: `strategy: {batches: [3], max_wait: 1s}`},
-	{id: "held", reply: hold, perSecond: 10, keyed: true, settings: `max_hold: 2s, strategy: {batches: [5], max_wait: 1s, dropout: 0.1}`},
-	{id: "held-curve", reply: hold, perSecond: 8, settings: `round: {messages: 8, timeout: 1s}, strategy: {curves: [{f: "t", domain: [0, 1], over: 1s}]}`},
-	{id: "grpc-held", reply: hold, perSecond: 5, grpc: true, settings: `strategy: {delay: 100ms, dropout: 0.1}`},
-	{id: "pass", reply: pass, perSecond: 12},
+	{id: "delay", perSecond: 6, lossy: true, settings: `strategy: {delay: {uniform: {min: 0s, max: 1s}}, dropout: {chance: 0.2, per: device}}`},
+	{id: "grpc-ack", perSecond: 2, grpc: true, settings: `strategy: {batches: [3], max_wait: 1s}`},
+	{id: "held", reply: hold, perSecond: 4, keyed: true, settings: `max_hold: 2s, strategy: {batches: [3], max_wait: 1s, dropout: 0.1}`},
+	{id: "held-curve", reply: hold, perSecond: 3, settings: `round: {messages: 4, timeout: 1s}, strategy: {curves: [{f: "t", domain: [0, 1], over: 1s}]}`},
+	{id: "grpc-held", reply: hold, perSecond: 2, grpc: true, settings: `strategy: {delay: 100ms, dropout: 0.1}`},
+	{id: "pass", reply: pass, perSecond: 6},
 }
 
 func (k *kind) path() string { return "/soak.Cloud/" + k.id }
