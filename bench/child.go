@@ -33,7 +33,11 @@ func command(ctx context.Context, path string, args ...string) *exec.Cmd {
 
 // pinned is command for a tool on one core. taskset becomes the tool, so the pid is the tool's.
 func (l *lab) pinned(ctx context.Context, core int, t *tool, args ...string) *exec.Cmd {
-	return command(ctx, l.paths[taskset], append([]string{"--cpu-list", strconv.Itoa(core), l.paths[t]}, args...)...)
+	cores := strconv.Itoa(core)
+	if l.bothCores {
+		cores = fmt.Sprintf("%d,%d", l.loadCore, l.proxyCore)
+	}
+	return command(ctx, l.paths[taskset], append([]string{"--cpu-list", cores, l.paths[t]}, args...)...)
 }
 
 // A usage is what a whole process took, from its start to its end.

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
@@ -95,9 +96,23 @@ func ours(name, label string, w work, flows ...flow.Flow) contender {
 	return contender{name: name, label: "DeviceFlow, " + label, needs: []*tool{deviceflow}, work: w, start: start}
 }
 
-// settle returns the counts of floodID once it has no more to send, and checks the messages' fates.
-func (p *proxy) settle(ctx context.Context, w work) (dispatcher.Counts, error) {
-	c, err := p.awaitCounts(ctx, floodID, func(c dispatcher.Counts) bool { return w == keeps || drained(c) })
+// settle returns the sum of the flows' counts once they have no more to send, and checks the messages' fates.
+func (p *proxy) settle(ctx context.Context, w work) (c dispatcher.Counts, err error) {
+	err = p.await(ctx, func() error {
+		var list struct{ Flows []dispatcher.Counts }
+		if err := p.api.Call(ctx, http.MethodGet, "/v1/flows", nil, &list); err != nil {
+			return err
+		}
+		c = dispatcher.Counts{}
+		for _, f := range list.Flows {
+			c.Received, c.Shelved, c.InFlight = c.Received+f.Received, c.Shelved+f.Shelved, c.InFlight+f.InFlight
+			c.Delivered, c.Abandoned = c.Delivered+f.Delivered, c.Abandoned+f.Abandoned
+		}
+		if w != keeps && !drained(c) {
+			return fmt.Errorf("the flows stand at %+v", c)
+		}
+		return nil
+	})
 	if err != nil {
 		return c, err
 	}

@@ -23,6 +23,7 @@ import (
 // A lab is what scenarios share: two cores, a folder, the tools and the report.
 type lab struct {
 	options
+	conditions
 	proxyCore int // the proxy under test has this one to itself
 	loadCore  int // for all else, this process included
 	root      string

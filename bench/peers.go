@@ -76,6 +76,12 @@ listen proxy
 var toxiproxyProxy = peer{toxiproxy, []string{"-host", "127.0.0.1", "-port", "0", "-config", "config"},
 	`[{"name": "proxy", "listen": "$LISTEN", "upstream": "$UPSTREAM", "enabled": true}]`}
 
+// with returns the peer with parts of its configuration replaced: old, new, old, new.
+func (p peer) with(pairs ...string) peer {
+	p.config = strings.NewReplacer(pairs...).Replace(p.config)
+	return p
+}
+
 // start returns once the peer takes connections.
 func (p peer) start(ctx context.Context, l *lab, core int, upstream string) (*child, error) {
 	address, err := freeAddress()

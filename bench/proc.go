@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,13 +18,15 @@ import (
 // A process is a pid, which /proc can tell about.
 type process int
 
-// cpu returns the user and system time of all its threads so far.
-func (p process) cpu() (time.Duration, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p))
-	if err != nil {
-		return 0, err
+// cpu returns the user and system time of all its threads so far, and of the workers that it has forked.
+func (p process) cpu() (total time.Duration, err error) {
+	workers, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", p)) // if it has gone, its stat says so
+	for _, pid := range append(strings.Fields(string(workers)), fmt.Sprint(p)) {
+		stat, readErr := os.ReadFile("/proc/" + pid + "/stat")
+		used, parseErr := parseCPU(string(stat))
+		total, err = total+used, cmp.Or(err, readErr, parseErr)
 	}
-	return parseCPU(string(stat))
+	return total, err
 }
 
 func parseCPU(stat string) (time.Duration, error) {

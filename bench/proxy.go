@@ -33,7 +33,10 @@ func (p *proxy) close() {
 
 // startProxy serves the flows on a fresh shelf, with every setting at its default.
 func (l *lab) startProxy(ctx context.Context, upstream string, flows ...flow.Flow) (*proxy, error) {
-	config := flow.Config{Upstream: flow.URLs{"http://" + upstream}, Flows: flows}
+	config := flow.Config{Upstream: flow.URLs{"http://" + upstream}, Flows: l.spread(flows)}
+	if l.tls {
+		config.TLS = flow.TLS{Cert: certFile, Key: keyFile}
+	}
 	if l.redis != nil {
 		config.Shelf = "redis://" + l.redis.address
 	}

@@ -18,9 +18,9 @@ func init() {
 		ours("redis-hold", "`hold` with `batches: [1]`", forwards, forwarding(floodID, flow.Hold)).onRedis(),
 		direct,
 	}
-	targets := map[string]float64{"pass": 1, "accept": 1.25, "ack": 0.6, "hold": 0.75, "redis-accept": 1.2}
+	targets := map[string]float64{"pass": 1.2, "accept": 1.6, "ack": 0.6, "hold": 0.75, "redis-accept": 1.2}
 	register(
-		race{name: "throughput/256B", course: posts(smallBody), contenders: field, targets: targets}.scenario(),
-		race{name: "throughput/33KB", course: posts(largeBody), contenders: field}.scenario(),
+		race{name: "throughput/256B", course: posts{size: smallBody}, contenders: field, targets: targets}.scenario(),
+		race{name: "throughput/33KB", course: posts{size: largeBody}, contenders: field}.scenario(),
 	)
 }

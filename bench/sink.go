@@ -5,7 +5,11 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
+	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -21,27 +25,48 @@ var nginxSink = nginxWith(`
 
 // A sink is the cheapest cloud service that can count what reaches it.
 type sink struct {
-	*child
-	asked uint64 // requests for the count, which nginx counts too
+	address  string
+	received func() (uint64, error) // requests so far
+	close    func()
 }
 
 func (l *lab) startSink(ctx context.Context) (*sink, error) {
+	if l.slow > 0 || l.readFirst {
+		return startPatientSink(l.slow)
+	}
 	c, err := nginxSink.start(ctx, l, l.loadCore, "")
 	if err != nil {
 		return nil, err
 	}
-	return &sink{child: c}, nil
+	asked := uint64(0) // nginx counts these requests too
+	return &sink{address: c.address, close: c.close, received: func() (uint64, error) {
+		_, page, err := fasthttp.GetTimeout(nil, "http://"+c.address+"/status", 10*time.Second)
+		if err != nil {
+			return 0, fmt.Errorf("ask the sink for its count: %w", err)
+		}
+		asked++
+		requests, err := parseStubStatus(string(page))
+		return requests - asked, err
+	}}, nil
 }
 
-// received returns how many requests have arrived so far.
-func (s *sink) received() (uint64, error) {
-	_, page, err := fasthttp.GetTimeout(nil, "http://"+s.address+"/status", 10*time.Second)
+// startPatientSink runs in this process, since nginx waits neither for a body nor, without a module, for a time.
+func startPatientSink(wait time.Duration) (*sink, error) {
+	listener, err := net.Listen("tcp", anyLoopbackPort)
 	if err != nil {
-		return 0, fmt.Errorf("ask the sink for its count: %w", err)
+		return nil, err
 	}
-	s.asked++
-	requests, err := parseStubStatus(string(page))
-	return requests - s.asked, err
+	var count atomic.Uint64
+	server := &fasthttp.Server{Logger: log.New(io.Discard, "", 0), Handler: func(*fasthttp.RequestCtx) {
+		count.Add(1)
+		time.Sleep(wait)
+	}}
+	go func() { _ = server.Serve(listener) }() // a sink that has failed shows in the counts
+	return &sink{
+		address:  listener.Addr().String(),
+		received: func() (uint64, error) { return count.Load(), nil },
+		close:    func() { _ = server.Shutdown() },
+	}, nil
 }
 
 func parseStubStatus(page string) (requests uint64, err error) {

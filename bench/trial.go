@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -42,21 +43,34 @@ type score struct {
 	cpu  float64 // the proxy's microseconds a request
 }
 
-// posts is the course on which wrk POSTs bodies of that many bytes.
-type posts int
+// posts is the course on which wrk POSTs bodies of size bytes.
+type posts struct {
+	size int
+	with string // the conditions, in words
+	conditions
+}
 
-func (posts) tools() []*tool { return []*tool{wrk, nginx} }
+func (p posts) tools() []*tool {
+	if p.tls {
+		return []*tool{wrk, nginx, openssl}
+	}
+	return []*tool{wrk, nginx}
+}
 
-func (size posts) introduce(l *lab) {
-	l.report.heading("Throughput, %s bodies", humanize.SI(float64(size), "B"))
-	l.report.paragraph("wrk POSTs random bytes on %d connections, towards an nginx sink. Figures are medians of %d × %d s, "+
+func (p posts) introduce(l *lab) {
+	l.report.heading("%s", strings.TrimSuffix("Throughput, "+humanize.SI(float64(p.size), "B")+" bodies, "+p.with, ", "))
+	l.report.paragraph("wrk POSTs random bytes on %d connections, towards a sink. Figures are medians of %d × %d s, "+
 		"taken in turns, each with a fresh process and shelf and after a warm-up. A contender that answers before it delivers "+
 		"is rated by what the sink received, over the time until its shelf had drained. CPU is the proxy's own user and system time; "+
 		"well under a whole core means that the disk, the other core or another program set the pace.",
-		connections, l.repeats, l.seconds)
+		p.connectionCount(), l.repeats, l.seconds)
 }
 
-func (size posts) try(ctx context.Context, l *lab, c contender) (score, error) {
+func (p posts) try(ctx context.Context, l *lab, c contender) (score, error) {
+	l, err := l.under(ctx, p.conditions)
+	if err != nil {
+		return score{}, err
+	}
 	s, err := l.startSink(ctx)
 	if err != nil {
 		return score{}, err
@@ -68,7 +82,7 @@ func (size posts) try(ctx context.Context, l *lab, c contender) (score, error) {
 	}
 	defer e.close()
 
-	t := &trial{entrant: e, lab: l, sink: s, work: c.work, size: int(size)}
+	t := &trial{entrant: e, lab: l, sink: s, work: c.work, size: p.size}
 	if _, err := t.measure(ctx, warmUpSeconds); err != nil {
 		return score{}, fmt.Errorf("warming up: %w", err)
 	}
@@ -101,7 +115,7 @@ func (t *trial) measure(ctx context.Context, seconds int) (score, error) {
 }
 
 func (t *trial) tally(ctx context.Context) (now tally, err error) {
-	if err := sleep(ctx, afterglow); err != nil {
+	if err := sleep(ctx, afterglow+t.lab.slow); err != nil {
 		return now, err
 	}
 	var settleErr, cpuErr error

@@ -29,7 +29,7 @@ func TestAudit(t *testing.T) {
 	} {
 		counted := entrant{settle: func(context.Context) (counts, error) { return test.after.counts, nil }}
 		run := trial{entrant: counted, work: test.work}
-		if err := run.audit(flood{Answered: 1000}, tally{}, test.after); (err == nil) != test.sound {
+		if err := run.audit(flood{Answered: 1000, connections: connections}, tally{}, test.after); (err == nil) != test.sound {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

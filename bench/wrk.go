@@ -31,6 +31,8 @@ type flood struct {
 	Microseconds int64  `json:"microseconds"`
 	Refused      uint64 `json:"refused"` // answers with an error status
 	Broken       uint64 `json:"broken"`  // socket errors and time-outs
+
+	connections uint64
 }
 
 // flood POSTs bodies of the given size as fast as they are answered. Any failed request is an error.
@@ -39,13 +41,22 @@ func (l *lab) flood(ctx context.Context, address string, size, seconds int) (flo
 	if err := os.WriteFile(script, wrkScript, 0o600); err != nil {
 		return flood{}, err
 	}
-	out, err := l.pinned(ctx, l.loadCore, wrk, "--threads", "1", "--connections", strconv.Itoa(connections),
+	scheme, connection := "http://", "keep-alive"
+	if l.tls {
+		scheme = "https://"
+	}
+	if l.reconnect {
+		connection = "close"
+	}
+	out, err := l.pinned(ctx, l.loadCore, wrk, "--threads", "1", "--connections", strconv.Itoa(l.connectionCount()),
 		"--duration", strconv.Itoa(seconds), "--timeout", "30", "--script", script,
-		"http://"+address+pathOf(floodID), "--", strconv.Itoa(size)).CombinedOutput()
+		scheme+address+pathOf(floodID), "--", strconv.Itoa(size), strconv.Itoa(l.flows), connection).CombinedOutput()
 	if err != nil {
 		return flood{}, fmt.Errorf("wrk: %w\n%s", err, out)
 	}
-	return parseFlood(out)
+	f, err := parseFlood(out)
+	f.connections = uint64(l.connectionCount())
+	return f, err
 }
 
 func parseFlood(out []byte) (f flood, err error) {
@@ -66,7 +77,7 @@ func (f flood) duration() time.Duration { return time.Duration(f.Microseconds) *
 // accountsFor checks somebody else's count of the flood. wrk hangs up on one request a connection,
 // so the count may be higher by those, and by any that a stalled disk held over from the flood before.
 func (f flood) accountsFor(who string, count uint64) error {
-	if count < f.Answered || count > f.Answered+2*connections {
+	if count < f.Answered || count > f.Answered+2*f.connections {
 		return fmt.Errorf("wrk got %d answers, but %s counts %d", f.Answered, who, count)
 	}
 	return nil
