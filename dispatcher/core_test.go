@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/memory"
 )
@@ -47,7 +48,7 @@ type world struct {
 
 func (w *world) crash() {
 	w.inFlight, w.commit, w.sinceCrash = nil, nil, map[uint64]bool{}
-	w.fence = must(w.shelf.Acquire(w.ctx, 1, nil))
+	w.fence = expect.Must(w.shelf.Acquire(w.ctx, 1, nil))
 	options := dispatcher.Options{Flow: "flow", Shelf: w.shelf, Log: slog.New(slog.DiscardHandler), Observe: func(r *dispatcher.Result) {
 		if w.sinceCrash[r.Number] {
 			panic("a message was settled twice with no crash between")
@@ -55,7 +56,7 @@ func (w *world) crash() {
 		w.sinceCrash[r.Number] = r.Fate == dispatcher.Delivered || r.Fate == dispatcher.Dropped
 		w.accounted[r.Number] = w.accounted[r.Number] || w.sinceCrash[r.Number]
 	}}
-	w.core = must(dispatcher.NewCore(w.ctx, options, w.config, w.now))
+	w.core = expect.Must(dispatcher.NewCore(w.ctx, options, w.config, w.now))
 }
 
 func (w *world) arrive(n int) {
@@ -63,7 +64,7 @@ func (w *world) arrive(n int) {
 	for range n {
 		d.Data = (&shelf.Message{Body: []byte("x"), Size: 1}).Encode(d.Data)
 	}
-	must(w.shelf.Append(w.ctx, &shelf.Batch{Drafts: []shelf.Draft{d}}))
+	expect.Must(w.shelf.Append(w.ctx, &shelf.Batch{Drafts: []shelf.Draft{d}}))
 	w.core.Appended()
 }
 
@@ -83,10 +84,10 @@ func (w *world) answer(i int, fate dispatcher.Fate) {
 func (w *world) advanceCommit() {
 	switch {
 	case w.commit == nil:
-		w.commit, w.stored = must(w.core.Changes()), false
+		w.commit, w.stored = expect.Must(w.core.Changes()), false
 		w.commit.Fence = w.fence
 	case !w.stored:
-		w.stored = must(true, w.shelf.Commit(w.ctx, w.commit))
+		w.stored = expect.Must(true, w.shelf.Commit(w.ctx, w.commit))
 	default:
 		w.core.Committed(w.commit)
 		w.commit = nil
@@ -95,16 +96,16 @@ func (w *world) advanceCommit() {
 
 func (w *world) refate(fate dispatcher.Fate) {
 	_, _, err := w.core.Refate(w.ctx, dispatcher.AllFailed, fate, w.now)
-	must(0, err)
+	expect.Must(0, err)
 }
 
-func (w *world) status() dispatcher.Status { return must(w.core.Status(w.ctx, w.now)) }
+func (w *world) status() dispatcher.Status { return expect.Must(w.core.Status(w.ctx, w.now)) }
 
 func TestNothingIsLostWhateverHappens(t *testing.T) {
 	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Shelved, dispatcher.Failed})
 	rapid.Check(t, func(t *rapid.T) {
 		w := &world{ctx: t.Context(), config: rapid.SampledFrom(configs).Draw(t, "config"), now: time.Now(), accounted: map[uint64]bool{}}
-		w.shelf = must(memory.New().Shelf(w.ctx, "flow"))
+		w.shelf = expect.Must(memory.New().Shelf(w.ctx, "flow"))
 		w.crash()
 		actions := map[string]func(*rapid.T){
 			"arrive": func(t *rapid.T) { w.arrive(rapid.IntRange(1, 9).Draw(t, "messages")); w.step(t) },
@@ -123,8 +124,8 @@ func TestNothingIsLostWhateverHappens(t *testing.T) {
 				commands := []func(){
 					w.crash,
 					func() { w.config = rapid.SampledFrom(configs).Draw(t, "config"); w.core.Configure(w.config, w.now) },
-					func() { must(0, w.core.Close(w.ctx, w.now)) },
-					func() { must(0, w.core.Flush(w.ctx, w.now)) },
+					func() { expect.Must(0, w.core.Close(w.ctx, w.now)) },
+					func() { expect.Must(0, w.core.Flush(w.ctx, w.now)) },
 					func() { w.core.Pause(w.now) },
 					func() { w.core.Resume(w.now) },
 					func() { w.refate(dispatcher.Shelved) },
@@ -150,7 +151,7 @@ func TestNothingIsLostWhateverHappens(t *testing.T) {
 // drain lets everything succeed, and checks that all is accounted for and all space is free.
 func (w *world) drain(t *rapid.T) {
 	w.core.Resume(w.now)
-	must(0, w.core.Flush(w.ctx, w.now))
+	expect.Must(0, w.core.Flush(w.ctx, w.now))
 	for tries := 0; ; tries++ {
 		s := w.status()
 		if s.Empty() && w.commit == nil && !w.core.Dirty() {
@@ -174,7 +175,7 @@ func (w *world) drain(t *rapid.T) {
 		}
 	}
 	entries, _, err := w.shelf.Due(w.ctx, shelf.Slot{}, shelf.Never, 1)
-	pages := must(w.shelf.Pages(w.ctx, 0, 1))
+	pages := expect.Must(w.shelf.Pages(w.ctx, 0, 1))
 	if unaccounted > s.Abandoned || s.ShelvedBytes != 0 || len(entries)+len(pages) > 0 || err != nil {
 		t.Fatalf("%d messages were neither delivered nor dropped; left over: %v, %v, %v; status %+v", unaccounted, entries, pages, err, s)
 	}

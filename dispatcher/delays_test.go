@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 )
 
 func TestARatePacesABacklogAndLetsALoneMessageGo(t *testing.T) {
@@ -22,11 +23,11 @@ func TestARateGoesOnAfterAPauseARestartAndAChange(t *testing.T) {
 	withRig(t, `strategy: {rate: 1}`, func(r *rig) {
 		r.add(7)
 		r.until(1.5)
-		must(0, r.Pause(r.Context()))
+		expect.Must(0, r.Pause(r.Context()))
 		r.until(11.5)
-		must(0, r.Resume(r.Context()))
+		expect.Must(0, r.Resume(r.Context()))
 		r.until(12.5)
-		must(0, r.stop())
+		expect.Must(0, r.stop())
 		r.start(`strategy: {rate: 1}`)
 		r.until(13.25)
 		r.Configure(configure(`strategy: {rate: 10}`))
@@ -41,11 +42,11 @@ func TestDelaysAreKeptAcrossARestart(t *testing.T) {
 			r.add(2)
 			r.until(0.1)
 			r.add(1)
-			if s := must(r.Status(r.Context())); s.Delayed != s.Shelved || s.Retrying != 0 || s.Released != s.Delivered {
+			if s := expect.Must(r.Status(r.Context())); s.Delayed != s.Shelved || s.Retrying != 0 || s.Released != s.Delivered {
 				t.Errorf("%s: the status is %+v", delay, s)
 			}
 			r.until(0.15)
-			must(0, r.stop())
+			expect.Must(0, r.stop())
 			r.start("strategy: {delay: " + delay + "}")
 			r.until(7200)
 			r.wantSent(want)
@@ -66,12 +67,12 @@ func TestFlushEndsDelaysEvenInAPause(t *testing.T) {
 	const n = 1000 // several pages of the index
 	withRig(t, `strategy: {delay: {uniform: {min: 100ms, max: 10s}}}`, func(r *rig) {
 		r.add(n)
-		must(0, r.Pause(r.Context()))
-		must(0, r.Flush(r.Context()))
+		expect.Must(0, r.Pause(r.Context()))
+		expect.Must(0, r.Flush(r.Context()))
 		r.add(1)
 		r.until(0.05)
 		r.wantCounts(dispatcher.Counts{Received: n + 1, Shelved: 1, Delivered: n})
-		must(0, r.Resume(r.Context()))
+		expect.Must(0, r.Resume(r.Context()))
 		r.until(60)
 		if r.wantCounts(dispatcher.Counts{Received: n + 1, Delivered: n + 1}); len(r.attempts()) != n+1 {
 			t.Errorf("there were %d attempts", len(r.attempts()))

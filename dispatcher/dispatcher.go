@@ -1,23 +1,20 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/shelf"
 )
 
-const (
-	// commitGap spaces the commits of a busy flow, unless someone is waiting for one.
-	commitGap = 10 * time.Millisecond
-	// errorGap spaces attempts on a store that is failing.
-	errorGap = 200 * time.Millisecond
-)
+// errorGap spaces attempts on a store that is failing.
+const errorGap = 200 * time.Millisecond
 
 // ErrStopped is returned by the commands of a dispatcher whose Run has ended.
 var ErrStopped = errors.New("the flow's dispatcher has stopped")
@@ -28,6 +25,8 @@ type Surroundings struct {
 	Fence  shelf.Fence // granted before the core was made
 	Now    func() time.Time
 	Waker  *Waker // may be nil
+	// Resting counts the dispatchers of one store that are between two commits. It may be nil.
+	Resting *atomic.Int64
 	// Leased reports whether the fence is sure to be good. While it is not, nothing is sent,
 	// because a fence stops commits but not requests. Nil means always.
 	Leased func() bool
@@ -46,6 +45,7 @@ type Dispatcher struct {
 	reports   []report
 
 	poke, dirty, urgent bell.Bell
+	worthwhile          bell.Bell // a commit should come at the shortest gap
 	appended            <-chan struct{}
 	stopped             chan struct{}
 }
@@ -58,10 +58,11 @@ type report struct {
 
 // New returns a dispatcher for core.
 func New(core *Core, world Surroundings) *Dispatcher {
+	world.Resting = cmp.Or(world.Resting, new(atomic.Int64))
 	return &Dispatcher{
 		world: world, core: core, appended: core.shelf.Appended(),
 		stopped: make(chan struct{}),
-		poke:    bell.New(), dirty: bell.New(), urgent: bell.New(),
+		poke:    bell.New(), dirty: bell.New(), urgent: bell.New(), worthwhile: bell.New(),
 	}
 }
 
@@ -191,6 +192,10 @@ func (d *Dispatcher) askForCommit() {
 	if d.core.Dirty() {
 		d.dirty.Ring()
 	}
+	// A moved message cannot leave until it is stored, and space is not free until then either.
+	if len(d.core.changes.moves) > 0 || d.core.changes.freed >= shelf.MaxInline {
+		d.worthwhile.Ring()
+	}
 	if d.core.changes.unstored != (unstored{}) && d.core.Blocked() {
 		d.urgent.Ring()
 	}
@@ -212,75 +217,5 @@ func (d *Dispatcher) awaitJobs(ctx context.Context, grace time.Duration) {
 		case <-d.poke:
 		case <-ctx.Done():
 		}
-	}
-}
-
-// record commits changes as they come, and once more after last closes.
-func (d *Dispatcher) record(ctx context.Context, last <-chan struct{}) error {
-	for {
-		select {
-		case <-d.dirty:
-		case <-last:
-			return d.commit(ctx, last)
-		}
-		if err := d.commit(ctx, last); err != nil {
-			return err
-		}
-		select {
-		case <-time.After(commitGap):
-		case <-d.urgent:
-		case <-last:
-		}
-	}
-}
-
-// commit stores the core's changes. It keeps trying until it succeeds or last closes.
-func (d *Dispatcher) commit(ctx context.Context, last <-chan struct{}) error {
-	d.mu.Lock()
-	if !d.core.Dirty() {
-		d.mu.Unlock()
-		return nil
-	}
-	commit, err := d.core.Changes()
-	waiting := d.waiting
-	d.waiting = nil
-	d.mu.Unlock()
-	if err != nil {
-		return err
-	}
-
-	commit.Fence = d.world.Fence
-	for attempt := 0; ; attempt++ {
-		if err = d.core.shelf.Commit(ctx, commit); err == nil {
-			break
-		}
-		if errors.Is(err, shelf.ErrStale) {
-			return err
-		}
-		if attempt == 0 {
-			d.core.log.Error("cannot store progress; trying again", "error", err)
-		}
-		d.mu.Lock()
-		tell(append(waiting, d.waiting...), fmt.Errorf("the change is in force, but cannot be stored yet: %w", err))
-		waiting, d.waiting = nil, nil
-		d.mu.Unlock()
-		select {
-		case <-time.After(errorGap):
-		case <-last:
-			return err
-		}
-	}
-
-	d.mu.Lock()
-	d.core.Committed(commit)
-	d.mu.Unlock()
-	tell(waiting, nil)
-	d.poke.Ring()
-	return nil
-}
-
-func tell(waiting []chan<- error, err error) {
-	for _, c := range waiting {
-		c <- err
 	}
 }

@@ -14,18 +14,12 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/memory"
 	"github.com/simdc/deviceflow/strategy"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // configure reads a flow's strategy, round and limits from YAML.
 func configure(text string) dispatcher.Config {
@@ -38,9 +32,9 @@ func configure(text string) dispatcher.Config {
 		Repeats     int            `json:"repeats"`
 	}
 	f.Slots, f.Repeats = 1000, 1000
-	must(strict.Decode("test", []byte(text), &f))
+	expect.Must(strict.Decode("test", []byte(text), &f))
 	return dispatcher.Config{
-		Strategy: must(strategy.Compile(f.Strategy, 0)), Round: f.Round, Seed: 1,
+		Strategy: expect.Must(strategy.Compile(f.Strategy, 0)), Round: f.Round, Seed: 1,
 		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, Slots: f.Slots, Repeats: f.Repeats,
 	}
 }
@@ -55,6 +49,7 @@ type rig struct {
 	began    time.Time
 	stop     func() error
 	lapsed   atomic.Bool
+	resting  atomic.Int64
 
 	mu     sync.Mutex
 	answer func(*dispatcher.Job) dispatcher.Outcome // its Latency is how long it takes
@@ -83,8 +78,8 @@ func withRig(t *testing.T, config string, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, store: memory.New(), began: time.Now()}
 		r.answer = func(*dispatcher.Job) dispatcher.Outcome { return dispatcher.Outcome{Fate: dispatcher.Delivered} }
-		r.shelf = &flakyShelf{Shelf: must(r.store.Shelf(t.Context(), "flow"))}
-		r.appender = must(shelf.NewAppender(t.Context(), r.shelf, 1<<30))
+		r.shelf = &flakyShelf{Shelf: expect.Must(r.store.Shelf(t.Context(), "flow"))}
+		r.appender = expect.Must(shelf.NewAppender(t.Context(), r.shelf, 1<<30))
 		r.start(config)
 		defer func() { _ = r.stop() }()
 		test(r)
@@ -93,10 +88,10 @@ func withRig(t *testing.T, config string, test func(*rig)) {
 
 func (r *rig) start(config string) {
 	ctx, cancel := context.WithCancel(r.Context())
-	fence := must(r.shelf.Acquire(ctx, 1, nil))
+	fence := expect.Must(r.shelf.Acquire(ctx, 1, nil))
 	options := dispatcher.Options{Flow: "flow", Shelf: r.shelf, Log: slog.New(slog.NewTextHandler(r, nil))}
-	world := dispatcher.Surroundings{Sender: r, Fence: fence, Now: r.store.Now, Leased: func() bool { return !r.lapsed.Load() }}
-	d := dispatcher.New(must(dispatcher.NewCore(ctx, options, configure(config), r.store.Now())), world)
+	world := dispatcher.Surroundings{Sender: r, Fence: fence, Now: r.store.Now, Resting: &r.resting, Leased: func() bool { return !r.lapsed.Load() }}
+	d := dispatcher.New(expect.Must(dispatcher.NewCore(ctx, options, configure(config), r.store.Now())), world)
 	ended := make(chan error, 1)
 	go func() { ended <- d.Run(ctx, time.Hour) }()
 	r.Dispatcher, r.stop = d, sync.OnceValue(func() error {
@@ -127,7 +122,7 @@ func (r *rig) answers(answer func(*dispatcher.Job) dispatcher.Outcome) {
 
 func (r *rig) add(n int) {
 	for range n {
-		must(r.appender.Append(&shelf.Message{Body: []byte("update"), Size: 6}))
+		expect.Must(r.appender.Append(&shelf.Message{Body: []byte("update"), Size: 6}))
 	}
 	synctest.Wait()
 }
@@ -162,7 +157,7 @@ func (r *rig) wantSent(want string) {
 
 func (r *rig) wantCounts(want dispatcher.Counts) dispatcher.Status {
 	r.Helper()
-	status := must(r.Status(r.Context()))
+	status := expect.Must(r.Status(r.Context()))
 	if status.Counts != want {
 		r.Fatalf("counts are %+v\nwant       %+v", status.Counts, want)
 	}
@@ -201,7 +196,7 @@ func TestBatchesWaitOnlySoLong(t *testing.T) {
 		r.add(6)
 		r.until(15)
 		r.add(1)
-		must(0, r.Close(r.Context()))
+		expect.Must(0, r.Close(r.Context()))
 		r.until(60)
 		r.wantSent("5@0s 1@10s 1@15s")
 	})
@@ -234,13 +229,13 @@ func TestPauseShiftsAndFlushSendsNow(t *testing.T) {
 	withRig(t, flatCurve, func(r *rig) {
 		r.add(4)
 		r.until(2)
-		must(0, r.Pause(r.Context()))
+		expect.Must(0, r.Pause(r.Context()))
 		r.until(12)
-		must(0, r.Resume(r.Context()))
+		expect.Must(0, r.Resume(r.Context()))
 		r.until(14)
-		must(0, r.Pause(r.Context()))
+		expect.Must(0, r.Pause(r.Context()))
 		r.add(1)
-		must(0, r.Flush(r.Context()))
+		expect.Must(0, r.Flush(r.Context()))
 		r.add(4)
 		r.until(60)
 		r.wantSent("1@1s 1@13s 3@14s")
@@ -252,9 +247,9 @@ func TestPauseLeavesTimestampsAlone(t *testing.T) {
 	// The bubble's clock starts at midnight on 1 January 2000, UTC.
 	withRig(t, `{round: {messages: 2}, strategy: {points: [{at: "2000-01-01T00:00:05Z", send: 1}, {at: "2000-01-01T00:00:20Z", send: 1}]}}`, func(r *rig) {
 		r.add(2)
-		must(0, r.Pause(r.Context()))
+		expect.Must(0, r.Pause(r.Context()))
 		r.until(10)
-		must(0, r.Resume(r.Context()))
+		expect.Must(0, r.Resume(r.Context()))
 		r.until(60)
 		r.wantSent("1@10s 1@20s")
 	})
@@ -264,7 +259,7 @@ func TestARestartResumesWhereTheClockStands(t *testing.T) {
 	withRig(t, flatCurve, func(r *rig) {
 		r.add(6)
 		r.until(2)
-		must(0, r.stop())
+		expect.Must(0, r.stop())
 		r.until(6)
 		// The closed round keeps its curve. The open one gets the new strategy.
 		r.start(`{round: {timeout: 20s}, strategy: {points: [{at: 1s, send: 100%}]}}`)
@@ -370,7 +365,7 @@ func TestUnstoredFatesAreLimitedButTakeNoSlot(t *testing.T) {
 func TestADisplacedDispatcherStops(t *testing.T) {
 	withRig(t, flatCurve, func(r *rig) {
 		r.add(4)
-		must(r.shelf.Acquire(r.Context(), 2, nil))
+		expect.Must(r.shelf.Acquire(r.Context(), 2, nil))
 		r.until(60)
 		if err := r.stop(); !errors.Is(err, shelf.ErrStale) || len(r.attempts()) > 1 {
 			t.Errorf("Run gave %v after %d attempts", err, len(r.attempts()))
@@ -399,7 +394,7 @@ func TestStoppingWaitsForWhatIsInFlight(t *testing.T) {
 			return dispatcher.Outcome{Fate: dispatcher.Delivered, Latency: time.Second}
 		})
 		r.add(3)
-		must(0, r.stop())
+		expect.Must(0, r.stop())
 		r.start(`strategy: {batches: [1]}`)
 		r.until(60)
 		r.wantSent("3@0s")
@@ -415,7 +410,7 @@ func TestDevicesThatLeftDoNotUseUpTheRate(t *testing.T) {
 			return dispatcher.Outcome{Fate: dispatcher.Delivered}
 		})
 		for range 52 {
-			must(r.appender.Append(&shelf.Message{Kind: shelf.Ticket}))
+			expect.Must(r.appender.Append(&shelf.Message{Kind: shelf.Ticket}))
 		}
 		r.until(60)
 		r.wantSent("51@0s 1@995ms")
@@ -426,7 +421,7 @@ func TestANewTimeOutDoesNotCloseARoundInThePast(t *testing.T) {
 	withRig(t, flatCurve, func(r *rig) {
 		r.add(2)
 		r.until(100)
-		must(0, r.stop())
+		expect.Must(0, r.stop())
 		r.start(`{round: {messages: 4, idle: 1s}, strategy: {curves: [{f: "1", over: 8s}]}}`)
 		r.until(200)
 		r.wantSent("1@1m42s 1@1m46s")
@@ -436,9 +431,9 @@ func TestANewTimeOutDoesNotCloseARoundInThePast(t *testing.T) {
 func TestPauseStopsAFlushAndKeepsWhatWasPlanned(t *testing.T) {
 	withRig(t, `{max_rate: 1, round: {manual: true}, strategy: {points: [{at: 1h, send: 1}], leftover: next}}`, func(r *rig) {
 		r.add(5)
-		must(0, r.Flush(r.Context()))
+		expect.Must(0, r.Flush(r.Context()))
 		r.until(1.5)
-		must(0, r.Pause(r.Context()))
+		expect.Must(0, r.Pause(r.Context()))
 		r.until(60)
 		if status := r.wantCounts(dispatcher.Counts{Received: 5, Shelved: 3, Delivered: 2}); status.Planned != 5 || status.Round != 2 {
 			t.Errorf("planned %d, and round %d is open", status.Planned, status.Round)

@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/shelf/memory"
 )
 
@@ -18,7 +19,7 @@ func TestATimelineHasThePastAndThePlan(t *testing.T) {
 			return dispatcher.Outcome{Fate: dispatcher.Delivered, Status: 200, Latency: 20 * time.Millisecond}
 		})
 		show := func() (string, dispatcher.Timeline) {
-			timeline, seconds := must(r.Timeline(r.Context())), []string{}
+			timeline, seconds := expect.Must(r.Timeline(r.Context())), []string{}
 			for _, s := range timeline.Seconds {
 				seconds = append(seconds, fmt.Sprint(s.Planned, s.Released, s.Shelved))
 			}
@@ -43,13 +44,13 @@ func TestATimelineAgreesWithTheCounts(t *testing.T) {
 	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Shelved, dispatcher.Failed})
 	rapid.Check(t, func(t *rapid.T) {
 		w := &world{ctx: t.Context(), config: rapid.SampledFrom(configs).Draw(t, "config"), now: time.Now(), accounted: map[uint64]bool{}}
-		w.shelf = must(memory.New().Shelf(w.ctx, "flow"))
+		w.shelf = expect.Must(memory.New().Shelf(w.ctx, "flow"))
 		w.crash()
 		commands := []func(){
 			func() {}, func() {},
 			func() { w.core.Pause(w.now) },
 			func() { w.core.Resume(w.now) },
-			func() { must(0, w.core.Flush(w.ctx, w.now)) },
+			func() { expect.Must(0, w.core.Flush(w.ctx, w.now)) },
 			func() { w.refate(dispatcher.Shelved) },
 		}
 		// The shelf stamps arrivals by the real clock, so all of them come first.
@@ -69,7 +70,7 @@ func TestATimelineAgreesWithTheCounts(t *testing.T) {
 		}
 
 		var released, delivered, dropped uint64
-		for _, s := range must(w.core.Timeline(w.ctx, w.now)).Seconds {
+		for _, s := range expect.Must(w.core.Timeline(w.ctx, w.now)).Seconds {
 			released, delivered, dropped = released+uint64(s.Released), delivered+uint64(s.Delivered), dropped+uint64(s.Dropped)
 			if want, seen := depths[s.At]; seen && s.Shelved != want {
 				t.Fatalf("the shelf held %d, and the timeline has %+v", want, s)

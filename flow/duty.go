@@ -105,7 +105,7 @@ func (p *Proxy) dispatch(ctx context.Context, f *flow, t *tenure) error {
 	d := &duty{stop: stop}
 	d.term.Store(int64(t.term))
 	d.Dispatcher = dispatcher.New(core, dispatcher.Surroundings{
-		Sender: f, Fence: fence, Now: p.store.Now, Waker: p.waker,
+		Sender: f, Fence: fence, Now: p.store.Now, Waker: p.waker, Resting: &p.resting,
 		Leased: func() bool { return p.lease.holds(int(d.term.Load())) },
 	})
 	f.duty.Store(d)

@@ -40,6 +40,7 @@ type Proxy struct {
 	metrics *metrics
 	journal *journal.Writer // may be nil
 	waker   *dispatcher.Waker
+	resting atomic.Int64 // shared by the dispatchers
 
 	audit func(context.Context) error // says why the store is no place for acknowledged messages
 	mail  *mail.Office[question, answer]

@@ -1,0 +1,44 @@
+package dispatcher_test
+
+import (
+	"testing"
+
+	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/rig/expect"
+)
+
+func (r *rig) commits() uint64 {
+	_, version, err := r.shelf.State(r.Context())
+	return expect.Must(version, err)
+}
+
+func TestCommitsAreSpacedFurtherWhenManyFlowsAreBusy(t *testing.T) {
+	for others, want := range map[int64]uint64{0: 20, 499: 3} {
+		withRig(t, "strategy: {batches: [1]}", func(r *rig) {
+			r.until(2)
+			r.resting.Add(others)
+			before := r.commits()
+			for i := range 20 {
+				r.add(1)
+				r.until(2 + float64(i+1)*0.05)
+			}
+			r.until(5)
+			if got := r.commits() - before; got != want {
+				t.Errorf("beside %d busy flows, 20 messages in a second took %d commits, want %d", others, got, want)
+			}
+		})
+	}
+}
+
+func TestManyBusyFlowsDoNotHoldUpADelayedMessage(t *testing.T) {
+	withRig(t, "strategy: {delay: {fixed: 300ms}}", func(r *rig) {
+		r.resting.Add(5000)
+		for i := range 3 {
+			r.add(1)
+			r.until(float64(i+1) * 0.1)
+		}
+		r.until(3)
+		r.wantSent("1@300ms 1@400ms 1@500ms")
+		r.wantCounts(dispatcher.Counts{Received: 3, Delivered: 3})
+	})
+}
