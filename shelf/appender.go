@@ -73,9 +73,12 @@ func (a *Appender) Append(m *Message) (displaced Origin, err error) {
 	}
 	g := a.openGroup()
 	g.add(m)
-	a.proceed()
+	work := a.next()
 	a.mu.Unlock()
 
+	if work != nil {
+		work() // this caller would only wait, and a new goroutine would have to grow its stack
+	}
 	<-g.written
 	return g.receipt.Displaced[m.Origin], g.err
 }
@@ -111,17 +114,19 @@ func (a *Appender) openGroup() *group {
 	return g
 }
 
-// proceed sees to it that the first group gets written. The caller holds mu.
-// The goroutines that it starts end with the last call of Append.
-func (a *Appender) proceed() {
+// next returns what must be done for the first group to get written, or nil if that is in hand.
+// The caller holds mu, and runs the result without it.
+func (a *Appender) next() func() {
 	switch {
 	case a.writing || len(a.groups) == 0:
 	case len(a.groups) > 1 || a.groups[0].count >= enough:
-		go a.write(a.takeGroup())
+		g := a.takeGroup()
+		return func() { a.write(g) }
 	case !a.gathering:
 		a.gathering = true
-		go a.gather()
+		return a.gather
 	}
+	return nil
 }
 
 // gather lets the requests that are ready to run join the first group, and then writes it.
@@ -157,7 +162,9 @@ func (a *Appender) write(g *group) {
 	}
 	close(g.written)
 	a.writing = false
-	a.proceed()
+	if work := a.next(); work != nil {
+		go work() // it ends with the last call of Append
+	}
 }
 
 func (g *group) add(m *Message) {

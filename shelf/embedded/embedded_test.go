@@ -10,11 +10,11 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/internal/local"
 	"github.com/simdc/deviceflow/shelf/shelftest"
@@ -22,17 +22,10 @@ import (
 
 var quiet = slog.New(slog.DiscardHandler)
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestContract(t *testing.T) {
 	shelftest.Run(t, func(t *testing.T) shelftest.Place {
 		dir := t.TempDir()
-		return shelftest.Place{Lasts: true, Open: func() shelf.Store { return must(Open(dir, quiet)) }}
+		return shelftest.Place{Lasts: true, Open: func() shelf.Store { return expect.Must(Open(dir, quiet)) }}
 	})
 }
 
@@ -56,9 +49,9 @@ type rig struct {
 }
 
 func openRig(t *testing.T, dir string, on vfs.FS) rig {
-	store := local.New(must(open(dir, on, quiet)))
-	s := must(store.Shelf(t.Context(), "flow"))
-	return rig{store, s, must(shelf.NewAppender(t.Context(), s, 1<<40))}
+	store := local.New(expect.Must(open(dir, on, quiet)))
+	s := expect.Must(store.Shelf(t.Context(), "flow"))
+	return rig{store, s, expect.Must(shelf.NewAppender(t.Context(), s, 1<<40))}
 }
 
 func (r rig) add(size int) error {
@@ -68,18 +61,9 @@ func (r rig) add(size int) error {
 	return err
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func TestOneUserAtATime(t *testing.T) {
 	dir := t.TempDir()
-	first := must(Open(dir, quiet))
+	first := expect.Must(Open(dir, quiet))
 	defer first.Close()
 	if _, err := Open(dir, quiet); !errors.Is(err, ErrLocked) {
 		t.Fatalf("a second Open gave %v", err)
@@ -88,7 +72,7 @@ func TestOneUserAtATime(t *testing.T) {
 
 func TestLaterFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	e := must(open(dir, vfs.Default, quiet))
+	e := expect.Must(open(dir, vfs.Default, quiet))
 	if err := errors.Join(e.Write([]local.Op{{Key: []byte("F"), Value: []byte{0, 0, 0, 0, 0, 0, 0, 2}}}, true), e.Close()); err != nil {
 		t.Fatal(err)
 	}
@@ -100,8 +84,8 @@ func TestLaterFormatIsRefused(t *testing.T) {
 func TestUnclaimedBodiesGoAtTheNextStart(t *testing.T) {
 	dir, orphan := t.TempDir(), shelf.Origin{Holder: 1, Serial: 1}
 	r := openRig(t, dir, vfs.Default)
-	must(r.shelf.WriteBody(t.Context(), orphan, strings.NewReader("the process died before the append")))
-	must(0, r.Close())
+	expect.Must(r.shelf.WriteBody(t.Context(), orphan, strings.NewReader("the process died before the append")))
+	expect.Must(0, r.Close())
 
 	r = openRig(t, dir, vfs.Default)
 	defer r.Close()
@@ -113,7 +97,7 @@ func TestUnclaimedBodiesGoAtTheNextStart(t *testing.T) {
 // tableBytes leaves out the write-ahead logs, which are reused and never grow past four.
 func tableBytes(dir string) (total int64) {
 	for _, pattern := range []string{"*.sst", "*.blob"} {
-		for _, name := range must(filepath.Glob(filepath.Join(dir, "pebble", pattern))) {
+		for _, name := range expect.Must(filepath.Glob(filepath.Join(dir, "pebble", pattern))) {
 			if info, err := vfs.Default.Stat(name); err == nil {
 				total += info.Size()
 			}
@@ -129,18 +113,18 @@ func TestSpaceComesBack(t *testing.T) {
 	r := openRig(t, dir, vfs.Default)
 	defer r.Close()
 	for range count {
-		must(0, r.add(size))
+		expect.Must(0, r.add(size))
 	}
-	eventually(t, "most messages are in tables", func() bool { return tableBytes(dir) > size*count/2 })
+	expect.Until(t, "most messages are in tables", func() bool { return tableBytes(dir) > size*count/2 })
 
-	must(0, r.shelf.Commit(t.Context(), &shelf.Commit{
-		Fence: must(r.shelf.Acquire(t.Context(), 1, nil)), Version: 1,
-		Pages: must(r.shelf.Pages(t.Context(), 0, count)), Freed: size * count, Floor: count,
+	expect.Must(0, r.shelf.Commit(t.Context(), &shelf.Commit{
+		Fence: expect.Must(r.shelf.Acquire(t.Context(), 1, nil)), Version: 1,
+		Pages: expect.Must(r.shelf.Pages(t.Context(), 0, count)), Freed: size * count, Floor: count,
 	}))
-	eventually(t, "the tables have shrunk", func() bool { return tableBytes(dir) < size })
+	expect.Until(t, "the tables have shrunk", func() bool { return tableBytes(dir) < size })
 
-	must(0, r.add(10))
-	if left := must(r.shelf.Read(t.Context(), 0, 1<<20)); len(left) != 1 || left[0].Number != count {
+	expect.Must(0, r.add(10))
+	if left := expect.Must(r.shelf.Read(t.Context(), 0, 1<<20)); len(left) != 1 || left[0].Number != count {
 		t.Fatalf("after reclaiming, read %d messages", len(left))
 	}
 }
@@ -154,7 +138,7 @@ func TestAFailedSyncIsNeverAcknowledged(t *testing.T) {
 		}
 		return nil
 	})))
-	must(0, r.add(10))
+	expect.Must(0, r.add(10))
 
 	failing.Store(true)
 	if err := r.add(10); !errors.Is(err, syscall.EIO) {
@@ -164,7 +148,7 @@ func TestAFailedSyncIsNeverAcknowledged(t *testing.T) {
 	if r.add(10) == nil || r.Check() == nil {
 		t.Error("the store went on as if the disk had kept everything")
 	}
-	if read := must(r.shelf.Read(t.Context(), 0, 1<<20)); len(read) != 1 {
+	if read := expect.Must(r.shelf.Read(t.Context(), 0, 1<<20)); len(read) != 1 {
 		t.Errorf("read %d messages, of which one was acknowledged", len(read))
 	}
 	_ = r.Close() // it repeats the failure
@@ -194,9 +178,9 @@ func TestANearlyFullDiskRefusesMessagesButLetsThemLeave(t *testing.T) {
 	if err := r.add(10); err == nil || !strings.Contains(err.Error(), "less than 512 MiB free") {
 		t.Fatalf("the append gave %v", err)
 	}
-	if err := r.shelf.Commit(t.Context(), &shelf.Commit{Fence: must(r.shelf.Acquire(t.Context(), 1, nil)), Version: 1}); err != nil {
+	if err := r.shelf.Commit(t.Context(), &shelf.Commit{Fence: expect.Must(r.shelf.Acquire(t.Context(), 1, nil)), Version: 1}); err != nil {
 		t.Fatalf("the commit gave %v", err)
 	}
 	disk.free.Store(1 << 30)
-	eventually(t, "messages are taken again", func() bool { return r.add(10) == nil })
+	expect.Until(t, "messages are taken again", func() bool { return r.add(10) == nil })
 }

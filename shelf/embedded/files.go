@@ -5,16 +5,21 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 )
 
 // Large bodies are plain files: they are written once, and their space returns the moment they go.
+
+var copyBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
 
 func (e *engine) WriteFile(name string, r io.Reader) (int64, error) {
 	f, err := os.OpenFile(filepath.Join(e.bodies, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return 0, err
 	}
-	size, err := io.CopyBuffer(struct{ io.Writer }{f}, guardedReader{r, e}, make([]byte, 256<<10)) // hides ReadFrom, and its small buffer
+	buffer := copyBuffers.Get().(*[256 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	size, err := io.CopyBuffer(struct{ io.Writer }{f}, guardedReader{r, e}, buffer[:]) // hides ReadFrom, and its small buffer
 	if err == nil {
 		err = errors.Join(f.Sync(), e.syncBodies())
 	}

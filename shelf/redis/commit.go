@@ -81,7 +81,12 @@ func (s *flowShelf) Commit(ctx context.Context, c *shelf.Commit) error {
 	if err := s.run(ctx, s.bodyKeys(c.Bodies), args...).Err(); err != nil {
 		return err
 	}
-	s.updateView(c.Fence, func(v *view) { v.version = c.Version })
+	s.updateView(c.Fence, func(v *view) {
+		v.version = c.Version
+		if len(v.ahead) > 0 && slices.ContainsFunc(c.Pages, func(p shelf.Page) bool { return p.End > v.ahead[0].Number }) {
+			v.ahead = nil
+		}
+	})
 	return nil
 }
 

@@ -40,7 +40,15 @@ type view struct {
 	fence   shelf.Fence // zero if this process does not dispatch the shelf
 	version uint64
 	seen    shelf.Page // the last that Pages listed
+
+	// If the dispatcher read all that was listed, the next listing brings small pages along, in ahead.
+	// That saves a script for each message when many flows share the traffic.
+	following bool
+	ahead     []shelf.Message
 }
+
+// maxAhead is how many bytes of pages a listing may bring along.
+const maxAhead = 16 << 10
 
 func (s *Store) shelf(flow string) *flowShelf {
 	s.mu.Lock()
@@ -71,6 +79,7 @@ func (s *Store) Shelf(ctx context.Context, flow string) (shelf.Shelf, error) {
 // Remove implements [shelf.Store].
 func (s *Store) Remove(ctx context.Context, flow string, upTo uint64) error {
 	sh := s.shelf(flow)
+	sh.updateView(sh.currentView().fence, func(v *view) { v.ahead = nil })
 	bodies, err := sh.run(ctx, nil, "remove", upTo).StringSlice()
 	if err != nil || len(bodies) == 0 {
 		return err
@@ -176,28 +185,52 @@ func (s *flowShelf) Tail(ctx context.Context) (shelf.Tail, error) {
 }
 
 func (s *flowShelf) Pages(ctx context.Context, from uint64, limit int) (pages []shelf.Page, err error) {
-	v, fence := s.currentView(), ""
+	v, fence, room := s.currentView(), "", 0
 	if v.fence != 0 {
 		fence = hex64(v.fence)
 	}
-	reply, err := s.run(ctx, nil, append([]any{"pages", from + 1, limit, fence, v.version}, v.seenArgs()...)...).StringSlice()
-	for fields := range slices.Chunk(reply, 2) {
-		pages = append(pages, parsePage(fields[0], fields[1]))
+	if v.following {
+		room = maxAhead
+	}
+	reply, err := s.run(ctx, nil, append([]any{"pages", from + 1, limit, room, fence, v.version}, v.seenArgs()...)...).StringSlice()
+	pages, ahead, damage := parsePages(reply)
+	if damage != nil {
+		ahead = nil // Read will report it
 	}
 	if len(pages) > 0 {
-		s.updateView(v.fence, func(v *view) { v.seen = pages[len(pages)-1] })
+		s.updateView(v.fence, func(v *view) { v.seen, v.following, v.ahead = pages[len(pages)-1], false, ahead })
 	}
 	return pages, err
 }
 
 func (s *flowShelf) Read(ctx context.Context, from uint64, maxBytes int) (messages []shelf.Message, err error) {
-	reply, err := s.run(ctx, nil, "read", from+1, maxBytes).StringSlice()
-	for fields := range slices.Chunk(reply, 3) {
-		var damage error
-		messages, damage = parsePage(fields[0], fields[1]).Decode(messages, []byte(fields[2]))
-		err = cmp.Or(err, damage)
+	fence := s.currentView().fence
+	s.updateView(fence, func(v *view) {
+		if len(v.ahead) > 0 && v.ahead[0].Number == from && maxBytes >= maxAhead {
+			messages, v.ahead = v.ahead, nil
+		}
+	})
+	if messages == nil {
+		reply, runErr := s.run(ctx, nil, "read", from+1, maxBytes).StringSlice()
+		_, messages, err = parsePages(reply)
+		err = cmp.Or(runErr, err)
+	}
+	if len(messages) > 0 {
+		s.updateView(fence, func(v *view) { v.following = messages[len(messages)-1].Page.End >= v.seen.End })
 	}
 	return messages, err
+}
+
+// parsePages reads the id, time and data of each page. The data may be empty.
+func parsePages(reply []string) (pages []shelf.Page, messages []shelf.Message, err error) {
+	for fields := range slices.Chunk(reply, 3) {
+		page := parsePage(fields[0], fields[1])
+		pages = append(pages, page)
+		if fields[2] != "" && err == nil {
+			messages, err = page.Decode(messages, []byte(fields[2]))
+		}
+	}
+	return pages, messages, err
 }
 
 func pageID(p shelf.Page) string {

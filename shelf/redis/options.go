@@ -70,7 +70,7 @@ func ParseURL(text string) (*Options, error) {
 func baseOptions() redis.UniversalOptions {
 	return redis.UniversalOptions{
 		Protocol:                 2,
-		PoolSize:                 32,
+		PoolSize:                 128, // Redis syncs once for all the commands that wait, and a connection carries one
 		DialTimeout:              callTimeout,
 		DialerRetries:            1,
 		ReadTimeout:              callTimeout,

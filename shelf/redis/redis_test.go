@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/internal/rig/certs"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/redis"
@@ -23,15 +24,8 @@ import (
 
 func init() { redis.Silence() }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func tryOpen(t *testing.T, url string) (*redis.Store, error) {
-	return redis.Open(t.Context(), must(redis.ParseURL(url)), slog.New(slog.DiscardHandler))
+	return redis.Open(t.Context(), expect.Must(redis.ParseURL(url)), slog.New(slog.DiscardHandler))
 }
 
 type rig struct {
@@ -41,10 +35,10 @@ type rig struct {
 }
 
 func open(t *testing.T, url string) rig {
-	store := must(tryOpen(t, url))
+	store := expect.Must(tryOpen(t, url))
 	t.Cleanup(func() { _ = store.Close() })
-	s := must(store.Shelf(t.Context(), "flow"))
-	return rig{store, s, must(shelf.NewAppender(t.Context(), s, 1<<40))}
+	s := expect.Must(store.Shelf(t.Context(), "flow"))
+	return rig{store, s, expect.Must(shelf.NewAppender(t.Context(), s, 1<<40))}
 }
 
 func (r rig) add(body string) error {
@@ -52,19 +46,10 @@ func (r rig) add(body string) error {
 	return err
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // place gives a test a prefix of its own. The URL must end in ? or &.
 func place(t *testing.T, url string) shelftest.Place {
 	url += "prefix=" + rand.Text()
-	return shelftest.Place{Lasts: true, Open: func() shelf.Store { return must(tryOpen(t, url)) }}
+	return shelftest.Place{Lasts: true, Open: func() shelf.Store { return expect.Must(tryOpen(t, url)) }}
 }
 
 func runSuite(t *testing.T, url string) {
@@ -95,7 +80,7 @@ func TestContractThroughAFailover(t *testing.T) {
 	_, url := master.Sentinel()
 	waiting := open(t, url+"?wait_replicas=1")
 	for i := range 20 {
-		must(0, waiting.add(fmt.Sprint(i)))
+		expect.Must(0, waiting.add(fmt.Sprint(i)))
 	}
 
 	var places []shelftest.Place
@@ -109,7 +94,7 @@ func TestContractThroughAFailover(t *testing.T) {
 				if early = nil; store == nil {
 					return reopen()
 				}
-				eventually(t, "the store has followed", func() bool {
+				expect.Until(t, "the store has followed", func() bool {
 					_, _, err := store.Records(t.Context(), "any", 0)
 					return err == nil && store.Check() == nil
 				})
@@ -125,8 +110,8 @@ func TestContractThroughAFailover(t *testing.T) {
 		t.Fatal("no store was open before the failover")
 	}
 
-	eventually(t, "the store has followed", func() bool { _, err := waiting.shelf.Tail(t.Context()); return err == nil })
-	if kept := must(waiting.shelf.Read(t.Context(), 0, 1<<20)); len(kept) != 20 {
+	expect.Until(t, "the store has followed", func() bool { _, err := waiting.shelf.Tail(t.Context()); return err == nil })
+	if kept := expect.Must(waiting.shelf.Read(t.Context(), 0, 1<<20)); len(kept) != 20 {
 		t.Errorf("the new master has %d of 20 confirmed messages", len(kept))
 	}
 	if err := waiting.add("x"); err == nil || !strings.Contains(err.Error(), "0 of Redis's replicas") {
@@ -136,7 +121,7 @@ func TestContractThroughAFailover(t *testing.T) {
 
 // lossyLink forwards to a server, but hangs up in place of the first answer to each script call.
 func lossyLink(t *testing.T, server string) (address string, lost *atomic.Int64) {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	l := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = l.Close() })
 	lost = new(atomic.Int64)
 	var seen lossyScripts
@@ -204,7 +189,7 @@ func TestPasswordAndTLS(t *testing.T) {
 	server.Restart()
 	client := "cert_file=" + pki.Cert + "&key_file=" + pki.Key
 
-	must(0, open(t, "rediss://:s3cret%2F%40@"+server.Address()+"?ca_file="+pki.CA+"&"+client).add("x"))
+	expect.Must(0, open(t, "rediss://:s3cret%2F%40@"+server.Address()+"?ca_file="+pki.CA+"&"+client).add("x"))
 	for want, url := range map[string]string{
 		"WRONGPASS":         "rediss://:hunter2@" + server.Address() + "?ca_file=" + pki.CA + "&" + client,
 		"unknown authority": "rediss://:hunter2@" + server.Address() + "?" + client,
@@ -214,7 +199,7 @@ func TestPasswordAndTLS(t *testing.T) {
 		}
 	}
 	t.Setenv(redis.PasswordVariable, "s3cret/@")
-	must(0, open(t, "rediss://"+server.Address()+"?ca_file="+pki.CA+"&"+client).add("x"))
+	expect.Must(0, open(t, "rediss://"+server.Address()+"?ca_file="+pki.CA+"&"+client).add("x"))
 }
 
 func TestAudit(t *testing.T) {
@@ -248,11 +233,11 @@ func TestAFullRedisRefusesAndCanBeEmptied(t *testing.T) {
 	}
 	server.Do("config", "set", "maxmemory", "4mb") // well past the limit, whatever the buffers do
 
-	must(r.Heartbeat(t.Context(), 1, time.Minute))
-	must(0, r.Swap(t.Context(), "set", 0, map[string][]byte{"a": {1}}))
-	fence := must(r.shelf.Acquire(t.Context(), 1, nil))
-	must(0, r.shelf.Commit(t.Context(), &shelf.Commit{Fence: fence, Version: 1, Pages: must(r.shelf.Pages(t.Context(), 0, 1000))}))
-	eventually(t, "Redis takes messages again", func() bool { return r.Check() == nil && r.add("x") == nil })
+	expect.Must(r.Heartbeat(t.Context(), 1, time.Minute))
+	expect.Must(0, r.Swap(t.Context(), "set", 0, map[string][]byte{"a": {1}}))
+	fence := expect.Must(r.shelf.Acquire(t.Context(), 1, nil))
+	expect.Must(0, r.shelf.Commit(t.Context(), &shelf.Commit{Fence: fence, Version: 1, Pages: expect.Must(r.shelf.Pages(t.Context(), 0, 1000))}))
+	expect.Until(t, "Redis takes messages again", func() bool { return r.Check() == nil && r.add("x") == nil })
 }
 
 // A replica that lagged takes over, and gives out again a number that the dispatcher has seen.
@@ -261,17 +246,17 @@ func TestLostWritesAreNoticed(t *testing.T) {
 	server := redisrig.Start(t)
 	lagging := server.Replica()
 	r := open(t, server.URL())
-	fence := must(r.shelf.Acquire(t.Context(), 1, nil))
-	must(0, r.add("kept"))
+	fence := expect.Must(r.shelf.Acquire(t.Context(), 1, nil))
+	expect.Must(0, r.add("kept"))
 	lagging.Await("1", "xlen", "deviceflow:{flow}:log")
 	lagging.Do("replicaof", "no", "one")
-	must(0, r.add("lost"))
-	must(r.shelf.Pages(t.Context(), 0, 9))
+	expect.Must(0, r.add("lost"))
+	expect.Must(r.shelf.Pages(t.Context(), 0, 9))
 
 	server.Do("replicaof", "127.0.0.1", lagging.Port)
 	server.Await("master_link_status:up", "info", "replication")
 	server.Do("replicaof", "no", "one")
-	eventually(t, "an append succeeds", func() bool { return r.add("takes the lost one's number") == nil })
+	expect.Until(t, "an append succeeds", func() bool { return r.add("takes the lost one's number") == nil })
 
 	if _, err := r.shelf.Pages(t.Context(), 2, 9); !errors.Is(err, shelf.ErrStale) {
 		t.Errorf("Pages gave %v", err)
@@ -279,8 +264,8 @@ func TestLostWritesAreNoticed(t *testing.T) {
 	if err := r.shelf.Commit(t.Context(), &shelf.Commit{Fence: fence, Version: 1}); !errors.Is(err, shelf.ErrStale) {
 		t.Errorf("Commit gave %v", err)
 	}
-	must(r.shelf.Acquire(t.Context(), 1, nil))
-	if pages := must(r.shelf.Pages(t.Context(), 0, 9)); len(pages) != 2 {
+	expect.Must(r.shelf.Acquire(t.Context(), 1, nil))
+	if pages := expect.Must(r.shelf.Pages(t.Context(), 0, 9)); len(pages) != 2 {
 		t.Errorf("a new dispatcher sees %v", pages)
 	}
 }
@@ -289,9 +274,9 @@ func TestAnotherWriterWakesTheDispatcher(t *testing.T) {
 	t.Parallel()
 	url := redisrig.Start(t).URL()
 	dispatching, accepting := open(t, url), open(t, url)
-	must(dispatching.shelf.Acquire(t.Context(), 1, nil))
+	expect.Must(dispatching.shelf.Acquire(t.Context(), 1, nil))
 	for range 5 { // subscribing gives a signal too
-		must(0, accepting.add("x"))
+		expect.Must(0, accepting.add("x"))
 		select {
 		case <-dispatching.shelf.Appended():
 		case <-time.After(time.Minute):

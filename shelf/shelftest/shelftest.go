@@ -28,6 +28,7 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 		"numbers are dense":                    denseNumbers,
 		"messages come back whole":             wholeMessages,
 		"reads are bounded":                    boundedReads,
+		"a reader follows the appends":         following,
 		"shelves are separate":                 separateShelves,
 		"appends wake the dispatcher":          appendsSignal,
 		"the cap refuses and frees":            capped,

@@ -69,6 +69,9 @@ func (s *flowShelf) Commit(_ context.Context, c *shelf.Commit) error {
 	s.version = c.Version
 	s.mu.Lock()
 	s.freed += c.Freed
+	for _, p := range c.Pages {
+		s.recent.forget(p.End)
+	}
 	s.mu.Unlock()
 
 	for _, o := range c.Bodies {

@@ -31,6 +31,7 @@ type flowShelf struct {
 	mu       sync.Mutex
 	tail     tail
 	freed    int64
+	recent   recent
 	appended bell.Bell
 }
 
@@ -72,6 +73,7 @@ func (s *flowShelf) remove(upTo uint64) error {
 		return err
 	}
 	s.owner, s.removed = 0, true
+	s.recent.forget(s.tail.next)
 	s.fence++
 	if err := s.load(); err != nil {
 		return err
@@ -91,7 +93,7 @@ func (s *flowShelf) Append(_ context.Context, b *shelf.Batch) (shelf.Receipt, er
 
 	t := s.tail
 	t.at = max(t.at, nanos(s.store.Now()))
-	ops := make([]Op, 0, len(b.Drafts)+1)
+	ops, pages := make([]Op, 0, len(b.Drafts)+1), make([]recentPage, 0, len(b.Drafts))
 	places, displaced := map[string]place{}, map[shelf.Origin]shelf.Origin(nil)
 	for _, d := range b.Drafts {
 		if d.Key != "" {
@@ -105,7 +107,7 @@ func (s *flowShelf) Append(_ context.Context, b *shelf.Batch) (shelf.Receipt, er
 			places[d.Key] = place{t.next, d.Ticket}
 		}
 		page := shelf.Page{First: t.next, End: t.next + uint64(d.Count), At: instant(t.at)}
-		ops = append(ops, Op{Key: s.prefix.pageKey(page), Value: d.Data})
+		ops, pages = append(ops, Op{Key: s.prefix.pageKey(page), Value: d.Data}), append(pages, recentPage{page, d.Data})
 		for _, o := range d.Bodies {
 			ops = append(ops, Op{Key: s.prefix.bodyKey(o), Value: []byte{}})
 		}
@@ -120,6 +122,9 @@ func (s *flowShelf) Append(_ context.Context, b *shelf.Batch) (shelf.Receipt, er
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tail = t
+	for _, p := range pages {
+		s.recent.add(p)
+	}
 	s.appended.Ring()
 	return shelf.Receipt{Tail: s.publicTail(), Displaced: displaced}, nil
 }
@@ -155,6 +160,15 @@ func (s *flowShelf) publicTail() shelf.Tail {
 }
 
 func (s *flowShelf) Pages(_ context.Context, from uint64, limit int) (pages []shelf.Page, err error) {
+	s.mu.Lock()
+	known := s.recent.from(from)
+	for _, p := range known[:min(limit, len(known))] {
+		pages = append(pages, p.Page)
+	}
+	s.mu.Unlock()
+	if len(pages) > 0 {
+		return pages, nil
+	}
 	err = s.scanLog(from, func(p shelf.Page, _ []byte) bool {
 		pages = append(pages, p)
 		return len(pages) < limit
@@ -163,12 +177,20 @@ func (s *flowShelf) Pages(_ context.Context, from uint64, limit int) (pages []sh
 }
 
 func (s *flowShelf) Read(_ context.Context, from uint64, maxBytes int) (messages []shelf.Message, err error) {
-	scanErr := s.scanLog(from, func(p shelf.Page, data []byte) bool {
-		messages, err = p.Decode(messages, bytes.Clone(data))
-		maxBytes -= len(data)
-		return err == nil && maxBytes > 0
-	})
-	return messages, cmp.Or(err, scanErr)
+	s.mu.Lock()
+	pages := s.recent.take(from, maxBytes)
+	s.recent.following = len(s.recent.from(from)) > 0
+	s.mu.Unlock()
+	if len(pages) == 0 {
+		err = s.scanLog(from, func(p shelf.Page, data []byte) bool {
+			pages, maxBytes = append(pages, recentPage{p, bytes.Clone(data)}), maxBytes-len(data)
+			return maxBytes > 0
+		})
+	}
+	for i := 0; i < len(pages) && err == nil; i++ {
+		messages, err = pages[i].Decode(messages, pages[i].data)
+	}
+	return messages, err
 }
 
 // scanLog visits the pages that end after from. It stops at the tail, because an engine may show a

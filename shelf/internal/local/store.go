@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
@@ -20,7 +21,8 @@ type Store struct {
 	mu      sync.Mutex
 	shelves map[string]*flowShelf
 
-	records sync.Mutex
+	records     sync.Mutex
+	recentBytes atomic.Int64
 }
 
 var _ shelf.Store = (*Store)(nil)
@@ -69,7 +71,7 @@ func (s *Store) shelf(flow string) (*flowShelf, error) {
 	if sh := s.shelves[flow]; sh != nil {
 		return sh, nil
 	}
-	sh := &flowShelf{store: s, engine: s.engine, flow: flow, prefix: newPrefix(shelfSpace, flow)}
+	sh := &flowShelf{store: s, engine: s.engine, flow: flow, prefix: newPrefix(shelfSpace, flow), recent: recent{total: &s.recentBytes}}
 	if err := sh.load(); err != nil {
 		return nil, err
 	}

@@ -41,6 +41,10 @@ local function log_intact(seen_id, seen_end, seen_at)
   return page ~= nil and page[2][2] == seen_at
 end
 
+local function data_of(page)
+  return redis.call('XRANGE', log, page[1], page[1])[1][2][2]
+end
+
 local ops = {}
 
 function ops.append()
@@ -97,9 +101,9 @@ function ops.append()
   return receipt
 end
 
--- Returns id and time of each page.
+-- Returns id, time and data of each page, but data only as far as there is room.
 function ops.pages()
-  local from, limit, fence, version = arg(), arg(), arg(), count()
+  local from, limit, room, fence, version = arg(), arg(), count(), arg(), count()
   if fence ~= '' then
     local stored_fence, stored_version = get('fence', 'version')
     if stored_fence ~= fence or (tonumber(stored_version) or 0) < version or not log_intact(arg(), arg(), arg()) then
@@ -110,6 +114,8 @@ function ops.pages()
   for _, page in ipairs(redis.call('XRANGE', pages, from, '+', 'COUNT', limit)) do
     found[#found + 1] = page[1]
     found[#found + 1] = page[2][2]
+    room = room - tonumber(page[2][4])
+    found[#found + 1] = room >= 0 and data_of(page) or ''
   end
   return found
 end
@@ -121,7 +127,7 @@ function ops.read()
   for _, page in ipairs(redis.call('XRANGE', pages, from, '+', 'COUNT', 64)) do
     found[#found + 1] = page[1]
     found[#found + 1] = page[2][2]
-    found[#found + 1] = redis.call('XRANGE', log, page[1], page[1])[1][2][2]
+    found[#found + 1] = data_of(page)
     room = room - tonumber(page[2][4])
     if room <= 0 then
       break
