@@ -15,6 +15,22 @@ func checksum(data string) string {
 	return fmt.Sprintf("%x of %d bytes", sum.Sum(nil), len(data))
 }
 
+// Bodies of middling size share buffers, so each must still arrive as it was sent.
+func TestHeldBodiesOfEverySizeArriveWhole(t *testing.T) {
+	t.Parallel()
+	p, up := start(t, "flows: [{id: f, "+atOnce+"}]")
+	device, all := p.Device(), noise(9<<20)
+	for i, size := range []int{256 << 10, 256<<10 + 1, 8 << 20, 1 << 20, 8<<20 + 1, 300 << 10, 5000, 2 << 20} {
+		body := all[i : i+size]
+		answer, err := device.RoundTrip(rig.Request("POST /", body))
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, "at the upstream", checksum(up.Received()[i].Body), checksum(body))
+		equal(t, "the echo", checksum(answer.Body), checksum(body))
+	}
+}
+
 func TestLargeBodiesArriveWhole(t *testing.T) {
 	t.Parallel()
 	model := noise(20<<20 + 7)

@@ -14,7 +14,7 @@ import (
 )
 
 // A body is a request's body, loaded as far as its handling has needed: into memory at first, and
-// into a temporary file once that is more than a message can carry inline.
+// into a temporary file once it has no more room there.
 type body struct {
 	inline []byte
 	spool  *os.File
@@ -26,16 +26,47 @@ type body struct {
 	request  *request
 	buffer   *bytes.Buffer // behind inline, unless that is the connection's own buffer
 	unbudget func()        // for spool
+	resident int64         // room in memory that keepResident has claimed
 
 	// What is loaded counts towards total, which may not pass limit.
 	total          *atomic.Int64
 	limit, counted int64
 }
 
-var bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+// Writing a held body to a file and reading it back costs more than forwarding it. So the first
+// of middling size stay in memory.
+const (
+	maxResidentBody  = 8 << 20
+	maxResidentTotal = 128 << 20
+)
 
-// inMemory reports whether inline is the whole body.
-func (b *body) inMemory() bool { return b.rest == nil && b.spool == nil }
+// Small bodies have buffers of their own, or they would keep large ones alive.
+var smallBuffers, largeBuffers sync.Pool
+
+func buffersFor(size int) *sync.Pool {
+	if size > 3*shelf.MaxInline { // a small body's buffer may have doubled
+		return &largeBuffers
+	}
+	return &smallBuffers
+}
+
+// inlined reports whether inline is the whole body, and fits in a message.
+func (b *body) inlined() bool { return b.rest == nil && b.spool == nil && b.loaded <= shelf.MaxInline }
+
+// room is how many bytes may be loaded into memory.
+func (b *body) room() int64 { return max(shelf.MaxInline, b.resident) }
+
+// keepResident makes room for the whole body in memory, if the process can spare it.
+func (b *body) keepResident() {
+	if b.spool != nil || b.size <= shelf.MaxInline || b.size > maxResidentBody {
+		return
+	}
+	if total := &b.request.sorter.resident; total.Add(b.size) <= maxResidentTotal {
+		b.resident = b.size
+	} else {
+		total.Add(-b.size)
+	}
+}
 
 // countTowards has the body count towards total until its release. It fails with shelf.ErrFull as
 // soon as that is known to pass limit.
@@ -69,12 +100,12 @@ func (b *body) loadAll() error { return b.load(math.MaxInt64) }
 // load loads the first upTo bytes, or as many as there are.
 func (b *body) load(upTo int64) error {
 	for b.err == nil && b.rest != nil && b.loaded < upTo {
-		if b.spool == nil && b.loaded > shelf.MaxInline {
+		if b.spool == nil && b.loaded > b.room() {
 			b.spill()
 			continue
 		}
 		b.request.device.invite()
-		want := min(upTo-b.loaded, shelf.MaxInline+1-int64(len(b.inline)))
+		want := min(upTo-b.loaded, b.room()+1-int64(len(b.inline)))
 		var n int64
 		n, b.err = b.loadIntoMemory(want)
 		if b.spool != nil && b.err == nil {
@@ -86,7 +117,7 @@ func (b *body) load(upTo int64) error {
 		}
 		b.count()
 	}
-	if b.err == nil && b.spool == nil && b.loaded > shelf.MaxInline && b.rest == nil {
+	if b.err == nil && b.spool == nil && b.loaded > b.room() && b.rest == nil {
 		b.spill()
 	}
 	return b.err
@@ -94,8 +125,12 @@ func (b *body) load(upTo int64) error {
 
 func (b *body) loadIntoMemory(want int64) (int64, error) {
 	if b.buffer == nil {
-		b.buffer = bodyBuffers.Get().(*bytes.Buffer)
-		b.buffer.Grow(int(min(max(b.size, 0), shelf.MaxInline)) + bytes.MinRead)
+		size := int(min(max(b.size, 0), b.room())) + bytes.MinRead
+		b.buffer, _ = buffersFor(size).Get().(*bytes.Buffer)
+		if b.buffer == nil || b.buffer.Cap() > 3*max(size, shelf.MaxInline) {
+			b.buffer = new(bytes.Buffer)
+		}
+		b.buffer.Grow(size)
 	}
 	n, err := b.buffer.ReadFrom(io.LimitReader(b.rest, want))
 	b.inline = b.buffer.Bytes()
@@ -154,7 +189,7 @@ func (b *body) loadIfSmall() error {
 func (b *body) releaseBuffer() {
 	if b.buffer != nil {
 		b.buffer.Reset()
-		bodyBuffers.Put(b.buffer)
+		buffersFor(b.buffer.Cap()).Put(b.buffer)
 	}
 	b.buffer, b.inline = nil, nil
 }
@@ -162,6 +197,9 @@ func (b *body) releaseBuffer() {
 func (b *body) release() {
 	b.uncount()
 	b.releaseBuffer()
+	if b.resident > 0 {
+		b.request.sorter.resident.Add(-b.resident)
+	}
 	if b.spool != nil {
 		_ = errors.Join(b.spool.Close(), os.Remove(b.spool.Name()))
 	}

@@ -110,7 +110,7 @@ func (r *request) jsonValue(members []string) []byte {
 		if start = trimJSON(start); len(start) > 0 && start[0] != '{' || r.body.loadInline() != nil {
 			return nil
 		}
-		if r.body.inMemory() {
+		if r.body.inlined() {
 			text = r.body.inline
 		}
 	}

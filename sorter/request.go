@@ -159,7 +159,7 @@ func (r *request) appendReceipt(dst []byte) []byte {
 func (r *request) shelve(route *Route) error {
 	m := r.message
 	m.Head, m.Size = r.lines, max(r.body.size, 0)
-	if r.body.inMemory() {
+	if r.body.inlined() {
 		m.Body = r.body.inline
 		_, err := route.Appender.Append(&m)
 		return err
@@ -189,7 +189,7 @@ func (i invitation) Read(p []byte) (int, error) {
 func (r *request) upstreamRequest(others int64) upstream.Request {
 	b := &r.body
 	out := upstream.Request{Lines: r.lines, ID: r.id, Size: b.size, Timeout: r.sorter.UpstreamTimeout, Others: others}
-	if b.inMemory() {
+	if b.inlined() {
 		out.Body = b.inline
 	} else {
 		r.device.invite()

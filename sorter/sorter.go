@@ -49,6 +49,7 @@ type Sorter struct {
 	passed      atomic.Uint64
 	passing     atomic.Int64
 	spooled     atomic.Int64
+	resident    atomic.Int64
 	tickets     tickets
 	http2       http2Server
 	countPassed func(Ending)
