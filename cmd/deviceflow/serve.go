@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/wire"
 )
 
 type serveFlags struct {
@@ -161,7 +163,11 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 		}
 	}()
 
-	devices, err := net.Listen("tcp", config.Listen)
+	// A proxy's live heap is small, so Go would collect garbage many times a second. These pages are never touched.
+	ballast := make([]byte, 32<<20)
+	defer runtime.KeepAlive(ballast)
+
+	devices, err := wire.Listen(cmd.Context(), config.Listen)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}

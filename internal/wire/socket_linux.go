@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -88,4 +89,20 @@ func (d *directSocket) Write(p []byte) (written int, err error) {
 		n, err = d.out.result("send", d.raw.Write(d.out.try))
 	}
 	return written, err
+}
+
+// keepAliveOnce has a listener's sockets inherit the options that Go would set on each, in four calls.
+func keepAliveOnce(config *net.ListenConfig) {
+	config.KeepAlive = -1
+	config.Control = func(_, _ string, c syscall.RawConn) (err error) {
+		const seconds = 15
+		controlErr := c.Control(func(fd uintptr) {
+			err = errors.Join(
+				unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1),
+				unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, seconds),
+				unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, seconds),
+			)
+		})
+		return errors.Join(controlErr, err)
+	}
 }

@@ -8,3 +8,5 @@ import (
 )
 
 func direct(socket net.Conn) io.ReadWriter { return socket }
+
+func keepAliveOnce(*net.ListenConfig) {}
