@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/chromedp/chromedp"
@@ -33,6 +32,8 @@ type webLab struct {
 	*lab
 	proxy *proxy
 	tab   *browser.Tab
+
+	clients []*api.Client // that stand in for pages
 }
 
 func timeWebPage(ctx context.Context, l *lab, _ scenario) error {
@@ -108,48 +109,3 @@ func (w webLab) timeTyping() error {
 	return nil
 }
 
-// weighOpenPage floods one flow while the page shows that flow, the list, or nothing.
-func (w webLab) weighOpenPage(ctx context.Context) error {
-	type view struct {
-		label, hash, selector string
-		rates, cpus           []float64
-	}
-	views := []view{
-		{label: "Closed"},
-		{label: "The list of flows", hash: "#/flows", selector: "td a"},
-		{label: "The busy flow", hash: "#/flows/" + floodID, selector: "df-chart"},
-	}
-	if _, err := w.flood(ctx, w.proxy.address, smallBody, warmUpSeconds); err != nil {
-		return err
-	}
-	for _, v := range inTurns(w.repeats, views) {
-		_, err := browser.Run(w.tab, chromedp.Navigate("about:blank"))
-		if v.hash != "" {
-			_, err = w.open()
-			err = errors.Join(err, w.show(v.hash, v.selector))
-		}
-		time.Sleep(time.Second) // loading is timed above; this weighs a page that stays open
-		w.tab.Heard()
-		before, beforeErr := w.proxy.cpu()
-		f, floodErr := w.flood(ctx, w.proxy.address, smallBody, w.seconds)
-		after, afterErr := w.proxy.cpu()
-		if _, asked := w.tab.Heard(); v.hash != "" && w.seconds > 1 && strings.Count(strings.Join(asked, " "), "/v1/flows") < w.seconds/2 {
-			err = fmt.Errorf("the page stopped refreshing: it asked only for %q", asked)
-		}
-		if err = errors.Join(err, beforeErr, floodErr, afterErr); err != nil {
-			return err
-		}
-		v.rates = append(v.rates, float64(f.Answered)/f.duration().Seconds())
-		v.cpus = append(v.cpus, float64((after-before).Microseconds())/float64(f.Answered))
-	}
-	rows, worst := [][]string{{"The page shows", "Requests a second", "Slowest to fastest", "The proxy's CPU µs a request", "Core in use"}}, 0.0
-	for _, v := range views {
-		rate, cpu, spread := median(v.rates), median(v.cpus), whole(slices.Min(v.rates))+" to "+whole(slices.Max(v.rates))
-		rows = append(rows, []string{v.label, whole(rate), spread, fmt.Sprintf("%.2f", cpu), fmt.Sprintf("%.0f%%", rate*cpu/1e4)})
-		worst = max(worst, 100*(1-rate/median(views[0].rates)))
-	}
-	w.report.table(rows)
-	w.report.paragraph("Medians of %d × %d s of `hold` with `batches: [1]`, taken in turns. The browser shares its core with wrk and the sink.", w.repeats, w.seconds)
-	w.report.atMost("Web page: throughput lost while it is open", "%.1f%%", 3, worst)
-	return nil
-}

@@ -21,10 +21,15 @@ func IsTimestamp(text string) bool { return dated.MatchString(strings.ToUpper(te
 
 // ParseTimestamp reads a date and a time of day. One without an offset is in zone, and an error if that is nil.
 func ParseTimestamp(text string, zone *time.Location) (time.Time, error) {
-	if t, err := time.ParseInLocation(time.RFC3339, text, time.UTC); err == nil {
-		return t, nil
-	}
-	if wall, err := time.Parse(time.DateTime, text); err == nil { // a log may have millions of these
+	// A log may have millions of these, which are spared the search below.
+	if strings.Contains(text, "T") {
+		if t, err := time.ParseInLocation(time.RFC3339, text, time.UTC); err == nil {
+			return t, nil
+		}
+		if wall, err := time.Parse("2006-01-02T15:04:05", text); err == nil {
+			return inZone(wall, zone)
+		}
+	} else if wall, err := time.Parse(time.DateTime, text); err == nil {
 		return inZone(wall, zone)
 	}
 	if parts := dated.FindStringSubmatch(strings.ToUpper(text)); parts != nil {
