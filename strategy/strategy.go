@@ -228,6 +228,3 @@ func (s *Strategy) Recorded() int {
 
 // Origin returns when t is 0, given when the first message came under the strategy.
 func (s *Strategy) Origin(first time.Time) time.Time { return cmp.Or(s.origin, first) }
-
-// Anchored reports whether the spec says when t is 0.
-func (s *Strategy) Anchored() bool { return !s.origin.IsZero() }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -8,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,19 +28,21 @@ func cloudCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%w; choose another address with --listen", err)
 			}
-			var lately atomic.Int64
-			defer demo.StartCloud(l, func() { lately.Add(1) }).Close()
+			cloud := demo.StartCloud(l)
+			defer cloud.Close()
 			fmt.Fprintf(cmd.ErrOrStderr(), "The cloud service is at http://%v.\n", l.Addr())
-			return every(cmd, time.Second, func() error {
-				n := lately.Swap(0)
-				if n == 0 {
+			var shown int64
+			show := func() error {
+				n := cloud.Received() - shown
+				if shown += n; n == 0 {
 					return nil
 				}
 				return printResult(cmd, map[string]any{"time": time.Now(), "messages": n}, func(w io.Writer) error {
 					_, err := fmt.Fprintf(w, "%s %6d %s\n", time.Now().Format(time.TimeOnly), n, strings.Repeat("█", int(min(n/10, 60))))
 					return err
 				})
-			})
+			}
+			return cmp.Or(every(cmd, time.Second, show), show()) // the last time for what came just before the stop
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:9000", "the `address` to listen on")
@@ -91,7 +93,7 @@ func devicesCommand() *cobra.Command {
 func reportOnce(cmd *cobra.Command, devices demo.Devices) error {
 	answers, err := devices.Report(cmd.Context())
 	if err != nil {
-		return err
+		return inLoadTerms(err)
 	}
 	return printResult(cmd, map[string]any{"answers": answers}, func(w io.Writer) error {
 		for _, status := range slices.Sorted(maps.Keys(answers)) {

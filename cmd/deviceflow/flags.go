@@ -48,7 +48,7 @@ func newStrategyFlags() *strategyFlags {
 	f.set.StringVar(&f.rate, "rate", "", "release `R` messages a second: a number, or an expression in t such as \"200 + 100*sin(t/60)\"")
 	f.set.IntSliceVar(&f.batches, "batches", nil, "release in batches of these `sizes`, used in a cycle")
 	f.set.DurationVar(&f.maxWait, "max-wait", 0, "how long a part-filled batch waits (default 30s)")
-	f.set.StringVar(&f.spacing, "spacing", "", "spread a curve's or a rate's messages `even`ly (default), or at random: poisson")
+	f.set.StringVar(&f.spacing, "spacing", "", "the `kind` of gaps between a curve's or a rate's messages: even (default), or poisson for random ones")
 	f.set.StringVar(&f.delay, "delay", "", "each message's `wait`: 2s, or as in a file, \"{lognormal: {median: 2s, sigma: 1}, per: device}\"")
 	f.set.StringVar(&f.dropout, "dropout", "", "each message's `chance` to be lost, from 0 to 1; or in t; or \"{chance: 0.1, per: device}\"")
 	f.set.Int64Var(&f.seed, "seed", flow.DefaultSeed, "seed of all that is drawn")

@@ -145,18 +145,24 @@ func (f *loadFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	summary, err := f.test.Run(cmd.Context())
 	line.clear()
-	if fault, ok := errors.AsType[*strict.Error](err); ok && fault.Path == "url" {
-		return usagef("the URL: %w", fault.Err)
-	} else if err != nil {
-		return inFlagTerms(err)
+	if err != nil {
+		return inLoadTerms(err)
 	}
 	if err := showSummary(cmd, summary, f.report); err != nil || len(summary.Failures) == 0 {
 		return err
 	}
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		return errors.New(summary.Verdict())
+		return errors.New(strings.Join(summary.Failures, "\n"))
 	}
 	return errors.New("the test failed")
+}
+
+// inLoadTerms is inFlagTerms for a command whose argument is a URL.
+func inLoadTerms(err error) error {
+	if fault, ok := errors.AsType[*strict.Error](err); ok && fault.Path == "url" {
+		return usagef("the URL: %w", fault.Err)
+	}
+	return inFlagTerms(err)
 }
 
 func showSummary(cmd *cobra.Command, summary *load.Summary, report string) error {

@@ -33,7 +33,7 @@ replicas, count as one.`,
 	}
 	cmd.Flags().StringVar(&flowID, "flow", "", "only the flow with this `id` (default: all together)")
 	cmd.Flags().StringVarP(&out, "out", "o", "", "write a page with charts to this .html `file`")
-	cmd.Flags().StringVar(&out, "report", "", "the same as --out, by its name in 'deviceflow load'")
+	cmd.Flags().StringVar(&out, "report", "", "the same `file` as --out, by its name in 'deviceflow load'")
 	addJSON(cmd)
 	return cmd
 }

@@ -56,7 +56,7 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	one.DurationVar((*time.Duration)(&f.flow.Round.Idle), "round-idle", 0, "close a round after this long without a message")
 	one.DurationVar((*time.Duration)(&f.flow.Round.Timeout), "round-timeout", 0, "close a round this long after its first message")
 	one.BoolVar(&f.flow.Round.Manual, "round-manual", false, "close rounds only through the control API")
-	one.StringVar((*string)(&f.flow.Reply), "reply", "", "`hold` the device for the upstream's answer (default), or ack with 202 once stored")
+	one.StringVar((*string)(&f.flow.Reply), "reply", "", "the `mode` of answering: hold the device for the upstream's answer (default), or ack with 202 once stored")
 	one.StringVar(&f.flow.Match.Path, "path", "", "shape only this `path`, or this prefix if it ends in * (default: every POST, PUT and PATCH)")
 	one.StringVar(&f.flow.Preset, "preset", "", "shape what the preset with this `name` or file says; 'deviceflow presets' lists them")
 	one.DurationVar((*time.Duration)(&f.flow.MaxHold), "max-hold", 0, "tell a request that has been held this long to retry; with a key it keeps its place")

@@ -3,12 +3,16 @@ package demo_test
 import (
 	"context"
 	"errors"
+	"net"
+	"net/http"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/demo"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -61,5 +65,17 @@ func TestInterruptedDemoStops(t *testing.T) {
 	}
 	if _, err := demo.Run(ctx, o); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want context.Canceled", err)
+	}
+}
+
+func TestDevicesCountTheirAnswers(t *testing.T) {
+	l := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
+	cloud, devices := demo.StartCloud(l), demo.Devices{URL: "http://" + l.Addr().String(), Count: 30, Connections: 4}
+	answers, err := devices.Report(t.Context())
+	if cloud.Close(); err != nil || len(answers) != 1 || answers[http.StatusOK] != 30 || cloud.Received() != 30 {
+		t.Errorf("the devices got %v (%v), and the cloud %d", answers, err, cloud.Received())
+	}
+	if _, err := devices.Report(t.Context()); err == nil || !strings.Contains(err.Error(), "30 of 30 devices got no answer") {
+		t.Errorf("with the cloud gone, got %v", err)
 	}
 }

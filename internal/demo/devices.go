@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"net/http"
-	"strings"
-	"sync"
+	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/simdc/deviceflow/sim/load"
+	"github.com/simdc/deviceflow/strategy"
 )
 
 // Devices stand in for a population that sends small updates.
@@ -21,32 +19,22 @@ type Devices struct {
 
 // Report has every device send one update, and counts the answers by status.
 func (d Devices) Report(ctx context.Context) (map[int]int, error) {
-	transport := &http.Transport{MaxIdleConnsPerHost: d.Connections}
-	defer transport.CloseIdleConnections()
-	var mu sync.Mutex
-	answers := map[int]int{}
-
-	devices, sending := errgroup.WithContext(ctx)
-	devices.SetLimit(d.Connections)
-	for device := 0; device < d.Count && sending.Err() == nil; device++ {
-		devices.Go(func() error {
-			body := fmt.Sprintf(`{"device": %d, "weights": [0.12, -0.5, 0.33]}`, device)
-			request, err := http.NewRequestWithContext(sending, http.MethodPost, d.URL, strings.NewReader(body))
-			if err != nil {
-				return err
-			}
-			request.Header.Set("Content-Type", "application/json")
-			answer, err := transport.RoundTrip(request)
-			if err != nil {
-				return fmt.Errorf("device %d: %w", device, err)
-			}
-			defer answer.Body.Close()
-			_, err = io.Copy(io.Discard, answer.Body)
-			mu.Lock()
-			defer mu.Unlock()
-			answers[answer.StatusCode]++
-			return err
-		})
+	atOnce, err := strategy.Compile(strategy.Spec{Batches: []int{1}}, 0)
+	if err != nil {
+		return nil, err
 	}
-	return answers, cmp.Or(devices.Wait(), ctx.Err())
+	summary, err := load.Test{
+		Request:  load.Request{URL: d.URL, Body: []byte(`{"device": {{.Device}}, "weights": [0.12, -0.5, 0.33]}`), ContentType: "application/json"},
+		Strategy: atOnce, FlatOut: true, Messages: d.Count, Connections: min(d.Connections, d.Count),
+		Timeout: 24 * time.Hour, // a held round takes as long as it takes
+	}.Run(ctx)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return nil, err
+	}
+	for _, kind := range summary.ErrorKinds {
+		if kind.Example != "" {
+			return nil, fmt.Errorf("%d of %d devices got no answer: %s", kind.Count, d.Count, kind.Example)
+		}
+	}
+	return summary.Statuses, nil
 }

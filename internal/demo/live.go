@@ -38,7 +38,7 @@ var liveTraffic = map[string]strategy.Bound{
 type Live struct {
 	Config flow.Config // for the proxy; its shelf is a temporary folder
 
-	cloud   http.Server
+	cloud   Cloud
 	stop    context.CancelFunc
 	playing sync.WaitGroup
 }
@@ -57,8 +57,7 @@ func NewLive() (l *Live, err error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	l.Config.Upstream = flow.URLs{"http://" + listener.Addr().String()}
-	l.cloud.Handler, l.cloud.ReadHeaderTimeout = http.HandlerFunc(answerSlowly), time.Minute
-	l.playing.Go(func() { _ = l.cloud.Serve(listener) }) // it ends with Close
+	l.cloud.serve(listener, answerSlowly)
 	return l, nil
 }
 
@@ -92,7 +91,7 @@ func (l *Live) Play(ctx context.Context, proxy net.Addr, tasks *manager.Manager)
 // Close stops everything, and removes the shelf.
 func (l *Live) Close() error {
 	l.stop()
-	err := l.cloud.Close()
+	l.cloud.Close()
 	l.playing.Wait()
-	return errors.Join(err, os.RemoveAll(l.Config.Shelf))
+	return os.RemoveAll(l.Config.Shelf)
 }

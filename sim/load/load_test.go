@@ -197,7 +197,8 @@ func TestErrorsAreCountedByKind(t *testing.T) {
 	for _, kind := range s.ErrorKinds {
 		kinds = append(kinds, fmt.Sprint(kind.Count, " ", kind.Kind))
 	}
-	if !slices.Equal(kinds, []string{"2 time-out", "1 HTTP 503", "1 connection closed"}) || s.Verdict() != "error_rate < 0.5 is false: error_rate is 0.8." {
+	if !slices.Equal(kinds, []string{"2 time-out", "1 HTTP 503", "1 connection closed"}) ||
+		!strings.HasPrefix(s.Verdict(), "The plan was met.") || !slices.Equal(s.Failures, []string{"error_rate < 0.5 is false: error_rate is 0.8."}) {
 		t.Errorf("the errors are %+v, and the verdict is %q", s.ErrorKinds, s.Verdict())
 	}
 }

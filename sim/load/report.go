@@ -27,10 +27,7 @@ func (s *Summary) Text() string {
 
 // Verdict says in sentences whether the test passed. A journal has none.
 func (s *Summary) Verdict() string {
-	if len(s.Failures) > 0 {
-		return strings.Join(s.Failures, "\n")
-	}
-	return s.verdict
+	return strings.TrimSpace(s.verdict + "\n" + strings.Join(s.Failures, "\n"))
 }
 
 // Report returns the summary as a page.

@@ -28,7 +28,7 @@ type Summary struct {
 	AtFault     string   `json:"at_fault,omitempty"` // for a missed plan: sender, service or max_rate
 	Failures    []string `json:"failures"`           // why the test did not pass
 
-	verdict string // if it did
+	verdict string // what went well
 	tally   *tally
 }
 

@@ -64,6 +64,9 @@ func (s *Summary) judge(t *Test, b *blame, expectations []*formula.Expression) {
 	} else if s.Errors > 0 {
 		s.verdict += fmt.Sprintf(" %s failed.", count(s.Errors, "request"))
 	}
+	if len(s.Failures) > 0 {
+		s.verdict = ""
+	}
 	names, values := s.figures()
 	for i, e := range expectations {
 		var found []string
