@@ -20,13 +20,11 @@ package redis
 
 import (
 	"context"
-	"crypto/rand"
 	_ "embed"
 	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,6 +63,8 @@ type Store struct {
 	opened time.Time
 	offset atomic.Int64 // from opened, by this machine's monotonic clock, to Redis's time in nanoseconds
 	health health
+
+	copies sync.Map // by set, the *recordSet that was last read, if it is large
 
 	mu      sync.Mutex
 	shelves map[string]*flowShelf
@@ -137,37 +137,6 @@ func (s *Store) translate(err error) error {
 		return errFull
 	}
 	return err
-}
-
-// Records implements [shelf.Store].
-func (s *Store) Records(ctx context.Context, set string, known uint64) (map[string][]byte, uint64, error) {
-	fields, err := s.run(ctx, storeScript, []string{s.key("records:" + set)}, "records", known).StringSlice()
-	records, revision := map[string][]byte{}, uint64(0)
-	for i := 0; i+1 < len(fields) && err == nil; i += 2 {
-		if name, isRecord := strings.CutPrefix(fields[i], ":"); isRecord {
-			records[name] = []byte(fields[i+1])
-		} else if name == "revision" {
-			revision, err = strconv.ParseUint(fields[i+1], 10, 64)
-		}
-	}
-	if err != nil || revision == known {
-		return nil, revision, err
-	}
-	return records, revision, nil
-}
-
-// Swap implements [shelf.Store].
-func (s *Store) Swap(ctx context.Context, set string, revision uint64, changes map[string][]byte) error {
-	var deletions, pairs []any
-	for name, value := range changes {
-		if value == nil {
-			deletions = append(deletions, name)
-		} else {
-			pairs = append(pairs, name, value)
-		}
-	}
-	args := append([]any{"swap", revision, rand.Text(), len(deletions)}, deletions...)
-	return s.run(ctx, storeScript, []string{s.key("records:" + set)}, append(args, pairs...)...).Err()
 }
 
 // hex64 writes a number so that text order is number order. Lua's own numbers have only 53 bits.

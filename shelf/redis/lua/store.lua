@@ -22,29 +22,67 @@ function ops.heartbeat()
   return {tostring(had_place), unpack(redis.call('ZRANGE', key, 0, -1))}
 end
 
--- A set of records is a hash, in which each name follows a colon.
+-- A set of records is a hash, in which each name follows a colon. A large one also notes its last
+-- swaps, each as the revision that it made, the token of the swap before, and the names it changed.
+local swaps_noted = 1024
+
+local function note_field(revision)
+  return 'swap' .. revision % swaps_noted
+end
+
+-- Returns what has changed since the swap with that revision and token, or nil if the notes cannot tell.
+local function changes(since, token, revision)
+  if token == '' or since >= revision or revision - since > swaps_noted then
+    return nil
+  end
+  local fields, seen = {'since', '', 'revision', revision .. '', 'token', redis.call('HGET', key, 'token')}, {}
+  for made = since + 1, revision do
+    local note = cjson.decode(redis.call('HGET', key, note_field(made)) or '[]')
+    if note[1] ~= made or made == since + 1 and note[2] ~= token then
+      return nil
+    end
+    for i = 3, #note do
+      local name = note[i]
+      if not seen[name] then
+        local value = redis.call('HGET', key, ':' .. name)
+        fields[#fields + 1] = value and ':' .. name or 'deleted'
+        fields[#fields + 1] = value or name
+        seen[name] = true
+      end
+    end
+  end
+  return fields
+end
+
 function ops.records()
   local revision = redis.call('HGET', key, 'revision') or '0'
   if revision == ARGV[2] then
     return {'revision', revision}
   end
-  local fields = redis.call('HGETALL', key)
+  local fields = changes(tonumber(ARGV[3]), ARGV[4], tonumber(revision)) or redis.call('HGETALL', key)
   return #fields > 0 and fields or {'revision', '0'}
 end
 
 function ops.swap()
-  local revision, token, deletions = ARGV[2], ARGV[3], tonumber(ARGV[4])
-  if redis.call('HGET', key, 'token') == token then
+  local revision, token, large, deletions = ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
+  local last = redis.call('HGET', key, 'token')
+  if last == token then
     return 0
   elseif (redis.call('HGET', key, 'revision') or '0') ~= revision then
     return redis.error_reply('STALE changed by someone else')
   end
   redis.call('HDEL', key, 'token')
-  for i = 5, 4 + deletions do
+  local note = {revision + 1, last}
+  for i = 6, 5 + deletions do
     redis.call('HDEL', key, ':' .. ARGV[i])
+    note[#note + 1] = ARGV[i]
   end
-  for i = 5 + deletions, #ARGV, 2 do
+  for i = 6 + deletions, #ARGV, 2 do
     redis.call('HSET', key, ':' .. ARGV[i], ARGV[i + 1])
+    note[#note + 1] = ARGV[i]
+  end
+  if #note < large and redis.call('HLEN', key) >= large then
+    redis.call('HSET', key, note_field(note[1]), cjson.encode(note))
   end
   redis.call('HSET', key, 'token', token)
   return redis.call('HINCRBY', key, 'revision', 1)
