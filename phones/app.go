@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/child"
 	"github.com/simdc/deviceflow/phones/adb"
 	"github.com/simdc/deviceflow/phones/android"
 	"github.com/simdc/deviceflow/phones/meter"
@@ -48,7 +49,7 @@ func (s *session) app(ctx context.Context, given, apk string) (*app, error) {
 	}
 	if !hasActivity {
 		text, _ := s.run(ctx, 0, adb.Quote("cmd", "package", "resolve-activity", "--brief", "-c", "android.intent.category.LAUNCHER", name))
-		if a.component = adb.LastLine(text); !strings.HasPrefix(a.component, name+"/") {
+		if a.component = child.LastLine(text); !strings.HasPrefix(a.component, name+"/") {
 			return nil, s.blame(ctx, fmt.Errorf("found no launcher activity in %q; give it as PACKAGE/ACTIVITY", name))
 		}
 	}
@@ -73,8 +74,8 @@ func (a *app) install(ctx context.Context, apk string) (installed bool, err erro
 	if err != nil {
 		return false, err
 	}
-	if !strings.HasPrefix(adb.LastLine(text), "Success") {
-		return false, a.blame(ctx, fmt.Errorf("install %s: %s", apk, adb.LastLine(text)))
+	if !strings.HasPrefix(child.LastLine(text), "Success") {
+		return false, a.blame(ctx, fmt.Errorf("install %s: %s", apk, child.LastLine(text)))
 	}
 	return a.installed(ctx)
 }
@@ -87,7 +88,7 @@ func (a *app) launch(ctx context.Context, extras ...string) (target meter.Target
 	}
 	text, err := a.run(ctx, 0, adb.Quote(append([]string{"am", "start", "-W", "-n", a.component}, extras...)...))
 	if err == nil && strings.Contains("\n"+text, "\nError") {
-		err = fmt.Errorf("start %s: %s", a.component, adb.LastLine(text))
+		err = fmt.Errorf("start %s: %s", a.component, child.LastLine(text))
 	}
 	for began := time.Now(); err == nil; err = sleep(ctx, 100*time.Millisecond) {
 		if target, err = a.process(ctx); err != nil || target.App != 0 {

@@ -53,12 +53,9 @@ const maxFile = 4 << 20
 // Load reads and checks a phones file. Its paths start from its folder.
 func Load(path string) (Config, error) {
 	var c Config
-	if info, err := os.Stat(path); err == nil && info.Size() > maxFile {
-		return c, &strict.Error{File: path, Err: fmt.Errorf("the file is over the limit of %v", units.Size(maxFile))}
-	}
-	data, err := os.ReadFile(path)
+	data, err := strict.ReadFile(path, maxFile, "a phones file")
 	if err != nil {
-		return c, &strict.Error{Err: err}
+		return c, err
 	}
 	doc, err := strict.Decode(path, data, &c)
 	if err != nil {

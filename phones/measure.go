@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/child"
 	"github.com/simdc/deviceflow/phones/adb"
 	"github.com/simdc/deviceflow/phones/meter"
 )
@@ -62,16 +63,6 @@ func (c *Cluster) measure(ctx context.Context, id string, trial Trial) ([]meter.
 		recordings[0].Error = err.Error()
 	}
 	return recordings, err
-}
-
-// score counts the conditions that hold, if the first does.
-func score(required bool, preferred ...bool) (n int) {
-	for _, holds := range append(preferred, required) {
-		if holds && required {
-			n++
-		}
-	}
-	return n
 }
 
 func (s *session) try(ctx context.Context, trial Trial) (err error) {
@@ -155,7 +146,7 @@ func (s *session) train(ctx context.Context, command *program, trial Trial) erro
 	case err := <-ended:
 		if err != nil {
 			output, _ := s.run(ctx, 0, "tail -n 5 .output")
-			return s.blame(ctx, fmt.Errorf("%w: %s", err, cmp.Or(adb.LastLine(output), "it printed nothing")))
+			return s.blame(ctx, fmt.Errorf("%w: %s", err, cmp.Or(child.LastLine(output), "it printed nothing")))
 		}
 	}
 	return s.enter(ctx, meter.After, 1)

@@ -72,9 +72,9 @@ func (c *Cluster) open(ctx context.Context, p Phone) (_ *session, err error) {
 		return nil, err
 	}
 	text, err := s.keeper.Ask(ctx, s.patience, "begin")
-	pid, notNumber := strconv.Atoi(adb.LastLine(text))
+	pid, notNumber := strconv.Atoi(child.LastLine(text))
 	if err == nil && notNumber != nil {
-		err = errors.New(adb.LastLine(text))
+		err = errors.New(child.LastLine(text))
 	}
 	if err != nil {
 		defer s.close()

@@ -80,9 +80,9 @@ func (p *Process) readLine() ([]byte, error) {
 
 func (p *Process) tooLong() error { return fmt.Errorf("%w of %d bytes", ErrTooLong, p.maxOutput) }
 
-// Run runs a program to its end, or until ctx is done, and returns its standard output. stdin may be nil.
+// Run runs a program to its end, or until ctx is done, and returns its standard output. It gets no input.
 // If the program fails, the error is an [*Error] and the output is what came until then.
-func Run(ctx context.Context, c Command, stdin io.Reader) ([]byte, error) {
+func Run(ctx context.Context, c Command) ([]byte, error) {
 	p, err := Start(c)
 	if err != nil {
 		return nil, err
@@ -92,9 +92,6 @@ func Run(ctx context.Context, c Command, stdin io.Reader) ([]byte, error) {
 	defer p.Stop()
 	defer p.limit(ctx, 0)()
 	helpers.Go(func() {
-		if stdin != nil {
-			_, _ = io.Copy(p.stdin, stdin) // a program need not read all of it
-		}
 		_ = p.stdin.Close()
 		<-p.exited
 		_ = p.stdout.SetReadDeadline(time.Now().Add(grace))

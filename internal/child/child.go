@@ -1,6 +1,7 @@
 // Package child runs other programs, and leaves nothing of them behind.
 //
-// A program gets a process group of its own, and the whole group ends when the program does.
+// A program gets a process group of its own, and the whole group ends when the program does,
+// or on Linux when this process is killed.
 // Only a descendant that leaves the group on purpose, as a daemon does, outlives it.
 package child
 
@@ -77,10 +78,15 @@ func Start(c Command) (*Process, error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		stderr, err := p.launch()
-		started <- err
-		if err == nil {
-			p.watch(stderr)
+		if err != nil {
+			started <- err
+			return
 		}
+		cut := tether(p.Pid())
+		close(started)
+		p.watch(stderr)
+		cut()
+		close(p.exited)
 	}()
 	if err := <-started; err != nil {
 		return nil, fmt.Errorf("start %s: %w", p.name, err)
@@ -124,7 +130,6 @@ func (p *Process) watch(stderr *os.File) {
 	_ = stderr.SetReadDeadline(time.Now().Add(grace))
 	copying.Wait()
 	_ = stderr.Close()
-	close(p.exited)
 }
 
 // end kills the group and wakes whoever reads from it. The first cause is kept.

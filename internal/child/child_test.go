@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/simdc/deviceflow/internal/child"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -63,12 +64,7 @@ func TestFailuresAreNamedAndEndTheDescendants(t *testing.T) {
 		if _, err = p.Ask(t.Context(), nil, c.timeout); !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s: got %v, want %q", c.script, err, c.says)
 		}
-		for try := 0; running(pid); try++ {
-			if try == 100 {
-				t.Fatalf("%s left process %s behind", c.script, pid)
-			}
-			time.Sleep(20 * time.Millisecond)
-		}
+		expect.Until(t, "the descendant of `"+c.script+"` ends", func() bool { return !running(pid) })
 	}
 }
 
@@ -79,13 +75,13 @@ func running(pid string) bool {
 }
 
 func TestRun(t *testing.T) {
-	c := shell(`tr a-z A-Z; echo "$WORD"; sleep 100 &`)
+	c := shell(`cat; echo "$WORD"; sleep 100 &`)
 	c.Env = []string{"WORD=done"}
-	if output, err := child.Run(t.Context(), c, strings.NewReader("abc ")); err != nil || string(output) != "ABC done\n" {
+	if output, err := child.Run(t.Context(), c); err != nil || string(output) != "done\n" {
 		t.Errorf("got %q, %v", output, err)
 	}
 
-	output, err := child.Run(t.Context(), shell("echo some; seq 100000 >&2; exit 7"), nil)
+	output, err := child.Run(t.Context(), shell("echo some; seq 100000 >&2; exit 7"))
 	exit, _ := errors.AsType[*exec.ExitError](err)
 	failure, _ := errors.AsType[*child.Error](err)
 	if string(output) != "some\n" || exit == nil || exit.ExitCode() != 7 || len(failure.Stderr) != 4096 || !strings.HasSuffix(failure.Stderr, "100000\n") {
@@ -94,10 +90,10 @@ func TestRun(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	if _, err := child.Run(ctx, shell("sleep 100"), nil); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := child.Run(ctx, shell("sleep 100")); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("past the deadline: %v", err)
 	}
-	if _, err := child.Run(t.Context(), child.Command{Args: []string{"no-such-program"}}, nil); !errors.Is(err, exec.ErrNotFound) {
+	if _, err := child.Run(t.Context(), child.Command{Args: []string{"no-such-program"}}); !errors.Is(err, exec.ErrNotFound) {
 		t.Errorf("a missing program: %v", err)
 	}
 }

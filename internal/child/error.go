@@ -26,16 +26,22 @@ type Error struct {
 	Stderr string
 }
 
-// Error quotes the last line of the error output, where most programs give their reason.
+// Error quotes the last line of the error output.
 func (e *Error) Error() string {
 	text := e.Program + ": " + e.Err.Error()
-	if said := strings.TrimSpace(e.Stderr); said != "" {
-		text += "; it last said: " + said[strings.LastIndexByte(said, '\n')+1:]
+	if said := LastLine(e.Stderr); said != "" {
+		text += "; it last said: " + said
 	}
 	return text
 }
 
 func (e *Error) Unwrap() error { return e.Err }
+
+// LastLine returns the last line that is not blank, which is where most programs say what went wrong.
+func LastLine(text string) string {
+	text = strings.TrimSpace(text)
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}
 
 const tailBytes = 4096
 

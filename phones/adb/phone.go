@@ -34,7 +34,7 @@ type ExitError struct {
 	Output string
 }
 
-func (e *ExitError) Error() string { return cmp.Or(LastLine(e.Output), "exit status "+e.Status) }
+func (e *ExitError) Error() string { return cmp.Or(child.LastLine(e.Output), "exit status "+e.Status) }
 
 // statusMark precedes a script's exit status, which adb does not pass on before Android 7.
 const statusMark = "deviceflow-status="

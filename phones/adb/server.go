@@ -35,7 +35,7 @@ func (s Server) command(args ...string) child.Command {
 func (s Server) call(ctx context.Context, limit time.Duration, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("adb gave no answer within %v", limit))
 	defer cancel()
-	output, err := child.Run(ctx, s.command(args...), nil)
+	output, err := child.Run(ctx, s.command(args...))
 	text := strings.ReplaceAll(string(output), "\r\n", "\n")
 	failure, ran := errors.AsType[*child.Error](err)
 	switch {
@@ -57,13 +57,7 @@ func complaint(said string) string {
 	if match := errorLine.FindStringSubmatch(said); match != nil {
 		return match[1]
 	}
-	return LastLine(said)
-}
-
-// LastLine returns the last line that is not blank, which is where most programs say what went wrong.
-func LastLine(text string) string {
-	text = strings.TrimSpace(text)
-	return text[strings.LastIndexByte(text, '\n')+1:]
+	return child.LastLine(said)
 }
 
 // States that an [Entry] may have, among others.
@@ -117,7 +111,7 @@ func ParseList(text string) (entries []Entry) {
 // Connect has the server connect to a phone that listens at HOST:PORT.
 func (s Server) Connect(ctx context.Context, address string) error {
 	text, err := s.call(ctx, patience, "connect", address)
-	if said := LastLine(text); err == nil && !strings.HasPrefix(strings.TrimPrefix(said, "already "), "connected to") {
+	if said := child.LastLine(text); err == nil && !strings.HasPrefix(strings.TrimPrefix(said, "already "), "connected to") {
 		return errors.New(said) // adb exits with 0 all the same
 	}
 	return err
