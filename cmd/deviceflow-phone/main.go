@@ -6,11 +6,9 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/simdc/deviceflow/sim/operator"
 )
@@ -27,9 +25,7 @@ func run(args []string) error {
 		return errors.New(`give one operator, such as '{"use": "logistic-regression"}'`)
 	}
 	var spec operator.Spec
-	decoder := json.NewDecoder(strings.NewReader(args[0]))
-	decoder.DisallowUnknownFields() // an old build must not ignore a setting that is new
-	if err := decoder.Decode(&spec); err != nil {
+	if err := operator.DecodeJSON([]byte(args[0]), &spec); err != nil { // an old build must not ignore a setting that is new
 		return fmt.Errorf("%w; build this program again, from the same source as deviceflow", err)
 	}
 	op, err := spec.New(operator.Surroundings{})

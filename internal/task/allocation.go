@@ -53,7 +53,7 @@ var fixedShares = []float64{0, 0.25, 0.5, 0.75, 1}
 func plan(grades []alloc.Grade) (alloc.Plan, error) {
 	p, err := alloc.Best(grades)
 	if fault, ok := errors.AsType[*alloc.GradeError](err); ok {
-		err = strict.At(EntryKey(fault.Index), fault.Err)
+		err = strict.At(entryKey(fault.Index), fault.Err)
 	}
 	return p, err
 }

@@ -87,7 +87,7 @@ func (t *Task) checkParts() (err error) {
 		err = cmp.Or(err, checkName("datasets."+name, name), strict.At("datasets."+name, t.Datasets[name].Check()))
 	}
 	for i, e := range t.Fleet {
-		err = cmp.Or(err, strict.At(EntryKey(i), t.checkEntry(e)))
+		err = cmp.Or(err, strict.At(entryKey(i), t.checkEntry(e)))
 	}
 	if err == nil && t.Devices() > MaxDevices {
 		err = strict.Errorf("fleet", "has %d devices, and the limit is %d", t.Devices(), MaxDevices)
@@ -95,8 +95,8 @@ func (t *Task) checkParts() (err error) {
 	return err
 }
 
-// EntryKey is the place of a fleet entry in a task file.
-func EntryKey(i int) string { return fmt.Sprintf("fleet[%d]", i) }
+// entryKey is the place of a fleet entry in a task file.
+func entryKey(i int) string { return fmt.Sprintf("fleet[%d]", i) }
 
 func (t *Task) datasetNames() []string { return slices.Sorted(maps.Keys(t.Datasets)) }
 

@@ -16,7 +16,7 @@ const scoredDevices = 1000
 
 // Data is a task's datasets, dealt out to its fleet.
 type Data struct {
-	Grades      []*fleet.Grade // one for each entry, without its Split
+	Grades      []*fleet.Grade // one for each entry, without its Shares
 	Test, Train []*operator.Rows
 	TestDevices int
 }
@@ -29,7 +29,7 @@ func (t *Task) OpenData(ctx context.Context) (*Data, error) {
 		d.Grades = append(d.Grades, &fleet.Grade{Name: e.Grade, Dataset: e.Dataset, First: needed[e.Dataset], Devices: e.Devices, Tolerate: e.Tolerate, Pace: pace})
 		needed[e.Dataset] += e.Devices
 	}
-	sets := map[string]*dataset.Set{}
+	sets, all := map[string]*dataset.Set{}, int64(t.Devices())
 	for _, g := range d.Grades {
 		if sets[g.Dataset] == nil {
 			spec := t.Datasets[g.Dataset]
@@ -45,7 +45,7 @@ func (t *Task) OpenData(ctx context.Context) (*Data, error) {
 			sets[g.Dataset], d.Test, d.TestDevices = set, append(d.Test, &set.Test), d.TestDevices+set.TestDevices
 		}
 		g.Data = sets[g.Dataset].Source
-		scored := min(g.Devices, max(1, int(int64(scoredDevices)*int64(g.Devices)/int64(t.Devices()))))
+		scored := min(g.Devices, max(1, int(int64(scoredDevices)*int64(g.Devices)/all)))
 		d.Train = append(d.Train, new(dataset.Gather(g.Data, scored, func(i int) int { return g.First + i })))
 	}
 	return d, nil

@@ -71,14 +71,14 @@ func (t *Task) grades(fallback func(Entry) int) ([]alloc.Grade, error) {
 	grades := make([]alloc.Grade, len(t.Fleet))
 	for i, e := range t.Fleet {
 		g := alloc.Grade{
-			Name: e.Grade, Devices: (&fleet.Fleet{Sample: t.Sample}).Sampled(&fleet.Grade{Devices: e.Devices}),
+			Name: e.Grade, Devices: fleet.Sampled(t.Sample, e.Devices),
 			Benchmark: e.BenchmarkPhones, Bundles: *cmp.Or(e.Bundles, new(fallback(e))), PerDevice: e.perDevice(), Phones: e.Phones,
 			Times: alloc.Times{Logical: time.Duration(e.Times.Logical), Phone: time.Duration(e.Times.Phone), Startup: time.Duration(e.Times.Startup)},
 		}
 		if e.Logical != nil {
 			logical, err := e.Logical.Of(max(g.Devices-g.Benchmark, 0))
 			if err != nil {
-				return nil, strict.Errorf(EntryKey(i)+".logical", "must be a number of devices, such as 200, or a share, such as 75%%, not %.40q", *e.Logical)
+				return nil, strict.Errorf(entryKey(i)+".logical", "must be a number of devices, such as 200, or a share, such as 75%%, not %.40q", *e.Logical)
 			}
 			g.Logical = &logical
 		}
@@ -109,7 +109,7 @@ func (t *Task) Demand(ctx context.Context, machine alloc.Amounts) (Demand, error
 		worker := t.cluster().Amounts(t.bundles(e.perDevice()))
 		fits := func(node ray.Resources) bool { return t.cluster().Amounts(node).Covers(worker) }
 		if (e.Bundles == nil || e.Slots() > 0) && !slices.ContainsFunc(nodes, fits) {
-			return Demand{}, t.Locate(strict.Errorf(EntryKey(i), "none of the %d nodes of %s is large enough for one device, which needs %v",
+			return Demand{}, t.Locate(strict.Errorf(entryKey(i), "none of the %d nodes of %s is large enough for one device, which needs %v",
 				len(nodes), t.cluster(), t.bundles(e.perDevice())))
 		}
 	}

@@ -58,7 +58,7 @@ func (t *Task) enoughPhones(c *phones.Cluster) error {
 	for i, e := range t.Fleet {
 		if need[e.Grade] += e.Phones + e.BenchmarkPhones; need[e.Grade] > have[e.Grade] {
 			advice := append(c.Explain(), "`deviceflow phones list` shows the phones. `deviceflow alloc` needs none if the grade has its times.")
-			return t.Locate(strict.Errorf(EntryKey(i), "too few phones of grade %s: the task needs %d, and can use %d.\n%s",
+			return t.Locate(strict.Errorf(entryKey(i), "too few phones of grade %s: the task needs %d, and can use %d.\n%s",
 				e.Grade, need[e.Grade], have[e.Grade], strings.Join(advice, "\n")))
 		}
 	}

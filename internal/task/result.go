@@ -101,8 +101,7 @@ func (r *Runner) conclude(ctx context.Context, err error) *Result {
 		result.Allocation = nil // it could only tell of this machine's cores, on which nothing else depends
 	}
 	if r.aggregator != nil {
-		_, counts := r.aggregator.State()
-		result.Cloud = &counts
+		result.Cloud = new(r.aggregator.Status().Counts)
 	}
 	if err != nil {
 		result.Error = err.Error()

@@ -174,9 +174,9 @@ func (r *Runner) drain(ctx context.Context, counted tally) (err error) {
 	if err != nil || r.aggregator == nil {
 		return err
 	}
-	if model, counts := r.aggregator.State(); model.Version == 0 && counts.Waiting > 0 && r.task.Cloud.Aggregate.Samples > 0 {
+	if cloud := r.aggregator.Status(); cloud.Version == 0 && cloud.Waiting > 0 && r.task.Cloud.Aggregate.Samples > 0 {
 		return fmt.Errorf("no model was made: the %d updates that came have fewer samples than cloud.aggregate.samples, %d",
-			counts.Waiting, r.task.Cloud.Aggregate.Samples)
+			cloud.Waiting, r.task.Cloud.Aggregate.Samples)
 	}
 	return nil
 }

@@ -166,7 +166,7 @@ func (r *Runner) open(ctx context.Context) (err error) {
 func (r *Runner) openCloud(ctx context.Context, model *operator.Model) (err error) {
 	t := r.task
 	if t.Payload == Reference {
-		if r.fleet.Courier.Storage, err = storage.Open(ctx, cmp.Or(t.StoragePlace(), r.scratchStorage())); err != nil {
+		if r.fleet.Courier.Storage, err = storage.Open(ctx, cmp.Or(t.storagePlace(), r.scratchStorage())); err != nil {
 			return t.Locate(strict.At("storage", err))
 		}
 		r.Defer(func() { _ = r.fleet.Courier.Storage.Close() }) // every object was complete when it was put
@@ -190,8 +190,8 @@ func (r *Runner) openCloud(ctx context.Context, model *operator.Model) (err erro
 
 func (r *Runner) scratchStorage() string { return filepath.Join(r.scratch, "storage") }
 
-// StoragePlace returns the task's storage as [storage.Open] takes it. It is empty if the task names none.
-func (t *Task) StoragePlace() string {
+// storagePlace returns the task's storage as [storage.Open] takes it. It is empty if the task names none.
+func (t *Task) storagePlace() string {
 	if t.Storage == "" || storage.IsURL(t.Storage) {
 		return t.Storage
 	}

@@ -34,7 +34,7 @@ func (t *Task) Service(ctx context.Context, rule aggregator.Rule, storage string
 		rule.Samples, rule.Every = cmp.Or(rule.Samples, own.Samples), cmp.Or(rule.Every, own.Every)
 	}
 	rule.MaxStaleness = cmp.Or(rule.MaxStaleness, own.MaxStaleness)
-	return &Service{rule, t.ModelSize, cmp.Or(storage, t.StoragePlace()), data.Test}, nil
+	return &Service{rule, t.ModelSize, cmp.Or(storage, t.storagePlace()), data.Test}, nil
 }
 
 // Check says what is wrong with s, in the words of the command's flags.

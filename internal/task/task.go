@@ -4,8 +4,6 @@ package task
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -138,14 +136,9 @@ func New() *Task {
 
 // Load reads and checks a task file.
 func Load(path string) (*Task, error) {
-	file, err := os.Open(path)
+	data, err := strict.ReadFile(path, MaxFile, "a task file")
 	if err != nil {
-		return nil, &strict.Error{Err: err}
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, int64(MaxFile)+1))
-	if err != nil {
-		return nil, &strict.Error{Err: err}
+		return nil, err
 	}
 	return Parse(path, data, filepath.Dir(path))
 }

@@ -44,7 +44,7 @@ func (c *crew) time(ctx context.Context) error {
 		return nil
 	}
 	if c.runner.options.Phones == nil {
-		return c.runner.task.Locate(strict.At(EntryKey(c.index), errors.New("there is no phone to time: give --phones, or its times, as in times: {phone: 140ms, startup: 8.8s}")))
+		return c.runner.task.Locate(strict.At(entryKey(c.index), errors.New("there is no phone to time: give --phones, or its times, as in times: {phone: 140ms, startup: 8.8s}")))
 	}
 	return c.timePhones(ctx)
 }

@@ -31,14 +31,14 @@ type virtualLink struct {
 	ticked     time.Duration // when that last fired, from the epoch
 
 	page    shelf.Draft
-	bodies  *locker // the shelf holds only their tickets
+	bodies  *spool // the shelf holds only their tickets
 	refused error
 }
 
 func (r *Runner) openVirtualLink(ctx context.Context, f flow.Flow, elapsed time.Duration) (_ *virtualLink, err error) {
 	v := &virtualLink{
 		clock: epoch.Add(elapsed), ticked: elapsed, aggregator: r.aggregator, every: time.Duration(r.task.Cloud.Aggregate.Every),
-		bodies: &locker{path: filepath.Join(r.scratch, "bodies"), room: lockerRoom},
+		bodies: &spool{path: filepath.Join(r.scratch, "bodies"), room: spoolRoom},
 	}
 	r.Defer(v.bodies.close)
 	if v.shelf, err = memory.NewWithClock(v.now).Shelf(ctx, f.ID); err != nil {
@@ -103,7 +103,7 @@ func (v *virtualLink) shelve(ctx context.Context) error {
 	return err
 }
 
-// status also empties the locker, when no message needs it.
+// status also empties the spool, when no message needs it.
 func (v *virtualLink) status(ctx context.Context) (dispatcher.Status, error) {
 	status, err := v.dispatcher.Status(ctx, v.clock)
 	if err == nil && status.Empty() {
@@ -132,7 +132,7 @@ func (v *virtualLink) after(ctx context.Context, err error) error {
 // Messages that are due at a tick of the aggregator's timer come before the tick.
 func (v *virtualLink) step(ctx context.Context, wake, limit time.Time) (next time.Time, moved bool, err error) {
 	at, ticking := wake, false
-	if _, counts := v.aggregator.State(); v.every > 0 && counts.Waiting > 0 {
+	if v.every > 0 && v.aggregator.Status().Waiting > 0 {
 		from := max(v.clock.Sub(epoch), v.ticked+1)
 		if tick := epoch.Add((from + v.every - 1) / v.every * v.every); wake.IsZero() || tick.Before(wake) {
 			at, ticking = tick, true
@@ -161,7 +161,7 @@ func (v *virtualLink) advance(ctx context.Context, to time.Time) error {
 }
 
 func (v *virtualLink) wait(ctx context.Context, _ time.Duration) error {
-	before, _ := v.aggregator.State()
+	before := v.aggregator.Status().Version
 	wake, err := v.dispatcher.Settle(ctx, v.clock)
 	for steps := 0; err == nil; steps++ {
 		var moved bool
@@ -169,7 +169,7 @@ func (v *virtualLink) wait(ctx context.Context, _ time.Duration) error {
 			return errors.New("messages remain that the strategy will never release")
 		}
 		// With its last message gone, the flow has settled: the caller must see that before any tick.
-		if model, _ := v.aggregator.State(); model != before || wake.IsZero() {
+		if v.aggregator.Status().Version != before || wake.IsZero() {
 			break
 		}
 	}

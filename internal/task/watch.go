@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/sim/fleet"
 )
 
 // A Snapshot says how the present round is going.
@@ -40,7 +41,7 @@ func (r *Runner) startWatch() {
 	}
 	w := &watch{now: Snapshot{Round: min(len(r.result.Rounds)+1, r.task.Rounds), Stage: Playing, Allocation: r.result.Allocation}}
 	for _, g := range r.fleet.Grades {
-		w.now.Grades = append(w.now.Grades, GradeProgress{Grade: g.Name, Devices: r.fleet.Sampled(g)})
+		w.now.Grades = append(w.now.Grades, GradeProgress{Grade: g.Name, Devices: fleet.Sampled(r.task.Sample, g.Devices)})
 	}
 	w.link, _ = r.link.(*realLink)
 	r.Defer(func() {

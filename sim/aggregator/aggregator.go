@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"hash/maphash"
 	"math"
+	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/simdc/deviceflow/internal/strict"
@@ -85,7 +87,9 @@ type Aggregator struct {
 
 	mu      sync.Mutex
 	model   *operator.Model
+	lent    bool      // others have the model, so the next is a copy; otherwise it is changed in place
 	sums    []float64 // of the waiting deltas, each times its samples
+	touched []uint64  // a bit for each of those, so that a few updates to a wide model cost little
 	samples int       // of the waiting updates
 	counts  Counts
 	seen    map[int]map[uint64]struct{} // by version, for those that are not yet too stale
@@ -95,7 +99,8 @@ type Aggregator struct {
 func New(o Options) *Aggregator {
 	return &Aggregator{
 		o: o, size: len(o.Model.Weights), hashing: maphash.MakeSeed(), messages: sync.Pool{New: func() any { return new(Message) }},
-		model: o.Model, sums: make([]float64, len(o.Model.Weights)), seen: map[int]map[uint64]struct{}{},
+		model: o.Model, lent: true, sums: make([]float64, len(o.Model.Weights)), touched: make([]uint64, len(o.Model.Weights)/64+1),
+		seen: map[int]map[uint64]struct{}{},
 	}
 }
 
@@ -103,7 +108,21 @@ func New(o Options) *Aggregator {
 func (a *Aggregator) State() (*operator.Model, Counts) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.lent = true
 	return a.model, a.counts
+}
+
+// Status is a model's version, with the counts. It is the answer at StatusPath.
+type Status struct {
+	Version int `json:"version"`
+	Counts
+}
+
+// Status is State without the model, which then need not be kept as it is.
+func (a *Aggregator) Status() Status {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return Status{a.model.Version, a.counts}
 }
 
 // Receive takes one message. It keeps no reference to body.
@@ -183,6 +202,7 @@ func (a *Aggregator) take(m *Message) (Verdict, error) {
 	weight := float64(m.Samples) / math.Sqrt(float64(1+behind))
 	for i, index := range m.Indices {
 		a.sums[index] += weight * float64(m.Deltas[i])
+		a.touched[index/64] |= 1 << (index % 64)
 	}
 	a.samples += m.Samples
 	a.counts.Waiting++
@@ -208,19 +228,26 @@ func (a *Aggregator) Aggregate() {
 }
 
 func (a *Aggregator) aggregate() {
-	next := &operator.Model{Version: a.model.Version + 1, Weights: make([]float32, a.size)}
-	for i, weight := range a.model.Weights {
-		if next.Weights[i] = weight; a.sums[i] != 0 {
-			moved := float64(weight) + a.sums[i]/float64(a.samples)
-			next.Weights[i] = float32(min(max(moved, -math.MaxFloat32), math.MaxFloat32)) // finite deltas can add up to infinity
+	if a.lent {
+		a.model, a.lent = &operator.Model{Version: a.model.Version, Weights: slices.Clone(a.model.Weights)}, false
+	}
+	for word, set := range a.touched {
+		for ; set != 0; set &= set - 1 {
+			if i := 64*word + bits.TrailingZeros64(set); a.sums[i] != 0 {
+				moved := float64(a.model.Weights[i]) + a.sums[i]/float64(a.samples)
+				a.model.Weights[i] = float32(min(max(moved, -math.MaxFloat32), math.MaxFloat32)) // finite deltas can add up to infinity
+				a.sums[i] = 0
+			}
 		}
 	}
-	clear(a.sums)
+	clear(a.touched)
 	delete(a.seen, a.model.Version-a.o.MaxStaleness)
+	a.model.Version++
 	a.counts.Updates += a.counts.Waiting
 	a.counts.Samples += a.samples
-	a.model, a.samples, a.counts.Waiting = next, 0, 0
+	a.samples, a.counts.Waiting = 0, 0
 	if a.o.Made != nil {
-		a.o.Made(next, a.counts)
+		a.lent = true
+		a.o.Made(a.model, a.counts)
 	}
 }

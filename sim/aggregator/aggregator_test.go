@@ -14,17 +14,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/operator"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func start(rule aggregator.Rule) *aggregator.Aggregator {
 	return aggregator.New(aggregator.Options{Rule: rule, Model: &operator.Model{Weights: make([]float32, 2)}})
@@ -33,7 +27,7 @@ func start(rule aggregator.Rule) *aggregator.Aggregator {
 // update moves one weight.
 func update(device string, version, samples int, index uint32, delta float32) []byte {
 	u := operator.Update{Samples: samples, Indices: []uint32{index}, Deltas: []float32{delta}}
-	return must((&aggregator.Message{Round: 1, Device: device, Version: version, Update: u}).Encode(aggregator.Binary))
+	return expect.Must((&aggregator.Message{Round: 1, Device: device, Version: version, Update: u}).Encode(aggregator.Binary))
 }
 
 func TestAveragingRepeatsAndStaleness(t *testing.T) {
@@ -80,7 +74,7 @@ func TestMalformedUpdatesChangeNothing(t *testing.T) {
 			t.Errorf("%q: %v", body, err)
 		}
 	}
-	must(a.Receive(t.Context(), good))
+	expect.Must(a.Receive(t.Context(), good))
 	if model, counts := a.State(); !slices.Equal(model.Weights, []float32{1, 0}) || counts.Refused != len(bad) {
 		t.Errorf("the weights are %v, with %+v", model.Weights, counts)
 	}
@@ -91,14 +85,14 @@ func TestBothFormatsKeepEverything(t *testing.T) {
 		Update: operator.Update{Samples: 4, Indices: []uint32{7, 1}, Deltas: []float32{0.1, -1e-30}}}
 	for _, format := range []aggregator.Format{aggregator.JSON, aggregator.Binary} {
 		var got aggregator.Message
-		if err := got.Decode(must(sent.Encode(format))); err != nil || !reflect.DeepEqual(got, sent) {
+		if err := got.Decode(expect.Must(sent.Encode(format))); err != nil || !reflect.DeepEqual(got, sent) {
 			t.Errorf("%s: %+v, %v", format, got, err)
 		}
 	}
 }
 
 func TestTheProtocolAndTheTimer(t *testing.T) {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	l := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer start(aggregator.Rule{Every: units.Duration(5 * time.Millisecond)}).Serve(l).Close()
 	url, web := "http://"+l.Addr().String(), &http.Transport{}
 	defer web.CloseIdleConnections()
@@ -108,20 +102,20 @@ func TestTheProtocolAndTheTimer(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer answer.Body.Close()
-		if text := must(io.ReadAll(answer.Body)); answer.StatusCode != status || !bytes.Contains(text, []byte(says)) {
+		if text := expect.Must(io.ReadAll(answer.Body)); answer.StatusCode != status || !bytes.Contains(text, []byte(says)) {
 			t.Errorf("%s got %s: %s", body, answer.Status, text)
 		}
 	}
-	first := must(aggregator.FetchModel(t.Context(), web, url, nil))
+	first := expect.Must(aggregator.FetchModel(t.Context(), web, url, nil))
 	post(`{"device": "a", "samples": 1, "indices": [5], "deltas": [1]}`, http.StatusBadRequest, "index 5 is outside")
-	if again := must(aggregator.FetchModel(t.Context(), web, url, first)); again != first {
+	if again := expect.Must(aggregator.FetchModel(t.Context(), web, url, first)); again != first {
 		t.Errorf("an unchanged model was sent again: %+v", again)
 	}
 	post(`{"device": "a", "samples": 1, "indices": [1], "deltas": [0.1]}`, http.StatusOK, "accepted")
 	model := first
 	for try := 0; model == first && try < 5000; try++ {
 		time.Sleep(2 * time.Millisecond)
-		model = must(aggregator.FetchModel(t.Context(), web, url, first))
+		model = expect.Must(aggregator.FetchModel(t.Context(), web, url, first))
 	}
 	if model.Version != 1 || !slices.Equal(model.Weights, []float32{0, 0.1}) {
 		t.Errorf("got %+v", model)
@@ -152,5 +146,24 @@ func TestScoresMatchTheirDefinitions(t *testing.T) {
 	}
 	if s := aggregator.Evaluate(model, &operator.Rows{Width: 1, Features: []uint32{1}, Labels: []uint8{1}}); s.AUC != nil {
 		t.Errorf("one label has no AUC, but got %v", *s.AUC)
+	}
+}
+
+func TestAModelThatWasHandedOutNeverChanges(t *testing.T) {
+	first := &operator.Model{Weights: make([]float32, 200)}
+	a := aggregator.New(aggregator.Options{Rule: aggregator.Rule{Samples: 1}, Model: first})
+	step := func(version int, index uint32) {
+		expect.Must(a.Receive(t.Context(), update("a", version, 1, index, 1)))
+	}
+	step(0, 63)
+	step(1, 64) // nobody has seen version 1
+	second, _ := a.State()
+	step(2, 199)
+	step(3, 63)
+	last, _ := a.State()
+	for model, want := range map[*operator.Model][4]float32{first: {0, 0, 0, 0}, second: {2, 1, 1, 0}, last: {4, 2, 1, 1}} {
+		if got := [4]float32{float32(model.Version), model.Weights[63], model.Weights[64], model.Weights[199]}; got != want {
+			t.Errorf("got the version and weights %v, want %v", got, want)
+		}
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/simdc/deviceflow/sim/operator"
 )
 
 // A Server serves an aggregator, and runs its timer.
@@ -23,6 +25,10 @@ type Server struct {
 	open       context.Context
 	stop       context.CancelFunc
 	running    sync.WaitGroup
+
+	mu      sync.Mutex
+	written *operator.Model
+	text    func() []byte // of that
 }
 
 // Serve serves l until [Server.Close].
@@ -64,25 +70,36 @@ func (s *Server) handle(c *fasthttp.RequestCtx) {
 	case path == UpdatePath && c.IsPost():
 		s.update(c)
 	case path == ModelPath && c.IsGet():
-		model, _ := s.aggregator.State()
-		tag := versionTag(model.Version)
-		if c.Response.Header.Set("ETag", tag); string(c.Request.Header.Peek("If-None-Match")) == tag {
-			c.SetStatusCode(http.StatusNotModified)
-			return
-		}
-		answer(c, http.StatusOK, model)
+		s.model(c)
 	case path == StatusPath && c.IsGet():
-		model, counts := s.aggregator.State()
-		answer(c, http.StatusOK, Status{model.Version, counts})
+		answer(c, http.StatusOK, s.aggregator.Status())
 	default:
 		refuse(c, http.StatusNotFound, fmt.Errorf("this service has POST %s, GET %s and GET %s", UpdatePath, ModelPath, StatusPath))
 	}
 }
 
-// Status is the answer at StatusPath.
-type Status struct {
-	Version int `json:"version"`
-	Counts
+func (s *Server) model(c *fasthttp.RequestCtx) {
+	model, _ := s.aggregator.State()
+	tag := versionTag(model.Version)
+	if c.Response.Header.Set("ETag", tag); string(c.Request.Header.Peek("If-None-Match")) == tag {
+		c.SetStatusCode(http.StatusNotModified)
+		return
+	}
+	c.Response.SetBodyRaw(s.textOf(model))
+}
+
+// textOf writes each model once, however many devices fetch it.
+func (s *Server) textOf(model *operator.Model) []byte {
+	s.mu.Lock()
+	if s.written != model {
+		s.written, s.text = model, sync.OnceValue(func() []byte {
+			text, _ := model.MarshalJSON() // all weights are finite
+			return append(text, '\n')
+		})
+	}
+	text := s.text
+	s.mu.Unlock()
+	return text()
 }
 
 func versionTag(version int) string { return fmt.Sprintf(`"%d"`, version) }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/simdc/deviceflow/internal/sheet"
+	"github.com/simdc/deviceflow/internal/splitmix"
 	"github.com/simdc/deviceflow/sim/operator"
 )
 
@@ -89,7 +90,7 @@ func readTable(ctx context.Context, s Spec, o Options) (*table, error) {
 		}
 	}
 	for i, d := range t.devices {
-		t.devices[i].rank = mix(uint64(o.Seed), xxhash.Sum64String(d.name))
+		t.devices[i].rank = splitmix.At(uint64(o.Seed), xxhash.Sum64String(d.name))
 	}
 	slices.SortFunc(t.devices, func(a, b holder) int { return cmp.Compare(a.rank, b.rank) })
 	return t, file.Err()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/simdc/deviceflow/internal/splitmix"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/operator"
 )
@@ -119,12 +120,6 @@ func newColumn(name string, modelSize int) column {
 	return column{xxhash.Sum64String(name), uint64(modelSize - 1)}
 }
 
-func (c column) feature(value uint64) uint32 { return 1 + uint32(mix(c.salt, value)>>32*c.span>>32) }
-
-// mix returns output number i of the SplitMix64 generator that starts from seed.
-func mix(seed, i uint64) uint64 {
-	z := seed + (i+1)*0x9e3779b97f4a7c15
-	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
-	z = (z ^ z>>27) * 0x94d049bb133111eb
-	return z ^ z>>31
+func (c column) feature(value uint64) uint32 {
+	return 1 + uint32(splitmix.At(c.salt, value)>>32*c.span>>32)
 }

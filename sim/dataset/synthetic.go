@@ -10,6 +10,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/simdc/deviceflow/internal/splitmix"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/operator"
 )
@@ -116,11 +117,9 @@ func (c catalogue) pick(random uint64) *thing { return &c[skewed(random, len(c))
 
 // skewed turns random bits into a number below n. Half of the results are in the first eighth.
 func skewed(random uint64, n int) int {
-	u := uniform(random)
+	u := splitmix.Uniform(random)
 	return int(u * u * u * float64(n))
 }
-
-func uniform(random uint64) float64 { return float64(random>>11) / (1 << 53) }
 
 // A generator makes a device's rows anew whenever they are asked for, so devices take no memory.
 type generator struct {
@@ -135,7 +134,7 @@ func newGenerator(s Synthetic, o Options) *generator {
 	// All datasets of a task share one truth, or no single model could fit them.
 	truth := uint64(o.Seed)
 	g := &generator{
-		Synthetic: s, seed: mix(truth, xxhash.Sum64String(o.Name)), groups: s.groups(),
+		Synthetic: s, seed: splitmix.At(truth, xxhash.Sum64String(o.Name)), groups: s.groups(),
 		handsets: newCatalogue("handset", handsetColumns, truth, o.ModelSize),
 		hours:    newCatalogue("hour", hourColumns, truth, o.ModelSize),
 		places:   newCatalogue("place", placeColumns, truth, o.ModelSize),
@@ -174,16 +173,16 @@ func intercept(logits []float64, rate float64) float64 {
 func (*generator) Name(device int) string { return strconv.Itoa(device) }
 
 func (g *generator) Rows(device int, into *operator.Rows) {
-	seed, drawn := mix(g.seed, uint64(device)), uint64(0)
+	seed, drawn := splitmix.At(g.seed, uint64(device)), uint64(0)
 	draw := func() uint64 {
 		drawn++
-		return mix(seed, drawn)
+		return splitmix.At(seed, drawn)
 	}
 	group := 0
-	for u := uniform(draw()); group < len(g.groups)-1 && u >= g.groups[group].Share; group++ {
+	for u := splitmix.Uniform(draw()); group < len(g.groups)-1 && u >= g.groups[group].Share; group++ {
 		u -= g.groups[group].Share
 	}
-	normal := math.Sqrt2 * math.Erfinv(2*uniform(draw()|1<<11)-1)
+	normal := math.Sqrt2 * math.Erfinv(2*splitmix.Uniform(draw()|1<<11)-1)
 	handset := g.handsets.pick(draw())
 	own := g.intercepts[group] + g.Spread*normal + handset.logit
 	var places [favourites]*thing
@@ -200,7 +199,7 @@ func (g *generator) Rows(device int, into *operator.Rows) {
 			features = append(features, t.features...)
 		}
 		var click uint8
-		if uniform(draw()) < operator.Sigmoid(own+hour.logit+place.logit+ad.logit) {
+		if splitmix.Uniform(draw()) < operator.Sigmoid(own+hour.logit+place.logit+ad.logit) {
 			click = 1
 		}
 		labels = append(labels, click)

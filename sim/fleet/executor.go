@@ -59,13 +59,19 @@ type Grade struct {
 	// Pace, if set, says how many devices finish together and how long they take. It is for ordering
 	// the answers of all grades, and for the virtual clock.
 	Pace Pace
-	// Split shares out the n devices of a round. Their sum must be n. An executor whose share is
-	// zero still takes over from a lost one.
-	Split func(n int) []Share
+	// Shares take a round's devices in their order, until none is left. An executor whose share is zero
+	// still takes over from a lost one.
+	Shares []Share
 }
 
 // DeviceID names a device in messages. It is unique within a task.
 func (g *Grade) DeviceID(device int) string { return g.Dataset + "/" + g.Data.Name(device) }
+
+// mayBeTakenOver reports whether anyone but this process plays the grade.
+func (g *Grade) mayBeTakenOver() bool {
+	_, local := g.Shares[0].Executor.(*Local)
+	return !local || len(g.Shares) > 1
+}
 
 // A Share is an executor's part of a round.
 type Share struct {

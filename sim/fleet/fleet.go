@@ -30,7 +30,9 @@ type Fleet struct {
 	// Reported, if set, is likewise told of each device, with its index in Grades.
 	Reported func(round, grade int, failed bool)
 
-	clickRates [][]int32 // by grade and device, once they are needed
+	// By grade, and device from the grade's first:
+	positions  [][]int32 // in the present round; kept, since a round may sample few of many
+	clickRates [][]int32 // once they are needed
 }
 
 // An Outcome is what a round's devices did.
@@ -52,15 +54,12 @@ type Failure struct {
 // A play is a round under way.
 type play struct {
 	*Fleet
-	job    Job
-	places []place
-	// By grade, and device from the grade's first:
-	positions [][]int32
-	reported  [][]atomic.Bool
-
-	hand  func(position int, l *Letter) // l is nil if the device has none
-	abort context.CancelCauseFunc
-	done  atomic.Int64
+	job      Job
+	places   []place
+	reported []atomic.Bool                 // by position
+	hand     func(position int, l *Letter) // l is nil if the device has none
+	abort    context.CancelCauseFunc
+	done     atomic.Int64
 
 	mu      sync.Mutex
 	outcome Outcome
@@ -76,12 +75,6 @@ func (f *Fleet) Play(ctx context.Context, round int, model *operator.Model, send
 	p.outcome.Devices = len(p.places)
 	devices := p.index()
 
-	shares, steady := make([][]Share, len(f.Grades)), true
-	for g, grade := range f.Grades {
-		shares[g] = slices.Clone(grade.Split(len(devices[g])))
-		_, local := shares[g][0].Executor.(*Local)
-		steady = steady && local && len(shares[g]) == 1
-	}
 	p.hand = func(_ int, l *Letter) {
 		if l != nil && ctx.Err() == nil {
 			if err := send(l); err != nil {
@@ -90,14 +83,14 @@ func (f *Fleet) Play(ctx context.Context, round int, model *operator.Model, send
 		}
 	}
 	if f.InOrder {
-		line := newLine(p.hand, steady)
+		line := newLine(p.hand, !slices.ContainsFunc(f.Grades, (*Grade).mayBeTakenOver))
 		defer context.AfterFunc(ctx, line.dissolve)()
 		p.hand = line.join
 	}
 
 	var playing sync.WaitGroup
 	for g := range f.Grades {
-		playing.Go(func() { p.playGrade(ctx, g, devices[g], shares[g]) })
+		playing.Go(func() { p.playGrade(ctx, g, devices[g]) })
 	}
 	playing.Wait()
 	return p.outcome, context.Cause(ctx)
@@ -106,9 +99,12 @@ func (f *Fleet) Play(ctx context.Context, round int, model *operator.Model, send
 // index notes each device's position, and returns each grade's devices in their order.
 func (p *play) index() [][]int {
 	devices := make([][]int, len(p.Grades))
+	p.reported = make([]atomic.Bool, len(p.places))
 	for g, grade := range p.Grades {
-		p.positions, p.reported = append(p.positions, make([]int32, grade.Devices)), append(p.reported, make([]atomic.Bool, grade.Devices))
-		devices[g] = make([]int, 0, p.Sampled(grade))
+		if g == len(p.positions) {
+			p.positions = append(p.positions, make([]int32, grade.Devices))
+		}
+		devices[g] = make([]int, 0, Sampled(p.Sample, grade.Devices))
 	}
 	for position, at := range p.places {
 		p.positions[at.grade][at.device] = int32(position)
@@ -117,10 +113,12 @@ func (p *play) index() [][]int {
 	return devices
 }
 
+func (p *play) position(g, device int) int { return int(p.positions[g][device-p.Grades[g].First]) }
+
 // playGrade goes on until each of the devices has been reported, or no executor is left.
-func (p *play) playGrade(ctx context.Context, g int, devices []int, shares []Share) {
+func (p *play) playGrade(ctx context.Context, g int, devices []int) {
 	grade := p.Grades[g]
-	for {
+	for shares := grade.Shares; ; {
 		var playing sync.WaitGroup
 		losses, job, rest := make([]error, len(shares)), p.job, devices
 		job.Grade = grade
@@ -132,7 +130,7 @@ func (p *play) playGrade(ctx context.Context, g int, devices []int, shares []Sha
 			}
 		}
 		playing.Wait()
-		devices = slices.DeleteFunc(slices.Clone(devices), func(device int) bool { return p.reported[g][device-grade.First].Load() })
+		devices = slices.DeleteFunc(slices.Clone(devices), func(device int) bool { return p.reported[p.position(g, device)].Load() })
 		if len(devices) == 0 || ctx.Err() != nil {
 			return
 		}
@@ -164,11 +162,10 @@ func takeOver(shares []Share, losses []error, n int) (heirs []Share) {
 }
 
 func (p *play) report(ctx context.Context, g int, r Result) {
-	device := r.Device - p.Grades[g].First
-	if ctx.Err() != nil || p.reported[g][device].Swap(true) {
+	position := p.position(g, r.Device)
+	if ctx.Err() != nil || p.reported[position].Swap(true) {
 		return
 	}
-	position := int(p.positions[g][device])
 	letter := r.Letter
 	if r.Err == nil && r.Turn != nil {
 		letter, r.Err = p.Courier.Pack(ctx, r.Turn)

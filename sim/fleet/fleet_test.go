@@ -32,9 +32,7 @@ func (digits) Rows(device int, into *operator.Rows) {
 	*into = operator.Rows{Labels: append(bytes.Repeat([]byte{1}, device%10), make([]byte, 10-device%10)...)}
 }
 
-func alone(e fleet.Executor) func(int) []fleet.Share {
-	return func(n int) []fleet.Share { return []fleet.Share{{Executor: e, Devices: n}} }
-}
+func alone(e fleet.Executor, n int) []fleet.Share { return []fleet.Share{{Executor: e, Devices: n}} }
 
 func newFleet(t *testing.T, sizes ...int) *fleet.Fleet {
 	f, first := &fleet.Fleet{InOrder: true}, 0
@@ -44,7 +42,7 @@ func newFleet(t *testing.T, sizes ...int) *fleet.Fleet {
 			t.Fatal(err)
 		}
 		t.Cleanup(local.Close)
-		f.Grades = append(f.Grades, &fleet.Grade{Name: fmt.Sprint("g", i), Dataset: "d", Data: digits{}, First: first, Devices: n, Split: alone(local)})
+		f.Grades = append(f.Grades, &fleet.Grade{Name: fmt.Sprint("g", i), Dataset: "d", Data: digits{}, First: first, Devices: n, Shares: alone(local, n)})
 		first += n
 	}
 	return f
@@ -122,15 +120,13 @@ func TestALostExecutorsDevicesArePlayedElsewhereOnce(t *testing.T) {
 	const n = 12_000
 	f := newFleet(t, n)
 	want, _ := play(t, f, 1)
-	local, measured := f.Grades[0].Split(0)[0].Executor, &flaky{lasts: n}
-	f.Grades[0].Split = func(int) []fleet.Share {
-		return []fleet.Share{{Executor: &flaky{lasts: 5}, Devices: 1000}, {Executor: measured, Devices: 1, Exact: true},
-			{Executor: &flaky{lasts: 1005}, Devices: 999}, {Executor: local, Devices: n - 2000}}
-	}
+	local, measured := f.Grades[0].Shares[0].Executor, &flaky{lasts: n}
+	f.Grades[0].Shares = []fleet.Share{{Executor: &flaky{lasts: 5}, Devices: 1000}, {Executor: measured, Devices: 1, Exact: true},
+		{Executor: &flaky{lasts: 1005}, Devices: 999}, {Executor: local, Devices: n - 2000}}
 	if got, err := play(t, f, 1); err != nil || !slices.Equal(got, want) || measured.played != 1 {
 		t.Errorf("%d letters came, %d of them from the exact share: %v", len(got), measured.played, err)
 	}
-	f.Grades[0].Split = alone(&flaky{lasts: 5})
+	f.Grades[0].Shares = alone(&flaky{lasts: 5}, n)
 	if _, err := play(t, f, 1); err == nil || !strings.Contains(err.Error(), "no executor is left for 11995 devices of grade g0: unplugged") {
 		t.Errorf("got %v", err)
 	}

@@ -17,7 +17,7 @@ type line struct {
 	steady bool
 
 	mu        sync.Mutex
-	moved     sync.Cond
+	held      map[int]chan struct{} // by position, those who wait until their letter has gone
 	waiting   map[int]*Letter
 	bytes     int
 	next      int
@@ -26,9 +26,7 @@ type line struct {
 }
 
 func newLine(hand func(int, *Letter), steady bool) *line {
-	l := &line{hand: hand, steady: steady, waiting: map[int]*Letter{}}
-	l.moved.L = &l.mu
-	return l
+	return &line{hand: hand, steady: steady, waiting: map[int]*Letter{}, held: map[int]chan struct{}{}}
 }
 
 // join must be called once for each position. letter may be nil.
@@ -40,8 +38,12 @@ func (l *line) join(position int, letter *Letter) {
 	if !l.handing {
 		l.handOver()
 	}
-	for position >= l.next && (len(l.waiting) > maxLineLetters || l.bytes > maxLineBytes) && (l.steady || l.handing) && !l.dissolved {
-		l.moved.Wait()
+	if position >= l.next && (len(l.waiting) > maxLineLetters || l.bytes > maxLineBytes) && (l.steady || l.handing) && !l.dissolved {
+		gone := make(chan struct{})
+		l.held[position] = gone
+		l.mu.Unlock()
+		<-gone
+		l.mu.Lock()
 	}
 }
 
@@ -58,12 +60,26 @@ func (l *line) handOver() {
 		l.hand(l.next, letter)
 		l.mu.Lock()
 		l.bytes -= letter.size()
-		if l.next++; l.next%256 == 0 {
-			l.moved.Broadcast()
-		}
+		l.release(l.next)
+		l.next++
 	}
-	l.handing = false
-	l.moved.Broadcast()
+	if l.handing = false; !l.steady {
+		l.releaseAll()
+	}
+}
+
+// release wakes only the one whom it concerns, since a fleet of many grades can have thousands waiting.
+func (l *line) release(position int) {
+	if gone, ok := l.held[position]; ok {
+		close(gone)
+		delete(l.held, position)
+	}
+}
+
+func (l *line) releaseAll() {
+	for position := range l.held {
+		l.release(position)
+	}
 }
 
 // dissolve lets everyone go.
@@ -71,5 +87,5 @@ func (l *line) dissolve() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.dissolved = true
-	l.moved.Broadcast()
+	l.releaseAll()
 }

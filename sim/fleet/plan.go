@@ -54,9 +54,9 @@ func stream(seed int64, round, use int) *rand.PCG {
 	return rand.NewPCG(uint64(seed), uint64(round)<<8|uint64(use))
 }
 
-// Sampled returns how many of a grade's devices play in a round.
-func (f *Fleet) Sampled(g *Grade) int {
-	return min(g.Devices, max(1, int(math.Round(cmp.Or(f.Sample, 1)*float64(g.Devices)))))
+// Sampled returns how many of a grade's devices play in a round, at a [Fleet]'s Sample.
+func Sampled(sample float64, devices int) int {
+	return min(devices, max(1, int(math.Round(cmp.Or(sample, 1)*float64(devices)))))
 }
 
 // plan picks a round's devices and orders them. It depends on nothing but the fleet and the round.
@@ -64,7 +64,7 @@ func (f *Fleet) plan(round int) (places []place) {
 	random := rand.New(stream(f.Seed, round, forPlan))
 	for g, grade := range f.Grades {
 		// Selection sampling: each device is taken with the chance that leaves exactly enough.
-		needed := f.Sampled(grade)
+		needed := Sampled(f.Sample, grade.Devices)
 		places = slices.Grow(places, needed)
 		for device := 0; needed > 0; device++ {
 			if left := grade.Devices - device; needed == left || random.IntN(left) < needed {

@@ -1,11 +1,9 @@
 package operator
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 	"unicode/utf8"
 )
@@ -30,10 +28,11 @@ func appendQuestion(dst []byte, t *Turn, model *Model) ([]byte, error) {
 	dst = fmt.Appendf(dst, `{"round":%d,"seed":%d`, t.Round, t.Seed)
 	dst, _ = appendMember(dst, "grade", t.Grade) // a string cannot fail
 	if model != nil {
-		var err error
-		if dst, err = appendMember(dst, "model", model); err != nil {
+		text, err := model.MarshalJSON() // json.Marshal would go over it a second time
+		if err != nil {
 			return nil, err
 		}
+		dst = append(append(dst, `,"model":`...), text...)
 	}
 	return appendResults(appendRows(dst, &t.Rows), t)
 }
@@ -88,19 +87,6 @@ func parseLine(text []byte) (l line, err error) {
 	}
 	err = DecodeJSON(text, &l)
 	return l, err
-}
-
-// DecodeJSON is [json.Unmarshal], but refuses unknown keys: an update under a wrong one would pass for no change.
-func DecodeJSON(text []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
-		return err
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return errors.New("more follows the object")
-	}
-	return nil
 }
 
 // replace puts into t what the line gives of rows, update and data.

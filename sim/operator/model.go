@@ -1,8 +1,9 @@
 package operator
 
 import (
-	"encoding/json"
 	"fmt"
+
+	"github.com/go-json-experiment/json"
 )
 
 // MaxModelSize is the most weights that a model may have.
@@ -44,7 +45,7 @@ func (m *Model) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON implements [json.Unmarshaler].
 func (m *Model) UnmarshalJSON(data []byte) error {
 	var s sparseModel
-	switch err := json.Unmarshal(data, &s); {
+	switch err := json.Unmarshal(data, &s, decoding); {
 	case err != nil:
 		return err
 	case s.Size < 1 || s.Size > MaxModelSize:

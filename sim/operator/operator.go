@@ -5,7 +5,6 @@
 package operator
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,18 +58,6 @@ type Update struct {
 	Samples int      `json:"samples"` // its weight in the average
 	Indices []uint32 `json:"indices"`
 	Deltas  Floats   `json:"deltas"`
-}
-
-// Floats are a JSON list that may not hold null. That is how JavaScript and others write NaN and
-// infinity, and it would be read as zero.
-type Floats []float32
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (f *Floats) UnmarshalJSON(list []byte) error {
-	if bytes.Index(list, []byte("null")) > 0 {
-		return errors.New("a list of numbers holds null, which may stand for NaN or infinity")
-	}
-	return json.Unmarshal(list, (*[]float32)(f))
 }
 
 // Check says why u cannot be added to a model of size weights.

@@ -7,15 +7,15 @@ import (
 )
 
 const (
-	// lockerRoom is how many bytes of bodies the virtual clock keeps in memory.
-	lockerRoom = 256 << 20
+	// spoolRoom is how many bytes of bodies the virtual clock keeps in memory.
+	spoolRoom  = 256 << 20
 	spillBytes = 1 << 20 // written at once
 	readAhead  = 64 << 10
 )
 
-// A locker keeps the bodies of shelved messages: the first in memory, and the rest in a file,
+// A spool keeps the bodies of shelved messages: the first in memory, and the rest in a file,
 // so that a round may be larger than memory.
-type locker struct {
+type spool struct {
 	path string
 	room int
 
@@ -41,7 +41,7 @@ func newTicket(place int64, length int) (t ticket) {
 }
 
 // put takes ownership of body, which is not empty.
-func (l *locker) put(body []byte) (ticket, error) {
+func (l *spool) put(body []byte) (ticket, error) {
 	if l.used+len(body) <= l.room {
 		l.kept, l.used = append(l.kept, body), l.used+len(body)
 		return newTicket(int64(len(l.kept)-1), 0), nil
@@ -62,7 +62,7 @@ func (l *locker) put(body []byte) (ticket, error) {
 }
 
 // get may be called once for each ticket. The body is valid until the next call of any method.
-func (l *locker) get(t []byte) (body []byte, err error) {
+func (l *spool) get(t []byte) (body []byte, err error) {
 	place, length := int64(binary.BigEndian.Uint64(t)), int(binary.BigEndian.Uint32(t[8:]))
 	switch {
 	case length == 0:
@@ -89,12 +89,12 @@ func (l *locker) get(t []byte) (body []byte, err error) {
 }
 
 // clear makes all tickets void.
-func (l *locker) clear() {
+func (l *spool) clear() {
 	clear(l.kept)
 	l.kept, l.used, l.written, l.pending, l.read = l.kept[:0], 0, 0, l.pending[:0], l.read[:0]
 }
 
-func (l *locker) close() {
+func (l *spool) close() {
 	if l.file != nil {
 		_ = l.file.Close() // nothing in it is needed any more
 	}

@@ -7,8 +7,8 @@ import (
 	"testing"
 )
 
-func TestALockerGivesBackWhatItSpilled(t *testing.T) {
-	l, random := &locker{path: filepath.Join(t.TempDir(), "bodies"), room: 100_000}, rand.New(rand.NewPCG(1, 1))
+func TestASpoolGivesBackWhatItSpilled(t *testing.T) {
+	l, random := &spool{path: filepath.Join(t.TempDir(), "bodies"), room: 100_000}, rand.New(rand.NewPCG(1, 1))
 	defer l.close()
 	for _, shuffled := range []bool{true, false, false} {
 		var tickets []ticket
