@@ -7,14 +7,10 @@ package edge
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/goccy/go-yaml"
 
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/edge/engine"
@@ -46,7 +42,7 @@ type Scenario struct {
 
 // Load reads and checks a scenario file.
 func Load(path string) (*Scenario, error) {
-	data, err := engine.ReadFile(path)
+	data, err := strict.ReadFile(path, engine.MaxFile, "a scenario")
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +76,7 @@ func (s *Scenario) readTopology() ([]fog.Node, error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(s.Dir, path)
 	}
-	data, err := engine.ReadFile(path)
+	data, err := strict.ReadFile(path, engine.MaxFile, "a topology")
 	if err != nil {
 		return nil, err
 	}
@@ -122,10 +118,4 @@ func (s *Scenario) checkPart(key string, part engine.Duration) error {
 }
 
 // YAML writes s as a scenario file.
-func (s *Scenario) YAML() ([]byte, error) {
-	text, err := json.Marshal(s)
-	if err != nil {
-		return nil, fmt.Errorf("write the scenario: %w", err)
-	}
-	return yaml.JSONToYAML(text)
-}
+func (s *Scenario) YAML() ([]byte, error) { return strict.Encode(s) }

@@ -44,7 +44,7 @@ func (e *element) fail(format string, args ...any) {
 const order = "the files are the properties, the edge devices and the applications, in that order"
 
 func readProperties(path string) (*element, error) {
-	data, err := engine.ReadFile(path)
+	data, err := strict.ReadFile(path, engine.MaxFile, "an imported file")
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func readProperties(path string) (*element, error) {
 const maxDepth = 32
 
 func readXML(path, rootTag string) (*element, error) {
-	data, err := engine.ReadFile(path)
+	data, err := strict.ReadFile(path, engine.MaxFile, "an imported file")
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,9 @@ import (
 // MaxDuration limits every time in a scenario.
 const MaxDuration = Duration(365 * 24 * time.Hour)
 
+// MaxFile limits a scenario, and each file that is imported.
+const MaxFile Size = 16 << 20
+
 // huge limits other numbers, so that no product of a few of them overflows.
 const huge = 1e18
 
