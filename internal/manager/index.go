@@ -117,7 +117,9 @@ func (m *Manager) refresh(ctx context.Context) error {
 		m.follow(id, r)
 	}
 	for id := range m.tasks {
-		if stored[id] == nil {
+		if len(m.tasks) == len(stored) {
+			break
+		} else if stored[id] == nil {
 			m.follow(id, nil)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sim/ray"
@@ -21,8 +20,6 @@ const (
 	filesSet      = "files/"     // and a number: one piece of a zip archive
 
 	pieceSize = 4 << 20
-	// looseSet names lockers that may have no task: those being filled, and those being emptied.
-	looseSet = "tasks/loose"
 )
 
 var errTaken = errors.New("another replica has taken the task over")
@@ -157,48 +154,4 @@ func (p *pen) swap(ctx context.Context, changes map[string][]byte) error {
 		p.revision++
 	}
 	return err
-}
-
-// A looseNote says who is at work on a locker that may have no task.
-type looseNote struct {
-	Holder shelf.Holder `json:"holder"`
-	Since  time.Time    `json:"since"`
-}
-
-// markLoose stores a note on a locker, or with nil deletes it.
-func (m *Manager) markLoose(ctx context.Context, key string, note *looseNote) error {
-	var data []byte
-	if note != nil {
-		data, _ = json.Marshal(note) // it has nothing that JSON refuses
-	}
-	return alter(ctx, m.store, looseSet, func(map[string][]byte) map[string][]byte { return map[string][]byte{key: data} })
-}
-
-// settle empties a loose locker unless a task has it.
-func (m *Manager) settle(ctx context.Context, key string) error {
-	owned := false
-	err := m.locked(ctx, func() error {
-		for _, r := range m.tasks {
-			owned = owned || r.Key == key
-		}
-		return nil
-	})
-	if err == nil && !owned {
-		err = locker{m.store, key}.empty(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	return m.markLoose(ctx, key, nil)
-}
-
-// sweep settles the lockers that crashes have left loose. What fails waits for the next sweep.
-func (m *Manager) sweep(ctx context.Context) {
-	notes, _, _ := m.store.Records(ctx, looseSet, 0)
-	for key, data := range notes {
-		var note looseNote
-		if json.Unmarshal(data, &note) == nil && m.store.Gone(note.Holder, note.Since) {
-			_ = m.settle(ctx, key)
-		}
-	}
 }

@@ -123,8 +123,12 @@ func (m *Manager) whyWaiting(r *record) string {
 // Log returns a task's log from a line on, or from the first that it still has.
 func (m *Manager) Log(ctx context.Context, id string, from int) (Log, error) {
 	t, v, _, err := m.describe(ctx, id)
-	skip := min(max(from-(v.log.Next-len(v.log.Lines)), 0), len(v.log.Lines))
-	return Log{Lines: append([]string{}, v.log.Lines[skip:]...), Next: v.log.Next, Ended: t.State.Ended()}, err
+	if err != nil {
+		return Log{}, err
+	}
+	log := v.log()
+	skip := min(max(from-(log.Next-len(log.Lines)), 0), len(log.Lines))
+	return Log{Lines: append([]string{}, log.Lines[skip:]...), Next: log.Next, Ended: t.State.Ended()}, nil
 }
 
 // Source returns a task's file as it was submitted.

@@ -26,13 +26,14 @@ type Log struct {
 type view struct {
 	round            int
 	result, progress json.RawMessage
-	log              Log
+	log              func() Log // a stored one can be megabytes, so it is decoded only if it is wanted
 }
 
 func decodeView(records map[string][]byte) view {
-	v := view{round: number(records["round"]), result: records["result"], progress: records["progress"]}
-	_ = json.Unmarshal(records["log"], &v.log) // there may be none yet
-	return v
+	return view{round: number(records["round"]), result: records["result"], progress: records["progress"], log: func() (log Log) {
+		_ = json.Unmarshal(records["log"], &log) // there may be none yet
+		return log
+	}}
 }
 
 func clip(text string) string {
@@ -53,7 +54,10 @@ func (a *attempt) Write(line []byte) (int, error) {
 
 func (a *attempt) look() (v view) {
 	var progress func() any
-	a.set(func() { v, progress = view{round: a.round, result: a.result, log: a.lines}, a.progress })
+	a.set(func() {
+		lines := a.lines
+		v, progress = view{round: a.round, result: a.result, log: func() Log { return lines }}, a.progress
+	})
 	if progress != nil {
 		v.progress, _ = json.Marshal(progress()) // one that JSON refuses is not shown
 	}
@@ -68,7 +72,7 @@ func (a *attempt) publish(ctx context.Context) error {
 		return nil // it would overwrite what it has not recalled
 	}
 	v := a.look()
-	log, _ := json.Marshal(v.log)
+	log, _ := json.Marshal(v.log())
 	changes := map[string][]byte{"round": []byte(strconv.Itoa(v.round)), "result": v.result, "progress": v.progress, "log": log}
 	maps.DeleteFunc(changes, func(name string, data []byte) bool {
 		last, known := a.published[name]
@@ -90,7 +94,7 @@ func (m *Manager) look(ctx context.Context, r *record) (view, error) {
 	a := m.attempts[r.Key]
 	m.mu.Unlock()
 	if a != nil && a.has(r) {
-		if v := a.look(); v.log.Next > 0 {
+		if v := a.look(); v.log().Next > 0 {
 			return v, nil
 		}
 	}
