@@ -37,6 +37,7 @@ func init() {
 	register(
 		scenario{name: "fleet/round", needs: []*tool{deviceflow, numpyPython}, run: raceNumPy},
 		scenario{name: "fleet/million", needs: []*tool{deviceflow}, run: growFleet},
+		scenario{name: "fleet/aggregate", needs: []*tool{deviceflow}, run: timeAggregations},
 		scenario{name: "fleet/csv", run: timeCSV},
 		scenario{name: "fleet/python", needs: []*tool{deviceflow, numpyPython}, run: timePython},
 	)

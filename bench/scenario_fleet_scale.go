@@ -51,6 +51,29 @@ func growFleet(ctx context.Context, l *lab, _ scenario) error {
 	return nil
 }
 
+// timeAggregations makes a new model of every ten devices, which should cost no more if the model is wide.
+func timeAggregations(ctx context.Context, l *lab, _ scenario) error {
+	devices := sized(l.options, 20_000, 200)
+	dir, err := l.folder(map[string]string{"task.yaml": paperTask(devices)})
+	if err != nil {
+		return err
+	}
+	defer discard(dir)
+	rows := [][]string{{"Weights", "Seconds", "Peak memory"}}
+	for _, size := range []int{task.DefaultModelSize, 16 * task.DefaultModelSize} {
+		u, err := l.runTask(ctx, dir, min(l.repeats, 3), "--vary=clock=virtual", fmt.Sprint("--vary=model_size=", size),
+			fmt.Sprintf("--vary=cloud={aggregate: {samples: 200, max_staleness: %d}}", devices))
+		if err != nil {
+			return err
+		}
+		rows = append(rows, []string{whole(size), fmt.Sprintf("%.2f", u.seconds), megabytes(u.memory)})
+	}
+	l.report.heading("Aggregating often")
+	l.report.paragraph("One round of %s devices on the virtual clock, with a new model after every ten.", whole(devices))
+	l.report.table(rows)
+	return nil
+}
+
 const avazuHeader = "id,click,hour,C1,banner_pos,site_id,site_domain,site_category,app_id,app_domain,app_category," +
 	"device_id,device_ip,device_model,device_type,device_conn_type,C14,C15,C16,C17,C18,C19,C20,C21"
 

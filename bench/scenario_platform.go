@@ -29,6 +29,7 @@ func init() {
 			defer l.redis.close()
 			return timeStarts(ctx, l, "in Redis")
 		}},
+		scenario{name: "platform/replicas", needs: []*tool{deviceflow, redisServer.tool}, run: timeSharedQueue},
 	)
 }
 
@@ -73,24 +74,71 @@ datasets: {ads: {synthetic: {}}}, fleet: [{grade: any, dataset: ads, devices: 1}
 
 const probeTask = `{operators: [{use: logistic-regression}], datasets: {ads: {synthetic: {}}}, fleet: [{grade: any, dataset: ads, devices: 1000, bundles: 2}]}`
 
-func timeStarts(ctx context.Context, l *lab, where string) error {
+// startWithGPU starts a server whose pool has one GPU.
+func (l *lab) startWithGPU(ctx context.Context) (*proxy, error) {
 	unused, err := freeAddress()
+	if err != nil {
+		return nil, err
+	}
+	p, err := l.startProxy(ctx, unused)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.api.Call(ctx, http.MethodPut, "/v1/resources", strings.NewReader("{cpu: 8, memory: 8GB, gpu: 1}"), nil); err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *proxy) queueGPUTask(ctx context.Context, number int) error {
+	return p.api.Call(ctx, http.MethodPost, fmt.Sprint("/v1/tasks?id=gpu", number), strings.NewReader(gpuTask), nil)
+}
+
+// timeSharedQueue has two replicas take submissions in turn, so that each must first learn of the other's.
+func timeSharedQueue(ctx context.Context, l *lab, _ scenario) error {
+	l, err := l.withRedis(ctx)
 	if err != nil {
 		return err
 	}
-	p, err := l.startProxy(ctx, unused)
+	defer l.redis.close()
+	var replicas [2]*proxy
+	for i := range replicas {
+		if replicas[i], err = l.startWithGPU(ctx); err != nil {
+			return err
+		}
+		defer replicas[i].close()
+	}
+	times := make([]float64, sized(l.options, 10_000, 50))
+	for i := range times {
+		began := time.Now()
+		if err := replicas[i%2].queueGPUTask(ctx, i); err != nil {
+			return err
+		}
+		times[i] = milliseconds(time.Since(began))
+	}
+	last := len(times) / 50
+	l.report.heading("Submitting tasks to two replicas in turn")
+	l.report.paragraph("Medians of %d submissions, on one Redis.", last)
+	l.report.table([][]string{
+		{"Tasks queued", "Milliseconds"},
+		{whole(len(times) / 10), fmt.Sprintf("%.1f", median(times[len(times)/10-last:][:last]))},
+		{whole(len(times)), fmt.Sprintf("%.1f", median(times[len(times)-last:]))},
+	})
+	return nil
+}
+
+func timeStarts(ctx context.Context, l *lab, where string) error {
+	p, err := l.startWithGPU(ctx)
 	if err != nil {
 		return err
 	}
 	defer p.close()
-	if err := p.api.Call(ctx, http.MethodPut, "/v1/resources", strings.NewReader("{cpu: 8, memory: 8GB, gpu: 1}"), nil); err != nil {
-		return err
-	}
 	repeats, submitted := sized(l.options, 21, 3), 0
 	rows := [][]string{{"Tasks queued", "Running, ms", "Devices playing, ms", "Slowest, ms"}}
 	for _, queued := range []int{0, sized(l.options, 10_000, 50)} {
 		for ; submitted <= queued; submitted++ {
-			if err := p.api.Call(ctx, http.MethodPost, fmt.Sprint("/v1/tasks?id=gpu", submitted), strings.NewReader(gpuTask), nil); err != nil {
+			if err := p.queueGPUTask(ctx, submitted); err != nil {
 				return err
 			}
 		}
