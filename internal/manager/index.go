@@ -34,7 +34,7 @@ const (
 // Ended reports whether s is final.
 func (s State) Ended() bool { return s == Succeeded || s == Failed || s == Stopped }
 
-// A record is a task in the index. It is small, since replicas read the whole index after a change.
+// A record is a task in the index. It is small, since every replica keeps the whole index.
 type record struct {
 	Format   int           `json:"format"`
 	ID       string        `json:"id"`
@@ -105,6 +105,7 @@ func (m *Manager) refresh(ctx context.Context) error {
 	}
 	for id, data := range stored {
 		if known := m.tasks[id]; known != nil && bytes.Equal(known.stored, data) {
+			known.stored = data // a store that keeps its copy gives the same memory again, which compares at once
 			continue
 		}
 		r := &record{stored: data}
