@@ -3,7 +3,6 @@ package task
 import (
 	"archive/zip"
 	"bytes"
-	"compress/flate"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/klauspost/compress/flate"
 
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/strategy"

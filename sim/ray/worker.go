@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/klauspost/compress/flate"
+
 	"github.com/simdc/deviceflow/internal/child"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/operator"
@@ -107,6 +109,7 @@ func (w *worker) setUp(ctx context.Context, s setup) (undo func(), err error) {
 func Unzip(archive []byte, root, dir string) error {
 	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
 	if err == nil {
+		files.RegisterDecompressor(zip.Deflate, flate.NewReader)
 		err = errors.Join(os.CopyFS(root, files), os.MkdirAll(filepath.Join(root, dir), 0o700))
 	}
 	if err != nil {
