@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -57,7 +58,11 @@ func (t *Task) enoughPhones(c *phones.Cluster) error {
 	have, need := c.Capacity(), map[string]int{}
 	for i, e := range t.Fleet {
 		if need[e.Grade] += e.Phones + e.BenchmarkPhones; need[e.Grade] > have[e.Grade] {
-			advice := append(c.Explain(), "`deviceflow phones list` shows the phones. `deviceflow alloc` needs none if the grade has its times.")
+			advice := c.Explain()
+			if len(have) > 0 && have[e.Grade] == 0 {
+				advice = append(advice, "The phones' grades are spelt "+strings.Join(slices.Sorted(maps.Keys(have)), ", ")+".")
+			}
+			advice = append(advice, "`deviceflow phones list` shows the phones. `deviceflow alloc` needs none if the grade has its times.")
 			return t.Locate(strict.Errorf(entryKey(i), "too few phones of grade %s: the task needs %d, and can use %d.\n%s",
 				e.Grade, need[e.Grade], have[e.Grade], strings.Join(advice, "\n")))
 		}
