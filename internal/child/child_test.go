@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/simdc/deviceflow/internal/child"
-	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/rig/program"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -64,14 +64,8 @@ func TestFailuresAreNamedAndEndTheDescendants(t *testing.T) {
 		if _, err = p.Ask(t.Context(), nil, c.timeout); !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s: got %v, want %q", c.script, err, c.says)
 		}
-		expect.Until(t, "the descendant of `"+c.script+"` ends", func() bool { return !running(pid) })
+		program.AwaitEnd(t, pid)
 	}
-}
-
-func running(pid string) bool {
-	state, _ := exec.Command("ps", "-o", "stat=", "-p", pid).Output()
-	state = bytes.TrimSpace(state)
-	return len(state) > 0 && state[0] != 'Z'
 }
 
 func TestRun(t *testing.T) {

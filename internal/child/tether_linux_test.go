@@ -10,6 +10,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/child"
 	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/rig/program"
 )
 
 func TestDescendantsEndWhenThisProcessIsKilled(t *testing.T) {
@@ -22,11 +23,11 @@ func TestDescendantsEndWhenThisProcessIsKilled(t *testing.T) {
 	}
 	victim := start(t, child.Command{Args: []string{os.Args[0], "-test.run", t.Name()}, Env: []string{variable + "=1"}})
 	descendant := strconv.Itoa(expect.Must(strconv.Atoi(string(expect.Must(victim.ReadLine(t.Context(), expect.Patience))))))
-	if !running(descendant) {
+	if !program.Running(t, descendant) {
 		t.Fatal("the descendant ended too soon")
 	}
 	if err := syscall.Kill(victim.Pid(), syscall.SIGKILL); err != nil {
 		t.Fatal(err)
 	}
-	expect.Until(t, "the descendant ends", func() bool { return !running(descendant) })
+	program.AwaitEnd(t, descendant)
 }

@@ -7,13 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/task"
 )
 
@@ -45,18 +44,7 @@ func checkNoneLeft(t *testing.T, job *task.Task) {
 	if len(pids(job)) == 0 {
 		t.Fatal("no program ran")
 	}
-	for try := 0; ; try++ {
-		out, err := exec.Command("ps", "-o", "stat=", "-p", strings.Join(pids(job), ",")).Output()
-		if errors.Is(err, exec.ErrNotFound) {
-			t.Fatal(err)
-		}
-		if !slices.ContainsFunc(strings.Fields(string(out)), func(state string) bool { return state[0] != 'Z' }) {
-			return
-		}
-		if time.Sleep(20 * time.Millisecond); try == 200 {
-			t.Fatalf("of the processes %v, some are left: %s", pids(job), out)
-		}
-	}
+	program.AwaitEnd(t, pids(job)...)
 }
 
 // moved lists the weights that are not zero.

@@ -113,10 +113,10 @@ func TestTheProtocolAndTheTimer(t *testing.T) {
 	}
 	post(`{"device": "a", "samples": 1, "indices": [1], "deltas": [0.1]}`, http.StatusOK, "accepted")
 	model := first
-	for try := 0; model == first && try < 5000; try++ {
-		time.Sleep(2 * time.Millisecond)
+	expect.Until(t, "there is a new model", func() bool {
 		model = expect.Must(aggregator.FetchModel(t.Context(), web, url, first))
-	}
+		return model != first
+	})
 	if model.Version != 1 || !slices.Equal(model.Weights, []float32{0, 0.1}) {
 		t.Errorf("got %+v", model)
 	}

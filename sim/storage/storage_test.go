@@ -6,8 +6,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/sim/storage"
 )
@@ -65,13 +65,11 @@ func TestBucket(t *testing.T) {
 	open := func(bucket string) (storage.Storage, error) {
 		return storage.Open(t.Context(), "s3://"+bucket+"/inside?region=us-east-1&endpoint=http://"+address)
 	}
-	s, err := open("results")
-	for giveUp := time.Now().Add(time.Minute); err != nil && time.Now().Before(giveUp); s, err = open("results") {
-		time.Sleep(50 * time.Millisecond)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	var s storage.Storage
+	expect.Eventually(t, func() (err error) {
+		s, err = open("results")
+		return err
+	})
 	keepsTheContract(t, s, filepath.Join(root, "results"))
 
 	if _, err := open("missing"); err == nil {
