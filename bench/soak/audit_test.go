@@ -40,8 +40,8 @@ func (l *ledger) audit(flows map[string]flow.Status) string {
 		} else {
 			a.addForwarded()
 		}
-		if *duration >= longRun && a.served < len(a.messages)/3 {
-			l.fault("%s served only %d of %d messages", k.id, a.served, len(a.messages))
+		if *duration >= longRun && (a.served < len(a.messages)/3 || a.repeats > len(a.messages)/20) {
+			l.fault("of %d messages, %s served only %d or repeated too many, %d", len(a.messages), k.id, a.served, a.repeats)
 		}
 		fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%d\t", k.id, len(a.messages), a.served, a.lost, a.repeats)
 		if k.reply != pass {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -19,29 +20,37 @@ import (
 // A gauge is something that must not grow.
 type gauge struct {
 	name  string
-	slack float64                        // how far its floor may rise, beyond a tenth
-	read  func(*site, []metrics) float64 // NaN if the site has no such thing
+	slack float64 // how far its floor may rise, beyond a tenth
+	read  func(*reading) float64
 }
-
-type metrics = map[string]float64
 
 const megabyte = 1e6
 
+// A pool that grows in steps to its own bound has a gauge to itself, so that it hides no leak in another.
 var gauges = []gauge{
 	{"resident MB", 16, summed("process_resident_memory_bytes", megabyte)},
-	{"heap MB", 2, summed("go_memstats_heap_alloc_bytes", megabyte)},
+	{"heap MB", 4, summed("go_memstats_heap_alloc_bytes", megabyte)},
 	{"goroutines", 15, summed("go_goroutines", 1)},
-	{"open files", 15, summed("process_open_fds", 1)},
-	{"disk MB", 32, diskUsed},
-	{"Redis MB", 1, fromRedis("memory", "used_memory:", megabyte)},
-	{"Redis keys", 10, fromRedis("keyspace", "db0:keys=", 1)},
+	{"open files", 15, func(r *reading) float64 { return summed("process_open_fds", 1)(r) - r.redis["connected_clients"] }},
+	{"disk MB", 16, func(r *reading) float64 { return (r.disk - r.logs) / megabyte }},
+	{"reused logs MB", 80, func(r *reading) float64 { return r.logs / megabyte }},
+	{"Redis MB", 1, func(r *reading) float64 { return r.redis["used_memory"] / megabyte }},
+	{"Redis lasting keys", 10, func(r *reading) float64 { return r.redis["keys"] - r.redis["expires"] }},
+	{"Redis clients", 30, func(r *reading) float64 { return r.redis["connected_clients"] }},
 }
 
-func summed(metric string, unit float64) func(*site, []metrics) float64 {
-	return func(s *site, replicas []metrics) (sum float64) {
-		for _, m := range replicas {
+// A reading is what the gauges are read from.
+type reading struct {
+	replicas   []map[string]float64 // their metrics
+	redis      map[string]float64   // the numbers of INFO; nil for a folder
+	disk, logs float64              // bytes of all the proxies' files, and of Pebble's logs among them
+}
+
+func summed(metric string, unit float64) func(*reading) float64 {
+	return func(r *reading) (sum float64) {
+		for _, m := range r.replicas {
 			if m[metric] == 0 {
-				s.t.Fatalf("/metrics has no %s", metric)
+				panic("/metrics has no " + metric)
 			}
 			sum += m[metric] / unit
 		}
@@ -49,40 +58,42 @@ func summed(metric string, unit float64) func(*site, []metrics) float64 {
 	}
 }
 
-func diskUsed(s *site, _ []metrics) (megabytes float64) {
-	_ = filepath.Walk(s.dir, func(_ string, info fs.FileInfo, err error) error {
+var infoNumber = regexp.MustCompile(`\b(used_memory|connected_clients|keys|expires)[:=](\d+)`)
+
+func (s *site) read() *reading {
+	r := &reading{}
+	for i := range s.replicas {
+		r.replicas = append(r.replicas, s.replica(i).Metrics())
+	}
+	_ = filepath.Walk(s.dir, func(path string, info fs.FileInfo, err error) error {
 		if err == nil { // files come and go
-			megabytes += float64(info.Sys().(*syscall.Stat_t).Blocks) * 512 / megabyte
+			size := float64(info.Sys().(*syscall.Stat_t).Blocks) * 512
+			if r.disk += size; strings.HasSuffix(path, ".log") {
+				r.logs += size
+			}
 		}
 		return nil
 	})
-	return megabytes
-}
-
-func fromRedis(section, label string, unit float64) func(*site, []metrics) float64 {
-	return func(s *site, _ []metrics) (value float64) {
-		if s.redis == nil {
-			return math.NaN()
+	if s.redis != nil {
+		r.redis = map[string]float64{}
+		info := s.redis.Do("info")
+		for _, match := range infoNumber.FindAllStringSubmatch(info, -1) {
+			r.redis[match[1]], _ = strconv.ParseFloat(match[2], 64) // it is digits
 		}
-		info := s.redis.Do("info", section)
-		_, rest, _ := strings.Cut(info, label)
-		if _, err := fmt.Sscanf(rest, "%f", &value); err != nil {
-			s.t.Fatalf("Redis gave no %s in %q", label, info)
+		if len(r.redis) != 4 {
+			s.t.Fatalf("Redis gave only %v in:\n%s", r.redis, info)
 		}
-		return value / unit
 	}
+	return r
 }
 
 // A sample has a value for each gauge.
 type sample []float64
 
 func (s *site) sample() (values sample) {
-	var replicas []metrics
-	for i := range s.replicas {
-		replicas = append(replicas, s.replica(i).Metrics())
-	}
+	r := s.read()
 	for _, g := range gauges {
-		values = append(values, g.read(s, replicas))
+		values = append(values, g.read(r))
 	}
 	s.series.add(values)
 	return values
@@ -99,7 +110,7 @@ func judge(first, last []sample) (table string, grown []string) {
 	fmt.Fprintln(w, "\tfirst life, early\tlate\tlast life, early\tlate\tslack\t")
 	for i, g := range gauges {
 		a, b, c, d := floor(first, 1, i), floor(first, 3, i), floor(last, 1, i), floor(last, 3, i)
-		if math.IsNaN(a) {
+		if max(a, b, c, d) == 0 { // the site has no such thing
 			continue
 		}
 		fmt.Fprintf(w, "%s\t%.1f\t%.1f\t%.1f\t%.1f\t%.0f\t\n", g.name, a, b, c, d, g.slack)

@@ -71,7 +71,7 @@ func soak(t *testing.T, redis *redisrig.Server, replicas int) {
 	t.Logf("%d restarts, every other one by SIGKILL; the counts balanced at %d samples\n%s", restarts, s.balanced, book.audit(counts))
 	if *duration >= longRun {
 		table, grown := judge(first, last)
-		t.Logf("the least of each gauge, summed over %d processes\n%s", replicas, table)
+		t.Logf("the least of each gauge, summed over the proxies\n%s", table)
 		for _, complaint := range grown {
 			t.Error(complaint)
 		}

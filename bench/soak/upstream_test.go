@@ -153,6 +153,9 @@ func (u *upstream) take(ctx context.Context, path, id, body string) (_ codes.Cod
 		return codes.Unavailable, busyText
 	case slow:
 		sleep(ctx, rand.N(time.Duration(u.delay.Load())))
+		if ctx.Err() != nil { // the proxy has given up
+			return codes.Unavailable, busyText
+		}
 	}
 	if m == nil {
 		return codes.InvalidArgument, "no device sent this"
