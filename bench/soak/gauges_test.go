@@ -29,7 +29,7 @@ const megabyte = 1e6
 // A pool that grows in steps to its own bound has a gauge to itself, so that it hides no leak in another.
 var gauges = []gauge{
 	{"resident MB", 16, summed("process_resident_memory_bytes", megabyte)},
-	{"heap MB", 4, summed("go_memstats_heap_alloc_bytes", megabyte)},
+	{"live heap MB", 4, summed("go_memstats_next_gc_bytes", 2*megabyte)}, // the goal is twice what the last collection left
 	{"goroutines", 15, summed("go_goroutines", 1)},
 	{"open files", 15, func(r *reading) float64 { return summed("process_open_fds", 1)(r) - r.redis["connected_clients"] }},
 	{"disk MB", 16, func(r *reading) float64 { return (r.disk - r.logs) / megabyte }},

@@ -43,7 +43,7 @@ func startSite(t *testing.T, book *ledger, upstream string, redis *redisrig.Serv
 	if err := os.Mkdir(temporary, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	command := rig.Command{Binary: *binary, File: flowFile(upstream), Dir: s.dir, Env: []string{"TMPDIR=" + temporary}}
+	command := rig.Command{Binary: *binary, File: flowFile(upstream), Dir: s.dir, Env: []string{"TMPDIR=" + temporary, "GOGC=100"}}
 	if redis != nil {
 		command.Args = []string{"--shelf", redis.URL()}
 	}
