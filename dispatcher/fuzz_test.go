@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/memory"
 	"github.com/simdc/deviceflow/strategy"
@@ -29,14 +30,14 @@ func FuzzState(f *testing.F) {
 	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 	for i, config := range configs {
 		w := &world{ctx: f.Context(), config: config, now: now, accounted: map[uint64]bool{}}
-		w.shelf = must(memory.NewWithClock(func() time.Time { return now }).Shelf(w.ctx, "flow"))
+		w.shelf = expect.Must(memory.NewWithClock(func() time.Time { return now }).Shelf(w.ctx, "flow"))
 		w.crash()
 		w.arrive(9)
 		jobs, _, err := w.core.Step(w.ctx, now.Add(3*time.Second), nil)
-		if w.inFlight = must(jobs, err); len(jobs) > 1 {
+		if w.inFlight = expect.Must(jobs, err); len(jobs) > 1 {
 			w.answer(1, dispatcher.Shelved)
 		}
-		f.Add(must(w.core.Changes()).State, uint8(i))
+		f.Add(expect.Must(w.core.Changes()).State, uint8(i))
 	}
 	for _, damaged := range []string{`{"live":[]}`, `{"rules":[null]}`, `{"rounds":[null]}`, `{"rules":[{"since":1,"strategy":{"rate":1}}]}`} {
 		f.Add([]byte(damaged), uint8(0))
@@ -46,14 +47,14 @@ func FuzzState(f *testing.F) {
 			return // cutting so many into rounds is rightly slow
 		}
 		reopen := func(state []byte) ([]byte, error) {
-			s := restated{must(memory.New().Shelf(t.Context(), "flow")), state}
+			s := restated{expect.Must(memory.New().Shelf(t.Context(), "flow")), state}
 			options := dispatcher.Options{Flow: "flow", Shelf: s, Log: slog.New(slog.DiscardHandler), Fill: func(*strategy.File) error { return fs.ErrNotExist }}
 			core, err := dispatcher.NewCore(t.Context(), options, configs[int(which)%len(configs)], now)
 			if err != nil {
 				return nil, err
 			}
-			must(core.Status(t.Context(), now))
-			return must(core.Changes()).State, nil
+			expect.Must(core.Status(t.Context(), now))
+			return expect.Must(core.Changes()).State, nil
 		}
 		first, err := reopen(state)
 		if err != nil {
