@@ -2,6 +2,7 @@ package shelf
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -45,6 +46,8 @@ type group struct {
 	receipt Receipt
 	err     error
 }
+
+var errBrokenOff = errors.New("a write to the shelf was broken off")
 
 var groupBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
@@ -151,7 +154,13 @@ func (a *Appender) takeGroup() *group {
 }
 
 func (a *Appender) write(g *group) {
+	// This may be a request's goroutine, which survives a panic. Those who wait must not wait for ever.
+	g.err = errBrokenOff
+	defer a.finish(g)
 	g.receipt, g.err = a.shelf.Append(context.Background(), g.seal())
+}
+
+func (a *Appender) finish(g *group) {
 	*g.data = (*g.data)[:0]
 	groupBuffers.Put(g.data)
 
