@@ -28,6 +28,7 @@ func (d *Dispatcher) Configure(config Config) {
 	defer d.mu.Unlock()
 	d.core.Configure(config, d.world.Now())
 	d.poke.Ring()
+	d.urgent.Ring() // the stored state says which tables must be kept
 }
 
 // Close is [Core.Close]. Like the commands below, it returns once its effect is stored.

@@ -193,7 +193,7 @@ func (d *Dispatcher) askForCommit() {
 		d.dirty.Ring()
 	}
 	// A moved message cannot leave until it is stored, and space is not free until then either.
-	if len(d.core.changes.moves) > 0 || d.core.changes.freed >= shelf.MaxInline {
+	if len(d.core.changes.moves) > 0 || d.core.changes.freed >= d.core.config.worthFreeing() {
 		d.worthwhile.Ring()
 	}
 	if d.core.changes.unstored != (unstored{}) && d.core.Blocked() {

@@ -24,6 +24,15 @@ type Config struct {
 	MaxAttempts int     // zero for no limit
 	Slots       int     // messages in flight at once; at least 1
 	Repeats     int     // messages in flight, or delivered and not yet stored as such; at least 1
+	MaxBytes    int64   // the cap on the shelf's weight; zero for none
+}
+
+// worthFreeing is the weight that delivered messages may keep from new ones while commits are sparse.
+func (c *Config) worthFreeing() int64 {
+	if c.MaxBytes == 0 {
+		return shelf.MaxInline
+	}
+	return min(shelf.MaxInline, c.MaxBytes/16+1)
 }
 
 // A Job is one attempt to deliver a message.

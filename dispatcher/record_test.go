@@ -42,3 +42,33 @@ func TestManyBusyFlowsDoNotHoldUpADelayedMessage(t *testing.T) {
 		r.wantCounts(dispatcher.Counts{Received: 3, Delivered: 3})
 	})
 }
+
+func TestManyBusyFlowsDoNotKeepASmallShelfFull(t *testing.T) {
+	const flow, weight = "strategy: {batches: [1]}", 6
+	withRig(t, flow, func(r *rig) {
+		config := configure(flow)
+		config.MaxBytes = 3 * weight
+		r.Configure(config)
+		r.appender.SetLimit(config.MaxBytes)
+		r.resting.Add(5000)
+		for i := range 20 {
+			r.add(1) // it panics if the shelf is full
+			r.until(float64(i+1) * 0.05)
+		}
+		r.wantCounts(dispatcher.Counts{Received: 20, Delivered: 20})
+	})
+}
+
+func TestManyBusyFlowsDoNotHoldUpTheStoringOfANewStrategy(t *testing.T) {
+	withRig(t, "strategy: {batches: [1]}", func(r *rig) {
+		r.until(2)
+		r.resting.Add(5000)
+		r.add(1)
+		r.until(2.1)
+		before := r.commits()
+		r.Configure(configure("strategy: {batches: [2]}"))
+		if r.until(2.11); r.commits() == before {
+			t.Error("the new strategy is not stored")
+		}
+	})
+}
