@@ -92,10 +92,22 @@ func (b *body) uncount() {
 	}
 }
 
-// loadInline loads the body if it fits in memory, and otherwise its beginning.
+// loadInline loads the body if it fits in a message, and otherwise its beginning.
 func (b *body) loadInline() error { return b.load(shelf.MaxInline + 1) }
 
 func (b *body) loadAll() error { return b.load(math.MaxInt64) }
+
+// loadToHold is loadAll for a body that may wait for hours, and so must not keep the buffer of a
+// larger one. It leaves any error in b.err.
+func (b *body) loadToHold() {
+	const slack = 4 << 10
+	b.keepResident()
+	if b.loadAll() == nil && b.buffer != nil && b.buffer.Cap() > 2*len(b.inline)+slack {
+		exact := bytes.Clone(b.inline)
+		b.releaseBuffer()
+		b.inline = exact
+	}
+}
 
 // load loads the first upTo bytes, or as many as there are.
 func (b *body) load(upTo int64) error {
@@ -178,7 +190,7 @@ func (b *body) reader() io.Reader {
 	return io.MultiReader(b.peek(), b.rest)
 }
 
-// loadIfSmall loads the body only if it is known to fit in memory.
+// loadIfSmall loads the body only if it is known to fit in a message.
 func (b *body) loadIfSmall() error {
 	if b.size == wire.Chunked || b.size > shelf.MaxInline {
 		return b.err

@@ -91,8 +91,7 @@ func (r *request) awaitVerdict(route *Route, held int64) (verdict, refusal) {
 	// may be a stream that has no end yet, and so stays with HTTP/2's flow control.
 	r.body.countTowards(&route.Load.bytes, route.MaxHeldBytes)
 	if !r.grpc() {
-		r.body.keepResident()
-		_ = r.body.loadAll()
+		r.body.loadToHold()
 	}
 	if err := r.body.err; errors.Is(err, shelf.ErrFull) {
 		return verdict{}, flowFull(route, "shelved_bytes")

@@ -1,0 +1,43 @@
+package sorter
+
+import (
+	"bytes"
+	"io"
+	"testing"
+)
+
+// held loads size bytes as a held request does, into buffer if that is not nil.
+func held(t *testing.T, s *Sorter, size int, buffer *bytes.Buffer) *body {
+	t.Helper()
+	sent := bytes.Repeat([]byte("1234567"), size)[:size]
+	r := &request{sorter: s, device: new(stream)}
+	b := &body{request: r, size: int64(size), rest: bytes.NewReader(sent), buffer: buffer}
+	t.Cleanup(b.release)
+	b.loadToHold()
+	if got, err := io.ReadAll(b.reader()); b.err != nil || err != nil || !bytes.Equal(got, sent) {
+		t.Fatalf("%d bytes came back as %d others: %v, %v", size, len(got), b.err, err)
+	}
+	return b
+}
+
+func TestHeldBodiesStayInMemoryOnlyWhileThereIsRoom(t *testing.T) {
+	const size = 300 << 10
+	s := New(Options{MaxSpooled: size})
+	s.resident.Store(maxResidentTotal - size)
+	first, second := held(t, s, size, nil), held(t, s, size, nil)
+	if first.spool != nil || second.spool == nil {
+		t.Errorf("with room for one, they are in the files %v and %v", first.spool, second.spool)
+	}
+	first.release()
+	second.release()
+	if room := maxResidentTotal - s.resident.Load(); room != size {
+		t.Errorf("afterwards there is room for %d bytes, want %d", room, size)
+	}
+}
+
+func TestAHeldBodyDoesNotKeepALargerOnesBuffer(t *testing.T) {
+	b := held(t, New(Options{}), 5000, bytes.NewBuffer(make([]byte, 0, 700<<10)))
+	if kept := cap(b.inline); kept > 10_000 || b.buffer != nil {
+		t.Errorf("5000 bytes keep %d", kept)
+	}
+}
