@@ -59,6 +59,9 @@ func ParseURL(text string) (*Options, error) {
 
 	o := &Options{prefix: "deviceflow", client: baseOptions()}
 	o.client.IsClusterMode, o.client.Username = mode == "cluster", u.User.Username()
+	if o.client.IsClusterMode {
+		o.client.PoolSize /= 4 // each node has a pool, and all must fit in the few hundred files kept for the store
+	}
 	password, _ := u.User.Password()
 	o.client.Password = cmp.Or(password, os.Getenv(PasswordVariable))
 	if base == "rediss" {
