@@ -36,16 +36,20 @@ func init() {
 
 // nginxUnder is nginxProxy with what the course needs for it to be at its best.
 func nginxUnder(p posts) peer {
+	plain := nginxProxy
+	if p.reconnect {
+		plain = plain.with("events {", "events { multi_accept on;")
+	}
 	switch {
 	case p.size > largeBody:
 		return nginxStreaming
 	case p.tls:
-		return nginxProxy.with("backlog", "ssl backlog", "access_log off;",
+		return plain.with("backlog", "ssl backlog", "access_log off;",
 			"access_log off; ssl_protocols TLSv1.3; ssl_certificate "+certFile+"; ssl_certificate_key "+keyFile+";")
 	case p.bothCores:
-		return nginxProxy.with("master_process off;", "worker_processes 2;", "$LISTEN", "$LISTEN reuseport")
+		return plain.with("master_process off;", "worker_processes 2;", "$LISTEN", "$LISTEN reuseport")
 	case p.connections > 0:
-		return nginxProxy.with("keepalive 1024;", "keepalive 4096;")
+		return plain.with("keepalive 1024;", "keepalive 4096;")
 	}
-	return nginxProxy
+	return plain
 }
