@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/simdc/deviceflow/internal/child"
-	"github.com/simdc/deviceflow/internal/rig/program"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -64,7 +64,7 @@ func TestFailuresAreNamedAndEndTheDescendants(t *testing.T) {
 		if _, err = p.Ask(t.Context(), nil, c.timeout); !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s: got %v, want %q", c.script, err, c.says)
 		}
-		program.AwaitEnd(t, pid)
+		expect.Ended(t, pid)
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/simdc/deviceflow/internal/child"
 	"github.com/simdc/deviceflow/internal/rig/expect"
-	"github.com/simdc/deviceflow/internal/rig/program"
 )
 
 func TestDescendantsEndWhenThisProcessIsKilled(t *testing.T) {
@@ -23,11 +22,11 @@ func TestDescendantsEndWhenThisProcessIsKilled(t *testing.T) {
 	}
 	victim := start(t, child.Command{Args: []string{os.Args[0], "-test.run", t.Name()}, Env: []string{variable + "=1"}})
 	descendant := strconv.Itoa(expect.Must(strconv.Atoi(string(expect.Must(victim.ReadLine(t.Context(), expect.Patience))))))
-	if !program.Running(t, descendant) {
+	if !expect.Running(t, descendant) {
 		t.Fatal("the descendant ended too soon")
 	}
 	if err := syscall.Kill(victim.Pid(), syscall.SIGKILL); err != nil {
 		t.Fatal(err)
 	}
-	program.AwaitEnd(t, descendant)
+	expect.Ended(t, descendant)
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simdc/deviceflow/internal/rig/program"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/task"
 )
 
@@ -44,7 +44,7 @@ func checkNoneLeft(t *testing.T, job *task.Task) {
 	if len(pids(job)) == 0 {
 		t.Fatal("no program ran")
 	}
-	program.AwaitEnd(t, pids(job)...)
+	expect.Ended(t, pids(job)...)
 }
 
 // moved lists the weights that are not zero.
