@@ -9,6 +9,7 @@ import (
 )
 
 // These races leave the usual conditions in one way each. With TLS, wrk would spend a whole second on 256 handshakes.
+// The key exchange is the first that the system's OpenSSL offers, and it decides tls-reconnect: OpenSSL 3.0 is very slow at P-384.
 func init() {
 	for _, r := range []struct {
 		name  string
@@ -36,20 +37,16 @@ func init() {
 
 // nginxUnder is nginxProxy with what the course needs for it to be at its best.
 func nginxUnder(p posts) peer {
-	plain := nginxProxy
-	if p.reconnect {
-		plain = plain.with("events {", "events { multi_accept on;")
-	}
 	switch {
 	case p.size > largeBody:
 		return nginxStreaming
 	case p.tls:
-		return plain.with("backlog", "ssl backlog", "access_log off;",
+		return nginxProxy.with("backlog", "ssl backlog", "access_log off;",
 			"access_log off; ssl_protocols TLSv1.3; ssl_certificate "+certFile+"; ssl_certificate_key "+keyFile+";")
 	case p.bothCores:
-		return plain.with("master_process off;", "worker_processes 2;", "$LISTEN", "$LISTEN reuseport")
+		return nginxProxy.with("master_process off;", "worker_processes 2;", "$LISTEN", "$LISTEN reuseport")
 	case p.connections > 0:
-		return plain.with("keepalive 1024;", "keepalive 4096;")
+		return nginxProxy.with("keepalive 1024;", "keepalive 4096;")
 	}
-	return plain
+	return nginxProxy
 }
