@@ -37,7 +37,12 @@ func init() {
 	register(
 		scenario{name: "load/max", needs: []*tool{deviceflow, nginx, wrk, vegeta, k6}, run: raceSenders},
 		scenario{name: "load/memory", needs: []*tool{deviceflow, nginx}, run: weighLoad},
-		scenario{name: "load/curve", needs: []*tool{deviceflow}, run: playLoadCurve},
+		scenario{name: "load/curve", needs: []*tool{deviceflow}, run: func(ctx context.Context, l *lab, _ scenario) error {
+			return playLoadCurve(ctx, l, "its number", "")
+		}},
+		scenario{name: "load/printf", needs: []*tool{deviceflow}, run: func(ctx context.Context, l *lab, _ scenario) error {
+			return playLoadCurve(ctx, l, "its number and a `printf` of two draws", `{{printf "%.3f %05d" .Float (.Int 1 2000)}}`)
+		}},
 	)
 }
 
@@ -159,7 +164,8 @@ func weighLoad(ctx context.Context, l *lab, _ scenario) error {
 	return nil
 }
 
-func playLoadCurve(ctx context.Context, l *lab, _ scenario) error {
+// playLoadCurve adds a template to each body; what says in words what the body then has.
+func playLoadCurve(ctx context.Context, l *lab, what, template string) error {
 	c, n, over := paperCurves[2], sized(l.options, 1_000_000, 2000), sized(l.options, 30*time.Second, 4*time.Second)
 	r, err := startReceiver(n)
 	if err != nil {
@@ -173,7 +179,7 @@ func playLoadCurve(ctx context.Context, l *lab, _ scenario) error {
 		return err
 	}
 	if _, err := l.runLoad(ctx, "http://"+r.address+"/", "-c", file, "--messages", strconv.Itoa(n), "--max-lateness", "1h",
-		"--data", "{{.Seq}} "+strings.Repeat("x", smallBody)); err != nil {
+		"--data", "{{.Seq}} "+template+strings.Repeat("x", smallBody)); err != nil {
 		return err
 	}
 	if len(r.arrivals) != n || r.strays > 0 {
@@ -185,9 +191,9 @@ func playLoadCurve(ctx context.Context, l *lab, _ scenario) error {
 	}
 	f := compare(c, over, since)
 	l.report.heading("A curve from `load`")
-	l.report.paragraph("%s messages in %.0f s, each with its number in its body.", whole(n), over.Seconds())
+	l.report.paragraph("%s messages in %.0f s, each with %s in its body.", whole(n), over.Seconds(), what)
 	l.report.fidelities([]curve{c}, []fidelity{f})
-	l.report.atLeast("`load`, "+whole(n)+" messages along "+c.label()+": r", "%.6f", 0.9999, f.r)
+	l.report.atLeast("`load`, "+whole(n)+" messages along "+c.label()+", each with "+what+": r", "%.6f", 0.9999, f.r)
 	return nil
 }
 

@@ -173,3 +173,20 @@ func FuzzFlowFile(f *testing.F) {
 		}
 	})
 }
+
+// Flows are compiled in parallel, and a slow one must not lose its place to a later, quicker fault.
+func TestTheFirstFaultAmongManyFlowsIsTheOneNamed(t *testing.T) {
+	text := top + "flows:\n"
+	for i := range 50 {
+		strategy := "batches: [0]"
+		if i < 20 {
+			strategy = "batches: [1]"
+		} else if i == 20 {
+			strategy = "curves: [{f: 'sin(t) + 0.999', domain: [0, 7], over: 1s}]"
+		}
+		text += fmt.Sprintf("  - {id: f%d, match: {path: /%[1]d}, round: {manual: true}, strategy: {%s}}\n", i, strategy)
+	}
+	if _, err := check(text); err == nil || !strings.Contains(err.Error(), "flows[20].strategy.curves[0].f: the curve is negative") {
+		t.Errorf("got %v", err)
+	}
+}
