@@ -65,7 +65,7 @@ func (t *timesheet) withServer(with string, flows []flow.Flow, use func(timedSer
 	if s.proxy == nil {
 		return
 	}
-	defer s.proxy.close()
+	defer s.close()
 	use(s)
 	t.note("`serve`, from SIGTERM to its end: "+with, func() (usage, error) {
 		began := time.Now()

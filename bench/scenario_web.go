@@ -108,4 +108,3 @@ func (w webLab) timeTyping() error {
 	w.report.atMost("Web page: from a key to the drawn preview, worst of "+whole(len(times)), "%.0f ms", 100, slices.Max(times))
 	return nil
 }
-

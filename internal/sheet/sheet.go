@@ -144,10 +144,10 @@ func (r *Reader) splitPlain() bool {
 			row, from = append(row, line[from:i]), i+1
 		}
 	}
-	r.row = append(row, line[from:])
+	row = append(row, line[from:])
 	_, _ = r.text.Discard(end + 1)
 	r.skipped++
-	r.line = r.skipped + r.parsed
+	r.row, r.line = row, r.skipped+r.parsed
 	return true
 }
 
