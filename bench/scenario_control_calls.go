@@ -98,7 +98,7 @@ func (s timedServer) timeFailed() {
 	if s.err = cmp.Or(s.err, err); s.err != nil {
 		return
 	}
-	f, n := forwarding("bad", flow.Ack), s.size(10_000)
+	f, n := forwarding("bad", flow.Ack), s.size(3000)
 	f.Upstream = flow.URLs{"http://" + unused}
 	refusing := &fasthttp.Server{Handler: func(c *fasthttp.RequestCtx) { c.SetStatusCode(http.StatusUnprocessableEntity) }}
 	go func() { _ = refusing.ListenAndServe(unused) }() // a failure shows as messages that never fail
@@ -114,7 +114,7 @@ func (s timedServer) timeFailed() {
 		}
 	}
 	settle()
-	s.call("GET /v1/flows/bad/failed", ": 100 of 10,000", "")
+	s.call("GET /v1/flows/bad/failed", ": 100 of 3,000", "")
 	s.command("`flows failed`", "flows", "failed", f.ID, "--admin", s.admin)
 	s.call("GET /v1/flows/bad/failed/0", "", "")
 	s.call("DELETE /v1/flows/bad/failed/0", "", "")

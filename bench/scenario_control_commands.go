@@ -42,8 +42,8 @@ func (t *timesheet) timeCommands() {
 	load := []string{"load", "http://" + t.sink, "--max-lateness", "1h"}
 	t.command("`load`: 10,000 requests with `printf` in their bodies",
 		append(load, "--rate", "max", "--messages", count(10_000), "--data", `{"id": "{{.UUID}}", "loss": {{printf "%.3f" .Float}}}`)...)
-	t.command("`load`: 100,000 messages that all wait 1 s, of which 3% are sent",
-		append(load, "--delay", "1s", "--dropout", "0.97", "--connections", "256", "--messages", strconv.Itoa(max(t.size(100_000), 1000)))...)
+	t.command("`load`: 100,000 messages that wait 0.5 s together (tenfold: 5 s), of which 3% are sent",
+		append(load, "--delay", count(500)+"ms", "--dropout", "0.97", "--connections", "256", "--messages", strconv.Itoa(max(t.size(100_000), 1000)))...)
 	t.command("`report`: 100,000 lines of JSON, as a page", "report", results, "--out", dir+"/report.html")
 	t.command("`demo`: 10,000 devices, over 0.1 s", "demo", "--over", "100ms", "--devices", count(10_000))
 }
