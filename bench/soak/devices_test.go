@@ -53,8 +53,10 @@ func (d *devices) start(k *kind) {
 	d.running.Go(func() {
 		defer func() { <-d.room }()
 		m := d.book.newMessage(k)
-		if first := d.try(m); k.keyed && (first == unknown || first == cutShort || first == acknowledged && oneIn(10)) {
-			d.try(m)
+		// A place that max_hold keeps for a retry would otherwise stay on the shelf for a minute.
+		for o, tries := d.try(m), 1; k.keyed && tries < 100 && (o == unknown || o == cutShort || o == acknowledged && oneIn(10)); tries++ {
+			time.Sleep(rand.N(200 * time.Millisecond))
+			o = d.try(m)
 		}
 	})
 }

@@ -18,6 +18,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/simdc/deviceflow/internal/rig"
 )
 
 type health int32
@@ -91,12 +93,22 @@ func (u *upstream) flap(ctx context.Context, step time.Duration) {
 		}
 		sleep(ctx, step)
 		if h == closed {
-			l, err := net.Listen("tcp", u.address)
-			if err != nil {
-				u.book.fault("the upstream cannot listen again: %v", err)
-				return
-			}
+			u.reopen()
+		}
+	}
+}
+
+// reopen may have to wait, since a program that the test is just starting has a copy of the old listener.
+func (u *upstream) reopen() {
+	for giveUp := time.Now().Add(rig.Patience); ; time.Sleep(10 * time.Millisecond) {
+		l, err := net.Listen("tcp", u.address)
+		if err == nil {
 			u.serve(l)
+			return
+		}
+		if time.Now().After(giveUp) {
+			u.book.fault("the upstream cannot listen again: %v", err)
+			return
 		}
 	}
 }

@@ -27,13 +27,13 @@ func cells(t *testing.T, text string) (rows [][]string, err error) {
 }
 
 // A text is either refused at a line that it has, or gives cells that are the same after being saved
-// with each separator, and with a title and a byte-order mark.
+// in another form: with any separator and line ending, a title, or a byte-order mark.
 func FuzzTable(f *testing.F) {
-	f.Add("name,size\né,1.5\nb,2000\n")
-	f.Add("\ufeffSizes\r\n\r\nSize; Device Name;\r\n\"1,5\";\"a \"\"b\"\"\r\nc\";\r\n;;\r\n")
-	f.Add("```\rname\tsize\rb\t\r```\r")
-	f.Add("\xff\xfen\x00a\x00m\x00e\x00|\x00s\x00i\x00z\x00e\x00\n\x00a\x00|\x001\x00")
-	f.Fuzz(func(t *testing.T, text string) {
+	f.Add("name,size\né,1.5\nb,2000\n", uint8(5))
+	f.Add("\ufeffSizes\r\n\r\nSize; Device Name;\r\n\"1,5\";\"a \"\"b\"\"\r\nc\";\r\n;;\r\n", uint8(10))
+	f.Add("```\rname\tsize\rb\t\r```\r", uint8(31))
+	f.Add("\xff\xfen\x00a\x00m\x00e\x00|\x00s\x00i\x00z\x00e\x00\n\x00a\x00|\x001\x00", uint8(16))
+	f.Fuzz(func(t *testing.T, text string, form uint8) {
 		rows, err := cells(t, text)
 		if err != nil {
 			lines := 1 + strings.Count(text, "\n") + strings.Count(text, "\r")
@@ -42,24 +42,22 @@ func FuzzTable(f *testing.F) {
 			}
 			return
 		}
-		// CSV itself does not keep a carriage return, and a mark promises UTF-8.
 		rows = slices.DeleteFunc(rows, func(row []string) bool {
+			// CSV itself does not keep a carriage return, and a mark promises UTF-8.
 			both := row[0] + " " + row[1]
 			return strings.Contains(both, "\r") || !utf8.ValidString(both)
 		})
-		for i, separator := range ",;\t|" {
-			var saved strings.Builder
-			saved.WriteString([]string{"", "\ufeff", "A title\n\n", "\ufeff\"Sizes, in bytes\"\r\n"}[i])
-			w := csv.NewWriter(&saved)
-			w.Comma, w.UseCRLF = separator, i%2 == 1
-			_ = w.Write([]string{"Number", "Name", "SIZE"}) // a builder takes everything
-			for _, row := range rows {
-				_ = w.Write(append([]string{"1"}, row...))
-			}
-			w.Flush()
-			if again, err := cells(t, saved.String()); err != nil || !slices.EqualFunc(rows, again, slices.Equal) {
-				t.Fatalf("%q, saved as %q, reads %q (error: %v)", rows, &saved, again, err)
-			}
+		var saved strings.Builder
+		saved.WriteString([]string{"", "\ufeff", "A title\n\n", "\ufeff\"Sizes, in bytes\"\r\n"}[form%4])
+		w := csv.NewWriter(&saved)
+		w.Comma, w.UseCRLF = rune(",;\t|"[form/4%4]), form/16%2 == 1
+		_ = w.Write([]string{"Number", "Name", "SIZE"}) // a builder takes everything
+		for _, row := range rows {
+			_ = w.Write(append([]string{"1"}, row...))
+		}
+		w.Flush()
+		if again, err := cells(t, saved.String()); err != nil || !slices.EqualFunc(rows, again, slices.Equal) {
+			t.Fatalf("%q, saved as %q, reads %q (error: %v)", rows, &saved, again, err)
 		}
 	})
 }
