@@ -162,6 +162,8 @@ func (c *stream) write(p []byte, flush bool) (err error) {
 
 func (c *stream) setTrailer(trailer http.Header) {
 	for name, values := range trailer {
-		c.w.Header()[http.TrailerPrefix+name] = values
+		if len(values) > 0 { // not just announced, which would wipe out a status, and leave the stream with no end
+			c.w.Header()[http.TrailerPrefix+name] = values
+		}
 	}
 }
