@@ -220,7 +220,7 @@ func (c *compiler) compileFlow(f Flow, advice string) (_ *compiled, err error) {
 	}
 	out.dispatch = dispatcher.Config{
 		Strategy: s, Round: f.Round, Seed: f.seed(),
-		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts,
+		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, MaxBytes: int64(out.Limits.ShelvedBytes),
 		Slots: out.Limits.Connections, Repeats: cmp.Or(out.Limits.Repeats, 8*min(out.Limits.Connections, 1<<24)),
 	}
 	return out, err
