@@ -3,8 +3,6 @@ package flow
 import (
 	"cmp"
 	"fmt"
-	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -86,11 +84,8 @@ func checkDistinct(flows []*compiled) error {
 		}
 		ids[f.ID], matchers[i] = i, f.matcher
 	}
-	return inParallel(len(flows), runtime.GOMAXPROCS(0), func(i int) error {
-		// A list of the matchers alone stays in the cache, through 50 million pairs.
-		if !slices.ContainsFunc(matchers[:i], func(earlier *sorter.Matcher) bool { return earlier.Hides(matchers[i]) }) {
-			return nil
-		}
+	if i := sorter.FirstHidden(matchers); i >= 0 {
 		return strict.At(flowKey(i), checkVisible(flows[:i+1], i))
-	})
+	}
+	return nil
 }

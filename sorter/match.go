@@ -174,3 +174,21 @@ func plainPath(path []byte) []byte {
 	}
 	return path
 }
+
+// FirstHidden returns the index of the first matcher that an earlier one hides, or -1.
+func FirstHidden(matchers []*Matcher) int {
+	var open []*Matcher
+	byPath := map[pattern][]*Matcher{} // an exact path hides no other, which spares most comparisons
+	for i, m := range matchers {
+		hides := func(earlier *Matcher) bool { return earlier.Hides(m) }
+		if slices.ContainsFunc(open, hides) || slices.ContainsFunc(byPath[m.path], hides) {
+			return i
+		}
+		if m.path.exact() {
+			byPath[m.path] = append(byPath[m.path], m)
+		} else {
+			open = append(open, m)
+		}
+	}
+	return -1
+}
