@@ -3,6 +3,7 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"github.com/simdc/deviceflow/flow"
@@ -24,14 +25,18 @@ func init() {
 		{"flows", posts{smallBody, "1,000 busy flows", conditions{flows: 1000}}},
 		{"cores", posts{smallBody, "two cores, shared with the load", conditions{bothCores: true}}},
 	} {
-		register(race{name: "conditions/" + r.name, course: r.posts, contenders: []contender{
+		field := []contender{
 			nginxUnder(r.posts).contender("nginx").asBaseline(),
 			ours("pass", "pass-through", forwards),
 			ours("accept", "`ack`, accepting only", keeps, shelving(floodID)),
 			ours("ack", "`ack` with `batches: [1]`", relays, forwarding(floodID, flow.Ack)),
 			ours("hold", "`hold` with `batches: [1]`", forwards, forwarding(floodID, flow.Hold)),
 			ours("redis-ack", "`ack` with `batches: [1]`", relays, forwarding(floodID, flow.Ack)).onRedis(),
-		}}.scenario())
+		}
+		if r.posts.flows > 0 {
+			field = slices.Delete(field, 1, 2) // pass-through has no flows
+		}
+		register(race{name: "conditions/" + r.name, course: r.posts, contenders: field}.scenario())
 	}
 }
 
