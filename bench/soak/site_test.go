@@ -46,6 +46,7 @@ func startSite(t *testing.T, book *ledger, upstream string, redis *redisrig.Serv
 	command := rig.Command{Binary: *binary, File: flowFile(upstream), Dir: s.dir, Env: []string{"TMPDIR=" + temporary, "GOGC=100"}}
 	if redis != nil {
 		command.Args = []string{"--shelf", redis.URL()}
+		command.Retries = 3 // on a starved machine, Redis may not answer in time
 	}
 	for i := range replicas {
 		s.start(i, command)

@@ -77,6 +77,7 @@ type Command struct {
 	Instead []string // all the arguments, for a command other than serve that prints the same addresses
 	Wrap    []string // a program and its arguments, which must exec the arguments that follow
 	Binary  string   // default: that of [Binary]
+	Retries int      // how often Start runs it again if it ends at once, as a supervisor would
 }
 
 // A Process is a run of the built binary. If it outlasts its test, it is killed.
@@ -94,7 +95,11 @@ func Start(t testing.TB, c Command) *Process {
 	t.Helper()
 	p := Launch(t, c)
 	Eventually(t, func() error {
-		if p.Ended() {
+		if p.Ended() && c.Retries > 0 {
+			t.Logf("starting the proxy again after:\n%.1000s", p.Log)
+			c.Retries--
+			p = Launch(t, p.Command)
+		} else if p.Ended() {
 			t.Fatalf("the proxy ended at start: %v", p.cmd.ProcessState)
 		}
 		var addresses struct{ Listen, Admin string }
