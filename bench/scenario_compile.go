@@ -17,6 +17,7 @@ func timeCompiles(_ context.Context, l *lab, _ scenario) error {
 	rows, worst := [][]string{{"Curve", "Milliseconds"}}, 0.0
 	for _, c := range paperCurves {
 		for i := range times {
+			c.to += 1e-6 // or the table of the call before would be found and shared
 			began := time.Now()
 			if _, err := strategy.Compile(c.spec(nil, time.Minute), 0); err != nil {
 				return fmt.Errorf("%s: %w", c.formula, err)
