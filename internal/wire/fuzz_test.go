@@ -129,7 +129,10 @@ func (s side) check(t *testing.T, text string, piece uint8) {
 	if ours == nil {
 		return
 	}
-	if theirs := s.theirs(text); theirs != nil {
+	// An HTTP/1.0 answer that says it is chunked is taken at its word. net/http would hand on the chunks' framing.
+	_, _, h := s.begin(text, len(text))
+	oldChunks := s.answersTo != "" && h.Old && h.Length == wire.Chunked
+	if theirs := s.theirs(text); theirs != nil && !oldChunks {
 		theirs.Close = theirs.Close || ours.Close // to close is always safe
 		if !reflect.DeepEqual(ours, theirs) {
 			t.Fatalf("we read %#v, and net/http %#v", ours, theirs)
@@ -180,6 +183,7 @@ func FuzzAnswer(f *testing.F) {
 		"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nx-a: one\r\n two\r\n\r\nhiHTTP",
 		"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 503 Busy\r\nRetry-After: 1\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks,
 		"HTTP/1.0 200\nConnection: keep-alive\n\nuntil the end",
+		"HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks,
 		"HTTP/1.1 204 No Content\r\nConnection: close, X-Hop\r\nX-Hop: 1\r\nContent-Length: 9\r\n\r\n",
 		"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nframes",
 		"HTTP/1.1 200 OK\r\nContent-Length: 4\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks,
