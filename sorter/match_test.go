@@ -39,7 +39,10 @@ func allRequests() (all []fakeRequest) {
 	return all
 }
 
-var anyMatcher = rapid.Custom(func(t *rapid.T) *Matcher {
+// anyMatcher makes a generator for each use, since parallel tests would race on the name that rapid keeps in one.
+func anyMatcher() *rapid.Generator[*Matcher] { return rapid.Custom(drawMatcher) }
+
+func drawMatcher(t *rapid.T) *Matcher {
 	m, err := Match{
 		Methods: rapid.SampledFrom([][]string{nil, {"post"}, {"GET", "POST"}}).Draw(t, "methods"),
 		Path:    rapid.SampledFrom([]string{"", "/*", "/a", "/a*", "/a/*", "/a/b", "/b"}).Draw(t, "path"),
@@ -50,13 +53,13 @@ var anyMatcher = rapid.Custom(func(t *rapid.T) *Matcher {
 		t.Fatal(err)
 	}
 	return m
-})
+}
 
 func TestHidesMeansThatNoRequestIsLeft(t *testing.T) {
 	t.Parallel()
 	requests := allRequests()
 	rapid.Check(t, func(t *rapid.T) {
-		first, second := anyMatcher.Draw(t, "first"), anyMatcher.Draw(t, "second")
+		first, second := anyMatcher().Draw(t, "first"), anyMatcher().Draw(t, "second")
 		left := 0
 		for _, r := range requests {
 			if second.fits(r) && !first.fits(r) {
@@ -74,7 +77,7 @@ func TestTableFindsWhatASearchInOrderWould(t *testing.T) {
 	requests := allRequests()
 	rapid.Check(t, func(t *rapid.T) {
 		var routes []*Route
-		for i, m := range rapid.SliceOfN(anyMatcher, 0, 8).Draw(t, "matchers") {
+		for i, m := range rapid.SliceOfN(anyMatcher(), 0, 8).Draw(t, "matchers") {
 			routes = append(routes, &Route{Flow: fmt.Sprint(i), Matcher: m})
 		}
 		table := newTable(routes)
