@@ -19,7 +19,8 @@ func init() {
 // beginADay watches the first seconds of a schedule that would take a day.
 func beginADay(ctx context.Context, l *lab, _ scenario) error {
 	const day = 24 * time.Hour
-	wave := curve{"cos(t) + 1", 0, 2 * math.Pi, func(t float64) float64 { return t + math.Sin(t) }}
+	wave := cosine
+	wave.to = 2 * math.Pi // one period a day
 	s, err := l.startSink(ctx)
 	if err != nil {
 		return err
