@@ -79,7 +79,7 @@ linters:
         dispatcher:
           list-mode: lax
           files: ["**/dispatcher/**"]
-          allow: [github.com/simdc/deviceflow/dispatcher, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/bell, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/rig/expect]
+          allow: [github.com/simdc/deviceflow/dispatcher, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/bell, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/rig/]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: dispatcher builds on shelf and strategy}
         flow:

@@ -27,6 +27,9 @@ func (c *Core) Configure(config Config, now time.Time) {
 	if s.Closing != config.Round {
 		s.Closing, s.Backlog.Changed, c.changes.dirty = config.Round, now, true
 	}
+	if c.config.Order != config.Order {
+		c.ordering.reorder()
+	}
 	c.config, c.cutter.Strategy, c.cutter.Rule = config, config.Strategy, config.Round
 	c.cutter.Fill(now)
 	c.rate.setRate(config.MaxRate)

@@ -25,16 +25,19 @@ type Core struct {
 	version uint64
 	changes changes
 
-	cutter  strategy.Cutter
-	unseen  bool // the log may have pages that the cutter has not seen
-	queue   queue
-	index   index
-	delays  delays
-	history history
+	cutter   strategy.Cutter
+	unseen   bool // the log may have pages that the cutter has not seen
+	queue    queue
+	index    index
+	delays   delays
+	ordering ordering
+	history  history
+	health   health
 
 	inFlight   int      // jobs that have no outcome yet
-	retrying   int      // those of them that have left before
-	undelayed  int      // those of them that come from the index, and have not
+	retrying   int      // jobs in flight that have left before
+	undelayed  int      // jobs in flight that state.Delayed still counts
+	unqueued   int      // jobs in flight that state.Queued still counts
 	committing unstored // in the commit under way
 	rate       pacer
 	probes     pacer // of retries, while the upstream is failing
@@ -64,6 +67,8 @@ func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Cor
 		changes: changes{pages: map[uint64]shelf.Page{}},
 		index:   index{taken: map[uint64]struct{}{}},
 		unseen:  true,
+
+		ordering: ordering{heads: map[sender]bool{}, queues: map[sender]*senderQueue{}},
 	}
 	c.cutter = strategy.Cutter{Backlog: &c.state.Backlog, Emit: c.cut}
 	c.probes.setRate(probeRate)
@@ -71,7 +76,7 @@ func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Cor
 		return nil, fmt.Errorf("read the stored state of flow %s: %w", o.Flow, err)
 	}
 	if c.state.Deferred > 0 {
-		c.index.next = now
+		c.index.next, c.ordering.recovery = now, &shelf.Slot{}
 	}
 	c.Configure(config, now)
 	return c, nil
@@ -88,16 +93,18 @@ func (c *Core) Step(ctx context.Context, now time.Time, jobs []*Job) ([]*Job, ti
 	if err != nil {
 		return jobs, wake, err
 	}
+	wake = sooner(wake, c.warnIfFilling(now))
+	c.spillOld(now)
 	for range stepSize {
 		if c.Blocked() {
-			return jobs, wake, nil
+			return jobs, sooner(wake, c.ordering.spillDue()), nil
 		}
 		job, next, err := c.release(ctx, now)
 		if job != nil {
 			jobs = append(jobs, job)
 		}
 		if err != nil || next.IsZero() || next.After(now) {
-			return jobs, sooner(wake, next), err
+			return jobs, sooner(sooner(wake, next), c.ordering.spillDue()), err
 		}
 	}
 	return jobs, now, nil

@@ -43,7 +43,8 @@ type world struct {
 	commit     *shelf.Commit // under way
 	stored     bool          // it has reached the store
 	accounted  map[uint64]bool
-	sinceCrash map[uint64]bool // delivered or dropped by this core
+	sinceCrash map[uint64]bool          // delivered or dropped by this core
+	observe    func(*dispatcher.Result) // may be nil
 }
 
 func (w *world) crash() {
@@ -55,6 +56,9 @@ func (w *world) crash() {
 		}
 		w.sinceCrash[r.Number] = r.Fate == dispatcher.Delivered || r.Fate == dispatcher.Dropped
 		w.accounted[r.Number] = w.accounted[r.Number] || w.sinceCrash[r.Number]
+		if w.observe != nil {
+			w.observe(r)
+		}
 	}}
 	w.core = expect.Must(dispatcher.NewCore(w.ctx, options, w.config, w.now))
 }
@@ -101,6 +105,14 @@ func (w *world) refate(fate dispatcher.Fate) {
 
 func (w *world) status() dispatcher.Status { return expect.Must(w.core.Status(w.ctx, w.now)) }
 
+func (w *world) wantBalance(t *rapid.T) {
+	s := w.status()
+	if s.Received != s.Shelved+s.InFlight+s.Delivered+s.Dropped+s.Failed+s.Abandoned || s.Shelved > s.Received ||
+		s.Planned > s.Received || s.Delayed+s.Retrying > s.Shelved || s.Queued > s.Shelved {
+		t.Fatalf("the counts do not balance: %+v", s)
+	}
+}
+
 func TestNothingIsLostWhateverHappens(t *testing.T) {
 	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Shelved, dispatcher.Failed})
 	rapid.Check(t, func(t *rapid.T) {
@@ -133,23 +145,17 @@ func TestNothingIsLostWhateverHappens(t *testing.T) {
 				}
 				commands[rapid.IntRange(0, len(commands)-1).Draw(t, "command")]()
 			},
-			"": func(t *rapid.T) {
-				s := w.status()
-				if s.Received != s.Shelved+s.InFlight+s.Delivered+s.Dropped+s.Failed+s.Abandoned || s.Shelved > s.Received ||
-					s.Planned > s.Received || s.Delayed+s.Retrying > s.Shelved {
-					t.Fatalf("the counts do not balance: %+v", s)
-				}
-			},
+			"": w.wantBalance,
 		}
 		for range 4 {
 			t.Repeat(actions)
 		}
-		w.drain(t)
+		w.drain(t, w.step)
 	})
 }
 
 // drain lets everything succeed, and checks that all is accounted for and all space is free.
-func (w *world) drain(t *rapid.T) {
+func (w *world) drain(t *rapid.T, step func(*rapid.T)) {
 	w.core.Resume(w.now)
 	expect.Must(0, w.core.Flush(w.ctx, w.now))
 	for tries := 0; ; tries++ {
@@ -162,7 +168,7 @@ func (w *world) drain(t *rapid.T) {
 		}
 		w.now = w.now.Add(time.Second)
 		w.refate(dispatcher.Shelved)
-		for w.step(t); len(w.inFlight) > 0; {
+		for step(t); len(w.inFlight) > 0; {
 			w.answer(0, dispatcher.Delivered)
 		}
 		w.advanceCommit()

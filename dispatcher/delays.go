@@ -26,9 +26,13 @@ type delays struct {
 	from  shelf.Slot // where the flush has got to there
 }
 
-func (d *delays) Len() int           { return len(d.jobs) }
-func (d *delays) Less(i, j int) bool { return d.jobs[i].Due.Before(d.jobs[j].Due) }
-func (d *delays) Swap(i, j int)      { d.jobs[i], d.jobs[j] = d.jobs[j], d.jobs[i] }
+func (d *delays) Len() int      { return len(d.jobs) }
+func (d *delays) Swap(i, j int) { d.jobs[i], d.jobs[j] = d.jobs[j], d.jobs[i] }
+
+func (d *delays) Less(i, j int) bool {
+	a, b := d.jobs[i], d.jobs[j]
+	return a.Due.Before(b.Due) || a.Due.Equal(b.Due) && a.Message.Number < b.Message.Number
+}
 
 func (d *delays) Push(job any) {
 	d.jobs = append(d.jobs, job.(*Job))
@@ -46,25 +50,38 @@ func (d *delays) Pop() any {
 	return job
 }
 
-// delay keeps back a job that has just left its round, until it is due.
+// delay keeps back a job that has not left before, until it is due.
 func (c *Core) delay(job *Job, now time.Time) {
 	c.indexFirst = true
-	if job.Due.Sub(now) < shortWait && c.delays.Len() < maxDelaying && c.delays.bytes < maxDelayingBytes {
+	hasRoom := c.delays.Len() < maxDelaying && c.delays.bytes < maxDelayingBytes
+	if job.round != nil && job.Due.Sub(now) < shortWait && hasRoom {
 		heap.Push(&c.delays, job)
 		return
 	}
-	c.state.Deferred++
-	c.state.Delayed++
+	n := job.note()
+	n.Delayed, n.Planned = true, 0 // its slot says when it is due
+	c.postpone(job, sooner(job.Due, firstQueueSlot.Add(-1)), n, now)
+}
+
+// postpone moves a job to a slot of the index without an attempt.
+func (c *Core) postpone(job *Job, to time.Time, n note, now time.Time) {
 	c.changes.unstored.delayed++
 	c.changes.unstored.delayedBytes += int64(len(job.Message.Body))
-	c.move(shelf.Move{Message: job.Message, To: job.Due, Note: note{Round: job.Round, Drop: job.Drop, Delayed: true}.encode()})
-	job.round.Delayed++
-	c.leaveLog(job, now)
+	c.move(shelf.Move{Message: job.Message, From: job.slot, To: to, Note: c.enterIndex(n)})
+	if job.round != nil {
+		job.round.Delayed++
+		c.leaveLog(job, now)
+	} else {
+		c.leaveIndex(job)
+	}
 }
+
+// halted reports whether a pause keeps back the messages that have left their rounds.
+func (c *Core) halted() bool { return !c.state.Paused.IsZero() && !c.state.FlushedSincePause }
 
 // delayDue returns when a message in memory may next leave, or the zero time.
 func (c *Core) delayDue() time.Time {
-	if s := &c.state; c.delays.Len() == 0 || !s.Paused.IsZero() && !s.FlushedSincePause {
+	if c.delays.Len() == 0 || c.halted() {
 		return time.Time{}
 	}
 	return later(c.delays.jobs[0].Due, c.rate.next)
@@ -76,6 +93,7 @@ func (c *Core) flushDelays(now time.Time) {
 		job.Due = sooner(job.Due, now)
 		job.planned = job.Due
 	}
+	heap.Init(&c.delays)
 	if c.state.Delayed > 0 {
 		c.state.Sweeping, c.delays.from = true, shelf.Slot{}
 		c.changes.unstored.flushes++
@@ -90,7 +108,7 @@ func (c *Core) sweep(ctx context.Context) (bool, error) {
 	if !s.Sweeping || c.delays.swept > 0 || c.changes.unstored.plus(c.committing).flushes > 0 {
 		return false, nil
 	}
-	entries, _, err := c.shelf.Due(ctx, c.delays.from, shelf.Never.Add(-time.Second), indexPage)
+	entries, _, err := c.shelf.Due(ctx, c.delays.from, firstQueueSlot.Add(-1), indexPage)
 	if err != nil {
 		return false, fmt.Errorf("read delayed messages: %w", err)
 	}

@@ -30,12 +30,15 @@ func configure(text string) dispatcher.Config {
 		MaxAttempts int            `json:"max_attempts"`
 		Slots       int            `json:"slots"`
 		Repeats     int            `json:"repeats"`
+		Order       string         `json:"order"`
+		MaxBytes    int64          `json:"max_bytes"`
 	}
 	f.Slots, f.Repeats = 1000, 1000
 	expect.Must(strict.Decode("test", []byte(text), &f))
 	return dispatcher.Config{
 		Strategy: expect.Must(strategy.Compile(f.Strategy, 0)), Round: f.Round, Seed: 1,
-		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, Slots: f.Slots, Repeats: f.Repeats,
+		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, Slots: f.Slots, Repeats: f.Repeats, MaxBytes: f.MaxBytes,
+		Order: map[string]dispatcher.Order{"sender": dispatcher.BySender, "flow": dispatcher.ByFlow}[f.Order],
 	}
 }
 

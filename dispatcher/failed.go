@@ -60,8 +60,10 @@ func (c *Core) Refate(ctx context.Context, sel Selection, fate Fate, now time.Ti
 		}
 		move := shelf.Move{Message: m, From: shelf.Never}
 		if fate == Shelved {
-			move.To, move.Note = now, note{Round: failures[i].Round}.encode()
-			s.Deferred++
+			move.To, move.Note = now, c.enterIndex(note{Round: failures[i].Round, Planned: now.UnixNano()})
+			if sender := c.senderOf(m); sender != 0 {
+				move.To = sender.slot()
+			}
 			c.history.at(now).resent++
 		} else {
 			c.free(m)
@@ -70,6 +72,7 @@ func (c *Core) Refate(ctx context.Context, sel Selection, fate Fate, now time.Ti
 		c.move(move)
 		s.Fates[Failed]--
 		s.Kept--
+		s.KeptBytes = max(s.KeptBytes-m.Weight(), 0)
 		changed++
 	}
 	if !more {

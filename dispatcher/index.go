@@ -13,6 +13,7 @@ import (
 const indexPage = 256
 
 // index is the dispatcher's view of the shelf's due-time index, where delays, retries and failures wait.
+// The senders' queues are there too, but they are read by [Core.load].
 type index struct {
 	ready  []shelf.Entry // read, due, and not yet released
 	cursor shelf.Slot    // all entries before it are taken
@@ -27,10 +28,22 @@ type note struct {
 	Round    int    `json:"round"`
 	Drop     bool   `json:"drop,omitempty"`
 	Delayed  bool   `json:"delayed,omitempty"`
+	Queued   bool   `json:"queued,omitempty"`
+	HeadOf   sender `json:"head_of,omitempty"`
+	Limited  int    `json:"limited,omitempty"`
 	Planned  int64  `json:"planned,omitempty"` // when the first attempt was due, in Unix nanoseconds
 	Attempts int    `json:"attempts,omitempty"`
 	Status   int    `json:"status,omitempty"`
 	Error    string `json:"error,omitempty"`
+}
+
+// note describes a job that has not been attempted since it was last stored.
+func (j *Job) note() note {
+	n := note{Round: j.Round, Drop: j.Drop, Planned: j.planned.UnixNano(), Attempts: j.Attempt - 1, Limited: j.limited}
+	if j.head {
+		n.HeadOf = j.sender
+	}
+	return n
 }
 
 func (n note) encode() []byte {
@@ -47,7 +60,11 @@ func noteOf(e *shelf.Entry) (n note, err error) {
 
 func jobOf(e *shelf.Entry) (*Job, error) {
 	n, err := noteOf(e)
-	job := &Job{Message: &e.Message, Round: n.Round, Attempt: n.Attempts + 1, Due: e.Due, Drop: n.Drop, slot: e.Due, delayed: n.Delayed, planned: e.Due}
+	job := &Job{
+		Message: &e.Message, Round: n.Round, Attempt: n.Attempts + 1, Due: e.Due, Drop: n.Drop,
+		slot: e.Due, delayed: n.Delayed, queued: n.Queued, planned: e.Due, limited: n.Limited,
+		sender: n.HeadOf, head: n.HeadOf != 0, storedAsHead: n.HeadOf != 0,
+	}
 	if n.Planned != 0 {
 		job.planned = time.Unix(0, n.Planned)
 	}
@@ -85,7 +102,7 @@ func (x *index) pop(ctx context.Context, from shelf.Shelf, now time.Time) (*Job,
 			return nil, fmt.Errorf("read delayed messages and retries: %w", err)
 		}
 		x.next = next
-		if next.Equal(shelf.Never) {
+		if !next.Before(firstQueueSlot) {
 			x.next = time.Time{}
 		}
 		for _, e := range entries {
@@ -112,7 +129,7 @@ func (x *index) pop(ctx context.Context, from shelf.Shelf, now time.Time) (*Job,
 // moved notes that a move has been committed.
 func (x *index) moved(m shelf.Move) {
 	delete(x.taken, m.Message.Number)
-	if m.To.IsZero() || m.To.Equal(shelf.Never) {
+	if m.To.IsZero() || !m.To.Before(firstQueueSlot) {
 		return
 	}
 	x.next = sooner(x.next, m.To)

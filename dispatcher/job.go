@@ -20,6 +20,7 @@ type Config struct {
 	Strategy    *strategy.Strategy
 	Round       strategy.Round
 	Seed        int64
+	Order       Order
 	MaxRate     float64 // attempts a second; zero for no cap
 	MaxAttempts int     // zero for no limit
 	Slots       int     // messages in flight at once; at least 1
@@ -48,10 +49,20 @@ type Job struct {
 	round   *round    // nil if the message comes from the due-time index
 	slot    time.Time // its place there
 	delayed bool      // it is there for its strategy's delay, and has not left before
+	queued  bool      // it is there for its sender's earlier messages, and has not left before
 	planned time.Time // when its first attempt was due
+	limited int       // how many of its attempts had an Outcome.Limit
+
+	sender       sender    // zero if it needs no order
+	head         bool      // it is its sender's one message under way
+	storedAsHead bool      // its entry in the index says so
+	waiting      bool      // it is in its sender's queue, and counts in ordering.waiting
+	spilled      bool      // it is in its sender's queue, and on its way to the index
+	queuedAt     time.Time // when it joined that queue
 }
 
-func (j *Job) again() bool { return j.round == nil && !j.delayed }
+// again reports whether the message has left before.
+func (j *Job) again() bool { return j.round == nil && !j.delayed && !j.queued }
 
 // A Sender carries out jobs.
 type Sender interface {
@@ -79,7 +90,11 @@ func (f Fate) String() string {
 type Outcome struct {
 	Fate       Fate
 	Status     int           // the upstream's, if it answered
-	Err        error         // why it did not
+	Code       string        // the name of its gRPC code, if it gave one
+	Body       string        // the start of an answer that refused the message
+	Err        error         // what went wrong, if Status does not say
+	TimedOut   bool          // the upstream may have the message, though it did not answer
+	Limit      int           // with Shelved: the message fails at this many outcomes that have a Limit
 	RetryAfter time.Duration // if it asked for a pause
 	Latency    time.Duration // from sending until now; zero if nothing was sent
 }

@@ -11,32 +11,47 @@ import (
 
 // release deals with at most one message, and returns when there may be another.
 func (c *Core) release(ctx context.Context, now time.Time) (*Job, time.Time, error) {
+	o := &c.ordering
+	if o.recovery != nil {
+		return nil, now, c.recoverOrder(ctx)
+	}
 	if looked, err := c.sweep(ctx); looked || err != nil {
 		return nil, now, err
 	}
 	var fresh time.Time
-	if len(c.queue) > 0 {
+	// While the senders' queues fill their memory, the rounds wait for a message to leave them or be spilled.
+	if len(c.queue) > 0 && !o.waiting.full() {
 		fresh = c.queue[0].due
 	}
-	delayed, indexed := c.delayDue(), c.indexDue()
+	delayed, indexed, queued := c.delayDue(), c.indexDue(), c.queueDue(now)
 	ready := func(due time.Time) bool { return !due.IsZero() && !due.After(now) }
 
+	if ready(queued) && (o.turn || !ready(indexed) && !ready(delayed) && !ready(fresh)) {
+		job, err := c.releaseQueued(ctx, now)
+		o.turn = false
+		return job, now, err
+	}
+	o.turn = true
 	switch {
 	case ready(indexed) && (c.indexFirst || !ready(fresh) && !ready(delayed)):
 		job, err := c.index.pop(ctx, c.shelf, now)
-		if job != nil {
-			c.launch(job, now)
-		}
-		return job, now, err
+		return c.launchInOrder(job, now), now, err
 	case ready(delayed):
-		job := heap.Pop(&c.delays).(*Job)
-		c.launch(job, now)
-		return job, now, nil
+		return c.launchInOrder(heap.Pop(&c.delays).(*Job), now), now, nil
 	case ready(fresh):
 		return c.releaseFresh(ctx, now)
 	default:
-		return nil, sooner(fresh, sooner(delayed, indexed)), nil
+		return nil, sooner(sooner(fresh, queued), sooner(delayed, indexed)), nil
 	}
+}
+
+// launchInOrder returns nil if there is no job, or if the job has to wait for its sender's earlier ones.
+func (c *Core) launchInOrder(job *Job, now time.Time) *Job {
+	if job == nil || !c.admit(job, now) {
+		return nil
+	}
+	c.launch(job, now)
+	return job
 }
 
 // indexDue returns when a message may next leave the index, or the zero time. Retries get at most
@@ -93,15 +108,17 @@ func (c *Core) releaseFresh(ctx context.Context, now time.Time) (*Job, time.Time
 		heap.Pop(&c.queue)
 	}
 	job := &Job{Message: m, Round: r.Index, Attempt: 1, Due: leaves, Drop: drop, round: r, planned: leaves}
+	c.noteRelease(job)
 	switch {
 	case drop && m.Kind != shelf.Ticket: // no device is waiting to be told
 		c.history.released(job, now)
 		c.settle(job, Outcome{Fate: Dropped}, now)
 	case leaves.After(now):
-		c.delay(job, now)
+		if !c.orderedWhileDelayed(m) || c.admit(job, now) {
+			c.delay(job, now)
+		}
 	default:
-		c.launch(job, now)
-		return job, now, nil
+		return c.launchInOrder(job, now), now, nil
 	}
 	return nil, now, nil
 }
@@ -135,9 +152,12 @@ func (c *Core) launch(job *Job, now time.Time) {
 
 func (c *Core) countInFlight(job *Job, n int) {
 	c.inFlight += n
-	if job.again() {
+	switch {
+	case job.again():
 		c.retrying += n
-	} else if job.delayed {
+	case job.delayed:
 		c.undelayed += n
+	case job.queued:
+		c.unqueued += n
 	}
 }

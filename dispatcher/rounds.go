@@ -224,15 +224,24 @@ func (c *Core) peek(ctx context.Context, r *round) (*shelf.Message, error) {
 	if len(r.ahead) > 0 && r.ahead[0].Number == r.next {
 		return &r.ahead[0], nil
 	}
-	messages, err := c.shelf.Read(ctx, r.next, readAhead/len(c.queue))
+	messages, err := c.read(ctx, r.next, readAhead/len(c.queue))
 	if err != nil {
-		return nil, fmt.Errorf("read message %d: %w", r.next, err)
+		return nil, err
 	}
-	if len(messages) == 0 || messages[0].Number > r.next {
-		return nil, fmt.Errorf("read message %d: %w", r.next, shelf.ErrStale)
-	}
-	r.ahead = messages[r.next-messages[0].Number:]
+	r.ahead = messages
 	return &r.ahead[0], nil
+}
+
+// read returns the live message with the number from, and about maxBytes of those after it.
+func (c *Core) read(ctx context.Context, from uint64, maxBytes int) ([]shelf.Message, error) {
+	messages, err := c.shelf.Read(ctx, from, maxBytes)
+	if err == nil && (len(messages) == 0 || messages[0].Number > from) {
+		err = shelf.ErrStale
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read message %d: %w", from, err)
+	}
+	return messages[from-messages[0].Number:], nil
 }
 
 // queue is a heap of the running rounds that have messages to release, by due time.

@@ -26,50 +26,48 @@ func (c *Core) Report(job *Job, o Outcome, now time.Time) {
 		if o.Fate != Delivered {
 			c.changes.unstored.moved++
 		}
-		c.watchUpstream(o)
+		if o.Fate == Shelved {
+			c.failures++
+			o.Fate = c.retryOrFail(job, &o)
+		} else {
+			c.failures = 0
+		}
 	} else if (o.Fate == Abandoned || o.Fate == Shelved) && o.Latency == 0 && !job.Drop {
 		c.rate.refund() // or devices that have left would keep those that wait from an idle upstream
 	}
-	if o.Fate == Shelved && job.Message.Kind != shelf.Ticket && c.config.MaxAttempts > 0 && job.Attempt >= c.config.MaxAttempts {
-		o.Fate = Failed
-	}
+	c.countAnswer(job, &o, now)
 	c.settle(job, o, now)
 }
 
-func (c *Core) watchUpstream(o Outcome) {
-	if o.Fate != Shelved {
-		if c.failures >= failingAfter {
-			c.log.Info("upstream is answering again")
-		}
-		c.failures = 0
-	} else if c.failures++; c.failures == failingAfter {
-		c.log.Warn("upstream is failing; messages stay shelved and are retried", "status", o.Status, "error", o.Err)
+// retryOrFail returns the fate of a stored message after an attempt that is worth repeating.
+func (c *Core) retryOrFail(job *Job, o *Outcome) Fate {
+	if o.Limit > 0 {
+		job.limited++
 	}
+	if o.Limit > 0 && job.limited >= o.Limit || c.config.MaxAttempts > 0 && job.Attempt >= c.config.MaxAttempts {
+		return Failed
+	}
+	return Shelved
 }
 
 // settle records what became of a job's message.
 func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	s, m := &c.state, job.Message
-	move := shelf.Move{Message: m}
+	move := shelf.Move{Message: m, From: job.slot}
 	switch {
 	case o.Fate == Shelved:
 		move.To = now.Add(max(backoff(job), min(o.RetryAfter, maxRetryAfter)))
-		s.Deferred++
+		move.Note = c.enterIndex(attemptNote(job, &o))
 	case o.Fate == Failed && m.Kind != shelf.Ticket:
-		move.To = shelf.Never
+		move.To, move.Note = shelf.Never, attemptNote(job, &o).encode()
 		s.Kept++
-		if s.Kept == 1 {
-			c.log.Warn("a message failed and is kept; on a server, see `deviceflow flows failed`", "status", o.Status, "error", o.Err)
-		}
+		s.KeptBytes += m.Weight()
+		c.warnOfFailure(&o, now)
 	default:
 		c.free(m)
 	}
-	if !move.To.IsZero() {
-		n := note{Round: job.Round, Drop: job.Drop, Planned: job.planned.UnixNano(), Attempts: job.Attempt, Status: o.Status}
-		if o.Err != nil {
-			n.Error = o.Err.Error()
-		}
-		move.Note = n.encode()
+	if job.head && o.Fate != Shelved {
+		c.ordering.finishHead(job.sender)
 	}
 	s.Fates[o.Fate]++
 	c.history.settled(&o, now)
@@ -80,10 +78,7 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	}
 
 	if r := job.round; r == nil {
-		move.From = job.slot
-		if s.Deferred--; job.delayed {
-			s.Delayed--
-		}
+		c.leaveIndex(job)
 	} else {
 		r.Fates[o.Fate]++
 		r.Latest = max(r.Latest, int64(c.result.Lateness()))
@@ -94,6 +89,48 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	}
 	if c.observe != nil {
 		c.observe(&c.result)
+	}
+}
+
+// attemptNote describes a job whose attempt did not deliver it.
+func attemptNote(job *Job, o *Outcome) note {
+	n := job.note()
+	n.Attempts, n.Status = job.Attempt, o.Status
+	if o.Err != nil {
+		n.Error = o.Err.Error()
+	}
+	return n
+}
+
+// enterIndex counts a message that goes to the index to wait, and returns its note as it is stored.
+func (c *Core) enterIndex(n note) []byte {
+	s := &c.state
+	s.Deferred++
+	switch {
+	case n.Delayed:
+		s.Delayed++
+	case n.Queued:
+		s.Queued++
+	}
+	if n.HeadOf != 0 {
+		s.Heads++
+		c.ordering.heads[n.HeadOf] = true
+	}
+	return n.encode()
+}
+
+// leaveIndex undoes enterIndex for a job that came from the index.
+func (c *Core) leaveIndex(job *Job) {
+	s := &c.state
+	s.Deferred--
+	switch {
+	case job.delayed:
+		s.Delayed--
+	case job.queued:
+		s.Queued--
+	}
+	if job.storedAsHead {
+		s.Heads--
 	}
 }
 

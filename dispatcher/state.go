@@ -14,8 +14,8 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// stateFormat 2 added rates and delays. Format 1 is read as it is.
-const stateFormat = 2
+// stateFormat 2 added rates and delays, and 3 the senders' queues. Earlier formats are read as they are.
+const stateFormat = 3
 
 // state is what a dispatcher stores with each commit. It names no message as in flight: whatever
 // is live and due is sent, so after a crash those messages are simply due again.
@@ -35,10 +35,15 @@ type state struct {
 	FlushedSincePause bool      `json:"flushed_since_pause,omitempty"`
 	Sweeping          bool      `json:"sweeping,omitempty"` // the index may have delayed messages that were flushed
 
-	Fates    tally  `json:"fates"`
-	Deferred uint64 `json:"deferred"`          // messages in the index that will fall due
-	Delayed  uint64 `json:"delayed,omitempty"` // those of them that have not left before
-	Kept     uint64 `json:"kept"`              // failed messages in the index
+	Fates     tally  `json:"fates"`
+	Deferred  uint64 `json:"deferred"`             // messages in the index that will fall due
+	Delayed   uint64 `json:"delayed,omitempty"`    // deferred messages that wait out a delay before they first leave
+	Queued    uint64 `json:"queued,omitempty"`     // deferred messages that wait for their sender before they first leave
+	Heads     uint64 `json:"heads,omitempty"`      // deferred messages that hold back their sender's later ones
+	Kept      uint64 `json:"kept"`                 // failed messages in the index
+	KeptBytes int64  `json:"kept_bytes,omitempty"` // their weight, less that of any which failed under format 1 or 2
+
+	Answers answerCounts `json:"answers,omitzero"`
 }
 
 // A tally counts outcomes by Fate. Its count of Shelved is that of attempts which led to a retry.
@@ -188,4 +193,5 @@ func (c *Core) Committed(commit *shelf.Commit) {
 	for _, m := range commit.Moves {
 		c.index.moved(m)
 	}
+	c.forgetSpilled(commit.Moves)
 }

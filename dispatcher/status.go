@@ -19,10 +19,12 @@ type Counts struct {
 // Status describes a flow at one instant.
 type Status struct {
 	Counts
+	Answers
 	ShelvedBytes int64  `json:"shelved_bytes"`
 	Planned      uint64 `json:"planned"`     // messages that have fallen due
 	Released     uint64 `json:"released"`    // those of them that have been sent or dropped
 	Delayed      uint64 `json:"delayed"`     // shelved messages that wait out a delay, or for their device
+	Queued       uint64 `json:"queued"`      // shelved messages that wait for their sender's earlier ones
 	Retrying     uint64 `json:"retrying"`    // shelved messages that wait for another attempt
 	Retries      uint64 `json:"retries"`     // attempts that led to another
 	FailedKept   uint64 `json:"failed_kept"` // failed messages that can be sent again
@@ -44,21 +46,24 @@ func (c *Core) Status(ctx context.Context, now time.Time) (Status, error) {
 		return Status{}, err
 	}
 	s := &c.state
-	waiting := s.Live.count(0, tail.Next) - uint64(c.inFlight-c.retrying-c.undelayed)
-	retrying, delayed := s.Deferred-s.Delayed-uint64(c.retrying), s.Delayed-uint64(c.undelayed)
+	waiting := s.Live.count(0, tail.Next) - uint64(c.inFlight-c.retrying-c.undelayed-c.unqueued)
+	retrying := s.Deferred - s.Delayed - s.Queued - uint64(c.retrying)
+	delayed, queued := s.Delayed-uint64(c.undelayed), s.Queued-uint64(c.unqueued)
 	status := Status{
 		Counts: Counts{
-			Received: tail.Next, Shelved: waiting + retrying + delayed, InFlight: uint64(c.inFlight),
+			Received: tail.Next, Shelved: waiting + retrying + delayed + queued, InFlight: uint64(c.inFlight),
 			Delivered: s.Fates[Delivered], Dropped: s.Fates[Dropped], Failed: s.Fates[Failed], Abandoned: s.Fates[Abandoned],
 		},
+		Answers:      c.answers(),
 		ShelvedBytes: tail.Bytes,
-		Released:     tail.Next - waiting - delayed,
+		Released:     tail.Next - waiting - delayed - queued,
+		Queued:       queued + uint64(c.ordering.waiting.jobs),
 		Delayed:      delayed + uint64(c.delays.Len()-c.delays.swept),
 		Retrying:     retrying, Retries: s.Fates[Shelved], FailedKept: s.Kept,
 		Paused: !s.Paused.IsZero(),
 		Round:  s.Backlog.Round + 1, RoundMessages: tail.Next - s.Backlog.First,
 	}
-	status.Planned = status.Released
+	status.Planned = status.Released + status.Queued
 	for _, r := range s.Rounds {
 		if r.Size > 0 {
 			status.RunningRounds++

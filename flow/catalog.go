@@ -205,9 +205,9 @@ func (p *Proxy) configure(ctx context.Context, f *flow, in *catalog) error {
 	return nil
 }
 
-func (c *compiler) compileRecord(r record) (_ *compiled, err error) {
-	settings := r.Flow
-	if settings.Strategy, err = settings.Strategy.WithFiles(r.Files.fill); err != nil {
+func (c *compiler) compileRecord(r record) (*compiled, error) {
+	settings, err := r.Flow.withFiles(r.Files.fill)
+	if err != nil {
 		return nil, err
 	}
 	// The file's upstream may have gone since the flow was stored, or changed its protocol.
@@ -217,5 +217,5 @@ func (c *compiler) compileRecord(r record) (_ *compiled, err error) {
 	}
 	lenient := *c // what was once accepted must still open
 	lenient.limits.Expression, lenient.listen = math.MaxInt32, ""
-	return lenient.compileFlow(settings, r.Advice)
+	return lenient.compileFlow(settings, r.presetNotes)
 }

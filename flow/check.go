@@ -2,46 +2,57 @@ package flow
 
 import (
 	"cmp"
-	"fmt"
-	"strconv"
 	"strings"
 
+	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/strict"
-	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/sorter"
 )
 
-func (f *compiled) checkReply() error {
-	switch {
-	case f.Reply != Hold && f.Reply != Ack:
-		return strict.Errorf("reply", "must be hold or ack, not %q", f.Reply)
-	case f.MaxAttempts < 0:
-		return strict.Errorf("max_attempts", "must be 1 or more, not %d", f.MaxAttempts)
-	case f.Reply == Hold && f.MaxAttempts > 0:
-		return strict.Errorf("max_attempts", "needs `reply: ack`: a held request is never retried")
-	case f.Reply == Ack && f.DropReply != "":
-		return strict.Errorf("drop_reply", "needs `reply: hold`: with ack, the device has had its answer before the drop")
-	case f.MaxHold < 0 || f.Reply == Ack && f.MaxHold > 0:
-		return strict.Errorf("max_hold", "must be positive, and needs `reply: hold`")
+// compileReply compiles how devices are answered, and the keys that belong to one way of doing that.
+func (f *compiled) compileReply() (err error) {
+	if err := f.checkReply(); err != nil {
+		return err
 	}
-	return strict.At("drop_reply", f.readDropReply())
+	grpc := f.address.GRPC()
+	if f.ackReply, err = f.AckReply.compileAck(grpc); err != nil {
+		return strict.At("ack_reply", err)
+	}
+	if f.dropReply, err = f.DropReply.compileDrop(grpc); err != nil {
+		return strict.At("drop_reply", err)
+	}
+	f.retries, err = f.Retry.compile(grpc)
+	return strict.At("retry", err)
 }
 
-func (f *compiled) readDropReply() error {
-	switch {
-	case strings.EqualFold(f.DropReply, "reset"):
-		f.dropStatus = sorter.Reset
-	case f.address.GRPC():
-		code, known := upstream.ParseCode(cmp.Or(f.DropReply, upstream.Aborted.String()))
-		if !known {
-			return fmt.Errorf("must be a gRPC code such as ABORTED, or reset, not %q", f.DropReply)
-		}
-		f.dropStatus = int(code)
-	default:
-		f.dropStatus, _ = strconv.Atoi(cmp.Or(f.DropReply, "503"))
-		if f.dropStatus < 200 || f.dropStatus > 599 {
-			return fmt.Errorf("must be a status from 200 to 599, or reset, not %q", f.DropReply)
-		}
+var orders = map[Order]dispatcher.Order{BySender: dispatcher.BySender, ByFlow: dispatcher.ByFlow, Unordered: dispatcher.Unordered}
+
+func (o Order) orDefault() Order { return cmp.Or(Order(strings.ToLower(string(o))), BySender) }
+
+func (f *compiled) checkReply() error {
+	const neverRetried = "needs `reply: ack`: a held request is never retried"
+	_, knownOrder := orders[f.Order.orDefault()]
+	switch hold := f.Reply == Hold; {
+	case !hold && f.Reply != Ack:
+		return strict.Errorf("reply", "must be hold or ack, not %q", f.Reply)
+	case !knownOrder:
+		return strict.Errorf("order", "must be sender, flow or none, not %q", f.Order)
+	case hold && f.Order != "" && f.Order.orDefault() != Unordered:
+		return strict.Errorf("order", "needs `reply: ack`: a held device sets its own order, by waiting for each answer")
+	case f.MaxAttempts < 0:
+		return strict.Errorf("max_attempts", "must be 1 or more, not %d", f.MaxAttempts)
+	case hold && f.MaxAttempts > 0:
+		return strict.Errorf("max_attempts", neverRetried)
+	case hold && f.Retry.Statuses != nil:
+		return strict.Errorf("retry", neverRetried)
+	case hold && f.AckReply != nil:
+		return strict.Errorf("ack_reply", "needs `reply: ack`: a held request gets the upstream's answer")
+	case !hold && f.DropReply != nil:
+		return strict.Errorf("drop_reply", "needs `reply: hold`: with ack, the device has had its answer before the drop")
+	case f.MaxHold < 0 || !hold && f.MaxHold > 0:
+		return strict.Errorf("max_hold", "must be positive, and needs `reply: hold`")
+	case f.ResendPause < 0 || !hold && f.ResendPause > 0:
+		return strict.Errorf("resend_pause", "must be positive, and needs `reply: hold`")
 	}
 	return nil
 }

@@ -36,14 +36,16 @@ type compiler struct {
 // A compiled is a checked Flow with its defaults filled in.
 type compiled struct {
 	Flow
-	given  Flow   // without defaults, but with what its preset filled in
-	advice string // its preset's, for a flow that drops messages
+	given  Flow // without defaults, but with what its preset filled in
+	preset presetNotes
 
-	matcher     *sorter.Matcher
-	key, device *sorter.Locator
-	address     upstream.Address
-	dispatch    dispatcher.Config
-	dropStatus  int
+	matcher             *sorter.Matcher
+	key, device         *sorter.Locator
+	address             upstream.Address
+	dispatch            dispatcher.Config
+	ackReply, dropReply *sorter.Reply
+	retries             retryPolicy
+	routine, noMaxHold  sorter.Paths // from preset
 }
 
 func (c Config) compile() (*compiler, []*compiled, error) {
@@ -161,20 +163,20 @@ var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // compileNew is compileFlow for a flow that has not been stored, and so may name files.
 func (c *compiler) compileNew(f Flow, tables *tableReader) (_ *compiled, err error) {
-	if f.Strategy, err = f.Strategy.WithFiles(tables.fill); err != nil {
-		return nil, strict.At("strategy", err)
-	}
-	var advice string
+	var notes presetNotes
 	if f.Preset != "" {
 		address, err := c.address(f.Upstream, f.UpstreamHost, f.UpstreamTLS)
 		if err != nil {
 			return nil, err
 		}
-		if f, advice, err = applyPreset(f, address.GRPC()); err != nil {
+		if f, notes, err = applyPreset(f, address.GRPC()); err != nil {
 			return nil, strict.At("preset", err)
 		}
 	}
-	out, err := c.compileFlow(f, advice)
+	if f, err = f.withFiles(tables.fill); err != nil {
+		return nil, err
+	}
+	out, err := c.compileFlow(f, notes)
 	if err != nil {
 		return nil, err
 	}
@@ -193,11 +195,11 @@ func (c compiler) preview(f Flow, dir string) (*strategy.Strategy, strategy.Dice
 	return out.dispatch.Strategy, strategy.NewDice(f.seed(), f.ID), nil
 }
 
-func (c *compiler) compileFlow(f Flow, advice string) (_ *compiled, err error) {
+func (c *compiler) compileFlow(f Flow, notes presetNotes) (_ *compiled, err error) {
 	if !validID.MatchString(f.ID) {
 		return nil, strict.Errorf("id", "must be 1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit")
 	}
-	out := &compiled{Flow: f, given: f, advice: advice}
+	out := &compiled{Flow: f, given: f, preset: notes}
 	out.Reply = f.Reply.orDefault()
 	if out.address, err = c.address(f.Upstream, f.UpstreamHost, f.UpstreamTLS); err != nil {
 		return nil, err
@@ -206,24 +208,29 @@ func (c *compiler) compileFlow(f Flow, advice string) (_ *compiled, err error) {
 	if err != nil {
 		return nil, strict.At("strategy", err)
 	}
-	if s.UsesDevices() { // otherwise the header is none of the shelf's business
+	if s.UsesDevices() || out.needsDevice() { // otherwise the header is none of the shelf's business
 		out.Device = cmp.Or(f.Device, sorter.Field{Header: "X-Device-Id"})
 	}
 	err = cmp.Or(
 		out.compileSorting(),
 		strict.At("round", f.Round.Check(s)),
 		strict.At("limits", out.Limits.fill(c.limits.Quotas)),
-		out.checkReply(),
+		out.compileReply(),
 	)
 	if err == nil && !(f.MaxRate == 0 || f.MaxRate >= 1e-6 && f.MaxRate <= 1e9) {
 		err = strict.Errorf("max_rate", "must be a positive number of messages a second, not %v", f.MaxRate)
 	}
 	out.dispatch = dispatcher.Config{
-		Strategy: s, Round: f.Round, Seed: f.seed(),
+		Strategy: s, Round: f.Round, Seed: f.seed(), Order: orders[f.Order.orDefault()],
 		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, MaxBytes: int64(out.Limits.ShelvedBytes),
 		Slots: out.Limits.Connections, Repeats: cmp.Or(out.Limits.Repeats, 8*min(out.Limits.Connections, 1<<24)),
 	}
 	return out, err
+}
+
+// needsDevice reports whether a setting other than the strategy depends on who sent a message.
+func (f *compiled) needsDevice() bool {
+	return f.Reply == Ack && f.Order.orDefault() == BySender || f.Key.Body || f.ResendPause > 0
 }
 
 func (f *compiled) compileSorting() (err error) {
@@ -235,6 +242,15 @@ func (f *compiled) compileSorting() (err error) {
 	}
 	if f.key, err = cmp.Or(f.Key, sorter.Field{Header: "Idempotency-Key"}).Compile(); err != nil {
 		return strict.At("key", err)
+	}
+	if f.routine, err = sorter.CompilePaths(f.preset.Routine); err != nil {
+		return strict.At("routine", err)
+	}
+	if f.noMaxHold, err = sorter.CompilePaths(f.preset.NoMaxHold); err != nil {
+		return strict.At("no_max_hold", err)
+	}
+	if f.Device.Body {
+		return strict.Errorf("device", "cannot be a digest of the body; for a header of that name, write {header: body}")
 	}
 	f.device, err = f.Device.Compile()
 	return strict.At("device", err)

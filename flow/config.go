@@ -35,6 +35,7 @@ type Config struct {
 	Upstream     URLs        `json:"upstream,omitempty"`
 	UpstreamHost string      `json:"upstream_host,omitempty"` // replaces the devices' Host header
 	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
+	Forwarded    bool        `json:"forwarded,omitempty"` // adds X-Forwarded-For and X-Forwarded-Proto to requests
 	Shelf        string      `json:"shelf,omitempty"`
 	Journal      string      `json:"journal,omitempty"` // a file that gets a line for each message
 	Limits       Limits      `json:"limits,omitzero"`
@@ -44,28 +45,37 @@ type Config struct {
 	MayBeEmpty bool `json:"-"`
 
 	source *strict.Document // gives errors their lines
-	dir    string           // where the relative paths of strategies' tables begin
+	dir    string           // where the relative paths of the files that flows name begin
 }
 
 // A Flow is one shelf, one strategy and one upstream.
 type Flow struct {
-	ID           string            `json:"id"`
-	Preset       string            `json:"preset,omitempty"` // a name, or a file's path; it fills in what is left unset
-	Match        sorter.Match      `json:"match,omitzero"`
-	Upstream     URLs              `json:"upstream,omitempty"` // default: the Config's, with its host and TLS
-	UpstreamHost string            `json:"upstream_host,omitempty"`
-	UpstreamTLS  UpstreamTLS       `json:"upstream_tls,omitzero"`
-	Reply        Reply             `json:"reply,omitempty"`
-	Key          sorter.Field      `json:"key,omitzero"`    // names a message; default: the header Idempotency-Key
-	Device       sorter.Field      `json:"device,omitzero"` // names its sender; default: the header X-Device-Id
-	Round        strategy.Round    `json:"round,omitzero"`
-	Strategy     strategy.Spec     `json:"strategy"`
-	Seed         *int64            `json:"seed,omitempty"`
-	MaxRate      float64           `json:"max_rate,omitempty"`     // messages a second
-	MaxAttempts  int               `json:"max_attempts,omitempty"` // with Ack
-	MaxHold      strategy.Duration `json:"max_hold,omitzero"`      // with Hold: when to send a request away to retry
-	DropReply    string            `json:"drop_reply,omitempty"`   // with Hold: a status, or "reset"
-	Limits       Quotas            `json:"limits,omitzero"`
+	ID           string         `json:"id"`
+	Preset       string         `json:"preset,omitempty"` // a name, or a file's path; it fills in what is left unset
+	Match        sorter.Match   `json:"match,omitzero"`
+	Upstream     URLs           `json:"upstream,omitempty"` // default: the Config's, with its host and TLS
+	UpstreamHost string         `json:"upstream_host,omitempty"`
+	UpstreamTLS  UpstreamTLS    `json:"upstream_tls,omitzero"`
+	Reply        Reply          `json:"reply,omitempty"`
+	Key          sorter.Field   `json:"key,omitzero"`    // names a message; default: the header Idempotency-Key
+	Device       sorter.Field   `json:"device,omitzero"` // names its sender; default: the header X-Device-Id
+	Round        strategy.Round `json:"round,omitzero"`
+	Strategy     strategy.Spec  `json:"strategy"`
+	Seed         *int64         `json:"seed,omitempty"`
+	MaxRate      float64        `json:"max_rate,omitempty"` // messages a second
+	Limits       Quotas         `json:"limits,omitzero"`
+
+	// These need Ack.
+	Order       Order     `json:"order,omitempty"`
+	AckReply    *Response `json:"ack_reply,omitempty"`
+	Retry       Retry     `json:"retry,omitzero"`
+	MaxAttempts int       `json:"max_attempts,omitempty"`
+
+	// These need Hold.
+	MaxHold   strategy.Duration `json:"max_hold,omitzero"` // when to send a request away to retry
+	DropReply *Response         `json:"drop_reply,omitempty"`
+	// ResendPause, if set, is how long a dropped message that comes again waits for DropReply. It is not counted again.
+	ResendPause strategy.Duration `json:"resend_pause,omitzero"`
 }
 
 // URLs are the addresses of one upstream. Requests go to each in turn, and skip those that are down.
@@ -109,6 +119,16 @@ const (
 )
 
 func (r Reply) orDefault() Reply { return cmp.Or(Reply(strings.ToLower(string(r))), Hold) }
+
+// Order says which acknowledged messages reach the upstream one at a time, in the order of their acknowledgement.
+type Order string
+
+// The orders. The default is BySender.
+const (
+	BySender  Order = "sender" // those of one device or, if they name none, of one connection
+	ByFlow    Order = "flow"   // all of them
+	Unordered Order = "none"
+)
 
 // A ConfigError is a fault in a Config or a Flow, as opposed to one in the world around it.
 type ConfigError struct{ Err error }

@@ -115,7 +115,7 @@ func TestEveryKeyIsAccepted(t *testing.T) {
 	equal(t, "reply", config.Flows[0].Reply, flow.Ack)
 	equal(t, "task", config.Flows[0].Match.TaskID, "7")
 	equal(t, "seed", *config.Flows[0].Seed, 0)
-	equal(t, "drop_reply", config.Flows[2].DropReply, "429")
+	equal(t, "drop_reply", config.Flows[2].DropReply.Status, "429")
 }
 
 func TestLoad(t *testing.T) {

@@ -53,7 +53,7 @@ func TestNothingIsLostWhileTheUpstreamIsInTrouble(t *testing.T) {
 			sick := rig.NewUpstream(t)
 			p, well := start(t, fmt.Sprintf(`
 flows:
-  - {id: sick, match: {path: /sick}, upstream: %q, reply: ack, limits: {connections: 8, upstream_timeout: %s}, strategy: {batches: [1]}}
+  - {id: sick, match: {path: /sick}, upstream: %q, reply: ack, order: none, limits: {connections: 8, upstream_timeout: %s}, strategy: {batches: [1]}}
   - {id: well, reply: ack, round: {messages: 20}, strategy: {curves: [{f: "1", over: 100ms}]}}`, sick.URL, test.timeout))
 			mend := test.trouble(sick)
 			bodies := append(rig.Numbered("sick", 19), noise(large))
@@ -96,16 +96,16 @@ func TestNothingIsLostWhileTheUpstreamIsDown(t *testing.T) {
 
 func TestTheStatusDecidesTheFate(t *testing.T) {
 	t.Parallel()
-	p, up := start(t, "flows: [{id: f, reply: ack, max_attempts: 3, strategy: {batches: [1]}}]")
+	p, up := start(t, "flows: [{id: f, reply: ack, order: none, max_attempts: 3, strategy: {batches: [1]}}]")
 	up.Handle(func(c *rig.Conn, m *rig.Message) {
 		status, _ := strconv.Atoi(m.Body)
 		_ = c.Send(rig.Answer(status, ""))
 	})
-	delivered, retried, failed := []string{"200", "201", "204"}, []string{"408", "429", "502", "503", "504"}, []string{"301", "304", "400", "404", "409", "500"}
+	delivered, retried, failed := []string{"200", "201", "204"}, []string{"408", "429", "502", "503", "504", "500"}, []string{"301", "304", "400", "404", "409"}
 	p.Shelve("/", slices.Concat(delivered, retried, failed)...)
 	status := p.Await("f", rig.Counts{Received: 14, Delivered: 3, Failed: 11})
 	up.Want(slices.Concat(delivered, retried, retried, retried, failed)...)
-	equal(t, "retries", status.Retries, 10)
+	equal(t, "retries", status.Retries, 12)
 
 	var page flow.Failures
 	p.Get("/v1/flows/f/failed", &page)
@@ -113,7 +113,7 @@ func TestTheStatusDecidesTheFate(t *testing.T) {
 	for _, m := range page.Failed {
 		got = append(got, fmt.Sprint(m.Status, "×", m.Attempts))
 	}
-	equal(t, "last statuses and attempts", strings.Join(got, " "), "408×3 429×3 502×3 503×3 504×3 301×1 304×1 400×1 404×1 409×1 500×1")
+	equal(t, "last statuses and attempts", strings.Join(got, " "), "408×3 429×3 502×3 503×3 504×3 500×3 301×1 304×1 400×1 404×1 409×1")
 }
 
 func TestRetryAfterIsHonoured(t *testing.T) {
@@ -139,9 +139,11 @@ func TestMessagesThatAlwaysFailDoNotStallTheOthers(t *testing.T) {
 			rig.Echo(c, m)
 		}
 	})
-	p.Shelve("/", rig.Numbered("poison", 20)...)
+	for _, body := range rig.Numbered("poison", 20) {
+		p.Shelve("/", body, body+" again")
+	}
 	p.Shelve("/", rig.Numbered("good", 30)...)
-	p.Await("f", rig.Counts{Received: 50, Delivered: 30, Shelved: 20})
+	p.Await("f", rig.Counts{Received: 70, Delivered: 30, Shelved: 40})
 }
 
 // A faultyStore cannot take messages while it is broken.

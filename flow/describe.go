@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 	"time"
 
@@ -65,22 +66,38 @@ func (f *compiled) describe() []string {
 	}
 	lone := "a lone request " + wait + ", and then gets the upstream's answer"
 	if f.Reply == Ack {
-		lone = "a lone request gets 202 once it is stored; its message " + wait
-	}
-	if f.Reply == Ack && f.address.GRPC() {
-		lone = strings.Replace(lone, "202", "an empty OK", 1)
+		lone = fmt.Sprintf("a lone request gets %s once it is stored; its message %s", f.describeAck(), wait)
 	}
 	lines = append(lines, leave, lone)
+	if f.Reply == Ack {
+		lines = append(lines, orderPhrases[f.Order.orDefault()])
+	}
 	if s.UsesDevices() && f.given.Device == (sorter.Field{}) {
 		lines = append(lines, "the header X-Device-Id names the device")
 	}
 	if f.MaxHold > 0 {
 		lines = append(lines, fmt.Sprintf("after %v it is told to retry, and the retry keeps its place", f.MaxHold))
 	}
-	if f.advice != "" && s.Drops() {
-		lines = append(lines, f.fillIn(f.advice))
+	if f.preset.Advice != "" && s.Drops() {
+		lines = append(lines, f.fillIn(f.preset.Advice))
 	}
 	return lines
+}
+
+var orderPhrases = map[Order]string{
+	BySender:  "the messages of one device, or else of one connection, go one at a time and in order",
+	ByFlow:    "all messages go one at a time and in order",
+	Unordered: "messages go in parallel, and so may arrive in any order",
+}
+
+func (f *compiled) describeAck() string {
+	switch {
+	case !f.address.GRPC():
+		return strconv.Itoa(f.ackReply.Status)
+	case f.AckReply != nil && f.AckReply.hasBody():
+		return "OK"
+	}
+	return "an empty OK"
 }
 
 // workAllowance is what a suggested time-out leaves for the devices' own work.

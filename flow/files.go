@@ -36,7 +36,7 @@ func (r *tableReader) fill(f *strategy.File) (err error) {
 		f.SHA256 = digestOf(f.Data)
 		return nil
 	} else if f.Path == "" {
-		return errors.New("give the path of a CSV file")
+		return errors.New("give the path of a file")
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -63,14 +63,26 @@ func digestOf(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// files are the contents of the tables that a flow's strategies name, by digest. They are stored with
+// files are the contents of the tables and bodies that a flow names, by digest. They are stored with
 // the flow, because a replica may not have the files, and a closed round outlives a change to them.
 type files map[string][]byte
 
-func filesOf(spec strategy.Spec) files {
+// withFiles returns a copy of f in which fill has been given each file that it names.
+func (f Flow) withFiles(fill func(*strategy.File) error) (_ Flow, err error) {
+	if f.Strategy, err = f.Strategy.WithFiles(fill); err != nil {
+		return f, strict.At("strategy", err)
+	}
+	if f.AckReply, err = f.AckReply.withFile(fill); err != nil {
+		return f, strict.At("ack_reply", err)
+	}
+	f.DropReply, err = f.DropReply.withFile(fill)
+	return f, strict.At("drop_reply", err)
+}
+
+func filesOf(f Flow) files {
 	all := files{}
-	_, _ = spec.WithFiles(func(f *strategy.File) error {
-		all[f.SHA256] = f.Data
+	_, _ = f.withFiles(func(file *strategy.File) error {
+		all[file.SHA256] = file.Data
 		return nil
 	})
 	return all
@@ -90,7 +102,7 @@ func (f *flow) keepFiles(ctx context.Context, r *record) error {
 	}
 	s := f.settings.Load()
 	state, _, err := f.shelf.State(ctx)
-	inForce := filesOf(s.Strategy)
+	inForce := filesOf(Flow{Strategy: s.Strategy})
 	for digest, data := range s.record.Files {
 		if inForce[digest] != nil || bytes.Contains(state, []byte(digest)) {
 			r.Files[digest] = data
@@ -106,9 +118,9 @@ func (p *Proxy) withStoredFiles(f Flow) Flow {
 	if current == nil {
 		return f
 	}
-	stored := current.settings.Load().Strategy
-	f.Strategy, _ = f.Strategy.WithFiles(func(given *strategy.File) error {
-		_, err := stored.WithFiles(func(had *strategy.File) error {
+	stored := current.settings.Load().Flow
+	f, _ = f.withFiles(func(given *strategy.File) error {
+		_, err := stored.withFiles(func(had *strategy.File) error {
 			if given.Data == nil && given.Path == had.Path && given.SHA256 == had.SHA256 {
 				given.Data = had.Data
 			}

@@ -2,8 +2,6 @@ package flow
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -48,7 +46,8 @@ func (f *flow) configure(c *compiled, r record, stored []byte, pool *upstream.Po
 	f.appender.SetLimit(int64(c.Limits.ShelvedBytes))
 	f.settings.Store(&settings{compiled: c, record: r, stored: stored, summary: c.dispatch.Strategy.Describe(), route: &sorter.Route{
 		Flow: f.id, Matcher: c.matcher, Key: c.key, Device: c.device, Appender: f.appender, Load: &f.held,
-		Hold: c.Reply == Hold, Upstream: pool, DropStatus: c.dropStatus, MaxHold: time.Duration(c.MaxHold),
+		AckReply: c.ackReply, DropReply: c.dropReply, ResendPause: time.Duration(c.ResendPause),
+		Hold: c.Reply == Hold, Upstream: pool, MaxHold: time.Duration(c.MaxHold), NoMaxHold: c.noMaxHold,
 		MaxHeld: c.Limits.Held, MaxHeldBytes: int64(c.Limits.ShelvedBytes),
 	}})
 	if d := f.duty.Load(); d != nil {
@@ -75,38 +74,4 @@ func (f *flow) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.O
 	default:
 		f.judge(m.Origin, job, done)
 	}
-}
-
-// deliver makes one attempt at a stored message.
-func (f *flow) deliver(m *shelf.Message) dispatcher.Outcome {
-	defer f.delivering.Add(-1)
-	s := f.settings.Load()
-	var id [32]byte
-	request := upstream.Request{
-		Lines: m.Head, ID: m.AppendID(id[:0], f.id), Body: m.Body, Size: m.Size,
-		Timeout: time.Duration(s.Limits.UpstreamTimeout), Others: f.delivering.Add(1) - 1,
-	}
-	if (m.Protocol == shelf.GRPC) != s.address.GRPC() {
-		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: errors.New("the flow's upstream no longer speaks this message's protocol")}
-	}
-	if m.Kind == shelf.Large {
-		body, err := f.shelf.OpenBody(context.Background(), m.Origin)
-		if errors.Is(err, fs.ErrNotExist) {
-			return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err}
-		} else if err != nil {
-			return dispatcher.Outcome{Fate: dispatcher.Shelved, Err: err}
-		}
-		defer body.Close()
-		defer f.proxy.files.Count()()
-		request.Rest = body
-	}
-
-	r := s.route.Upstream.Deliver(&request)
-	o := dispatcher.Outcome{Fate: dispatcher.Failed, Status: r.Status, Err: r.Err, RetryAfter: r.RetryAfter, Latency: r.Latency}
-	if r.Accepted {
-		o.Fate = dispatcher.Delivered
-	} else if r.Retry {
-		o.Fate = dispatcher.Shelved
-	}
-	return o
 }

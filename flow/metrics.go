@@ -82,6 +82,7 @@ var (
 		newReading("dropped_total", "Messages dropped by the strategy.", func(s *status) uint64 { return s.Dropped }),
 		newReading("failed", "Messages that failed, less those sent again or purged.", func(s *status) uint64 { return s.Failed }),
 		newReading("abandoned_total", "Messages whose device left, or that were purged.", func(s *status) uint64 { return s.Abandoned }),
+		newReading("queued", "Messages that wait for their sender's earlier ones.", func(s *status) uint64 { return s.Queued }),
 		newReading("planned_total", "Messages that have fallen due.", func(s *status) uint64 { return s.Planned }),
 		newReading("released_total", "Messages that have been sent or dropped.", func(s *status) uint64 { return s.Released }),
 		newReading("retries_total", "Attempts that led to another.", func(s *status) uint64 { return s.Retries }),
@@ -89,6 +90,8 @@ var (
 		newReading("shelved_bytes", "Size of the messages on the shelf.", func(s *status) uint64 { return uint64(s.ShelvedBytes) }),
 		newReading("paused", "1 while the flow is paused.", func(s *status) uint64 { return oneIf(s.Paused) }),
 	}
+	answersDesc = prometheus.NewDesc("deviceflow_upstream_answers_total",
+		"Attempts by the upstream's HTTP status or gRPC code, or `none` if it gave no answer.", []string{"flow", "status"}, nil)
 	limitDesc  = prometheus.NewDesc("deviceflow_shelved_bytes_limit", "The cap on deviceflow_shelved_bytes.", []string{"flow"}, nil)
 	heldDesc   = prometheus.NewDesc("deviceflow_held_requests", "Requests that this process holds open.", []string{"flow"}, nil)
 	passedDesc = prometheus.NewDesc("deviceflow_passed_total", "Requests that no flow took and the upstream answered.", nil, nil)
@@ -139,6 +142,9 @@ func (f *flow) collect(ctx context.Context, out chan<- prometheus.Metric) {
 	}
 	for _, r := range readings {
 		out <- prometheus.MustNewConstMetric(r.desc, r.kind, float64(r.read(&s)), f.id)
+	}
+	for name, n := range s.Statuses {
+		out <- prometheus.MustNewConstMetric(answersDesc, prometheus.CounterValue, float64(n), f.id, name)
 	}
 	out <- prometheus.MustNewConstMetric(limitDesc, prometheus.GaugeValue, float64(f.settings.Load().Limits.ShelvedBytes), f.id)
 }

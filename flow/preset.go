@@ -29,14 +29,26 @@ type Preset struct {
 	Advice string          `json:"advice,omitempty"` // for a flow that drops messages
 }
 
-// PresetSettings are the keys of a Flow that a preset can fill in.
+// PresetSettings are the keys of a Flow that a preset can fill in, and what else it knows of a protocol.
 type PresetSettings struct {
-	Match     sorter.Match      `json:"match,omitzero"`
-	Reply     Reply             `json:"reply,omitempty"`
-	Key       sorter.Field      `json:"key,omitzero"`
-	Device    sorter.Field      `json:"device,omitzero"`
-	DropReply string            `json:"drop_reply,omitempty"`
-	MaxHold   strategy.Duration `json:"max_hold,omitzero"`
+	Match       sorter.Match      `json:"match,omitzero"`
+	Reply       Reply             `json:"reply,omitempty"`
+	Key         sorter.Field      `json:"key,omitzero"`
+	Device      sorter.Field      `json:"device,omitzero"`
+	AckReply    *Response         `json:"ack_reply,omitempty"`
+	DropReply   *Response         `json:"drop_reply,omitempty"`
+	ResendPause strategy.Duration `json:"resend_pause,omitzero"`
+	MaxHold     strategy.Duration `json:"max_hold,omitzero"`
+
+	NoMaxHold []string `json:"no_max_hold,omitempty"` // paths whose clients would not come back after max_hold
+	Routine   []string `json:"routine,omitempty"`     // paths that are expected to pass through, and cause no warning
+}
+
+// presetNotes are what a flow keeps of its preset, besides the keys that were filled in.
+type presetNotes struct {
+	Advice    string   `json:"advice,omitempty"`
+	NoMaxHold []string `json:"no_max_hold,omitempty"`
+	Routine   []string `json:"routine,omitempty"`
 }
 
 // PresetNames lists the presets that are built in.
@@ -69,32 +81,46 @@ func LoadPreset(name string) (p Preset, err error) {
 	return p, nil
 }
 
-// applyPreset fills in what f leaves unset, and returns the preset's advice.
-func applyPreset(f Flow, grpc bool) (_ Flow, advice string, err error) {
+// applyPreset fills in what f leaves unset.
+func applyPreset(f Flow, grpc bool) (Flow, presetNotes, error) {
 	p, err := LoadPreset(f.Preset)
 	if err != nil {
-		return f, "", errors.New(err.Error()) // its place is in another file
+		return f, presetNotes{}, errors.New(err.Error()) // its place is in another file
 	}
-	s, section := p.HTTP, "http"
+	s, section, other := p.HTTP, "http", "grpc"
 	if grpc {
-		s, section = p.GRPC, "grpc"
+		s, section, other = p.GRPC, "grpc", "http"
 	}
-	if s == nil {
-		return f, "", fmt.Errorf("%s has no `%s` section, which this upstream needs", p.Name, section)
+	switch {
+	case s == nil:
+		return f, presetNotes{}, fmt.Errorf("%s has no `%s` section, so its upstream must begin with %s://", p.Name, section, other)
+	case f.Reply.orDefault() == Ack && s.Reply.orDefault() != Ack:
+		return f, presetNotes{}, fmt.Errorf("%s is for clients that need the server's own answer, so it cannot have `reply: ack`", p.Name)
 	}
+	f, notes := s.fillIn(f)
+	notes.Advice = p.Advice
+	return f, notes, nil
+}
+
+func (s *PresetSettings) fillIn(f Flow) (Flow, presetNotes) {
 	// Conditions add up, so that a flow can narrow a preset without repeating it.
 	m := &f.Match
 	if len(m.Methods) == 0 {
 		m.Methods = s.Match.Methods
 	}
-	m.Path, m.TaskID = cmp.Or(m.Path, s.Match.Path), cmp.Or(m.TaskID, s.Match.TaskID)
-	m.Headers, m.JSON, m.Proto = merged(s.Match.Headers, m.Headers), merged(s.Match.JSON, m.JSON), merged(s.Match.Proto, m.Proto)
-	f.Reply, f.Key, f.Device = cmp.Or(f.Reply, s.Reply), cmp.Or(f.Key, s.Key), cmp.Or(f.Device, s.Device)
-	if f.Reply.orDefault() == Ack && s.Reply.orDefault() != Ack {
-		return f, "", fmt.Errorf("%s is for clients that need the server's own answer, so it cannot have `reply: ack`", p.Name)
+	if m.Path == "" && len(m.Paths) == 0 {
+		m.Path, m.Paths = s.Match.Path, s.Match.Paths
 	}
+	m.TaskID = cmp.Or(m.TaskID, s.Match.TaskID)
+	m.Headers, m.JSON, m.Proto = merged(s.Match.Headers, m.Headers), merged(s.Match.JSON, m.JSON), merged(s.Match.Proto, m.Proto)
+
+	f.Reply, f.Key, f.Device = cmp.Or(f.Reply, s.Reply), cmp.Or(f.Key, s.Key), cmp.Or(f.Device, s.Device)
 	f.DropReply, f.MaxHold = cmp.Or(f.DropReply, s.DropReply), cmp.Or(f.MaxHold, s.MaxHold)
-	return f, p.Advice, nil
+	f.ResendPause = cmp.Or(f.ResendPause, s.ResendPause)
+	if f.Reply.orDefault() == s.Reply.orDefault() {
+		f.AckReply = cmp.Or(f.AckReply, s.AckReply)
+	}
+	return f, presetNotes{NoMaxHold: s.NoMaxHold, Routine: s.Routine}
 }
 
 func merged(base, over map[string]string) map[string]string {
@@ -117,8 +143,11 @@ func (s *PresetSettings) check(scheme string) error {
 	if s == nil {
 		return nil
 	}
-	f := compiled{address: upstream.Address{Scheme: scheme}, Flow: Flow{
-		Match: s.Match, Reply: s.Reply.orDefault(), Key: s.Key, Device: s.Device, DropReply: s.DropReply, MaxHold: s.MaxHold,
-	}}
-	return strict.At(scheme, cmp.Or(f.compileSorting(), f.checkReply()))
+	f := compiled{address: upstream.Address{Scheme: scheme}}
+	f.Flow, f.preset = s.fillIn(Flow{Reply: s.Reply.orDefault()})
+	var err error
+	if f.Flow, err = f.withFiles((&tableReader{}).fill); err == nil {
+		err = cmp.Or(f.compileSorting(), f.compileReply())
+	}
+	return strict.At(scheme, err)
 }

@@ -93,18 +93,19 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 	p.open, p.shut = context.WithCancel(context.WithoutCancel(ctx))
 	p.running, p.stop = context.WithCancel(p.open)
 	p.catalog.Store(&catalog{stored: map[string][]byte{}})
-	p.sorter, p.waker, p.mail = p.newSorter(), dispatcher.NewWaker(), mail.New(p.store, p.holder, p.handle)
+	p.sorter, p.waker, p.mail = p.newSorter(config.Forwarded), dispatcher.NewWaker(), mail.New(p.store, p.holder, p.handle)
 	if err := p.start(ctx, flows, o.Fresh); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil
 }
 
-func (p *Proxy) newSorter() *sorter.Sorter {
+func (p *Proxy) newSorter(forwarded bool) *sorter.Sorter {
 	o := sorter.Options{
 		Holder:          p.holder,
 		TLS:             p.tls,
 		Log:             p.log,
+		Forwarded:       forwarded,
 		MaxBody:         int64(p.limits.Body),
 		MaxHead:         int(p.limits.Headers),
 		ReadTimeout:     time.Duration(p.limits.ReadTimeout),
@@ -134,6 +135,10 @@ func (p *Proxy) pool(a upstream.Address) *upstream.Pool {
 // held requests with 503, and gives other requests the stop time-out to finish. Call it once.
 func (p *Proxy) Serve(ctx context.Context, l net.Listener) {
 	defer context.AfterFunc(ctx, p.stop)()
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watch := newUnshapedWatch(p)
+	watching.Go(func() { watch.run(ctx) })
 	p.sorter.Serve(ctx, l, time.Duration(p.limits.StopTimeout))
 }
 

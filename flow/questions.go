@@ -23,8 +23,9 @@ const (
 	opSync     op = "sync"
 	opRefate   op = "refate"
 	// For a given replica.
-	opJudge op = "judge"
-	opTend  op = "tend"
+	opJudge  op = "judge"
+	opTend   op = "tend"
+	opPassed op = "passed"
 )
 
 // A question is something that one replica may have to ask of another.
@@ -46,6 +47,7 @@ type answer struct {
 	Status   *dispatcher.Status   `json:"status,omitempty"`
 	Timeline *dispatcher.Timeline `json:"timeline,omitempty"`
 	Changed  int                  `json:"changed,omitempty"`
+	Passed   []sorter.Passed      `json:"passed,omitempty"`
 	Ending   sorter.Ending        `json:"ending,omitzero"`
 }
 
@@ -148,6 +150,8 @@ func (p *Proxy) handle(q question, reply func(answer)) {
 			p.disown() // this verdict may have waited out a freeze, and been given up
 		}
 		p.sorter.Judge(q.Ticket, q.Verdict, func(e sorter.Ending) { reply(answer{Ending: e}) })
+	case opPassed:
+		reply(answer{Passed: p.sorter.PassedPaths()})
 	case opTend:
 		p.background.Go(func() {
 			if _, err := p.renew(p.running, leaseTime); err == nil { // to learn who has come or gone

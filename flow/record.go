@@ -9,9 +9,8 @@ import (
 
 const (
 	recordSet = "flows"
-	// recordFormat 2 added tables, and 3 moved them to records of their own. A flow without any is
-	// still written as 2, so that it need not be stored again.
-	recordFormat = 3
+	// recordFormat 2 added tables, 3 moved them to records of their own, and 4 added order and whole replies.
+	recordFormat = 4
 	// tablePrefix and a digest name the record of a table's contents. No flow's id begins so.
 	tablePrefix = "#"
 )
@@ -29,21 +28,18 @@ type record struct {
 	UpstreamHost string      `json:"upstream_host,omitempty"`
 	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
 
-	Advice string   `json:"advice,omitempty"` // of its preset
+	presetNotes
 	Files  files    `json:"files,omitempty"`  // stored here only in format 2
 	Tables []string `json:"tables,omitempty"` // the digests of Files
 }
 
 func newRecord(c *compiled) record {
 	a := c.address
-	return record{Flow: c.given, Upstream: a.URLs(), UpstreamHost: a.Host, UpstreamTLS: a.TLS, Advice: c.advice, Files: filesOf(c.Strategy)}
+	return record{Flow: c.given, Upstream: a.URLs(), UpstreamHost: a.Host, UpstreamTLS: a.TLS, presetNotes: c.preset, Files: filesOf(c.Flow)}
 }
 
 func (r record) encode() []byte {
-	r.Format, r.Tables, r.Files = 2, slices.Sorted(maps.Keys(r.Files)), nil
-	if len(r.Tables) > 0 {
-		r.Format = recordFormat
-	}
+	r.Format, r.Tables, r.Files = recordFormat, slices.Sorted(maps.Keys(r.Files)), nil
 	data, _ := json.Marshal(r) // a flow that compiled has no NaN, the only thing JSON refuses
 	return data
 }

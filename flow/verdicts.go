@@ -48,14 +48,14 @@ func (f *flow) judge(ticket shelf.Origin, job *dispatcher.Job, done func(*dispat
 		verdict = sorter.Drop
 	}
 	f.tell(ticket, job, verdict, func(e sorter.Ending) {
-		o := dispatcher.Outcome{Fate: dispatcher.Abandoned, Status: e.Status, Latency: e.Latency}
+		o := dispatcher.Outcome{Fate: dispatcher.Abandoned, Status: e.Status, Code: e.Code, Latency: e.Latency}
 		switch {
 		case e.Dropped:
 			o.Fate = dispatcher.Dropped
-		case e.Status != 0:
-			o.Fate = dispatcher.Delivered
 		case e.Error != "":
 			o.Fate, o.Err = dispatcher.Failed, errors.New(e.Error)
+		case e.Status != 0:
+			o.Fate = dispatcher.Delivered
 		}
 		done(job, o)
 	})

@@ -53,11 +53,14 @@ type Message struct {
 	Kind     Kind
 	Protocol Protocol
 	Origin   Origin
-	Key      []byte // the same on each of the device's retries; may be empty
-	Device   []byte // may be empty
-	Head     []byte // the request line and end-to-end header fields as sent, each ending in CRLF
-	Body     []byte // of an Inline message
-	Size     int64  // of the body, wherever it is
+	// Connection tells the connections of Origin.Holder apart. It is zero if that is not known.
+	Connection uint64
+
+	Key    []byte // the same on each of the device's retries; may be empty
+	Device []byte // may be empty
+	Head   []byte // the request line and end-to-end header fields as sent, each ending in CRLF
+	Body   []byte // of an Inline message
+	Size   int64  // of the body, wherever it is
 
 	// The store sets these when it reads a message.
 	Number uint64
@@ -84,7 +87,8 @@ func (m *Message) AppendID(dst []byte, flow string) []byte {
 }
 
 // messageFormat begins every stored message. docs/architecture.md gives the layout.
-const messageFormat = 1
+// Format 2 added the connection.
+const messageFormat = 2
 
 var errDamaged = errors.New("a stored message is damaged")
 
@@ -94,6 +98,7 @@ func (m *Message) Encode(dst []byte) []byte {
 	dst = binary.BigEndian.AppendUint64(dst, uint64(m.Origin.Holder))
 	dst = binary.AppendUvarint(dst, m.Origin.Serial)
 	dst = binary.AppendUvarint(dst, uint64(m.Size))
+	dst = binary.AppendUvarint(dst, m.Connection)
 	for _, field := range [...][]byte{m.Key, m.Device, m.Head, m.Body} {
 		dst = append(binary.AppendUvarint(dst, uint64(len(field))), field...)
 	}
@@ -106,8 +111,9 @@ func (m *Message) Decode(data []byte) ([]byte, error) {
 	if len(data) < fixed {
 		return nil, errDamaged
 	}
-	if data[0] != messageFormat {
-		return nil, fmt.Errorf("a stored message has format %d, and this version reads %d", data[0], messageFormat)
+	format := data[0]
+	if format < 1 || format > messageFormat {
+		return nil, fmt.Errorf("a stored message has format %d, and this version reads up to %d", format, messageFormat)
 	}
 	m.Kind, m.Protocol = Kind(data[1]), Protocol(data[2])
 	m.Origin.Holder = Holder(binary.BigEndian.Uint64(data[3:]))
@@ -119,7 +125,10 @@ func (m *Message) Decode(data []byte) ([]byte, error) {
 		data, whole = data[max(n, 0):], whole && n > 0
 		return v
 	}
-	m.Origin.Serial, m.Size = number(), int64(number())
+	m.Origin.Serial, m.Size, m.Connection = number(), int64(number()), 0
+	if format >= 2 {
+		m.Connection = number()
+	}
 	for _, field := range [...]*[]byte{&m.Key, &m.Device, &m.Head, &m.Body} {
 		n := number()
 		if !whole || n > uint64(len(data)) {

@@ -7,21 +7,29 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// stored is a message in format 1. It must decode for as long as that format is read.
-const stored = "\x01\x00\x00" + "\x00\x00\x00\x00\x00\x00\x01\x02" + "\xac\x02" + "\x02" +
-	"\x01k" + "\x01d" + "\x11POST / HTTP/1.1\r\n" + "\x02hi"
+const (
+	fixed  = "\x00\x00" + "\x00\x00\x00\x00\x00\x00\x01\x02" + "\xac\x02" + "\x02"
+	fields = "\x01k" + "\x01d" + "\x11POST / HTTP/1.1\r\n" + "\x02hi"
+	// These are one message in each format. They must decode for ever.
+	format1 = "\x01" + fixed + fields
+	stored  = "\x02" + fixed + "\x07" + fields
+)
 
 func TestStoredForm(t *testing.T) {
-	var m shelf.Message
-	rest, err := m.Decode([]byte(stored + "next"))
-	if err != nil || string(rest) != "next" {
-		t.Fatalf("Decode left %q, %v", rest, err)
-	}
-	if m.Origin != (shelf.Origin{Holder: 0x102, Serial: 300}) || string(m.Key)+string(m.Device)+string(m.Body) != "kdhi" || m.Size != 2 {
-		t.Errorf("decoded %+v", m)
-	}
-	if again := m.Encode(nil); string(again) != stored {
-		t.Errorf("encoded as %q", again)
+	for form, connection := range map[string]uint64{format1: 0, stored: 7} {
+		m := shelf.Message{Connection: 99}
+		rest, err := m.Decode([]byte(form + "next"))
+		if err != nil || string(rest) != "next" {
+			t.Fatalf("Decode left %q, %v", rest, err)
+		}
+		texts := string(m.Key) + string(m.Device) + string(m.Body)
+		if m.Origin != (shelf.Origin{Holder: 0x102, Serial: 300}) || texts != "kdhi" || m.Size != 2 || m.Connection != connection {
+			t.Errorf("decoded %+v", m)
+		}
+		m.Connection = 7
+		if again := m.Encode(nil); string(again) != stored {
+			t.Errorf("encoded as %q", again)
+		}
 	}
 }
 
@@ -31,7 +39,7 @@ func TestDamageIsAnError(t *testing.T) {
 			t.Errorf("the first %d bytes decoded", n)
 		}
 	}
-	if _, err := new(shelf.Message).Decode([]byte("\x02" + stored[1:])); err == nil || !strings.Contains(err.Error(), "format 2") {
+	if _, err := new(shelf.Message).Decode([]byte("\x03" + stored[1:])); err == nil || !strings.Contains(err.Error(), "format 3") {
 		t.Errorf("a later format gave %v", err)
 	}
 }

@@ -2,6 +2,7 @@ package sorter
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"net/http"
@@ -52,28 +53,19 @@ func (c *call) refuse(r refusal) {
 	c.end(cmp.Or(codeOfStatus[r.status], upstream.Unavailable), r.text)
 }
 
-func (c *call) accepted() {
-	c.w.Header().Set(upstream.IDHeader, string(c.id))
-	c.succeed()
-}
-
-// succeed answers with one empty message, which is valid for every protobuf type.
-func (c *call) succeed() {
-	c.w.Header().Set("Content-Type", "application/grpc")
-	_, _ = c.w.Write(make([]byte, 5)) // fails only if the device has left
-	c.setStatus(http.TrailerPrefix, upstream.OK, "")
-}
-
-func (c *call) dropped(status int) {
-	c.w.Header().Set(droppedHeader, "true")
-	switch status {
-	case Reset:
-		c.stream.dropped(Reset)
-	case int(upstream.OK):
-		c.succeed()
-	default:
-		c.end(upstream.Code(status), droppedText)
+// answer ends the call with a code. With OK it sends the body as one message; an empty message is valid
+// for every protobuf type.
+func (c *call) answer(a answer) {
+	maps.Copy(c.w.Header(), a.header)
+	c.w.Header().Set(a.name, a.value)
+	if code := upstream.Code(a.status); code != upstream.OK {
+		c.end(code, droppedText)
+		return
 	}
+	c.w.Header().Set("Content-Type", "application/grpc")
+	message := binary.BigEndian.AppendUint32(make([]byte, 1, 5+len(a.body)), uint32(len(a.body)))
+	_, _ = c.w.Write(append(message, a.body...)) // fails only if the device has left
+	c.setStatus(http.TrailerPrefix, upstream.OK, "")
 }
 
 func (c *call) forward(to *upstream.Pool, others int64, done func(Ending)) {
@@ -96,8 +88,8 @@ func (c *call) forward(to *upstream.Pool, others int64, done func(Ending)) {
 		return
 	}
 	defer answer.Body.Close()
-	c.relay(answer)
-	done(Ending{Status: answer.StatusCode, Latency: time.Since(began)})
+	code := c.relay(answer)
+	done(Ending{Status: answer.StatusCode, Code: code, Latency: time.Since(began)})
 }
 
 var timeoutUnits = map[byte]time.Duration{
@@ -130,17 +122,26 @@ func (c *call) keepDeadline(now time.Time) {
 // expired explains a stream that the upstream has reset, as servers do at the deadline.
 func (c *call) expired() bool { return !c.deadline.IsZero() && !time.Now().Before(c.deadline) }
 
-func (c *call) relay(answer *http.Response) {
+// relay returns the name of the code with which the call ended, or "" if it has none.
+func (c *call) relay(answer *http.Response) (code string) {
 	maps.Copy(c.w.Header(), answer.Header)
 	c.w.WriteHeader(answer.StatusCode)
 	if answer.Header.Get("Grpc-Status") != "" {
-		return // a status without messages must stay one frame that ends the stream
+		return upstream.CodeOf(answer) // a status without messages must stay one frame that ends the stream
 	}
 
-	if err := c.copyBody(answer.Body); err != nil && c.expired() {
+	switch err := c.copyBody(answer.Body); {
+	case err == nil:
+		code = upstream.CodeOf(answer)
+	case c.expired():
+		code = upstream.DeadlineExceeded.String()
 		c.setStatus(http.TrailerPrefix, upstream.DeadlineExceeded, expiredText)
-	} else if err != nil {
+	case !c.present():
+		code = upstream.Cancelled.String()
+	default:
+		code = upstream.Unavailable.String()
 		c.setStatus(http.TrailerPrefix, upstream.Unavailable, unreachable.text)
 	}
 	c.setTrailer(answer.Trailer)
+	return code
 }

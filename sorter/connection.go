@@ -1,6 +1,7 @@
 package sorter
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -20,6 +21,7 @@ type connection struct {
 	wire         *wire.Conn
 	idle         atomic.Bool // whoever clears it owns the connection: its goroutine, or a shutdown
 	stillPresent func() bool // present, bound once
+	presence     presence
 
 	head       wire.Head
 	out        wire.Lines
@@ -32,6 +34,7 @@ func newConnection(s *Sorter, socket net.Conn) *connection {
 	}
 	c := &connection{socket: socket, wire: wire.NewConn(socket)}
 	c.sorter, c.device, c.stillPresent = s, c, c.present
+	c.peer = s.newPeer(socket.RemoteAddr())
 	c.wire.ReadTimeout, c.wire.WriteTimeout = s.ReadTimeout, s.IdleTimeout
 	return c
 }
@@ -88,8 +91,10 @@ func (c *connection) closeIfIdle() {
 
 // serveRequest reports whether the connection is fit for another.
 func (c *connection) serveRequest() bool {
+	c.presence.awaitAnswer()
 	if err := c.wire.ReadRequest(&c.head, c.sorter.MaxHead); err != nil {
-		c.head, c.target, c.closeAfter = wire.Head{}, target{}, true
+		c.head, c.lines, c.target, c.closeAfter = wire.Head{}, nil, target{}, true
+		c.sorter.warnOfForeignProtocol(err)
 		c.refuse(c.sorter.unreadable(err))
 		c.wire.Linger()
 		return false
@@ -99,7 +104,12 @@ func (c *connection) serveRequest() bool {
 	if data, arrived := c.wire.Body.Arrived(); arrived {
 		c.body.inline, c.body.loaded, c.body.rest = data, int64(len(data)), nil
 	}
+	c.upgrade = c.head.Upgrade
+	if len(c.upgrade) > 0 && bytes.Contains(bytes.ToLower(c.upgrade), []byte("h2c")) {
+		c.upgrade = nil // behind a switch to HTTP/2, later requests would get past the flows unseen
+	}
 	c.sort()
+	c.head.Lines = c.lines // which may have grown, and is the memory for the next head
 	if !c.wire.Body.Done() {
 		c.wire.Linger()
 		return false
@@ -107,12 +117,13 @@ func (c *connection) serveRequest() bool {
 	return !c.closeAfter
 }
 
-func (c *connection) present() bool  { return !c.wire.Gone() }
 func (c *connection) bodyErr() error { return c.wire.Body.Err() }
 
 func (c *connection) invite() {
 	if c.head.Expects && !c.wire.Body.Done() {
 		c.head.Expects = false
-		_, _ = c.wire.Write([]byte("HTTP/1.1 100 Continue\r\n\r\n")) // a dead socket shows in the next read
+		interim := c.presence.beginAnswer([]byte("HTTP/1.1 100 Continue\r\n\r\n"))
+		_, _ = c.wire.Write(interim) // a dead socket shows in the next read
+		c.presence.awaitAnswer()
 	}
 }

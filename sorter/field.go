@@ -4,19 +4,16 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"compress/gzip"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
-	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/simdc/deviceflow/internal/strict"
 )
@@ -24,26 +21,40 @@ import (
 // A Field says where in a request a value is. It has one of these.
 type Field struct {
 	Header string `json:"header,omitempty"`
-	JSON   string `json:"json,omitempty"`  // members of the body, as in meta.id
-	Proto  string `json:"proto,omitempty"` // field numbers in the body or a call's first message, as in 2.1.8
+	JSON   string `json:"json,omitempty"` // members of the body, as in meta.id
+	// Proto is a path of field numbers in the body or a call's first message, as in 2.1.8. A step such as
+	// 1[name] leads to the value of a map's entry. Paths joined by + give one value made of them all.
+	Proto string `json:"proto,omitempty"`
+	Body  bool   `json:"body,omitempty"` // a digest of the whole body
 }
 
-// Shorthand lets a file give a header's name alone.
-func (f *Field) Shorthand(header string) { *f = Field{Header: header} }
+// Shorthand lets a file give the word body, or a header's name, alone.
+func (f *Field) Shorthand(text string) {
+	*f = Field{Header: text}
+	if strings.EqualFold(text, "body") {
+		*f = Field{Body: true}
+	}
+}
 
 // A Locator is a checked Field. A nil one finds nothing.
 type Locator struct {
 	header  string // canonical
 	members []string
-	numbers []protowire.Number
+	protos  [][]protoStep
+	digest  bool
 	text    string // equal for equal locators
 }
+
+// protoPaths finds the paths that + joins. A map's key may itself hold one.
+var protoPaths = regexp.MustCompile(`(?:\[[^\]]*\]|[^+])*`)
 
 // Compile checks the field. It returns nil for the zero Field.
 func (f Field) Compile() (*Locator, error) {
 	switch f {
 	case Field{}:
 		return nil, nil
+	case Field{Body: true}:
+		return &Locator{digest: true, text: "the body"}, nil
 	case Field{Header: f.Header}:
 		if !httpguts.ValidHeaderFieldName(f.Header) {
 			return nil, fmt.Errorf("%q is not a header's name", f.Header)
@@ -57,16 +68,16 @@ func (f Field) Compile() (*Locator, error) {
 		return &Locator{members: strings.Split(f.JSON, "."), text: "JSON " + f.JSON}, nil
 	case Field{Proto: f.Proto}:
 		l := &Locator{text: "protobuf field " + f.Proto}
-		for part := range strings.SplitSeq(f.Proto, ".") {
-			n, err := strconv.ParseInt(part, 10, 32)
-			if err != nil || !protowire.Number(n).IsValid() {
-				return nil, strict.Errorf("proto", "%q is not a path of field numbers, such as 2.1.8", f.Proto)
+		for _, text := range protoPaths.FindAllString(f.Proto, -1) {
+			path, err := parseProtoPath(strings.TrimSpace(text))
+			if err != nil {
+				return nil, strict.At("proto", err)
 			}
-			l.numbers = append(l.numbers, protowire.Number(n))
+			l.protos = append(l.protos, path)
 		}
 		return l, nil
 	}
-	return nil, errors.New("give one of header, json and proto")
+	return nil, errors.New("give one of header, json, proto and body")
 }
 
 // value returns nil if the request has no such value. It leaves any error in r.body.
@@ -78,11 +89,28 @@ func (r *request) value(l *Locator) []byte {
 		return r.lines.Get(l.header)
 	case l.members != nil:
 		return r.jsonValue(l.members)
+	case l.digest:
+		return r.digest()
 	}
-	if in := r.payload(); in != nil {
-		return findProto(bufio.NewReader(in), r.sorter.MaxBody, l.numbers)
+	return r.protoValue(l.protos)
+}
+
+// protoValue joins the values at some paths with +. It returns nil only if all of them are absent.
+func (r *request) protoValue(paths [][]protoStep) []byte {
+	values, found := make([][]byte, len(paths)), false
+	for i, path := range paths {
+		if in := r.payload(); in != nil {
+			values[i] = findProto(bufio.NewReader(in), r.sorter.MaxBody, path)
+		}
+		found = found || values[i] != nil
 	}
-	return nil
+	switch {
+	case !found:
+		return nil
+	case len(values) == 1:
+		return values[0]
+	}
+	return bytes.Join(values, []byte("+"))
 }
 
 var taskIDMember = []string{"task_id"}
@@ -101,7 +129,7 @@ func (r *request) taskID() string {
 
 func (r *request) jsonValue(members []string) []byte {
 	var text []byte
-	if plain := !r.grpc() && !r.gzipped("Content-Encoding"); plain {
+	if plain := !r.grpc() && r.encoding() == ""; plain {
 		if r.body.load(max(r.body.loaded, 1<<10)) != nil {
 			return nil
 		}
@@ -137,41 +165,4 @@ func (r *request) jsonValue(members []string) []byte {
 
 func trimJSON(text []byte) []byte {
 	return bytes.TrimLeft(bytes.TrimPrefix(text, []byte("\uFEFF")), " \t\r\n")
-}
-
-func (r *request) gzipped(header string) bool {
-	return bytes.EqualFold(r.lines.Get(header), []byte("gzip"))
-}
-
-// payload loads the body, or a call's first message, and returns it unpacked, or nil.
-func (r *request) payload() io.Reader {
-	var in io.Reader
-	packed := r.gzipped("Content-Encoding")
-	if r.grpc() {
-		var prefix [5]byte // a flag for compression, and the length
-		if r.body.load(int64(len(prefix))) != nil {
-			return nil
-		}
-		if _, err := io.ReadFull(r.body.peek(), prefix[:]); err != nil {
-			return nil
-		}
-		length := int64(binary.BigEndian.Uint32(prefix[1:]))
-		if r.body.load(int64(len(prefix))+length) != nil {
-			return nil
-		}
-		in, packed = io.NewSectionReader(r.body.peek(), int64(len(prefix)), length), prefix[0] == 1
-	} else {
-		if r.body.loadAll() != nil {
-			return nil
-		}
-		in = r.body.peek()
-	}
-	if !packed {
-		return in
-	}
-	unpacked, err := gzip.NewReader(in)
-	if err != nil {
-		return nil
-	}
-	return io.LimitReader(unpacked, r.sorter.MaxBody)
 }

@@ -1,7 +1,6 @@
 package sorter
 
 import (
-	"bytes"
 	"net/http"
 	"time"
 
@@ -12,25 +11,25 @@ import (
 func (c *connection) forward(to *upstream.Pool, others int64, done func(Ending)) {
 	out, began := c.upstreamRequest(others), time.Now()
 	out.Wanted = c.stillPresent
-	if out.Rest != nil {
+	if c.body.rest != nil {
 		out.Abort = c.wire.Abort
 	}
-	// Behind a switch to HTTP/2, later requests would get past the flows unseen.
-	if len(c.id) == 0 && len(c.head.Upgrade) > 0 && !bytes.Contains(bytes.ToLower(c.head.Upgrade), []byte("h2c")) {
-		out.Upgrade = c.head.Upgrade
+	if c.passed != nil {
+		out.Upgrade = c.upgrade
+		defer func() { c.passed.Add(c.wire.Body.Count() - c.body.loaded) }()
 	}
 	x, err := to.Do(&out)
 	if err != nil {
 		c.unanswered(err, began, done)
 		return
 	}
-	status, sent := x.Answer.Status, x.Sent
-	c.relay(x, func() { done(Ending{Status: status, Latency: time.Since(sent)}) })
+	c.relay(x, done)
 }
 
-// relay passes the upstream's answer to the device. It closes x and calls finished as early as it
-// can, which for a short answer is before the device has it.
-func (c *connection) relay(x *upstream.Exchange, finished func()) {
+// relay passes the upstream's answer to the device. It closes x and calls done as early as it can,
+// which for a short answer is before the device has it.
+func (c *connection) relay(x *upstream.Exchange, done func(Ending)) {
+	status, sent := x.Answer.Status, x.Sent // x is another's once it is closed
 	answer, body := &x.Answer, &x.Conn().Body
 	c.out = append(c.out[:0], answer.Lines...)
 	if answer.Status >= http.StatusMultipleChoices && c.body.rest != nil {
@@ -40,8 +39,9 @@ func (c *connection) relay(x *upstream.Exchange, finished func()) {
 	switch {
 	case answer.Status == http.StatusSwitchingProtocols:
 		c.closeAfter = true
-		if _, err := c.wire.Write(c.out.AddUpgrade(answer.Upgrade).End()); err == nil && len(c.head.Upgrade) > 0 && x.Uploaded() {
-			wire.Tunnel(c.wire, x.Conn())
+		_, err := c.wire.Write(c.presence.beginAnswer(c.out.AddUpgrade(answer.Upgrade).End()))
+		if err == nil && c.passed != nil && len(c.upgrade) > 0 && x.Uploaded() {
+			wire.Tunnel(c.wire, x.Conn(), c.passed)
 		}
 	case !arrived:
 		c.stream(answer, body)
@@ -51,8 +51,7 @@ func (c *connection) relay(x *upstream.Exchange, finished func()) {
 		c.finishAnswer(data)
 		defer c.flush()
 	}
-	x.Close()
-	finished()
+	done(answered(status, sent, x.Close()))
 }
 
 func (c *connection) stream(answer *wire.Head, body *wire.Body) {
@@ -62,9 +61,8 @@ func (c *connection) stream(answer *wire.Head, body *wire.Body) {
 	} else if answer.Length < 0 {
 		c.closeAfter = true // an HTTP/1.0 device learns of the end by the close
 	}
-	if c.wire.Stream(c.endHead(), body, chunked) != nil {
-		c.closeAfter = true
-		c.wire.Reset() // so that the device does not take part of an answer for all of it
+	if c.wire.Stream(c.presence.beginAnswer(c.endHead()), body, chunked) != nil {
+		c.reset() // so that the device does not take part of an answer for all of it
 	}
 }
 
@@ -94,7 +92,7 @@ func (c *connection) finishAnswer(body []byte) {
 }
 
 func (c *connection) flush() {
-	if _, err := c.wire.Write(c.out); err != nil {
+	if _, err := c.wire.Write(c.presence.beginAnswer(c.out)); err != nil {
 		c.closeAfter = true
 	}
 }

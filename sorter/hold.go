@@ -25,8 +25,18 @@ type Ending struct {
 	Away    bool          `json:"away,omitempty"` // the answer to Ready, while a retry is expected
 	Dropped bool          `json:"dropped,omitempty"`
 	Status  int           `json:"status,omitempty"`  // the upstream's, if it answered
-	Error   string        `json:"error,omitempty"`   // why it did not
+	Code    string        `json:"code,omitempty"`    // the name of its gRPC code, if it gave one
+	Error   string        `json:"error,omitempty"`   // why it did not answer, or get the whole request
 	Latency time.Duration `json:"latency,omitempty"` // from forwarding until now
+}
+
+// answered returns the Ending of an exchange that the upstream answered, and whose Close returned err.
+func answered(status int, sent time.Time, err error) Ending {
+	e := Ending{Status: status, Latency: time.Since(sent)}
+	if err != nil {
+		e.Error = err.Error()
+	}
+	return e
 }
 
 type verdict struct {
@@ -51,42 +61,61 @@ func (s *Sorter) TurnAway(flow *Load) {
 
 // hold puts a ticket on the shelf for the request, and does what its verdict says.
 func (r *request) hold(route *Route) {
-	if r.heldBeside != nil {
-		defer r.heldBeside.Add(-1)
-		if r.heldBeside.Add(1) > maxHeldStreams {
-			r.device.refuse(connectionFull)
-			return
-		}
+	defer r.peer.held.Add(-1)
+	if r.peer.held.Add(1) > maxHeldStreams {
+		r.device.refuse(connectionFull)
+		return
 	}
 	load := route.Load
 	defer load.requests.Add(-1)
-	v, refused := r.awaitVerdict(route, load.requests.Add(1))
+	switch held := load.requests.Add(1); {
+	case held > int64(route.MaxHeld):
+		r.device.refuse(flowFull(route, "held"))
+	case !r.sorter.Files.Allows(held - 1):
+		r.device.refuse(tooManyConnections)
+	case r.remembersDrops(route) && load.drops.repeats(&r.message):
+		r.dropAgain(route)
+	default:
+		if v, refused := r.awaitVerdict(route); refused != (refusal{}) {
+			r.device.refuse(refused)
+		} else {
+			r.carryOut(v, route)
+		}
+	}
+}
+
+// carryOut ends a request that was held under route. The flow's settings may have changed since.
+func (r *request) carryOut(v verdict, route *Route) {
+	load := route.Load
+	latest := load.route.Load()
+	sameProtocol := latest.Upstream.GRPC() == r.grpc()
+	if sameProtocol {
+		route = latest
+	}
 	switch {
-	case refused != (refusal{}):
-		r.device.refuse(refused)
-	case !r.device.present():
+	case !r.device.confirmPresent():
 		v.done(Ending{})
-		r.device.dropped(Reset)
+		r.device.reset()
+	case v.Verdict == Forward && !sameProtocol:
+		v.done(Ending{Error: "the flow's upstream no longer speaks this request's protocol"})
+		r.device.refuse(wrongProtocol)
 	case v.Verdict == Forward:
 		defer load.forwarding.Add(-1)
 		r.device.forward(route.Upstream, load.forwarding.Add(1)-1, v.done)
 	case v.Verdict == Drop:
+		if r.remembersDrops(route) {
+			load.drops.add(&r.message)
+		}
 		v.done(Ending{Dropped: true})
-		r.device.dropped(route.DropStatus)
+		r.drop(route.DropReply)
 	default:
 		v.done(Ending{})
 		r.device.refuse(map[Verdict]refusal{Supersede: superseded, turnAway: stopping, comeBack: heldTooLong}[v.Verdict])
 	}
 }
 
-func (r *request) awaitVerdict(route *Route, held int64) (verdict, refusal) {
+func (r *request) awaitVerdict(route *Route) (verdict, refusal) {
 	s := r.sorter
-	switch {
-	case held > int64(route.MaxHeld):
-		return verdict{}, flowFull(route, "held")
-	case !s.Files.Allows(held - 1):
-		return verdict{}, tooManyConnections
-	}
 	// Only a whole request gets a place, so that one which is cut short leaves nothing behind. A call
 	// may be a stream that has no end yet, and so stays with HTTP/2's flow control.
 	r.body.countTowards(&route.Load.bytes, route.MaxHeldBytes)
@@ -112,7 +141,7 @@ func (r *request) awaitVerdict(route *Route, held int64) (verdict, refusal) {
 	if displaced != (shelf.Origin{}) {
 		s.Displaced(displaced)
 	}
-	if route.MaxHold > 0 {
+	if route.MaxHold > 0 && !route.NoMaxHold.Fit(r.path()) {
 		defer s.tickets.limit(m.Origin.Serial, route.MaxHold, len(m.Key) > 0).Stop()
 	}
 	return <-t.verdicts, refusal{}

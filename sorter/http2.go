@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 
 	"github.com/simdc/deviceflow/internal/wire"
 )
@@ -14,8 +13,8 @@ import (
 // maxHeldStreams leaves some of a connection's 2,046 streams for requests that are not held.
 const maxHeldStreams = 2000
 
-// heldKey finds, in a stream's context, the count of those held on its connection.
-type heldKey struct{}
+// peerKey finds a connection's peer in the contexts of its streams.
+type peerKey struct{}
 
 // An http2Server serves the connections that turn out to speak HTTP/2. It is its own server's listener.
 type http2Server struct {
@@ -34,8 +33,8 @@ func (h *http2Server) start(s *Sorter) {
 		Protocols: wire.PlainHTTP2(), HTTP2: wire.HTTP2Config(),
 		MaxHeaderBytes: s.MaxHead, ReadHeaderTimeout: s.ReadTimeout, IdleTimeout: s.IdleTimeout,
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug), // it may quote what devices send
-		ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
-			return context.WithValue(ctx, heldKey{}, new(atomic.Int64))
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return context.WithValue(ctx, peerKey{}, s.newPeer(c.RemoteAddr()))
 		},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			h.handling.RLock()

@@ -1,13 +1,11 @@
 package sorter
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -20,6 +18,7 @@ import (
 type Match struct {
 	Methods []string          `json:"methods,omitempty"` // default: POST, PUT and PATCH
 	Path    string            `json:"path,omitempty"`    // exact, or a prefix if it ends in *
+	Paths   []string          `json:"paths,omitempty"`   // several such, in place of Path
 	Headers map[string]string `json:"headers,omitempty"` // values are exact, or prefixes likewise
 	JSON    map[string]string `json:"json,omitempty"`    // by a path of members, as in meta.kind
 	Proto   map[string]string `json:"proto,omitempty"`   // by a path of field numbers, as in 2.1.8
@@ -35,25 +34,10 @@ type candidate interface {
 	taskID() string
 }
 
-// A pattern is exact, or a prefix if it ends in *.
-type pattern string
-
-func (p pattern) fits(text []byte) bool {
-	if prefix, open := strings.CutSuffix(string(p), "*"); open {
-		return bytes.HasPrefix(text, []byte(prefix))
-	}
-	return string(text) == string(p)
-}
-
-func (p pattern) exact() bool { return !strings.HasSuffix(string(p), "*") }
-
-// covers reports whether p fits all that q fits.
-func (p pattern) covers(q pattern) bool { return p == q || !p.exact() && p.fits([]byte(q)) }
-
 // A Matcher is a checked Match.
 type Matcher struct {
 	methods    []string
-	path       pattern
+	paths      Paths
 	conditions []condition // headers first, because the others read the body
 	taskID     string
 	grpc       bool
@@ -66,7 +50,7 @@ type condition struct {
 
 // Compile checks the match.
 func (m Match) Compile() (*Matcher, error) {
-	c := &Matcher{path: pattern(cmp.Or(m.Path, "*")), taskID: m.TaskID}
+	c := &Matcher{taskID: m.TaskID}
 	for i, method := range m.Methods {
 		if !httpguts.ValidHeaderFieldName(method) || method == "*" {
 			return nil, strict.Errorf(fmt.Sprintf("methods[%d]", i), "%q is not a method; list them as [POST, PUT]", method)
@@ -76,20 +60,27 @@ func (m Match) Compile() (*Matcher, error) {
 	if len(c.methods) == 0 {
 		c.methods = []string{http.MethodPost, http.MethodPut, http.MethodPatch}
 	}
-	switch {
-	case c.path != "*" && c.path[0] != '/':
-		return nil, strict.Errorf("path", "must begin with /, as in /%s", m.Path)
-	case strings.Contains(strings.TrimSuffix(m.Path, "*"), "*"):
-		return nil, strict.Errorf("path", "can have * only at its end, where it makes the path a prefix")
-	case strings.Contains(m.Path, "?"):
-		return nil, strict.Errorf("path", "is compared without the query, so it cannot contain ?")
+	var err error
+	if c.paths, err = m.compilePaths(); err != nil {
+		return nil, err
 	}
-	c.path = pattern(plainPath([]byte(c.path)))
 	return c, cmp.Or(
 		strict.At("headers", c.require(m.Headers, func(name string) Field { return Field{Header: name} })),
 		c.require(m.JSON, func(path string) Field { return Field{JSON: path} }),
 		c.require(m.Proto, func(path string) Field { return Field{Proto: path} }),
 	)
+}
+
+func (m Match) compilePaths() (Paths, error) {
+	switch {
+	case len(m.Paths) == 0:
+		path, err := compilePath(cmp.Or(m.Path, "*"))
+		return Paths{path}, strict.At("path", err)
+	case m.Path != "":
+		return nil, strict.Errorf("paths", "give path or paths, not both")
+	}
+	paths, err := CompilePaths(m.Paths)
+	return paths, strict.At("paths", err)
 }
 
 func (m *Matcher) require(values map[string]string, field func(string) Field) error {
@@ -109,12 +100,12 @@ func (m *Matcher) ForGRPC() { m.grpc = true }
 // namesNoCall is true of a gRPC match that sets no condition. Every call is a POST, and holding them
 // all, heartbeats and all, would stall a service.
 func (m *Matcher) namesNoCall() bool {
-	return m.grpc && m.path == "*" && len(m.conditions) == 0 && m.taskID == ""
+	return m.grpc && m.paths.all() && len(m.conditions) == 0 && m.taskID == ""
 }
 
 func (m *Matcher) fits(r candidate) bool {
 	method := r.method()
-	if m.grpc != r.grpc() || m.namesNoCall() || !m.path.fits(r.path()) ||
+	if m.grpc != r.grpc() || m.namesNoCall() || !m.paths.Fit(r.path()) ||
 		!slices.ContainsFunc(m.methods, func(m string) bool { return m == string(method) }) {
 		return false
 	}
@@ -128,7 +119,7 @@ func (m *Matcher) fits(r candidate) bool {
 
 // Hides reports whether m fits every request that other fits.
 func (m *Matcher) Hides(other *Matcher) bool {
-	if m.taskID != "" && m.taskID != other.taskID || !m.path.covers(other.path) || m.grpc != other.grpc || m.namesNoCall() {
+	if m.taskID != "" && m.taskID != other.taskID || !m.paths.cover(other.paths) || m.grpc != other.grpc || m.namesNoCall() {
 		return false
 	}
 	for _, c := range m.conditions {
@@ -141,15 +132,15 @@ func (m *Matcher) Hides(other *Matcher) bool {
 
 // String says in a phrase which requests fit.
 func (m *Matcher) String() string {
-	text := strings.Join(m.methods, ", ") + " " + string(m.path)
+	text := strings.Join(m.methods, ", ") + " " + m.paths.String()
 	switch {
 	case m.namesNoCall():
 		return "no call until `match` or --path names one"
-	case m.grpc && m.path == "*":
+	case m.grpc && m.paths.all():
 		text = "every call"
 	case m.grpc:
-		text = "calls to " + string(m.path)
-	case m.path == "*":
+		text = "calls to " + m.paths.String()
+	case m.paths.all():
 		text = "every " + strings.Join(m.methods, ", ")
 	}
 	for _, c := range m.conditions {
@@ -161,33 +152,21 @@ func (m *Matcher) String() string {
 	return text
 }
 
-// plainPath undoes percent-encoding, unless that is not well formed, and the spare leading slash of
-// clients that join a base and a path.
-func plainPath(path []byte) []byte {
-	for bytes.HasPrefix(path, []byte("//")) {
-		path = path[1:]
-	}
-	if bytes.IndexByte(path, '%') >= 0 {
-		if decoded, err := url.PathUnescape(string(path)); err == nil {
-			return []byte(decoded)
-		}
-	}
-	return path
-}
-
 // FirstHidden returns the index of the first matcher that an earlier one hides, or -1.
 func FirstHidden(matchers []*Matcher) int {
 	var open []*Matcher
 	byPath := map[pattern][]*Matcher{} // an exact path hides no other, which spares most comparisons
 	for i, m := range matchers {
 		hides := func(earlier *Matcher) bool { return earlier.Hides(m) }
-		if slices.ContainsFunc(open, hides) || slices.ContainsFunc(byPath[m.path], hides) {
+		if slices.ContainsFunc(open, hides) || slices.ContainsFunc(byPath[m.paths[0]], hides) {
 			return i
 		}
-		if m.path.exact() {
-			byPath[m.path] = append(byPath[m.path], m)
-		} else {
+		if !m.paths.exact() {
 			open = append(open, m)
+			continue
+		}
+		for _, path := range m.paths {
+			byPath[path] = append(byPath[path], m)
 		}
 	}
 	return -1

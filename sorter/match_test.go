@@ -43,12 +43,16 @@ func allRequests() (all []fakeRequest) {
 func anyMatcher() *rapid.Generator[*Matcher] { return rapid.Custom(drawMatcher) }
 
 func drawMatcher(t *rapid.T) *Matcher {
-	m, err := Match{
+	match := Match{
 		Methods: rapid.SampledFrom([][]string{nil, {"post"}, {"GET", "POST"}}).Draw(t, "methods"),
 		Path:    rapid.SampledFrom([]string{"", "/*", "/a", "/a*", "/a/*", "/a/b", "/b"}).Draw(t, "path"),
 		Headers: rapid.SampledFrom([]map[string]string{nil, {"x-group": "*"}, {"X-Group": "x"}, {"X-GROUP": "x*"}}).Draw(t, "headers"),
 		TaskID:  rapid.SampledFrom([]string{"", "1", "2"}).Draw(t, "task"),
-	}.Compile()
+	}
+	if other := rapid.SampledFrom([]string{"", "", "/b", "/a/*"}).Draw(t, "other path"); match.Path != "" && other != "" {
+		match.Path, match.Paths = "", []string{match.Path, other}
+	}
+	m, err := match.Compile()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -47,6 +47,30 @@ func flowFull(route *Route, limit string) refusal {
 	return refusal{http.StatusTooManyRequests, fmt.Sprintf("flow %s is at its limit (limits.%s)", route.Flow, limit)}
 }
 
+// warnOfProtocol speaks of a request that is refused because the upstream has the other protocol.
+func (r *request) warnOfProtocol() {
+	r.sorter.protocolErrors.Do(func() {
+		text := "a device speaks HTTP, and is refused because the upstream is a gRPC one; for such devices its URL must begin with http://"
+		if r.grpc() {
+			text = "a device speaks gRPC, and is refused because the upstream is an HTTP one; for such devices its URL must begin with grpc://"
+		}
+		r.sorter.Log.Warn(text, "path", clip(r.path()))
+	})
+}
+
+// warnOfForeignProtocol speaks of a connection that is refused for its first bytes, if err says so.
+func (s *Sorter) warnOfForeignProtocol(err error) {
+	foreign, ok := errors.AsType[*wire.ProtocolError](err)
+	if !ok {
+		return
+	}
+	advice := "the proxy takes only HTTP and gRPC"
+	if foreign.Protocol == wire.TLS {
+		advice = "give the proxy a certificate (--tls-cert and --tls-key), or have the device connect without TLS"
+	}
+	s.protocolErrors.Do(func() { s.Log.Warn("a device speaks " + foreign.Protocol + ", and is refused; " + advice) })
+}
+
 // unreadable explains an error in reading from the device.
 func (s *Sorter) unreadable(err error) refusal {
 	switch {
@@ -83,7 +107,7 @@ func (r *request) unanswered(err error, began time.Time, done func(Ending)) {
 		answer = r.failure(err)
 	case !r.device.present():
 		done(ending)
-		r.device.dropped(Reset)
+		r.device.reset()
 		return
 	case errors.Is(err, upstream.ErrTimeout):
 		answer = upstreamSilent

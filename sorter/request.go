@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"sync/atomic"
 
@@ -18,28 +19,47 @@ const maxName = 1024
 
 // A request is sorted, shelved and held in one way, whatever protocol its device speaks.
 type request struct {
-	sorter     *Sorter
-	device     device
-	protocol   shelf.Protocol
-	heldBeside *atomic.Int64 // on its connection; nil if that carries one request at a time
+	sorter   *Sorter
+	device   device
+	protocol shelf.Protocol
+	peer     *peer
 
 	lines   wire.Lines
+	upgrade []byte // the protocol that it may switch to, if it passes through
 	target  target
 	body    body
 	message shelf.Message
 	id      []byte
+	receipt []byte
+	passed  *atomic.Int64 // counts its bytes, if it passes through
+}
+
+// A peer is what the requests of one connection share.
+type peer struct {
+	serial uint64       // of the connection, from 1
+	ip     string       // set if the sorter adds X-Forwarded-For
+	held   atomic.Int64 // requests
+}
+
+func (s *Sorter) newPeer(address net.Addr) *peer {
+	p := &peer{serial: s.accepted.Add(1)}
+	if s.Forwarded {
+		p.ip, _, _ = net.SplitHostPort(address.String())
+	}
+	return p
 }
 
 // A device is the other end of a request: an HTTP/1.1 connection, an HTTP/2 stream, or a gRPC call.
 type device interface {
-	present() bool  // whether it still waits; safe to call from any goroutine
-	invite()        // asks for the body, if it waits to be asked
-	bodyErr() error // what went wrong in reading the body from it, if anything did
+	present() bool        // whether it may still be waiting; safe to call from any goroutine
+	confirmPresent() bool // likewise, but it may take a round trip to make sure
+	invite()              // asks for the body, if it waits to be asked
+	bodyErr() error       // what went wrong in reading the body from it, if anything did
 
 	// Each of these ends the request.
 	refuse(refusal)
-	accepted()
-	dropped(status int)
+	answer(answer)
+	reset()
 	// forward sends the request on and relays the answer. If the request has an id, the upstream gets it.
 	// It calls done once the upstream has no more to do with it.
 	forward(to *upstream.Pool, others int64, done func(Ending))
@@ -53,15 +73,7 @@ type target struct {
 
 func (t *target) parse(lines wire.Lines) {
 	method, uri := lines.Request()
-	path, query, _ := bytes.Cut(uri, []byte("?"))
-	if len(path) > 0 && path[0] != '/' {
-		if _, hostAndPath, absolute := bytes.Cut(path, []byte("://")); absolute {
-			path = []byte("/")
-			if slash := bytes.IndexByte(hostAndPath, '/'); slash >= 0 {
-				path = hostAndPath[slash:]
-			}
-		}
-	}
+	path, query, _ := bytes.Cut(wire.OriginForm(uri), []byte("?"))
 	*t = target{method: method, path: plainPath(path), query: query}
 }
 
@@ -73,7 +85,7 @@ func (r *request) grpc() bool     { return r.protocol == shelf.GRPC }
 func (r *request) sort() {
 	defer r.body.release()
 	r.target.parse(r.lines)
-	r.id = r.id[:0]
+	r.id, r.passed = r.id[:0], nil
 	s := r.sorter
 	switch {
 	case r.body.size > s.MaxBody:
@@ -84,6 +96,9 @@ func (r *request) sort() {
 		return
 	}
 
+	if s.Forwarded {
+		r.addForwarded()
+	}
 	route := s.table.Load().find(r)
 	if route != nil {
 		r.name(route)
@@ -102,31 +117,61 @@ func (r *request) sort() {
 	}
 }
 
+// addForwarded tells the upstream where the request came from. Earlier proxies' addresses stay.
+func (r *request) addForwarded() {
+	const forwardedFor, forwardedProto = "X-Forwarded-For", "X-Forwarded-Proto"
+	addresses := r.peer.ip
+	if r.lines.Get(forwardedFor) != nil {
+		var earlier []byte
+		for name, value := range r.lines.Fields() {
+			if bytes.EqualFold(name, []byte(forwardedFor)) && len(value) > 0 {
+				earlier = append(append(earlier, value...), ", "...)
+			}
+		}
+		addresses = string(earlier) + addresses
+	}
+	scheme := "http"
+	if r.sorter.TLS != nil {
+		scheme = "https"
+	}
+	r.lines = r.lines.Without(forwardedFor).Without(forwardedProto).Add(forwardedFor, addresses).Add(forwardedProto, scheme)
+}
+
 // name starts the request's message, and gives it its id.
 func (r *request) name(route *Route) {
+	if !route.Load.taken.Load() { // a store on every request would make the cores fight over it
+		route.Load.taken.Store(true)
+	}
 	r.lines = r.lines.Without(upstream.IDHeader) // a device cannot choose its id
 	if r.grpc() && !route.Hold {
 		r.lines = r.lines.Without(timeoutHeader) // its call ends with the acknowledgement
 	}
 	r.message = shelf.Message{
-		Protocol: r.protocol,
-		Origin:   shelf.Origin{Holder: r.sorter.Holder, Serial: r.sorter.serial.Add(1)},
-		Key:      r.value(route.Key),
-		Device:   r.value(route.Device),
+		Protocol:   r.protocol,
+		Origin:     shelf.Origin{Holder: r.sorter.Holder, Serial: r.sorter.serial.Add(1)},
+		Connection: r.peer.serial,
+		Device:     r.value(route.Device),
 	}
+	r.message.Key = r.value(route.Key) // a digest covers the device
 	r.id = r.message.AppendID(r.id, route.Flow)
 }
 
 func (r *request) passThrough() {
 	s := r.sorter
-	switch {
+	switch routes := s.table.Load(); {
 	case s.Upstream == nil:
+		if routes.hasGRPC != routes.hasHTTP && routes.hasGRPC != r.grpc() {
+			r.warnOfProtocol()
+		}
 		r.device.refuse(noFlow)
 	case s.Upstream.GRPC() != r.grpc():
+		r.warnOfProtocol()
 		r.device.refuse(wrongProtocol)
 	case r.body.loadIfSmall() != nil:
 		r.device.refuse(r.failure(r.body.err))
 	default:
+		r.passed = s.passedPaths.add(r.method(), r.path(), len(r.upgrade) > 0)
+		r.passed.Add(r.body.loaded)
 		defer s.passing.Add(-1)
 		r.device.forward(s.Upstream, s.passing.Add(1)-1, s.countPassed)
 	}
@@ -134,7 +179,8 @@ func (r *request) passThrough() {
 
 // acknowledge shelves the request, and answers once it is safe.
 func (r *request) acknowledge(route *Route) {
-	var err error
+	acknowledgement := r.acknowledgement(route.AckReply) // before the body has gone to the shelf
+	err := r.body.err
 	if r.body.size <= shelf.MaxInline { // or unknown
 		err = r.body.loadInline()
 	}
@@ -147,13 +193,8 @@ func (r *request) acknowledge(route *Route) {
 	case err != nil:
 		r.device.refuse(r.failure(err))
 	default:
-		r.device.accepted()
+		r.device.answer(acknowledgement)
 	}
-}
-
-// appendReceipt appends the body of a 202.
-func (r *request) appendReceipt(dst []byte) []byte {
-	return append(append(append(dst, `{"id":"`...), r.id...), "\"}\n"...)
 }
 
 func (r *request) shelve(route *Route) error {

@@ -16,20 +16,30 @@ type Route struct {
 	Appender    *shelf.Appender
 	Load        *Load // outlives the route, so that a change of settings keeps the counts
 
+	AckReply *Reply // unless Hold is set
+
 	// Hold keeps the device waiting for the upstream's answer. The fields below apply only then.
 	Hold         bool
 	Upstream     *upstream.Pool
-	DropStatus   int           // an HTTP status, a gRPC code, or Reset
+	DropReply    *Reply
+	ResendPause  time.Duration // before a dropped message is dropped again; zero counts it as a new one
 	MaxHold      time.Duration // zero for no limit
+	NoMaxHold    Paths         // where MaxHold does not apply
 	MaxHeld      int
 	MaxHeldBytes int64
 }
 
-// Reset as a DropStatus breaks off the request with no answer.
-const Reset = -1
+// A Load is what this process knows of a flow's requests.
+type Load struct {
+	requests, forwarding, uploading, bytes atomic.Int64
 
-// A Load counts a flow's requests in this process.
-type Load struct{ requests, forwarding, uploading, bytes atomic.Int64 }
+	taken atomic.Bool
+	route atomic.Pointer[Route] // the latest
+	drops drops
+}
+
+// Taken reports whether the flow has taken any request since its match last changed.
+func (l *Load) Taken() bool { return l.taken.Load() }
 
 // Requests returns how many requests are held.
 func (l *Load) Requests() int64 { return l.requests.Load() }
@@ -40,15 +50,20 @@ type table struct {
 	routes []*Route
 	byPath map[string][]int // ascending indexes into routes
 	others []int
+
+	hasGRPC, hasHTTP bool // some route takes that protocol
 }
 
 func newTable(routes []*Route) *table {
 	t := &table{routes: routes, byPath: map[string][]int{}}
 	for i, r := range routes {
-		if path := r.Matcher.path; path.exact() {
-			t.byPath[string(path)] = append(t.byPath[string(path)], i)
-		} else {
+		t.hasGRPC, t.hasHTTP = t.hasGRPC || r.Matcher.grpc, t.hasHTTP || !r.Matcher.grpc
+		if !r.Matcher.paths.exact() {
 			t.others = append(t.others, i)
+			continue
+		}
+		for _, path := range r.Matcher.paths {
+			t.byPath[string(path)] = append(t.byPath[string(path)], i)
 		}
 	}
 	return t

@@ -45,9 +45,10 @@ func FuzzScanners(f *testing.F) {
 	f.Add([]byte(`{"a":[{"b":"\""}]}`))
 	f.Add([]byte("\x12\x04\x0a\x02hi"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		path := []protowire.Number{2, 1}
+		path := []protoStep{{number: 2}, {number: 1}}
 		skeleton(bytes.NewReader(data), []string{"a", "b"})
 		findProto(bufio.NewReader(bytes.NewReader(data)), 1<<30, path)
+		findProto(bufio.NewReader(bytes.NewReader(data)), 1<<30, []protoStep{{number: 2, isMap: true, key: "hi"}})
 
 		message := protowire.AppendBytes([]byte{0x0a}, data)                            // field 1
 		message = protowire.AppendBytes(append(message, 0x12), []byte("\x10\x05"))      // field 2, without 2.1

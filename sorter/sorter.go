@@ -25,6 +25,8 @@ type Options struct {
 	Upstream *upstream.Pool // for requests that no flow takes; if nil, they get 404
 	TLS      *tls.Config    // towards devices; may be nil
 	Log      *slog.Logger
+	// Forwarded adds X-Forwarded-For and X-Forwarded-Proto to every request.
+	Forwarded bool
 
 	MaxBody         int64
 	MaxHead         int
@@ -45,7 +47,9 @@ type Options struct {
 type Sorter struct {
 	Options
 	table       atomic.Pointer[table]
-	serial      atomic.Uint64
+	serial      atomic.Uint64 // of messages
+	accepted    atomic.Uint64 // connections
+	passedPaths passedPaths
 	passed      atomic.Uint64
 	passing     atomic.Int64
 	spooled     atomic.Int64
@@ -54,9 +58,11 @@ type Sorter struct {
 	http2       http2Server
 	countPassed func(Ending)
 
-	storeErrors, upstreamErrors, tlsErrors rate.Sometimes // keep the log readable when every request fails
+	// These keep the log readable when every request fails.
+	storeErrors, upstreamErrors, tlsErrors, protocolErrors, searchErrors rate.Sometimes
 
 	closing     atomic.Bool
+	stopping    chan struct{} // closed when closing is set
 	mu          sync.Mutex
 	connections map[*connection]struct{}
 	serving     sync.WaitGroup
@@ -65,7 +71,8 @@ type Sorter struct {
 // New returns a sorter that has no routes yet.
 func New(o Options) *Sorter {
 	s := &Sorter{Options: o, connections: map[*connection]struct{}{}, tickets: tickets{held: map[uint64]*ticket{}}}
-	for _, complaints := range []*rate.Sometimes{&s.storeErrors, &s.upstreamErrors, &s.tlsErrors} {
+	s.stopping, s.passedPaths.paths = make(chan struct{}), map[string]*passedPath{}
+	for _, complaints := range []*rate.Sometimes{&s.storeErrors, &s.upstreamErrors, &s.tlsErrors, &s.protocolErrors, &s.searchErrors} {
 		complaints.Interval = 10 * time.Second
 	}
 	s.countPassed = func(e Ending) {
@@ -78,7 +85,15 @@ func New(o Options) *Sorter {
 }
 
 // SetRoutes replaces the routes. The first that fits a request takes it.
-func (s *Sorter) SetRoutes(routes []*Route) { s.table.Store(newTable(routes)) }
+// Requests that are held already go to their flow's new upstream.
+func (s *Sorter) SetRoutes(routes []*Route) {
+	for _, r := range routes {
+		if old := r.Load.route.Swap(r); old != nil && old != r && old.Matcher.String() != r.Matcher.String() {
+			r.Load.taken.Store(false)
+		}
+	}
+	s.table.Store(newTable(routes))
+}
 
 // Passed counts the requests that no flow took and the upstream answered.
 func (s *Sorter) Passed() uint64 { return s.passed.Load() }
@@ -92,6 +107,7 @@ func (s *Sorter) Serve(ctx context.Context, l net.Listener, grace time.Duration)
 	background.Go(func() { s.accept(l) })
 	s.tickets.watch(ctx)
 	s.closing.Store(true)
+	close(s.stopping)
 	_ = l.Close()
 	background.Wait()
 

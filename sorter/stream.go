@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -34,7 +33,7 @@ type stream struct {
 func serveStream(s *Sorter, w http.ResponseWriter, r *http.Request) {
 	c := &stream{w: w, r: r, arrived: time.Now()}
 	c.sorter, c.device = s, c
-	c.heldBeside, _ = r.Context().Value(heldKey{}).(*atomic.Int64)
+	c.peer = r.Context().Value(peerKey{}).(*peer)
 	r.Header.Del("Proxy-Authorization")
 	c.body = body{request: &c.request, size: r.ContentLength, rest: c}
 	if kind, ok := strings.CutPrefix(r.Header.Get("Content-Type"), "application/grpc"); ok && !strings.HasPrefix(kind, "-web") {
@@ -64,6 +63,14 @@ func serveStream(s *Sorter, w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *stream) Read(p []byte) (int, error) {
+	n, err := c.readBody(p)
+	if c.passed != nil {
+		c.passed.Add(int64(n))
+	}
+	return n, err
+}
+
+func (c *stream) readBody(p []byte) (int, error) {
 	if c.unbounded {
 		return c.r.Body.Read(p)
 	}
@@ -81,31 +88,26 @@ func (c *stream) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *stream) present() bool  { return c.r.Context().Err() == nil }
-func (c *stream) bodyErr() error { return c.readErr }
-func (*stream) invite()          {}
+func (c *stream) present() bool        { return c.r.Context().Err() == nil }
+func (c *stream) confirmPresent() bool { return c.present() }
+func (c *stream) bodyErr() error       { return c.readErr }
+func (*stream) invite()                {}
 
 func (c *stream) refuse(r refusal) {
 	c.sorter.Refused(r.status)
-	if r.passes() {
-		c.w.Header().Set("Retry-After", "1")
-	}
-	http.Error(c.w, "deviceflow: "+r.text, r.status)
+	c.answer(r.answer())
 }
 
-func (c *stream) accepted() {
-	c.w.Header().Set(upstream.IDHeader, string(c.id))
-	c.w.Header().Set("Content-Type", "application/json")
-	c.w.WriteHeader(http.StatusAccepted)
-	_, _ = c.w.Write(c.appendReceipt(nil)) // fails only if the device has left
+func (c *stream) answer(a answer) {
+	for name, value := range a.fields(&c.request) {
+		c.w.Header().Add(name, value)
+	}
+	c.w.WriteHeader(a.status)
+	_, _ = c.w.Write(a.body) // fails only if the device has left
 }
 
-func (c *stream) dropped(status int) {
-	if status == Reset {
-		panic(http.ErrAbortHandler) // net/http's way to reset one stream
-	}
-	c.w.Header().Set(droppedHeader, "true")
-	c.w.WriteHeader(status)
+func (*stream) reset() {
+	panic(http.ErrAbortHandler) // net/http's way to reset one stream
 }
 
 func (c *stream) forward(to *upstream.Pool, others int64, done func(Ending)) {
@@ -123,10 +125,9 @@ func (c *stream) forward(to *upstream.Pool, others int64, done func(Ending)) {
 	c.w.WriteHeader(status)
 	err = c.copyBody(body)
 	c.setTrailer(body.Trailer)
-	x.Close()
-	done(Ending{Status: status, Latency: time.Since(began)})
+	done(answered(status, began, x.Close()))
 	if err != nil {
-		c.dropped(Reset) // so that the device does not take part of an answer for all of it
+		c.reset() // so that the device does not take part of an answer for all of it
 	}
 }
 

@@ -150,7 +150,7 @@ func splitDomain(text string) (bounds []string) {
 
 var (
 	keyed      = regexp.MustCompile(`^(\{|\w+:)`)
-	withinFlag = regexp.MustCompile(`\.(delay|dropout|stages)\.(.+)`)
+	withinFlag = regexp.MustCompile(`(?:^|\.)(delay|dropout|stages|ack_reply|drop_reply)\.(.+)`)
 	indexes    = regexp.MustCompile(`\[\d+\]`)
 	// flagOfKey has the keys whose flags are not simply named after their last part.
 	flagOfKey = map[string]string{
@@ -171,7 +171,7 @@ func inFlagTerms(err error) error {
 	}
 	key := strings.TrimPrefix(indexes.ReplaceAllString(fault.Path, ""), "flows.")
 	if within := withinFlag.FindStringSubmatch(key); within != nil {
-		return usagef("--%s: %s: %w", within[1], within[2], fault.Err)
+		return usagef("--%s: %s: %w", strings.ReplaceAll(within[1], "_", "-"), within[2], fault.Err)
 	}
 	name := cmp.Or(flagOfKey[key], strings.ReplaceAll(key[strings.LastIndex(key, ".")+1:], "_", "-"))
 	return usageError{fmt.Errorf("--%s: %w", name, fault.Err)}

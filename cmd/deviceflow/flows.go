@@ -4,16 +4,22 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/dashboards"
+	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
 )
 
@@ -37,6 +43,7 @@ func flowsCommand() *cobra.Command {
 		steerCommand(flow.Resume, "Go on from where the schedules stood"),
 		steerCommand(flow.Flush, "Send all that is shelved now"),
 		failedCommand(),
+		passedCommand(),
 	)
 	return cmd
 }
@@ -117,8 +124,34 @@ func printCounts(w io.Writer, flows ...flow.Status) error {
 		}
 		table.Add(s.ID, state, s.Round, s.Received, s.Shelved, s.InFlight, s.Delivered, s.Dropped, s.Failed, s.Abandoned)
 	}
-	_, err := io.WriteString(w, table.Terminal())
+	text := table.Terminal()
+	for _, s := range flows {
+		if s.Failing {
+			text += fmt.Sprintf("Flow %s: the latest attempt went wrong: %s\n", s.ID, sheet.Plain(describeAttempt(s.LastError)))
+		}
+	}
+	_, err := io.WriteString(w, text)
 	return err
+}
+
+func describeAttempt(a *dispatcher.Attempt) string {
+	text := cmp.Or(a.Error, "status "+a.Status)
+	if a.Body != "" {
+		text += fmt.Sprintf(", %q", a.Body)
+	}
+	return text + ", at " + a.At.Local().Format(time.DateTime)
+}
+
+func describeStatuses(counts map[string]uint64) string {
+	var parts []string
+	for _, status := range slices.Sorted(maps.Keys(counts)) {
+		name := status
+		if status == dispatcher.NoAnswer {
+			name = "no answer"
+		}
+		parts = append(parts, fmt.Sprintf("%s: %d", name, counts[status]))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none yet")
 }
 
 func printFlow(w io.Writer, s flow.Status) error {
@@ -133,8 +166,16 @@ func printFlow(w io.Writer, s flow.Status) error {
 	}
 	facts.Add("Behind schedule", s.Planned-s.Released)
 	facts.Add("Delayed", s.Delayed)
+	facts.Add("Behind their sender's earlier ones", s.Queued)
 	facts.Add("Waiting for a retry", s.Retrying)
 	facts.Add("On the shelf", humanize.IBytes(uint64(s.ShelvedBytes)))
+	facts.Add("Upstream's answers", describeStatuses(s.Statuses))
+	if s.LastError != nil {
+		facts.Add("Last error", describeAttempt(s.LastError))
+	}
+	if s.LastRetried != nil {
+		facts.Add("Last retried", describeAttempt(s.LastRetried))
+	}
 	_, err = fmt.Fprintf(w, "\n%s\n%s", facts.Terminal(), settings)
 	return err
 }

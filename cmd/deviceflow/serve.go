@@ -30,6 +30,8 @@ type serveFlags struct {
 	strategy *strategyFlags
 	pool     *poolFlags
 
+	ackReply, dropReply string
+
 	fresh, check, jsonLog, forTasks bool
 
 	play func(context.Context, net.Addr, *manager.Manager) error // if set, is called once devices can connect
@@ -57,6 +59,9 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	one.DurationVar((*time.Duration)(&f.flow.Round.Timeout), "round-timeout", 0, "close a round this long after its first message")
 	one.BoolVar(&f.flow.Round.Manual, "round-manual", false, "close rounds only through the control API")
 	one.StringVar((*string)(&f.flow.Reply), "reply", "", "the `mode` of answering: hold the device for the upstream's answer (default), or ack with 202 once stored")
+	one.StringVar((*string)(&f.flow.Order), "order", "", "with ack, `whose` messages keep their order: each sender's (default), the flow's, or none")
+	one.StringVar(&f.ackReply, "ack-reply", "", "with ack, the `answer` that devices get: a status, or as in a file, \"{status: 200, body: ok}\"")
+	one.StringVar(&f.dropReply, "drop-reply", "", "with hold, the `answer` to a dropped request: likewise, or reset")
 	one.StringVar(&f.flow.Match.Path, "path", "", "shape only this `path`, or this prefix if it ends in * (default: every POST, PUT and PATCH)")
 	one.StringVar(&f.flow.Preset, "preset", "", "shape what the preset with this `name` or file says; 'deviceflow presets' lists them")
 	one.DurationVar((*time.Duration)(&f.flow.MaxHold), "max-hold", 0, "tell a request that has been held this long to retry; with a key it keeps its place")
@@ -70,6 +75,7 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	set.StringVar(&f.top.TLS.Cert, "tls-cert", "", "speak TLS to devices, with the certificate in this `file`")
 	set.StringVar(&f.top.TLS.Key, "tls-key", "", "and the key in this `file`")
 	set.StringVar(&f.top.UpstreamHost, "upstream-host", "", "send this `name` as Host, in place of the device's")
+	set.BoolVar(&f.top.Forwarded, "forwarded", false, "add X-Forwarded-For and X-Forwarded-Proto to requests")
 	set.StringVar(&f.top.Listen, "listen", "", "the `address` that devices connect to (default "+flow.DefaultListen+")")
 	set.StringVar(&f.top.Admin, "admin", "", "the `address` of the control API and metrics (default "+flow.DefaultAdmin+")")
 	set.StringVar(&f.top.Shelf, "shelf", "", "the `folder` or redis:// URL where messages wait (default "+flow.DefaultShelf+")")
@@ -98,6 +104,7 @@ func (f *serveFlags) config() (c flow.Config, err error) {
 		var one flow.Flow
 		one, err = f.strategy.flow()
 		f.flow.ID, f.flow.Strategy, f.flow.Seed = one.ID, one.Strategy, one.Seed
+		err = cmp.Or(err, decodeFlag("ack-reply", f.ackReply, &f.flow.AckReply), decodeFlag("drop-reply", f.dropReply, &f.flow.DropReply))
 		c.Flows = []flow.Flow{f.flow}
 	}
 	if len(f.top.Upstream) > 0 {
@@ -107,6 +114,7 @@ func (f *serveFlags) config() (c flow.Config, err error) {
 	c.TLS.Cert, c.TLS.Key = cmp.Or(f.top.TLS.Cert, c.TLS.Cert), cmp.Or(f.top.TLS.Key, c.TLS.Key)
 	c.Listen, c.Admin = cmp.Or(f.top.Listen, c.Listen, flow.DefaultListen), cmp.Or(f.top.Admin, c.Admin, flow.DefaultAdmin)
 	c.Shelf, c.Journal = cmp.Or(f.top.Shelf, c.Shelf), cmp.Or(f.top.Journal, c.Journal)
+	c.Forwarded = c.Forwarded || f.top.Forwarded
 	c.MayBeEmpty = f.forTasks
 	return c, err
 }

@@ -1,22 +1,34 @@
-about: Flower's Fleet API, over gRPC or REST. It holds training results, and nothing else.
+about: Flower's Fleet API, over HTTP or gRPC. It holds training results, and nothing else.
 
-# PushMessages announces a result. Holding the PushObject calls that follow it would stall the server,
-# and holding heartbeats would take nodes offline.
+# A node announces a result with push-messages. Holding the push-object calls that follow it would stall
+# the server, and holding heartbeats would take nodes offline.
+
+# Flower 1.40 and later use /v1, and the REST transport of older versions /api/v0.
+http:
+  match:
+    paths: [/v1/fleet/push-messages, /api/v0/fleet/push-messages]
+    proto: {"2.1.8": "train*"}    # the message's type
+  key: {proto: "2.1.2"}           # its id, which a retry keeps
+  device: {proto: "1.1"}          # the node's id
+  drop_reply: 409                 # the node discards its result and lives on; it would retry a 503
+  max_hold: 20s                   # the node gives up on a call after 30 s
+  no_max_hold: [/api/v0/*]        # an older node waits without limit, and takes a 503 for a drop
+  routine: [/v1/control/*, /v1/fleet/pull-*, /v1/fleet/get-*, /v1/fleet/send-*, /v1/fleet/confirm-*,
+    /v1/fleet/register-node, /v1/fleet/unregister-node, /v1/fleet/activate-node, /v1/fleet/deactivate-node,
+    /api/v0/fleet/pull-*, /api/v0/fleet/get-*, /api/v0/fleet/send-*, /api/v0/fleet/confirm-*,
+    /api/v0/fleet/register-node, /api/v0/fleet/unregister-node, /api/v0/fleet/activate-node, /api/v0/fleet/deactivate-node]
+
+# Versions before 1.40 use gRPC by default.
 grpc:
   match:
     path: /flwr.proto.Fleet/PushMessages
-    proto: {"2.1.8": "train*"}    # the message's type
-  key: {proto: "2.1.2"}           # its id, which a retry keeps
-  device: {header: flwr-public-key-bin}
-  drop_reply: ABORTED             # the node discards its result and lives on
-  max_hold: 4m                    # a call's signature is good for 305 s, and a retry is signed anew
-
-http:
-  match:
-    path: /api/v0/fleet/push-messages
     proto: {"2.1.8": "train*"}
   key: {proto: "2.1.2"}
-  device: {proto: "1.1"}          # the node's id
+  device: {header: flwr-public-key-bin}
+  drop_reply: ABORTED
+  max_hold: 4m                    # a call's signature is good for 305 s, and a retry is signed anew
+  routine: [/flwr.proto.Fleet/Pull*, /flwr.proto.Fleet/Get*, /flwr.proto.Fleet/Send*, /flwr.proto.Fleet/Confirm*,
+    /flwr.proto.Fleet/RegisterNode, /flwr.proto.Fleet/UnregisterNode, /flwr.proto.Fleet/ActivateNode, /flwr.proto.Fleet/DeactivateNode]
 
 # Shown at start if the strategy drops messages. {wait} and {timeout} become seconds.
 advice: >-

@@ -13,6 +13,7 @@ import (
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/sorter"
 )
 
 // MaxPage is the most failed messages that one call lists.
@@ -22,6 +23,11 @@ const MaxPage = 1000
 type FlowList struct {
 	Flows []flow.Status `json:"flows"`
 	Total int           `json:"total"` // on all pages
+}
+
+// PassedList is the answer to GET /v1/passed.
+type PassedList struct {
+	Passed []sorter.Passed `json:"passed"`
 }
 
 // Changed says how many failed messages were sent again or purged.
@@ -40,6 +46,7 @@ func flowRoutes(p *flow.Proxy) map[string]endpoint {
 		"DELETE /v1/flows/{id}": f.remove,
 
 		"GET /v1/flows/{id}/timeline": f.timeline,
+		"GET /v1/passed":              f.passed,
 		"POST /v1/plan":               f.plan,
 
 		"GET /v1/flows/{id}/failed":                  f.failed,
@@ -69,6 +76,11 @@ func (f flows) list(_ http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	page, total, err := f.FindFlows(r.Context(), query.Get("contains"), int(from), int(limit))
 	return FlowList{page, total}, err
+}
+
+func (f flows) passed(_ http.ResponseWriter, r *http.Request) (any, error) {
+	rows, err := f.Passed(r.Context())
+	return PassedList{rows}, err
 }
 
 func (f flows) timeline(_ http.ResponseWriter, r *http.Request) (any, error) {

@@ -25,7 +25,7 @@ type TLS struct {
 	CA         string `json:"ca,omitempty"`
 	Cert       string `json:"cert,omitempty"`
 	Key        string `json:"key,omitempty"`
-	ServerName string `json:"server_name,omitempty"` // default: the URL's host
+	ServerName string `json:"server_name,omitempty"` // default: the Address's Host, else the URL's
 	Insecure   bool   `json:"insecure,omitempty"`    // accept any certificate
 }
 

@@ -1,11 +1,13 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,7 +28,7 @@ type endpoint struct {
 	hostPort  string
 	downUntil atomic.Pointer[time.Time] // nil while it is up
 
-	idle []*Exchange // for HTTP/1.1, the longest idle first; guarded by Pool.mu
+	idle idleList
 
 	mu       sync.Mutex         // held while dialling, so that calls which come together share one connection
 	shared   []*http.ClientConn // for gRPC
@@ -91,6 +93,7 @@ func (p *Pool) dial(hostPort string, others int64, protocol string) (_ net.Conn,
 			return nil, nil, err
 		}
 		config.NextProtos = []string{protocol}
+		config.ServerName = cmp.Or(config.ServerName, (&url.URL{Host: p.address.Host}).Hostname())
 		dial = (&tls.Dialer{Config: config}).DialContext
 	}
 	ctx, cancel := context.WithTimeout(p.closing, dialTimeout)

@@ -1,8 +1,11 @@
 package upstream
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +17,7 @@ type Code int
 // The codes that the proxy gives or acts on.
 const (
 	OK                Code = 0
+	Cancelled         Code = 1
 	Unknown           Code = 2
 	InvalidArgument   Code = 3
 	DeadlineExceeded  Code = 4
@@ -40,24 +44,53 @@ func ParseCode(name string) (Code, bool) {
 	return Code(i), i >= 0
 }
 
-// callResult says how a call whose answer has been read to its end went.
-func callResult(answer *http.Response) Result {
-	r, final := Result{Status: answer.StatusCode}, answer.Trailer
+// final returns the fields that hold the status of a call whose answer has been read to its end.
+func final(answer *http.Response) http.Header {
 	if answer.Header.Get("Grpc-Status") != "" {
-		final = answer.Header
+		return answer.Header
 	}
-	number, err := strconv.Atoi(final.Get("Grpc-Status"))
-	code := Code(number)
+	return answer.Trailer
+}
+
+// CodeOf returns the name of the code with which a call ended, or "" if it has none. The answer must
+// have been read to its end. Numbers that gRPC does not define count as UNKNOWN.
+func CodeOf(answer *http.Response) string {
+	number, err := strconv.Atoi(final(answer).Get("Grpc-Status"))
 	switch {
 	case err != nil:
-		r.Err, r.Retry = fmt.Errorf("the answer has HTTP status %d and no gRPC status", r.Status), retryable(r.Status)
-	case code == OK:
+		return ""
+	case number < 0 || number >= len(codeNames):
+		return Unknown.String()
+	}
+	return codeNames[number]
+}
+
+// callResult says how a call whose answer has been read to its end went.
+func callResult(answer *http.Response) Result {
+	r := Result{Status: answer.StatusCode, Code: CodeOf(answer)}
+	switch r.Code {
+	case "":
+		r.Err = fmt.Errorf("the answer has HTTP status %d and no gRPC status", r.Status)
+	case OK.String():
 		r.Accepted = true
 	default:
-		// A message that is too large shares its code with a server that is too busy.
-		tooLarge := strings.Contains(final.Get("Grpc-Message"), "larger than max")
-		r.Err = fmt.Errorf("gRPC status %v", code)
-		r.Retry = code == Unavailable || code == DeadlineExceeded || code == ResourceExhausted && !tooLarge
+		message := final(answer).Get("Grpc-Message")
+		if decoded, err := url.PathUnescape(message); err == nil {
+			message = decoded
+		}
+		r.Err, r.Reason = errors.New("gRPC status "+r.Code), reason([]byte(message))
+		r.TooLarge = r.Code == ResourceExhausted.String() && saysTooLarge(message)
 	}
 	return r
+}
+
+// A message that is too large shares its code with a server that is too busy, so only words tell them apart.
+var (
+	ofAMessage = regexp.MustCompile(`(?i)message|payload|frame|request|body`)
+	overASize  = regexp.MustCompile(`(?i)(larger|bigger).than|too.(large|big)|exceed.*(size|length)|(size|length).*exceed`)
+	ofTraffic  = regexp.MustCompile(`(?i)queue|quota|backlog|\brate\b|bandwidth`)
+)
+
+func saysTooLarge(message string) bool {
+	return ofAMessage.MatchString(message) && overASize.MatchString(message) && !ofTraffic.MatchString(message)
 }

@@ -1,54 +1,138 @@
 package upstream
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 )
 
+const (
+	// smallBody is a size that sockets take at once. An upstream may still be reading a larger body
+	// when it answers, and would lose the rest if the connection were closed.
+	smallBody = 64 << 10
+	// drainTime is how long an answer that has settled its message may take to end.
+	drainTime = time.Second
+	// keptOfAnswer is how many bytes of a refusal are kept, to show its reason.
+	keptOfAnswer = 200
+)
+
+// ErrIncomplete means that the upstream accepted a request without taking all of its body.
+var ErrIncomplete = errors.New("the upstream answered, but did not take the whole body")
+
 // A Result is what came of a request whose answer nobody is waiting for.
 type Result struct {
-	Accepted   bool
-	Retry      bool          // the same request may be accepted later
-	RetryAfter time.Duration // if the upstream asked for a pause
-	Status     int           // the HTTP status, if there was an answer
-	Err        error         // what went wrong, if Status does not say
-	Latency    time.Duration
+	Accepted bool   // the whole request went, and the answer was 2xx or, in gRPC, OK
+	Status   int    // the HTTP status, if there was an answer
+	Code     string // the name of the gRPC code, if the answer had one
+	Err      error  // what went wrong, if Status does not say
+	Latency  time.Duration
+
+	// These describe a refusal.
+	Reason     string        // the start of its body, or of its gRPC message
+	RetryAfter time.Duration // if it asks for a pause
+	Location   string
+	TooLarge   bool // a gRPC server says that the message is over its limit
 }
 
-// Deliver sends a request in the pool's protocol, and discards the answer.
+// Deliver sends a request in the pool's protocol, and reads the answer.
 func (p *Pool) Deliver(r *Request) Result {
 	began := time.Now()
 	var result Result
 	if p.GRPC() {
 		result = p.deliverCall(r)
 	} else if x, err := p.Do(r); err != nil {
-		result = Result{Retry: true, Err: err}
+		result.Err = err
 	} else {
-		status := x.Answer.Status
-		began, result = x.Sent, Result{Status: status, Accepted: status/100 == 2, Retry: retryable(status)}
-		if result.Retry {
-			result.RetryAfter = pauseAsked(string(x.Answer.Lines.Get("Retry-After")))
-		}
-		if !r.Whole {
-			x.discardAnswer()
-		} else if err := x.readAnswer(r.Timeout); err != nil {
-			result = Result{Status: status, Err: err}
-		}
+		began = x.Sent
+		result = x.result(r)
 	}
 	result.Latency = time.Since(began)
 	return result
 }
 
-func retryable(status int) bool {
-	switch status {
-	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return true
+// result reads the rest of the answer, and closes the exchange.
+func (x *Exchange) result(r *Request) Result {
+	result := Result{Status: x.Answer.Status}
+	success := result.Status/100 == 2
+	if !success {
+		result.RetryAfter = pauseAsked(string(x.Answer.Lines.Get("Retry-After")))
+		result.Location = string(x.Answer.Lines.Get("Location"))
 	}
-	return false
+	mayBeReading := success && r.Size > smallBody
+
+	var readErr error
+	start, arrived := x.conn.Body.Arrived()
+	switch {
+	case arrived:
+	case r.Whole:
+		start, readErr = x.drain(time.Until(x.Sent.Add(r.Timeout)), nil)
+	case mayBeReading:
+		start, readErr = x.drain(r.Timeout, x.uploading)
+	default:
+		start, readErr = x.drain(drainTime, nil)
+	}
+	if !success {
+		result.Reason = reason(start)
+	}
+
+	closeErr := x.Close()
+	switch {
+	case r.Whole && readErr != nil:
+		result.Err = readErr
+	case closeErr != nil:
+		result.Err = closeErr
+	case mayBeReading && readErr != nil && !errors.Is(readErr, ErrTimeout):
+		result.Err = fmt.Errorf("%w: %w", ErrIncomplete, readErr)
+	default:
+		result.Accepted = success
+	}
+	return result
+}
+
+// drain reads the answer's body to its end, and returns its start. It gives up when limit has passed
+// since after was closed, or since now if after is nil.
+func (x *Exchange) drain(limit time.Duration, after <-chan struct{}) (start []byte, err error) {
+	read, gaveUp := make(chan struct{}), make(chan bool)
+	go func() {
+		if after != nil {
+			select {
+			case <-after:
+			case <-read:
+			}
+		}
+		select {
+		case <-time.After(limit):
+			_ = x.conn.Close()
+			gaveUp <- true
+		case <-read:
+			gaveUp <- false
+		}
+	}()
+	start, err = io.ReadAll(io.LimitReader(&x.conn.Body, keptOfAnswer))
+	if err == nil {
+		_, err = io.Copy(io.Discard, &x.conn.Body)
+	}
+	close(read)
+	if <-gaveUp {
+		x.Answer.Close = true
+		return start, ErrTimeout
+	}
+	if err != nil {
+		return start, describe(err, nil)
+	}
+	return start, nil
+}
+
+// reason makes text of the start of a refusal.
+func reason(answer []byte) string {
+	return string(bytes.ToValidUTF8(bytes.TrimSpace(answer[:min(len(answer), keptOfAnswer)]), nil))
 }
 
 func pauseAsked(retryAfter string) time.Duration {
@@ -61,41 +145,18 @@ func pauseAsked(retryAfter string) time.Duration {
 	return 0
 }
 
-// discardAnswer reads the answer's body, if it ends soon enough to be worth the connection, and closes.
-func (x *Exchange) discardAnswer() {
-	if _, arrived := x.conn.Body.Arrived(); !arrived {
-		giveUp := time.AfterFunc(time.Second, func() { _ = x.conn.Close() })
-		_, _ = io.Copy(io.Discard, &x.conn.Body) // the status has already settled the message
-		x.Answer.Close = !giveUp.Stop() || x.Answer.Close
-	}
-	x.Close()
-}
-
-// readAnswer reads the answer's body to its end, and closes.
-func (x *Exchange) readAnswer(timeout time.Duration) error {
-	defer x.Close()
-	if _, arrived := x.conn.Body.Arrived(); arrived {
-		return nil
-	}
-	giveUp := time.AfterFunc(time.Until(x.Sent.Add(timeout)), func() { _ = x.conn.Close() })
-	_, err := io.Copy(io.Discard, &x.conn.Body)
-	if !giveUp.Stop() {
-		x.Answer.Close = true
-		return ErrTimeout
-	} else if err != nil {
-		return describe(err, nil)
-	}
-	return nil
-}
-
 func (p *Pool) deliverCall(r *Request) Result {
 	ctx, cancel := context.WithCancelCause(p.closing)
 	defer cancel(nil)
 	silence := time.AfterFunc(r.Timeout, func() { cancel(ErrTimeout) })
 	defer silence.Stop()
 	call := *r
-	if r.Rest != nil {
-		call.Rest = progress{r.Rest, func() { silence.Reset(r.Timeout) }}
+	var taken atomic.Int64
+	if r.Rest != nil || r.Size > smallBody {
+		call.Rest = progress{cmp.Or[io.Reader](r.Rest, bytes.NewReader(r.Body)), func(n int) {
+			taken.Add(int64(n))
+			silence.Reset(r.Timeout)
+		}}
 	}
 
 	answer, err := p.Call(ctx, &call)
@@ -104,18 +165,23 @@ func (p *Pool) deliverCall(r *Request) Result {
 		_, err = io.Copy(io.Discard, answer.Body)
 	}
 	if err != nil {
-		return Result{Retry: true, Err: cmp.Or(context.Cause(ctx), err)}
+		return Result{Err: cmp.Or(context.Cause(ctx), err)}
 	}
-	return callResult(answer)
+	result := callResult(answer)
+	if result.Accepted && r.Size > smallBody && taken.Load() < r.Size {
+		result.Accepted, result.Err = false, ErrIncomplete
+	}
+	return result
 }
 
 // progress tells of each read.
 type progress struct {
 	io.Reader
-	made func()
+	made func(n int)
 }
 
 func (p progress) Read(b []byte) (int, error) {
-	p.made()
-	return p.Reader.Read(b)
+	n, err := p.Reader.Read(b)
+	p.made(n)
+	return n, err
 }

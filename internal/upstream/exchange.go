@@ -12,38 +12,12 @@ import (
 )
 
 const (
-	// IDHeader carries a shaped message's id.
-	IDHeader = "X-Deviceflow-Id"
-
 	maxAnswerHead = 256 << 10
 	// wantedGap is how often a caller that waits without limit is asked whether it still does.
 	wantedGap = 2 * time.Second
-	// uploadGrace is how long an upload may go on after the whole answer has come.
+	// uploadGrace is how long an upload may go on after it has been refused.
 	uploadGrace = 500 * time.Millisecond
 )
-
-// A Request is what to send. Its slices must stay unchanged until Do returns.
-type Request struct {
-	Lines   wire.Lines
-	ID      []byte // for IDHeader; may be empty
-	Upgrade []byte // the protocol to ask for; may be empty
-
-	// The body is Body, or else what Rest reads. Size is its length, or wire.Chunked.
-	Body []byte
-	Rest io.Reader
-	Size int64
-	// Abort, if set, makes a Read of Rest that is under way return.
-	Abort func()
-
-	// Timeout bounds each wait for the upstream. If Wanted is set, the wait for an answer lasts
-	// instead as long as Wanted returns true.
-	Timeout time.Duration
-	Wanted  func() bool
-	// Whole makes [Pool.Deliver] read all of the answer within Timeout, or fail.
-	Whole bool
-	// Others counts the requests of the same flow that are under way.
-	Others int64
-}
 
 // An Exchange is a request that has got the head of its answer. Close it.
 type Exchange struct {
@@ -54,8 +28,9 @@ type Exchange struct {
 	endpoint  *endpoint
 	conn      *wire.Conn
 	release   func()
-	idleTrims int
-	streak    int
+	idleSince time.Time
+	reused    bool
+	streak    int // reuses in a row that came within busyGap
 
 	wanted    func() bool
 	abort     func()
@@ -82,6 +57,21 @@ func (p *Pool) Do(r *Request) (*Exchange, error) {
 	if err != nil {
 		return nil, err
 	}
+	mayResend, err := x.send(r)
+	if mayResend && r.rewind() {
+		if x, err = connect(p, r, p.open); err == nil {
+			_, err = x.send(r)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// send sends a request and reads the head of its answer. On an error it closes the connection, and
+// reports whether the request may be sent again on a new one.
+func (x *Exchange) send(r *Request) (mayResend bool, err error) {
 	x.conn.ReadTimeout, x.conn.WriteTimeout = r.Timeout, r.Timeout
 	x.wanted, x.abort, x.uploading, x.uploadErr = r.Wanted, r.Abort, nil, nil
 	if r.Wanted != nil {
@@ -89,7 +79,7 @@ func (p *Pool) Do(r *Request) (*Exchange, error) {
 	}
 
 	buffer := requestBuffers.Get().(*[]byte)
-	*buffer = r.appendStart((*buffer)[:0], p.address.Host)
+	*buffer = r.appendStart((*buffer)[:0], x.pool.address.Host)
 	x.Sent = time.Now()
 	if r.Rest == nil {
 		// After a failed write there may still be an answer that says why.
@@ -104,35 +94,15 @@ func (p *Pool) Do(r *Request) (*Exchange, error) {
 	if err = x.uploadFailure(); !wire.IsTimeout(err) {
 		err = x.conn.ReadAnswer(&x.Answer, maxAnswerHead, method)
 	}
-	if err != nil {
-		x.finish(false)
-		return nil, describe(err, x.uploadErr)
+	if err == nil {
+		return false, nil
 	}
-	return x, nil
-}
 
-func (r *Request) appendStart(dst []byte, host string) []byte {
-	lines := append(wire.Lines(dst), r.Lines...)
-	if host != "" {
-		lines = lines.Without("Host").Add("Host", host)
-	}
-	if len(r.ID) > 0 {
-		lines = lines.Add(IDHeader, string(r.ID))
-	}
-	if len(r.Upgrade) > 0 {
-		lines = lines.AddUpgrade(r.Upgrade)
-	}
-	if r.Size == wire.Chunked {
-		lines = lines.Add("Transfer-Encoding", "chunked")
-	} else if r.Lines.Get("Content-Length") == nil && (r.Size > 0 || r.expectsBody()) {
-		lines = lines.AddLength(r.Size) // it arrived in chunks
-	}
-	return append(lines.End(), r.Body...)
-}
-
-func (r *Request) expectsBody() bool {
-	method, _ := r.Lines.Request()
-	return string(method) == http.MethodPost || string(method) == http.MethodPut || string(method) == http.MethodPatch
+	closedInSilence := x.reused && !wire.IsTimeout(err) && x.Answer.Status == 0 && x.conn.Buffered() == 0
+	// An orderly close acknowledges all that came before it, so the server cannot have had the whole request.
+	unread := errors.Is(err, io.EOF) && x.conn.Unacknowledged()
+	x.finish(false)
+	return closedInSilence && (unread || x.uploadErr != nil || r.idempotent()), describe(err, x.uploadErr)
 }
 
 // upload runs beside the reading of the answer, because a server may answer before it has read all.
@@ -140,7 +110,7 @@ func (x *Exchange) upload(start *[]byte, rest io.Reader, chunked bool) {
 	defer close(x.uploading)
 	defer requestBuffers.Put(start)
 	// If the server has hung up, leave the connection to the reader: its answer may say why.
-	if x.uploadErr = x.conn.Stream(*start, rest, chunked); x.uploadErr != nil && !x.conn.Gone() {
+	if x.uploadErr = x.conn.Stream(*start, rest, chunked); x.uploadErr != nil && !x.conn.InputEnded() {
 		_ = x.conn.Close() // the server would wait for ever for the rest
 	}
 }
@@ -169,7 +139,12 @@ func (x *Exchange) uploadFailure() error {
 var ErrTimeout = errors.New("the upstream did not answer in time")
 
 func describe(readErr, uploadErr error) error {
+	foreign, isForeign := errors.AsType[*wire.ProtocolError](readErr)
 	switch {
+	case isForeign && foreign.Protocol == wire.HTTP2:
+		return errors.New("the upstream answers in HTTP/2; if it is a gRPC server, its URL must begin with grpc://")
+	case isForeign && foreign.Protocol == wire.TLS:
+		return errors.New("the upstream answers in TLS; its URL must begin with https://")
 	case wire.IsTimeout(readErr), wire.IsTimeout(uploadErr):
 		return ErrTimeout
 	case errors.Is(readErr, io.EOF):
@@ -184,9 +159,19 @@ func describe(readErr, uploadErr error) error {
 // Conn is the connection, from which the answer's Body can be read until Close.
 func (x *Exchange) Conn() *wire.Conn { return x.conn }
 
-// Close ends the exchange. Once it returns, the request's Rest is no longer read.
-func (x *Exchange) Close() {
-	x.finish(x.conn.Body.Done() && !x.Answer.Close && x.Answer.Status != http.StatusSwitchingProtocols)
+// Close ends the exchange. Once it returns, the request's Rest is no longer read. An upstream may
+// accept a request before it has read it, so Close then lets the upload end. If that fails, the error
+// is an [ErrIncomplete].
+func (x *Exchange) Close() (err error) {
+	answered, accepted := x.conn.Body.Done(), x.Answer.Status/100 == 2
+	if accepted && answered && x.uploading != nil {
+		<-x.uploading
+	}
+	if accepted && (!x.Uploaded() || x.uploadErr != nil) {
+		err = ErrIncomplete
+	}
+	x.finish(answered && !x.Answer.Close && x.Answer.Status != http.StatusSwitchingProtocols)
+	return err
 }
 
 func (x *Exchange) finish(reuse bool) {

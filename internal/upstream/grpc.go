@@ -84,6 +84,7 @@ type greeting struct {
 	net.Conn
 	reads int
 	over  chan struct{}
+	wrong error // set before over is closed, if the server speaks another protocol
 }
 
 func (g *greeting) Read(p []byte) (int, error) {
@@ -92,6 +93,10 @@ func (g *greeting) Read(p []byte) (int, error) {
 		close(g.over)
 	}
 	n, err := g.Conn.Read(p)
+	if g.reads == 1 && bytes.HasPrefix(p[:n], []byte("HTTP/1")) {
+		g.wrong = errors.New("the upstream answers in HTTP/1, not gRPC; its URL must begin with http:// or https://")
+		n, err = 0, g.wrong
+	}
 	if err != nil && g.reads == 1 {
 		g.reads++
 		close(g.over)
@@ -141,7 +146,10 @@ func (p *Pool) dialShared(e *endpoint) (*http.ClientConn, error) {
 	if err == nil {
 		select {
 		case <-g.over:
-			return c, nil
+			if g.wrong == nil {
+				return c, nil
+			}
+			err = g.wrong
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}

@@ -43,6 +43,9 @@ func (b *Body) begin(c *Conn, length int64) {
 // Done reports whether the whole body has been read.
 func (b *Body) Done() bool { return b.err == io.EOF } //nolint:errorlint // Read sets exactly this
 
+// Count returns how many bytes have been read.
+func (b *Body) Count() int64 { return b.read }
+
 // Err returns what went wrong in reading, if anything did.
 func (b *Body) Err() error {
 	if b.Done() {

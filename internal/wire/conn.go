@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -123,15 +124,11 @@ func (c *Conn) AwaitHead() error {
 	return nil
 }
 
-// Gone reports whether the peer has closed the connection. It does not wait, and is safe to call
-// from any goroutine.
-func (c *Conn) Gone() bool { return c.probe.look() == closed }
-
-// Quiet reports whether the socket is open and has nothing to read.
-func (c *Conn) Quiet() bool { return c.probe.look() == quiet }
-
 // Buffered returns how many bytes have been taken from the socket and not yet read.
 func (c *Conn) Buffered() int { return c.in.Buffered() }
+
+// RemoteAddr is the address of the peer.
+func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
 // LocalAddr is the address of this end.
 func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
@@ -161,15 +158,26 @@ func (c *Conn) Linger() {
 	}
 }
 
-// Tunnel carries bytes both ways between a and b until either ends, and closes both.
-func Tunnel(a, b *Conn) {
-	carry := func(to, from *Conn) {
+// Tunnel carries bytes both ways between a and b until either ends, and closes both. It adds the
+// number of those that a sends to sent.
+func Tunnel(a, b *Conn, sent *atomic.Int64) {
+	carry := func(to io.Writer, from *Conn) {
 		from.Patient = func() bool { return true }
 		_, _ = io.Copy(to, from.in) // any end, orderly or not, is passed on as a close
 		_, _ = a.Close(), b.Close()
 	}
 	var back sync.WaitGroup
 	back.Go(func() { carry(a, b) })
-	carry(b, a)
+	carry(countingWriter{b, sent}, a)
 	back.Wait()
+}
+
+type countingWriter struct {
+	to    io.Writer
+	count *atomic.Int64
+}
+
+func (w countingWriter) Write(p []byte) (int, error) {
+	w.count.Add(int64(len(p)))
+	return w.to.Write(p)
 }

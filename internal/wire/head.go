@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"time"
 )
 
@@ -29,10 +30,11 @@ type Head struct {
 	Length int64 // of the body that follows, or Chunked or UntilClose
 	Status int   // of an answer
 
-	Close   bool   // the sender will not use the connection again
-	Old     bool   // the sender speaks HTTP/1.0
-	Expects bool   // the sender waits for 100 Continue
-	Upgrade []byte // the protocol that the sender asks for or switches to
+	Close     bool          // the sender will not use the connection again
+	Old       bool          // the sender speaks HTTP/1.0
+	Expects   bool          // the sender waits for 100 Continue
+	KeepAlive time.Duration // how long the sender lets the connection idle; zero if it does not say
+	Upgrade   []byte        // the protocol that the sender asks for or switches to
 }
 
 // framing is what a head says of its body and connection. Its slices are those of the raw head.
@@ -44,7 +46,7 @@ type framing struct {
 
 // copyFrom fills h's Lines, Expects and Upgrade from a raw head.
 func (h *Head) copyFrom(raw []byte) (f framing, err error) {
-	h.Lines, h.Upgrade, h.Expects = h.Lines[:0], h.Upgrade[:0], false
+	h.Lines, h.Upgrade, h.Expects, h.KeepAlive = h.Lines[:0], h.Upgrade[:0], false, 0
 	var options []byte // of Connection, other than the everyday two
 	for kept := false; len(raw) > 0; {
 		end := bytes.IndexByte(raw, '\n')
@@ -102,12 +104,25 @@ func (h *Head) readField(name, value []byte, f *framing, options *[]byte) (endTo
 		h.Expects = is(trimmed(), "100-continue")
 	case is(name, "Upgrade"):
 		h.Upgrade = append(h.Upgrade[:0], trimmed()...)
-	case is(name, "Keep-Alive"), is(name, "TE"), is(name, "Trailer"),
+	case is(name, "Keep-Alive"):
+		h.KeepAlive = keepAliveTimeout(value)
+	case is(name, "TE"), is(name, "Trailer"),
 		is(name, "Proxy-Connection"), is(name, "Proxy-Authenticate"), is(name, "Proxy-Authorization"):
 	default:
 		return true, nil
 	}
 	return false, nil
+}
+
+// keepAliveTimeout reads a value such as "timeout=5, max=100".
+func keepAliveTimeout(value []byte) time.Duration {
+	for parameter := range bytes.SplitSeq(value, []byte(",")) {
+		if name, number, _ := bytes.Cut(bytes.TrimSpace(parameter), []byte("=")); is(name, "timeout") {
+			seconds, _ := strconv.ParseUint(string(number), 10, 31) // zero if it is malformed
+			return time.Duration(seconds) * time.Second
+		}
+	}
+	return 0
 }
 
 // applyOptions removes the fields that Connection names. It cannot name away framing or routing.
@@ -134,6 +149,11 @@ var errBareLF = fmt.Errorf("%w: a line ends in LF, not CRLF", ErrMalformed)
 func (c *Conn) peekHead(limit int) ([]byte, error) {
 	if err := c.AwaitHead(); err != nil {
 		return nil, err
+	}
+	if start, _ := c.in.Peek(c.in.Buffered()); len(start) > 0 {
+		if err := foreignProtocol(start); err != nil {
+			return nil, err
+		}
 	}
 	return c.peekBlock(limit)
 }

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"iter"
+	"slices"
 	"strconv"
 )
 
@@ -20,6 +21,32 @@ func (l Lines) Request() (method, target []byte) {
 	method, rest, _ := bytes.Cut(l, []byte(" "))
 	target, _, _ = bytes.Cut(rest, []byte(" "))
 	return method, target
+}
+
+// WithTarget returns a copy of a request's lines that has another target.
+func (l Lines) WithTarget(target []byte) Lines {
+	method, old := l.Request()
+	start := len(method) + 1
+	return slices.Concat(l[:start], target, l[start+len(old):])
+}
+
+// OriginForm returns a request's target without the scheme and host that its absolute form has.
+func OriginForm(target []byte) []byte {
+	if bytes.HasPrefix(target, []byte("/")) {
+		return target
+	}
+	scheme, rest, absolute := bytes.Cut(target, []byte("://"))
+	if !absolute || bytes.ContainsAny(scheme, "/?") {
+		return target
+	}
+	switch end := bytes.IndexAny(rest, "/?"); {
+	case end < 0:
+		return []byte("/")
+	case rest[end] == '?':
+		return append([]byte("/"), rest[end:]...)
+	default:
+		return rest[end:]
+	}
 }
 
 // Fields yields the name and value of each field.

@@ -11,6 +11,7 @@ type socketState int
 const (
 	quiet socketState = iota
 	readable
+	ended // the peer sends no more, but may still be listening
 	closed
 )
 
@@ -24,7 +25,11 @@ type probe struct {
 
 func (p *probe) attach(c syscall.Conn) {
 	p.raw, _ = c.SyscallConn() // nil only for a socket that is already closed
-	p.inspect = func(fd uintptr) { p.state = inspect(fd) }
+	p.inspect = func(fd uintptr) {
+		if p.state != closed { // some systems report a reset only once
+			p.state = inspect(fd)
+		}
+	}
 }
 
 func (p *probe) look() socketState {
@@ -34,4 +39,25 @@ func (p *probe) look() socketState {
 		return closed
 	}
 	return p.state
+}
+
+// These methods do not wait, and are safe to call from any goroutine.
+
+// Quiet reports whether the socket is open and has nothing to read.
+func (c *Conn) Quiet() bool { return c.probe.look() == quiet }
+
+// InputEnded reports whether the peer has closed the connection, or only its sending side. The two look
+// alike until something is written, which a peer that has gone answers with a reset.
+func (c *Conn) InputEnded() bool { return c.probe.look() >= ended }
+
+// Broken reports whether the connection has been reset, or closed at this end.
+func (c *Conn) Broken() bool { return c.probe.look() == closed }
+
+// Unacknowledged reports whether the peer's system has yet to confirm some of what was written.
+// Without [SeesAcknowledgements] it is always false.
+func (c *Conn) Unacknowledged() (waiting bool) {
+	if c.probe.raw != nil {
+		_ = c.probe.raw.Control(func(fd uintptr) { waiting = unacknowledged(fd) }) // a closed socket waits for nothing
+	}
+	return waiting
 }

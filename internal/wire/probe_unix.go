@@ -15,6 +15,8 @@ func inspect(fd uintptr) socketState {
 		return quiet
 	case n > 0:
 		return readable
+	case err == nil:
+		return ended
 	default:
 		return closed
 	}

@@ -9,7 +9,7 @@ import (
 var wsaPoll = windows.NewLazySystemDLL("ws2_32.dll").NewProc("WSAPoll")
 
 func inspect(fd uintptr) socketState {
-	const pollReadNormal = 0x100
+	const pollError, pollReadNormal = 0x1, 0x100
 	poll := struct {
 		fd              uintptr
 		events, revents int16
@@ -19,6 +19,8 @@ func inspect(fd uintptr) socketState {
 		return quiet
 	case poll.revents == pollReadNormal:
 		return readable
+	case poll.revents&pollError == 0:
+		return ended
 	default:
 		return closed
 	}

@@ -20,9 +20,19 @@ func inspect(fd uintptr) socketState {
 		return quiet
 	case poll.Revents == unix.POLLIN:
 		return readable
+	case poll.Revents&^(unix.POLLIN|unix.POLLRDHUP) == 0:
+		return ended
 	default:
 		return closed
 	}
+}
+
+// SeesAcknowledgements is true where [Conn.Unacknowledged] works.
+const SeesAcknowledgements = true
+
+func unacknowledged(fd uintptr) bool {
+	bytes, err := unix.IoctlGetInt(int(fd), unix.SIOCOUTQ)
+	return err == nil && bytes > 0
 }
 
 // direct returns a faster way to read and write a TCP socket. These calls never block, so they need

@@ -7,6 +7,11 @@ import (
 	"net"
 )
 
+// SeesAcknowledgements is true where [Conn.Unacknowledged] works.
+const SeesAcknowledgements = false
+
+func unacknowledged(uintptr) bool { return false }
+
 func direct(socket net.Conn) io.ReadWriter { return socket }
 
 func keepAliveOnce(*net.ListenConfig) {}

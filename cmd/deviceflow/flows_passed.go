@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/simdc/deviceflow/dashboards"
+	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/sorter"
+)
+
+func passedCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "passed",
+		Short:   "List the busiest paths that no flow takes, and that pass through unshaped",
+		Example: "  deviceflow flows passed",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var list api.PassedList
+			if err := call(cmd, http.MethodGet, "/v1/passed", &list); err != nil {
+				return err
+			}
+			return printResult(cmd, list, func(w io.Writer) error { return printPassed(w, list.Passed) })
+		},
+	}
+}
+
+func printPassed(w io.Writer, rows []sorter.Passed) error {
+	table := dashboards.Table{Head: []string{"METHOD", "PATH", "COUNT", "BYTES"}}
+	for _, row := range rows {
+		if row.Upgrade {
+			row.Method += " (upgrade)"
+		}
+		table.Add(row.Method, row.Path, row.Count, humanize.IBytes(uint64(row.Bytes)))
+	}
+	text := table.Terminal()
+	switch len(rows) {
+	case 0:
+		text = "Nothing has passed through unshaped.\n"
+	case sorter.MaxPassed:
+		text += fmt.Sprintf("\nThese are the %d busiest paths; there may be more.\n", len(rows))
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
