@@ -117,11 +117,11 @@ func (d *Delay) distributions() (given []distribution) {
 
 // delay is a compiled Delay.
 type delay struct {
-	quantile  func(p float64) float64
-	most      float64 // nanoseconds
-	perByte   float64 // nanoseconds
-	perDevice bool
-	phrases   []string
+	quantile func(p float64) float64
+	most     float64 // nanoseconds
+	perByte  float64 // nanoseconds
+	per      Per     // canonical
+	phrases  []string
 }
 
 func (d *Delay) compile() (_ *delay, err error) {
@@ -150,7 +150,7 @@ func (d *Delay) compile() (_ *delay, err error) {
 		}
 		out.perByte, out.phrases = 1e9/perSecond, append(out.phrases, "its upload at "+d.Bandwidth)
 	}
-	out.perDevice, err = d.Per.device()
+	out.per, err = d.Per.canonical()
 	return out, err
 }
 
@@ -172,8 +172,11 @@ func parseBandwidth(text string) (float64, error) {
 
 func (d *delay) String() string {
 	phrase := "after " + strings.Join(d.phrases, " and ")
-	if d.perDevice {
+	switch d.per {
+	case PerDevice:
 		phrase += " (drawn once for each device)"
+	case PerDeviceRound:
+		phrase += " (drawn for each device in each round)"
 	}
 	return phrase
 }
@@ -183,7 +186,7 @@ func (d *delay) of(m *Message, dice Dice) time.Duration {
 	if d == nil {
 		return 0
 	}
-	p := max(splitmix.Uniform(splitmix.At(dice.hash(m, d.perDevice), forDelay)), 0x1p-53)
+	p := max(splitmix.Uniform(splitmix.At(dice.hash(m, d.per), forDelay)), 0x1p-53)
 	wait := min(max(d.quantile(p), 0), d.most) + float64(m.Size)*d.perByte
 	return time.Duration(min(wait, float64(maxOffset)))
 }

@@ -19,16 +19,31 @@ func (s *Strategy) Describe() string {
 	if s.availability != nil {
 		phrase += ", while their devices are online"
 	}
-	first := s.windows[0].loss
-	switch {
-	case slices.ContainsFunc(s.windows, func(w window) bool { return w.loss != first }), first.discard != amount{}, first.varying != nil:
-		phrase += ", dropping some"
-	case first.chance > 0 && first.perDevice:
-		phrase += fmt.Sprintf(", dropping %.6g%% of the devices", 100*first.chance)
-	case first.chance > 0:
-		phrase += fmt.Sprintf(", dropping %.6g%%", 100*first.chance)
+	if lost := s.describeLoss(); lost != "" {
+		phrase += ", dropping " + lost
 	}
 	return phrase
+}
+
+// describeLoss says what is dropped, or returns "" if nothing is.
+func (s *Strategy) describeLoss() string {
+	first := s.windows[0].loss
+	uneven := first.discard != amount{} || first.varying != nil ||
+		slices.ContainsFunc(s.windows, func(w window) bool { return w.loss != first })
+	percent := fmt.Sprintf("%.6g%%", 100*first.chance)
+	switch {
+	case uneven && s.dropsPer(PerDeviceRound):
+		return "some (drawn for each device in each round)"
+	case uneven:
+		return "some"
+	case first.chance == 0:
+		return ""
+	case first.per == PerDeviceRound:
+		return percent + " of the devices, drawn anew in each round"
+	case first.per == PerDevice:
+		return percent + " of the devices"
+	}
+	return percent
 }
 
 func (s *Strategy) describeTiming() string {

@@ -35,12 +35,15 @@ const (
 	forDevice
 	forDelay
 	forSpacing
+	forDeviceRound
 )
 
-// hash stands for a message: for its device if that is asked for, else its key, else its position.
-func (d Dice) hash(m *Message, perDevice bool) uint64 {
+// hash stands for a message: for its device if per asks for that, else its key, else its position.
+func (d Dice) hash(m *Message, per Per) uint64 {
 	switch {
-	case perDevice && len(m.Device) > 0:
+	case per == PerDeviceRound && len(m.Device) > 0:
+		return splitmix.At(splitmix.At(d.round, forDeviceRound), xxhash.Sum64(m.Device))
+	case per == PerDevice && len(m.Device) > 0:
 		return splitmix.At(splitmix.At(d.flow, forDevice), xxhash.Sum64(m.Device))
 	case len(m.Key) > 0:
 		return splitmix.At(splitmix.At(d.flow, forKey), xxhash.Sum64(m.Key))

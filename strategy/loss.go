@@ -45,17 +45,18 @@ func (c *Chance) UnmarshalJSON(data []byte) error {
 
 // loss is what a window loses: discard exactly, and each other message by chance.
 type loss struct {
-	chance    float64
-	varying   *formula.Formula // in place of chance; may be nil
-	domain    formula.Interval // over which varying runs in its window; zero if it is in seconds
-	perDevice bool
-	discard   amount
+	chance  float64
+	varying *formula.Formula // in place of chance; may be nil
+	domain  formula.Interval // over which varying runs in its window; zero if it is in seconds
+	per     Per              // canonical
+	discard amount
 }
 
 func (s *Strategy) compileLoss(dropout *Chance, discard Amount, inherited loss) (l loss, err error) {
 	if dropout == nil && discard == "" {
 		return inherited, nil
 	}
+	l.per = PerMessage
 	if discard != "" {
 		if l.discard, err = parseAmount(discard); err != nil {
 			return l, strict.At("discard", err)
@@ -69,7 +70,8 @@ func (s *Strategy) compileLoss(dropout *Chance, discard Amount, inherited loss) 
 
 func (l *loss) compileChance(c Chance, maxFormula int) (err error) {
 	const rule = "a chance is between 0 and 1 (0.3 loses 30%)"
-	if l.perDevice, err = c.Per.device(); err != nil {
+	l.per, err = c.Per.canonical()
+	if err != nil {
 		return err
 	}
 	if l.chance, err = strconv.ParseFloat(string(c.P), 64); err != nil {

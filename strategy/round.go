@@ -18,7 +18,7 @@ type Round struct {
 }
 
 // ErrNoRound means that a strategy needs rounds and was not told when they close.
-var ErrNoRound = errors.New("points and curves start when a round closes, so say when that is")
+var ErrNoRound = errors.New("points, curves and `per: device-round` need rounds, so say when one closes")
 
 // Check reports whether r makes sense, and is enough for s.
 func (r Round) Check(s *Strategy) error {
@@ -31,9 +31,12 @@ func (r Round) Check(s *Strategy) error {
 		return strict.Errorf("timeout", "must be positive, not %v", r.Timeout)
 	case r.Manual && r != Round{Manual: true}:
 		return strict.Errorf("manual", "means that only the API closes a round; leave it out, and the API can still close one early")
+	case s.Paced() && !r.Manual && s.drawsPer(PerDeviceRound):
+		return strict.Errorf("manual", "`per: device-round` needs rounds, and a rate has only those "+
+			"that the API closes; set this, or use `per: device` or `per: message`")
 	case s.Paced() && !r.Manual && r != Round{}:
 		return errors.New("a rate lets messages go as they come, so it has no rounds; leave this out")
-	case r == Round{} && s.Scheduled():
+	case r == Round{} && (s.Scheduled() || s.drawsPer(PerDeviceRound)):
 		return fmt.Errorf("%w: add `round: {messages: 1000}`, `{idle: 10s}`, `{timeout: 1m}` or `{manual: true}`", ErrNoRound)
 	}
 	return nil

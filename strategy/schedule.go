@@ -123,7 +123,7 @@ func (s *Schedule) Dropped(i int, dice Dice, key []byte) bool {
 func (s *Schedule) loses(m *Message, dice Dice, zero time.Time) bool {
 	i, k := m.Position, s.windowOf(m.Position)
 	loss := &s.windows[k].loss
-	if chance := s.chance(k, m.Due, zero); chance > 0 && splitmix.Uniform(dice.hash(m, loss.perDevice)) < chance {
+	if chance := s.chance(k, m.Due, zero); chance > 0 && splitmix.Uniform(dice.hash(m, loss.per)) < chance {
 		return true
 	}
 	first, end := s.span(k)

@@ -85,6 +85,8 @@ type Per string
 const (
 	PerMessage Per = "message"
 	PerDevice  Per = "device" // all of a device's messages get the same draw, in every round
+	// PerDeviceRound gives a device's messages one draw within a round of the flow, and a new one in the next.
+	PerDeviceRound Per = "device-round"
 )
 
 // Leftover says what becomes of the messages that no point took.
@@ -200,7 +202,9 @@ func choose[T ~string](key string, word T, choices ...T) (int, error) {
 	return 0, strict.Errorf(key, "expected %s, not %.40q", strings.Join(names, " or "), word)
 }
 
-func (p Per) device() (bool, error) {
-	i, err := choose("per", p, PerMessage, PerDevice)
-	return i == 1, err
+// canonical returns the constant that p spells.
+func (p Per) canonical() (Per, error) {
+	choices := []Per{PerMessage, PerDevice, PerDeviceRound}
+	i, err := choose("per", p, choices...)
+	return choices[i], err
 }

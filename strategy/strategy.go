@@ -113,7 +113,7 @@ func (s *Strategy) compileKind() error {
 		return err
 	}
 	s.poisson = spacing == 1
-	usual, err := s.compileLoss(s.spec.Dropout, "", loss{})
+	usual, err := s.compileLoss(s.spec.Dropout, "", loss{per: PerMessage})
 	switch {
 	case err != nil:
 		return err
@@ -214,8 +214,17 @@ func (s *Strategy) Delays() bool { return s.delay != nil || s.availability != ni
 
 // UsesDevices reports whether what becomes of a message depends on which device sent it.
 func (s *Strategy) UsesDevices() bool {
-	return s.availability != nil || s.delay != nil && s.delay.perDevice ||
-		slices.ContainsFunc(s.windows, func(w window) bool { return w.loss.perDevice })
+	return s.availability != nil || s.drawsPer(PerDevice) || s.drawsPer(PerDeviceRound)
+}
+
+// drawsPer reports whether the delay or any dropout is drawn in this way.
+func (s *Strategy) drawsPer(per Per) bool {
+	return s.delay != nil && s.delay.per == per || s.dropsPer(per)
+}
+
+// dropsPer reports whether any dropout is drawn in this way.
+func (s *Strategy) dropsPer(per Per) bool {
+	return slices.ContainsFunc(s.windows, func(w window) bool { return w.loss.per == per })
 }
 
 // Recorded returns how many messages the strategy's traces and stages stand for, or 0 if it has other shapes.

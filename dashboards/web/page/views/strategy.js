@@ -37,6 +37,13 @@ const delays = {
   pareto: ["Pareto", { min: "1s", alpha: "3" }],
 };
 
+/** What a draw can follow. The first is the default. */
+const drawnPer = {
+  "": "each message",
+  device: "each device, the same in every round",
+  "device-round": "each device, anew in each round",
+};
+
 /** kindOf returns nothing for a strategy that has parts which these fields would hide. @param {Settings} s */
 export function kindOf(s) {
   const listed = [...(s.curves ?? []), ...(s.points ?? [])];
@@ -113,12 +120,13 @@ export function behaviourFields(form) {
     form.set("strategy.delay", key && { [key]: key === "fixed" ? "2s" : { ...delays[key][1] }, per: delay?.per, bandwidth: delay?.bandwidth });
   return [
     h("div.fields", {}, form.text("strategy.dropout.chance", "Dropout: from 0 to 1, or an expression in t", { placeholder: "0" })),
-    !!form.get("strategy.dropout.chance") && form.flag("strategy.dropout.per", "device", "The same devices drop out every round"),
+    !!form.get("strategy.dropout.chance") &&
+      h("div.fields", {}, form.choice("strategy.dropout.per", "Dropout is drawn for", drawnPer, "wide")),
     h("div.fields", {},
       h("label.field.half", {}, h("span", {}, "Delay"), select(choices, chosen, choose, { name: "delay" })),
       chosen === "fixed" && form.text("strategy.delay.fixed", "Of"),
       ...Object.keys(delays[chosen]?.[1] ?? {}).map((key) => form.text(`strategy.delay.${chosen}.${key}`, key[0].toUpperCase() + key.slice(1))),
       delay && form.text("strategy.delay.bandwidth", "Bandwidth", { placeholder: "no limit" })),
-    delay && form.flag("strategy.delay.per", "device", "The same devices straggle every round"),
+    delay && h("div.fields", {}, form.choice("strategy.delay.per", "The delay is drawn for", drawnPer, "wide")),
   ];
 }
