@@ -88,6 +88,7 @@ type Outcome struct {
 type Result struct {
 	Outcome
 	Number   uint64
+	Device   []byte // empty if the message names none; it shares the message's memory
 	Round    int
 	Attempt  int
 	Again    bool // the message had left before: this is a retry, or an operator sent it again

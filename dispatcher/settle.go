@@ -75,7 +75,7 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	c.history.settled(&o, now)
 	c.changes.dirty = true
 	c.result = Result{
-		Outcome: o, Number: m.Number, Round: job.Round, Attempt: job.Attempt, Again: job.again(),
+		Outcome: o, Number: m.Number, Device: m.Device, Round: job.Round, Attempt: job.Attempt, Again: job.again(),
 		Received: m.Page.At, Planned: job.planned, Due: job.Due, Sent: now.Add(-o.Latency),
 	}
 

@@ -31,6 +31,7 @@ type compiler struct {
 	redis    *redis.Options   // nil if the shelf is a folder
 	limits   Limits
 	share    fileShare
+	journal  Journal
 }
 
 // A compiled is a checked Flow with its defaults filled in.
@@ -75,6 +76,10 @@ func (c Config) compiler() (_ *compiler, err error) {
 	if admin := cmp.Or(c.Admin, DefaultAdmin); loopback(admin) == loopback(shared.listen) && !strings.HasSuffix(admin, ":0") {
 		return nil, strict.Errorf("admin", "is the address that devices connect to, %s; give it another", admin)
 	}
+	if c.Journal.Devices && c.Journal.File == "" {
+		return nil, strict.Errorf("journal", "has `devices` and no `file`; write {file: j.jsonl, devices: true}")
+	}
+	shared.journal = c.Journal
 	if shelfURL.MatchString(c.Shelf) {
 		if shared.redis, err = redis.ParseURL(c.Shelf); err != nil {
 			return nil, strict.At("shelf", err)
@@ -206,7 +211,7 @@ func (c *compiler) compileFlow(f Flow, advice string) (_ *compiled, err error) {
 	if err != nil {
 		return nil, strict.At("strategy", err)
 	}
-	if s.UsesDevices() { // otherwise the header is none of the shelf's business
+	if s.UsesDevices() || c.journal.Devices { // otherwise the header is none of the shelf's business
 		out.Device = cmp.Or(f.Device, sorter.Field{Header: "X-Device-Id"})
 	}
 	err = cmp.Or(

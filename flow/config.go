@@ -36,7 +36,7 @@ type Config struct {
 	UpstreamHost string      `json:"upstream_host,omitempty"` // replaces the devices' Host header
 	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
 	Shelf        string      `json:"shelf,omitempty"`
-	Journal      string      `json:"journal,omitempty"` // a file that gets a line for each message
+	Journal      Journal     `json:"journal,omitzero"`
 	Limits       Limits      `json:"limits,omitzero"`
 	Flows        []Flow      `json:"flows,omitempty"`
 
@@ -67,6 +67,15 @@ type Flow struct {
 	DropReply    string            `json:"drop_reply,omitempty"`   // with Hold: a status, or "reset"
 	Limits       Quotas            `json:"limits,omitzero"`
 }
+
+// A Journal is a file that gets a line for each message. A flow file may give File alone.
+type Journal struct {
+	File    string `json:"file,omitempty"`
+	Devices bool   `json:"devices,omitempty"` // each line names its message's device
+}
+
+// Shorthand reads File alone.
+func (j *Journal) Shorthand(text string) { *j = Journal{File: text} }
 
 // URLs are the addresses of one upstream. Requests go to each in turn, and skip those that are down.
 type URLs []string

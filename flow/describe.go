@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simdc/deviceflow/sorter"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -71,7 +70,7 @@ func (f *compiled) describe() []string {
 		lone = strings.Replace(lone, "202", "an empty OK", 1)
 	}
 	lines = append(lines, leave, lone)
-	if s.UsesDevices() && f.given.Device == (sorter.Field{}) {
+	if f.Device != f.given.Device {
 		lines = append(lines, "the header X-Device-Id names the device")
 	}
 	if f.MaxHold > 0 {

@@ -79,9 +79,11 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 		audit:    func(context.Context) error { return nil },
 		pools:    map[upstream.Address]*upstream.Pool{},
 	}
-	if config.Journal != "" {
+	if config.Journal.File != "" {
 		failed := func(err error) { p.log.Error("the journal is missing lines; messages are not affected", "error", err) }
-		if p.journal, err = journal.Continue(config.Journal, failed); err != nil {
+		options := journal.Options{Devices: config.Journal.Devices, Failed: failed}
+		p.journal, err = journal.Continue(config.Journal.File, options)
+		if err != nil {
 			return nil, config.locate(strict.At("journal", err))
 		}
 	}

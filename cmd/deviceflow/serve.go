@@ -73,7 +73,9 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	set.StringVar(&f.top.Listen, "listen", "", "the `address` that devices connect to (default "+flow.DefaultListen+")")
 	set.StringVar(&f.top.Admin, "admin", "", "the `address` of the control API and metrics (default "+flow.DefaultAdmin+")")
 	set.StringVar(&f.top.Shelf, "shelf", "", "the `folder` or redis:// URL where messages wait (default "+flow.DefaultShelf+")")
-	set.StringVar(&f.top.Journal, "journal", "", "add a line for each message to this `file`, for 'deviceflow report'")
+	set.StringVar(&f.top.Journal.File, "journal", "",
+		"add a line for each message to this `file`, for 'deviceflow report'")
+	set.BoolVar(&f.top.Journal.Devices, "journal-devices", false, "name each message's device in the journal")
 	set.AddFlagSet(one)
 	set.BoolVar(&f.forTasks, "tasks", false, "start with no upstream or flow, to take tasks; every server takes them")
 	set.AddFlagSet(f.pool.set)
@@ -106,7 +108,11 @@ func (f *serveFlags) config() (c flow.Config, err error) {
 	c.UpstreamHost, c.UpstreamTLS.CA = cmp.Or(f.top.UpstreamHost, c.UpstreamHost), cmp.Or(f.top.UpstreamTLS.CA, c.UpstreamTLS.CA)
 	c.TLS.Cert, c.TLS.Key = cmp.Or(f.top.TLS.Cert, c.TLS.Cert), cmp.Or(f.top.TLS.Key, c.TLS.Key)
 	c.Listen, c.Admin = cmp.Or(f.top.Listen, c.Listen, flow.DefaultListen), cmp.Or(f.top.Admin, c.Admin, flow.DefaultAdmin)
-	c.Shelf, c.Journal = cmp.Or(f.top.Shelf, c.Shelf), cmp.Or(f.top.Journal, c.Journal)
+	c.Shelf, c.Journal.File = cmp.Or(f.top.Shelf, c.Shelf), cmp.Or(f.top.Journal.File, c.Journal.File)
+	c.Journal.Devices = c.Journal.Devices || f.top.Journal.Devices
+	if err == nil && f.top.Journal.Devices && c.Journal.File == "" {
+		err = usagef("--journal-devices needs a journal; add --journal FILE")
+	}
 	c.MayBeEmpty = f.forTasks
 	return c, err
 }

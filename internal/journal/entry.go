@@ -1,4 +1,5 @@
-// Package journal keeps a line for each message: its times and its fate, and none of its contents.
+// Package journal keeps a line for each message: its times, its fate and, if asked, its device.
+// It keeps none of a message's contents.
 // A proxy and a load test write the same lines, as JSON or CSV.
 package journal
 
@@ -25,6 +26,10 @@ type Entry struct {
 	Fate     string
 	Status   int // zero if there was no answer
 	Error    string
+
+	Device string // any bytes; empty if the message names none
+	// HasDeviceField is set by Read if the line has the field, even an empty one. A Writer ignores it.
+	HasDeviceField bool
 }
 
 // Of returns the entry for a result, or false if the message has no fate yet.
@@ -32,7 +37,7 @@ func Of(flow string, r *dispatcher.Result) (Entry, bool) {
 	e := Entry{
 		Format: format, Flow: flow, Number: r.Number, Round: r.Round + 1,
 		Received: r.Received, Due: r.Planned, Sent: r.Sent, Done: r.Sent.Add(r.Latency),
-		Attempts: r.Attempt, Fate: r.Fate.String(), Status: r.Status,
+		Attempts: r.Attempt, Fate: r.Fate.String(), Status: r.Status, Device: string(r.Device),
 	}
 	if r.Err != nil {
 		e.Error = r.Err.Error()
@@ -49,8 +54,10 @@ type column struct {
 	number func(*Entry) uint64
 	time   func(*Entry) time.Time
 	text   func(*Entry) string
+	device bool
 }
 
+// columns are the fields of a line. The last is there only in a journal that names devices.
 var columns = []column{
 	{name: "format", number: func(e *Entry) uint64 { return uint64(e.Format) }},
 	{name: "flow", text: func(e *Entry) string { return e.Flow }},
@@ -64,4 +71,10 @@ var columns = []column{
 	{name: "fate", text: func(e *Entry) string { return e.Fate }},
 	{name: "status", number: func(e *Entry) uint64 { return uint64(e.Status) }},
 	{name: "error", text: func(e *Entry) string { return e.Error }},
+	{name: "device", device: true},
 }
+
+var (
+	deviceColumn    = len(columns) - 1
+	requiredColumns = columns[:deviceColumn]
+)

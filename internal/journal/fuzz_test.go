@@ -32,7 +32,10 @@ func FuzzJournal(f *testing.F) {
 		}
 
 		path = filepath.Join(dir, "out.jsonl")
-		w, err := journal.Create(path)
+		if err := os.WriteFile(path, nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		w, err := journal.Continue(path, journal.Options{Devices: true})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -54,10 +57,11 @@ func FuzzJournal(f *testing.F) {
 	})
 }
 
-// same allows for the zone of a time, and for bytes that JSON cannot hold.
+// same allows for the zone of a time, for bytes that JSON cannot hold, and for a line that had no device.
 func same(a, b journal.Entry) bool {
 	for _, e := range []*journal.Entry{&a, &b} {
 		e.Received, e.Due, e.Sent, e.Done = e.Received.UTC(), e.Due.UTC(), e.Sent.UTC(), e.Done.UTC()
+		e.HasDeviceField = false
 		e.Flow, e.Fate, e.Error = string([]rune(e.Flow)), string([]rune(e.Fate)), string([]rune(e.Error))
 	}
 	return a == b

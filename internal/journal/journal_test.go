@@ -16,7 +16,7 @@ var at = time.Date(2027, 1, 1, 0, 0, 0, 5, time.UTC)
 
 func write(t *testing.T, path, flow, fault string) journal.Entry {
 	t.Helper()
-	w, err := journal.Continue(path, func(err error) { t.Error(err) })
+	w, err := journal.Continue(path, journal.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,6 +61,17 @@ func TestALineCutShortByACrashCostsOnlyItself(t *testing.T) {
 	}
 }
 
+func TestASpaceMayPartTheDateFromTheTime(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal.jsonl")
+	if err := os.WriteFile(path, []byte(strings.ReplaceAll(format1, "01T", "01 ")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	got, _, err := read(path)
+	if err != nil || len(got) != 1 || !got[0].Received.Equal(at) {
+		t.Errorf("got %+v (error: %v)", got, err)
+	}
+}
+
 func TestOtherFilesAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		format1 + "hello\n": ":2: this is not a line of a journal",
@@ -83,7 +94,7 @@ func TestAJournalCanBeEmptiedWhileItIsWritten(t *testing.T) {
 	for _, name := range []string{"journal.jsonl", "journal.csv", "journal.csv.gz"} {
 		path := filepath.Join(t.TempDir(), name)
 		e := write(t, path, "a", "x")
-		w, err := journal.Continue(path, func(err error) { t.Error(err) })
+		w, err := journal.Continue(path, journal.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

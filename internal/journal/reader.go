@@ -49,9 +49,10 @@ func Read(path string, visit func(*Entry)) (torn int, err error) {
 	return torn, nil
 }
 
-// fields puts the values of a JSON object into the order of the columns.
+// fields puts the values of a JSON object into the order of the columns. It leaves off a missing device.
 func fields(object string, values []string) []string {
 	clear(values)
+	width := len(requiredColumns)
 	next := 0 // they come in order, unless another program has been at the file
 	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
 		if next == len(columns) || columns[next].name != key.Str {
@@ -59,16 +60,17 @@ func fields(object string, values []string) []string {
 		}
 		if next >= 0 {
 			values[next] = value.String()
+			width = max(width, next+1)
 		}
 		next++
 		return true
 	})
-	return values
+	return values[:width]
 }
 
 func readCSV(path string, visit func(*Entry)) error {
-	needed := make([]sheet.Column, len(columns))
-	for i, c := range columns {
+	needed := make([]sheet.Column, len(requiredColumns))
+	for i, c := range requiredColumns {
 		needed[i] = sheet.Column{c.name}
 	}
 	r, err := sheet.Open(path, needed...)
@@ -76,10 +78,13 @@ func readCSV(path string, visit func(*Entry)) error {
 		return err
 	}
 	defer r.Close()
-	places, values := make([]int, len(columns)), make([]string, len(columns))
-	for i := range needed {
-		places[i] = r.Index(needed[i])
+	var places []int
+	for _, c := range columns {
+		if place := r.Index(sheet.Column{c.name}); place >= 0 { // only the device can be missing
+			places = append(places, place)
+		}
 	}
+	values := make([]string, len(places))
 	for r.Next() {
 		for i, place := range places {
 			values[i] = r.Text(place)
@@ -104,7 +109,8 @@ func parse(values []string, visit func(*Entry)) (first error) {
 		return int(n)
 	}
 	instant := func(i int) time.Time {
-		t, err := time.Parse(time.RFC3339, values[i])
+		// Tools such as pandas write a space between the date and the time.
+		t, err := time.Parse(time.RFC3339, strings.Replace(values[i], " ", "T", 1))
 		check(i, err)
 		return t
 	}
@@ -112,6 +118,9 @@ func parse(values []string, visit func(*Entry)) (first error) {
 		Format: number(0), Flow: values[1], Number: uint64(number(2)), Round: number(3),
 		Received: instant(4), Due: instant(5), Sent: instant(6), Done: instant(7),
 		Attempts: number(8), Fate: values[9], Status: number(10), Error: values[11],
+	}
+	if len(values) > deviceColumn {
+		e.Device, e.HasDeviceField = parseDevice(values[deviceColumn]), true
 	}
 	if e.Format > format {
 		return fmt.Errorf("it has format %d, and this version reads %d", e.Format, format)

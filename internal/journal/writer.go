@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -26,9 +25,10 @@ const (
 // A Writer adds entries to a file, in whole lines, so that the file can be read, copied or emptied at any
 // time. It is safe for concurrent use.
 type Writer struct {
-	file   *os.File
-	csv    bool
-	failed func(error)
+	file    *os.File
+	csv     bool
+	columns []column
+	failed  func(error)
 
 	mu      sync.Mutex
 	lines   []byte            // not yet written
@@ -39,25 +39,38 @@ type Writer struct {
 	err     error             // the first
 }
 
-func isCSV(path string) bool {
-	return filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")) == ".csv"
+// Options are the settings of a journal that is continued.
+type Options struct {
+	// Devices adds the field `device` to each line.
+	Devices bool
+	// Failed, if set, is called when the file first refuses a write. Those entries are lost, and later
+	// ones are written if the file takes them.
+	Failed func(error)
 }
 
 // Create starts a new journal: in CSV if path ends in .csv, and otherwise in JSON Lines. A further .gz
 // compresses it.
-func Create(path string) (*Writer, error) { return open(path, os.O_TRUNC, func(error) {}) }
+func Create(path string) (*Writer, error) { return open(path, os.O_TRUNC, Options{}) }
 
-// Continue adds to the journal at path, or starts one. When the file first refuses a write, it calls
-// failed. Those entries are lost, and later ones are written if the file takes them.
-func Continue(path string, failed func(error)) (*Writer, error) { return open(path, 0, failed) }
+// Continue adds to the journal at path, or starts one. It refuses a CSV file whose header does not fit
+// the lines that it would add.
+func Continue(path string, o Options) (*Writer, error) { return open(path, 0, o) }
 
-func open(path string, mode int, failed func(error)) (*Writer, error) {
+func open(path string, mode int, o Options) (*Writer, error) {
 	// Were it open for reading too, a pipe would block for ever once its reader had left.
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|mode, 0o666)
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{file: f, csv: isCSV(path), failed: failed, quoted: map[string][]byte{}}
+	w := &Writer{file: f, csv: isCSV(path), columns: requiredColumns, failed: o.Failed, quoted: map[string][]byte{}}
+	if o.Devices {
+		w.columns = columns
+	}
+	if w.csv && w.size() > 0 {
+		if err := checkHeader(path, w.columns); err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
+	}
 	if sheet.Gzipped(path) {
 		w.zip, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // fails only for a wrong level
 	} else if size := w.size(); size > 0 && !endsLine(path, size) {
@@ -95,8 +108,8 @@ func (w *Writer) Write(e *Entry) {
 	if !w.csv {
 		line = append(line, '{')
 	}
-	for i := range columns {
-		line = append(w.appendColumn(line, &columns[i], e), ',')
+	for i := range w.columns {
+		line = append(w.appendColumn(line, &w.columns[i], e), ',')
 	}
 	if line = line[:len(line)-1]; !w.csv {
 		line = append(line, '}')
@@ -117,25 +130,31 @@ func (w *Writer) appendColumn(line []byte, c *column, e *Entry) []byte {
 	case c.number != nil:
 		return strconv.AppendUint(line, c.number(e), 10)
 	case c.text != nil:
-		return append(line, w.quote(c.text(e))...)
+		return append(line, w.quoteCached(c.text(e))...)
+	case c.device: // a fleet's names would crowd out of the cache the few texts that recur
+		return append(line, w.quote(formatDevice(e.Device, w.csv))...)
 	}
 	return append(c.time(e).UTC().AppendFormat(append(line, '"'), time.RFC3339Nano), '"')
 }
 
-func (w *Writer) quote(text string) []byte {
+func (w *Writer) quoteCached(text string) []byte {
 	const mostKept = 1000
 	quoted := w.quoted[text]
 	if quoted != nil {
 		return quoted
 	}
-	if w.csv {
-		quoted = []byte(`"` + strings.ReplaceAll(sheet.AsText(text), `"`, `""`) + `"`)
-	} else {
-		quoted, _ = json.Marshal(text) // a string cannot fail
-	}
+	quoted = w.quote(text)
 	if len(w.quoted) < mostKept {
 		w.quoted[text] = quoted
 	}
+	return quoted
+}
+
+func (w *Writer) quote(text string) []byte {
+	if w.csv {
+		return []byte(`"` + strings.ReplaceAll(sheet.AsText(text), `"`, `""`) + `"`)
+	}
+	quoted, _ := json.Marshal(text) // a string cannot fail
 	return quoted
 }
 
@@ -156,7 +175,7 @@ func (w *Writer) writeLines() {
 	}
 	data, size := w.lines, w.size()
 	if w.csv && (size == 0 || size < 0 && !w.begun) {
-		data = append(csvHeader(), data...)
+		data = append([]byte(csvHeader(w.columns)+"\n"), data...)
 	}
 	if w.zip != nil { // gzip files may be joined end to end
 		var zipped bytes.Buffer
@@ -170,18 +189,10 @@ func (w *Writer) writeLines() {
 	if err != nil && n > 0 && size >= 0 {
 		_ = os.Truncate(w.file.Name(), size) // a full disk took part of a line
 	}
-	if err != nil && w.err == nil {
+	if err != nil && w.err == nil && w.failed != nil {
 		w.failed(err)
 	}
 	w.err = cmp.Or(w.err, err)
-}
-
-func csvHeader() []byte {
-	names := make([]string, len(columns))
-	for i, c := range columns {
-		names[i] = c.name
-	}
-	return []byte(strings.Join(names, ",") + "\n")
 }
 
 // Close writes what is left, and returns the first error that there has been. A nil Writer has none.
