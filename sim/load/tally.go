@@ -61,10 +61,12 @@ func newTally(origin time.Time, span time.Duration, entries int) *tally {
 	return t
 }
 
+// add needs the entry's times to lie from firstYear to lastYear, or its sums would overflow.
 func (t *tally) add(e *journal.Entry) {
 	due, sent, done := e.Due.Sub(t.origin), e.Sent.Sub(t.origin), e.Done.Sub(t.origin)
-	t.first, t.last, t.lastDue = min(t.first, due, sent), max(t.last, done, due), max(t.lastDue, due)
-	for (t.last-t.first)/t.binSize >= maxBins {
+	t.first, t.last, t.lastDue = min(t.first, due, sent), max(t.last, due, sent, done), max(t.lastDue, due)
+	// Charts have a point for every bin from the origin on, whether or not it holds a message.
+	for (t.last-min(t.first, 0))/t.binSize >= maxBins {
 		t.widen()
 	}
 	b := t.bin(due)
