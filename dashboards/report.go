@@ -35,6 +35,7 @@ var reportSource string
 var reportPage = template.Must(template.New("report").Funcs(template.FuncMap{
 	"figures": Table.figures,
 	"cells":   func(t Table) [][]string { return t.each(plain) },
+	"flagged": func(t Table, line, column int) bool { return t.Flagged[Cell{line - 1, column}] }, // line 0 is the head
 	"image":   imageURL,
 }).Parse(reportSource))
 

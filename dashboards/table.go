@@ -17,7 +17,16 @@ type Table struct {
 	Title string
 	Head  []string
 	Rows  [][]string
+
+	// Grid says that the first column names the rows, and that all others hold figures, whatever their text.
+	// A page keeps the names in view while the figures scroll.
+	Grid bool
+	// Flagged are the figures that a page marks as bad news.
+	Flagged map[Cell]bool
 }
+
+// A Cell is a place in a table's Rows, counted from 0.
+type Cell struct{ Row, Column int }
 
 // Add adds a row, with each value as fmt prints it.
 func (t *Table) Add(values ...any) {
@@ -34,6 +43,10 @@ var figure = regexp.MustCompile(`^([-+≈<>] ?)?\d[\d,.]*(e[-+]?\d+)?( ?± ?[\d,
 // figures reports whether each column holds nothing else.
 func (t Table) figures() []bool {
 	figures := slices.Repeat([]bool{true}, len(t.Head))
+	if t.Grid && len(figures) > 0 {
+		figures[0] = false
+		return figures
+	}
 	for _, row := range t.Rows {
 		for i, cell := range row[:min(len(row), len(figures))] {
 			figures[i] = figures[i] && figure.MatchString(cell)

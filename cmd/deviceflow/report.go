@@ -14,7 +14,8 @@ func reportCommand() *cobra.Command {
 		Use:   "report JOURNAL...",
 		Short: "Sum up a proxy's journal, or the results of a load test",
 		Long: `Sum up the files that 'serve --journal' and 'load --results' write. Several, such as those of
-replicas, count as one.`,
+replicas, count as one. A journal that names devices ('serve --journal-devices') also gets a table
+for each flow: each device by round, with its delay and fate.`,
 		Example: "  deviceflow report journal.jsonl --flow updates --out report.html",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error {

@@ -15,39 +15,83 @@ import (
 // mostNamed bounds the flows that a title or an error lists.
 const mostNamed = 64
 
+// A strategy's timestamps lie within these years, so a time outside them is damage. Their span fits a Duration.
+const firstYear, lastYear = 1970, 2199
+
+// A replay gathers the entries of journals.
+type replay struct {
+	flow     string   // the one that is asked for, or empty for all
+	flows    []string // that were seen
+	tally    *tally   // nil until an entry counts
+	devices  *deviceTally
+	torn     int
+	misdated int
+}
+
 // Replay sums up the messages of one flow in a journal, or of all if flow is empty.
 func Replay(flow string, paths ...string) (*Summary, error) {
-	var t *tally
-	var flows []string
-	var torn int
+	r := &replay{flow: flow, devices: newDeviceTally()}
 	for _, path := range paths {
-		n, err := journal.Read(path, func(e *journal.Entry) {
-			if len(flows) < mostNamed && !slices.Contains(flows, e.Flow) {
-				flows = append(flows, strings.Clone(e.Flow))
-			}
-			if flow == "" || e.Flow == flow {
-				if t == nil {
-					t = newTally(e.Due, 0, 0)
-				}
-				t.add(e)
-			}
-		})
-		if torn += n; err != nil {
+		torn, err := journal.Read(path, r.add)
+		if err != nil {
 			return nil, err
 		}
+		r.torn += torn
 	}
-	if slices.Sort(flows); len(flows) == 0 {
-		return nil, &sheet.Error{File: strings.Join(paths, ", "), Err: errors.New("there is no message in it yet")}
-	} else if t == nil {
-		return nil, strict.Errorf("flow", "the journal has no flow %q, but %.200q", flow, strings.Join(flows, ", "))
-	} else if flow != "" {
-		flows = []string{flow}
+	slices.Sort(r.flows)
+	files := strings.Join(paths, ", ")
+	switch {
+	case r.tally != nil:
+		return r.summary(), nil
+	case r.misdated > 0:
+		err := fmt.Errorf("every message has a date outside %d to %d", firstYear, lastYear)
+		return nil, &sheet.Error{File: files, Err: err}
+	case len(r.flows) == 0:
+		return nil, &sheet.Error{File: files, Err: errors.New("there is no message in it yet")}
 	}
-	s := t.summary()
+	return nil, strict.Errorf("flow", "the journal has no flow %q, but %.200q", flow, strings.Join(r.flows, ", "))
+}
+
+func (r *replay) add(e *journal.Entry) {
+	if len(r.flows) < mostNamed && !slices.Contains(r.flows, e.Flow) {
+		r.flows = append(r.flows, strings.Clone(e.Flow))
+	}
+	if r.flow != "" && e.Flow != r.flow {
+		return
+	}
+	if misdated(e) {
+		r.misdated++
+		return
+	}
+	if r.tally == nil {
+		r.tally = newTally(e.Due, 0, 0)
+	}
+	r.tally.add(e)
+	r.devices.add(e)
+}
+
+// misdated looks only at the times that a report uses.
+func misdated(e *journal.Entry) bool {
+	outside := func(t time.Time) bool { return t.UTC().Year() < firstYear || t.UTC().Year() > lastYear }
+	return outside(e.Due) || outside(e.Sent) || outside(e.Done) || e.Device != "" && outside(e.Received)
+}
+
+func (r *replay) summary() *Summary {
+	flows := r.flows
+	if r.flow != "" {
+		flows = []string{r.flow}
+	}
+	s := r.tally.summary()
+	s.ByDevice = r.devices.summary()
 	s.Title = fmt.Sprintf("Journal of %.200s", strings.Join(flows, ", "))
-	s.Plan = "From " + t.origin.Add(t.first).UTC().Format(time.DateTime) + " UTC. A message that was retried counts as sent at its last attempt."
-	if torn > 0 {
-		s.Plan += fmt.Sprintf(" Left out: %s cut short.", count(torn, "line"))
+	began := r.tally.origin.Add(r.tally.first).UTC().Format(time.DateTime)
+	s.Plan = "From " + began + " UTC. A message that was retried counts as sent at its last attempt."
+	if r.torn > 0 {
+		s.Plan += fmt.Sprintf(" Left out: %s cut short.", count(r.torn, "line"))
 	}
-	return s, nil
+	if r.misdated > 0 {
+		s.Plan += fmt.Sprintf(" Left out: %s with a date outside %d to %d.",
+			count(r.misdated, "line"), firstYear, lastYear)
+	}
+	return s
 }

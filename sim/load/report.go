@@ -22,6 +22,9 @@ func (s *Summary) Text() string {
 	if answers := s.answerTable(); len(answers.Rows) > 0 {
 		lines = append(lines, answers.Terminal())
 	}
+	if s.ByDevice != nil {
+		lines = append(lines, s.ByDevice.text()...)
+	}
 	return strings.TrimRight(strings.Join(append(lines, s.Verdict()), "\n"), "\n") + "\n"
 }
 
@@ -36,7 +39,7 @@ func (s *Summary) Report() dashboards.Report {
 	if s.Dropped > 0 {
 		traffic.Series = append(traffic.Series, s.tally.perSecondSeries("before drops", dashboards.Line, func(b *bin) int { return b.due }))
 	}
-	return dashboards.Report{
+	report := dashboards.Report{
 		Title: s.Title, Subtitle: s.Plan, Verdict: s.Verdict(), Failed: len(s.Failures) > 0,
 		Figures: []dashboards.Figure{
 			{Label: "Sent", Value: whole(s.Sent)}, {Label: "A second", Value: rate(s.Rate)}, {Label: "Errors", Value: share(s.Errors, s.Sent)},
@@ -52,6 +55,10 @@ func (s *Summary) Report() dashboards.Report {
 			{Title: "Fates", Charts: []dashboards.Chart{s.tally.fatesOverTime()}, Tables: []dashboards.Table{s.fateTable(), s.answerTable()}},
 		},
 	}
+	if s.ByDevice != nil {
+		report.Sections = append(report.Sections, s.ByDevice.sections()...)
+	}
+	return report
 }
 
 func (s *Summary) planTable() dashboards.Table {

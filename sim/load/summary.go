@@ -24,6 +24,8 @@ type Summary struct {
 	Statuses   map[int]int    `json:"statuses"`
 	ErrorKinds []ErrorKind    `json:"error_kinds"`
 
+	ByDevice *ByDevice `json:"by_device,omitempty"` // nil unless a journal names devices
+
 	Interrupted bool     `json:"interrupted,omitempty"`
 	AtFault     string   `json:"at_fault,omitempty"` // for a missed plan: sender, service or max_rate
 	Failures    []string `json:"failures"`           // why the test did not pass
