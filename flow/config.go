@@ -37,7 +37,7 @@ type Config struct {
 	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
 	Forwarded    bool        `json:"forwarded,omitempty"` // adds X-Forwarded-For and X-Forwarded-Proto to requests
 	Shelf        string      `json:"shelf,omitempty"`
-	Journal      string      `json:"journal,omitempty"` // a file that gets a line for each message
+	Journal      Journal     `json:"journal,omitzero"`
 	Limits       Limits      `json:"limits,omitzero"`
 	Flows        []Flow      `json:"flows,omitempty"`
 
@@ -77,6 +77,15 @@ type Flow struct {
 	// ResendPause, if set, is how long a dropped message that comes again waits for DropReply. It is not counted again.
 	ResendPause strategy.Duration `json:"resend_pause,omitzero"`
 }
+
+// A Journal is a file that gets a line for each message. A flow file may give File alone.
+type Journal struct {
+	File    string `json:"file,omitempty"`
+	Devices bool   `json:"devices,omitempty"` // each line names its message's device
+}
+
+// Shorthand reads File alone.
+func (j *Journal) Shorthand(text string) { *j = Journal{File: text} }
 
 // URLs are the addresses of one upstream. Requests go to each in turn, and skip those that are down.
 type URLs []string

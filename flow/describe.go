@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simdc/deviceflow/sorter"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -72,7 +71,7 @@ func (f *compiled) describe() []string {
 	if f.Reply == Ack {
 		lines = append(lines, orderPhrases[f.Order.orDefault()])
 	}
-	if s.UsesDevices() && f.given.Device == (sorter.Field{}) {
+	if f.Device != f.given.Device {
 		lines = append(lines, "the header X-Device-Id names the device")
 	}
 	if f.MaxHold > 0 {
