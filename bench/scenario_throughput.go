@@ -5,6 +5,8 @@ package main
 import "github.com/simdc/deviceflow/flow"
 
 func init() {
+	unordered := forwarding(floodID, flow.Ack)
+	unordered.Order = flow.Unordered
 	field := []contender{
 		nginxProxy.contender("nginx").asBaseline(),
 		haproxyProxy.contender("HAProxy").asBaseline(),
@@ -12,6 +14,7 @@ func init() {
 		ours("pass", "pass-through", forwards),
 		ours("accept", "`ack`, accepting only", keeps, shelving(floodID)),
 		ours("ack", "`ack` with `batches: [1]`", relays, forwarding(floodID, flow.Ack)),
+		ours("ack-unordered", "the same with `order: none`", relays, unordered),
 		ours("hold", "`hold` with `batches: [1]`", forwards, forwarding(floodID, flow.Hold)),
 		ours("redis-accept", "`ack`, accepting only", keeps, shelving(floodID)).onRedis(),
 		ours("redis-ack", "`ack` with `batches: [1]`", relays, forwarding(floodID, flow.Ack)).onRedis(),

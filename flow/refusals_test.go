@@ -208,7 +208,7 @@ func TestHeldLimits(t *testing.T) {
 
 func TestConnectionsLimitWhatIsInFlight(t *testing.T) {
 	t.Parallel()
-	p, up := start(t, "limits: {connections: 3}\n"+acking.flows)
+	p, up := start(t, "limits: {connections: 3}\nflows: [{id: f, reply: ack, order: none, "+atOnce+"}]")
 	release := up.Stall()
 	p.Shelve("/", rig.Numbered("m", 10)...)
 	up.Await(3)

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -376,4 +378,44 @@ flows: [{id: f, round: {messages: 2}, strategy: {points: [{at: 0s, send: 100%%}]
 	p.Hold("f", rig.Request("POST /", "lost"))
 	p.Kill()
 	rig.Start(t, p.Command).Await("f", rig.Counts{Received: 1, Abandoned: 1})
+}
+
+func TestOrderSurvivesATakeover(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, "flows: [{id: f, reply: ack, strategy: {delay: {exponential: {mean: 100ms}}}}]")
+	var attempts atomic.Int64
+	var accepted sync.Map
+	f.up.Handle(func(c *rig.Conn, m *rig.Message) {
+		if attempts.Add(1)%10 == 0 {
+			_ = c.Send(rig.Answer(http.StatusServiceUnavailable, ""))
+			return
+		}
+		accepted.Store(m, true)
+		rig.Echo(c, m)
+	})
+	owner := f.take("f")
+	const each = 40
+	for n := range each {
+		for _, device := range []string{"a", "b", "c"} {
+			request := rig.Request("POST /", fmt.Sprint(n), "X-Device-Id: "+device)
+			f.replicas[n%2].Say(request).Answer(http.StatusAccepted)
+		}
+		if n == each/2 {
+			f.up.Await(10)
+			owner.Kill()
+		}
+	}
+	f.replicas[0].Await("f", rig.Counts{Received: 3 * each, Delivered: 3 * each})
+
+	// A takeover may repeat a sender's last messages, but none may come before all earlier ones have.
+	next := map[string]int{}
+	for _, m := range f.up.Received() {
+		device, n := m.Header.Get("X-Device-Id"), must(strconv.Atoi(m.Body))
+		if n > next[device] {
+			t.Fatalf("message %d of %s came before message %d", n, device, next[device])
+		}
+		if _, ok := accepted.Load(m); ok {
+			next[device] = max(next[device], n+1)
+		}
+	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/sorter"
 )
 
 func start(t *testing.T) (*rig.Proxy, *rig.Upstream) {
@@ -155,7 +156,7 @@ func TestFailedMessagesAreListedReadResentAndPurged(t *testing.T) {
 		changed  int
 		counts   rig.Counts
 	}{
-		{500, "POST /v1/flows/f/failed/resend", 5, rig.Counts{Received: 5, Failed: 5}},
+		{400, "POST /v1/flows/f/failed/resend", 5, rig.Counts{Received: 5, Failed: 5}},
 		{200, "POST /v1/flows/f/failed/1/resend", 1, rig.Counts{Received: 5, Failed: 4, Delivered: 1}},
 		{200, "DELETE /v1/flows/f/failed/3", 1, rig.Counts{Received: 5, Failed: 3, Delivered: 1, Abandoned: 1}},
 		{200, "DELETE /v1/flows/f/failed", 3, rig.Counts{Received: 5, Delivered: 1, Abandoned: 4}},
@@ -215,6 +216,7 @@ func TestOpenAPINamesExactlyWhatIsServed(t *testing.T) {
 	for name, fields := range map[string][]string{
 		"Preview": jsonFields[api.Preview](), "Second": jsonFields[dispatcher.Second](), "RoundReport": jsonFields[dispatcher.RoundReport](),
 		"Status": jsonFields[flow.Status](), "Flow": jsonFields[flow.Flow](), "Failure": jsonFields[flow.Failure](),
+		"Attempt": jsonFields[dispatcher.Attempt](), "Passed": jsonFields[sorter.Passed](),
 		"TaskStatus": jsonFields[manager.Status](), "Task": jsonFields[manager.Task]()[len(jsonFields[manager.Status]()):], "Progress": jsonFields[task.Snapshot](), "Log": jsonFields[manager.Log](),
 		"Allocation": jsonFields[task.Allocation](), "Placement": jsonFields[task.Placement](), "Usage": jsonFields[manager.Usage](),
 	} {

@@ -39,6 +39,17 @@ paths:
                 properties: {flows: {type: array, items: {$ref: "#/components/schemas/Status"}}, total: {type: integer, description: On all pages}}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/passed:
+    get:
+      summary: List the busiest paths that no flow takes, over all replicas and the busiest first
+      responses:
+        "200":
+          description: Up to 100 paths
+          content:
+            application/json:
+              schema: {type: object, properties: {passed: {type: array, items: {$ref: "#/components/schemas/Passed"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/flows/{id}:
     parameters: [{$ref: "#/components/parameters/id"}]
     get:
@@ -381,7 +392,11 @@ components:
         seed: {type: integer}
         max_rate: {type: number}
         max_attempts: {type: integer}
-        drop_reply: {type: [string, integer]}
+        order: {enum: [sender, flow, none]}
+        retry: {type: object}
+        ack_reply: {type: [string, integer, object]}
+        drop_reply: {type: [string, integer, object]}
+        resend_pause: {type: string}
         limits: {type: object}
     Status:
       type: object
@@ -399,6 +414,11 @@ components:
         planned: {type: integer, description: Messages that have fallen due}
         released: {type: integer, description: Those of them that have been sent or dropped}
         delayed: {type: integer, description: "Shelved messages that wait out a delay, or for their device"}
+        queued: {type: integer, description: Shelved messages that wait for their sender's earlier ones}
+        statuses: {type: object, additionalProperties: {type: integer}, description: "Attempts by HTTP status or gRPC code; `none` had no answer"}
+        last_error: {$ref: "#/components/schemas/Attempt"}
+        last_retried: {$ref: "#/components/schemas/Attempt"}
+        failing: {type: boolean, description: The latest attempt ended in an error}
         retrying: {type: integer, description: Shelved messages that wait for another attempt}
         retries: {type: integer, description: Attempts that led to another}
         failed_kept: {type: integer, description: Failed messages that can be sent again}
@@ -410,6 +430,21 @@ components:
         running_rounds: {type: integer, description: Rounds that have closed and not yet ended}
         next_due: {type: string, format: date-time}
         config: {$ref: "#/components/schemas/Flow"}
+    Attempt:
+      type: object
+      properties:
+        at: {type: string, format: date-time}
+        status: {type: string, description: As in a flow's statuses}
+        error: {type: string}
+        body: {type: string, description: "The start of the answer, unless a device got it"}
+    Passed:
+      type: object
+      properties:
+        method: {type: string}
+        path: {type: string, description: Without its query}
+        upgrade: {type: boolean, description: "They asked for another protocol, such as WebSocket"}
+        count: {type: integer}
+        bytes: {type: integer, description: "That devices sent in their bodies, or after the upgrade"}
     Failure:
       type: object
       properties:

@@ -1,6 +1,7 @@
 package grpcrig
 
 import (
+	"compress/zlib"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -60,6 +62,20 @@ func (c Client) Gzip() Client {
 	c.options = append(slices.Clip(c.options), grpc.UseCompressor("gzip"))
 	return c
 }
+
+// Deflate is Gzip with the other compression that gRPC's C core offers.
+func (c Client) Deflate() Client {
+	c.options = append(slices.Clip(c.options), grpc.UseCompressor(deflate{}.Name()))
+	return c
+}
+
+type deflate struct{}
+
+func init() { encoding.RegisterCompressor(deflate{}) }
+
+func (deflate) Name() string                                 { return "deflate" }
+func (deflate) Compress(w io.Writer) (io.WriteCloser, error) { return zlib.NewWriter(w), nil }
+func (deflate) Decompress(r io.Reader) (io.Reader, error)    { return zlib.NewReader(r) }
 
 // A Result is all that a client learns from a call.
 type Result struct {
