@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
+	"slices"
 	"strconv"
 )
 
@@ -11,11 +12,10 @@ import (
 // to one of 10,000 tasks or flows would send all of them to every replica.
 const largeSet = 256
 
-// A recordSet is a set at one revision. Nobody changes it.
+// A recordSet is a set at one version. Nobody changes it.
 type recordSet struct {
-	revision uint64
-	token    string // of the swap that made it: after a failover, a revision can come twice
-	records  map[string][]byte
+	version
+	records map[string][]byte
 }
 
 // Records implements [shelf.Store].
@@ -24,15 +24,24 @@ func (s *Store) Records(ctx context.Context, set string, known uint64) (map[stri
 	if kept, ok := s.copies.Load(set); ok {
 		last = kept.(*recordSet)
 	}
-	fields, err := s.run(ctx, storeScript, []string{s.key("records:" + set)}, "records", known, last.revision, last.token).StringSlice()
+	knownToken, reused := s.versions.token(set, known)
+	if reused {
+		knownToken = "" // The caller may have either set of records, so it gets the present one.
+	}
+	keys := []string{s.key("records:" + set)}
+	fields, err := s.run(ctx, storeScript, keys, "records", known, knownToken, last.revision, last.token).StringSlice()
 	if err != nil {
 		return nil, 0, err
 	}
+	if len(fields) == 0 {
+		return nil, known, nil
+	}
 	now, err := last.after(fields)
-	switch {
-	case err != nil || now.revision == known:
-		return nil, now.revision, err
-	case len(now.records) < largeSet:
+	if err != nil {
+		return nil, 0, err
+	}
+	s.versions.remember(set, now.version)
+	if len(now.records) < largeSet {
 		s.copies.Delete(set)
 		return now.records, now.revision, nil
 	}
@@ -70,6 +79,12 @@ func (s *Store) Swap(ctx context.Context, set string, revision uint64, changes m
 			pairs = append(pairs, name, value)
 		}
 	}
-	args := append([]any{"swap", revision, rand.Text(), largeSet, len(deletions)}, deletions...)
-	return s.run(ctx, storeScript, []string{s.key("records:" + set)}, append(args, pairs...)...).Err()
+	expectedToken, _ := s.versions.token(set, revision)
+	next := version{revision: revision + 1, token: rand.Text()}
+	args := slices.Concat([]any{"swap", revision, expectedToken, next.token, largeSet, len(deletions)}, deletions, pairs)
+	if err := s.run(ctx, storeScript, []string{s.key("records:" + set)}, args...).Err(); err != nil {
+		return err
+	}
+	s.versions.remember(set, next)
+	return nil
 }

@@ -1,6 +1,7 @@
 package redis_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
+	"github.com/simdc/deviceflow/shelf"
 )
 
 // A ledger changes a set through one store, and checks what another reads of it.
@@ -81,4 +83,31 @@ func TestALargeSetIsReadByItsChanges(t *testing.T) {
 	l.fill("other")
 	change(1)
 	l.check()
+}
+
+// A failover loses a swap, and another proxy makes the same revision of other records.
+func TestARevisionThatIsMadeTwiceIsNoticed(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisrig.Start(t), t.Context()
+	writer, reader, other := open(t, server.URL()), open(t, server.URL()), open(t, server.URL())
+	expect.Must(0, writer.Swap(ctx, "set", 0, map[string][]byte{"a": []byte("lost")}))
+	if _, revision, err := reader.Records(ctx, "set", 0); revision != 1 {
+		t.Fatalf("the revision is %d (error: %v)", revision, err)
+	}
+	server.Do("del", "deviceflow:records:set")
+	expect.Must(0, other.Swap(ctx, "set", 0, map[string][]byte{"a": []byte("kept")}))
+
+	if err := writer.Swap(ctx, "set", 1, map[string][]byte{"b": {}}); !errors.Is(err, shelf.ErrStale) {
+		t.Errorf("a swap that builds on the lost records gave %v", err)
+	}
+	for _, store := range []rig{writer, reader, reader} { // A caller may fail to use an answer, and ask again.
+		records, revision, err := store.Records(ctx, "set", 1)
+		if string(records["a"]) != "kept" || revision != 1 {
+			t.Errorf("revision %d is %s (error: %v)", revision, records, err)
+		}
+	}
+	expect.Must(0, writer.Swap(ctx, "set", 1, map[string][]byte{"b": {}}))
+	if records, _, err := writer.Records(ctx, "set", 2); records != nil || err != nil {
+		t.Errorf("an unchanged set gave %s, %v", records, err)
+	}
 }

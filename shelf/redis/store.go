@@ -64,7 +64,8 @@ type Store struct {
 	offset atomic.Int64 // from opened, by this machine's monotonic clock, to Redis's time in nanoseconds
 	health health
 
-	copies sync.Map // by set, the *recordSet that was last read, if it is large
+	copies   sync.Map // by set, the *recordSet that was last read, if it is large
+	versions versions
 
 	mu      sync.Mutex
 	shelves map[string]*flowShelf

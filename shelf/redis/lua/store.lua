@@ -54,30 +54,35 @@ local function changes(since, token, revision)
   return fields
 end
 
+-- Returns nothing if the set still has the revision and token that the caller knows.
 function ops.records()
-  local revision = redis.call('HGET', key, 'revision') or '0'
-  if revision == ARGV[2] then
-    return {'revision', revision}
+  local known, known_token, copy_revision, copy_token = ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]
+  local revision, token = unpack(redis.call('HMGET', key, 'revision', 'token'))
+  revision = revision or '0'
+  if revision == known and (token or '') == known_token then
+    return {}
   end
-  local fields = changes(tonumber(ARGV[3]), ARGV[4], tonumber(revision)) or redis.call('HGETALL', key)
+  local fields = changes(copy_revision, copy_token, tonumber(revision)) or redis.call('HGETALL', key)
   return #fields > 0 and fields or {'revision', '0'}
 end
 
+-- An empty expected token matches any.
 function ops.swap()
-  local revision, token, large, deletions = ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
-  local last = redis.call('HGET', key, 'token')
+  local revision, expected_token, token = ARGV[2], ARGV[3], ARGV[4]
+  local large, deletions = tonumber(ARGV[5]), tonumber(ARGV[6])
+  local stored_revision, last = unpack(redis.call('HMGET', key, 'revision', 'token'))
   if last == token then
     return 0
-  elseif (redis.call('HGET', key, 'revision') or '0') ~= revision then
+  elseif (stored_revision or '0') ~= revision or expected_token ~= '' and last ~= expected_token then
     return redis.error_reply('STALE changed by someone else')
   end
   redis.call('HDEL', key, 'token')
   local note = {revision + 1, last}
-  for i = 6, 5 + deletions do
+  for i = 7, 6 + deletions do
     redis.call('HDEL', key, ':' .. ARGV[i])
     note[#note + 1] = ARGV[i]
   end
-  for i = 6 + deletions, #ARGV, 2 do
+  for i = 7 + deletions, #ARGV, 2 do
     redis.call('HSET', key, ':' .. ARGV[i], ARGV[i + 1])
     note[#note + 1] = ARGV[i]
   end
