@@ -22,11 +22,11 @@ func (c Company) Self() shelf.Holder { return c.proxy.holder }
 
 // Leased reports whether the others still count this replica among the living.
 func (c Company) Leased() bool {
-	return c.proxy.redis == nil || time.Now().Before(c.proxy.lease.current.Load().expires)
+	return !c.proxy.sharesStore() || time.Now().Before(c.proxy.lease.current.Load().expires)
 }
 
 // Gone reports whether a replica has been seen without a lease since a time by the store's clock.
 func (c Company) Gone(h shelf.Holder, since time.Time) bool {
 	t := c.proxy.lease.current.Load()
-	return !slices.Contains(t.living, h) && (c.proxy.redis == nil || since.Before(t.asOf))
+	return !slices.Contains(t.living, h) && (!c.proxy.sharesStore() || since.Before(t.asOf))
 }

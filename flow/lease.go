@@ -78,7 +78,7 @@ func (p *Proxy) renew(ctx context.Context, ttl time.Duration) (changed bool, err
 // disown answers all held requests once the lease has lapsed. Other replicas may have abandoned their
 // tickets by now, or the store lost them, and then no verdict would ever come.
 func (p *Proxy) disown() {
-	if p.redis != nil {
+	if p.sharesStore() {
 		p.sorter.TurnAway(nil)
 	}
 }

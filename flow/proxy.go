@@ -42,7 +42,6 @@ type Proxy struct {
 	waker   *dispatcher.Waker
 	resting atomic.Int64 // shared by the dispatchers
 
-	audit func(context.Context) error // says why the store is no place for acknowledged messages
 	mail  *mail.Office[question, answer]
 	lease lease
 
@@ -76,7 +75,6 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 		holder:   shelf.Holder(rand.Uint64() | 1),
 		files:    wire.NewBudget(shared.share.budget, shared.share.reserve),
 		metrics:  newMetrics(),
-		audit:    func(context.Context) error { return nil },
 		pools:    map[upstream.Address]*upstream.Pool{},
 	}
 	if config.Journal != "" {
@@ -162,5 +160,5 @@ func (p *Proxy) Ready() error {
 	if p.running.Err() != nil {
 		return ErrStopping
 	}
-	return p.store.Check()
+	return p.checkStore()
 }

@@ -34,6 +34,10 @@ func (s *flowShelf) bodyKeys(origins []shelf.Origin) (keys []string) {
 }
 
 func (s *flowShelf) WriteBody(ctx context.Context, o shelf.Origin, r io.Reader) (size int64, err error) {
+	// An upload that its append would refuse is refused before it takes room in Redis.
+	if _, err := s.durableMaster(ctx, s.store.lastConnected()); err != nil {
+		return 0, err
+	}
 	var chunk bytes.Buffer
 	for chunks := 0; err == nil; chunks++ {
 		chunk.Reset()

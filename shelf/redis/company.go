@@ -4,32 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/simdc/deviceflow/shelf"
 )
-
-// An inbox is a holder's subscription. Notes come on one channel, and on the other the names of
-// its flows that others have appended to.
-type inbox struct {
-	subscription *redis.PubSub
-	notes        chan [][]byte
-
-	leasedUntil atomic.Pointer[time.Time]
-	reconnected atomic.Bool // since the last heartbeat, so perhaps to a Redis that has less
-}
-
-func (s *Store) notesChannel(h shelf.Holder) string { return s.key("notes:" + hex64(h)) }
-
-// appendedChannels begins the name of each holder's second channel.
-func (s *Store) appendedChannels() string { return s.key("appended:") }
 
 // Heartbeat implements [shelf.Store].
 func (s *Store) Heartbeat(ctx context.Context, h shelf.Holder, ttl time.Duration) ([]shelf.Holder, error) {
@@ -55,55 +34,6 @@ func (s *Store) Heartbeat(ctx context.Context, h shelf.Holder, ttl time.Duration
 	return living, nil
 }
 
-// inbox subscribes h, the first time that it is called.
-func (s *Store) inbox(ctx context.Context, h shelf.Holder) (*inbox, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if box := s.inboxes[h]; box != nil {
-		return box, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	box := &inbox{
-		subscription: s.client.Subscribe(ctx, s.notesChannel(h), s.appendedChannels()+hex64(h)),
-		notes:        make(chan [][]byte, 1024),
-	}
-	for range 2 { // the confirmations
-		if _, err := box.subscription.Receive(ctx); err != nil {
-			return nil, errors.Join(fmt.Errorf("subscribe to the channels %s* (an ACL user needs &%[1]s*): %w", s.key(""), err), box.subscription.Close())
-		}
-	}
-	s.inboxes[h] = box
-	s.background.Go(func() { s.listen(box) })
-	return box, nil
-}
-
-func (s *Store) listen(box *inbox) {
-	for event := range box.subscription.ChannelWithSubscriptions(redis.WithChannelHealthCheckInterval(time.Second)) {
-		message, isMessage := event.(*redis.Message)
-		switch {
-		case !isMessage: // subscribed again, so signals may have been missed
-			box.reconnected.Store(true)
-			s.signalAll()
-		case strings.HasPrefix(message.Channel, s.appendedChannels()):
-			s.shelf(message.Payload).signal()
-		default:
-			select {
-			case box.notes <- splitNotes([]byte(message.Payload)):
-			case <-s.closing.Done():
-			}
-		}
-	}
-}
-
-func (s *Store) signalAll() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, sh := range s.shelves {
-		sh.signal()
-	}
-}
-
 // Post implements [shelf.Store].
 func (s *Store) Post(ctx context.Context, to shelf.Holder, notes ...[]byte) error {
 	var joined bytes.Buffer
@@ -111,7 +41,11 @@ func (s *Store) Post(ctx context.Context, to shelf.Holder, notes ...[]byte) erro
 		joined.Write(binary.BigEndian.AppendUint32(joined.AvailableBuffer(), uint32(len(note))))
 		joined.Write(note)
 	}
-	return s.client.Publish(ctx, s.notesChannel(to), joined.Bytes()).Err()
+	subscribers, err := s.client.Publish(ctx, s.notesChannel(to), joined.Bytes()).Result()
+	if err != nil || subscribers > 0 {
+		return err
+	}
+	return s.run(ctx, storeScript, []string{s.queueKey(to)}, "enqueue", joined.Bytes()).Err()
 }
 
 func splitNotes(joined []byte) (notes [][]byte) {

@@ -1,14 +1,10 @@
 package redis
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,14 +25,16 @@ func isFull(message string) bool { return strings.Contains(message, "OOM command
 
 type health struct {
 	away    atomic.Pointer[error]     // the last probe's failure; calls then fail without trying
-	short   atomic.Pointer[error]     // too few of Redis's own replicas are connected
 	refused atomic.Pointer[time.Time] // when Redis was last full
+	// needsDurability is set by the first audit or durable write. Until then the log does not complain
+	// of settings and replicas, which held requests do not need.
+	needsDurability atomic.Bool
 }
 
 // Check implements [shelf.Store].
 func (s *Store) Check() error {
-	if err := cmp.Or(s.health.away.Load(), s.health.short.Load()); err != nil {
-		return *err
+	if err := s.reachable(); err != nil {
+		return err
 	}
 	if at := s.health.refused.Load(); at != nil && time.Since(*at) < fullFor {
 		return errFull
@@ -99,18 +97,10 @@ func (s *Store) probe(ctx context.Context) (refusal string, err error) {
 func (s *Store) review(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, probing{}, true), probeTimeout)
 	defer cancel()
-	var short atomic.Pointer[error]
 	refusal, err := s.probe(ctx)
-	if _, clustered := s.client.(*redis.ClusterClient); err == nil && (clustered || s.options.waitReplicas > 0) {
-		err = s.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
-			text, err := node.Info(ctx, "replication").Result()
-			if online := strings.Count(text, "state=online"); online < s.options.waitReplicas {
-				short.Store(new(fmt.Errorf("%d of Redis's replicas are connected, and wait_replicas is %d", online, s.options.waitReplicas)))
-			}
-			return err
-		})
+	if err == nil {
+		_, err = s.inspectionSince(ctx, time.Now())
 	}
-	s.health.short.Store(short.Load())
 	switch {
 	case err != nil:
 		s.health.away.Store(new(fmt.Errorf("%v is away: %w", s.options, err)))
@@ -127,29 +117,24 @@ func (s *Store) review(ctx context.Context) error {
 	return err
 }
 
-func (s *Store) eachMaster(ctx context.Context, do func(context.Context, *redis.Client) error) error {
-	if cluster, ok := s.client.(*redis.ClusterClient); ok {
-		return cluster.ForEachMaster(ctx, do)
-	}
-	return do(ctx, s.client.(*redis.Client))
-}
-
+// watch reviews the store's health until it closes, and logs when it starts and stops refusing messages.
 func (s *Store) watch() {
 	var reported error
-	for tick := time.Tick(probeGap); ; {
-		select {
-		case <-tick:
-		case <-s.closing.Done():
-		}
+	for s.pause(probeGap) {
 		err := s.review(s.closing)
 		if s.closing.Err() != nil {
 			return
 		}
-		if cluster, ok := s.client.(*redis.ClusterClient); ok && err != nil {
-			cluster.ReloadState(s.closing) // a replica may have taken the silent master's place
+		if err != nil {
+			s.reloadCluster(s.closing) // A replica may have taken the silent master's place.
 		}
 		trouble := s.Check()
-		if trouble != nil && reported == nil {
+		if trouble == nil && s.health.needsDurability.Load() {
+			trouble = s.CheckDurable()
+		}
+		// A Redis that was away and came back with unsafe settings is news too.
+		becameUnsafe := errors.Is(trouble, ErrUnsafe) && !errors.Is(reported, ErrUnsafe)
+		if trouble != nil && reported == nil || becameUnsafe {
 			s.log.Error("refusing messages for now", "error", trouble)
 		} else if trouble == nil && reported != nil {
 			s.log.Info("the shelf takes messages again")
@@ -158,51 +143,12 @@ func (s *Store) watch() {
 	}
 }
 
-// safeSettings are what a Redis needs for an acknowledged message to outlast a crash.
-var safeSettings = map[string]string{
-	"appendonly": "yes", "appendfsync": "always", "no-appendfsync-on-rewrite": "no", "maxmemory-policy": "noeviction",
-}
-
-// Audit asks every master whether it can lose acknowledged messages. It returns the settings to
-// change, as lines of redis.conf, and those that Redis would not tell.
-func (s *Store) Audit(ctx context.Context) (wrong, unknown []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	var mu sync.Mutex
-	audit := func(ctx context.Context, node *redis.Client) error {
-		settings, err := readSettings(ctx, node)
-		mu.Lock()
-		defer mu.Unlock()
-		for name, safe := range safeSettings {
-			if value, told := settings[name]; !told {
-				unknown = append(unknown, name+" "+safe)
-			} else if value != safe {
-				wrong = append(wrong, name+" "+safe)
-			}
-		}
-		return err
+// pause waits for d, and reports whether the store is still open.
+func (s *Store) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-s.closing.Done():
+		return false
 	}
-	err = s.eachMaster(ctx, audit)
-	return slices.Compact(slices.Sorted(slices.Values(wrong))), slices.Compact(slices.Sorted(slices.Values(unknown))), err
-}
-
-// readSettings uses INFO too, because managed services often forbid CONFIG.
-func readSettings(ctx context.Context, node *redis.Client) (map[string]string, error) {
-	settings := map[string]string{}
-	info, err := node.InfoMap(ctx).Result()
-	if on, told := info["Persistence"]["aof_enabled"]; told {
-		settings["appendonly"] = map[string]string{"0": "no", "1": "yes"}[on]
-	}
-	if policy, told := info["Memory"]["maxmemory_policy"]; told {
-		settings["maxmemory-policy"] = policy
-	}
-	for name := range safeSettings {
-		if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
-			return nil, err
-		}
-		var told map[string]string
-		told, err = node.ConfigGet(ctx, name).Result()
-		maps.Copy(settings, told)
-	}
-	return settings, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -88,8 +87,8 @@ func (s *Store) Remove(ctx context.Context, flow string, upTo uint64) error {
 }
 
 func (s *flowShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, error) {
-	if err := cmp.Or(s.store.health.away.Load(), s.store.health.short.Load()); err != nil {
-		return shelf.Receipt{}, *err
+	if err := s.store.reachable(); err != nil {
+		return shelf.Receipt{}, err
 	}
 	s.appending.Lock()
 	defer s.appending.Unlock()
@@ -101,8 +100,8 @@ func (s *flowShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, 
 		keys = append(keys, s.bodyKeys(d.Bodies)...)
 	}
 	run := s.run
-	if b.Durable && s.store.options.waitReplicas > 0 {
-		run = s.runReplicated
+	if b.Durable {
+		run = s.runDurably
 	}
 	reply, err := run(ctx, keys, args...).Slice()
 	s.signal() // even after an error, the pages may be there
@@ -121,34 +120,6 @@ func (s *flowShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, 
 		receipt.Displaced[parseOrigin(origins[:32])] = parseOrigin(origins[32:])
 	}
 	return receipt, nil
-}
-
-// runReplicated is run, but fails unless enough of Redis's replicas have the result. WAIT covers the
-// writes of its own connection, so the two go as one pipeline.
-func (s *flowShelf) runReplicated(ctx context.Context, moreKeys []string, args ...any) *redis.Cmd {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	node, wanted := s.store.client, s.store.options.waitReplicas
-	cluster, clustered := node.(*redis.ClusterClient)
-	if clustered {
-		master, err := cluster.MasterForKey(ctx, s.meta())
-		if err != nil {
-			return redis.NewCmdResult(nil, err)
-		}
-		node = master
-	}
-	pipeline := node.Pipeline()
-	cmd := shelfScript.Eval(ctx, pipeline, slices.Concat(s.keys, moreKeys), args...)
-	wait := pipeline.Do(ctx, "WAIT", wanted, (callTimeout / 2).Milliseconds())
-	_, err := pipeline.Exec(ctx)
-	if err != nil && clustered {
-		cluster.ReloadState(ctx)
-	}
-	if have, _ := wait.Int(); err == nil && have < wanted {
-		err = fmt.Errorf("%d of Redis's replicas confirmed the write, and wait_replicas is %d", have, wanted)
-	}
-	cmd.SetErr(s.store.translate(err))
-	return cmd
 }
 
 func parseOrigin(text string) shelf.Origin {
@@ -173,6 +144,15 @@ func (s *flowShelf) signal() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.appended.Ring()
+}
+
+// signalAll wakes every dispatcher, for when signals may have been missed.
+func (s *Store) signalAll() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, sh := range s.shelves {
+		sh.signal()
+	}
 }
 
 func (s *flowShelf) Tail(ctx context.Context) (shelf.Tail, error) {

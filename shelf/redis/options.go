@@ -29,8 +29,11 @@ type Options struct {
 
 	client       redis.UniversalOptions
 	prefix       string
-	waitReplicas int
+	waitReplicas int // how many of Redis's replicas must confirm a durable write, or autoReplicas
 }
+
+// autoReplicas is the default of wait_replicas: wait for the replicas that each master has.
+const autoReplicas = -1
 
 // String names the servers, and never a password.
 func (o *Options) String() string { return "Redis at " + strings.Join(o.client.Addrs, ",") }
@@ -124,7 +127,7 @@ func (o *Options) readQuery(raw string) error {
 		return errors.New("has a query that is not well formed")
 	}
 	var caFile, certFile, keyFile, passwordFile string
-	acceptLoss, waitReplicas := "false", "0"
+	acceptLoss, waitReplicas := "false", "auto"
 	known := map[string]*string{
 		"prefix": &o.prefix, "accept_loss": &acceptLoss, "wait_replicas": &waitReplicas,
 		"ca_file": &caFile, "cert_file": &certFile, "key_file": &keyFile, "password_file": &passwordFile,
@@ -139,8 +142,12 @@ func (o *Options) readQuery(raw string) error {
 	if o.AcceptLoss, err = strconv.ParseBool(acceptLoss); err != nil {
 		return errors.New("needs accept_loss to be true or false")
 	}
-	if o.waitReplicas, err = strconv.Atoi(waitReplicas); err != nil || o.waitReplicas < 0 {
-		return errors.New("needs wait_replicas to be a count")
+	o.waitReplicas = autoReplicas
+	if waitReplicas != "auto" {
+		o.waitReplicas, err = strconv.Atoi(waitReplicas)
+		if err != nil || o.waitReplicas < 0 {
+			return errors.New("needs wait_replicas to be a count, or auto")
+		}
 	}
 	if o.prefix == "" || strings.ContainsAny(o.prefix, "{}") {
 		return errors.New("needs a prefix that is not empty and has no braces")

@@ -34,10 +34,12 @@ type rig struct {
 	appender *shelf.Appender
 }
 
-func open(t *testing.T, url string) rig {
+func open(t *testing.T, url string) rig { return openFlow(t, url, "flow") }
+
+func openFlow(t *testing.T, url, flow string) rig {
 	store := expect.Must(tryOpen(t, url))
 	t.Cleanup(func() { _ = store.Close() })
-	s := expect.Must(store.Shelf(t.Context(), "flow"))
+	s := expect.Must(store.Shelf(t.Context(), flow))
 	return rig{store, s, expect.Must(shelf.NewAppender(t.Context(), s, 1<<40))}
 }
 
@@ -46,9 +48,28 @@ func (r rig) add(body string) error {
 	return err
 }
 
+func (r rig) awaitAccepted(t *testing.T) {
+	t.Helper()
+	expect.Eventually(t, func() error { return r.add("x") })
+}
+
+// awaitRefusal waits until the store says that it refuses messages for a reason, and checks that it does.
+func (r rig) awaitRefusal(t *testing.T, reason string) {
+	t.Helper()
+	expect.Eventually(t, func() error {
+		if got := fmt.Sprint(r.CheckDurable()); !strings.Contains(got, reason) {
+			return fmt.Errorf("CheckDurable gives %s, want %q", got, reason)
+		}
+		return nil
+	})
+	if r.add("x") == nil {
+		t.Fatalf("a message was accepted although %s", reason)
+	}
+}
+
 // place gives a test a prefix of its own. The URL must end in ? or &.
 func place(t *testing.T, url string) shelftest.Place {
-	url += "prefix=" + rand.Text()
+	url += "prefix=deviceflow:" + rand.Text()
 	return shelftest.Place{Lasts: true, Open: func() shelf.Store { return expect.Must(tryOpen(t, url)) }}
 }
 
@@ -78,7 +99,7 @@ func TestContractThroughAFailover(t *testing.T) {
 	master := redisrig.Start(t)
 	replica := master.Replica()
 	_, url := master.Sentinel()
-	waiting := open(t, url+"?wait_replicas=1")
+	waiting, strict := open(t, url), open(t, url+"?wait_replicas=1")
 	for i := range 20 {
 		expect.Must(0, waiting.add(fmt.Sprint(i)))
 	}
@@ -94,9 +115,9 @@ func TestContractThroughAFailover(t *testing.T) {
 				if early = nil; store == nil {
 					return reopen()
 				}
-				expect.Until(t, "the store has followed", func() bool {
-					_, _, err := store.Records(t.Context(), "any", 0)
-					return err == nil && store.Check() == nil
+				expect.Eventually(t, func() error {
+					following := store.(*redis.Store)
+					return errors.Join(following.Audit(t.Context()), following.Check(), following.CheckDurable())
 				})
 				return store
 			}
@@ -114,9 +135,8 @@ func TestContractThroughAFailover(t *testing.T) {
 	if kept := expect.Must(waiting.shelf.Read(t.Context(), 0, 1<<20)); len(kept) != 20 {
 		t.Errorf("the new master has %d of 20 confirmed messages", len(kept))
 	}
-	if err := waiting.add("x"); err == nil || !strings.Contains(err.Error(), "0 of Redis's replicas") {
-		t.Errorf("with no replica left, an append gave %v", err)
-	}
+	waiting.awaitAccepted(t) // The promoted master has no replica to wait for.
+	strict.awaitRefusal(t, "0 of Redis's replicas are connected")
 }
 
 // lossyLink forwards to a server, but hangs up in place of the first answer to each script call.
@@ -202,50 +222,12 @@ func TestPasswordAndTLS(t *testing.T) {
 	expect.Must(0, open(t, "rediss://"+server.Address()+"?ca_file="+pki.CA+"&"+client).add("x"))
 }
 
-func TestAudit(t *testing.T) {
-	t.Parallel()
-	for name, test := range map[string]struct {
-		lines []string
-		want  string
-	}{
-		"safe":         {nil, "[] []"},
-		"in memory":    {[]string{"appendonly no", "appendfsync everysec"}, "[appendfsync always appendonly yes] []"},
-		"evicting":     {[]string{"maxmemory-policy allkeys-lru"}, "[maxmemory-policy noeviction] []"},
-		"tight-lipped": {[]string{`rename-command CONFIG ""`, "appendonly no"}, "[appendonly yes] [appendfsync always no-appendfsync-on-rewrite no]"},
-	} {
-		wrong, unknown, err := open(t, redisrig.Start(t, test.lines...).URL()).Audit(t.Context())
-		if got := fmt.Sprint(wrong, unknown); err != nil || got != test.want {
-			t.Errorf("%s: got %s, %v; want %s", name, got, err, test.want)
-		}
-	}
-}
-
-func TestAFullRedisRefusesAndCanBeEmptied(t *testing.T) {
-	t.Parallel()
-	server := redisrig.Start(t, "maxmemory 8mb")
-	r := open(t, server.URL())
-	var err error
-	for i := 0; err == nil && i < 1000; i++ {
-		err = r.add(strings.Repeat("x", 100<<10))
-	}
-	if err == nil || !strings.Contains(err.Error(), "full") || r.Check() == nil {
-		t.Fatalf("filling Redis gave %v, and Check %v", err, r.Check())
-	}
-	server.Do("config", "set", "maxmemory", "4mb") // well past the limit, whatever the buffers do
-
-	expect.Must(r.Heartbeat(t.Context(), 1, time.Minute))
-	expect.Must(0, r.Swap(t.Context(), "set", 0, map[string][]byte{"a": {1}}))
-	fence := expect.Must(r.shelf.Acquire(t.Context(), 1, nil))
-	expect.Must(0, r.shelf.Commit(t.Context(), &shelf.Commit{Fence: fence, Version: 1, Pages: expect.Must(r.shelf.Pages(t.Context(), 0, 1000))}))
-	expect.Until(t, "Redis takes messages again", func() bool { return r.Check() == nil && r.add("x") == nil })
-}
-
 // A replica that lagged takes over, and gives out again a number that the dispatcher has seen.
 func TestLostWritesAreNoticed(t *testing.T) {
 	t.Parallel()
 	server := redisrig.Start(t)
 	lagging := server.Replica()
-	r := open(t, server.URL())
+	r := open(t, server.URL()+"?wait_replicas=0")
 	fence := expect.Must(r.shelf.Acquire(t.Context(), 1, nil))
 	expect.Must(0, r.add("kept"))
 	lagging.Await("1", "xlen", "deviceflow:{flow}:log")

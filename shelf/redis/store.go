@@ -5,6 +5,7 @@
 //
 //	format           the format
 //	living           sorted set: each holder, by the end of its lease
+//	queue:HOLDER     list: the notes to a holder that cannot subscribe, because Redis is full
 //	records:SET      hash: a set of records
 //	{FLOW}:meta      hash: the tail, the owner and its fence, and the last commit
 //	{FLOW}:log       stream: the pages, each under the id END-COUNT
@@ -64,6 +65,9 @@ type Store struct {
 	offset atomic.Int64 // from opened, by this machine's monotonic clock, to Redis's time in nanoseconds
 	health health
 
+	inspector inspector
+	sentinels []*redis.SentinelClient // empty unless the address names Sentinels
+
 	copies   sync.Map // by set, the *recordSet that was last read, if it is large
 	versions versions
 
@@ -80,13 +84,17 @@ var _ shelf.Store = (*Store)(nil)
 
 // Open connects to Redis. Once open, the store outlasts Redis going away and coming back.
 func Open(ctx context.Context, o *Options, log *slog.Logger) (*Store, error) {
-	options := o.client
 	s := &Store{
-		options: o, client: redis.NewUniversalClient(&options), log: log, opened: time.Now(),
+		options: o, log: log, opened: time.Now(), sentinels: newSentinels(o),
 		shelves: map[string]*flowShelf{}, inboxes: map[shelf.Holder]*inbox{},
 	}
+	s.inspector.init()
+	options := o.client
+	options.OnConnect = s.noteConnection
+	s.client = redis.NewUniversalClient(&options)
 	s.closing, s.close = context.WithCancel(context.WithoutCancel(ctx))
 	s.client.AddHook(guard{s})
+	s.hideEmptyShards()
 	format, err := s.run(ctx, storeScript, []string{s.key("format")}, "format", storeFormat).Text()
 	if err == nil && format != storeFormat {
 		err = fmt.Errorf("it has format %s, and this version reads %s", format, storeFormat)
@@ -104,12 +112,10 @@ func Open(ctx context.Context, o *Options, log *slog.Logger) (*Store, error) {
 // Close implements [shelf.Store].
 func (s *Store) Close() error {
 	s.close()
-	s.mu.Lock()
-	for _, box := range s.inboxes {
-		_ = box.subscription.Close() // nothing is waiting to be sent
-	}
-	s.mu.Unlock()
 	err := s.client.Close()
+	for _, sentinel := range s.sentinels {
+		err = errors.Join(err, sentinel.Close())
+	}
 	s.background.Wait()
 	return err
 }

@@ -1,4 +1,5 @@
 // Package redisrig starts real Redis servers for tests, on loopback. They end with their test.
+// They are the first redis-server on the PATH, which is how .ci/run tries other versions and Valkey.
 package redisrig
 
 import (
@@ -20,8 +21,9 @@ type Server struct {
 	// CLI has the flags that redis-cli needs to be let in.
 	CLI []string
 
-	t    testing.TB
-	args []string
+	t       testing.TB
+	args    []string
+	busPort string // empty unless the server is a node of a cluster
 }
 
 // Start starts a server that is safe for acknowledged messages, unless the lines of redis.conf
@@ -58,6 +60,18 @@ func (s *Server) Restart() {
 	s.Await("PONG", "ping")
 }
 
+// Reconfigure adds lines to the server's redis.conf, for its next Restart.
+func (s *Server) Reconfigure(lines ...string) {
+	s.t.Helper()
+	text, err := os.ReadFile(s.args[0])
+	if err == nil {
+		err = os.WriteFile(s.args[0], fmt.Appendln(text, strings.Join(lines, "\n")), 0o600)
+	}
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
 // Address is the server's host and port.
 func (s *Server) Address() string { return "127.0.0.1:" + s.Port }
 
@@ -86,12 +100,19 @@ func (s *Server) Await(want string, command ...string) {
 	}
 }
 
-// Replica starts a replica of s, and waits until it is in step.
+// Replica starts a replica of s, in its cluster if it has one, and waits until it is in step.
 func (s *Server) Replica() *Server {
 	s.t.Helper()
-	replica := Start(s.t, "replicaof 127.0.0.1 "+s.Port)
+	var replica *Server
+	if s.busPort == "" {
+		replica = Start(s.t, "replicaof 127.0.0.1 "+s.Port)
+	} else {
+		replica = startNode(s.t)
+		replica.meet(s)
+		replica.Await("OK", "cluster", "replicate", s.Do("cluster", "myid"))
+	}
 	replica.Await("master_link_status:up", "info", "replication")
-	s.Await("state=online", "info", "replication")
+	s.Await("port="+replica.Port+",state=online", "info", "replication")
 	return replica
 }
 
@@ -113,16 +134,12 @@ func (s *Server) Sentinel() (sentinel *Server, url string) {
 // Cluster starts three masters that share the slots, and returns them with a shelf's address.
 func Cluster(t testing.TB) (nodes []*Server, url string) {
 	t.Helper()
-	var bus string
 	for i, slots := range [][]string{{"0", "5460"}, {"5461", "10922"}, {"10923", "16383"}} {
-		port := program.FreePort(t)
-		node := Start(t, "cluster-enabled yes", "cluster-port "+port)
+		node := startNode(t)
 		node.Do("cluster", "addslotsrange", slots[0], slots[1])
 		nodes = append(nodes, node)
-		if i == 0 {
-			bus = port
-		} else {
-			node.Do("cluster", "meet", "127.0.0.1", nodes[0].Port, bus)
+		if i > 0 {
+			node.meet(nodes[0])
 		}
 	}
 	for _, node := range nodes {
@@ -130,3 +147,13 @@ func Cluster(t testing.TB) (nodes []*Server, url string) {
 	}
 	return nodes, "redis+cluster://" + nodes[0].Address() + "," + nodes[1].Address()
 }
+
+func startNode(t testing.TB) *Server {
+	t.Helper()
+	busPort := program.FreePort(t)
+	node := Start(t, "cluster-enabled yes", "cluster-port "+busPort)
+	node.busPort = busPort
+	return node
+}
+
+func (s *Server) meet(other *Server) { s.Do("cluster", "meet", "127.0.0.1", other.Port, other.busPort) }

@@ -22,6 +22,25 @@ function ops.heartbeat()
   return {tostring(had_place), unpack(redis.call('ZRANGE', key, 0, -1))}
 end
 
+-- A holder that cannot subscribe polls a list for its notes. The list exists only while the holder
+-- polls, and its first element is a placeholder, since Redis keeps no empty list.
+function ops.enqueue()
+  if redis.call('EXISTS', key) == 0 then
+    return 0
+  end
+  redis.call('LTRIM', key, 0, -1) -- deletes nothing, but a full Redis then allows the push
+  return redis.call('RPUSH', key, ARGV[2])
+end
+
+-- Returns the queued notes, and keeps the list for ARGV[2] milliseconds more. Zero removes it.
+function ops.dequeue()
+  local notes = redis.call('LRANGE', key, 1, -1)
+  redis.call('DEL', key)
+  redis.call('RPUSH', key, '')
+  redis.call('PEXPIRE', key, ARGV[2])
+  return notes
+end
+
 -- A set of records is a hash, in which each name follows a colon. A large one also notes its last
 -- swaps, each as the revision that it made, the token of the swap before, and the names it changed.
 local swaps_noted = 1024
