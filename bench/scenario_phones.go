@@ -110,7 +110,7 @@ answer() { device=${1##*\"device\":\"}; echo "{\"device\": \"${device%%\"*}\"}";
 const (
 	idleBinary = answering + `while read -r line; do answer "$line"; done`
 	idleScript = answering + `while read -r line; do "$ADB" shell true </dev/null; answer "$line"; done`
-	waitingApp = answering + `cd "$deviceflow_dir"
+	waitingApp = answering + `cd "$(getExternalFilesDir deviceflow)"
 while sleep 0.001; do
 	[ -f question.json ] || continue
 	read -r line <question.json; rm question.json; sleep 0.08; answer "$line" >answer.tmp; mv answer.tmp answer.json

@@ -3,7 +3,6 @@ package phones
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
@@ -46,18 +45,6 @@ func (s *session) newStep(ctx context.Context, spec operator.Spec, work Work) (*
 	return st, err
 }
 
-// mailboxScript speaks the line protocol for an app, by way of two files in a folder. It takes that
-// folder, the app's process, and the seconds that its waits lengthen to.
-const mailboxScript = `cd %s || exit; rm -f question.json answer.json
-while head -n 1 >question.tmp && [ -s question.tmp ]; do
-	mv question.tmp question.json; waits=0
-	until [ -f answer.json ]; do
-		[ -d /proc/%d ] || [ -f answer.json ] || { echo "the app has ended; adb logcat -b crash may say why" >&2; exit 1; }
-		if [ $((waits += 1)) -lt 20 ]; then sleep 0.002; else sleep %v; fi
-	done
-	{ cat answer.json; echo; } | head -n 1; rm -f question.json answer.json
-done`
-
 // begin starts the step, unless it runs.
 func (st *step) begin(ctx context.Context) (err error) {
 	if st.process != nil {
@@ -92,29 +79,6 @@ func (st *step) begin(ctx context.Context) (err error) {
 		st.target = meter.Target{Groups: []int{p.group}}
 	}
 	return nil
-}
-
-// launchApp returns the script that would speak for the app.
-func (st *step) launchApp(ctx context.Context) (script string, err error) {
-	mailbox := "/sdcard/Android/data/" + st.app.name + "/files/deviceflow" // which both the app and the shell may write
-	undo, err := st.later(ctx, adb.Quote("rm", "-rf", mailbox))
-	if err != nil {
-		return "", err
-	}
-	st.stops = append(st.stops, func() { st.undo(undo) })
-	if _, err := st.run(ctx, 0, adb.Quote("mkdir", "-p", mailbox)); err != nil {
-		return "", err
-	}
-	target, stop, err := st.app.launch(ctx, "--es", "deviceflow_dir", mailbox)
-	if err != nil {
-		return "", err
-	}
-	st.target, st.stops = target, append(st.stops, stop)
-	wait := 0.004
-	if st.meter != nil { // looking often would add to what is measured
-		wait = 0.1
-	}
-	return fmt.Sprintf(mailboxScript, adb.Quote(mailbox), target.App, wait), nil
 }
 
 // Ask implements [operator.Peer]. Its error is a *LostError if the phone is to blame.

@@ -165,7 +165,7 @@ func TestUsersOwnOperators(t *testing.T) {
 		},
 		"apk": {
 			operator.OnPhone{APK: hostile, App: "com.example.trainer"},
-			"# package: com.example.trainer\n" + `cd "$deviceflow_dir"
+			"# package: com.example.trainer\n" + `getExternalFilesDir deviceflow >/dev/null; cd "$deviceflow_dir" || exit
 			while sleep 0.005; do [ -f question.json ] || continue
 				line=$(cat question.json); rm question.json; answer "$line" "Simulated Stock" >answer.tmp; mv answer.tmp answer.json
 			done`, "the app has ended",

@@ -8,11 +8,14 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/simdc/deviceflow/phones/adb"
 )
 
 const appUID = 10213
 
-// An app is a shell script that stands for an APK. It starts with each string extra as a variable.
+// An app is a shell script that stands for an APK. It starts with each string extra as a variable,
+// and can call `getExternalFilesDir NAME`, which prints a folder's path like Android's method of that name.
 type app struct {
 	script string
 	pid    int // 0 while it is not running
@@ -70,7 +73,7 @@ func (p *Phone) manageApps(args []string) (output string, status int) {
 	case verb == "pm uninstall":
 		p.kill(-a.pid)
 		p.change(func() { delete(p.apps, name) })
-		_ = os.RemoveAll(p.local("/sdcard/Android/data/" + name))
+		_ = os.RemoveAll(p.appData(name))
 		return "Success\n", 0
 	case args[0] == "pidof" && a.pid != 0:
 		return fmt.Sprintln(a.pid), 0
@@ -91,10 +94,12 @@ func (p *Phone) install(path string) string {
 }
 
 func (p *Phone) launch(name, script string, args []string) string {
-	cmd := exec.Command("sh", "-c", script)
+	p.resetAppView(name)
+	library := prelude + "getExternalFilesDir() { ask getExternalFilesDir " + adb.Quote(name) + ` "$1"; }` + "\n"
+	cmd := exec.Command("sh", "-c", library+script)
 	for i, arg := range args {
 		if arg == "--es" && i+2 < len(args) {
-			cmd.Env = append(cmd.Env, args[i+1]+"="+args[i+2])
+			cmd.Env = append(cmd.Env, args[i+1]+"="+p.appView(args[i+2]))
 		}
 	}
 	if err := p.start(cmd); err != nil {

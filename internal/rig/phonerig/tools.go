@@ -26,6 +26,8 @@ func (p *Phone) play(args []string) (output string, status int) {
 		return p.getprop(args[1:]), 0
 	case args[0] == "top":
 		return p.top(args)
+	case args[0] == "getExternalFilesDir":
+		return p.externalFilesDir(args[1], last)
 	case args[0] == "kill":
 		target, _ := strconv.Atoi(last)
 		return "", p.kill(target)
