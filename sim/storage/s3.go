@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -17,6 +18,13 @@ import (
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 )
 
+const (
+	defaultRegion = "us-east-1"
+	// probeName is the object that is asked for when a bucket is opened. Nothing writes it.
+	probeName = ".deviceflow-probe"
+)
+
+// A bucket makes only the calls GetObject and PutObject, so its keys need no right to the bucket itself.
 type bucket struct {
 	name, prefix, region string
 	endpoint             *url.URL
@@ -52,27 +60,64 @@ func openBucket(ctx context.Context, place string) (Storage, error) {
 	if err != nil {
 		return nil, err
 	}
-	secure := b.endpoint.Scheme == "https"
-	if b.transport, err = minio.DefaultTransport(secure); err != nil {
-		return nil, err
-	}
-	b.transport.MaxIdleConnsPerHost = 128
-	// Keys come from the environment alone. The usual chain would go on to ask a cloud's metadata address.
-	b.client, err = minio.New(b.endpoint.Host, &minio.Options{
-		Creds: credentials.NewEnvAWS(), Secure: secure, Region: b.region, Transport: b.transport, MaxRetries: 4,
-	})
+	b.transport, err = minio.DefaultTransport(b.endpoint.Scheme == "https")
 	if err != nil {
 		return nil, err
 	}
-	if exists, err := b.client.BucketExists(ctx, b.name); !exists {
+	b.transport.MaxIdleConnsPerHost = 128
+
+	// A client without a region would ask for the bucket's location, which takes another permission.
+	// A server that wants another region names it in its refusal.
+	region := cmp.Or(b.region, s3utils.GetRegionFromURL(*b.endpoint), defaultRegion)
+	err = b.connect(ctx, region)
+	if named := minio.ToErrorResponse(err).Region; b.region == "" && named != "" && named != region {
+		err = b.connect(ctx, named)
+	}
+	if err != nil {
 		b.transport.CloseIdleConnections()
-		return nil, fmt.Errorf("bucket %s at %s: %w", b.name, b.endpoint.Host, cmp.Or(err, errors.New("it does not exist")))
+		return nil, fmt.Errorf("bucket %s at %s: %w", b.name, b.endpoint.Host, err)
 	}
 	return b, nil
 }
 
+// connect makes the client, and asks for an object that need not exist. That shows a wrong endpoint,
+// region, bucket or key before any work is done.
+func (b *bucket) connect(ctx context.Context, region string) (err error) {
+	// Keys come from the environment alone. The usual chain would go on to ask a cloud's metadata address.
+	b.client, err = minio.New(b.endpoint.Host, &minio.Options{
+		Creds: credentials.NewEnvAWS(), Secure: b.endpoint.Scheme == "https", Region: region,
+		Transport: b.transport, MaxRetries: 4,
+	})
+	if err != nil {
+		return err
+	}
+	body, _, err := b.getObject(ctx, probeName)
+	if err == nil {
+		return body.Close()
+	}
+	if isMissing(err) {
+		return nil
+	}
+	return err
+}
+
+func (b *bucket) getObject(ctx context.Context, name string) (body io.ReadCloser, size int64, err error) {
+	core := minio.Core{Client: b.client}
+	body, info, _, err := core.GetObject(ctx, b.name, path.Join(b.prefix, name), minio.GetObjectOptions{})
+	return body, info.Size, err
+}
+
+// isMissing reports whether an error can mean that the bucket has no such object. S3 tells that only
+// to those who may list the bucket, and answers AccessDenied to the others.
+func isMissing(err error) bool {
+	code := minio.ToErrorResponse(err).Code
+	return code == minio.NoSuchKey || code == minio.AccessDenied
+}
+
 func (b *bucket) Put(ctx context.Context, name string, data []byte) error {
-	_, err := b.client.PutObject(ctx, b.name, path.Join(b.prefix, name), bytes.NewReader(data), int64(len(data)), minio.PutObjectOptions{})
+	options := minio.PutObjectOptions{DisableMultipart: true} // Aborting a multipart upload takes another permission.
+	key := path.Join(b.prefix, name)
+	_, err := b.client.PutObject(ctx, b.name, key, bytes.NewReader(data), int64(len(data)), options)
 	return err
 }
 
@@ -80,17 +125,17 @@ func (b *bucket) Get(ctx context.Context, name string, limit int64) ([]byte, err
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	body, info, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.name, path.Join(b.prefix, name), minio.GetObjectOptions{})
-	if minio.ToErrorResponse(err).StatusCode == http.StatusNotFound {
-		return nil, fmt.Errorf("%w: the bucket has no %s", ErrNoObject, name)
+	body, size, err := b.getObject(ctx, name)
+	if isMissing(err) {
+		return nil, fmt.Errorf("%w: the bucket has no %s, or these keys may not read it: %w", ErrNoObject, name, err)
 	} else if err != nil {
 		return nil, err
 	}
 	defer body.Close()
-	if info.Size < 0 {
+	if size < 0 {
 		return nil, fmt.Errorf("the server did not give the size of %s", name)
 	}
-	return readSized(body, name, info.Size, limit)
+	return readSized(body, name, size, limit)
 }
 
 func (b *bucket) Close() error {

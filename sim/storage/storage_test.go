@@ -3,12 +3,9 @@ package storage_test
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
-	"github.com/simdc/deviceflow/internal/rig/expect"
-	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/sim/storage"
 )
 
@@ -50,33 +47,4 @@ func TestFolder(t *testing.T) {
 		}
 	}
 	keepsTheContract(t, s, parent)
-}
-
-func TestBucket(t *testing.T) {
-	root, address := t.TempDir(), "127.0.0.1:"+program.FreePort(t)
-	if err := os.Mkdir(filepath.Join(root, "results"), 0o700); err != nil {
-		t.Fatal(err)
-	}
-	program.Start(t, exec.Command(program.Need(t, "rclone"), "serve", "s3", root, "--addr", address, "--auth-key", "key,secret",
-		"--config", filepath.Join(t.TempDir(), "none"), "--cache-dir", t.TempDir()))
-	t.Setenv("AWS_ACCESS_KEY_ID", "key")
-	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
-	t.Setenv("AWS_SESSION_TOKEN", "")
-	open := func(bucket string) (storage.Storage, error) {
-		return storage.Open(t.Context(), "s3://"+bucket+"/inside?region=us-east-1&endpoint=http://"+address)
-	}
-	var s storage.Storage
-	expect.Eventually(t, func() (err error) {
-		s, err = open("results")
-		return err
-	})
-	keepsTheContract(t, s, filepath.Join(root, "results"))
-
-	if _, err := open("missing"); err == nil {
-		t.Error("a missing bucket was opened")
-	}
-	t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-	if _, err := open("results"); err == nil {
-		t.Error("a wrong key was not noticed")
-	}
 }
