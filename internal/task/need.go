@@ -106,6 +106,9 @@ func (t *Task) Demand(ctx context.Context, machine alloc.Amounts) (Demand, error
 		return Demand{}, err
 	}
 	for i, e := range t.Fleet {
+		if err := t.bundles(e.perDevice()).Check(); err != nil && (e.Bundles == nil || e.Slots() > 0) {
+			return Demand{}, t.Locate(strict.At(entryKey(i), err))
+		}
 		worker := t.cluster().Amounts(t.bundles(e.perDevice()))
 		fits := func(node ray.Resources) bool { return t.cluster().Amounts(node).Covers(worker) }
 		if (e.Bundles == nil || e.Slots() > 0) && !slices.ContainsFunc(nodes, fits) {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"os"
@@ -94,6 +95,19 @@ func (r Resources) String() string {
 	return fmt.Sprintf("cpu %s, memory %s and gpu %s", alloc.CPU.Format(r.CPU), alloc.Memory.Format(r.Memory), alloc.GPU.Format(r.GPU))
 }
 
+// cards returns the GPUs to the nearest thousandth, as a pool counts them. Without rounding, 25 bundles
+// of 0.28 cards would be 7.000000000000001, which Ray does not take for a whole number.
+func (r Resources) cards() float64 { return alloc.GPU.Units(alloc.GPU.Amount(r.GPU)) }
+
+// Check says why Ray would refuse a job that needs r, however large the cluster, or returns nil.
+func (r Resources) Check() error {
+	if cards := r.cards(); cards > 1 && cards != math.Trunc(cards) {
+		return fmt.Errorf("one device needs %v GPUs, and Ray gives only a part of one card or whole cards; "+
+			"make bundle.gpu times bundles_per_device at most 1, or a whole number", cards)
+	}
+	return nil
+}
+
 // Amounts returns the sum of some resources, as a pool counts those of c.
 func (c Cluster) Amounts(parts ...Resources) alloc.Amounts {
 	var sum Resources
@@ -157,7 +171,7 @@ func (j job) ended() bool {
 func (c Cluster) submit(ctx context.Context, id, command string, env map[string]string, need Resources) error {
 	return c.call(ctx, http.MethodPost, "/api/jobs/", map[string]any{
 		"submission_id": id, "entrypoint": command, "runtime_env": map[string]any{"env_vars": env},
-		"entrypoint_num_cpus": need.CPU, "entrypoint_memory": int64(need.Memory), "entrypoint_num_gpus": need.GPU,
+		"entrypoint_num_cpus": need.CPU, "entrypoint_memory": int64(need.Memory), "entrypoint_num_gpus": need.cards(),
 	}, &struct{}{})
 }
 

@@ -74,7 +74,8 @@ func Enter(t *testing.T, cores ...int) bool {
 }
 
 // Start starts a cluster that keeps its files in dir, with a node for each number of cores. Each node
-// has 1 GB of memory a core. It lasts as long as the fence, outside which it refuses to start.
+// has 1 GB of memory a core, and claims eight GPUs, which Ray counts but never looks for. The cluster
+// lasts as long as the fence, outside which it refuses to start.
 func Start(ctx context.Context, dir string, cores ...int) error {
 	if err := checkFence(); err != nil {
 		return err
@@ -103,8 +104,9 @@ import sys
 from ray.cluster_utils import Cluster
 cluster = Cluster(shutdown_at_exit=False)
 for node, cores in enumerate(map(int, sys.argv[1:])):
-    cluster.add_node(node_ip_address="127.0.0.1", num_cpus=cores, num_gpus=0, memory=cores * 10**9, object_store_memory=80 * 2**20,
-                     include_dashboard=node == 0, dashboard_port=8265, dashboard_agent_listen_port=52365 + node)
+    cluster.add_node(node_ip_address="127.0.0.1", num_cpus=cores, num_gpus=8, memory=cores * 10**9,
+                     object_store_memory=80 * 2**20, include_dashboard=node == 0, dashboard_port=8265,
+                     dashboard_agent_listen_port=52365 + node)
 `
 
 func checkFence() error {
