@@ -22,7 +22,9 @@ const mailboxScript = `cd %s || exit
 while head -n 1 >question.tmp && [ -s question.tmp ]; do
 	mv question.tmp question.json; waits=0
 	until [ -f answer.json ]; do
-		[ -d /proc/%d ] || [ -f answer.json ] || { echo "the app has ended; adb logcat -b crash may say why" >&2; exit 1; }
+		[ -d /proc/%d ] || [ -f answer.json ] || {
+			echo "the app has ended; adb logcat -b crash may say why" >&2; exit 1
+		}
 		if [ $((waits += 1)) -lt 20 ]; then sleep 0.002; else sleep %v; fi
 	done
 	{ cat answer.json; echo; } | head -n 1; rm -f question.json answer.json

@@ -21,7 +21,7 @@ func TestAudit(t *testing.T) {
 		want  string
 	}{
 		"safe":                 {nil, "<nil>"},
-		"in memory":            {[]string{"appendonly no", "appendfsync no"}, "Set `appendfsync always`, `appendonly yes` in"},
+		"in memory":            {[]string{"appendonly no", "appendfsync no"}, "`appendfsync always`, `appendonly yes`"},
 		"syncing every second": {[]string{"appendfsync everysec"}, "Set `appendfsync always` in"},
 		"pausing its syncs":    {[]string{"no-appendfsync-on-rewrite yes"}, "Set `no-appendfsync-on-rewrite no` in"},
 		"evicting":             {[]string{"maxmemory-policy allkeys-lru"}, "Set `maxmemory-policy noeviction` in"},

@@ -117,7 +117,8 @@ func (b *inbox) subscribe(ctx context.Context) (*redis.PubSub, error) {
 	subscription := s.client.Subscribe(ctx, channels...)
 	for range channels { // Redis confirms each one.
 		if _, err := subscription.Receive(ctx); err != nil {
-			err = fmt.Errorf("subscribe to the channels %s* (an ACL user needs &%[1]s*): %w", s.key(""), s.translate(err))
+			err = fmt.Errorf("subscribe to the channels %s* (an ACL user needs &%[1]s*): %w",
+				s.key(""), s.translate(err))
 			return nil, errors.Join(err, subscription.Close())
 		}
 	}
