@@ -29,7 +29,7 @@ type Command struct {
 	// Args is the program and its arguments. A relative path with a folder in it starts from Dir.
 	Args []string
 	Dir  string
-	// Env holds NAME=value pairs, which add to this process's own.
+	// Env holds NAME=value pairs, which add to this process's own. Its credentials are not inherited.
 	Env []string
 	// MaxOutput replaces DefaultMaxOutput.
 	MaxOutput int
@@ -70,7 +70,7 @@ func Start(c Command) (*Process, error) {
 		exited:    make(chan struct{}),
 	}
 	p.cmd.Dir = c.Dir
-	p.cmd.Env = append(p.cmd.Environ(), c.Env...)
+	p.cmd.Env = append(withoutSecrets(p.cmd.Environ()), c.Env...)
 	p.cmd.SysProcAttr = ownGroup()
 	started := make(chan error)
 	go func() {
