@@ -83,7 +83,7 @@ func (f *flow) deliver(m *shelf.Message) dispatcher.Outcome {
 	s := f.settings.Load()
 	var id [32]byte
 	request := upstream.Request{
-		Lines: m.Head, ID: m.AppendID(id[:0], f.id), Body: m.Body, Size: m.Size,
+		Lines: m.Head, ID: m.AppendID(id[:0], f.proxy.idSalt+f.id), Body: m.Body, Size: m.Size,
 		Timeout: time.Duration(s.Limits.UpstreamTimeout), Others: f.delivering.Add(1) - 1,
 	}
 	if (m.Protocol == shelf.GRPC) != s.address.GRPC() {

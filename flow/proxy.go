@@ -27,6 +27,8 @@ type Options struct {
 	Store shelf.Store  // used in place of Config.Shelf, and closed with the proxy
 	// Fresh starts the rounds and counts of the Config's flows again. Their shelves must be empty.
 	Fresh bool
+	// IDSalt is mixed into the X-Deviceflow-Id of acknowledged messages that have keys. It changes no draw.
+	IDSalt string
 }
 
 // A Proxy is a set of running flows. Its methods are safe for concurrent use.
@@ -35,6 +37,7 @@ type Proxy struct {
 	log     *slog.Logger
 	store   shelf.Store
 	holder  shelf.Holder
+	idSalt  string
 	sorter  *sorter.Sorter
 	files   *wire.Budget
 	metrics *metrics
@@ -73,6 +76,7 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 		compiler: shared,
 		log:      cmp.Or(o.Log, slog.Default()),
 		store:    o.Store,
+		idSalt:   o.IDSalt,
 		holder:   shelf.Holder(rand.Uint64() | 1),
 		files:    wire.NewBudget(shared.share.budget, shared.share.reserve),
 		metrics:  newMetrics(),

@@ -134,7 +134,7 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 	}
 	a.log.Info("started", "from_round", from.Round+1)
 	result, err := runner.Run(ctx, Job{
-		Source: source.Source, Granted: a.claim.Need, From: from, Log: a, Scratch: scratch,
+		Source: source.Source, RunID: a.claim.Key, Granted: a.claim.Need, From: from, Log: a, Scratch: scratch,
 		Save:  func(c Checkpoint) { a.save(ctx, c) },
 		Watch: func(progress func() any) { a.set(func() { a.progress = progress }) },
 	})

@@ -76,6 +76,7 @@ type Outline struct {
 // A Job is one attempt at a task.
 type Job struct {
 	Source
+	RunID   string // the same for every attempt, and new for every submission
 	Granted alloc.Amounts
 	From    Checkpoint // zero at first
 	Log     io.Writer  // takes one line in each call

@@ -65,7 +65,7 @@ func (r Tasks) Run(ctx context.Context, job Job) (json.RawMessage, error) {
 	saver := &saver{job: job, log: slog.New(slog.NewTextHandler(job.Log, nil))}
 	o := task.Options{
 		Log: slog.New(slog.NewTextHandler(job.Log, &slog.HandlerOptions{Level: slog.LevelWarn})), Stderr: &logWriter{log: saver.log},
-		Scratch: job.Scratch, Granted: job.Granted, Phones: r.Phones, Finished: saver.finished,
+		RunID: job.RunID, Scratch: job.Scratch, Granted: job.Granted, Phones: r.Phones, Finished: saver.finished,
 		Started: func(r *task.Runner) {
 			saver.runner = r
 			job.Watch(func() any { return r.Snapshot() })

@@ -21,6 +21,7 @@ func (t *Task) compileFlow() (flow.Flow, *strategy.Strategy, error) {
 	f := flow.Flow{
 		ID: t.ID, Seed: &t.Seed, Strategy: t.Strategy, MaxRate: t.MaxRate,
 		Match: sorter.Match{Path: aggregator.UpdatePath}, Device: sorter.Field{Header: fleet.DeviceHeader},
+		Key:   sorter.Field{Header: fleet.MessageHeader},
 		Reply: flow.Ack, Round: strategy.Round{Manual: true},
 		// A round must fit on the shelf whole, so only the disk bounds it.
 		Limits: flow.Quotas{Connections: cmp.Or(t.Cloud.Connections, DefaultConnections), Repeats: 1 << 16, ShelvedBytes: 1 << 60},

@@ -1,7 +1,9 @@
 package task
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -61,7 +63,8 @@ func (r *Runner) openRealLink(ctx context.Context, f flow.Flow) (*realLink, erro
 	if err != nil {
 		return nil, err
 	}
-	proxy, err := flow.Open(ctx, config, flow.Options{Log: r.log, Store: store})
+	runID := cmp.Or(r.options.RunID, rand.Text())
+	proxy, err := flow.Open(ctx, config, flow.Options{Log: r.log, Store: store, IDSalt: runID})
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +81,10 @@ func (r *Runner) openRealLink(ctx context.Context, f flow.Flow) (*realLink, erro
 		served.Wait()
 	})
 
-	uplink := fleet.Uplink{URL: "http://" + l.Addr().String(), Courier: r.fleet.Courier, Connections: fleet.DefaultConnections, Patience: proxyPatience}
+	uplink := fleet.Uplink{
+		URL: "http://" + l.Addr().String(), RunID: runID, Courier: r.fleet.Courier,
+		Connections: fleet.DefaultConnections, Patience: proxyPatience,
+	}
 	if dropsByPlace(r.strategy) {
 		uplink.Connections, r.fleet.InOrder = 1, true
 	}

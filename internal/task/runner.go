@@ -31,6 +31,9 @@ type Options struct {
 	Finished func(Checkpoint) error
 	// Resume begins after the last round of an earlier run of the same task.
 	Resume *Checkpoint
+	// RunID sets this run's idempotency keys apart from those of other runs. The default is random.
+	// A run that resumes another must be given the same one.
+	RunID string
 	// Unkeyed sends messages without keys, so that they are dropped by their places in the round.
 	Unkeyed bool
 

@@ -157,7 +157,7 @@ func TestTheUplinkOutlastsAProxyThatIsBusy(t *testing.T) {
 		case requests%21 == 0:
 			w.WriteHeader(http.StatusTooManyRequests)
 		default:
-			taken[r.Header.Get(fleet.KeyHeader)+"="+string(body)] = true
+			taken[r.Header.Get(fleet.MessageHeader)+"="+string(body)] = true
 		}
 	}))
 	defer proxy.Close()

@@ -22,8 +22,12 @@ import (
 const (
 	TaskHeader   = "X-Task-Id"
 	DeviceHeader = "X-Device-Id"
-	KeyHeader    = "Idempotency-Key"
+	// MessageHeader carries a letter's key, which is the same in every run. Drops are drawn from it.
+	MessageHeader = "X-Message-Name"
 )
+
+// idempotencyHeader carries the run's id and the letter's key, so that a service takes no run for a repeat of another.
+const idempotencyHeader = "Idempotency-Key"
 
 const (
 	// DefaultConnections is enough for the proxy to store many messages at a time.
@@ -36,6 +40,7 @@ const (
 // An Uplink is the connections that devices share to the proxy.
 type Uplink struct {
 	URL         string // of the proxy: http://host:port
+	RunID       string // begins every idempotency key
 	Courier     Courier
 	Connections int           // with one, letters arrive in their order
 	Patience    time.Duration // with a proxy that is away or full
@@ -159,7 +164,8 @@ func (c *connection) exchange(ctx context.Context, letters []*Letter, deadline t
 	_ = c.socket.SetDeadline(deadline)
 	for _, l := range letters {
 		if l.Key != "" {
-			c.head.Set(KeyHeader, l.Key)
+			c.head.Set(MessageHeader, l.Key)
+			c.head.Set(idempotencyHeader, c.RunID+"/"+l.Key)
 		}
 		c.head.Set(DeviceHeader, l.Device)
 		c.head.SetContentLength(len(l.Body))
