@@ -10,6 +10,7 @@ const Patience = 8
 
 // A Request is a task that waits for resources.
 type Request struct {
+	Resumed  bool   // it has run before and was interrupted, so it goes ahead of any priority
 	Priority int    // higher goes first
 	Arrival  uint64 // lower came earlier; it names the request, so no two share one
 	Need     Amounts
@@ -25,11 +26,17 @@ type claim struct {
 }
 
 func inOrder(a, b *Request) int {
+	switch {
+	case a.Resumed && !b.Resumed:
+		return -1
+	case b.Resumed && !a.Resumed:
+		return 1
+	}
 	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Arrival, b.Arrival))
 }
 
 // A Queue is the scheduling rule: start the request with the highest priority among those that fit,
-// and the earliest of equals.
+// and the earliest of equals. Resumed requests come before all others.
 //
 // That alone would let small tasks keep a large one out for ever. So two requests count how often they
 // are passed: the first in that order, and the oldest. Once one runs out of [Patience] it goes next, and
@@ -78,7 +85,7 @@ func (q *Queue) Remove(r Request) {
 	}
 }
 
-// Place is r's place in the order of priority and arrival, from 1.
+// Place is r's place in the queue's order, from 1.
 func (q *Queue) Place(r Request) int {
 	i, _ := slices.BinarySearchFunc(q.waiting, &r, inOrder)
 	return i + 1
@@ -106,7 +113,7 @@ func (q *Queue) Next(p *Pool) (Request, bool) {
 // Started takes out a request that has started, and counts that against those which it passed.
 func (q *Queue) Started(started Request, p *Pool) {
 	for _, r := range q.watched(p) {
-		if r.Arrival < started.Arrival || r.Priority > started.Priority {
+		if r.Arrival < started.Arrival || inOrder(r, &started) < 0 {
 			r.passed++
 		}
 	}

@@ -44,6 +44,8 @@ type Store interface {
 	// Swap makes changes to a set atomically and adds one to its revision, unless that is no longer
 	// revision (ErrStale). A nil value deletes its record.
 	Swap(ctx context.Context, set string, revision uint64, changes map[string][]byte) error
+	// DeleteSet deletes a set with its revision, which is then zero again. It is safe to repeat.
+	DeleteSet(ctx context.Context, set string) error
 
 	// Heartbeat leases h its place among the living for ttl, and returns all who have one, in
 	// ascending order. A ttl of zero gives the place up. If the store may have lost writes since h's

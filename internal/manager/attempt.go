@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// maxCrashes in one round fail a task, which may well be what brings its servers down.
-	maxCrashes = 5
+	// maxTries is how often one round may end with its server's crash, or with a retryable error, before the
+	// task fails. By then the task itself is the likely cause.
+	maxTries = 5
 	// windUp is how long an ended attempt tries to store its end. After that it counts as lost.
 	windUp = 10 * time.Second
 )
@@ -25,6 +26,11 @@ var (
 	errStopped     = errors.New("stopped on request")
 	errInterrupted = errors.New("interrupted")
 )
+
+// A retryable error ends an attempt for a reason that may pass: the store failed, or the task's process died.
+type retryable struct{ error }
+
+func (r retryable) Unwrap() error { return r.error }
 
 // An attempt is a task at work on this replica.
 type attempt struct {
@@ -44,6 +50,7 @@ type attempt struct {
 	progress func() any
 	lines    Log
 	unsaved  error // why the last checkpoint is not in the store
+	advanced bool  // this attempt has stored a round
 }
 
 // begin starts an attempt at a task that this replica has claimed. It needs mu held.
@@ -116,10 +123,10 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 	from, crashesBefore, err := a.recall(ctx)
 	source, sourceErr := a.view.source(ctx)
 	if err := cmp.Or(err, sourceErr); err != nil {
-		return fmt.Errorf("%w: %w", errInterrupted, err)
+		return retryable{fmt.Errorf("read the stored task: %w", err)}
 	}
-	if a.claim.Crashes-crashesBefore >= maxCrashes {
-		return fmt.Errorf("its server went down %d times during round %d", maxCrashes, from.Round+1)
+	if a.claim.Crashes-crashesBefore >= maxTries {
+		return fmt.Errorf("its server went down %d times during round %d", maxTries, from.Round+1)
 	}
 	scratch, err := os.MkdirTemp("", scratchPattern(&a.claim))
 	if err != nil {
@@ -196,11 +203,14 @@ func (a *attempt) save(ctx context.Context, c Checkpoint) {
 		"round": []byte(strconv.Itoa(c.Round)), "crashes": []byte(strconv.Itoa(a.claim.Crashes)), "result": c.Result, "model": c.Model,
 	})
 	if err != nil {
-		err = fmt.Errorf("%w: store round %d: %w", errInterrupted, c.Round, err)
+		err = retryable{fmt.Errorf("store round %d: %w", c.Round, err)}
 		a.set(func() { a.unsaved = err })
 		a.cancel(err)
 		return
 	}
-	a.set(func() { a.round, a.result, a.unsaved = c.Round, c.Result, nil })
+	a.set(func() {
+		a.advanced = a.advanced || c.Round > a.round
+		a.round, a.result, a.unsaved = c.Round, c.Result, nil
+	})
 	_ = a.publish(ctx) // now, or a crash would lose the log of a round that is not played again; a tick tries again
 }

@@ -114,3 +114,67 @@ func TestOnlyATaskThatIsPassedLosesPatience(t *testing.T) {
 		}
 	})
 }
+
+func TestATaskFailsIfItsWorkCanNeverBeStored(t *testing.T) {
+	for record, want := range map[string]struct {
+		round int
+		cause string
+	}{
+		"model": {0, "gave up after 5 tries: store round 1: the store is away"},
+		"log":   {2, "gave up after 5 tries: store the result: the store is away"},
+	} {
+		inWorld(t, func(w *world) {
+			w.refused = record
+			r := w.start(1)
+			r.submit("a", 0, 2, 1)
+			time.Sleep(5 * time.Minute)
+			if got := r.want("a", manager.Failed, want.round); got.Error != want.cause || got.Restarts != 4 {
+				w.t.Errorf("with no %s stored, got %+v", record, got)
+			}
+			r.wantNothingFrozen()
+		})
+	}
+}
+
+func TestFailuresInDifferentRoundsDoNotAddUp(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.start(1)
+		r.submit("a", 0, 30, 1)
+		for range 8 {
+			time.Sleep(3300 * time.Millisecond)
+			w.failOnce("checkpoint")
+		}
+		time.Sleep(time.Minute)
+		if got := r.want("a", manager.Succeeded, 30); got.Restarts != 8 {
+			w.t.Errorf("got %+v", got.Status)
+		}
+	})
+}
+
+func TestTasksThatWereRunningGoOnFirst(t *testing.T) {
+	for name, end := range map[string]func(*replica){
+		"a stop":  func(r *replica) { r.stop() },
+		"a crash": (*replica).crash,
+		"a crash that the lease outlasts": func(r *replica) {
+			r.mu.Lock()
+			r.leasedUntil = time.Now().Add(2400 * time.Millisecond)
+			r.mu.Unlock()
+			r.crash()
+		},
+	} {
+		inWorld(t, func(w *world) {
+			r := w.start(1)
+			r.submit("running", 0, 5, 1)
+			r.submit("urgent", 10, 1, 1)
+			time.Sleep(1500 * time.Millisecond)
+			end(r)
+			r.Wait()
+			r = w.start(1)
+			time.Sleep(time.Minute)
+			r.want("urgent", manager.Succeeded, 1)
+			if got := strings.Join(w.started, " "); got != "running running urgent" {
+				w.t.Errorf("after %s, the tasks started in the order %s", name, got)
+			}
+		})
+	}
+}

@@ -49,8 +49,10 @@ type record struct {
 	Holder  shelf.Holder `json:"holder,omitempty"`
 	Attempt int          `json:"attempt,omitempty"` // counts the claims
 	Crashes int          `json:"crashes,omitempty"` // attempts whose replica went without a word
-	Round   int          `json:"round,omitempty"`   // the last finished, as of the end of an attempt
-	Error   string       `json:"error,omitempty"`
+	// Failures counts the attempts that ended with a retryable error since a round was last stored.
+	Failures int    `json:"failures,omitempty"`
+	Round    int    `json:"round,omitempty"` // the last finished, as of the end of an attempt
+	Error    string `json:"error,omitempty"`
 
 	Submitted time.Time `json:"submitted"`
 	Started   time.Time `json:"started,omitzero"`
@@ -61,7 +63,7 @@ type record struct {
 }
 
 func (r *record) request() alloc.Request {
-	return alloc.Request{Priority: r.Priority, Arrival: r.Serial, Need: r.Need}
+	return alloc.Request{Priority: r.Priority, Resumed: r.Attempt > 0, Arrival: r.Serial, Need: r.Need}
 }
 
 // requestOf is what a queued task asks of this replica's pool as it is now. It needs mu held.

@@ -68,7 +68,7 @@ func (l locker) unpack(ctx context.Context, s storedSource, root string) error {
 	for i := range s.Pieces {
 		records, err := l.read(ctx, filesSet+strconv.Itoa(i))
 		if err != nil {
-			return fmt.Errorf("%w: read the task's files: %w", errInterrupted, err)
+			return retryable{fmt.Errorf("read the task's files: %w", err)}
 		}
 		archive = append(archive, records["piece"]...)
 	}
@@ -78,35 +78,19 @@ func (l locker) unpack(ctx context.Context, s storedSource, root string) error {
 // empty deletes all that the locker holds. The source goes last, since it counts the pieces.
 func (l locker) empty(ctx context.Context) error {
 	s, err := l.source(ctx)
+	if err != nil {
+		return err
+	}
 	sets := []string{checkpointSet, viewSet}
 	for i := range s.Pieces {
 		sets = append(sets, filesSet+strconv.Itoa(i))
 	}
 	for _, set := range append(sets, sourceSet) {
-		if err == nil {
-			err = alter(ctx, l.store, l.name(set), func(records map[string][]byte) map[string][]byte {
-				for name := range records {
-					records[name] = nil
-				}
-				return records
-			})
-		}
-	}
-	return err
-}
-
-// alter makes the changes that plan asks for, and asks again if the set changed meanwhile.
-func alter(ctx context.Context, store Store, set string, plan func(map[string][]byte) map[string][]byte) error {
-	for {
-		records, revision, err := store.Records(ctx, set, 0)
-		changes := plan(records)
-		if err == nil && len(changes) > 0 {
-			err = store.Swap(ctx, set, revision, changes)
-		}
-		if !errors.Is(err, shelf.ErrStale) {
+		if err := l.store.DeleteSet(ctx, l.name(set)); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 // A pen writes one set for one attempt. Once a later attempt has written there, it changes nothing.

@@ -3,6 +3,7 @@ package manager
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
@@ -23,7 +24,15 @@ func (m *Manager) markLoose(ctx context.Context, key string, note *looseNote) er
 	if note != nil {
 		data, _ = json.Marshal(note) // it has nothing that JSON refuses
 	}
-	return alter(ctx, m.store, looseSet, func(map[string][]byte) map[string][]byte { return map[string][]byte{key: data} })
+	for {
+		_, revision, err := m.store.Records(ctx, looseSet, 0)
+		if err == nil {
+			err = m.store.Swap(ctx, looseSet, revision, map[string][]byte{key: data})
+		}
+		if !errors.Is(err, shelf.ErrStale) {
+			return err
+		}
+	}
 }
 
 // settle empties a loose locker unless a task has it.

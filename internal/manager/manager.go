@@ -22,6 +22,9 @@ import (
 // beat is how often a manager looks for other replicas' changes, and for replicas that have gone.
 const beat = 200 * time.Millisecond
 
+// takeoverTime is a little longer than the others need to notice that a replica has gone.
+const takeoverTime = 3 * time.Second
+
 // ErrNotFound means that there is no such task.
 var ErrNotFound = errors.New("not found")
 
@@ -40,6 +43,7 @@ func (r *Refusal) Unwrap() error { return r.Err }
 type Store interface {
 	Records(ctx context.Context, set string, known uint64) (map[string][]byte, uint64, error)
 	Swap(ctx context.Context, set string, revision uint64, changes map[string][]byte) error
+	DeleteSet(ctx context.Context, set string) error
 	Now() time.Time
 	Self() shelf.Holder
 	Leased() bool
@@ -100,6 +104,7 @@ type Manager struct {
 	runner Runner
 	log    *slog.Logger
 
+	started time.Time       // by the store's clock
 	life    context.Context // ends when the manager is told to stop
 	working sync.WaitGroup
 	known   atomic.Pointer[figures] // for metrics
@@ -122,7 +127,7 @@ type Manager struct {
 // Its running tasks then go back to the queue.
 func Start(ctx context.Context, store Store, runner Runner, capacity alloc.Amounts, log *slog.Logger) (*Manager, error) {
 	m := &Manager{
-		store: store, runner: runner, log: log, life: ctx, states: map[State]int{},
+		store: store, runner: runner, log: log, started: store.Now(), life: ctx, states: map[State]int{},
 		tasks: map[string]*record{}, running: map[string]*record{}, waiting: map[uint64]*record{}, attempts: map[string]*attempt{},
 	}
 	m.pool.Resize(capacity)
@@ -182,11 +187,27 @@ func (m *Manager) requeueOrphans(ctx context.Context) error {
 	return nil
 }
 
+// awaitsTakeover reports whether this replica has just started, and tasks from before that still count as running
+// elsewhere. They may be those of its own crashed predecessor, whose lease has yet to lapse, so the pool is kept
+// free for them. It needs mu held.
+func (m *Manager) awaitsTakeover() bool {
+	if m.store.Now().Sub(m.started) >= takeoverTime {
+		return false
+	}
+	for _, r := range m.running {
+		if r.Holder != m.store.Self() && r.Claimed.Before(m.started) {
+			return true
+		}
+	}
+	return false
+}
+
 // schedule starts tasks until none fits. It needs mu held.
 func (m *Manager) schedule(ctx context.Context) error {
 	for m.stale && m.life.Err() == nil && m.store.Leased() {
 		request, ok := m.queue.Next(&m.pool)
-		if m.stale = ok; !ok {
+		m.stale = ok
+		if !ok || !request.Resumed && m.awaitsTakeover() {
 			break
 		}
 		claim := *m.waiting[request.Arrival]

@@ -38,16 +38,18 @@ type world struct {
 	sets     map[string]bool
 	flaky    *rand.Rand // if set, the store sometimes fails, before or after it has made a change
 	hiccup   string     // the next call on a set whose name ends so fails
+	refused  string     // every change that writes a record of this name fails
 }
 
 type replica struct {
 	*manager.Manager
 	*world
-	holder   shelf.Holder
-	stop     context.CancelFunc
-	crashed  atomic.Bool
-	capacity alloc.Amounts
-	inUse    alloc.Amounts
+	holder      shelf.Holder
+	stop        context.CancelFunc
+	crashed     atomic.Bool
+	leasedUntil time.Time // after a crash; guarded by the world's mu
+	capacity    alloc.Amounts
+	inUse       alloc.Amounts
 }
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -119,11 +121,22 @@ func (r *replica) Swap(ctx context.Context, set string, revision uint64, changes
 	}
 	r.mu.Lock()
 	r.sets[set] = true
+	refused := changes[r.refused] != nil
 	r.mu.Unlock()
+	if refused {
+		return errAway
+	}
 	if err := r.store.Swap(ctx, set, revision, changes); err != nil || !r.fails() {
 		return err
 	}
 	return errAway
+}
+
+func (r *replica) DeleteSet(ctx context.Context, set string) error {
+	if r.fails() {
+		return errAway
+	}
+	return r.store.DeleteSet(ctx, set)
 }
 
 func (r *replica) Now() time.Time     { return time.Now() }
@@ -133,7 +146,7 @@ func (r *replica) Leased() bool       { return true }
 func (r *replica) Gone(h shelf.Holder, _ time.Time) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.replicas[h-1].crashed.Load()
+	return r.replicas[h-1].crashed.Load() && !time.Now().Before(r.replicas[h-1].leasedUntil)
 }
 
 type runner struct{ *replica }
@@ -378,8 +391,9 @@ func TestFilesAndLogsOutliveAReplicaUntilTheTaskIsRemoved(t *testing.T) {
 			t.Fatal(err)
 		}
 		for set := range w.sets {
-			if records, _, _ := w.store.Records(ctx, set, 0); len(records) > 0 {
-				t.Errorf("%s still has %d records", set, len(records))
+			records, revision, _ := w.store.Records(ctx, set, 0)
+			if len(records) > 0 || strings.HasPrefix(set, "task/") && revision != 0 {
+				t.Errorf("%s still has %d records, and the revision %d", set, len(records), revision)
 			}
 		}
 	})

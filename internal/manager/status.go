@@ -117,6 +117,9 @@ func (m *Manager) whyWaiting(r *record) string {
 	} else if err != nil {
 		return fmt.Sprint("other tasks have frozen ", err)
 	}
+	if m.awaitsTakeover() {
+		return "the server has just started, and keeps room for the tasks that were running"
+	}
 	return fmt.Sprintf("room is kept for a task that has been passed %d times", alloc.Patience)
 }
 

@@ -73,3 +73,9 @@ func (s *Store) Swap(ctx context.Context, set string, revision uint64, changes m
 	args := append([]any{"swap", revision, rand.Text(), largeSet, len(deletions)}, deletions...)
 	return s.run(ctx, storeScript, []string{s.key("records:" + set)}, append(args, pairs...)...).Err()
 }
+
+// DeleteSet implements [shelf.Store].
+func (s *Store) DeleteSet(ctx context.Context, set string) error {
+	s.copies.Delete(set)
+	return s.translate(s.client.Del(ctx, s.key("records:"+set)).Err())
+}

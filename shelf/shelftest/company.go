@@ -29,6 +29,9 @@ func records(f *fixture) {
 	f.equal("when known", f.records(1), "unchanged, revision 1")
 	f.ok(swap(1, map[string][]byte{"a": nil, "b": nil}))
 	f.equal("after deleting all", f.records(1), "map[], revision 2")
+	f.ok(swap(2, map[string][]byte{"a": []byte("3")}))
+	f.ok(f.store.DeleteSet(f.Context(), f.flow))
+	f.equal("after deleting the set", f.records(3), "map[], revision 0")
 }
 
 func leases(f *fixture) {

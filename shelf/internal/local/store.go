@@ -128,6 +128,14 @@ func (s *Store) Swap(_ context.Context, set string, revision uint64, changes map
 	return s.engine.Write(ops, true)
 }
 
+// DeleteSet implements [shelf.Store].
+func (s *Store) DeleteSet(_ context.Context, set string) error {
+	s.records.Lock()
+	defer s.records.Unlock()
+	p := newPrefix(recordSpace, set)
+	return s.engine.Write([]Op{{Key: []byte(p), End: p.end()}}, true)
+}
+
 // Now implements [shelf.Store].
 func (s *Store) Now() time.Time { return s.now() }
 
