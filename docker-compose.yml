@@ -39,7 +39,7 @@ services:
 
   proxy:
     <<: *deviceflow
-    command: [serve, -c, /stack/flows.yaml]
+    command: [serve, -c, /stack/flows.yaml] # with --tasks, whoever has the token can also run programs here
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:8081:8081"]
     # The home folder keeps the control API's token, which the proxy makes at its first start.
     volumes: ["./examples/stack:/stack:ro", "secrets:/secrets:ro", "proxy:/home/deviceflow"]

@@ -54,6 +54,9 @@ type Resource struct {
 	Of string
 }
 
+// LocalMemory is the memory of this machine.
+var LocalMemory = Resource{Kind: Memory}
+
 // PhonesOf is the phones of a grade.
 func PhonesOf(grade string) Resource { return Resource{Phones, grade} }
 
@@ -85,6 +88,15 @@ type Amounts map[Resource]int64
 // Bundle returns the amounts of so many cores, bytes and cards on a cluster, or with "" on this machine.
 func Bundle(cluster string, cpu, memory, gpu float64) Amounts {
 	return Amounts{{CPU, cluster}: CPU.Amount(cpu), {Memory, cluster}: Memory.Amount(memory), {GPU, cluster}: GPU.Amount(gpu)}
+}
+
+// PhonesByGrade returns the amounts of so many phones of each grade.
+func PhonesByGrade(counts map[string]int) Amounts {
+	amounts := Amounts{}
+	for grade, n := range counts {
+		amounts[PhonesOf(grade)] = int64(n)
+	}
+	return amounts
 }
 
 // Add adds b to a, n times. An n of -1 subtracts it.

@@ -67,7 +67,7 @@ func (l *lab) startWith(ctx context.Context, config flow.Config) (*proxy, error)
 // serve starts a proxy on the flow file and the shelf in dir, and returns once /readyz is 200.
 func (l *lab) serve(ctx context.Context, dir string) (*proxy, error) {
 	c, err := l.spawn(ctx, l.proxyCore, deviceflow, dir,
-		"serve", "-c", "flows.json", "--listen", anyLoopbackPort, "--admin", anyLoopbackPort, "--json")
+		"serve", "--tasks", "-c", "flows.json", "--listen", anyLoopbackPort, "--admin", anyLoopbackPort, "--json")
 	if err != nil {
 		return nil, err
 	}

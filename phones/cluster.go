@@ -16,6 +16,7 @@ type Cluster struct {
 	config Config
 	log    *slog.Logger
 	live   live
+	lender Lender
 
 	refreshing sync.Mutex
 	mu         sync.Mutex
@@ -31,8 +32,13 @@ func New(config Config, log *slog.Logger) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{config: config, log: cmp.Or(log, slog.New(slog.DiscardHandler)), lent: map[string]string{}}, nil
+	c := &Cluster{config: config, log: cmp.Or(log, slog.New(slog.DiscardHandler)), lent: map[string]string{}}
+	c.lender = c
+	return c, nil
 }
+
+// Config returns the cluster's configuration with its defaults filled in. The caller must not change it.
+func (c *Cluster) Config() Config { return c.config }
 
 func (c *Cluster) server(name string) adb.Server {
 	if name == Local {

@@ -68,7 +68,7 @@ func (c *Cluster) open(ctx context.Context, p Phone) (_ *session, err error) {
 	s := &session{Phone: p, cluster: c, patience: time.Duration(c.config.Patience), pushed: map[string]string{}}
 	s.alive, s.end = context.WithCancelCause(context.Background())
 	if s.keeper, err = p.link.Open(keeperFirst, keeperLast); err != nil {
-		c.giveBack(p.ID, nil)
+		c.lender.Return(p.ID, "")
 		return nil, err
 	}
 	text, err := s.keeper.Ask(ctx, s.patience, "begin")
@@ -240,9 +240,9 @@ func (s *session) close() {
 	s.end(nil)
 	s.beating.Wait()
 	s.keeper.Close()
-	var fault error
+	var fault string
 	if lost, ok := errors.AsType[*LostError](context.Cause(s.alive)); ok {
-		fault = lost.Err
+		fault = lost.Err.Error()
 	}
-	s.cluster.giveBack(s.ID, fault)
+	s.cluster.lender.Return(s.ID, fault)
 }

@@ -13,7 +13,7 @@ func (s *session) measure(ctx context.Context, kind string) (err error) {
 	s.meter, err = meter.Start(ctx, s.link, meter.Options{
 		Subject: subject, Every: time.Duration(s.cluster.config.Every), Patience: s.patience,
 		Cores: int(s.Cores.Or(0)), Convention: s.convention,
-		Observe: func(sample meter.Sample) { s.cluster.live.observe(subject, sample) },
+		Observe: func(sample meter.Sample) { s.cluster.lender.Observe(subject, sample) },
 	})
 	if s.entered = time.Now(); err != nil {
 		return s.lose(ctx, err)
@@ -64,6 +64,5 @@ func (s *session) recording(ctx context.Context) []meter.Recording {
 	if s.meter == nil {
 		return nil
 	}
-	defer s.cluster.live.forget(s.ID)
 	return []meter.Recording{s.meter.Stop(ctx)}
 }

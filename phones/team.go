@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/simdc/deviceflow/phones/android"
 	"github.com/simdc/deviceflow/phones/meter"
 	"github.com/simdc/deviceflow/sim/operator"
 )
@@ -93,10 +92,7 @@ func (t *Team) note(loss error) {
 // fill tries free phones until one takes the seat. Its error is a fault of the work, which any phone would meet.
 func (t *Team) fill(ctx context.Context, seat int) error {
 	for {
-		// Only a phone on its battery can be measured, and one on a cable can compute for longer.
-		phone, ok := t.cluster.take(t.call.Task, func(p Phone) int {
-			return score(p.pooled() && p.Grade == t.call.Grade, (p.Supply == android.OnBattery) == t.call.Measured)
-		})
+		phone, ok := t.cluster.borrow(t.call)
 		if !ok {
 			return nil
 		}

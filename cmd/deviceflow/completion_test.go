@@ -11,7 +11,10 @@ import (
 // The release's tests load the scripts, which ask these questions, into real shells.
 func TestCompletionOffersValues(t *testing.T) {
 	t.Parallel()
-	server := rig.Start(t, rig.Command{File: "upstream: " + rig.Refusing(t) + "\nflows: [{id: updates, strategy: {batches: [1]}}]"})
+	server := rig.Start(t, rig.Command{
+		File: "upstream: " + rig.Refusing(t) + "\nflows: [{id: updates, strategy: {batches: [1]}}]",
+		Args: []string{"--tasks"},
+	})
 	server.Call("POST /v1/tasks", "{id: ctr, operators: [{use: payload}], datasets: {d: {synthetic: {}}}, fleet: [{grade: g, dataset: d, devices: 1}]}", 201)
 	for line, want := range map[string]string{
 		"serve --reply":       "hold ack",

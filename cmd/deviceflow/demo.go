@@ -52,7 +52,7 @@ func runWebDemo(cmd *cobra.Command, curve *strategyFlags) error {
 	if err != nil {
 		return err
 	}
-	server := &serveFlags{pool: newPoolFlags(), play: live.Play}
+	server := &serveFlags{pool: newPoolFlags(), forTasks: true, play: live.Play}
 	return errors.Join(server.serve(cmd, live.Config), live.Close())
 }
 

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
@@ -26,6 +27,8 @@ func main() {
 	if runtime.GOMAXPROCS(0) == 1 && os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(2)
 	}
+	// Go collects garbage before a container's limit is reached. An error means that there is no limit to read.
+	_, _ = memlimit.Set()
 	redis.Silence()
 	os.Exit(run())
 }
@@ -52,7 +55,7 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 	addGroup(root, "Shape traffic:", demoCommand(), serveCommand(), planCommand(), flowsCommand(), webCommand(), presetsCommand(), importCommand())
 	addGroup(root, "Test a service:", loadCommand(), reportCommand())
 	addGroup(root, "Simulate devices:", runCommand(), tasksCommand(), allocCommand(), aggregatorCommand(), phonesCommand(), edgeCommand(), workerCommand())
-	root.AddCommand(versionCommand())
+	root.AddCommand(versionCommand(), taskProcessCommand())
 	addCompletions(root)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {

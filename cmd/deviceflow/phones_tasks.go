@@ -39,14 +39,14 @@ func localPhones(cmd *cobra.Command) (source task.PhoneSource, stop func()) {
 
 // serverPhones finds the phones of `serve`, which has none unless it is given some: a proxy should
 // not start an adb server unasked.
-func serverPhones(cmd *cobra.Command, log *slog.Logger) (*phones.Cluster, task.PhoneSource, error) {
+func serverPhones(cmd *cobra.Command, log *slog.Logger) (*phones.Cluster, error) {
 	if file, _ := cmd.Flags().GetString("phones"); file == "" {
-		return nil, nil, nil
+		return nil, nil
 	}
 	cluster, err := openCluster(cmd, log)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	_ = cluster.Find(cmd.Context()) // Watch logs a server that does not answer, and goes on trying it
-	return cluster, task.OnPhones(func() (*phones.Cluster, error) { return cluster, nil }), nil
+	return cluster, nil
 }

@@ -10,7 +10,6 @@ import (
 	"net"
 	"runtime"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,7 +38,7 @@ func serveCommand() *cobra.Command {
 	f := &serveFlags{strategy: newStrategyFlags(), pool: newPoolFlags()}
 	cmd := &cobra.Command{
 		Use:   "serve (-c FILE | --upstream URL [strategy flags] | --tasks)",
-		Short: "Run the proxy, and the queue of tasks",
+		Short: "Run the proxy, and with --tasks the queue of tasks",
 		Long: `Run the proxy, with the flows of a file or with one flow that flags describe.
 Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 		Example: `  deviceflow serve -c examples/curve.yaml
@@ -75,7 +74,7 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	set.StringVar(&f.top.Shelf, "shelf", "", "the `folder` or redis:// URL where messages wait (default "+flow.DefaultShelf+")")
 	set.StringVar(&f.top.Journal, "journal", "", "add a line for each message to this `file`, for 'deviceflow report'")
 	set.AddFlagSet(one)
-	set.BoolVar(&f.forTasks, "tasks", false, "start with no upstream or flow, to take tasks; every server takes them")
+	set.BoolVar(&f.forTasks, "tasks", false, "take tasks, which run programs as this user; no upstream or flow is then needed")
 	set.AddFlagSet(f.pool.set)
 	set.BoolVar(&f.fresh, "fresh", false, "start rounds and counts again from zero; the shelves must be empty")
 	set.BoolVar(&f.check, "check", false, "check the configuration and exit")
@@ -117,7 +116,7 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	case err != nil:
 		return err
 	case f.check:
-		if _, err := phonesConfig(cmd); err != nil {
+		if err := f.checkTaskFlags(cmd); err != nil {
 			return err
 		}
 		if err = config.Check(); err == nil {
@@ -141,15 +140,11 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	if f.jsonLog {
 		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
 	}
-	capacity, err := f.pool.capacity()
+	tasks, err := f.newTaskServer(cmd, log)
 	if err != nil {
 		return err
 	}
 	token, tokenSource, err := api.EnsureToken()
-	if err != nil {
-		return err
-	}
-	cluster, phones, err := serverPhones(cmd, log)
 	if err != nil {
 		return err
 	}
@@ -178,22 +173,10 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	}
 	defer admin.Close()
 
-	managing, stopManaging := context.WithCancel(cmd.Context())
-	defer stopManaging()
-	tasks, err := manager.Start(managing, proxy.Company(), manager.Tasks{Phones: phones}, capacity, log)
-	if err != nil {
+	if err := tasks.start(cmd.Context(), proxy.Company()); err != nil {
 		return err
 	}
-	var watching sync.WaitGroup
-	defer func() {
-		stopManaging()
-		tasks.Wait()
-		watching.Wait()
-	}()
-	if cluster != nil {
-		tasks.SetPhones(cluster.Capacity())
-		watching.Go(func() { cluster.Watch(managing, tasks.SetPhones) })
-	}
+	defer tasks.stop()
 
 	scheme := "http"
 	if len(config.Upstream) > 0 && strings.HasPrefix(strings.ToLower(config.Upstream[0]), "grpc") {
@@ -213,12 +196,12 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	}
 	addresses := map[string]string{"listen": devices.Addr().String(), "admin": admin.Addr().String(), "web": link}
 	if f.play != nil {
-		if err := f.play(cmd.Context(), devices.Addr(), tasks); err != nil {
+		if err := f.play(cmd.Context(), devices.Addr(), tasks.manager); err != nil {
 			return err
 		}
 	}
 	if err := printResult(cmd, addresses, func(io.Writer) error { return nil }); err != nil {
 		return err
 	}
-	return api.Serve(cmd.Context(), proxy, devices, admin, token, log, api.Tasks(tasks), api.Phones(cluster, tasks))
+	return api.Serve(cmd.Context(), proxy, devices, admin, token, log, tasks.parts()...)
 }

@@ -19,7 +19,7 @@ import (
 func tasksCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "tasks",
-		Short:   "Submit tasks to the queue of a running server, and watch them",
+		Short:   "Submit tasks to the queue of a running `serve --tasks`, and watch them",
 		Example: "  deviceflow tasks submit examples/tasks/ctr.yaml --wait\n  deviceflow tasks list",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },

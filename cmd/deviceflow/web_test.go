@@ -230,3 +230,13 @@ func TestTheShelfChartShowsWhatHasWaitedSinceBeforeARestart(t *testing.T) {
 	v.press("a")
 	v.must(v.Await(drawn("waiting")))
 }
+
+func TestThePageOfAPlainProxySaysHowToTakeTasks(t *testing.T) {
+	v := newVisit(t, rig.Command{Args: []string{"--upstream", rig.Refusing(t)}})
+	v.signIn()
+	for _, tab := range []string{"Tasks", "Resources"} {
+		v.press(tab)
+		v.must(v.Await(`document.title.startsWith("` + tab + `")`))
+		v.see("deviceflow serve --tasks")
+	}
+}

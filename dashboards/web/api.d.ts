@@ -1,6 +1,6 @@
 // What the page reads of the control API. internal/api/openapi.yaml has the rest.
 
-interface Fault { error: string; at?: string; line?: number; cause?: string }
+interface Fault { error: string; code?: string; at?: string; line?: number; cause?: string }
 
 interface Counts { received: number; shelved: number; in_flight: number; delivered: number; dropped: number; failed: number; abandoned: number }
 

@@ -295,7 +295,7 @@ components:
           schema:
             type: object
             properties:
-              code: {enum: [invalid, unauthorized, not_found, not_empty, conflict, too_large, unavailable]}
+              code: {enum: [invalid, unauthorized, tasks_disabled, not_found, not_empty, conflict, too_large, unavailable]}
               error: {type: string}
               at: {type: string, description: "Where in the body the fault lies, such as strategy.curves[0].f"}
               line: {type: integer}

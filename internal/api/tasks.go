@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"net/http"
 	"slices"
@@ -46,7 +47,7 @@ func (c Capacity) Amounts() (alloc.Amounts, error) {
 		}
 	}
 	if c.Memory != nil {
-		amounts[alloc.Resource{Kind: alloc.Memory}] = alloc.Memory.Amount(float64(*c.Memory))
+		amounts[alloc.LocalMemory] = alloc.Memory.Amount(float64(*c.Memory))
 	}
 	return amounts, nil
 }
@@ -56,8 +57,22 @@ type tasks struct{ *manager.Manager }
 // Tasks is the part of the API for m's queue and pool.
 func Tasks(m *manager.Manager) Part {
 	removeStaleUploads()
-	t := tasks{m}
-	return Part{collector: m, routes: map[string]endpoint{
+	return Part{collector: m, routes: tasks{m}.routes()}
+}
+
+// NoTasks stands in for [Tasks] and [Phones] on a server that takes no tasks. Each of its calls says so.
+func NoTasks() Part {
+	refusal := &Error{http.StatusForbidden, "tasks_disabled", "this server takes no tasks; start it with --tasks"}
+	routes := tasks{}.routes()
+	maps.Copy(routes, Phones(nil, nil).routes)
+	for pattern := range routes {
+		routes[pattern] = func(http.ResponseWriter, *http.Request) (any, error) { return nil, refusal }
+	}
+	return Part{routes: routes}
+}
+
+func (t tasks) routes() map[string]endpoint {
+	return map[string]endpoint{
 		"GET /v1/tasks":             t.list,
 		"POST /v1/tasks":            t.submit,
 		"GET /v1/tasks/{id}":        t.show,
@@ -70,7 +85,7 @@ func Tasks(m *manager.Manager) Part {
 		"POST /v1/allocation":       t.allocate,
 		"GET /v1/resources":         t.resources,
 		"PUT /v1/resources":         t.resize,
-	}}
+	}
 }
 
 func (t tasks) list(_ http.ResponseWriter, r *http.Request) (any, error) {

@@ -28,6 +28,8 @@ const grace = time.Second
 type Command struct {
 	// Args is the program and its arguments. A relative path with a folder in it starts from Dir.
 	Args []string
+	// Path, if set, is the file to run. Args[0] is then only the name that the program is given.
+	Path string
 	Dir  string
 	// Env holds NAME=value pairs, which add to this process's own. Its credentials are not inherited.
 	Env []string
@@ -65,10 +67,11 @@ func Start(c Command) (*Process, error) {
 	p := &Process{
 		name:      c.Args[0],
 		maxOutput: cmp.Or(c.MaxOutput, DefaultMaxOutput),
-		cmd:       exec.Command(c.Args[0], c.Args[1:]...),
+		cmd:       exec.Command(cmp.Or(c.Path, c.Args[0]), c.Args[1:]...),
 		stderr:    tail{also: c.Stderr},
 		exited:    make(chan struct{}),
 	}
+	p.cmd.Args[0] = c.Args[0]
 	p.cmd.Dir = c.Dir
 	p.cmd.Env = append(withoutSecrets(p.cmd.Environ()), c.Env...)
 	p.cmd.SysProcAttr = ownGroup()

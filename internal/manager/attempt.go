@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/simdc/deviceflow/internal/task"
 )
 
 const (
@@ -35,6 +37,7 @@ func (r retryable) Unwrap() error { return r.error }
 // An attempt is a task at work on this replica.
 type attempt struct {
 	claim  record
+	memory int64 // as in its Job
 	store  Store
 	cancel context.CancelCauseFunc
 	log    *slog.Logger
@@ -59,6 +62,7 @@ func (m *Manager) begin(claim record) {
 	l := locker{m.store, claim.Key}
 	a := &attempt{
 		claim: claim, store: m.store, cancel: cancel, round: claim.Round,
+		memory:     task.Memory(claim.Need, m.pool.Capacity()),
 		checkpoint: pen{locker: l, set: checkpointSet, attempt: claim.Attempt}, view: pen{locker: l, set: viewSet, attempt: claim.Attempt},
 	}
 	a.log = slog.New(slog.NewTextHandler(a, nil))
@@ -141,7 +145,8 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 	}
 	a.log.Info("started", "from_round", from.Round+1)
 	result, err := runner.Run(ctx, Job{
-		Source: source.Source, RunID: a.claim.Key, Granted: a.claim.Need, From: from, Log: a, Scratch: scratch,
+		Source: source.Source, RunID: a.claim.Key, Granted: a.claim.Need, Memory: a.memory,
+		From: from, Log: a, Scratch: scratch,
 		Save:  func(c Checkpoint) { a.save(ctx, c) },
 		Watch: func(progress func() any) { a.set(func() { a.progress = progress }) },
 	})

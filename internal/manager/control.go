@@ -3,6 +3,7 @@ package manager
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"time"
@@ -90,7 +91,7 @@ func (m *Manager) keep(ctx context.Context, key string, s Submission) (err error
 
 // Allocate says how a task would be split if it were submitted. Its phones are frozen meanwhile,
 // if they are free, since a trial may use them.
-func (m *Manager) Allocate(ctx context.Context, s Source) (any, error) {
+func (m *Manager) Allocate(ctx context.Context, s Source) (json.RawMessage, error) {
 	o, err := m.outline(ctx, s)
 	if err != nil {
 		return nil, err
@@ -101,6 +102,7 @@ func (m *Manager) Allocate(ctx context.Context, s Source) (any, error) {
 	if m.pool.Freeze(owner, phones) != nil {
 		o.Need.Add(phones, -1)
 	}
+	job := Job{Source: s, Granted: o.Need, Memory: task.Memory(o.Need, m.pool.Capacity())}
 	m.mu.Unlock()
 	defer func() {
 		m.mu.Lock()
@@ -108,7 +110,7 @@ func (m *Manager) Allocate(ctx context.Context, s Source) (any, error) {
 		m.pool.Release(owner)
 		m.stale = true
 	}()
-	allocation, err := m.runner.Allocate(ctx, s, o.Need)
+	allocation, err := m.runner.Allocate(ctx, job)
 	if err != nil {
 		return nil, &Refusal{err}
 	}

@@ -54,8 +54,8 @@ type Store interface {
 type Runner interface {
 	// Outline checks a task, and says what it needs from a pool of some capacity. It runs nothing.
 	Outline(ctx context.Context, s Source, capacity alloc.Amounts) (Outline, error)
-	// Allocate says how a task's devices would be split.
-	Allocate(ctx context.Context, s Source, granted alloc.Amounts) (any, error)
+	// Allocate says how a task's devices would be split. Its job has only Source, Granted and Memory.
+	Allocate(ctx context.Context, job Job) (json.RawMessage, error)
 	// Run runs a task until it ends or ctx does. It returns the result so far, if any, also with an error.
 	Run(ctx context.Context, job Job) (json.RawMessage, error)
 }
@@ -82,6 +82,7 @@ type Job struct {
 	Source
 	RunID   string // the same for every attempt, and new for every submission
 	Granted alloc.Amounts
+	Memory  int64      // the bytes that the task itself may use on this machine
 	From    Checkpoint // zero at first
 	Log     io.Writer  // takes one line in each call
 	Scratch string     // a folder that is removed afterwards, also after a crash

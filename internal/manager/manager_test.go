@@ -156,7 +156,7 @@ func (runner) Outline(_ context.Context, s manager.Source, _ alloc.Amounts) (o m
 	return o, err
 }
 
-func (runner) Allocate(context.Context, manager.Source, alloc.Amounts) (any, error) { return nil, nil }
+func (runner) Allocate(context.Context, manager.Job) (json.RawMessage, error) { return nil, nil }
 
 func (r runner) Run(ctx context.Context, job manager.Job) (json.RawMessage, error) {
 	o, _ := r.Outline(ctx, job.Source, nil)

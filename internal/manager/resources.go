@@ -97,9 +97,7 @@ func (m *Manager) SetPhones(byGrade map[string]int) {
 		}
 	}
 	m.mu.Unlock()
-	for grade, n := range byGrade {
-		phones[alloc.PhonesOf(grade)] = int64(n)
-	}
+	maps.Copy(phones, alloc.PhonesByGrade(byGrade))
 	m.Resize(phones)
 }
 
@@ -111,7 +109,7 @@ func (m *Manager) survey(ctx context.Context) {
 		}
 	}
 	if memory, err := mem.VirtualMemoryWithContext(ctx); err == nil {
-		used[alloc.Resource{Kind: alloc.Memory}] = int64(memory.Total - memory.Available)
+		used[alloc.LocalMemory] = int64(memory.Total - memory.Available)
 	}
 	var asking sync.WaitGroup
 	for c := range m.clusters() {

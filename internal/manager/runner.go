@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -15,7 +16,11 @@ import (
 	"github.com/simdc/deviceflow/internal/task"
 )
 
-// Tasks is the [Runner] of real tasks. It runs them as `deviceflow run` does.
+// maxCheckpoint bounds a task's stored model and result together, in bytes. The server holds them in memory, and
+// Redis takes no value of twice that size.
+const maxCheckpoint = 256 << 20
+
+// Tasks is the [Runner] that runs tasks in this process, as `deviceflow run` does. A server uses it through [Isolated].
 type Tasks struct {
 	Phones task.PhoneSource // may be nil
 }
@@ -39,21 +44,28 @@ func (Tasks) Outline(ctx context.Context, s Source, capacity alloc.Amounts) (Out
 		return Outline{}, err
 	}
 	d, err := t.Demand(ctx, capacity)
+	if err == nil {
+		d, err = t.FitMemory(d, capacity)
+	}
 	return Outline{ID: t.ID, Priority: t.Priority, Rounds: t.Rounds, Need: d.Need, Slack: d.Slack, Cluster: d.Cluster}, err
 }
 
 // Allocate implements [Runner].
-func (r Tasks) Allocate(ctx context.Context, s Source, granted alloc.Amounts) (any, error) {
-	t, err := parse(s)
+func (r Tasks) Allocate(ctx context.Context, job Job) (json.RawMessage, error) {
+	t, err := parse(job.Source)
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range t.Fleet {
-		if e.Phones+e.BenchmarkPhones > 0 && e.Times.Phone == 0 && granted[alloc.PhonesOf(e.Grade)] == 0 {
+		if e.Phones+e.BenchmarkPhones > 0 && e.Times.Phone == 0 && job.Granted[alloc.PhonesOf(e.Grade)] == 0 {
 			return nil, errors.New("the phones that a trial would time are at work; give the grade's times, or try later")
 		}
 	}
-	return task.Allocate(ctx, t, task.Options{Granted: granted, Phones: r.Phones})
+	allocation, err := task.Allocate(ctx, t, task.Options{Granted: job.Granted, Phones: r.Phones})
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(allocation)
 }
 
 // Run implements [Runner].
@@ -120,6 +132,10 @@ func (s *saver) save() error {
 	model, modelErr := json.Marshal(c.Model)
 	if err := cmp.Or(err, modelErr); err != nil {
 		return err
+	}
+	if size := len(result) + len(model); size > maxCheckpoint {
+		return fmt.Errorf("after round %d its model and result take %d MiB, and a server stores at most %d MiB",
+			len(c.Rounds), size>>20, maxCheckpoint>>20)
 	}
 	s.job.Save(Checkpoint{Round: len(c.Rounds), Result: result, Model: model})
 	s.unsaved, s.rest = nil, time.Now().Add(4*time.Since(began))

@@ -22,7 +22,8 @@ type Proxy struct {
 }
 
 // Open starts a proxy from the text of a flow file, whose listen and admin it ignores.
-// If the file names no shelf, the proxy gets an empty one. Its pool has 4 cores and 8 GB.
+// If the file names no shelf, the proxy gets an empty one. It takes tasks, and runs them in the test's process.
+// Its pool has 4 cores and 8 GB.
 func Open(t testing.TB, file string) *Proxy {
 	t.Helper()
 	return OpenWith(t, file, flow.Options{})

@@ -3,28 +3,15 @@ package task
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"time"
-
-	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/ray"
 )
-
-// Machine returns the cores and memory of this machine. GPUs are not looked for.
-func Machine() (alloc.Amounts, error) {
-	memory, err := mem.VirtualMemory()
-	if err != nil {
-		return nil, fmt.Errorf("find out how much memory this machine has: %w", err)
-	}
-	return alloc.Bundle("", float64(runtime.GOMAXPROCS(0)), float64(memory.Total), 0), nil
-}
 
 // checkResources checks what the task says of where it runs.
 func (t *Task) checkResources() (err error) {

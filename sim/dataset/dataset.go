@@ -72,6 +72,17 @@ func (s Spec) Check() error {
 	return strict.At("synthetic", s.Synthetic.check())
 }
 
+// HeldOutBytes returns the memory that a synthetic set's held-out rows take. For a CSV file it returns zero,
+// since that is not known before the file is read.
+func (s Spec) HeldOutBytes() int64 {
+	if s.Synthetic == nil {
+		return 0
+	}
+	features := 1 + len(handsetColumns) + len(hourColumns) + len(placeColumns) + len(adColumns) // with the bias
+	rows := int64(*cmp.Or(s.TestDevices, new(DefaultTestDevices))) * int64(s.Synthetic.rows())
+	return rows * int64(4*features+1)
+}
+
 // Open reads or prepares the data.
 func (s Spec) Open(ctx context.Context, o Options) (*Set, error) {
 	if err := s.Check(); err != nil {

@@ -25,6 +25,9 @@ type bucket struct {
 	client    *minio.Client
 }
 
+// KeyVariables are the environment variables that hold a bucket's keys.
+var KeyVariables = []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
+
 func parseBucket(place string) (*bucket, error) {
 	u, err := url.Parse(place)
 	switch {

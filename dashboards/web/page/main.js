@@ -30,7 +30,7 @@ const routes = {
 };
 const tabNames = { flows: "Flows", editor: "Strategy editor", tasks: "Tasks", resources: "Resources" };
 
-/** @type {{tab: string, view: View, hash: string, loaded?: boolean, missing?: string, turn: number}} */
+/** @type {{tab: string, view: View, hash: string, loaded?: boolean, missing?: string, noTasks?: boolean, turn: number}} */
 let page;
 let trouble = ""; // with the connection
 let signInFault = "";
@@ -72,6 +72,7 @@ async function refresh() {
     try {
       await current.view.load();
       [current.loaded, current.missing, trouble] = [true, "", ""];
+      current.noTasks = false;
     } catch (error) {
       const { status, message } = error instanceof Refusal ? error : { status: 0, message: "" };
       if (status === 401) {
@@ -79,7 +80,8 @@ async function refresh() {
         signInFault = "Your sign-in has expired.";
       }
       current.missing = status === 404 ? message : "";
-      if (status === 401 || status === 404) trouble = "";
+      current.noTasks = error instanceof Refusal && error.fault.code === "tasks_disabled";
+      if (status === 401 || status === 404 || current.noTasks) trouble = "";
       else trouble = status ? `The server has a problem: ${message}.` : "The connection to the server is lost.";
     }
   }
@@ -115,6 +117,11 @@ function signInView() {
 /** @returns {Child[]} */
 function content() {
   if (!signedIn()) return [signInView()];
+  if (page.noTasks) {
+    return [card("", empty("This server takes no tasks",
+      ["Start it with ", code("deviceflow serve --tasks"), " to queue tasks, and to see its pool and phones."],
+      "Whoever can sign in can then run programs on it."))];
+  }
   if (page.missing) return [card("", empty("Not found", page.missing, linkButton(`#/${page.tab}`, "Go back")))];
   return page.loaded ? page.view.draw() : [!trouble && h("p.note.loading", {}, "Loading…")];
 }

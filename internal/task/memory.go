@@ -1,0 +1,62 @@
+package task
+
+import (
+	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/sim/fleet"
+)
+
+// What a run keeps in memory, in bytes. These are the sizes of its tables, without spare capacity or garbage.
+const (
+	bytesPerDevice        = 4  // its position in a round
+	bytesPerSampledDevice = 36 // its place in the plan, and whether it has reported
+	bytesPerUpdate        = 40 // the built-in cloud's note of its arrival, and its check for repeats
+	bytesPerWeight        = 16 // two versions of the model, and the sums that make the next
+)
+
+// leastMemory returns a lower bound of the bytes that a run needs in the process that runs it.
+// It leaves out CSV files and operators' programs, whose needs are not known before they are used.
+func (t *Task) leastMemory() int64 {
+	perSampled := int64(bytesPerSampledDevice)
+	if t.Cloud.URL == "" {
+		perSampled += bytesPerUpdate
+	}
+	total := int64(t.ModelSize) * bytesPerWeight
+	used := map[string]bool{}
+	for _, e := range t.Fleet {
+		used[e.Dataset] = true
+		total += int64(e.Devices)*bytesPerDevice + int64(fleet.Sampled(t.Sample, e.Devices))*perSampled
+	}
+	for name := range used {
+		total += t.Datasets[name].HeldOutBytes()
+	}
+	return total
+}
+
+// Memory returns the bytes that a task's own process may use in a pool: those that the task has frozen on this
+// machine. A task that freezes none here, since its devices play on Ray or on phones, may use the pool's.
+func Memory(frozen, pool alloc.Amounts) int64 {
+	if bytes := frozen[alloc.LocalMemory]; bytes > 0 {
+		return bytes
+	}
+	return pool[alloc.LocalMemory]
+}
+
+// FitMemory refuses a task that cannot run in the memory which d would give it in a pool.
+// Otherwise it returns d without the slack that the task cannot spare.
+func (t *Task) FitMemory(d Demand, pool alloc.Amounts) (Demand, error) {
+	least, given := t.leastMemory(), Memory(d.Need, pool)
+	if least > given {
+		giver, remedy := "its bundles have", "raise bundle.memory"
+		if d.Need[alloc.LocalMemory] == 0 {
+			giver, remedy = "the server's pool has", "raise the server's --memory"
+		}
+		return d, t.Locate(strict.Errorf("fleet",
+			"the task needs at least %s of memory, and %s %s; %s, or lower devices, sample or model_size",
+			alloc.Memory.Format(float64(least)), giver, alloc.Memory.Format(float64(given)), remedy))
+	}
+	if perBundle := d.Slack.Bundle[alloc.LocalMemory]; perBundle > 0 {
+		d.Slack.Count = int(min(int64(d.Slack.Count), (given-least)/perBundle))
+	}
+	return d, nil
+}
