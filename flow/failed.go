@@ -44,7 +44,8 @@ func (p *Proxy) Failed(ctx context.Context, id string, from uint64, limit int) (
 			m := &failure.Message
 			method, target := wire.Lines(m.Head).Request()
 			page.Failed = append(page.Failed, Failure{
-				Number: m.Number, ID: string(m.AppendID(nil, p.idSalt+id)), Device: string(m.Device), Round: failure.Round + 1, Received: m.Page.At,
+				Number: m.Number, ID: string(m.AppendID(nil, p.idSalt+id)),
+				Device: string(m.Device), Round: failure.Round + 1, Received: m.Page.At,
 				Method: string(method), Target: string(target), Size: m.Size,
 				Attempts: failure.Attempts, Status: failure.Status, Error: failure.Error,
 			})

@@ -74,7 +74,7 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	set.StringVar(&f.top.Shelf, "shelf", "", "the `folder` or redis:// URL where messages wait (default "+flow.DefaultShelf+")")
 	set.StringVar(&f.top.Journal, "journal", "", "add a line for each message to this `file`, for 'deviceflow report'")
 	set.AddFlagSet(one)
-	set.BoolVar(&f.forTasks, "tasks", false, "take tasks, which run programs as this user; no upstream or flow is then needed")
+	set.BoolVar(&f.forTasks, "tasks", false, "take tasks, which run programs as this user; it needs no upstream")
 	set.AddFlagSet(f.pool.set)
 	set.BoolVar(&f.fresh, "fresh", false, "start rounds and counts again from zero; the shelves must be empty")
 	set.BoolVar(&f.check, "check", false, "check the configuration and exit")

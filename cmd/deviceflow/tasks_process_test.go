@@ -113,10 +113,11 @@ func TestATaskWhoseProcessKeepsDyingFails(t *testing.T) {
 	wantNothingFrozen(t, server)
 
 	// A trial has a process of its own too, and its errors keep their place in the file.
-	rig.Contains(t, server.Call("POST /v1/allocation", shellTask("kill -9 $PPID"), http.StatusBadRequest), "ended early")
+	answer := server.Call("POST /v1/allocation", shellTask("kill -9 $PPID"), http.StatusBadRequest)
+	rig.Contains(t, answer, "ended early")
 	unreadable := "operators: [{use: payload}]" + strings.Replace(oneDevice, "synthetic: {}", "csv: "+os.DevNull, 1)
 	rig.Contains(t, server.Call("POST /v1/allocation", unreadable, http.StatusBadRequest), `"at":"datasets.d","line":2`)
-	answer := server.Call("POST /v1/allocation", "operators: [{use: payload}]"+oneDevice, http.StatusOK)
+	answer = server.Call("POST /v1/allocation", "operators: [{use: payload}]"+oneDevice, http.StatusOK)
 	rig.Contains(t, answer, `"logical":1`)
 }
 
@@ -186,7 +187,7 @@ func TestATaskKeepsItsKeysThroughACrashAndNotThroughAResubmission(t *testing.T) 
 	if len(got) != 3 || got[0] != got[1] {
 		t.Fatalf("the service saw %q", got)
 	}
-	for _, identifier := range strings.Fields(got[0]) {
+	for identifier := range strings.FieldsSeq(got[0]) {
 		if strings.Contains(got[2], identifier) {
 			t.Errorf("the second submission used %s again", identifier)
 		}

@@ -28,8 +28,8 @@ type poolFlags struct {
 func newPoolFlags() *poolFlags {
 	f := &poolFlags{set: pflag.NewFlagSet("", pflag.ContinueOnError)}
 	f.set.SortFlags = false
-	f.set.Float64Var(&f.cpu, "cpu", 0, "let tasks freeze `N` cores (at first: all of the machine's or container's)")
-	f.set.Var(sizeValue{&f.memory}, "memory", "let tasks freeze this much memory (at first: all of the machine's or container's)")
+	f.set.Float64Var(&f.cpu, "cpu", 0, "let tasks freeze `N` cores (at first: all that there are)")
+	f.set.Var(sizeValue{&f.memory}, "memory", "let tasks freeze this much memory (at first: all that there is)")
 	f.set.Float64Var(&f.gpu, "gpu", 0, "let tasks freeze `N` GPUs (at first: none)")
 	f.set.Lookup("memory").DefValue = ""
 	return f

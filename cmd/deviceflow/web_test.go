@@ -98,7 +98,10 @@ func TestHostileTextStaysTextOnThePage(t *testing.T) {
 	t.Parallel()
 	up := rig.NewUpstream(t)
 	up.Handle(rig.Says(rig.Answer(http.StatusTeapot, "")))
-	v := newVisit(t, rig.Command{File: "upstream: " + up.URL + "\nflows: [{id: a, reply: ack, device: {header: X-Device}, strategy: {batches: [1]}}]"})
+	v := newVisit(t, rig.Command{
+		File: "upstream: " + up.URL + "\nflows: [{id: a, reply: ack, device: {header: X-Device}, strategy: {batches: [1]}}]",
+		Args: []string{"--tasks"},
+	})
 	v.server.Say(rig.Request("POST /<b>", "body "+hostile, "X-Device: "+hostile)).Answer(http.StatusAccepted)
 	v.signIn()
 	v.press("a")

@@ -70,7 +70,8 @@ func TestAServiceWithoutAModelGetsEveryMessage(t *testing.T) {
 		var m aggregator.Message
 		err := json.NewDecoder(r.Body).Decode(&m)
 		key := fmt.Sprintf("task/%d/%s", m.Round, m.Device)
-		if err != nil || len(m.Data) != 300_000 || r.Header.Get("X-Message-Name") != key || !strings.HasSuffix(url, "//"+r.Host) {
+		name := r.Header.Get("X-Message-Name")
+		if err != nil || len(m.Data) != 300_000 || name != key || !strings.HasSuffix(url, "//"+r.Host) {
 			t.Errorf("%s with %d bytes of data and %v: %v", key, len(m.Data), r.Header, err)
 		}
 		if requests++; requests == 3 {

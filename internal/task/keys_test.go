@@ -20,7 +20,8 @@ func deliveredIn(t *testing.T, runID string) map[string]identifiers {
 	url := ownService(t, 0, func(r *http.Request) int {
 		mu.Lock()
 		defer mu.Unlock()
-		got[r.Header.Get("X-Message-Name")] = identifiers{r.Header.Get("Idempotency-Key"), r.Header.Get("X-Deviceflow-Id")}
+		name := r.Header.Get("X-Message-Name")
+		got[name] = identifiers{r.Header.Get("Idempotency-Key"), r.Header.Get("X-Deviceflow-Id")}
 		return http.StatusNoContent
 	})
 	job := small(t, url, "rounds=1", "operators=[{use: payload}]", "strategy={batches: [1], dropout: 0.5}")
