@@ -133,7 +133,7 @@ func (f *flow) send(m *shelf.Message, lines wire.Lines, s *settings) (upstream.R
 	defer f.delivering.Add(-1)
 	var id [32]byte
 	request := upstream.Request{
-		Lines: lines, ID: m.AppendID(id[:0], f.id), Body: m.Body, Size: m.Size,
+		Lines: lines, ID: m.AppendID(id[:0], f.proxy.idSalt+f.id), Body: m.Body, Size: m.Size,
 		Timeout: time.Duration(s.Limits.UpstreamTimeout), Others: f.delivering.Add(1) - 1,
 	}
 	if m.Kind == shelf.Large {

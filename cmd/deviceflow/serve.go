@@ -10,7 +10,6 @@ import (
 	"net"
 	"runtime"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,7 +40,7 @@ func serveCommand() *cobra.Command {
 	f := &serveFlags{strategy: newStrategyFlags(), pool: newPoolFlags()}
 	cmd := &cobra.Command{
 		Use:   "serve (-c FILE | --upstream URL [strategy flags] | --tasks)",
-		Short: "Run the proxy, and the queue of tasks",
+		Short: "Run the proxy, and with --tasks the queue of tasks",
 		Long: `Run the proxy, with the flows of a file or with one flow that flags describe.
 Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 		Example: `  deviceflow serve -c examples/curve.yaml
@@ -83,7 +82,7 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 		"add a line for each message to this `file`, for 'deviceflow report'")
 	set.BoolVar(&f.top.Journal.Devices, "journal-devices", false, "name each message's device in the journal")
 	set.AddFlagSet(one)
-	set.BoolVar(&f.forTasks, "tasks", false, "start with no upstream or flow, to take tasks; every server takes them")
+	set.BoolVar(&f.forTasks, "tasks", false, "take tasks, which run programs as this user; it needs no upstream")
 	set.AddFlagSet(f.pool.set)
 	set.BoolVar(&f.fresh, "fresh", false, "start rounds and counts again from zero; the shelves must be empty")
 	set.BoolVar(&f.check, "check", false, "check the configuration and exit")
@@ -131,7 +130,7 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	case err != nil:
 		return err
 	case f.check:
-		if _, err := phonesConfig(cmd); err != nil {
+		if err := f.checkTaskFlags(cmd); err != nil {
 			return err
 		}
 		if err = config.Check(); err == nil {
@@ -155,15 +154,11 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	if f.jsonLog {
 		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
 	}
-	capacity, err := f.pool.capacity()
+	tasks, err := f.newTaskServer(cmd, log)
 	if err != nil {
 		return err
 	}
 	token, tokenSource, err := api.EnsureToken()
-	if err != nil {
-		return err
-	}
-	cluster, phones, err := serverPhones(cmd, log)
 	if err != nil {
 		return err
 	}
@@ -192,22 +187,10 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	}
 	defer admin.Close()
 
-	managing, stopManaging := context.WithCancel(cmd.Context())
-	defer stopManaging()
-	tasks, err := manager.Start(managing, proxy.Company(), manager.Tasks{Phones: phones}, capacity, log)
-	if err != nil {
+	if err := tasks.start(cmd.Context(), proxy.Company()); err != nil {
 		return err
 	}
-	var watching sync.WaitGroup
-	defer func() {
-		stopManaging()
-		tasks.Wait()
-		watching.Wait()
-	}()
-	if cluster != nil {
-		tasks.SetPhones(cluster.Capacity())
-		watching.Go(func() { cluster.Watch(managing, tasks.SetPhones) })
-	}
+	defer tasks.stop()
 
 	scheme := "http"
 	if len(config.Upstream) > 0 && strings.HasPrefix(strings.ToLower(config.Upstream[0]), "grpc") {
@@ -227,12 +210,12 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	}
 	addresses := map[string]string{"listen": devices.Addr().String(), "admin": admin.Addr().String(), "web": link}
 	if f.play != nil {
-		if err := f.play(cmd.Context(), devices.Addr(), tasks); err != nil {
+		if err := f.play(cmd.Context(), devices.Addr(), tasks.manager); err != nil {
 			return err
 		}
 	}
 	if err := printResult(cmd, addresses, func(io.Writer) error { return nil }); err != nil {
 		return err
 	}
-	return api.Serve(cmd.Context(), proxy, devices, admin, token, log, api.Tasks(tasks), api.Phones(cluster, tasks))
+	return api.Serve(cmd.Context(), proxy, devices, admin, token, log, tasks.parts()...)
 }

@@ -12,11 +12,14 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/simdc/deviceflow/internal/task"
 )
 
 const (
-	// maxCrashes in one round fail a task, which may well be what brings its servers down.
-	maxCrashes = 5
+	// maxTries is how often one round may end with its server's crash, or with a retryable error, before the
+	// task fails. By then the task itself is the likely cause.
+	maxTries = 5
 	// windUp is how long an ended attempt tries to store its end. After that it counts as lost.
 	windUp = 10 * time.Second
 )
@@ -26,9 +29,15 @@ var (
 	errInterrupted = errors.New("interrupted")
 )
 
+// A retryable error ends an attempt for a reason that may pass: the store failed, or the task's process died.
+type retryable struct{ error }
+
+func (r retryable) Unwrap() error { return r.error }
+
 // An attempt is a task at work on this replica.
 type attempt struct {
 	claim  record
+	memory int64 // as in its Job
 	store  Store
 	cancel context.CancelCauseFunc
 	log    *slog.Logger
@@ -44,6 +53,7 @@ type attempt struct {
 	progress func() any
 	lines    Log
 	unsaved  error // why the last checkpoint is not in the store
+	advanced bool  // this attempt has stored a round
 }
 
 // begin starts an attempt at a task that this replica has claimed. It needs mu held.
@@ -52,6 +62,7 @@ func (m *Manager) begin(claim record) {
 	l := locker{m.store, claim.Key}
 	a := &attempt{
 		claim: claim, store: m.store, cancel: cancel, round: claim.Round,
+		memory:     task.Memory(claim.Need, m.pool.Capacity()),
 		checkpoint: pen{locker: l, set: checkpointSet, attempt: claim.Attempt}, view: pen{locker: l, set: viewSet, attempt: claim.Attempt},
 	}
 	a.log = slog.New(slog.NewTextHandler(a, nil))
@@ -116,10 +127,10 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 	from, crashesBefore, err := a.recall(ctx)
 	source, sourceErr := a.view.source(ctx)
 	if err := cmp.Or(err, sourceErr); err != nil {
-		return fmt.Errorf("%w: %w", errInterrupted, err)
+		return retryable{fmt.Errorf("read the stored task: %w", err)}
 	}
-	if a.claim.Crashes-crashesBefore >= maxCrashes {
-		return fmt.Errorf("its server went down %d times during round %d", maxCrashes, from.Round+1)
+	if a.claim.Crashes-crashesBefore >= maxTries {
+		return fmt.Errorf("its server went down %d times during round %d", maxTries, from.Round+1)
 	}
 	scratch, err := os.MkdirTemp("", scratchPattern(&a.claim))
 	if err != nil {
@@ -134,7 +145,8 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 	}
 	a.log.Info("started", "from_round", from.Round+1)
 	result, err := runner.Run(ctx, Job{
-		Source: source.Source, Granted: a.claim.Need, From: from, Log: a, Scratch: scratch,
+		Source: source.Source, RunID: a.claim.Key, Granted: a.claim.Need, Memory: a.memory,
+		From: from, Log: a, Scratch: scratch,
 		Save:  func(c Checkpoint) { a.save(ctx, c) },
 		Watch: func(progress func() any) { a.set(func() { a.progress = progress }) },
 	})
@@ -196,11 +208,14 @@ func (a *attempt) save(ctx context.Context, c Checkpoint) {
 		"round": []byte(strconv.Itoa(c.Round)), "crashes": []byte(strconv.Itoa(a.claim.Crashes)), "result": c.Result, "model": c.Model,
 	})
 	if err != nil {
-		err = fmt.Errorf("%w: store round %d: %w", errInterrupted, c.Round, err)
+		err = retryable{fmt.Errorf("store round %d: %w", c.Round, err)}
 		a.set(func() { a.unsaved = err })
 		a.cancel(err)
 		return
 	}
-	a.set(func() { a.round, a.result, a.unsaved = c.Round, c.Result, nil })
+	a.set(func() {
+		a.advanced = a.advanced || c.Round > a.round
+		a.round, a.result, a.unsaved = c.Round, c.Result, nil
+	})
 	_ = a.publish(ctx) // now, or a crash would lose the log of a round that is not played again; a tick tries again
 }

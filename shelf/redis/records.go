@@ -88,3 +88,9 @@ func (s *Store) Swap(ctx context.Context, set string, revision uint64, changes m
 	s.versions.remember(set, next)
 	return nil
 }
+
+// DeleteSet implements [shelf.Store].
+func (s *Store) DeleteSet(ctx context.Context, set string) error {
+	s.copies.Delete(set)
+	return s.translate(s.client.Del(ctx, s.key("records:"+set)).Err())
+}
