@@ -36,6 +36,7 @@ linters:
           files:
             - "**/dashboards/**"
             - "**/internal/child/**"
+            - "**/internal/disk/**"
             - "**/internal/formula/**"
             - "**/internal/pki/**"
             - "**/internal/sheet/**"
@@ -67,13 +68,13 @@ linters:
         shelf:
           list-mode: lax
           files: ["**/shelf/**"]
-          allow: [github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/bell, github.com/simdc/deviceflow/internal/pki, github.com/simdc/deviceflow/internal/rig/]
+          allow: [github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/bell, github.com/simdc/deviceflow/internal/disk, github.com/simdc/deviceflow/internal/pki, github.com/simdc/deviceflow/internal/rig/]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: shelf builds on no layer}
         sorter:
           list-mode: lax
           files: ["**/sorter/**"]
-          allow: [github.com/simdc/deviceflow/sorter, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/internal/wire, github.com/simdc/deviceflow/internal/strict]
+          allow: [github.com/simdc/deviceflow/sorter, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/disk, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/internal/wire, github.com/simdc/deviceflow/internal/strict]
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: sorter builds on shelf}
         dispatcher:

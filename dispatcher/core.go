@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -60,6 +61,9 @@ type Options struct {
 	Fill func(*strategy.File) error
 }
 
+// ErrDamaged means that the state on a shelf cannot be used.
+var ErrDamaged = errors.New("its stored state cannot be used")
+
 // NewCore resumes from the shelf's last commit.
 func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Core, error) {
 	c := &Core{
@@ -72,8 +76,13 @@ func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Cor
 	}
 	c.cutter = strategy.Cutter{Backlog: &c.state.Backlog, Emit: c.cut}
 	c.probes.setRate(probeRate)
-	if err := c.restore(ctx, config.Strategy, o.Fill); err != nil {
+	data, version, err := c.shelf.State(ctx)
+	if err != nil {
 		return nil, fmt.Errorf("read the stored state of flow %s: %w", o.Flow, err)
+	}
+	c.version = version
+	if err := c.restore(data, config.Strategy, o.Fill); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	if c.state.Deferred > 0 {
 		c.index.next, c.ordering.recovery = now, &shelf.Slot{}

@@ -1,7 +1,6 @@
 package dispatcher
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -70,13 +69,9 @@ func (r *rule) paceFrom(now time.Time) {
 	}
 }
 
-// restore reads the last commit. The strategy given is one that need not be compiled again.
-func (c *Core) restore(ctx context.Context, known *strategy.Strategy, fill func(*strategy.File) error) error {
-	data, version, err := c.shelf.State(ctx)
-	if err != nil {
-		return err
-	}
-	c.version, c.state = version, state{Format: stateFormat, Live: allNumbers()}
+// restore reads the state of the last commit. The strategy given is one that need not be compiled again.
+func (c *Core) restore(data []byte, known *strategy.Strategy, fill func(*strategy.File) error) (err error) {
+	c.state = state{Format: stateFormat, Live: allNumbers()}
 	if data == nil {
 		return nil
 	}

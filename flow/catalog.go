@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter"
 )
@@ -28,27 +27,6 @@ type catalog struct {
 // edits are new records for some flows, by id. Nil removes a flow.
 type edits map[string]*record
 
-// fileEdits returns the records with which the file wins.
-func (c *catalog) fileEdits(ctx context.Context, file []*compiled) (edits, error) {
-	all := edits{}
-	for i, f := range file {
-		r := newRecord(f)
-		r.Order, r.FromFile = i-len(file), true
-		if err := c.byID[f.ID].keepFiles(ctx, &r); err != nil {
-			return nil, err
-		}
-		all[f.ID] = &r
-	}
-	for _, f := range c.flows {
-		if all[f.id] == nil { // whatever the file does not name comes after all that it does
-			r := f.settings.Load().record
-			r.Draining, r.Order = r.FromFile, len(all)-len(file)
-			all[f.id] = &r
-		}
-	}
-	return all, nil
-}
-
 // changes returns what the store must change for the edits, the tables that come and go with them included.
 func (c *catalog) changes(e edits) map[string][]byte {
 	changes, needed := map[string][]byte{}, files{}
@@ -63,10 +41,13 @@ func (c *catalog) changes(e edits) map[string][]byte {
 		}
 	}
 	for _, f := range c.flows {
-		if r := &f.settings.Load().record; len(r.Files) > 0 {
-			if _, edited := e[f.id]; !edited {
-				maps.Copy(needed, r.Files)
-			}
+		if _, edited := e[f.id]; edited {
+			continue
+		}
+		if s := f.settings.Load(); s.unreadable {
+			maps.Copy(needed, c.tables) // any of them may be its
+		} else {
+			maps.Copy(needed, s.record.Files)
 		}
 	}
 	for digest, data := range needed {
@@ -141,7 +122,7 @@ func (p *Proxy) follow(ctx context.Context, stored map[string][]byte, revision u
 	next.revision = revision
 	routes := make([]*sorter.Route, 0, len(next.flows))
 	for _, f := range next.flows {
-		if s := f.settings.Load(); !s.record.Draining {
+		if s := f.settings.Load(); s.takesRequests() {
 			routes = append(routes, s.route)
 		}
 	}
@@ -188,20 +169,28 @@ func (p *Proxy) nextCatalog(ctx context.Context, old *catalog, stored map[string
 
 // configure gives f the settings of its record in a catalog, and its shelf if it is new.
 func (p *Proxy) configure(ctx context.Context, f *flow, in *catalog) error {
-	r, err := decodeRecord(in.stored[f.id], in.tables)
-	if err != nil {
-		return fmt.Errorf("read the stored flow %s: %w", f.id, err)
-	}
-	c, err := p.compileRecord(r)
-	if err != nil {
-		return fmt.Errorf("the stored flow %s: %w", f.id, err)
+	stored := in.stored[f.id]
+	r, err := decodeRecord(stored, in.tables)
+	if r.Format > recordFormat {
+		return fmt.Errorf("read the stored flow %s: %w", f.id, err) // this build must leave such a shelf alone
 	}
 	if f.appender == nil {
 		if err := f.open(ctx); err != nil {
 			return err
 		}
 	}
-	f.configure(c, r, in.stored[f.id], p.pool(c.address))
+	var c *compiled
+	if err == nil {
+		c, err = p.compileRecord(r)
+	}
+	if err == nil && c.ID != f.id {
+		err = fmt.Errorf("they have the id %s", c.ID)
+	}
+	if err != nil {
+		f.setUnreadable(stored, err)
+	} else {
+		f.configure(c, r, stored, p.pools.get(c.address))
+	}
 	return nil
 }
 
@@ -210,9 +199,7 @@ func (c *compiler) compileRecord(r record) (*compiled, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The file's upstream may have gone since the flow was stored, or changed its protocol.
-	stood, _ := upstream.Parse(r.Upstream...)
-	if len(settings.Upstream) == 0 && (r.Draining || c.upstream.Scheme != stood.Scheme) {
+	if len(settings.Upstream) == 0 { // replicas may have different files, and must agree
 		settings.Upstream, settings.UpstreamHost, settings.UpstreamTLS = r.Upstream, r.UpstreamHost, r.UpstreamTLS
 	}
 	lenient := *c // what was once accepted must still open

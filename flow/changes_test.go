@@ -56,11 +56,11 @@ func TestFlowThatLeftTheFileDrainsToItsOldUpstream(t *testing.T) {
 	p.Shelve("/", "one", "two")
 	release, next := old.Stall(), rig.NewUpstream(t)
 
-	p = reopen(t, p, file(next.URL, ""))
+	p = reopen(t, p, file(next.URL, "flows: [{id: g, match: {path: /g}, "+atOnce+"}]"))
 	equal(t, "draining", p.Status("f").Draining, true)
 	p.Say(rig.Request("POST /", "passes")).Answer(http.StatusOK)
 	release()
-	rig.Until(t, "the flow has gone", func() bool { return flowIDs(p) == "" })
+	rig.Until(t, "the flow has gone", func() bool { return flowIDs(p) == "g" })
 	old.Want("one", "two")
 	next.Want("passes")
 }

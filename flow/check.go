@@ -73,30 +73,17 @@ func (c *compiler) fits(f *compiled) error {
 	return nil
 }
 
-// checkVisible checks that no earlier flow wholly hides flows[i], and that it hides no later one.
-func checkVisible(flows []*compiled, i int) error {
-	for j, other := range flows {
-		switch {
-		case j < i && other.matcher.Hides(flows[i].matcher):
-			return strict.Errorf("match", "flow %s comes first and takes all these requests (%v); put the narrower flow first", other.ID, other.matcher)
-		case j > i && flows[i].matcher.Hides(other.matcher):
-			return strict.Errorf("match", "this would take all the requests of flow %s, which comes later", other.ID)
-		}
-	}
-	return nil
-}
-
 // checkDistinct checks that each flow has an id and some requests of its own.
 func checkDistinct(flows []*compiled) error {
-	ids, matchers := map[string]int{}, make([]*sorter.Matcher, len(flows))
+	ids, all := map[string]int{}, make([]placed, len(flows))
 	for i, f := range flows {
 		if first, repeated := ids[f.ID]; repeated {
 			return strict.At(flowKey(i), strict.Errorf("id", "%s is already the id of %s", f.ID, flowKey(first)))
 		}
-		ids[f.ID], matchers[i] = i, f.matcher
+		ids[f.ID], all[i] = i, placed{record{Flow: f.Flow}, f.matcher}
 	}
-	if i := sorter.FirstHidden(matchers); i >= 0 {
-		return strict.At(flowKey(i), checkVisible(flows[:i+1], i))
+	if i := sorter.FirstHidden(matchersOf(all)); i >= 0 {
+		return strict.At(flowKey(i), checkVisible(all[:i+1], i))
 	}
 	return nil
 }

@@ -31,6 +31,7 @@ type compiler struct {
 	redis    *redis.Options   // nil if the shelf is a folder
 	limits   Limits
 	share    fileShare
+	folders  Folders
 	journal  Journal
 }
 
@@ -54,8 +55,16 @@ func (c Config) compile() (*compiler, []*compiled, error) {
 	if err != nil {
 		return nil, nil, c.locate(err)
 	}
+	flows, err := c.compileFlows(shared)
+	return shared, flows, err
+}
+
+func (c Config) compileFlows(shared *compiler) ([]*compiled, error) {
+	if len(c.Flows) > shared.limits.Flows {
+		return nil, c.locate(strict.Errorf("flows", "there are %d, and limits.flows is %d", len(c.Flows), shared.limits.Flows))
+	}
 	flows, tables := make([]*compiled, len(c.Flows)), &tableReader{dir: c.dir}
-	err = inParallel(len(flows), runtime.GOMAXPROCS(0), func(i int) (err error) {
+	err := inParallel(len(flows), runtime.GOMAXPROCS(0), func(i int) (err error) {
 		if flows[i], err = shared.compileNew(c.Flows[i], tables); err == nil {
 			err = shared.fits(flows[i])
 		}
@@ -64,10 +73,7 @@ func (c Config) compile() (*compiler, []*compiled, error) {
 	if err == nil {
 		err = checkDistinct(flows)
 	}
-	if err != nil {
-		return nil, nil, c.locate(err)
-	}
-	return shared, flows, nil
+	return flows, c.locate(err)
 }
 
 func (c Config) compiler() (_ *compiler, err error) {
@@ -90,8 +96,8 @@ func (c Config) compiler() (_ *compiler, err error) {
 	if shared.limits, err = c.Limits.withDefaults(shared.share); err != nil {
 		return nil, strict.At("limits", err)
 	}
-	if len(c.Flows) > shared.limits.Flows {
-		return nil, strict.Errorf("flows", "there are %d, and limits.flows is %d", len(c.Flows), shared.limits.Flows)
+	if shared.folders, err = c.folders(); err != nil {
+		return nil, err
 	}
 	if shared.tls, err = c.TLS.config(); err != nil {
 		return nil, strict.At("tls", err)

@@ -38,6 +38,7 @@ type Config struct {
 	Forwarded    bool        `json:"forwarded,omitempty"` // adds X-Forwarded-For and X-Forwarded-Proto to requests
 	Shelf        string      `json:"shelf,omitempty"`
 	Journal      Journal     `json:"journal,omitzero"`
+	Files        string      `json:"files,omitempty"` // a folder whose files the control API may read, besides the flow file's
 	Limits       Limits      `json:"limits,omitzero"`
 	Flows        []Flow      `json:"flows,omitempty"`
 

@@ -24,17 +24,18 @@ var (
 
 // Strategy is [Config.Strategy] for a flow that might be put. It changes nothing.
 func (p *Proxy) Strategy(f Flow) (*strategy.Strategy, strategy.Dice, error) {
-	s, dice, err := p.preview(p.withStoredFiles(f), "")
+	s, dice, err := p.latest().preview(p.withStoredFiles(f), "")
 	if err != nil {
 		err = &ConfigError{err}
 	}
 	return s, dice, err
 }
 
-// Put adds a flow after all others, or changes one in its place, and reports whether it was new.
+// Put adds a flow, or changes one, and reports whether it was new. A flow keeps its place in the order of
+// matching, and a new one comes last, unless an earlier one would hide it: then it goes before that one.
 // Closed rounds keep the strategy and seed that they closed with.
-func (p *Proxy) Put(ctx context.Context, f Flow) (created bool, err error) {
-	c, err := p.compileNew(p.withStoredFiles(f), &tableReader{})
+func (p *Proxy) Put(ctx context.Context, f Flow, conditions ...Precondition) (created bool, err error) {
+	c, err := p.latest().compileNew(p.withStoredFiles(f), &tableReader{})
 	if err == nil {
 		err = p.fits(c)
 	}
@@ -49,12 +50,18 @@ func (p *Proxy) Put(ctx context.Context, f Flow) (created bool, err error) {
 	}
 	err = p.alter(ctx, func() error {
 		return p.change(ctx, func(current *catalog) (edits, error) {
-			created = current.byID[f.ID] == nil
-			r, err := p.place(current.flows, newRecord(c), c)
-			if err == nil {
-				err = current.byID[f.ID].keepFiles(ctx, &r)
+			if err := current.meets(f.ID, conditions); err != nil {
+				return nil, err
 			}
-			return edits{f.ID: &r}, err
+			created = current.byID[f.ID] == nil
+			if created && len(current.flows) >= p.limits.Flows {
+				return nil, &ConfigError{strict.Errorf("id", "there is no room for another flow: limits.flows is %d", p.limits.Flows)}
+			}
+			r, err := current.byID[f.ID].nextRecord(ctx, c)
+			if err != nil {
+				return nil, err
+			}
+			return current.putEdits(r, c.matcher)
 		})
 	})
 	runtime.KeepAlive(c) // so that following the record finds its curves and tables made
@@ -73,42 +80,17 @@ func (p *Proxy) alter(ctx context.Context, change func() error) error {
 	return err
 }
 
-// place gives a record its order among the flows, and checks that it fits there.
-func (p *Proxy) place(flows []*flow, r record, c *compiled) (record, error) {
-	var matched []*compiled
-	found := false
-	for _, f := range flows {
-		switch s := f.settings.Load(); {
-		case f.id == c.ID:
-			r.Order, found = s.record.Order, true
-			matched = append(matched, c)
-		case !s.record.Draining:
-			matched = append(matched, s.compiled)
-		}
-		if !found {
-			r.Order = max(0, f.settings.Load().record.Order+1)
-		}
-	}
-	if !found {
-		matched = append(matched, c)
-		if len(flows) >= p.limits.Flows {
-			return r, &ConfigError{strict.Errorf("id", "there is no room for another flow: limits.flows is %d", p.limits.Flows)}
-		}
-	}
-	if err := checkVisible(matched, slices.Index(matched, c)); err != nil {
-		return r, &ConfigError{err}
-	}
-	return r, nil
-}
-
 // Remove removes a flow that holds no messages. [Proxy.RemoveByForce] removes any.
-func (p *Proxy) Remove(ctx context.Context, id string) error {
+func (p *Proxy) Remove(ctx context.Context, id string, conditions ...Precondition) error {
+	if err := p.checkNow(ctx, id, conditions); err != nil {
+		return err
+	}
 	status, err := p.Flow(ctx, id)
 	if err != nil {
 		return err
 	}
-	if status.Empty() {
-		if err := p.alter(ctx, func() error { return p.remove(ctx, id, status.Received) }); !errors.Is(err, shelf.ErrStale) {
+	if status.Empty() && status.Error == "" {
+		if err := p.removeIf(ctx, id, status.Received, conditions); !errors.Is(err, shelf.ErrStale) {
 			return err
 		}
 	}
@@ -116,11 +98,31 @@ func (p *Proxy) Remove(ctx context.Context, id string) error {
 }
 
 // RemoveByForce removes a flow and deletes its messages. Its held requests get 503.
-func (p *Proxy) RemoveByForce(ctx context.Context, id string) error {
+func (p *Proxy) RemoveByForce(ctx context.Context, id string, conditions ...Precondition) error {
 	if _, err := p.find(ctx, id); err != nil {
 		return err
 	}
-	return p.alter(ctx, func() error { return p.remove(ctx, id, math.MaxInt64) })
+	return p.removeIf(ctx, id, math.MaxInt64, conditions)
+}
+
+// checkNow checks conditions early, so that a stale caller is told so, and not to force the removal.
+func (p *Proxy) checkNow(ctx context.Context, id string, conditions []Precondition) error {
+	if _, err := p.find(ctx, id); err != nil {
+		return err
+	}
+	return p.catalog.Load().meets(id, conditions)
+}
+
+func (p *Proxy) removeIf(ctx context.Context, id string, upTo uint64, conditions []Precondition) error {
+	return p.alter(ctx, func() error {
+		if err := p.refresh(ctx); err != nil {
+			return err
+		}
+		if err := p.catalog.Load().meets(id, conditions); err != nil {
+			return err
+		}
+		return p.remove(ctx, id, upTo)
+	})
 }
 
 // remove needs changing held.

@@ -18,6 +18,10 @@ func (p *Proxy) Describe() []string {
 	flows := p.catalog.Load().flows
 	for _, f := range flows[:min(len(flows), most)] {
 		s := f.settings.Load()
+		if err := f.stopped(); err != nil {
+			lines = append(lines, fmt.Sprintf("Note: %v.", err))
+			continue
+		}
 		if s.record.Draining {
 			lines = append(lines, fmt.Sprintf("Flow %s is no longer in the file. It takes no requests, and goes once it is empty.", f.id))
 			continue
@@ -27,15 +31,16 @@ func (p *Proxy) Describe() []string {
 	if len(flows) > most {
 		lines = append(lines, fmt.Sprintf("And %d more flows: see `deviceflow flows list`.", len(flows)-most))
 	}
+	passTo := p.latest().upstream.Hosts
 	switch {
-	case p.upstream.Hosts == "" && len(flows) == 0:
+	case passTo == "" && len(flows) == 0:
 		return append(lines, "There is no flow or upstream yet, so requests get 404.")
-	case p.upstream.Hosts == "":
+	case passTo == "":
 		return append(lines, "Other requests get 404.")
 	case len(flows) == 0:
-		return append(lines, fmt.Sprintf("There is no flow yet, so all requests pass through to %s.", p.upstream.Hosts))
+		return append(lines, fmt.Sprintf("There is no flow yet, so all requests pass through to %s.", passTo))
 	default:
-		return append(lines, fmt.Sprintf("Other requests pass through to %s.", p.upstream.Hosts))
+		return append(lines, fmt.Sprintf("Other requests pass through to %s.", passTo))
 	}
 }
 

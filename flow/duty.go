@@ -28,9 +28,11 @@ type duty struct {
 func (p *Proxy) keepTending(changed <-chan struct{}, stopped chan<- struct{}) {
 	defer close(stopped)
 	complaints := rate.Sometimes{Interval: 10 * time.Second}
-	for tick := time.Tick(beat); p.running.Err() == nil; {
+	for tick, prune := time.Tick(beat), time.Tick(pruneGap); p.running.Err() == nil; {
 		select {
 		case <-tick:
+		case <-prune:
+			p.prunePools()
 		case <-changed:
 		case <-p.running.Done():
 		}
@@ -58,17 +60,21 @@ func (p *Proxy) tendFlows(ctx context.Context) (err error) {
 	}
 	t := p.lease.current.Load()
 	var idle []*flow
+	stopped := map[string]string{}
 	for _, f := range p.catalog.Load().flows {
 		switch d := f.duty.Load(); {
-		case t.ownerOf(f.id) != p.holder:
+		case t.ownerOf(f.id) != p.holder || f.settings.Load().unreadable:
 			f.wanted = time.Time{}
 			if d != nil {
 				d.stop()
 			}
+		case d == nil && time.Now().Before(f.retryAt):
 		case d == nil:
 			idle = append(idle, f)
 		case d.term.Load() != int64(t.term):
 			p.confirm(d, t.term)
+		case f.settings.Load().record.Stopped != "":
+			stopped[f.id] = "" // its dispatcher runs, so it has been mended
 		case f.settings.Load().record.Draining:
 			err = cmp.Or(p.drain(ctx, f, d), err)
 		}
@@ -78,7 +84,16 @@ func (p *Proxy) tendFlows(ctx context.Context) (err error) {
 		failures[i] = p.dispatch(ctx, idle[i], t)
 		return nil
 	})
-	return cmp.Or(append(failures, err)...)
+	for i, f := range idle {
+		switch cause := failures[i]; {
+		case errors.Is(cause, dispatcher.ErrDamaged):
+			f.log.Error("the flow has stopped, and refuses requests; "+damageAdvice, "error", cause)
+			stopped[f.id], failures[i], f.retryAt = cause.Error(), nil, time.Now().Add(repairGap)
+		case f.duty.Load() != nil && f.stopped() != nil:
+			stopped[f.id] = ""
+		}
+	}
+	return cmp.Or(append(failures, err, p.markStopped(ctx, stopped))...)
 }
 
 // dispatch starts f's dispatcher, unless another replica has yet to let go.
@@ -116,6 +131,9 @@ func (p *Proxy) dispatch(ctx context.Context, f *flow, t *tenure) error {
 		switch {
 		case errors.Is(err, shelf.ErrStale):
 		case p.running.Err() == nil:
+			if err != nil {
+				f.log.Error("the flow's dispatcher ended with an error", "error", err)
+			}
 			p.nudge(p.lease.current.Load().ownerOf(f.id))
 		case err != nil:
 			p.lastError.Store(new(fmt.Errorf("flow %s: %w", f.id, err)))

@@ -48,7 +48,7 @@ func (r *tableReader) fill(f *strategy.File) (err error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(r.dir, path)
 	}
-	if f.Data, err = strict.ReadFile(path, MaxTable, "a table; gzip it"); err != nil {
+	if f.Data, err = readTable(path); err != nil {
 		return err
 	}
 	if f.SHA256 = digestOf(f.Data); r.read == nil {
@@ -56,6 +56,10 @@ func (r *tableReader) fill(f *strategy.File) (err error) {
 	}
 	r.read[f.Path] = *f
 	return nil
+}
+
+func readTable(path string) ([]byte, error) {
+	return strict.ReadFile(path, MaxTable, "a table; gzip it")
 }
 
 func digestOf(data []byte) string {
@@ -97,7 +101,7 @@ func (all files) fill(f *strategy.File) error {
 
 // keepFiles adds to the record that is to replace f's the tables that its rounds may still need.
 func (f *flow) keepFiles(ctx context.Context, r *record) error {
-	if f == nil || len(f.settings.Load().record.Files) == 0 {
+	if len(f.settings.Load().record.Files) == 0 {
 		return nil
 	}
 	s := f.settings.Load()

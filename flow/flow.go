@@ -22,6 +22,7 @@ type flow struct {
 	held       sorter.Load
 	delivering atomic.Int64
 	wanted     time.Time // since when another replica has kept it from this one; guarded by Proxy.changing
+	retryAt    time.Time // when to read a damaged state again; likewise
 
 	settings atomic.Pointer[settings]
 	duty     atomic.Pointer[duty] // nil unless this process dispatches the flow
@@ -32,8 +33,13 @@ type settings struct {
 	record  record
 	stored  []byte
 	summary string
+	etag    string
 	route   *sorter.Route
+	// unreadable means that the record is damaged. Then only the flow's id and record.Stopped are known.
+	unreadable bool
 }
+
+func (s *settings) takesRequests() bool { return !s.record.Draining && !s.unreadable }
 
 func (f *flow) open(ctx context.Context) (err error) {
 	if f.shelf, err = f.proxy.store.Shelf(ctx, f.id); err == nil {
@@ -44,14 +50,17 @@ func (f *flow) open(ctx context.Context) (err error) {
 
 func (f *flow) configure(c *compiled, r record, stored []byte, pool *upstream.Pool) {
 	f.appender.SetLimit(int64(c.Limits.ShelvedBytes))
-	f.settings.Store(&settings{compiled: c, record: r, stored: stored, summary: c.dispatch.Strategy.Describe(), route: &sorter.Route{
-		Flow: f.id, Matcher: c.matcher, Key: c.key, Device: c.device, Appender: f.appender, Load: &f.held,
+	f.settings.Store(&settings{compiled: c, record: r, stored: stored, etag: etagOf(r.Flow), summary: c.dispatch.Strategy.Describe(), route: &sorter.Route{
+		Flow: f.id, Matcher: c.matcher, Key: c.key, Device: c.device, Appender: f.appender, Load: &f.held, Stopped: r.Stopped != "",
 		AckReply: c.ackReply, DropReply: c.dropReply, ResendPause: time.Duration(c.ResendPause),
 		Hold: c.Reply == Hold, Upstream: pool, MaxHold: time.Duration(c.MaxHold), NoMaxHold: c.noMaxHold,
 		MaxHeld: c.Limits.Held, MaxHeldBytes: int64(c.Limits.ShelvedBytes),
 	}})
 	if d := f.duty.Load(); d != nil {
 		d.Configure(c.dispatch)
+	}
+	if r.Stopped != "" {
+		f.proxy.sorter.TurnAway(&f.held)
 	}
 }
 
@@ -62,6 +71,7 @@ func (p *Proxy) retire(f *flow) {
 	}
 	p.sorter.TurnAway(&f.held)
 	p.metrics.forget(f.id)
+	p.store.Forget(f.id)
 }
 
 // Send implements [dispatcher.Sender].

@@ -88,7 +88,7 @@ func TestATableIsStoredOnceAndOnlyWhileItIsUsed(t *testing.T) {
 	if err := os.WriteFile(trace, []byte("time\n0\n1\n777\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	p := rig.OpenWith(t, "upstream: "+rig.NewUpstream(t).URL, flow.Options{Store: store})
+	p := rig.OpenWith(t, file(rig.NewUpstream(t).URL, "files: "+filepath.Dir(trace)), flow.Options{Store: store})
 	want := func(copies int) {
 		t.Helper()
 		records, _, err := store.Records(t.Context(), "flows", 0)

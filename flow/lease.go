@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/simdc/deviceflow/internal/bell"
 	"github.com/simdc/deviceflow/shelf"
@@ -135,16 +134,8 @@ func (p *Proxy) keepLease(changed bell.Bell, dispatchersStopped <-chan struct{})
 func (p *Proxy) announce(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*beat)
 	defer cancel()
-	var asking errgroup.Group
-	for _, h := range p.lease.current.Load().living {
-		if h != p.holder {
-			asking.Go(func() error {
-				_, err := p.mail.Ask(ctx, h, "", question{Op: opTend})
-				return err
-			})
-		}
-	}
-	return asking.Wait() == nil
+	_, err := p.askOthers(ctx, question{Op: opTend})
+	return err == nil
 }
 
 func pause(ctx context.Context, d time.Duration) error {

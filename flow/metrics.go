@@ -87,15 +87,18 @@ var (
 		newReading("released_total", "Messages that have been sent or dropped.", func(s *status) uint64 { return s.Released }),
 		newReading("retries_total", "Attempts that led to another.", func(s *status) uint64 { return s.Retries }),
 		newReading("rounds_total", "Rounds closed.", func(s *status) uint64 { return uint64(s.Round - 1) }),
-		newReading("shelved_bytes", "Size of the messages on the shelf.", func(s *status) uint64 { return uint64(s.ShelvedBytes) }),
+		newReading("shelved_bytes", "Size of the messages on the shelf, and of held bodies.", func(s *status) uint64 { return uint64(s.ShelvedBytes) }),
 		newReading("paused", "1 while the flow is paused.", func(s *status) uint64 { return oneIf(s.Paused) }),
 	}
 	answersDesc = prometheus.NewDesc("deviceflow_upstream_answers_total",
 		"Attempts by the upstream's HTTP status or gRPC code, or `none` if it gave no answer.", []string{"flow", "status"}, nil)
-	limitDesc  = prometheus.NewDesc("deviceflow_shelved_bytes_limit", "The cap on deviceflow_shelved_bytes.", []string{"flow"}, nil)
-	heldDesc   = prometheus.NewDesc("deviceflow_held_requests", "Requests that this process holds open.", []string{"flow"}, nil)
-	passedDesc = prometheus.NewDesc("deviceflow_passed_total", "Requests that no flow took and the upstream answered.", nil, nil)
-	readyDesc  = prometheus.NewDesc("deviceflow_ready", "1 while the shelf takes messages.", nil, nil)
+	limitDesc    = prometheus.NewDesc("deviceflow_shelved_bytes_limit", "The cap on deviceflow_shelved_bytes.", []string{"flow"}, nil)
+	heldDesc     = prometheus.NewDesc("deviceflow_held_requests", "Requests that this process holds open.", []string{"flow"}, nil)
+	departedDesc = prometheus.NewDesc("deviceflow_departed_requests",
+		"Requests that this process held, and that keep their places though their devices have left.", []string{"flow"}, nil)
+	stoppedDesc = prometheus.NewDesc("deviceflow_stopped", "1 for a flow that has stopped because what it stored is damaged.", []string{"flow"}, nil)
+	passedDesc  = prometheus.NewDesc("deviceflow_passed_total", "Requests that no flow took and the upstream answered.", nil, nil)
+	readyDesc   = prometheus.NewDesc("deviceflow_ready", "1 while the shelf takes messages.", nil, nil)
 )
 
 func oneIf(b bool) uint64 {
@@ -124,14 +127,19 @@ func (p *Proxy) collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(readyDesc, prometheus.GaugeValue, float64(oneIf(p.Ready() == nil)))
 
 	flows := p.catalog.Load().flows
+	held := p.heldBytes(ctx, flows)
 	_ = inParallel(len(flows), storeCalls, func(i int) error {
-		flows[i].collect(ctx, out)
+		flows[i].collect(ctx, out, held[flows[i].id])
 		return nil
 	})
 }
 
-func (f *flow) collect(ctx context.Context, out chan<- prometheus.Metric) {
+func (f *flow) collect(ctx context.Context, out chan<- prometheus.Metric, heldBytes int64) {
 	out <- prometheus.MustNewConstMetric(heldDesc, prometheus.GaugeValue, float64(f.held.Requests()), f.id)
+	out <- prometheus.MustNewConstMetric(departedDesc, prometheus.GaugeValue, float64(f.held.Departed()), f.id)
+	if f.stopped() != nil {
+		out <- prometheus.MustNewConstMetric(stoppedDesc, prometheus.GaugeValue, 1, f.id)
+	}
 	d := f.duty.Load()
 	if d == nil {
 		return
@@ -140,6 +148,7 @@ func (f *flow) collect(ctx context.Context, out chan<- prometheus.Metric) {
 	if err != nil {
 		return // deviceflow_ready tells of the store
 	}
+	s.ShelvedBytes += heldBytes
 	for _, r := range readings {
 		out <- prometheus.MustNewConstMetric(r.desc, r.kind, float64(r.read(&s)), f.id)
 	}

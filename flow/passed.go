@@ -21,15 +21,12 @@ const (
 func (p *Proxy) Passed(ctx context.Context) ([]sorter.Passed, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
+	answers, err := p.askOthers(ctx, question{Op: opPassed})
+	if err != nil && ctx.Err() != nil { // any other error means that the replica has gone
+		return nil, fmt.Errorf("ask another replica what it has passed: %w", err)
+	}
 	rows := p.sorter.PassedPaths()
-	for _, replica := range p.lease.current.Load().living {
-		if replica == p.holder {
-			continue
-		}
-		a, err := p.mail.Ask(ctx, replica, "", question{Op: opPassed})
-		if err != nil && ctx.Err() != nil { // any other error means that it has gone
-			return nil, fmt.Errorf("ask another replica what it has passed: %w", err)
-		}
+	for _, a := range answers {
 		rows = append(rows, a.Passed...)
 	}
 	return sorter.Busiest(rows), nil
@@ -66,8 +63,8 @@ func (w *unshapedWatch) look() {
 	for _, f := range w.proxy.catalog.Load().flows {
 		s := f.settings.Load()
 		warned, wasIdle := w.idle[s.matcher]
-		if s.record.Draining || f.held.Taken() {
-			if warned && !s.record.Draining {
+		if !s.takesRequests() || f.held.Taken() {
+			if warned && s.takesRequests() {
 				f.log.Info("the flow is taking requests now")
 			}
 			continue

@@ -60,10 +60,12 @@ func PresetNames() (names []string) {
 	return names
 }
 
+func isPresetFile(name string) bool { return strings.ContainsAny(name, `./\`) }
+
 // LoadPreset reads a preset that is built in or, if name has a dot or a slash, a file.
 func LoadPreset(name string) (p Preset, err error) {
 	var text []byte
-	if strings.ContainsAny(name, `./\`) {
+	if isPresetFile(name) {
 		text, err = strict.ReadFile(name, DefaultMaxFile, "a preset")
 	} else if text, err = presetFiles.ReadFile("presets/" + strings.ToLower(name) + ".yaml"); err != nil {
 		err = fmt.Errorf("there is no preset %q; give one of %s, or a file such as ./mine.yaml", name, strings.Join(PresetNames(), ", "))

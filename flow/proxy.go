@@ -3,6 +3,7 @@ package flow
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
@@ -15,7 +16,6 @@ import (
 	"github.com/simdc/deviceflow/internal/journal"
 	"github.com/simdc/deviceflow/internal/mail"
 	"github.com/simdc/deviceflow/internal/strict"
-	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter"
@@ -27,13 +27,19 @@ type Options struct {
 	Store shelf.Store  // used in place of Config.Shelf, and closed with the proxy
 	// Fresh starts the rounds and counts of the Config's flows again. Their shelves must be empty.
 	Fresh bool
+	// BeforeStart, if set, is called once all is checked and nothing in the store has been changed. It is the
+	// place for the caller's own steps that can fail, such as opening a listener. Its error ends Open.
+	BeforeStart func(context.Context, shelf.Store) error
 	// IDSalt is mixed into the X-Deviceflow-Id of acknowledged messages that have keys. It changes no draw.
 	IDSalt string
 }
 
 // A Proxy is a set of running flows. Its methods are safe for concurrent use.
 type Proxy struct {
-	*compiler
+	*compiler        // as it was at the start; see latest
+	started   Config // without its flows
+	loaded    atomic.Pointer[compiler]
+
 	log     *slog.Logger
 	store   shelf.Store
 	holder  shelf.Holder
@@ -51,8 +57,7 @@ type Proxy struct {
 	changing sync.Mutex // held to change the catalog, or who dispatches what
 	catalog  atomic.Pointer[catalog]
 
-	pooling sync.Mutex
-	pools   map[upstream.Address]*upstream.Pool
+	pools *pools
 
 	running     context.Context // ends when dispatching is to stop
 	stop        context.CancelFunc
@@ -79,8 +84,9 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 		holder:   shelf.Holder(rand.Uint64() | 1),
 		files:    wire.NewBudget(shared.share.budget, shared.share.reserve),
 		metrics:  newMetrics(),
-		pools:    map[upstream.Address]*upstream.Pool{},
+		started:  config,
 	}
+	p.pools, p.started.Flows, p.started.source = newPools(p.files), nil, nil
 	if config.Journal.File != "" {
 		failed := func(err error) { p.log.Error("the journal is missing lines; messages are not affected", "error", err) }
 		options := journal.Options{Devices: config.Journal.Devices, Failed: failed}
@@ -98,7 +104,8 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 	p.running, p.stop = context.WithCancel(p.open)
 	p.catalog.Store(&catalog{stored: map[string][]byte{}})
 	p.sorter, p.waker, p.mail = p.newSorter(config.Forwarded), dispatcher.NewWaker(), mail.New(p.store, p.holder, p.handle)
-	if err := p.start(ctx, flows, o.Fresh); err != nil {
+	p.load(shared)
+	if err := p.start(ctx, flows, o); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil
@@ -107,7 +114,6 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 func (p *Proxy) newSorter(forwarded bool) *sorter.Sorter {
 	o := sorter.Options{
 		Holder:          p.holder,
-		TLS:             p.tls,
 		Log:             p.log,
 		Forwarded:       forwarded,
 		MaxBody:         int64(p.limits.Body),
@@ -120,19 +126,10 @@ func (p *Proxy) newSorter(forwarded bool) *sorter.Sorter {
 		Displaced:       func(o shelf.Origin) { p.judge(o, sorter.Supersede, func(sorter.Ending) {}) },
 		Refused:         p.metrics.refuse,
 	}
-	if p.upstream.Hosts != "" {
-		o.Upstream = p.pool(p.upstream)
+	if p.tls != nil {
+		o.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return p.latest().tls, nil }}
 	}
 	return sorter.New(o)
-}
-
-func (p *Proxy) pool(a upstream.Address) *upstream.Pool {
-	p.pooling.Lock()
-	defer p.pooling.Unlock()
-	if p.pools[a] == nil {
-		p.pools[a] = upstream.NewPool(a, p.files)
-	}
-	return p.pools[a]
 }
 
 // Serve serves devices on l until ctx ends, and closes l. It then stops releasing messages, answers
@@ -156,9 +153,7 @@ func (p *Proxy) Close() error {
 	p.shut()
 	p.background.Wait()
 	p.waker.Close()
-	for _, pool := range p.pools {
-		pool.Close()
-	}
+	p.pools.close()
 	err := errors.Join(p.store.Close(), p.journal.Close())
 	if last := p.lastError.Load(); last != nil {
 		return errors.Join(*last, err)

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/mail"
 	"github.com/simdc/deviceflow/sorter"
@@ -26,6 +28,7 @@ const (
 	opJudge  op = "judge"
 	opTend   op = "tend"
 	opPassed op = "passed"
+	opHeld   op = "held"
 )
 
 // A question is something that one replica may have to ask of another.
@@ -48,6 +51,7 @@ type answer struct {
 	Timeline *dispatcher.Timeline `json:"timeline,omitempty"`
 	Changed  int                  `json:"changed,omitempty"`
 	Passed   []sorter.Passed      `json:"passed,omitempty"`
+	Held     map[string]int64     `json:"held,omitempty"` // bytes, by flow
 	Ending   sorter.Ending        `json:"ending,omitzero"`
 }
 
@@ -85,11 +89,31 @@ func (p *Proxy) ask(ctx context.Context, f *flow, q question) (a answer, err err
 			return a, fmt.Errorf("flow %q: %w", f.id, ErrNotFound)
 		case p.running.Err() != nil:
 			return a, ErrStopping
+		case f.stopped() != nil:
+			return a, f.stopped()
 		}
 		if err = pause(finding, 20*time.Millisecond); err != nil {
 			return a, err
 		}
 	}
+}
+
+// askOthers puts a question to all the other living replicas at once. It returns the answers that came,
+// and the first error.
+func (p *Proxy) askOthers(ctx context.Context, q question) ([]answer, error) {
+	living := p.lease.current.Load().living
+	answers := make([]answer, len(living))
+	var asking errgroup.Group
+	for i, replica := range living {
+		if replica != p.holder {
+			asking.Go(func() (err error) {
+				answers[i], err = p.mail.Ask(ctx, replica, "", q)
+				return err
+			})
+		}
+	}
+	err := asking.Wait()
+	return answers, err
 }
 
 // key keeps a question that is sent twice from being carried out twice.
@@ -150,6 +174,8 @@ func (p *Proxy) handle(q question, reply func(answer)) {
 			p.disown() // this verdict may have waited out a freeze, and been given up
 		}
 		p.sorter.Judge(q.Ticket, q.Verdict, func(e sorter.Ending) { reply(answer{Ending: e}) })
+	case opHeld:
+		reply(answer{Held: heldHere(p.catalog.Load().flows)})
 	case opPassed:
 		reply(answer{Passed: p.sorter.PassedPaths()})
 	case opTend:

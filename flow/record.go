@@ -1,10 +1,13 @@
 package flow
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/simdc/deviceflow/internal/upstream"
 )
 
 const (
@@ -19,11 +22,13 @@ const (
 type record struct {
 	Format   int  `json:"format"`
 	Flow     Flow `json:"flow"`
-	Order    int  `json:"order"`               // of matching; the file's flows are below zero
+	Order    int  `json:"order"`               // of matching
 	FromFile bool `json:"from_file,omitempty"` // and not changed through the API since
-	Draining bool `json:"draining,omitempty"`  // no longer in the file
+	Draining bool `json:"draining,omitempty"`  // no longer in the file, or hidden by its flows
+	// Stopped says why the flow's dispatcher cannot start, if that is so.
+	Stopped string `json:"stopped,omitempty"`
 
-	// The upstream that the flow had when it was stored, for use once the file no longer gives it one.
+	// The flow's upstream, which may have come from the top of the file of whichever replica stored it.
 	Upstream     URLs        `json:"upstream"`
 	UpstreamHost string      `json:"upstream_host,omitempty"`
 	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
@@ -33,9 +38,22 @@ type record struct {
 	Tables []string `json:"tables,omitempty"` // the digests of Files
 }
 
-func newRecord(c *compiled) record {
-	a := c.address
-	return record{Flow: c.given, Upstream: a.URLs(), UpstreamHost: a.Host, UpstreamTLS: a.TLS, presetNotes: c.preset, Files: filesOf(c.Flow)}
+// nextRecord returns the record that gives new settings to a flow, which is nil if it is new itself.
+func (f *flow) nextRecord(ctx context.Context, c *compiled) (record, error) {
+	r := record{Flow: c.given, presetNotes: c.preset, Files: filesOf(c.Flow)}
+	r.setUpstream(c.address)
+	if f == nil {
+		return r, nil
+	}
+	if s := f.settings.Load(); !s.unreadable {
+		r.Stopped = s.record.Stopped
+	}
+	err := f.keepFiles(ctx, &r)
+	return r, err
+}
+
+func (r *record) setUpstream(a upstream.Address) {
+	r.Upstream, r.UpstreamHost, r.UpstreamTLS = a.URLs(), a.Host, a.TLS
 }
 
 func (r record) encode() []byte {

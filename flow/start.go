@@ -12,13 +12,34 @@ import (
 	"github.com/simdc/deviceflow/internal/bell"
 )
 
-// start stores the file's flows, joins the replicas, and starts dispatching.
-func (p *Proxy) start(ctx context.Context, file []*compiled, fresh bool) error {
-	if err := p.storeFile(ctx, file, fresh); err != nil {
+// start stores the file's flows, joins the replicas, and starts dispatching. All that can make it fail
+// comes before the first change, so a proxy that fails to start leaves the others' flows as they were.
+func (p *Proxy) start(ctx context.Context, file []*compiled, o Options) error {
+	if err := p.checkFile(ctx, file); err != nil {
 		return err
 	}
-	if _, err := p.renew(ctx, leaseTime); err != nil {
+	if o.BeforeStart != nil {
+		if err := o.BeforeStart(ctx, p.store); err != nil {
+			return err
+		}
+	}
+	if o.Fresh {
+		if err := p.startAfresh(ctx, file); err != nil {
+			return err
+		}
+	}
+	if err := p.storeFile(ctx, p.compiler, file); err != nil {
 		return err
+	}
+	return p.join(ctx)
+}
+
+// join fails only if ctx ends. It waits out trouble with the store, as a running proxy would.
+func (p *Proxy) join(ctx context.Context) error {
+	for _, err := p.renew(ctx, leaseTime); err != nil; _, err = p.renew(ctx, leaseTime) {
+		if err := pause(ctx, beat); err != nil { // the store has logged why
+			return err
+		}
 	}
 	changed, stopped := bell.New(), make(chan struct{})
 	p.left = make(chan struct{})
@@ -32,38 +53,60 @@ func (p *Proxy) start(ctx context.Context, file []*compiled, fresh bool) error {
 			return err
 		}
 	}
-	if err := p.tendFlows(ctx); err != nil || len(p.lease.current.Load().living) > 1 {
-		return err
+	err := p.tendFlows(ctx)
+	if err == nil && len(p.lease.current.Load().living) == 1 {
+		err = p.abandonGhosts(ctx)
 	}
-	return p.abandonGhosts(ctx)
+	if err != nil && ctx.Err() == nil {
+		p.log.Error("cannot look after the flows; trying again", "error", err)
+	}
+	return ctx.Err()
 }
 
-func (p *Proxy) storeFile(ctx context.Context, file []*compiled, fresh bool) error {
-	defer runtime.KeepAlive(file) // so that following the records finds their curves and tables made
+// checkFile reads the stored flows, and checks that the store suits those that will run. It changes nothing.
+func (p *Proxy) checkFile(ctx context.Context, file []*compiled) error {
 	if err := p.refresh(ctx); err != nil {
 		return err
 	}
 	acks := slices.ContainsFunc(file, func(c *compiled) bool { return c.Reply == Ack }) ||
 		slices.ContainsFunc(p.catalog.Load().flows, func(f *flow) bool {
 			s := f.settings.Load()
-			return s.Reply == Ack && !s.record.FromFile
+			return s.Reply == Ack && s.takesRequests() && (!s.record.FromFile || len(file) == 0)
 		})
 	if acks {
-		if err := p.audit(ctx); err != nil {
-			return err
-		}
+		return p.audit(ctx)
 	}
-	if fresh {
-		if err := p.startAfresh(ctx, file); err != nil {
-			return err
-		}
+	return nil
+}
+
+// storeFile lets a file's flows win. A file that has none changes none, but for this: the flows from the
+// API follow its upstream, if no other replica runs them.
+func (p *Proxy) storeFile(ctx context.Context, shared *compiler, file []*compiled) error {
+	defer runtime.KeepAlive(file) // so that following the records finds their curves and tables made
+	if len(file) > 0 {
+		return p.change(ctx, func(c *catalog) (edits, error) { return p.fileEdits(ctx, c, shared, file) })
 	}
-	return p.change(ctx, func(c *catalog) (edits, error) { return c.fileEdits(ctx, file) })
+	if stored := len(p.catalog.Load().flows); stored > 0 {
+		p.log.Info("no flows are given, so the stored ones stay", "flows", stored)
+	}
+	if alone, err := p.alone(ctx); !alone {
+		return err
+	}
+	return p.change(ctx, func(c *catalog) (edits, error) { return c.inheritEdits(shared), nil })
+}
+
+// alone reports whether no other proxy uses the store.
+func (p *Proxy) alone(ctx context.Context) (bool, error) {
+	if t := p.lease.current.Load(); t != nil {
+		return len(t.living) <= 1, nil
+	}
+	living, err := p.store.Heartbeat(ctx, p.holder, 0)
+	return err == nil && len(living) == 0, err
 }
 
 // startAfresh starts the numbering of the flows' shelves again, if no stored message would be lost.
 func (p *Proxy) startAfresh(ctx context.Context, flows []*compiled) error {
-	if living, err := p.store.Heartbeat(ctx, p.holder, 0); err != nil || len(living) > 0 {
+	if alone, err := p.alone(ctx); !alone {
 		return cmp.Or(err, errors.New("cannot start afresh while other replicas use the shelf"))
 	}
 	received := map[string]uint64{}
@@ -97,7 +140,7 @@ func (p *Proxy) startAfresh(ctx context.Context, flows []*compiled) error {
 func (p *Proxy) abandonGhosts(ctx context.Context) error {
 	flows := p.catalog.Load().flows
 	return inParallel(len(flows), storeCalls, func(i int) error {
-		status, err := p.status(ctx, flows[i])
+		status, err := p.status(ctx, flows[i], nil)
 		if err == nil && !status.Empty() && status.ShelvedBytes == 0 { // all that it holds are tickets
 			_, err = p.ask(ctx, flows[i], question{Op: op(Flush)})
 		}

@@ -15,9 +15,11 @@ import (
 type Status struct {
 	ID string `json:"id"`
 	dispatcher.Status
-	Draining bool   `json:"draining"` // it has left the file, and takes no requests
-	Summary  string `json:"summary"`  // completes "messages leave …"
-	Config   Flow   `json:"config"`   // as it was given
+	Draining bool   `json:"draining"`        // it has left the file, and takes no requests
+	Error    string `json:"error,omitempty"` // why it has stopped; its counts are then unknown
+	ETag     string `json:"etag"`            // changes with Config
+	Summary  string `json:"summary"`         // completes "messages leave …"
+	Config   Flow   `json:"config"`          // as it was given
 }
 
 // current returns the catalog, with all changes that other replicas have made so far.
@@ -58,8 +60,9 @@ func (p *Proxy) FindFlows(ctx context.Context, text string, from, limit int) (_ 
 	}
 	page := found[min(from, len(found)):]
 	all := make([]Status, min(len(page), limit))
+	held := p.heldBytes(ctx, page[:len(all)])
 	err = inParallel(len(all), storeCalls, func(i int) (err error) {
-		if all[i], err = p.status(ctx, page[i]); errors.Is(err, ErrNotFound) {
+		if all[i], err = p.status(ctx, page[i], held); errors.Is(err, ErrNotFound) {
 			return nil // removed since
 		}
 		return err
@@ -73,16 +76,53 @@ func (p *Proxy) Flow(ctx context.Context, id string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	return p.status(ctx, f)
+	return p.status(ctx, f, p.heldBytes(ctx, []*flow{f}))
 }
 
-func (p *Proxy) status(ctx context.Context, f *flow) (Status, error) {
+// status adds to the size of the flow's shelf that of its held bodies, which held gives.
+func (p *Proxy) status(ctx context.Context, f *flow, held map[string]int64) (Status, error) {
 	a, err := p.ask(ctx, f, question{Op: opStatus})
+	s := f.settings.Load()
+	status := Status{ID: f.id, Draining: s.record.Draining, ETag: s.etag, Summary: s.summary, Config: s.record.Flow}
+	if stopped := f.stopped(); err != nil && stopped != nil {
+		status.Error = stopped.Error()
+		return status, nil
+	}
 	if err != nil {
 		return Status{}, err
 	}
-	s := f.settings.Load()
-	return Status{ID: f.id, Status: *a.Status, Draining: s.record.Draining, Summary: s.summary, Config: s.record.Flow}, nil
+	status.Status = *a.Status
+	status.ShelvedBytes += held[f.id]
+	return status, nil
+}
+
+// heldHere returns the size of the bodies that this replica holds, by flow.
+func heldHere(flows []*flow) map[string]int64 {
+	held := map[string]int64{}
+	for _, f := range flows {
+		if size := f.held.Bytes(); size > 0 {
+			held[f.id] = size
+		}
+	}
+	return held
+}
+
+// heldBytes returns the size of the bodies that all replicas hold for some flows. A replica that is slow
+// to answer is left out, since its requests are about to be abandoned.
+func (p *Proxy) heldBytes(ctx context.Context, flows []*flow) map[string]int64 {
+	held := heldHere(flows)
+	if !slices.ContainsFunc(flows, func(f *flow) bool { return f.settings.Load().Reply == Hold }) {
+		return held
+	}
+	ctx, cancel := context.WithTimeout(ctx, beat)
+	defer cancel()
+	answers, _ := p.askOthers(ctx, question{Op: opHeld})
+	for _, a := range answers {
+		for id, size := range a.Held {
+			held[id] += size
+		}
+	}
+	return held
 }
 
 // Timeline returns a flow's last five minutes, and what it plans for the next.

@@ -74,6 +74,11 @@ func (a *Appender) Append(m *Message) (displaced Origin, err error) {
 		a.mu.Unlock()
 		return Origin{}, err
 	}
+	return a.enqueue(m)
+}
+
+// enqueue writes a message whose weight is pending. The caller holds mu, which enqueue releases.
+func (a *Appender) enqueue(m *Message) (displaced Origin, err error) {
 	g := a.openGroup()
 	g.add(m)
 	work := a.next()

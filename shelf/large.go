@@ -1,54 +1,55 @@
 package shelf
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"io"
 )
 
 // AppendLarge stores body as m's, and appends m. If the caller has set m.Size, a body that cannot
 // fit is refused before any of it is read; otherwise as soon as that shows.
 func (a *Appender) AppendLarge(m *Message, body io.Reader) error {
-	ctx := context.Background()
-	r := &reservation{appender: a, body: body, needed: int64(len(m.Head))}
-	err := r.grow(m.Weight())
+	r := &reservation{appender: a, body: body, declared: m.Weight()}
+	err := r.grow(int64(len(m.Head)))
 	if err == nil {
-		m.Size, err = a.shelf.WriteBody(ctx, m.Origin, r)
+		m.Size, err = a.shelf.WriteBody(context.Background(), m.Origin, r)
 	}
 	a.mu.Lock()
-	a.pending -= r.held
-	a.mu.Unlock()
 	if err != nil {
+		a.pending -= r.held
+		a.mu.Unlock()
 		return err
 	}
-	// After any other error the message may be on the shelf, and then it needs its body.
-	if _, err = a.Append(m); errors.Is(err, ErrFull) {
-		return errors.Join(err, a.shelf.DropBody(ctx, m.Origin))
-	}
+	// The reservation is now the message's weight. After an error the message may be on the shelf all the
+	// same, so its body stays.
+	_, err = a.enqueue(m)
 	return err
 }
 
-// A reservation keeps room on the shelf for a body while it is read.
+// A reservation keeps room on the shelf for what has been read of a body. Its declared size must fit, but
+// takes no room, or a device could keep the others out with bytes that it never sends.
 type reservation struct {
-	appender     *Appender
-	body         io.Reader
-	held, needed int64
+	appender       *Appender
+	body           io.Reader
+	held, declared int64
 }
 
-func (r *reservation) grow(to int64) (err error) {
-	r.appender.mu.Lock()
-	defer r.appender.mu.Unlock()
-	if more := to - r.held; more > 0 {
-		if err = r.appender.admit(more); err == nil {
-			r.held = to
-		}
+func (r *reservation) grow(more int64) error {
+	a := r.appender
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	toCome := max(r.declared-r.held, more)
+	if err := a.admit(toCome); err != nil {
+		return err
 	}
-	return err
+	a.pending -= toCome - more
+	r.held += more
+	return nil
 }
 
 func (r *reservation) Read(p []byte) (int, error) {
 	n, err := r.body.Read(p)
-	r.needed += int64(n)
-	return n, cmp.Or(r.grow(r.needed), err)
+	if full := r.grow(int64(n)); full != nil {
+		return n, full
+	}
+	return n, err
 }

@@ -37,6 +37,9 @@ type Store interface {
 	// (ErrStale). Its fences become stale and its numbering starts again. Appends fail with
 	// ErrRemoved until Shelf is called for the flow again.
 	Remove(ctx context.Context, flow string, upTo uint64) error
+	// Forget frees the memory that this process keeps for a flow that has been removed, by whatever process.
+	// Shelves that were returned for it before are of no more use.
+	Forget(flow string)
 
 	// Records returns a set of small values, such as the flows' settings, and its revision, which is
 	// zero before the first Swap. If the revision is still known, it returns a nil map.
@@ -102,8 +105,6 @@ type Shelf interface {
 	WriteBody(ctx context.Context, o Origin, r io.Reader) (int64, error)
 	// OpenBody reads a body back.
 	OpenBody(ctx context.Context, o Origin) (io.ReadCloser, error)
-	// DropBody removes a body whose message was certainly not appended.
-	DropBody(ctx context.Context, o Origin) error
 }
 
 // A Holder names one run of one process. It is random, and never zero.

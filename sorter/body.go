@@ -3,12 +3,14 @@ package sorter
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"os"
 	"sync"
 	"sync/atomic"
 
+	"github.com/simdc/deviceflow/internal/disk"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
 )
@@ -76,12 +78,16 @@ func (b *body) countTowards(total *atomic.Int64, limit int64) {
 	b.count()
 }
 
+// count counts what has been loaded. A declared size must fit, but takes no room, or a device could
+// keep the others out with bytes that it never sends.
 func (b *body) count() {
-	if more := max(b.size, b.loaded) - b.counted; b.total != nil && more > 0 {
-		b.counted += more
-		if b.total.Add(more) > b.limit {
-			b.err = shelf.ErrFull
-		}
+	more, toCome := b.loaded-b.counted, max(b.size-b.loaded, 0)
+	if b.total == nil || more+toCome == 0 {
+		return
+	}
+	b.counted += more
+	if b.total.Add(more)+toCome > b.limit {
+		b.err = shelf.ErrFull
 	}
 }
 
@@ -167,6 +173,13 @@ func (b *body) spill() {
 }
 
 func (b *body) writeSpool() {
+	if usage, err := disk.Of(os.TempDir()); err == nil { // otherwise the write will tell
+		toCome := max(b.size-b.loaded, int64(len(b.inline)))
+		if err := usage.Admit(uint64(toCome)); err != nil {
+			b.err = fmt.Errorf("a large body cannot wait in the temporary folder: %w", err)
+			return
+		}
+	}
 	_, b.err = b.spool.Write(b.inline)
 	b.releaseBuffer()
 }

@@ -3,7 +3,12 @@ package sorter
 import (
 	"bytes"
 	"io"
+	"math"
+	"os"
+	"strings"
 	"testing"
+
+	"github.com/simdc/deviceflow/internal/disk"
 )
 
 // held loads size bytes as a held request does, into buffer if that is not nil.
@@ -39,5 +44,18 @@ func TestAHeldBodyDoesNotKeepALargerOnesBuffer(t *testing.T) {
 	b := held(t, New(Options{}), 5000, bytes.NewBuffer(make([]byte, 0, 700<<10)))
 	if kept := cap(b.inline); kept > 10_000 || b.buffer != nil {
 		t.Errorf("5000 bytes keep %d", kept)
+	}
+}
+
+func TestABodyThatWouldFillTheTemporaryDiskIsRefusedEarly(t *testing.T) {
+	usage, err := disk.Of(os.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &request{sorter: New(Options{MaxSpooled: math.MaxInt64}), device: new(stream)}
+	b := &body{request: r, size: int64(usage.Total), rest: bytes.NewReader(make([]byte, 4<<20))}
+	defer b.release()
+	if b.loadToHold(); b.err == nil || !strings.Contains(b.err.Error(), "its disk has less than") || b.loaded > 1<<20 {
+		t.Errorf("after %d bytes the error is %v", b.loaded, b.err)
 	}
 }

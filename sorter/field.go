@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -87,12 +88,23 @@ func (r *request) value(l *Locator) []byte {
 		return nil
 	case l.header != "":
 		return r.lines.Get(l.header)
-	case l.members != nil:
-		return r.jsonValue(l.members)
 	case l.digest:
 		return r.digest()
 	}
-	return r.protoValue(l.protos)
+	found, known := r.search.values[l.text]
+	if known {
+		return found
+	}
+	if l.members != nil {
+		found = r.jsonValue(l.members)
+	} else {
+		found = r.protoValue(l.protos)
+	}
+	if r.search.values == nil {
+		r.search.values = map[string][]byte{}
+	}
+	r.search.values[l.text] = found
+	return found
 }
 
 // protoValue joins the values at some paths with +. It returns nil only if all of them are absent.
@@ -100,7 +112,7 @@ func (r *request) protoValue(paths [][]protoStep) []byte {
 	values, found := make([][]byte, len(paths)), false
 	for i, path := range paths {
 		if in := r.payload(); in != nil {
-			values[i] = findProto(bufio.NewReader(in), r.sorter.MaxBody, path)
+			values[i] = findProto(bufio.NewReader(in), math.MaxInt64, path)
 		}
 		found = found || values[i] != nil
 	}

@@ -51,12 +51,15 @@ func (s *Sorter) Judge(serial uint64, v Verdict, done func(Ending)) {
 		done(Ending{Away: s.tickets.makeReady(serial)})
 	} else {
 		s.tickets.judge(serial, v, done)
+		s.tickets.forgetDeparted(serial)
 	}
 }
 
 // TurnAway answers 503 to the requests that are held for a flow, or for any flow if it is nil.
+// It is for when no verdict on their tickets can be expected.
 func (s *Sorter) TurnAway(flow *Load) {
 	s.tickets.turnAway(func(t *ticket) bool { return flow == nil || t.flow == flow })
+	s.tickets.forgetAllDeparted(flow)
 }
 
 // hold puts a ticket on the shelf for the request, and does what its verdict says.
@@ -69,8 +72,9 @@ func (r *request) hold(route *Route) {
 	load := route.Load
 	defer load.requests.Add(-1)
 	switch held := load.requests.Add(1); {
-	case held > int64(route.MaxHeld):
-		r.device.refuse(flowFull(route, "held"))
+	// Departed tickets get room of their own, so that every request which is sent away can come back.
+	case held > int64(route.MaxHeld), held+load.departed.Load() > 2*int64(route.MaxHeld):
+		r.device.refuse(r.flowFull(route, "held"))
 	case !r.sorter.Files.Allows(held - 1):
 		r.device.refuse(tooManyConnections)
 	case r.remembersDrops(route) && load.drops.repeats(&r.message):
@@ -123,7 +127,7 @@ func (r *request) awaitVerdict(route *Route) (verdict, refusal) {
 		r.body.loadToHold()
 	}
 	if err := r.body.err; errors.Is(err, shelf.ErrFull) {
-		return verdict{}, flowFull(route, "shelved_bytes")
+		return verdict{}, r.flowFull(route, "shelved_bytes")
 	} else if err != nil {
 		return verdict{}, r.failure(err)
 	}
@@ -135,8 +139,12 @@ func (r *request) awaitVerdict(route *Route) (verdict, refusal) {
 		return verdict{}, stopping
 	}
 	displaced, err := route.Appender.Append(m)
-	if err != nil && s.tickets.withdraw(m.Origin.Serial) {
-		return verdict{}, r.failure(err)
+	if err != nil {
+		withdrawn := s.tickets.withdraw(m.Origin.Serial)
+		s.tickets.forgetDeparted(m.Origin.Serial) // its device may have left meanwhile
+		if withdrawn {
+			return verdict{}, r.failure(err)
+		}
 	}
 	if displaced != (shelf.Origin{}) {
 		s.Displaced(displaced)

@@ -117,9 +117,9 @@ func (m *Matcher) fits(r candidate) bool {
 	return m.taskID == "" || m.taskID == r.taskID()
 }
 
-// Hides reports whether m fits every request that other fits.
-func (m *Matcher) Hides(other *Matcher) bool {
-	if m.taskID != "" && m.taskID != other.taskID || !m.paths.cover(other.paths) || m.grpc != other.grpc || m.namesNoCall() {
+// hidesPart reports whether m fits every request that other fits with one of its methods and paths.
+func (m *Matcher) hidesPart(other *Matcher, method string, path pattern) bool {
+	if !m.paths.cover(path) || !slices.Contains(m.methods, method) || m.grpc != other.grpc || m.namesNoCall() {
 		return false
 	}
 	for _, c := range m.conditions {
@@ -127,7 +127,33 @@ func (m *Matcher) Hides(other *Matcher) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(other.methods, func(method string) bool { return !slices.Contains(m.methods, method) })
+	return m.taskID == "" || m.taskID == other.taskID
+}
+
+// HiddenBy returns the index of the last of the earlier matchers that are needed to take every request of
+// m's, or -1 if they leave it some. Those that are nil take nothing.
+func HiddenBy(earlier []*Matcher, m *Matcher) int {
+	last := -1
+	for _, path := range m.paths {
+		for _, method := range m.methods {
+			i := slices.IndexFunc(earlier, func(e *Matcher) bool { return e != nil && e.hidesPart(m, method, path) })
+			if i < 0 {
+				return -1
+			}
+			last = max(last, i)
+		}
+	}
+	return last
+}
+
+// Hides reports whether m fits every request that other fits.
+func (m *Matcher) Hides(other *Matcher) bool { return HiddenBy([]*Matcher{m}, other) >= 0 }
+
+// HidesSome reports whether m hides at least one of the methods and paths of other.
+func (m *Matcher) HidesSome(other *Matcher) bool {
+	return slices.ContainsFunc(other.paths, func(path pattern) bool {
+		return slices.ContainsFunc(other.methods, func(method string) bool { return m.hidesPart(other, method, path) })
+	})
 }
 
 // String says in a phrase which requests fit.
@@ -152,13 +178,20 @@ func (m *Matcher) String() string {
 	return text
 }
 
-// FirstHidden returns the index of the first matcher that an earlier one hides, or -1.
+// FirstHidden returns the index of the first matcher that the earlier ones hide, or -1. It passes over
+// those that are nil.
 func FirstHidden(matchers []*Matcher) int {
 	var open []*Matcher
 	byPath := map[pattern][]*Matcher{} // an exact path hides no other, which spares most comparisons
 	for i, m := range matchers {
-		hides := func(earlier *Matcher) bool { return earlier.Hides(m) }
-		if slices.ContainsFunc(open, hides) || slices.ContainsFunc(byPath[m.paths[0]], hides) {
+		if m == nil {
+			continue
+		}
+		earlier := open
+		for _, path := range m.paths {
+			earlier = append(earlier, byPath[path]...) // beyond open's length, so open is as it was
+		}
+		if HiddenBy(earlier, m) >= 0 {
 			return i
 		}
 		if !m.paths.exact() {

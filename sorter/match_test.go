@@ -2,6 +2,7 @@ package sorter
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,6 +73,23 @@ func TestHidesMeansThatNoRequestIsLeft(t *testing.T) {
 		}
 		if hides := first.Hides(second); hides != (left == 0) {
 			t.Fatalf("(%v).Hides(%v) = %v, and %d requests are left to the second", first, second, hides, left)
+		}
+	})
+}
+
+func TestSeveralMatchersCanHideAnotherBetweenThem(t *testing.T) {
+	t.Parallel()
+	requests := allRequests()
+	rapid.Check(t, func(t *rapid.T) {
+		matchers := rapid.SliceOfN(anyMatcher(), 1, 8).Draw(t, "matchers")
+		takes := make([]bool, len(matchers))
+		for _, r := range requests {
+			if i := slices.IndexFunc(matchers, func(m *Matcher) bool { return m.fits(r) }); i >= 0 {
+				takes[i] = true
+			}
+		}
+		if got, want := FirstHidden(matchers), slices.Index(takes, false); got != want {
+			t.Fatalf("the first hidden of %v is %d, want %d", matchers, got, want)
 		}
 	})
 }

@@ -65,14 +65,9 @@ func (ps Paths) exact() bool {
 	return !slices.ContainsFunc(ps, func(p pattern) bool { return !p.exact() })
 }
 
-// cover reports whether ps fit all that others fit.
-func (ps Paths) cover(others Paths) bool {
-	for _, other := range others {
-		if !slices.ContainsFunc(ps, func(p pattern) bool { return p.covers(other) }) {
-			return false
-		}
-	}
-	return true
+// cover reports whether ps fit all that other fits.
+func (ps Paths) cover(other pattern) bool {
+	return slices.ContainsFunc(ps, func(p pattern) bool { return p.covers(other) })
 }
 
 func (ps Paths) String() string {

@@ -10,6 +10,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/simdc/deviceflow/internal/wire"
 )
 
 // encoding returns how the body, or a call's compressed messages, are packed; "" if they are not.
@@ -27,18 +29,29 @@ func (r *request) encoding() string {
 // payload loads the body, or a call's first message, and returns it unpacked, or nil.
 func (r *request) payload() io.Reader {
 	in, packed := r.packedPayload()
-	if in == nil || !packed {
-		return in
-	}
-	unpacked, err := unpack(in, r.encoding())
-	if err != nil {
-		r.sorter.searchErrors.Do(func() {
-			r.sorter.Log.Warn("a body cannot be searched, so it fits no `match` on a field, and has no `key` or `device` from one",
-				"path", clip(r.path()), "error", err)
-		})
+	if in == nil || r.search.failed {
 		return nil
 	}
-	return io.LimitReader(unpacked, r.sorter.MaxBody)
+	if !packed {
+		return &searchReader{request: r, in: in}
+	}
+	if r.search.unpacked == nil {
+		unpacked, err := unpack(in, r.encoding())
+		if err != nil {
+			r.search.failed = true
+			r.warnUnsearchable(err)
+			return nil
+		}
+		r.search.unpacked = &body{request: r, size: wire.Chunked, rest: unpacker{r, unpacked}}
+	}
+	return &searchReader{request: r, in: &unpackedReader{request: r}}
+}
+
+func (r *request) warnUnsearchable(cause error) {
+	r.sorter.searchErrors.Do(func() {
+		r.sorter.Log.Warn("a body cannot be searched, so it fits no `match` on a field, and has no `key` or `device` from one",
+			"path", clip(r.path()), "error", cause)
+	})
 }
 
 func (r *request) packedPayload() (in io.Reader, packed bool) {
@@ -87,7 +100,7 @@ func (r *request) digest() []byte {
 	}
 	if r.body.spool == nil {
 		_, _ = hash.Write(r.body.inline)
-	} else if _, r.body.err = io.Copy(hash, r.body.peek()); r.body.err != nil {
+	} else if _, r.body.err = io.Copy(hash, &searchReader{request: r, in: r.body.peek()}); r.body.err != nil {
 		return nil
 	}
 	return hex.AppendEncode(nil, hash.Sum(nil)[:16])

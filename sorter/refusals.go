@@ -11,6 +11,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
+	"github.com/simdc/deviceflow/shelf"
 )
 
 const (
@@ -34,6 +35,7 @@ var (
 	noConnect          = refusal{http.StatusMethodNotAllowed, "CONNECT is not served"}
 	tooManyConnections = refusal{http.StatusTooManyRequests, "too many connections for the proxy's limit on open files"}
 	connectionFull     = refusal{http.StatusTooManyRequests, fmt.Sprintf("%d requests are held on this connection already; open another", maxHeldStreams)}
+	searchFull         = refusal{http.StatusTooManyRequests, "too many large bodies are being searched for a field (limits.shelved_bytes)"}
 	notStored          = refusal{http.StatusServiceUnavailable, "the message could not be stored safely; send it again"}
 	stopping           = refusal{http.StatusServiceUnavailable, "the proxy or this flow is stopping, or has lost its shelf; the request was not forwarded"}
 	heldTooLong        = refusal{http.StatusServiceUnavailable, "held for the flow's max_hold; a retry with the same key keeps its place"}
@@ -43,7 +45,14 @@ var (
 	upstreamSilent     = refusal{http.StatusGatewayTimeout, "the upstream did not take the request in time"}
 )
 
-func flowFull(route *Route, limit string) refusal {
+func flowStopped(route *Route) refusal {
+	return refusal{http.StatusServiceUnavailable, fmt.Sprintf("flow %s has stopped, because what it has stored is damaged", route.Flow)}
+}
+
+func (r *request) flowFull(route *Route, limit string) refusal {
+	r.sorter.limitErrors.Do(func() {
+		r.sorter.Log.Warn("a flow is at its limit, so devices get 429", "flow", route.Flow, "limit", limit)
+	})
 	return refusal{http.StatusTooManyRequests, fmt.Sprintf("flow %s is at its limit (limits.%s)", route.Flow, limit)}
 }
 
@@ -92,8 +101,15 @@ func (r *request) failure(err error) refusal {
 	if err := r.device.bodyErr(); err != nil {
 		return r.sorter.unreadable(err)
 	}
-	if errors.Is(err, wire.ErrNoFiles) {
+	switch {
+	case errors.Is(err, wire.ErrNoFiles):
 		return tooManyConnections
+	case errors.Is(err, wire.ErrBodyTooLarge): // once it is unpacked
+		return r.sorter.unreadable(err)
+	case errors.Is(err, errSearchStopped):
+		return stopping
+	case errors.Is(err, shelf.ErrFull):
+		return searchFull
 	}
 	r.sorter.storeErrors.Do(func() { r.sorter.Log.Error("refusing messages that cannot be stored", "error", err) })
 	return notStored

@@ -28,6 +28,7 @@ type request struct {
 	upgrade []byte // the protocol that it may switch to, if it passes through
 	target  target
 	body    body
+	search  search
 	message shelf.Message
 	id      []byte
 	receipt []byte
@@ -84,6 +85,7 @@ func (r *request) grpc() bool     { return r.protocol == shelf.GRPC }
 // sort deals with a request whose lines and body are set.
 func (r *request) sort() {
 	defer r.body.release()
+	defer r.search.release()
 	r.target.parse(r.lines)
 	r.id, r.passed = r.id[:0], nil
 	s := r.sorter
@@ -103,9 +105,12 @@ func (r *request) sort() {
 	if route != nil {
 		r.name(route)
 	}
+	r.search.release() // the request may now wait for hours
 	switch {
 	case r.body.err != nil: // in looking for a field
 		r.device.refuse(r.failure(r.body.err))
+	case route != nil && route.Stopped:
+		r.device.refuse(flowStopped(route))
 	case route == nil:
 		r.passThrough()
 	case len(r.message.Key) > maxName || len(r.message.Device) > maxName:
@@ -158,13 +163,13 @@ func (r *request) name(route *Route) {
 
 func (r *request) passThrough() {
 	s := r.sorter
-	switch routes := s.table.Load(); {
-	case s.Upstream == nil:
+	switch routes, to := s.table.Load(), s.passTo.Load(); {
+	case to == nil:
 		if routes.hasGRPC != routes.hasHTTP && routes.hasGRPC != r.grpc() {
 			r.warnOfProtocol()
 		}
 		r.device.refuse(noFlow)
-	case s.Upstream.GRPC() != r.grpc():
+	case to.GRPC() != r.grpc():
 		r.warnOfProtocol()
 		r.device.refuse(wrongProtocol)
 	case r.body.loadIfSmall() != nil:
@@ -173,7 +178,7 @@ func (r *request) passThrough() {
 		r.passed = s.passedPaths.add(r.method(), r.path(), len(r.upgrade) > 0)
 		r.passed.Add(r.body.loaded)
 		defer s.passing.Add(-1)
-		r.device.forward(s.Upstream, s.passing.Add(1)-1, s.countPassed)
+		r.device.forward(to, s.passing.Add(1)-1, s.countPassed)
 	}
 }
 
@@ -189,7 +194,7 @@ func (r *request) acknowledge(route *Route) {
 	}
 	switch {
 	case errors.Is(err, shelf.ErrFull):
-		r.device.refuse(flowFull(route, "shelved_bytes"))
+		r.device.refuse(r.flowFull(route, "shelved_bytes"))
 	case err != nil:
 		r.device.refuse(r.failure(err))
 	default:

@@ -16,6 +16,8 @@ type Route struct {
 	Appender    *shelf.Appender
 	Load        *Load // outlives the route, so that a change of settings keeps the counts
 
+	Stopped bool // all its requests are refused
+
 	AckReply *Reply // unless Hold is set
 
 	// Hold keeps the device waiting for the upstream's answer. The fields below apply only then.
@@ -31,7 +33,7 @@ type Route struct {
 
 // A Load is what this process knows of a flow's requests.
 type Load struct {
-	requests, forwarding, uploading, bytes atomic.Int64
+	requests, departed, forwarding, uploading, bytes atomic.Int64
 
 	taken atomic.Bool
 	route atomic.Pointer[Route] // the latest
@@ -43,6 +45,12 @@ func (l *Load) Taken() bool { return l.taken.Load() }
 
 // Requests returns how many requests are held.
 func (l *Load) Requests() int64 { return l.requests.Load() }
+
+// Departed returns how many tickets are on the shelf for requests that are no longer held.
+func (l *Load) Departed() int64 { return l.departed.Load() }
+
+// Bytes returns the size of the held bodies, as far as they have been read.
+func (l *Load) Bytes() int64 { return l.bytes.Load() }
 
 // A table finds the first route that fits a request. Routes with an exact path are indexed by it,
 // so thousands of them cost no more than one.

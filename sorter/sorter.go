@@ -21,10 +21,9 @@ import (
 
 // Options are a sorter's fixed settings.
 type Options struct {
-	Holder   shelf.Holder
-	Upstream *upstream.Pool // for requests that no flow takes; if nil, they get 404
-	TLS      *tls.Config    // towards devices; may be nil
-	Log      *slog.Logger
+	Holder shelf.Holder
+	TLS    *tls.Config // towards devices; may be nil
+	Log    *slog.Logger
 	// Forwarded adds X-Forwarded-For and X-Forwarded-Proto to every request.
 	Forwarded bool
 
@@ -47,6 +46,7 @@ type Options struct {
 type Sorter struct {
 	Options
 	table       atomic.Pointer[table]
+	passTo      atomic.Pointer[upstream.Pool]
 	serial      atomic.Uint64 // of messages
 	accepted    atomic.Uint64 // connections
 	passedPaths passedPaths
@@ -59,7 +59,7 @@ type Sorter struct {
 	countPassed func(Ending)
 
 	// These keep the log readable when every request fails.
-	storeErrors, upstreamErrors, tlsErrors, protocolErrors, searchErrors rate.Sometimes
+	storeErrors, upstreamErrors, tlsErrors, protocolErrors, searchErrors, limitErrors rate.Sometimes
 
 	closing     atomic.Bool
 	stopping    chan struct{} // closed when closing is set
@@ -70,9 +70,12 @@ type Sorter struct {
 
 // New returns a sorter that has no routes yet.
 func New(o Options) *Sorter {
-	s := &Sorter{Options: o, connections: map[*connection]struct{}{}, tickets: tickets{held: map[uint64]*ticket{}}}
+	s := &Sorter{Options: o, connections: map[*connection]struct{}{}}
+	s.tickets.held, s.tickets.departed = map[uint64]*ticket{}, map[uint64]*Load{}
 	s.stopping, s.passedPaths.paths = make(chan struct{}), map[string]*passedPath{}
-	for _, complaints := range []*rate.Sometimes{&s.storeErrors, &s.upstreamErrors, &s.tlsErrors, &s.protocolErrors, &s.searchErrors} {
+	for _, complaints := range []*rate.Sometimes{
+		&s.storeErrors, &s.upstreamErrors, &s.tlsErrors, &s.protocolErrors, &s.searchErrors, &s.limitErrors,
+	} {
 		complaints.Interval = 10 * time.Second
 	}
 	s.countPassed = func(e Ending) {
@@ -94,6 +97,9 @@ func (s *Sorter) SetRoutes(routes []*Route) {
 	}
 	s.table.Store(newTable(routes))
 }
+
+// SetUpstream says where the requests go that no flow takes. While it is nil, they get 404.
+func (s *Sorter) SetUpstream(to *upstream.Pool) { s.passTo.Store(to) }
 
 // Passed counts the requests that no flow took and the upstream answered.
 func (s *Sorter) Passed() uint64 { return s.passed.Load() }

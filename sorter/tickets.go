@@ -33,9 +33,11 @@ type ticket struct {
 // tickets has the held requests by serial number. One stays until its verdict has been carried out, so
 // that a dispatcher which has taken over meanwhile learns the true ending.
 type tickets struct {
-	mu      sync.Mutex
-	held    map[uint64]*ticket
-	stopped bool
+	mu   sync.Mutex
+	held map[uint64]*ticket
+	// departed has the flows of the tickets that are still on a shelf, though their requests have ended.
+	departed map[uint64]*Load
+	stopped  bool
 }
 
 func (ts *tickets) add(serial uint64, t *ticket) bool {
@@ -113,6 +115,7 @@ func (ts *tickets) limit(serial uint64, most time.Duration, keyed bool) (timer *
 			t.ready = false
 			timer.Reset(readyFor)
 		default:
+			ts.depart(serial, t)
 			t.verdicts <- verdict{comeBack, func(Ending) {}}
 			t.expected = time.Now().Add(retryWithin)
 			if !keyed {
@@ -131,10 +134,42 @@ func (ts *tickets) turnAway(pick func(*ticket) bool) {
 	ts.mu.Unlock()
 	for serial, t := range held {
 		ts.mu.Lock()
-		picked := !t.judged && pick(t)
+		picked := !t.judged && ts.held[serial] == t && pick(t)
+		if picked {
+			ts.depart(serial, t)
+		}
 		ts.mu.Unlock()
 		if picked {
 			ts.judge(serial, turnAway, func(Ending) {})
+		}
+	}
+}
+
+// depart counts a ticket as departed, until its verdict comes. It needs mu held.
+func (ts *tickets) depart(serial uint64, t *ticket) {
+	if ts.departed[serial] == nil {
+		ts.departed[serial] = t.flow
+		t.flow.departed.Add(1)
+	}
+}
+
+func (ts *tickets) forgetDeparted(serial uint64) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if flow := ts.departed[serial]; flow != nil {
+		delete(ts.departed, serial)
+		flow.departed.Add(-1)
+	}
+}
+
+// forgetAllDeparted forgets the departed tickets of a flow, or of all flows if it is nil.
+func (ts *tickets) forgetAllDeparted(flow *Load) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for serial, of := range ts.departed {
+		if flow == nil || of == flow {
+			delete(ts.departed, serial)
+			of.departed.Add(-1)
 		}
 	}
 }

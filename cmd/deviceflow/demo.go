@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/demo"
 )
 
@@ -53,7 +54,8 @@ func runWebDemo(cmd *cobra.Command, curve *strategyFlags) error {
 		return err
 	}
 	server := &serveFlags{pool: newPoolFlags(), forTasks: true, play: live.Play}
-	return errors.Join(server.serve(cmd, live.Config), live.Close())
+	same := func() (flow.Config, error) { return live.Config, nil }
+	return errors.Join(server.serve(cmd, live.Config, same), live.Close())
 }
 
 func runDemo(cmd *cobra.Command, curve *strategyFlags, devices int) error {

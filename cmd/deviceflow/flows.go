@@ -117,15 +117,22 @@ func printCounts(w io.Writer, flows ...flow.Status) error {
 	table := dashboards.Table{Head: []string{"FLOW", "STATE", "ROUND", "RECEIVED", "SHELVED", "IN FLIGHT", "DELIVERED", "DROPPED", "FAILED", "ABANDONED"}}
 	for _, s := range flows {
 		state := "running"
-		if s.Paused {
+		switch {
+		case s.Error != "":
+			table.Add(s.ID, "stopped")
+			continue
+		case s.Paused:
 			state = "paused"
-		} else if s.Draining {
+		case s.Draining:
 			state = "draining"
 		}
 		table.Add(s.ID, state, s.Round, s.Received, s.Shelved, s.InFlight, s.Delivered, s.Dropped, s.Failed, s.Abandoned)
 	}
 	text := table.Terminal()
 	for _, s := range flows {
+		if s.Error != "" {
+			text += sheet.Plain(s.Error) + "\n"
+		}
 		if s.Failing {
 			text += fmt.Sprintf("Flow %s: the latest attempt went wrong: %s\n", s.ID, sheet.Plain(describeAttempt(s.LastError)))
 		}

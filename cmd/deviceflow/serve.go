@@ -10,6 +10,7 @@ import (
 	"net"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,6 +20,7 @@ import (
 	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/wire"
+	"github.com/simdc/deviceflow/shelf"
 )
 
 type serveFlags struct {
@@ -42,7 +44,7 @@ func serveCommand() *cobra.Command {
 		Use:   "serve (-c FILE | --upstream URL [strategy flags] | --tasks)",
 		Short: "Run the proxy, and with --tasks the queue of tasks",
 		Long: `Run the proxy, with the flows of a file or with one flow that flags describe.
-Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
+Requests that no flow takes pass through. SIGHUP reloads the file, and SIGTERM or Ctrl-C stops it cleanly.`,
 		Example: `  deviceflow serve -c examples/curve.yaml
   deviceflow serve --tasks --cpu 8
   deviceflow serve --upstream http://127.0.0.1:9000 --batches 10 --dropout 0.1
@@ -81,6 +83,7 @@ Requests that no flow takes pass through. SIGTERM or Ctrl-C stops it cleanly.`,
 	set.StringVar(&f.top.Journal.File, "journal", "",
 		"add a line for each message to this `file`, for 'deviceflow report'")
 	set.BoolVar(&f.top.Journal.Devices, "journal-devices", false, "name each message's device in the journal")
+	set.StringVar(&f.top.Files, "files", "", "let the control API read the files under this `folder`, besides the flow file's")
 	set.AddFlagSet(one)
 	set.BoolVar(&f.forTasks, "tasks", false, "take tasks, which run programs as this user; it needs no upstream")
 	set.AddFlagSet(f.pool.set)
@@ -119,6 +122,7 @@ func (f *serveFlags) config() (c flow.Config, err error) {
 	if err == nil && f.top.Journal.Devices && c.Journal.File == "" {
 		err = usagef("--journal-devices needs a journal; add --journal FILE")
 	}
+	c.Files = cmp.Or(f.top.Files, c.Files)
 	c.Forwarded = c.Forwarded || f.top.Forwarded
 	c.MayBeEmpty = f.forTasks
 	return c, err
@@ -140,7 +144,7 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 			})
 		}
 	default:
-		err = f.serve(cmd, config)
+		err = f.serve(cmd, config, f.config)
 	}
 	// A flag may have replaced the part of the file that is at fault.
 	if fault, ok := errors.AsType[*strict.Error](err); f.file == "" || ok && cmd.Flags().Changed(strings.ReplaceAll(fault.Path, "_", "-")) {
@@ -149,7 +153,8 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	return err
 }
 
-func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
+// serve runs a proxy until it is told to stop. At a SIGHUP it calls reread for a new configuration.
+func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config, reread func() (flow.Config, error)) (err error) {
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	if f.jsonLog {
 		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
@@ -162,7 +167,18 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	proxy, err := flow.Open(cmd.Context(), config, flow.Options{Log: log, Fresh: f.fresh})
+	var ports listeners
+	defer ports.close()
+	reloads := newReloader()
+	proxy, err := flow.Open(cmd.Context(), config, flow.Options{
+		Log: log, Fresh: f.fresh,
+		BeforeStart: func(ctx context.Context, store shelf.Store) error {
+			if err := tasks.check(ctx, store); err != nil {
+				return err
+			}
+			return ports.open(ctx, config)
+		},
+	})
 	if err != nil {
 		return err
 	}
@@ -176,22 +192,20 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	ballast := make([]byte, 32<<20)
 	defer runtime.KeepAlive(ballast)
 
-	devices, err := wire.Listen(cmd.Context(), config.Listen)
-	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
-	}
-	defer devices.Close()
-	admin, err := net.Listen("tcp", config.Admin)
-	if err != nil {
-		return fmt.Errorf("%w; choose another address with --admin", err)
-	}
-	defer admin.Close()
-
-	if err := tasks.start(cmd.Context(), proxy.Company()); err != nil {
+	serving, stop := context.WithCancel(cmd.Context())
+	var reloading sync.WaitGroup
+	defer reloading.Wait()
+	defer stop()
+	reloading.Go(func() {
+		reloads.run(serving, proxy, reread, log)
+		stop()
+	})
+	if err := tasks.start(serving, proxy.Company()); err != nil {
 		return err
 	}
 	defer tasks.stop()
 
+	devices, admin := ports.devices, ports.admin
 	scheme := "http"
 	if len(config.Upstream) > 0 && strings.HasPrefix(strings.ToLower(config.Upstream[0]), "grpc") {
 		scheme = "grpc"
@@ -217,5 +231,26 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config) (err error) {
 	if err := printResult(cmd, addresses, func(io.Writer) error { return nil }); err != nil {
 		return err
 	}
-	return api.Serve(cmd.Context(), proxy, devices, admin, token, log, tasks.parts()...)
+	return api.Serve(serving, proxy, devices, admin, token, log, tasks.parts(proxy.Folders)...)
+}
+
+// listeners are a proxy's two ports.
+type listeners struct{ devices, admin net.Listener }
+
+func (l *listeners) open(ctx context.Context, config flow.Config) (err error) {
+	if l.devices, err = wire.Listen(ctx, config.Listen); err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	if l.admin, err = net.Listen("tcp", config.Admin); err != nil {
+		return fmt.Errorf("%w; choose another address with --admin", err)
+	}
+	return nil
+}
+
+func (l *listeners) close() {
+	for _, listener := range []net.Listener{l.devices, l.admin} {
+		if listener != nil {
+			_ = listener.Close() // serving may have closed it already
+		}
+	}
 }

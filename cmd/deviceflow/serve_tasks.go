@@ -10,9 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/phones"
+	"github.com/simdc/deviceflow/shelf"
 )
 
 // A taskServer is the part of `serve` that --tasks turns on. Without that flag it runs nothing and reads no queue.
@@ -71,6 +73,14 @@ func (f *serveFlags) warnOfTaskFlags(cmd *cobra.Command, log *slog.Logger) {
 	}
 }
 
+// check reads the store's queue, and changes nothing.
+func (s *taskServer) check(ctx context.Context, store shelf.Store) error {
+	if !s.enabled {
+		return nil
+	}
+	return manager.Check(ctx, store)
+}
+
 // start begins to run the store's queue. After it has succeeded, call stop before the store is closed.
 func (s *taskServer) start(ctx context.Context, store manager.Store) (err error) {
 	ctx, s.cancel = context.WithCancel(ctx)
@@ -102,9 +112,9 @@ func (s *taskServer) stop() {
 }
 
 // parts returns the parts of the control API for tasks, the pool and phones.
-func (s *taskServer) parts() []api.Part {
+func (s *taskServer) parts(folders func() flow.Folders) []api.Part {
 	if !s.enabled {
 		return []api.Part{api.NoTasks()}
 	}
-	return []api.Part{api.Tasks(s.manager), api.Phones(s.phones, s.manager)}
+	return []api.Part{api.Tasks(s.manager, folders), api.Phones(s.phones, s.manager)}
 }

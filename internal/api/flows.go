@@ -8,7 +8,9 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
@@ -87,8 +89,27 @@ func (f flows) timeline(_ http.ResponseWriter, r *http.Request) (any, error) {
 	return f.Timeline(r.Context(), r.PathValue("id"))
 }
 
-func (f flows) show(_ http.ResponseWriter, r *http.Request) (any, error) {
-	return f.Flow(r.Context(), r.PathValue("id"))
+func (f flows) show(w http.ResponseWriter, r *http.Request) (any, error) {
+	status, err := f.Flow(r.Context(), r.PathValue("id"))
+	if err == nil {
+		w.Header().Set("ETag", status.ETag)
+	}
+	return status, err
+}
+
+// preconditions reads If-Match and If-None-Match (RFC 9110, 13.1).
+func preconditions(r *http.Request) (conditions []flow.Precondition) {
+	for header, wanted := range map[string]bool{"If-Match": true, "If-None-Match": false} {
+		values := r.Header.Values(header)
+		if len(values) == 0 {
+			continue
+		}
+		tags := strings.Fields(strings.ReplaceAll(strings.Join(values, ","), ",", " "))
+		conditions = append(conditions, func(etag string) bool {
+			return wanted == (etag != "" && (slices.Contains(tags, etag) || slices.Contains(tags, "*")))
+		})
+	}
+	return conditions
 }
 
 func readFlow(w http.ResponseWriter, r *http.Request) ([]byte, error) {
@@ -114,7 +135,10 @@ func (f flows) put(w http.ResponseWriter, r *http.Request) (any, error) {
 	if settings.ID != r.PathValue("id") {
 		return nil, invalid("the body's id is %q, but the path's is %q", settings.ID, r.PathValue("id"))
 	}
-	isNew, err := f.Put(r.Context(), settings)
+	var isNew bool
+	if settings, err = f.Confine(settings); err == nil {
+		isNew, err = f.Put(r.Context(), settings, preconditions(r)...)
+	}
 	if fault, ok := errors.AsType[*flow.ConfigError](err); ok {
 		return nil, &flow.ConfigError{Err: document.Locate(fault.Err)}
 	} else if err != nil {
@@ -134,7 +158,7 @@ func (f flows) remove(w http.ResponseWriter, r *http.Request) (any, error) {
 	} else if force {
 		remove = f.RemoveByForce
 	}
-	if err := remove(r.Context(), r.PathValue("id")); err != nil {
+	if err := remove(r.Context(), r.PathValue("id"), preconditions(r)...); err != nil {
 		return nil, err
 	}
 	w.WriteHeader(http.StatusNoContent)

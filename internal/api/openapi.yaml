@@ -56,7 +56,10 @@ paths:
       summary: Show a flow
       responses: {"200": {$ref: "#/components/responses/Status"}, default: {$ref: "#/components/responses/Error"}}
     put:
-      summary: Add a flow after all others, or change one in its place
+      summary: Add a flow after all others, or change one in its place; it goes before a flow that would hide it
+      parameters:
+        - &ifMatch {name: If-Match, in: header, description: "The flow's etag, or *; otherwise 412", schema: {type: string}}
+        - {name: If-None-Match, in: header, description: "* allows only a new flow; otherwise 412", schema: {type: string}}
       requestBody:
         required: true
         content:
@@ -68,7 +71,7 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     delete:
       summary: Remove a flow that holds no messages
-      parameters: [{name: force, in: query, description: Delete its messages too, schema: {type: boolean}}]
+      parameters: [*ifMatch, {name: force, in: query, description: Delete its messages too, schema: {type: boolean}}]
       responses: {"204": {description: Removed}, default: {$ref: "#/components/responses/Error"}}
 
   /v1/flows/{id}/timeline:
@@ -306,7 +309,7 @@ components:
           schema:
             type: object
             properties:
-              code: {enum: [invalid, unauthorized, tasks_disabled, not_found, not_empty, conflict, too_large, unavailable]}
+              code: {enum: [invalid, unauthorized, tasks_disabled, not_found, not_empty, conflict, precondition_failed, too_large, unavailable]}
               error: {type: string}
               at: {type: string, description: "Where in the body the fault lies, such as strategy.curves[0].f"}
               line: {type: integer}
@@ -424,6 +427,8 @@ components:
         failed_kept: {type: integer, description: Failed messages that can be sent again}
         paused: {type: boolean}
         summary: {type: string, description: How its messages leave}
+        etag: {type: string, description: "Names its settings, for If-Match"}
+        error: {type: string, description: Why it has stopped; its counts are then unknown}
         draining: {type: boolean, description: It has left the file and takes no requests}
         round: {type: integer, description: "The open round, counted from 1"}
         round_messages: {type: integer, description: Messages in the open round}

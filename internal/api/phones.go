@@ -18,7 +18,7 @@ type PhoneList struct {
 // A server without phones has a nil cluster.
 func Phones(cluster *phones.Cluster, m *manager.Manager) Part {
 	part := Part{routes: map[string]endpoint{
-		"GET /v1/tasks/{id}/samples": tasks{m}.samples,
+		"GET /v1/tasks/{id}/samples": tasks{Manager: m}.samples,
 		"GET /v1/phones": func(http.ResponseWriter, *http.Request) (any, error) {
 			if cluster == nil {
 				return PhoneList{[]phones.Phone{}}, nil

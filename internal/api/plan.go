@@ -42,7 +42,12 @@ func (f flows) preview(body []byte, messages string) (*Preview, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, dice, err := f.Strategy(draft)
+	var s *strategy.Strategy
+	var dice strategy.Dice
+	confined, err := f.Confine(draft)
+	if err == nil {
+		s, dice, err = f.Strategy(confined)
+	}
 	if fault, ok := errors.AsType[*flow.ConfigError](err); ok {
 		return nil, document.Locate(fault.Err)
 	}

@@ -98,6 +98,8 @@ func classify(err error) *Error {
 		return &Error{http.StatusConflict, "conflict", err.Error()}
 	case errors.Is(err, flow.ErrNotFound), errors.Is(err, manager.ErrNotFound):
 		return &Error{http.StatusNotFound, "not_found", err.Error()}
+	case errors.Is(err, flow.ErrPrecondition):
+		return &Error{http.StatusPreconditionFailed, "precondition_failed", err.Error()}
 	case errors.Is(err, flow.ErrNotEmpty):
 		return &Error{http.StatusConflict, "not_empty", err.Error()}
 	default:

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/task"
@@ -52,12 +53,15 @@ func (c Capacity) Amounts() (alloc.Amounts, error) {
 	return amounts, nil
 }
 
-type tasks struct{ *manager.Manager }
+type tasks struct {
+	*manager.Manager
+	folders func() flow.Folders
+}
 
-// Tasks is the part of the API for m's queue and pool.
-func Tasks(m *manager.Manager) Part {
+// Tasks is the part of the API for m's queue and pool. A task may name files of this machine under folders.
+func Tasks(m *manager.Manager, folders func() flow.Folders) Part {
 	removeStaleUploads()
-	return Part{collector: m, routes: tasks{m}.routes()}
+	return Part{collector: m, routes: tasks{m, folders}.routes()}
 }
 
 // NoTasks stands in for [Tasks] and [Phones] on a server that takes no tasks. Each of its calls says so.
@@ -100,7 +104,7 @@ func (t tasks) list(_ http.ResponseWriter, r *http.Request) (any, error) {
 }
 
 func (t tasks) submit(w http.ResponseWriter, r *http.Request) (any, error) {
-	return receive(w, r, func(s manager.Submission) (any, error) {
+	return t.receive(w, r, func(s manager.Submission) (any, error) {
 		submitted, err := t.Submit(r.Context(), s)
 		if err != nil {
 			return nil, err
@@ -110,7 +114,7 @@ func (t tasks) submit(w http.ResponseWriter, r *http.Request) (any, error) {
 }
 
 func (t tasks) allocate(w http.ResponseWriter, r *http.Request) (any, error) {
-	return receive(w, r, func(s manager.Submission) (any, error) { return t.Allocate(r.Context(), s.Source) })
+	return t.receive(w, r, func(s manager.Submission) (any, error) { return t.Allocate(r.Context(), s.Source) })
 }
 
 func (t tasks) show(_ http.ResponseWriter, r *http.Request) (any, error) {

@@ -33,8 +33,8 @@ func tooLarge(format string, args ...any) *Error {
 }
 
 // receive reads a task, alone or in a form with its files, which last until use returns.
-func receive(w http.ResponseWriter, r *http.Request, use func(manager.Submission) (any, error)) (any, error) {
-	overLimit := tooLarge("a task's files can be at most %d MiB; put large ones on the server, and name them by absolute paths", task.MaxParcel>>20)
+func (t tasks) receive(w http.ResponseWriter, r *http.Request, use func(manager.Submission) (any, error)) (any, error) {
+	overLimit := tooLarge("a task's files can be at most %d MiB; put large ones under the server's --files, and name them by absolute paths", task.MaxParcel>>20)
 	if r.ContentLength > maxUpload {
 		return nil, overLimit
 	}
@@ -55,7 +55,10 @@ func receive(w http.ResponseWriter, r *http.Request, use func(manager.Submission
 		err = readForm(form, &s)
 	}
 	if err == nil {
-		s.Dir, err = findDir(dir, s.Uploaded)
+		s.Dir, err = t.findDir(dir, s.Uploaded)
+	}
+	if err == nil {
+		err = t.checkFiles(s)
 	}
 	_, over := errors.AsType[*http.MaxBytesError](err)
 	switch known, ok := errors.AsType[*Error](err); {
@@ -139,7 +142,30 @@ func keepFile(part *multipart.Part, s *manager.Submission) error {
 }
 
 // findDir returns the task's folder: among its uploaded files if it has any, and otherwise on the server.
-func findDir(dir string, uploaded *task.Parcel) (string, error) {
+// checkFiles refuses a task that names a file which is neither uploaded nor in a folder that may be read.
+func (t tasks) checkFiles(s manager.Submission) error {
+	for _, path := range task.DataFiles(s.Text) {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(s.Dir, path)
+		}
+		if s.Uploaded != nil {
+			if relative, err := filepath.Rel(s.Uploaded.Root, path); err == nil && filepath.IsLocal(relative) {
+				continue
+			}
+		}
+		if _, err := t.folders().Find(path); err != nil {
+			return invalid("%v", err)
+		}
+	}
+	return nil
+}
+
+func (t tasks) findDir(dir string, uploaded *task.Parcel) (_ string, err error) {
+	if uploaded == nil && dir != "" {
+		if dir, err = t.folders().Find(dir); err != nil {
+			return "", invalid("dir: %v", err)
+		}
+	}
 	if uploaded == nil {
 		if info, err := os.Stat(cmp.Or(dir, ".")); err != nil || !info.IsDir() {
 			return "", invalid("the server has no folder %.200q", dir)

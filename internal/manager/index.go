@@ -110,12 +110,9 @@ func (m *Manager) refresh(ctx context.Context) error {
 			known.stored = data // a store that keeps its copy gives the same memory again, which compares at once
 			continue
 		}
-		r := &record{stored: data}
-		if err = json.Unmarshal(data, r); r.Format != format && (err == nil || r.Format > format) {
-			err = fmt.Errorf("it has format %d, and this version reads %d", r.Format, format)
-		}
+		r, err := decodeRecord(id, data)
 		if err != nil {
-			return fmt.Errorf("read the stored task %s: %w", id, err)
+			return err
 		}
 		m.follow(id, r)
 	}
@@ -128,6 +125,29 @@ func (m *Manager) refresh(ctx context.Context) error {
 	}
 	m.revision = revision
 	return nil
+}
+
+func decodeRecord(id string, data []byte) (*record, error) {
+	r := &record{stored: data}
+	err := json.Unmarshal(data, r)
+	if r.Format != format && (err == nil || r.Format > format) {
+		err = fmt.Errorf("it has format %d, and this version reads %d", r.Format, format)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the stored task %s: %w", id, err)
+	}
+	return r, nil
+}
+
+// Check returns the error with which [Start] would refuse a store's queue. It changes nothing.
+func Check(ctx context.Context, store shelf.Store) error {
+	stored, _, err := store.Records(ctx, indexSet, 0)
+	for id, data := range stored {
+		if _, err := decodeRecord(id, data); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // put stores a record, unless the index has changed since it was read.

@@ -55,7 +55,7 @@ func OpenWith(t testing.TB, file string, o flow.Options) *Proxy {
 	}
 	served := make(chan error, 1)
 	go func() {
-		served <- api.Serve(serving, proxy, devices, admin, Token, o.Log, api.Tasks(tasks), api.Phones(nil, tasks))
+		served <- api.Serve(serving, proxy, devices, admin, Token, o.Log, api.Tasks(tasks, proxy.Folders), api.Phones(nil, tasks))
 	}()
 	p.Stop = sync.OnceFunc(func() {
 		p.client.CloseIdleConnections()

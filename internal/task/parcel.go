@@ -34,11 +34,34 @@ func (t *Task) Parcel() (Parcel, error) {
 	for _, e := range t.Fleet {
 		paths = append(paths, t.Datasets[e.Dataset].CSV)
 	}
+	return t.parcel(append(paths, t.strategyFiles()...))
+}
+
+// DataFiles returns the paths of the files that a task file has the server itself read, as they are
+// written. It reads none of them. A file that cannot be decoded names none.
+func DataFiles(text []byte) []string {
+	t := New()
+	if _, err := strict.Decode("", text, t); err != nil {
+		return nil
+	}
+	paths := slices.Concat(t.Files, t.strategyFiles())
+	for _, d := range t.Datasets {
+		paths = append(paths, d.CSV)
+	}
+	for _, op := range t.Operators {
+		if op.Phone != nil {
+			paths = slices.Concat(paths, op.Phone.Files, []string{op.Phone.APK})
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
+func (t *Task) strategyFiles() (paths []string) {
 	_, _ = t.Strategy.WithFiles(func(f *strategy.File) error {
 		paths = append(paths, f.Path)
 		return nil
 	})
-	return t.parcel(paths)
+	return paths
 }
 
 // programFiles returns Files, and those of the programs' arguments that name files.

@@ -164,3 +164,12 @@ func (e *endpoint) closeShared() {
 		_ = c.Close() // its calls are to be broken off
 	}
 }
+
+// calling reports whether a call is under way, or waits for a connection.
+func (e *endpoint) calling() bool {
+	if !e.mu.TryLock() {
+		return true
+	}
+	defer e.mu.Unlock()
+	return slices.ContainsFunc(e.shared, func(c *http.ClientConn) bool { return c.InFlight() > 0 })
+}

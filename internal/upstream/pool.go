@@ -5,6 +5,7 @@ package upstream
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -39,6 +40,14 @@ func NewPool(address Address, budget *wire.Budget) *Pool {
 
 // GRPC reports whether the pool is for [Pool.Call], and not for [Pool.Do].
 func (p *Pool) GRPC() bool { return p.address.GRPC() }
+
+// Idle reports whether no call is under way, and no HTTP/1.1 connection is open.
+func (p *Pool) Idle() bool {
+	p.mu.Lock()
+	open := len(p.all)
+	p.mu.Unlock()
+	return open == 0 && !slices.ContainsFunc(p.endpoints, (*endpoint).calling)
+}
 
 // Close breaks off all exchanges and calls, and refuses new ones.
 func (p *Pool) Close() {

@@ -2,12 +2,10 @@ package embedded
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/simdc/deviceflow/internal/disk"
 	"github.com/simdc/deviceflow/shelf/internal/local"
 )
 
@@ -18,8 +16,6 @@ const (
 	// deletion for each busyGarbage, which lets Pebble drop whole files without reading them.
 	minGarbage  = 1 << 20
 	busyGarbage = 64 << 20
-	// diskReserve is kept free, or a quarter of a small disk, because delivering needs writes too.
-	diskReserve = 512 << 20
 )
 
 // The janitor gives space back and watches what is left of the disk. Left to itself, Pebble would
@@ -109,9 +105,9 @@ func (e *engine) bury() (ripe []local.Garbage) {
 }
 
 func (e *engine) checkDisk() {
-	disk, err := e.fs.GetDiskUsage(e.bodies)
-	if reserve := min(diskReserve, disk.TotalBytes/4); err == nil && disk.AvailBytes < reserve {
-		e.backgroundError(fmt.Errorf("its disk has less than %s free", humanize.IBytes(reserve)))
+	usage, err := e.fs.GetDiskUsage(e.bodies)
+	if short := (disk.Usage{Free: usage.AvailBytes, Total: usage.TotalBytes}).Admit(0); err == nil && short != nil {
+		e.backgroundError(short)
 	} else if e.trouble.Swap(nil) != nil {
 		e.log.Info("the shelf takes messages again")
 	}

@@ -51,7 +51,7 @@ func (s *flowShelf) WriteBody(ctx context.Context, o shelf.Origin, r io.Reader) 
 			return size, nil
 		}
 	}
-	return 0, errors.Join(err, s.DropBody(ctx, o))
+	return 0, errors.Join(err, s.dropBody(ctx, o))
 }
 
 // setBodyField also checks that no earlier field has been lost on the way.
@@ -69,7 +69,7 @@ func (s *flowShelf) setBodyField(ctx context.Context, o shelf.Origin, field stri
 	return nil
 }
 
-func (s *flowShelf) DropBody(ctx context.Context, o shelf.Origin) error {
+func (s *flowShelf) dropBody(ctx context.Context, o shelf.Origin) error {
 	return s.store.client.Unlink(ctx, s.bodyKey(o)).Err()
 }
 

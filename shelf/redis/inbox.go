@@ -142,7 +142,7 @@ func (b *inbox) listen(subscription *redis.PubSub) {
 			return
 		case *redis.Message:
 			if strings.HasPrefix(event.Channel, s.appendedChannels()) {
-				s.shelf(event.Payload).signal()
+				s.signal(event.Payload)
 			} else {
 				b.deliver(event.Payload)
 			}

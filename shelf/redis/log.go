@@ -86,6 +86,13 @@ func (s *Store) Remove(ctx context.Context, flow string, upTo uint64) error {
 	return s.client.Unlink(ctx, append(bodies, sh.base+"bodies")...).Err()
 }
 
+// Forget implements [shelf.Store].
+func (s *Store) Forget(flow string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.shelves, flow)
+}
+
 func (s *flowShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, error) {
 	if err := s.store.reachable(); err != nil {
 		return shelf.Receipt{}, err
@@ -144,6 +151,15 @@ func (s *flowShelf) signal() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.appended.Ring()
+}
+
+// signal wakes a flow's dispatcher, if this process knows the flow.
+func (s *Store) signal(flow string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if sh := s.shelves[flow]; sh != nil {
+		sh.signal()
+	}
 }
 
 // signalAll wakes every dispatcher, for when signals may have been missed.

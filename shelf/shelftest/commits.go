@@ -119,6 +119,17 @@ func removal(f *fixture) {
 	f.equal("a new fence is the old one", f.acquire(alice) == c.Fence, false)
 }
 
+func forgetting(f *fixture) {
+	f.fill(2)
+	f.ok(f.store.Remove(f.Context(), f.flow, 2))
+	f.store.Forget(f.flow)
+	next, err := f.store.Shelf(f.Context(), f.flow)
+	f.ok(err)
+	f.equal("the store still has the old shelf", next == f.shelf, false)
+	f.shelf = next
+	f.equal("tail", f.tail(), shelf.Tail{})
+}
+
 func reopening(f *fixture) {
 	if !f.place.Lasts {
 		f.Skip("this store forgets")

@@ -42,6 +42,7 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 		"records swap atomically":              records,
 		"leases run out":                       leases,
 		"notes reach their holder":             notes,
+		"forgetting":                           forgetting,
 		"removal":                              removal,
 		"all that was stored outlasts a close": reopening,
 	} {

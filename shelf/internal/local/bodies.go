@@ -25,10 +25,6 @@ func (s *flowShelf) OpenBody(_ context.Context, o shelf.Origin) (io.ReadCloser, 
 	return s.engine.OpenFile(bodyName(s.flow, o))
 }
 
-func (s *flowShelf) DropBody(_ context.Context, o shelf.Origin) error {
-	return s.engine.RemoveFile(bodyName(s.flow, o))
-}
-
 // refuse removes the bodies of a batch that was certainly not written, and returns why it was not.
 func (s *flowShelf) refuse(b *shelf.Batch, why error) error {
 	for _, d := range b.Drafts {

@@ -81,6 +81,12 @@ func (s *flowShelf) remove(upTo uint64) error {
 	return sweepBodies(s.engine, s.flow)
 }
 
+func (s *flowShelf) isRemoved() bool {
+	s.appending.Lock()
+	defer s.appending.Unlock()
+	return s.removed
+}
+
 func (s *flowShelf) Append(_ context.Context, b *shelf.Batch) (shelf.Receipt, error) {
 	if err := s.engine.Check(); err != nil {
 		return shelf.Receipt{}, s.refuse(b, err)

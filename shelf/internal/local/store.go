@@ -88,6 +88,15 @@ func (s *Store) Remove(_ context.Context, flow string, upTo uint64) error {
 	return sh.remove(upTo)
 }
 
+// Forget implements [shelf.Store].
+func (s *Store) Forget(flow string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if sh := s.shelves[flow]; sh != nil && sh.isRemoved() {
+		delete(s.shelves, flow)
+	}
+}
+
 // Records implements [shelf.Store].
 func (s *Store) Records(_ context.Context, set string, known uint64) (map[string][]byte, uint64, error) {
 	s.records.Lock()

@@ -1,0 +1,62 @@
+package flow_test
+
+import (
+	"errors"
+	"log/slog"
+	"net/http"
+	"testing"
+
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/rig/redisrig"
+	"github.com/simdc/deviceflow/shelf/embedded"
+)
+
+func TestDamagedStateStopsOnlyItsFlowOnEveryReplica(t *testing.T) {
+	t.Parallel()
+	redis := redisrig.Start(t)
+	text := file(rig.NewUpstream(t).URL, "shelf: "+redis.URL()+"\nflows: [{id: f, match: {path: /f}, reply: ack, "+untilClosed+"}, "+matching("g", "")+"]")
+	p := rig.Open(t, text)
+	p.Shelve("/f", "waits")
+	p.Stop()
+	redis.Do("HSET", "deviceflow:{f}:meta", "state", `{"format": 3, "live": []}`, "version", "7")
+
+	replicas := []*rig.Proxy{rig.Open(t, text), rig.Open(t, text)}
+	replicas[0].AwaitLog("the flow has stopped")
+	for _, p := range replicas {
+		rig.Contains(t, p.Status("f").Error, "its stored state cannot be used", "force=true")
+		rig.Contains(t, p.Say(rig.Request("POST /f", "m")).Answer(http.StatusServiceUnavailable).Body, "flow f has stopped")
+		p.Shelve("/g", "m")
+		p.AwaitMetric(`deviceflow_stopped{flow="f"}`, 1)
+	}
+	p = replicas[1]
+	p.Await("g", rig.Counts{Received: 2, Delivered: 2})
+	p.Call("POST /v1/flows/f/close", "", http.StatusServiceUnavailable)
+	p.Call("DELETE /v1/flows/f", "", http.StatusConflict)
+	p.Call("DELETE /v1/flows/f?force=true", "", http.StatusNoContent)
+	equal(t, "flows", flowIDs(p), "g")
+}
+
+func TestDamagedSettingsStopOnlyTheirFlowAndKeepItsMessages(t *testing.T) {
+	t.Parallel()
+	up, dir := rig.NewUpstream(t), t.TempDir()
+	text := file(up.URL, "shelf: "+dir+"\nflows: ["+matching("g", "path: /g")+"]")
+	const waiting = "{match: {path: /f}, reply: ack, " + untilClosed + "}"
+	p := rig.Open(t, text)
+	p.Call("PUT /v1/flows/f", waiting, http.StatusCreated)
+	p.Shelve("/f", "waits")
+	p.Stop()
+
+	store := expect.Must(embedded.Open(dir, slog.New(slog.DiscardHandler)))
+	_, revision, err := store.Records(t.Context(), "flows", 0)
+	equal(t, "damage", errors.Join(err, store.Swap(t.Context(), "flows", revision, map[string][]byte{"f": []byte(`{"form`)}), store.Close()), nil)
+
+	p = rig.Open(t, text)
+	rig.Contains(t, p.Status("f").Error, "its stored settings are damaged")
+	p.Shelve("/g", "g")
+	p.Await("g", rig.Counts{Received: 1, Delivered: 1})
+	p.Call("PUT /v1/flows/f", waiting, http.StatusOK)
+	p.Tell("f", flow.CloseRound)
+	p.Await("f", rig.Counts{Received: 1, Delivered: 1})
+}

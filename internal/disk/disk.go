@@ -1,0 +1,22 @@
+// Package disk keeps what devices send from filling a disk, since delivering needs writes too.
+package disk
+
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+)
+
+// maxReserve is kept free, or a quarter of a small disk.
+const maxReserve = 512 << 20
+
+// Usage describes a file system, in bytes.
+type Usage struct{ Free, Total uint64 }
+
+// Admit returns an error if so many more bytes would leave less than the reserve free.
+func (u Usage) Admit(size uint64) error {
+	if reserve := min(maxReserve, u.Total/4); u.Free < reserve+size {
+		return fmt.Errorf("its disk has less than %s free", humanize.IBytes(reserve+size))
+	}
+	return nil
+}

@@ -1,0 +1,12 @@
+//go:build unix
+
+package disk
+
+import "golang.org/x/sys/unix"
+
+// Of measures the file system that has a folder.
+func Of(dir string) (Usage, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(dir, &stat)
+	return Usage{Free: stat.Bavail * uint64(stat.Bsize), Total: stat.Blocks * uint64(stat.Bsize)}, err
+}
