@@ -6,8 +6,8 @@ grpc:
     proto: {"3": upload_model}    # the event
   device: {proto: "1"}            # the client; one executor plays many
   drop_reply: {status: OK, body: "\n\x0bdummy_event"}    # field 1, the next event: nothing to do
-  routine: [/fedscale.JobService/CLIENT_REGISTER, /fedscale.JobService/CLIENT_PING]
+  routine: [/fedscale.JobService/*]    # tests and other events use the uploads' call too
 
 advice: >-
-  FedScale's aggregator ends a round only when it has tasks_round results, and has no setting that changes
-  this, so one drop stalls it. Use the subclass in docs/frameworks.md, with a deadline of {timeout} s
+  FedScale waits for every client of a round, and has no setting that changes this, so one drop stalls it.
+  Run the aggregator that docs/frameworks.md gives, with DEADLINE = {timeout}

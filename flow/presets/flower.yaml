@@ -16,7 +16,8 @@ http:
   routine: [/v1/control/*, /v1/fleet/pull-*, /v1/fleet/get-*, /v1/fleet/send-*, /v1/fleet/confirm-*,
     /v1/fleet/register-node, /v1/fleet/unregister-node, /v1/fleet/activate-node, /v1/fleet/deactivate-node,
     /api/v0/fleet/pull-*, /api/v0/fleet/get-*, /api/v0/fleet/send-*, /api/v0/fleet/confirm-*,
-    /api/v0/fleet/register-node, /api/v0/fleet/unregister-node, /api/v0/fleet/activate-node, /api/v0/fleet/deactivate-node]
+    /api/v0/fleet/register-node, /api/v0/fleet/unregister-node, /api/v0/fleet/activate-node,
+    /api/v0/fleet/deactivate-node]
 
 # Versions before 1.40 use gRPC by default.
 grpc:
@@ -28,7 +29,8 @@ grpc:
   drop_reply: ABORTED
   max_hold: 4m                    # a call's signature is good for 305 s, and a retry is signed anew
   routine: [/flwr.proto.Fleet/Pull*, /flwr.proto.Fleet/Get*, /flwr.proto.Fleet/Send*, /flwr.proto.Fleet/Confirm*,
-    /flwr.proto.Fleet/RegisterNode, /flwr.proto.Fleet/UnregisterNode, /flwr.proto.Fleet/ActivateNode, /flwr.proto.Fleet/DeactivateNode]
+    /flwr.proto.Fleet/RegisterNode, /flwr.proto.Fleet/UnregisterNode, /flwr.proto.Fleet/ActivateNode,
+    /flwr.proto.Fleet/DeactivateNode]
 
 # Shown at start if the strategy drops messages. {wait} and {timeout} become seconds.
 advice: >-

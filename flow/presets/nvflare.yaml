@@ -11,6 +11,7 @@ http:
   routine: [/job, /task, /selection]
 
 advice: >-
-  NVFLARE waits for ever for a selected device whose result is lost, and gives it no other task.
-  Set DeviceManagerConfig(device_selection_size=...) above ModelManagerConfig(num_updates_for_model=...)
-  plus all the drops that you expect in the run, and min_hole_to_fill to at most num_updates_for_model
+  NVFLARE waits for ever for a device whose result is lost, and gives it no other task.
+  Set device_selection_size to at least num_updates_for_model plus all the drops of the run, and
+  min_hole_to_fill to num_updates_for_model. For a long run, add the device manager that docs/frameworks.md
+  gives, with DEADLINE = {timeout}

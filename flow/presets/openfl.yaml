@@ -12,9 +12,10 @@ grpc:
     status: OK
     copy: {"1.1": "2.1.2", "1.2": "2.1.1", "1.3": "2.1.3", "1.4": "2.1.4"}
   resend_pause: 5s                # the aggregator hands the task out again until the round ends
-  routine: [/openfl.aggregator.Aggregator/Get*]
+  routine: [/openfl.aggregator.Aggregator/*]    # a validation result comes first, through the same call
 
 advice: >-
   OpenFL waits for every collaborator by default. In plan.yaml, set straggler_handling_policy's template to
   openfl.component.straggler_handling_functions.CutoffTimeBasedStragglerHandling, with the settings
-  straggler_cutoff_time: {timeout} and minimum_reporting: 1
+  straggler_cutoff_time: {timeout} and minimum_reporting: 1. A round that loses every result still never ends;
+  docs/frameworks.md shows how to rule that out
