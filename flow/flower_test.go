@@ -41,6 +41,10 @@ type superLink struct {
 	seen  map[string]int    // how often each event has happened
 }
 
+func newSuperLink() *superLink {
+	return &superLink{tasks: map[string]string{}, seen: map[string]int{}}
+}
+
 func (l *superLink) locked(do func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -69,6 +73,14 @@ func (l *superLink) await(t *testing.T, n int, event ...any) {
 	})
 }
 
+func (l *superLink) takeTask(key string) (kind string) {
+	l.locked(func() {
+		kind = l.tasks[key]
+		delete(l.tasks, key)
+	})
+	return kind
+}
+
 func (l *superLink) serve(c *grpcrig.Call) error {
 	key, timestamp := c.Get("flwr-public-key-bin"), c.Get("flwr-timestamp")
 	signed, _ := strconv.Atoi(timestamp)
@@ -87,10 +99,7 @@ func (l *superLink) serve(c *grpcrig.Call) error {
 	case "SendNodeHeartbeat":
 		l.note("heartbeat", key, "at", signed)
 	case "PullMessages":
-		l.locked(func() {
-			answer = l.tasks[key]
-			delete(l.tasks, key)
-		})
+		answer = l.takeTask(key)
 	case "PushMessages":
 		l.note("announced", grpcrig.Find(request, 2, 1, 8))
 		answer = field(3, grpcrig.Find(request, 3, 1)) // the object that the server lacks
@@ -114,7 +123,9 @@ func (n superNode) call(method, request string) grpcrig.Result {
 		now := n.link.now()
 		n.link.note(method, n.key, "signed at", now)
 		timestamp := strconv.Itoa(now)
-		r := n.client.With("flwr-public-key-bin", n.key, "flwr-timestamp", timestamp, "flwr-signature-bin", n.key+timestamp).Try(fleetAPI+method, request)
+		signed := n.client.With("flwr-public-key-bin", n.key, "flwr-timestamp", timestamp,
+			"flwr-signature-bin", n.key+timestamp)
+		r := signed.Try(fleetAPI+method, request)
 		if r.Status.Code() != codes.Unavailable {
 			return r
 		}
@@ -160,9 +171,9 @@ type federation struct {
 }
 
 func federate(t *testing.T, settings string) federation {
-	link, server := &superLink{tasks: map[string]string{}, seen: map[string]int{}}, grpcrig.NewServer(t, nil)
+	link, server := newSuperLink(), grpcrig.NewServer(t, nil)
 	server.Handle(link.serve)
-	f := federation{superLink: link, proxy: rig.Open(t, file(server.URL, "flows: [{id: f, preset: flower, "+settings+"}]"))}
+	f := federation{superLink: link, proxy: rig.Open(t, file(server.URL, presetFlow("flower", settings)))}
 	var nodes sync.WaitGroup
 	for i := range 3 {
 		n := superNode{link, grpcrig.Dial(t, f.proxy.Listen, nil), math.MaxUint64 - uint64(i), noise(200 + i)}
@@ -192,7 +203,8 @@ func (f federation) pass(t *testing.T, seconds int) {
 
 func TestFlowerFinishesThreeRoundsOfStragglersAndDropout(t *testing.T) {
 	t.Parallel()
-	f := federate(t, "max_hold: 50ms, round: {manual: true}, strategy: {curves: [{f: '1 + t', domain: [0, 1], over: 100ms, discard: 1}]}")
+	f := federate(t, `max_hold: 50ms, round: {manual: true},
+    strategy: {curves: [{f: '1 + t', domain: [0, 1], over: 100ms, discard: 1}]}`)
 	for round := 1; round <= 3; round++ {
 		kind, n := fmt.Sprint("train.round", round), uint64(round)
 		f.instruct(kind)
@@ -257,4 +269,21 @@ func TestFlowerOverREST(t *testing.T) {
 			p.Await("f", rig.Counts{Received: 2, Delivered: 2})
 		})
 	}
+}
+
+// An older node takes a 503 for a drop, so only the newer path may be sent away.
+func TestFlowerOverRESTIsNeverSentAway(t *testing.T) {
+	t.Parallel()
+	p, _ := start(t, presetFlow("flower", "max_hold: 20ms, "+untilClosed))
+	request := func(api, id string) string {
+		return rig.Request("POST "+api+"push-messages", pushMessages(7, id, "train"))
+	}
+	oneSlash := p.Hold("f", request("/api/v0/fleet/", "a"))
+	twoSlashes := p.Hold("f", request("//api/v0/fleet/", "b"))
+	for range 3 { // each of these takes a whole max_hold
+		p.Say(request(httpFleetAPI, "c")).Answer(http.StatusServiceUnavailable)
+	}
+	p.Tell("f", flow.CloseRound)
+	oneSlash.Answer(http.StatusOK)
+	twoSlashes.Answer(http.StatusOK)
 }
