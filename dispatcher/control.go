@@ -82,7 +82,7 @@ func (c *Core) Resume(now time.Time) {
 		}
 		r.paceFrom(now)
 	}
-	s.Paused = time.Time{}
+	s.Paused, c.health.disturbed = time.Time{}, now
 	c.replan()
 }
 

@@ -80,7 +80,7 @@ func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Cor
 	if err != nil {
 		return nil, fmt.Errorf("read the stored state of flow %s: %w", o.Flow, err)
 	}
-	c.version = version
+	c.version, c.health.disturbed = version, now
 	if err := c.restore(data, config.Strategy, o.Fill); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}

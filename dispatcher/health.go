@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"log/slog"
 	"maps"
 	"net/http"
 	"strconv"
@@ -54,7 +55,10 @@ type health struct {
 	errorsSince time.Time // when the first of them ended
 	failing     bool      // the log has said so
 
-	timeouts, failures, filling, order warning
+	// disturbed is the last start, resumption or retry. Waiting before it is not for order's sake.
+	disturbed time.Time
+
+	timeouts, failures, filling, stalled, order warning
 }
 
 // A warning is repeated for as long as its cause goes on, at most once in warningGap.
@@ -100,6 +104,9 @@ func (c *Core) countAnswer(job *Job, o *Outcome, now time.Time) {
 	if held && o.Fate != Delivered && o.Fate != Failed {
 		return
 	}
+	if job.again() {
+		c.health.disturbed = now
+	}
 	counts := &c.state.Answers
 	if o.Code != "" {
 		counts.GRPC = increment(counts.GRPC, o.Code)
@@ -124,6 +131,7 @@ func (c *Core) countAnswer(job *Job, o *Outcome, now time.Time) {
 	counts.LastError = attempt
 	if o.Fate == Shelved {
 		counts.LastRetried = attempt
+		c.warnIfStalled(job, attempt, now)
 	}
 	c.warnOfErrors(o, held, now)
 }
@@ -151,7 +159,7 @@ func (c *Core) warnOfErrors(o *Outcome, held bool, now time.Time) {
 		case o.Fate == Failed:
 			text = "upstream is failing; the messages that it refuses are kept"
 		}
-		c.log.Warn(text, "status", c.state.Answers.LastError.Status, "error", o.Err)
+		c.log.Warn(text, "status", c.state.Answers.LastError.Status, errorAttr(o.Err))
 	}
 
 	if o.TimedOut && o.Fate == Shelved {
@@ -162,11 +170,33 @@ func (c *Core) warnOfErrors(o *Outcome, held bool, now time.Time) {
 	}
 }
 
+// errorAttr is left out of the log if there is no error.
+func errorAttr(err error) slog.Attr {
+	if err == nil {
+		return slog.Attr{}
+	}
+	return slog.Any("error", err)
+}
+
+// warnIfStalled speaks of a message that keeps its sender's later ones waiting while others get through.
+func (c *Core) warnIfStalled(job *Job, attempt *Attempt, now time.Time) {
+	const notableAttempts = 5
+	othersSucceed := c.health.errors < job.Attempt-1
+	if !job.head || job.Attempt < notableAttempts || !othersSucceed || c.ordering.queues[job.sender] == nil {
+		return
+	}
+	if c.health.stalled.due(now) > 0 {
+		c.log.Warn("a message is retried again and again, and its sender's later ones wait and take up the shelf; "+
+			"to give such messages up, set max_attempts",
+			"number", job.Message.Number, "attempts", job.Attempt, "status", attempt.Status, "queued", c.state.Queued)
+	}
+}
+
 // warnOfFailure speaks of a message that has just failed and is kept.
 func (c *Core) warnOfFailure(o *Outcome, now time.Time) {
 	if n := c.health.failures.due(now); n > 0 {
 		c.log.Warn("a message failed and is kept; on a server, see `deviceflow flows failed`",
-			"status", o.Status, "error", o.Err, "new", n, "kept", c.state.Kept)
+			"status", o.Status, errorAttr(o.Err), "new", n, "kept", c.state.Kept)
 	}
 }
 
@@ -187,9 +217,9 @@ func (c *Core) warnIfFilling(now time.Time) time.Time {
 
 // warnOfOrder speaks of a job that leaves its sender's queue late, if the queue is the main cause.
 func (c *Core) warnOfOrder(job *Job, now time.Time) {
-	lateness, waited := now.Sub(job.Due), now.Sub(later(job.queuedAt, job.Due))
+	lateness, waited := now.Sub(job.Due), now.Sub(later(later(job.queuedAt, job.Due), c.health.disturbed))
 	capped := c.inFlight+1 >= c.config.Slots && c.config.Slots > 1 || c.rate.next.After(now.Add(-paceSlack))
-	if job.again() || waited < notableWait || waited < lateness/2 || capped {
+	if !job.head || job.again() || waited < notableWait || waited < lateness/2 || capped {
 		return
 	}
 	if n := c.health.order.due(now); n > 0 {

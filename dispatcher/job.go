@@ -25,6 +25,7 @@ type Config struct {
 	MaxAttempts int     // zero for no limit
 	Slots       int     // messages in flight at once; at least 1
 	Repeats     int     // messages in flight, or delivered and not yet stored as such; at least 1
+	NoResends   bool    // devices are known not to resend a dropped message, so it needs no key
 	MaxBytes    int64   // the cap on the shelf's weight; zero for none
 }
 

@@ -91,7 +91,7 @@ func (c *Core) admit(job *Job, now time.Time) bool {
 	job.waiting, job.queuedAt = true, now
 	o.waiting.add(job)
 	longWait := job.again() || headInIndex || behindRound || q.stored || job.Due.Sub(now) >= shortWait
-	if longWait || full {
+	if longWait || full || o.hogs(q) {
 		c.spill(job, now)
 	} else {
 		o.byAge = append(o.byAge, job)

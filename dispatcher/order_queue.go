@@ -69,6 +69,13 @@ func (o *ordering) pop(q *senderQueue) {
 	q.jobs[0], q.jobs = nil, q.jobs[1:]
 }
 
+// hogs reports whether a queue has so much of the memory that it could make the rounds wait.
+func (o *ordering) hogs(q *senderQueue) bool {
+	const share = 16
+	halfFull := usage{2 * o.waiting.jobs, 2 * o.waiting.bytes}
+	return halfFull.full() && len(q.jobs)*share > o.waiting.jobs
+}
+
 // mustLoad reports whether the queue's first message may be in the index.
 func (q *senderQueue) mustLoad() bool {
 	return q.stored && (len(q.jobs) == 0 || q.jobs[0].Message.Number > q.from)

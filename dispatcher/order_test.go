@@ -3,6 +3,7 @@ package dispatcher_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -72,6 +73,10 @@ func TestASenderThatAlwaysFailsStallsNobodyElse(t *testing.T) {
 					return dispatcher.Outcome{Fate: dispatcher.Delivered}
 				})
 				r.addFrom(string(slices.Repeat([]byte("AAb"), backlog/2)))
+				r.until(0.1)
+				if status := expect.Must(r.Status(r.Context())); status.Delivered != backlog/2 {
+					t.Fatalf("the other sender has had to wait: %+v", status)
+				}
 				r.until(0.5)
 				status := expect.Must(r.Status(r.Context()))
 				if status.Delivered != backlog/2 || status.Queued != backlog-1 || status.Planned-status.Released != backlog-1 {
@@ -131,6 +136,32 @@ func TestResentMessagesKeepTheirOrder(t *testing.T) {
 	})
 }
 
+func TestTheLogTellsAnOutageFromAStalledSender(t *testing.T) {
+	refuse := func(r *rig, senders string) {
+		r.answers(func(job *dispatcher.Job) dispatcher.Outcome {
+			if strings.Contains(senders, string(job.Message.Body)) {
+				return dispatcher.Outcome{Fate: dispatcher.Shelved, Status: 503}
+			}
+			return dispatcher.Outcome{Fate: dispatcher.Delivered, Status: 200}
+		})
+	}
+	for refused, stalled := range map[string]int{"AB": 0, "A": 1} {
+		withRig(t, inOrder, func(r *rig) {
+			refuse(r, refused)
+			for second := range 10 {
+				r.addFrom("AB")
+				r.until(float64(second + 1))
+			}
+			refuse(r, "")
+			r.until(20)
+			r.wantCounts(dispatcher.Counts{Received: 20, Delivered: 20})
+			r.wantLogged("retried again and again", stalled)
+			r.wantLogged("upstream is failing", 1-stalled)
+			r.wantLogged("late mainly", 0)
+		})
+	}
+}
+
 func TestGivingUpOrderFreesWhatWaits(t *testing.T) {
 	withRig(t, inOrder, func(r *rig) {
 		r.takes(time.Minute)
@@ -139,5 +170,6 @@ func TestGivingUpOrderFreesWhatWaits(t *testing.T) {
 		r.Configure(configure(`strategy: {batches: [1]}`))
 		r.until(2)
 		r.wantSent("1@0s 3@1s")
+		r.wantLogged("late mainly", 0)
 	})
 }

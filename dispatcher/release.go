@@ -130,7 +130,7 @@ func (c *Core) warnOfBlanks(r *round, m *shelf.Message, drop bool) {
 		c.warnedNameless = true
 		c.log.Warn("the strategy depends on the device, and a message names none, so it counts as a device of its own; " +
 			"send an X-Device-Id, or set `device`")
-	case !r.byDevice && drop && len(m.Key) == 0 && !c.warnedKeyless:
+	case !r.byDevice && drop && len(m.Key) == 0 && !c.warnedKeyless && !c.config.NoResends:
 		c.warnedKeyless = true
 		c.log.Info("dropping messages that have no key, so a device's retry counts as a new message; " +
 			"send an Idempotency-Key, or set `key`, to give a retry the same fate")

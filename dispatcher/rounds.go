@@ -165,7 +165,7 @@ func (c *Core) endIfDone(r *round, now time.Time) {
 	c.history.ended(r, now)
 	c.log.Info("round ended", "round", r.Index+1,
 		"delivered", r.Fates[Delivered], "dropped", r.Fates[Dropped], "failed", r.Fates[Failed],
-		"abandoned", r.Fates[Abandoned], "retrying", r.Fates[Shelved], "delayed", r.Delayed,
+		"abandoned", r.Fates[Abandoned], "retrying", r.Fates[Shelved], "waiting", r.Delayed,
 		"max_lateness", time.Duration(r.Latest).Round(10*time.Microsecond))
 }
 

@@ -40,6 +40,7 @@ func (v *Virtual) Settle(ctx context.Context, now time.Time) (wake time.Time, er
 		for _, job := range v.jobs {
 			v.Report(job, v.deliver(job), now)
 		}
+		again = again || !v.queueDue(now).IsZero() && v.rate.allows(now) // an outcome has freed a sender
 		// A commit costs more than a delivery, so it waits until the core cannot go on without it.
 		if v.Blocked() || v.deferring() {
 			again, err = true, v.Store(ctx)

@@ -233,7 +233,7 @@ func (c *compiler) compileFlow(f Flow, notes presetNotes) (_ *compiled, err erro
 	}
 	out.dispatch = dispatcher.Config{
 		Strategy: s, Round: f.Round, Seed: f.seed(), Order: orders[f.Order.orDefault()],
-		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, MaxBytes: int64(out.Limits.ShelvedBytes),
+		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, NoResends: f.Preset != "", MaxBytes: int64(out.Limits.ShelvedBytes),
 		Slots: out.Limits.Connections, Repeats: cmp.Or(out.Limits.Repeats, 8*min(out.Limits.Connections, 1<<24)),
 	}
 	return out, err

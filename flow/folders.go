@@ -53,7 +53,7 @@ func (all Folders) Find(path string) (string, error) {
 		}
 	}
 	if len(all) == 0 {
-		return "", fmt.Errorf("%.200q cannot be read: the API reads no file on this server; start it with --files FOLDER", path)
+		return "", errors.New("the API reads no file on this server; to let it, start the server with --files FOLDER")
 	}
 	return "", fmt.Errorf("there is no %.200q under %s, and the API reads no other file on this server; see --files", path, strings.Join(all, " or "))
 }

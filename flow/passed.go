@@ -12,6 +12,8 @@ import (
 const (
 	// unshapedGap is how often the proxy looks for flows that take nothing while uploads pass.
 	unshapedGap = 3 * time.Second
+	// maxRoutineBody is the mean size past which a preset's routine calls are taken for results after all.
+	maxRoutineBody = 16 << 10
 	// maxUnshapedWarnings bounds the flows that one look names.
 	maxUnshapedWarnings = 3
 )
@@ -70,7 +72,9 @@ func (w *unshapedWatch) look() {
 			continue
 		}
 
-		busiest := slices.IndexFunc(uploads, func(p sorter.Passed) bool { return !s.routine.Fit([]byte(p.Path)) })
+		busiest := slices.IndexFunc(uploads, func(p sorter.Passed) bool {
+			return p.Bytes > max(p.Count, 1)*maxRoutineBody || !s.routine.Fit([]byte(p.Path))
+		})
 		idle[s.matcher] = warned || wasIdle && busiest >= 0
 		if warned || !idle[s.matcher] {
 			continue
@@ -87,14 +91,17 @@ func (w *unshapedWatch) look() {
 	w.idle = idle
 }
 
-// newUploads returns the uploads and upgraded connections that have been active since the last look.
+// newUploads returns the uploads and upgraded connections that have been active since the last look, with
+// what they have sent since.
 func (w *unshapedWatch) newUploads() (uploads []sorter.Passed) {
 	now := map[sorter.Passed]sorter.Passed{}
 	for _, row := range w.proxy.sorter.PassedPaths() {
-		if row.Upload() && row != w.before[row.Name()] {
+		before := w.before[row.Name()]
+		now[row.Name()] = row
+		if row.Upload() && row != before {
+			row.Count, row.Bytes = row.Count-before.Count, row.Bytes-before.Bytes
 			uploads = append(uploads, row)
 		}
-		now[row.Name()] = row
 	}
 	w.before = now
 	return uploads

@@ -74,6 +74,11 @@ func TestRoutineCallsAndDownloadsCauseNoWarning(t *testing.T) {
 	p.Say(rig.Request("GET /health", "")).Answer(http.StatusOK)
 	p.Stop()
 	equal(t, "a warning", strings.Contains(p.Log.String(), "taken nothing"), false)
+
+	p, _ = start(t, "flows: [{id: f, preset: flower, "+atOnce+"}]")
+	p.Say(rig.Request("POST /v1/fleet/send-something-new", noise(large))).Answer(http.StatusOK)
+	p.Stop()
+	rig.Contains(t, p.Log.String(), "taken nothing")
 }
 
 func TestWhatPassesAddsUpOverReplicas(t *testing.T) {

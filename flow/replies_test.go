@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -108,6 +109,15 @@ flows:
 	equal(t, "exposed", answer.Header.Get("Access-Control-Expose-Headers"), "X-Deviceflow-Id")
 	answer = p.Say(rig.Request("POST /ack", "m")).Answer(http.StatusAccepted)
 	equal(t, "without an Origin", strings.Contains(answer.Head, "Access-Control"), false)
+}
+
+func TestAPreflightGoesToTheUpstreamOfItsFlow(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	p := inMemory(t, uploads("upstream: "+strconv.Quote(up.URL)+", reply: ack, "+atOnce))
+	p.Say(rig.Request("OPTIONS "+upload, "", "Access-Control-Request-Method: POST")).Answer(http.StatusOK)
+	p.Say(rig.Request("OPTIONS "+upload, "", "Access-Control-Request-Method: GET")).Answer(http.StatusNotFound)
+	up.Want("")
 }
 
 func TestAResendOfADroppedMessageCountsOnce(t *testing.T) {

@@ -193,7 +193,8 @@ func (r *Response) compileCopies() (copies []sorter.Copy, err error) {
 		if c.To, err = sorter.ProtoNumbers(to); err != nil {
 			return nil, err
 		}
-		if c.From, err = (sorter.Field{Proto: r.Copy[to]}).Compile(); c.From == nil {
+		c.From, err = sorter.Field{Proto: r.Copy[to]}.Compile()
+		if err != nil || c.From == nil {
 			return nil, strict.Errorf(to, "%q is not a path of field numbers in the request, such as 2.1", r.Copy[to])
 		}
 		copies = append(copies, c)

@@ -15,6 +15,7 @@ import (
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/grpcrig"
+	"github.com/simdc/deviceflow/internal/wire"
 )
 
 // answersItsBody takes the status of each answer from the request's body.
@@ -135,15 +136,21 @@ func TestAnEarlySuccessGetsTheWholeBody(t *testing.T) {
 
 func TestABodyThatWasCutOffIsNotDelivered(t *testing.T) {
 	t.Parallel()
-	p := rig.Open(t, file(rig.Script(t, func(c *rig.Conn) {
-		if _, err := c.ReadHead(); err == nil {
-			_ = c.Send(rig.Answer(http.StatusOK, ""))
-			_, _ = io.CopyN(io.Discard, c, 1<<20)
-		}
-	}), "flows: [{id: f, reply: ack, max_attempts: 2, "+atOnce+"}]"))
-	p.Shelve("/", strings.Repeat("x", 24<<20))
-	s := p.Await("f", rig.Counts{Received: 1, Failed: 1})
-	equal(t, "kept, and tried", s.FailedKept+s.Retries, 2)
+	sizes := []int{24 << 20}
+	if wire.SeesAcknowledgements {
+		sizes = append(sizes, 1<<20) // which fits in the proxy's own buffers
+	}
+	for _, size := range sizes {
+		p := rig.Open(t, file(rig.Script(t, func(c *rig.Conn) {
+			if _, err := c.ReadHead(); err == nil {
+				_ = c.Send(rig.Answer(http.StatusOK, ""))
+				time.Sleep(50 * time.Millisecond) // a server that takes a while to hang up
+			}
+		}), "flows: [{id: f, reply: ack, max_attempts: 2, "+atOnce+"}]"))
+		p.Shelve("/", strings.Repeat("x", size))
+		s := p.Await("f", rig.Counts{Received: 1, Failed: 1})
+		equal(t, "kept, and tried", s.FailedKept+s.Retries, 2)
+	}
 }
 
 func TestHeldRequestsFollowAChangeOfUpstream(t *testing.T) {

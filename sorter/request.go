@@ -163,7 +163,14 @@ func (r *request) name(route *Route) {
 
 func (r *request) passThrough() {
 	s := r.sorter
-	switch routes, to := s.table.Load(), s.passTo.Load(); {
+	routes, to := s.table.Load(), s.passTo.Load()
+	if string(r.method()) == http.MethodOptions {
+		// A browser asks the service that its request is for, which may be a flow's own.
+		if route := routes.preflight(r.lines.Get("Access-Control-Request-Method"), r.path()); route != nil {
+			to = route.Upstream
+		}
+	}
+	switch {
 	case to == nil:
 		if routes.hasGRPC != routes.hasHTTP && routes.hasGRPC != r.grpc() {
 			r.warnOfProtocol()

@@ -1,6 +1,7 @@
 package sorter
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -16,13 +17,13 @@ type Route struct {
 	Appender    *shelf.Appender
 	Load        *Load // outlives the route, so that a change of settings keeps the counts
 
-	Stopped bool // all its requests are refused
+	Upstream *upstream.Pool
+	Stopped  bool // all its requests are refused
 
 	AckReply *Reply // unless Hold is set
 
 	// Hold keeps the device waiting for the upstream's answer. The fields below apply only then.
 	Hold         bool
-	Upstream     *upstream.Pool
 	DropReply    *Reply
 	ResendPause  time.Duration // before a dropped message is dropped again; zero counts it as a new one
 	MaxHold      time.Duration // zero for no limit
@@ -75,6 +76,16 @@ func newTable(routes []*Route) *table {
 		}
 	}
 	return t
+}
+
+// preflight returns the first route that might take the request for which a browser asks leave.
+func (t *table) preflight(method, path []byte) *Route {
+	for _, route := range t.routes {
+		if m := route.Matcher; !m.grpc && m.paths.Fit(path) && slices.Contains(m.methods, string(method)) {
+			return route
+		}
+	}
+	return nil
 }
 
 func (t *table) find(r candidate) *Route {

@@ -8,7 +8,7 @@ interface Counts { received: number; shelved: number; in_flight: number; deliver
 type Settings = Record<string, any>;
 
 interface Flow extends Counts {
-  id: string; summary: string; config: Settings; paused: boolean; draining: boolean;
+  id: string; summary: string; config: Settings; paused: boolean; draining: boolean; error?: string;
   round: number; round_messages: number; running_rounds: number; failed_kept: number; retrying: number; delayed: number; shelved_bytes: number;
 }
 

@@ -144,7 +144,8 @@ func keepFile(part *multipart.Part, s *manager.Submission) error {
 // findDir returns the task's folder: among its uploaded files if it has any, and otherwise on the server.
 // checkFiles refuses a task that names a file which is neither uploaded nor in a folder that may be read.
 func (t tasks) checkFiles(s manager.Submission) error {
-	for _, path := range task.DataFiles(s.Text) {
+	for _, name := range task.DataFiles(s.Text) {
+		path := name
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(s.Dir, path)
 		}
@@ -154,7 +155,7 @@ func (t tasks) checkFiles(s manager.Submission) error {
 			}
 		}
 		if _, err := t.folders().Find(path); err != nil {
-			return invalid("%v", err)
+			return invalid("%.200q was not uploaded, and %v", name, err)
 		}
 	}
 	return nil

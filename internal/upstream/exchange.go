@@ -32,10 +32,11 @@ type Exchange struct {
 	reused    bool
 	streak    int // reuses in a row that came within busyGap
 
-	wanted    func() bool
-	abort     func()
-	uploading chan struct{} // nil if the request left in one write
-	uploadErr error
+	wanted     func() bool
+	abort      func()
+	uploading  chan struct{} // nil if the request left in one write
+	uploadErr  error
+	mustArrive bool // the request is a message, and too large for the upstream's socket to take at once
 }
 
 func newExchange(p *Pool, e *endpoint, conn *wire.Conn, release func()) *Exchange {
@@ -74,6 +75,7 @@ func (p *Pool) Do(r *Request) (*Exchange, error) {
 func (x *Exchange) send(r *Request) (mayResend bool, err error) {
 	x.conn.ReadTimeout, x.conn.WriteTimeout = r.Timeout, r.Timeout
 	x.wanted, x.abort, x.uploading, x.uploadErr = r.Wanted, r.Abort, nil, nil
+	x.mustArrive = len(r.ID) > 0 && r.Size > smallBody
 	if r.Wanted != nil {
 		x.conn.ReadTimeout = wantedGap
 	}
@@ -167,11 +169,24 @@ func (x *Exchange) Close() (err error) {
 	if accepted && answered && x.uploading != nil {
 		<-x.uploading
 	}
-	if accepted && (!x.Uploaded() || x.uploadErr != nil) {
+	if accepted && (!x.Uploaded() || x.uploadErr != nil || x.mustArrive && !x.awaitSent()) {
 		err = ErrIncomplete
 	}
-	x.finish(answered && !x.Answer.Close && x.Answer.Status != http.StatusSwitchingProtocols)
+	x.finish(err == nil && answered && !x.Answer.Close && x.Answer.Status != http.StatusSwitchingProtocols)
 	return err
+}
+
+// awaitSent reports whether all that was written has left this machine, whose buffers can hold megabytes.
+func (x *Exchange) awaitSent() bool {
+	const longestPause = 20 * time.Millisecond
+	began := time.Now()
+	for pause := 50 * time.Microsecond; x.conn.Unsent(); pause = min(2*pause, longestPause) {
+		if x.conn.Broken() || time.Since(began) > x.conn.WriteTimeout {
+			return false
+		}
+		time.Sleep(pause)
+	}
+	return true
 }
 
 func (x *Exchange) finish(reuse bool) {

@@ -55,9 +55,15 @@ func (c *Conn) Broken() bool { return c.probe.look() == closed }
 
 // Unacknowledged reports whether the peer's system has yet to confirm some of what was written.
 // Without [SeesAcknowledgements] it is always false.
-func (c *Conn) Unacknowledged() (waiting bool) {
+func (c *Conn) Unacknowledged() bool { return c.ask(unacknowledged) }
+
+// Unsent reports whether some of what was written still waits for room at the peer.
+// Without [SeesAcknowledgements] it is always false.
+func (c *Conn) Unsent() bool { return c.ask(unsent) }
+
+func (c *Conn) ask(question func(fd uintptr) bool) (yes bool) {
 	if c.probe.raw != nil {
-		_ = c.probe.raw.Control(func(fd uintptr) { waiting = unacknowledged(fd) }) // a closed socket waits for nothing
+		_ = c.probe.raw.Control(func(fd uintptr) { yes = question(fd) }) // a closed socket has nothing waiting
 	}
-	return waiting
+	return yes
 }

@@ -30,8 +30,11 @@ func inspect(fd uintptr) socketState {
 // SeesAcknowledgements is true where [Conn.Unacknowledged] works.
 const SeesAcknowledgements = true
 
-func unacknowledged(fd uintptr) bool {
-	bytes, err := unix.IoctlGetInt(int(fd), unix.SIOCOUTQ)
+func unacknowledged(fd uintptr) bool { return queued(fd, unix.SIOCOUTQ) }
+func unsent(fd uintptr) bool         { return queued(fd, unix.SIOCOUTQNSD) }
+
+func queued(fd uintptr, request uint) bool {
+	bytes, err := unix.IoctlGetInt(int(fd), request)
 	return err == nil && bytes > 0
 }
 

@@ -11,6 +11,7 @@ import (
 const SeesAcknowledgements = false
 
 func unacknowledged(uintptr) bool { return false }
+func unsent(uintptr) bool         { return false }
 
 func direct(socket net.Conn) io.ReadWriter { return socket }
 

@@ -6,7 +6,7 @@ import { number } from "../format.js";
 import { badge, card, code, empty, heading, linkButton, pageSize, pager, table } from "../parts.js";
 
 /** @param {Flow} f */
-export const flowState = (f) => (f.paused ? "paused" : f.draining ? "draining" : "running");
+export const flowState = (f) => (f.error ? "stopped" : f.paused ? "paused" : f.draining ? "draining" : "running");
 
 /** @param {import("../main.js").App} app @returns {import("../main.js").View} */
 export function flows(app) {
@@ -41,7 +41,7 @@ export function flows(app) {
 
 /** @param {Flow[]} rows */
 const flowTable = (rows) => table(rows, {
-  Flow: (f) => [h("a.name", { href: `#/flows/${f.id}` }, f.id), h("div.note", {}, f.summary)],
+  Flow: (f) => [h("a.name", { href: `#/flows/${f.id}` }, f.id), h("div.note", {}, f.error ?? f.summary)],
   State: (f) => badge(flowState(f)),
   "#Received": (f) => number(f.received),
   "#Shelved": (f) => number(f.shelved),
