@@ -159,7 +159,7 @@ func Load(path string, limit Size) (Config, error) {
 
 // Parse reads the text of a flow file, which errors call name.
 func Parse(name string, data []byte) (c Config, err error) {
-	if c.source, err = strict.Decode(name, data, &c); err != nil {
+	if c.source, err = strict.DecodeLarge(name, data, &c); err != nil {
 		return Config{}, &ConfigError{err}
 	}
 	return c, nil

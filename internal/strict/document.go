@@ -51,11 +51,21 @@ const (
 // Decode reads data, which is YAML or JSON, into the value that into points at. Fields that data does
 // not mention keep their values. Errors are of type *Error and begin with name.
 func Decode(name string, data []byte, into any) (*Document, error) {
+	return decode(name, data, into, maxItems)
+}
+
+// DecodeLarge is Decode with a higher limit, for a local file that may list thousands of flows or nodes.
+// It is not for what comes over the network.
+func DecodeLarge(name string, data []byte, into any) (*Document, error) {
+	return decode(name, data, into, max(maxLargeItems, len(data)/bytesPerItem))
+}
+
+func decode(name string, data []byte, into any, limit int) (*Document, error) {
 	target := reflect.ValueOf(into)
 	if target.Kind() != reflect.Pointer || target.IsNil() {
 		return nil, fmt.Errorf("strict: Decode needs a pointer, not %T", into)
 	}
-	root, err := parse(data)
+	root, err := parse(data, limit)
 	if err == nil {
 		err = assign(root, target.Elem())
 	}
@@ -66,7 +76,8 @@ func Decode(name string, data []byte, into any) (*Document, error) {
 	return doc, nil
 }
 
-func parse(data []byte) (*node, error) {
+// parse reads a document of at most limit items.
+func parse(data []byte, limit int) (*node, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, err
@@ -81,9 +92,9 @@ func parse(data []byte) (*node, error) {
 		}
 	}
 	if json.Valid(data) {
-		return parseJSON(data)
+		return parseJSON(data, limit)
 	}
-	return parseYAML(string(data))
+	return parseYAML(string(data), limit)
 }
 
 // Locate adds the file's name and a line to an error made with At. The line is that of the nearest

@@ -13,6 +13,8 @@ func Encode(value any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	parsing.Lock()
+	defer parsing.Unlock()
 	var tree any
 	if err := yaml.UnmarshalWithOptions(text, &tree, yaml.UseOrderedMap()); err != nil {
 		return nil, err

@@ -7,15 +7,6 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-const (
-	maxDepth   = 32       // collections within collections
-	maxKeys    = 1000     // in one YAML mapping
-	maxPath    = 512      // bytes in a YAML key and the keys above it
-	maxAliased = 64 << 20 // bytes that aliases may add
-)
-
-var errTooDeep = fmt.Errorf("values nest deeper than the limit of %d levels", maxDepth)
-
 // fence readies tokens for the YAML parser, whose time grows with the square of the depth, of a
 // mapping's keys, of their length and of the values left empty. It limits the first three, and spells
 // out each empty value as null.
@@ -168,9 +159,9 @@ func (o outline) addKey(key string) error {
 	top.path = o[:len(o)-1].top().path + len(key)
 	switch {
 	case top.keys > maxKeys:
-		return fmt.Errorf("more keys in one place than the limit of %d", maxKeys)
+		return errTooManyKeys
 	case top.path > maxPath:
-		return fmt.Errorf("this key and those above it are longer than the limit of %d bytes", maxPath)
+		return errLongKey
 	}
 	return nil
 }

@@ -13,10 +13,12 @@ type jsonReader struct {
 	data    []byte
 	offset  int64 // the end of the last token
 	line    int   // the line at offset
+	values  int   // read so far, with the keys
+	limit   int   // on values
 }
 
-func parseJSON(data []byte) (*node, error) {
-	r := &jsonReader{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
+func parseJSON(data []byte, limit int) (*node, error) {
+	r := &jsonReader{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1, limit: limit}
 	r.decoder.UseNumber()
 	return r.value(0)
 }
@@ -33,6 +35,10 @@ func (r *jsonReader) value(depth int) (*node, error) {
 	token, err := r.token()
 	if err != nil {
 		return nil, err
+	}
+	r.values++
+	if r.values > r.limit {
+		return nil, errorOnLine(r.line, "more keys and values than the limit of %d", r.limit)
 	}
 	switch token {
 	case nil:
@@ -58,6 +64,12 @@ func (r *jsonReader) collection(k kind, depth int) (*node, error) {
 		if k == list {
 			n.items = append(n.items, first)
 			continue
+		}
+		switch {
+		case len(n.entries) == maxKeys:
+			return nil, &Error{Line: first.line, Err: errTooManyKeys}
+		case len(first.text) > maxPath:
+			return nil, &Error{Line: first.line, Err: errLongKey}
 		}
 		value, err := r.value(depth)
 		if err != nil {

@@ -138,7 +138,7 @@ func TestDecodeRefuses(t *testing.T) {
 		{lines(99, func(i int) string { return strings.Repeat(" ", i) + "a:" }), "limit of 32"},
 		{lines(2000, func(i int) string { return fmt.Sprint("k", i, ": 1") }), "limit of 1000"},
 		{strings.Repeat("k", 600) + ": 1", "limit of 512"},
-		{bomb, "limit of 64 MiB"},
+		{bomb, "limit of 1600000 bytes"},
 	} {
 		if _, err := strict.Decode("f.yaml", []byte(c.text), new(file)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.60q: got %v, want %q", c.text, err, c.want)
@@ -197,7 +197,7 @@ func BenchmarkDecode(b *testing.B) {
 		b.Run(fmt.Sprint(flows, " flows"), func(b *testing.B) {
 			b.SetBytes(int64(len(data)))
 			for b.Loop() {
-				if _, err := strict.Decode("", data, new(file)); err != nil {
+				if _, err := strict.DecodeLarge("", data, new(file)); err != nil {
 					b.Fatal(err)
 				}
 			}

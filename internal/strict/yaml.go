@@ -3,6 +3,7 @@ package strict
 import (
 	"errors"
 	"strings"
+	"sync"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -12,7 +13,15 @@ import (
 
 const quoteHint = `put quotes round text that holds any of , : ? # * [ ] { }`
 
-func parseYAML(text string) (root *node, err error) {
+// parsing lets one document at a time have the memory of the YAML library's tokens and trees.
+var parsing sync.Mutex
+
+func parseYAML(text string, limit int) (root *node, err error) {
+	if err := checkBeforeLexing(text, limit); err != nil {
+		return nil, err
+	}
+	parsing.Lock()
+	defer parsing.Unlock()
 	defer func() {
 		if recover() != nil { // the parser follows nil tokens on some malformed input
 			root, err = nil, errors.New("this is not valid YAML")
@@ -30,7 +39,7 @@ func parseYAML(text string) (root *node, err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	r := yamlReader{anchors: map[string]anchor{}}
+	r := yamlReader{anchors: map[string]anchor{}, maxAliased: limit * aliasBytesPerItem}
 	return r.value(file.Docs[0].Body)
 }
 
@@ -52,6 +61,8 @@ type yamlReader struct {
 	anchors map[string]anchor
 	size    int // roughly the bytes read so far, with every alias written out
 	aliased int // the part of size that aliases added
+
+	maxAliased int
 }
 
 type anchor struct {
@@ -106,8 +117,9 @@ func (r *yamlReader) alias(from *ast.AliasNode) (*node, error) {
 		return nil, errorOnLine(lineOf(from), "*%s names no anchor above it (%s)", clip(name), quoteHint)
 	}
 	r.size += a.size
-	if r.aliased += a.size; r.aliased > maxAliased {
-		return nil, errorOnLine(lineOf(from), "aliases expand to more than the limit of %d MiB", maxAliased>>20)
+	r.aliased += a.size
+	if r.aliased > r.maxAliased {
+		return nil, errorOnLine(lineOf(from), "aliases expand to more than the limit of %d bytes", r.maxAliased)
 	}
 	return a.node, nil
 }
@@ -153,6 +165,9 @@ func (n *node) merge(others []*node) error {
 				have[key] = true
 				n.entries = append(n.entries, e)
 			}
+		}
+		if len(n.entries) > maxKeys {
+			return &Error{Line: n.line, Err: errTooManyKeys}
 		}
 	}
 	return nil

@@ -52,7 +52,7 @@ func Load(path string) (*Scenario, error) {
 // Parse is Load for text that stands for the file at path.
 func Parse(path string, data []byte) (*Scenario, error) {
 	s := &Scenario{Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), Dir: filepath.Dir(path)}
-	document, err := strict.Decode(path, data, s)
+	document, err := strict.DecodeLarge(path, data, s)
 	if err != nil {
 		return nil, err
 	}

@@ -64,7 +64,7 @@ type importing struct {
 // ReadTopology reads one of iFogSim's JSON topologies, which errors call name.
 func ReadTopology(name string, data []byte) ([]Node, error) {
 	var in importing
-	document, err := strict.Decode(name, data, &in.topology)
+	document, err := strict.DecodeLarge(name, data, &in.topology)
 	if err != nil {
 		return nil, err
 	}
