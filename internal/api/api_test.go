@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -222,4 +223,37 @@ func TestOpenAPINamesExactlyWhatIsServed(t *testing.T) {
 	} {
 		same(name, slices.Collect(maps.Keys(document.Components.Schemas[name].Properties)), fields)
 	}
+}
+
+func TestIdleConnectionsMakeRoom(t *testing.T) {
+	t.Parallel()
+	p, _ := start(t)
+	var first *rig.Conn
+	for range 200 {
+		c, err := rig.Dial(p.Admin)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Close()
+		if _, err := c.RoundTrip(rig.Request("GET /healthz", "")); err != nil {
+			t.Fatal(err)
+		}
+		first = cmp.Or(first, c)
+	}
+	p.Call("GET /metrics", "", http.StatusOK)
+	if _, err := first.RoundTrip(rig.Request("GET /healthz", "")); err == nil {
+		t.Error("the first of 200 connections is still open")
+	}
+}
+
+func TestEveryBodyIsRefusedByALimitThatItNames(t *testing.T) {
+	t.Parallel()
+	p, _ := start(t)
+	dense := "strategy: " + strings.Repeat("[", 200_000)
+	for line, status := range map[string]int{
+		"PUT /v1/flows/g": 400, "POST /v1/plan": 200, "POST /v1/tasks": 400, "POST /v1/allocation": 400,
+	} {
+		rig.Contains(t, p.Call(line, dense, status), "limit of 100000")
+	}
+	rig.Contains(t, p.Call("PUT /v1/resources", dense, http.StatusRequestEntityTooLarge), "at most 4KiB")
 }

@@ -113,13 +113,7 @@ func preconditions(r *http.Request) (conditions []flow.Precondition) {
 }
 
 func readFlow(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(flow.DefaultMaxFile)))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge("a flow can be at most %v", flow.DefaultMaxFile)
-	} else if err != nil {
-		return nil, invalid("read the flow: %v", err)
-	}
-	return body, nil
+	return readBody(w, r, flow.DefaultMaxFile, "a flow")
 }
 
 func (f flows) put(w http.ResponseWriter, r *http.Request) (any, error) {

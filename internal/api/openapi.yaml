@@ -106,10 +106,13 @@ paths:
 
   /v1/session:
     post:
-      summary: Trade the token, or the pass in a link, for a pass that stands in for the token for a day
+      summary: Start a session of a day with the token, or with the pass in a link, which works once
       responses:
         "200": {description: The pass, content: {application/json: {schema: {type: object, properties: {pass: {type: string}}}}}}
         default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: End the session whose pass is sent, on every replica. With the token, end all sessions
+      responses: {"204": {description: Ended}, default: {$ref: "#/components/responses/Error"}}
 
   /v1/flows/{id}/close:
     parameters: [{$ref: "#/components/parameters/id"}]
@@ -309,7 +312,7 @@ components:
           schema:
             type: object
             properties:
-              code: {enum: [invalid, unauthorized, tasks_disabled, not_found, not_empty, conflict, precondition_failed, too_large, unavailable]}
+              code: {enum: [invalid, unauthorized, tasks_disabled, not_found, not_empty, conflict, precondition_failed, too_large, timeout, unavailable]}
               error: {type: string}
               at: {type: string, description: "Where in the body the fault lies, such as strategy.curves[0].f"}
               line: {type: integer}

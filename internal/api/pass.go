@@ -2,52 +2,59 @@ package api
 
 import (
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
 	"net"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// A pass stands in for the token for a while, so that the token itself is never printed or kept by a browser.
-// It is signed with the token, so every replica takes it, also after a restart, and a new token ends them all.
-type passKind struct {
-	name string
-	life time.Duration
-}
-
-var (
-	// linkPass may end up in a log, so it is brief. It is good only for getting a sessionPass.
-	linkPass = passKind{"link", time.Hour}
-	// sessionPass is good for all but that, or it would never end.
-	sessionPass = passKind{"session", 24 * time.Hour}
+const (
+	linkLife    = time.Hour
+	sessionLife = 24 * time.Hour
 )
 
-const sessionRoute = "POST /v1/session"
+type passKind string
 
-func (k passKind) issue(token string, now time.Time) string {
-	return k.sign(token, now.Add(k.life).Unix())
+const (
+	// linkPass is good only for starting one session.
+	linkPass passKind = "link"
+	// sessionPass is good for all but that, or a session would never end.
+	sessionPass passKind = "session"
+)
+
+// A pass stands in for the token for a while, so that the token itself is never printed or kept by a browser.
+// It is signed with the token, so a forged one costs no call to the store, and a new token ends them all.
+type pass struct {
+	kind    passKind
+	id      string
+	expires int64 // in Unix seconds
 }
 
-func (k passKind) sign(token string, expires int64) string {
-	claim, mac := fmt.Sprintf("%s.%d.", k.name, expires), hmac.New(sha256.New, []byte(token))
+func newPass(kind passKind, life time.Duration) pass {
+	return pass{kind: kind, id: rand.Text(), expires: time.Now().Add(life).Unix()}
+}
+
+// sign returns the pass as its bearer sends it.
+func (p pass) sign(token string) string {
+	claim := fmt.Sprintf("%s.%s.%d.", p.kind, p.id, p.expires)
+	mac := hmac.New(sha256.New, []byte(token))
 	mac.Write([]byte(claim))
 	return claim + base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18])
 }
 
-// admits reports whether a request carries the token, or the kind of pass that its route takes.
-func admits(token, route string, r *http.Request) bool {
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	kind := sessionPass
-	if route == sessionRoute {
-		kind = linkPass
+// verifyPass reads a pass, and reports whether it is signed with the token and has not expired.
+func verifyPass(text, token string) (pass, bool) {
+	fields := strings.SplitN(text, ".", 4)
+	if len(fields) < 4 {
+		return pass{}, false
 	}
-	stamp, _, _ := strings.Cut(strings.TrimPrefix(given, kind.name+"."), ".")
-	expires, _ := strconv.ParseInt(stamp, 10, 64)
-	return strings.EqualFold(scheme, "Bearer") && (same(given, token) || same(given, kind.sign(token, expires)) && time.Now().Unix() < expires)
+	expires, err := strconv.ParseInt(fields[2], 10, 64)
+	p := pass{kind: passKind(fields[0]), id: fields[1], expires: expires}
+	return p, err == nil && same(text, p.sign(token)) && time.Now().Unix() < expires
 }
 
 // same compares digests, which have one length, so its time tells nothing.
@@ -56,16 +63,10 @@ func same(a, b string) bool {
 	return hmac.Equal(x[:], y[:])
 }
 
-func sessions(token string) Part {
-	return Part{routes: map[string]endpoint{sessionRoute: func(http.ResponseWriter, *http.Request) (any, error) {
-		return map[string]string{"pass": sessionPass.issue(token, time.Now())}, nil
-	}}}
-}
-
-// Link returns a URL that opens the web page at an admin address, and for an hour signs its user in.
+// Link returns a URL that opens the web page at an admin address and signs its user in, once and within an hour.
 // The pass is in the fragment, which a browser sends to no server.
 func Link(address, token string) string {
-	return baseURL(address) + "/#pass=" + linkPass.issue(token, time.Now())
+	return baseURL(address) + "/#pass=" + newPass(linkPass, linkLife).sign(token)
 }
 
 // baseURL takes host:port or a URL. An address that stands for all interfaces becomes loopback.

@@ -8,29 +8,37 @@ import (
 	"net/http"
 	"time"
 
-	"golang.org/x/net/netutil"
-
 	"github.com/simdc/deviceflow/flow"
 )
 
-// maxConnections keeps the control API within the open files that the proxy sets aside.
-const maxConnections = 96
+const (
+	maxHead     = 32 << 10 // bytes in a request's line and headers
+	idleTimeout = time.Minute
+)
+
+// newServer returns a server that must be given a [listener].
+func newServer(handler http.Handler, log *slog.Logger) *http.Server {
+	return &http.Server{
+		Handler:        handler,
+		ConnContext:    withConnection,
+		MaxHeaderBytes: maxHead,
+		ReadTimeout:    stallTimeout, // A timedBody extends it.
+		IdleTimeout:    idleTimeout,
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+}
 
 // Serve runs p on devices and its control API on admin until ctx ends. The API outlasts the
 // devices' requests, so that /readyz tells a balancer of the stop.
-func Serve(ctx context.Context, p *flow.Proxy, devices, admin net.Listener, token string, log *slog.Logger, parts ...Part) error {
-	server := &http.Server{
-		Handler:           Handler(p, token, parts...),
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       time.Minute,
-		IdleTimeout:       time.Minute,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
+func Serve(
+	ctx context.Context, p *flow.Proxy, devices, admin net.Listener, token string, log *slog.Logger, parts ...Part,
+) error {
+	server := newServer(newHandler(p, token, parts...), log)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	failure := make(chan error, 1)
 	go func() {
-		failure <- server.Serve(netutil.LimitListener(admin, maxConnections))
+		failure <- server.Serve(&listener{Listener: admin})
 		stop()
 	}()
 

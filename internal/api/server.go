@@ -40,6 +40,10 @@ func invalid(format string, args ...any) *Error {
 	return &Error{http.StatusBadRequest, "invalid", fmt.Sprintf(format, args...)}
 }
 
+func unavailable(format string, args ...any) *Error {
+	return &Error{http.StatusServiceUnavailable, "unavailable", fmt.Sprintf(format, args...)}
+}
+
 // A Fault is an error and, if it lies in a document, where.
 type Fault struct {
 	Message string `json:"error"`
@@ -67,6 +71,9 @@ func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			Code string `json:"code"`
 			*Fault
 		}{problem.Code, faultOf(err)}
+	}
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	if c, ok := result.(created); ok {
 		status, result = http.StatusCreated, c.result
@@ -103,7 +110,7 @@ func classify(err error) *Error {
 	case errors.Is(err, flow.ErrNotEmpty):
 		return &Error{http.StatusConflict, "not_empty", err.Error()}
 	default:
-		return &Error{http.StatusServiceUnavailable, "unavailable", err.Error()}
+		return unavailable("%v", err)
 	}
 }
 
@@ -113,19 +120,22 @@ type Part struct {
 	collector prometheus.Collector // may be nil
 }
 
-// Handler serves the control API of p. All of /v1 needs the token.
-func Handler(p *flow.Proxy, token string, parts ...Part) http.Handler {
+// newHandler serves the control API of p. All of /v1 needs the token or a session.
+func newHandler(p *flow.Proxy, token string, parts ...Part) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(p.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes := flowRoutes(p)
-	for _, part := range append(parts, sessions(token)) {
-		if maps.Copy(routes, part.routes); part.collector != nil {
+	auth := authenticator{token, sessions{p.Company()}}
+	for _, part := range append(parts, auth.part()) {
+		maps.Copy(routes, part.routes)
+		if part.collector != nil {
 			registry.MustRegister(part.collector)
 		}
 	}
 
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	// Scrapes need no token, so those that overlap share one gathering and its memory.
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{CoalesceGather: true}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := p.Ready(); err != nil {
@@ -139,25 +149,29 @@ func Handler(p *flow.Proxy, token string, parts ...Part) http.Handler {
 		_, _ = w.Write(openAPI)
 	})
 	web.Register(mux)
-	mux.Handle("/v1/", authorize(token, routes))
+	mux.Handle("/v1/", authorize(auth, routes))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		connectionOf(r).touch()
 		w.Header().Set("Server", serverName)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		mux.ServeHTTP(w, r)
 	})
 }
 
-func authorize(token string, routes map[string]endpoint) http.Handler {
+func authorize(auth authenticator, routes map[string]endpoint) http.Handler {
 	mux := http.NewServeMux()
 	for pattern, e := range routes {
-		mux.Handle(pattern, e)
+		mux.Handle(pattern, limitBodies(e))
 	}
 	return endpoint(func(w http.ResponseWriter, r *http.Request) (any, error) {
 		_, route := mux.Handler(r)
-		if !admits(token, route, r) {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			return nil, &Error{http.StatusUnauthorized, "unauthorized", "send the proxy's token as `Authorization: Bearer TOKEN`; it is " + TokenVariable + ", or in the file that `serve` names at start"}
+		if err := auth.authenticate(r, route); err != nil {
+			return nil, err
 		}
+		if err := connectionOf(r).beginCall(); err != nil {
+			return nil, err
+		}
+		defer connectionOf(r).endCall()
 		w.Header().Set("Cache-Control", "no-store")
 		if route == "" {
 			return nil, unrouted(mux, w, *r)

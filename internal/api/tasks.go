@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"net/http"
@@ -190,10 +189,11 @@ func (t tasks) resources(_ http.ResponseWriter, r *http.Request) (any, error) {
 func (t tasks) resize(w http.ResponseWriter, r *http.Request) (any, error) {
 	var capacity Capacity
 	var amounts alloc.Amounts
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 4<<10))
-	if err == nil {
-		_, err = strict.Decode("body", body, &capacity)
+	body, err := readBody(w, r, 4<<10, "a pool's capacity")
+	if err != nil {
+		return nil, err
 	}
+	_, err = strict.Decode("body", body, &capacity)
 	if err == nil {
 		amounts, err = capacity.Amounts()
 	}

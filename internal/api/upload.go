@@ -22,8 +22,7 @@ const (
 	taskField = "task"
 	maxFiles  = 10_000
 	// maxUpload leaves room for the task file and the form's own lines.
-	maxUpload  = task.MaxParcel + 16<<20
-	uploadTime = 30 * time.Minute
+	maxUpload = task.MaxParcel + 16<<20
 
 	uploadPattern = "deviceflow-upload-*"
 )
@@ -39,7 +38,6 @@ func (t tasks) receive(w http.ResponseWriter, r *http.Request, use func(manager.
 		return nil, overLimit
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxUpload)
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(uploadTime)) // or the server's own stays
 
 	dir := r.URL.Query().Get("dir")
 	s := manager.Submission{Source: manager.Source{Name: "task", ID: r.URL.Query().Get("id")}}

@@ -1,0 +1,83 @@
+package api
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+)
+
+const (
+	signInRoute  = "POST /v1/session"
+	signOutRoute = "DELETE /v1/session"
+)
+
+var errNoCredential = unauthorized("send the proxy's token as `Authorization: Bearer TOKEN`; "+
+	"it is %s, or in the file that `serve` names at start", TokenVariable)
+
+func unauthorized(format string, args ...any) *Error {
+	return &Error{http.StatusUnauthorized, "unauthorized", fmt.Sprintf(format, args...)}
+}
+
+// An authenticator decides who may call /v1, and signs browsers in and out.
+type authenticator struct {
+	token    string
+	sessions sessions
+}
+
+func (a authenticator) part() Part {
+	return Part{routes: map[string]endpoint{signInRoute: a.signIn, signOutRoute: a.signOut}}
+}
+
+// credential returns a request's pass, which must be of the given kind, or nil if it has the token itself.
+func (a authenticator) credential(r *http.Request, kind passKind) (*pass, error) {
+	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return nil, errNoCredential
+	}
+	if same(given, a.token) {
+		return nil, nil
+	}
+	p, valid := verifyPass(given, a.token)
+	if !valid || p.kind != kind {
+		return nil, errNoCredential
+	}
+	return &p, nil
+}
+
+// authenticate returns nil if a request may call its route. The token never needs the store.
+func (a authenticator) authenticate(r *http.Request, route string) error {
+	if route == signInRoute {
+		_, err := a.credential(r, linkPass)
+		return err
+	}
+	session, err := a.credential(r, sessionPass)
+	if session == nil {
+		return err
+	}
+	return a.sessions.check(r.Context(), *session)
+}
+
+func (a authenticator) signIn(_ http.ResponseWriter, r *http.Request) (any, error) {
+	link, err := a.credential(r, linkPass)
+	if err != nil {
+		return nil, err
+	}
+	session, err := a.sessions.start(r.Context(), link)
+	if err != nil {
+		return nil, err
+	}
+	return map[string]string{"pass": session.sign(a.token)}, nil
+}
+
+// signOut ends the caller's session. Called with the token, it ends them all.
+func (a authenticator) signOut(w http.ResponseWriter, r *http.Request) (any, error) {
+	session, err := a.credential(r, sessionPass)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.sessions.end(r.Context(), session); err != nil {
+		return nil, err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil, nil
+}
