@@ -215,14 +215,13 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config, reread func()
 	}
 	lines := append([]string{fmt.Sprintf("Devices connect to %s://%v.", scheme, devices.Addr())}, proxy.Describe()...)
 	lines = append(lines, fmt.Sprintf("The control API and metrics are at http://%v; the token is in %s.", admin.Addr(), tokenSource))
-	link := api.Link(admin.Addr().String(), token)
-	lines = append(lines, "This link opens the web page, and for an hour signs you in; `deviceflow web` prints a new one:\n\n  "+link+"\n")
+	lines = append(lines, signInAdvice(admin.Addr().String(), token, f.jsonLog))
 	if f.jsonLog {
 		log.Info(strings.Join(lines, "\n"))
 	} else {
 		fmt.Fprintln(cmd.ErrOrStderr(), strings.Join(lines, "\n"))
 	}
-	addresses := map[string]string{"listen": devices.Addr().String(), "admin": admin.Addr().String(), "web": link}
+	addresses := map[string]string{"listen": devices.Addr().String(), "admin": admin.Addr().String()}
 	if f.play != nil {
 		if err := f.play(cmd.Context(), devices.Addr(), tasks.manager); err != nil {
 			return err

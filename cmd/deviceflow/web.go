@@ -12,7 +12,7 @@ import (
 func webCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "web",
-		Short:   "Print a link that signs you in to a running proxy's web page, for an hour",
+		Short:   "Print a link that signs you in to a running proxy's web page, once",
 		Example: "  deviceflow web\n  deviceflow web --admin 10.0.0.5:8081",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -142,7 +142,8 @@ func TestWithoutTheTokenThereIsNoDataAndNoAction(t *testing.T) {
 	v := newVisit(t, rig.Command{File: "upstream: " + rig.Refusing(t) + "\nflows: [{id: secret-flow, strategy: {batches: [1]}}]"})
 	origin := "http://" + v.server.Admin
 	v.do(chromedp.Navigate(api.Link(v.server.Admin, "another server's token")))
-	v.must(v.Await(browser.Says("That link has expired") + " && !" + browser.Says("secret-flow") + ` && !location.href.includes("pass")`))
+	v.must(v.Await(browser.Says("is for another server") + " && !" + browser.Says("secret-flow")))
+	v.must(v.Await(`!location.href.includes("pass")`))
 	v.fill("token", "a guess"+kb.Enter)
 	v.see("not this server's token")
 	v.fill("token", rig.Token+kb.Enter)
@@ -197,7 +198,7 @@ func TestThePageSaysWhenTheServerIsGoneAndRecovers(t *testing.T) {
 
 	// A session that ends does not take the draft with it.
 	v.run(`localStorage.setItem("deviceflow-pass", "session.1.old")`)
-	v.see("Your sign-in has expired")
+	v.see("Your session has ended")
 	v.fill("token", rig.Token+kb.Enter)
 	v.see("along t over")
 
@@ -205,7 +206,7 @@ func TestThePageSaysWhenTheServerIsGoneAndRecovers(t *testing.T) {
 	v.server.Signal(syscall.SIGKILL)
 	v.see("is lost")
 	v.press("Sign out")
-	v.must(v.Await(browser.Says("Sign in") + " && !" + browser.Says("is lost")))
+	v.must(v.Await(browser.Says("the server could not end it") + " && !" + browser.Says("is lost")))
 }
 
 func TestTheWebDemoKeepsItsFlowsBusyAndLeavesNothing(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/browser"
 	"github.com/simdc/deviceflow/internal/rig/program"
@@ -61,12 +62,10 @@ func (v visit) choose(tab string) {
 	v.must(v.Await(fmt.Sprintf(`document.querySelector("[data-tab=%s] :checked")`, tab)))
 }
 
-// signIn follows the link that the server printed.
+// signIn follows a new link.
 func (v visit) signIn() {
 	v.Helper()
-	v.server.AwaitLog("#pass=")
-	_, link, _ := strings.Cut(v.server.Log.String(), "\n\n  ")
-	v.do(chromedp.Navigate(strings.Fields(link)[0]))
+	v.do(chromedp.Navigate(api.Link(v.server.Admin, rig.Token)))
 	v.see("Strategy editor")
 }
 

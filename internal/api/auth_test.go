@@ -138,7 +138,8 @@ func TestStoredSessionsAndLinksAreBounded(t *testing.T) {
 		mustSignIn(t, a, newLink())
 		record, _, err := a.sessions.read(t.Context())
 		if err != nil || len(record.Open) != 1 || len(record.UsedLinks) != 1 {
-			t.Errorf("a day later, %d sessions and %d links are kept (error: %v)", len(record.Open), len(record.UsedLinks), err)
+			t.Errorf("a day later, %d sessions and %d links are kept (error: %v)",
+				len(record.Open), len(record.UsedLinks), err)
 		}
 	})
 }
@@ -169,7 +170,8 @@ func TestSessionsAreReadInFormat1AndNoLaterOne(t *testing.T) {
 	session := pass{sessionPass, "A", 1 << 40}.sign(testToken)
 	store := func(revision uint64, text string) {
 		t.Helper()
-		if err := a.sessions.store.Swap(t.Context(), "sessions", revision, map[string][]byte{"state": []byte(text)}); err != nil {
+		err := a.sessions.store.Swap(t.Context(), "sessions", revision, map[string][]byte{"state": []byte(text)})
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -34,12 +34,13 @@ func TestEachLimitIsNamed(t *testing.T) {
 		return lines(n, func(i int) string { return fmt.Sprintf(`"%s%d": 1,`, prefix, i) })
 	}
 	for text, want := range map[string]string{
-		"a: [" + strings.Repeat("1,", 100_000) + "]":               "1: more lines and punctuation marks than the limit of 100000",
-		"[" + strings.Repeat("1,", 100_000) + "1]":                 "1: more keys and values than the limit of 100000",
-		"a: |\n x" + strings.Repeat("\n", 66):                      "67: more blank lines in a row than the limit of 64",
-		"a: " + strings.Repeat("<", 65):                            "1: more < signs in a row than the limit of 64",
-		"{" + keys("a", 1000) + `"b": 1}`:                          "1001: more keys in one place than the limit of 1000",
-		`{"` + strings.Repeat("k", 513) + `": 1}`:                  "limit of 512 bytes",
+		"a: [" + strings.Repeat("1,", 100_000) + "]": "1: more lines and punctuation marks than the limit of 100000",
+		"[" + strings.Repeat("1,", 100_000) + "1]":   "1: more keys and values than the limit of 100000",
+		"a: |\n x" + strings.Repeat("\n", 66):        "67: more blank lines in a row than the limit of 64",
+		"a: " + strings.Repeat("<", 65):              "1: more < signs in a row than the limit of 64",
+		"{" + keys("a", 1000) + `"b": 1}`:            "1001: more keys in one place than the limit of 1000",
+		`{"` + strings.Repeat("k", 513) + `": 1}`:    "limit of 512 bytes",
+
 		"<<: [{" + keys("a", 600) + "}, {" + keys("b", 600) + "}]": "limit of 1000",
 	} {
 		if _, err := strict.Decode("", []byte(text), new(file)); !strings.Contains(fmt.Sprint(err), want) {

@@ -18,12 +18,31 @@ const exactSeed = (key, value, raw) => (key === "seed" && typeof value === "numb
 
 export const signedIn = () => localStorage.getItem(passKey) !== null;
 
-export const signOut = () => localStorage.removeItem(passKey);
+export const forgetSession = () => localStorage.removeItem(passKey);
+
+/** signOut ends the session on the server. The browser forgets it at once, even if that fails. */
+export async function signOut() {
+  const pass = localStorage.getItem(passKey);
+  forgetSession();
+  await endSession(pass);
+}
+
+/** @param {string | null} pass */
+async function endSession(pass) {
+  try {
+    await send("DELETE", "session", undefined, pass);
+  } catch (error) {
+    const endedAlready = error instanceof Refusal && error.status === 401;
+    if (!endedAlready) throw error;
+  }
+}
 
 /** signIn trades the token, or a link's pass, for a pass of this browser's own. @param {string} credential */
 export async function signIn(credential) {
   const answer = await send("POST", "session", undefined, credential);
+  const replaced = localStorage.getItem(passKey);
   localStorage.setItem(passKey, (await answer.json()).pass);
+  if (replaced) await endSession(replaced).catch(() => {}); // If this fails, it still expires within a day.
 }
 
 /** @param {string} method @param {string} path Under /v1. @param {BodyInit} [body] @param {string | null} [credential] */

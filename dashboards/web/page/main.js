@@ -1,6 +1,6 @@
 // The frame around the views: routing, signing in, refreshing, and saying when the server is gone.
 
-import { Refusal, signIn, signOut, signedIn } from "./api.js";
+import { Refusal, forgetSession, signIn, signOut, signedIn } from "./api.js";
 import { h, render } from "./dom.js";
 import { button, card, code, empty, linkButton } from "./parts.js";
 import { editor } from "./views/editor.js";
@@ -76,8 +76,8 @@ async function refresh() {
     } catch (error) {
       const { status, message } = error instanceof Refusal ? error : { status: 0, message: "" };
       if (status === 401) {
-        signOut();
-        signInFault = "Your sign-in has expired.";
+        forgetSession();
+        signInFault = "Your session has ended.";
       }
       current.missing = status === 404 ? message : "";
       current.noTasks = error instanceof Refusal && error.fault.code === "tasks_disabled";
@@ -96,8 +96,19 @@ async function enter(credential, refused) {
     await signIn(credential);
     signInFault = "";
   } catch (error) {
-    signInFault = error instanceof Refusal ? refused : "The server did not answer.";
+    if (!(error instanceof Refusal)) signInFault = "The server did not answer.";
+    else signInFault = error.status === 401 ? refused : `The server cannot sign you in now: ${error.message}.`;
   }
+}
+
+async function leave() {
+  signInFault = "";
+  const ending = signOut().catch(() => {
+    signInFault = "This browser has forgotten your session, but the server could not end it. It expires within a day.";
+  });
+  await route();
+  await ending;
+  draw();
 }
 
 function signInView() {
@@ -107,8 +118,7 @@ function signInView() {
     await refresh();
   };
   return h("form.sign-in", { onsubmit }, card("Sign in",
-    h("p", {}, "Open the link that ", code("deviceflow serve"), " printed, or get a new one from ", code("deviceflow web"),
-      ". Or paste the server's token."),
+    h("p", {}, "Open a link from ", code("deviceflow web"), ", or paste the server's token."),
     h("label.field", {}, h("span", {}, "Token"), h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
     signInFault && h("div.fault", { role: "alert" }, signInFault),
     h("button.primary", {}, "Sign in")));
@@ -140,7 +150,7 @@ function draw() {
       h("nav", {}, signedIn() && Object.entries(tabNames).map(([tab, name]) =>
         h("a", { href: `#/${tab}`, "aria-current": tab === page.tab && "page" }, name))),
       h("div.actions", {}, button("Light / dark", switchTheme, { class: "quiet" }),
-        signedIn() && button("Sign out", () => (signOut(), route()), { class: "quiet" }))),
+        signedIn() && button("Sign out", leave, { class: "quiet" }))),
     h("div", { role: "alert" }, trouble && h("p.trouble", {}, `${trouble} What you see may be out of date. Trying again…`)),
     h("main", { key: page.hash, class: trouble && "stale" }, ...content()),
     h("div", { role: "status" }, toast && h("div.toast", { class: toast.bad && "bad" }, h("span", {}, toast.text),
@@ -151,7 +161,7 @@ async function route() {
   const pass = /^#pass=(.+)/.exec(location.hash)?.[1];
   if (pass) {
     history.replaceState(null, "", "#/flows"); // out of the address bar and the history
-    await enter(pass, "That link has expired, or is for another server.");
+    await enter(pass, "That link has been used, has expired, or is for another server.");
   }
   const [, name, id = ""] = location.hash.split("/");
   const [tab, make] = Object.hasOwn(routes, name) ? routes[name] : routes.flows;
