@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  go: "1.26" # The language's version. Without it, a linter built by Go 1.26 refuses go.mod's newer toolchain line.
+
 linters:
   default: standard
   enable:

@@ -32,7 +32,7 @@ type module struct {
 
 // notices returns the licences of all that a target's programs link.
 func (s *source) notices(target platform, phones platforms) ([]byte, error) {
-	goroot, err := s.run(nil, "go", "env", "GOROOT")
+	goroot, err := s.runGo(host, "env", "GOROOT")
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (s *source) notices(target platform, phones platforms) ([]byte, error) {
 }
 
 func (s *source) addModules(modules map[string]*module, pkg string, p platform) error {
-	list, err := s.run(p.environment(), "go", "list", "-deps", "-json=Dir,Module", pkg)
+	list, err := s.runGo(p, "list", "-deps", "-json=Dir,Module", pkg)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@
 //
 //	go run ./release
 //
+// It builds with the Go that go.mod's toolchain line names, which the go command downloads if need be.
 // With the same commit and the same version of Go, it writes the same bytes.
 package main
 

@@ -21,6 +21,9 @@ import (
 
 func TestTheArchiveWorksOutsideTheClone(t *testing.T) {
 	src := clone(t)
+	if _, err := src.runGo(host, "version"); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("this test needs the Go that go.mod names:", err)
+	}
 	var outs, sums [2]string
 	for i := range outs {
 		outs[i] = t.TempDir()
@@ -36,7 +39,7 @@ func TestTheArchiveWorksOutsideTheClone(t *testing.T) {
 	dir := filepath.Join(outs[0], name)
 	binary := filepath.Join(dir, "deviceflow")
 
-	rig.Contains(t, output(t, dir, nil, binary, "version"), "deviceflow "+src.version+" ")
+	rig.Contains(t, output(t, dir, nil, binary, "version"), "deviceflow "+src.version+" ", src.toolchain)
 	rig.Contains(t, read(t, dir, "LICENSE")+read(t, dir, "README.md")+read(t, dir, "completions/deviceflow.ps1"), "MIT", "# DeviceFlow", "Register-ArgumentCompleter")
 	output(t, dir, nil, binary, "plan", "examples/curve.yaml")
 	output(t, dir, nil, "./deviceflow-phone-"+host.arch, `{"use": "logistic-regression"}`)

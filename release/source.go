@@ -29,6 +29,8 @@ type source struct {
 	version string    // the commit's tag, or else as `git describe` names it
 	time    time.Time // the commit's, which every file in an archive gets
 	scratch string    // a folder for programs, while a release is being made
+
+	toolchain string // the Go that builds the programs
 }
 
 func openSource() (*source, error) {
@@ -51,7 +53,8 @@ func openSource() (*source, error) {
 		return nil, err
 	}
 	s.version, s.time = strings.TrimSpace(version), time.Unix(seconds, 0).UTC()
-	return &s, nil
+	s.toolchain, err = s.readToolchain()
+	return &s, err
 }
 
 // run returns what a program prints when it runs in the clone with some more variables.
@@ -70,8 +73,10 @@ func (s *source) run(variables []string, program string, args ...string) (string
 func (s *source) build(pkg string, p platform) (string, error) {
 	log.Printf("building %s for %s", pkg, p)
 	path := filepath.Join(s.scratch, p.os, p.arch, p.program(filepath.Base(pkg)))
-	_, err := s.run(p.environment(), "go", "build", "-ldflags=-s -w -X main.release="+s.version, "-o", path, pkg)
-	return path, err
+	if _, err := s.runGo(p, "build", "-ldflags=-s -w -X main.release="+s.version, "-o", path, pkg); err != nil {
+		return "", err
+	}
+	return path, s.checkToolchain(path)
 }
 
 // program builds a program, and returns it as the file name.
