@@ -46,6 +46,7 @@ type Config struct {
 	MayBeEmpty bool `json:"-"`
 
 	source *strict.Document // gives errors their lines
+	path   string           // of the file; empty if there is none
 	dir    string           // where the relative paths of the files that flows name begin
 }
 
@@ -153,13 +154,13 @@ func Load(path string, limit Size) (Config, error) {
 		return Config{}, &ConfigError{err}
 	}
 	c, err := Parse(path, data)
-	c.dir = filepath.Dir(path)
+	c.path, c.dir = path, filepath.Dir(path)
 	return c, err
 }
 
 // Parse reads the text of a flow file, which errors call name.
 func Parse(name string, data []byte) (c Config, err error) {
-	if c.source, err = strict.Decode(name, data, &c); err != nil {
+	if c.source, err = strict.DecodeLarge(name, data, &c); err != nil {
 		return Config{}, &ConfigError{err}
 	}
 	return c, nil

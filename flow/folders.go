@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,23 +14,31 @@ import (
 )
 
 // Folders are the folders of this machine whose files a caller of the control API may name.
-// Their paths are absolute.
-type Folders []string
+type Folders struct {
+	paths   []string // absolute
+	secrets []string // files that may not be named, wherever they are
+}
 
 // folders returns Config.Files and the flow file's folder. That one is left out if it is the root of all.
 func (c Config) folders() (all Folders, err error) {
 	if c.Files != "" {
 		if info, err := os.Stat(c.Files); err != nil || !info.IsDir() {
-			return nil, strict.Errorf("files", "there is no folder %s", c.Files)
+			return all, strict.Errorf("files", "there is no folder %s", c.Files)
 		}
 	}
 	for _, dir := range []string{c.Files, c.dir} {
 		absolute, err := filepath.Abs(dir)
 		if err != nil {
-			return nil, err
+			return all, err
 		}
 		if dir != "" && (dir == c.Files || filepath.Dir(absolute) != absolute) {
-			all = append(all, absolute)
+			all.paths = append(all.paths, absolute)
+		}
+	}
+	all.secrets = []string{c.path, c.TLS.Key, c.UpstreamTLS.Key}
+	for _, f := range c.Flows {
+		if f.UpstreamTLS.Key != "" {
+			all.secrets = append(all.secrets, f.UpstreamTLS.Key)
 		}
 	}
 	return all, nil
@@ -41,21 +50,38 @@ func (p *Proxy) Folders() Folders { return p.latest().folders }
 // Find returns the absolute path of a file that lies within one of the folders, links followed. A relative
 // path begins at the first folder that has it. The error says nothing of what lies outside.
 func (all Folders) Find(path string) (string, error) {
-	for _, dir := range all {
-		full := path
+	if len(all.paths) == 0 {
+		return "", errors.New("the API reads no file on this server; to let it, start the server with --files FOLDER")
+	}
+	for _, dir := range all.paths {
+		full := filepath.Clean(path)
 		if !filepath.IsAbs(path) {
 			full = filepath.Join(dir, path)
 		}
 		realDir, noDir := filepath.EvalSymlinks(dir)
 		realPath, noFile := filepath.EvalSymlinks(full)
-		if relative, err := filepath.Rel(realDir, realPath); errors.Join(noDir, noFile, err) == nil && filepath.IsLocal(relative) {
+		relative, err := filepath.Rel(realDir, realPath)
+		switch {
+		case errors.Join(noDir, noFile, err) != nil || !filepath.IsLocal(relative):
+		case hiddenName.MatchString(filepath.ToSlash(relative)) || all.secret(full):
+			return "", fmt.Errorf("%.200q may hold secrets, so the API does not read it", path)
+		default:
 			return full, nil
 		}
 	}
-	if len(all) == 0 {
-		return "", errors.New("the API reads no file on this server; to let it, start the server with --files FOLDER")
-	}
-	return "", fmt.Errorf("there is no %.200q under %s, and the API reads no other file on this server; see --files", path, strings.Join(all, " or "))
+	return "", fmt.Errorf("there is no %.200q under %s, and the API reads no other file on this server; see --files",
+		path, strings.Join(all.paths, " or "))
+}
+
+// hiddenName fits a path that has a name such as .env. Kubernetes keeps mounted files under names with two dots.
+var hiddenName = regexp.MustCompile(`(^|/)\.[^./]`)
+
+func (all Folders) secret(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && slices.ContainsFunc(all.secrets, func(secret string) bool {
+		other, err := os.Stat(secret)
+		return err == nil && os.SameFile(info, other)
+	})
 }
 
 // Confine is for a flow that comes from the control API. It refuses files outside [Proxy.Folders], apart
@@ -91,6 +117,11 @@ func (p *Proxy) confine(f Flow) (_ Flow, err error) {
 		}
 		if *file.path, err = folders.Find(*file.path); err != nil {
 			return f, strict.At(file.key, err)
+		}
+	}
+	if isPresetFile(f.Preset) {
+		if _, err := LoadPreset(f.Preset); err != nil { // which would quote a file that may be no preset at all
+			return f, strict.Errorf("preset", "%s is not a valid preset; on the server, `deviceflow presets FILE` says why", f.Preset)
 		}
 	}
 

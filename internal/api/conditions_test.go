@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/certs"
 	"github.com/simdc/deviceflow/internal/rig/expect"
 )
 
@@ -74,4 +75,28 @@ func TestOnlyFilesInTheNamedFolderAreRead(t *testing.T) {
 	p.Call("PUT /v1/flows/f", fmt.Sprintf(traced, "trace.csv"), http.StatusCreated)
 	p.Call("PUT /v1/flows/f", fmt.Sprintf(traced, filepath.Join(allowed, "trace.csv")), http.StatusOK)
 	rig.Contains(t, rig.Open(t, top).Call("PUT /v1/flows/f", fmt.Sprintf(traced, secret), http.StatusBadRequest), "--files FOLDER")
+}
+
+func TestSecretsInTheNamedFolderAreNotGivenAway(t *testing.T) {
+	t.Parallel()
+	keys := certs.New(t)
+	dir := filepath.Dir(keys.Key)
+	for _, name := range []string{"notes.txt", ".env"} {
+		expect.Must(0, os.WriteFile(filepath.Join(dir, name), []byte("hunter2: hunter2\n"), 0o600))
+	}
+	p := rig.Open(t, fmt.Sprintf("upstream: https://cloud.test\nupstream_tls: {cert: %q, key: %q}\nfiles: %q", keys.Cert, keys.Key, dir))
+	const bodyFile = "{drop_reply: {body_file: %q}, strategy: {dropout: 1}}"
+	for body, want := range map[string]string{
+		"{round: {messages: 5}, strategy: {trace: notes.txt}}": "strategy.trace: no header row of the file",
+		"{strategy: {availability: notes.txt}}":                "no header row of the file",
+		"{preset: notes.txt, strategy: {delay: 1s}}":           "is not a valid preset",
+		fmt.Sprintf(bodyFile, ".env"):                          "may hold secrets",
+		fmt.Sprintf(bodyFile, keys.Key):                        "may hold secrets",
+	} {
+		for _, line := range []string{"PUT /v1/flows/f", "POST /v1/plan"} {
+			if _, answer, _ := p.Try(line, body); !strings.Contains(answer, want) || strings.Contains(answer, "hunter2") {
+				t.Errorf("%s %s: got %s, want %q", line, body, answer, want)
+			}
+		}
+	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sorter"
 )
@@ -113,13 +114,7 @@ func preconditions(r *http.Request) (conditions []flow.Precondition) {
 }
 
 func readFlow(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(flow.DefaultMaxFile)))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge("a flow can be at most %v", flow.DefaultMaxFile)
-	} else if err != nil {
-		return nil, invalid("read the flow: %v", err)
-	}
-	return body, nil
+	return readBody(w, r, flow.DefaultMaxFile, "a flow")
 }
 
 func (f flows) put(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -140,7 +135,7 @@ func (f flows) put(w http.ResponseWriter, r *http.Request) (any, error) {
 		isNew, err = f.Put(r.Context(), settings, preconditions(r)...)
 	}
 	if fault, ok := errors.AsType[*flow.ConfigError](err); ok {
-		return nil, &flow.ConfigError{Err: document.Locate(fault.Err)}
+		return nil, &flow.ConfigError{Err: document.Locate(withoutQuote(fault.Err))}
 	} else if err != nil {
 		return nil, err
 	}
@@ -149,6 +144,15 @@ func (f flows) put(w http.ResponseWriter, r *http.Request) (any, error) {
 		status = created{status}
 	}
 	return status, err
+}
+
+// withoutQuote keeps an error from quoting a file of the server's that is no table, and may be a secret.
+func withoutQuote(err error) error {
+	noHeader, quotes := errors.AsType[*sheet.NoHeaderError](err)
+	if placed, ok := errors.AsType[*strict.Error](err); ok && quotes {
+		return strict.Errorf(placed.Path, "no header row of the file has the column %v", noHeader.Missing)
+	}
+	return err
 }
 
 func (f flows) remove(w http.ResponseWriter, r *http.Request) (any, error) {

@@ -49,7 +49,7 @@ func (f flows) preview(body []byte, messages string) (*Preview, error) {
 		s, dice, err = f.Strategy(confined)
 	}
 	if fault, ok := errors.AsType[*flow.ConfigError](err); ok {
-		return nil, document.Locate(fault.Err)
+		return nil, document.Locate(withoutQuote(fault.Err))
 	}
 	n := uint64(cmp.Or(draft.Round.Messages, s.Recorded(), defaultPlanned))
 	if messages != "" {

@@ -69,8 +69,17 @@ func findHeader(top []byte, needed []Column) (header, error) {
 	} else if nearest.names == nil {
 		return nearest, errors.New("the file is empty")
 	}
-	return nearest, fmt.Errorf("no header row has the column %v; line %d has %.200q",
-		nearest.missing(needed)[0], nearest.line, strings.Join(nearest.names, ", "))
+	return nearest, &NoHeaderError{Missing: nearest.missing(needed)[0], nearest: nearest}
+}
+
+// A NoHeaderError means that a file is not the table that was expected. Its text quotes the file.
+type NoHeaderError struct {
+	Missing Column
+	nearest header
+}
+
+func (e *NoHeaderError) Error() string {
+	return fmt.Sprintf("no header row has the column %v; line %d has %.200q", e.Missing, e.nearest.line, strings.Join(e.nearest.names, ", "))
 }
 
 // split parts a line at whichever separator gives the most cells.
