@@ -51,6 +51,7 @@ linters:
           allow:
             - github.com/simdc/deviceflow/dashboards
             - github.com/simdc/deviceflow/internal/child
+            - github.com/simdc/deviceflow/internal/disk
             - github.com/simdc/deviceflow/internal/formula
             - github.com/simdc/deviceflow/internal/pki
             - github.com/simdc/deviceflow/internal/rig/expect

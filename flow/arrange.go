@@ -196,7 +196,9 @@ func (c *catalog) inheritEdits(shared *compiler) edits {
 		if s := f.settings.Load(); !s.unreadable && !s.record.FromFile && !s.record.Draining {
 			r := s.record
 			shared.inherit(&r)
-			e[f.id] = &r
+			if !slices.Equal(r.Upstream, s.record.Upstream) || r.UpstreamHost != s.record.UpstreamHost || r.UpstreamTLS != s.record.UpstreamTLS {
+				e[f.id] = &r
+			}
 		}
 	}
 	return e

@@ -70,6 +70,7 @@ func TestAProxyThatIsGivenNoFlowsChangesNone(t *testing.T) {
 	first.Shelve(upload, "waits")
 
 	second := rig.Open(t, file(other.URL, store))
+	second.AwaitLog("the stored flows keep their upstreams")
 	first.Stop()
 	second.Shelve("/g", "g")
 	equal(t, "draining", second.Await("f", rig.Counts{Received: 1, Shelved: 1}).Draining, false)

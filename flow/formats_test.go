@@ -82,6 +82,21 @@ func TestFormat3StillOpens(t *testing.T) {
 	})
 }
 
+// testdata/format4 is the same for flows in format 4, state in format 3 and messages in format 2. Flow
+// "ordered" came from the API, with a body_file that has gone. Of one connection's a, b and c, the first
+// waits for a retry, and the others in their sender's queue.
+func TestFormat4StillOpens(t *testing.T) {
+	t.Parallel()
+	eachSample(t, "testdata/format4", func(t *testing.T, shelf string, up *rig.Upstream) {
+		p := rig.Open(t, fmt.Sprintf("upstream: %s\nshelf: %s\n", up.URL, shelf))
+		s := p.Await("ordered", rig.Counts{Received: 3, Delivered: 3})
+		got := up.Received()
+		equal(t, "order", got[0].Body+got[1].Body+got[2].Body, "abc")
+		equal(t, "the last retried answer", s.LastRetried.Status, "none")
+		equal(t, "the acknowledgement", p.Say(rig.Request("POST /", "d")).Answer(http.StatusOK).Body, "thanks")
+	})
+}
+
 func TestATableIsStoredOnceAndOnlyWhileItIsUsed(t *testing.T) {
 	t.Parallel()
 	trace, store := filepath.Join(t.TempDir(), "trace.csv"), memory.New()

@@ -10,16 +10,16 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/grpcrig"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
+	"github.com/simdc/deviceflow/sorter"
 )
 
 func awaitPassed(t *testing.T, p *rig.Proxy, want string) {
 	t.Helper()
 	rig.Eventually(t, func() error {
-		var list api.PassedList
+		var list struct{ Passed []sorter.Passed }
 		p.Get("/v1/passed", &list)
 		if got := fmt.Sprint(list.Passed); got != want {
 			return fmt.Errorf("passed %s, want %s", got, want)

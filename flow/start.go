@@ -89,10 +89,19 @@ func (p *Proxy) storeFile(ctx context.Context, shared *compiler, file []*compile
 	if stored := len(p.catalog.Load().flows); stored > 0 {
 		p.log.Info("no flows are given, so the stored ones stay", "flows", stored)
 	}
-	if alone, err := p.alone(ctx); !alone {
+	alone, err := p.alone(ctx)
+	if err != nil {
 		return err
 	}
-	return p.change(ctx, func(c *catalog) (edits, error) { return c.inheritEdits(shared), nil })
+	return p.change(ctx, func(c *catalog) (edits, error) {
+		e := c.inheritEdits(shared)
+		if !alone && len(e) > 0 {
+			p.log.Warn("other replicas are running, so the stored flows keep their upstreams; " +
+				"this one's is only for requests that pass through")
+			return nil, nil
+		}
+		return e, nil
+	})
 }
 
 // alone reports whether no other proxy uses the store.

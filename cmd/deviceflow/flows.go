@@ -128,16 +128,17 @@ func printCounts(w io.Writer, flows ...flow.Status) error {
 		}
 		table.Add(s.ID, state, s.Round, s.Received, s.Shelved, s.InFlight, s.Delivered, s.Dropped, s.Failed, s.Abandoned)
 	}
-	text := table.Terminal()
+	var text strings.Builder
+	text.WriteString(table.Terminal())
 	for _, s := range flows {
-		if s.Error != "" {
-			text += sheet.Plain(s.Error) + "\n"
-		}
-		if s.Failing {
-			text += fmt.Sprintf("Flow %s: the latest attempt went wrong: %s\n", s.ID, sheet.Plain(describeAttempt(s.LastError)))
+		switch {
+		case s.Error != "":
+			fmt.Fprintln(&text, sheet.Plain(s.Error))
+		case s.Failing:
+			fmt.Fprintf(&text, "Flow %s: the latest attempt went wrong: %s\n", s.ID, sheet.Plain(describeAttempt(s.LastError)))
 		}
 	}
-	_, err := io.WriteString(w, text)
+	_, err := io.WriteString(w, text.String())
 	return err
 }
 
