@@ -1,19 +1,15 @@
 package sorter
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"math"
 	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
 
-	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/simdc/deviceflow/internal/strict"
@@ -39,11 +35,10 @@ func (f *Field) Shorthand(text string) {
 
 // A Locator is a checked Field. A nil one finds nothing.
 type Locator struct {
-	header  string // canonical
-	members []string
-	protos  [][]protoStep
-	digest  bool
-	text    string // equal for equal locators
+	header string      // canonical
+	paths  []fieldPath // in the payload
+	digest bool
+	text   string // equal for equal locators
 }
 
 // protoPaths finds the paths that + joins. A map's key may itself hold one.
@@ -66,7 +61,8 @@ func (f Field) Compile() (*Locator, error) {
 		if strings.Contains("."+f.JSON+".", "..") {
 			return nil, strict.Errorf("json", "%q is not a path of members, such as meta.id", f.JSON)
 		}
-		return &Locator{members: strings.Split(f.JSON, "."), text: "JSON " + f.JSON}, nil
+		path := jsonPath(f.JSON)
+		return &Locator{paths: []fieldPath{path}, text: path.name}, nil
 	case Field{Proto: f.Proto}:
 		l := &Locator{text: "protobuf field " + f.Proto}
 		for _, text := range protoPaths.FindAllString(f.Proto, -1) {
@@ -74,7 +70,7 @@ func (f Field) Compile() (*Locator, error) {
 			if err != nil {
 				return nil, strict.At("proto", err)
 			}
-			l.protos = append(l.protos, path)
+			l.paths = append(l.paths, path)
 		}
 		return l, nil
 	}
@@ -91,29 +87,17 @@ func (r *request) value(l *Locator) []byte {
 	case l.digest:
 		return r.digest()
 	}
-	found, known := r.search.values[l.text]
-	if known {
-		return found
+	if l.paths[0].format == jsonFormat {
+		return r.jsonValue(l.paths[0])
 	}
-	if l.members != nil {
-		found = r.jsonValue(l.members)
-	} else {
-		found = r.protoValue(l.protos)
-	}
-	if r.search.values == nil {
-		r.search.values = map[string][]byte{}
-	}
-	r.search.values[l.text] = found
-	return found
+	return r.joinedValue(l.paths)
 }
 
-// protoValue joins the values at some paths with +. It returns nil only if all of them are absent.
-func (r *request) protoValue(paths [][]protoStep) []byte {
+// joinedValue joins the values at some paths with +. It returns nil only if all of them are absent.
+func (r *request) joinedValue(paths []fieldPath) []byte {
 	values, found := make([][]byte, len(paths)), false
 	for i, path := range paths {
-		if in := r.payload(); in != nil {
-			values[i] = findProto(bufio.NewReader(in), math.MaxInt64, path)
-		}
+		values[i] = r.scan(path)
 		found = found || values[i] != nil
 	}
 	switch {
@@ -125,56 +109,16 @@ func (r *request) protoValue(paths [][]protoStep) []byte {
 	return bytes.Join(values, []byte("+"))
 }
 
-var taskIDMember = []string{"task_id"}
+var taskIDPath = jsonPath("task_id")
 
 func (r *request) taskID() string {
 	if r.target.taskID == nil {
 		query, _ := url.ParseQuery(string(r.target.query)) // it keeps the pairs that are well formed
 		id := cmp.Or(string(r.lines.Get("X-Task-Id")), query.Get("task_id"))
 		if id == "" && !r.grpc() {
-			id = string(r.jsonValue(taskIDMember))
+			id = string(r.jsonValue(taskIDPath))
 		}
 		r.target.taskID = &id
 	}
 	return *r.target.taskID
-}
-
-func (r *request) jsonValue(members []string) []byte {
-	var text []byte
-	if plain := !r.grpc() && r.encoding() == ""; plain {
-		if r.body.load(max(r.body.loaded, 1<<10)) != nil {
-			return nil
-		}
-		// Only an object is worth loading.
-		start, _ := io.ReadAll(io.LimitReader(r.body.peek(), 1<<10))
-		if start = trimJSON(start); len(start) > 0 && start[0] != '{' || r.body.loadInline() != nil {
-			return nil
-		}
-		if r.body.inlined() {
-			text = r.body.inline
-		}
-	}
-	if text == nil {
-		in := r.payload()
-		if in == nil {
-			return nil
-		}
-		text = skeleton(in, members)
-	}
-
-	found := gjson.ParseBytes(trimJSON(text))
-	for _, member := range members {
-		if !found.IsObject() {
-			return nil
-		}
-		found = found.Get(gjson.Escape(member))
-	}
-	if found.Type == gjson.Null || found.Type == gjson.JSON {
-		return nil
-	}
-	return append([]byte{}, found.String()...)
-}
-
-func trimJSON(text []byte) []byte {
-	return bytes.TrimLeft(bytes.TrimPrefix(text, []byte("\uFEFF")), " \t\r\n")
 }

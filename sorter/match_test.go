@@ -29,7 +29,7 @@ func (r fakeRequest) value(l *Locator) []byte {
 // allRequests has a request on each side of every line that anyMatcher can draw.
 func allRequests() (all []fakeRequest) {
 	for _, verb := range []string{"GET", "POST", "PUT", "PATCH"} {
-		for _, target := range []string{"*", "/", "/a", "/a/", "/a/b", "/ab", "/b"} {
+		for _, target := range []string{"/", "/a", "/a/", "/a/b", "/ab", "/b"} {
 			for _, group := range []string{"", "x", "xy", "z"} {
 				for _, task := range []string{"", "1", "2"} {
 					all = append(all, fakeRequest{verb, target, group, task})

@@ -67,6 +67,9 @@ func (ps Paths) exact() bool {
 
 // cover reports whether ps fit all that other fits.
 func (ps Paths) cover(other pattern) bool {
+	if other == "*" {
+		other = "/*" // every path begins so
+	}
 	return slices.ContainsFunc(ps, func(p pattern) bool { return p.covers(other) })
 }
 

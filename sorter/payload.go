@@ -6,12 +6,12 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
-
-	"github.com/simdc/deviceflow/internal/wire"
 )
 
 // encoding returns how the body, or a call's compressed messages, are packed; "" if they are not.
@@ -26,25 +26,37 @@ func (r *request) encoding() string {
 	return ""
 }
 
-// payload loads the body, or a call's first message, and returns it unpacked, or nil.
-func (r *request) payload() io.Reader {
+// payload loads the body, or a call's first message, and returns it unpacked, or nil. The size of a
+// packed one is not known, and is given as the largest.
+func (r *request) payload() (_ io.Reader, size int64) {
 	in, packed := r.packedPayload()
-	if in == nil || r.search.failed {
-		return nil
+	switch {
+	case in == nil:
+		return nil, 0
+	case !packed:
+		return in, in.Size()
 	}
-	if !packed {
-		return &searchReader{request: r, in: in}
+	unpacked, err := unpack(in, r.encoding())
+	if err != nil {
+		r.warnUnsearchable(err)
+		return nil, 0
 	}
-	if r.search.unpacked == nil {
-		unpacked, err := unpack(in, r.encoding())
-		if err != nil {
-			r.search.failed = true
-			r.warnUnsearchable(err)
-			return nil
-		}
-		r.search.unpacked = &body{request: r, size: wire.Chunked, rest: unpacker{r, unpacked}}
+	return unpacker{r, unpacked}, math.MaxInt64
+}
+
+// An unpacker ends a payload where its packing turns out to be broken. That is the upstream's to refuse.
+type unpacker struct {
+	request *request
+	in      io.Reader
+}
+
+func (u unpacker) Read(p []byte) (int, error) {
+	n, err := u.in.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		u.request.warnUnsearchable(err)
+		return n, io.EOF
 	}
-	return &searchReader{request: r, in: &unpackedReader{request: r}}
+	return n, err
 }
 
 func (r *request) warnUnsearchable(cause error) {
@@ -54,7 +66,7 @@ func (r *request) warnUnsearchable(cause error) {
 	})
 }
 
-func (r *request) packedPayload() (in io.Reader, packed bool) {
+func (r *request) packedPayload() (in *io.SectionReader, packed bool) {
 	if !r.grpc() {
 		if r.body.loadAll() != nil {
 			return nil, false

@@ -1,22 +1,14 @@
 package sorter
 
 import (
-	"bufio"
 	"encoding/binary"
 	"fmt"
-	"io"
+	"math"
 	"regexp"
 	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
-
-// A protoStep is one field on the way to a value.
-type protoStep struct {
-	number protowire.Number
-	isMap  bool
-	key    string // of the map's entry, to whose value the step leads
-}
 
 // The fields of a map's entry.
 const mapKey, mapValue = 1, 2
@@ -24,7 +16,8 @@ const mapKey, mapValue = 1, 2
 var protoStepSyntax = regexp.MustCompile(`^(\d+)(\[[^\]]*\])?(?:\.|$)`)
 
 // parseProtoPath reads a path such as 2.1.8, or 1[name].3 for the entry of a map.
-func parseProtoPath(text string) (path []protoStep, err error) {
+func parseProtoPath(text string) (fieldPath, error) {
+	path := fieldPath{format: protoFormat}
 	for rest := text; ; {
 		parts := protoStepSyntax.FindStringSubmatch(rest)
 		if parts == nil {
@@ -34,132 +27,145 @@ func parseProtoPath(text string) (path []protoStep, err error) {
 		if err != nil || !protowire.Number(number).IsValid() {
 			break
 		}
-		step := protoStep{number: protowire.Number(number), isMap: parts[2] != ""}
-		if step.isMap {
-			step.key = parts[2][1 : len(parts[2])-1]
+		key := parts[2]
+		path.steps = append(path.steps, step{number: protowire.Number(number), isMap: key != ""})
+		if key != "" {
+			path.steps = append(path.steps, step{key: key[1 : len(key)-1]})
 		}
-		path, rest = append(path, step), rest[len(parts[0]):]
-		if rest == "" && text[len(text)-1] != '.' {
+		path.name += fmt.Sprint(".", number, key)
+		if rest = rest[len(parts[0]):]; rest == "" && text[len(text)-1] != '.' {
 			return path, nil
 		}
 	}
-	return nil, fmt.Errorf("%q is not a path of field numbers, such as 2.1.8, or 1[name].2 for a map's entry", text)
+	return fieldPath{}, fmt.Errorf("%q is not a path of field numbers, such as 2.1.8, or 1[name].2 for a map's entry", text)
 }
 
 // ProtoNumbers reads a path of field numbers that leads through no map.
 func ProtoNumbers(text string) (numbers []protowire.Number, err error) {
 	path, err := parseProtoPath(text)
-	for _, step := range path {
-		if step.isMap {
+	for _, s := range path.steps {
+		if s.isMap {
 			return nil, fmt.Errorf("%q leads into a map, which cannot be written", text)
 		}
-		numbers = append(numbers, step.number)
+		numbers = append(numbers, s.number)
 	}
 	return numbers, err
 }
 
-// A protoField is a field as it is met in a stream.
+// A protoField is a field's tag and what directly follows it.
 type protoField struct {
-	number  protowire.Number
-	scalar  uint64
-	content *io.LimitedReader // of a string or a message; nil for a number
+	number protowire.Number
+	scalar uint64
+	length int64 // of the string or message that comes next, or -1 for a number
 }
 
-// eachProtoField visits the fields in the next size bytes, until visit returns false or one is malformed.
-func eachProtoField(in *bufio.Reader, size int64, visit func(protoField) bool) {
-	for size > 0 {
-		next, _ := in.Peek(int(min(size, 2*binary.MaxVarintLen64)))
-		number, kind, tagLength := protowire.ConsumeTag(next)
-		if tagLength < 0 {
-			return
-		}
-		value, valueLength := uint64(0), -1
-		switch kind {
-		case protowire.VarintType, protowire.BytesType:
-			value, valueLength = protowire.ConsumeVarint(next[tagLength:])
-		case protowire.Fixed64Type:
-			value, valueLength = protowire.ConsumeFixed64(next[tagLength:])
-		case protowire.Fixed32Type:
-			var short uint32
-			short, valueLength = protowire.ConsumeFixed32(next[tagLength:])
-			value = uint64(short)
-		}
-		if valueLength < 0 {
-			return
-		}
-		_, _ = in.Discard(tagLength + valueLength)
-		size -= int64(tagLength + valueLength)
+// maxProtoField is the most bytes that a protoField takes on the wire.
+const maxProtoField = 2 * binary.MaxVarintLen64
 
-		field := protoField{number: number, scalar: value}
-		if kind == protowire.BytesType {
-			if value > uint64(size) {
-				return
-			}
-			size -= int64(value)
-			field.content = &io.LimitedReader{R: in, N: int64(value)}
-		}
-		if !visit(field) {
-			return
-		}
-		if field.content != nil {
-			_, _ = in.Discard(int(field.content.N)) // if the message is cut short, the next tag is missing
-		}
+// consumeProtoField returns the field at the start of data and its size, which is negative if it is malformed.
+func consumeProtoField(data []byte) (protoField, int) {
+	number, kind, tagSize := protowire.ConsumeTag(data)
+	if tagSize < 0 {
+		return protoField{}, -1
 	}
+	f, size := protoField{number: number, length: -1}, -1
+	switch kind {
+	case protowire.VarintType, protowire.BytesType:
+		f.scalar, size = protowire.ConsumeVarint(data[tagSize:])
+	case protowire.Fixed64Type:
+		f.scalar, size = protowire.ConsumeFixed64(data[tagSize:])
+	case protowire.Fixed32Type:
+		var short uint32
+		short, size = protowire.ConsumeFixed32(data[tagSize:])
+		f.scalar = uint64(short)
+	}
+	if kind == protowire.BytesType {
+		f.length = int64(min(f.scalar, math.MaxInt64))
+	}
+	if size < 0 {
+		return f, -1
+	}
+	return f, tagSize + size
 }
 
-// findProto returns the first value at a path in the next size bytes of a protobuf message, or nil.
-// Strings and bytes come as they are, and numbers in decimal.
-func findProto(in *bufio.Reader, size int64, path []protoStep) (found []byte) {
-	eachProtoField(in, size, func(f protoField) bool {
-		switch step := path[0]; {
-		case f.number != step.number:
-		case step.isMap:
-			found = f.findInEntry(step.key, path[1:])
-		default:
-			found = f.find(path[1:])
-		}
-		return found == nil
-	})
-	return found
-}
-
-// find returns the value at a path within the field, or the field's own for an empty path.
-func (f protoField) find(path []protoStep) []byte {
-	switch {
-	case f.content == nil && len(path) == 0:
+// text returns a string or bytes as they are, from the data that follow the field, and a number in decimal.
+func (f protoField) text(following []byte) []byte {
+	if f.length < 0 {
 		return strconv.AppendUint(nil, f.scalar, 10)
-	case f.content == nil:
-		return nil
-	case len(path) == 0:
-		text := make([]byte, min(f.content.N, longValue))
-		n, _ := io.ReadFull(f.content, text)
-		return text[:n]
 	}
-	return findProto(f.reader(), f.content.N, path)
+	return append([]byte{}, following[:min(f.length, longValue, int64(len(following)))]...)
 }
 
-func (f protoField) reader() *bufio.Reader {
-	return bufio.NewReaderSize(f.content, int(min(f.content.N, longValue)))
-}
-
-// findInEntry is find within the value of a map's entry, if the entry has this key. Either may come first.
-func (f protoField) findInEntry(key string, path []protoStep) []byte {
-	if f.content == nil {
-		return nil
-	}
-	var actual, found []byte
-	eachProtoField(f.reader(), f.content.N, func(part protoField) bool {
-		switch part.number {
-		case mapKey:
-			actual = part.find(nil)
-		case mapValue:
-			found = part.find(path)
+// protoMessage reads a message of size bytes, to which some nodes lead, and reports whether the pass should go on.
+func (p *pass) protoMessage(size int64, parents []*fieldNode) bool {
+	for size > 0 && !p.done() {
+		next, _ := p.in.Peek(int(min(size, maxProtoField)))
+		f, fieldSize := consumeProtoField(next)
+		if fieldSize < 0 || f.length > size-int64(fieldSize) {
+			return p.skip(size) // it is a string, or else is malformed
 		}
-		return actual == nil || string(actual) == key && found == nil
-	})
-	// A key at its default value need not be on the wire.
-	if string(actual) == key || actual == nil && key == "0" {
-		return found
+		_, _ = p.in.Discard(fieldSize)
+		size -= int64(fieldSize) + max(f.length, 0)
+
+		if inner := p.visit(f, parents); len(inner) > 0 && f.length > 0 {
+			if !p.protoMessage(f.length, inner) {
+				return false
+			}
+		} else if !p.skip(f.length) {
+			return false
+		}
 	}
-	return nil
+	return !p.done()
+}
+
+// skip passes over some bytes, unless the pass is done, and reports whether it should go on.
+func (p *pass) skip(size int64) bool {
+	if p.done() || size > math.MaxInt32 { // no message is so long, so this is the rest of the payload
+		return false
+	}
+	_, err := p.in.Discard(int(max(size, 0)))
+	return err == nil
+}
+
+// visit notes the value of a field whose contents come next, and returns the nodes that lead into it.
+func (p *pass) visit(f protoField, parents []*fieldNode) (inner []*fieldNode) {
+	for _, parent := range parents {
+		if n := parent.children[step{number: f.number}]; n != nil {
+			if p.wants(n) {
+				p.note(n, f.text(p.peek(min(f.length, longValue))))
+			}
+			if n.children != nil {
+				inner = append(inner, n)
+			}
+		}
+		if entries := parent.children[step{number: f.number, isMap: true}]; entries != nil && f.length >= 0 {
+			for _, key := range entryKeys(p.peek(f.length)) {
+				if value := entries.children[step{key: key}]; value != nil {
+					inner = append(inner, &fieldNode{children: map[step]*fieldNode{{number: mapValue}: value}})
+				}
+			}
+		}
+	}
+	return inner
+}
+
+// peek returns as many of the next size bytes as fit in the buffer.
+func (p *pass) peek(size int64) []byte {
+	next, _ := p.in.Peek(int(min(max(size, 0), scanBuffer)))
+	return next
+}
+
+// entryKeys returns the spellings of the key in the start of a map's entry. Encoders write it before the
+// value, though it is also found behind one that is short.
+func entryKeys(entry []byte) []string {
+	for {
+		f, size := consumeProtoField(entry)
+		switch {
+		case size < 0 || f.number != mapKey && f.length > int64(len(entry)-size):
+			return []string{"", "0"} // a key at its default value need not be on the wire
+		case f.number == mapKey:
+			return []string{string(f.text(entry[size:]))}
+		}
+		entry = entry[size+int(max(f.length, 0)):]
+	}
 }

@@ -85,7 +85,7 @@ func (r *request) grpc() bool     { return r.protocol == shelf.GRPC }
 // sort deals with a request whose lines and body are set.
 func (r *request) sort() {
 	defer r.body.release()
-	defer r.search.release()
+	defer r.search.reset()
 	r.target.parse(r.lines)
 	r.id, r.passed = r.id[:0], nil
 	s := r.sorter
@@ -101,11 +101,12 @@ func (r *request) sort() {
 	if s.Forwarded {
 		r.addForwarded()
 	}
-	route := s.table.Load().find(r)
+	r.search.table = s.table.Load()
+	route := r.search.table.find(r)
 	if route != nil {
 		r.name(route)
 	}
-	r.search.release() // the request may now wait for hours
+	r.search.table = nil // the request may now wait for hours, and must not keep an old table alive
 	switch {
 	case r.body.err != nil: // in looking for a field
 		r.device.refuse(r.failure(r.body.err))

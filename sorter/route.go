@@ -61,12 +61,15 @@ type table struct {
 	others []int
 
 	hasGRPC, hasHTTP bool // some route takes that protocol
+
+	fields [formats]fieldTree // all that the routes look for in payloads
 }
 
 func newTable(routes []*Route) *table {
 	t := &table{routes: routes, byPath: map[string][]int{}}
 	for i, r := range routes {
 		t.hasGRPC, t.hasHTTP = t.hasGRPC || r.Matcher.grpc, t.hasHTTP || !r.Matcher.grpc
+		t.addFields(r)
 		if !r.Matcher.paths.exact() {
 			t.others = append(t.others, i)
 			continue
@@ -76,6 +79,24 @@ func newTable(routes []*Route) *table {
 		}
 	}
 	return t
+}
+
+func (t *table) addFields(r *Route) {
+	if r.Matcher.taskID != "" {
+		t.fields[jsonFormat].add(taskIDPath)
+	}
+	locators := []*Locator{r.Key, r.Device}
+	for _, c := range r.Matcher.conditions {
+		locators = append(locators, c.Locator)
+	}
+	for _, l := range locators {
+		if l == nil {
+			continue
+		}
+		for _, path := range l.paths {
+			t.fields[path.format].add(path)
+		}
+	}
 }
 
 // preflight returns the first route that might take the request for which a browser asks leave.

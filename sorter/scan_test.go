@@ -1,59 +1,126 @@
 package sorter
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"pgregory.net/rapid"
+
+	"github.com/simdc/deviceflow/internal/wire"
 )
 
-func TestSkeletonKeepsOnlyThePath(t *testing.T) {
-	t.Parallel()
-	for text, want := range map[string]string{
-		`{}`:                                        ``,
-		`{"a": 1, "m": {"id": "x"}, "z": 2}`:        `{"m":{"id":"x"}}`,
-		`{"a": [1, {"m": 3}], "m": {"id": 4}}`:      `{"m":{"id":4}}`,
-		`{"a": {"b": "}\"]"}, "m": {"id": "{[\\"}}`: `{"m":{"id":"{[\\"}}`,
-		`{"id": 1, "m": {"x": {"id": 2}, "id":3}}`:  `{"m":{"id":3}}`,
-		`{"m": {"x": 1}, "id": 2}`:                  ``,
-	} {
-		if got := string(skeleton(strings.NewReader(text), []string{"m", "id"})); got != want {
-			t.Errorf("skeleton(%s) = %s, want %s", text, got, want)
-		}
+// searchable returns a request with a body, to a sorter whose flows look for some fields.
+func searchable(body []byte, headers string, fields ...Field) (*request, *fakeDevice) {
+	var routes []*Route
+	for _, f := range fields {
+		key, _ := f.Compile()
+		routes = append(routes, &Route{Matcher: &Matcher{}, Key: key})
 	}
+	device := &fakeDevice{}
+	r := &request{
+		sorter: New(Options{MaxBody: 1 << 30, MaxSpooled: 1 << 30}), device: device,
+		lines: wire.Lines("POST / HTTP/1.1\r\n" + headers), search: search{table: newTable(routes)},
+	}
+	r.body.request, r.body.inline, r.body.size, r.body.loaded = r, body, int64(len(body)), int64(len(body))
+	return r, device
 }
 
-func TestSkeletonCutsLongStringsBetweenEscapes(t *testing.T) {
+func drawJSON(t *rapid.T, depth int) any {
+	switch kind := rapid.IntRange(0, 3).Draw(t, "kind"); {
+	case depth == 3 || depth > 0 && kind > 1:
+		members := rapid.SampledFrom([]string{"a", "b", `"`, "<"})
+		return rapid.MapOfN(members, rapid.Custom(func(t *rapid.T) any { return drawJSON(t, depth-1) }), 0, 4).Draw(t, "object")
+	case depth > 0 && kind == 1:
+		return []any{drawJSON(t, depth-1), drawJSON(t, depth-1)}
+	}
+	return rapid.SampledFrom([]any{nil, true, 7, -1.5e30, "", "x", `}"]`, `{[\`, "é\n<"}).Draw(t, "scalar")
+}
+
+func TestAPassFindsWhatALookUpInMemoryDoes(t *testing.T) {
+	t.Parallel()
+	paths := []string{"a", "b", `"`, "<", "a.a", "a.b", "b.<", "a.b.a"}
+	rapid.Check(t, func(t *rapid.T) {
+		document, _ := json.MarshalIndent(drawJSON(t, 3), "", rapid.SampledFrom([]string{"", " "}).Draw(t, "indent"))
+		if rapid.Bool().Draw(t, "compact") {
+			document = bytes.ReplaceAll(document, []byte("\n"), nil)
+		}
+		var fields []Field
+		for _, path := range paths[rapid.IntRange(0, 3).Draw(t, "paths that no flow names"):] {
+			fields = append(fields, Field{JSON: path})
+		}
+		r, _ := searchable(append([]byte(byteOrderMark), document...), "", fields...)
+		for _, path := range rapid.Permutation(paths).Draw(t, "order") {
+			got, want := r.scan(jsonPath(path)), lookUp(document, jsonPath(path))
+			if !bytes.Equal(got, want) || (got == nil) != (want == nil) {
+				t.Fatalf("%s in %s: got %q, want %q", path, document, got, want)
+			}
+		}
+	})
+}
+
+func TestAPassCutsLongStrings(t *testing.T) {
 	t.Parallel()
 	for _, unit := range []string{`x`, `\"`, `\\`, `\\\"`} {
 		for shift := range 4 {
-			long := strings.Repeat("x", shift) + strings.Repeat(unit, 5000)
-			short := skeleton(strings.NewReader(`{"w": "`+long+`", "id": "7`+long+`"}`), []string{"id"})
-			var got struct{ ID string }
-			if err := json.Unmarshal(short, &got); err != nil || !strings.HasPrefix(got.ID, "7") || len(short) > 3000 {
-				t.Errorf("%d x and many %s: got id %.9q in %d bytes (error: %v)", shift, unit, got.ID, len(short), err)
+			long := strings.Repeat("x", shift) + strings.Repeat(unit, 50_000)
+			r, _ := searchable([]byte(`{"w": "`+long+`", "id": "7`+long+`", "z": 1}`), "", Field{JSON: "id"}, Field{JSON: "z"})
+			id := r.scan(jsonPath("id"))
+			if !bytes.HasPrefix(id, []byte("7")) || len(id) <= maxName || len(id) > 2*longValue || string(r.scan(jsonPath("z"))) != "1" {
+				t.Errorf("%d x and many %s: got id %.9q in %d bytes", shift, unit, id, len(id))
 			}
 		}
 	}
 }
 
-// Whatever comes before it, a well-formed field is found, and nothing makes the scanners panic.
+func protoBytes(number protowire.Number, parts ...string) string {
+	return string(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), strings.Join(parts, "")))
+}
+
+func TestOnePassServesPathsThatOverlap(t *testing.T) {
+	t.Parallel()
+	const five = "\x18\x05" // field 3
+	message := protoBytes(9, strings.Repeat("w", 2*earlyBytes)) +
+		protoBytes(1, protoBytes(1, "x"), protoBytes(2, five)) +
+		protoBytes(1, protoBytes(2, "value first"), protoBytes(1, "y")) +
+		protoBytes(1, protoBytes(2, "no key")) +
+		protoBytes(2, "\xff is no message") + protoBytes(2, five)
+	values := map[string]string{
+		"1.1": "x", "1[x]": five, "1[x].3": "5", "1[y]": "value first", "1[0]": "no key", "1[z]": "",
+		"2": "\xff is no message", "2.3": "5", "2.4": "", "4": "",
+	}
+	var fields []Field
+	for _, path := range slices.Sorted(maps.Keys(values)) {
+		fields = append(fields, Field{Proto: path})
+	}
+	r, _ := searchable([]byte(message), "", fields...)
+	for _, f := range fields {
+		if got := valueOf(r, f); got != values[f.Proto] {
+			t.Errorf("%s: got %q, want %q", f.Proto, got, values[f.Proto])
+		}
+		clear(r.body.inline) // so that a second pass would find nothing
+	}
+}
+
+// Whatever comes before it, a well-formed field is found, and nothing makes a pass panic.
 func FuzzScanners(f *testing.F) {
 	f.Add([]byte(`{"a":[{"b":"\""}]}`))
 	f.Add([]byte("\x12\x04\x0a\x02hi"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		path := []protoStep{{number: 2}, {number: 1}}
-		skeleton(bytes.NewReader(data), []string{"a", "b"})
-		findProto(bufio.NewReader(bytes.NewReader(data)), 1<<30, path)
-		findProto(bufio.NewReader(bytes.NewReader(data)), 1<<30, []protoStep{{number: 2, isMap: true, key: "hi"}})
+		fields := []Field{{Proto: "2.1"}, {Proto: "1.7"}, {Proto: "1[hi].1"}, {Proto: "2[hi]"}}
+		r, _ := searchable(data, "", fields...)
+		r.scan(jsonPath("a.b"))
+		for _, f := range fields {
+			valueOf(r, f)
+		}
 
-		message := protowire.AppendBytes([]byte{0x0a}, data)                            // field 1
-		message = protowire.AppendBytes(append(message, 0x12), []byte("\x10\x05"))      // field 2, without 2.1
-		message = protowire.AppendBytes(append(message, 0x12), []byte("\x0a\x05train")) // field 2, with it
-		if got := findProto(bufio.NewReader(bytes.NewReader(message)), 1<<30, path); string(got) != "train" {
+		message := protoBytes(1, string(data)) + protoBytes(2, "\x10\x05") + protoBytes(2, protoBytes(1, "train"))
+		r, _ = searchable([]byte(message), "", fields...)
+		if got := valueOf(r, fields[0]); got != "train" {
 			t.Errorf("found %q", got)
 		}
 	})

@@ -1,29 +1,100 @@
 package sorter
 
 import (
+	"bufio"
 	"errors"
 	"io"
+	"math"
 
 	"github.com/simdc/deviceflow/internal/wire"
 )
 
-// A search is what has been found in a request's body, so that no work is done twice however many
-// flows look at it.
+// A search is what has been found in a request's body. One pass looks for the fields of all flows, so
+// a body is read and unpacked once, however many flows look at it.
 type search struct {
-	values map[string][]byte // by Locator.text; nil for a field that is absent
-
-	// unpacked has as much of a packed payload as the searches so far have needed.
-	unpacked *body
-	failed   bool // the payload cannot be unpacked
+	table  *table            // nil if no flow's fields are known
+	values map[string][]byte // by the name of a path; nil for a value that is absent
+	ended  [formats]bool     // a pass has looked everywhere for the table's fields
 }
 
-func (s *search) release() {
-	if s.unpacked != nil {
-		s.unpacked.release()
-	}
+func (s *search) reset() {
 	clear(s.values)
-	s.unpacked, s.failed = nil, false
+	*s = search{values: s.values}
 }
+
+func (s *search) set(name string, value []byte) {
+	if s.values == nil {
+		s.values = map[string][]byte{}
+	}
+	s.values[name] = value
+}
+
+const (
+	// earlyBytes is how far into a payload a pass may end once it has the field that was asked for.
+	// Beyond that it goes on for the other fields, since starting again would cost too much.
+	earlyBytes = 256 << 10
+	scanBuffer = 64 << 10
+	// longValue is where a pass cuts a string: past any that is accepted as a name.
+	longValue = 2 * maxName
+)
+
+// scan returns the value at a path in the payload, or nil.
+func (r *request) scan(path fieldPath) []byte {
+	s := &r.search
+	shared := s.table != nil && s.table.fields[path.format].has(path)
+	if value, known := s.values[path.name]; known || shared && s.ended[path.format] {
+		return value
+	}
+	in, size := r.payload()
+	if in == nil {
+		return nil
+	}
+
+	p := pass{source: &searchReader{request: r, in: in}, search: s, asked: path.name}
+	p.in = bufio.NewReaderSize(p.source, int(min(max(size, maxProtoField), scanBuffer)))
+	if shared {
+		p.fields = &s.table.fields[path.format]
+	} else {
+		p.fields = &fieldTree{}
+		p.fields.add(path)
+	}
+	if path.format == jsonFormat {
+		p.jsonDocument()
+	} else {
+		p.protoMessage(math.MaxInt64, []*fieldNode{&p.fields.root})
+	}
+	if shared && !p.endedEarly {
+		s.ended[path.format] = true
+	}
+	return s.values[path.name]
+}
+
+// A pass reads a payload once, in little memory, and notes the first value at each path of a tree.
+type pass struct {
+	source *searchReader
+	in     *bufio.Reader // over source
+	fields *fieldTree
+	search *search
+	asked  string // the name of the path for which the pass was started
+
+	found      map[*fieldNode]bool
+	endedEarly bool
+}
+
+// wants reports whether the pass has yet to find a value for a node, which may be nil.
+func (p *pass) wants(n *fieldNode) bool { return n != nil && n.name != "" && !p.found[n] }
+
+// note takes ownership of value, which is nil for one that is not a string, a number or a boolean.
+func (p *pass) note(n *fieldNode, value []byte) {
+	if p.found == nil {
+		p.found = map[*fieldNode]bool{}
+	}
+	p.found[n] = true
+	p.search.set(n.name, value)
+	p.endedEarly = p.endedEarly || n.name == p.asked && p.source.read <= earlyBytes
+}
+
+func (p *pass) done() bool { return p.endedEarly || len(p.found) == len(p.fields.names) }
 
 // searchStep is how many bytes a search reads between its checks that it is still wanted.
 const searchStep = 1 << 20
@@ -51,44 +122,6 @@ func (s *searchReader) Read(p []byte) (int, error) {
 	}
 	if r.body.err != nil {
 		return 0, r.body.err
-	}
-	return n, err
-}
-
-// An unpackedReader reads a request's unpacked payload from its start, and has more unpacked as it goes.
-type unpackedReader struct {
-	request *request
-	offset  int64
-}
-
-func (u *unpackedReader) Read(p []byte) (int, error) {
-	const step = 64 << 10
-	r, b := u.request, u.request.search.unpacked
-	if u.offset == b.loaded {
-		if err := b.load(u.offset + step); err != nil {
-			r.body.err = err
-			return 0, err
-		}
-	}
-	n, err := b.peek().ReadAt(p, u.offset)
-	u.offset += int64(n)
-	if n > 0 {
-		return n, nil
-	}
-	return 0, err
-}
-
-// An unpacker ends a payload where its packing turns out to be broken. That is the upstream's to refuse.
-type unpacker struct {
-	request *request
-	in      io.Reader
-}
-
-func (u unpacker) Read(p []byte) (int, error) {
-	n, err := u.in.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		u.request.warnUnsearchable(err)
-		return n, io.EOF
 	}
 	return n, err
 }
