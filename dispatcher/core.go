@@ -61,10 +61,7 @@ type Options struct {
 	Fill func(*strategy.File) error
 }
 
-// ErrDamaged means that the state on a shelf cannot be used.
-var ErrDamaged = errors.New("its stored state cannot be used")
-
-// NewCore resumes from the shelf's last commit.
+// NewCore resumes from the shelf's last commit. Its error is shelf.ErrDamaged if no later try can succeed.
 func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Core, error) {
 	c := &Core{
 		flow: o.Flow, shelf: o.Shelf, log: o.Log, observe: o.Observe,
@@ -77,12 +74,17 @@ func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Cor
 	c.cutter = strategy.Cutter{Backlog: &c.state.Backlog, Emit: c.cut}
 	c.probes.setRate(probeRate)
 	data, version, err := c.shelf.State(ctx)
-	if err != nil {
+	if err == nil {
+		_, err = c.shelf.Tail(ctx) // which tells of damage that would otherwise fail each append
+	}
+	if errors.Is(err, shelf.ErrDamaged) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("read the stored state of flow %s: %w", o.Flow, err)
 	}
 	c.version, c.health.disturbed = version, now
 	if err := c.restore(data, config.Strategy, o.Fill); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+		return nil, fmt.Errorf("%w: %w", shelf.ErrDamaged, err)
 	}
 	if c.state.Deferred > 0 {
 		c.index.next, c.ordering.recovery = now, &shelf.Slot{}

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -119,7 +120,7 @@ func (p *Proxy) fileEdits(ctx context.Context, c *catalog, shared *compiler, fil
 		} else if !s.unreadable {
 			other, at := s.keptBeside(filed, next)
 			if other.matcher != nil {
-				shared.inherit(&other.record)
+				p.inherit(shared, &other.record)
 			}
 			before[at] = append(before[at], other)
 		}
@@ -130,7 +131,8 @@ func (p *Proxy) fileEdits(ctx context.Context, c *catalog, shared *compiler, fil
 		all = append(append(all, others...), filed[i:min(i+1, len(filed))]...)
 	}
 
-	if err := p.drainHidden(all); err != nil {
+	all, err := p.uncover(all)
+	if err != nil {
 		return nil, err
 	}
 	e := edits{}
@@ -142,7 +144,7 @@ func (p *Proxy) fileEdits(ctx context.Context, c *catalog, shared *compiler, fil
 }
 
 // keptBeside returns a flow that a file does not name, and the index of the file's flow that it is to
-// precede. That is the index given, unless one of the two would hide the other.
+// precede. That is the index given, unless an earlier flow of the file would hide it.
 func (s *settings) keptBeside(filed []placed, at int) (placed, int) {
 	other := s.placed()
 	if other.record.FromFile {
@@ -151,51 +153,71 @@ func (s *settings) keptBeside(filed []placed, at int) (placed, int) {
 	if other.matcher == nil {
 		return other, len(filed)
 	}
-	at = firstHider(filed[:at], other.matcher)
-	for i := at; i < len(filed); i++ {
-		if other.matcher.HidesSome(filed[i].matcher) {
-			at = i + 1
-		}
-	}
-	return other, at
+	return other, firstHider(filed[:at], other.matcher)
 }
 
-// drainHidden drains the flows from the API whose every request the file gives to another flow.
-func (p *Proxy) drainHidden(all []placed) error {
+// maxMoves is how often a flow from the API may move to make way. More means that no order suits them all.
+const maxMoves = 4
+
+// uncover moves flows from the API until no flow is hidden. It drains those for which there is no place.
+func (p *Proxy) uncover(all []placed) ([]placed, error) {
+	moves := map[string]int{}
 	for {
-		i := sorter.FirstHidden(matchersOf(all))
-		if i < 0 {
-			return nil
+		matchers := matchersOf(all)
+		hidden := sorter.FirstHidden(matchers)
+		if hidden < 0 {
+			return all, nil
 		}
-		hidden := &all[i]
-		if hidden.record.FromFile {
-			return &ConfigError{fmt.Errorf("flow %s: %w", hidden.record.Flow.ID, checkVisible(all, i))}
+		from, to := hidden, sorter.HiddenBy(matchers[:hidden], matchers[hidden])
+		if all[hidden].record.FromFile {
+			if from, to = lastAPIHider(all, hidden), hidden; from < 0 {
+				return nil, &ConfigError{fmt.Errorf("flow %s: %w", all[hidden].record.Flow.ID, checkVisible(all, hidden))}
+			}
 		}
-		p.log.Warn("other flows now take all the requests of one that was set through the API, so it drains and is then removed",
-			"flow", hidden.record.Flow.ID)
-		hidden.record.Draining, hidden.matcher = true, nil
+		moved := all[from]
+		if moves[moved.record.Flow.ID]++; moves[moved.record.Flow.ID] > maxMoves {
+			p.log.Warn("other flows now take all the requests of one that was set through the API, so it drains and is then removed",
+				"flow", moved.record.Flow.ID)
+			moved.record.Draining, moved.matcher, to = true, nil, len(all)-1
+		}
+		all = slices.Insert(slices.Delete(all, from, from+1), to, moved)
 	}
 }
 
-// inherit gives a flow that has no upstream of its own the shared one, if that has the same scheme.
-func (c *compiler) inherit(r *record) {
+// lastAPIHider returns the index of the last flow from the API that takes part in hiding all[i], or -1.
+func lastAPIHider(all []placed, i int) int {
+	for j, f := range slices.Backward(all[:i]) {
+		if !f.record.FromFile && f.matcher != nil && f.matcher.HidesSome(all[i].matcher) {
+			return j
+		}
+	}
+	return -1
+}
+
+// inherit gives a flow that has no upstream of its own the shared one, if there is one.
+func (p *Proxy) inherit(shared *compiler, r *record) {
 	f := &r.Flow
-	stood, _ := upstream.Parse(r.Upstream...)
-	if len(f.Upstream) > 0 || c.upstream.Scheme != stood.Scheme {
+	if len(f.Upstream) > 0 || shared.upstream.Hosts == "" {
 		return
 	}
-	if address, err := c.address(nil, f.UpstreamHost, f.UpstreamTLS); err == nil {
-		r.setUpstream(address)
+	address, err := shared.address(nil, f.UpstreamHost, f.UpstreamTLS)
+	if stood, _ := upstream.Parse(r.Upstream...); err == nil && address.GRPC() != stood.GRPC() {
+		err = errors.New("one is for gRPC and the other is not")
 	}
+	if err != nil {
+		p.log.Warn("a flow that was set through the API keeps its old upstream, because the new one does not suit it", "flow", f.ID, "cause", err)
+		return
+	}
+	r.setUpstream(address)
 }
 
 // inheritEdits returns the edits with which the flows from the API follow the shared upstream.
-func (c *catalog) inheritEdits(shared *compiler) edits {
+func (p *Proxy) inheritEdits(c *catalog, shared *compiler) edits {
 	e := edits{}
 	for _, f := range c.flows {
 		if s := f.settings.Load(); !s.unreadable && !s.record.FromFile && !s.record.Draining {
 			r := s.record
-			shared.inherit(&r)
+			p.inherit(shared, &r)
 			if !slices.Equal(r.Upstream, s.record.Upstream) || r.UpstreamHost != s.record.UpstreamHost || r.UpstreamTLS != s.record.UpstreamTLS {
 				e[f.id] = &r
 			}

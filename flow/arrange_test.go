@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/shelf"
 )
@@ -59,6 +62,33 @@ func TestANewFileHidesNoFlowOfTheAPIs(t *testing.T) {
 		matching("narrow", "path: /logs/a"), matching("twin", "path: /same*"), matching("default", ""))))
 	p.AwaitLog("drains and is then removed\" flow=same")
 	rig.Until(t, "the hidden flow has gone", func() bool { return flowIDs(p) == "narrow twin logs default" })
+}
+
+func TestAnUnchangedFileKeepsTheFlowsAndTheirOrder(t *testing.T) {
+	t.Parallel()
+	paths := []string{"", "path: /*", "path: /a", "path: /a*", "path: /b", "paths: [/a, /b]"}
+	methods := []string{"[]", "[POST]", "[PUT]", "[POST, PUT]", "[PUT, PATCH]", "[GET, POST]"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, filed := range [][]string{{""}, {"paths: [/a, /b]"}, {"path: /a, methods: [POST]", "path: /a*", "methods: [PUT]"}} {
+		var flows []string
+		for i, match := range filed {
+			flows = append(flows, matching(fmt.Sprint("file", i), match))
+		}
+		text := "flows: [" + strings.Join(flows, ", ") + "]"
+		p, up := start(t, text)
+		config := expect.Must(flow.Parse("flows.yaml", []byte(file(up.URL, onShelfOf(p, text)))))
+		for range 60 {
+			id := fmt.Sprint("api", random.IntN(5))
+			match := "methods: " + methods[random.IntN(len(methods))] + ", " + paths[random.IntN(len(paths))]
+			_, _, _ = p.Try("PUT /v1/flows/"+id, matching(id, match)) // some are refused, as hidden
+			before := flowIDs(p)
+			equal(t, "reload", p.Proxy.Reload(t.Context(), config), nil)
+			equal(t, "the flows after "+match, flowIDs(p), before)
+		}
+		if strings.Count(flowIDs(p), "api") < 3 || strings.Contains(p.Log.String(), "drains") {
+			t.Errorf("the flows are %s, and the log says %s", flowIDs(p), p.Log.String())
+		}
+	}
 }
 
 func TestAProxyThatIsGivenNoFlowsChangesNone(t *testing.T) {

@@ -96,7 +96,7 @@ func (c Config) compiler() (_ *compiler, err error) {
 	if shared.limits, err = c.Limits.withDefaults(shared.share); err != nil {
 		return nil, strict.At("limits", err)
 	}
-	if shared.folders, err = c.folders(); err != nil {
+	if shared.folders, err = c.folders(shared.redis); err != nil {
 		return nil, err
 	}
 	if shared.tls, err = c.TLS.config(); err != nil {

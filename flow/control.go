@@ -115,10 +115,7 @@ func (p *Proxy) checkNow(ctx context.Context, id string, conditions []Preconditi
 
 func (p *Proxy) removeIf(ctx context.Context, id string, upTo uint64, conditions []Precondition) error {
 	return p.alter(ctx, func() error {
-		if err := p.refresh(ctx); err != nil {
-			return err
-		}
-		if err := p.catalog.Load().meets(id, conditions); err != nil {
+		if err := p.change(ctx, func(c *catalog) (edits, error) { return c.claimEdits(id, conditions) }); err != nil {
 			return err
 		}
 		return p.remove(ctx, id, upTo)

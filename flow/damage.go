@@ -19,7 +19,7 @@ func (f *flow) setUnreadable(stored []byte, cause error) {
 	f.log.Error("the flow's stored settings are damaged, so it takes no requests; give it again in the file or through the API", "error", cause)
 	given := Flow{ID: f.id}
 	f.settings.Store(&settings{
-		compiled: &compiled{Flow: given}, stored: stored, etag: etagOf(given), unreadable: true,
+		compiled: &compiled{Flow: given}, stored: stored, etag: etagOf(record{Flow: given}), unreadable: true,
 		record: record{Flow: given, Stopped: "its stored settings are damaged: " + cause.Error()},
 	})
 	f.proxy.sorter.TurnAway(&f.held)

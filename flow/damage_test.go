@@ -15,12 +15,27 @@ import (
 
 func TestDamagedStateStopsOnlyItsFlowOnEveryReplica(t *testing.T) {
 	t.Parallel()
+	const meta = "deviceflow:{f}:meta"
+	for name, damage := range map[string][]string{
+		"state":   {"HSET", meta, "state", `{"format": 3, "live": []}`, "version", "7"},
+		"tail":    {"HSET", meta, "next", "x"},
+		"version": {"HSET", meta, "version", "x"},
+		"type":    {"SET", meta, "x"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testDamagedState(t, damage)
+		})
+	}
+}
+
+func testDamagedState(t *testing.T, damage []string) {
 	redis := redisrig.Start(t)
 	text := file(rig.NewUpstream(t).URL, "shelf: "+redis.URL()+"\nflows: [{id: f, match: {path: /f}, reply: ack, "+untilClosed+"}, "+matching("g", "")+"]")
 	p := rig.Open(t, text)
 	p.Shelve("/f", "waits")
 	p.Stop()
-	redis.Do("HSET", "deviceflow:{f}:meta", "state", `{"format": 3, "live": []}`, "version", "7")
+	redis.Do(damage...)
 
 	replicas := []*rig.Proxy{rig.Open(t, text), rig.Open(t, text)}
 	replicas[0].AwaitLog("the flow has stopped")

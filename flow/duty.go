@@ -86,7 +86,7 @@ func (p *Proxy) tendFlows(ctx context.Context) (err error) {
 	})
 	for i, f := range idle {
 		switch cause := failures[i]; {
-		case errors.Is(cause, dispatcher.ErrDamaged):
+		case errors.Is(cause, shelf.ErrDamaged):
 			f.log.Error("the flow has stopped, and refuses requests; "+damageAdvice, "error", cause)
 			stopped[f.id], failures[i], f.retryAt = cause.Error(), nil, time.Now().Add(repairGap)
 		case f.duty.Load() != nil && f.stopped() != nil:

@@ -76,6 +76,11 @@ func (f Flow) withFiles(fill func(*strategy.File) error) (_ Flow, err error) {
 	if f.Strategy, err = f.Strategy.WithFiles(fill); err != nil {
 		return f, strict.At("strategy", err)
 	}
+	return f.withReplyFiles(fill)
+}
+
+// withReplyFiles is withFiles for the bodies of replies alone.
+func (f Flow) withReplyFiles(fill func(*strategy.File) error) (_ Flow, err error) {
 	if f.AckReply, err = f.AckReply.withFile(fill); err != nil {
 		return f, strict.At("ack_reply", err)
 	}

@@ -50,7 +50,7 @@ func (f *flow) open(ctx context.Context) (err error) {
 
 func (f *flow) configure(c *compiled, r record, stored []byte, pool *upstream.Pool) {
 	f.appender.SetLimit(int64(c.Limits.ShelvedBytes))
-	f.settings.Store(&settings{compiled: c, record: r, stored: stored, etag: etagOf(r.Flow), summary: c.dispatch.Strategy.Describe(), route: &sorter.Route{
+	f.settings.Store(&settings{compiled: c, record: r, stored: stored, etag: etagOf(r), summary: c.dispatch.Strategy.Describe(), route: &sorter.Route{
 		Flow: f.id, Matcher: c.matcher, Key: c.key, Device: c.device, Appender: f.appender, Load: &f.held, Stopped: r.Stopped != "",
 		AckReply: c.ackReply, DropReply: c.dropReply, ResendPause: time.Duration(c.ResendPause),
 		Hold: c.Reply == Hold, Upstream: pool, MaxHold: time.Duration(c.MaxHold), NoMaxHold: c.noMaxHold,

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,17 +11,19 @@ import (
 	"strings"
 
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/shelf/redis"
 	"github.com/simdc/deviceflow/strategy"
 )
 
 // Folders are the folders of this machine whose files a caller of the control API may name.
 type Folders struct {
 	paths   []string // absolute
-	secrets []string // files that may not be named, wherever they are
+	offered string   // the one of them that the operator gave for this purpose, if any
+	secrets []string // files and folders that may not be named, wherever they are
 }
 
 // folders returns Config.Files and the flow file's folder. That one is left out if it is the root of all.
-func (c Config) folders() (all Folders, err error) {
+func (c Config) folders(store *redis.Options) (all Folders, err error) {
 	if c.Files != "" {
 		if info, err := os.Stat(c.Files); err != nil || !info.IsDir() {
 			return all, strict.Errorf("files", "there is no folder %s", c.Files)
@@ -34,8 +37,16 @@ func (c Config) folders() (all Folders, err error) {
 		if dir != "" && (dir == c.Files || filepath.Dir(absolute) != absolute) {
 			all.paths = append(all.paths, absolute)
 		}
+		if dir != "" && dir == c.Files {
+			all.offered = absolute
+		}
 	}
-	all.secrets = []string{c.path, c.TLS.Key, c.UpstreamTLS.Key}
+	all.secrets = []string{c.path, c.TLS.Key, c.UpstreamTLS.Key, c.Journal.File}
+	if store == nil {
+		all.secrets = append(all.secrets, cmp.Or(c.Shelf, DefaultShelf))
+	} else {
+		all.secrets = append(all.secrets, store.SecretFiles()...)
+	}
 	for _, f := range c.Flows {
 		if f.UpstreamTLS.Key != "" {
 			all.secrets = append(all.secrets, f.UpstreamTLS.Key)
@@ -63,7 +74,7 @@ func (all Folders) Find(path string) (string, error) {
 		relative, err := filepath.Rel(realDir, realPath)
 		switch {
 		case errors.Join(noDir, noFile, err) != nil || !filepath.IsLocal(relative):
-		case hiddenName.MatchString(filepath.ToSlash(relative)) || all.secret(full):
+		case hiddenName.MatchString(filepath.ToSlash(relative)) || all.secret(realPath):
 			return "", fmt.Errorf("%.200q may hold secrets, so the API does not read it", path)
 		default:
 			return full, nil
@@ -76,7 +87,11 @@ func (all Folders) Find(path string) (string, error) {
 // hiddenName fits a path that has a name such as .env. Kubernetes keeps mounted files under names with two dots.
 var hiddenName = regexp.MustCompile(`(^|/)\.[^./]`)
 
+// secret reports whether a path, which has no links, is one of the secrets or lies within one.
 func (all Folders) secret(path string) bool {
+	if parent := filepath.Dir(path); parent != path && all.secret(parent) {
+		return true
+	}
 	info, err := os.Stat(path)
 	return err == nil && slices.ContainsFunc(all.secrets, func(secret string) bool {
 		other, err := os.Stat(secret)
@@ -125,14 +140,28 @@ func (p *Proxy) confine(f Flow) (_ Flow, err error) {
 		}
 	}
 
-	return f.withFiles(func(file *strategy.File) error {
-		if file.Data != nil || file.Path == "" {
-			return nil
-		}
-		path, err := folders.Find(file.Path)
-		if err == nil {
-			file.Data, err = readTable(path)
-		}
-		return err
-	})
+	// A reply shows its whole file to any device, so it may not be just any file beside the flow file.
+	if f, err = f.withReplyFiles(folders.onlyOffered().fill); err != nil {
+		return f, err
+	}
+	return f.withFiles(folders.fill)
+}
+
+func (all Folders) onlyOffered() Folders {
+	if all.paths = nil; all.offered != "" {
+		all.paths = []string{all.offered}
+	}
+	return all
+}
+
+// fill reads a file's contents, unless it has them.
+func (all Folders) fill(file *strategy.File) error {
+	if file.Data != nil || file.Path == "" {
+		return nil
+	}
+	path, err := all.Find(file.Path)
+	if err == nil {
+		file.Data, err = readTable(path)
+	}
+	return err
 }

@@ -25,6 +25,8 @@ type record struct {
 	Order    int  `json:"order"`               // of matching
 	FromFile bool `json:"from_file,omitempty"` // and not changed through the API since
 	Draining bool `json:"draining,omitempty"`  // no longer in the file, or hidden by its flows
+	// Claim is set by a conditional removal as it begins. It changes the ETag, so no rival change succeeds.
+	Claim string `json:"claim,omitempty"`
 	// Stopped says why the flow's dispatcher cannot start, if that is so.
 	Stopped string `json:"stopped,omitempty"`
 

@@ -94,7 +94,7 @@ func (p *Proxy) storeFile(ctx context.Context, shared *compiler, file []*compile
 		return err
 	}
 	return p.change(ctx, func(c *catalog) (edits, error) {
-		e := c.inheritEdits(shared)
+		e := p.inheritEdits(c, shared)
 		if !alone && len(e) > 0 {
 			p.log.Warn("other replicas are running, so the stored flows keep their upstreams; " +
 				"this one's is only for requests that pass through")

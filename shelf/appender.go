@@ -54,7 +54,7 @@ var groupBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // NewAppender returns an appender for s, whose messages may weigh limit bytes in all.
 func NewAppender(ctx context.Context, s Shelf, limit int64) (*Appender, error) {
 	tail, err := s.Tail(ctx)
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrDamaged) { // the dispatcher reports damage, and stops the flow
 		return nil, err
 	}
 	a := &Appender{shelf: s, stored: tail.Bytes}

@@ -22,6 +22,8 @@ var (
 	ErrFull = errors.New("the shelf is full")
 	// ErrRemoved means that a shelf's flow has been removed.
 	ErrRemoved = errors.New("the flow has been removed")
+	// ErrDamaged means that what is stored for a shelf is not as this program wrote it.
+	ErrDamaged = errors.New("its stored state cannot be used")
 	// ErrOwned means that another live process dispatches the shelf.
 	ErrOwned = errors.New("another process dispatches this shelf")
 	// ErrStale means that a fence or a version is out of date. Nothing was changed.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 )
 
@@ -65,4 +66,12 @@ func TestAServeWhosePortIsTakenLeavesTheOthersFlows(t *testing.T) {
 	if p.Status("f").Draining {
 		t.Error("the running flow drains")
 	}
+}
+
+func TestAReplySendsNoFileThatMerelyLiesBesideTheFlowFile(t *testing.T) {
+	t.Parallel()
+	p := rig.Start(t, rig.Command{File: "upstream: https://cloud.test"})
+	expect.Must(0, os.WriteFile(filepath.Join(p.Command.Dir, "password"), []byte("hunter2"), 0o600))
+	answer := p.Call("PUT /v1/flows/f", "{drop_reply: {body_file: password}, strategy: {dropout: 1}}", http.StatusBadRequest)
+	rig.Contains(t, answer, "drop_reply.body_file", "--files FOLDER")
 }

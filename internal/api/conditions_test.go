@@ -84,13 +84,16 @@ func TestSecretsInTheNamedFolderAreNotGivenAway(t *testing.T) {
 	for _, name := range []string{"notes.txt", ".env"} {
 		expect.Must(0, os.WriteFile(filepath.Join(dir, name), []byte("hunter2: hunter2\n"), 0o600))
 	}
-	p := rig.Open(t, fmt.Sprintf("upstream: https://cloud.test\nupstream_tls: {cert: %q, key: %q}\nfiles: %q", keys.Cert, keys.Key, dir))
+	p := rig.Open(t, fmt.Sprintf("upstream: https://cloud.test\nupstream_tls: {cert: %q, key: %q}\nfiles: %q\nshelf: %q\njournal: %q",
+		keys.Cert, keys.Key, dir, filepath.Join(dir, "shelf"), filepath.Join(dir, "journal.jsonl")))
 	const bodyFile = "{drop_reply: {body_file: %q}, strategy: {dropout: 1}}"
 	for body, want := range map[string]string{
 		"{round: {messages: 5}, strategy: {trace: notes.txt}}": "strategy.trace: no header row of the file",
 		"{strategy: {availability: notes.txt}}":                "no header row of the file",
 		"{preset: notes.txt, strategy: {delay: 1s}}":           "is not a valid preset",
 		fmt.Sprintf(bodyFile, ".env"):                          "may hold secrets",
+		fmt.Sprintf(bodyFile, "shelf/pebble/LOCK"):             "may hold secrets",
+		fmt.Sprintf(bodyFile, "journal.jsonl"):                 "may hold secrets",
 		fmt.Sprintf(bodyFile, keys.Key):                        "may hold secrets",
 	} {
 		for _, line := range []string{"PUT /v1/flows/f", "POST /v1/plan"} {

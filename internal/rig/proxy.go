@@ -16,6 +16,7 @@ import (
 // A Proxy runs in the test's own process.
 type Proxy struct {
 	Front
+	Proxy *flow.Proxy
 	Shelf string // its folder
 	// Stop stops the proxy cleanly, as the end of the test otherwise does.
 	Stop func()
@@ -48,6 +49,7 @@ func OpenWith(t testing.TB, file string, o flow.Options) *Proxy {
 		t.Fatal(err)
 	}
 
+	p.Proxy = proxy
 	serving, stop := context.WithCancel(context.WithoutCancel(t.Context()))
 	tasks, err := manager.Start(serving, proxy.Company(), manager.Tasks{}, alloc.Bundle("", 4, 8e9, 0), o.Log)
 	if err != nil {

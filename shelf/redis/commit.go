@@ -59,7 +59,7 @@ func (s *flowShelf) State(ctx context.Context) ([]byte, uint64, error) {
 		Version uint64 `redis:"version"`
 	}
 	fence := s.currentView().fence
-	err := s.store.client.HMGet(ctx, s.meta(), "state", "version").Scan(&last)
+	err := s.readMeta(ctx, &last, "state", "version")
 	s.updateView(fence, func(v *view) { v.version = max(v.version, last.Version) })
 	return last.State, last.Version, err
 }

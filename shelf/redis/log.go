@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,7 +74,10 @@ func (s *flowShelf) run(ctx context.Context, moreKeys []string, args ...any) *re
 // Shelf implements [shelf.Store].
 func (s *Store) Shelf(ctx context.Context, flow string) (shelf.Shelf, error) {
 	sh := s.shelf(flow)
-	return sh, s.client.HDel(ctx, sh.meta(), "removed").Err()
+	if err := s.translate(s.client.HDel(ctx, sh.meta(), "removed").Err()); !errors.Is(err, shelf.ErrDamaged) {
+		return sh, err
+	}
+	return sh, nil // each use of it reports the damage, and it can still be removed
 }
 
 // Remove implements [shelf.Store].
@@ -176,8 +181,20 @@ func (s *flowShelf) Tail(ctx context.Context) (shelf.Tail, error) {
 		Next  uint64 `redis:"next"`
 		Bytes int64  `redis:"bytes"`
 	}
-	err := s.store.client.HMGet(ctx, s.meta(), "next", "bytes").Scan(&tail)
+	err := s.readMeta(ctx, &tail, "next", "bytes")
 	return shelf.Tail(tail), err
+}
+
+// readMeta reads some fields of the meta hash into a struct.
+func (s *flowShelf) readMeta(ctx context.Context, into any, fields ...string) error {
+	reply := s.store.client.HMGet(ctx, s.meta(), fields...)
+	if reply.Err() != nil {
+		return s.store.translate(reply.Err())
+	}
+	if err := reply.Scan(into); err != nil {
+		return fmt.Errorf("%w: %s: %w", shelf.ErrDamaged, s.meta(), err)
+	}
+	return nil
 }
 
 func (s *flowShelf) Pages(ctx context.Context, from uint64, limit int) (pages []shelf.Page, err error) {

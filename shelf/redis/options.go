@@ -29,6 +29,7 @@ type Options struct {
 
 	client       redis.UniversalOptions
 	prefix       string
+	secretFiles  []string
 	waitReplicas int // how many of Redis's replicas must confirm a durable write, or autoReplicas
 }
 
@@ -37,6 +38,9 @@ const autoReplicas = -1
 
 // String names the servers, and never a password.
 func (o *Options) String() string { return "Redis at " + strings.Join(o.client.Addrs, ",") }
+
+// SecretFiles returns the paths that the URL gives for a password and a key. Either may be empty.
+func (o *Options) SecretFiles() []string { return o.secretFiles }
 
 // ParseURL reads an address of one of these forms, with rediss in place of redis for TLS:
 //
@@ -152,6 +156,7 @@ func (o *Options) readQuery(raw string) error {
 	if o.prefix == "" || strings.ContainsAny(o.prefix, "{}") {
 		return errors.New("needs a prefix that is not empty and has no braces")
 	}
+	o.secretFiles = []string{passwordFile, keyFile}
 	if passwordFile != "" {
 		password, err := os.ReadFile(passwordFile)
 		if err != nil {

@@ -147,6 +147,11 @@ func TestEachMasterOfAClusterWaitsForItsOwnReplicas(t *testing.T) {
 	expect.Must(0, replica.Signal(syscall.SIGCONT))
 	replicated.awaitAccepted(t)
 
+	// Until gossip has spread, the survivors know of each other only through the master that is to die.
+	replica.Await("cluster_state:ok", "cluster", "info")
+	for _, node := range nodes[1:] {
+		node.Await("slave "+strings.TrimSpace(nodes[0].Do("cluster", "myid")), "cluster", "nodes")
+	}
 	confirmed := expect.Must(replicated.shelf.Tail(t.Context()))
 	nodes[0].Kill()
 	replica.Do("cluster", "failover", "takeover")

@@ -26,6 +26,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -139,6 +140,8 @@ func (s *Store) translate(err error) error {
 		return shelf.ErrOwned
 	case redis.HasErrorPrefix(err, "REMOVED"):
 		return shelf.ErrRemoved
+	case strings.Contains(err.Error(), "WRONGTYPE"): // older servers put it after a script's name
+		return fmt.Errorf("%w: a key in Redis has the wrong type", shelf.ErrDamaged)
 	case isFull(err.Error()):
 		s.health.refused.Store(new(time.Now()))
 		return errFull

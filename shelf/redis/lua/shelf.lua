@@ -222,7 +222,8 @@ end
 
 -- Returns the keys of the large bodies, for the caller to delete.
 function ops.remove()
-  if (tonumber((get('next'))) or 0) > count() then
+  local next_number = redis.pcall('HMGET', meta, 'next')[1] -- a damaged shelf must be removable too
+  if (tonumber(next_number) or 0) > count() then
     return stale
   end
   redis.call('UNLINK', meta, log, pages, due, entries, places)

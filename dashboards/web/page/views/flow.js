@@ -36,6 +36,15 @@ export function flow(app, id) {
   const remove = () => confirm(`Remove the flow ${id}? Its requests will pass through unshaped.`) &&
     app.act(async () => (await send("DELETE", base), app.go("#/flows"), "The flow is removed."));
 
+  const removeByForce = () => confirm(`Remove the flow ${id}, and delete its messages for good?`) &&
+    app.act(async () => (await send("DELETE", `${base}?force=true`), app.go("#/flows"), "The flow is removed."));
+
+  const stopped = () => [
+    heading([id, badge(flowState(status))], "It takes no messages, and its counts are not known.",
+      button("Remove with its messages", removeByForce, { class: "danger" })),
+    card("Why it has stopped", h("p", {}, status.error)),
+  ];
+
   const failedCard = () => card("Failed messages",
     h("div.heading", {},
       h("p.note", {}, `${count(status.failed_kept, "message")} could not be delivered. Each is kept until you send it again or purge it.`),
@@ -61,14 +70,16 @@ export function flow(app, id) {
   return {
     title: id,
     async load() {
-      [status, timeline] = await Promise.all([get(base), get(`${base}/timeline`)]);
+      status = await get(base);
+      if (status.error) return; // a stopped flow has nothing else to tell
+      timeline = await get(`${base}/timeline`);
       // Listing makes the flow sync, so it is done only when the page of failures can have changed.
       const kept = status.failed_kept;
       const same = failures.from === from && (failures.next ? kept >= failures.kept : kept === failures.kept);
       if (kept > 0 && !same) failures = { ...(await get(`${base}/failed?from=${from}&limit=${failuresShown}`)), from };
       failures.kept = kept;
     },
-    draw: () => [
+    draw: () => status.error ? stopped() : [
       heading([id, badge(flowState(status))], `Messages leave ${status.summary}.`,
         button("Close round", steer("close", "The round is closed."), { disabled: status.round_messages === 0 }),
         status.paused ? button("Resume", steer("resume", "The flow goes on.")) : button("Pause", steer("pause", "Paused. It still takes messages.")),

@@ -39,13 +39,16 @@ export function flows(app) {
   };
 }
 
+/** counted shows a dash for a flow that has stopped. @param {Flow} f @param {keyof Counts | "shelved"} key */
+const counted = (f, key) => number(f.error ? null : f[key]);
+
 /** @param {Flow[]} rows */
 const flowTable = (rows) => table(rows, {
   Flow: (f) => [h("a.name", { href: `#/flows/${f.id}` }, f.id), h("div.note", {}, f.error ?? f.summary)],
   State: (f) => badge(flowState(f)),
-  "#Received": (f) => number(f.received),
-  "#Shelved": (f) => number(f.shelved),
-  "#Delivered": (f) => number(f.delivered),
-  "#Dropped": (f) => number(f.dropped),
-  "#Failed": (f) => h("span", { class: f.failed > 0 && "bad" }, number(f.failed)),
+  "#Received": (f) => counted(f, "received"),
+  "#Shelved": (f) => counted(f, "shelved"),
+  "#Delivered": (f) => counted(f, "delivered"),
+  "#Dropped": (f) => counted(f, "dropped"),
+  "#Failed": (f) => h("span", { class: f.failed > 0 && "bad" }, counted(f, "failed")),
 });
