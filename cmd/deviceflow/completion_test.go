@@ -16,10 +16,11 @@ func TestCompletionOffersValues(t *testing.T) {
 		Args: []string{"--tasks"},
 	})
 	server.Call("POST /v1/tasks", "{id: ctr, operators: [{use: payload}], datasets: {d: {synthetic: {}}}, fleet: [{grade: g, dataset: d, devices: 1}]}", 201)
+	const presets = "federatedscope fedscale flower nvflare openfl"
 	for line, want := range map[string]string{
 		"serve --reply":       "hold ack",
-		"serve --preset":      "flower",
-		"presets":             "flower",
+		"serve --preset":      presets,
+		"presets":             presets,
 		"load --spacing":      "even poisson",
 		"run --by":            "round time variant",
 		"flows pause":         "updates",

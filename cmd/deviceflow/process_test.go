@@ -79,7 +79,7 @@ func TestSIGTERMStopsCleanly(t *testing.T) {
 	p := serve(t, up, `
 limits: {stop_timeout: 1m}
 flows:
-  - {id: acked, match: {path: /ack}, reply: ack, limits: {connections: 4}, strategy: {batches: [1]}}
+  - {id: acked, match: {path: /ack}, reply: ack, order: none, limits: {connections: 4}, strategy: {batches: [1]}}
   - {id: held, match: {path: /hold}, strategy: {batches: [9], max_wait: 1h}}`)
 	release := up.Stall()
 	p.Shelve("/ack", rig.Numbered("m", 10)...)

@@ -7,8 +7,6 @@ import (
 	"os/signal"
 	"syscall"
 
-	"golang.org/x/term"
-
 	"github.com/simdc/deviceflow/flow"
 )
 
@@ -25,7 +23,11 @@ func newReloader() *reloader {
 	return r
 }
 
-func onTerminal() bool { return term.IsTerminal(int(os.Stderr.Fd())) }
+// onTerminal reports whether the process has a controlling terminal, wherever its log goes.
+func onTerminal() bool {
+	terminal, err := os.Open("/dev/tty")
+	return err == nil && terminal.Close() == nil
+}
 
 // run returns when ctx ends, or when a SIGHUP means that the proxy's terminal has been closed.
 func (r *reloader) run(ctx context.Context, proxy *flow.Proxy, read func() (flow.Config, error), log *slog.Logger) {

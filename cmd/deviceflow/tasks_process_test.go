@@ -14,6 +14,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/rig"
@@ -79,7 +80,8 @@ func TestOnlyAServerWithTasksRunsThem(t *testing.T) {
 func TestATaskUsesCredentialsThatItsProgramsLack(t *testing.T) {
 	t.Parallel()
 	var signatures rig.Log
-	bucket := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	bucket := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Last-Modified", time.Now().UTC().Format(http.TimeFormat))
 		fmt.Fprintln(&signatures, r.Header.Get("Authorization"))
 	}))
 	defer bucket.Close()
@@ -104,7 +106,8 @@ func TestATaskUsesCredentialsThatItsProgramsLack(t *testing.T) {
 
 func TestATaskWhoseProcessKeepsDyingFails(t *testing.T) {
 	t.Parallel()
-	server := startTaskServer(t)
+	files := t.TempDir()
+	server := rig.Start(t, rig.Command{Args: append(strings.Fields("--tasks --cpu 2 --memory 2GB --files"), files)})
 	server.Call("POST /v1/tasks", shellTask("kill -9 $PPID"), http.StatusCreated)
 	shown := awaitTaskUntil(t, server, "task", failed)
 	if shown.Error != "gave up after 5 tries: its process ended early (signal: killed)" || shown.Restarts != 4 {
@@ -115,7 +118,11 @@ func TestATaskWhoseProcessKeepsDyingFails(t *testing.T) {
 	// A trial has a process of its own too, and its errors keep their place in the file.
 	answer := server.Call("POST /v1/allocation", shellTask("kill -9 $PPID"), http.StatusBadRequest)
 	rig.Contains(t, answer, "ended early")
-	unreadable := "operators: [{use: payload}]" + strings.Replace(oneDevice, "synthetic: {}", "csv: "+os.DevNull, 1)
+	empty := filepath.Join(files, "empty.csv")
+	if err := os.WriteFile(empty, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	unreadable := "operators: [{use: payload}]" + strings.Replace(oneDevice, "synthetic: {}", "csv: "+empty, 1)
 	rig.Contains(t, server.Call("POST /v1/allocation", unreadable, http.StatusBadRequest), `"at":"datasets.d","line":2`)
 	answer = server.Call("POST /v1/allocation", "operators: [{use: payload}]"+oneDevice, http.StatusOK)
 	rig.Contains(t, answer, `"logical":1`)

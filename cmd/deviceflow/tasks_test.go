@@ -39,7 +39,8 @@ var lasting = strings.Replace(learning, "rounds: 4", "rounds: 8", 1)
 
 func TestTasksCommand(t *testing.T) {
 	t.Parallel()
-	p := rig.Start(t, rig.Command{Args: strings.Fields("--tasks --cpu 4 --memory 8GB")})
+	// A script's own folder is under the temporary one.
+	p := rig.Start(t, rig.Command{Args: append(strings.Fields("--tasks --cpu 4 --memory 8GB --files"), os.TempDir())})
 	scripts(t, "live/tasks.txtar", "DEVICEFLOW_TOKEN="+rig.Token, "DEVICEFLOW_ADMIN="+p.Admin, "REFUSING="+rig.Refusing(t))
 }
 

@@ -28,6 +28,8 @@ func deliveredIn(t *testing.T, runID string) map[string]identifiers {
 	if _, err := task.Run(t.Context(), job, task.Options{RunID: runID}); err != nil {
 		t.Fatal(err)
 	}
+	mu.Lock()
+	defer mu.Unlock()
 	if len(got) < 30 || len(got) > 70 {
 		t.Fatalf("%d of 100 messages came", len(got))
 	}
