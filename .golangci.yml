@@ -12,6 +12,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - misspell
     - modernize
     - nolintlint
@@ -21,114 +22,124 @@ linters:
     - usestdlibvars
     - usetesting
   settings:
+    lll: {line-length: 140, tab-width: 4}
     # The layers of docs/architecture.md. In lax mode the longest matching prefix decides.
+    # Tests may import any layer, since they often drive a part through the whole.
     depguard:
       rules:
-        storage:
+        pebble:
           list-mode: lax
           files: ["$all", "!**/shelf/embedded/**"]
           deny:
             - {pkg: github.com/cockroachdb/pebble, desc: only shelf/embedded knows Pebble}
-        shared-storage:
+        redis:
           list-mode: lax
           files: ["$all", "!**/shelf/redis/**"]
           deny:
             - {pkg: github.com/redis/go-redis, desc: only shelf/redis knows Redis}
-        leaves:
+        internal:
           list-mode: lax
-          files:
-            - "**/dashboards/**"
-            - "**/internal/child/**"
-            - "**/internal/disk/**"
-            - "**/internal/formula/**"
-            - "**/internal/pki/**"
-            - "**/internal/sheet/**"
-            - "**/internal/splitmix/**"
-            - "**/internal/strict/**"
-            - "**/internal/units/**"
-            - "**/internal/upstream/**"
-            - "**/internal/wire/**"
+          files: ["${base-path}/internal/**", "!${base-path}/internal/rig/**", "!$test"]
           allow:
-            - github.com/simdc/deviceflow/dashboards
-            - github.com/simdc/deviceflow/internal/child
-            - github.com/simdc/deviceflow/internal/disk
-            - github.com/simdc/deviceflow/internal/formula
-            - github.com/simdc/deviceflow/internal/pki
-            - github.com/simdc/deviceflow/internal/rig/expect
-            - github.com/simdc/deviceflow/internal/sheet
-            - github.com/simdc/deviceflow/internal/strict
-            - github.com/simdc/deviceflow/internal/units
-            - github.com/simdc/deviceflow/internal/upstream
-            - github.com/simdc/deviceflow/internal/wire
+            - github.com/simdc/deviceflow/internal/
           deny:
-            - {pkg: github.com/simdc/deviceflow, desc: a leaf builds on no layer}
+            - {pkg: github.com/simdc/deviceflow, desc: internal has only leaves}
+        dashboards:
+          list-mode: lax
+          files: ["${base-path}/dashboards/**", "!$test"]
+          allow:
+            - github.com/simdc/deviceflow/internal/
+            - github.com/simdc/deviceflow/dashboards
+          deny:
+            - {pkg: github.com/simdc/deviceflow, desc: dashboards builds on no layer}
+        alloc:
+          list-mode: lax
+          files: ["${base-path}/alloc/**", "!$test"]
+          deny:
+            - {pkg: github.com/simdc/deviceflow, desc: alloc is pure}
         strategy:
           list-mode: lax
-          files: ["**/strategy/**"]
-          allow: [github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/formula, github.com/simdc/deviceflow/internal/rig/expect, github.com/simdc/deviceflow/internal/sheet, github.com/simdc/deviceflow/internal/splitmix, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/units]
+          files: ["${base-path}/strategy/**", "!$test"]
+          allow:
+            - github.com/simdc/deviceflow/internal/
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: strategy builds on no layer}
             - {pkg: net, desc: strategy is pure}
         shelf:
           list-mode: lax
-          files: ["**/shelf/**"]
-          allow: [github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/bell, github.com/simdc/deviceflow/internal/disk, github.com/simdc/deviceflow/internal/pki, github.com/simdc/deviceflow/internal/rig/]
+          files: ["${base-path}/shelf/**", "!$test"]
+          allow:
+            - github.com/simdc/deviceflow/internal/
+            - github.com/simdc/deviceflow/shelf
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: shelf builds on no layer}
         sorter:
           list-mode: lax
-          files: ["**/sorter/**"]
-          allow: [github.com/simdc/deviceflow/sorter, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/internal/disk, github.com/simdc/deviceflow/internal/upstream, github.com/simdc/deviceflow/internal/wire, github.com/simdc/deviceflow/internal/strict]
+          files: ["${base-path}/sorter/**", "!$test"]
+          allow:
+            - github.com/simdc/deviceflow/internal/
+            - github.com/simdc/deviceflow/shelf$
+            - github.com/simdc/deviceflow/sorter
           deny:
-            - {pkg: github.com/simdc/deviceflow, desc: sorter builds on shelf}
+            - {pkg: github.com/simdc/deviceflow, desc: sorter builds on shelf's contracts}
         dispatcher:
           list-mode: lax
-          files: ["**/dispatcher/**"]
-          allow: [github.com/simdc/deviceflow/dispatcher, github.com/simdc/deviceflow/shelf, github.com/simdc/deviceflow/strategy, github.com/simdc/deviceflow/internal/bell, github.com/simdc/deviceflow/internal/strict, github.com/simdc/deviceflow/internal/rig/]
+          files: ["${base-path}/dispatcher/**", "!$test"]
+          allow:
+            - github.com/simdc/deviceflow/internal/
+            - github.com/simdc/deviceflow/shelf$
+            - github.com/simdc/deviceflow/strategy
+            - github.com/simdc/deviceflow/dispatcher
           deny:
-            - {pkg: github.com/simdc/deviceflow, desc: dispatcher builds on shelf and strategy}
+            - {pkg: github.com/simdc/deviceflow, desc: dispatcher builds on strategy and shelf's contracts}
         flow:
           list-mode: lax
-          files: ["**/flow/**"]
-          deny:
-            - {pkg: github.com/simdc/deviceflow/internal/api, desc: the API builds on flow}
-            - {pkg: github.com/simdc/deviceflow/internal/demo, desc: the demo builds on flow}
-            - {pkg: github.com/simdc/deviceflow/dashboards, desc: flow draws nothing}
-        alloc:
-          list-mode: lax
-          files: ["**/alloc/**"]
+          files: ["${base-path}/flow/**", "!$test"]
           allow:
-            - github.com/simdc/deviceflow/alloc
+            - github.com/simdc/deviceflow/internal/
+            - github.com/simdc/deviceflow/shelf
+            - github.com/simdc/deviceflow/strategy
+            - github.com/simdc/deviceflow/sorter
+            - github.com/simdc/deviceflow/dispatcher
+            - github.com/simdc/deviceflow/flow
           deny:
-            - {pkg: github.com/simdc/deviceflow, desc: alloc is pure}
+            - {pkg: github.com/simdc/deviceflow, desc: flow builds on the four parts of the proxy}
         operator:
           list-mode: lax
-          files: ["**/sim/operator/**", "!$test"]
+          files: ["${base-path}/sim/operator/**", "!$test"]
           allow:
-            - github.com/simdc/deviceflow/internal/child
-            - github.com/simdc/deviceflow/internal/strict
-            - github.com/simdc/deviceflow/internal/units
+            - github.com/simdc/deviceflow/internal/
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: phones run operators}
         edge:
           list-mode: lax
-          files: ["**/sim/edge/**", "!$test"]
+          files: ["${base-path}/sim/edge/**", "!$test"]
           allow:
-            - github.com/simdc/deviceflow/sim/edge
+            - github.com/simdc/deviceflow/internal/
             - github.com/simdc/deviceflow/dashboards
-            - github.com/simdc/deviceflow/internal/child
-            - github.com/simdc/deviceflow/internal/formula
-            - github.com/simdc/deviceflow/internal/strict
-            - github.com/simdc/deviceflow/internal/units
+            - github.com/simdc/deviceflow/sim/edge
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: the edge simulator knows nothing of the proxy}
-        simulators:
+        devices:
           list-mode: lax
-          files: ["**/sim/**", "!$test"]
+          files: ["${base-path}/sim/**", "${base-path}/phones/**", "!$test"]
+          allow:
+            - github.com/simdc/deviceflow/internal/
+            - github.com/simdc/deviceflow/dashboards
+            - github.com/simdc/deviceflow/alloc
+            - github.com/simdc/deviceflow/shelf$
+            - github.com/simdc/deviceflow/shelf/blob
+            - github.com/simdc/deviceflow/strategy
+            - github.com/simdc/deviceflow/dispatcher
+            - github.com/simdc/deviceflow/sim/
+            - github.com/simdc/deviceflow/phones
           deny:
-            - {pkg: github.com/simdc/deviceflow/internal/task, desc: tasks build on the simulators}
-            - {pkg: github.com/simdc/deviceflow/internal/manager, desc: the queue builds on tasks}
-            - {pkg: github.com/simdc/deviceflow/internal/api, desc: the API builds on all else}
+            - {pkg: github.com/simdc/deviceflow, desc: devices know nothing of flows or tasks}
+        task:
+          list-mode: lax
+          files: ["${base-path}/task/**", "!$test"]
+          deny:
+            - {pkg: github.com/simdc/deviceflow/server, desc: the server builds on tasks}
   exclusions:
     presets: [std-error-handling]
 

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 // A lab is what scenarios share: two cores, a folder, the tools and the report.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 // A proxy is a running `deviceflow serve`.

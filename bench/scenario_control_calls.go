@@ -17,8 +17,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/api"
-	"github.com/simdc/deviceflow/internal/manager"
+	"github.com/simdc/deviceflow/server/api"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
 // A timedServer is a proxy whose calls go on a timesheet.
@@ -133,8 +133,8 @@ func (s timedServer) timeTasks() {
 	s.call("POST /v1/tasks?id=ctr", ": with 100 queued", probeTask)
 	if s.err == nil {
 		s.err = s.await(s.ctx, func() error {
-			var t manager.Task
-			if err := s.api.Call(s.ctx, http.MethodGet, "/v1/tasks/ctr", nil, &t); err != nil || t.State == manager.Succeeded {
+			var t queue.Task
+			if err := s.api.Call(s.ctx, http.MethodGet, "/v1/tasks/ctr", nil, &t); err != nil || t.State == queue.Succeeded {
 				return err
 			}
 			return fmt.Errorf("the task is %s", t.State)

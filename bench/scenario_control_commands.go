@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/simdc/deviceflow/dispatcher/journal"
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/journal"
 	"github.com/simdc/deviceflow/strategy"
 )
 

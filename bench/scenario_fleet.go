@@ -15,9 +15,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/sim/dataset"
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/task"
 )
 
 //go:embed scenario_fleet.py

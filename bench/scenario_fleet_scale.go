@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/sim/dataset"
+	"github.com/simdc/deviceflow/task"
 )
 
 func growFleet(ctx context.Context, l *lab, _ scenario) error {

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
-	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/phones/meter"
+	"github.com/simdc/deviceflow/task"
 )
 
 var adbTool = &tool{"adb", "version", debian("adb", "adb").obtain}

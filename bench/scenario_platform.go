@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/alloc"
-	"github.com/simdc/deviceflow/internal/manager"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
 func init() {
@@ -163,14 +163,14 @@ func timeStarts(ctx context.Context, l *lab, where string) error {
 
 // timeStart submits a task, and returns once it has succeeded.
 func (p *proxy) timeStart(ctx context.Context, id string) (running, playing float64, err error) {
-	var t manager.Task
+	var t queue.Task
 	began := time.Now()
 	if err := p.api.Call(ctx, http.MethodPost, "/v1/tasks?id="+id, strings.NewReader(probeTask), &t); err != nil {
 		return 0, 0, err
-	} else if t.State == manager.Queued {
+	} else if t.State == queue.Queued {
 		return 0, 0, fmt.Errorf("task %s did not start: %s", id, t.Waiting)
 	}
-	for running = milliseconds(time.Since(began)); err == nil && t.State != manager.Succeeded; time.Sleep(time.Millisecond) {
+	for running = milliseconds(time.Since(began)); err == nil && t.State != queue.Succeeded; time.Sleep(time.Millisecond) {
 		if err = p.api.Call(ctx, http.MethodGet, "/v1/tasks/"+id, nil, &t); playing == 0 && (t.Progress != nil || t.Result != nil) {
 			playing = milliseconds(time.Since(began))
 		}

@@ -13,7 +13,7 @@ import (
 	"slices"
 
 	"github.com/simdc/deviceflow/internal/rig/rayrig"
-	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/task"
 )
 
 var rayTool = &tool{"ray", "--version", func(context.Context, *lab) (string, error) {

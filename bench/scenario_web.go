@@ -13,8 +13,8 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/rig/browser"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 var chromium = &tool{"chromium", "--version", debian("chromium", "chromium").obtain}

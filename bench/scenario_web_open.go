@@ -13,8 +13,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/rig/browser"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/bell"
+	"github.com/simdc/deviceflow/internal/notify"
 )
 
 // Status describes the flow now.
@@ -27,8 +27,8 @@ func (d *Dispatcher) Configure(config Config) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.core.Configure(config, d.world.Now())
-	d.poke.Ring()
-	d.urgent.Ring() // the stored state says which tables must be kept
+	d.poke.Wake()
+	d.urgent.Wake() // the stored state says which tables must be kept
 }
 
 // Close is [Core.Close]. Like the commands below, it returns once its effect is stored.
@@ -79,8 +79,8 @@ func (d *Dispatcher) do(ctx context.Context, command func(now time.Time) error) 
 	d.waiting = append(d.waiting, recorded)
 	d.mu.Unlock()
 
-	for _, s := range []bell.Bell{d.poke, d.dirty, d.urgent} {
-		s.Ring()
+	for _, s := range []notify.Signal{d.poke, d.dirty, d.urgent} {
+		s.Wake()
 	}
 	if err != nil {
 		return err

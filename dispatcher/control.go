@@ -45,7 +45,7 @@ func (c *Core) Flush(ctx context.Context, now time.Time) error {
 }
 
 func (c *Core) mark(ctx context.Context, m mark) error {
-	tail, err := c.shelf.Tail(ctx)
+	tail, err := c.source.Tail(ctx)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ const stepSize = 256
 // A Core makes all the decisions for one flow. It is not safe for concurrent use.
 type Core struct {
 	flow    string
-	shelf   shelf.Shelf
+	source  Source
 	log     *slog.Logger
 	observe func(*Result)
 	config  Config
@@ -54,7 +54,7 @@ type Core struct {
 // Options are what a dispatcher works with. None of them changes while it runs.
 type Options struct {
 	Flow    string
-	Shelf   shelf.Shelf
+	Source  Source
 	Log     *slog.Logger
 	Observe func(*Result) // may be nil; must not keep its argument
 	// Fill sets the contents of a file that an earlier, stored strategy names. It may be nil if none does.
@@ -64,7 +64,7 @@ type Options struct {
 // NewCore resumes from the shelf's last commit. Its error is shelf.ErrDamaged if no later try can succeed.
 func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Core, error) {
 	c := &Core{
-		flow: o.Flow, shelf: o.Shelf, log: o.Log, observe: o.Observe,
+		flow: o.Flow, source: o.Source, log: o.Log, observe: o.Observe,
 		changes: changes{pages: map[uint64]shelf.Page{}},
 		index:   index{taken: map[uint64]struct{}{}},
 		unseen:  true,
@@ -73,9 +73,9 @@ func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Cor
 	}
 	c.cutter = strategy.Cutter{Backlog: &c.state.Backlog, Emit: c.cut}
 	c.probes.setRate(probeRate)
-	data, version, err := c.shelf.State(ctx)
+	data, version, err := c.source.State(ctx)
 	if err == nil {
-		_, err = c.shelf.Tail(ctx) // which tells of damage that would otherwise fail each append
+		_, err = c.source.Tail(ctx) // which tells of damage that would otherwise fail each append
 	}
 	if errors.Is(err, shelf.ErrDamaged) {
 		return nil, err

@@ -50,7 +50,7 @@ type world struct {
 func (w *world) crash() {
 	w.inFlight, w.commit, w.sinceCrash = nil, nil, map[uint64]bool{}
 	w.fence = expect.Must(w.shelf.Acquire(w.ctx, 1, nil))
-	options := dispatcher.Options{Flow: "flow", Shelf: w.shelf, Log: slog.New(slog.DiscardHandler), Observe: func(r *dispatcher.Result) {
+	options := dispatcher.Options{Flow: "flow", Source: w.shelf, Log: slog.New(slog.DiscardHandler), Observe: func(r *dispatcher.Result) {
 		if w.sinceCrash[r.Number] {
 			panic("a message was settled twice with no crash between")
 		}
@@ -114,7 +114,7 @@ func (w *world) wantBalance(t *rapid.T) {
 }
 
 func TestNothingIsLostWhateverHappens(t *testing.T) {
-	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Shelved, dispatcher.Failed})
+	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Retry, dispatcher.Failed})
 	rapid.Check(t, func(t *rapid.T) {
 		w := &world{ctx: t.Context(), config: rapid.SampledFrom(configs).Draw(t, "config"), now: time.Now(), accounted: map[uint64]bool{}}
 		w.shelf = expect.Must(memory.New().Shelf(w.ctx, "flow"))
@@ -140,7 +140,7 @@ func TestNothingIsLostWhateverHappens(t *testing.T) {
 					func() { expect.Must(0, w.core.Flush(w.ctx, w.now)) },
 					func() { w.core.Pause(w.now) },
 					func() { w.core.Resume(w.now) },
-					func() { w.refate(dispatcher.Shelved) },
+					func() { w.refate(dispatcher.Retry) },
 					func() { w.refate(dispatcher.Abandoned) },
 				}
 				commands[rapid.IntRange(0, len(commands)-1).Draw(t, "command")]()
@@ -167,7 +167,7 @@ func (w *world) drain(t *rapid.T, step func(*rapid.T)) {
 			t.Fatalf("the flow does not drain: %+v", s)
 		}
 		w.now = w.now.Add(time.Second)
-		w.refate(dispatcher.Shelved)
+		w.refate(dispatcher.Retry)
 		for step(t); len(w.inFlight) > 0; {
 			w.answer(0, dispatcher.Delivered)
 		}

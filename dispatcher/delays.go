@@ -108,7 +108,7 @@ func (c *Core) sweep(ctx context.Context) (bool, error) {
 	if !s.Sweeping || c.delays.swept > 0 || c.changes.unstored.plus(c.committing).flushes > 0 {
 		return false, nil
 	}
-	entries, _, err := c.shelf.Due(ctx, c.delays.from, firstQueueSlot.Add(-1), indexPage)
+	entries, _, err := c.source.Due(ctx, c.delays.from, firstQueueSlot.Add(-1), indexPage)
 	if err != nil {
 		return false, fmt.Errorf("read delayed messages: %w", err)
 	}

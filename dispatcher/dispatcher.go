@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/bell"
+	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -19,12 +19,16 @@ const errorGap = 200 * time.Millisecond
 // ErrStopped is returned by the commands of a dispatcher whose Run has ended.
 var ErrStopped = errors.New("the flow's dispatcher has stopped")
 
-// Surroundings connect a Dispatcher to the world.
-type Surroundings struct {
+// Env connect a Dispatcher to the world.
+type Env struct {
 	Sender Sender
-	Fence  shelf.Fence // granted before the core was made
-	Now    func() time.Time
-	Waker  *Waker // may be nil
+	// Committer stores the core's changes under Fence, which was granted before the core was made.
+	Committer Committer
+	Fence     shelf.Fence
+	// Appended signals that the core's source has grown.
+	Appended <-chan struct{}
+	Now      func() time.Time
+	Waker    *Waker // may be nil
 	// Resting counts the dispatchers of one store that are between two commits. It may be nil.
 	Resting *atomic.Int64
 	// Leased reports whether the fence is sure to be good. While it is not, nothing is sent,
@@ -34,7 +38,7 @@ type Surroundings struct {
 
 // A Dispatcher drives a Core in real time. Its methods are safe for concurrent use.
 type Dispatcher struct {
-	world Surroundings
+	world Env
 
 	mu      sync.Mutex
 	core    *Core
@@ -44,9 +48,8 @@ type Dispatcher struct {
 	reportsMu sync.Mutex // not mu, so that a sender never waits for a read
 	reports   []report
 
-	poke, dirty, urgent bell.Bell
-	worthwhile          bell.Bell // a commit should come at the shortest gap
-	appended            <-chan struct{}
+	poke, dirty, urgent notify.Signal
+	worthwhile          notify.Signal // a commit should come at the shortest gap
 	stopped             chan struct{}
 }
 
@@ -57,17 +60,17 @@ type report struct {
 }
 
 // New returns a dispatcher for core.
-func New(core *Core, world Surroundings) *Dispatcher {
+func New(core *Core, world Env) *Dispatcher {
 	world.Resting = cmp.Or(world.Resting, new(atomic.Int64))
 	return &Dispatcher{
-		world: world, core: core, appended: core.shelf.Appended(),
+		world: world, core: core,
 		stopped: make(chan struct{}),
-		poke:    bell.New(), dirty: bell.New(), urgent: bell.New(), worthwhile: bell.New(),
+		poke:    notify.New(), dirty: notify.New(), urgent: notify.New(), worthwhile: notify.New(),
 	}
 }
 
-// Run dispatches until ctx ends. It then waits up to grace for the jobs in flight, stores their
-// fates and releases the shelf. If another dispatcher takes the shelf, it returns [shelf.ErrStale].
+// Run dispatches until ctx ends. It then waits up to grace for the jobs in flight, and stores their
+// fates. The caller may then release the shelf. If another dispatcher takes the shelf, it returns [shelf.ErrStale].
 func (d *Dispatcher) Run(ctx context.Context, grace time.Duration) error {
 	defer close(d.stopped)
 	// Store calls outlive ctx, so that stopping never leaves the result of a commit unknown.
@@ -86,7 +89,7 @@ func (d *Dispatcher) Run(ctx context.Context, grace time.Duration) error {
 	if err := context.Cause(work); !errors.Is(err, context.Canceled) {
 		return err
 	}
-	return d.core.shelf.Release(context.WithoutCancel(ctx), d.world.Fence)
+	return nil
 }
 
 // release steps the core and sends its jobs until stop closes.
@@ -123,7 +126,7 @@ func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
 		}
 		grown = false
 		select {
-		case <-d.appended:
+		case <-d.world.Appended:
 			grown = true
 		case <-alarm.C:
 		case <-d.poke:
@@ -173,7 +176,7 @@ func (d *Dispatcher) report(job *Job, o Outcome) {
 	d.reportsMu.Lock()
 	d.reports = append(d.reports, r)
 	d.reportsMu.Unlock()
-	d.poke.Ring()
+	d.poke.Wake()
 }
 
 // takeReports hands waiting outcomes to the core. It needs mu held.
@@ -190,14 +193,14 @@ func (d *Dispatcher) takeReports() {
 // askForCommit needs mu held.
 func (d *Dispatcher) askForCommit() {
 	if d.core.Dirty() {
-		d.dirty.Ring()
+		d.dirty.Wake()
 	}
 	// A moved message cannot leave until it is stored, and space is not free until then either.
 	if len(d.core.changes.moves) > 0 || d.core.changes.freed >= d.core.config.worthFreeing() {
-		d.worthwhile.Ring()
+		d.worthwhile.Wake()
 	}
 	if d.core.changes.unstored != (unstored{}) && d.core.Blocked() {
-		d.urgent.Ring()
+		d.urgent.Wake()
 	}
 }
 

@@ -92,8 +92,11 @@ func withRig(t *testing.T, config string, test func(*rig)) {
 func (r *rig) start(config string) {
 	ctx, cancel := context.WithCancel(r.Context())
 	fence := expect.Must(r.shelf.Acquire(ctx, 1, nil))
-	options := dispatcher.Options{Flow: "flow", Shelf: r.shelf, Log: slog.New(slog.NewTextHandler(r, nil))}
-	world := dispatcher.Surroundings{Sender: r, Fence: fence, Now: r.store.Now, Resting: &r.resting, Leased: func() bool { return !r.lapsed.Load() }}
+	options := dispatcher.Options{Flow: "flow", Source: r.shelf, Log: slog.New(slog.NewTextHandler(r, nil))}
+	world := dispatcher.Env{
+		Sender: r, Committer: r.shelf, Fence: fence, Appended: r.shelf.Appended(),
+		Now: r.store.Now, Resting: &r.resting, Leased: func() bool { return !r.lapsed.Load() },
+	}
 	d := dispatcher.New(expect.Must(dispatcher.NewCore(ctx, options, configure(config), r.store.Now())), world)
 	ended := make(chan error, 1)
 	go func() { ended <- d.Run(ctx, time.Hour) }()
@@ -292,7 +295,7 @@ func TestMoreRoundsThanTheStateHolds(t *testing.T) {
 }
 
 func retryable(*dispatcher.Job) dispatcher.Outcome {
-	return dispatcher.Outcome{Fate: dispatcher.Shelved, Status: 503}
+	return dispatcher.Outcome{Fate: dispatcher.Retry, Status: 503}
 }
 
 func TestRetriesBackOffAndHeedRetryAfter(t *testing.T) {
@@ -324,7 +327,7 @@ func TestSlowFailuresLeaveSlotsForOthers(t *testing.T) {
 	withRig(t, `{slots: 4, strategy: {batches: [1]}}`, func(r *rig) {
 		r.answers(func(job *dispatcher.Job) dispatcher.Outcome {
 			if job.Message.Number < 8 {
-				return dispatcher.Outcome{Fate: dispatcher.Shelved, Latency: time.Minute}
+				return dispatcher.Outcome{Fate: dispatcher.Retry, Latency: time.Minute}
 			}
 			return dispatcher.Outcome{Fate: dispatcher.Delivered}
 		})

@@ -19,7 +19,7 @@ type Failure struct {
 
 // Failures reads up to limit failed messages from the number from on, and reports whether more follow.
 // It shows what has been committed.
-func Failures(ctx context.Context, s shelf.Shelf, from uint64, limit int) (failures []Failure, more bool, err error) {
+func Failures(ctx context.Context, s Source, from uint64, limit int) (failures []Failure, more bool, err error) {
 	entries, next, err := s.Due(ctx, shelf.Slot{Due: shelf.Never, Number: from}, shelf.Never, limit)
 	for _, e := range entries {
 		n, err := noteOf(&e)
@@ -47,7 +47,7 @@ func (c *Core) Refate(ctx context.Context, sel Selection, fate Fate, now time.Ti
 	if sel.From >= sel.To {
 		return 0, Selection{}, nil
 	}
-	failures, more, err := Failures(ctx, c.shelf, sel.From, int(min(indexPage, sel.To-sel.From)))
+	failures, more, err := Failures(ctx, c.source, sel.From, int(min(indexPage, sel.To-sel.From)))
 	if err != nil {
 		return 0, sel, err
 	}
@@ -59,7 +59,7 @@ func (c *Core) Refate(ctx context.Context, sel Selection, fate Fate, now time.Ti
 			continue
 		}
 		move := shelf.Move{Message: m, From: shelf.Never}
-		if fate == Shelved {
+		if fate == Retry {
 			move.To, move.Note = now, c.enterIndex(note{Round: failures[i].Round, Planned: now.UnixNano()})
 			if sender := c.senderOf(m); sender != 0 {
 				move.To = sender.slot()

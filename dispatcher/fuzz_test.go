@@ -35,7 +35,7 @@ func FuzzState(f *testing.F) {
 		w.arrive(9)
 		jobs, _, err := w.core.Step(w.ctx, now.Add(3*time.Second), nil)
 		if w.inFlight = expect.Must(jobs, err); len(jobs) > 1 {
-			w.answer(1, dispatcher.Shelved)
+			w.answer(1, dispatcher.Retry)
 		}
 		f.Add(expect.Must(w.core.Changes()).State, uint8(i))
 	}
@@ -48,7 +48,7 @@ func FuzzState(f *testing.F) {
 		}
 		reopen := func(state []byte) ([]byte, error) {
 			s := restated{expect.Must(memory.New().Shelf(t.Context(), "flow")), state}
-			options := dispatcher.Options{Flow: "flow", Shelf: s, Log: slog.New(slog.DiscardHandler), Fill: func(*strategy.File) error { return fs.ErrNotExist }}
+			options := dispatcher.Options{Flow: "flow", Source: s, Log: slog.New(slog.DiscardHandler), Fill: func(*strategy.File) error { return fs.ErrNotExist }}
 			core, err := dispatcher.NewCore(t.Context(), options, configs[int(which)%len(configs)], now)
 			if err != nil {
 				return nil, err

@@ -129,7 +129,7 @@ func (c *Core) countAnswer(job *Job, o *Outcome, now time.Time) {
 		attempt.Error = o.Err.Error()
 	}
 	counts.LastError = attempt
-	if o.Fate == Shelved {
+	if o.Fate == Retry {
 		counts.LastRetried = attempt
 		c.warnIfStalled(job, attempt, now)
 	}
@@ -162,7 +162,7 @@ func (c *Core) warnOfErrors(o *Outcome, held bool, now time.Time) {
 		c.log.Warn(text, "status", c.state.Answers.LastError.Status, errorAttr(o.Err))
 	}
 
-	if o.TimedOut && o.Fate == Shelved {
+	if o.TimedOut && o.Fate == Retry {
 		if n := h.timeouts.due(now); n > 0 {
 			c.log.Warn("attempts time out and are repeated, so the upstream may get a message more than once; "+
 				"if it is only slow, raise limits.upstream_timeout", "time_outs", n)

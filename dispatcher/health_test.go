@@ -14,9 +14,9 @@ func TestOnlyLimitedOutcomesCountTowardsTheirLimit(t *testing.T) {
 	withRig(t, `strategy: {batches: [1]}`, func(r *rig) {
 		r.answers(func(job *dispatcher.Job) dispatcher.Outcome {
 			if job.Attempt <= 7 {
-				return dispatcher.Outcome{Fate: dispatcher.Shelved, Err: errors.New("refused")}
+				return dispatcher.Outcome{Fate: dispatcher.Retry, Err: errors.New("refused")}
 			}
-			return dispatcher.Outcome{Fate: dispatcher.Shelved, Status: 500, Body: "oops", Limit: 5}
+			return dispatcher.Outcome{Fate: dispatcher.Retry, Status: 500, Body: "oops", Limit: 5}
 		})
 		r.add(1)
 		r.until(60)
@@ -54,7 +54,7 @@ func TestAShelfThatFillsWithFailuresIsWarnedOfUntilTheyGo(t *testing.T) {
 func TestRepeatsByTimeOutAreWarnedOfWhileTheyGoOn(t *testing.T) {
 	withRig(t, `strategy: {batches: [1]}`, func(r *rig) {
 		r.answers(func(*dispatcher.Job) dispatcher.Outcome {
-			return dispatcher.Outcome{Fate: dispatcher.Shelved, TimedOut: true, Latency: time.Minute}
+			return dispatcher.Outcome{Fate: dispatcher.Retry, TimedOut: true, Latency: time.Minute}
 		})
 		r.add(3)
 		r.until(190)

@@ -95,7 +95,7 @@ func (x *index) take(number uint64) bool {
 }
 
 // pop returns a job for the earliest entry that is due, or nil if it turns out that there is none.
-func (x *index) pop(ctx context.Context, from shelf.Shelf, now time.Time) (*Job, error) {
+func (x *index) pop(ctx context.Context, from Source, now time.Time) (*Job, error) {
 	if len(x.ready) == 0 {
 		entries, next, err := from.Due(ctx, x.cursor, now, indexPage)
 		if err != nil {

@@ -26,7 +26,10 @@ type Config struct {
 	Slots       int     // messages in flight at once; at least 1
 	Repeats     int     // messages in flight, or delivered and not yet stored as such; at least 1
 	NoResends   bool    // devices are known not to resend a dropped message, so it needs no key
-	MaxBytes    int64   // the cap on the shelf's weight; zero for none
+	// AtMostOnce is for a source that stores no messages. Each then gets one attempt, a failed one is not kept,
+	// and sending never waits for a commit.
+	AtMostOnce bool
+	MaxBytes   int64 // the cap on the shelf's weight; zero for none
 }
 
 // worthFreeing is the weight that delivered messages may keep from new ones while commits are sparse.
@@ -76,7 +79,7 @@ type Fate uint8
 
 // The fates. Shelved is the fate of an attempt that is worth repeating.
 const (
-	Shelved Fate = iota
+	Retry Fate = iota
 	Delivered
 	Dropped
 	Failed

@@ -55,7 +55,7 @@ func (c *Core) senderOf(m *shelf.Message) sender {
 		hash = xxhash.Sum64(m.Device)
 	case m.Connection != 0:
 		var scratch [16]byte
-		hash = xxhash.Sum64(shelf.Origin{Holder: m.Origin.Holder, Serial: m.Connection}.Append(scratch[:0]))
+		hash = xxhash.Sum64(shelf.Origin{Replica: m.Origin.Replica, Serial: m.Connection}.Append(scratch[:0]))
 	default:
 		return 0
 	}
@@ -195,7 +195,7 @@ func (c *Core) recoverOrder(ctx context.Context) error {
 	if uint64(len(o.heads)) >= c.state.Heads && o.recovery.Due.Before(firstQueueSlot) {
 		*o.recovery = shelf.Slot{Due: firstQueueSlot}
 	}
-	entries, _, err := c.shelf.Due(ctx, *o.recovery, shelf.Never.Add(-1), indexPage)
+	entries, _, err := c.source.Due(ctx, *o.recovery, shelf.Never.Add(-1), indexPage)
 	if err != nil {
 		return fmt.Errorf("read the messages that wait in order: %w", err)
 	}

@@ -40,7 +40,7 @@ func (w *orderedWorld) configure(t *rapid.T) {
 func (w *orderedWorld) arrive(t *rapid.T) {
 	var d shelf.Draft
 	for _, who := range rapid.SliceOfN(rapid.IntRange(1, 5), 1, 9).Draw(t, "senders") {
-		m := shelf.Message{Origin: shelf.Origin{Holder: 1}, Connection: uint64(who), Body: []byte("x"), Size: 1}
+		m := shelf.Message{Origin: shelf.Origin{Replica: 1}, Connection: uint64(who), Body: []byte("x"), Size: 1}
 		name := fmt.Sprint("connection ", who)
 		if who <= 3 {
 			name = fmt.Sprint("device ", who)
@@ -141,13 +141,13 @@ func checkOrder(t *rapid.T, reopen func() shelf.Shelf) {
 	w := &orderedWorld{durable: map[uint64]bool{}}
 	w.ctx, w.now, w.accounted = t.Context(), time.Now(), map[uint64]bool{}
 	w.observe = func(r *dispatcher.Result) {
-		w.finished[r.Number] = w.finished[r.Number] || r.Fate != dispatcher.Shelved
+		w.finished[r.Number] = w.finished[r.Number] || r.Fate != dispatcher.Retry
 	}
 	w.order = rapid.SampledFrom([]dispatcher.Order{dispatcher.BySender, dispatcher.BySender, dispatcher.ByFlow}).Draw(t, "order")
 	w.configure(t)
 	w.takeOver(reopen())
 
-	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Shelved, dispatcher.Delivered, dispatcher.Failed})
+	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Retry, dispatcher.Delivered, dispatcher.Failed})
 	answer := func(t *rapid.T) {
 		for n := rapid.IntRange(0, len(w.inFlight)).Draw(t, "answers"); n > 0; n-- {
 			w.answer(rapid.IntRange(0, len(w.inFlight)-1).Draw(t, "job"), fates.Draw(t, "fate"))
@@ -160,7 +160,7 @@ func checkOrder(t *rapid.T, reopen func() shelf.Shelf) {
 		func() { expect.Must(0, w.core.Close(w.ctx, w.now)) },
 		func() { expect.Must(0, w.core.Flush(w.ctx, w.now)) },
 		func() { w.core.Pause(w.now); w.step(t); w.core.Resume(w.now) },
-		func() { w.refate(dispatcher.Shelved) },
+		func() { w.refate(dispatcher.Retry) },
 	}
 	actions := map[string]func(*rapid.T){
 		"arrive":       func(t *rapid.T) { w.arrive(t); w.step(t) },

@@ -87,7 +87,7 @@ func (c *Core) load(ctx context.Context, q *senderQueue) error {
 	if o.loaded.full() {
 		limit = 1
 	}
-	entries, next, err := c.shelf.Due(ctx, shelf.Slot{Due: slot, Number: q.from}, slot, limit)
+	entries, next, err := c.source.Due(ctx, shelf.Slot{Due: slot, Number: q.from}, slot, limit)
 	if err != nil {
 		return fmt.Errorf("read a sender's queue: %w", err)
 	}

@@ -18,7 +18,7 @@ const inOrder = `{order: sender, strategy: {batches: [1]}}`
 // addFrom appends one message for each letter. A capital is a device, and a small letter a connection.
 func (r *rig) addFrom(senders string) {
 	for _, letter := range []byte(senders) {
-		m := shelf.Message{Origin: shelf.Origin{Holder: 1}, Connection: uint64(letter), Body: []byte{letter}, Size: 1}
+		m := shelf.Message{Origin: shelf.Origin{Replica: 1}, Connection: uint64(letter), Body: []byte{letter}, Size: 1}
 		if letter < 'a' {
 			m.Device = []byte{letter}
 		}
@@ -68,7 +68,7 @@ func TestASenderThatAlwaysFailsStallsNobodyElse(t *testing.T) {
 			withRig(t, `{order: sender, slots: 2, strategy: {batches: [1]}}`, func(r *rig) {
 				r.answers(func(job *dispatcher.Job) dispatcher.Outcome {
 					if job.Message.Body[0] == 'A' {
-						return dispatcher.Outcome{Fate: dispatcher.Shelved, Latency: latency}
+						return dispatcher.Outcome{Fate: dispatcher.Retry, Latency: latency}
 					}
 					return dispatcher.Outcome{Fate: dispatcher.Delivered}
 				})
@@ -129,7 +129,7 @@ func TestResentMessagesKeepTheirOrder(t *testing.T) {
 		r.addFrom("AAA")
 		r.until(1)
 		r.takes(time.Second)
-		expect.Must(r.Refate(r.Context(), dispatcher.AllFailed, dispatcher.Shelved))
+		expect.Must(r.Refate(r.Context(), dispatcher.AllFailed, dispatcher.Retry))
 		r.until(10)
 		r.wantOrder("[0 1 2 0 1 2]")
 		r.wantSent("3@0s 1@1s 1@2s 1@3s")
@@ -140,7 +140,7 @@ func TestTheLogTellsAnOutageFromAStalledSender(t *testing.T) {
 	refuse := func(r *rig, senders string) {
 		r.answers(func(job *dispatcher.Job) dispatcher.Outcome {
 			if strings.Contains(senders, string(job.Message.Body)) {
-				return dispatcher.Outcome{Fate: dispatcher.Shelved, Status: 503}
+				return dispatcher.Outcome{Fate: dispatcher.Retry, Status: 503}
 			}
 			return dispatcher.Outcome{Fate: dispatcher.Delivered, Status: 200}
 		})

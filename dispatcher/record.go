@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/bell"
+	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -38,7 +38,7 @@ func (d *Dispatcher) record(ctx context.Context, last <-chan struct{}) error {
 func (d *Dispatcher) rest(last <-chan struct{}) {
 	gap := min(time.Duration(d.world.Resting.Add(1))*gapPerFlow, maxCommitGap)
 	defer d.world.Resting.Add(-1)
-	wait := func(span time.Duration, orUntil bell.Bell) (whole bool) {
+	wait := func(span time.Duration, orUntil notify.Signal) (whole bool) {
 		select {
 		case <-time.After(span):
 			return true
@@ -70,7 +70,7 @@ func (d *Dispatcher) commit(ctx context.Context, last <-chan struct{}) error {
 
 	commit.Fence = d.world.Fence
 	for attempt := 0; ; attempt++ {
-		if err = d.core.shelf.Commit(ctx, commit); err == nil {
+		if err = d.world.Committer.Commit(ctx, commit); err == nil {
 			break
 		}
 		if errors.Is(err, shelf.ErrStale) {
@@ -94,7 +94,7 @@ func (d *Dispatcher) commit(ctx context.Context, last <-chan struct{}) error {
 	d.core.Committed(commit)
 	d.mu.Unlock()
 	tell(waiting, nil)
-	d.poke.Ring()
+	d.poke.Wake()
 	return nil
 }
 

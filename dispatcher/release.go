@@ -34,7 +34,7 @@ func (c *Core) release(ctx context.Context, now time.Time) (*Job, time.Time, err
 	o.turn = true
 	switch {
 	case ready(indexed) && (c.indexFirst || !ready(fresh) && !ready(delayed)):
-		job, err := c.index.pop(ctx, c.shelf, now)
+		job, err := c.index.pop(ctx, c.source, now)
 		return c.launchInOrder(job, now), now, err
 	case ready(delayed):
 		return c.launchInOrder(heap.Pop(&c.delays).(*Job), now), now, nil

@@ -63,7 +63,7 @@ func (c *Core) intake(ctx context.Context, now time.Time) (time.Time, error) {
 		if len(s.Rounds) >= maxRounds {
 			return time.Time{}, nil
 		}
-		pages, err := c.shelf.Pages(ctx, s.Backlog.End, intakePages)
+		pages, err := c.source.Pages(ctx, s.Backlog.End, intakePages)
 		if err != nil {
 			return time.Time{}, fmt.Errorf("list new messages: %w", err)
 		}
@@ -165,7 +165,7 @@ func (c *Core) endIfDone(r *round, now time.Time) {
 	c.history.ended(r, now)
 	c.log.Info("round ended", "round", r.Index+1,
 		"delivered", r.Fates[Delivered], "dropped", r.Fates[Dropped], "failed", r.Fates[Failed],
-		"abandoned", r.Fates[Abandoned], "retrying", r.Fates[Shelved], "waiting", r.Delayed,
+		"abandoned", r.Fates[Abandoned], "retrying", r.Fates[Retry], "waiting", r.Delayed,
 		"max_lateness", time.Duration(r.Latest).Round(10*time.Microsecond))
 }
 
@@ -234,7 +234,7 @@ func (c *Core) peek(ctx context.Context, r *round) (*shelf.Message, error) {
 
 // read returns the live message with the number from, and about maxBytes of those after it.
 func (c *Core) read(ctx context.Context, from uint64, maxBytes int) ([]shelf.Message, error) {
-	messages, err := c.shelf.Read(ctx, from, maxBytes)
+	messages, err := c.source.Read(ctx, from, maxBytes)
 	if err == nil && (len(messages) == 0 || messages[0].Number > from) {
 		err = shelf.ErrStale
 	}

@@ -21,22 +21,27 @@ const (
 // Report gives the outcome of a job from Step, which ended at now. Call Step next.
 func (c *Core) Report(job *Job, o Outcome, now time.Time) {
 	c.countInFlight(job, -1)
-	if job.Message.Kind != shelf.Ticket {
+	if c.durable(job.Message) {
 		c.changes.unstored.all++
 		if o.Fate != Delivered {
 			c.changes.unstored.moved++
 		}
-		if o.Fate == Shelved {
+		if o.Fate == Retry {
 			c.failures++
 			o.Fate = c.retryOrFail(job, &o)
 		} else {
 			c.failures = 0
 		}
-	} else if (o.Fate == Abandoned || o.Fate == Shelved) && o.Latency == 0 && !job.Drop {
+	} else if (o.Fate == Abandoned || o.Fate == Retry) && o.Latency == 0 && !job.Drop {
 		c.rate.refund() // or devices that have left would keep those that wait from an idle upstream
 	}
 	c.countAnswer(job, &o, now)
 	c.settle(job, o, now)
+}
+
+// durable reports whether a message is stored whole, so that it can be retried, kept, or repeated after a crash.
+func (c *Core) durable(m *shelf.Message) bool {
+	return m.Kind != shelf.Ticket && !c.config.AtMostOnce
 }
 
 // retryOrFail returns the fate of a stored message after an attempt that is worth repeating.
@@ -47,7 +52,7 @@ func (c *Core) retryOrFail(job *Job, o *Outcome) Fate {
 	if o.Limit > 0 && job.limited >= o.Limit || c.config.MaxAttempts > 0 && job.Attempt >= c.config.MaxAttempts {
 		return Failed
 	}
-	return Shelved
+	return Retry
 }
 
 // settle records what became of a job's message.
@@ -55,10 +60,10 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	s, m := &c.state, job.Message
 	move := shelf.Move{Message: m, From: job.slot}
 	switch {
-	case o.Fate == Shelved:
+	case o.Fate == Retry:
 		move.To = now.Add(max(backoff(job), min(o.RetryAfter, maxRetryAfter)))
 		move.Note = c.enterIndex(attemptNote(job, &o))
-	case o.Fate == Failed && m.Kind != shelf.Ticket:
+	case o.Fate == Failed && c.durable(m):
 		move.To, move.Note = shelf.Never, attemptNote(job, &o).encode()
 		s.Kept++
 		s.KeptBytes += m.Weight()
@@ -66,7 +71,7 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	default:
 		c.free(m)
 	}
-	if job.head && o.Fate != Shelved {
+	if job.head && o.Fate != Retry {
 		c.ordering.finishHead(job.sender)
 	}
 	s.Fates[o.Fate]++

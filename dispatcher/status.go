@@ -41,7 +41,7 @@ func (s *Status) Empty() bool { return s.Shelved+s.InFlight+s.FailedKept == 0 }
 
 // Status describes the flow at now.
 func (c *Core) Status(ctx context.Context, now time.Time) (Status, error) {
-	tail, err := c.shelf.Tail(ctx)
+	tail, err := c.source.Tail(ctx)
 	if err != nil {
 		return Status{}, err
 	}
@@ -59,7 +59,7 @@ func (c *Core) Status(ctx context.Context, now time.Time) (Status, error) {
 		Released:     tail.Next - waiting - delayed - queued,
 		Queued:       queued + uint64(c.ordering.waiting.jobs),
 		Delayed:      delayed + uint64(c.delays.Len()-c.delays.swept),
-		Retrying:     retrying, Retries: s.Fates[Shelved], FailedKept: s.Kept,
+		Retrying:     retrying, Retries: s.Fates[Retry], FailedKept: s.Kept,
 		Paused: !s.Paused.IsZero(),
 		Round:  s.Backlog.Round + 1, RoundMessages: tail.Next - s.Backlog.First,
 	}

@@ -71,7 +71,7 @@ func (r *round) report(ended time.Time) RoundReport {
 	return RoundReport{
 		Round: r.Index + 1, Messages: r.Size, Closed: r.Start, Ended: ended,
 		Delivered: r.Fates[Delivered], Dropped: r.Fates[Dropped], Failed: r.Fates[Failed], Abandoned: r.Fates[Abandoned],
-		Deferred: r.Fates[Shelved] + r.Delayed, Lateness: float64(r.Latest) / 1e6,
+		Deferred: r.Fates[Retry] + r.Delayed, Lateness: float64(r.Latest) / 1e6,
 	}
 }
 
@@ -112,7 +112,7 @@ func (h *history) released(job *Job, now time.Time) {
 
 func (h *history) settled(o *Outcome, now time.Time) {
 	s := h.at(now)
-	if o.Fate != Shelved {
+	if o.Fate != Retry {
 		*[...]*uint32{Delivered: &s.Delivered, Dropped: &s.Dropped, Failed: &s.Failed, Abandoned: &s.Abandoned}[o.Fate]++
 	}
 	if o.Status != 0 {

@@ -41,7 +41,7 @@ func TestATimelineHasThePastAndThePlan(t *testing.T) {
 }
 
 func TestATimelineAgreesWithTheCounts(t *testing.T) {
-	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Shelved, dispatcher.Failed})
+	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Retry, dispatcher.Failed})
 	rapid.Check(t, func(t *rapid.T) {
 		w := &world{ctx: t.Context(), config: rapid.SampledFrom(configs).Draw(t, "config"), now: time.Now(), accounted: map[uint64]bool{}}
 		w.shelf = expect.Must(memory.New().Shelf(w.ctx, "flow"))
@@ -51,7 +51,7 @@ func TestATimelineAgreesWithTheCounts(t *testing.T) {
 			func() { w.core.Pause(w.now) },
 			func() { w.core.Resume(w.now) },
 			func() { expect.Must(0, w.core.Flush(w.ctx, w.now)) },
-			func() { w.refate(dispatcher.Shelved) },
+			func() { w.refate(dispatcher.Retry) },
 		}
 		// The shelf stamps arrivals by the real clock, so all of them come first.
 		w.arrive(rapid.IntRange(1, 30).Draw(t, "messages"))

@@ -14,20 +14,21 @@ import (
 // Call the core's own methods for appends, commands and status, and then Settle.
 type Virtual struct {
 	*Core
-	deliver func(*Job) Outcome
-	fence   shelf.Fence
-	jobs    []*Job
-	checked int // of the changes' moves, which put nothing into the index
+	deliver   func(*Job) Outcome
+	committer Committer
+	fence     shelf.Fence
+	jobs      []*Job
+	checked   int // of the changes' moves, which put nothing into the index
 }
 
-// NewVirtual takes a shelf that nobody else uses. deliver carries out each job, in no time.
-func NewVirtual(ctx context.Context, o Options, config Config, now time.Time, deliver func(*Job) Outcome) (*Virtual, error) {
-	fence, err := o.Shelf.Acquire(ctx, 1, nil)
+// NewVirtual drives a core whose source nobody else uses. It acquires progress, which is that source's.
+// The function deliver carries out each job, in no time.
+func NewVirtual(ctx context.Context, core *Core, progress shelf.Progress, deliver func(*Job) Outcome) (*Virtual, error) {
+	fence, err := progress.Acquire(ctx, 1, nil)
 	if err != nil {
 		return nil, err
 	}
-	core, err := NewCore(ctx, o, config, now)
-	return &Virtual{Core: core, deliver: deliver, fence: fence}, err
+	return &Virtual{Core: core, deliver: deliver, committer: progress, fence: fence}, nil
 }
 
 // Settle does all that is due at now, and returns when more will be, or the zero time.
@@ -68,7 +69,7 @@ func (v *Virtual) Store(ctx context.Context) error {
 		return err
 	}
 	commit.Fence, v.checked = v.fence, 0
-	if err := v.shelf.Commit(ctx, commit); err != nil {
+	if err := v.committer.Commit(ctx, commit); err != nil {
 		return err
 	}
 	v.Committed(commit)

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simdc/deviceflow/dispatcher/journal"
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/journal"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 )

@@ -22,7 +22,7 @@ func (f *flow) setUnreadable(stored []byte, cause error) {
 		compiled: &compiled{Flow: given}, stored: stored, etag: etagOf(record{Flow: given}), unreadable: true,
 		record: record{Flow: given, Stopped: "its stored settings are damaged: " + cause.Error()},
 	})
-	f.proxy.sorter.TurnAway(&f.held)
+	f.proxy.sorter.Reject(&f.held)
 }
 
 // markStopped stores why each of some flows has stopped, or "" for one that runs again, so that all

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
 )
 
 const (
@@ -73,7 +73,7 @@ func (r Retry) compile(grpc bool) (policy retryPolicy, err error) {
 // outcome decides what an attempt's result means for its message.
 func (p *retryPolicy) outcome(r *upstream.Result) dispatcher.Outcome {
 	o := dispatcher.Outcome{
-		Fate: dispatcher.Shelved, Status: r.Status, Code: r.Code, Body: r.Reason, Err: r.Err,
+		Fate: dispatcher.Retry, Status: r.Status, Code: r.Code, Body: r.Reason, Err: r.Err,
 		RetryAfter: r.RetryAfter, Latency: r.Latency,
 	}
 	switch {
@@ -105,10 +105,10 @@ func (f *flow) deliver(m *shelf.Message) dispatcher.Outcome {
 	lines, spent := wire.Lines(m.Head), time.Duration(0)
 	for redirects := 0; ; redirects++ {
 		r, err := f.send(m, lines, s)
-		if errors.Is(err, fs.ErrNotExist) {
+		if errors.Is(err, blob.ErrNoObject) {
 			return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err}
 		} else if err != nil {
-			return dispatcher.Outcome{Fate: dispatcher.Shelved, Err: err}
+			return dispatcher.Outcome{Fate: dispatcher.Retry, Err: err}
 		}
 		r.Latency += spent
 		if r.Status != http.StatusTemporaryRedirect && r.Status != http.StatusPermanentRedirect {
@@ -137,7 +137,7 @@ func (f *flow) send(m *shelf.Message, lines wire.Lines, s *settings) (upstream.R
 		Timeout: time.Duration(s.Limits.UpstreamTimeout), Others: f.delivering.Add(1) - 1,
 	}
 	if m.Kind == shelf.Large {
-		body, err := f.shelf.OpenBody(context.Background(), m.Origin)
+		body, err := m.OpenBody(context.Background(), f.shelf.Bodies())
 		if err != nil {
 			return upstream.Result{}, err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/shelf/memory"
 )
 
@@ -176,11 +177,18 @@ func (s faultyShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt,
 	return s.Shelf.Append(ctx, b)
 }
 
-func (s faultyShelf) WriteBody(ctx context.Context, o shelf.Origin, r io.Reader) (int64, error) {
-	if err := s.store.Check(); err != nil {
+func (s faultyShelf) Bodies() blob.Store { return faultyBodies{s.Shelf.Bodies(), s.store} }
+
+type faultyBodies struct {
+	blob.Store
+	store shelf.Store
+}
+
+func (b faultyBodies) Put(ctx context.Context, name string, r io.Reader, size int64) (int64, error) {
+	if err := b.store.Check(); err != nil {
 		return 0, err
 	}
-	return s.Shelf.WriteBody(ctx, o, r)
+	return b.Store.Put(ctx, name, r, size)
 }
 
 func TestDeviceGetsAnErrorWhenTheStoreCannotWrite(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/simdc/deviceflow/dispatcher"
-	"github.com/simdc/deviceflow/internal/journal"
+	"github.com/simdc/deviceflow/dispatcher/journal"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -110,7 +110,7 @@ func (p *Proxy) dispatch(ctx context.Context, f *flow, t *tenure) error {
 		return err
 	}
 	f.wanted = time.Time{}
-	options := dispatcher.Options{Flow: f.id, Shelf: f.shelf, Log: f.log, Observe: p.observer(f.id), Fill: f.settings.Load().record.Files.fill}
+	options := dispatcher.Options{Flow: f.id, Source: f.shelf, Log: f.log, Observe: p.observer(f.id), Fill: f.settings.Load().record.Files.fill}
 	core, err := dispatcher.NewCore(ctx, options, f.settings.Load().dispatch, p.store.Now())
 	if err != nil {
 		return err
@@ -119,14 +119,18 @@ func (p *Proxy) dispatch(ctx context.Context, f *flow, t *tenure) error {
 	running, stop := context.WithCancel(p.running)
 	d := &duty{stop: stop}
 	d.term.Store(int64(t.term))
-	d.Dispatcher = dispatcher.New(core, dispatcher.Surroundings{
-		Sender: f, Fence: fence, Now: p.store.Now, Waker: p.waker, Resting: &p.resting,
+	d.Dispatcher = dispatcher.New(core, dispatcher.Env{
+		Sender: f, Committer: f.shelf, Fence: fence, Appended: f.shelf.Appended(),
+		Now: p.store.Now, Waker: p.waker, Resting: &p.resting,
 		Leased: func() bool { return p.lease.holds(int(d.term.Load())) },
 	})
 	f.duty.Store(d)
 	p.dispatchers.Go(func() {
 		defer stop()
 		err := d.Run(running, grace)
+		if err == nil {
+			err = f.shelf.Release(context.WithoutCancel(running), fence)
+		}
 		f.duty.Store(nil)
 		switch {
 		case errors.Is(err, shelf.ErrStale):
@@ -157,7 +161,7 @@ func (p *Proxy) observer(id string) func(*dispatcher.Result) {
 }
 
 // nudge tells a replica that a flow is waiting for it.
-func (p *Proxy) nudge(h shelf.Holder) {
+func (p *Proxy) nudge(h shelf.ReplicaID) {
 	if h != p.holder {
 		p.mail.Call(h, "", question{Op: opTend}, func(answer, error) {})
 	}

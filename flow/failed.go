@@ -9,7 +9,6 @@ import (
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/wire"
-	"github.com/simdc/deviceflow/shelf"
 )
 
 // A Failure describes a failed message that is kept.
@@ -82,11 +81,9 @@ func (p *Proxy) OpenFailed(ctx context.Context, id string, number uint64) (io.Re
 		return nil, fmt.Errorf("failed message %d of flow %s: %w", number, id, ErrNotFound)
 	}
 	m := &failures[0].Message
-	body := io.NopCloser(bytes.NewReader(m.Body))
-	if m.Kind == shelf.Large {
-		if body, err = f.shelf.OpenBody(ctx, m.Origin); err != nil {
-			return nil, err
-		}
+	body, err := m.OpenBody(ctx, f.shelf.Bodies())
+	if err != nil {
+		return nil, err
 	}
 	return struct {
 		io.Reader
@@ -96,7 +93,7 @@ func (p *Proxy) OpenFailed(ctx context.Context, id string, number uint64) (io.Re
 
 // Resend shelves the selected failed messages again, and returns how many there were.
 func (p *Proxy) Resend(ctx context.Context, id string, sel dispatcher.Selection) (int, error) {
-	return p.refate(ctx, id, sel, dispatcher.Shelved)
+	return p.refate(ctx, id, sel, dispatcher.Retry)
 }
 
 // Purge deletes the selected failed messages, which then count as abandoned.

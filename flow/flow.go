@@ -19,7 +19,7 @@ type flow struct {
 	log        *slog.Logger
 	shelf      shelf.Shelf
 	appender   *shelf.Appender
-	held       sorter.Load
+	held       sorter.FlowState
 	delivering atomic.Int64
 	wanted     time.Time // since when another replica has kept it from this one; guarded by Proxy.changing
 	retryAt    time.Time // when to read a damaged state again; likewise
@@ -51,7 +51,7 @@ func (f *flow) open(ctx context.Context) (err error) {
 func (f *flow) configure(c *compiled, r record, stored []byte, pool *upstream.Pool) {
 	f.appender.SetLimit(int64(c.Limits.ShelvedBytes))
 	f.settings.Store(&settings{compiled: c, record: r, stored: stored, etag: etagOf(r), summary: c.dispatch.Strategy.Describe(), route: &sorter.Route{
-		Flow: f.id, Matcher: c.matcher, Key: c.key, Device: c.device, Appender: f.appender, Load: &f.held, Stopped: r.Stopped != "",
+		Flow: f.id, Matcher: c.matcher, Key: c.key, Device: c.device, Appender: f.appender, State: &f.held, Stopped: r.Stopped != "",
 		AckReply: c.ackReply, DropReply: c.dropReply, ResendPause: time.Duration(c.ResendPause),
 		Hold: c.Reply == Hold, Upstream: pool, MaxHold: time.Duration(c.MaxHold), NoMaxHold: c.noMaxHold,
 		MaxHeld: c.Limits.Held, MaxHeldBytes: int64(c.Limits.ShelvedBytes),
@@ -60,7 +60,7 @@ func (f *flow) configure(c *compiled, r record, stored []byte, pool *upstream.Po
 		d.Configure(c.dispatch)
 	}
 	if r.Stopped != "" {
-		f.proxy.sorter.TurnAway(&f.held)
+		f.proxy.sorter.Reject(&f.held)
 	}
 }
 
@@ -69,7 +69,7 @@ func (p *Proxy) retire(f *flow) {
 	if d := f.duty.Load(); d != nil {
 		d.stop()
 	}
-	p.sorter.TurnAway(&f.held)
+	p.sorter.Reject(&f.held)
 	p.metrics.forget(f.id)
 	p.store.Forget(f.id)
 }

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/simdc/deviceflow/internal/journal"
+	"github.com/simdc/deviceflow/dispatcher/journal"
 	"github.com/simdc/deviceflow/internal/rig"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/simdc/deviceflow/internal/bell"
+	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -29,7 +29,7 @@ type lease struct {
 }
 
 type tenure struct {
-	living  []shelf.Holder
+	living  []shelf.ReplicaID
 	asOf    time.Time // by the store's clock, just before it named the living
 	expires time.Time // by this machine's monotonic clock, and so before the store thinks so
 	term    int       // counts the lapses
@@ -78,18 +78,18 @@ func (p *Proxy) renew(ctx context.Context, ttl time.Duration) (changed bool, err
 // tickets by now, or the store lost them, and then no verdict would ever come.
 func (p *Proxy) disown() {
 	if p.sharesStore() {
-		p.sorter.TurnAway(nil)
+		p.sorter.Reject(nil)
 	}
 }
 
 // outlived reports whether a ticket's holder has been without a lease since the ticket was shelved.
 func (t *tenure) outlived(ticket *shelf.Message) bool {
-	return !slices.Contains(t.living, ticket.Origin.Holder) && ticket.Page.At.Before(t.asOf)
+	return !slices.Contains(t.living, ticket.Origin.Replica) && ticket.Page.At.Before(t.asOf)
 }
 
 // ownerOf returns the replica that should dispatch a flow. It is the one that scores highest for the
 // flow, so when a replica comes or goes, only its own flows move.
-func (t *tenure) ownerOf(flow string) (owner shelf.Holder) {
+func (t *tenure) ownerOf(flow string) (owner shelf.ReplicaID) {
 	var best uint64
 	var hash xxhash.Digest
 	for _, h := range t.living {
@@ -104,7 +104,7 @@ func (t *tenure) ownerOf(flow string) (owner shelf.Holder) {
 
 // keepLease renews the lease until the last dispatcher has stopped, and then gives it up, so that the
 // other replicas take over at once. It waits for nothing else, or slow work could lose the lease.
-func (p *Proxy) keepLease(changed bell.Bell, dispatchersStopped <-chan struct{}) {
+func (p *Proxy) keepLease(changed notify.Signal, dispatchersStopped <-chan struct{}) {
 	defer close(p.left)
 	for tick := time.Tick(beat); ; {
 		select {
@@ -121,10 +121,10 @@ func (p *Proxy) keepLease(changed bell.Bell, dispatchersStopped <-chan struct{})
 		}
 		// After an outage, the others need a while to renew their leases too.
 		if t := p.lease.current.Load(); time.Since(t.began) > leaseTime {
-			p.mail.Review(t.living)
+			p.mail.Resend(t.living)
 		}
 		if news {
-			changed.Ring()
+			changed.Wake()
 		}
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
-	"github.com/simdc/deviceflow/internal/journal"
-	"github.com/simdc/deviceflow/internal/mail"
+	"github.com/simdc/deviceflow/dispatcher/journal"
+	"github.com/simdc/deviceflow/flow/cluster/rpc"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
@@ -42,7 +42,7 @@ type Proxy struct {
 
 	log     *slog.Logger
 	store   shelf.Store
-	holder  shelf.Holder
+	holder  shelf.ReplicaID
 	idSalt  string
 	sorter  *sorter.Sorter
 	files   *wire.Budget
@@ -51,7 +51,7 @@ type Proxy struct {
 	waker   *dispatcher.Waker
 	resting atomic.Int64 // shared by the dispatchers
 
-	mail  *mail.Office[question, answer]
+	mail  *rpc.Endpoint[question, answer]
 	lease lease
 
 	changing sync.Mutex // held to change the catalog, or who dispatches what
@@ -81,7 +81,7 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 		log:      cmp.Or(o.Log, slog.Default()),
 		store:    o.Store,
 		idSalt:   o.IDSalt,
-		holder:   shelf.Holder(rand.Uint64() | 1),
+		holder:   shelf.ReplicaID(rand.Uint64() | 1),
 		files:    wire.NewBudget(shared.share.budget, shared.share.reserve),
 		metrics:  newMetrics(),
 		started:  config,
@@ -103,7 +103,7 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 	p.open, p.shut = context.WithCancel(context.WithoutCancel(ctx))
 	p.running, p.stop = context.WithCancel(p.open)
 	p.catalog.Store(&catalog{stored: map[string][]byte{}})
-	p.sorter, p.waker, p.mail = p.newSorter(config.Forwarded), dispatcher.NewWaker(), mail.New(p.store, p.holder, p.handle)
+	p.sorter, p.waker, p.mail = p.newSorter(config.Forwarded), dispatcher.NewWaker(), rpc.New(p.store, p.holder, p.handle)
 	p.load(shared)
 	if err := p.start(ctx, flows, o); err != nil {
 		return nil, errors.Join(err, p.Close())
@@ -113,7 +113,7 @@ func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
 
 func (p *Proxy) newSorter(forwarded bool) *sorter.Sorter {
 	o := sorter.Options{
-		Holder:          p.holder,
+		Replica:         p.holder,
 		Log:             p.log,
 		Forwarded:       forwarded,
 		MaxBody:         int64(p.limits.Body),
@@ -123,7 +123,7 @@ func (p *Proxy) newSorter(forwarded bool) *sorter.Sorter {
 		UpstreamTimeout: time.Duration(p.limits.UpstreamTimeout),
 		Files:           p.files,
 		MaxSpooled:      int64(p.limits.ShelvedBytes),
-		Displaced:       func(o shelf.Origin) { p.judge(o, sorter.Supersede, func(sorter.Ending) {}) },
+		Displaced:       func(o shelf.Origin) { p.judge(o, sorter.Supersede, func(sorter.Result) {}) },
 		Refused:         p.metrics.refuse,
 	}
 	if p.tls != nil {

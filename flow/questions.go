@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/simdc/deviceflow/dispatcher"
-	"github.com/simdc/deviceflow/internal/mail"
+	"github.com/simdc/deviceflow/flow/cluster/rpc"
 	"github.com/simdc/deviceflow/sorter"
 )
 
@@ -52,7 +52,7 @@ type answer struct {
 	Changed  int                  `json:"changed,omitempty"`
 	Passed   []sorter.Passed      `json:"passed,omitempty"`
 	Held     map[string]int64     `json:"held,omitempty"` // bytes, by flow
-	Ending   sorter.Ending        `json:"ending,omitzero"`
+	Ending   sorter.Result        `json:"ending,omitzero"`
 }
 
 func (a answer) err() error {
@@ -83,7 +83,7 @@ func (p *Proxy) ask(ctx context.Context, f *flow, q question) (a answer, err err
 		switch {
 		case ctx.Err() != nil:
 			return a, context.Cause(ctx)
-		case !a.Elsewhere && !errors.Is(err, mail.ErrGone):
+		case !a.Elsewhere && !errors.Is(err, rpc.ErrGone):
 			return a, a.err()
 		case p.catalog.Load().byID[f.id] == nil:
 			return a, fmt.Errorf("flow %q: %w", f.id, ErrNotFound)
@@ -173,7 +173,7 @@ func (p *Proxy) handle(q question, reply func(answer)) {
 		if !time.Now().Before(p.lease.current.Load().expires) {
 			p.disown() // this verdict may have waited out a freeze, and been given up
 		}
-		p.sorter.Judge(q.Ticket, q.Verdict, func(e sorter.Ending) { reply(answer{Ending: e}) })
+		p.sorter.Resolve(q.Ticket, q.Verdict, func(e sorter.Result) { reply(answer{Ending: e}) })
 	case opHeld:
 		reply(answer{Held: heldHere(p.catalog.Load().flows)})
 	case opPassed:

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/bell"
+	"github.com/simdc/deviceflow/internal/notify"
 )
 
 // start stores the file's flows, joins the replicas, and starts dispatching. All that can make it fail
@@ -41,7 +41,7 @@ func (p *Proxy) join(ctx context.Context) error {
 			return err
 		}
 	}
-	changed, stopped := bell.New(), make(chan struct{})
+	changed, stopped := notify.New(), make(chan struct{})
 	p.left = make(chan struct{})
 	p.background.Go(func() { p.mail.Run(p.open) })
 	p.background.Go(func() { p.keepLease(changed, stopped) })

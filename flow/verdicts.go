@@ -14,12 +14,12 @@ import (
 func (f *flow) redeem(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
 	for expected := job.Message.Origin; ; {
 		if f.settings.Load().MaxHold > 0 && f.away(expected, job) {
-			done(job, dispatcher.Outcome{Fate: dispatcher.Shelved})
+			done(job, dispatcher.Outcome{Fate: dispatcher.Retry})
 			return
 		}
-		holder, err := f.shelf.Redeem(context.Background(), job.Message, expected)
+		holder, err := f.shelf.ClaimKey(context.Background(), job.Message, expected)
 		if err != nil {
-			done(job, dispatcher.Outcome{Fate: dispatcher.Shelved, Err: err})
+			done(job, dispatcher.Outcome{Fate: dispatcher.Retry, Err: err})
 			return
 		}
 		if holder == expected {
@@ -33,7 +33,7 @@ func (f *flow) redeem(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher
 // away reports whether a request has been sent away to retry, and is still expected back.
 func (f *flow) away(ticket shelf.Origin, job *dispatcher.Job) bool {
 	answer := make(chan bool, 1)
-	f.tell(ticket, job, sorter.Ready, func(e sorter.Ending) { answer <- e.Away })
+	f.tell(ticket, job, sorter.Ready, func(e sorter.Result) { answer <- e.Away })
 	select {
 	case away := <-answer:
 		return away
@@ -47,7 +47,7 @@ func (f *flow) judge(ticket shelf.Origin, job *dispatcher.Job, done func(*dispat
 	if job.Drop {
 		verdict = sorter.Drop
 	}
-	f.tell(ticket, job, verdict, func(e sorter.Ending) {
+	f.tell(ticket, job, verdict, func(e sorter.Result) {
 		o := dispatcher.Outcome{Fate: dispatcher.Abandoned, Status: e.Status, Code: e.Code, Latency: e.Latency}
 		switch {
 		case e.Dropped:
@@ -62,21 +62,21 @@ func (f *flow) judge(ticket shelf.Origin, job *dispatcher.Job, done func(*dispat
 }
 
 // tell does not wait for a holder that is known to be dead.
-func (f *flow) tell(ticket shelf.Origin, job *dispatcher.Job, v sorter.Verdict, done func(sorter.Ending)) {
+func (f *flow) tell(ticket shelf.Origin, job *dispatcher.Job, v sorter.Verdict, done func(sorter.Result)) {
 	p := f.proxy
-	if ticket.Holder != p.holder && ticket == job.Message.Origin && p.lease.current.Load().outlived(job.Message) {
-		done(sorter.Ending{})
+	if ticket.Replica != p.holder && ticket == job.Message.Origin && p.lease.current.Load().outlived(job.Message) {
+		done(sorter.Result{})
 		return
 	}
 	p.judge(ticket, v, done)
 }
 
 // judge gets a verdict to whoever holds a ticket. If that replica has died, so has the connection.
-func (p *Proxy) judge(ticket shelf.Origin, v sorter.Verdict, done func(sorter.Ending)) {
-	if ticket.Holder == p.holder {
-		p.sorter.Judge(ticket.Serial, v, done)
+func (p *Proxy) judge(ticket shelf.Origin, v sorter.Verdict, done func(sorter.Result)) {
+	if ticket.Replica == p.holder {
+		p.sorter.Resolve(ticket.Serial, v, done)
 		return
 	}
 	q := question{Op: opJudge, Ticket: ticket.Serial, Verdict: v}
-	p.mail.Call(ticket.Holder, q.key(), q, func(a answer, _ error) { done(a.Ending) })
+	p.mail.Call(ticket.Replica, q.key(), q, func(a answer, _ error) { done(a.Ending) })
 }

@@ -70,7 +70,7 @@ func trains(t *testing.T, team *phones.Team, round, n int) {
 	if err != nil || len(results) != n {
 		t.Fatalf("%d of %d devices were played: %v", len(results), n, err)
 	}
-	here, _ := regression.Operators[0].New(operator.Surroundings{})
+	here, _ := regression.Operators[0].New(operator.Env{})
 	for device, got := range results {
 		var want operator.Turn
 		prepare(round)(&want, device)

@@ -13,7 +13,7 @@ import (
 func FuzzMessage(f *testing.F) {
 	f.Add([]byte(stored + stored))
 	f.Add((&shelf.Message{Kind: shelf.Large, Protocol: shelf.GRPC, Head: []byte("POST /a/b HTTP/1.1\r\n"), Size: 1 << 30}).Encode(nil))
-	f.Add((&shelf.Message{Kind: shelf.Ticket, Key: []byte("k"), Origin: shelf.Origin{Holder: 1 << 60, Serial: 1 << 63}}).Encode(nil))
+	f.Add((&shelf.Message{Kind: shelf.Ticket, Key: []byte("k"), Origin: shelf.Origin{Replica: 1 << 60, Serial: 1 << 63}}).Encode(nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var m, again shelf.Message
 		rest, err := m.Decode(data)

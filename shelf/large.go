@@ -1,8 +1,11 @@
 package shelf
 
 import (
+	"bytes"
 	"context"
 	"io"
+
+	"github.com/simdc/deviceflow/shelf/blob"
 )
 
 // AppendLarge stores body as m's, and appends m. If the caller has set m.Size, a body that cannot
@@ -11,7 +14,7 @@ func (a *Appender) AppendLarge(m *Message, body io.Reader) error {
 	r := &reservation{appender: a, body: body, declared: m.Weight()}
 	err := r.grow(int64(len(m.Head)))
 	if err == nil {
-		m.Size, err = a.shelf.WriteBody(context.Background(), m.Origin, r)
+		m.Size, err = a.shelf.Bodies().Put(context.Background(), m.Origin.String(), r, blob.UnknownSize)
 	}
 	a.mu.Lock()
 	if err != nil {
@@ -52,4 +55,13 @@ func (r *reservation) Read(p []byte) (int, error) {
 		return n, full
 	}
 	return n, err
+}
+
+// OpenBody returns the message's body, which the caller closes. A Large one is read from bodies.
+func (m *Message) OpenBody(ctx context.Context, bodies blob.Store) (io.ReadCloser, error) {
+	if m.Kind != Large {
+		return io.NopCloser(bytes.NewReader(m.Body)), nil
+	}
+	body, _, err := bodies.Open(ctx, m.Origin.String())
+	return body, err
 }

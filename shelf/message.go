@@ -18,7 +18,7 @@ type Kind byte
 const (
 	// Inline is a message that carries its body.
 	Inline Kind = iota
-	// Large is a message whose body was stored by [Shelf.WriteBody].
+	// Large is a message whose body is in its shelf's Bodies, under its origin.
 	Large
 	// Ticket stands for a held request, which stays with the process that has its connection.
 	Ticket
@@ -36,13 +36,13 @@ const (
 
 // An Origin names a message for all time: the process that accepted it, and a count kept there.
 type Origin struct {
-	Holder Holder
-	Serial uint64
+	Replica ReplicaID
+	Serial  uint64
 }
 
 // Append appends the origin's 16 bytes to dst.
 func (o Origin) Append(dst []byte) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(o.Holder)), o.Serial)
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(o.Replica)), o.Serial)
 }
 
 // String returns the origin in hexadecimal.
@@ -95,7 +95,7 @@ var errDamaged = errors.New("a stored message is damaged")
 // Encode appends the message's stored form to dst.
 func (m *Message) Encode(dst []byte) []byte {
 	dst = append(dst, messageFormat, byte(m.Kind), byte(m.Protocol))
-	dst = binary.BigEndian.AppendUint64(dst, uint64(m.Origin.Holder))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(m.Origin.Replica))
 	dst = binary.AppendUvarint(dst, m.Origin.Serial)
 	dst = binary.AppendUvarint(dst, uint64(m.Size))
 	dst = binary.AppendUvarint(dst, m.Connection)
@@ -116,7 +116,7 @@ func (m *Message) Decode(data []byte) ([]byte, error) {
 		return nil, fmt.Errorf("a stored message has format %d, and this version reads up to %d", format, messageFormat)
 	}
 	m.Kind, m.Protocol = Kind(data[1]), Protocol(data[2])
-	m.Origin.Holder = Holder(binary.BigEndian.Uint64(data[3:]))
+	m.Origin.Replica = ReplicaID(binary.BigEndian.Uint64(data[3:]))
 	data = data[fixed:]
 
 	whole := true

@@ -23,7 +23,7 @@ func TestStoredForm(t *testing.T) {
 			t.Fatalf("Decode left %q, %v", rest, err)
 		}
 		texts := string(m.Key) + string(m.Device) + string(m.Body)
-		if m.Origin != (shelf.Origin{Holder: 0x102, Serial: 300}) || texts != "kdhi" || m.Size != 2 || m.Connection != connection {
+		if m.Origin != (shelf.Origin{Replica: 0x102, Serial: 300}) || texts != "kdhi" || m.Size != 2 || m.Connection != connection {
 			t.Errorf("decoded %+v", m)
 		}
 		m.Connection = 7
@@ -46,7 +46,7 @@ func TestDamageIsAnError(t *testing.T) {
 
 func TestIDs(t *testing.T) {
 	id := func(flow, key string, serial uint64) string {
-		m := shelf.Message{Key: []byte(key), Origin: shelf.Origin{Holder: 1, Serial: serial}}
+		m := shelf.Message{Key: []byte(key), Origin: shelf.Origin{Replica: 1, Serial: serial}}
 		return string(m.AppendID(nil, flow))
 	}
 	if id("a", "k", 1) != id("a", "k", 2) {

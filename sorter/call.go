@@ -68,7 +68,7 @@ func (c *call) answer(a answer) {
 	c.setStatus(http.TrailerPrefix, upstream.OK, "")
 }
 
-func (c *call) forward(to *upstream.Pool, others int64, done func(Ending)) {
+func (c *call) forward(to *upstream.Pool, others int64, done func(Result)) {
 	c.unbounded = true
 	began := time.Now()
 	c.keepDeadline(began)
@@ -80,7 +80,7 @@ func (c *call) forward(to *upstream.Pool, others int64, done func(Ending)) {
 	answer, err := to.Call(c.r.Context(), &out)
 	if err != nil {
 		if c.expired() {
-			done(Ending{Latency: time.Since(began)})
+			done(Result{Latency: time.Since(began)})
 			c.end(upstream.DeadlineExceeded, expiredText)
 		} else {
 			c.unanswered(err, began, done)
@@ -89,7 +89,7 @@ func (c *call) forward(to *upstream.Pool, others int64, done func(Ending)) {
 	}
 	defer answer.Body.Close()
 	code := c.relay(answer)
-	done(Ending{Status: answer.StatusCode, Code: code, Latency: time.Since(began)})
+	done(Result{Status: answer.StatusCode, Code: code, Latency: time.Since(began)})
 }
 
 var timeoutUnits = map[byte]time.Duration{

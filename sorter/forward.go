@@ -8,7 +8,7 @@ import (
 	"github.com/simdc/deviceflow/internal/wire"
 )
 
-func (c *connection) forward(to *upstream.Pool, others int64, done func(Ending)) {
+func (c *connection) forward(to *upstream.Pool, others int64, done func(Result)) {
 	out, began := c.upstreamRequest(others), time.Now()
 	out.Wanted = c.stillPresent
 	if c.body.rest != nil {
@@ -28,7 +28,7 @@ func (c *connection) forward(to *upstream.Pool, others int64, done func(Ending))
 
 // relay passes the upstream's answer to the device. It closes x and calls done as early as it can,
 // which for a short answer is before the device has it.
-func (c *connection) relay(x *upstream.Exchange, done func(Ending)) {
+func (c *connection) relay(x *upstream.Exchange, done func(Result)) {
 	status, sent := x.Answer.Status, x.Sent // x is another's once it is closed
 	answer, body := &x.Answer, &x.Conn().Body
 	c.out = append(c.out[:0], answer.Lines...)
@@ -55,7 +55,7 @@ func (c *connection) relay(x *upstream.Exchange, done func(Ending)) {
 }
 
 func (c *connection) stream(answer *wire.Head, body *wire.Body) {
-	chunked := answer.Length < 0 && !c.head.Old
+	chunked := answer.Length < 0 && !c.head.HTTP10
 	if chunked {
 		c.out = c.out.Add("Transfer-Encoding", "chunked")
 	} else if answer.Length < 0 {
@@ -71,7 +71,7 @@ func (c *connection) endHead() []byte {
 	c.closeAfter = c.closeAfter || c.sorter.closing.Load()
 	if c.closeAfter {
 		c.out = c.out.Add("Connection", "close")
-	} else if c.head.Old {
+	} else if c.head.HTTP10 {
 		c.out = c.out.Add("Connection", "keep-alive")
 	}
 	c.out = c.out.End()

@@ -20,8 +20,8 @@ const (
 	comeBack  // it has been held as long as it may be
 )
 
-// An Ending is what came of a verdict. With no Status, Error or drop, the device had left.
-type Ending struct {
+// An Result is what came of a verdict. With no Status, Error or drop, the device had left.
+type Result struct {
 	Away    bool          `json:"away,omitempty"` // the answer to Ready, while a retry is expected
 	Dropped bool          `json:"dropped,omitempty"`
 	Status  int           `json:"status,omitempty"`  // the upstream's, if it answered
@@ -31,8 +31,8 @@ type Ending struct {
 }
 
 // answered returns the Ending of an exchange that the upstream answered, and whose Close returned err.
-func answered(status int, sent time.Time, err error) Ending {
-	e := Ending{Status: status, Latency: time.Since(sent)}
+func answered(status int, sent time.Time, err error) Result {
+	e := Result{Status: status, Latency: time.Since(sent)}
 	if err != nil {
 		e.Error = err.Error()
 	}
@@ -41,23 +41,23 @@ func answered(status int, sent time.Time, err error) Ending {
 
 type verdict struct {
 	Verdict
-	done func(Ending)
+	done func(Result)
 }
 
-// Judge passes a verdict to the holder of the ticket with this serial number, and returns at once.
+// Resolve passes a verdict to the holder of the ticket with this serial number, and returns at once.
 // It calls done exactly once, when the upstream has no more to do with the request.
-func (s *Sorter) Judge(serial uint64, v Verdict, done func(Ending)) {
+func (s *Sorter) Resolve(serial uint64, v Verdict, done func(Result)) {
 	if v == Ready {
-		done(Ending{Away: s.tickets.makeReady(serial)})
+		done(Result{Away: s.tickets.makeReady(serial)})
 	} else {
 		s.tickets.judge(serial, v, done)
 		s.tickets.forgetDeparted(serial)
 	}
 }
 
-// TurnAway answers 503 to the requests that are held for a flow, or for any flow if it is nil.
+// Reject answers 503 to the requests that are held for a flow, or for any flow if it is nil.
 // It is for when no verdict on their tickets can be expected.
-func (s *Sorter) TurnAway(flow *Load) {
+func (s *Sorter) Reject(flow *FlowState) {
 	s.tickets.turnAway(func(t *ticket) bool { return flow == nil || t.flow == flow })
 	s.tickets.forgetAllDeparted(flow)
 }
@@ -69,7 +69,7 @@ func (r *request) hold(route *Route) {
 		r.device.refuse(connectionFull)
 		return
 	}
-	load := route.Load
+	load := route.State
 	defer load.requests.Add(-1)
 	switch held := load.requests.Add(1); {
 	// Departed tickets get room of their own, so that every request which is sent away can come back.
@@ -90,7 +90,7 @@ func (r *request) hold(route *Route) {
 
 // carryOut ends a request that was held under route. The flow's settings may have changed since.
 func (r *request) carryOut(v verdict, route *Route) {
-	load := route.Load
+	load := route.State
 	latest := load.route.Load()
 	sameProtocol := latest.Upstream.GRPC() == r.grpc()
 	if sameProtocol {
@@ -98,10 +98,10 @@ func (r *request) carryOut(v verdict, route *Route) {
 	}
 	switch {
 	case !r.device.confirmPresent():
-		v.done(Ending{})
+		v.done(Result{})
 		r.device.reset()
 	case v.Verdict == Forward && !sameProtocol:
-		v.done(Ending{Error: "the flow's upstream no longer speaks this request's protocol"})
+		v.done(Result{Error: "the flow's upstream no longer speaks this request's protocol"})
 		r.device.refuse(wrongProtocol)
 	case v.Verdict == Forward:
 		defer load.forwarding.Add(-1)
@@ -110,10 +110,10 @@ func (r *request) carryOut(v verdict, route *Route) {
 		if r.remembersDrops(route) {
 			load.drops.add(&r.message)
 		}
-		v.done(Ending{Dropped: true})
+		v.done(Result{Dropped: true})
 		r.drop(route.DropReply)
 	default:
-		v.done(Ending{})
+		v.done(Result{})
 		r.device.refuse(map[Verdict]refusal{Supersede: superseded, turnAway: stopping, comeBack: heldTooLong}[v.Verdict])
 	}
 }
@@ -122,7 +122,7 @@ func (r *request) awaitVerdict(route *Route) (verdict, refusal) {
 	s := r.sorter
 	// Only a whole request gets a place, so that one which is cut short leaves nothing behind. A call
 	// may be a stream that has no end yet, and so stays with HTTP/2's flow control.
-	r.body.countTowards(&route.Load.bytes, route.MaxHeldBytes)
+	r.body.countTowards(&route.State.bytes, route.MaxHeldBytes)
 	if !r.grpc() {
 		r.body.loadToHold()
 	}
@@ -134,7 +134,7 @@ func (r *request) awaitVerdict(route *Route) (verdict, refusal) {
 
 	m := &r.message
 	m.Kind, m.Size = shelf.Ticket, r.body.loaded
-	t := &ticket{device: r.device, flow: route.Load, verdicts: make(chan verdict, 1)}
+	t := &ticket{device: r.device, flow: route.State, verdicts: make(chan verdict, 1)}
 	if !s.tickets.add(m.Origin.Serial, t) {
 		return verdict{}, stopping
 	}

@@ -116,8 +116,8 @@ func (r *request) failure(err error) refusal {
 }
 
 // unanswered ends a request that the upstream has not answered.
-func (r *request) unanswered(err error, began time.Time, done func(Ending)) {
-	ending, answer := Ending{Latency: time.Since(began)}, unreachable
+func (r *request) unanswered(err error, began time.Time, done func(Result)) {
+	ending, answer := Result{Latency: time.Since(began)}, unreachable
 	switch {
 	case r.device.bodyErr() != nil || errors.Is(err, wire.ErrNoFiles):
 		answer = r.failure(err)

@@ -63,7 +63,7 @@ type device interface {
 	reset()
 	// forward sends the request on and relays the answer. If the request has an id, the upstream gets it.
 	// It calls done once the upstream has no more to do with it.
-	forward(to *upstream.Pool, others int64, done func(Ending))
+	forward(to *upstream.Pool, others int64, done func(Result))
 }
 
 // A target is what a request asks for.
@@ -145,8 +145,8 @@ func (r *request) addForwarded() {
 
 // name starts the request's message, and gives it its id.
 func (r *request) name(route *Route) {
-	if !route.Load.taken.Load() { // a store on every request would make the cores fight over it
-		route.Load.taken.Store(true)
+	if !route.State.taken.Load() { // a store on every request would make the cores fight over it
+		route.State.taken.Store(true)
 	}
 	r.lines = r.lines.Without(upstream.IDHeader) // a device cannot choose its id
 	if r.grpc() && !route.Hold {
@@ -154,7 +154,7 @@ func (r *request) name(route *Route) {
 	}
 	r.message = shelf.Message{
 		Protocol:   r.protocol,
-		Origin:     shelf.Origin{Holder: r.sorter.Holder, Serial: r.sorter.serial.Add(1)},
+		Origin:     shelf.Origin{Replica: r.sorter.Replica, Serial: r.sorter.serial.Add(1)},
 		Connection: r.peer.serial,
 		Device:     r.value(route.Device),
 	}
@@ -218,8 +218,8 @@ func (r *request) shelve(route *Route) error {
 		_, err := route.Appender.Append(&m)
 		return err
 	}
-	defer route.Load.uploading.Add(-1)
-	release, err := r.sorter.Files.Take(route.Load.uploading.Add(1) - 1)
+	defer route.State.uploading.Add(-1)
+	release, err := r.sorter.Files.Take(route.State.uploading.Add(1) - 1)
 	if err != nil {
 		return err
 	}

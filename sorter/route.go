@@ -15,7 +15,7 @@ type Route struct {
 	Matcher     *Matcher
 	Key, Device *Locator
 	Appender    *shelf.Appender
-	Load        *Load // outlives the route, so that a change of settings keeps the counts
+	State       *FlowState // outlives the route, so that a change of settings keeps the counts
 
 	Upstream *upstream.Pool
 	Stopped  bool // all its requests are refused
@@ -32,8 +32,8 @@ type Route struct {
 	MaxHeldBytes int64
 }
 
-// A Load is what this process knows of a flow's requests.
-type Load struct {
+// A FlowState is what this process knows of a flow's requests.
+type FlowState struct {
 	requests, departed, forwarding, uploading, bytes atomic.Int64
 
 	taken atomic.Bool
@@ -42,16 +42,16 @@ type Load struct {
 }
 
 // Taken reports whether the flow has taken any request since its match last changed.
-func (l *Load) Taken() bool { return l.taken.Load() }
+func (l *FlowState) Taken() bool { return l.taken.Load() }
 
 // Requests returns how many requests are held.
-func (l *Load) Requests() int64 { return l.requests.Load() }
+func (l *FlowState) Requests() int64 { return l.requests.Load() }
 
 // Departed returns how many tickets are on the shelf for requests that are no longer held.
-func (l *Load) Departed() int64 { return l.departed.Load() }
+func (l *FlowState) Departed() int64 { return l.departed.Load() }
 
 // Bytes returns the size of the held bodies, as far as they have been read.
-func (l *Load) Bytes() int64 { return l.bytes.Load() }
+func (l *FlowState) Bytes() int64 { return l.bytes.Load() }
 
 // A table finds the first route that fits a request. Routes with an exact path are indexed by it,
 // so thousands of them cost no more than one.

@@ -21,9 +21,9 @@ import (
 
 // Options are a sorter's fixed settings.
 type Options struct {
-	Holder shelf.Holder
-	TLS    *tls.Config // towards devices; may be nil
-	Log    *slog.Logger
+	Replica shelf.ReplicaID
+	TLS     *tls.Config // towards devices; may be nil
+	Log     *slog.Logger
 	// Forwarded adds X-Forwarded-For and X-Forwarded-Proto to every request.
 	Forwarded bool
 
@@ -56,7 +56,7 @@ type Sorter struct {
 	resident    atomic.Int64
 	tickets     tickets
 	http2       http2Server
-	countPassed func(Ending)
+	countPassed func(Result)
 
 	// These keep the log readable when every request fails.
 	storeErrors, upstreamErrors, tlsErrors, protocolErrors, searchErrors, limitErrors rate.Sometimes
@@ -71,14 +71,14 @@ type Sorter struct {
 // New returns a sorter that has no routes yet.
 func New(o Options) *Sorter {
 	s := &Sorter{Options: o, connections: map[*connection]struct{}{}}
-	s.tickets.held, s.tickets.departed = map[uint64]*ticket{}, map[uint64]*Load{}
+	s.tickets.held, s.tickets.departed = map[uint64]*ticket{}, map[uint64]*FlowState{}
 	s.stopping, s.passedPaths.paths = make(chan struct{}), map[string]*passedPath{}
 	for _, complaints := range []*rate.Sometimes{
 		&s.storeErrors, &s.upstreamErrors, &s.tlsErrors, &s.protocolErrors, &s.searchErrors, &s.limitErrors,
 	} {
 		complaints.Interval = 10 * time.Second
 	}
-	s.countPassed = func(e Ending) {
+	s.countPassed = func(e Result) {
 		if e.Status != 0 {
 			s.passed.Add(1)
 		}
@@ -91,8 +91,8 @@ func New(o Options) *Sorter {
 // Requests that are held already go to their flow's new upstream.
 func (s *Sorter) SetRoutes(routes []*Route) {
 	for _, r := range routes {
-		if old := r.Load.route.Swap(r); old != nil && old != r && old.Matcher.String() != r.Matcher.String() {
-			r.Load.taken.Store(false)
+		if old := r.State.route.Swap(r); old != nil && old != r && old.Matcher.String() != r.Matcher.String() {
+			r.State.taken.Store(false)
 		}
 	}
 	s.table.Store(newTable(routes))

@@ -110,7 +110,7 @@ func (*stream) reset() {
 	panic(http.ErrAbortHandler) // net/http's way to reset one stream
 }
 
-func (c *stream) forward(to *upstream.Pool, others int64, done func(Ending)) {
+func (c *stream) forward(to *upstream.Pool, others int64, done func(Result)) {
 	out, began := c.upstreamRequest(others), time.Now()
 	out.Wanted, out.Abort = c.present, func() { _ = c.r.Body.Close() }
 	x, err := to.Do(&out)

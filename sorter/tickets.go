@@ -20,14 +20,14 @@ const (
 // A ticket is the holder's side of a ticket on a shelf.
 type ticket struct {
 	device   device
-	flow     *Load
+	flow     *FlowState
 	verdicts chan verdict // gets exactly one
 
 	// Guarded by tickets.mu.
 	ready    bool
 	judged   bool
 	expected time.Time      // if set, the request has been sent away, and its retry is expected until then
-	asking   []func(Ending) // wait for the verdict to be carried out
+	asking   []func(Result) // wait for the verdict to be carried out
 }
 
 // tickets has the held requests by serial number. One stays until its verdict has been carried out, so
@@ -36,7 +36,7 @@ type tickets struct {
 	mu   sync.Mutex
 	held map[uint64]*ticket
 	// departed has the flows of the tickets that are still on a shelf, though their requests have ended.
-	departed map[uint64]*Load
+	departed map[uint64]*FlowState
 	stopped  bool
 }
 
@@ -60,12 +60,12 @@ func (ts *tickets) withdraw(serial uint64) bool {
 	return true
 }
 
-func (ts *tickets) judge(serial uint64, v Verdict, done func(Ending)) {
+func (ts *tickets) judge(serial uint64, v Verdict, done func(Result)) {
 	ts.mu.Lock()
 	t := ts.held[serial]
 	if t == nil {
 		ts.mu.Unlock()
-		done(Ending{})
+		done(Result{})
 		return
 	}
 	t.asking = append(t.asking, done)
@@ -74,13 +74,13 @@ func (ts *tickets) judge(serial uint64, v Verdict, done func(Ending)) {
 	ts.mu.Unlock()
 	switch {
 	case first && away:
-		ts.end(serial, Ending{})
+		ts.end(serial, Result{})
 	case first:
-		t.verdicts <- verdict{v, func(e Ending) { ts.end(serial, e) }}
+		t.verdicts <- verdict{v, func(e Result) { ts.end(serial, e) }}
 	}
 }
 
-func (ts *tickets) end(serial uint64, e Ending) {
+func (ts *tickets) end(serial uint64, e Result) {
 	ts.mu.Lock()
 	t := ts.held[serial]
 	delete(ts.held, serial)
@@ -116,7 +116,7 @@ func (ts *tickets) limit(serial uint64, most time.Duration, keyed bool) (timer *
 			timer.Reset(readyFor)
 		default:
 			ts.depart(serial, t)
-			t.verdicts <- verdict{comeBack, func(Ending) {}}
+			t.verdicts <- verdict{comeBack, func(Result) {}}
 			t.expected = time.Now().Add(retryWithin)
 			if !keyed {
 				delete(ts.held, serial)
@@ -140,7 +140,7 @@ func (ts *tickets) turnAway(pick func(*ticket) bool) {
 		}
 		ts.mu.Unlock()
 		if picked {
-			ts.judge(serial, turnAway, func(Ending) {})
+			ts.judge(serial, turnAway, func(Result) {})
 		}
 	}
 }
@@ -163,7 +163,7 @@ func (ts *tickets) forgetDeparted(serial uint64) {
 }
 
 // forgetAllDeparted forgets the departed tickets of a flow, or of all flows if it is nil.
-func (ts *tickets) forgetAllDeparted(flow *Load) {
+func (ts *tickets) forgetAllDeparted(flow *FlowState) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	for serial, of := range ts.departed {

@@ -28,7 +28,7 @@ func run(args []string) error {
 	if err := operator.DecodeJSON([]byte(args[0]), &spec); err != nil { // an old build must not ignore a setting that is new
 		return fmt.Errorf("%w; build this program again, from the same source as deviceflow", err)
 	}
-	op, err := spec.New(operator.Surroundings{})
+	op, err := spec.New(operator.Env{})
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/sim/aggregator"
+	"github.com/simdc/deviceflow/task"
 )
 
 type aggregatorFlags struct {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/task"
 )
 
 func allocCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/strategy"
+	"github.com/simdc/deviceflow/task"
 )
 
 // addCompletions teaches the shells the values of cmd and its subcommands. Cobra knows the names of commands and flags.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/demo"
+	"github.com/simdc/deviceflow/server/demo"
 )
 
 func demoCommand() *cobra.Command {

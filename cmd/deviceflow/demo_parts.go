@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simdc/deviceflow/internal/demo"
+	"github.com/simdc/deviceflow/server/demo"
 )
 
 func cloudCommand() *cobra.Command {

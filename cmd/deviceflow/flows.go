@@ -18,9 +18,9 @@ import (
 	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 const adminVariable = "DEVICEFLOW_ADMIN"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 type failedFlags struct {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/dashboards"
-	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/sorter"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/simdc"
+	"github.com/simdc/deviceflow/flow/simdc"
 	"github.com/simdc/deviceflow/internal/strict"
 )
 

@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/shelf/redis"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/phones/report"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 const phonesVariable = "DEVICEFLOW_PHONES"

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/phones"
+	"github.com/simdc/deviceflow/task"
 )
 
 func openCluster(cmd *cobra.Command, log *slog.Logger) (*phones.Cluster, error) {

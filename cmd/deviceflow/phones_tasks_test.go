@@ -13,8 +13,8 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
-	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/task"
 )
 
 var twoOfEachGrade = []phonerig.Profile{phonerig.Stock, phonerig.Guarded, phonerig.Milli, phonerig.Inverse}

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/dashboards"
-	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/task"
 )
 
 type runFlags struct {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/program"
-	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/task"
 )
 
 func TestTaskFilesInTheManualLoad(t *testing.T) {

@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/api"
-	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/wire"
+	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
 type serveFlags struct {
@@ -35,7 +35,7 @@ type serveFlags struct {
 
 	fresh, check, jsonLog, forTasks bool
 
-	play func(context.Context, net.Addr, *manager.Manager) error // if set, is called once devices can connect
+	play func(context.Context, net.Addr, *queue.Manager) error // if set, is called once devices can connect
 }
 
 func serveCommand() *cobra.Command {
@@ -200,7 +200,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, config flow.Config, reread func()
 		reloads.run(serving, proxy, reread, log)
 		stop()
 	})
-	if err := tasks.start(serving, proxy.Company()); err != nil {
+	if err := tasks.start(serving, proxy.Cluster()); err != nil {
 		return err
 	}
 	defer tasks.stop()

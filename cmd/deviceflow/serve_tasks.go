@@ -11,10 +11,10 @@ import (
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/api"
-	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/phones"
+	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
 // A taskServer is the part of `serve` that --tasks turns on. Without that flag it runs nothing and reads no queue.
@@ -22,8 +22,8 @@ type taskServer struct {
 	enabled  bool
 	log      *slog.Logger
 	capacity alloc.Amounts
-	phones   *phones.Cluster  // nil unless the server is given some
-	manager  *manager.Manager // nil until it has started
+	phones   *phones.Cluster // nil unless the server is given some
+	manager  *queue.Manager  // nil until it has started
 
 	cancel   context.CancelFunc
 	watching sync.WaitGroup
@@ -78,11 +78,11 @@ func (s *taskServer) check(ctx context.Context, store shelf.Store) error {
 	if !s.enabled {
 		return nil
 	}
-	return manager.Check(ctx, store)
+	return queue.Check(ctx, store)
 }
 
 // start begins to run the store's queue. After it has succeeded, call stop before the store is closed.
-func (s *taskServer) start(ctx context.Context, store manager.Store) (err error) {
+func (s *taskServer) start(ctx context.Context, store queue.Store) (err error) {
 	ctx, s.cancel = context.WithCancel(ctx)
 	if !s.enabled {
 		return nil
@@ -91,7 +91,7 @@ func (s *taskServer) start(ctx context.Context, store manager.Store) (err error)
 		// The pool has its phones from the first, or a queued task could start ahead of one that was using them.
 		maps.Copy(s.capacity, alloc.PhonesByGrade(s.phones.Capacity()))
 	}
-	s.manager, err = manager.Start(ctx, store, manager.Isolated{Phones: s.phones}, s.capacity, s.log)
+	s.manager, err = queue.Start(ctx, store, queue.Isolated{Phones: s.phones}, s.capacity, s.log)
 	if err != nil {
 		s.cancel()
 		return err

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simdc/deviceflow/internal/api"
-	"github.com/simdc/deviceflow/internal/manager"
+	"github.com/simdc/deviceflow/server/api"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
 func tasksCommand() *cobra.Command {
@@ -70,19 +70,19 @@ func submitCommand() *cobra.Command {
 	return cmd
 }
 
-func awaitTask(cmd *cobra.Command, client *api.Client, t manager.Task) error {
+func awaitTask(cmd *cobra.Command, client *api.Client, t queue.Task) error {
 	err := printState(cmd.ErrOrStderr(), t)
 	if err == nil {
-		err = followLog(cmd.Context(), client, t.ID, func(log manager.Log) error { return printLines(cmd.ErrOrStderr(), log) })
+		err = followLog(cmd.Context(), client, t.ID, func(log queue.Log) error { return printLines(cmd.ErrOrStderr(), log) })
 	}
-	var ended manager.Task
+	var ended queue.Task
 	if err == nil {
 		err = client.Call(cmd.Context(), http.MethodGet, taskPath(t.ID), nil, &ended)
 	}
 	if err == nil {
 		err = printResult(cmd, ended, func(w io.Writer) error { return printTask(w, ended) })
 	}
-	if err == nil && ended.State != manager.Succeeded {
+	if err == nil && ended.State != queue.Succeeded {
 		err = fmt.Errorf("task %s %s", t.ID, ended.State)
 	}
 	return err
@@ -100,14 +100,14 @@ func listTasksCommand() *cobra.Command {
 			return printResult(cmd, list, func(w io.Writer) error { return printTasks(w, list.Tasks...) })
 		},
 	}
-	cmd.Flags().StringSliceVar(&states, "state", nil, "list only those in these `states`: "+strings.Trim(fmt.Sprint(manager.States), "[]"))
+	cmd.Flags().StringSliceVar(&states, "state", nil, "list only those in these `states`: "+strings.Trim(fmt.Sprint(queue.States), "[]"))
 	return cmd
 }
 
 func showTaskCommand() *cobra.Command {
 	var report, model, samples string
 	cmd := taskCommand("show", "Show a task's state, its progress and its rounds", func(cmd *cobra.Command, id string) error {
-		var t manager.Task
+		var t queue.Task
 		if err := call(cmd, http.MethodGet, taskPath(id), &t); err != nil {
 			return err
 		}
@@ -141,7 +141,7 @@ func download(cmd *cobra.Command, path string, to io.Writer) error {
 func logsCommand() *cobra.Command {
 	var follow bool
 	cmd := taskCommand("logs", "Print a task's log: its rounds, failures, and what its programs print", func(cmd *cobra.Command, id string) error {
-		show := func(log manager.Log) error {
+		show := func(log queue.Log) error {
 			return printResult(cmd, log, func(w io.Writer) error { return printLines(w, log) })
 		}
 		client, err := dial(cmd)
@@ -151,7 +151,7 @@ func logsCommand() *cobra.Command {
 		if follow {
 			return followLog(cmd.Context(), client, id, show)
 		}
-		var log manager.Log
+		var log queue.Log
 		if err := client.Call(cmd.Context(), http.MethodGet, taskPath(id)+"/logs", nil, &log); err != nil {
 			return err
 		}
@@ -161,9 +161,9 @@ func logsCommand() *cobra.Command {
 	return cmd
 }
 
-func followLog(ctx context.Context, client *api.Client, id string, show func(manager.Log) error) error {
+func followLog(ctx context.Context, client *api.Client, id string, show func(queue.Log) error) error {
 	for from := 0; ; time.Sleep(100 * time.Millisecond) {
-		var log manager.Log
+		var log queue.Log
 		err := client.Call(ctx, http.MethodGet, taskPath(id)+"/logs?from="+strconv.Itoa(from), nil, &log)
 		if ctx.Err() != nil {
 			return fmt.Errorf("no longer following task %s, which goes on", id)
@@ -178,7 +178,7 @@ func followLog(ctx context.Context, client *api.Client, id string, show func(man
 }
 
 func stopTask(cmd *cobra.Command, id string) error {
-	var t manager.Task
+	var t queue.Task
 	if err := call(cmd, http.MethodPost, taskPath(id)+"/stop", &t); err != nil {
 		return err
 	}

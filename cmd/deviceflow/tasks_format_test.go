@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/rig"
-	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/task"
 )
 
 // testdata/tasks-format1 is the shelf of a server that was killed, with tasks in format 1. It must open for

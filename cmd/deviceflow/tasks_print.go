@@ -10,18 +10,18 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/dashboards"
-	"github.com/simdc/deviceflow/internal/manager"
-	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
-func printLines(w io.Writer, log manager.Log) (err error) {
+func printLines(w io.Writer, log queue.Log) (err error) {
 	if len(log.Lines) > 0 {
 		_, err = fmt.Fprintln(w, strings.Join(log.Lines, "\n"))
 	}
 	return err
 }
 
-func printState(w io.Writer, t manager.Task) error {
+func printState(w io.Writer, t queue.Task) error {
 	text := fmt.Sprintf("Task %s is %s", t.ID, t.State)
 	if t.State.Ended() {
 		text = fmt.Sprintf("Task %s has %s", t.ID, t.State)
@@ -32,7 +32,7 @@ func printState(w io.Writer, t manager.Task) error {
 	return err
 }
 
-func printTasks(w io.Writer, tasks ...manager.Status) error {
+func printTasks(w io.Writer, tasks ...queue.Status) error {
 	table := dashboards.Table{Head: []string{"TASK", "STATE", "PRIORITY", "ROUNDS", "SUBMITTED", "TOOK"}}
 	for _, t := range tasks {
 		state, took := string(t.State), "-"
@@ -48,7 +48,7 @@ func printTasks(w io.Writer, tasks ...manager.Status) error {
 	return err
 }
 
-func printTask(w io.Writer, t manager.Task) error {
+func printTask(w io.Writer, t queue.Task) error {
 	var now task.Snapshot
 	var result task.Result
 	for part, data := range map[any]json.RawMessage{&now: t.Progress, &result: t.Result} {
@@ -73,14 +73,14 @@ func printTask(w io.Writer, t manager.Task) error {
 	for _, round := range result.Rounds {
 		fmt.Fprintln(&text, round)
 	}
-	if t.State == manager.Succeeded {
+	if t.State == queue.Succeeded {
 		fmt.Fprintln(&text, result.Summary())
 	}
 	_, err := io.WriteString(w, text.String()+task.Results{&result}.PhoneText())
 	return err
 }
 
-func taskFacts(t manager.Task, now task.Snapshot) dashboards.Table {
+func taskFacts(t queue.Task, now task.Snapshot) dashboards.Table {
 	var needs []string
 	for _, need := range t.Needs {
 		needs = append(needs, resourceName(need.Name)+" "+need.Resource.Format(need.Amount))

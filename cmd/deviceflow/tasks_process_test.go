@@ -16,10 +16,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
 const oneDevice = `
@@ -32,7 +32,7 @@ func shellTask(script string) string {
 	return fmt.Sprintf("operators: [{run: [sh, -c, %q]}]", script) + oneDevice
 }
 
-func failed(t manager.Task) bool { return t.State == manager.Failed }
+func failed(t queue.Task) bool { return t.State == queue.Failed }
 
 func startTaskServer(t *testing.T, variables ...string) *rig.Process {
 	return rig.Start(t, rig.Command{Args: strings.Fields("--tasks --cpu 2 --memory 2GB"), Env: variables})
@@ -70,7 +70,7 @@ func TestOnlyAServerWithTasksRunsThem(t *testing.T) {
 
 	// A claim by the plain proxy would have counted as one more restart.
 	server = rig.Start(t, server.Command)
-	shown := awaitTaskUntil(t, server, "task", func(t manager.Task) bool { return t.State == manager.Running })
+	shown := awaitTaskUntil(t, server, "task", func(t queue.Task) bool { return t.State == queue.Running })
 	if shown.Restarts != 1 {
 		t.Errorf("got %+v", shown.Status)
 	}

@@ -12,10 +12,10 @@ import (
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/dashboards"
-	"github.com/simdc/deviceflow/internal/api"
-	"github.com/simdc/deviceflow/internal/manager"
-	"github.com/simdc/deviceflow/internal/task"
 	"github.com/simdc/deviceflow/internal/units"
+	"github.com/simdc/deviceflow/server/api"
+	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
 // poolFlags say how much of its machine a server gives to tasks.
@@ -93,11 +93,11 @@ func resourcesCommand() *cobra.Command {
 	return cmd
 }
 
-func resourceName(n manager.Name) string {
+func resourceName(n queue.Name) string {
 	return alloc.Resource{Kind: n.Resource, Of: n.Grade + n.Cluster}.String()
 }
 
-func printResources(w io.Writer, resources []manager.Usage) error {
+func printResources(w io.Writer, resources []queue.Usage) error {
 	table := dashboards.Table{Head: []string{"RESOURCE", "CAPACITY", "FROZEN", "FREE", "MEASURED USE"}}
 	for _, u := range resources {
 		format, used := u.Resource.Format, "-"

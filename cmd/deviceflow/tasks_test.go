@@ -15,12 +15,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/api"
-	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
-	"github.com/simdc/deviceflow/internal/task"
+	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
 // learning takes about half a second over each round, and loses a tenth of its messages.
@@ -44,10 +44,10 @@ func TestTasksCommand(t *testing.T) {
 	scripts(t, "live/tasks.txtar", "DEVICEFLOW_TOKEN="+rig.Token, "DEVICEFLOW_ADMIN="+p.Admin, "REFUSING="+rig.Refusing(t))
 }
 
-func awaitTaskUntil(t *testing.T, p *rig.Process, id string, done func(manager.Task) bool) (shown manager.Task) {
+func awaitTaskUntil(t *testing.T, p *rig.Process, id string, done func(queue.Task) bool) (shown queue.Task) {
 	t.Helper()
 	rig.Eventually(t, func() error {
-		shown = manager.Task{}
+		shown = queue.Task{}
 		if p.Get("/v1/tasks/"+id, &shown); !done(shown) && !shown.State.Ended() {
 			return fmt.Errorf("the task is %+v", shown.Status)
 		}
@@ -59,11 +59,11 @@ func awaitTaskUntil(t *testing.T, p *rig.Process, id string, done func(manager.T
 	return shown
 }
 
-func succeeded(t manager.Task) bool { return t.State == manager.Succeeded }
+func succeeded(t queue.Task) bool { return t.State == queue.Succeeded }
 
 // midRound reports that some of a round's devices are done, but not half of them.
-func midRound(from int) func(manager.Task) bool {
-	return func(t manager.Task) bool {
+func midRound(from int) func(queue.Task) bool {
+	return func(t queue.Task) bool {
 		var now task.Snapshot
 		return json.Unmarshal(t.Progress, &now) == nil && now.Round >= from && now.Grades[0].Done > 0 && now.Grades[0].Done < now.Grades[0].Devices/2
 	}
@@ -78,7 +78,7 @@ func decode[T any](t *testing.T, data []byte) (value T) {
 }
 
 // wantAsLocal compares a task that has succeeded with `deviceflow run` of a task file.
-func wantAsLocal(t *testing.T, p *rig.Process, shown manager.Task, file string) {
+func wantAsLocal(t *testing.T, p *rig.Process, shown queue.Task, file string) {
 	t.Helper()
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "task.yaml"), []byte("id: "+shown.ID+file), 0o600); err != nil {
@@ -99,7 +99,7 @@ func wantAsLocal(t *testing.T, p *rig.Process, shown manager.Task, file string) 
 func wantNothingFrozen(t *testing.T, p *rig.Process) {
 	t.Helper()
 	var list api.ResourceList
-	if p.Get("/v1/resources", &list); len(list.Resources) < 3 || slices.ContainsFunc(list.Resources, func(u manager.Usage) bool { return u.Frozen != 0 }) {
+	if p.Get("/v1/resources", &list); len(list.Resources) < 3 || slices.ContainsFunc(list.Resources, func(u queue.Usage) bool { return u.Frozen != 0 }) {
 		t.Errorf("the pool has %+v", list)
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 func webCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 // signInAdvice is what `serve` says on standard error about its web page. A link gives its reader all of the API,

@@ -9,10 +9,10 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/browser"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 // wantStatus calls a server's API with a pass.

@@ -10,10 +10,10 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/simdc/deviceflow/internal/api"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/browser"
 	"github.com/simdc/deviceflow/internal/rig/program"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 const hostile = `<img src=x onerror=alert(1)>`

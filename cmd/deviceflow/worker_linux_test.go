@@ -14,10 +14,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/simdc/deviceflow/internal/manager"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/rayrig"
 	"github.com/simdc/deviceflow/sim/ray"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
 const onRay = "ray: " + rayrig.Address + "\n"
@@ -128,7 +128,7 @@ func TestOnRay(t *testing.T) {
 	t.Run("a device that brings down every worker fails its task", func(t *testing.T) {
 		p := start(t)
 		p.Call("POST /v1/tasks?id=g", "operators: [{run: [sh, -c, 'kill -9 $PPID']}]\ndatasets: {d: {synthetic: {}}}\nfleet: [{grade: g, dataset: d, devices: 1}]\n"+onRay, http.StatusCreated)
-		rig.Contains(t, awaitTaskUntil(t, p, "g", func(t manager.Task) bool { return t.State == manager.Failed }).Error, "no Ray worker is left")
+		rig.Contains(t, awaitTaskUntil(t, p, "g", func(t queue.Task) bool { return t.State == queue.Failed }).Error, "no Ray worker is left")
 	})
 
 	t.Run("programs get their files, and their failures come back", func(t *testing.T) {

@@ -1,4 +1,4 @@
-// What the page reads of the control API. internal/api/openapi.yaml has the rest.
+// What the page reads of the control API. server/api/openapi.yaml has the rest.
 
 interface Fault { error: string; code?: string; at?: string; line?: number; cause?: string }
 

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/api"
+	"github.com/simdc/deviceflow/server/api"
 )
 
 // binaries is the folder that Main provides.

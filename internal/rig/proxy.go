@@ -9,8 +9,8 @@ import (
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/api"
-	"github.com/simdc/deviceflow/internal/manager"
+	"github.com/simdc/deviceflow/server/api"
+	"github.com/simdc/deviceflow/task/queue"
 )
 
 // A Proxy runs in the test's own process.
@@ -51,7 +51,7 @@ func OpenWith(t testing.TB, file string, o flow.Options) *Proxy {
 
 	p.Proxy = proxy
 	serving, stop := context.WithCancel(context.WithoutCancel(t.Context()))
-	tasks, err := manager.Start(serving, proxy.Company(), manager.Tasks{}, alloc.Bundle("", 4, 8e9, 0), o.Log)
+	tasks, err := queue.Start(serving, proxy.Cluster(), queue.Tasks{}, alloc.Bundle("", 4, 8e9, 0), o.Log)
 	if err != nil {
 		t.Fatal(err)
 	}

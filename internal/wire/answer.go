@@ -22,7 +22,7 @@ func (c *Conn) ReadAnswer(h *Head, limit int, method []byte) error {
 		_, _ = c.in.Discard(len(raw))
 	}
 
-	h.Length, h.Close = UntilClose, f.close || h.Old && !f.keepAlive
+	h.Length, h.Close = UntilClose, f.close || h.HTTP10 && !f.keepAlive
 	switch {
 	case f.coding != nil && !is(f.coding, "identity"):
 		h.Lines, h.Length = h.Lines.Without("Content-Length"), Chunked
@@ -71,6 +71,6 @@ func (h *Head) readStatusLine() bool {
 		return false
 	}
 	h.Status, _ = strconv.Atoi(string(h.Lines[status:end]))
-	h.Old, h.Lines[minor] = h.Lines[minor] == '0', '1'
+	h.HTTP10, h.Lines[minor] = h.Lines[minor] == '0', '1'
 	return h.Status >= http.StatusContinue
 }

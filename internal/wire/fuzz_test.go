@@ -131,7 +131,7 @@ func (s side) check(t *testing.T, text string, piece uint8) {
 	}
 	// An HTTP/1.0 answer that says it is chunked is taken at its word. net/http would hand on the chunks' framing.
 	_, _, h := s.begin(text, len(text))
-	oldChunks := s.answersTo != "" && h.Old && h.Length == wire.Chunked
+	oldChunks := s.answersTo != "" && h.HTTP10 && h.Length == wire.Chunked
 	if theirs := s.theirs(text); theirs != nil && !oldChunks {
 		theirs.Close = theirs.Close || ours.Close // to close is always safe
 		if !reflect.DeepEqual(ours, theirs) {

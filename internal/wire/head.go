@@ -31,7 +31,7 @@ type Head struct {
 	Status int   // of an answer
 
 	Close     bool          // the sender will not use the connection again
-	Old       bool          // the sender speaks HTTP/1.0
+	HTTP10    bool          // the sender speaks HTTP/1.0
 	Expects   bool          // the sender waits for 100 Continue
 	KeepAlive time.Duration // how long the sender lets the connection idle; zero if it does not say
 	Upgrade   []byte        // the protocol that the sender asks for or switches to

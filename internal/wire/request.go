@@ -34,11 +34,11 @@ func (c *Conn) ReadRequest(h *Head, limit int) error {
 	if err := checker.Read(c.in); err != nil {
 		return fmt.Errorf("%w: %.200s", ErrMalformed, fasthttpNoise.ReplaceAllString(err.Error(), ""))
 	}
-	h.Length, h.Close, h.Old = int64(checker.ContentLength()), checker.ConnectionClose(), !checker.IsHTTP11()
+	h.Length, h.Close, h.HTTP10 = int64(checker.ContentLength()), checker.ConnectionClose(), !checker.IsHTTP11()
 	if h.Length == UntilClose {
 		h.Length = 0
 	}
-	if h.Old {
+	if h.HTTP10 {
 		if string(checker.Protocol()) != "HTTP/1.0" {
 			return fmt.Errorf("%w: %s is not spoken here", ErrMalformed, checker.Protocol())
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/shelf/internal/local"
 )
 
@@ -25,11 +26,14 @@ import (
 var ErrLocked = errors.New("another process is using it")
 
 type engine struct {
-	db     *pebble.DB
-	fs     vfs.FS
-	lock   *pebble.Lock
-	bodies string // folder
-	log    *slog.Logger
+	db   *pebble.DB
+	fs   vfs.FS
+	lock *pebble.Lock
+	dir  string
+	log  *slog.Logger
+
+	// Large values are plain files: they are written once, and their space returns the moment they go.
+	bodies, blobs *blob.Folder
 
 	// Pebble panics with its locks held when it cannot write its log, so writes enter one at a time
 	// and none enters after a failure. Their syncs still overlap.
@@ -53,12 +57,10 @@ func openStore(dir string, fs vfs.FS, log *slog.Logger) (shelf.Store, error) {
 }
 
 func open(dir string, fs vfs.FS, log *slog.Logger) (_ *engine, err error) {
-	e := &engine{fs: fs, bodies: filepath.Join(dir, "bodies"), log: log}
+	e := &engine{fs: fs, dir: dir, log: log}
 	index := filepath.Join(dir, "pebble")
-	for _, folder := range []string{e.bodies, index} {
-		if err := os.MkdirAll(folder, 0o700); err != nil {
-			return nil, err
-		}
+	if err := os.MkdirAll(index, 0o700); err != nil {
+		return nil, err
 	}
 	if e.lock, err = pebble.LockDirectory(index, fs); err != nil {
 		if _, cannotCreate := errors.AsType[*os.PathError](err); cannotCreate {
@@ -66,8 +68,11 @@ func open(dir string, fs vfs.FS, log *slog.Logger) (_ *engine, err error) {
 		}
 		return nil, ErrLocked
 	}
-	if e.db, err = pebble.Open(index, e.options()); err != nil {
+	if err := e.openFolders(); err != nil {
 		return nil, errors.Join(err, e.lock.Close())
+	}
+	if e.db, err = pebble.Open(index, e.options()); err != nil {
+		return nil, errors.Join(err, e.bodies.Close(), e.blobs.Close(), e.lock.Close())
 	}
 	e.startJanitor()
 	if err := local.Recover(e); err != nil {
@@ -75,6 +80,24 @@ func open(dir string, fs vfs.FS, log *slog.Logger) (_ *engine, err error) {
 	}
 	return e, nil
 }
+
+func (e *engine) openFolders() (err error) {
+	mode := blob.Durable
+	if e.isScratch() {
+		mode = blob.Scratch
+	}
+	if e.bodies, err = blob.OpenFolder(filepath.Join(e.dir, "bodies"), mode); err != nil {
+		return err
+	}
+	if e.blobs, err = blob.OpenFolder(filepath.Join(e.dir, "blobs"), mode); err != nil {
+		return errors.Join(err, e.bodies.Close())
+	}
+	return nil
+}
+
+func (e *engine) Bodies() local.ListedStore { return e.bodies }
+
+func (e *engine) Blobs() blob.Store { return e.blobs }
 
 func (e *engine) options() *pebble.Options {
 	o := &pebble.Options{
@@ -126,7 +149,7 @@ func (e *engine) Scan(from, to []byte, visit func(key, value []byte) bool) error
 }
 
 func (e *engine) Write(ops []local.Op, durable bool) error {
-	if _, scratch := e.fs.(unsyncedFS); scratch {
+	if e.isScratch() {
 		durable = false
 	}
 	b := e.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * shelf.MaxBatch))
@@ -192,7 +215,7 @@ func (e *engine) Close() error {
 	if e.wedged {
 		return e.Check()
 	}
-	return errors.Join(e.db.Close(), e.lock.Close())
+	return errors.Join(e.db.Close(), e.bodies.Close(), e.blobs.Close(), e.lock.Close())
 }
 
 type pebbleLog struct{ log *slog.Logger }

@@ -3,7 +3,6 @@ package embedded
 import (
 	"crypto/rand"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/shelf/internal/local"
 	"github.com/simdc/deviceflow/shelf/shelftest"
 )
@@ -82,15 +82,15 @@ func TestLaterFormatIsRefused(t *testing.T) {
 }
 
 func TestUnclaimedBodiesGoAtTheNextStart(t *testing.T) {
-	dir, orphan := t.TempDir(), shelf.Origin{Holder: 1, Serial: 1}
+	dir, orphan := t.TempDir(), shelf.Origin{Replica: 1, Serial: 1}
 	r := openRig(t, dir, vfs.Default)
-	expect.Must(r.shelf.WriteBody(t.Context(), orphan, strings.NewReader("the process died before the append")))
+	expect.Must(0, blob.Write(t.Context(), r.shelf.Bodies(), orphan.String(), []byte("the process died before the append")))
 	expect.Must(0, r.Close())
 
 	r = openRig(t, dir, vfs.Default)
 	defer r.Close()
-	if _, err := r.shelf.OpenBody(t.Context(), orphan); !errors.Is(err, fs.ErrNotExist) {
-		t.Fatalf("OpenBody gave %v", err)
+	if _, _, err := r.shelf.Bodies().Open(t.Context(), orphan.String()); !errors.Is(err, blob.ErrNoObject) {
+		t.Fatalf("opening the body gave %v", err)
 	}
 }
 

@@ -105,7 +105,7 @@ func (e *engine) bury() (ripe []local.Garbage) {
 }
 
 func (e *engine) checkDisk() {
-	usage, err := e.fs.GetDiskUsage(e.bodies)
+	usage, err := e.fs.GetDiskUsage(e.dir)
 	if short := (disk.Usage{Free: usage.AvailBytes, Total: usage.TotalBytes}).Admit(0); err == nil && short != nil {
 		e.backgroundError(short)
 	} else if e.trouble.Swap(nil) != nil {

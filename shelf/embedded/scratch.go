@@ -8,10 +8,15 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// OpenScratch is Open for a folder that nobody would open again after a crash. Its index does not wait
+// OpenScratch is Open for a folder that nobody would open again after a crash. Nothing in it waits
 // for the disk, which Pebble otherwise does some twenty times just to open.
 func OpenScratch(dir string, log *slog.Logger) (shelf.Store, error) {
 	return openStore(dir, unsyncedFS{vfs.Default}, log)
+}
+
+func (e *engine) isScratch() bool {
+	_, unsynced := e.fs.(unsyncedFS)
+	return unsynced
 }
 
 type unsyncedFS struct{ vfs.FS }

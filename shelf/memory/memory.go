@@ -4,31 +4,29 @@ package memory
 
 import (
 	"bytes"
-	"io"
-	"io/fs"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/tidwall/btree"
 
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/shelf/internal/local"
 )
 
 // New returns an empty store.
-func New() shelf.Store { return local.New(&engine{files: map[string][]byte{}}) }
+func New() shelf.Store { return local.New(new(engine)) }
 
 // NewWithClock returns an empty store that takes its time from now, as a simulation needs.
 func NewWithClock(now func() time.Time) shelf.Store {
-	return local.NewWithClock(&engine{files: map[string][]byte{}}, now)
+	return local.NewWithClock(new(engine), now)
 }
 
 type engine struct {
-	mu    sync.RWMutex
-	keys  btree.Map[string, []byte]
-	files map[string][]byte
+	mu   sync.RWMutex
+	keys btree.Map[string, []byte]
+
+	bodies, blobs blob.Memory
 }
 
 func (e *engine) Scan(from, to []byte, visit func(key, value []byte) bool) error {
@@ -60,39 +58,8 @@ func (e *engine) Write(ops []local.Op, _ bool) error {
 	return nil
 }
 
-func (e *engine) WriteFile(name string, r io.Reader) (int64, error) {
-	data, err := io.ReadAll(r)
-	if err != nil {
-		return 0, err
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.files[name] = data
-	return int64(len(data)), nil
-}
-
-func (e *engine) OpenFile(name string) (io.ReadCloser, error) {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	data, ok := e.files[name]
-	if !ok {
-		return nil, fs.ErrNotExist
-	}
-	return io.NopCloser(bytes.NewReader(data)), nil
-}
-
-func (e *engine) RemoveFile(name string) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	delete(e.files, name)
-	return nil
-}
-
-func (e *engine) Files() ([]string, error) {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	return slices.Collect(maps.Keys(e.files)), nil
-}
+func (e *engine) Bodies() local.ListedStore { return &e.bodies }
+func (e *engine) Blobs() blob.Store         { return &e.blobs }
 
 func (*engine) Reclaim(local.Garbage) {}
 func (*engine) Check() error          { return nil }

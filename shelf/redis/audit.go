@@ -2,16 +2,17 @@ package redis
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/simdc/deviceflow/shelf"
 )
 
-// ErrUnsafe means that Redis is set up so that it can lose acknowledged messages.
-var ErrUnsafe = errors.New("can lose acknowledged messages")
+// ErrUnsafe is [shelf.ErrUnsafe].
+var ErrUnsafe = shelf.ErrUnsafe
 
 // safeSettings are what a Redis needs for an acknowledged message to outlast a crash.
 //

@@ -9,6 +9,7 @@ import (
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/shelf/redis"
 )
 
@@ -63,7 +64,7 @@ func TestARedisThatComesBackUnsafeIsRefused(t *testing.T) {
 		}
 		return errors.Is(err, redis.ErrUnsafe)
 	})
-	_, err := r.shelf.WriteBody(t.Context(), shelf.Origin{}, strings.NewReader("large"))
+	err := blob.Write(t.Context(), r.shelf.Bodies(), "body", []byte("large"))
 	if !errors.Is(err, redis.ErrUnsafe) {
 		t.Errorf("a large body gave %v", err)
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/bell"
+	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -30,7 +30,7 @@ func (s *flowShelf) updateView(fence shelf.Fence, change func(*view)) {
 func (v view) seenArgs() []any { return []any{pageID(v.seen), v.seen.End, v.seen.At.UnixMicro()} }
 
 // Acquire draws the fence at random. A counter could be taken back by a failover, and given out twice.
-func (s *flowShelf) Acquire(ctx context.Context, h shelf.Holder, living []shelf.Holder) (shelf.Fence, error) {
+func (s *flowShelf) Acquire(ctx context.Context, h shelf.ReplicaID, living []shelf.ReplicaID) (shelf.Fence, error) {
 	if _, err := s.store.inbox(ctx, h); err != nil {
 		return 0, err
 	}
@@ -44,7 +44,7 @@ func (s *flowShelf) Acquire(ctx context.Context, h shelf.Holder, living []shelf.
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.view, s.appended = view{holder: h, fence: fence}, bell.New()
+	s.view, s.appended = view{holder: h, fence: fence}, notify.New()
 	return fence, nil
 }
 

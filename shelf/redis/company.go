@@ -11,7 +11,7 @@ import (
 )
 
 // Heartbeat implements [shelf.Store].
-func (s *Store) Heartbeat(ctx context.Context, h shelf.Holder, ttl time.Duration) ([]shelf.Holder, error) {
+func (s *Store) Heartbeat(ctx context.Context, h shelf.ReplicaID, ttl time.Duration) ([]shelf.ReplicaID, error) {
 	box, err := s.inbox(ctx, h)
 	if err != nil {
 		return nil, err
@@ -21,9 +21,9 @@ func (s *Store) Heartbeat(ctx context.Context, h shelf.Holder, ttl time.Duration
 	if err != nil {
 		return nil, err
 	}
-	var living []shelf.Holder
+	var living []shelf.ReplicaID
 	for _, name := range reply[1:] {
-		living = append(living, shelf.Holder(fromHex64(name)))
+		living = append(living, shelf.ReplicaID(fromHex64(name)))
 	}
 	slices.Sort(living)
 	was := box.leasedUntil.Swap(&until)
@@ -35,7 +35,7 @@ func (s *Store) Heartbeat(ctx context.Context, h shelf.Holder, ttl time.Duration
 }
 
 // Post implements [shelf.Store].
-func (s *Store) Post(ctx context.Context, to shelf.Holder, notes ...[]byte) error {
+func (s *Store) Post(ctx context.Context, to shelf.ReplicaID, notes ...[]byte) error {
 	var joined bytes.Buffer
 	for _, note := range notes {
 		joined.Write(binary.BigEndian.AppendUint32(joined.AvailableBuffer(), uint32(len(note))))
@@ -57,7 +57,7 @@ func splitNotes(joined []byte) (notes [][]byte) {
 }
 
 // Receive implements [shelf.Store].
-func (s *Store) Receive(ctx context.Context, h shelf.Holder) ([][]byte, error) {
+func (s *Store) Receive(ctx context.Context, h shelf.ReplicaID) ([][]byte, error) {
 	box, err := s.inbox(ctx, h)
 	if err != nil {
 		return nil, err

@@ -29,22 +29,22 @@ const (
 // The inbox then polls a queue for its notes, until it can subscribe.
 type inbox struct {
 	store  *Store
-	holder shelf.Holder
+	holder shelf.ReplicaID
 	notes  chan [][]byte
 
 	leasedUntil atomic.Pointer[time.Time]
 	reconnected atomic.Bool // since the last heartbeat, so perhaps to a Redis that has less
 }
 
-func (s *Store) notesChannel(h shelf.Holder) string { return s.key("notes:" + hex64(h)) }
+func (s *Store) notesChannel(h shelf.ReplicaID) string { return s.key("notes:" + hex64(h)) }
 
 // appendedChannels begins the name of each holder's second channel.
 func (s *Store) appendedChannels() string { return s.key("appended:") }
 
-func (s *Store) queueKey(h shelf.Holder) string { return s.key("queue:" + hex64(h)) }
+func (s *Store) queueKey(h shelf.ReplicaID) string { return s.key("queue:" + hex64(h)) }
 
 // inbox returns h's inbox. The first call for h connects it, and it then runs until the store closes.
-func (s *Store) inbox(ctx context.Context, h shelf.Holder) (*inbox, error) {
+func (s *Store) inbox(ctx context.Context, h shelf.ReplicaID) (*inbox, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if box := s.inboxes[h]; box != nil {

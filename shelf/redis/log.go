@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/simdc/deviceflow/internal/bell"
+	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -30,14 +30,14 @@ type flowShelf struct {
 	serial     uint64
 
 	mu       sync.Mutex
-	appended bell.Bell
+	appended notify.Signal
 	view     view
 }
 
 // A view is what this process's dispatcher believes of the shelf. Redis is asked to confirm it,
 // since a crash or a failover may have taken back writes that the dispatcher has seen.
 type view struct {
-	holder  shelf.Holder
+	holder  shelf.ReplicaID
 	fence   shelf.Fence // zero if this process does not dispatch the shelf
 	version uint64
 	seen    shelf.Page // the last that Pages listed
@@ -135,10 +135,10 @@ func (s *flowShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, 
 }
 
 func parseOrigin(text string) shelf.Origin {
-	return shelf.Origin{Holder: shelf.Holder(fromHex64(text[:16])), Serial: fromHex64(text[16:])}
+	return shelf.Origin{Replica: shelf.ReplicaID(fromHex64(text[:16])), Serial: fromHex64(text[16:])}
 }
 
-func (s *flowShelf) Redeem(ctx context.Context, ticket *shelf.Message, expected shelf.Origin) (shelf.Origin, error) {
+func (s *flowShelf) ClaimKey(ctx context.Context, ticket *shelf.Message, expected shelf.Origin) (shelf.Origin, error) {
 	holder, err := s.run(ctx, nil, "redeem", ticket.Key, ticket.Number, expected.String()).Text()
 	if err != nil {
 		return shelf.Origin{}, err
@@ -155,7 +155,7 @@ func (s *flowShelf) Appended() <-chan struct{} {
 func (s *flowShelf) signal() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.appended.Ring()
+	s.appended.Wake()
 }
 
 // signal wakes a flow's dispatcher, if this process knows the flow.

@@ -57,13 +57,13 @@ func TestAConfirmedLargeBodyIsOnTheReplica(t *testing.T) {
 	master := redisrig.Start(t)
 	replica := master.Replica()
 	r := open(t, master.URL())
-	message := &shelf.Message{Kind: shelf.Large, Origin: shelf.Origin{Holder: 1, Serial: 1}}
+	message := &shelf.Message{Kind: shelf.Large, Origin: shelf.Origin{Replica: 1, Serial: 1}}
 	body := bytes.Repeat([]byte("body"), 1<<20)
 	expect.Eventually(t, func() error { return r.appender.AppendLarge(message, bytes.NewReader(body)) })
 	master.Kill()
 	replica.Do("replicaof", "no", "one")
 
-	kept := expect.Must(open(t, replica.URL()).shelf.OpenBody(t.Context(), message.Origin))
+	kept := expect.Must(message.OpenBody(t.Context(), open(t, replica.URL()).shelf.Bodies()))
 	if got := expect.Must(io.ReadAll(kept)); !bytes.Equal(got, body) {
 		t.Errorf("the promoted replica has %d bytes of %d", len(got), len(body))
 	}

@@ -7,6 +7,7 @@
 //	living           sorted set: each holder, by the end of its lease
 //	queue:HOLDER     list: the notes to a holder that cannot subscribe, because Redis is full
 //	records:SET      hash: a set of records
+//	blob:NAME        hash: the chunks of a large value that belongs to no message
 //	{FLOW}:meta      hash: the tail, the owner and its fence, and the last commit
 //	{FLOW}:log       stream: the pages, each under the id END-COUNT
 //	{FLOW}:pages     stream: their times and sizes, under the same ids
@@ -56,7 +57,7 @@ var (
 // The store logs what an operator needs to know.
 func Silence() { logging.Disable() }
 
-// Store implements [shelf.Store].
+// Store implements [shelf.SharedStore].
 type Store struct {
 	options *Options
 	client  redis.UniversalClient
@@ -74,20 +75,20 @@ type Store struct {
 
 	mu      sync.Mutex
 	shelves map[string]*flowShelf
-	inboxes map[shelf.Holder]*inbox
+	inboxes map[shelf.ReplicaID]*inbox
 
 	closing    context.Context
 	close      context.CancelFunc
 	background sync.WaitGroup
 }
 
-var _ shelf.Store = (*Store)(nil)
+var _ shelf.SharedStore = (*Store)(nil)
 
 // Open connects to Redis. Once open, the store outlasts Redis going away and coming back.
 func Open(ctx context.Context, o *Options, log *slog.Logger) (*Store, error) {
 	s := &Store{
 		options: o, log: log, opened: time.Now(), sentinels: newSentinels(o),
-		shelves: map[string]*flowShelf{}, inboxes: map[shelf.Holder]*inbox{},
+		shelves: map[string]*flowShelf{}, inboxes: map[shelf.ReplicaID]*inbox{},
 	}
 	s.inspector.init()
 	options := o.client

@@ -77,7 +77,7 @@ func repeatedCommit(f *fixture) {
 func staleFence(f *fixture) {
 	m := f.fill(1)[0]
 	old := f.acquire(alice)
-	_, err := f.shelf.Acquire(f.Context(), bob, []shelf.Holder{alice, bob})
+	_, err := f.shelf.Acquire(f.Context(), bob, []shelf.ReplicaID{alice, bob})
 	f.fails(err, shelf.ErrOwned)
 	f.commit(shelf.Commit{})
 
@@ -88,12 +88,12 @@ func staleFence(f *fixture) {
 	f.equal("messages", len(f.read(0)), 1)
 
 	f.ok(f.shelf.Release(f.Context(), old))
-	_, err = f.shelf.Acquire(f.Context(), alice, []shelf.Holder{alice, bob})
+	_, err = f.shelf.Acquire(f.Context(), alice, []shelf.ReplicaID{alice, bob})
 	f.fails(err, shelf.ErrOwned)
 	f.ok(f.shelf.Release(f.Context(), f.fence))
 	late.Fence = f.fence
 	f.fails(f.shelf.Commit(f.Context(), late), shelf.ErrStale)
-	_, err = f.shelf.Acquire(f.Context(), alice, []shelf.Holder{alice, bob})
+	_, err = f.shelf.Acquire(f.Context(), alice, []shelf.ReplicaID{alice, bob})
 	f.ok(err)
 }
 

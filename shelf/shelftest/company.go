@@ -35,14 +35,14 @@ func records(f *fixture) {
 }
 
 func leases(f *fixture) {
-	beat := func(h shelf.Holder, ttl time.Duration) []shelf.Holder {
+	beat := func(h shelf.ReplicaID, ttl time.Duration) []shelf.ReplicaID {
 		living, err := f.store.Heartbeat(f.Context(), h, ttl)
 		f.ok(err)
 		return living
 	}
-	f.equal("one", beat(bob, time.Hour), []shelf.Holder{bob})
-	f.equal("two", beat(alice, time.Hour), []shelf.Holder{alice, bob})
-	f.equal("after giving up", beat(alice, 0), []shelf.Holder{bob})
+	f.equal("one", beat(bob, time.Hour), []shelf.ReplicaID{bob})
+	f.equal("two", beat(alice, time.Hour), []shelf.ReplicaID{alice, bob})
+	f.equal("after giving up", beat(alice, 0), []shelf.ReplicaID{bob})
 
 	beat(bob, 20*time.Millisecond)
 	for giveUp := time.Now().Add(10 * time.Second); len(beat(alice, time.Hour)) > 1; time.Sleep(5 * time.Millisecond) {
@@ -53,7 +53,7 @@ func leases(f *fixture) {
 }
 
 func notes(f *fixture) {
-	receive := func(h shelf.Holder, n int) string {
+	receive := func(h shelf.ReplicaID, n int) string {
 		var all [][]byte
 		for len(all) < n {
 			notes, err := f.store.Receive(f.Context(), h)
@@ -64,7 +64,7 @@ func notes(f *fixture) {
 		}
 		return fmt.Sprintf("%s", all)
 	}
-	for _, h := range []shelf.Holder{alice, bob} {
+	for _, h := range []shelf.ReplicaID{alice, bob} {
 		_, err := f.store.Heartbeat(f.Context(), h, time.Hour)
 		f.ok(err)
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
 )
 
 func denseNumbers(f *fixture) {
@@ -61,7 +61,7 @@ func denseNumbers(f *fixture) {
 
 func wholeMessages(f *fixture) {
 	want := f.message(strings.Repeat("\x00\xff\r\n", shelf.MaxInline/4))
-	want.Origin.Holder, want.Key, want.Device, want.Protocol = bob, []byte("key\x00"), []byte("phone 7"), 3
+	want.Origin.Replica, want.Key, want.Device, want.Protocol = bob, []byte("key\x00"), []byte("phone 7"), 3
 	f.add(want)
 	got := f.read(0)[0]
 	got.Page = shelf.Page{}
@@ -134,8 +134,8 @@ func largeBodies(f *fixture) {
 	}
 	gone := func(m *shelf.Message) {
 		f.Helper()
-		_, err := f.shelf.OpenBody(f.Context(), m.Origin)
-		f.fails(err, fs.ErrNotExist)
+		_, err := m.OpenBody(f.Context(), f.shelf.Bodies())
+		f.fails(err, blob.ErrNoObject)
 	}
 
 	broken, cut := large(), errors.New("the device left")
@@ -160,7 +160,7 @@ func largeBodies(f *fixture) {
 
 func (f *fixture) body(m *shelf.Message) []byte {
 	f.Helper()
-	r, err := f.shelf.OpenBody(f.Context(), m.Origin)
+	r, err := m.OpenBody(f.Context(), f.shelf.Bodies())
 	f.ok(err)
 	defer r.Close()
 	data, err := io.ReadAll(r)
@@ -177,7 +177,7 @@ func ticketWithTwoHolders(f *fixture) {
 	f.equal("places", numbers(tickets), []uint64{0, 1})
 
 	redeem := func(m *shelf.Message, expected shelf.Origin) shelf.Origin {
-		holder, err := f.shelf.Redeem(f.Context(), m, expected)
+		holder, err := f.shelf.ClaimKey(f.Context(), m, expected)
 		f.ok(err)
 		return holder
 	}

@@ -57,8 +57,8 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 }
 
 const (
-	alice shelf.Holder = 0xa11ce
-	bob   shelf.Holder = 1<<63 + 0xb0b // does not fit a signed number
+	alice shelf.ReplicaID = 0xa11ce
+	bob   shelf.ReplicaID = 1<<63 + 0xb0b // does not fit a signed number
 )
 
 type fixture struct {
@@ -105,13 +105,13 @@ func (f *fixture) equal(what string, got, want any) {
 
 func (f *fixture) message(body string) *shelf.Message {
 	return &shelf.Message{
-		Origin: shelf.Origin{Holder: alice, Serial: f.serial.Add(1)},
+		Origin: shelf.Origin{Replica: alice, Serial: f.serial.Add(1)},
 		Head:   []byte("POST / HTTP/1.1\r\n"), Body: []byte(body), Size: int64(len(body)),
 	}
 }
 
-func (f *fixture) ticket(h shelf.Holder, key string) *shelf.Message {
-	return &shelf.Message{Kind: shelf.Ticket, Origin: shelf.Origin{Holder: h, Serial: f.serial.Add(1)}, Key: []byte(key)}
+func (f *fixture) ticket(h shelf.ReplicaID, key string) *shelf.Message {
+	return &shelf.Message{Kind: shelf.Ticket, Origin: shelf.Origin{Replica: h, Serial: f.serial.Add(1)}, Key: []byte(key)}
 }
 
 // add appends a message as a page of its own, and returns the ticket that it displaced.
@@ -151,9 +151,9 @@ func (f *fixture) tail() shelf.Tail {
 	return tail
 }
 
-func (f *fixture) acquire(h shelf.Holder) shelf.Fence {
+func (f *fixture) acquire(h shelf.ReplicaID) shelf.Fence {
 	f.Helper()
-	fence, err := f.shelf.Acquire(f.Context(), h, []shelf.Holder{h})
+	fence, err := f.shelf.Acquire(f.Context(), h, []shelf.ReplicaID{h})
 	f.ok(err)
 	f.fence = fence
 	return fence

@@ -15,8 +15,8 @@ import (
 
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/units"
+	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/sim/operator"
-	"github.com/simdc/deviceflow/sim/storage"
 )
 
 // A Rule says when to aggregate: at the first of the triggers that are set.
@@ -70,8 +70,8 @@ var ErrMalformed = errors.New("refused")
 // Options set an Aggregator.
 type Options struct {
 	Rule
-	Model   *operator.Model // to begin from
-	Storage storage.Storage // that notices refer to; may be nil
+	Model   *operator.Model  // to begin from
+	Storage blob.StoreCloser // that notices refer to; may be nil
 	// Received is told the round of each message that is neither malformed nor a repeat, and Made of each
 	// new model. They are called one at a time, must not call the aggregator, and may be nil.
 	Received func(round int)
@@ -152,9 +152,9 @@ func (a *Aggregator) read(ctx context.Context, body []byte, m *Message) error {
 		if a.o.Storage == nil {
 			return malformed(errors.New("this is a notice, and the aggregator was given no storage"))
 		}
-		if body, err = a.o.Storage.Get(ctx, m.Reference, MaxMessage); err == nil {
+		if body, err = blob.Read(ctx, a.o.Storage, m.Reference, MaxMessage); err == nil {
 			err = m.Decode(body)
-		} else if !errors.Is(err, storage.ErrNoObject) {
+		} else if !errors.Is(err, blob.ErrNoObject) {
 			return err
 		}
 	}

@@ -44,7 +44,7 @@ type Result struct {
 	// Turn is what the operators made, for the fleet to send. It is not used after report returns.
 	// It is nil if the device failed, or if the executor has packed it into Letter.
 	Turn   *operator.Turn
-	Letter *Letter
+	Letter *Message
 	Err    error // why the device failed
 }
 

@@ -21,7 +21,7 @@ type Fleet struct {
 	Seed    int64
 	Sample  float64 // the share of each grade that plays in a round; zero for all
 	Order   Order
-	Courier Courier
+	Encoder Encoder
 	// InOrder hands letters over one at a time, in exactly the planned order. Otherwise each is handed
 	// over as it comes, from many goroutines, and the order is only roughly kept.
 	InOrder bool
@@ -56,8 +56,8 @@ type play struct {
 	*Fleet
 	job      Job
 	places   []place
-	reported []atomic.Bool                 // by position
-	hand     func(position int, l *Letter) // l is nil if the device has none
+	reported []atomic.Bool                  // by position
+	hand     func(position int, l *Message) // l is nil if the device has none
 	abort    context.CancelCauseFunc
 	done     atomic.Int64
 
@@ -68,14 +68,14 @@ type play struct {
 
 // Play plays a round, counted from 1, and hands each device's letter to send. It returns once every
 // device has reported or failed. More failures than a grade tolerates, or an error of send, end it early.
-func (f *Fleet) Play(ctx context.Context, round int, model *operator.Model, send func(*Letter) error) (Outcome, error) {
+func (f *Fleet) Play(ctx context.Context, round int, model *operator.Model, send func(*Message) error) (Outcome, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	p := &play{Fleet: f, job: Job{Round: round, Model: model, Seed: f.Seed}, places: f.plan(round), abort: abort, failed: make([]int, len(f.Grades))}
 	p.outcome.Devices = len(p.places)
 	devices := p.index()
 
-	p.hand = func(_ int, l *Letter) {
+	p.hand = func(_ int, l *Message) {
 		if l != nil && ctx.Err() == nil {
 			if err := send(l); err != nil {
 				abort(err)
@@ -168,7 +168,7 @@ func (p *play) report(ctx context.Context, g int, r Result) {
 	}
 	letter := r.Letter
 	if r.Err == nil && r.Turn != nil {
-		letter, r.Err = p.Courier.Pack(ctx, r.Turn)
+		letter, r.Err = p.Encoder.Encode(ctx, r.Turn)
 	}
 	if r.Err != nil {
 		letter = nil

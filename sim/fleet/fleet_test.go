@@ -37,7 +37,7 @@ func alone(e fleet.Executor, n int) []fleet.Share { return []fleet.Share{{Execut
 func newFleet(t *testing.T, sizes ...int) *fleet.Fleet {
 	f, first := &fleet.Fleet{InOrder: true}, 0
 	for i, n := range sizes {
-		local, err := fleet.NewLocal([]operator.Spec{{Use: operator.Payload}}, operator.Surroundings{}, 3)
+		local, err := fleet.NewLocal([]operator.Spec{{Use: operator.Payload}}, operator.Env{}, 3)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -50,7 +50,7 @@ func newFleet(t *testing.T, sizes ...int) *fleet.Fleet {
 
 // play returns the devices in the order in which their letters came.
 func play(t *testing.T, f *fleet.Fleet, round int) (devices []int, err error) {
-	_, err = f.Play(t.Context(), round, nil, func(l *fleet.Letter) error {
+	_, err = f.Play(t.Context(), round, nil, func(l *fleet.Message) error {
 		device, err := strconv.Atoi(strings.TrimPrefix(l.Device, "d/"))
 		devices = append(devices, device)
 		return err
@@ -134,7 +134,7 @@ func TestALostExecutorsDevicesArePlayedElsewhereOnce(t *testing.T) {
 
 func TestAnErrorOfSendEndsTheRound(t *testing.T) {
 	full := errors.New("full")
-	if _, err := newFleet(t, 9000, 9000).Play(t.Context(), 1, nil, func(*fleet.Letter) error { return full }); !errors.Is(err, full) {
+	if _, err := newFleet(t, 9000, 9000).Play(t.Context(), 1, nil, func(*fleet.Message) error { return full }); !errors.Is(err, full) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -162,9 +162,9 @@ func TestTheUplinkOutlastsAProxyThatIsBusy(t *testing.T) {
 	}))
 	defer proxy.Close()
 	carry := func(bodies ...string) error {
-		return fleet.Uplink{URL: proxy.URL, Connections: 4, Patience: time.Minute}.Carry(t.Context(), func(_ context.Context, send func(*fleet.Letter) error) (err error) {
+		return fleet.Uplink{URL: proxy.URL, Connections: 4, Patience: time.Minute}.Carry(t.Context(), func(_ context.Context, send func(*fleet.Message) error) (err error) {
 			for _, body := range bodies {
-				err = errors.Join(err, send(&fleet.Letter{Key: body, Device: "d/1", Body: []byte(body)}))
+				err = errors.Join(err, send(&fleet.Message{Key: body, Device: "d/1", Body: []byte(body)}))
 			}
 			return err
 		})

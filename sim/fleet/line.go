@@ -11,26 +11,26 @@ const (
 // A line puts letters back into the planned order. It has no goroutine: whoever brings the letter
 // that is next hands over all that are ready, while the others go on computing.
 type line struct {
-	hand func(position int, l *Letter)
+	hand func(position int, l *Message)
 	// steady says that the next letter is sure to come while the others wait. It is not if an executor
 	// can be lost, because those who wait would have to take over.
 	steady bool
 
 	mu        sync.Mutex
 	held      map[int]chan struct{} // by position, those who wait until their letter has gone
-	waiting   map[int]*Letter
+	waiting   map[int]*Message
 	bytes     int
 	next      int
 	handing   bool
 	dissolved bool
 }
 
-func newLine(hand func(int, *Letter), steady bool) *line {
-	return &line{hand: hand, steady: steady, waiting: map[int]*Letter{}, held: map[int]chan struct{}{}}
+func newLine(hand func(int, *Message), steady bool) *line {
+	return &line{hand: hand, steady: steady, waiting: map[int]*Message{}, held: map[int]chan struct{}{}}
 }
 
 // join must be called once for each position. letter may be nil.
-func (l *line) join(position int, letter *Letter) {
+func (l *line) join(position int, letter *Message) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.waiting[position] = letter

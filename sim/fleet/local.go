@@ -20,7 +20,7 @@ type worker struct {
 }
 
 // NewLocal returns an executor that plays so many devices at once. Close it.
-func NewLocal(specs []operator.Spec, in operator.Surroundings, workers int) (*Local, error) {
+func NewLocal(specs []operator.Spec, in operator.Env, workers int) (*Local, error) {
 	l := &Local{workers: make([]worker, workers)}
 	for i := range l.workers {
 		chain, err := operator.NewChain(specs, in)

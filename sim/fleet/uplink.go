@@ -41,7 +41,7 @@ const (
 type Uplink struct {
 	URL         string // of the proxy: http://host:port
 	RunID       string // begins every idempotency key
-	Courier     Courier
+	Courier     Encoder
 	Connections int           // with one, letters arrive in their order
 	Patience    time.Duration // with a proxy that is away or full
 }
@@ -49,20 +49,20 @@ type Uplink struct {
 // Carry calls produce, and posts each letter that it passes to send. send may be called from many
 // goroutines, and waits while all connections are busy. Carry returns once the proxy has acknowledged
 // every letter, or with the first error.
-func (u Uplink) Carry(ctx context.Context, produce func(ctx context.Context, send func(*Letter) error) error) error {
+func (u Uplink) Carry(ctx context.Context, produce func(ctx context.Context, send func(*Message) error) error) error {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	var (
 		posting sync.WaitGroup
-		letters = make(chan *Letter, u.Connections*bundleLetters)
+		letters = make(chan *Message, u.Connections*bundleLetters)
 		room    = semaphore.NewWeighted(maxLineBytes)
-		weight  = func(l *Letter) int64 { return int64(min(l.size(), maxLineBytes)) }
+		weight  = func(l *Message) int64 { return int64(min(l.size(), maxLineBytes)) }
 	)
 	for range u.Connections {
 		posting.Go(func() {
 			c := u.newConnection()
 			defer c.close()
-			var bundle []*Letter
+			var bundle []*Message
 			for first := range letters {
 				bundle = gather(append(bundle[:0], first), letters)
 				if err := c.post(ctx, bundle); err != nil {
@@ -74,7 +74,7 @@ func (u Uplink) Carry(ctx context.Context, produce func(ctx context.Context, sen
 			}
 		})
 	}
-	err := produce(ctx, func(l *Letter) error {
+	err := produce(ctx, func(l *Message) error {
 		err := room.Acquire(ctx, weight(l))
 		if err == nil {
 			letters <- l // after an error, those who post still empty the channel
@@ -90,7 +90,7 @@ func (u Uplink) Carry(ctx context.Context, produce func(ctx context.Context, sen
 }
 
 // gather adds to a bundle the letters that are ready.
-func gather(bundle []*Letter, letters <-chan *Letter) []*Letter {
+func gather(bundle []*Message, letters <-chan *Message) []*Message {
 	for size := bundle[0].size(); len(bundle) < bundleLetters && size < bundleBytes; {
 		select {
 		case l := <-letters:
@@ -132,7 +132,7 @@ func (u Uplink) newConnection() *connection {
 type refusal struct{ error }
 
 // post tries until the proxy has taken all the letters. Their keys make that safe.
-func (c *connection) post(ctx context.Context, letters []*Letter) error {
+func (c *connection) post(ctx context.Context, letters []*Message) error {
 	giveUp := time.Now().Add(c.Patience)
 	for pause := 10 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) {
 		var err error
@@ -151,7 +151,7 @@ func (c *connection) post(ctx context.Context, letters []*Letter) error {
 }
 
 // exchange makes one attempt, and returns the letters that were not taken, and why.
-func (c *connection) exchange(ctx context.Context, letters []*Letter, deadline time.Time) (left []*Letter, err error) {
+func (c *connection) exchange(ctx context.Context, letters []*Message, deadline time.Time) (left []*Message, err error) {
 	if c.socket == nil {
 		socket, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", c.host)
 		if err != nil {
@@ -182,7 +182,7 @@ func (c *connection) exchange(ctx context.Context, letters []*Letter, deadline t
 		if status := c.answer.StatusCode(); status/100 != 2 {
 			left, err = append(left, l), fmt.Errorf("status %d: %.200s", status, c.answer.Body())
 			if status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
-				return []*Letter{l}, refusal{err}
+				return []*Message{l}, refusal{err}
 			}
 		}
 	}

@@ -29,8 +29,8 @@ func (a wait) before(b wait) bool {
 	return cmp.Or(cmp.Compare(a.due, b.due), cmp.Compare(a.number, b.number)) < 0
 }
 
-// Commit keeps the moves for itself.
-func (b *backlog) Commit(ctx context.Context, c *shelf.Commit) error {
+// Commit implements [dispatcher.Committer]. It keeps only the moves.
+func (b *backlog) Commit(_ context.Context, c *shelf.Commit) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, m := range c.Moves {
@@ -41,7 +41,7 @@ func (b *backlog) Commit(ctx context.Context, c *shelf.Commit) error {
 			b.waiting.Set(wait{m.To.UnixNano(), m.Message.Number, unique.Make(string(m.Note))})
 		}
 	}
-	return b.Shelf.Commit(ctx, &shelf.Commit{Fence: c.Fence, Version: c.Version, State: c.State})
+	return nil
 }
 
 func (b *backlog) Due(_ context.Context, from shelf.Slot, until time.Time, limit int) (entries []shelf.Entry, next time.Time, _ error) {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/simdc/deviceflow/internal/journal"
+	"github.com/simdc/deviceflow/dispatcher/journal"
 )
 
 // ByDevice is what became of each device's messages in each round. It counts each message once: in an Outcome,

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/simdc/deviceflow/dispatcher"
-	"github.com/simdc/deviceflow/internal/journal"
+	"github.com/simdc/deviceflow/dispatcher/journal"
 )
 
 // These limits bound a deviceTally's memory, and the size of its JSON.

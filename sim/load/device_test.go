@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/journal"
+	"github.com/simdc/deviceflow/dispatcher/journal"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/sim/load"
 )

@@ -1,6 +1,6 @@
 // Package load tests a service with the traffic that a strategy describes.
 //
-// It runs the proxy's own dispatcher over a shelf whose messages are made as they are read. The test is
+// It runs the proxy's own dispatcher over a source whose messages are made as they are read. The test is
 // open-loop: a message leaves when it is due, however many are still unanswered, and its latency counts
 // from that instant. Nothing is retried.
 package load
@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
-	"github.com/simdc/deviceflow/internal/journal"
+	"github.com/simdc/deviceflow/dispatcher/journal"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/strategy"
@@ -95,7 +95,7 @@ func (t Test) Run(ctx context.Context) (*Summary, error) {
 		return nil, err
 	}
 	r := &run{Test: t}
-	if r.backlog, err = newBacklog(ctx, &r.Test); err != nil {
+	if r.backlog, err = newBacklog(&r.Test); err != nil {
 		return nil, err
 	}
 	s, err := newSender(ctx, &r.Test, r.backlog)
@@ -179,10 +179,10 @@ func (r *run) dispatch(ctx context.Context, s *sender) error {
 	r.start, r.finish = time.Now(), finish
 	r.tally = newTally(r.start, max(r.backlog.begin(r.start), r.Over), r.backlog.total)
 	core, err := dispatcher.NewCore(ctx,
-		dispatcher.Options{Flow: r.Flow, Shelf: r.backlog, Log: slog.New(slog.DiscardHandler), Observe: r.observe},
+		dispatcher.Options{Flow: r.Flow, Source: r.backlog, Log: slog.New(slog.DiscardHandler), Observe: r.observe},
 		dispatcher.Config{
 			Strategy: r.Strategy, Round: strategy.Round{Messages: r.Messages}, Seed: r.Seed,
-			MaxRate: r.MaxRate, Slots: r.Connections, Repeats: r.Connections,
+			MaxRate: r.MaxRate, Slots: r.Connections, Repeats: r.Connections, AtMostOnce: true,
 		}, r.start)
 	if err != nil {
 		return err
@@ -190,7 +190,9 @@ func (r *run) dispatch(ctx context.Context, s *sender) error {
 	if r.FlatOut && r.Over > 0 {
 		defer time.AfterFunc(r.Over, finish).Stop()
 	}
-	d := dispatcher.New(core, dispatcher.Surroundings{Sender: s, Fence: r.backlog.fence, Now: time.Now, Waker: waker})
+	d := dispatcher.New(core, dispatcher.Env{
+		Sender: s, Committer: r.backlog, Appended: r.backlog.grown, Now: time.Now, Waker: waker,
+	})
 	watchers.Go(func() { s.blame.watch(running, s.full) })
 	watchers.Go(func() { r.follow(running, d) })
 	return d.Run(running, r.Timeout+time.Minute) // requests end by themselves before that

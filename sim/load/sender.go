@@ -52,10 +52,6 @@ func (s *sender) full() bool { return s.busy.Load() >= int64(s.test.Connections)
 
 // Send implements [dispatcher.Sender].
 func (s *sender) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
-	if job.Drop {
-		done(job, dispatcher.Outcome{Fate: dispatcher.Dropped})
-		return
-	}
 	if s.busy.Add(1); s.full() {
 		s.blame.full.Store(true)
 	}

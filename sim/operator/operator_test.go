@@ -15,7 +15,7 @@ import (
 	"github.com/simdc/deviceflow/sim/operator"
 )
 
-func build(t *testing.T, text string, in operator.Surroundings) operator.Operator {
+func build(t *testing.T, text string, in operator.Env) operator.Operator {
 	t.Helper()
 	var specs []operator.Spec
 	if _, err := strict.Decode("operators", []byte(text), &specs); err != nil {
@@ -49,7 +49,7 @@ func TestSigmoid(t *testing.T) {
 // Both rows have a logit of 0, so their errors are ½ and -½. The second has one feature twice.
 func TestOneBatchWorkedOut(t *testing.T) {
 	turn := newTurn()
-	if err := build(t, `[{use: logistic-regression, with: {learning_rate: 1, epochs: 1, batch_size: 9}}]`, operator.Surroundings{}).Apply(t.Context(), turn); err != nil {
+	if err := build(t, `[{use: logistic-regression, with: {learning_rate: 1, epochs: 1, batch_size: 9}}]`, operator.Env{}).Apply(t.Context(), turn); err != nil {
 		t.Fatal(err)
 	}
 	want := map[uint32]float64{0: 0, 1: 0.25, 2: -0.5, 3: 0.25}
@@ -67,7 +67,7 @@ func TestPayloadWaitsOnlyOnTheRealClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for virtual, want := range map[bool]time.Duration{false: time.Hour, true: 0} {
 			turn, began := newTurn(), time.Now()
-			err := build(t, `[{use: payload, with: {size: 1KB, compute: 1h}}]`, operator.Surroundings{Virtual: virtual}).Apply(t.Context(), turn)
+			err := build(t, `[{use: payload, with: {size: 1KB, compute: 1h}}]`, operator.Env{Virtual: virtual}).Apply(t.Context(), turn)
 			if err != nil || time.Since(began) != want || len(turn.Data) != 1000 || !json.Valid(turn.Data) {
 				t.Errorf("virtual=%v: %d bytes after %v: %v", virtual, len(turn.Data), time.Since(began), err)
 			}
@@ -98,7 +98,7 @@ func TestAServedOperatorGivesTheSameResult(t *testing.T) {
 		// The server is given the whole conversation, so it has the model only if that was ever sent.
 		asked.Write(append(question, '\n'))
 		var out bytes.Buffer
-		if err := operator.Serve(t.Context(), build(t, chain, operator.Surroundings{}), bytes.NewReader(asked.Bytes()), &out); err != nil {
+		if err := operator.Serve(t.Context(), build(t, chain, operator.Env{}), bytes.NewReader(asked.Bytes()), &out); err != nil {
 			t.Error(err)
 		}
 		lines := bytes.Split(out.Bytes(), []byte("\n"))
@@ -109,7 +109,7 @@ func TestAServedOperatorGivesTheSameResult(t *testing.T) {
 	for _, round := range []int{1, 1, 2, 2} {
 		here, there := newTurn(), newTurn()
 		here.Round, there.Round, there.Model = round, round, model
-		hereErr, thereErr := build(t, chain, operator.Surroundings{}).Apply(t.Context(), here), remote.Apply(t.Context(), there)
+		hereErr, thereErr := build(t, chain, operator.Env{}).Apply(t.Context(), here), remote.Apply(t.Context(), there)
 		if hereErr != nil || thereErr != nil || !reflect.DeepEqual(here, there) {
 			t.Fatalf("here: %+v, %v\nthere: %+v, %v", here, hereErr, there, thereErr)
 		}

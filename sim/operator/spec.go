@@ -100,15 +100,15 @@ func (t Training) values() (rate float64, epochs, batch int) {
 	return *cmp.Or(t.LearningRate, new(0.001)), *cmp.Or(t.Epochs, new(10)), *cmp.Or(t.BatchSize, new(1))
 }
 
-// Surroundings are what operators need to know of the place where they run.
-type Surroundings struct {
+// Env are what operators need to know of the place where they run.
+type Env struct {
 	Dir     string    // programs start here
 	Stderr  io.Writer // gets programs' error output, from many goroutines; may be nil
 	Virtual bool      // the caller accounts for compute times, so nothing waits
 }
 
 // New makes the operator. A program is not started before its first device.
-func (s Spec) New(in Surroundings) (Operator, error) {
+func (s Spec) New(in Env) (Operator, error) {
 	switch err := s.Check(); {
 	case err != nil:
 		return nil, err
@@ -122,7 +122,7 @@ func (s Spec) New(in Surroundings) (Operator, error) {
 }
 
 // NewChain makes one worker's operators.
-func NewChain(specs []Spec, in Surroundings) (Chain, error) {
+func NewChain(specs []Spec, in Env) (Chain, error) {
 	chain := make(Chain, len(specs))
 	for i, s := range specs {
 		var err error

@@ -50,8 +50,8 @@ type batch struct {
 	devices []int
 }
 
-// Hire keeps so many jobs running, each with what it needs, until the gateway is closed.
-func (g *Gateway) Hire(workers int, need Resources) *Team {
+// Start keeps so many jobs running, each with what it needs, until the gateway is closed.
+func (g *Gateway) Start(workers int, need Resources) *Team {
 	t := &Team{gateway: g, seats: workers, need: need}
 	t.changed.L = &t.mu
 	for seat := range workers {

@@ -68,7 +68,7 @@ type answer struct {
 }
 
 type outcome struct {
-	Letter        fleet.Letter
+	Letter        fleet.Message
 	Error, Stderr string
 }
 

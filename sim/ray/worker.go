@@ -18,9 +18,9 @@ import (
 	"github.com/klauspost/compress/flate"
 
 	"github.com/simdc/deviceflow/internal/child"
+	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/operator"
-	"github.com/simdc/deviceflow/sim/storage"
 )
 
 // maxStderr is how much of its programs' error output a worker passes on with each answer.
@@ -30,7 +30,7 @@ const maxStderr = 64 << 10
 type worker struct {
 	wire    *wire
 	chain   operator.Chain
-	courier fleet.Courier
+	courier fleet.Encoder
 	model   *operator.Model
 	data    map[int]device
 	turn    operator.Turn
@@ -95,13 +95,13 @@ func (w *worker) setUp(ctx context.Context, s setup) (undo func(), err error) {
 	if err := Unzip(s.Files, dir, work.Dir); err != nil {
 		return undo, err
 	}
-	w.courier = fleet.Courier{Task: work.Task, Format: work.Format}
+	w.courier = fleet.Encoder{Task: work.Task, Format: work.Format}
 	if work.Storage != "" {
-		if w.courier.Storage, err = storage.Open(ctx, work.Storage); err != nil {
+		if w.courier.Storage, err = blob.Open(ctx, work.Storage); err != nil {
 			return undo, err
 		}
 	}
-	w.chain, err = operator.NewChain(work.Operators, operator.Surroundings{Dir: filepath.Join(dir, work.Dir), Stderr: w})
+	w.chain, err = operator.NewChain(work.Operators, operator.Env{Dir: filepath.Join(dir, work.Dir), Stderr: w})
 	return undo, err
 }
 
@@ -180,8 +180,8 @@ func (w *worker) play(ctx context.Context, o *order) answer {
 func (w *worker) playTurn(ctx context.Context) (o outcome) {
 	err := w.chain.Apply(ctx, &w.turn)
 	if err == nil && w.turn.Round > 0 {
-		var letter *fleet.Letter
-		if letter, err = w.courier.Pack(ctx, &w.turn); err == nil {
+		var letter *fleet.Message
+		if letter, err = w.courier.Encode(ctx, &w.turn); err == nil {
 			o.Letter = *letter
 		}
 	}

@@ -82,3 +82,11 @@ func FreePort(t testing.TB) string {
 	t.Fatal("no port is free")
 	return ""
 }
+
+// Slow skips a test that takes many seconds, unless CI=true. That keeps `go test ./...` within two minutes.
+func Slow(t testing.TB) {
+	t.Helper()
+	if os.Getenv("CI") != "true" {
+		t.Skip("this test is slow; set CI=true to run it")
+	}
+}

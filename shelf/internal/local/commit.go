@@ -7,18 +7,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/bell"
+	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
-func (s *flowShelf) Acquire(_ context.Context, h shelf.Holder, living []shelf.Holder) (shelf.Fence, error) {
+func (s *flowShelf) Acquire(_ context.Context, h shelf.ReplicaID, living []shelf.ReplicaID) (shelf.Fence, error) {
 	s.committing.Lock()
 	defer s.committing.Unlock()
 	if s.owner != h && slices.Contains(living, s.owner) {
 		return 0, shelf.ErrOwned
 	}
 	s.mu.Lock()
-	s.appended = bell.New() // so that an earlier dispatcher takes no signal from this one
+	s.appended = notify.New() // so that an earlier dispatcher takes no signal from this one
 	s.mu.Unlock()
 	s.owner = h
 	s.fence++
@@ -74,9 +74,7 @@ func (s *flowShelf) Commit(_ context.Context, c *shelf.Commit) error {
 	}
 	s.mu.Unlock()
 
-	for _, o := range c.Bodies {
-		_ = s.engine.RemoveFile(bodyName(s.flow, o)) // the commit stands; the next start sweeps what is left
-	}
+	s.deleteBodies(c.Bodies)
 	if len(c.Pages) > 0 || c.Freed > 0 {
 		s.engine.Reclaim(Garbage{From: []byte(s.prefix), Dead: s.prefix.key(pageTag), To: s.prefix.key(pageTag, c.Floor+1), Size: c.Freed})
 	}

@@ -3,8 +3,9 @@
 package local
 
 import (
-	"io"
 	"slices"
+
+	"github.com/simdc/deviceflow/shelf/blob"
 )
 
 // An Engine is an ordered key-value map with atomic writes, and a place for large bodies.
@@ -21,11 +22,15 @@ type Engine interface {
 	Check() error
 	Close() error
 
-	// WriteFile durably stores all of r under name, or nothing.
-	WriteFile(name string, r io.Reader) (int64, error)
-	OpenFile(name string) (io.ReadCloser, error)
-	RemoveFile(name string) error
-	Files() ([]string, error)
+	// Bodies has the large bodies of all shelves. Blobs is the store's [shelf.Store.Blobs].
+	Bodies() ListedStore
+	Blobs() blob.Store
+}
+
+// A ListedStore is a blob store that can name all its objects, so that those which nothing claims can be found.
+type ListedStore interface {
+	blob.Store
+	Names() ([]string, error)
 }
 
 // An Op sets Key to Value. If Value is nil it deletes Key, or [Key, End) if End is set.

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/simdc/deviceflow/internal/bell"
+	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -20,7 +20,7 @@ type flowShelf struct {
 	prefix prefix
 
 	committing sync.Mutex
-	owner      shelf.Holder
+	owner      shelf.ReplicaID
 	fence      shelf.Fence // not stored: the engine admits one process, and its fences die with it
 	version    uint64
 
@@ -32,7 +32,7 @@ type flowShelf struct {
 	tail     tail
 	freed    int64
 	recent   recent
-	appended bell.Bell
+	appended notify.Signal
 }
 
 type tail struct {
@@ -131,11 +131,11 @@ func (s *flowShelf) Append(_ context.Context, b *shelf.Batch) (shelf.Receipt, er
 	for _, p := range pages {
 		s.recent.add(p)
 	}
-	s.appended.Ring()
+	s.appended.Wake()
 	return shelf.Receipt{Tail: s.publicTail(), Displaced: displaced}, nil
 }
 
-func (s *flowShelf) Redeem(_ context.Context, ticket *shelf.Message, expected shelf.Origin) (shelf.Origin, error) {
+func (s *flowShelf) ClaimKey(_ context.Context, ticket *shelf.Message, expected shelf.Origin) (shelf.Origin, error) {
 	s.appending.Lock()
 	defer s.appending.Unlock()
 	p, live := s.places[string(ticket.Key)]

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
 )
 
 // Store implements [shelf.Store] on an Engine.
@@ -144,6 +145,9 @@ func (s *Store) DeleteSet(_ context.Context, set string) error {
 	p := newPrefix(recordSpace, set)
 	return s.engine.Write([]Op{{Key: []byte(p), End: p.end()}}, true)
 }
+
+// Blobs implements [shelf.Store].
+func (s *Store) Blobs() blob.Store { return s.engine.Blobs() }
 
 // Now implements [shelf.Store].
 func (s *Store) Now() time.Time { return s.now() }

@@ -1,0 +1,42 @@
+package api
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/simdc/deviceflow/phones"
+	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/queue"
+)
+
+// PhoneList is the answer to GET /v1/phones.
+type PhoneList struct {
+	Phones []phones.Phone `json:"phones"`
+}
+
+// Phones is the part of the API for a cluster's phones, and for what m's tasks have sampled on them.
+// A server without phones has a nil cluster.
+func Phones(cluster *phones.Cluster, m *queue.Manager) Part {
+	part := Part{routes: map[string]endpoint{
+		"GET /v1/tasks/{id}/samples": tasks{Manager: m}.samples,
+		"GET /v1/phones": func(http.ResponseWriter, *http.Request) (any, error) {
+			if cluster == nil {
+				return PhoneList{[]phones.Phone{}}, nil
+			}
+			return PhoneList{cluster.List()}, nil
+		},
+	}}
+	if cluster != nil {
+		part.collector = cluster
+	}
+	return part
+}
+
+func (t tasks) samples(w http.ResponseWriter, r *http.Request) (any, error) {
+	var table bytes.Buffer
+	result, err := t.result(r)
+	if err == nil {
+		err = task.Results{result}.Samples().WriteCSV(&table)
+	}
+	return send(w, "text/csv; charset=utf-8", table.Bytes(), err)
+}

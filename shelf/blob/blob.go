@@ -1,0 +1,102 @@
+// Package blob keeps values that are too large for a message or a record, and streams them in and out.
+//
+// It has a folder, an S3 bucket and memory as stores. Package redis of the shelf adds a fourth.
+package blob
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+)
+
+// ErrNoObject means that asking for a name again will not help.
+var ErrNoObject = errors.New("no usable object")
+
+// UnknownSize stands for the size of an object that has not been measured.
+const UnknownSize = -1
+
+// A Store keeps objects under names, which are relative paths with slashes. No name leads outside the store.
+// Its methods are safe for concurrent use.
+type Store interface {
+	// Put stores all that r yields, and returns the number of bytes. The caller gives that number as size
+	// if it knows it, and otherwise UnknownSize. After an error, no part of r is kept.
+	//
+	// Put replaces an object of the same name. Only a store from [Open] lets others read the name meanwhile.
+	Put(ctx context.Context, name string, r io.Reader, size int64) (int64, error)
+
+	// Open returns an object, which the caller closes, and its size or UnknownSize.
+	Open(ctx context.Context, name string) (io.ReadCloser, int64, error)
+
+	// Delete removes an object. It succeeds if there is none.
+	Delete(ctx context.Context, name string) error
+}
+
+// A StoreCloser is a Store that holds files or connections until it is closed.
+type StoreCloser interface {
+	Store
+	io.Closer
+}
+
+// Open opens a place that several processes share: a folder, which it makes if need be, or
+// s3://bucket/prefix?endpoint=URL&region=NAME.
+func Open(ctx context.Context, place string) (StoreCloser, error) {
+	if IsURL(place) {
+		return openBucket(ctx, place)
+	}
+	folder, err := OpenFolder(place, Shared)
+	if err != nil {
+		return nil, err
+	}
+	return folder, nil
+}
+
+// IsURL reports whether a place is something other than a folder.
+func IsURL(place string) bool { return strings.Contains(place, "://") }
+
+// Check says what is wrong with a place, and opens nothing.
+func Check(place string) error {
+	if !IsURL(place) {
+		return nil
+	}
+	_, err := parseBucket(place)
+	return err
+}
+
+// Write stores data as an object.
+func Write(ctx context.Context, s Store, name string, data []byte) error {
+	_, err := s.Put(ctx, name, bytes.NewReader(data), int64(len(data)))
+	return err
+}
+
+// Read returns a whole object of at most limit bytes.
+func Read(ctx context.Context, s Store, name string, limit int64) ([]byte, error) {
+	object, size, err := s.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer object.Close()
+	if size > limit {
+		return nil, fmt.Errorf("%w: %s has %d bytes, and the limit is %d", ErrNoObject, name, size, limit)
+	}
+	if size != UnknownSize {
+		data := make([]byte, size)
+		_, err = io.ReadFull(object, data)
+		return data, err
+	}
+	data, err := io.ReadAll(io.LimitReader(object, limit+1))
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%w: %s is over the limit of %d bytes", ErrNoObject, name, limit)
+	}
+	return data, err
+}
+
+func checkName(name string) error {
+	if !fs.ValidPath(name) || name == "." || len(name) > 1024 {
+		return fmt.Errorf("%w: %.80q is not a name within the storage", ErrNoObject, name)
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package redis
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
+)
+
+const (
+	// chunkSize keeps each command short. It leaves room for Redis's own header within an
+	// allocation of 512 KiB.
+	chunkSize = 512<<10 - 64
+	// unclaimedFor is how long an object outlasts its last chunk, unless something makes it persistent.
+	unclaimedFor = 15 * time.Minute
+	// countField has an object's number of chunks. It is written last, so only a whole object has it.
+	countField = "chunks"
+)
+
+// chunkedStore implements [blob.Store]. Each object is a hash, whose fields 0, 1, 2 and so on are its chunks.
+type chunkedStore struct {
+	store  *Store
+	prefix string // The key of an object is this and its name.
+	// shelf is set if the objects are a flow's bodies. The append that claims a body makes it persistent.
+	shelf *flowShelf
+}
+
+// Blobs implements [shelf.Store].
+func (s *Store) Blobs() blob.Store { return chunkedStore{store: s, prefix: s.key("blob:")} }
+
+func (s *flowShelf) Bodies() blob.Store {
+	return chunkedStore{store: s.store, prefix: s.bodyPrefix(), shelf: s}
+}
+
+func (s *flowShelf) bodyPrefix() string { return s.base + "body:" }
+
+func (s *flowShelf) bodyKeys(origins []shelf.Origin) []string {
+	var keys []string
+	for _, origin := range origins {
+		keys = append(keys, s.bodyPrefix()+origin.String())
+	}
+	return keys
+}
+
+func (c chunkedStore) Put(ctx context.Context, name string, r io.Reader, _ int64) (int64, error) {
+	if c.shelf != nil {
+		// An upload that its append would refuse is refused before it takes room in Redis.
+		if _, err := c.shelf.durableMaster(ctx, c.store.lastConnected()); err != nil {
+			return 0, err
+		}
+	}
+	size, err := c.writeChunks(ctx, c.prefix+name, r)
+	if err == nil && c.shelf == nil {
+		err = c.store.translate(c.store.client.Persist(ctx, c.prefix+name).Err())
+	}
+	if err != nil {
+		return 0, errors.Join(err, c.Delete(ctx, name))
+	}
+	return size, nil
+}
+
+func (c chunkedStore) writeChunks(ctx context.Context, key string, r io.Reader) (size int64, err error) {
+	var chunk bytes.Buffer
+	for index := 0; ; index++ {
+		chunk.Reset()
+		if _, err := chunk.ReadFrom(io.LimitReader(r, chunkSize)); err != nil {
+			return 0, err
+		}
+		if chunk.Len() == 0 {
+			return size, c.addField(ctx, key, index, countField, index)
+		}
+		if err := c.addField(ctx, key, index, strconv.Itoa(index), chunk.Bytes()); err != nil {
+			return 0, err
+		}
+		size += int64(chunk.Len())
+	}
+}
+
+// addField adds a field to an object that has earlier fields so far, and checks that none of those has been lost.
+// The first field replaces any object of that name.
+func (c chunkedStore) addField(ctx context.Context, key string, earlier int, field string, value any) error {
+	pipeline := c.store.client.TxPipeline()
+	if earlier == 0 {
+		pipeline.Unlink(ctx, key)
+	}
+	set := pipeline.HSet(ctx, key, field, value)
+	pipeline.Expire(ctx, key, unclaimedFor)
+	fields := pipeline.HLen(ctx, key)
+	if _, err := pipeline.Exec(ctx); err != nil {
+		return c.store.translate(errors.Join(set.Err(), err))
+	}
+	if fields.Val() != int64(earlier+1) {
+		return errors.New("redis lost part of a body while it was being written")
+	}
+	return nil
+}
+
+func (c chunkedStore) Delete(ctx context.Context, name string) error {
+	return c.store.client.Unlink(ctx, c.prefix+name).Err()
+}
+
+func (c chunkedStore) Open(ctx context.Context, name string) (io.ReadCloser, int64, error) {
+	getField := func(field string) *redis.StringCmd { return c.store.client.HGet(ctx, c.prefix+name, field) }
+	count, err := getField(countField).Int()
+	if errors.Is(err, redis.Nil) {
+		return nil, 0, fmt.Errorf("%w: Redis has no %s", blob.ErrNoObject, name)
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	return io.NopCloser(&chunkReader{getField: getField, count: count}), blob.UnknownSize, nil
+}
+
+// A chunkReader reads an object from Redis, one chunk at a time.
+type chunkReader struct {
+	getField    func(name string) *redis.StringCmd
+	next, count int // These count chunks.
+	chunk       strings.Reader
+}
+
+func (r *chunkReader) Read(p []byte) (int, error) {
+	if r.chunk.Len() == 0 && r.next < r.count {
+		chunk, err := r.getField(strconv.Itoa(r.next)).Result()
+		if err != nil {
+			return 0, fmt.Errorf("read a body from Redis: %v", err) //nolint:errorlint // Redis's EOF must not pass for the body's.
+		}
+		r.chunk.Reset(chunk)
+		r.next++
+	}
+	return r.chunk.Read(p)
+}

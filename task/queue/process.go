@@ -1,0 +1,133 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/rpc"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/simdc/deviceflow/phones"
+	"github.com/simdc/deviceflow/phones/meter"
+	"github.com/simdc/deviceflow/task"
+)
+
+// ProcessCommand is the argument with which [Isolated] starts this program. It must lead to [RunProcess].
+const ProcessCommand = "task-process"
+
+// reportInterval is how often a task's process sends its progress, and so how soon it learns that it should stop.
+const reportInterval = 50 * time.Millisecond
+
+// RunProcess is the whole life of a task's process. It gets its work from the server at the other end of in and
+// out, and stops early if ctx ends or the server goes. The task's own error goes to the server, and is not returned.
+func RunProcess(ctx context.Context, in io.ReadCloser, out io.Writer) error {
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	server := &supervisorClient{stop: stop, client: rpc.NewClient(struct {
+		io.ReadCloser
+		io.Writer
+	}{in, out})}
+	var work Assignment
+	if err := server.call("Begin", None{}, &work); err != nil {
+		return fmt.Errorf("get a task from the server: %w", err)
+	}
+	limitMemory(work.MemoryLimit)
+	result, err := server.perform(working, work)
+	if err != nil && ctx.Err() != nil {
+		return errors.New("a signal stopped it") // without a completion, the server runs the task again
+	}
+	return server.call("Complete", newCompletion(result, err), &None{})
+}
+
+// limitMemory has Go collect garbage well before this process has the bytes at which the server would kill it.
+// It also asks Linux to kill this process and its programs, and not the server, when memory runs out.
+func limitMemory(limit int64) {
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), limit/5*4))
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // other systems have no such file
+}
+
+// A supervisorClient makes a process's calls to its [supervisor]. It is safe for concurrent use.
+type supervisorClient struct {
+	client *rpc.Client
+	stop   context.CancelFunc // ends the work
+}
+
+// call ends the work if the server has gone, so most callers have no use for its error.
+func (c *supervisorClient) call(method string, argument, reply any) error {
+	err := c.client.Call(serviceName+"."+method, argument, reply)
+	if err != nil {
+		c.stop()
+	}
+	return err
+}
+
+// callOrStop makes a call whose reply says whether the work should stop.
+func (c *supervisorClient) callOrStop(method string, argument any) {
+	var stop bool
+	if err := c.call(method, argument, &stop); err == nil && stop {
+		c.stop()
+	}
+}
+
+func (c *supervisorClient) perform(ctx context.Context, work Assignment) (json.RawMessage, error) {
+	var runner Tasks
+	if work.Phones != nil {
+		runner.Phones = task.OnPhones(func() (*phones.Cluster, error) { return phones.Borrow(*work.Phones, c) })
+	}
+	watched := make(chan func() any, 1)
+	go c.report(ctx, watched) // it ends with ctx, or with the process
+	job := Job{
+		Source: work.Source, RunID: work.RunID, Granted: work.Granted, From: work.From, Scratch: work.Scratch, Log: c,
+		Save:  func(checkpoint Checkpoint) { c.callOrStop("Save", checkpoint) },
+		Watch: func(progress func() any) { watched <- progress },
+	}
+	if work.AllocateOnly {
+		return runner.Allocate(ctx, job)
+	}
+	return runner.Run(ctx, job)
+}
+
+// report calls the server until ctx ends. Once watched has given it the round's progress, it sends that along.
+func (c *supervisorClient) report(ctx context.Context, watched <-chan func() any) {
+	var progress func() any
+	tick := time.Tick(reportInterval)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case progress = <-watched:
+		case <-tick:
+		}
+		var data []byte
+		if progress != nil {
+			data, _ = json.Marshal(progress()) // progress that JSON refuses is not shown
+		}
+		c.callOrStop("Report", data)
+	}
+}
+
+// Write sends one line of the task's log.
+func (c *supervisorClient) Write(line []byte) (int, error) {
+	return len(line), c.call("Log", line, &None{})
+}
+
+// Lend implements [phones.Lender].
+func (c *supervisorClient) Lend(call phones.Call) (phones.Phone, bool) {
+	var loan Loan
+	err := c.call("LendPhone", call, &loan)
+	return loan.Phone, err == nil && loan.Found
+}
+
+// Return implements [phones.Lender].
+func (c *supervisorClient) Return(id, fault string) {
+	_ = c.call("ReturnPhone", PhoneReturn{id, fault}, &None{})
+}
+
+// Observe implements [phones.Lender].
+func (c *supervisorClient) Observe(subject meter.Subject, sample meter.Sample) {
+	_ = c.call("ObservePhone", PhoneSample{subject, sample}, &None{})
+}

@@ -1,0 +1,159 @@
+package queue
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/cpu"
+	"github.com/shirou/gopsutil/v4/mem"
+
+	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/sim/ray"
+)
+
+// surveyEvery is how often use is measured, and the clusters that tasks name are asked for their capacity.
+const surveyEvery = 2 * time.Second
+
+// A Name says which resource is meant.
+type Name struct {
+	Resource alloc.Kind `json:"resource"`
+	Grade    string     `json:"grade,omitempty"`   // of phones
+	Cluster  string     `json:"cluster,omitempty"` // absent for this machine
+}
+
+func nameOf(r alloc.Resource) Name {
+	if r.Kind == alloc.Phones {
+		return Name{Resource: r.Kind, Grade: r.Of}
+	}
+	return Name{Resource: r.Kind, Cluster: r.Of}
+}
+
+func cluster(r alloc.Resource) ray.Cluster { return ray.Cluster(nameOf(r).Cluster) }
+
+// Usage describes one resource, in cores, bytes, cards or phones.
+type Usage struct {
+	Name
+	Capacity float64  `json:"capacity"`
+	Frozen   float64  `json:"frozen"`
+	Free     float64  `json:"free"`
+	Used     *float64 `json:"used,omitempty"` // by all that runs on the machines, if that was measured
+}
+
+// Resources describes this replica's pool.
+func (m *Manager) Resources(ctx context.Context) (all []Usage, err error) {
+	err = m.locked(ctx, func() error {
+		all = m.usage()
+		return nil
+	})
+	return all, err
+}
+
+// usage needs mu held.
+func (m *Manager) usage() (all []Usage) {
+	capacity, frozen, free := m.pool.Capacity(), m.pool.Frozen(), m.pool.Free()
+	named := maps.Clone(frozen)
+	maps.Copy(named, capacity)
+	for _, r := range named.Resources() {
+		u := Usage{Name: nameOf(r), Capacity: r.Kind.Units(capacity[r]), Frozen: r.Kind.Units(frozen[r]), Free: r.Kind.Units(free[r])}
+		if used, ok := m.used[r]; ok {
+			u.Used = new(r.Kind.Units(used))
+		}
+		all = append(all, u)
+	}
+	return all
+}
+
+// Resize sets the capacity of the resources that it names. Running tasks keep what they have.
+func (m *Manager) Resize(capacity alloc.Amounts) {
+	m.mu.Lock()
+	m.resize(capacity)
+	m.mu.Unlock()
+	m.tend(m.life)
+}
+
+// resize needs mu held.
+func (m *Manager) resize(capacity alloc.Amounts) {
+	before := m.pool.Capacity()
+	if m.pool.Resize(capacity); maps.Equal(before, m.pool.Capacity()) {
+		return
+	}
+	m.stale = true
+	for _, r := range m.waiting {
+		if r.Slack.Count > 0 {
+			m.queue.Add(m.requestOf(r))
+		}
+	}
+}
+
+// SetPhones says how many phones there are of each grade. Of other grades there are none.
+func (m *Manager) SetPhones(byGrade map[string]int) {
+	phones := alloc.Amounts{}
+	m.mu.Lock()
+	for r := range m.pool.Capacity() {
+		if r.Kind == alloc.Phones {
+			phones[r] = 0
+		}
+	}
+	m.mu.Unlock()
+	maps.Copy(phones, alloc.PhonesByGrade(byGrade))
+	m.Resize(phones)
+}
+
+func (m *Manager) survey(ctx context.Context) {
+	used := alloc.Amounts{}
+	if busy, err := cpu.PercentWithContext(ctx, 0, true); err == nil {
+		for _, percent := range busy {
+			used[alloc.Resource{Kind: alloc.CPU}] += alloc.CPU.Amount(percent / 100)
+		}
+	}
+	if memory, err := mem.VirtualMemoryWithContext(ctx); err == nil {
+		used[alloc.LocalMemory] = int64(memory.Total - memory.Available)
+	}
+	var asking sync.WaitGroup
+	for c := range m.clusters() {
+		asking.Go(func() { m.surveyCluster(ctx, c, used) })
+	}
+	asking.Wait()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.used = used
+}
+
+// clusters returns those that a queued or running task names. The others leave the pool, since nobody asks after them.
+func (m *Manager) clusters() map[ray.Cluster]bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	named := map[ray.Cluster]bool{}
+	for _, r := range m.tasks {
+		if r.State.Ended() {
+			continue
+		}
+		for resource := range r.Need {
+			named[cluster(resource)] = true
+		}
+	}
+	for r := range m.pool.Capacity() {
+		if c := cluster(r); c != "" && !named[c] {
+			m.pool.Forget(r)
+		}
+	}
+	delete(named, "")
+	return named
+}
+
+// surveyCluster gives a cluster that does not answer no capacity, so that its tasks wait and do not fail.
+func (m *Manager) surveyCluster(ctx context.Context, c ray.Cluster, used alloc.Amounts) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	nodes, _ := c.Nodes(ctx)
+	m.Resize(c.Amounts(nodes...))
+	if measured, err := c.Used(ctx); err == nil {
+		amounts := c.Amounts(measured)
+		delete(amounts, alloc.Resource{Kind: alloc.GPU, Of: string(c)})
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		maps.Copy(used, amounts)
+	}
+}

@@ -1,0 +1,96 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+
+	"github.com/simdc/deviceflow/phones"
+)
+
+// serviceName is the name under which a task's process calls its supervisor.
+const serviceName = "Supervisor"
+
+// A supervisor answers the calls of one task's process. Its exported methods are those calls, and net/rpc makes
+// each on a goroutine of its own.
+type supervisor struct {
+	ctx    context.Context // ends when the process should stop
+	job    Job
+	work   Assignment
+	phones *phones.Cluster // may be nil, and then the process asks for none
+
+	mu         sync.Mutex
+	lent       map[string]bool // the ids of the phones that the process has
+	completion *Completion
+}
+
+// Begin gives the process its work.
+func (s *supervisor) Begin(_ None, work *Assignment) error {
+	*work = s.work
+	return nil
+}
+
+// Log adds a line to the task's log.
+func (s *supervisor) Log(line []byte, _ *None) error {
+	_, err := s.job.Log.Write(line)
+	return err
+}
+
+// Report takes the round's progress as JSON, if there is any yet, and says whether the process should stop.
+func (s *supervisor) Report(progress []byte, stop *bool) error {
+	if len(progress) > 0 {
+		s.job.Watch(func() any { return json.RawMessage(progress) })
+	}
+	*stop = s.ctx.Err() != nil
+	return nil
+}
+
+// Save stores a checkpoint, and says whether the process should stop.
+func (s *supervisor) Save(c Checkpoint, stop *bool) error {
+	s.job.Save(c)
+	*stop = s.ctx.Err() != nil
+	return nil
+}
+
+// Complete takes the end of the work.
+func (s *supervisor) Complete(c Completion, _ *None) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.completion = &c
+	return nil
+}
+
+// LendPhone lends the process a free phone, if there is one.
+func (s *supervisor) LendPhone(call phones.Call, loan *Loan) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	loan.Phone, loan.Found = s.phones.Lend(call)
+	if loan.Found {
+		s.lent[loan.Phone.ID] = true
+	}
+	return nil
+}
+
+// ReturnPhone takes a phone back.
+func (s *supervisor) ReturnPhone(r PhoneReturn, _ *None) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.lent, r.ID)
+	s.phones.Return(r.ID, r.Fault)
+	return nil
+}
+
+// ObservePhone shows a phone's sample in the server's metrics and list of phones.
+func (s *supervisor) ObservePhone(p PhoneSample, _ *None) error {
+	s.phones.Observe(p.Subject, p.Sample)
+	return nil
+}
+
+// reclaimPhones takes back the phones that a process had when it died. They tidy themselves.
+func (s *supervisor) reclaimPhones() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id := range s.lent {
+		s.phones.Return(id, "")
+	}
+}
