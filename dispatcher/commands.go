@@ -56,17 +56,49 @@ func (d *Dispatcher) Sync(ctx context.Context) error {
 	return d.do(ctx, func(time.Time) error { return nil })
 }
 
-// Refate is [Core.Refate] for a whole selection. The flow goes on running between its parts.
-func (d *Dispatcher) Refate(ctx context.Context, sel Selection, fate Fate) (total int, err error) {
-	for err = d.Sync(ctx); err == nil && sel.From < sel.To; {
-		err = d.do(ctx, func(now time.Time) (err error) {
-			var n int
-			n, sel, err = d.core.Refate(ctx, sel, fate, now)
-			total += n
+// Resend is [Core.Resend] for a whole selection. It returns how many messages will be sent again.
+func (d *Dispatcher) Resend(ctx context.Context, sel Selection) (int, error) {
+	return d.changeFailures(ctx, sel, func(part Selection, now time.Time) (int, Selection, error) {
+		return d.core.Resend(ctx, part, now)
+	})
+}
+
+// Purge is [Core.Purge] for a whole selection. It returns how many messages it deleted.
+func (d *Dispatcher) Purge(ctx context.Context, sel Selection) (int, error) {
+	return d.changeFailures(ctx, sel, func(part Selection, _ time.Time) (int, Selection, error) {
+		return d.core.Purge(ctx, part)
+	})
+}
+
+// Refate calls Resend if fate is Retry, and Purge otherwise.
+func (d *Dispatcher) Refate(ctx context.Context, sel Selection, fate Fate) (int, error) {
+	if fate == Retry {
+		return d.Resend(ctx, sel)
+	}
+	return d.Purge(ctx, sel)
+}
+
+// changeFailures calls change until nothing is left of the selection, and returns the sum of its counts.
+// Each call has a commit of its own, and the flow goes on running in between.
+func (d *Dispatcher) changeFailures(
+	ctx context.Context, sel Selection, change func(Selection, time.Time) (int, Selection, error),
+) (total int, err error) {
+	// Failed messages are read from the store, so the latest failures must be stored first.
+	if err := d.Sync(ctx); err != nil {
+		return 0, err
+	}
+	for sel.From < sel.To {
+		err := d.do(ctx, func(now time.Time) error {
+			changed, rest, err := change(sel, now)
+			total += changed
+			sel = rest
 			return err
 		})
+		if err != nil {
+			return total, err
+		}
 	}
-	return total, err
+	return total, nil
 }
 
 // do runs a command on the core, and waits for the next commit.

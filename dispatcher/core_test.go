@@ -98,8 +98,13 @@ func (w *world) advanceCommit() {
 	}
 }
 
-func (w *world) refate(fate dispatcher.Fate) {
-	_, _, err := w.core.Refate(w.ctx, dispatcher.AllFailed, fate, w.now)
+func (w *world) resend() {
+	_, _, err := w.core.Resend(w.ctx, dispatcher.AllFailed, w.now)
+	expect.Must(0, err)
+}
+
+func (w *world) purge() {
+	_, _, err := w.core.Purge(w.ctx, dispatcher.AllFailed)
 	expect.Must(0, err)
 }
 
@@ -140,8 +145,8 @@ func TestNothingIsLostWhateverHappens(t *testing.T) {
 					func() { expect.Must(0, w.core.Flush(w.ctx, w.now)) },
 					func() { w.core.Pause(w.now) },
 					func() { w.core.Resume(w.now) },
-					func() { w.refate(dispatcher.Retry) },
-					func() { w.refate(dispatcher.Abandoned) },
+					w.resend,
+					w.purge,
 				}
 				commands[rapid.IntRange(0, len(commands)-1).Draw(t, "command")]()
 			},
@@ -167,7 +172,7 @@ func (w *world) drain(t *rapid.T, step func(*rapid.T)) {
 			t.Fatalf("the flow does not drain: %+v", s)
 		}
 		w.now = w.now.Add(time.Second)
-		w.refate(dispatcher.Retry)
+		w.resend()
 		for step(t); len(w.inFlight) > 0; {
 			w.answer(0, dispatcher.Delivered)
 		}

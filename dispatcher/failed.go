@@ -39,44 +39,63 @@ type Selection struct {
 // AllFailed selects every failed message.
 var AllFailed = Selection{To: math.MaxUint64}
 
-// Refate gives some of the selected failed messages a new fate: Shelved to send them again, or
-// Abandoned to purge them. It returns how many it changed, and what is left to do.
-func (c *Core) Refate(ctx context.Context, sel Selection, fate Fate, now time.Time) (int, Selection, error) {
+// Resend makes some of the selected failed messages due at now, with no attempts counted against them.
+// It returns how many messages it changed, and the part of the selection that is left for another call.
+func (c *Core) Resend(ctx context.Context, sel Selection, now time.Time) (int, Selection, error) {
+	failures, rest, err := c.takeFailures(ctx, sel)
+	for i := range failures {
+		m := &failures[i].Message
+		move := shelf.Move{Message: m, From: shelf.Never, To: now}
+		move.Note = c.enterIndex(note{Round: failures[i].Round, Planned: now.UnixNano()})
+		if sender := c.senderOf(m); sender != 0 {
+			move.To = sender.slot() // so that the sender's messages leave in order again
+		}
+		c.history.at(now).resent++
+		c.move(move)
+	}
+	return len(failures), rest, err
+}
+
+// Purge deletes some of the selected failed messages, which then count as abandoned.
+// It returns how many messages it changed, and the part of the selection that is left for another call.
+func (c *Core) Purge(ctx context.Context, sel Selection) (int, Selection, error) {
+	failures, rest, err := c.takeFailures(ctx, sel)
+	for i := range failures {
+		m := &failures[i].Message
+		c.free(m)
+		c.state.Fates[Abandoned]++
+		c.move(shelf.Move{Message: m, From: shelf.Never})
+	}
+	return len(failures), rest, err
+}
+
+// takeFailures reads the first failed messages of a selection, and stops counting them as failed. The caller must
+// move each of them. The second result is the part of the selection that takeFailures has not read.
+func (c *Core) takeFailures(ctx context.Context, sel Selection) ([]Failure, Selection, error) {
 	s := &c.state
 	sel.To = min(sel.To, s.Backlog.End) // or new failures could keep the caller busy for ever
 	if sel.From >= sel.To {
-		return 0, Selection{}, nil
+		return nil, Selection{}, nil
 	}
 	failures, more, err := Failures(ctx, c.source, sel.From, int(min(indexPage, sel.To-sel.From)))
 	if err != nil {
-		return 0, sel, err
+		return nil, sel, err
 	}
-	changed := 0
+	var taken []Failure
 	for i := range failures {
 		m := &failures[i].Message
 		sel.From = m.Number + 1
+		// A message that is already claimed was resent or purged by a call whose commit is not yet stored.
 		if m.Number >= sel.To || !c.index.take(m.Number) {
 			continue
 		}
-		move := shelf.Move{Message: m, From: shelf.Never}
-		if fate == Retry {
-			move.To, move.Note = now, c.enterIndex(note{Round: failures[i].Round, Planned: now.UnixNano()})
-			if sender := c.senderOf(m); sender != 0 {
-				move.To = sender.slot()
-			}
-			c.history.at(now).resent++
-		} else {
-			c.free(m)
-			s.Fates[Abandoned]++
-		}
-		c.move(move)
 		s.Fates[Failed]--
 		s.Kept--
 		s.KeptBytes = max(s.KeptBytes-m.Weight(), 0)
-		changed++
+		taken = append(taken, failures[i])
 	}
 	if !more {
 		sel = Selection{}
 	}
-	return changed, sel, nil
+	return taken, sel, nil
 }

@@ -45,7 +45,7 @@ func TestAShelfThatFillsWithFailuresIsWarnedOfUntilTheyGo(t *testing.T) {
 		r.wantLogged("failed and is kept", 2)
 		r.wantLogged("filling the shelf", 3)
 
-		expect.Must(r.Refate(r.Context(), dispatcher.AllFailed, dispatcher.Abandoned))
+		expect.Must(r.Purge(r.Context(), dispatcher.AllFailed))
 		r.until(300)
 		r.wantLogged("filling the shelf", 3)
 	})

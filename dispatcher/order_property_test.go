@@ -160,7 +160,7 @@ func checkOrder(t *rapid.T, reopen func() shelf.Shelf) {
 		func() { expect.Must(0, w.core.Close(w.ctx, w.now)) },
 		func() { expect.Must(0, w.core.Flush(w.ctx, w.now)) },
 		func() { w.core.Pause(w.now); w.step(t); w.core.Resume(w.now) },
-		func() { w.refate(dispatcher.Retry) },
+		w.resend,
 	}
 	actions := map[string]func(*rapid.T){
 		"arrive":       func(t *rapid.T) { w.arrive(t); w.step(t) },

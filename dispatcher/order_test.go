@@ -129,7 +129,7 @@ func TestResentMessagesKeepTheirOrder(t *testing.T) {
 		r.addFrom("AAA")
 		r.until(1)
 		r.takes(time.Second)
-		expect.Must(r.Refate(r.Context(), dispatcher.AllFailed, dispatcher.Retry))
+		expect.Must(r.Resend(r.Context(), dispatcher.AllFailed))
 		r.until(10)
 		r.wantOrder("[0 1 2 0 1 2]")
 		r.wantSent("3@0s 1@1s 1@2s 1@3s")

@@ -51,7 +51,7 @@ func TestATimelineAgreesWithTheCounts(t *testing.T) {
 			func() { w.core.Pause(w.now) },
 			func() { w.core.Resume(w.now) },
 			func() { expect.Must(0, w.core.Flush(w.ctx, w.now)) },
-			func() { w.refate(dispatcher.Retry) },
+			w.resend,
 		}
 		// The shelf stamps arrivals by the real clock, so all of them come first.
 		w.arrive(rapid.IntRange(1, 30).Draw(t, "messages"))
