@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -154,20 +152,14 @@ func (d *Delay) compile() (_ *delay, err error) {
 	return out, err
 }
 
-// bandwidth tells bits from bytes by the case of the b, as network engineers do.
-var bandwidth = regexp.MustCompile(`^([\d.]+ ?(?i:[kmgt]i?)?)(?:(B/s|Bps)|(b/s|bps|(?i:bit/s)))$`)
-
-// parseBandwidth returns bytes a second.
+// parseBandwidth returns bytes a second. It drops any fraction of the written unit, as a size does.
 func parseBandwidth(text string) (float64, error) {
-	var size units.Size
-	parts := bandwidth.FindStringSubmatch(text)
-	if parts == nil || size.UnmarshalText([]byte(parts[1]+"B")) != nil || size == 0 {
-		return 0, fmt.Errorf("%s is not a bandwidth such as 1MB/s (bytes) or 10Mbit/s (bits)", strconv.Quote(shorten(text)))
+	bandwidth, ok := units.ParseBandwidth(text)
+	perSecond := bandwidth.Truncate().BytesPerSecond()
+	if !ok || perSecond == 0 {
+		return 0, fmt.Errorf("%q is not a bandwidth such as 1MB/s (bytes) or 10Mbit/s (bits)", shorten(text))
 	}
-	if parts[3] != "" {
-		return float64(size) / 8, nil
-	}
-	return float64(size), nil
+	return perSecond, nil
 }
 
 func (d *delay) String() string {

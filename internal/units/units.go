@@ -1,4 +1,4 @@
-// Package units reads durations, sizes and timestamps as people write them in files.
+// Package units reads durations, sizes, bandwidths and timestamps as people write them in files.
 package units
 
 import (
