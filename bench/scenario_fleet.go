@@ -18,6 +18,7 @@ import (
 	"github.com/simdc/deviceflow/sim/dataset"
 	"github.com/simdc/deviceflow/sim/operator"
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 //go:embed scenario_fleet.py
@@ -60,7 +61,7 @@ func (l *lab) runTask(ctx context.Context, dir string, repeats int, args ...stri
 	var runs [3][]float64
 	for range repeats {
 		out, u, err := l.both(ctx, dir, deviceflow, append([]string{"run", "task.yaml", "--json"}, args...)...)
-		var result task.Result
+		var result runner.Result
 		if err == nil {
 			err = json.Unmarshal(out, &result)
 		}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
 	"github.com/simdc/deviceflow/phones/meter"
-	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 var adbTool = &tool{"adb", "version", debian("adb", "adb").obtain}
@@ -140,7 +140,7 @@ func (w phoneWork) time(ctx context.Context, l *lab, phonesFile string) (float64
 	if err != nil {
 		return 0, err
 	}
-	var result task.Result
+	var result runner.Result
 	if _, err := l.manage(ctx, &result, "run", dir+"/task.yaml", "--phones", phonesFile, "--json"); err != nil {
 		return 0, err
 	}

@@ -13,7 +13,7 @@ import (
 	"slices"
 
 	"github.com/simdc/deviceflow/internal/rig/rayrig"
-	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 var rayTool = &tool{"ray", "--version", func(context.Context, *lab) (string, error) {
@@ -89,7 +89,7 @@ func raceRay(ctx context.Context, l *lab, _ scenario) error {
 	return nil
 }
 
-func (l *lab) besideRay(ctx context.Context, dir string, files []string) (results []task.Result, err error) {
+func (l *lab) besideRay(ctx context.Context, dir string, files []string) (results []runner.Result, err error) {
 	short, err := os.MkdirTemp("", "ray") // the paths of its sockets must be short
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (l *lab) besideRay(ctx context.Context, dir string, files []string) (result
 		return nil, fmt.Errorf("%w\n%s", err, exit.Stderr)
 	}
 	for decoder := json.NewDecoder(bytes.NewReader(out)); err == nil && decoder.More(); {
-		results = append(results, task.Result{})
+		results = append(results, runner.Result{})
 		err = decoder.Decode(&results[len(results)-1])
 	}
 	return results, err

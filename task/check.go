@@ -24,7 +24,7 @@ func (t *Task) Check() error {
 		err = t.checkResources()
 	}
 	if err == nil {
-		_, _, err = t.compileFlow()
+		_, _, err = t.CompileFlow()
 	}
 	return t.Locate(err)
 }
@@ -45,7 +45,7 @@ func oneOf[T ~string](key string, value T, choices ...T) error {
 	return nil
 }
 
-func within(key string, value, least, most int) error {
+func CheckRange(key string, value, least, most int) error {
 	if value < least || value > most {
 		return strict.Errorf(key, "must be from %d to %d, not %d", least, most, value)
 	}
@@ -63,9 +63,9 @@ func (t *Task) checkTop() error {
 	}
 	return cmp.Or(
 		checkName("id", t.ID),
-		within("priority", t.Priority, 0, 10),
-		within("rounds", t.Rounds, 1, 1_000_000),
-		within("model_size", t.ModelSize, 2, operator.MaxModelSize),
+		CheckRange("priority", t.Priority, 0, 10),
+		CheckRange("rounds", t.Rounds, 1, 1_000_000),
+		CheckRange("model_size", t.ModelSize, 2, operator.MaxModelSize),
 		oneOf("clock", t.Clock, Real, Virtual),
 		oneOf("order", t.Order, fleet.Orders...),
 	)
@@ -87,7 +87,7 @@ func (t *Task) checkParts() (err error) {
 		err = cmp.Or(err, checkName("datasets."+name, name), strict.At("datasets."+name, t.Datasets[name].Check()))
 	}
 	for i, e := range t.Fleet {
-		err = cmp.Or(err, strict.At(entryKey(i), t.checkEntry(e)))
+		err = cmp.Or(err, strict.At(EntryKey(i), t.checkEntry(e)))
 	}
 	if err == nil && t.Devices() > MaxDevices {
 		err = strict.Errorf("fleet", "has %d devices, and the limit is %d", t.Devices(), MaxDevices)
@@ -95,8 +95,8 @@ func (t *Task) checkParts() (err error) {
 	return err
 }
 
-// entryKey is the place of a fleet entry in a task file.
-func entryKey(i int) string { return fmt.Sprintf("fleet[%d]", i) }
+// EntryKey is the place of a fleet entry in a task file.
+func EntryKey(i int) string { return fmt.Sprintf("fleet[%d]", i) }
 
 func (t *Task) datasetNames() []string { return slices.Sorted(maps.Keys(t.Datasets)) }
 
@@ -111,23 +111,23 @@ func (t *Task) checkEntry(e Entry) error {
 	}
 	return cmp.Or(
 		checkName("grade", e.Grade),
-		within("devices", e.Devices, 1, MaxDevices),
-		within("tolerate", e.Tolerate, 0, MaxDevices),
-		within("bundles", *cmp.Or(e.Bundles, new(0)), 0, MaxDevices),
-		within("bundles_per_device", e.BundlesPerDevice, 0, MaxDevices),
-		within("phones", e.Phones, 0, MaxDevices),
-		within("benchmark_phones", e.BenchmarkPhones, 0, MaxDevices),
+		CheckRange("devices", e.Devices, 1, MaxDevices),
+		CheckRange("tolerate", e.Tolerate, 0, MaxDevices),
+		CheckRange("bundles", *cmp.Or(e.Bundles, new(0)), 0, MaxDevices),
+		CheckRange("bundles_per_device", e.BundlesPerDevice, 0, MaxDevices),
+		CheckRange("phones", e.Phones, 0, MaxDevices),
+		CheckRange("benchmark_phones", e.BenchmarkPhones, 0, MaxDevices),
 	)
 }
 
 func (t *Task) checkCloud() error {
 	c := t.Cloud
-	err := cmp.Or(strict.At("aggregate", c.Aggregate.Check()), oneOf("format", c.format(), aggregator.JSON, aggregator.Binary))
+	err := cmp.Or(strict.At("aggregate", c.Aggregate.Check()), oneOf("format", c.FormatOrDefault(), aggregator.JSON, aggregator.Binary))
 	switch {
 	case c.Timeout < 0:
 		return strict.Errorf("timeout", "must be positive, not %v", c.Timeout)
 	case c.Connections < 0 || c.Connections > 1<<16:
-		return within("connections", c.Connections, 1, 1<<16)
+		return CheckRange("connections", c.Connections, 1, 1<<16)
 	case err != nil || c.URL == "":
 		return err
 	case c.Aggregate != aggregator.Rule{}:

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"reflect"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/simdc/deviceflow/flow"
@@ -16,8 +14,8 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// compileFlow returns the task's flow, which lacks only its upstream, and the flow's strategy.
-func (t *Task) compileFlow() (flow.Flow, *strategy.Strategy, error) {
+// CompileFlow returns the task's flow, which lacks only its upstream, and the flow's strategy.
+func (t *Task) CompileFlow() (flow.Flow, *strategy.Strategy, error) {
 	f := flow.Flow{
 		ID: t.ID, Seed: &t.Seed, Strategy: t.Strategy, MaxRate: t.MaxRate,
 		Match: sorter.Match{Path: aggregator.UpdatePath}, Device: sorter.Field{Header: fleet.DeviceHeader},
@@ -39,21 +37,4 @@ func (t *Task) compileFlow() (flow.Flow, *strategy.Strategy, error) {
 		err = strict.At(strings.TrimPrefix(e.Path, "flows[0]."), e.Err)
 	}
 	return f, s, err
-}
-
-// dropsByPlace reports whether a message's place in its round, and not its key alone, can decide that it is lost.
-// In a schedule the place also sets the message's time, on which a chance or a device's windows may depend.
-func dropsByPlace(compiled *strategy.Strategy) bool {
-	s := compiled.Spec()
-	byTime := func(c *strategy.Chance) bool {
-		_, notNumber := strconv.ParseFloat(string(cmp.Or(c, strategy.Lose(0)).P), 64)
-		return notNumber != nil
-	}
-	byWindow := func(c *strategy.Chance, discard strategy.Amount) bool {
-		return discard != "" || byTime(c) || c != nil && len(s.Points)+len(s.Curves) > 1
-	}
-	return compiled.Scheduled() && (s.Availability != nil || byTime(s.Dropout)) ||
-		cmp.Or(s.Leftover, strategy.LeftoverSend) != strategy.LeftoverSend ||
-		slices.ContainsFunc(s.Points, func(p strategy.Point) bool { return byWindow(p.Dropout, p.Discard) }) ||
-		slices.ContainsFunc(s.Curves, func(c strategy.Curve) bool { return byWindow(c.Dropout, c.Discard) })
 }

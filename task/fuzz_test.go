@@ -12,6 +12,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/internal/tasktest"
 )
 
 // namesTable fits a task whose check would open a file, which could then be any on the machine.
@@ -20,7 +21,7 @@ var namesTable = regexp.MustCompile(`(?i)trace|availability`)
 // A task file is either refused with an error that names it, or can be written as JSON and read back
 // as the same task, which is what --vary does.
 func FuzzTaskFile(f *testing.F) {
-	f.Add(smallTask)
+	f.Add(tasktest.SmallFile)
 	for _, folder := range []string{"tasks", "paper", "ray"} {
 		paths, _ := filepath.Glob(filepath.Join("../examples", folder, "*.yaml"))
 		for _, path := range paths {

@@ -10,9 +10,9 @@ import (
 	"github.com/simdc/deviceflow/alloc"
 )
 
-// Machine returns the cores and memory of this machine, or of the container that this process runs in.
+// MachineCapacity returns the cores and memory of this machine, or of the container that this process runs in.
 // GPUs are not looked for.
-func Machine() (alloc.Amounts, error) { return machineWithin(memlimit.FromCgroup) }
+func MachineCapacity() (alloc.Amounts, error) { return machineWithin(memlimit.FromCgroup) }
 
 func machineWithin(containerLimit memlimit.Provider) (alloc.Amounts, error) {
 	memory, err := mem.VirtualMemory()

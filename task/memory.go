@@ -33,9 +33,9 @@ func (t *Task) leastMemory() int64 {
 	return total
 }
 
-// Memory returns the bytes that a task's own process may use in a pool: those that the task has frozen on this
+// MemoryLimit returns the bytes that a task's own process may use in a pool: those that the task has frozen on this
 // machine. A task that freezes none here, since its devices play on Ray or on phones, may use the pool's.
-func Memory(frozen, pool alloc.Amounts) int64 {
+func MemoryLimit(frozen, pool alloc.Amounts) int64 {
 	if bytes := frozen[alloc.LocalMemory]; bytes > 0 {
 		return bytes
 	}
@@ -45,7 +45,7 @@ func Memory(frozen, pool alloc.Amounts) int64 {
 // FitMemory refuses a task that cannot run in the memory which d would give it in a pool.
 // Otherwise it returns d without the slack that the task cannot spare.
 func (t *Task) FitMemory(d Demand, pool alloc.Amounts) (Demand, error) {
-	least, given := t.leastMemory(), Memory(d.Need, pool)
+	least, given := t.leastMemory(), MemoryLimit(d.Need, pool)
 	if least > given {
 		giver, remedy := "its bundles have", "raise bundle.memory"
 		if d.Need[alloc.LocalMemory] == 0 {

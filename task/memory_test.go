@@ -6,11 +6,12 @@ import (
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/internal/tasktest"
 )
 
 func fitMemory(t *testing.T, changes ...string) (task.Demand, error) {
 	t.Helper()
-	job, pool := small(t, changes...), alloc.Bundle("", 8, 8e9, 0)
+	job, pool := tasktest.Small(t, changes...), alloc.Bundle("", 8, 8e9, 0)
 	demand, err := job.Demand(t.Context(), pool)
 	if err != nil {
 		t.Fatal(err)

@@ -1,4 +1,10 @@
-// Package task reads task files and runs them: a fleet of devices, a flow, and a cloud service.
+// Package task reads and checks task files. A task is a fleet of devices, a flow, and a cloud service.
+// The package also makes variants of a task, opens its datasets, and works out the resources that it needs.
+//
+// The packages beneath it do the rest: archive packs a task's files, runner runs it, report shows its results,
+// and queue shares a server among many tasks.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package task
 
 import (
@@ -11,6 +17,7 @@ import (
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/units"
+	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/dataset"
 	"github.com/simdc/deviceflow/sim/fleet"
@@ -120,9 +127,11 @@ type Cloud struct {
 	Timeout units.Duration `json:"timeout,omitzero"`
 }
 
-func (c Cloud) timeout() time.Duration { return cmp.Or(time.Duration(c.Timeout), DefaultTimeout) }
+func (c Cloud) TimeoutOrDefault() time.Duration {
+	return cmp.Or(time.Duration(c.Timeout), DefaultTimeout)
+}
 
-func (c Cloud) format() aggregator.Format {
+func (c Cloud) FormatOrDefault() aggregator.Format {
 	if c.URL != "" {
 		return cmp.Or(c.Format, aggregator.JSON)
 	}
@@ -180,4 +189,12 @@ func (t *Task) Devices() (n int) {
 		n += e.Devices
 	}
 	return n
+}
+
+// StorageLocation returns the task's storage as [blob.Open] takes it. It is empty if the task names none.
+func (t *Task) StorageLocation() string {
+	if t.Storage == "" || blob.IsURL(t.Storage) {
+		return t.Storage
+	}
+	return t.Path(t.Storage)
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/internal/tasktest"
 )
 
 func TestFaultsNameTheirPlace(t *testing.T) {
@@ -30,14 +31,14 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 		"devices: 40|tolerate: 1":                                     "task.yaml:6: fleet[1].devices: must be from 1",
 	} {
 		old, replacement, _ := strings.Cut(change, "|")
-		if _, err := task.Parse("task.yaml", []byte(strings.Replace(smallTask, old, replacement, 1)), "."); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := task.Parse("task.yaml", []byte(strings.Replace(tasktest.SmallFile, old, replacement, 1)), "."); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", replacement, err, want)
 		}
 	}
 }
 
 func TestVary(t *testing.T) {
-	base := small(t, `strategy={curves: [{f: "1", domain: [0, 1], over: 1s}]}`)
+	base := tasktest.Small(t, `strategy={curves: [{f: "1", domain: [0, 1], over: 1s}]}`)
 	variants, err := task.Vary([]task.Variant{{Task: base}}, "strategy.curves[0].f=normal(t, 0, 1), 2^t")
 	if err == nil {
 		variants, err = task.Vary(variants, "Fleet.1.devices=5,6")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/cloud"
 )
 
 type aggregatorFlags struct {
@@ -42,9 +43,9 @@ new model. Aim a task at it with cloud: {url: http://127.0.0.1:9000}, or put the
 	return cmd
 }
 
-func (f *aggregatorFlags) service(cmd *cobra.Command) (*task.Service, error) {
+func (f *aggregatorFlags) service(cmd *cobra.Command) (*cloud.Service, error) {
 	if f.task == "" {
-		return &task.Service{Rule: f.rule, ModelSize: f.modelSize, Storage: f.storage}, nil
+		return &cloud.Service{Rule: f.rule, ModelSize: f.modelSize, Storage: f.storage}, nil
 	}
 	if cmd.Flags().Changed("model-size") {
 		return nil, usagef("--model-size is the task's model_size; give one or the other")
@@ -53,7 +54,7 @@ func (f *aggregatorFlags) service(cmd *cobra.Command) (*task.Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.Service(cmd.Context(), f.rule, f.storage)
+	return cloud.ForTask(cmd.Context(), t, f.rule, f.storage)
 }
 
 func (f *aggregatorFlags) run(cmd *cobra.Command, _ []string) error {
@@ -70,7 +71,7 @@ func (f *aggregatorFlags) run(cmd *cobra.Command, _ []string) error {
 	}
 	defer l.Close()
 	fmt.Fprintf(cmd.ErrOrStderr(), "The aggregator is at http://%v. It aggregates %s.\n", l.Addr(), service.Describe())
-	return service.Serve(cmd.Context(), l, func(v task.Version) error {
+	return service.Serve(cmd.Context(), l, func(v cloud.Version) error {
 		return printResult(cmd, v, func(w io.Writer) error {
 			_, err := fmt.Fprintln(w, time.Now().Format(time.TimeOnly), v)
 			return err

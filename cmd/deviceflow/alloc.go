@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/report"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 func allocCommand() *cobra.Command {
@@ -29,9 +31,9 @@ Times that the task does not give are measured by a short trial, which sends not
 			}
 			phones, stop := localPhones(cmd)
 			defer stop()
-			allocation, err := task.Allocate(cmd.Context(), t, task.Options{Stderr: cmd.ErrOrStderr(), Phones: phones})
+			allocation, err := runner.Allocate(cmd.Context(), t, runner.Options{Stderr: cmd.ErrOrStderr(), Phones: phones})
 			if err == nil {
-				err = writeChart(out, allocation.Chart())
+				err = writeChart(out, report.AllocationChart(allocation))
 			}
 			if err != nil {
 				return err
@@ -45,13 +47,13 @@ Times that the task does not give are measured by a short trial, which sends not
 	return cmd
 }
 
-func printAllocation(w io.Writer, a *task.Allocation) error {
-	text := a.Table().Terminal()
-	if slices.ContainsFunc(a.Fleet, func(p task.Placement) bool { return len(p.Measured) > 0 }) {
+func printAllocation(w io.Writer, a *runner.Allocation) error {
+	text := report.AllocationTable(a).Terminal()
+	if slices.ContainsFunc(a.Fleet, func(p runner.Placement) bool { return len(p.Measured) > 0 }) {
 		text += "≈ marks what a trial measured.\n"
 	}
-	if chart := a.Chart(); len(chart.XNames) > 2 { // otherwise there was no choice
-		text += "\n" + a.Comparison().Terminal() + "\n" + drawChart(chart)
+	if chart := report.AllocationChart(a); len(chart.XNames) > 2 { // otherwise there was no choice
+		text += "\n" + report.AllocationComparison(a).Terminal() + "\n" + drawChart(chart)
 	}
 	_, err := fmt.Fprint(w, text)
 	return err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/strategy"
-	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/report"
 )
 
 // addCompletions teaches the shells the values of cmd and its subcommands. Cobra knows the names of commands and flags.
@@ -18,8 +18,8 @@ func addCompletions(cmd *cobra.Command) {
 	for name, values := range map[string][]string{
 		"reply":   {string(flow.Hold), string(flow.Ack)},
 		"spacing": {string(strategy.SpacingEven), string(strategy.SpacingPoisson)},
-		"plot":    task.Plots,
-		"by":      task.Axes,
+		"plot":    report.Plots,
+		"by":      report.Axes,
 	} {
 		// This fails only where cmd has no such flag.
 		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))

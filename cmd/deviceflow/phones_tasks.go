@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/phones"
-	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 func openCluster(cmd *cobra.Command, log *slog.Logger) (*phones.Cluster, error) {
@@ -20,10 +20,10 @@ func openCluster(cmd *cobra.Command, log *slog.Logger) (*phones.Cluster, error) 
 }
 
 // localPhones gives phones to the tasks of `run` and `alloc`. adb is left alone until one is needed.
-func localPhones(cmd *cobra.Command) (source task.PhoneSource, stop func()) {
+func localPhones(cmd *cobra.Command) (source runner.PhoneSource, stop func()) {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	var watching sync.WaitGroup
-	source = task.OnPhones(sync.OnceValues(func() (*phones.Cluster, error) {
+	source = runner.PhonesFrom(sync.OnceValues(func() (*phones.Cluster, error) {
 		cluster, err := openCluster(cmd, nil)
 		if err == nil {
 			_ = cluster.Find(ctx) // a server that does not answer is named if the phones are then too few

@@ -14,7 +14,7 @@ import (
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
 	"github.com/simdc/deviceflow/sim/operator"
-	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 var twoOfEachGrade = []phonerig.Profile{phonerig.Stock, phonerig.Guarded, phonerig.Milli, phonerig.Inverse}
@@ -30,7 +30,7 @@ func TestTasksOnPhones(t *testing.T) {
 }
 
 // figure6 runs that example with a share of each grade on servers.
-func figure6(t *testing.T, file, logical string) (result task.Result, model operator.Model) {
+func figure6(t *testing.T, file, logical string) (result runner.Result, model operator.Model) {
 	t.Helper()
 	dir := t.TempDir()
 	example, _ := filepath.Abs("../../examples/paper/fig6.yaml")
@@ -88,7 +88,7 @@ func TestServersTakeOverFromPhonesThatAreLostInTheTrial(t *testing.T) {
 	if err := os.WriteFile(path, []byte(untimedTask), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	var result task.Result
+	var result runner.Result
 	if printed := output(t, t.TempDir(), "run", path, "--phones", file, "--json"); json.Unmarshal([]byte(printed), &result) != nil {
 		t.Fatalf("it printed %s", printed)
 	}

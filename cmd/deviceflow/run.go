@@ -15,6 +15,8 @@ import (
 
 	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/report"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 type runFlags struct {
@@ -41,8 +43,8 @@ send their results through a proxy to the cloud. Several files, or --vary, make 
 	set.SortFlags = false
 	set.StringArrayVar(&f.vary, "vary", nil, "run once for each value in `KEY=a,b,c`, where KEY is as in fleet[0].devices; may be repeated")
 	set.IntVar(&f.repeats, "repeats", 1, "run each variant with `N` seeds, and draw the means")
-	set.StringVar(&f.plot, "plot", "", "draw this `measure`: "+strings.Join(task.Plots, ", ")+" (default: what suits the task)")
-	set.StringVar(&f.axis, "by", task.Axes[0], "against this `axis`: "+strings.Join(task.Axes, ", "))
+	set.StringVar(&f.plot, "plot", "", "draw this `measure`: "+strings.Join(report.Plots, ", ")+" (default: what suits the task)")
+	set.StringVar(&f.axis, "by", report.Axes[0], "against this `axis`: "+strings.Join(report.Axes, ", "))
 	set.StringVarP(&f.out, "out", "o", "", "also write the chart to this .svg, .png or .csv `file`")
 	set.StringVar(&f.report, "report", "", "write an HTML report to this `file`")
 	set.StringVar(&f.model, "model", "", "write the last model to this JSON `file`")
@@ -56,10 +58,10 @@ func (f *runFlags) check() error {
 	switch {
 	case f.repeats < 1 || f.repeats > 1000:
 		return usagef("--repeats must be from 1 to 1000")
-	case f.plot != "" && !slices.Contains(task.Plots, f.plot):
-		return usagef("--plot must be one of %s", strings.Join(task.Plots, ", "))
-	case !slices.Contains(task.Axes, f.axis):
-		return usagef("--by must be one of %s", strings.Join(task.Axes, ", "))
+	case f.plot != "" && !slices.Contains(report.Plots, f.plot):
+		return usagef("--plot must be one of %s", strings.Join(report.Plots, ", "))
+	case !slices.Contains(report.Axes, f.axis):
+		return usagef("--by must be one of %s", strings.Join(report.Axes, ", "))
 	case f.out != "" && !slices.Contains([]string{".svg", ".png", ".csv"}, strings.ToLower(filepath.Ext(f.out))):
 		return usagef("--out takes a .svg, .png or .csv file; see also --report and --json")
 	}
@@ -96,9 +98,9 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	phones, stop := localPhones(cmd)
 	defer stop()
-	var results task.Results
+	var results report.Results
 	for _, v := range variants {
-		var result *task.Result
+		var result *runner.Result
 		if result, err = runVariant(cmd, v, phones, len(variants) == 1); result != nil {
 			result.Variant, results = v.Name, append(results, result)
 		}
@@ -117,15 +119,15 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 // runVariant prints a line for each round of a run that is alone, and otherwise one for the run.
-func runVariant(cmd *cobra.Command, v task.Variant, phones task.PhoneSource, alone bool) (*task.Result, error) {
+func runVariant(cmd *cobra.Command, v task.Variant, phones runner.PhoneSource, alone bool) (*runner.Result, error) {
 	line, stderr, rounds := newProgress(cmd), cmd.ErrOrStderr(), cmd.OutOrStdout()
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
 		rounds = stderr
 	}
-	result, err := task.Run(cmd.Context(), v.Task, task.Options{
+	result, err := runner.Run(cmd.Context(), v.Task, runner.Options{
 		Log: slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn})), Stderr: stderr, Phones: phones,
-		Progress: func(p task.Progress) { line.show(fmt.Sprintf("round %d: %s", p.Round, p.Stage), p.Done, p.Total) },
-		Finished: func(c task.Checkpoint) (err error) {
+		Progress: func(p runner.Progress) { line.show(fmt.Sprintf("round %d: %s", p.Round, p.Stage), p.Done, p.Total) },
+		Finished: func(c runner.Checkpoint) (err error) {
 			if round := c.Rounds[len(c.Rounds)-1]; alone {
 				line.clear()
 				for _, failure := range round.Failures {
@@ -143,19 +145,19 @@ func runVariant(cmd *cobra.Command, v task.Variant, phones task.PhoneSource, alo
 	return result, err
 }
 
-func (f *runFlags) write(cmd *cobra.Command, results task.Results, alone, whole bool) error {
+func (f *runFlags) write(cmd *cobra.Command, results report.Results, alone, whole bool) error {
 	chart, asJSON := results.Chart(f.plot, f.axis), any(map[string]any{"runs": results})
 	if alone {
 		asJSON = results[0]
 	}
-	err := errors.Join(writeFile(f.report, results.Report().WriteHTML), writeFile(f.samples, results.Samples().WriteCSV), printResult(cmd, asJSON, func(w io.Writer) (err error) {
+	err := errors.Join(writeFile(f.report, results.Page().WriteHTML), writeFile(f.samples, results.Samples().WriteCSV), printResult(cmd, asJSON, func(w io.Writer) (err error) {
 		if whole && slices.ContainsFunc(chart.Series, func(s dashboards.Series) bool { return len(s.X) > 1 }) {
 			fmt.Fprint(w, "\n", drawChart(chart), "\n")
 		}
 		if !alone {
 			_, err = fmt.Fprint(w, results.Table().Terminal(), results.PhoneText())
 		} else if whole {
-			_, err = fmt.Fprint(w, results[0].Summary(), "\n", results.PhoneText())
+			_, err = fmt.Fprint(w, report.Summary(results[0]), "\n", results.PhoneText())
 		}
 		return err
 	}))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/sim/operator"
-	"github.com/simdc/deviceflow/task"
 )
 
 // testdata/tasks-format1 is the shelf of a server that was killed, with tasks in format 1. It must open for
@@ -28,8 +27,8 @@ func TestTasksOfFormat1StillOpen(t *testing.T) {
 	}
 	for id, restarts := range map[string]int{"done": 0, "midway": 1, "waiting": 0} {
 		shown := awaitTaskUntil(t, p, id, succeeded)
-		if result := decode[task.Result](t, shown.Result); shown.Restarts != restarts || len(result.Rounds) != 3 || result.Messages.Delivered != 12 {
-			t.Errorf("%+v has the result %s", shown.Status, shown.Result)
+		if result := shown.Result; shown.Restarts != restarts || len(result.Rounds) != 3 || result.Messages.Delivered != 12 {
+			t.Errorf("%+v has the result %+v", shown.Status, shown.Result)
 		}
 		if got, want := model(id), model("done"); got.Version != 3 || want.Weights[0] == 0 || max(got.Weights[0]-want.Weights[0], want.Weights[0]-got.Weights[0]) > 1e-6 {
 			t.Errorf("%s has the model %v, want %v", id, got, want)

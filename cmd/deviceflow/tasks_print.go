@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
@@ -10,8 +9,9 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/dashboards"
-	"github.com/simdc/deviceflow/task"
 	"github.com/simdc/deviceflow/task/queue"
+	"github.com/simdc/deviceflow/task/report"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 func printLines(w io.Writer, log queue.Log) (err error) {
@@ -49,15 +49,13 @@ func printTasks(w io.Writer, tasks ...queue.Status) error {
 }
 
 func printTask(w io.Writer, t queue.Task) error {
-	var now task.Snapshot
-	var result task.Result
-	for part, data := range map[any]json.RawMessage{&now: t.Progress, &result: t.Result} {
-		if data == nil {
-			continue
-		}
-		if err := json.Unmarshal(data, part); err != nil {
-			return err
-		}
+	var now runner.Snapshot
+	if t.Progress != nil {
+		now = *t.Progress
+	}
+	var result runner.Result
+	if t.Result != nil {
+		result = *t.Result
 	}
 	if err := printTasks(w, t.Status); err != nil {
 		return err
@@ -65,7 +63,7 @@ func printTask(w io.Writer, t queue.Task) error {
 	var text strings.Builder
 	fmt.Fprint(&text, "\n", taskFacts(t, now).Terminal())
 	if allocation := cmp.Or(now.Allocation, result.Allocation); allocation != nil {
-		fmt.Fprint(&text, "\n", allocation.Table().Terminal())
+		fmt.Fprint(&text, "\n", report.AllocationTable(allocation).Terminal())
 	}
 	if len(result.Rounds) > 0 {
 		fmt.Fprintln(&text)
@@ -74,16 +72,16 @@ func printTask(w io.Writer, t queue.Task) error {
 		fmt.Fprintln(&text, round)
 	}
 	if t.State == queue.Succeeded {
-		fmt.Fprintln(&text, result.Summary())
+		fmt.Fprintln(&text, report.Summary(&result))
 	}
-	_, err := io.WriteString(w, text.String()+task.Results{&result}.PhoneText())
+	_, err := io.WriteString(w, text.String()+report.Results{&result}.PhoneText())
 	return err
 }
 
-func taskFacts(t queue.Task, now task.Snapshot) dashboards.Table {
+func taskFacts(t queue.Task, now runner.Snapshot) dashboards.Table {
 	var needs []string
 	for _, need := range t.Needs {
-		needs = append(needs, resourceName(need.Name)+" "+need.Resource.Format(need.Amount))
+		needs = append(needs, resourceName(need.ResourceName)+" "+need.Resource.Format(need.Amount))
 	}
 	facts := dashboards.Table{Head: []string{"Needs", cmp.Or(strings.Join(needs, ", "), "nothing")}}
 	add := func(name, value string) {

@@ -52,7 +52,7 @@ func (f *poolFlags) given() (c api.Capacity, amounts alloc.Amounts, err error) {
 }
 
 func (f *poolFlags) capacity() (alloc.Amounts, error) {
-	capacity, err := task.Machine()
+	capacity, err := task.MachineCapacity()
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func resourcesCommand() *cobra.Command {
 	return cmd
 }
 
-func resourceName(n queue.Name) string {
+func resourceName(n queue.ResourceName) string {
 	return alloc.Resource{Kind: n.Resource, Of: n.Grade + n.Cluster}.String()
 }
 
@@ -104,7 +104,7 @@ func printResources(w io.Writer, resources []queue.Usage) error {
 		if u.Used != nil {
 			used = format(*u.Used)
 		}
-		table.Rows = append(table.Rows, []string{resourceName(u.Name), format(u.Capacity), format(u.Frozen), format(u.Free), used})
+		table.Rows = append(table.Rows, []string{resourceName(u.ResourceName), format(u.Capacity), format(u.Frozen), format(u.Free), used})
 	}
 	_, err := io.WriteString(w, table.Terminal())
 	return err

@@ -19,8 +19,8 @@ import (
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/sim/operator"
-	"github.com/simdc/deviceflow/task"
 	"github.com/simdc/deviceflow/task/queue"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 // learning takes about half a second over each round, and loses a tenth of its messages.
@@ -64,8 +64,8 @@ func succeeded(t queue.Task) bool { return t.State == queue.Succeeded }
 // midRound reports that some of a round's devices are done, but not half of them.
 func midRound(from int) func(queue.Task) bool {
 	return func(t queue.Task) bool {
-		var now task.Snapshot
-		return json.Unmarshal(t.Progress, &now) == nil && now.Round >= from && now.Grades[0].Done > 0 && now.Grades[0].Done < now.Grades[0].Devices/2
+		now := t.Progress
+		return now != nil && now.Round >= from && now.Grades[0].Done > 0 && now.Grades[0].Done < now.Grades[0].Devices/2
 	}
 }
 
@@ -84,7 +84,7 @@ func wantAsLocal(t *testing.T, p *rig.Process, shown queue.Task, file string) {
 	if err := os.WriteFile(filepath.Join(dir, "task.yaml"), []byte("id: "+shown.ID+file), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	local, got := decode[task.Result](t, []byte(output(t, dir, "run", "task.yaml", "--json", "--model", "model.json"))), decode[task.Result](t, shown.Result)
+	local, got := decode[runner.Result](t, []byte(output(t, dir, "run", "task.yaml", "--json", "--model", "model.json"))), shown.Result
 	if got.Messages != local.Messages || got.Cloud.Repeats != 0 || len(got.Rounds) != len(local.Rounds) || local.Messages.Dropped == 0 {
 		t.Errorf("got %+v and %+v in %d rounds, want %+v", got.Messages, got.Cloud, len(got.Rounds), local.Messages)
 	}

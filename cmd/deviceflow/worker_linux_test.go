@@ -149,8 +149,11 @@ func TestOnRay(t *testing.T) {
 		if out, err := submit.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, out)
 		}
-		shown := awaitTaskUntil(t, p, "f", succeeded)
-		rig.Contains(t, string(shown.Result), `"delivered":9`, `"failed":1`, `no more`)
+		result, err := json.Marshal(awaitTaskUntil(t, p, "f", succeeded).Result)
+		if err != nil {
+			t.Fatal(err)
+		}
+		rig.Contains(t, string(result), `"delivered":9`, `"failed":1`, `no more`)
 		rig.Contains(t, p.Call("GET /v1/tasks/f/logs", "", http.StatusOK), "hello from a file")
 	})
 }

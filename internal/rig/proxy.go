@@ -51,7 +51,7 @@ func OpenWith(t testing.TB, file string, o flow.Options) *Proxy {
 
 	p.Proxy = proxy
 	serving, stop := context.WithCancel(context.WithoutCancel(t.Context()))
-	tasks, err := queue.Start(serving, proxy.Cluster(), queue.Tasks{}, alloc.Bundle("", 4, 8e9, 0), o.Log)
+	tasks, err := queue.Start(serving, proxy.Cluster(), queue.InProcess{}, alloc.Bundle("", 4, 8e9, 0), o.Log)
 	if err != nil {
 		t.Fatal(err)
 	}

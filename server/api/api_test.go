@@ -18,8 +18,8 @@ import (
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/sorter"
-	"github.com/simdc/deviceflow/task"
 	"github.com/simdc/deviceflow/task/queue"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 func start(t *testing.T) (*rig.Proxy, *rig.Upstream) {
@@ -218,8 +218,8 @@ func TestOpenAPINamesExactlyWhatIsServed(t *testing.T) {
 		"Preview": jsonFields[api.Preview](), "Second": jsonFields[dispatcher.Second](), "RoundReport": jsonFields[dispatcher.RoundReport](),
 		"Status": jsonFields[flow.Status](), "Flow": jsonFields[flow.Flow](), "Failure": jsonFields[flow.Failure](),
 		"Attempt": jsonFields[dispatcher.Attempt](), "Passed": jsonFields[sorter.Passed](),
-		"TaskStatus": jsonFields[queue.Status](), "Task": jsonFields[queue.Task]()[len(jsonFields[queue.Status]()):], "Progress": jsonFields[task.Snapshot](), "Log": jsonFields[queue.Log](),
-		"Allocation": jsonFields[task.Allocation](), "Placement": jsonFields[task.Placement](), "Usage": jsonFields[queue.Usage](),
+		"TaskStatus": jsonFields[queue.Status](), "Task": jsonFields[queue.Task]()[len(jsonFields[queue.Status]()):], "Progress": jsonFields[runner.Snapshot](), "Log": jsonFields[queue.Log](),
+		"Allocation": jsonFields[runner.Allocation](), "Placement": jsonFields[runner.Placement](), "Usage": jsonFields[queue.Usage](),
 	} {
 		same(name, slices.Collect(maps.Keys(document.Components.Schemas[name].Properties)), fields)
 	}

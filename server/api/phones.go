@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/simdc/deviceflow/phones"
-	"github.com/simdc/deviceflow/task"
 	"github.com/simdc/deviceflow/task/queue"
+	"github.com/simdc/deviceflow/task/report"
 )
 
 // PhoneList is the answer to GET /v1/phones.
@@ -36,7 +36,7 @@ func (t tasks) samples(w http.ResponseWriter, r *http.Request) (any, error) {
 	var table bytes.Buffer
 	result, err := t.result(r)
 	if err == nil {
-		err = task.Results{result}.Samples().WriteCSV(&table)
+		err = report.Results{result}.Samples().WriteCSV(&table)
 	}
 	return send(w, "text/csv; charset=utf-8", table.Bytes(), err)
 }

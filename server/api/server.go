@@ -96,8 +96,8 @@ func classify(err error) *Error {
 		return known
 	}
 	_, badConfig := errors.AsType[*flow.ConfigError](err)
-	_, badTask := errors.AsType[*queue.Refusal](err)
-	_, conflict := errors.AsType[queue.Conflict](err)
+	_, badTask := errors.AsType[*queue.RefusedError](err)
+	_, conflict := errors.AsType[queue.ConflictError](err)
 	switch {
 	case badConfig, badTask:
 		return invalid("%v", err)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/archive"
 	"github.com/simdc/deviceflow/task/queue"
 )
 
@@ -31,11 +32,11 @@ func (c *Client) Submit(ctx context.Context, file string, o SubmitOptions) (subm
 	if err != nil {
 		return submitted, err
 	}
-	var files task.Parcel
+	var files archive.Files
 	query := url.Values{"id": {o.ID}}
 	if o.InPlace {
 		files.Dir, err = filepath.Abs(t.Dir)
-	} else if files, err = t.Parcel(); len(files.Names) == 0 {
+	} else if files, err = archive.ForTask(t); len(files.Names) == 0 {
 		files.Dir = ""
 	}
 	if query.Set("dir", files.Dir); err != nil {
@@ -46,7 +47,7 @@ func (c *Client) Submit(ctx context.Context, file string, o SubmitOptions) (subm
 	defer reader.Close()
 	form := multipart.NewWriter(writer)
 	go func() {
-		err := task.Parcel{Names: []string{file}}.CopyTo(func(string) (io.Writer, error) { return form.CreateFormFile(taskField, filepath.Base(file)) })
+		err := archive.Files{Names: []string{file}}.CopyTo(func(string) (io.Writer, error) { return form.CreateFormFile(taskField, filepath.Base(file)) })
 		if err == nil {
 			err = files.CopyTo(func(name string) (io.Writer, error) { return form.CreateFormFile(name, path.Base(name)) })
 		}

@@ -3,7 +3,6 @@ package api
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -15,8 +14,9 @@ import (
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/units"
-	"github.com/simdc/deviceflow/task"
 	"github.com/simdc/deviceflow/task/queue"
+	"github.com/simdc/deviceflow/task/report"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 // TaskList is the answer to GET /v1/tasks.
@@ -141,7 +141,7 @@ func (t tasks) logs(_ http.ResponseWriter, r *http.Request) (any, error) {
 }
 
 // result returns what a task has to show so far.
-func (t tasks) result(r *http.Request) (*task.Result, error) {
+func (t tasks) result(r *http.Request) (*runner.Result, error) {
 	shown, err := t.Task(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return nil, err
@@ -149,15 +149,14 @@ func (t tasks) result(r *http.Request) (*task.Result, error) {
 	if shown.Result == nil {
 		return nil, fmt.Errorf("a result of task %s, which has finished no round: %w", shown.ID, queue.ErrNotFound)
 	}
-	result := new(task.Result)
-	return result, json.Unmarshal(shown.Result, result)
+	return shown.Result, nil
 }
 
 func (t tasks) report(w http.ResponseWriter, r *http.Request) (any, error) {
 	var page bytes.Buffer
 	result, err := t.result(r)
 	if err == nil {
-		err = task.Results{result}.Report().WriteHTML(&page)
+		err = report.Results{result}.Page().WriteHTML(&page)
 	}
 	return send(w, "text/html; charset=utf-8", page.Bytes(), err)
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/archive"
 	"github.com/simdc/deviceflow/task/queue"
 )
 
@@ -22,7 +23,7 @@ const (
 	taskField = "task"
 	maxFiles  = 10_000
 	// maxUpload leaves room for the task file and the form's own lines.
-	maxUpload = task.MaxParcel + 16<<20
+	maxUpload = archive.MaxSize + 16<<20
 
 	uploadPattern = "deviceflow-upload-*"
 )
@@ -33,7 +34,7 @@ func tooLarge(format string, args ...any) *Error {
 
 // receive reads a task, alone or in a form with its files, which last until use returns.
 func (t tasks) receive(w http.ResponseWriter, r *http.Request, use func(queue.Submission) (any, error)) (any, error) {
-	overLimit := tooLarge("a task's files can be at most %d MiB; put large ones under the server's --files, and name them by absolute paths", task.MaxParcel>>20)
+	overLimit := tooLarge("a task's files can be at most %d MiB; put large ones under the server's --files, and name them by absolute paths", archive.MaxSize>>20)
 	if r.ContentLength > maxUpload {
 		return nil, overLimit
 	}
@@ -120,7 +121,7 @@ func keepFile(part *multipart.Part, s *queue.Submission) error {
 		if err != nil {
 			return err
 		}
-		s.Uploaded = &task.Parcel{Root: root}
+		s.Uploaded = &archive.Files{Root: root}
 	}
 	if s.Uploaded.Names = append(s.Uploaded.Names, name); len(s.Uploaded.Names) > maxFiles {
 		return tooLarge("a task can have at most %d files", maxFiles)
@@ -159,7 +160,7 @@ func (t tasks) checkFiles(s queue.Submission) error {
 	return nil
 }
 
-func (t tasks) findDir(dir string, uploaded *task.Parcel) (_ string, err error) {
+func (t tasks) findDir(dir string, uploaded *archive.Files) (_ string, err error) {
 	if uploaded == nil && dir != "" {
 		if dir, err = t.folders().Find(dir); err != nil {
 			return "", invalid("dir: %v", err)

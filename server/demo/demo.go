@@ -11,6 +11,7 @@ import (
 	"github.com/simdc/deviceflow/sim/operator"
 	"github.com/simdc/deviceflow/strategy"
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 // Options say what to demonstrate.
@@ -35,7 +36,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	t.Fleet = []task.Entry{{Grade: "demo", Dataset: "clicks", Devices: o.Devices}}
 
 	// Without keys, drops go by position, so the plan can say which will be lost.
-	ran, err := task.Run(ctx, t, task.Options{Unkeyed: true, Progress: func(p task.Progress) { o.Progress(p.Stage, p.Done) }})
+	ran, err := runner.Run(ctx, t, runner.Options{Unkeyed: true, Progress: func(p runner.Progress) { o.Progress(p.Stage, p.Done) }})
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 const (
@@ -49,8 +50,8 @@ type attempt struct {
 
 	mu       sync.Mutex
 	round    int
-	result   json.RawMessage
-	progress func() any
+	result   *runner.Result
+	progress func() runner.Snapshot
 	lines    Log
 	unsaved  error // why the last checkpoint is not in the store
 	advanced bool  // this attempt has stored a round
@@ -62,7 +63,7 @@ func (m *Manager) begin(claim record) {
 	l := locker{m.store, claim.Key}
 	a := &attempt{
 		claim: claim, store: m.store, cancel: cancel, round: claim.Round,
-		memory:     task.Memory(claim.Need, m.pool.Capacity()),
+		memory:     task.MemoryLimit(claim.Need, m.pool.Capacity()),
 		checkpoint: pen{locker: l, set: checkpointSet, attempt: claim.Attempt}, view: pen{locker: l, set: viewSet, attempt: claim.Attempt},
 	}
 	a.log = slog.New(slog.NewTextHandler(a, nil))
@@ -123,8 +124,8 @@ func (a *attempt) watch(ctx, replica context.Context) {
 	}
 }
 
-func (a *attempt) run(ctx context.Context, runner Runner) error {
-	from, crashesBefore, err := a.recall(ctx)
+func (a *attempt) run(ctx context.Context, r Runner) error {
+	from, model, crashesBefore, err := a.recall(ctx)
 	source, sourceErr := a.view.source(ctx)
 	if err := cmp.Or(err, sourceErr); err != nil {
 		return retryable{fmt.Errorf("read the stored task: %w", err)}
@@ -143,12 +144,16 @@ func (a *attempt) run(ctx context.Context, runner Runner) error {
 		}
 		source.Dir = filepath.Join(root, source.Dir)
 	}
+	from.ModelFile = filepath.Join(scratch, "resumed.json")
+	if err := os.WriteFile(from.ModelFile, model, 0o600); err != nil {
+		return err
+	}
 	a.log.Info("started", "from_round", from.Round+1)
-	result, err := runner.Run(ctx, Job{
+	result, err := r.Run(ctx, Job{
 		Source: source.Source, RunID: a.claim.Key, Granted: a.claim.Need, Memory: a.memory,
 		From: from, Log: a, Scratch: scratch,
 		Save:  func(c Checkpoint) { a.save(ctx, c) },
-		Watch: func(progress func() any) { a.set(func() { a.progress = progress }) },
+		Watch: func(progress func() runner.Snapshot) { a.set(func() { a.progress = progress }) },
 	})
 	a.set(func() {
 		// A task whose last model was not stored has not succeeded.
@@ -178,21 +183,26 @@ func (a *attempt) set(change func()) {
 }
 
 // recall takes over what earlier attempts have stored.
-func (a *attempt) recall(ctx context.Context) (from Checkpoint, crashes int, err error) {
+func (a *attempt) recall(ctx context.Context) (from Checkpoint, model []byte, crashes int, err error) {
 	a.publishing.Lock()
 	defer a.publishing.Unlock()
 	seen, err := a.view.take(ctx)
 	if err != nil {
-		return from, 0, err
+		return from, nil, 0, err
 	}
 	saved, err := a.checkpoint.take(ctx)
 	if err != nil {
-		return from, 0, err
+		return from, nil, 0, err
 	}
-	from = Checkpoint{Round: number(saved["round"]), Result: saved["result"], Model: saved["model"]}
+	from = Checkpoint{Round: number(saved["round"])}
+	if saved["result"] != nil {
+		if err := json.Unmarshal(saved["result"], &from.Result); err != nil {
+			return from, nil, 0, err
+		}
+	}
 	a.set(func() { a.round, a.result, a.lines = from.Round, from.Result, decodeView(seen).log() })
 	a.published = map[string][]byte{}
-	return from, number(saved["crashes"]), nil
+	return from, saved["model"], number(saved["crashes"]), nil
 }
 
 func number(text []byte) int {
@@ -204,9 +214,13 @@ func (a *attempt) save(ctx context.Context, c Checkpoint) {
 	// A round that has finished is worth keeping, even if the task is stopping.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), windUp)
 	defer cancel()
-	err := a.checkpoint.write(ctx, map[string][]byte{
-		"round": []byte(strconv.Itoa(c.Round)), "crashes": []byte(strconv.Itoa(a.claim.Crashes)), "result": c.Result, "model": c.Model,
-	})
+	result, _ := json.Marshal(c.Result)
+	model, err := os.ReadFile(c.ModelFile)
+	if err == nil {
+		err = a.checkpoint.write(ctx, map[string][]byte{
+			"round": []byte(strconv.Itoa(c.Round)), "crashes": []byte(strconv.Itoa(a.claim.Crashes)), "result": result, "model": model,
+		})
+	}
 	if err != nil {
 		err = retryable{fmt.Errorf("store round %d: %w", c.Round, err)}
 		a.set(func() { a.unsaved = err })

@@ -3,48 +3,62 @@ package queue
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"time"
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/archive"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 // A Submission is a task file and where its other files are.
 type Submission struct {
 	Source
 	// Uploaded, if not nil, is files that will not last. Dir is among them.
-	Uploaded *task.Parcel
+	Uploaded *archive.Files
 }
 
-// outline checks a task against all that this replica could ever give it.
-func (m *Manager) outline(ctx context.Context, s Source) (Outline, error) {
+// admit checks a task against all that this replica could ever give it, and returns the task and its demand.
+// It needs no process of the task's own, since it loads no data and runs nothing.
+func (m *Manager) admit(ctx context.Context, s Source) (*task.Task, task.Demand, error) {
 	m.mu.Lock()
 	capacity := m.pool.Capacity()
 	m.mu.Unlock()
-	o, err := m.runner.Outline(ctx, s, capacity)
+
+	t, err := s.parse()
 	if err != nil {
-		return o, &Refusal{err}
+		return nil, task.Demand{}, err
 	}
-	maps.Copy(capacity, o.Cluster)
-	if err := capacity.Lacks(o.Need); err != nil {
-		return o, &Refusal{fmt.Errorf("task %s could never fit, even alone: %w", o.ID, err)}
+	if err := t.CheckFiles(); err != nil {
+		return nil, task.Demand{}, err
 	}
-	return o, nil
+	demand, err := t.Demand(ctx, capacity)
+	if err != nil {
+		return nil, task.Demand{}, err
+	}
+	demand, err = t.FitMemory(demand, capacity)
+	if err != nil {
+		return nil, task.Demand{}, err
+	}
+	maps.Copy(capacity, demand.Cluster)
+	if err := capacity.Lacks(demand.Need); err != nil {
+		return nil, task.Demand{}, fmt.Errorf("task %s could never fit, even alone: %w", t.ID, err)
+	}
+	return t, demand, nil
 }
 
 // Submit stores a task, and starts it if it fits.
 func (m *Manager) Submit(ctx context.Context, s Submission) (Task, error) {
-	o, err := m.outline(ctx, s.Source)
+	t, demand, err := m.admit(ctx, s.Source)
 	if err != nil {
-		return Task{}, err
+		return Task{}, &RefusedError{err}
 	}
-	r := record{Format: format, ID: o.ID, Key: rand.Text(), Priority: o.Priority, Rounds: o.Rounds, Need: o.Need, Slack: o.Slack, State: Queued}
+	r := record{Format: format, ID: t.ID, Key: rand.Text(), Priority: t.Priority, Rounds: t.Rounds, Need: demand.Need, Slack: demand.Slack, State: Queued}
 	idIsFree := func() error {
 		if other := m.tasks[r.ID]; other != nil {
-			return Conflict(fmt.Sprintf("there is already a task %s (%s); give this one another id (--id), or remove that one", r.ID, other.State))
+			return ConflictError(fmt.Sprintf("there is already a task %s (%s); give this one another id (--id), or remove that one", r.ID, other.State))
 		}
 		return nil
 	}
@@ -58,7 +72,7 @@ func (m *Manager) Submit(ctx context.Context, s Submission) (Task, error) {
 			if err := idIsFree(); err != nil {
 				return err
 			}
-			m.resize(o.Cluster)
+			m.resize(demand.Cluster)
 			r.Serial, r.Submitted = m.serial+1, m.store.Now()
 			return m.put(ctx, r)
 		})
@@ -91,18 +105,18 @@ func (m *Manager) keep(ctx context.Context, key string, s Submission) (err error
 
 // Allocate says how a task would be split if it were submitted. Its phones are frozen meanwhile,
 // if they are free, since a trial may use them.
-func (m *Manager) Allocate(ctx context.Context, s Source) (json.RawMessage, error) {
-	o, err := m.outline(ctx, s)
+func (m *Manager) Allocate(ctx context.Context, s Source) (*runner.Allocation, error) {
+	_, demand, err := m.admit(ctx, s)
 	if err != nil {
-		return nil, err
+		return nil, &RefusedError{err}
 	}
-	owner, phones := rand.Text(), maps.Clone(o.Need)
+	owner, phones := rand.Text(), maps.Clone(demand.Need)
 	maps.DeleteFunc(phones, func(r alloc.Resource, _ int64) bool { return r.Kind != alloc.Phones })
 	m.mu.Lock()
 	if m.pool.Freeze(owner, phones) != nil {
-		o.Need.Add(phones, -1)
+		demand.Need.Add(phones, -1)
 	}
-	job := Job{Source: s, Granted: o.Need, Memory: task.Memory(o.Need, m.pool.Capacity())}
+	job := Job{Source: s, Granted: demand.Need, Memory: task.MemoryLimit(demand.Need, m.pool.Capacity())}
 	m.mu.Unlock()
 	defer func() {
 		m.mu.Lock()
@@ -112,7 +126,7 @@ func (m *Manager) Allocate(ctx context.Context, s Source) (json.RawMessage, erro
 	}()
 	allocation, err := m.runner.Allocate(ctx, job)
 	if err != nil {
-		return nil, &Refusal{err}
+		return nil, &RefusedError{err}
 	}
 	return allocation, nil
 }
@@ -151,7 +165,7 @@ func (m *Manager) Remove(ctx context.Context, id string) error {
 			return err
 		}
 		if !r.State.Ended() {
-			return Conflict(fmt.Sprintf("task %s is %s; stop it first", id, r.State))
+			return ConflictError(fmt.Sprintf("task %s is %s; stop it first", id, r.State))
 		}
 		key = r.Key
 		if err := m.markLoose(ctx, key, &looseNote{m.store.Self(), m.store.Now()}); err != nil {

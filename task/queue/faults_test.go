@@ -1,7 +1,6 @@
 package queue_test
 
 import (
-	"encoding/json"
 	"log/slog"
 	"slices"
 	"strings"
@@ -17,8 +16,7 @@ func TestATaskWithoutBundlesShrinksWithThePool(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.start(8)
 		for _, id := range []string{"a", "b", "c"} {
-			text, _ := json.Marshal(queue.Outline{ID: id, Rounds: 2, Need: alloc.Amounts{cpu: 8}, Slack: alloc.Slack{Bundle: alloc.Amounts{cpu: 2}, Count: 3}})
-			if _, err := r.Submit(t.Context(), queue.Submission{Source: queue.Source{Text: text}}); err != nil {
+			if _, err := r.Submit(t.Context(), taskFile(id, 0, 2, 2, "")); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -81,7 +79,7 @@ func TestALaterFormatIsRefused(t *testing.T) {
 			t.Fatal(err)
 		}
 		r := &replica{world: w}
-		if _, err := queue.Start(t.Context(), r, runner{r}, nil, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), "task a: it has format 2") {
+		if _, err := queue.Start(t.Context(), r, fakeRunner{r}, nil, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), "task a: it has format 2") {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -92,7 +90,7 @@ func TestAClusterThatNoTaskNamesLeavesThePool(t *testing.T) {
 		r := w.start(1)
 		r.Resize(alloc.Bundle("http://ray.invalid", 4, 4e9, 0))
 		time.Sleep(time.Minute)
-		if all, err := r.Resources(t.Context()); len(all) != 2 || slices.ContainsFunc(all, func(u queue.Usage) bool { return u.Cluster != "" }) {
+		if all, err := r.Resources(t.Context()); len(all) != len(r.capacity) || slices.ContainsFunc(all, func(u queue.Usage) bool { return u.Cluster != "" }) {
 			t.Errorf("got %+v (error: %v)", all, err)
 		}
 	})

@@ -140,7 +140,7 @@ func decodeRecord(id string, data []byte) (*record, error) {
 }
 
 // Check returns the error with which [Start] would refuse a store's queue. It changes nothing.
-func Check(ctx context.Context, store shelf.Store) error {
+func Check(ctx context.Context, store shelf.Records) error {
 	stored, _, err := store.Records(ctx, indexSet, 0)
 	for id, data := range stored {
 		if _, err := decodeRecord(id, data); err != nil {

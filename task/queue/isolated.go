@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -20,6 +19,7 @@ import (
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/sim/ray"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 const (
@@ -40,24 +40,31 @@ type Isolated struct {
 	Phones *phones.Cluster // may be nil
 }
 
-// Outline implements [Runner]. It needs no process, since it loads no data and runs nothing.
-func (Isolated) Outline(ctx context.Context, s Source, capacity alloc.Amounts) (Outline, error) {
-	return Tasks{}.Outline(ctx, s, capacity)
-}
-
 // Allocate implements [Runner].
-func (r Isolated) Allocate(ctx context.Context, job Job) (json.RawMessage, error) {
-	job.Log, job.Save, job.Watch = io.Discard, func(Checkpoint) {}, func(func() any) {}
-	return r.supervise(ctx, job, Assignment{AllocateOnly: true})
+func (r Isolated) Allocate(ctx context.Context, job Job) (*runner.Allocation, error) {
+	job.Log = io.Discard
+	job.Save = func(Checkpoint) {}
+	job.Watch = func(func() runner.Snapshot) {}
+	completion, err := r.supervise(ctx, job, Assignment{AllocateOnly: true})
+	if err != nil {
+		return nil, err
+	}
+	return completion.Allocation.Value, completion.err()
 }
 
 // Run implements [Runner].
-func (r Isolated) Run(ctx context.Context, job Job) (json.RawMessage, error) {
-	return r.supervise(ctx, job, Assignment{RunID: job.RunID, From: job.From, Scratch: job.Scratch})
+func (r Isolated) Run(ctx context.Context, job Job) (*runner.Result, error) {
+	work := Assignment{RunID: job.RunID, From: ViaJSON[Checkpoint]{job.From}, Scratch: job.Scratch}
+	completion, err := r.supervise(ctx, job, work)
+	if err != nil {
+		return nil, err
+	}
+	return completion.Result.Value, completion.err()
 }
 
-// supervise completes an assignment from its job, starts a process for it, and serves that until it has ended.
-func (r Isolated) supervise(ctx context.Context, job Job, work Assignment) (json.RawMessage, error) {
+// supervise fills in the rest of an assignment from its job, starts a process for it, and answers the process's calls
+// until it has ended. It returns an error only if the process did not report a completion.
+func (r Isolated) supervise(ctx context.Context, job Job, work Assignment) (*Completion, error) {
 	work.Source, work.Granted, work.MemoryLimit = job.Source, job.Granted, job.Memory+memoryMargin
 	if r.Phones != nil {
 		work.Phones = new(r.Phones.Config())
@@ -85,7 +92,7 @@ func (r Isolated) supervise(ctx context.Context, job Job, work Assignment) (json
 
 	switch {
 	case s.completion != nil:
-		return s.completion.Result, s.completion.err()
+		return s.completion, nil
 	case killed != nil:
 		return nil, killed
 	}

@@ -3,13 +3,13 @@
 // The store's records are the truth. Every replica follows them, and claims a task by changing its
 // record, which only one can do. What is frozen is read off the records of running tasks, so nothing
 // can stay frozen after a crash.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package queue
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -28,16 +28,16 @@ const takeoverTime = 3 * time.Second
 // ErrNotFound means that there is no such task.
 var ErrNotFound = errors.New("not found")
 
-// A Conflict says that a task's id is taken, or that its state does not allow what was asked.
-type Conflict string
+// A ConflictError says that a task's id is taken, or that its state does not allow what was asked.
+type ConflictError string
 
-func (c Conflict) Error() string { return string(c) }
+func (c ConflictError) Error() string { return string(c) }
 
-// A Refusal says why a task cannot be taken as it is written.
-type Refusal struct{ Err error }
+// A RefusedError says why a task cannot be taken as it is written.
+type RefusedError struct{ Err error }
 
-func (r *Refusal) Error() string { return r.Err.Error() }
-func (r *Refusal) Unwrap() error { return r.Err }
+func (r *RefusedError) Error() string { return r.Err.Error() }
+func (r *RefusedError) Unwrap() error { return r.Err }
 
 // A Store keeps records for all replicas, and knows which of them live. It is a flow.Company.
 type Store interface {
@@ -48,55 +48,6 @@ type Store interface {
 	Self() shelf.ReplicaID
 	Leased() bool
 	Gone(h shelf.ReplicaID, since time.Time) bool
-}
-
-// A Runner knows what a task file means.
-type Runner interface {
-	// Outline checks a task, and says what it needs from a pool of some capacity. It runs nothing.
-	Outline(ctx context.Context, s Source, capacity alloc.Amounts) (Outline, error)
-	// Allocate says how a task's devices would be split. Its job has only Source, Granted and Memory.
-	Allocate(ctx context.Context, job Job) (json.RawMessage, error)
-	// Run runs a task until it ends or ctx does. It returns the result so far, if any, also with an error.
-	Run(ctx context.Context, job Job) (json.RawMessage, error)
-}
-
-// A Source is a task file.
-type Source struct {
-	Name string `json:"name"` // for errors
-	Text []byte `json:"text"`
-	Dir  string `json:"dir"`          // where its relative paths lead
-	ID   string `json:"id,omitempty"` // replaces the file's
-}
-
-// An Outline is what a queue needs to know of a task.
-type Outline struct {
-	ID               string
-	Priority, Rounds int
-	Need             alloc.Amounts
-	Slack            alloc.Slack
-	Cluster          alloc.Amounts // the capacity of the cluster that it names, if any
-}
-
-// A Job is one attempt at a task.
-type Job struct {
-	Source
-	RunID   string // the same for every attempt, and new for every submission
-	Granted alloc.Amounts
-	Memory  int64      // the bytes that the task itself may use on this machine
-	From    Checkpoint // zero at first
-	Log     io.Writer  // takes one line in each call
-	Scratch string     // a folder that is removed afterwards, also after a crash
-	// Save stores a checkpoint. If it fails, the attempt's context has ended.
-	Save func(Checkpoint)
-	// Watch takes a function that says, at any time and on any goroutine, how the round is going.
-	Watch func(progress func() any)
-}
-
-// A Checkpoint is all that a task needs to go on after a round.
-type Checkpoint struct {
-	Round  int
-	Result json.RawMessage
-	Model  []byte
 }
 
 // A Manager is one replica's part in the queue. It is safe for concurrent use.

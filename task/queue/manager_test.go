@@ -2,7 +2,6 @@ package queue_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -21,12 +20,14 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/memory"
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/archive"
 	"github.com/simdc/deviceflow/task/queue"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 var cpu, phones = alloc.Resource{Kind: alloc.CPU}, alloc.PhonesOf("high")
 
-// A world is replicas on one store. Their tasks are outlines, whose rounds take a second each.
+// A world is replicas on one store. Their tasks are run by a fakeRunner.
 type world struct {
 	t     *testing.T
 	store shelf.Store
@@ -66,12 +67,12 @@ func inWorld(t *testing.T, test func(*world)) {
 }
 
 func (w *world) start(cores int64) *replica {
-	r := &replica{world: w, capacity: alloc.Amounts{cpu: cores, phones: 2}, inUse: alloc.Amounts{}}
+	r := &replica{world: w, capacity: alloc.Amounts{cpu: cores, phones: 2, alloc.LocalMemory: 1e9}, inUse: alloc.Amounts{}}
 	ctx, stop := context.WithCancel(context.Background())
 	w.mu.Lock()
 	w.replicas, r.holder, r.stop = append(w.replicas, r), shelf.ReplicaID(len(w.replicas)+1), stop
 	w.mu.Unlock()
-	m, err := queue.Start(ctx, r, runner{r}, r.capacity, slog.New(slog.DiscardHandler))
+	m, err := queue.Start(ctx, r, fakeRunner{r}, r.capacity, slog.New(slog.DiscardHandler))
 	if r.Manager = m; err != nil {
 		w.t.Fatal(err)
 	}
@@ -149,17 +150,17 @@ func (r *replica) Gone(h shelf.ReplicaID, _ time.Time) bool {
 	return r.replicas[h-1].crashed.Load() && !time.Now().Before(r.replicas[h-1].leasedUntil)
 }
 
-type runner struct{ *replica }
+// A fakeRunner plays no device. Its rounds take a second each, and its model is the list of the rounds so far, as in
+// "1.2.". Its result gives that list as the variant.
+type fakeRunner struct{ *replica }
 
-func (runner) Outline(_ context.Context, s queue.Source, _ alloc.Amounts) (o queue.Outline, err error) {
-	err = json.Unmarshal(s.Text, &o)
-	return o, err
-}
+func (fakeRunner) Allocate(context.Context, queue.Job) (*runner.Allocation, error) { return nil, nil }
 
-func (runner) Allocate(context.Context, queue.Job) (json.RawMessage, error) { return nil, nil }
-
-func (r runner) Run(ctx context.Context, job queue.Job) (json.RawMessage, error) {
-	o, _ := r.Outline(ctx, job.Source, nil)
+func (r fakeRunner) Run(ctx context.Context, job queue.Job) (*runner.Result, error) {
+	o, err := task.Parse("task.yaml", job.Text, job.Dir)
+	if err != nil {
+		return nil, err
+	}
 	r.mu.Lock()
 	if other := r.runs[o.ID]; other != nil && !other.crashed.Load() && !r.crashed.Load() {
 		r.t.Errorf("task %s runs on replicas %d and %d", o.ID, other.holder, r.holder)
@@ -182,7 +183,7 @@ func (r runner) Run(ctx context.Context, job queue.Job) (json.RawMessage, error)
 
 	rounds, _ := os.ReadFile(filepath.Join(job.Dir, "first"))
 	if job.From.Round > 0 {
-		rounds = job.From.Model
+		rounds, _ = os.ReadFile(job.From.ModelFile)
 	}
 	for round := job.From.Round + 1; round <= o.Rounds; round++ {
 		select {
@@ -192,14 +193,25 @@ func (r runner) Run(ctx context.Context, job queue.Job) (json.RawMessage, error)
 		}
 		rounds = fmt.Append(slices.Clip(rounds), round, ".")
 		fmt.Fprintln(job.Log, "round", round)
-		job.Save(queue.Checkpoint{Round: round, Result: json.RawMessage("0"), Model: rounds})
+		model := filepath.Join(job.Scratch, "model")
+		if err := os.WriteFile(model, rounds, 0o600); err != nil {
+			return nil, err
+		}
+		job.Save(queue.Checkpoint{Round: round, Result: &runner.Result{}, ModelFile: model})
 	}
-	return json.Marshal(string(rounds))
+	return &runner.Result{Variant: string(rounds)}, nil
+}
+
+// taskFile returns a task whose bundles have milliCores each. entry has more keys for its one fleet entry.
+func taskFile(id string, priority, rounds, milliCores int, entry string) queue.Submission {
+	text := fmt.Appendf(nil, `{id: %q, priority: %d, rounds: %d, model_size: 2, bundle: {cpu: %v, memory: 1MB},
+ operators: [{use: payload}], datasets: {d: {synthetic: {}, test_devices: 1}},
+ fleet: [{grade: high, dataset: d, devices: 100, %s}]}`, id, priority, rounds, float64(milliCores)/1000, entry)
+	return queue.Submission{Source: queue.Source{Text: text}}
 }
 
 func submission(id string, priority, rounds int, need alloc.Amounts) queue.Submission {
-	text, _ := json.Marshal(queue.Outline{ID: id, Priority: priority, Rounds: rounds, Need: need})
-	return queue.Submission{Source: queue.Source{Text: text}}
+	return taskFile(id, priority, rounds, 1, fmt.Sprintf("bundles: %d, phones: %d", need[cpu], need[phones]))
 }
 
 func (r *replica) submit(id string, priority, rounds int, cores int64) queue.Task {
@@ -224,7 +236,7 @@ func (r *replica) want(id string, state queue.State, round int) queue.Task {
 func (r *replica) wantNothingFrozen() {
 	r.t.Helper()
 	resources, err := r.Resources(r.t.Context())
-	if err != nil || len(resources) != 2 || slices.ContainsFunc(resources, func(u queue.Usage) bool { return u.Frozen != 0 || u.Free != u.Capacity }) {
+	if err != nil || len(resources) != len(r.capacity) || slices.ContainsFunc(resources, func(u queue.Usage) bool { return u.Frozen != 0 || u.Free != u.Capacity }) {
 		r.t.Errorf("replica %d has %+v (error: %v)", r.holder, resources, err)
 	}
 }
@@ -273,10 +285,10 @@ func TestRandomSubmitsStopsAndCrashes(t *testing.T) {
 				switch restarts += s.Restarts; {
 				case s.State == queue.Stopped && told[s.ID]:
 					stopped++
-				case s.State == queue.Succeeded && string(shown.Result) == `"`+"1.2.3.4."[:2*s.Rounds]+`"`:
+				case s.State == queue.Succeeded && shown.Result.Variant == "1.2.3.4."[:2*s.Rounds]:
 					succeeded++
 				default:
-					w.t.Errorf("seed %d: %+v, with the rounds %s", seed, s, shown.Result)
+					w.t.Errorf("seed %d: %+v, with the result %+v", seed, s, shown.Result)
 				}
 			}
 			for id, taken := range acknowledged {
@@ -366,11 +378,11 @@ func TestFilesAndLogsOutliveAReplicaUntilTheTaskIsRemoved(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r, ctx := w.start(1), w.t.Context()
 		s := submission("a", 0, 1200, alloc.Amounts{cpu: 1})
-		s.Uploaded = &task.Parcel{Root: dir, Dir: ".", Names: []string{"large", "first"}}
+		s.Uploaded = &archive.Files{Root: dir, Dir: ".", Names: []string{"large", "first"}}
 		if _, err := r.Submit(ctx, s); err != nil {
 			t.Fatal(err)
 		}
-		if _, again := r.Submit(ctx, s); !errors.As(again, new(queue.Conflict)) || !errors.As(r.Remove(ctx, "a"), new(queue.Conflict)) {
+		if _, again := r.Submit(ctx, s); !errors.As(again, new(queue.ConflictError)) || !errors.As(r.Remove(ctx, "a"), new(queue.ConflictError)) {
 			t.Errorf("a running task was replaced or removed: %v", again)
 		}
 		r.crash()
@@ -378,8 +390,8 @@ func TestFilesAndLogsOutliveAReplicaUntilTheTaskIsRemoved(t *testing.T) {
 		w.failOnce("files/1")
 		r = w.start(1)
 		time.Sleep(1201 * time.Second)
-		if got := r.want("a", queue.Succeeded, 1200); !strings.HasPrefix(string(got.Result), `"0.1.2.`) {
-			t.Errorf("got %.50s", got.Result)
+		if got := r.want("a", queue.Succeeded, 1200); !strings.HasPrefix(got.Result.Variant, "0.1.2.") {
+			t.Errorf("got %.50s", got.Result.Variant)
 		}
 		whole, _ := r.Log(ctx, "a", 0)
 		end, _ := r.Log(ctx, "a", whole.Next-2)

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +12,7 @@ import (
 
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/phones/meter"
-	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 // ProcessCommand is the argument with which [Isolated] starts this program. It must lead to [RunProcess].
@@ -36,11 +35,12 @@ func RunProcess(ctx context.Context, in io.ReadCloser, out io.Writer) error {
 		return fmt.Errorf("get a task from the server: %w", err)
 	}
 	limitMemory(work.MemoryLimit)
-	result, err := server.perform(working, work)
+	completion, err := server.perform(working, work)
 	if err != nil && ctx.Err() != nil {
 		return errors.New("a signal stopped it") // without a completion, the server runs the task again
 	}
-	return server.call("Complete", newCompletion(result, err), &None{})
+	completion.setError(err)
+	return server.call("Complete", completion, &None{})
 }
 
 // limitMemory has Go collect garbage well before this process has the bytes at which the server would kill it.
@@ -73,27 +73,31 @@ func (c *supervisorClient) callOrStop(method string, argument any) {
 	}
 }
 
-func (c *supervisorClient) perform(ctx context.Context, work Assignment) (json.RawMessage, error) {
-	var runner Tasks
+func (c *supervisorClient) perform(ctx context.Context, work Assignment) (Completion, error) {
+	var local InProcess
 	if work.Phones != nil {
-		runner.Phones = task.OnPhones(func() (*phones.Cluster, error) { return phones.Borrow(*work.Phones, c) })
+		local.Phones = runner.PhonesFrom(func() (*phones.Cluster, error) { return phones.Borrow(*work.Phones, c) })
 	}
-	watched := make(chan func() any, 1)
+	watched := make(chan func() runner.Snapshot, 1)
 	go c.report(ctx, watched) // it ends with ctx, or with the process
 	job := Job{
-		Source: work.Source, RunID: work.RunID, Granted: work.Granted, From: work.From, Scratch: work.Scratch, Log: c,
-		Save:  func(checkpoint Checkpoint) { c.callOrStop("Save", checkpoint) },
-		Watch: func(progress func() any) { watched <- progress },
+		Source: work.Source, RunID: work.RunID, Granted: work.Granted, From: work.From.Value, Scratch: work.Scratch, Log: c,
+		Save:  func(checkpoint Checkpoint) { c.callOrStop("Save", ViaJSON[Checkpoint]{checkpoint}) },
+		Watch: func(progress func() runner.Snapshot) { watched <- progress },
 	}
+	var completion Completion
+	var err error
 	if work.AllocateOnly {
-		return runner.Allocate(ctx, job)
+		completion.Allocation.Value, err = local.Allocate(ctx, job)
+	} else {
+		completion.Result.Value, err = local.Run(ctx, job)
 	}
-	return runner.Run(ctx, job)
+	return completion, err
 }
 
 // report calls the server until ctx ends. Once watched has given it the round's progress, it sends that along.
-func (c *supervisorClient) report(ctx context.Context, watched <-chan func() any) {
-	var progress func() any
+func (c *supervisorClient) report(ctx context.Context, watched <-chan func() runner.Snapshot) {
+	var progress func() runner.Snapshot
 	tick := time.Tick(reportInterval)
 	for {
 		select {
@@ -102,11 +106,11 @@ func (c *supervisorClient) report(ctx context.Context, watched <-chan func() any
 		case progress = <-watched:
 		case <-tick:
 		}
-		var data []byte
+		var snapshot ViaJSON[*runner.Snapshot]
 		if progress != nil {
-			data, _ = json.Marshal(progress()) // progress that JSON refuses is not shown
+			snapshot.Value = new(progress())
 		}
-		c.callOrStop("Report", data)
+		c.callOrStop("Report", snapshot)
 	}
 }
 

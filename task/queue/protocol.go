@@ -1,12 +1,14 @@
 package queue
 
 import (
+	"encoding/json"
 	"errors"
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/phones/meter"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 // A task's process calls its server with net/rpc, over its standard input and output. The server's side is
@@ -15,13 +17,23 @@ import (
 // None is the argument or the reply of a call that has none.
 type None struct{}
 
+// ViaJSON sends a value as JSON. Results need that, because gob would turn a pointer to zero, such as a loss of 0,
+// and an empty list into nil.
+type ViaJSON[T any] struct{ Value T }
+
+// GobEncode implements [encoding/gob.GobEncoder].
+func (v ViaJSON[T]) GobEncode() ([]byte, error) { return json.Marshal(v.Value) }
+
+// GobDecode implements [encoding/gob.GobDecoder].
+func (v *ViaJSON[T]) GobDecode(data []byte) error { return json.Unmarshal(data, &v.Value) }
+
 // An Assignment is the work of a task's process.
 type Assignment struct {
 	Source       Source
 	AllocateOnly bool // it splits the devices, and plays no round
 	RunID        string
 	Granted      alloc.Amounts
-	From         Checkpoint
+	From         ViaJSON[Checkpoint]
 	Scratch      string
 	MemoryLimit  int64          // in bytes; the server kills a process that uses more
 	Phones       *phones.Config // nil if the server has no phones
@@ -29,9 +41,10 @@ type Assignment struct {
 
 // A Completion is how the work ended.
 type Completion struct {
-	Result []byte // JSON; it may come with an error
-	Error  string
-	Place  *ErrorPlace // nil unless the error lies in the task file
+	Allocation ViaJSON[*runner.Allocation] // This answers an assignment with AllocateOnly.
+	Result     ViaJSON[*runner.Result]     // A result may come together with an error.
+	Error      string
+	Place      *ErrorPlace // nil unless the error lies in the task file
 }
 
 // An ErrorPlace is the parts of a [strict.Error].
@@ -55,19 +68,18 @@ type PhoneSample struct {
 	Sample  meter.Sample
 }
 
-func newCompletion(result []byte, err error) Completion {
-	c := Completion{Result: result}
+// setError records the error that the work ended with, which may be nil.
+func (c *Completion) setError(err error) {
 	if err != nil {
 		c.Error = err.Error()
 	}
 	if placed, ok := errors.AsType[*strict.Error](err); ok {
 		c.Place = &ErrorPlace{File: placed.File, Path: placed.Path, Cause: placed.Err.Error(), Line: placed.Line}
 	}
-	return c
 }
 
 // err rebuilds the error that the work ended with, or returns nil.
-func (c Completion) err() error {
+func (c *Completion) err() error {
 	switch p := c.Place; {
 	case p != nil:
 		return placedError{c.Error, &strict.Error{File: p.File, Line: p.Line, Path: p.Path, Err: errors.New(p.Cause)}}

@@ -16,25 +16,25 @@ import (
 // surveyEvery is how often use is measured, and the clusters that tasks name are asked for their capacity.
 const surveyEvery = 2 * time.Second
 
-// A Name says which resource is meant.
-type Name struct {
+// A ResourceName says which resource is meant.
+type ResourceName struct {
 	Resource alloc.Kind `json:"resource"`
 	Grade    string     `json:"grade,omitempty"`   // of phones
 	Cluster  string     `json:"cluster,omitempty"` // absent for this machine
 }
 
-func nameOf(r alloc.Resource) Name {
+func nameOf(r alloc.Resource) ResourceName {
 	if r.Kind == alloc.Phones {
-		return Name{Resource: r.Kind, Grade: r.Of}
+		return ResourceName{Resource: r.Kind, Grade: r.Of}
 	}
-	return Name{Resource: r.Kind, Cluster: r.Of}
+	return ResourceName{Resource: r.Kind, Cluster: r.Of}
 }
 
 func cluster(r alloc.Resource) ray.Cluster { return ray.Cluster(nameOf(r).Cluster) }
 
 // Usage describes one resource, in cores, bytes, cards or phones.
 type Usage struct {
-	Name
+	ResourceName
 	Capacity float64  `json:"capacity"`
 	Frozen   float64  `json:"frozen"`
 	Free     float64  `json:"free"`
@@ -56,7 +56,7 @@ func (m *Manager) usage() (all []Usage) {
 	named := maps.Clone(frozen)
 	maps.Copy(named, capacity)
 	for _, r := range named.Resources() {
-		u := Usage{Name: nameOf(r), Capacity: r.Kind.Units(capacity[r]), Frozen: r.Kind.Units(frozen[r]), Free: r.Kind.Units(free[r])}
+		u := Usage{ResourceName: nameOf(r), Capacity: r.Kind.Units(capacity[r]), Frozen: r.Kind.Units(frozen[r]), Free: r.Kind.Units(free[r])}
 		if used, ok := m.used[r]; ok {
 			u.Used = new(r.Kind.Units(used))
 		}

@@ -1,31 +1,34 @@
 package queue
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"log/slog"
-	"slices"
-	"sync"
-	"time"
+	"io"
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
-// maxCheckpoint bounds a task's stored model and result together, in bytes. The server holds them in memory, and
-// Redis takes no value of twice that size.
-const maxCheckpoint = 256 << 20
-
-// Tasks is the [Runner] that runs tasks in this process, as `deviceflow run` does. A server uses it through [Isolated].
-type Tasks struct {
-	Phones task.PhoneSource // may be nil
+// A Runner decides where a task runs: [InProcess] runs it in this process, and [Isolated] in a process of its own.
+type Runner interface {
+	// Allocate says how a task's devices would be split. Its job has only Source, Granted and Memory.
+	Allocate(ctx context.Context, job Job) (*runner.Allocation, error)
+	// Run runs a task until the task or ctx ends. It may return the result so far together with an error.
+	Run(ctx context.Context, job Job) (*runner.Result, error)
 }
 
-func parse(s Source) (*task.Task, error) {
+// A Source is a task file as it was submitted.
+type Source struct {
+	// Name is what errors call the file.
+	Name string `json:"name"`
+	Text []byte `json:"text"`
+	// Dir is the folder in which the task's relative paths begin.
+	Dir string `json:"dir"`
+	// ID, if set, replaces the id in the file.
+	ID string `json:"id,omitempty"`
+}
+
+func (s Source) parse() (*task.Task, error) {
 	t, err := task.Parse(s.Name, s.Text, s.Dir)
 	if err != nil || s.ID == "" {
 		return t, err
@@ -34,133 +37,34 @@ func parse(s Source) (*task.Task, error) {
 	return t, t.Check()
 }
 
-// Outline implements [Runner].
-func (Tasks) Outline(ctx context.Context, s Source, capacity alloc.Amounts) (Outline, error) {
-	t, err := parse(s)
-	if err == nil {
-		err = t.CheckFiles()
-	}
-	if err != nil {
-		return Outline{}, err
-	}
-	d, err := t.Demand(ctx, capacity)
-	if err == nil {
-		d, err = t.FitMemory(d, capacity)
-	}
-	return Outline{ID: t.ID, Priority: t.Priority, Rounds: t.Rounds, Need: d.Need, Slack: d.Slack, Cluster: d.Cluster}, err
+// A Job is what a [Runner] gets for one attempt at a task.
+type Job struct {
+	Source
+	// RunID is the same for every attempt, and new for every submission.
+	RunID string
+	// Granted is what the pool has frozen for the task.
+	Granted alloc.Amounts
+	// Memory is the number of bytes that the task itself may use on this machine.
+	Memory int64
+	// From is the checkpoint to go on from. It is zero if no round has been stored.
+	From Checkpoint
+	// Log takes the task's log, one line in each call.
+	Log io.Writer
+	// Scratch is a folder that is removed after the attempt, also after a crash.
+	Scratch string
+	// Save stores a checkpoint, and is done with its ModelFile when it returns. If it fails, the attempt's context has ended.
+	Save func(Checkpoint)
+	// Watch takes a function that says how the round is going. That function may be called from any goroutine.
+	Watch func(progress func() runner.Snapshot)
 }
 
-// Allocate implements [Runner].
-func (r Tasks) Allocate(ctx context.Context, job Job) (json.RawMessage, error) {
-	t, err := parse(job.Source)
-	if err != nil {
-		return nil, err
-	}
-	for _, e := range t.Fleet {
-		if e.Phones+e.BenchmarkPhones > 0 && e.Times.Phone == 0 && job.Granted[alloc.PhonesOf(e.Grade)] == 0 {
-			return nil, errors.New("the phones that a trial would time are at work; give the grade's times, or try later")
-		}
-	}
-	allocation, err := task.Allocate(ctx, t, task.Options{Granted: job.Granted, Phones: r.Phones})
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(allocation)
-}
-
-// Run implements [Runner].
-func (r Tasks) Run(ctx context.Context, job Job) (json.RawMessage, error) {
-	t, err := parse(job.Source)
-	if err != nil {
-		return nil, err
-	}
-	saver := &saver{job: job, log: slog.New(slog.NewTextHandler(job.Log, nil))}
-	o := task.Options{
-		Log: slog.New(slog.NewTextHandler(job.Log, &slog.HandlerOptions{Level: slog.LevelWarn})), Stderr: &logWriter{log: saver.log},
-		RunID: job.RunID, Scratch: job.Scratch, Granted: job.Granted, Phones: r.Phones, Finished: saver.finished,
-		Started: func(r *task.Runner) {
-			saver.runner = r
-			job.Watch(func() any { return r.Snapshot() })
-		},
-	}
-	if job.From.Round > 0 {
-		o.Resume = new(task.Checkpoint)
-		if err := errors.Join(json.Unmarshal(job.From.Result, o.Resume), json.Unmarshal(job.From.Model, &o.Resume.Model)); err != nil {
-			return nil, err
-		}
-	}
-	saver.last = cmp.Or(o.Resume, &task.Checkpoint{})
-	result, err := task.Run(ctx, t, o)
-	if result != nil && len(result.Phones) > 0 && ctx.Err() != nil {
-		saver.unsaved = saver.last // again, for the samples that the phones have just handed in
-	}
-	if err = cmp.Or(err, saver.save()); result == nil || err != nil && ctx.Err() != nil {
-		return nil, cmp.Or(err, ctx.Err()) // what it has to show is its last checkpoint
-	}
-	data, encodeErr := json.Marshal(result)
-	return data, cmp.Or(err, encodeErr)
-}
-
-// A saver stores a run's checkpoints.
-type saver struct {
-	job     Job
-	log     *slog.Logger
-	runner  *task.Runner
-	last    *task.Checkpoint
-	unsaved *task.Checkpoint
-	rest    time.Time // until which saving would take more than a fifth of the task's time
-}
-
-func (s *saver) finished(c task.Checkpoint) error {
-	round := c.Rounds[len(c.Rounds)-1]
-	for _, failure := range round.Failures {
-		s.log.Warn("a device failed", "device", failure.Device, "error", failure.Error)
-	}
-	s.log.Info(round.String())
-	if s.last, s.unsaved = &c, &c; time.Now().Before(s.rest) {
-		return nil
-	}
-	return s.save()
-}
-
-func (s *saver) save() error {
-	c, began := s.unsaved, time.Now()
-	if c == nil {
-		return nil
-	}
-	result, err := json.Marshal(s.runner.ResultAt(*c))
-	model, modelErr := json.Marshal(c.Model)
-	if err := cmp.Or(err, modelErr); err != nil {
-		return err
-	}
-	if size := len(result) + len(model); size > maxCheckpoint {
-		return fmt.Errorf("after round %d its model and result take %d MiB, and a server stores at most %d MiB",
-			len(c.Rounds), size>>20, maxCheckpoint>>20)
-	}
-	s.job.Save(Checkpoint{Round: len(c.Rounds), Result: result, Model: model})
-	s.unsaved, s.rest = nil, time.Now().Add(4*time.Since(began))
-	return nil
-}
-
-// A logWriter logs each line that operators' programs print.
-type logWriter struct {
-	log *slog.Logger
-
-	mu   sync.Mutex
-	rest []byte
-}
-
-func (w *logWriter) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	text := slices.Concat(w.rest, p)
-	w.rest = nil
-	for line := range bytes.Lines(text) {
-		if bytes.HasSuffix(line, []byte("\n")) || len(line) > maxLineSize {
-			w.log.Info("operator", "says", string(bytes.TrimRight(line, "\r\n")))
-		} else {
-			w.rest = bytes.Clone(line)
-		}
-	}
-	return len(p), nil
+// A Checkpoint is all that a task needs to go on after a round.
+type Checkpoint struct {
+	// Round is the last round that has finished.
+	Round int
+	// Result is the result as of that round. Nobody changes it afterwards.
+	Result *runner.Result
+	// ModelFile is a file in the job's scratch folder that holds the model as JSON. A model can take hundreds of
+	// megabytes, so the server streams it between this file and the store, and never decodes it.
+	ModelFile string
 }

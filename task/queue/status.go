@@ -3,12 +3,12 @@ package queue
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 // Status describes a task in a list.
@@ -30,15 +30,15 @@ type Status struct {
 // Task describes one task in full.
 type Task struct {
 	Status
-	Needs    []Quantity      `json:"needs"`
-	Waiting  string          `json:"waiting,omitempty"`  // why it is still queued
-	Progress json.RawMessage `json:"progress,omitempty"` // of the round that is running
-	Result   json.RawMessage `json:"result,omitempty"`   // so far
+	Needs    []Quantity       `json:"needs"`
+	Waiting  string           `json:"waiting,omitempty"`  // why it is still queued
+	Progress *runner.Snapshot `json:"progress,omitempty"` // of the round that is running
+	Result   *runner.Result   `json:"result,omitempty"`   // so far
 }
 
 // A Quantity is so many cores, bytes, cards or phones.
 type Quantity struct {
-	Name
+	ResourceName
 	Amount float64 `json:"amount"`
 }
 
@@ -83,7 +83,11 @@ func (m *Manager) Tasks(ctx context.Context, states ...State) ([]Status, error) 
 // Task describes one task.
 func (m *Manager) Task(ctx context.Context, id string) (Task, error) {
 	t, v, _, err := m.describe(ctx, id)
-	t.Round, t.Progress, t.Result = max(t.Round, v.round), v.progress, v.result
+	if err != nil {
+		return t, err
+	}
+	t.Round = max(t.Round, v.round)
+	t.Progress, t.Result, err = v.details()
 	return t, err
 }
 

@@ -2,10 +2,10 @@ package queue
 
 import (
 	"context"
-	"encoding/json"
 	"sync"
 
 	"github.com/simdc/deviceflow/phones"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 // serviceName is the name under which a task's process calls its supervisor.
@@ -36,18 +36,18 @@ func (s *supervisor) Log(line []byte, _ *None) error {
 	return err
 }
 
-// Report takes the round's progress as JSON, if there is any yet, and says whether the process should stop.
-func (s *supervisor) Report(progress []byte, stop *bool) error {
-	if len(progress) > 0 {
-		s.job.Watch(func() any { return json.RawMessage(progress) })
+// Report takes the round's progress, if there is any yet, and says whether the process should stop.
+func (s *supervisor) Report(progress ViaJSON[*runner.Snapshot], stop *bool) error {
+	if progress.Value != nil {
+		s.job.Watch(func() runner.Snapshot { return *progress.Value })
 	}
 	*stop = s.ctx.Err() != nil
 	return nil
 }
 
 // Save stores a checkpoint, and says whether the process should stop.
-func (s *supervisor) Save(c Checkpoint, stop *bool) error {
-	s.job.Save(c)
+func (s *supervisor) Save(c ViaJSON[Checkpoint], stop *bool) error {
+	s.job.Save(c.Value)
 	*stop = s.ctx.Err() != nil
 	return nil
 }

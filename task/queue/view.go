@@ -7,6 +7,8 @@ import (
 	"maps"
 	"strconv"
 	"strings"
+
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 // A task's log keeps its last lines, and of each the beginning.
@@ -24,13 +26,21 @@ type Log struct {
 
 // A view is what users see of a task's work.
 type view struct {
-	round            int
-	result, progress json.RawMessage
-	log              func() Log // a stored one can be megabytes, so it is decoded only if it is wanted
+	round   int
+	details func() (*runner.Snapshot, *runner.Result, error)
+	log     func() Log // a stored one can be megabytes, so it is decoded only if it is wanted
 }
 
 func decodeView(records map[string][]byte) view {
-	return view{round: number(records["round"]), result: records["result"], progress: records["progress"], log: func() (log Log) {
+	return view{round: number(records["round"]), details: func() (progress *runner.Snapshot, result *runner.Result, err error) {
+		if records["progress"] != nil {
+			err = json.Unmarshal(records["progress"], &progress)
+		}
+		if records["result"] != nil && err == nil {
+			err = json.Unmarshal(records["result"], &result)
+		}
+		return progress, result, err
+	}, log: func() (log Log) {
 		_ = json.Unmarshal(records["log"], &log) // there may be none yet
 		return log
 	}}
@@ -53,14 +63,15 @@ func (a *attempt) Write(line []byte) (int, error) {
 }
 
 func (a *attempt) look() (v view) {
-	var progress func() any
 	a.set(func() {
-		lines := a.lines
-		v, progress = view{round: a.round, result: a.result, log: func() Log { return lines }}, a.progress
+		lines, progress, result := a.lines, a.progress, a.result
+		v = view{round: a.round, log: func() Log { return lines }, details: func() (*runner.Snapshot, *runner.Result, error) {
+			if progress == nil {
+				return nil, result, nil
+			}
+			return new(progress()), result, nil
+		}}
 	})
-	if progress != nil {
-		v.progress, _ = json.Marshal(progress()) // one that JSON refuses is not shown
-	}
 	return v
 }
 
@@ -73,7 +84,15 @@ func (a *attempt) publish(ctx context.Context) error {
 	}
 	v := a.look()
 	log, _ := json.Marshal(v.log())
-	changes := map[string][]byte{"round": []byte(strconv.Itoa(v.round)), "result": v.result, "progress": v.progress, "log": log}
+	var resultJSON, progressJSON []byte
+	progress, result, _ := v.details()
+	if progress != nil {
+		progressJSON, _ = json.Marshal(progress)
+	}
+	if result != nil {
+		resultJSON, _ = json.Marshal(result)
+	}
+	changes := map[string][]byte{"round": []byte(strconv.Itoa(v.round)), "result": resultJSON, "progress": progressJSON, "log": log}
 	maps.DeleteFunc(changes, func(name string, data []byte) bool {
 		last, known := a.published[name]
 		return known && bytes.Equal(data, last)
@@ -99,9 +118,9 @@ func (m *Manager) look(ctx context.Context, r *record) (view, error) {
 		}
 	}
 	records, err := locker{m.store, r.Key}.read(ctx, viewSet)
-	v := decodeView(records)
 	if r.Holder == 0 {
-		v.progress = nil
+		records = maps.Clone(records)
+		delete(records, "progress")
 	}
-	return v, err
+	return decodeView(records), err
 }
