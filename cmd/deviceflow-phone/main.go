@@ -25,7 +25,8 @@ func run(args []string) error {
 		return errors.New(`give one operator, such as '{"use": "logistic-regression"}'`)
 	}
 	var spec operator.Spec
-	if err := operator.DecodeJSON([]byte(args[0]), &spec); err != nil { // an old build must not ignore a setting that is new
+	// Unknown keys are refused, since this program may be older than the deviceflow that starts it.
+	if err := operator.DecodeJSON([]byte(args[0]), &spec); err != nil {
 		return fmt.Errorf("%w; build this program again, from the same source as deviceflow", err)
 	}
 	op, err := spec.New(operator.Env{})

@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"net/http"
 	"os/exec"
 	"strings"
 	"testing"
@@ -8,14 +9,18 @@ import (
 	"github.com/simdc/deviceflow/internal/rig"
 )
 
-// The release's tests load the scripts, which ask these questions, into real shells.
+// The shells' completion scripts make these calls. The release's tests load those scripts into real shells.
 func TestCompletionOffersValues(t *testing.T) {
 	t.Parallel()
 	server := rig.Start(t, rig.Command{
 		File: "upstream: " + rig.Refusing(t) + "\nflows: [{id: updates, strategy: {batches: [1]}}]",
 		Args: []string{"--tasks"},
 	})
-	server.Call("POST /v1/tasks", "{id: ctr, operators: [{use: payload}], datasets: {d: {synthetic: {}}}, fleet: [{grade: g, dataset: d, devices: 1}]}", 201)
+	server.Call("POST /v1/tasks", `
+id: ctr
+operators: [{use: payload}]
+datasets: {d: {synthetic: {}}}
+fleet: [{grade: g, dataset: d, devices: 1}]`, http.StatusCreated)
 	const presets = "federatedscope fedscale flower nvflare openfl"
 	for line, want := range map[string]string{
 		"serve --reply":       "hold ack",

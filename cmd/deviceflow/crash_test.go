@@ -19,25 +19,29 @@ var (
 	crashes   = flag.Int("crash.kills", 6, "how often the proxy is killed")
 )
 
-// A ledger has the body of every message that a proxy has acknowledged, by its id.
-type ledger struct {
+// An ackLog has the body of every message that a proxy has acknowledged, by its id.
+type ackLog struct {
 	mu     sync.Mutex
 	bodies map[string]string
 }
 
 // load posts from eight devices without pause, and kills p the moment that it has acknowledged
 // quota messages, when the other seven are anywhere in their requests.
-func (l *ledger) load(t *testing.T, p *rig.Process, life, quota int) {
+func (l *ackLog) load(t *testing.T, p *rig.Process, run, quota int) {
 	var devices sync.WaitGroup
 	for device := range 8 {
 		c := p.Device()
 		devices.Go(func() {
 			for n := 0; ; n++ {
-				body := fmt.Sprintf("life %d, device %d, message %d", life, device, n)
+				body := fmt.Sprintf("run %d, device %d, message %d", run, device, n)
 				if device == 0 && n%4 == 0 {
-					body += strings.Repeat(".", 300<<10) // has a file of its own
+					body += strings.Repeat(".", 300<<10) // A body this large is stored apart from the log.
 				}
-				answer, err := c.RoundTrip(rig.Request("POST "+[]string{"/curve", "/batches"}[n%2], body))
+				path := "/curve"
+				if n%2 == 1 {
+					path = "/batches"
+				}
+				answer, err := c.RoundTrip(rig.Request("POST "+path, body))
 				if err != nil {
 					return
 				}
@@ -46,21 +50,23 @@ func (l *ledger) load(t *testing.T, p *rig.Process, life, quota int) {
 					t.Errorf("%.40q got %q, want 202 and a new id", body, answer.Head)
 				}
 				l.bodies[answer.ID()] = body
-				if quota--; quota == 0 {
+				quota--
+				if quota == 0 {
 					p.Kill()
 				}
 				l.mu.Unlock()
 			}
 		})
 	}
-	if devices.Wait(); quota > 0 {
+	devices.Wait()
+	if quota > 0 {
 		t.Fatalf("the proxy broke off with %d messages to go", quota)
 	}
 }
 
 func TestSIGKILLLosesNoAcknowledgedMessage(t *testing.T) {
 	t.Parallel()
-	const slots = 8 // of each flow; a crash repeats no more messages than these
+	const slots = 8 // A crash repeats at most this many messages of each flow.
 	up := rig.NewUpstream(t)
 	up.Handle(rig.Says(rig.Answer(http.StatusOK, "")))
 	command := rig.Command{Dir: t.TempDir(), File: fmt.Sprintf(`
@@ -74,16 +80,18 @@ flows:
     strategy: {curves: [{f: "sin(t) + 1", domain: [0, 2*pi], over: 300ms}]}
   - {id: batches, reply: ack, strategy: {batches: [7, 30], max_wait: 1h}}`, up.URL, slots)}
 
-	random, acknowledged := rand.New(rand.NewPCG(*crashSeed, 0)), &ledger{bodies: map[string]string{}}
-	for life := range *crashes {
+	random := rand.New(rand.NewPCG(*crashSeed, 0))
+	acknowledged := &ackLog{bodies: map[string]string{}}
+	for run := range *crashes {
 		p := rig.Start(t, command)
 		if received := p.Status("curve").Received + p.Status("batches").Received; received < uint64(len(acknowledged.bodies)) {
-			t.Fatalf("after %d kills it counts %d messages, and has acknowledged %d", life, received, len(acknowledged.bodies))
+			t.Fatalf("after %d kills it counts %d messages, and has acknowledged %d", run, received, len(acknowledged.bodies))
 		}
-		acknowledged.load(t, p, life, 1+random.IntN(800))
+		acknowledged.load(t, p, run, 1+random.IntN(800))
 	}
 
-	p, counted := rig.Start(t, command), 0
+	p := rig.Start(t, command)
+	counted := 0
 	for _, id := range []string{"curve", "batches"} {
 		p.Tell(id, flow.CloseRound)
 		received := p.Status(id).Received
@@ -182,10 +190,10 @@ flows:
 	}
 
 	p = rig.Start(t, p.Command)
-	ghosts := p.AwaitSettled("f").Abandoned
+	abandoned := p.AwaitSettled("f").Abandoned
 	for _, device := range []*rig.Device{p.Hold("f", request("a", "a")), p.Hold("f", request("b", "b")), p.Hold("f", request("c", "c"))} {
 		device.Answer(http.StatusOK)
 	}
-	p.Await("f", rig.Counts{Received: ghosts + 3, Delivered: 3, Abandoned: ghosts})
+	p.Await("f", rig.Counts{Received: abandoned + 3, Delivered: 3, Abandoned: abandoned})
 	up.Want("a", "b", "c")
 }

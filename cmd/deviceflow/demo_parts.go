@@ -1,11 +1,10 @@
 package main
 
 import (
-	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,41 +22,51 @@ func cloudCommand() *cobra.Command {
 		Short:   "Run only the demo's cloud service, which prints how many messages come each second",
 		Example: "  deviceflow demo cloud --listen 127.0.0.1:9000",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			l, err := net.Listen("tcp", listen)
-			if err != nil {
-				return fmt.Errorf("%w; choose another address with --listen", err)
-			}
-			cloud := demo.StartCloud(l)
-			defer cloud.Close()
-			fmt.Fprintf(cmd.ErrOrStderr(), "The cloud service is at http://%v.\n", l.Addr())
-			var shown int64
-			show := func() error {
-				n := cloud.Received() - shown
-				if shown += n; n == 0 {
-					return nil
-				}
-				return printResult(cmd, map[string]any{"time": time.Now(), "messages": n}, func(w io.Writer) error {
-					_, err := fmt.Fprintf(w, "%s %6d %s\n", time.Now().Format(time.TimeOnly), n, strings.Repeat("█", int(min(n/10, 60))))
-					return err
-				})
-			}
-			return cmp.Or(every(cmd, time.Second, show), show()) // the last time for what came just before the stop
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return runCloud(cmd, listen) },
 	}
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:9000", "the `address` to listen on")
 	return cmd
 }
 
-// every calls do now and then once a period, until it fails or the command is told to stop.
-func every(cmd *cobra.Command, period time.Duration, do func() error) error {
-	for tick := time.Tick(period); ; {
-		if err := do(); err != nil && cmd.Context().Err() == nil {
+// runCloud runs the demo's cloud service, and prints a line for each second in which messages came.
+func runCloud(cmd *cobra.Command, address string) error {
+	listener, err := listenOn(address)
+	if err != nil {
+		return err
+	}
+	cloud := demo.StartCloud(listener)
+	defer cloud.Close()
+	fmt.Fprintf(cmd.ErrOrStderr(), "The cloud service is at http://%v.\n", listener.Addr())
+
+	var printed int64
+	printNew := func() error {
+		count := cloud.Received() - printed
+		if count == 0 {
+			return nil
+		}
+		printed += count
+		now := time.Now()
+		bar := strings.Repeat("█", int(min(count/10, 60)))
+		line := fmt.Sprintf("%s %6d %s\n", now.Format(time.TimeOnly), count, bar)
+		return printText(cmd, map[string]any{"time": now, "messages": count}, line)
+	}
+	if err := repeat(cmd.Context(), time.Second, printNew); err != nil {
+		return err
+	}
+	return printNew() // This shows what came just before the stop.
+}
+
+// repeat calls do now and then once a period, until do fails or ctx ends. An error after ctx has ended is ignored.
+func repeat(ctx context.Context, period time.Duration, do func() error) error {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		if err := do(); err != nil && ctx.Err() == nil {
 			return err
 		}
 		select {
-		case <-tick:
-		case <-cmd.Context().Done():
+		case <-ticker.C:
+		case <-ctx.Done():
 			return nil
 		}
 	}
@@ -81,7 +90,7 @@ func devicesCommand() *cobra.Command {
 			if period == 0 {
 				return reportOnce(cmd, devices)
 			}
-			return every(cmd, period, func() error { return reportOnce(cmd, devices) })
+			return repeat(cmd.Context(), period, func() error { return reportOnce(cmd, devices) })
 		},
 	}
 	cmd.Flags().IntVar(&devices.Count, "devices", 1000, "how many devices report")

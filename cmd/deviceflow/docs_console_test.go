@@ -59,6 +59,7 @@ func TestConsoleCommandsInTheManualHaveRealFlags(t *testing.T) {
 
 // These pages run from top to bottom, with real servers on free ports, and must print what they show.
 func TestWalkthroughsRunAsWritten(t *testing.T) {
+	program.Slow(t)
 	for _, name := range []string{"fl-server.md", "load-testing.md", "cloud.md"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -71,6 +72,7 @@ func TestWalkthroughsRunAsWritten(t *testing.T) {
 	}
 }
 
+// walk runs a page's steps in order. It starts servers in the background, and checks what the other commands print.
 func walk(t *testing.T, steps []step) {
 	cloud, proxy, admin := "127.0.0.1:"+program.FreePort(t), "127.0.0.1:"+program.FreePort(t), "127.0.0.1:"+program.FreePort(t)
 	addresses := strings.NewReplacer("127.0.0.1:9000", cloud, "127.0.0.1:8080", proxy)
@@ -89,7 +91,8 @@ func walk(t *testing.T, steps []step) {
 		})
 	}
 	for _, s := range steps {
-		switch line := addresses.Replace(s.command); {
+		line := addresses.Replace(s.command)
+		switch {
 		case strings.HasPrefix(line, "deviceflow serve"):
 			start(line+" --admin "+admin, proxy)
 		case strings.HasPrefix(line, "deviceflow demo cloud"), strings.HasPrefix(line, "deviceflow aggregator"):
@@ -105,8 +108,10 @@ func walk(t *testing.T, steps []step) {
 				}
 				return words(string(out))
 			}
-			if shown := words(strings.Join(s.shown, "")); strings.HasPrefix(line, "deviceflow flows list") {
-				expect.Until(t, shown, func() bool { return strings.Contains(run(), shown) }) // the counts settle just after the answers
+			shown := words(strings.Join(s.shown, ""))
+			if strings.HasPrefix(line, "deviceflow flows list") {
+				// The counts settle just after the devices have their answers.
+				expect.Until(t, shown, func() bool { return strings.Contains(run(), shown) })
 			} else {
 				rig.Contains(t, run(), shown)
 			}
@@ -114,4 +119,5 @@ func walk(t *testing.T, steps []step) {
 	}
 }
 
+// words reduces each run of white space to one space.
 func words(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -61,13 +61,15 @@ func eachBlock(t *testing.T, language string, test func(t *testing.T, block stri
 
 func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 	pages := manual(t)
-	link, heading, mark := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`), regexp.MustCompile(`(?m)^#+ (.+)`), regexp.MustCompile(`[^\w -]`)
+	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`) // captures the file and the anchor
+	heading := regexp.MustCompile(`(?m)^#+ (.+)`)
+	punctuation := regexp.MustCompile(`[^\w -]`)
 	for path, page := range pages {
 		for _, match := range link.FindAllStringSubmatch(page, -1) {
 			target := filepath.Join(filepath.Dir(path), cmp.Or(match[1], filepath.Base(path)))
 			_, err := os.Stat(target)
 			hasAnchor := slices.ContainsFunc(heading.FindAllStringSubmatch(pages[target], -1), func(h []string) bool {
-				return strings.ReplaceAll(mark.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == match[2]
+				return strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == match[2]
 			})
 			if err != nil || match[2] != "" && !hasAnchor {
 				t.Errorf("%s: %s leads nowhere", path, match[0])
@@ -88,7 +90,8 @@ func TestSettingsInTheManualParse(t *testing.T) {
 func TestFlowFilesInTheManualLoad(t *testing.T) {
 	eachBlock(t, "yaml", func(t *testing.T, block string) {
 		if strings.HasPrefix(block, "strategy:") {
-			block = "upstream: http://127.0.0.1:9000\nflows:\n- id: example\n  round: {manual: true}\n  " + strings.ReplaceAll(block, "\n", "\n  ")
+			const flowStart = "upstream: http://127.0.0.1:9000\nflows:\n- id: example\n  round: {manual: true}\n  "
+			block = flowStart + strings.ReplaceAll(block, "\n", "\n  ")
 		}
 		block = strings.ReplaceAll(block, " examples/", " "+repository+"/examples/")
 		config, err := flow.Parse("block", []byte(block))
@@ -138,6 +141,7 @@ go() {
 `
 
 func TestCommandsInTheManualRun(t *testing.T) {
+	program.Slow(t)
 	program.Need(t, "bash")
 	program.Need(t, "curl")
 	binary := rig.Binary(t)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,10 +15,10 @@ import (
 
 type edgeFlags struct {
 	edge.Overrides
-	imported, details, print bool
-	seed                     int64
-	workers                  int
-	csv, report, arrivals    string
+	edgeCloudSim, details, printScenario bool
+	seed                                 int64
+	workers                              int
+	csv, report, arrivals                string
 }
 
 func edgeCommand() *cobra.Command {
@@ -37,7 +36,7 @@ modules on a tree of fog nodes. Nothing is sent; --arrivals makes a trace that c
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
-	set.BoolVar(&f.imported, "edgecloudsim", false, "read EdgeCloudSim's three files in place of a scenario")
+	set.BoolVar(&f.edgeCloudSim, "edgecloudsim", false, "read EdgeCloudSim's three files in place of a scenario")
 	set.BoolVar(&f.AsPublished, "as-published", false, "keep EdgeCloudSim's defects, to compare with its results")
 	set.IntVar(&f.Repeats, "repeats", 0, "run each case `N` times (default: the scenario's, or 1)")
 	set.Int64Var(&f.seed, "seed", 0, "seed of all chance (default: the scenario's, or 1)")
@@ -46,25 +45,26 @@ modules on a tree of fog nodes. Nothing is sent; --arrivals makes a trace that c
 	set.StringSliceVar(&f.Architectures, "architecture", nil, "these `names`: single_tier, two_tier, two_tier_with_eo")
 	set.StringSliceVar(&f.Policies, "policy", nil, "these `names` of policies or placements, the scenario's or built in")
 	set.StringToIntVar(&f.Counts, "count", nil, "how many of a fog node each parent has, as `NODE=N`")
-	set.Lookup("count").DefValue = "" // or the help shows "[]"
+	set.Lookup("count").DefValue = "" // Otherwise the help shows "[]".
 	set.IntVar(&f.workers, "workers", 0, "`N` runs at once (default: one for each core)")
 	set.BoolVar(&f.details, "details", false, "print every table, even for more than four cases")
 	set.StringVar(&f.csv, "csv", "", "write every figure to this `file`")
 	set.StringVar(&f.report, "report", "", "write an HTML report to this `file`")
 	set.StringVar(&f.arrivals, "arrivals", "", "write the times at which work reaches the cloud to this CSV `file`")
-	set.BoolVar(&f.print, "print-scenario", false, "print the scenario as YAML, with what it imports, and run nothing")
+	set.BoolVar(&f.printScenario, "print-scenario", false, "print the scenario as YAML, with what it imports, and run nothing")
 	addJSON(cmd)
 	return cmd
 }
 
-func (f *edgeFlags) load(cmd *cobra.Command, args []string) (s *edge.Scenario, err error) {
+// scenario loads the scenario that args name, and applies the flags that override it.
+func (f *edgeFlags) scenario(cmd *cobra.Command, args []string) (s *edge.Scenario, err error) {
 	given := cmd.Flags().Changed
 	switch {
 	case given("repeats") && f.Repeats < 1, given("workers") && f.workers < 1, given("duration") && f.Duration <= 0:
 		return nil, usagef("--repeats, --workers and --duration must be above zero")
-	case f.imported && len(args) == 3:
+	case f.edgeCloudSim && len(args) == 3:
 		s, err = edgecloudsim.Load(args[0], args[1], args[2])
-	case !f.imported && len(args) == 1:
+	case !f.edgeCloudSim && len(args) == 1:
 		s, err = edge.Load(args[0])
 	default:
 		return nil, usagef("give one scenario file, or --edgecloudsim and three files: properties, edge devices, applications")
@@ -78,7 +78,7 @@ func (f *edgeFlags) load(cmd *cobra.Command, args []string) (s *edge.Scenario, e
 	if err := s.Override(f.Overrides); err != nil {
 		return nil, usageError{err}
 	}
-	// The files were sound, so a fault now is one of the flags'.
+	// The files were checked when they were loaded, so only the flags can cause a fault now.
 	if fault, ok := errors.AsType[*strict.Error](s.Check()); ok {
 		return nil, usagef("with these flags, %w", fault)
 	}
@@ -86,19 +86,23 @@ func (f *edgeFlags) load(cmd *cobra.Command, args []string) (s *edge.Scenario, e
 }
 
 func (f *edgeFlags) run(cmd *cobra.Command, args []string) error {
-	s, err := f.load(cmd, args)
+	s, err := f.scenario(cmd, args)
 	if err != nil {
 		return err
 	}
-	if f.print {
+	if f.printScenario {
 		text, err := s.YAML()
-		_, writeErr := cmd.OutOrStdout().Write(text)
-		return cmp.Or(err, writeErr)
+		if err != nil {
+			return err
+		}
+		_, err = cmd.OutOrStdout().Write(text)
+		return err
 	}
 	results, err := f.simulate(cmd, s)
 	if errors.Is(err, edge.ErrSeveralCases) {
 		return usagef("%w: choose one with --devices, --architecture, --policy or --count", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	for _, warning := range results.Warnings() {
@@ -112,9 +116,12 @@ func (f *edgeFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 func (f *edgeFlags) simulate(cmd *cobra.Command, s *edge.Scenario) (results *edge.Results, err error) {
-	line := newProgress(cmd)
-	defer line.clear()
-	options := edge.Options{Workers: f.workers, Progress: func(share float64) { line.show("simulating", int(1000*share), 1000) }}
+	bar := newProgress(cmd)
+	defer bar.clear()
+	options := edge.Options{
+		Workers:  f.workers,
+		Progress: func(share float64) { bar.show("simulating", int(progressSteps*share), progressSteps) },
+	}
 	if f.arrivals == "" {
 		return s.Run(cmd.Context(), options)
 	}
@@ -126,7 +133,7 @@ func (f *edgeFlags) simulate(cmd *cobra.Command, s *edge.Scenario) (results *edg
 	return results, err
 }
 
-// casesDetailed is the most whose details still fit on a screen or two.
+// casesDetailed is the most cases whose details still fit on a screen or two.
 const casesDetailed = 4
 
 func (f *edgeFlags) summarise(w io.Writer, results *edge.Results) error {

@@ -21,10 +21,9 @@ func TestLoadReplaysTheArrivalsOfASimulation(t *testing.T) {
 	dir := t.TempDir()
 	var simulated struct{ Arrivals int }
 	var replayed struct{ Sent, OK int }
-	err := errors.Join(
-		json.Unmarshal([]byte(output(t, dir, "edge", scenario, "--duration", "1500ms", "--arrivals", "arrivals.csv", "--json")), &simulated),
-		json.Unmarshal([]byte(output(t, dir, "load", rig.NewUpstream(t).URL, "--trace", "arrivals.csv", "--json")), &replayed),
-	)
+	edgeOutput := output(t, dir, "edge", scenario, "--duration", "1500ms", "--arrivals", "arrivals.csv", "--json")
+	loadOutput := output(t, dir, "load", rig.NewUpstream(t).URL, "--trace", "arrivals.csv", "--json")
+	err := errors.Join(json.Unmarshal([]byte(edgeOutput), &simulated), json.Unmarshal([]byte(loadOutput), &replayed))
 	if err != nil || simulated.Arrivals < 10 || replayed.Sent != simulated.Arrivals || replayed.OK != replayed.Sent {
 		t.Fatalf("simulated %+v, replayed %+v (error: %v)", simulated, replayed, err)
 	}

@@ -2,12 +2,10 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"maps"
-	"net/http"
-	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -23,98 +21,101 @@ import (
 	"github.com/simdc/deviceflow/server/api"
 )
 
-const adminVariable = "DEVICEFLOW_ADMIN"
-
 func flowsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "flows",
 		Short:   "Look at and steer the flows of a running proxy",
 		Example: "  deviceflow flows list\n  deviceflow flows close updates",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE:    showHelp,
 	}
 	addAdmin(cmd)
 	addJSON(cmd)
 	cmd.AddCommand(
-		&cobra.Command{Use: "list", Short: "List the flows and their counts", Example: "  deviceflow flows list", Args: cobra.NoArgs, RunE: listFlows},
-		flowCommand("show", "Show a flow's counts, round and settings", http.MethodGet, "", printFlow),
-		steerCommand(flow.CloseRound, "Close the open round, or let a part-filled batch leave"),
-		steerCommand(flow.Pause, "Stop releasing messages; they are still accepted"),
-		steerCommand(flow.Resume, "Go on from where the schedules stood"),
-		steerCommand(flow.Flush, "Send all that is shelved now"),
+		listFlowsCommand(),
+		flowCommand("show", "Show a flow's counts, round and settings", showFlow),
+		controlCommand(flow.CloseRound, "Close the open round, or let a part-filled batch leave"),
+		controlCommand(flow.Pause, "Stop releasing messages; they are still accepted"),
+		controlCommand(flow.Resume, "Go on from where the schedules stood"),
+		controlCommand(flow.Flush, "Send all that is shelved now"),
 		failedCommand(),
 		passedCommand(),
 	)
 	return cmd
 }
 
-// addAdmin gives cmd and its subcommands the flag that dial reads.
-func addAdmin(cmd *cobra.Command) {
-	cmd.PersistentFlags().String("admin", cmp.Or(os.Getenv(adminVariable), flow.DefaultAdmin), "the proxy's admin `address`; also "+adminVariable)
-}
-
-func dial(cmd *cobra.Command) (*api.Client, error) {
-	address, _ := cmd.Flags().GetString("admin")
-	return api.NewClient(address)
-}
-
-func call(cmd *cobra.Command, method, path string, result any) error {
-	client, err := dial(cmd)
-	if err != nil {
-		return err
+func listFlowsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "list",
+		Short:   "List the flows and their counts",
+		Example: "  deviceflow flows list",
+		Args:    cobra.NoArgs,
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error {
+			list, err := client.Flows(cmd.Context(), 0)
+			if err != nil {
+				return err
+			}
+			return printResult(cmd, list, func(w io.Writer) error { return printCounts(w, list.Flows...) })
+		}),
 	}
-	return client.Call(cmd.Context(), method, path, nil, result)
 }
 
-// flowPath returns the API's path for the flow that args name, or for the only flow if they name none.
-func flowPath(cmd *cobra.Command, args []string) (string, error) {
-	if len(args) == 0 {
-		var list api.FlowList
-		if err := call(cmd, http.MethodGet, "/v1/flows?limit=1", &list); err != nil {
-			return "", err
-		}
-		if list.Total != 1 || len(list.Flows) == 0 {
-			return "", usagef("the proxy has %d flows, so name one; `deviceflow flows list` shows them", list.Total)
-		}
-		args = []string{list.Flows[0].ID}
-	}
-	return "/v1/flows/" + url.PathEscape(args[0]), nil
-}
-
-func listFlows(cmd *cobra.Command, _ []string) error {
-	var list api.FlowList
-	if err := call(cmd, http.MethodGet, "/v1/flows", &list); err != nil {
-		return err
-	}
-	return printResult(cmd, list, func(w io.Writer) error { return printCounts(w, list.Flows...) })
-}
-
-func steerCommand(c flow.Command, short string) *cobra.Command {
-	return flowCommand(string(c), short, http.MethodPost, "/"+string(c), func(w io.Writer, s flow.Status) error { return printCounts(w, s) })
-}
-
-func flowCommand(name, short, method, suffix string, text func(io.Writer, flow.Status) error) *cobra.Command {
+// flowCommand returns a command that works on one flow.
+func flowCommand(name, short string, run func(cmd *cobra.Command, client *api.Client, id string) error) *cobra.Command {
 	return &cobra.Command{
 		Use:     name + " [FLOW]",
 		Short:   short,
 		Example: "  deviceflow flows " + name + " updates",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			path, err := flowPath(cmd, args)
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			id, err := flowID(cmd.Context(), client, args)
 			if err != nil {
 				return err
 			}
-			var status flow.Status
-			if err := call(cmd, method, path+suffix, &status); err != nil {
-				return err
-			}
-			return printResult(cmd, status, func(w io.Writer) error { return text(w, status) })
-		},
+			return run(cmd, client, id)
+		}),
 	}
 }
 
+// flowID returns the id that args give or, if they are empty, the id of the proxy's only flow.
+func flowID(ctx context.Context, client *api.Client, args []string) (string, error) {
+	if len(args) > 0 {
+		return args[0], nil
+	}
+	list, err := client.Flows(ctx, 1)
+	if err != nil {
+		return "", err
+	}
+	if list.Total != 1 || len(list.Flows) == 0 {
+		return "", usagef("the proxy has %d flows, so name one; `deviceflow flows list` shows them", list.Total)
+	}
+	return list.Flows[0].ID, nil
+}
+
+func showFlow(cmd *cobra.Command, client *api.Client, id string) error {
+	status, err := client.Flow(cmd.Context(), id)
+	if err != nil {
+		return err
+	}
+	return printResult(cmd, status, func(w io.Writer) error { return printFlow(w, status) })
+}
+
+// controlCommand returns the subcommand that gives a flow a command, and prints the flow's counts.
+func controlCommand(command flow.Command, short string) *cobra.Command {
+	return flowCommand(string(command), short, func(cmd *cobra.Command, client *api.Client, id string) error {
+		status, err := client.Do(cmd.Context(), id, command)
+		if err != nil {
+			return err
+		}
+		return printResult(cmd, status, func(w io.Writer) error { return printCounts(w, status) })
+	})
+}
+
+// printCounts prints a table with a row for each flow, and then a line for each flow that is in trouble.
 func printCounts(w io.Writer, flows ...flow.Status) error {
-	table := dashboards.Table{Head: []string{"FLOW", "STATE", "ROUND", "RECEIVED", "SHELVED", "IN FLIGHT", "DELIVERED", "DROPPED", "FAILED", "ABANDONED"}}
+	table := dashboards.Table{Head: []string{
+		"FLOW", "STATE", "ROUND", "RECEIVED", "SHELVED", "IN FLIGHT", "DELIVERED", "DROPPED", "FAILED", "ABANDONED",
+	}}
 	for _, s := range flows {
 		state := "running"
 		switch {
@@ -151,6 +152,9 @@ func describeAttempt(a *dispatcher.Attempt) string {
 }
 
 func describeStatuses(counts map[string]uint64) string {
+	if len(counts) == 0 {
+		return "none yet"
+	}
 	var parts []string
 	for _, status := range slices.Sorted(maps.Keys(counts)) {
 		name := status
@@ -159,12 +163,15 @@ func describeStatuses(counts map[string]uint64) string {
 		}
 		parts = append(parts, fmt.Sprintf("%s: %d", name, counts[status]))
 	}
-	return cmp.Or(strings.Join(parts, ", "), "none yet")
+	return strings.Join(parts, ", ")
 }
 
 func printFlow(w io.Writer, s flow.Status) error {
 	settings, err := strict.Encode(s.Config)
-	if err := cmp.Or(err, printCounts(w, s)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := printCounts(w, s); err != nil {
 		return err
 	}
 	facts := dashboards.Table{Head: []string{"Open round", fmt.Sprint(s.RoundMessages, " messages")}}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -43,65 +42,61 @@ func failedCommand() *cobra.Command {
 }
 
 func (f *failedFlags) run(cmd *cobra.Command, args []string) error {
-	changes, lists := f.resend || f.purge, cmd.Flags().Changed("from") || cmd.Flags().Changed("limit")
-	if f.resend && f.purge || changes && lists {
+	changing := f.resend || f.purge
+	listing := cmd.Flags().Changed("from") || cmd.Flags().Changed("limit")
+	if (f.resend && f.purge) || (changing && listing) {
 		return usagef("give one of --resend, --purge and the flags for listing")
 	}
-	path, err := flowPath(cmd, args)
+	ctx := cmd.Context()
+	client, err := newClient(cmd)
 	if err != nil {
 		return err
 	}
-	one := cmd.Flags().Changed("number")
-	path += "/failed"
-	if one {
-		path += "/" + strconv.FormatUint(f.number, 10)
+	id, err := flowID(ctx, client, args)
+	if err != nil {
+		return err
 	}
+	var number *uint64 // nil means all the failed messages
+	if cmd.Flags().Changed("number") {
+		number = &f.number
+	}
+
 	switch {
 	case f.resend:
-		return changeFailed(cmd, http.MethodPost, path+"/resend", "shelved again")
+		changed, err := client.Resend(ctx, id, number)
+		if err != nil {
+			return err
+		}
+		return printText(cmd, changed, fmt.Sprintln(changed.Messages, "shelved again"))
 	case f.purge:
-		return changeFailed(cmd, http.MethodDelete, path, "purged")
-	case one:
-		return printMessage(cmd, path)
+		changed, err := client.Purge(ctx, id, number)
+		if err != nil {
+			return err
+		}
+		return printText(cmd, changed, fmt.Sprintln(changed.Messages, "purged"))
+	case number != nil:
+		return client.DownloadFailed(ctx, id, *number, cmd.OutOrStdout())
+	default:
+		page, err := client.Failed(ctx, id, f.from, f.limit)
+		if err != nil {
+			return err
+		}
+		return printResult(cmd, page, func(w io.Writer) error { return printFailures(w, page) })
 	}
-	var page flow.Failures
-	if err := call(cmd, http.MethodGet, fmt.Sprintf("%s?from=%d&limit=%d", path, f.from, f.limit), &page); err != nil {
-		return err
-	}
-	return printResult(cmd, page, func(w io.Writer) error { return printFailures(w, page) })
-}
-
-func changeFailed(cmd *cobra.Command, method, path, done string) error {
-	var changed api.Changed
-	if err := call(cmd, method, path, &changed); err != nil {
-		return err
-	}
-	return printResult(cmd, changed, func(w io.Writer) error {
-		_, err := fmt.Fprintln(w, changed.Messages, done)
-		return err
-	})
-}
-
-func printMessage(cmd *cobra.Command, path string) error {
-	client, err := dial(cmd)
-	if err != nil {
-		return err
-	}
-	message, err := client.Open(cmd.Context(), http.MethodGet, path, nil)
-	if err != nil {
-		return err
-	}
-	defer message.Close()
-	_, err = io.Copy(cmd.OutOrStdout(), message)
-	return err
 }
 
 func printFailures(w io.Writer, page flow.Failures) error {
 	table := dashboards.Table{Head: []string{"NUMBER", "ROUND", "RECEIVED", "REQUEST", "SIZE", "ATTEMPTS", "LAST ANSWER"}}
 	for _, m := range page.Failed {
-		request := strconv.Quote(m.Method + " " + m.Target) // shows the bytes that a table would blank out
-		table.Add(m.Number, m.Round, m.Received.Local().Format(time.DateTime), request[1:len(request)-1],
-			humanize.IBytes(uint64(m.Size)), m.Attempts, cmp.Or(m.Error, fmt.Sprint(m.Status, " ", http.StatusText(m.Status))))
+		// Quoting escapes the bytes that a table would blank out.
+		quoted := strconv.Quote(m.Method + " " + m.Target)
+		request := quoted[1 : len(quoted)-1]
+		answer := m.Error
+		if answer == "" {
+			answer = fmt.Sprint(m.Status, " ", http.StatusText(m.Status))
+		}
+		received := m.Received.Local().Format(time.DateTime)
+		table.Add(m.Number, m.Round, received, request, humanize.IBytes(uint64(m.Size)), m.Attempts, answer)
 	}
 	text := table.Terminal()
 	if page.Next > 0 {

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"net/http"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -19,13 +18,13 @@ func passedCommand() *cobra.Command {
 		Short:   "List the busiest paths that no flow takes, and that pass through unshaped",
 		Example: "  deviceflow flows passed",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			var list api.PassedList
-			if err := call(cmd, http.MethodGet, "/v1/passed", &list); err != nil {
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error {
+			list, err := client.Passed(cmd.Context())
+			if err != nil {
 				return err
 			}
 			return printResult(cmd, list, func(w io.Writer) error { return printPassed(w, list.Passed) })
-		},
+		}),
 	}
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -48,9 +47,12 @@ It exits 1 if the plan is missed, if no request succeeds, or if an --expect is f
 		Args: cobra.ExactArgs(1),
 		RunE: f.run,
 	}
-	t, r, set := &f.test, &f.test.Request, cmd.Flags()
+	t := &f.test
+	r := &f.test.Request
+	set := cmd.Flags()
 	set.SortFlags = false
-	set.IntVar(&t.Messages, "messages", 0, "send `N` messages in a round (default: the flow's round.messages, or what a trace or stages hold)")
+	set.IntVar(&t.Messages, "messages", 0,
+		"send `N` messages in a round (default: the flow's round.messages, or what a trace or stages hold)")
 	set.IntVar(&t.Rounds, "rounds", 1, "send `N` rounds, one after another")
 	set.IntVar(&t.Devices, "devices", 0, "`N` devices take turns (default: one for each message of a round)")
 	set.AddFlagSet(f.strategy.set)
@@ -70,7 +72,8 @@ It exits 1 if the plan is missed, if no request succeeds, or if an --expect is f
 	set.StringVar(&r.TLS.Cert, "cert", "", "present the client certificate in this `file`")
 	set.StringVar(&r.TLS.Key, "key", "", "with the key in this `file`")
 	set.BoolVar(&r.TLS.Insecure, "insecure", false, "accept any certificate")
-	set.DurationVar(&t.MaxLateness, "max-lateness", load.DefaultMaxLateness, "the plan is missed if over 1% of the messages leave later than this")
+	set.DurationVar(&t.MaxLateness, "max-lateness", load.DefaultMaxLateness,
+		"the plan is missed if over 1% of the messages leave later than this")
 	set.StringArrayVar(&t.Expect, "expect", nil, "a `condition` on the summary that must hold; may be repeated")
 	set.StringVarP(&t.Results, "results", "o", "", "write a line for each message to this .jsonl or .csv `file`")
 	set.StringVar(&f.report, "report", "", "write a page with charts to this .html `file`")
@@ -79,82 +82,131 @@ It exits 1 if the plan is missed, if no request succeeds, or if an --expect is f
 	return cmd
 }
 
-// chooseStrategy takes --over and --rate max, which mean more here than in a flow.
+// chooseStrategy fills in the test's strategy, from the flags or from a flow file.
 func (f *loadFlags) chooseStrategy() error {
-	t, s := &f.test, f.strategy
-	shaped := s.curve+s.trace+s.stages != ""
-	switch t.FlatOut = strings.EqualFold(s.rate, "max"); {
-	case t.FlatOut && (shaped || s.delay+s.spacing != "" || len(s.batches) > 0):
-		return usagef("--rate max has no plan, so it goes with no other strategy")
-	case f.file == "" && s.given() == "":
-		return usagef("say when to send: --rate R or --rate max with --over D, the curve flags with --messages N, or -c FILE")
-	case f.file == "" && !shaped && s.rate == "" && s.over > 0 && len(s.batches) == 0:
-		s.curve = "1"
-	case !shaped:
-		t.Over, s.over, s.set.Lookup("over").Changed = s.over, 0, false
+	if err := f.takeLoadOnlyFlags(); err != nil {
+		return err
 	}
-	if t.FlatOut {
-		s.rate = ""
-	}
-	one, err := s.choose(f.file, f.flowID, *f.maxFile)
+	chosen, err := f.strategy.choose(f.file, f.flowID, *f.maxFile)
 	if err != nil {
 		return err
 	}
-	t.Flow, t.Seed, t.Strategy, t.MaxRate = one.ID, *cmp.Or(one.Seed, new(int64(flow.DefaultSeed))), one.strategy, one.MaxRate
-	t.Messages = cmp.Or(t.Messages, one.messages())
+	f.test.Flow = chosen.ID
+	f.test.Strategy = chosen.strategy
+	f.test.MaxRate = chosen.MaxRate
+	f.test.Seed = flow.DefaultSeed
+	if chosen.Seed != nil {
+		f.test.Seed = *chosen.Seed
+	}
+	if f.test.Messages == 0 {
+		f.test.Messages = chosen.roundSize()
+	}
 	return nil
 }
 
-func (f *loadFlags) readBody(cmd *cobra.Command) (err error) {
-	r, from := &f.test.Request, cmd.InOrStdin()
-	switch {
-	case f.body != "" && f.data != "":
+// takeLoadOnlyFlags handles the two uses of the strategy's flags that no flow has: --rate max, and --over without a curve.
+// It moves them into the test, so that the flags which remain describe an ordinary flow.
+func (f *loadFlags) takeLoadOnlyFlags() error {
+	s := f.strategy
+	f.test.FlatOut = strings.EqualFold(s.rate, "max")
+	if f.test.FlatOut && (s.hasCurve() || s.delay != "" || s.spacing != "" || len(s.batches) > 0) {
+		return usagef("--rate max has no plan, so it goes with no other strategy")
+	}
+	if f.file == "" && s.firstGiven() == "" {
+		return usagef("say when to send: --rate R or --rate max with --over D, the curve flags with --messages N, or -c FILE")
+	}
+
+	onlyOver := f.file == "" && s.over > 0 && len(s.kinds()) == 0
+	if onlyOver {
+		s.curve = "1" // The messages are spread evenly.
+	}
+	if !s.hasCurve() {
+		// Here --over is the length of the test.
+		f.test.Over = s.over
+		s.over = 0
+		s.set.Lookup("over").Changed = false
+	}
+	if f.test.FlatOut {
+		s.rate = ""
+	}
+	return nil
+}
+
+// readBody fills in the request's body and content type, from --data or --body.
+func (f *loadFlags) readBody(cmd *cobra.Command) error {
+	request := &f.test.Request
+	if f.body != "" && f.data != "" {
 		return usagef("give --body or --data, not both")
-	case f.data != "":
-		if r.Body, r.ContentType = []byte(f.data), "text/plain; charset=utf-8"; strings.ContainsAny(f.data[:1], "{[") {
-			r.ContentType = "application/json"
+	}
+	if f.data != "" {
+		request.Body = []byte(f.data)
+		request.ContentType = "text/plain; charset=utf-8"
+		if f.data[0] == '{' || f.data[0] == '[' {
+			request.ContentType = "application/json"
 		}
 		return nil
-	case f.body == "":
+	}
+	if f.body == "" {
 		return nil
-	case f.body != "-":
+	}
+
+	source := cmd.InOrStdin()
+	if f.body != "-" {
 		file, err := os.Open(f.body)
 		if err != nil {
 			return usagef("--body: %w", err)
 		}
 		defer file.Close()
-		from, r.ContentType = file, mime.TypeByExtension(filepath.Ext(f.body))
+		source = file
+		request.ContentType = mime.TypeByExtension(filepath.Ext(f.body))
 	}
-	if r.Body, err = io.ReadAll(io.LimitReader(from, load.MaxBody+1)); err != nil {
+	// The extra byte lets the test tell that a body is too large.
+	body, err := io.ReadAll(io.LimitReader(source, load.MaxBody+1))
+	if err != nil {
 		return usagef("--body: %w", err)
 	}
+	request.Body = body
 	return nil
 }
 
 func (f *loadFlags) run(cmd *cobra.Command, args []string) error {
-	if err := cmp.Or(f.chooseStrategy(), f.readBody(cmd), checkWritable(f.report)); err != nil {
+	if err := f.chooseStrategy(); err != nil {
+		return err
+	}
+	if err := f.readBody(cmd); err != nil {
+		return err
+	}
+	if err := checkWritable(f.report); err != nil {
 		return err
 	}
 	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.SetDefaultGOMAXPROCS() // there is no disk to wait for
+		runtime.SetDefaultGOMAXPROCS() // This undoes what main did for the disk's sake. A load test syncs nothing.
 	}
-	line := newProgress(cmd)
+
+	bar := newProgress(cmd)
 	f.test.Request.URL = args[0]
 	f.test.Progress = func(p load.Progress) {
-		line.show(fmt.Sprintf("%s ok, %s errors, p99 %v", humanize.Comma(int64(p.OK)), humanize.Comma(int64(p.Errors)), p.P99.Round(10*time.Microsecond)), p.Done, p.Total)
+		text := fmt.Sprintf("%s ok, %s errors, p99 %v",
+			humanize.Comma(int64(p.OK)), humanize.Comma(int64(p.Errors)), p.P99.Round(10*time.Microsecond))
+		bar.show(text, p.Done, p.Total)
 	}
 	summary, err := f.test.Run(cmd.Context())
-	line.clear()
+	bar.clear()
 	if err != nil {
 		return inLoadTerms(err)
 	}
-	if err := showSummary(cmd, summary, f.report); err != nil || len(summary.Failures) == 0 {
+	if err := showSummary(cmd, summary, f.report); err != nil {
 		return err
 	}
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+
+	switch {
+	case len(summary.Failures) == 0:
+		return nil
+	case wantsJSON(cmd):
 		return errors.New(strings.Join(summary.Failures, "\n"))
+	default:
+		return errors.New("the test failed") // The summary has listed the failures.
 	}
-	return errors.New("the test failed")
 }
 
 // inLoadTerms is inFlagTerms for a command whose argument is a URL.
@@ -165,10 +217,12 @@ func inLoadTerms(err error) error {
 	return inFlagTerms(err)
 }
 
-func showSummary(cmd *cobra.Command, summary *load.Summary, report string) error {
-	return errors.Join(writeFile(report, func(w io.Writer) error { return summary.Report().WriteHTML(w) }),
-		printResult(cmd, summary, func(w io.Writer) error {
-			_, err := fmt.Fprint(w, drawChart(summary.Traffic()), "\n", summary.Text())
-			return err
-		}))
+// showSummary prints a summary, and writes its HTML page to reportPath unless that is empty. It tries both, even if one fails.
+func showSummary(cmd *cobra.Command, summary *load.Summary, reportPath string) error {
+	writeErr := writeFile(reportPath, func(w io.Writer) error { return summary.Report().WriteHTML(w) })
+	printErr := printResult(cmd, summary, func(w io.Writer) error {
+		_, err := fmt.Fprint(w, drawChart(summary.Traffic()), "\n", summary.Text())
+		return err
+	})
+	return errors.Join(writeErr, printErr)
 }

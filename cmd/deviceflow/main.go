@@ -22,6 +22,12 @@ import (
 	"github.com/simdc/deviceflow/shelf/redis"
 )
 
+// These are the exit statuses other than success.
+const (
+	exitFailure  = 1
+	exitBadInput = 2 // The command line or a file is wrong.
+)
+
 func main() {
 	// On one core, Go would run nothing else for much of each sync to disk.
 	if runtime.GOMAXPROCS(0) == 1 && os.Getenv("GOMAXPROCS") == "" {
@@ -33,47 +39,68 @@ func main() {
 	os.Exit(run())
 }
 
-// run returns the exit status: 0 for success, 1 for a failure, 2 for a wrong call or file.
+// run runs the command that the arguments name, and returns the exit status.
 func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	// A second signal ends the process at once. The wait is for `timeout`, which sends its one signal twice.
+	// After stop, a second signal ends the process at once. The delay is for `timeout`, which sends its signal twice.
 	context.AfterFunc(ctx, func() { time.AfterFunc(250*time.Millisecond, stop) })
 
-	began := false
-	root := &cobra.Command{
-		Use:   "deviceflow",
-		Short: "A traffic-shaping proxy between devices and a cloud service",
-		Long: `DeviceFlow stands in front of a cloud service, holds devices' messages on shelves,
-and releases them by a threshold, at time points, or along a curve f(t), with dropout.`,
-		Example:          "  deviceflow demo\n  deviceflow serve --upstream http://127.0.0.1:9000 --batches 10 --dropout 0.1",
-		Version:          version().Version,
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		PersistentPreRun: func(*cobra.Command, []string) { began = true },
-	}
-	addGroup(root, "Shape traffic:", demoCommand(), serveCommand(), planCommand(), flowsCommand(), webCommand(), presetsCommand(), importCommand())
-	addGroup(root, "Test a service:", loadCommand(), reportCommand())
-	addGroup(root, "Simulate devices:", runCommand(), tasksCommand(), allocCommand(), aggregatorCommand(), phonesCommand(), edgeCommand(), workerCommand())
-	root.AddCommand(versionCommand(), taskProcessCommand())
-	addCompletions(root)
+	root := rootCommand()
+	// Cobra's own errors have no type. They are the ones that come before a command has started.
+	started := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
 
 	fmt.Fprintln(os.Stderr, "deviceflow:", err)
-	if is[usageError](err) || !began {
+	if hasType[usageError](err) || !started {
 		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
-		return 2
+		return exitBadInput
 	}
-	wrongFile := is[*flow.ConfigError](err) || is[*strict.Error](err) || is[*sheet.Error](err)
-	if refusal, ok := errors.AsType[*api.Error](err); wrongFile || ok && refusal.Status == http.StatusBadRequest {
-		return 2
+	if isBadInput(err) {
+		return exitBadInput
 	}
-	return 1
+	return exitFailure
 }
 
+// isBadInput reports whether err is a fault in a user's file, or a server's refusal of what the user sent.
+func isBadInput(err error) bool {
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusBadRequest {
+		return true
+	}
+	return hasType[*flow.ConfigError](err) || hasType[*strict.Error](err) || hasType[*sheet.Error](err)
+}
+
+func hasType[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "deviceflow",
+		Short: "A traffic-shaping proxy between devices and a cloud service",
+		Long: `DeviceFlow stands in front of a cloud service, holds devices' messages on shelves,
+and releases them by a threshold, at time points, or along a curve f(t), with dropout.`,
+		Example:       "  deviceflow demo\n  deviceflow serve --upstream http://127.0.0.1:9000 --batches 10 --dropout 0.1",
+		Version:       version().Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	addGroup(root, "Shape traffic:",
+		demoCommand(), serveCommand(), planCommand(), flowsCommand(), webCommand(), presetsCommand(), importCommand())
+	addGroup(root, "Test a service:", loadCommand(), reportCommand())
+	addGroup(root, "Simulate devices:",
+		runCommand(), tasksCommand(), allocCommand(), aggregatorCommand(), phonesCommand(), edgeCommand(), workerCommand())
+	root.AddCommand(versionCommand(), taskProcessCommand())
+	addCompletions(root)
+	return root
+}
+
+// addGroup adds commands that the help lists under a title.
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title})
 	for _, cmd := range commands {
@@ -82,12 +109,5 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	}
 }
 
-func is[E error](err error) bool {
-	_, ok := errors.AsType[E](err)
-	return ok
-}
-
-// A usageError is a fault in the command line.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+// showHelp is the RunE of a command that only groups others. With no RunE, cobra would accept an unknown subcommand.
+func showHelp(cmd *cobra.Command, _ []string) error { return cmd.Help() }

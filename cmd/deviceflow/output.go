@@ -19,14 +19,28 @@ func addJSON(cmd *cobra.Command) {
 	cmd.PersistentFlags().Bool("json", false, "print the result as JSON")
 }
 
+// wantsJSON reports whether the user gave --json.
+func wantsJSON(cmd *cobra.Command) bool {
+	given, _ := cmd.Flags().GetBool("json")
+	return given
+}
+
 // printResult prints result as JSON if the user asked for that, and otherwise calls text.
 func printResult(cmd *cobra.Command, result any, text func(io.Writer) error) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); !asJSON {
+	if !wantsJSON(cmd) {
 		return text(cmd.OutOrStdout())
 	}
 	encoder := json.NewEncoder(cmd.OutOrStdout())
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(result)
+}
+
+// printText prints result as JSON if the user asked for that, and otherwise prints text.
+func printText(cmd *cobra.Command, result any, text string) error {
+	return printResult(cmd, result, func(w io.Writer) error {
+		_, err := io.WriteString(w, text)
+		return err
+	})
 }
 
 // drawChart fits a chart to the terminal, if there is one.
@@ -48,19 +62,19 @@ func writeChart(path string, chart dashboards.Chart) error {
 	})
 }
 
-// writeFile replaces a file, unless write fails. With no path it does nothing.
+// writeFile replaces a file with what write writes. If write fails, the file stays as it was. With no path it does nothing.
 func writeFile(path string, write func(io.Writer) error) error {
 	if path == "" {
 		return nil
 	}
-	var whole bytes.Buffer
-	if err := write(&whole); err != nil {
+	var contents bytes.Buffer
+	if err := write(&contents); err != nil {
 		return err
 	}
-	return os.WriteFile(path, whole.Bytes(), 0o666)
+	return os.WriteFile(path, contents.Bytes(), 0o666)
 }
 
-// checkWritable refuses, before a long run and not after it, files in folders that do not exist.
+// checkWritable refuses paths in folders that do not exist. Commands call it first, so that no long run is wasted.
 func checkWritable(paths ...string) error {
 	for _, path := range paths {
 		if folder, err := os.Stat(filepath.Dir(path)); err != nil || !folder.IsDir() {

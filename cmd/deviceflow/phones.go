@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
-	"io"
 	"log/slog"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,10 +19,11 @@ func phonesCommand() *cobra.Command {
 		Short:   "List and measure Android phones",
 		Example: "  deviceflow phones list\n  deviceflow phones measure --app com.example.trainer",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE:    showHelp,
 	}
 	addPhones(cmd)
-	cmd.PersistentFlags().StringSlice("server", nil, "use the adb server at `HOST:PORT`, or \"local\", in place of the file's; may be repeated")
+	cmd.PersistentFlags().StringSlice("server", nil,
+		"use the adb server at `HOST:PORT`, or \"local\", in place of the file's; may be repeated")
 	cmd.PersistentFlags().StringSlice("connect", nil, "also connect to the phone at `HOST:PORT`; may be repeated")
 	addJSON(cmd)
 	cmd.AddCommand(measureCommand(), &cobra.Command{
@@ -40,9 +38,11 @@ func phonesCommand() *cobra.Command {
 
 // addPhones gives cmd the flag that phonesConfig reads.
 func addPhones(cmd *cobra.Command) {
-	cmd.PersistentFlags().String("phones", os.Getenv(phonesVariable), "the phones `file`, or \"local\" for those of this machine's adb; also "+phonesVariable)
+	cmd.PersistentFlags().String("phones", os.Getenv(phonesVariable),
+		"the phones `file`, or \"local\" for those of this machine's adb; also "+phonesVariable)
 }
 
+// phonesConfig loads the file that --phones names, and applies --server and --connect if cmd has them.
 func phonesConfig(cmd *cobra.Command) (config phones.Config, err error) {
 	if file, _ := cmd.Flags().GetString("phones"); file != "" && file != phones.Local {
 		config, err = phones.Load(file)
@@ -55,11 +55,11 @@ func phonesConfig(cmd *cobra.Command) (config phones.Config, err error) {
 	return config, err
 }
 
-// newCluster takes a configuration whose file has been checked, so a fault in it is that of a flag.
+// newCluster blames the flags for a fault in config, since its file was checked when it was loaded.
 func newCluster(config phones.Config, log *slog.Logger) (*phones.Cluster, error) {
 	cluster, err := phones.New(config, log)
 	if err != nil {
-		return nil, usagef("%s", strings.Replace(inFlagTerms(err).Error(), "--servers", "--server", 1))
+		return nil, usageError{inFlagTerms(err)}
 	}
 	return cluster, nil
 }
@@ -69,19 +69,21 @@ func listPhones(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	failure, list := cluster.Find(cmd.Context()), cluster.List()
-	if failure != nil && len(list) == 0 {
-		return failure
+	// If one adb server does not answer, the phones of the others are listed all the same.
+	findErr := cluster.Find(cmd.Context())
+	list := cluster.List()
+	if findErr != nil && len(list) == 0 {
+		return findErr
 	}
-	return cmp.Or(printResult(cmd, api.PhoneList{Phones: list}, func(w io.Writer) error {
-		text := report.Phones(list).Terminal()
-		if len(list) == 0 {
-			text = "There are no phones. Turn on USB debugging on one and plug it in, or give --connect HOST:PORT.\n"
-		}
-		for _, line := range cluster.Explain() {
-			text += "\n" + line + "\n"
-		}
-		_, err := io.WriteString(w, text)
+	text := report.Phones(list).Terminal()
+	if len(list) == 0 {
+		text = "There are no phones. Turn on USB debugging on one and plug it in, or give --connect HOST:PORT.\n"
+	}
+	for _, line := range cluster.Explain() {
+		text += "\n" + line + "\n"
+	}
+	if err := printText(cmd, api.PhoneList{Phones: list}, text); err != nil {
 		return err
-	}), failure)
+	}
+	return findErr
 }

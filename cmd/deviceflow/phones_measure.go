@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -78,11 +76,15 @@ func (f *measureFlags) check() error {
 	return checkWritable(f.samples, f.page)
 }
 
-// allNamedAreIn reports whether the phones were chosen by id and found, so that other servers do not matter.
-func (f *measureFlags) allNamedAreIn(list []phones.Phone) bool {
-	return len(f.ids) > 0 && !slices.ContainsFunc(f.ids, func(id string) bool {
-		return !slices.ContainsFunc(list, func(p phones.Phone) bool { return p.ID == id })
-	})
+// foundAllNamed reports whether the user named the phones, and list has them all. An adb server that did not answer
+// then does not matter.
+func (f *measureFlags) foundAllNamed(list []phones.Phone) bool {
+	for _, id := range f.ids {
+		if !slices.ContainsFunc(list, func(p phones.Phone) bool { return p.ID == id }) {
+			return false
+		}
+	}
+	return len(f.ids) > 0
 }
 
 // choose returns the ids of the phones to measure.
@@ -106,16 +108,24 @@ func (f *measureFlags) choose(list []phones.Phone) (ids []string, err error) {
 
 func (f *measureFlags) run(cmd *cobra.Command, args []string) error {
 	f.trial.Command = args
-	config, err := phonesConfig(cmd)
-	if err := cmp.Or(f.check(), err); err != nil {
+	if err := f.check(); err != nil {
 		return err
 	}
-	config.Stage, config.Every = cmp.Or(units.Duration(f.stage), config.Stage), cmp.Or(units.Duration(f.every), config.Every)
+	config, err := phonesConfig(cmd)
+	if err != nil {
+		return err
+	}
+	if f.stage != 0 {
+		config.Stage = units.Duration(f.stage)
+	}
+	if f.every != 0 {
+		config.Every = units.Duration(f.every)
+	}
 	cluster, err := newCluster(config, nil)
 	if err != nil {
 		return err
 	}
-	if err := cluster.Find(cmd.Context()); err != nil && !f.allNamedAreIn(cluster.List()) {
+	if err := cluster.Find(cmd.Context()); err != nil && !f.foundAllNamed(cluster.List()) {
 		return err
 	}
 	ids, err := f.choose(cluster.List())
@@ -124,41 +134,46 @@ func (f *measureFlags) run(cmd *cobra.Command, args []string) error {
 	}
 
 	stop := showStage(cmd, cluster, ids[0])
-	recordings, failure := cluster.Measure(cmd.Context(), ids, f.trial)
-	if stop(); len(recordings) == 0 {
-		return failure
+	recordings, err := cluster.Measure(cmd.Context(), ids, f.trial)
+	stop()
+	if len(recordings) == 0 {
+		return err
 	}
-	page := dashboards.Report{Title: "Measured on phones", Subtitle: cmp.Or(f.trial.App, strings.Join(args, " ")), Sections: report.Sections(recordings)}
-	result := map[string]any{"grades": meter.Groups(recordings), "recordings": recordings}
-	return errors.Join(failure, writeFile(f.samples, report.Samples(recordings).WriteCSV), writeFile(f.page, page.WriteHTML),
-		printResult(cmd, result, func(w io.Writer) error {
-			_, err := io.WriteString(w, report.Text(recordings))
-			return err
-		}))
+	// The recordings are worth having even if some phone failed.
+	return errors.Join(err, f.write(cmd, recordings))
 }
 
-// showStage shows one phone's way through the stages until stop is called.
+// write writes the files that the flags ask for, and prints the recordings. It tries all, even if one fails.
+func (f *measureFlags) write(cmd *cobra.Command, recordings []meter.Recording) error {
+	page := dashboards.Report{Title: "Measured on phones", Subtitle: f.trial.App, Sections: report.Sections(recordings)}
+	if f.trial.App == "" {
+		page.Subtitle = strings.Join(f.trial.Command, " ")
+	}
+	result := map[string]any{"grades": meter.Groups(recordings), "recordings": recordings}
+	return errors.Join(
+		writeFile(f.samples, report.Samples(recordings).WriteCSV),
+		writeFile(f.page, page.WriteHTML),
+		printText(cmd, result, report.Text(recordings)),
+	)
+}
+
+// showStage shows on a progress bar which stage one phone is in, until stop is called.
 func showStage(cmd *cobra.Command, cluster *phones.Cluster, id string) (stop func()) {
-	ctx, cancel := context.WithCancel(cmd.Context())
-	line := newProgress(cmd)
-	var showing sync.WaitGroup
-	showing.Go(func() {
-		for ticks := time.Tick(200 * time.Millisecond); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-				for _, p := range cluster.List() {
-					if p.ID == id && p.Reading != nil {
-						line.show(string(p.Reading.Stage), slices.Index(meter.Stages, p.Reading.Stage), len(meter.Stages))
-					}
-				}
+	bar := newProgress(cmd)
+	show := func() error {
+		for _, p := range cluster.List() {
+			if p.ID == id && p.Reading != nil {
+				bar.show(string(p.Reading.Stage), slices.Index(meter.Stages, p.Reading.Stage), len(meter.Stages))
 			}
 		}
-	})
+		return nil
+	}
+	ctx, cancel := context.WithCancel(cmd.Context())
+	var showing sync.WaitGroup
+	showing.Go(func() { _ = repeat(ctx, 200*time.Millisecond, show) }) // show never fails.
 	return func() {
 		cancel()
 		showing.Wait()
-		line.clear()
+		bar.clear()
 	}
 }

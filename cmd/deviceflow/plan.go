@@ -47,53 +47,61 @@ func planCommand() *cobra.Command {
 func (f *planFlags) choose(args []string) (chosenFlow, error) {
 	if len(args) > 0 {
 		return f.strategy.choose(args[0], f.flowID, *f.maxFile)
-	} else if f.strategy.given() == "" {
+	}
+	if f.strategy.firstGiven() == "" {
 		return chosenFlow{}, usagef("give a flow file, --curve or --batches, or another strategy's flags")
 	}
 	return f.strategy.choose("", f.flowID, 0)
 }
 
 func (f *planFlags) run(cmd *cobra.Command, args []string) error {
-	one, err := f.choose(args)
+	chosen, err := f.choose(args)
 	if err != nil {
 		return err
 	}
-	s := one.strategy
 	if !cmd.Flags().Changed("messages") {
-		f.messages = one.messages()
+		f.messages = chosen.roundSize()
 	}
 	if f.messages < 1 || f.messages > 1e15 || f.step < 0 {
 		return usagef("give the size of the round with --messages, from 1 to 10^15; --step cannot be negative")
 	}
 
-	plan := s.Plan(f.messages, time.Now(), f.step, one.dice)
-	chart := planChart(s, plan)
+	plan := chosen.strategy.Plan(f.messages, time.Now(), f.step, chosen.dice)
+	chart := planChart(chosen.strategy, plan)
 	if err := writeChart(f.out, chart); err != nil {
 		return err
 	}
 	return printResult(cmd, plan, func(w io.Writer) error {
-		_, err := fmt.Fprint(w, drawChart(chart), "\n", planSummary(s, plan, one.MaxRate))
+		_, err := fmt.Fprint(w, drawChart(chart), "\n", planSummary(chosen.strategy, plan, chosen.MaxRate))
 		return err
 	})
 }
 
-// batchesDrawn is about as many as a terminal can tell apart.
+// batchesDrawn is about as many batches as a terminal can show apart.
 const batchesDrawn = 30
 
 func planChart(s *strategy.Strategy, plan strategy.Plan) dashboards.Chart {
-	chart := dashboards.Chart{Title: fmt.Sprintf("%d messages %s", plan.Messages, s.Describe()), XLabel: "seconds after the close", YLabel: "messages"}
-	due, sent := dashboards.Series{Name: "due", Style: dashboards.Stems}, dashboards.Series{Name: "after drops", Style: dashboards.Stems}
+	chart := dashboards.Chart{
+		Title:  fmt.Sprintf("%d messages %s", plan.Messages, s.Describe()),
+		XLabel: "seconds after the close",
+		YLabel: "messages",
+	}
+	due := dashboards.Series{Name: "due", Style: dashboards.Stems}
+	sent := dashboards.Series{Name: "after drops", Style: dashboards.Stems}
 	if plan.Step > 0 {
 		chart.YLabel = fmt.Sprintf("messages in %v", time.Duration(plan.Step*float64(time.Second)))
 		due.Style, sent.Style = dashboards.Bars, dashboards.Bars
 	}
+	// Batches have no times, so they are drawn by their numbers.
+	inBatches := !s.Scheduled() && plan.Step == 0
 	for i, p := range plan.Points {
-		if !s.Scheduled() && plan.Step == 0 {
+		if inBatches {
 			if i == batchesDrawn {
 				chart.Title += fmt.Sprintf(" (the first %d batches)", batchesDrawn)
 				break
 			}
-			chart.XLabel, p.At = "batch", float64(i+1)
+			chart.XLabel = "batch"
+			p.At = float64(i + 1)
 		}
 		due.X, due.Y = append(due.X, p.At), append(due.Y, float64(p.Send))
 		sent.X, sent.Y = append(sent.X, p.At), append(sent.Y, float64(p.Send-p.Dropped))
@@ -105,10 +113,12 @@ func planChart(s *strategy.Strategy, plan strategy.Plan) dashboards.Chart {
 	return chart
 }
 
+// planSummary returns the lines under a plan's chart. It warns if maxRate, unless zero, may slow the plan.
 func planSummary(s *strategy.Strategy, plan strategy.Plan, maxRate float64) string {
 	due, peak := 0, 0
 	for _, p := range plan.Points {
-		due, peak = due+p.Send, max(peak, p.Send-p.Dropped)
+		due += p.Send
+		peak = max(peak, p.Send-p.Dropped)
 	}
 	text := fmt.Sprintf("%d due, %d dropped, %d sent", due, plan.Dropped, due-plan.Dropped)
 	if s.Scheduled() || plan.Step > 0 {

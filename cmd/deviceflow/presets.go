@@ -1,9 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"io"
-
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/dashboards"
@@ -26,10 +23,7 @@ To write your own, save one, change it, and give its path to --preset.`,
 			if err != nil {
 				return err
 			}
-			return printResult(cmd, preset, func(w io.Writer) error {
-				_, err := io.WriteString(w, preset.Text)
-				return err
-			})
+			return printText(cmd, preset, preset.Text)
 		},
 	}
 	addJSON(cmd)
@@ -45,12 +39,9 @@ func listPresets(cmd *cobra.Command) error {
 		}
 		presets = append(presets, preset)
 	}
-	return printResult(cmd, map[string]any{"presets": presets}, func(w io.Writer) error {
-		table := dashboards.Table{Head: []string{"PRESET", "FOR"}}
-		for _, p := range presets {
-			table.Add(p.Name, p.About)
-		}
-		_, err := fmt.Fprint(w, table.Terminal(), "\n`deviceflow presets NAME` prints one.\n")
-		return err
-	})
+	table := dashboards.Table{Head: []string{"PRESET", "FOR"}}
+	for _, preset := range presets {
+		table.Add(preset.Name, preset.About)
+	}
+	return printText(cmd, map[string]any{"presets": presets}, table.Terminal()+"\n`deviceflow presets NAME` prints one.\n")
 }

@@ -30,9 +30,11 @@ func serve(t *testing.T, up *rig.Upstream, text string) *rig.Process {
 func TestServeFromFlags(t *testing.T) {
 	t.Parallel()
 	up := rig.NewUpstream(t)
-	p := rig.Start(t, rig.Command{Args: strings.Fields("--upstream " + up.URL + " --reply ack --path /v1/* --round-messages 3 --curve t --domain 0,1 --over 50ms")})
+	flags := "--upstream " + up.URL + " --reply ack --path /v1/* --round-messages 3 --curve t --domain 0,1 --over 50ms"
+	p := rig.Start(t, rig.Command{Args: strings.Fields(flags)})
 	p.AwaitLog("The control API and metrics are at http://" + p.Admin)
-	rig.Contains(t, p.Log.String(), "Devices connect to http://"+p.Listen, "/v1/*", "a round closes", "along t over 50ms", "a lone request gets 202", "pass through")
+	rig.Contains(t, p.Log.String(), "Devices connect to http://"+p.Listen,
+		"/v1/*", "a round closes", "along t over 50ms", "a lone request gets 202", "pass through")
 
 	p.Say(rig.Request("POST /other", "passes")).Answer(http.StatusOK)
 	p.Shelve("/v1/update", "a", "b", "c")
@@ -83,7 +85,9 @@ flows:
   - {id: held, match: {path: /hold}, strategy: {batches: [9], max_wait: 1h}}`)
 	release := up.Stall()
 	p.Shelve("/ack", rig.Numbered("m", 10)...)
-	held, passing, idle := p.Hold("held", rig.Request("POST /hold", "held")), p.Say(rig.Request("POST /", "passing")), p.Device()
+	held := p.Hold("held", rig.Request("POST /hold", "held"))
+	passing := p.Say(rig.Request("POST /", "passing"))
+	idle := p.Device()
 	up.Await(5)
 
 	p.Signal(syscall.SIGTERM)
@@ -148,7 +152,8 @@ func TestFullDiskIsNeverAcknowledged(t *testing.T) {
 	for _, name := range rig.Numbered("m", 100) {
 		body := name + strings.Repeat("x", 10_000)
 		device := p.Device()
-		switch answer, err := device.RoundTrip(rig.Request("POST /", body)); {
+		answer, err := device.RoundTrip(rig.Request("POST /", body))
+		switch {
 		case err == nil && answer.Status == http.StatusAccepted:
 			acknowledged[body] = true
 		case err == nil && answer.Status == http.StatusServiceUnavailable:
@@ -206,9 +211,9 @@ func TestUpstreamOverTLSMustBeTrusted(t *testing.T) {
 	cloud.StartTLS()
 	t.Cleanup(cloud.Close)
 	command := rig.Command{File: "upstream: " + cloud.URL + "\nflows: [{id: f, strategy: {batches: [1]}}]"}
-	wary := rig.Start(t, command)
-	wary.Say(rig.Request("GET /", "")).Answer(http.StatusBadGateway)
-	wary.AwaitLog("certificate")
+	untrusting := rig.Start(t, command)
+	untrusting.Say(rig.Request("GET /", "")).Answer(http.StatusBadGateway)
+	untrusting.AwaitLog("certificate")
 
 	roots := filepath.Join(t.TempDir(), "roots.pem")
 	if err := os.WriteFile(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cloud.Certificate().Raw}), 0o600); err != nil {

@@ -22,7 +22,8 @@ func TestAHangupReloadsTheFileUnlessItIsWrong(t *testing.T) {
 	old, next := rig.NewUpstream(t), rig.NewUpstream(t)
 	path := filepath.Join(t.TempDir(), "flows.yaml")
 	write := func(upstream, more string) {
-		text := fmt.Sprintf("upstream: %s\nflows:\n  - {id: f, match: {path: /f}, strategy: {batches: [2], max_wait: 1h}}\n%s\n", upstream, more)
+		const flowF = "  - {id: f, match: {path: /f}, strategy: {batches: [2], max_wait: 1h}}"
+		text := fmt.Sprintf("upstream: %s\nflows:\n%s\n%s\n", upstream, flowF, more)
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -16,11 +16,13 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 )
 
-// A fleet is three replicas of the binary on one Redis.
-type fleet struct {
+// A replicaSet is three replicas of the binary on one Redis.
+type replicaSet struct {
 	t        *testing.T
 	redis    *redisrig.Server
 	up       *rig.Upstream
@@ -32,40 +34,42 @@ type fleet struct {
 	refusals     int
 }
 
-func startFleet(t *testing.T, flows string) *fleet {
-	f := &fleet{t: t, redis: redisrig.Start(t), up: rig.NewUpstream(t), acknowledged: map[string]string{}}
-	f.file = fmt.Sprintf("upstream: %s\nshelf: %s\n%s", f.up.URL, f.redis.URL(), flows)
+func startReplicas(t *testing.T, flows string) *replicaSet {
+	rs := &replicaSet{t: t, redis: redisrig.Start(t), up: rig.NewUpstream(t), acknowledged: map[string]string{}}
+	rs.file = fmt.Sprintf("upstream: %s\nshelf: %s\n%s", rs.up.URL, rs.redis.URL(), flows)
 	for range 3 {
-		f.add()
+		rs.add()
 	}
-	return f
+	return rs
 }
 
-func (f *fleet) add() { f.replicas = append(f.replicas, rig.Start(f.t, rig.Command{File: f.file})) }
+func (rs *replicaSet) add() {
+	rs.replicas = append(rs.replicas, rig.Start(rs.t, rig.Command{File: rs.file}))
+}
 
 func dispatches(p *rig.Process, id string) bool {
 	_, reported := p.Metrics()[fmt.Sprintf("deviceflow_received_total{flow=%q}", id)]
 	return reported
 }
 
-// take finds the replica that dispatches a flow, and takes it out of the list.
-func (f *fleet) take(id string) (owner *rig.Process) {
-	rig.Until(f.t, "one replica dispatches "+id, func() bool {
-		owners := slices.DeleteFunc(slices.Clone(f.replicas), func(p *rig.Process) bool { return !dispatches(p, id) })
+// takeOwner finds the replica that dispatches a flow, and takes it out of the list.
+func (rs *replicaSet) takeOwner(id string) (owner *rig.Process) {
+	rig.Until(rs.t, "one replica dispatches "+id, func() bool {
+		owners := slices.DeleteFunc(slices.Clone(rs.replicas), func(p *rig.Process) bool { return !dispatches(p, id) })
 		if len(owners) == 1 {
 			owner = owners[0]
 		}
 		return owner != nil
 	})
-	f.replicas = slices.DeleteFunc(f.replicas, func(p *rig.Process) bool { return p == owner })
+	rs.replicas = slices.DeleteFunc(rs.replicas, func(p *rig.Process) bool { return p == owner })
 	return owner
 }
 
 // load posts to every replica, each until its connection breaks or stop is called.
-func (f *fleet) load() (stop func()) {
+func (rs *replicaSet) load() (stop func()) {
 	var devices sync.WaitGroup
 	var connections []*rig.Device
-	for _, p := range slices.Repeat(f.replicas, 2) {
+	for _, p := range slices.Repeat(rs.replicas, 2) {
 		c, name := p.Device(), fmt.Sprint(p.Listen, " ", len(connections))
 		connections = append(connections, c)
 		devices.Go(func() {
@@ -75,7 +79,7 @@ func (f *fleet) load() (stop func()) {
 				if err != nil {
 					return
 				}
-				f.note(answer, body)
+				rs.record(answer, body)
 				time.Sleep(3 * time.Millisecond) // leaves the cores to the other tests
 			}
 		})
@@ -86,42 +90,48 @@ func (f *fleet) load() (stop func()) {
 		}
 		devices.Wait()
 	})
-	f.t.Cleanup(stop)
+	rs.t.Cleanup(stop)
 	return stop
 }
 
-func (f *fleet) note(answer *rig.Message, body string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+func (rs *replicaSet) record(answer *rig.Message, body string) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
 	switch answer.Status {
 	case http.StatusAccepted:
-		f.acknowledged[answer.ID()] = body
+		rs.acknowledged[answer.ID()] = body
 	case http.StatusServiceUnavailable:
-		f.refusals++
+		rs.refusals++
 	default:
-		f.t.Errorf("a device got %q", answer.Head)
+		rs.t.Errorf("a device got %q", answer.Head)
 	}
 }
 
-func (f *fleet) answers() (acknowledged, refused int) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return len(f.acknowledged), f.refusals
+func (rs *replicaSet) answers() (acknowledged, refused int) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return len(rs.acknowledged), rs.refusals
 }
 
 // awaitProgress waits until many more messages have been both acknowledged and delivered.
-func (f *fleet) awaitProgress() {
-	acknowledged, _ := f.answers()
-	f.up.Await(len(f.up.Received()) + 200)
-	rig.Until(f.t, "more are acknowledged", func() bool { now, _ := f.answers(); return now > acknowledged+200 })
+func (rs *replicaSet) awaitProgress() {
+	acknowledged, _ := rs.answers()
+	rs.up.Await(len(rs.up.Received()) + 200)
+	rig.Until(rs.t, "more are acknowledged", func() bool {
+		now, _ := rs.answers()
+		return now > acknowledged+200
+	})
 }
 
 // awaitOutage waits until devices are refused and every replica says why, but still passes requests through.
-func (f *fleet) awaitOutage(why string) {
-	_, refused := f.answers()
-	rig.Until(f.t, "devices are refused", func() bool { _, now := f.answers(); return now > refused+20 })
-	for _, p := range f.replicas {
-		rig.Until(f.t, "/readyz says "+why, func() bool {
+func (rs *replicaSet) awaitOutage(why string) {
+	_, refused := rs.answers()
+	rig.Until(rs.t, "devices are refused", func() bool {
+		_, now := rs.answers()
+		return now > refused+20
+	})
+	for _, p := range rs.replicas {
+		rig.Until(rs.t, "/readyz says "+why, func() bool {
 			status, text, _ := p.Try("GET /readyz", "")
 			return status == http.StatusServiceUnavailable && strings.Contains(text, why)
 		})
@@ -130,128 +140,129 @@ func (f *fleet) awaitOutage(why string) {
 }
 
 func TestReplicasLoseNothingThroughFailures(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	const slots = 8
-	f := startFleet(t, fmt.Sprintf(`limits: {repeats: %d}
+	rs := startReplicas(t, fmt.Sprintf(`limits: {repeats: %d}
 flows:
   - {id: f, reply: ack, round: {messages: 50, idle: 200ms}, strategy: {curves: [{f: "t", domain: [0, 1], over: 100ms}]}}`, slots))
-	stop := f.load()
+	stop := rs.load()
 	failures := []func(){
 		func() { // the dispatching replica dies
-			f.take("f").Kill()
-			f.awaitProgress()
-			f.add()
+			rs.takeOwner("f").Kill()
+			rs.awaitProgress()
+			rs.add()
 		},
 		func() { // it freezes past its lease, and wakes after another has taken over
-			frozen := f.take("f")
+			frozen := rs.takeOwner("f")
 			frozen.Signal(syscall.SIGSTOP)
-			f.replicas = append(f.replicas, f.take("f"))
-			f.awaitProgress()
+			rs.replicas = append(rs.replicas, rs.takeOwner("f"))
+			rs.awaitProgress()
 			frozen.Signal(syscall.SIGCONT)
-			f.replicas = append(f.replicas, frozen)
+			rs.replicas = append(rs.replicas, frozen)
 		},
 		func() { // Redis dies, and comes back after all leases have run out
-			f.redis.Kill()
-			f.awaitOutage("is away")
+			rs.redis.Kill()
+			rs.awaitOutage("is away")
 			time.Sleep(2500 * time.Millisecond)
-			f.redis.Restart()
+			rs.redis.Restart()
 		},
 		func() { // Redis is full
-			f.redis.Do("config", "set", "maxmemory", "100kb")
-			f.awaitOutage("is full")
-			f.replicas[0].AwaitSettled("f")
-			f.redis.Do("config", "set", "maxmemory", "0")
+			rs.redis.Do("config", "set", "maxmemory", "100kb")
+			rs.awaitOutage("is full")
+			rs.replicas[0].AwaitSettled("f")
+			rs.redis.Do("config", "set", "maxmemory", "0")
 		},
 	}
 	for _, fail := range failures {
-		f.awaitProgress()
+		rs.awaitProgress()
 		fail()
 	}
-	f.awaitProgress()
+	rs.awaitProgress()
 	stop()
 
 	var counts rig.Counts
 	rig.Eventually(t, func() error { // a last append may land after its device has left
-		counts = f.replicas[0].AwaitSettled("f").Counts
-		for _, p := range f.replicas {
+		counts = rs.replicas[0].AwaitSettled("f").Counts
+		for _, p := range rs.replicas {
 			if s := p.Status("f"); s.Counts != counts || s.Delivered != s.Received || s.ShelvedBytes != 0 {
 				return fmt.Errorf("one replica counts %+v, and another %+v", counts, s.Status)
 			}
 		}
 		return nil
 	})
-	arrivals := slices.DeleteFunc(f.up.Received(), func(m *rig.Message) bool { return m.ID() == "" })
-	checkArrivals(t, f.acknowledged, arrivals, int(counts.Received), (len(failures)-1)*slots)
+	arrivals := slices.DeleteFunc(rs.up.Received(), func(m *rig.Message) bool { return m.ID() == "" })
+	checkArrivals(t, rs.acknowledged, arrivals, int(counts.Received), (len(failures)-1)*slots)
 }
 
 func TestReplicasShareOneRoundAndOneSchedule(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, `flows:
+	rs := startReplicas(t, `flows:
   - {id: f, max_rate: 20, round: {messages: 9}, strategy: {points: [{at: 0s, send: 100%, discard: 3}]}}`)
 	var devices []*rig.Device
 	for i := range 8 {
-		devices = append(devices, f.replicas[i%3].Hold("f", rig.Request("POST /", fmt.Sprint(i))))
+		devices = append(devices, rs.replicas[i%3].Hold("f", rig.Request("POST /", fmt.Sprint(i))))
 	}
-	f.replicas[1].Await("f", rig.Counts{Received: 8, Shelved: 8})
+	rs.replicas[1].Await("f", rig.Counts{Received: 8, Shelved: 8})
 	closing := time.Now()
-	devices = append(devices, f.replicas[2].Say(rig.Request("POST /", "8")))
+	devices = append(devices, rs.replicas[2].Say(rig.Request("POST /", "8")))
 
 	for i, device := range devices {
-		if answer := must(device.ReadMessage()); answer.Body != fmt.Sprint(i) && answer.Header.Get("X-Deviceflow-Dropped") == "" {
+		if answer := expect.Must(device.ReadMessage()); answer.Body != fmt.Sprint(i) && answer.Header.Get("X-Deviceflow-Dropped") == "" {
 			t.Errorf("device %d got %q", i, answer.Head+answer.Body)
 		}
 	}
-	for _, p := range f.replicas {
+	for _, p := range rs.replicas {
 		p.Await("f", rig.Counts{Received: 9, Delivered: 6, Dropped: 3})
 	}
 	// Three caps would let six through in 50 ms.
-	if took := f.up.Await(6)[5].At.Sub(closing); took < 240*time.Millisecond {
+	if took := rs.up.Await(6)[5].At.Sub(closing); took < 240*time.Millisecond {
 		t.Errorf("six messages at 20 a second took %v", took)
 	}
 }
 
 func TestADeadReplicasTicketsAreAbandoned(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, `flows: [{id: f, round: {manual: true}, strategy: {points: [{at: 0s, send: 100%}]}}]`)
-	doomed, other := f.replicas[0], f.replicas[1]
+	rs := startReplicas(t, `flows: [{id: f, round: {manual: true}, strategy: {points: [{at: 0s, send: 100%}]}}]`)
+	doomed, other := rs.replicas[0], rs.replicas[1]
 	keyed := func(key, body string) string { return rig.Request("POST /", body, "Idempotency-Key: "+key) }
 	doomed.Hold("f", rig.Request("POST /", "lost"))
 	doomed.Hold("f", keyed("a", "lost"))
-	first := f.replicas[2].Hold("f", keyed("b", "superseded"))
+	first := rs.replicas[2].Hold("f", keyed("b", "superseded"))
 	doomed.Kill()
 
 	retries := []*rig.Device{other.Say(keyed("a", "a")), other.Say(keyed("b", "b"))}
 	first.Answer(http.StatusConflict)
 	other.AwaitMetric(`deviceflow_held_requests{flow="f"}`, 2)
-	other.Hold("f", rig.Request("POST /", "last")) // appended after the two, which took no new place
+	other.Hold("f", rig.Request("POST /", "last")) // This is appended after the two retries, which took over their old tickets.
 	other.Tell("f", flow.CloseRound)
 	for _, device := range retries {
 		device.Answer(http.StatusOK)
 	}
 	other.Await("f", rig.Counts{Received: 4, Delivered: 3, Abandoned: 1})
-	f.up.Want("a", "b", "last")
+	rs.up.Want("a", "b", "last")
 }
 
 func TestFlowsSpreadAndAreTheSameEverywhere(t *testing.T) {
 	t.Parallel()
 	const flows = 40 // all falling to two of three replicas would happen once in millions of runs
-	f := startFleet(t, "")
+	rs := startReplicas(t, "")
 	for i := range flows {
 		id := fmt.Sprint("f", i)
-		f.replicas[i%3].Call("PUT /v1/flows/"+id, `{match: {path: /`+id+`}, reply: ack, strategy: {batches: [2]}}`, http.StatusCreated)
+		rs.replicas[i%3].Call("PUT /v1/flows/"+id, `{match: {path: /`+id+`}, reply: ack, strategy: {batches: [2]}}`, http.StatusCreated)
 	}
 	owned := map[*rig.Process]int{}
 	for i := range flows {
-		owner := f.take(fmt.Sprint("f", i))
+		owner := rs.takeOwner(fmt.Sprint("f", i))
 		owned[owner]++
-		f.replicas = append(f.replicas, owner)
+		rs.replicas = append(rs.replicas, owner)
 	}
 	if len(owned) != 3 {
 		t.Errorf("the flows went to %d replicas", len(owned))
 	}
 
-	leaving := f.take("f0")
-	a, b := f.replicas[0], f.replicas[1]
+	leaving := rs.takeOwner("f0")
+	a, b := rs.replicas[0], rs.replicas[1]
 	a.Shelve("/f0", "one")
 	b.Tell("f0", flow.Pause)
 	b.Shelve("/f0", "two")
@@ -294,7 +305,8 @@ func TestARedisThatCanLoseMessagesIsRefused(t *testing.T) {
 	t.Parallel()
 	unsafe := redisrig.Start(t, "appendonly no", "maxmemory-policy allkeys-lru")
 	file := func(shelf, reply string) rig.Command {
-		return rig.Command{File: fmt.Sprintf("upstream: %s\nshelf: %s\nflows: [{id: f, match: {path: /f}, reply: %s, strategy: {batches: [1]}}]", rig.NewUpstream(t).URL, shelf, reply)}
+		const format = "upstream: %s\nshelf: %s\nflows: [{id: f, match: {path: /f}, reply: %s, strategy: {batches: [1]}}]"
+		return rig.Command{File: fmt.Sprintf(format, rig.NewUpstream(t).URL, shelf, reply)}
 	}
 	refused := rig.Launch(t, file(unsafe.URL(), "ack"))
 	if status := refused.Wait(); status != 2 {
@@ -322,55 +334,55 @@ func TestARedisThatCanLoseMessagesIsRefused(t *testing.T) {
 
 func TestAHeldDeviceIsAnsweredWhenItsTicketMayBeGone(t *testing.T) {
 	t.Parallel()
-	for name, upset := range map[string]func(f *fleet, holder *rig.Process){
-		"its replica was frozen": func(f *fleet, holder *rig.Process) {
-			holder.Signal(syscall.SIGSTOP)
-			rig.Until(f.t, "its lease has run out", func() bool { return f.redis.Do("zcard", "deviceflow:living") == "2" })
-			f.replicas[1].Tell("f", flow.CloseRound)
-			f.replicas[1].Await("f", rig.Counts{Received: 1, Abandoned: 1})
-			holder.Signal(syscall.SIGCONT)
+	for name, disrupt := range map[string]func(rs *replicaSet, replica *rig.Process){
+		"its replica was frozen": func(rs *replicaSet, replica *rig.Process) {
+			replica.Signal(syscall.SIGSTOP)
+			rig.Until(rs.t, "its lease has run out", func() bool { return rs.redis.Do("zcard", "deviceflow:living") == "2" })
+			rs.replicas[1].Tell("f", flow.CloseRound)
+			rs.replicas[1].Await("f", rig.Counts{Received: 1, Abandoned: 1})
+			replica.Signal(syscall.SIGCONT)
 		},
-		"Redis was emptied": func(f *fleet, _ *rig.Process) { f.redis.Do("flushall") },
+		"Redis was emptied": func(rs *replicaSet, _ *rig.Process) { rs.redis.Do("flushall") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := startFleet(t, `flows: [{id: f, round: {manual: true}, strategy: {points: [{at: 0s, send: 100%}]}}]`)
-			device := f.replicas[0].Hold("f", rig.Request("POST /", "x"))
-			upset(f, f.replicas[0])
+			rs := startReplicas(t, `flows: [{id: f, round: {manual: true}, strategy: {points: [{at: 0s, send: 100%}]}}]`)
+			device := rs.replicas[0].Hold("f", rig.Request("POST /", "x"))
+			disrupt(rs, rs.replicas[0])
 			device.Answer(http.StatusServiceUnavailable)
-			f.up.Want()
+			rs.up.Want()
 		})
 	}
 }
 
 func TestAHandoverKeepsTheFateOfASlowRequest(t *testing.T) {
 	t.Parallel()
-	f := &fleet{t: t, up: rig.NewUpstream(t)}
-	f.file = fmt.Sprintf("upstream: %s\nshelf: %s\nlimits: {stop_timeout: 50ms}\nflows:", f.up.URL, redisrig.Start(t).URL())
+	rs := &replicaSet{t: t, up: rig.NewUpstream(t)}
+	rs.file = fmt.Sprintf("upstream: %s\nshelf: %s\nlimits: {stop_timeout: 50ms}\nflows:", rs.up.URL, redisrig.Start(t).URL())
 	const flows = 24
 	for i := range flows {
-		f.file += fmt.Sprintf("\n  - {id: f%d, match: {path: /%[1]d}, strategy: {batches: [1]}}", i)
+		rs.file += fmt.Sprintf("\n  - {id: f%d, match: {path: /%[1]d}, strategy: {batches: [1]}}", i)
 	}
-	f.add()
-	release := f.up.Stall()
+	rs.add()
+	release := rs.up.Stall()
 	for i := range flows {
-		f.replicas[0].Say(rig.Request(fmt.Sprint("POST /", i), "x"))
+		rs.replicas[0].Say(rig.Request(fmt.Sprint("POST /", i), "x"))
 	}
-	f.up.Await(flows)
-	f.add()
+	rs.up.Await(flows)
+	rs.add()
 	rig.Until(t, "a flow has moved", func() bool {
-		return strings.Contains(f.replicas[1].Call("GET /metrics", "", http.StatusOK), "deviceflow_in_flight{")
+		return strings.Contains(rs.replicas[1].Call("GET /metrics", "", http.StatusOK), "deviceflow_in_flight{")
 	})
 	for i := range flows {
-		f.replicas[1].Await(fmt.Sprint("f", i), rig.Counts{Received: 1, InFlight: 1})
+		rs.replicas[1].Await(fmt.Sprint("f", i), rig.Counts{Received: 1, InFlight: 1})
 	}
 	release()
 	for i := range flows {
-		f.replicas[1].Await(fmt.Sprint("f", i), rig.Counts{Received: 1, Delivered: 1})
+		rs.replicas[1].Await(fmt.Sprint("f", i), rig.Counts{Received: 1, Delivered: 1})
 	}
 }
 
-func TestALoneProxyOnRedisClearsItsOwnGhosts(t *testing.T) {
+func TestALoneProxyOnRedisAbandonsItsOwnStaleTickets(t *testing.T) {
 	t.Parallel()
 	p := rig.Start(t, rig.Command{File: fmt.Sprintf(`upstream: %s
 shelf: %s
@@ -382,10 +394,10 @@ flows: [{id: f, round: {messages: 2}, strategy: {points: [{at: 0s, send: 100%%}]
 
 func TestOrderSurvivesATakeover(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, "flows: [{id: f, reply: ack, strategy: {delay: {exponential: {mean: 100ms}}}}]")
+	rs := startReplicas(t, "flows: [{id: f, reply: ack, strategy: {delay: {exponential: {mean: 100ms}}}}]")
 	var attempts atomic.Int64
 	var accepted sync.Map
-	f.up.Handle(func(c *rig.Conn, m *rig.Message) {
+	rs.up.Handle(func(c *rig.Conn, m *rig.Message) {
 		if attempts.Add(1)%10 == 0 {
 			_ = c.Send(rig.Answer(http.StatusServiceUnavailable, ""))
 			return
@@ -393,24 +405,24 @@ func TestOrderSurvivesATakeover(t *testing.T) {
 		accepted.Store(m, true)
 		rig.Echo(c, m)
 	})
-	owner := f.take("f")
+	owner := rs.takeOwner("f")
 	const each = 40
 	for n := range each {
 		for _, device := range []string{"a", "b", "c"} {
 			request := rig.Request("POST /", fmt.Sprint(n), "X-Device-Id: "+device)
-			f.replicas[n%2].Say(request).Answer(http.StatusAccepted)
+			rs.replicas[n%2].Say(request).Answer(http.StatusAccepted)
 		}
 		if n == each/2 {
-			f.up.Await(10)
+			rs.up.Await(10)
 			owner.Kill()
 		}
 	}
-	f.replicas[0].Await("f", rig.Counts{Received: 3 * each, Delivered: 3 * each})
+	rs.replicas[0].Await("f", rig.Counts{Received: 3 * each, Delivered: 3 * each})
 
 	// A takeover may repeat a sender's last messages, but none may come before all earlier ones have.
 	next := map[string]int{}
-	for _, m := range f.up.Received() {
-		device, n := m.Header.Get("X-Device-Id"), must(strconv.Atoi(m.Body))
+	for _, m := range rs.up.Received() {
+		device, n := m.Header.Get("X-Device-Id"), expect.Must(strconv.Atoi(m.Body))
 		if n > next[device] {
 			t.Fatalf("message %d of %s came before message %d", n, device, next[device])
 		}

@@ -26,10 +26,13 @@ for each flow: each device by round, with its delay and fate.`,
 			if err != nil {
 				return inFlagTerms(err)
 			}
-			if err = showSummary(cmd, summary, out); err == nil && out == "" {
+			if err := showSummary(cmd, summary, out); err != nil {
+				return err
+			}
+			if out == "" {
 				fmt.Fprintln(cmd.ErrOrStderr(), "For a page with charts, add --out report.html.")
 			}
-			return err
+			return nil
 		},
 	}
 	cmd.Flags().StringVar(&flowID, "flow", "", "only the flow with this `id` (default: all together)")

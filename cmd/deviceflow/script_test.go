@@ -37,11 +37,14 @@ func scripts(t *testing.T, pattern string, variables ...string) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
-				err, status := ts.Exec(binary, args[1:]...), 0
+				status := 0
+				err := ts.Exec(binary, args[1:]...)
 				if exit, ok := err.(*exec.ExitError); ok { //nolint:errorlint // Exec does not wrap it
-					err, status = nil, exit.ExitCode()
+					status = exit.ExitCode()
+				} else {
+					ts.Check(err)
 				}
-				if ts.Check(err); strconv.Itoa(status) != args[0] {
+				if strconv.Itoa(status) != args[0] {
 					ts.Fatalf("exit status %d, want %s", status, args[0])
 				}
 			},
@@ -51,7 +54,8 @@ func scripts(t *testing.T, pattern string, variables ...string) {
 
 func TestCommands(t *testing.T) {
 	t.Parallel()
-	scripts(t, "*.txtar", "DEVICEFLOW_TOKEN="+rig.Token, "REFUSING="+rig.Refusing(t), "TAKEN="+strings.TrimPrefix(rig.NewUpstream(t).URL, "http://"))
+	scripts(t, "*.txtar", "DEVICEFLOW_TOKEN="+rig.Token,
+		"REFUSING="+rig.Refusing(t), "TAKEN="+strings.TrimPrefix(rig.NewUpstream(t).URL, "http://"))
 }
 
 func TestFlowsCommand(t *testing.T) {
@@ -66,10 +70,12 @@ flows:
 	p.Shelve("/", "a", "b")
 	p.Await("refused", rig.Counts{Received: 3, Failed: 3})
 	up.Handle(rig.Echo)
-	scripts(t, "live/flows.txtar", "DEVICEFLOW_TOKEN="+rig.Token, "DEVICEFLOW_ADMIN="+p.Admin, "REFUSING="+rig.Refusing(t), "UPSTREAM="+up.URL)
+	scripts(t, "live/flows.txtar", "DEVICEFLOW_TOKEN="+rig.Token, "DEVICEFLOW_ADMIN="+p.Admin,
+		"REFUSING="+rig.Refusing(t), "UPSTREAM="+up.URL)
 }
 
-// output runs the binary at home in dir, with no token but one that it finds there.
+// output runs the binary with dir as its home and working folder, and returns what it prints.
+// The binary has no token, unless it finds one in dir.
 func output(t *testing.T, dir string, args ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), rig.Binary(t), args...)

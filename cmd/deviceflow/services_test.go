@@ -55,6 +55,7 @@ func startPrometheus(t *testing.T, dir, port, config string) *program.Process {
 
 // Prometheus refuses a sample that is older than the last of its series, so any change of order loses some.
 func TestPrometheusLosesNoSampleAcrossAnOutage(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	var scrapes atomic.Int64
 	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/program"
 )
 
@@ -27,13 +28,6 @@ type service struct {
 	}
 	Volumes     []struct{ Type, Source, Target string }
 	Healthcheck struct{ Test []string }
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func composeServices(t *testing.T) map[string]service {
@@ -79,11 +73,16 @@ var (
 	stackPath    = regexp.MustCompile(`(^|[ =])(/(stack|secrets|data|config|prometheus))\b`)
 )
 
+// local rewrites the addresses and paths in a command or a file to those of this test.
 func (s *stack) local(text string) string {
 	text = stackAddress.ReplaceAllStringFunc(text, func(address string) string {
 		return "127.0.0.1:" + s.ports[address[len(address)-4:]]
 	})
-	text = strings.NewReplacer("port 6379", "bind 127.0.0.1\nport "+s.ports["6379"], "-p 6379", "-p "+s.ports["6379"], "$$", "$").Replace(text)
+	text = strings.NewReplacer(
+		"port 6379", "bind 127.0.0.1\nport "+s.ports["6379"],
+		"-p 6379", "-p "+s.ports["6379"],
+		"$$", "$",
+	).Replace(text)
 	return stackPath.ReplaceAllString(text, "${1}"+s.root+"$2")
 }
 
@@ -100,11 +99,11 @@ func (s *stack) command(words ...string) *exec.Cmd {
 func (s *stack) up(name string, entrypoint ...string) *program.Process {
 	service := s.services[name]
 	for _, v := range service.Volumes {
-		must(0, os.MkdirAll(s.root+v.Target, 0o700))
+		expect.Must(0, os.MkdirAll(s.root+v.Target, 0o700))
 		files, _ := filepath.Glob(filepath.Join(v.Source, "*"))
 		for _, file := range files {
 			if copied := filepath.Join(s.root+v.Target, filepath.Base(file)); v.Type == "bind" {
-				must(0, os.WriteFile(copied, []byte(s.local(string(must(os.ReadFile(file))))), 0o600))
+				expect.Must(0, os.WriteFile(copied, []byte(s.local(string(expect.Must(os.ReadFile(file))))), 0o600))
 			}
 		}
 	}
@@ -140,13 +139,13 @@ func shippedQueries(t *testing.T) (queries []string) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	must(0, json.Unmarshal(must(os.ReadFile("../../dashboards/grafana/deviceflow.json")), &dashboard))
+	expect.Must(0, json.Unmarshal(expect.Must(os.ReadFile("../../dashboards/grafana/deviceflow.json")), &dashboard))
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			queries = append(queries, strings.NewReplacer("$flow", ".*", "$__rate_interval", "4s").Replace(target.Expr))
 		}
 	}
-	alerts := string(must(os.ReadFile("../../dashboards/prometheus/alerts.yaml")))
+	alerts := string(expect.Must(os.ReadFile("../../dashboards/prometheus/alerts.yaml")))
 	measures := regexp.MustCompile(`(?m)expr: (.*) [<>] [\d.]+$`).FindAllStringSubmatch(alerts, -1)
 	if len(queries) == 0 || len(measures) != strings.Count(alerts, "- alert:") {
 		t.Fatalf("found %d queries in the dashboard, and %d in the alerts", len(queries), len(measures))
@@ -158,6 +157,7 @@ func shippedQueries(t *testing.T) (queries []string) {
 }
 
 func TestTheStackShowsShapedTraffic(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	for _, name := range []string{"redis-server", "redis-cli", "prometheus", "wget"} {
 		program.Need(t, name)
@@ -168,7 +168,7 @@ func TestTheStackShowsShapedTraffic(t *testing.T) {
 	}
 	deviceflow := rig.Binary(t)
 	s.up("prometheus", "prometheus")
-	if state := must(s.up("secrets").Wait()); !state.Success() {
+	if state := expect.Must(s.up("secrets").Wait()); !state.Success() {
 		t.Fatal("making the secrets ended with", state)
 	}
 	s.up("redis")
@@ -189,7 +189,7 @@ func TestTheStackShowsShapedTraffic(t *testing.T) {
 	}
 	out, _ := s.command("sh", "-c", "redis-cli -p 6379 ping").CombinedOutput()
 	rig.Contains(t, string(out), "NOAUTH")
-	rig.Contains(t, string(must(s.command(deviceflow, "flows", "list", "--admin", ":8081").Output())), "updates")
+	rig.Contains(t, string(expect.Must(s.command(deviceflow, "flows", "list", "--admin", ":8081").Output())), "updates")
 }
 
 func TestAlertsFire(t *testing.T) {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"runtime"
 	"runtime/debug"
 
@@ -35,10 +34,7 @@ func versionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			v := version()
-			return printResult(cmd, v, func(w io.Writer) error {
-				_, err := fmt.Fprintln(w, "deviceflow", v.Version, v.Go, v.Platform)
-				return err
-			})
+			return printText(cmd, v, fmt.Sprintln("deviceflow", v.Version, v.Go, v.Platform))
 		},
 	}
 	addJSON(cmd)

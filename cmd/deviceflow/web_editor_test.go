@@ -14,10 +14,12 @@ import (
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/browser"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/strategy"
 )
 
 func TestEditingAFlowLosesNothing(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	trace := filepath.Join(t.TempDir(), "day.csv")
 	if err := os.WriteFile(trace, []byte("time,rate\n0,5\n10,9\n"), 0o600); err != nil {
@@ -69,7 +71,7 @@ flows:
 		decline("Points", "has a fault")
 		v.do(chromedp.SendKeys(chromedp.CSS("textarea"), kb.Backspace))
 	})
-	v.wantCalm()
+	v.wantCleanPage()
 }
 
 func TestADraftIsCopiedOrGivenToAnotherFlow(t *testing.T) {
@@ -96,5 +98,5 @@ func TestADraftIsCopiedOrGivenToAnotherFlow(t *testing.T) {
 	if got := v.server.Status("updates").Config; !reflect.DeepEqual(got, want) {
 		t.Errorf("the flow is\n%+v\nnot\n%+v", got, want)
 	}
-	v.wantCalm()
+	v.wantCleanPage()
 }

@@ -10,9 +10,11 @@ import (
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/browser"
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
+	"github.com/simdc/deviceflow/internal/rig/program"
 )
 
 func TestAMeasuredPhoneIsDrawnAndItsNameStaysText(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	phone := phonerig.Stock
 	phone.Model, phone.Load = hostile, func(seconds float64) float64 { return 400 + 300*math.Sin(seconds) }
@@ -30,11 +32,11 @@ datasets: {ads: {synthetic: {rows_per_device: 5}}}
 fleet: [{grade: high, dataset: ads, devices: 1, benchmark_phones: 1}]`, http.StatusCreated)
 	v.must(v.Await(drawn("current") + " && " + browser.Says("3,871 mV") +
 		` && document.querySelector(".grid h2").innerText.includes("<img")`))
-	v.wantCalm()
+	v.wantCleanPage()
 	v.press("measured")
 	v.press("Stop")
 	v.see("Delete")
 	v.press("Resources")
 	v.must(v.Await(browser.Says("free\thigh") + ` && !document.querySelector("df-chart")`))
-	v.wantCalm()
+	v.wantCleanPage()
 }

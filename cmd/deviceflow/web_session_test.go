@@ -11,6 +11,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/browser"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/server/api"
 )
@@ -37,6 +38,7 @@ func (v visit) session() string {
 }
 
 func TestALinkAndASignOutHoldOnEveryReplicaAndAfterARestart(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	redis := redisrig.Start(t)
 	v := newVisit(t, rig.Command{Args: []string{"--tasks", "--shelf", redis.URL()}})

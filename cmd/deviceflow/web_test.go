@@ -23,6 +23,7 @@ import (
 )
 
 func TestFromAnEmptyServerToAFlowThatFollowsItsCurve(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	v, up := newVisit(t, rig.Command{Args: []string{"--tasks"}}), rig.NewUpstream(t)
 	v.signIn()
@@ -61,10 +62,11 @@ func TestFromAnEmptyServerToAFlowThatFollowsItsCurve(t *testing.T) {
 	v.see("The strategy is applied")
 	v.server.Shelve("/", "a", "b")
 	v.press("Close round")
-	if up.Await(52); v.server.Status("updates").Config.Reply != "ack" {
+	up.Await(52)
+	if v.server.Status("updates").Config.Reply != "ack" {
 		t.Errorf("the flow is now %+v", v.server.Status("updates").Config)
 	}
-	v.wantCalm()
+	v.wantCleanPage()
 }
 
 func TestATaskIsAllocatedSubmittedAndWatched(t *testing.T) {
@@ -86,9 +88,10 @@ func TestATaskIsAllocatedSubmittedAndWatched(t *testing.T) {
 
 	// The report opens under the page's policy, and keeps its style there.
 	v.run(`HTMLAnchorElement.prototype.click = function () { location.href = this.href }`)
-	v.wantCalm()
+	v.wantCleanPage()
 	v.press("Open report")
-	v.must(v.Await(`location.protocol === "blob:" && document.images[0]?.naturalWidth > 0 && getComputedStyle(document.body).maxWidth !== "none"`))
+	v.must(v.Await(`location.protocol === "blob:" && document.images[0]?.naturalWidth > 0 &&
+		getComputedStyle(document.body).maxWidth !== "none"`))
 	if console, _ := v.Heard(); len(console) > 0 {
 		t.Errorf("the report's console has %q", console)
 	}
@@ -114,8 +117,9 @@ func TestHostileTextStaysTextOnThePage(t *testing.T) {
 
 	dir := t.TempDir()
 	for name, text := range map[string]string{
-		"task.yaml": "id: noisy\noperators: [{run: [sh, noisy.sh], timeout: 1h}]\ndatasets: {d: {synthetic: {}}}\nfleet: [{grade: g, dataset: d, devices: 1, times: {logical: 1s}}]",
-		"noisy.sh":  "echo '" + hostile + "' >&2; exec sleep 3600",
+		"task.yaml": "id: noisy\noperators: [{run: [sh, noisy.sh], timeout: 1h}]\ndatasets: {d: {synthetic: {}}}\n" +
+			"fleet: [{grade: g, dataset: d, devices: 1, times: {logical: 1s}}]",
+		"noisy.sh": "echo '" + hostile + "' >&2; exec sleep 3600",
 	} {
 		v.must(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
@@ -131,7 +135,7 @@ func TestHostileTextStaysTextOnThePage(t *testing.T) {
 	v.see("0 of 1")
 	v.press("Stop")
 	v.see("Delete")
-	v.wantCalm()
+	v.wantCleanPage()
 
 	v.do(chromedp.Navigate("http://" + v.server.Admin + "/#/flows/" + strings.ReplaceAll(hostile, " ", "%20")))
 	v.must(v.Await(browser.Says("Not found") + ` && !document.querySelector("main img")`))
@@ -150,7 +154,7 @@ func TestWithoutTheTokenThereIsNoDataAndNoAction(t *testing.T) {
 	v.see("secret-flow")
 	v.must(v.Await(`!document.cookie && !JSON.stringify(localStorage).includes(` + strconv.Quote(rig.Token) + `)`))
 
-	// The policy is on.
+	// The content security policy is in force.
 	refusal, err := browser.Eval[string](v.Tab, `(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e.message } })()`)
 	v.must(err)
 	rig.Contains(t, refusal, "TrustedHTML")
@@ -182,6 +186,7 @@ func TestWithoutTheTokenThereIsNoDataAndNoAction(t *testing.T) {
 }
 
 func TestThePageSaysWhenTheServerIsGoneAndRecovers(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	admin := "127.0.0.1:" + program.FreePort(t)
 	v := newVisit(t, rig.Command{Args: []string{"--tasks", "--admin", admin}})
@@ -236,6 +241,7 @@ func TestTheShelfChartShowsWhatHasWaitedSinceBeforeARestart(t *testing.T) {
 }
 
 func TestThePageOfAPlainProxySaysHowToTakeTasks(t *testing.T) {
+	t.Parallel()
 	v := newVisit(t, rig.Command{Args: []string{"--upstream", rig.Refusing(t)}})
 	v.signIn()
 	for _, tab := range []string{"Tasks", "Resources"} {

@@ -16,6 +16,7 @@ import (
 	"github.com/simdc/deviceflow/server/api"
 )
 
+// hostile is text that would run a script if the page took it for HTML.
 const hostile = `<img src=x onerror=alert(1)>`
 
 // A visit is a user at the web page of a server.
@@ -69,12 +70,17 @@ func (v visit) signIn() {
 	v.see("Strategy editor")
 }
 
-func (v visit) see(text string) { v.Helper(); v.must(v.Await(browser.Says(text))) }
+// see waits until the page shows a text.
+func (v visit) see(text string) {
+	v.Helper()
+	v.must(v.Await(browser.Says(text)))
+}
 
 // press uses the keyboard on the first link or button that has this text.
 func (v visit) press(text string) {
 	v.Helper()
-	v.must(v.Await(fmt.Sprintf(`(e => e && (e.focus(), true))([...document.querySelectorAll("a, button:enabled")].find(e => e.innerText === %q))`, text)))
+	element := fmt.Sprintf(`[...document.querySelectorAll("a, button:enabled")].find(e => e.innerText === %q)`, text)
+	v.must(v.Await(`(e => e && (e.focus(), true))(` + element + `)`))
 	v.do(chromedp.KeyEvent(kb.Enter))
 }
 
@@ -85,8 +91,8 @@ func (v visit) fill(name, text string) {
 	v.do(chromedp.KeyEvent(text))
 }
 
-// wantCalm requires a silent console, no request to another host, and no element that hostile text made.
-func (v visit) wantCalm() {
+// wantCleanPage requires a silent console, no request to another host, and no element that hostile text made.
+func (v visit) wantCleanPage() {
 	v.Helper()
 	v.must(v.Await(`!document.querySelector("main img")`))
 	console, requests := v.Heard()

@@ -15,7 +15,7 @@ import (
 
 // A Message is a request or an answer as it crossed the wire.
 type Message struct {
-	Head    string // byte for byte, with the empty line that ends it
+	Head    string // exactly as sent, including the final empty line
 	Status  int    // zero for a request
 	Header  http.Header
 	Body    string // without the framing of chunks
@@ -44,7 +44,7 @@ func Answer(status int, body string, fields ...string) string {
 // Chunk frames data as one chunk.
 func Chunk(data string) string { return fmt.Sprintf("%x\r\n%s\r\n", len(data), data) }
 
-// A Conn reads HTTP/1.1 without tidying it, and shares no code with the proxy.
+// A Conn reads HTTP/1.1 without normalising it, and shares no code with the proxy.
 // Its methods return errors, so any goroutine may use it.
 type Conn struct {
 	socket *net.TCPConn
@@ -62,24 +62,24 @@ func Dial(address string) (*Conn, error) {
 	return newConn(socket), nil
 }
 
-// extend gives the next operation its own Patience. If the socket is closed, that operation says so.
-func (c *Conn) extend() { _ = c.socket.SetDeadline(time.Now().Add(Patience)) }
+// extendDeadline gives the next operation Patience to finish. If the socket is closed, that operation reports it.
+func (c *Conn) extendDeadline() { _ = c.socket.SetDeadline(time.Now().Add(Patience)) }
 
-// Send writes text.
+// Send writes text to the connection.
 func (c *Conn) Send(text string) error {
-	c.extend()
+	c.extendDeadline()
 	_, err := io.WriteString(c.socket, text)
 	return err
 }
 
 func (c *Conn) Read(p []byte) (int, error) {
-	c.extend()
+	c.extendDeadline()
 	return c.in.Read(p)
 }
 
 // ReadHead reads the head of the next message.
 func (c *Conn) ReadHead() (*Message, error) {
-	c.extend()
+	c.extendDeadline()
 	m := &Message{}
 	for !strings.HasSuffix(m.Head, "\r\n\r\n") {
 		line, err := c.in.ReadString('\n')
@@ -90,32 +90,40 @@ func (c *Conn) ReadHead() (*Message, error) {
 	}
 	m.At = time.Now()
 	first, fields, _ := strings.Cut(m.Head, "\r\n")
-	_, _ = fmt.Sscanf(first, "HTTP/1.1 %d", &m.Status) // a request has none
+	_, _ = fmt.Sscanf(first, "HTTP/1.1 %d", &m.Status) // A request has no status.
 	header, err := textproto.NewReader(bufio.NewReader(strings.NewReader(fields))).ReadMIMEHeader()
 	m.Header = http.Header(header)
 	return m, err
 }
 
 // ReadBody reads the body that m's head announces.
-func (c *Conn) ReadBody(m *Message) (err error) {
-	c.extend()
+func (c *Conn) ReadBody(m *Message) error {
+	if m.Status/100 == 1 || m.Status == http.StatusNoContent || m.Status == http.StatusNotModified {
+		return nil // These answers never have a body.
+	}
+	c.extendDeadline()
+	length, lengthErr := strconv.ParseInt(m.Header.Get("Content-Length"), 10, 64)
 	var body strings.Builder
-	length, unsized := strconv.ParseInt(m.Header.Get("Content-Length"), 10, 64)
+	var err error
 	switch {
-	case m.Status/100 == 1, m.Status == http.StatusNoContent, m.Status == http.StatusNotModified:
 	case strings.HasSuffix(m.Header.Get("Transfer-Encoding"), "chunked"):
-		if _, err = io.Copy(&body, httputil.NewChunkedReader(c.in)); err == nil {
-			var trailer textproto.MIMEHeader
-			trailer, err = textproto.NewReader(c.in).ReadMIMEHeader()
-			m.Trailer = http.Header(trailer)
-		}
-	case unsized == nil:
+		m.Trailer, err = c.readChunks(&body)
+	case lengthErr == nil:
 		_, err = io.CopyN(&body, c.in, length)
-	case m.Status != 0:
+	case m.Status != 0: // An answer with no length ends with its connection.
 		_, err = io.Copy(&body, c.in)
 	}
 	m.Body = body.String()
 	return err
+}
+
+// readChunks copies a chunked body to w, and returns its trailer.
+func (c *Conn) readChunks(w io.Writer) (http.Header, error) {
+	if _, err := io.Copy(w, httputil.NewChunkedReader(c.in)); err != nil {
+		return nil, err
+	}
+	trailer, err := textproto.NewReader(c.in).ReadMIMEHeader()
+	return http.Header(trailer), err
 }
 
 // ReadMessage reads the next message whole. On an error it returns what had arrived.

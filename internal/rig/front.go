@@ -19,7 +19,7 @@ const Token = "token-of-the-rig"
 // Counts are a flow's seven counts.
 type Counts = dispatcher.Counts
 
-// A Front is a running proxy as devices and operators see it, wherever it runs.
+// A Front is the outside of a running proxy: its two addresses and its log. [Proxy] and [Process] both embed it.
 type Front struct {
 	Listen, Admin string // host:port
 	Log           *Log
@@ -41,7 +41,7 @@ func (f *Front) Device() *Device {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	// The proxy waits a while for a device that it has refused, so leave before it is stopped.
+	// The proxy lingers on a connection that it has refused, so the connection is closed before the proxy is stopped.
 	f.t.Cleanup(c.Close)
 	return &Device{c, f.t}
 }
@@ -112,12 +112,14 @@ func (f *Front) Tell(id string, command flow.Command) {
 	f.Call("POST /v1/flows/"+id+"/"+string(command), "", http.StatusOK)
 }
 
-// Status returns a flow's status. Every look at a flow also checks that its counts balance.
+// Status returns a flow's status. It fails the test if the flow's counts do not balance.
 func (f *Front) Status(id string) (s flow.Status) {
 	f.t.Helper()
 	f.Get("/v1/flows/"+id, &s)
-	largest := max(s.Shelved, s.InFlight, s.Delivered, s.Dropped, s.Failed, s.Abandoned) // shows one that has wrapped
-	if largest > s.Received || s.Received != s.Shelved+s.InFlight+s.Delivered+s.Dropped+s.Failed+s.Abandoned {
+	sum := s.Shelved + s.InFlight + s.Delivered + s.Dropped + s.Failed + s.Abandoned
+	// A count that has wrapped below zero leaves the sum right, but is itself huge.
+	largest := max(s.Shelved, s.InFlight, s.Delivered, s.Dropped, s.Failed, s.Abandoned)
+	if sum != s.Received || largest > s.Received {
 		f.t.Fatalf("the counts of flow %s do not balance: %+v", id, s.Counts)
 	}
 	return s

@@ -19,25 +19,26 @@ import (
 	"github.com/simdc/deviceflow/server/api"
 )
 
-// binaries is the folder that Main provides.
-var binaries string
+// binaryDir is the temporary folder that Main provides for the built binary.
+var binaryDir string
 
 // Main runs the tests of a package that uses [Binary], and then removes what was built.
 // Call it from TestMain.
 func Main(m *testing.M) {
 	var err error
-	if binaries, err = os.MkdirTemp("", "deviceflow-rig-"); err != nil {
+	if binaryDir, err = os.MkdirTemp("", "deviceflow-rig-"); err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(binaries)
+	defer os.RemoveAll(binaryDir)
 	m.Run()
 }
 
+// build builds the deviceflow command once, and returns its path.
 var build = sync.OnceValues(func() (string, error) {
-	if binaries == "" {
+	if binaryDir == "" {
 		return "", errors.New("call rig.Main from TestMain")
 	}
-	path := filepath.Join(binaries, "deviceflow")
+	path := filepath.Join(binaryDir, "deviceflow")
 	if runtime.GOOS == "windows" {
 		path += ".exe"
 	}
@@ -65,25 +66,37 @@ func Binary(t testing.TB) string {
 // They give adb no address, so that it neither uses the user's server nor starts one.
 func Environment(dir string) []string {
 	config := filepath.Join(dir, "config")
-	return []string{"HOME=" + dir, "XDG_CONFIG_HOME=" + config, "AppData=" + config, "GORACE=atexit_sleep_ms=0", "ADB_SERVER_SOCKET=none", "DEVICEFLOW_PHONES="}
+	return []string{
+		"HOME=" + dir, "XDG_CONFIG_HOME=" + config, "AppData=" + config,
+		"GORACE=atexit_sleep_ms=0", "ADB_SERVER_SOCKET=none", "DEVICEFLOW_PHONES=",
+	}
 }
 
 // A Command says how to run `deviceflow serve`. It always listens on free ports.
 type Command struct {
-	File    string   // the text of the flow file; with none, Args must describe the proxy
-	Args    []string // more flags
-	Env     []string // more variables, which win
-	Dir     string   // the working folder, and so that of the default shelf; default: an empty one
-	Instead []string // all the arguments, for a command other than serve that prints the same addresses
-	Wrap    []string // a program and its arguments, which must exec the arguments that follow
-	Binary  string   // default: that of [Binary]
-	Retries int      // how often Start runs it again if it ends at once, as a supervisor would
+	// File is the text of the flow file. If it is empty, Args must describe the proxy.
+	File string
+	// Args are further flags.
+	Args []string
+	// Env has further variables, which override the rig's own.
+	Env []string
+	// Dir is the working folder, which also holds the default shelf. The default is an empty folder.
+	Dir string
+	// Instead replaces all the arguments, to run another command that prints its addresses as `serve --json` does.
+	Instead []string
+	// Wrap is a program and its arguments. It must exec the command line that is appended to them.
+	Wrap []string
+	// Binary is the program to run. The default is the one that [Binary] builds.
+	Binary string
+	// Retries is how often Start runs the command again if it ends at once, as a supervisor would.
+	Retries int
 }
 
 // A Process is a run of the built binary. If it outlasts its test, it is killed.
 type Process struct {
 	Front
-	Command Command // with Dir filled in, so starting it again is a restart
+	// Command has its Dir filled in, so starting it again restarts the proxy on the same shelf.
+	Command Command
 
 	cmd    *exec.Cmd
 	stdout Log
@@ -95,12 +108,13 @@ func Start(t testing.TB, c Command) *Process {
 	t.Helper()
 	p := Launch(t, c)
 	Eventually(t, func() error {
-		if p.Ended() && c.Retries > 0 {
+		if p.Ended() {
+			if c.Retries <= 0 {
+				t.Fatalf("the proxy ended at start: %v", p.cmd.ProcessState)
+			}
 			t.Logf("starting the proxy again after:\n%.1000s", p.Log)
 			c.Retries--
 			p = Launch(t, p.Command)
-		} else if p.Ended() {
-			t.Fatalf("the proxy ended at start: %v", p.cmd.ProcessState)
 		}
 		var addresses struct{ Listen, Admin string }
 		err := json.Unmarshal([]byte(p.stdout.String()), &addresses)
@@ -110,7 +124,7 @@ func Start(t testing.TB, c Command) *Process {
 	return p
 }
 
-// Launch is Start without the wait, and so without the addresses.
+// Launch runs a command and returns at once, so the Process has no addresses.
 func Launch(t testing.TB, c Command) *Process {
 	t.Helper()
 	if c.Dir == "" {
@@ -132,13 +146,15 @@ func Launch(t testing.TB, c Command) *Process {
 	}
 
 	p := &Process{Front: newFront(t), Command: c, cmd: exec.Command(args[0], args[1:]...), ended: make(chan struct{})}
-	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = c.Dir, &p.stdout, p.Log
+	p.cmd.Dir = c.Dir
+	p.cmd.Stdout = &p.stdout
+	p.cmd.Stderr = p.Log
 	p.cmd.Env = slices.Concat(os.Environ(), Environment(c.Dir), []string{api.TokenVariable + "=" + Token}, c.Env)
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
 	go func() {
-		_ = p.cmd.Wait() // ProcessState has the result
+		_ = p.cmd.Wait() // ProcessState has the result.
 		close(p.ended)
 	}()
 	t.Cleanup(func() {
@@ -160,7 +176,7 @@ func (p *Process) Signal(s os.Signal) {
 
 // Kill ends the process with SIGKILL, and waits until it has gone.
 func (p *Process) Kill() {
-	_ = p.cmd.Process.Kill() // it may have ended already
+	_ = p.cmd.Process.Kill() // The process may have ended already.
 	<-p.ended
 }
 

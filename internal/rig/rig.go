@@ -16,7 +16,7 @@ import (
 // Patience bounds every wait.
 const Patience = expect.Patience
 
-// The waits of package expect, so that a test needs one import.
+// These functions of package expect are repeated here, so that a test needs only one import.
 var (
 	Eventually = expect.Eventually
 	Until      = expect.Until

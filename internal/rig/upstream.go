@@ -48,7 +48,7 @@ func Script(t testing.TB, serve func(*Conn)) string {
 }
 
 // Refusing returns a URL at which connections are refused. The port of a closed listener would not
-// do, because another test or program could take it; this one is the near end of a connection.
+// do, because another test or program could take it. The URL has the local port of an open connection instead.
 func Refusing(t testing.TB) string {
 	t.Helper()
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
@@ -122,7 +122,7 @@ func (u *Upstream) Stall() (release func()) {
 	return release
 }
 
-// Connections returns all that the upstream has accepted, open or not.
+// Connections returns every connection that the upstream has accepted, open or not.
 func (u *Upstream) Connections() []*Conn {
 	u.mu.Lock()
 	defer u.mu.Unlock()

@@ -15,7 +15,7 @@ var errNoCredential = unauthorized("send the proxy's token as `Authorization: Be
 	"it is %s, or in the file that `serve` names at start", TokenVariable)
 
 func unauthorized(format string, args ...any) *Error {
-	return &Error{http.StatusUnauthorized, "unauthorized", fmt.Sprintf(format, args...)}
+	return &Error{Status: http.StatusUnauthorized, Code: "unauthorized", Message: fmt.Sprintf(format, args...)}
 }
 
 // An authenticator decides who may call /v1, and signs browsers in and out.
@@ -28,13 +28,14 @@ func (a authenticator) part() Part {
 	return Part{routes: map[string]endpoint{signInRoute: a.signIn, signOutRoute: a.signOut}}
 }
 
-// credential returns a request's pass, which must be of the given kind, or nil if it has the token itself.
+// credential checks a request's Authorization header. It returns the pass in it, which must be of the given kind,
+// or a nil pass if the header has the token itself.
 func (a authenticator) credential(r *http.Request, kind passKind) (*pass, error) {
 	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return nil, errNoCredential
 	}
-	if same(given, a.token) {
+	if equalInConstantTime(given, a.token) {
 		return nil, nil
 	}
 	p, valid := verifyPass(given, a.token)
@@ -44,19 +45,23 @@ func (a authenticator) credential(r *http.Request, kind passKind) (*pass, error)
 	return &p, nil
 }
 
-// authenticate returns nil if a request may call its route. The token never needs the store.
+// authenticate returns nil if a request may call its route. A request with the token is checked without the store.
 func (a authenticator) authenticate(r *http.Request, route string) error {
 	if route == signInRoute {
 		_, err := a.credential(r, linkPass)
 		return err
 	}
 	session, err := a.credential(r, sessionPass)
-	if session == nil {
+	if err != nil {
 		return err
+	}
+	if session == nil {
+		return nil // The request has the token.
 	}
 	return a.sessions.check(r.Context(), *session)
 }
 
+// signIn starts a session for a caller who has the token or an unused link.
 func (a authenticator) signIn(_ http.ResponseWriter, r *http.Request) (any, error) {
 	link, err := a.credential(r, linkPass)
 	if err != nil {
@@ -69,7 +74,7 @@ func (a authenticator) signIn(_ http.ResponseWriter, r *http.Request) (any, erro
 	return map[string]string{"pass": session.sign(a.token)}, nil
 }
 
-// signOut ends the caller's session. Called with the token, it ends them all.
+// signOut ends the caller's session. Called with the token, it ends every session.
 func (a authenticator) signOut(w http.ResponseWriter, r *http.Request) (any, error) {
 	session, err := a.credential(r, sessionPass)
 	if err != nil {

@@ -25,7 +25,7 @@ func newAuthenticator(t *testing.T) authenticator {
 	return authenticator{testToken, sessions{store}}
 }
 
-func bearing(credential string) *http.Request {
+func requestWith(credential string) *http.Request {
 	return &http.Request{Header: http.Header{"Authorization": {"Bearer " + credential}}}
 }
 
@@ -35,7 +35,7 @@ func newLink() string {
 
 func mustSignIn(t *testing.T, a authenticator, credential string) string {
 	t.Helper()
-	answer, err := a.signIn(nil, bearing(credential))
+	answer, err := a.signIn(nil, requestWith(credential))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,14 +44,14 @@ func mustSignIn(t *testing.T, a authenticator, credential string) string {
 
 func wantAccess(t *testing.T, a authenticator, credential string, want error) {
 	t.Helper()
-	if err := a.authenticate(bearing(credential), "GET /v1/flows"); !errors.Is(err, want) {
+	if err := a.authenticate(requestWith(credential), "GET /v1/flows"); !errors.Is(err, want) {
 		t.Errorf("%q got %v, want %v", credential, err, want)
 	}
 }
 
 func wantSignIn(t *testing.T, a authenticator, credential string, want error) {
 	t.Helper()
-	if _, err := a.signIn(nil, bearing(credential)); !errors.Is(err, want) {
+	if _, err := a.signIn(nil, requestWith(credential)); !errors.Is(err, want) {
 		t.Errorf("signing in with %q got %v, want %v", credential, err, want)
 	}
 }
@@ -68,10 +68,10 @@ func TestEachPassIsGoodForItsRoutesAndItsTime(t *testing.T) {
 		} {
 			wantAccess(t, a, wrong, errNoCredential)
 		}
-		time.Sleep(linkLife)
+		time.Sleep(linkLifetime)
 		wantSignIn(t, a, link, errNoCredential)
 		wantAccess(t, a, session, nil)
-		time.Sleep(sessionLife - linkLife)
+		time.Sleep(sessionLifetime - linkLifetime)
 		wantAccess(t, a, session, errNoCredential)
 		wantAccess(t, a, testToken, nil)
 	})
@@ -83,7 +83,7 @@ func TestOneOfManyWhoRaceForALinkGetsIn(t *testing.T) {
 	var racing sync.WaitGroup
 	for range 16 {
 		racing.Go(func() {
-			_, err := a.signIn(nil, bearing(link))
+			_, err := a.signIn(nil, requestWith(link))
 			if err == nil {
 				winners.Add(1)
 			} else if !errors.Is(err, errLinkUsed) {
@@ -104,7 +104,7 @@ func TestSigningOutEndsOneSessionOrWithTheTokenAll(t *testing.T) {
 		credential string
 		second     error
 	}{{first, nil}, {testToken, errSessionEnded}} {
-		if _, err := a.signOut(httptest.NewRecorder(), bearing(step.credential)); err != nil {
+		if _, err := a.signOut(httptest.NewRecorder(), requestWith(step.credential)); err != nil {
 			t.Fatal(err)
 		}
 		wantAccess(t, a, first, errSessionEnded)
@@ -134,7 +134,7 @@ func TestStoredSessionsAndLinksAreBounded(t *testing.T) {
 		wantSignIn(t, a, testToken, nil)
 		wantAccess(t, a, oldest, errSessionEnded)
 
-		time.Sleep(sessionLife)
+		time.Sleep(sessionLifetime)
 		mustSignIn(t, a, newLink())
 		record, _, err := a.sessions.read(t.Context())
 		if err != nil || len(record.Open) != 1 || len(record.UsedLinks) != 1 {
@@ -167,7 +167,7 @@ func TestWithoutTheStoreOnlyTheTokenWorksAndNothingIsLost(t *testing.T) {
 
 func TestSessionsAreReadInFormat1AndNoLaterOne(t *testing.T) {
 	a := newAuthenticator(t)
-	session := pass{sessionPass, "A", 1 << 40}.sign(testToken)
+	session := pass{kind: sessionPass, id: "A", expires: 1 << 40}.sign(testToken)
 	store := func(revision uint64, text string) {
 		t.Helper()
 		err := a.sessions.store.Swap(t.Context(), "sessions", revision, map[string][]byte{"state": []byte(text)})
@@ -178,10 +178,10 @@ func TestSessionsAreReadInFormat1AndNoLaterOne(t *testing.T) {
 	store(0, `{"version": 1, "open": [{"id": "A", "expires": 1099511627776}],
 		"used_links": [{"id": "B", "expires": 1099511627776}]}`)
 	wantAccess(t, a, session, nil)
-	wantSignIn(t, a, pass{linkPass, "B", 1 << 40}.sign(testToken), errLinkUsed)
+	wantSignIn(t, a, pass{kind: linkPass, id: "B", expires: 1 << 40}.sign(testToken), errLinkUsed)
 
 	store(1, `{"version": 2, "open": {}}`)
-	if _, err := a.signIn(nil, bearing(testToken)); !strings.Contains(fmt.Sprint(err), "format 2") {
+	if _, err := a.signIn(nil, requestWith(testToken)); !strings.Contains(fmt.Sprint(err), "format 2") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// A small body is received whole before it takes a slot, so a slow client can hold only a slot for large ones.
+	// smallBody is the size up to which a body is received whole before it takes a slot.
+	// A slow client can therefore tie up only the slots for large bodies.
 	smallBody = 64 << 10
 	// bodySlots is how many small bodies, and how many large ones, an endpoint works on at once.
 	bodySlots   = 2
@@ -25,11 +26,14 @@ const (
 var (
 	errNoSlot = unavailable("this endpoint has been at its limit of %d bodies at once for %v; try again",
 		bodySlots, slotTimeout)
-	errSlowBody = &Error{http.StatusRequestTimeout, "timeout", fmt.Sprintf(
-		"a body must bring %d KiB every %v, and end within %v", stallBytes>>10, stallTimeout, bodyTimeout)}
+	errSlowBody = &Error{
+		Status:  http.StatusRequestTimeout,
+		Code:    "timeout",
+		Message: fmt.Sprintf("a body must bring %d KiB every %v, and end within %v", stallBytes>>10, stallTimeout, bodyTimeout),
+	}
 )
 
-// readBody reads a request's body of at most limit bytes. What names it in a refusal, as in "a flow".
+// readBody reads a request's body of at most limit bytes. A refusal calls the body by what, such as "a flow".
 func readBody(w http.ResponseWriter, r *http.Request, limit units.Size, what string) ([]byte, error) {
 	overLimit := tooLarge("%s can be at most %v", what, limit)
 	if r.ContentLength > int64(limit) {
@@ -54,27 +58,31 @@ func limitBodies(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		timed := &timedBody{from: r.Body, control: http.NewResponseController(w), end: time.Now().Add(bodyTimeout)}
+		timed := &timedBody{from: r.Body, control: http.NewResponseController(w), deadline: time.Now().Add(bodyTimeout)}
 		body := &queuedBody{ctx: r.Context(), from: timed, small: small, large: large}
 		defer body.release()
-		limited := *r // net/http drains the original's body after the call, which must take no slot.
+		// The request is copied because net/http drains the original's body after the call, and that must take no slot.
+		limited := *r
 		limited.Body = io.NopCloser(body)
 		next.ServeHTTP(w, &limited)
 	})
 }
 
-// A queuedBody waits for a slot at its first Read. A slot is an element in a channel.
+// A queuedBody waits for a slot at its first Read.
 type queuedBody struct {
-	ctx          context.Context
-	from         io.Reader
+	ctx  context.Context
+	from io.Reader
+	// small and large are the endpoint's semaphores. Each element in a channel is a slot that is taken.
 	small, large chan struct{}
 
-	slot chan struct{} // the one of those in which it holds a slot, or nil
-	err  error         // why it got none
+	// held is the semaphore in which this body has a slot, or nil.
+	held chan struct{}
+	// err says why the body got no slot.
+	err error
 }
 
 func (b *queuedBody) Read(p []byte) (int, error) {
-	if b.slot == nil && b.err == nil {
+	if b.held == nil && b.err == nil {
 		b.err = b.acquire()
 	}
 	if b.err != nil {
@@ -83,6 +91,7 @@ func (b *queuedBody) Read(p []byte) (int, error) {
 	return b.from.Read(p)
 }
 
+// acquire reads far enough to tell a small body from a large one, and then waits for a slot of that kind.
 func (b *queuedBody) acquire() error {
 	start, err := io.ReadAll(io.LimitReader(b.from, smallBody+1))
 	if err != nil {
@@ -95,7 +104,7 @@ func (b *queuedBody) acquire() error {
 	}
 	select {
 	case slots <- struct{}{}:
-		b.slot = slots
+		b.held = slots
 		return nil
 	case <-time.After(slotTimeout):
 		return errNoSlot
@@ -105,20 +114,23 @@ func (b *queuedBody) acquire() error {
 }
 
 func (b *queuedBody) release() {
-	if b.slot != nil {
-		<-b.slot
+	if b.held != nil {
+		<-b.held
 	}
 }
 
-// A timedBody fails if its client stalls. It counts only the time spent in Read, which is the client's.
+// A timedBody fails if its client stalls. It counts only the time spent in Read, since the client causes no other delay.
 type timedBody struct {
-	from    io.Reader
-	control *http.ResponseController
-	end     time.Time
+	from     io.Reader
+	control  *http.ResponseController
+	deadline time.Time // for the whole body
 
-	received int           // bytes of the current stallBytes
-	waited   time.Duration // for those
-	err      error         // After it, net/http watches the connection, and a deadline would cancel the call.
+	// received and waited are the bytes read and the time spent in Read. Both start again after each stallBytes.
+	received int
+	waited   time.Duration
+	// err is the first error, such as io.EOF. After the body's end net/http watches the connection,
+	// and a new read deadline would cancel the call.
+	err error
 }
 
 func (b *timedBody) Read(p []byte) (n int, err error) {
@@ -126,7 +138,8 @@ func (b *timedBody) Read(p []byte) (n int, err error) {
 		return 0, b.err
 	}
 	began := time.Now()
-	if err := b.control.SetReadDeadline(began.Add(min(stallTimeout-b.waited, b.end.Sub(began)))); err != nil {
+	allowed := min(stallTimeout-b.waited, b.deadline.Sub(began))
+	if err := b.control.SetReadDeadline(began.Add(allowed)); err != nil {
 		return 0, err
 	}
 	n, b.err = b.from.Read(p)

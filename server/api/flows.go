@@ -1,31 +1,23 @@
 package api
 
 import (
-	"cmp"
-	"context"
 	"errors"
-	"fmt"
-	"io"
 	"math"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sorter"
 )
 
-// MaxPage is the most failed messages that one call lists.
-const MaxPage = 1000
-
 // FlowList is the answer to GET /v1/flows.
 type FlowList struct {
 	Flows []flow.Status `json:"flows"`
-	Total int           `json:"total"` // on all pages
+	// Total counts the flows on all pages.
+	Total int `json:"total"`
 }
 
 // PassedList is the answer to GET /v1/passed.
@@ -33,134 +25,117 @@ type PassedList struct {
 	Passed []sorter.Passed `json:"passed"`
 }
 
-// Changed says how many failed messages were sent again or purged.
-type Changed struct {
-	Messages int `json:"messages"`
-}
-
-type flows struct{ *flow.Proxy }
+// flowHandlers has the endpoints for a proxy's flows.
+type flowHandlers struct{ proxy *flow.Proxy }
 
 func flowRoutes(p *flow.Proxy) map[string]endpoint {
-	f := flows{p}
+	h := flowHandlers{p}
 	routes := map[string]endpoint{
-		"GET /v1/flows":         f.list,
-		"GET /v1/flows/{id}":    f.show,
-		"PUT /v1/flows/{id}":    f.put,
-		"DELETE /v1/flows/{id}": f.remove,
+		"GET /v1/flows":         h.list,
+		"GET /v1/flows/{id}":    h.show,
+		"PUT /v1/flows/{id}":    h.put,
+		"DELETE /v1/flows/{id}": h.remove,
 
-		"GET /v1/flows/{id}/timeline": f.timeline,
-		"GET /v1/passed":              f.passed,
-		"POST /v1/plan":               f.plan,
+		"GET /v1/flows/{id}/timeline": h.timeline,
+		"GET /v1/passed":              h.passed,
+		"POST /v1/plan":               h.plan,
 
-		"GET /v1/flows/{id}/failed":                  f.failed,
-		"GET /v1/flows/{id}/failed/{number}":         f.failedMessage,
-		"POST /v1/flows/{id}/failed/resend":          refate(p.Resend),
-		"POST /v1/flows/{id}/failed/{number}/resend": refate(p.Resend),
-		"DELETE /v1/flows/{id}/failed":               refate(p.Purge),
-		"DELETE /v1/flows/{id}/failed/{number}":      refate(p.Purge),
+		"GET /v1/flows/{id}/failed":                  h.listFailed,
+		"GET /v1/flows/{id}/failed/{number}":         h.showFailed,
+		"POST /v1/flows/{id}/failed/resend":          changeFailed(p.Resend),
+		"POST /v1/flows/{id}/failed/{number}/resend": changeFailed(p.Resend),
+		"DELETE /v1/flows/{id}/failed":               changeFailed(p.Purge),
+		"DELETE /v1/flows/{id}/failed/{number}":      changeFailed(p.Purge),
 	}
-	for _, c := range flow.Commands {
-		routes["POST /v1/flows/{id}/"+string(c)] = func(w http.ResponseWriter, r *http.Request) (any, error) {
-			if err := p.Do(r.Context(), r.PathValue("id"), c); err != nil {
-				return nil, err
-			}
-			return f.show(w, r)
-		}
+	for _, command := range flow.Commands {
+		routes["POST /v1/flows/{id}/"+string(command)] = h.command(command)
 	}
 	return routes
 }
 
-func (f flows) list(_ http.ResponseWriter, r *http.Request) (any, error) {
-	query := r.URL.Query()
-	from, badFrom := number("from", cmp.Or(query.Get("from"), "0"), 0, math.MaxInt32)
-	limit, badLimit := number("limit", cmp.Or(query.Get("limit"), strconv.Itoa(math.MaxInt32)), 1, math.MaxInt32)
-	if err := cmp.Or(badFrom, badLimit); err != nil {
+func (h flowHandlers) list(_ http.ResponseWriter, r *http.Request) (any, error) {
+	from, err := queryNumber(r, "from", 0, 0, math.MaxInt32)
+	if err != nil {
 		return nil, err
 	}
-	page, total, err := f.FindFlows(r.Context(), query.Get("contains"), int(from), int(limit))
-	return FlowList{page, total}, err
+	limit, err := queryNumber(r, "limit", math.MaxInt32, 1, math.MaxInt32)
+	if err != nil {
+		return nil, err
+	}
+	page, total, err := h.proxy.FindFlows(r.Context(), r.URL.Query().Get("contains"), int(from), int(limit))
+	return FlowList{Flows: page, Total: total}, err
 }
 
-func (f flows) passed(_ http.ResponseWriter, r *http.Request) (any, error) {
-	rows, err := f.Passed(r.Context())
+func (h flowHandlers) passed(_ http.ResponseWriter, r *http.Request) (any, error) {
+	rows, err := h.proxy.Passed(r.Context())
 	return PassedList{rows}, err
 }
 
-func (f flows) timeline(_ http.ResponseWriter, r *http.Request) (any, error) {
-	return f.Timeline(r.Context(), r.PathValue("id"))
+func (h flowHandlers) timeline(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return h.proxy.Timeline(r.Context(), r.PathValue("id"))
 }
 
-func (f flows) show(w http.ResponseWriter, r *http.Request) (any, error) {
-	status, err := f.Flow(r.Context(), r.PathValue("id"))
-	if err == nil {
-		w.Header().Set("ETag", status.ETag)
+func (h flowHandlers) show(w http.ResponseWriter, r *http.Request) (any, error) {
+	status, err := h.proxy.Flow(r.Context(), r.PathValue("id"))
+	if err != nil {
+		return nil, err
 	}
-	return status, err
+	w.Header().Set("ETag", status.ETag)
+	return status, nil
 }
 
-// preconditions reads If-Match and If-None-Match (RFC 9110, 13.1).
-func preconditions(r *http.Request) (conditions []flow.Precondition) {
-	for header, wanted := range map[string]bool{"If-Match": true, "If-None-Match": false} {
-		values := r.Header.Values(header)
-		if len(values) == 0 {
-			continue
+// command returns the endpoint that gives a flow a command, and answers with the flow's status.
+func (h flowHandlers) command(command flow.Command) endpoint {
+	return func(w http.ResponseWriter, r *http.Request) (any, error) {
+		if err := h.proxy.Do(r.Context(), r.PathValue("id"), command); err != nil {
+			return nil, err
 		}
-		tags := strings.Fields(strings.ReplaceAll(strings.Join(values, ","), ",", " "))
-		conditions = append(conditions, func(etag string) bool {
-			return wanted == (etag != "" && (slices.Contains(tags, etag) || slices.Contains(tags, "*")))
-		})
+		return h.show(w, r)
 	}
-	return conditions
 }
 
-func readFlow(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	return readBody(w, r, flow.DefaultMaxFile, "a flow")
-}
-
-func (f flows) put(w http.ResponseWriter, r *http.Request) (any, error) {
+func (h flowHandlers) put(w http.ResponseWriter, r *http.Request) (any, error) {
 	body, err := readFlow(w, r)
 	if err != nil {
 		return nil, err
 	}
-	settings := flow.Flow{ID: r.PathValue("id")}
+	id := r.PathValue("id")
+	settings := flow.Flow{ID: id}
 	document, err := strict.Decode("body", body, &settings)
 	if err != nil {
 		return nil, &flow.ConfigError{Err: err}
 	}
-	if settings.ID != r.PathValue("id") {
-		return nil, invalid("the body's id is %q, but the path's is %q", settings.ID, r.PathValue("id"))
+	if settings.ID != id {
+		return nil, invalid("the body's id is %q, but the path's is %q", settings.ID, id)
 	}
+
 	var isNew bool
-	if settings, err = f.Confine(settings); err == nil {
-		isNew, err = f.Put(r.Context(), settings, preconditions(r)...)
+	settings, err = h.proxy.Confine(settings)
+	if err == nil {
+		isNew, err = h.proxy.Put(r.Context(), settings, preconditions(r)...)
 	}
 	if fault, ok := errors.AsType[*flow.ConfigError](err); ok {
-		return nil, &flow.ConfigError{Err: document.Locate(withoutQuote(fault.Err))}
-	} else if err != nil {
+		return nil, &flow.ConfigError{Err: document.Locate(redactFileContents(fault.Err))}
+	}
+	if err != nil {
 		return nil, err
 	}
-	status, err := f.show(w, r)
+
+	status, err := h.show(w, r)
 	if isNew {
 		status = created{status}
 	}
 	return status, err
 }
 
-// withoutQuote keeps an error from quoting a file of the server's that is no table, and may be a secret.
-func withoutQuote(err error) error {
-	noHeader, quotes := errors.AsType[*sheet.NoHeaderError](err)
-	if placed, ok := errors.AsType[*strict.Error](err); ok && quotes {
-		return strict.Errorf(placed.Path, "no header row of the file has the column %v", noHeader.Missing)
+func (h flowHandlers) remove(w http.ResponseWriter, r *http.Request) (any, error) {
+	force, err := queryBool(r, "force")
+	if err != nil {
+		return nil, err
 	}
-	return err
-}
-
-func (f flows) remove(w http.ResponseWriter, r *http.Request) (any, error) {
-	remove, query := f.Remove, r.URL.Query()
-	if force, err := strconv.ParseBool(cmp.Or(query.Get("force"), strconv.FormatBool(query.Has("force")))); err != nil {
-		return nil, invalid("force must be true or false")
-	} else if force {
-		remove = f.RemoveByForce
+	remove := h.proxy.Remove
+	if force {
+		remove = h.proxy.RemoveByForce
 	}
 	if err := remove(r.Context(), r.PathValue("id"), preconditions(r)...); err != nil {
 		return nil, err
@@ -169,55 +144,40 @@ func (f flows) remove(w http.ResponseWriter, r *http.Request) (any, error) {
 	return nil, nil
 }
 
-func number(name, text string, least, most uint64) (uint64, error) {
-	n, err := strconv.ParseUint(text, 10, 64)
-	if err != nil || n < least || n > most {
-		return 0, invalid("%s must be a whole number from %d to %d, not %q", name, least, most, text)
-	}
-	return n, nil
+func readFlow(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	return readBody(w, r, flow.DefaultMaxFile, "a flow")
 }
 
-func (f flows) failed(_ http.ResponseWriter, r *http.Request) (any, error) {
-	from, badFrom := number("from", cmp.Or(r.URL.Query().Get("from"), "0"), 0, math.MaxInt64)
-	limit, badLimit := number("limit", cmp.Or(r.URL.Query().Get("limit"), "100"), 1, MaxPage)
-	if err := cmp.Or(badFrom, badLimit); err != nil {
-		return nil, err
+// preconditions reads If-Match and If-None-Match (RFC 9110, 13.1).
+func preconditions(r *http.Request) []flow.Precondition {
+	var conditions []flow.Precondition
+	if values := r.Header.Values("If-Match"); len(values) > 0 {
+		conditions = append(conditions, func(etag string) bool { return matchesETag(values, etag) })
 	}
-	return f.Failed(r.Context(), r.PathValue("id"), from, int(limit))
+	if values := r.Header.Values("If-None-Match"); len(values) > 0 {
+		conditions = append(conditions, func(etag string) bool { return !matchesETag(values, etag) })
+	}
+	return conditions
 }
 
-func (f flows) failedMessage(w http.ResponseWriter, r *http.Request) (any, error) {
-	n, err := number("the message's number", r.PathValue("number"), 0, math.MaxInt64)
-	if err != nil {
-		return nil, err
-	}
-	message, err := f.OpenFailed(r.Context(), r.PathValue("id"), n)
-	if err != nil {
-		return nil, err
-	}
-	defer message.Close()
-	w.Header().Set("Content-Type", "message/http")
-	if _, err := io.Copy(w, message); err != nil {
-		panic(http.ErrAbortHandler) // so that part of a message does not look like all of it
-	}
-	return nil, nil
+// matchesETag reports whether a header's values list a flow's ETag, or "*". A flow that does not exist has an empty ETag,
+// which nothing matches.
+func matchesETag(values []string, etag string) bool {
+	tags := splitList(values)
+	return etag != "" && (slices.Contains(tags, etag) || slices.Contains(tags, "*"))
 }
 
-func refate(change func(context.Context, string, dispatcher.Selection) (int, error)) endpoint {
-	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
-		id, one := r.PathValue("id"), r.PathValue("number")
-		if one == "" {
-			n, err := change(r.Context(), id, dispatcher.AllFailed)
-			return Changed{n}, err
-		}
-		from, err := number("the message's number", one, 0, math.MaxInt64)
-		if err != nil {
-			return nil, err
-		}
-		n, err := change(r.Context(), id, dispatcher.Selection{From: from, To: from + 1})
-		if err == nil && n == 0 {
-			err = fmt.Errorf("failed message %d of flow %s: %w", from, id, flow.ErrNotFound)
-		}
-		return Changed{n}, err
+// splitList returns the items in the values of a header or a query parameter. Commas and spaces separate them.
+func splitList(values []string) []string {
+	return strings.Fields(strings.ReplaceAll(strings.Join(values, ","), ",", " "))
+}
+
+// redactFileContents rewords the error about a table without a header row. That error quotes the file,
+// which may be no table at all, but one of the server's secrets.
+func redactFileContents(err error) error {
+	noHeader, quotesFile := errors.AsType[*sheet.NoHeaderError](err)
+	if located, ok := errors.AsType[*strict.Error](err); ok && quotesFile {
+		return strict.Errorf(located.Path, "no header row of the file has the column %v", noHeader.Missing)
 	}
+	return err
 }

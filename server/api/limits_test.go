@@ -25,14 +25,19 @@ func (l pipeListener) Accept() (net.Conn, error) {
 	return c, nil
 }
 
-func (l pipeListener) Close() error { close(l); return nil }
+func (l pipeListener) Close() error {
+	close(l)
+	return nil
+}
+
 func (pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 
-// A testServer has the API's connections, authentication and bodies, before endpoints of its own.
+// A testServer has the API's limits on connections and bodies, and its authentication, in front of test endpoints.
 type testServer struct {
-	t       *testing.T
-	pipes   pipeListener
-	working atomic.Int32 // calls to /v1/work that have read their body; each then takes ?for= to answer
+	t     *testing.T
+	pipes pipeListener
+	// working counts the calls to /v1/work that have read their body. Each then waits as long as its query's "for" says.
+	working atomic.Int32
 }
 
 func newTestServer(t *testing.T) *testServer {

@@ -13,8 +13,8 @@ import (
 const (
 	// maxConnections keeps the control API within the open files that the proxy sets aside.
 	maxConnections = 96
-	// maxCalls limits the authenticated calls under way. Their connections are never evicted, so it must leave
-	// some over for health checks.
+	// maxCalls limits the authenticated calls under way. Their connections are never evicted, so it must be
+	// less than maxConnections, to leave room for health checks.
 	maxCalls = 64
 	// evictionGrace is the time that a new connection has to make its request before it can be evicted.
 	evictionGrace = 100 * time.Millisecond
@@ -33,9 +33,10 @@ type listener struct {
 
 	mu    sync.Mutex
 	open  []*connection // the least recently used first
-	calls int           // how many of them are in a call
+	calls int           // the number of connections that are in a call
 }
 
+// A connection is one that a listener has accepted, and may evict.
 type connection struct {
 	net.Conn
 	listener *listener
@@ -73,7 +74,9 @@ func (l *listener) victim() *connection {
 	if len(l.open) < maxConnections {
 		return nil
 	}
-	return l.open[slices.IndexFunc(l.open, func(c *connection) bool { return !c.inCall })]
+	// Since maxCalls is less than maxConnections, some connection is not in a call.
+	oldest := slices.IndexFunc(l.open, func(c *connection) bool { return !c.inCall })
+	return l.open[oldest]
 }
 
 // remove takes c off the list, and reports whether it was there. The caller holds l.mu.
@@ -96,7 +99,7 @@ func (c *connection) touch() {
 	}
 }
 
-// beginCall keeps c from eviction until endCall.
+// beginCall protects c from eviction until endCall. It fails if maxCalls are under way already.
 func (c *connection) beginCall() error {
 	l := c.listener
 	l.mu.Lock()
@@ -148,6 +151,7 @@ func (c *connection) Close() error {
 	return c.Conn.Close()
 }
 
+// connectionKey is the key of a request's *connection in its context.
 type connectionKey struct{}
 
 // withConnection is the server's ConnContext.

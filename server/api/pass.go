@@ -6,36 +6,35 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"net"
 	"strconv"
 	"strings"
 	"time"
 )
 
 const (
-	linkLife    = time.Hour
-	sessionLife = 24 * time.Hour
+	linkLifetime    = time.Hour
+	sessionLifetime = 24 * time.Hour
 )
 
 type passKind string
 
 const (
-	// linkPass is good only for starting one session.
+	// A linkPass can only start a session, and only once.
 	linkPass passKind = "link"
-	// sessionPass is good for all but that, or a session would never end.
+	// A sessionPass can make every call except starting a session. Otherwise a session could renew itself for ever.
 	sessionPass passKind = "session"
 )
 
-// A pass stands in for the token for a while, so that the token itself is never printed or kept by a browser.
-// It is signed with the token, so a forged one costs no call to the store, and a new token ends them all.
+// A pass is a short-lived credential, used so that the token itself is never printed or kept by a browser.
+// It is signed with the token, so a forged pass is refused without a call to the store, and a new token revokes all passes.
 type pass struct {
 	kind    passKind
 	id      string
 	expires int64 // in Unix seconds
 }
 
-func newPass(kind passKind, life time.Duration) pass {
-	return pass{kind: kind, id: rand.Text(), expires: time.Now().Add(life).Unix()}
+func newPass(kind passKind, lifetime time.Duration) pass {
+	return pass{kind: kind, id: rand.Text(), expires: time.Now().Add(lifetime).Unix()}
 }
 
 // sign returns the pass as its bearer sends it.
@@ -54,11 +53,11 @@ func verifyPass(text, token string) (pass, bool) {
 	}
 	expires, err := strconv.ParseInt(fields[2], 10, 64)
 	p := pass{kind: passKind(fields[0]), id: fields[1], expires: expires}
-	return p, err == nil && same(text, p.sign(token)) && time.Now().Unix() < expires
+	return p, err == nil && equalInConstantTime(text, p.sign(token)) && time.Now().Unix() < expires
 }
 
-// same compares digests, which have one length, so its time tells nothing.
-func same(a, b string) bool {
+// equalInConstantTime compares two secrets. It compares their digests, so that its time does not reveal their lengths either.
+func equalInConstantTime(a, b string) bool {
 	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
 	return hmac.Equal(x[:], y[:])
 }
@@ -66,16 +65,5 @@ func same(a, b string) bool {
 // Link returns a URL that opens the web page at an admin address and signs its user in, once and within an hour.
 // The pass is in the fragment, which a browser sends to no server.
 func Link(address, token string) string {
-	return baseURL(address) + "/#pass=" + newPass(linkPass, linkLife).sign(token)
-}
-
-// baseURL takes host:port or a URL. An address that stands for all interfaces becomes loopback.
-func baseURL(address string) string {
-	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-		address = "127.0.0.1:" + port
-	}
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	return strings.TrimSuffix(address, "/")
+	return baseURL(address) + "/#pass=" + newPass(linkPass, linkLifetime).sign(token)
 }

@@ -11,12 +11,13 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// defaultPlanned is the size of a preview for a flow that gives none.
-const defaultPlanned = 10_000
+// defaultPreviewSize is the number of messages in a preview, if neither the call nor the flow gives one.
+const defaultPreviewSize = 10_000
 
-// A Preview is the answer to POST /v1/plan. For a draft, a fault is a result like any other.
+// A Preview is the answer to POST /v1/plan. The flow is only a draft, so a fault in it is a result and not an error.
 type Preview struct {
-	Fault *Fault `json:"fault,omitempty"` // if it is set, nothing else is
+	// If Fault is set, no other field is.
+	Fault *Fault `json:"fault,omitempty"`
 
 	Plan    *strategy.Plan `json:"plan,omitempty"`
 	Summary string         `json:"summary,omitempty"`
@@ -24,39 +25,48 @@ type Preview struct {
 	YAML    string         `json:"yaml,omitempty"`
 }
 
-func (f flows) plan(w http.ResponseWriter, r *http.Request) (any, error) {
+func (h flowHandlers) plan(w http.ResponseWriter, r *http.Request) (any, error) {
 	body, err := readFlow(w, r)
 	if err != nil {
 		return nil, err
 	}
-	preview, err := f.preview(body, r.URL.Query().Get("messages"))
+	preview, err := h.preview(r, body)
 	if err != nil {
 		return Preview{Fault: faultOf(err)}, nil
 	}
 	return preview, nil
 }
 
-func (f flows) preview(body []byte, messages string) (*Preview, error) {
+// preview plans one round of the draft flow in a request's body.
+func (h flowHandlers) preview(r *http.Request, body []byte) (*Preview, error) {
 	draft := flow.Flow{ID: "draft"}
 	document, err := strict.Decode("body", body, &draft)
 	if err != nil {
 		return nil, err
 	}
-	var s *strategy.Strategy
+	var compiled *strategy.Strategy
 	var dice strategy.Dice
-	confined, err := f.Confine(draft)
+	confined, err := h.proxy.Confine(draft)
 	if err == nil {
-		s, dice, err = f.Strategy(confined)
+		compiled, dice, err = h.proxy.Strategy(confined)
 	}
 	if fault, ok := errors.AsType[*flow.ConfigError](err); ok {
-		return nil, document.Locate(withoutQuote(fault.Err))
+		return nil, document.Locate(redactFileContents(fault.Err))
 	}
-	n := uint64(cmp.Or(draft.Round.Messages, s.Recorded(), defaultPlanned))
-	if messages != "" {
-		if n, err = number("messages", messages, 1, 1e15); err != nil {
-			return nil, err
-		}
+	if err != nil {
+		return nil, err
+	}
+
+	recorded := compiled.Recorded()
+	roundSize := cmp.Or(draft.Round.Messages, recorded, defaultPreviewSize)
+	messages, err := queryNumber(r, "messages", uint64(roundSize), 1, 1e15)
+	if err != nil {
+		return nil, err
 	}
 	text, err := strict.Encode(draft)
-	return &Preview{Plan: new(s.Plan(int(n), time.Now(), 0, dice)), Summary: s.Describe(), Flow: &draft, YAML: string(text)}, err
+	if err != nil {
+		return nil, err
+	}
+	plan := compiled.Plan(int(messages), time.Now(), 0, dice)
+	return &Preview{Plan: &plan, Summary: compiled.Describe(), Flow: &draft, YAML: string(text)}, nil
 }

@@ -20,7 +20,7 @@ const (
 	maxUsedLinks = 1000
 	// clockSkew is how long a used link is remembered after it expires, for replicas whose clocks are behind.
 	clockSkew = time.Hour
-	// storeTimeout is shorter than the page's own, so that the page can say what is wrong.
+	// storeTimeout is shorter than the web page's timeout for a call, so that the page can show the store's error.
 	storeTimeout = 5 * time.Second
 )
 
@@ -30,11 +30,17 @@ var (
 	errTooManyLinks = unavailable("the limit of %d links in two hours is reached; sign in with the token", maxUsedLinks)
 )
 
+// A recordStore is the part of a shelf.Store that sessions use.
+type recordStore interface {
+	Records(ctx context.Context, set string, known uint64) (map[string][]byte, uint64, error)
+	Swap(ctx context.Context, set string, revision uint64, changes map[string][]byte) error
+}
+
 // sessions keeps the open sessions and the used links in the store, where every replica reads them. It has no
 // cache, because a replica that cannot reach the store cannot know that a session is still open.
-type sessions struct{ store shelf.Store }
+type sessions struct{ store recordStore }
 
-// sessionRecord is the stored form. It lists the open sessions and not the ended ones, so that forgetting is safe.
+// A sessionRecord is what the store keeps. It lists open sessions rather than ended ones, so losing an entry lets nobody in.
 // An id is no secret, since a pass also needs the token's signature.
 type sessionRecord struct {
 	Version   int            `json:"version"`
@@ -42,6 +48,7 @@ type sessionRecord struct {
 	UsedLinks []storedExpiry `json:"used_links"`
 }
 
+// A storedExpiry is the stored form of a pass.
 type storedExpiry struct {
 	ID      string `json:"id"`
 	Expires int64  `json:"expires"` // in Unix seconds
@@ -55,9 +62,9 @@ func expiredBy(t time.Time) func(storedExpiry) bool {
 	return func(e storedExpiry) bool { return e.Expires <= t.Unix() }
 }
 
-// start opens a session, and uses up the link unless that is nil. Past maxSessions, the oldest session ends.
+// start opens a session, and marks the link as used unless link is nil. Past maxSessions, the oldest session ends.
 func (s sessions) start(ctx context.Context, link *pass) (pass, error) {
-	session := newPass(sessionPass, sessionLife)
+	session := newPass(sessionPass, sessionLifetime)
 	err := s.update(ctx, func(r *sessionRecord) error {
 		if slices.ContainsFunc(r.Open, hasID(session.id)) {
 			return nil // An earlier attempt was stored, though its answer was lost.
@@ -104,6 +111,7 @@ func (s sessions) check(ctx context.Context, session pass) error {
 	return nil
 }
 
+// read returns the stored record, and the revision that a Swap must give to replace it.
 func (s sessions) read(ctx context.Context) (record sessionRecord, revision uint64, err error) {
 	records, revision, err := s.store.Records(ctx, sessionSet, 0)
 	if err != nil {
@@ -124,7 +132,8 @@ func (s sessions) read(ctx context.Context) (record sessionRecord, revision uint
 	return record, revision, nil
 }
 
-// update stores a change, less what has expired. It calls change again if another replica wrote first.
+// update reads the record, drops its expired entries, applies change, and stores the result.
+// It starts again if another replica wrote first, so change may be called more than once.
 func (s sessions) update(ctx context.Context, change func(*sessionRecord) error) error {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()

@@ -35,9 +35,10 @@ func Token() (token, source string, err error) {
 	return token, source, nil
 }
 
-// EnsureToken is Token, but makes one if there is none yet.
+// EnsureToken is like [Token], but creates the token's file if there is none yet.
 func EnsureToken() (token, source string, err error) {
-	if token, source, err = Token(); !errors.Is(err, fs.ErrNotExist) {
+	token, source, err = Token()
+	if !errors.Is(err, fs.ErrNotExist) {
 		return token, source, err
 	}
 	if err := writeToken(source); err != nil {
@@ -46,12 +47,13 @@ func EnsureToken() (token, source string, err error) {
 	return Token()
 }
 
-// writeToken makes the file whole and then links it, so that proxies which start together agree.
+// writeToken writes a new token to a temporary file, and then links that file to path. A link never replaces a file,
+// so proxies that start together all end up with the same token.
 func writeToken(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), "token-") // only its owner can read it
+	f, err := os.CreateTemp(filepath.Dir(path), "token-") // Only its owner can read the file.
 	if err != nil {
 		return err
 	}

@@ -20,16 +20,18 @@ type Cloud struct {
 // StartCloud serves l until Close.
 func StartCloud(l net.Listener) *Cloud {
 	c := &Cloud{}
-	c.serve(l, c.take)
+	c.serve(l, c.count)
 	return c
 }
 
-func (c *Cloud) serve(l net.Listener, answer http.HandlerFunc) {
-	c.server.Handler, c.server.ReadHeaderTimeout = answer, time.Minute
-	c.serving.Go(func() { _ = c.server.Serve(l) }) // it ends with Close
+func (c *Cloud) serve(l net.Listener, handler http.HandlerFunc) {
+	c.server.Handler = handler
+	c.server.ReadHeaderTimeout = time.Minute
+	c.serving.Go(func() { _ = c.server.Serve(l) }) // Serve returns an error when Close is called.
 }
 
-func (c *Cloud) take(w http.ResponseWriter, r *http.Request) {
+// count is the default handler. It answers with the number of messages so far.
+func (c *Cloud) count(w http.ResponseWriter, r *http.Request) {
 	if _, err := io.Copy(io.Discard, r.Body); err != nil {
 		return
 	}
@@ -46,6 +48,6 @@ func (c *Cloud) Received() int64 { return c.received.Load() }
 
 // Close stops the service.
 func (c *Cloud) Close() {
-	_ = c.server.Close() // only the listener can complain, of being closed already
+	_ = c.server.Close() // The only possible error is that the listener is closed already.
 	c.serving.Wait()
 }

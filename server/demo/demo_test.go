@@ -44,7 +44,9 @@ func TestTheServiceReceivesWhatWasPlanned(t *testing.T) {
 	}
 	planned, received := 0, 0
 	for _, p := range result.Points {
-		if planned, received = planned+p.Planned, received+p.Received; received > planned {
+		planned += p.Planned
+		received += p.Received
+		if received > planned {
 			t.Errorf("by %v s, %d had arrived and only %d were due", p.At+result.Step, received, planned)
 		}
 	}
@@ -70,9 +72,11 @@ func TestInterruptedDemoStops(t *testing.T) {
 
 func TestDevicesCountTheirAnswers(t *testing.T) {
 	l := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
-	cloud, devices := demo.StartCloud(l), demo.Devices{URL: "http://" + l.Addr().String(), Count: 30, Connections: 4}
+	cloud := demo.StartCloud(l)
+	devices := demo.Devices{URL: "http://" + l.Addr().String(), Count: 30, Connections: 4}
 	answers, err := devices.Report(t.Context())
-	if cloud.Close(); err != nil || len(answers) != 1 || answers[http.StatusOK] != 30 || cloud.Received() != 30 {
+	cloud.Close()
+	if err != nil || len(answers) != 1 || answers[http.StatusOK] != 30 || cloud.Received() != 30 {
 		t.Errorf("the devices got %v (%v), and the cloud %d", answers, err, cloud.Received())
 	}
 	if _, err := devices.Report(t.Context()); err == nil || !strings.Contains(err.Error(), "30 of 30 devices got no answer") {

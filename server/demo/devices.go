@@ -1,7 +1,6 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -12,9 +11,10 @@ import (
 
 // Devices stand in for a population that sends small updates.
 type Devices struct {
-	URL         string
-	Count       int
-	Connections int // that they share
+	URL   string
+	Count int
+	// Connections is how many connections the devices share.
+	Connections int
 }
 
 // Report has every device send one update, and counts the answers by status.
@@ -23,12 +23,23 @@ func (d Devices) Report(ctx context.Context) (map[int]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	summary, err := load.Test{
-		Request:  load.Request{URL: d.URL, Body: []byte(`{"device": {{.Device}}, "weights": [0.12, -0.5, 0.33]}`), ContentType: "application/json"},
-		Strategy: atOnce, FlatOut: true, Messages: d.Count, Connections: min(d.Connections, d.Count),
-		Timeout: 24 * time.Hour, // a held round takes as long as it takes
-	}.Run(ctx)
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	test := load.Test{
+		Request: load.Request{
+			URL:         d.URL,
+			Body:        []byte(`{"device": {{.Device}}, "weights": [0.12, -0.5, 0.33]}`),
+			ContentType: "application/json",
+		},
+		Strategy:    atOnce,
+		FlatOut:     true,
+		Messages:    d.Count,
+		Connections: min(d.Connections, d.Count),
+		Timeout:     24 * time.Hour, // A request may be held for as long as its round stays open.
+	}
+	summary, err := test.Run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	for _, kind := range summary.ErrorKinds {
