@@ -16,7 +16,7 @@ const (
 	labelPrefix, labelDigits = 14, 8
 )
 
-// keptName returns a name in bounded memory of its own. A name that was read shares memory with its whole line.
+// keptName returns a copy of a name that is safe to keep: it is of bounded size, and does not share memory with its line.
 func keptName(name string) string {
 	if len(name) > maxNameBytes {
 		return abbreviate(name, 2*sha256.Size)
@@ -24,8 +24,8 @@ func keptName(name string) string {
 	return strings.Clone(name)
 }
 
-// label gives each device a short label that no other has.
-func label(devices []Device) {
+// assignLabels gives each device a short label that no other device has.
+func assignLabels(devices []Device) {
 	taken := map[string]bool{}
 	for _, d := range devices {
 		taken[d.Name] = true
@@ -43,7 +43,8 @@ func label(devices []Device) {
 	}
 }
 
-// abbreviate ends in a digest, since public keys and the like differ only in their middles.
+// abbreviate returns the start of a name and so many digits of its digest. The digest tells apart public keys
+// and the like, which differ only in their middles.
 func abbreviate(name string, digits int) string {
 	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
 	return fmt.Sprintf("%.*s…#%s", labelPrefix, name, digest[:digits])

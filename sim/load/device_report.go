@@ -66,12 +66,12 @@ func (b *ByDevice) sections() (sections []dashboards.Section) {
 func (b *ByDevice) notes() (notes []string) {
 	if b.LeftOut > 0 {
 		notes = append(notes, fmt.Sprintf("No table has the %s of flows after the first %d. Choose one with --flow.",
-			count(b.LeftOut, "message"), maxDeviceFlows))
+			formatCount(b.LeftOut, "message"), maxDeviceFlows))
 	}
 	if b.Unnamed > 0 {
 		notes = append(notes, fmt.Sprintf(
 			"No table has the %s with no device. Send the header X-Device-Id, or set the flow's `device`.",
-			count(b.Unnamed, "message")))
+			formatCount(b.Unnamed, "message")))
 	}
 	return notes
 }
@@ -110,6 +110,7 @@ func (v deviceView) table() dashboards.Table {
 	return t
 }
 
+// fullNames returns a table of the devices whose labels are abbreviated.
 func (v deviceView) fullNames() dashboards.Table {
 	t := dashboards.Table{Head: []string{"Device", "Full name"}}
 	for _, d := range v.devices {
@@ -132,9 +133,9 @@ func (v deviceView) notes() (notes []string) {
 	}
 	if len(shown) > 0 {
 		notes = append(notes,
-			fmt.Sprintf("Shown: %s. Left out: %s.", strings.Join(shown, ", and "), count(v.leftOut(), "message")),
+			fmt.Sprintf("Shown: %s. Left out: %s.", strings.Join(shown, ", and "), formatCount(v.leftOut(), "message")),
 			fmt.Sprintf("The page has up to %d devices and %d rounds of a flow, and --json up to %s devices.",
-				pageDevices, maxRounds, whole(maxDevices)))
+				pageDevices, maxRounds, formatInt(maxDevices)))
 	}
 	if len(f.Rounds) == 1 {
 		notes = append(notes, oneRoundAdvice)
@@ -155,11 +156,12 @@ func (v deviceView) leftOut() int {
 	return n
 }
 
+// firstOf returns a phrase such as "the first 40 of 1,000 devices". more says that there were more than were kept.
 func firstOf(shown, kept int, more bool, things string) string {
 	if more {
-		return fmt.Sprintf("the first %s of over %s %s", whole(shown), whole(kept), things)
+		return fmt.Sprintf("the first %s of over %s %s", formatInt(shown), formatInt(kept), things)
 	}
-	return fmt.Sprintf("the first %s of %s %s", whole(shown), whole(kept), things)
+	return fmt.Sprintf("the first %s of %s %s", formatInt(shown), formatInt(kept), things)
 }
 
 // in returns the device's outcomes in one round.
@@ -174,7 +176,8 @@ func (d Device) in(round int) (outcomes []Outcome) {
 
 func (o Outcome) lost() bool { return o.Fate != dispatcher.Delivered.String() }
 
-// describeCell is brief about a lone message. Of several it counts each fate, so that none hides behind another.
+// describeCell returns the text of one cell. A lone message that was delivered shows only its delay.
+// Several messages are counted by fate, so that no fate hides behind another.
 func describeCell(outcomes []Outcome) string {
 	switch {
 	case len(outcomes) == 0:
@@ -182,18 +185,18 @@ func describeCell(outcomes []Outcome) string {
 	case len(outcomes) > 1 || outcomes[0].Messages > 1:
 		var parts []string
 		for _, o := range outcomes {
-			parts = append(parts, whole(o.Messages)+" "+o.describe())
+			parts = append(parts, formatInt(o.Messages)+" "+o.describe())
 		}
 		return strings.Join(parts, ", ")
 	case outcomes[0].lost():
 		return outcomes[0].describe()
 	}
-	return duration(outcomes[0].Delay)
+	return formatMillis(outcomes[0].Delay)
 }
 
 // describe gives the fate, and the range of the delays. A message that was dropped was never sent, and so has none.
 func (o Outcome) describe() string {
-	shortest, longest := duration(o.MinDelay), duration(o.MaxDelay)
+	shortest, longest := formatMillis(o.MinDelay), formatMillis(o.MaxDelay)
 	switch {
 	case o.Fate == dispatcher.Dropped.String():
 		return o.Fate

@@ -23,16 +23,21 @@ type FlowDevices struct {
 	Devices     []Device `json:"devices"`
 	MoreRounds  bool     `json:"more_rounds"`
 	MoreDevices bool     `json:"more_devices"`
-	LeftOut     int      `json:"left_out"` // messages of those further rounds and devices
+	// LeftOut counts the messages of the rounds and devices beyond the limits.
+	LeftOut int `json:"left_out"`
 
-	messages int // that name a device, whether left out or not
+	// messages counts the flow's messages that name a device, whether they are left out or not.
+	messages int
 }
 
 // A Device is one row of a flow's table.
 type Device struct {
-	Name     string    `json:"device"` // as journal.DeviceText gives it
-	Label    string    `json:"label"`  // stands for it in tables; it differs if the name is long
-	Outcomes []Outcome `json:"rounds"` // by round, and then by fate
+	// Name is as [journal.DeviceText] gives it.
+	Name string `json:"device"`
+	// Label stands for the device in tables. It differs from Name if that is long.
+	Label string `json:"label"`
+	// Outcomes are in order of round, and then of fate.
+	Outcomes []Outcome `json:"rounds"`
 }
 
 // An Outcome sums up the messages of one device and round that met one fate. A delay is in milliseconds, from when a
@@ -72,10 +77,11 @@ func (t *flowTally) summary(id string) FlowDevices {
 		}
 		f.Devices = append(f.Devices, Device{Name: journal.DeviceText(name), Outcomes: outcomes})
 	}
-	label(f.Devices)
+	assignLabels(f.Devices)
 	return f
 }
 
+// outcomesIn returns a device's outcomes in the given rounds, in order.
 func outcomesIn(row *deviceRow, rounds []int) []Outcome {
 	outcomes := []Outcome{}
 	for _, round := range rounds {

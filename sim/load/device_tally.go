@@ -17,19 +17,22 @@ const (
 
 // A deviceTally sums up entries by flow, device and round, in any order and in bounded memory.
 type deviceTally struct {
-	flows    *lowestMap[string, flowTally]
-	recorded bool // some line has the field `device`
-	named    int  // messages that name a device
-	unnamed  int
+	flows *lowestMap[string, flowTally]
+	// recorded is set if some line has the field `device`.
+	recorded bool
+	// named and unnamed count the messages that name a device, and those that do not.
+	named, unnamed int
 }
 
+// A flowTally sums up the messages of one flow that name a device.
 type flowTally struct {
 	messages int
 	devices  *lowestMap[string, deviceRow]
 	rounds   *lowestMap[int, struct{}]
 }
 
-// A deviceRow has a device's own lowest rounds. They include all that it has among its flow's lowest.
+// A deviceRow has a cell for each of a device's lowest rounds. These include every round of the device
+// that is among its flow's lowest.
 type deviceRow = lowestMap[int, cell]
 
 // A cell sums up a device's messages in one round. It has an Outcome for each fate that they met.
@@ -82,7 +85,7 @@ func (c *cell) add(e *journal.Entry) {
 	o.MinDelay, o.MaxDelay = min(o.MinDelay, delay), max(o.MaxDelay, delay)
 }
 
-// knownFate returns a constant, so that a cell is bounded and keeps no line in memory.
+// knownFate returns the constant that spells a fate, or "other". So a cell has few outcomes, and keeps no line in memory.
 func knownFate(name string) string {
 	for fate := dispatcher.Delivered; fate <= dispatcher.Abandoned; fate++ {
 		if fate.String() == name {

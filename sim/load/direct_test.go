@@ -8,7 +8,7 @@ import (
 )
 
 func TestDirectCallsWriteWhatTheTemplateWould(t *testing.T) {
-	m := &maker{seed: 7, backlog: &backlog{devices: 3}}
+	m := &requestTemplate{seed: 7, generator: &generator{devices: 3}}
 	for source, isDirect := range map[string]bool{
 		`{{.Seq}} {{ .Round }} {{- .Device}} {{.Float}} {{.UUID}} {{"x"}}`:       true,
 		`{{.Int -5 1e3}} {{.Hex 0x10}} {{.Normal 1 0.5}} {{.Pick "a" .Float}}`:   true,

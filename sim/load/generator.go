@@ -1,7 +1,6 @@
 package load
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -14,95 +13,129 @@ import (
 )
 
 const (
-	// readAtOnce is how many messages a backlog makes for each read.
-	readAtOnce = 128
-	// lookAhead is how long before it closes a round is listed. Each one that is adds to every commit.
+	// messagesPerRead is how many messages a generator makes for each read.
+	messagesPerRead = 128
+	// lookAhead is how long before its close a round is listed. It is short, since each listed round adds to every commit.
 	lookAhead = 10 * tick
 )
 
-// A backlog is the dispatcher's source in a load test. It has all of the test's messages, a page for each round,
+// A generator is the dispatcher's source in a load test. It lists all of the test's messages, a page for each round,
 // and stores none of them: a message is only a number, from which the sender makes the request.
-type backlog struct {
-	delayed
-	test  *Test
-	grown notify.Signal // has the dispatcher look for more rounds
+type generator struct {
+	dueIndex
+	test *Test
+	// grown wakes the dispatcher to look for more rounds.
+	grown notify.Signal
 
-	size     uint64   // of a round's page; the first is larger by what each round leaves to the next
-	total    int      // messages that will meet a fate
-	names    []string // of the devices; nil if they go by their numbers
-	devices  uint64
-	byDevice bool // the strategy asks which sent a message
-	start    time.Time
-	period   time.Duration // between closes
+	// roundSize is how many messages each round sends, and so the size of a page.
+	// The first page is larger, by the messages that each round leaves over for the next.
+	roundSize uint64
+	// total is how many messages will meet a fate.
+	total int
+
+	// devices is how many devices take turns. names has their names, or is nil if they go by their numbers.
+	devices uint64
+	names   []string
+	// byDevice is set if the strategy needs to know which device sent a message.
+	byDevice bool
+
+	// The first round closes at start, and another after each period.
+	start  time.Time
+	period time.Duration
 }
 
-func newBacklog(t *Test) (*backlog, error) {
-	b := &backlog{test: t, grown: notify.New(), size: uint64(t.Strategy.Takes(t.Messages)), names: t.Strategy.Devices()}
-	if b.names != nil && t.Devices > len(b.names) {
-		return nil, strict.Errorf("devices", "the strategy's availability lists only %d", len(b.names))
+func newGenerator(t *Test) (*generator, error) {
+	names := t.Strategy.Devices()
+	if names != nil && t.Devices > len(names) {
+		return nil, strict.Errorf("devices", "the strategy's availability lists only %d", len(names))
 	}
-	b.waiting = btree.NewBTreeGOptions(wait.before, btree.Options{NoLocks: true})
-	b.byDevice = t.Strategy.UsesDevices()
-	b.total, b.devices = t.Rounds*int(b.size), uint64(cmp.Or(t.Devices, len(b.names), int(b.size)))
-	return b, nil
+	roundSize := t.Strategy.Takes(t.Messages)
+	devices := t.Devices
+	if devices == 0 {
+		devices = len(names)
+	}
+	if devices == 0 {
+		devices = roundSize
+	}
+	return &generator{
+		dueIndex:  dueIndex{waiting: btree.NewBTreeGOptions(dueEntry.before, btree.Options{NoLocks: true})},
+		test:      t,
+		grown:     notify.New(),
+		roundSize: uint64(roundSize),
+		total:     t.Rounds * roundSize,
+		devices:   uint64(devices),
+		names:     names,
+		byDevice:  t.Strategy.UsesDevices(),
+	}, nil
 }
 
 // begin closes the first round at start, and returns how long all the schedules take.
-func (b *backlog) begin(start time.Time) time.Duration {
-	b.start, b.period = start, max(b.test.Strategy.Schedule(0, b.test.Messages, start).End().Sub(start), 0)
-	return time.Duration(min(float64(b.period)*float64(b.test.Rounds), float64(forever)))
+func (g *generator) begin(start time.Time) time.Duration {
+	g.start = start
+	g.period = max(g.test.Strategy.Schedule(0, g.test.Messages, start).End().Sub(start), 0)
+	return time.Duration(min(float64(g.period)*float64(g.test.Rounds), float64(forever)))
 }
 
 // appendDevice appends the name of the device that sends a message.
-func (b *backlog) appendDevice(dst []byte, number uint64) []byte {
-	if b.names != nil {
-		return append(dst, b.names[number%b.devices]...)
+func (g *generator) appendDevice(dst []byte, number uint64) []byte {
+	if g.names != nil {
+		return append(dst, g.names[number%g.devices]...)
 	}
-	return strconv.AppendUint(dst, number%b.devices, 10)
+	return strconv.AppendUint(dst, number%g.devices, 10)
 }
 
-// page returns the page of a message, or one past the last.
-func (b *backlog) page(number uint64) shelf.Page {
-	first := uint64(b.test.Messages)
+// page returns the page that holds a message. A number beyond the last message gives a page beyond the last.
+func (g *generator) page(number uint64) shelf.Page {
+	first := uint64(g.test.Messages)
 	if number < first {
-		return shelf.Page{End: first, At: b.start}
+		return shelf.Page{End: first, At: g.start}
 	}
-	round := (number-first)/b.size + 1
-	end := first + round*b.size
-	return shelf.Page{First: end - b.size, End: end, At: b.start.Add(time.Duration(round) * b.period)}
+	round := (number-first)/g.roundSize + 1
+	end := first + round*g.roundSize
+	return shelf.Page{First: end - g.roundSize, End: end, At: g.start.Add(time.Duration(round) * g.period)}
 }
 
-func (b *backlog) end() uint64 { return uint64(b.total+b.test.Messages) - b.size }
+// end returns the number after that of the last message.
+func (g *generator) end() uint64 { return uint64(g.total+g.test.Messages) - g.roundSize }
 
-func (b *backlog) Tail(context.Context) (shelf.Tail, error) { return shelf.Tail{Next: b.end()}, nil }
+// Tail implements [dispatcher.Source].
+func (g *generator) Tail(context.Context) (shelf.Tail, error) { return shelf.Tail{Next: g.end()}, nil }
 
-// State is always empty, since a load test is never resumed.
-func (b *backlog) State(context.Context) ([]byte, uint64, error) { return nil, 0, nil }
+// State implements [dispatcher.Source]. The state is always empty, since a load test is never resumed.
+func (g *generator) State(context.Context) ([]byte, uint64, error) { return nil, 0, nil }
 
-// advance says that time has passed, which may have brought more rounds into view.
-func (b *backlog) advance() { b.grown.Wake() }
+// advance tells the dispatcher that time has passed, so that more rounds may be listed.
+func (g *generator) advance() { g.grown.Wake() }
 
-// Pages also lists rounds that are about to close, since a round is cut by the time on its page.
-func (b *backlog) Pages(_ context.Context, from uint64, limit int) (pages []shelf.Page, _ error) {
-	for ; from < b.end() && len(pages) < limit && time.Until(b.page(from).At) < lookAhead; from = pages[len(pages)-1].End {
-		pages = append(pages, b.page(from))
+// Pages implements [dispatcher.Source]. It also lists the rounds that are about to close. They do not close early,
+// since the dispatcher cuts a round by the time on its page.
+func (g *generator) Pages(_ context.Context, from uint64, limit int) ([]shelf.Page, error) {
+	var pages []shelf.Page
+	for from < g.end() && len(pages) < limit {
+		page := g.page(from)
+		if time.Until(page.At) >= lookAhead {
+			break
+		}
+		pages = append(pages, page)
+		from = page.End
 	}
 	return pages, nil
 }
 
-func (b *backlog) Read(_ context.Context, from uint64, _ int) ([]shelf.Message, error) {
-	page := b.page(from)
-	messages := make([]shelf.Message, min(page.End-from, readAtOnce))
+// Read implements [dispatcher.Source].
+func (g *generator) Read(_ context.Context, from uint64, _ int) ([]shelf.Message, error) {
+	page := g.page(from)
+	messages := make([]shelf.Message, min(page.End-from, messagesPerRead))
 	for i := range messages {
-		messages[i] = b.message(from+uint64(i), page)
+		messages[i] = g.message(from+uint64(i), page)
 	}
 	return messages, nil
 }
 
-func (b *backlog) message(number uint64, page shelf.Page) shelf.Message {
-	m := shelf.Message{Number: number, Page: page, Size: b.test.Request.size()}
-	if b.byDevice {
-		m.Device = b.appendDevice(nil, number)
+func (g *generator) message(number uint64, page shelf.Page) shelf.Message {
+	m := shelf.Message{Number: number, Page: page, Size: g.test.Request.size()}
+	if g.byDevice {
+		m.Device = g.appendDevice(nil, number)
 	}
 	return m
 }

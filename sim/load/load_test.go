@@ -149,7 +149,8 @@ func TestAStallOfASecondShowsInThePercentiles(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test := newTest(t, stalling(t), `rate: 100`, 200)
-			if test.Connections = connections; connections == 1 {
+			test.Connections = connections
+			if connections == 1 {
 				test.MaxLateness = 500 * time.Millisecond
 			}
 			s := run(t, test)
@@ -198,7 +199,8 @@ func TestErrorsAreCountedByKind(t *testing.T) {
 		kinds = append(kinds, fmt.Sprint(kind.Count, " ", kind.Kind))
 	}
 	if !slices.Equal(kinds, []string{"2 time-out", "1 HTTP 503", "1 connection closed"}) ||
-		!strings.HasPrefix(s.Verdict(), "The plan was met.") || !slices.Equal(s.Failures, []string{"error_rate < 0.5 is false: error_rate is 0.8."}) {
+		!strings.HasPrefix(s.Verdict(), "The plan was met.") ||
+		!slices.Equal(s.Failures, []string{"error_rate < 0.5 is false: error_rate is 0.8."}) {
 		t.Errorf("the errors are %+v, and the verdict is %q", s.ErrorKinds, s.Verdict())
 	}
 }
@@ -246,7 +248,8 @@ func TestAnInterruptedTestStillSumsUp(t *testing.T) {
 	test := newTest(t, url+"/{{.Seq}}", `points: [{at: 0s, send: 3}, {at: 1h, send: 7}]`, 10)
 	test.Connections = 1
 	s, err := test.Run(ctx)
-	if err != nil || s.OK != 2 || s.Errors != 0 || s.Fates["abandoned"] != 1 || !strings.Contains(s.Verdict(), "stopped early, after 3 of 10 messages") {
+	if err != nil || s.OK != 2 || s.Errors != 0 || s.Fates["abandoned"] != 1 ||
+		!strings.Contains(s.Verdict(), "stopped early, after 3 of 10 messages") {
 		t.Errorf("the summary is %+v (error: %v)", s, err)
 	}
 }
@@ -271,7 +274,8 @@ func TestHostileTextStaysTextInThePageAndTheCSV(t *testing.T) {
 
 	again.ErrorKinds[0].Example = hostile
 	var page strings.Builder
-	if err := again.Report().WriteHTML(&page); err != nil || strings.Contains(page.String(), "<script") || strings.Count(page.String(), "&lt;script&gt;") != 3 {
+	if err := again.Report().WriteHTML(&page); err != nil || strings.Contains(page.String(), "<script") ||
+		strings.Count(page.String(), "&lt;script&gt;") != 3 {
 		t.Errorf("the page is %s (error: %v)", &page, err)
 	}
 }
@@ -291,7 +295,8 @@ func TestRoundsFarOffCloseOnTime(t *testing.T) {
 	run(t, test)
 	var closes []time.Time
 	_, err := journal.Read(test.Results, func(e *journal.Entry) { closes = append(closes, e.Due) })
-	if slices.SortFunc(closes, time.Time.Compare); err != nil || len(closes) != 4 || closes[3].Sub(closes[0]) != 1800*time.Millisecond {
+	slices.SortFunc(closes, time.Time.Compare)
+	if err != nil || len(closes) != 4 || closes[3].Sub(closes[0]) != 1800*time.Millisecond {
 		t.Errorf("the rounds were due at %v (error: %v)", closes, err)
 	}
 }

@@ -25,16 +25,16 @@ func (m *lowestMap[K, V]) get(key K) *V {
 	if value := m.values[key]; value != nil {
 		return value
 	}
-	place, _ := slices.BinarySearchFunc(m.keys, key, m.compare)
+	at, _ := slices.BinarySearchFunc(m.keys, key, m.compare)
 	if len(m.keys) == m.limit {
 		m.truncated = true
-		if place == m.limit {
+		if at == m.limit {
 			return nil
 		}
 		delete(m.values, m.keys[m.limit-1])
 		m.keys = m.keys[:m.limit-1]
 	}
-	m.keys = slices.Insert(m.keys, place, key)
+	m.keys = slices.Insert(m.keys, at, key)
 	m.values[key] = m.create()
 	return m.values[key]
 }

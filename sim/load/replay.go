@@ -12,20 +12,23 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 )
 
-// mostNamed bounds the flows that a title or an error lists.
-const mostNamed = 64
+// maxListedFlows bounds the flows that a title or an error lists.
+const maxListedFlows = 64
 
 // A strategy's timestamps lie within these years, so a time outside them is damage. Their span fits a Duration.
 const firstYear, lastYear = 1970, 2199
 
 // A replay gathers the entries of journals.
 type replay struct {
-	flow     string   // the one that is asked for, or empty for all
-	flows    []string // that were seen
-	tally    *tally   // nil until an entry counts
-	devices  *deviceTally
-	torn     int
-	misdated int
+	// flow is the flow that is asked for, or empty for all. flows lists the flows that the journals have.
+	flow  string
+	flows []string
+
+	tally   *tally // nil until an entry counts
+	devices *deviceTally
+
+	// torn and misdated count the lines that were left out, for being cut short or for an impossible date.
+	torn, misdated int
 }
 
 // Replay sums up the messages of one flow in a journal, or of all if flow is empty.
@@ -53,7 +56,7 @@ func Replay(flow string, paths ...string) (*Summary, error) {
 }
 
 func (r *replay) add(e *journal.Entry) {
-	if len(r.flows) < mostNamed && !slices.Contains(r.flows, e.Flow) {
+	if len(r.flows) < maxListedFlows && !slices.Contains(r.flows, e.Flow) {
 		r.flows = append(r.flows, strings.Clone(e.Flow))
 	}
 	if r.flow != "" && e.Flow != r.flow {
@@ -70,7 +73,7 @@ func (r *replay) add(e *journal.Entry) {
 	r.devices.add(e)
 }
 
-// misdated looks only at the times that a report uses.
+// misdated reports whether an entry has a time outside the years that are allowed. It checks only the times that a report uses.
 func misdated(e *journal.Entry) bool {
 	outside := func(t time.Time) bool { return t.UTC().Year() < firstYear || t.UTC().Year() > lastYear }
 	return outside(e.Due) || outside(e.Sent) || outside(e.Done) || e.Device != "" && outside(e.Received)
@@ -87,11 +90,11 @@ func (r *replay) summary() *Summary {
 	began := r.tally.origin.Add(r.tally.first).UTC().Format(time.DateTime)
 	s.Plan = "From " + began + " UTC. A message that was retried counts as sent at its last attempt."
 	if r.torn > 0 {
-		s.Plan += fmt.Sprintf(" Left out: %s cut short.", count(r.torn, "line"))
+		s.Plan += fmt.Sprintf(" Left out: %s cut short.", formatCount(r.torn, "line"))
 	}
 	if r.misdated > 0 {
 		s.Plan += fmt.Sprintf(" Left out: %s with a date outside %d to %d.",
-			count(r.misdated, "line"), firstYear, lastYear)
+			formatCount(r.misdated, "line"), firstYear, lastYear)
 	}
 	return s
 }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -23,7 +24,7 @@ import (
 const (
 	// MaxBody limits a request's body, in bytes.
 	MaxBody = 1 << 30
-	// maxCopied is the largest body that is copied behind its head, to leave in one write.
+	// maxCopied is the largest body that is copied after the request's head, so that both leave in one write.
 	maxCopied = 64 << 10
 )
 
@@ -36,65 +37,98 @@ type Request struct {
 	TLS     upstream.TLS
 
 	// Body is, for gRPC, one encoded message. Otherwise it is a template if it is text and Raw is not set.
-	Body        []byte
-	Raw         bool
-	BodySize    int64  // in place of Body: this many random bytes; for gRPC, in a field that no message has
-	ContentType string // unless Headers gives one
+	Body []byte
+	Raw  bool
+	// BodySize asks for so many random bytes in place of Body. For gRPC, they are in a field that no message has.
+	BodySize int64
+	// ContentType applies unless Headers gives one.
+	ContentType string
 }
 
-func (r *Request) size() int64 { return cmp.Or(r.BodySize, int64(len(r.Body))) }
+// size returns the length of the body, before any template is filled in.
+func (r *Request) size() int64 {
+	if r.BodySize != 0 {
+		return r.BodySize
+	}
+	return int64(len(r.Body))
+}
 
-// A maker makes the requests of one test.
-type maker struct {
-	name    string // the method and URL, without the query, which may hold a secret
-	address upstream.Address
-	seed    int64
-	backlog *backlog
+// A requestTemplate is a compiled Request, which all workers share.
+type requestTemplate struct {
+	// name is the method and the URL, without the query, which may hold a secret.
+	name      string
+	address   upstream.Address
+	seed      int64
+	generator *generator
 
 	method  string
 	target  *text
 	headers []header
 	body    *text
-	fixed   *upstream.Request // if nothing varies
+	// fixed is the finished request if it is the same for all messages, and otherwise nil.
+	fixed *upstream.Request
 }
 
+// A header is one line of a request's head. A default that the user has replaced has an empty name.
 type header struct {
 	name  string
 	value *text
 }
 
-// urlParts leaves out the fragment. A # in a template does not begin one.
+// urlParts captures a URL's scheme and host, and then its path and query. It leaves out the fragment.
+// A # inside a template's braces does not begin a fragment.
 var urlParts = regexp.MustCompile(`^([^/?#]*//[^/?#]*)((?:\{\{.*?\}\}|[^#])*)`)
 
-func (r *Request) compile(seed int64, b *backlog) (m *maker, err error) {
-	m = &maker{seed: seed, backlog: b}
-	if err := strict.At("url", m.compileURL(r)); err != nil {
-		return nil, err
+// compile checks the request, and parses its templates.
+func (r *Request) compile(seed int64, g *generator) (*requestTemplate, error) {
+	t := &requestTemplate{seed: seed, generator: g}
+	if err := t.compileURL(r); err != nil {
+		return nil, strict.At("url", err)
 	}
-	if err := cmp.Or(strict.At("body", m.compileBody(r)), strict.At("header", m.compileHeaders(r))); err != nil {
-		return nil, err
+	if err := t.compileBody(r); err != nil {
+		return nil, strict.At("body", err)
 	}
-	if m.method = http.MethodGet; r.Body != nil || r.BodySize > 0 || m.address.GRPC() {
-		m.method = http.MethodPost
+	if err := t.compileHeaders(r); err != nil {
+		return nil, strict.At("header", err)
 	}
-	m.method = cmp.Or(strings.ToUpper(r.Method), m.method)
-	if !httpguts.ValidHeaderFieldName(m.method) || m.address.GRPC() && m.method != http.MethodPost {
-		return nil, strict.Errorf("method", "%.40q is no method of %s", r.Method, m.address.Scheme)
+	if err := t.compileMethod(r); err != nil {
+		return nil, strict.At("method", err)
 	}
-	m.name = m.method + " " + m.name
+	t.name = t.method + " " + t.name
 
-	first, err := m.draft().make(0, 0) // shows a fault in a template before the test begins
-	varies := m.target.varies() || m.body.varies()
-	for _, h := range m.headers {
-		varies = varies || h.value.varies()
+	// Building the first request shows a fault in a template before the test begins.
+	first, err := t.newBuilder().build(0, 0)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil && !varies && first.Rest == nil {
-		m.fixed = first
+	if !t.varies() && first.Rest == nil { // workers cannot share a reader
+		t.fixed = first
 	}
-	return m, err
+	return t, nil
 }
 
-func (m *maker) compileURL(r *Request) (err error) {
+// varies reports whether any part of the request is a template.
+func (t *requestTemplate) varies() bool {
+	return t.target.varies() || t.body.varies() || slices.ContainsFunc(t.headers, func(h header) bool { return h.value.varies() })
+}
+
+func (t *requestTemplate) compileMethod(r *Request) error {
+	switch {
+	case r.Method != "":
+		t.method = strings.ToUpper(r.Method)
+	case r.Body != nil || r.BodySize > 0 || t.address.GRPC():
+		t.method = http.MethodPost
+	default:
+		t.method = http.MethodGet
+	}
+	isToken := httpguts.ValidHeaderFieldName(t.method)
+	if !isToken || t.address.GRPC() && t.method != http.MethodPost {
+		return fmt.Errorf("%.40q is no method of %s", r.Method, t.address.Scheme)
+	}
+	return nil
+}
+
+func (t *requestTemplate) compileURL(r *Request) (err error) {
 	parts := urlParts.FindStringSubmatch(r.URL)
 	switch {
 	case parts == nil:
@@ -104,27 +138,28 @@ func (m *maker) compileURL(r *Request) (err error) {
 	case strings.Contains(parts[1], "@"):
 		return errors.New("cannot hold a user or password; send an Authorization header")
 	}
-	if m.address, err = upstream.Parse(parts[1]); err != nil {
+	if t.address, err = upstream.Parse(parts[1]); err != nil {
 		return err
 	}
-	if m.address.TLS = r.TLS; r.TLS != (upstream.TLS{}) && !m.address.Secure() {
+	t.address.TLS = r.TLS
+	if r.TLS != (upstream.TLS{}) && !t.address.Secure() {
 		return errors.New("must begin with https:// or grpcs:// for the TLS settings to apply")
 	}
 	if _, err := r.TLS.Config(); err != nil {
 		return err
 	}
 	target := "/" + strings.TrimPrefix(parts[2], "/")
-	if m.address.GRPC() && strings.Count(target, "/") != 2 {
+	if t.address.GRPC() && strings.Count(target, "/") != 2 {
 		return errors.New("a call needs its method, as in grpc://127.0.0.1:9000/package.Service/Method")
 	}
-	m.name, _, _ = strings.Cut(parts[1]+target, "?")
+	t.name, _, _ = strings.Cut(parts[1]+target, "?")
 	_, host, _ := strings.Cut(parts[1], "//")
-	m.headers = []header{{"Host", literal(host)}, {"User-Agent", literal("deviceflow-load")}}
-	m.target, err = parseText("url", target)
+	t.headers = []header{{"Host", literal(host)}, {"User-Agent", literal("deviceflow-load")}}
+	t.target, err = parseText("url", target)
 	return err
 }
 
-func (m *maker) compileBody(r *Request) (err error) {
+func (t *requestTemplate) compileBody(r *Request) (err error) {
 	switch {
 	case r.Body != nil && r.BodySize > 0:
 		return errors.New("give a body or a size for one, not both")
@@ -133,33 +168,36 @@ func (m *maker) compileBody(r *Request) (err error) {
 	case r.BodySize > 0:
 		body := make([]byte, r.BodySize)
 		var seed [32]byte
-		binary.PutVarint(seed[:], m.seed)
+		binary.PutVarint(seed[:], t.seed)
 		_, _ = rand.NewChaCha8(seed).Read(body) // never fails
-		if m.address.GRPC() {
+		if t.address.GRPC() {
 			body = protowire.AppendBytes(protowire.AppendTag(nil, protowire.MaxValidNumber, protowire.BytesType), body)
 		}
-		m.body = &text{literal: body}
-	case r.Raw || !utf8.Valid(r.Body) || m.address.GRPC(): // a template would spoil a message's lengths
-		m.body = &text{literal: r.Body}
+		t.body = &text{literal: body}
+	case r.Raw || !utf8.Valid(r.Body) || t.address.GRPC(): // a template would spoil a message's lengths
+		t.body = &text{literal: r.Body}
 	default:
-		m.body, err = parseText("body", string(r.Body))
+		t.body, err = parseText("body", string(r.Body))
 	}
-	if m.address.GRPC() { // not compressed, and then its length
-		m.body.literal = append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(m.body.literal))), m.body.literal...)
+	if t.address.GRPC() {
+		// A gRPC message begins with a byte that says it is not compressed, and then its length.
+		prefix := binary.BigEndian.AppendUint32([]byte{0}, uint32(len(t.body.literal)))
+		t.body.literal = append(prefix, t.body.literal...)
 	}
 	return err
 }
 
-func (m *maker) compileHeaders(r *Request) error {
-	if m.address.GRPC() {
-		m.headers = append(m.headers, header{"Content-Type", literal("application/grpc")}, header{"TE", literal("trailers")})
+func (t *requestTemplate) compileHeaders(r *Request) error {
+	if t.address.GRPC() {
+		t.headers = append(t.headers, header{"Content-Type", literal("application/grpc")}, header{"TE", literal("trailers")})
 	} else if r.size() > 0 {
-		m.headers = append(m.headers, header{"Content-Type", literal(cmp.Or(r.ContentType, "application/octet-stream"))})
+		t.headers = append(t.headers, header{"Content-Type", literal(cmp.Or(r.ContentType, "application/octet-stream"))})
 	}
-	defaults := len(m.headers)
+	defaults := len(t.headers)
 	for _, line := range r.Headers {
 		name, value, found := strings.Cut(line, ":")
-		switch name = strings.TrimSpace(name); {
+		name = strings.TrimSpace(name)
+		switch {
 		case !found || !httpguts.ValidHeaderFieldName(name):
 			return fmt.Errorf("%.40q is not a header such as \"X-Device-Id: {{.Device}}\"", name)
 		case strings.EqualFold(name, "Content-Length") || strings.EqualFold(name, "Transfer-Encoding"):
@@ -170,61 +208,68 @@ func (m *maker) compileHeaders(r *Request) error {
 			return err
 		}
 		for i := range defaults {
-			if strings.EqualFold(m.headers[i].name, name) {
-				m.headers[i].name = ""
+			if strings.EqualFold(t.headers[i].name, name) {
+				t.headers[i].name = ""
 			}
 		}
-		m.headers = append(m.headers, header{name, template})
+		t.headers = append(t.headers, header{name, template})
 	}
 	return nil
 }
 
-// A draft makes requests for one worker, each in the memory of the last.
-type draft struct {
-	*maker
+// A requestBuilder makes the requests of one worker. It reuses its memory, so a request is valid only until the next.
+type requestBuilder struct {
+	*requestTemplate
 	request upstream.Request
 	values  Values
 	scratch bytes.Buffer
 	reader  bytes.Reader
 }
 
-func (m *maker) draft() *draft { return &draft{maker: m} }
+func (t *requestTemplate) newBuilder() *requestBuilder { return &requestBuilder{requestTemplate: t} }
 
-func (d *draft) make(number uint64, round int) (_ *upstream.Request, err error) {
-	if d.fixed != nil {
-		d.request = *d.fixed
-		return &d.request, nil
+// build returns the request for the message with this number. The round is counted from 0.
+func (b *requestBuilder) build(number uint64, round int) (_ *upstream.Request, err error) {
+	if b.fixed != nil {
+		b.request = *b.fixed
+		return &b.request, nil
 	}
-	d.values.reset(d.maker, number, round)
-	lines, err := d.head(d.request.Lines[:0])
+	b.values.reset(b.requestTemplate, number, round)
+	lines, err := b.head(b.request.Lines[:0])
 	if err != nil {
 		return nil, err
 	}
-	body, err := d.body.render(&d.scratch, &d.values)
+	body, err := b.body.render(&b.scratch, &b.values)
 	if err != nil {
 		return nil, strict.At("body", err)
 	}
-	d.request = upstream.Request{Lines: lines, Body: body, Size: int64(len(body)), Whole: true}
-	if len(body) > maxCopied && !d.address.GRPC() {
-		d.reader.Reset(body)
-		d.request.Body, d.request.Rest = nil, &d.reader
+	b.request = upstream.Request{Lines: lines, Body: body, Size: int64(len(body)), Whole: true}
+	if len(body) > maxCopied && !b.address.GRPC() {
+		b.reader.Reset(body)
+		b.request.Body, b.request.Rest = nil, &b.reader
 	}
-	return &d.request, nil
+	return &b.request, nil
 }
 
-func (d *draft) head(lines wire.Lines) (wire.Lines, error) {
-	device := d.values.Device
-	d.values.Device = escapeAll(device)
-	target, err := d.target.render(&d.scratch, &d.values)
-	if d.values.Device = device; err != nil {
+// head appends the request line and the headers to lines.
+func (b *requestBuilder) head(lines wire.Lines) (wire.Lines, error) {
+	// A device's name is escaped in the URL, and nowhere else.
+	device := b.values.Device
+	b.values.Device = escapeAll(device)
+	target, err := b.target.render(&b.scratch, &b.values)
+	b.values.Device = device
+	if err != nil {
 		return nil, strict.At("url", err)
 	}
-	lines = append(appendTarget(append(append(lines, d.method...), ' '), target), " HTTP/1.1\r\n"...)
-	for _, h := range d.headers {
+	lines = append(lines, b.method...)
+	lines = append(lines, ' ')
+	lines = appendTarget(lines, target)
+	lines = append(lines, " HTTP/1.1\r\n"...)
+	for _, h := range b.headers {
 		if h.name == "" {
 			continue
 		}
-		value, err := h.value.render(&d.scratch, &d.values)
+		value, err := h.value.render(&b.scratch, &b.values)
 		if err == nil && !httpguts.ValidHeaderFieldValue(string(value)) {
 			err = fmt.Errorf("the value of %s has a line break or another control character", h.name)
 		}

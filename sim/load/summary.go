@@ -1,36 +1,49 @@
 package load
 
-// A Summary is what came of a test, or of a proxy's journal.
+// A Summary is the result of a test, or of a proxy's journal.
 type Summary struct {
 	Title string `json:"title"`
 	Plan  string `json:"plan"`
 
-	Planned int     `json:"planned"` // messages, those that are dropped included
-	Sent    int     `json:"sent"`
-	OK      int     `json:"ok"` // answered in full with 2xx or, in gRPC, OK
-	Errors  int     `json:"errors"`
-	Dropped int     `json:"dropped"`
-	Seconds float64 `json:"seconds"` // from the start to the last answer
+	// Planned counts all messages, including the dropped ones.
+	Planned int `json:"planned"`
+	Sent    int `json:"sent"`
+	// OK counts the requests that were answered in full with 2xx or, in gRPC, OK.
+	OK      int `json:"ok"`
+	Errors  int `json:"errors"`
+	Dropped int `json:"dropped"`
+	// Seconds is the time from the start to the last answer.
+	Seconds float64 `json:"seconds"`
 
-	Rate        float64 `json:"rate"`         // sent a second, from the first message to the last
-	PlannedRate float64 `json:"planned_rate"` // the same, had each left when it was due; zero if there is none
-	ErrorRate   float64 `json:"error_rate"`   // errors over sent
+	// Rate is the messages sent a second, from the first message to the last.
+	Rate float64 `json:"rate"`
+	// PlannedRate is what Rate would be had each message left when it was due. It is zero without a plan.
+	PlannedRate float64 `json:"planned_rate"`
+	// ErrorRate is Errors divided by Sent.
+	ErrorRate float64 `json:"error_rate"`
 
-	Percentiles              // of latency: from the planned time to the end of the answer, errors included
-	Service     Percentiles  `json:"service"`            // from the real start of the request
-	Lateness    *Percentiles `json:"lateness,omitempty"` // from the one to the other; nil without a plan
+	// Percentiles describe the latency: the time from when a message was due to the end of its answer, errors included.
+	Percentiles
+	// Service describes the time from the real start of a request to the end of its answer.
+	Service Percentiles `json:"service"`
+	// Lateness describes the time from when a message was due to the start of its request. It is nil without a plan.
+	Lateness *Percentiles `json:"lateness,omitempty"`
 
 	Fates      map[string]int `json:"fates"`
 	Statuses   map[int]int    `json:"statuses"`
 	ErrorKinds []ErrorKind    `json:"error_kinds"`
 
-	ByDevice *ByDevice `json:"by_device,omitempty"` // nil unless a journal names devices
+	// ByDevice is nil unless a journal names devices.
+	ByDevice *ByDevice `json:"by_device,omitempty"`
 
-	Interrupted bool     `json:"interrupted,omitempty"`
-	AtFault     string   `json:"at_fault,omitempty"` // for a missed plan: sender, service or max_rate
-	Failures    []string `json:"failures"`           // why the test did not pass
+	Interrupted bool `json:"interrupted,omitempty"`
+	// AtFault names the cause of a missed plan: sender, service or max_rate.
+	AtFault string `json:"at_fault,omitempty"`
+	// Failures say why the test did not pass.
+	Failures []string `json:"failures"`
 
-	verdict string // what went well
+	// verdict says what went well.
+	verdict string
 	tally   *tally
 }
 
@@ -47,6 +60,7 @@ type Percentiles struct {
 
 var percentileNames = []string{"mean", "p50", "p90", "p95", "p99", "p999", "max"}
 
+// values returns the figures in the order of percentileNames. They are all zero if p is nil.
 func (p *Percentiles) values() []float64 {
 	if p == nil {
 		p = &Percentiles{}

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/HdrHistogram/hdrhistogram-go"
-
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/dispatcher/journal"
 )
@@ -31,13 +29,18 @@ type tally struct {
 
 	latency, service, lateness histogram
 
-	origin                     time.Time
-	first, last                time.Duration // since origin: the earliest due time, and the latest end
-	lastDue, lastSent, binSize time.Duration
-	bins                       map[int64]*bin
+	// The times below count from origin.
+	origin time.Time
+	// first and last are the earliest and the latest time in any entry.
+	first, last       time.Duration
+	lastDue, lastSent time.Duration
+
+	// bins are the timeline. Bin i begins at i times binSize.
+	bins    map[int64]*bin
+	binSize time.Duration
 }
 
-// A bin is one stretch of the timeline. Messages count in the bin of their due time, but for sent.
+// A bin is one stretch of the timeline. The count of sent messages goes by when they left, and all else by when they were due.
 type bin struct {
 	due, dropped, ok, errors, sent int
 	latency                        histogram
@@ -47,24 +50,34 @@ type bin struct {
 // show the rounding and not the traffic.
 func binsFor(messages int) time.Duration { return time.Duration(max(messages/20, 20)) }
 
-// newTally gives bins a round size if told how many entries to expect over how long. A plan of a round
-// length then fills its last bin, and does not seem to droop.
+// newTally returns an empty tally. If span and entries say what to expect, its bins get a round size.
+// A plan of a round length then fills its last bin, and its chart does not seem to droop at the end.
 func newTally(origin time.Time, span time.Duration, entries int) *tally {
 	t := &tally{
 		fates: map[string]int{}, statuses: map[int]int{}, kinds: map[string]*ErrorKind{}, bins: map[int64]*bin{},
 		latency: newHistogram(3), service: newHistogram(3), lateness: newHistogram(3),
 		origin: origin, first: math.MaxInt64, binSize: time.Millisecond,
 	}
-	for step := 0; span/t.binSize > min(binsFor(entries), maxBins/2); step++ {
-		t.binSize = t.binSize * []time.Duration{4, 5, 4}[step%3] / 2 // 1, 2, 5, 10 and so on
+	// The size grows through 1, 2, 5, 10, 20, 50 and so on.
+	wanted := min(binsFor(entries), maxBins/2)
+	for step := 0; span/t.binSize > wanted; step++ {
+		if step%3 == 1 {
+			t.binSize = t.binSize * 5 / 2
+		} else {
+			t.binSize *= 2
+		}
 	}
 	return t
 }
 
-// add needs the entry's times to lie from firstYear to lastYear, or its sums would overflow.
+// add counts one entry. Its times must lie from firstYear to lastYear, or the sums would overflow.
 func (t *tally) add(e *journal.Entry) {
-	due, sent, done := e.Due.Sub(t.origin), e.Sent.Sub(t.origin), e.Done.Sub(t.origin)
-	t.first, t.last, t.lastDue = min(t.first, due, sent), max(t.last, due, sent, done), max(t.lastDue, due)
+	due := e.Due.Sub(t.origin)
+	sent := e.Sent.Sub(t.origin)
+	done := e.Done.Sub(t.origin)
+	t.first = min(t.first, due, sent)
+	t.last = max(t.last, due, sent, done)
+	t.lastDue = max(t.lastDue, due)
 	// Charts have a point for every bin from the origin on, whether or not it holds a message.
 	for (t.last-min(t.first, 0))/t.binSize >= maxBins {
 		t.widen()
@@ -80,7 +93,8 @@ func (t *tally) add(e *journal.Entry) {
 		return
 	}
 
-	t.sent, t.lastSent = t.sent+1, max(t.lastSent, sent)
+	t.sent++
+	t.lastSent = max(t.lastSent, sent)
 	t.bin(sent).sent++
 	t.lateness.add(sent - due)
 	if e.Fate == dispatcher.Abandoned.String() {
@@ -104,6 +118,7 @@ func (t *tally) add(e *journal.Entry) {
 	}
 }
 
+// bin returns the bin for a time since the origin, which it creates if need be.
 func (t *tally) bin(at time.Duration) *bin {
 	i := int64(math.Floor(float64(at) / float64(t.binSize)))
 	if t.bins[i] == nil {
@@ -112,21 +127,31 @@ func (t *tally) bin(at time.Duration) *bin {
 	return t.bins[i]
 }
 
+// widen doubles the size of the bins, by merging neighbours.
 func (t *tally) widen() {
 	wider := map[int64]*bin{}
 	for i, b := range t.bins {
-		if other := wider[i>>1]; other != nil {
-			b.due, b.dropped, b.sent = b.due+other.due, b.dropped+other.dropped, b.sent+other.sent
-			b.ok, b.errors = b.ok+other.ok, b.errors+other.errors
-			if b.latency.Histogram == nil {
-				b.latency = other.latency
-			} else if other.latency.Histogram != nil {
-				b.latency.Merge(other.latency.Histogram)
-			}
+		merged := i >> 1 // unlike i/2, this rounds a negative index down
+		if other := wider[merged]; other != nil {
+			b.merge(other)
 		}
-		wider[i>>1] = b
+		wider[merged] = b
 	}
-	t.bins, t.binSize = wider, 2*t.binSize
+	t.bins = wider
+	t.binSize *= 2
+}
+
+func (b *bin) merge(other *bin) {
+	b.due += other.due
+	b.dropped += other.dropped
+	b.sent += other.sent
+	b.ok += other.ok
+	b.errors += other.errors
+	if b.latency.Histogram == nil {
+		b.latency = other.latency
+	} else if other.latency.Histogram != nil {
+		b.latency.Merge(other.latency.Histogram)
+	}
 }
 
 func (t *tally) addError(e *journal.Entry) {
@@ -141,8 +166,8 @@ func (t *tally) addError(e *journal.Entry) {
 	t.kinds[name].Count++
 }
 
-// kinds tells errors apart by their words, since a journal has nothing else.
-var kinds = [][2]string{
+// errorPhrases tell errors apart by their text, since a journal has nothing else. The first match decides.
+var errorPhrases = []struct{ phrase, kind string }{
 	{"in time", "time-out"}, {"timeout", "time-out"}, {"refused", "connection refused"},
 	{"reset", "connection reset"}, {"broken pipe", "connection reset"}, {"forcibly closed", "connection reset"},
 	{"closed the connection", "connection closed"}, {"EOF", "connection closed"},
@@ -153,12 +178,13 @@ var kinds = [][2]string{
 func kindOf(e *journal.Entry) string {
 	if e.Error == "" {
 		return "HTTP " + strconv.Itoa(e.Status)
-	} else if code, ok := strings.CutPrefix(e.Error, "gRPC status "); ok {
+	}
+	if code, ok := strings.CutPrefix(e.Error, "gRPC status "); ok {
 		return "gRPC " + code
 	}
-	for _, kind := range kinds {
-		if strings.Contains(e.Error, kind[0]) {
-			return kind[1]
+	for _, known := range errorPhrases {
+		if strings.Contains(e.Error, known.phrase) {
+			return known.kind
 		}
 	}
 	return "other"
@@ -174,7 +200,8 @@ func (t *tally) summary() *Summary {
 		Fates: t.fates, Statuses: t.statuses, ErrorKinds: []ErrorKind{}, Failures: []string{}, tally: t,
 	}
 	if t.sent > 0 {
-		s.Seconds, s.ErrorRate = (t.last - min(t.first, 0)).Seconds(), float64(t.errors)/float64(t.sent)
+		s.Seconds = (t.last - min(t.first, 0)).Seconds()
+		s.ErrorRate = float64(t.errors) / float64(t.sent)
 		s.Rate, s.PlannedRate = t.perSecond(t.lastSent), t.perSecond(t.lastDue)
 	}
 	for kind := range maps.Values(t.kinds) {
@@ -192,34 +219,11 @@ func (t *tally) peak() (perSecond float64) {
 	return perSecond
 }
 
-// perSecond returns the rate of sending, had the last message left at the given time; zero if that is with the first.
+// perSecond returns the rate of sending, had the last message left at the given time.
+// It returns zero if that time is no later than the first message's.
 func (t *tally) perSecond(last time.Duration) float64 {
 	if last <= t.first {
 		return 0
 	}
 	return float64(t.sent-1) / (last - t.first).Seconds()
 }
-
-// A histogram counts durations, to the microsecond.
-type histogram struct{ *hdrhistogram.Histogram }
-
-const longest = 30 * 24 * time.Hour
-
-func newHistogram(digits int) histogram {
-	return histogram{hdrhistogram.New(1, longest.Microseconds(), digits)}
-}
-
-func (h histogram) add(d time.Duration) {
-	_ = h.RecordValue(min(max(d, 0), longest).Microseconds()) // fails only out of range
-}
-
-func (h histogram) at(percent float64) time.Duration {
-	return time.Duration(h.ValueAtQuantile(percent)) * time.Microsecond
-}
-
-func (h histogram) percentiles() Percentiles {
-	at := func(percent float64) float64 { return milliseconds(h.at(percent)) }
-	return Percentiles{Mean: math.Round(h.Mean()) / 1000, P50: at(50), P90: at(90), P95: at(95), P99: at(99), P999: at(99.9), Max: at(100)}
-}
-
-func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -17,19 +17,22 @@ import (
 type Values struct {
 	Seq    uint64 // the message's number in the test, from 0
 	Round  int    // from 1
-	Device string // its number from 0, or its name in the availability
+	Device string // the device's number from 0, or its name in the availability
 
 	source rand.PCG
 	random *rand.Rand
 }
 
-func (v *Values) reset(m *maker, number uint64, round int) {
+// reset gives v the values of one message, and seeds its random ones.
+func (v *Values) reset(t *requestTemplate, number uint64, round int) {
 	if v.random == nil {
 		v.random = rand.New(&v.source)
 	}
-	v.Seq, v.Round, v.Device = number, round+1, string(m.backlog.appendDevice(nil, number))
-	// Neighbouring seeds would give the generator's first draws a likeness, so one draw stirs them.
-	v.source.Seed(uint64(m.seed), number)
+	v.Seq = number
+	v.Round = round + 1
+	v.Device = string(t.generator.appendDevice(nil, number))
+	// Neighbouring seeds give similar first draws, so the source is seeded again from its own output.
+	v.source.Seed(uint64(t.seed), number)
 	v.source.Seed(v.source.Uint64(), v.source.Uint64())
 }
 
@@ -59,7 +62,7 @@ func (v *Values) Hex(n int) (string, error) {
 	return string(digits), nil
 }
 
-// UUID is of version 4.
+// UUID is a random UUID, of version 4.
 func (v *Values) UUID() string {
 	h, _ := v.Hex(30)
 	return h[:8] + "-" + h[8:12] + "-4" + h[12:15] + "-" + string("89ab"[v.random.IntN(4)]) + h[15:18] + "-" + h[18:]
@@ -85,7 +88,8 @@ var functions = template.FuncMap{"json": func(value any) (string, error) {
 type text struct {
 	literal  []byte
 	template *template.Template
-	parts    []part // if not nil, these write what the template would
+	// parts, if not nil, write what the template would, but faster.
+	parts []part
 }
 
 func literal(s string) *text { return &text{literal: []byte(s)} }
@@ -99,14 +103,15 @@ func parseText(name, source string) (*text, error) {
 		return nil, err
 	}
 	if t.Execute(io.Discard, &Values{random: rand.New(new(rand.PCG))}) != nil {
-		return &text{template: t}, nil // render says what is wrong, if it is with a message's own values
+		// The trial's values may be at fault. If a message's own values fail too, render reports that.
+		return &text{template: t}, nil
 	}
 	return &text{template: t, parts: directParts(t.Root)}, nil
 }
 
 func (t *text) varies() bool { return t.template != nil }
 
-// render returns bytes that are good until scratch is used again.
+// render fills the template in. The result is valid until scratch is used again.
 func (t *text) render(scratch *bytes.Buffer, v *Values) ([]byte, error) {
 	if !t.varies() {
 		return t.literal, nil
@@ -119,7 +124,8 @@ func (t *text) render(scratch *bytes.Buffer, v *Values) ([]byte, error) {
 		return scratch.Bytes(), nil
 	}
 	if err := t.template.Execute(scratch, v); err != nil {
-		return nil, fmt.Errorf("%w (there are .Seq, .Round, .Device, .Int LO HI, .Float, .Normal MEAN SD, .Hex N, .UUID, .Pick A B …, and .Time)", err)
+		const known = ".Seq, .Round, .Device, .Int LO HI, .Float, .Normal MEAN SD, .Hex N, .UUID, .Pick A B …, and .Time"
+		return nil, fmt.Errorf("%w (there are %s)", err, known)
 	}
 	return scratch.Bytes(), nil
 }
