@@ -1,6 +1,8 @@
 // Package aggregator is a cloud service to test against: federated averaging (FedAvg) over HTTP.
 //
 // An [Aggregator] has no clock or socket, so virtual time can drive it. A [Server] gives it both.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package aggregator
 
 import (
@@ -21,10 +23,12 @@ import (
 
 // A Rule says when to aggregate: at the first of the triggers that are set.
 type Rule struct {
-	Samples int            `json:"samples,omitempty"` // when the waiting updates have this many
-	Every   units.Duration `json:"every,omitzero"`    // at each tick that finds an update waiting
-	// MaxStaleness is how many versions behind an update's model may be. One that is s behind
-	// moves the model 1/√(1+s) as far. Those that are further behind are counted and left out.
+	// Samples triggers when the waiting updates have this many samples together.
+	Samples int `json:"samples,omitempty"`
+	// Every triggers at this interval, if an update is waiting.
+	Every units.Duration `json:"every,omitzero"`
+	// MaxStaleness is how many versions behind an update's model may be. An update that is s behind
+	// moves the model 1/√(1+s) as far. Updates that are further behind are counted and left out.
 	MaxStaleness int `json:"max_staleness,omitempty"`
 }
 
@@ -46,9 +50,11 @@ func (r Rule) Triggered() bool { return r.Samples > 0 || r.Every > 0 }
 
 // Counts say what became of the messages so far.
 type Counts struct {
-	Updates int `json:"updates"` // in the model
-	Samples int `json:"samples"` // of those
-	Waiting int `json:"waiting"` // for the next aggregation
+	// Updates counts the updates that are in the model, and Samples their samples.
+	Updates int `json:"updates"`
+	Samples int `json:"samples"`
+	// Waiting counts the updates that wait for the next aggregation.
+	Waiting int `json:"waiting"`
 	Stale   int `json:"stale"`
 	Repeats int `json:"repeats"`
 	Refused int `json:"refused"`
@@ -70,8 +76,10 @@ var ErrMalformed = errors.New("refused")
 // Options set an Aggregator.
 type Options struct {
 	Rule
-	Model   *operator.Model  // to begin from
-	Storage blob.StoreCloser // that notices refer to; may be nil
+	// Model is the model to begin from.
+	Model *operator.Model
+	// Storage has the messages that notices refer to. It may be nil.
+	Storage blob.StoreCloser
 	// Received is told the round of each message that is neither malformed nor a repeat, and Made of each
 	// new model. They are called one at a time, must not call the aggregator, and may be nil.
 	Received func(round int)
@@ -80,27 +88,41 @@ type Options struct {
 
 // An Aggregator averages updates, weighted by their samples. It is safe for concurrent use.
 type Aggregator struct {
-	o        Options
-	size     int
+	options Options
+	size    int // of the model, in weights
+	// messages is a pool of *Message, for decoding into.
 	messages sync.Pool
-	hashing  maphash.Seed
+	hashSeed maphash.Seed
 
-	mu      sync.Mutex
-	model   *operator.Model
-	lent    bool      // others have the model, so the next is a copy; otherwise it is changed in place
-	sums    []float64 // of the waiting deltas, each times its samples
-	touched []uint64  // a bit for each of those, so that a few updates to a wide model cost little
-	samples int       // of the waiting updates
+	mu    sync.Mutex
+	model *operator.Model
+	// shared is set if others have the model, so that the next version must be a copy. Otherwise it is changed in place.
+	shared bool
+
+	// sums has, for each weight, the sum of the waiting deltas, each times its samples.
+	sums []float64
+	// touched has a bit for each sum that is in use, so that a few updates to a wide model cost little.
+	touched []uint64
+	// samples is the total of the waiting updates.
+	samples int
 	counts  Counts
-	seen    map[int]map[uint64]struct{} // by version, for those that are not yet too stale
+	// seen has the hashed identities of the messages that were taken, by model version. Versions that are too stale are removed.
+	seen map[int]map[uint64]struct{}
 }
 
 // New returns an aggregator that has nothing waiting.
 func New(o Options) *Aggregator {
+	size := len(o.Model.Weights)
 	return &Aggregator{
-		o: o, size: len(o.Model.Weights), hashing: maphash.MakeSeed(), messages: sync.Pool{New: func() any { return new(Message) }},
-		model: o.Model, lent: true, sums: make([]float64, len(o.Model.Weights)), touched: make([]uint64, len(o.Model.Weights)/64+1),
-		seen: map[int]map[uint64]struct{}{},
+		options:  o,
+		size:     size,
+		messages: sync.Pool{New: func() any { return new(Message) }},
+		hashSeed: maphash.MakeSeed(),
+		model:    o.Model,
+		shared:   true,
+		sums:     make([]float64, size),
+		touched:  make([]uint64, size/64+1),
+		seen:     map[int]map[uint64]struct{}{},
 	}
 }
 
@@ -108,7 +130,7 @@ func New(o Options) *Aggregator {
 func (a *Aggregator) State() (*operator.Model, Counts) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.lent = true
+	a.shared = true
 	return a.model, a.counts
 }
 
@@ -118,7 +140,7 @@ type Status struct {
 	Counts
 }
 
-// Status is State without the model, which then need not be kept as it is.
+// Status is State without the model. It is cheaper, since the next aggregation need not copy the model.
 func (a *Aggregator) Status() Status {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -130,7 +152,7 @@ func (a *Aggregator) Receive(ctx context.Context, body []byte) (verdict Verdict,
 	m := a.messages.Get().(*Message)
 	defer a.messages.Put(m)
 	err = a.read(ctx, body, m)
-	m.Data = nil
+	m.Data = nil // it may refer to body
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -145,56 +167,64 @@ func (a *Aggregator) Receive(ctx context.Context, body []byte) (verdict Verdict,
 
 func malformed(err error) error { return fmt.Errorf("%w: %w", ErrMalformed, err) }
 
-// read decodes and checks a message, or the one that it refers to.
+// read decodes and checks a message. If that is a notice, it reads the message that the notice refers to.
 func (a *Aggregator) read(ctx context.Context, body []byte, m *Message) error {
-	err := m.Decode(body)
-	if err == nil && m.Reference != "" {
-		if a.o.Storage == nil {
-			return malformed(errors.New("this is a notice, and the aggregator was given no storage"))
-		}
-		if body, err = blob.Read(ctx, a.o.Storage, m.Reference, MaxMessage); err == nil {
-			err = m.Decode(body)
-		} else if !errors.Is(err, blob.ErrNoObject) {
+	if err := m.Decode(body); err != nil {
+		return malformed(err)
+	}
+	if m.Reference != "" {
+		if err := a.readReferenced(ctx, m); err != nil {
 			return err
 		}
 	}
-	switch {
-	case err != nil:
-	case m.Reference != "":
-		err = errors.New("the notice refers to another notice")
-	case m.Device == "":
-		err = errors.New("device is missing")
-	default:
-		err = m.Check(a.size)
+	if m.Device == "" {
+		return malformed(errors.New("device is missing"))
 	}
-	if err != nil {
+	if err := m.Check(a.size); err != nil {
 		return malformed(err)
 	}
 	return nil
 }
 
+// readReferenced replaces a notice with the message that it refers to.
+func (a *Aggregator) readReferenced(ctx context.Context, m *Message) error {
+	if a.options.Storage == nil {
+		return malformed(errors.New("this is a notice, and the aggregator was given no storage"))
+	}
+	body, err := blob.Read(ctx, a.options.Storage, m.Reference, MaxMessage)
+	if errors.Is(err, blob.ErrNoObject) {
+		return malformed(err)
+	}
+	if err != nil {
+		return err // the storage may answer next time
+	}
+	if err := m.Decode(body); err != nil {
+		return malformed(err)
+	}
+	if m.Reference != "" {
+		return malformed(errors.New("the notice refers to another notice"))
+	}
+	return nil
+}
+
+// An identity is what a message shares with its repeats.
 type identity struct {
 	task, device string
 	round        int
 }
 
-// take needs mu held.
+// take adds a checked message to the waiting updates, unless it is stale or a repeat. It needs mu held.
 func (a *Aggregator) take(m *Message) (Verdict, error) {
 	behind := a.model.Version - m.Version
 	if behind < 0 || m.Version < 0 {
 		return "", malformed(fmt.Errorf("there is no model of version %d; the newest is %d", m.Version, a.model.Version))
 	}
-	if behind > a.o.MaxStaleness {
+	if behind > a.options.MaxStaleness {
 		a.counts.Stale++
 		a.received(m)
 		return Stale, nil
 	}
-	if a.seen[m.Version] == nil {
-		a.seen[m.Version] = map[uint64]struct{}{}
-	}
-	seen := a.seen[m.Version]
-	before := len(seen)
-	if seen[maphash.Comparable(a.hashing, identity{m.Task, m.Device, m.Round})] = struct{}{}; len(seen) == before {
+	if !a.markSeen(m) {
 		a.counts.Repeats++
 		return Repeat, nil
 	}
@@ -206,15 +236,27 @@ func (a *Aggregator) take(m *Message) (Verdict, error) {
 	}
 	a.samples += m.Samples
 	a.counts.Waiting++
-	if a.received(m); a.o.Samples > 0 && a.samples >= a.o.Samples {
+	a.received(m)
+	if a.options.Samples > 0 && a.samples >= a.options.Samples {
 		a.aggregate()
 	}
 	return Accepted, nil
 }
 
+// markSeen records a message's identity, and reports whether it is new. It needs mu held.
+func (a *Aggregator) markSeen(m *Message) bool {
+	if a.seen[m.Version] == nil {
+		a.seen[m.Version] = map[uint64]struct{}{}
+	}
+	seen := a.seen[m.Version]
+	before := len(seen)
+	seen[maphash.Comparable(a.hashSeed, identity{m.Task, m.Device, m.Round})] = struct{}{}
+	return len(seen) > before
+}
+
 func (a *Aggregator) received(m *Message) {
-	if a.o.Received != nil {
-		a.o.Received(m.Round)
+	if a.options.Received != nil {
+		a.options.Received(m.Round)
 	}
 }
 
@@ -227,12 +269,14 @@ func (a *Aggregator) Aggregate() {
 	}
 }
 
+// aggregate moves the model by the mean of the waiting updates. It needs mu held.
 func (a *Aggregator) aggregate() {
-	if a.lent {
-		a.model, a.lent = &operator.Model{Version: a.model.Version, Weights: slices.Clone(a.model.Weights)}, false
+	if a.shared {
+		a.model = &operator.Model{Version: a.model.Version, Weights: slices.Clone(a.model.Weights)}
+		a.shared = false
 	}
 	for word, set := range a.touched {
-		for ; set != 0; set &= set - 1 {
+		for ; set != 0; set &= set - 1 { // each pass takes the lowest bit that is set
 			if i := 64*word + bits.TrailingZeros64(set); a.sums[i] != 0 {
 				moved := float64(a.model.Weights[i]) + a.sums[i]/float64(a.samples)
 				a.model.Weights[i] = float32(min(max(moved, -math.MaxFloat32), math.MaxFloat32)) // finite deltas can add up to infinity
@@ -241,13 +285,13 @@ func (a *Aggregator) aggregate() {
 		}
 	}
 	clear(a.touched)
-	delete(a.seen, a.model.Version-a.o.MaxStaleness)
+	delete(a.seen, a.model.Version-a.options.MaxStaleness)
 	a.model.Version++
 	a.counts.Updates += a.counts.Waiting
 	a.counts.Samples += a.samples
 	a.samples, a.counts.Waiting = 0, 0
-	if a.o.Made != nil {
-		a.lent = true
-		a.o.Made(a.model, a.counts)
+	if a.options.Made != nil {
+		a.shared = true
+		a.options.Made(a.model, a.counts)
 	}
 }

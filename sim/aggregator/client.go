@@ -18,7 +18,7 @@ var ErrNoModel = errors.New("the service has no model")
 // maxModelText bounds a model's JSON, in bytes.
 const maxModelText = 32 * operator.MaxModelSize
 
-// FetchModel asks a service for its model. If that is still known, which may be nil, it returns known.
+// FetchModel asks a service for its model. It returns known, which may be nil, if the service still has that version.
 func FetchModel(ctx context.Context, via http.RoundTripper, service string, known *operator.Model) (*operator.Model, error) {
 	url := strings.TrimRight(service, "/") + ModelPath
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)

@@ -28,7 +28,7 @@ type Message struct {
 	Round   int    `json:"round"`
 	Device  string `json:"device"`
 	Grade   string `json:"grade"`
-	Version int    `json:"version"` // of the model that it began from
+	Version int    `json:"version"` // of the model that the device began from
 	operator.Update
 	Data json.RawMessage `json:"data,omitempty"`
 	// Reference makes this a notice. It names the whole message in shared storage.
@@ -59,13 +59,20 @@ const magic = "DFU1"
 func (m *Message) Encode(f Format) ([]byte, error) {
 	if f == JSON {
 		plain := *m
-		if len(m.Indices) == 0 {
+		if len(m.Indices) == 0 { // write [] and not null
 			plain.Indices, plain.Deltas = []uint32{}, []float32{}
 		}
 		return json.Marshal(&plain)
 	}
+	return m.encodeBinary(), nil
+}
+
+// encodeBinary writes magic, four counts, the indices, the deltas, and five fields that each follow their length.
+// Every number has 32 bits, in little-endian order.
+func (m *Message) encodeBinary() []byte {
 	size := len(magic) + 9*4 + len(m.Task) + len(m.Device) + len(m.Grade) + len(m.Reference) + len(m.Data) + 8*len(m.Indices)
-	out, put := append(make([]byte, 0, size), magic...), binary.LittleEndian.AppendUint32
+	out := append(make([]byte, 0, size), magic...)
+	put := binary.LittleEndian.AppendUint32
 	for _, n := range [...]int{m.Round, m.Version, m.Samples, len(m.Indices)} {
 		out = put(out, uint32(n))
 	}
@@ -78,7 +85,7 @@ func (m *Message) Encode(f Format) ([]byte, error) {
 	for _, text := range [...]string{m.Task, m.Device, m.Grade, m.Reference} {
 		out = append(put(out, uint32(len(text))), text...)
 	}
-	return append(put(out, uint32(len(m.Data))), m.Data...), nil
+	return append(put(out, uint32(len(m.Data))), m.Data...)
 }
 
 // Decode reads a message of either format. It reuses m's memory, and m.Data may refer to body.
@@ -91,19 +98,30 @@ func (m *Message) Decode(body []byte) error {
 		}
 		return nil
 	}
-	r := reader{rest: rest}
-	m.Round, m.Version, m.Samples = r.number(), r.number(), r.number()
+	return m.decodeBinary(rest)
+}
+
+// decodeBinary reads what encodeBinary wrote after magic.
+func (m *Message) decodeBinary(data []byte) error {
+	r := reader{rest: data}
+	m.Round = r.number()
+	m.Version = r.number()
+	m.Samples = r.number()
 	count := int64(r.number())
-	indices, deltas := r.take(4*count), r.take(4*count)
+	indices := r.take(4 * count)
+	deltas := r.take(4 * count)
 	for _, text := range [...]*string{&m.Task, &m.Device, &m.Grade, &m.Reference} {
-		if read := r.take(int64(r.number())); *text != string(read) {
-			*text = string(read)
+		field := r.take(int64(r.number()))
+		if *text != string(field) { // a string that is the same as in the last message is not allocated again
+			*text = string(field)
 		}
 	}
-	if m.Data = r.take(int64(r.number())); r.short || len(r.rest) > 0 {
+	m.Data = r.take(int64(r.number()))
+	if r.short || len(r.rest) > 0 {
 		return errors.New("the binary message is not as long as it says")
 	}
-	m.Indices, m.Deltas = slices.Grow(m.Indices[:0], int(count))[:count], slices.Grow(m.Deltas[:0], int(count))[:count]
+	m.Indices = slices.Grow(m.Indices[:0], int(count))[:count]
+	m.Deltas = slices.Grow(m.Deltas[:0], int(count))[:count]
 	for i := range m.Indices {
 		m.Indices[i] = binary.LittleEndian.Uint32(indices[4*i:])
 		m.Deltas[i] = math.Float32frombits(binary.LittleEndian.Uint32(deltas[4*i:]))
@@ -111,6 +129,7 @@ func (m *Message) Decode(body []byte) error {
 	return nil
 }
 
+// A reader takes fields from the front of a binary message. Reading past the end gives zero values, and sets short.
 type reader struct {
 	rest  []byte
 	short bool

@@ -7,7 +7,7 @@ import (
 	"github.com/simdc/deviceflow/sim/operator"
 )
 
-// A Score says how well a model predicts some rows. What they cannot tell is nil.
+// A Score says how well a model predicts some rows. A figure is nil if the rows cannot tell it.
 type Score struct {
 	Loss     *float64 `json:"loss"` // the mean log loss
 	Accuracy *float64 `json:"accuracy"`
@@ -62,7 +62,8 @@ func Baseline(sets ...*operator.Rows) *float64 {
 func auc(negatives, positives []float64) float64 {
 	slices.Sort(negatives)
 	slices.Sort(positives)
-	wins, below, notAbove := 0.0, 0, 0
+	var wins float64
+	var below, notAbove int // how many negatives are below the present positive, and how many are not above it
 	for _, logit := range positives {
 		for below < len(negatives) && negatives[below] < logit {
 			below++

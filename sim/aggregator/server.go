@@ -26,9 +26,10 @@ type Server struct {
 	stop       context.CancelFunc
 	running    sync.WaitGroup
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// written is the model that was last asked for, and text returns its JSON.
 	written *operator.Model
-	text    func() []byte // of that
+	text    func() []byte
 }
 
 // Serve serves l until [Server.Close].
@@ -41,17 +42,21 @@ func (a *Aggregator) Serve(l net.Listener) *Server {
 		NoDefaultServerHeader: true, NoDefaultDate: true, DisablePreParseMultipartForm: true, CloseOnShutdown: true,
 	}
 	s.running.Go(func() { _ = s.http.Serve(l) }) // it ends with Close
-	s.running.Go(func() {
-		for tick := time.Tick(time.Duration(a.o.Every)); ; { // nil without a timer
-			select {
-			case <-tick:
-				a.Aggregate()
-			case <-s.open.Done():
-				return
-			}
-		}
-	})
+	s.running.Go(s.aggregateOnTimer)
 	return s
+}
+
+// aggregateOnTimer carries out Rule.Every until the server is closed.
+func (s *Server) aggregateOnTimer() {
+	tick := time.Tick(time.Duration(s.aggregator.options.Every)) // nil, and so silent, if Every is zero
+	for {
+		select {
+		case <-tick:
+			s.aggregator.Aggregate()
+		case <-s.open.Done():
+			return
+		}
+	}
 }
 
 // Close gives the requests under way a second to finish.
@@ -59,7 +64,7 @@ func (s *Server) Close() {
 	s.stop()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = s.http.ShutdownWithContext(ctx) // their senders will try again
+	_ = s.http.ShutdownWithContext(ctx) // the senders of unfinished requests will try again
 	_ = s.listener.Close()              // in case serving had yet to begin
 	s.running.Wait()
 }
@@ -81,18 +86,20 @@ func (s *Server) handle(c *fasthttp.RequestCtx) {
 func (s *Server) model(c *fasthttp.RequestCtx) {
 	model, _ := s.aggregator.State()
 	tag := versionTag(model.Version)
-	if c.Response.Header.Set("ETag", tag); string(c.Request.Header.Peek("If-None-Match")) == tag {
+	c.Response.Header.Set("ETag", tag)
+	if string(c.Request.Header.Peek("If-None-Match")) == tag {
 		c.SetStatusCode(http.StatusNotModified)
 		return
 	}
 	c.Response.SetBodyRaw(s.textOf(model))
 }
 
-// textOf writes each model once, however many devices fetch it.
+// textOf returns a model's JSON. It encodes each model once, however many devices fetch it.
 func (s *Server) textOf(model *operator.Model) []byte {
 	s.mu.Lock()
 	if s.written != model {
-		s.written, s.text = model, sync.OnceValue(func() []byte {
+		s.written = model
+		s.text = sync.OnceValue(func() []byte {
 			text, _ := model.MarshalJSON() // all weights are finite
 			return append(text, '\n')
 		})
@@ -105,7 +112,8 @@ func (s *Server) textOf(model *operator.Model) []byte {
 func versionTag(version int) string { return fmt.Sprintf(`"%d"`, version) }
 
 func (s *Server) update(c *fasthttp.RequestCtx) {
-	switch verdict, err := s.aggregator.Receive(s.open, c.PostBody()); {
+	verdict, err := s.aggregator.Receive(s.open, c.PostBody())
+	switch {
 	case errors.Is(err, ErrMalformed):
 		refuse(c, http.StatusBadRequest, err)
 	case err != nil:
@@ -115,6 +123,7 @@ func (s *Server) update(c *fasthttp.RequestCtx) {
 	}
 }
 
+// refuseUnread answers a request that the server could not read.
 func refuseUnread(c *fasthttp.RequestCtx, err error) {
 	if errors.Is(err, fasthttp.ErrBodyTooLarge) {
 		refuse(c, http.StatusRequestEntityTooLarge, fmt.Errorf("a message has at most %d bytes", MaxMessage))

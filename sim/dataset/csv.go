@@ -19,20 +19,29 @@ import (
 // blockRows is how many rows are allocated at once, so that a growing table is never copied.
 const blockRows = 1 << 12
 
-// A table is a CSV file in memory.
+// A table is a CSV file in memory. The rows of each device form a linked list.
 type table struct {
-	width   int
-	blocks  [][]uint32 // of features, in the file's order
-	labels  []uint8
-	next    []int32 // each row's successor on its device
-	devices []holder
+	width int
+	// blocks has the features of blockRows rows each, in the file's order.
+	blocks [][]uint32
+	labels []uint8
+	// next has, for each row, the next row of the same device, or -1.
+	next    []int32
+	devices []tableDevice
 }
 
-// A holder is a device of a table.
-type holder struct {
-	name        string
-	rank        uint64 // in a shuffle that the order of the file's rows does not affect
+// A tableDevice is one device of a table.
+type tableDevice struct {
+	name string
+	// rank orders the devices in a seeded shuffle, which the order of the file's rows does not affect.
+	rank uint64
+	// first and last are the ends of the device's list of rows.
 	first, last int32
+}
+
+// features returns the memory for a row's features.
+func (t *table) features(row int32) []uint32 {
+	return t.blocks[row/blockRows][int(row%blockRows)*t.width:][:t.width]
 }
 
 func (t *table) Name(device int) string { return t.devices[device].name }
@@ -40,30 +49,41 @@ func (t *table) Name(device int) string { return t.devices[device].name }
 func (t *table) Rows(device int, into *operator.Rows) {
 	*into = operator.Rows{Width: t.width, Features: into.Features[:0], Labels: into.Labels[:0]}
 	for row := t.devices[device].first; row >= 0; row = t.next[row] {
-		into.Features = append(into.Features, t.blocks[row/blockRows][int(row%blockRows)*t.width:][:t.width]...)
+		into.Features = append(into.Features, t.features(row)...)
 		into.Labels = append(into.Labels, t.labels[row])
 	}
 }
 
-// A layout says where a file has what.
+// A layout says which of a file's columns has what.
 type layout struct {
 	device, label int
 	features      []int
-	columns       []column // of features
-	matchCase     bool
+	// columns has the hasher of each of the features.
+	columns   []column
+	matchCase bool
 }
 
-// fold spells alike the texts that count as one.
+// fold returns one spelling for all texts that count as the same: in Unicode's composed form and,
+// unless case matters, in lower case.
 func (l *layout) fold(text string) string {
+	if isLowerASCII(text) {
+		return text
+	}
+	text = norm.NFC.String(text)
+	if l.matchCase {
+		return text
+	}
+	return strings.ToLower(text)
+}
+
+// isLowerASCII reports whether text is ASCII without capital letters, as nearly all cells are.
+func isLowerASCII(text string) bool {
 	for i := range len(text) {
-		if c := text[i]; c >= utf8.RuneSelf || c-'A' < 26 {
-			if text = norm.NFC.String(text); l.matchCase {
-				return text
-			}
-			return strings.ToLower(text)
+		if c := text[i]; c >= utf8.RuneSelf || 'A' <= c && c <= 'Z' {
+			return false
 		}
 	}
-	return text
+	return true
 }
 
 func readTable(ctx context.Context, s Spec, o Options) (*table, error) {
@@ -83,27 +103,34 @@ func readTable(ctx context.Context, s Spec, o Options) (*table, error) {
 
 	l.matchCase = s.MatchCase
 
-	t, numbers := &table{width: 1 + len(l.features)}, map[string]int{}
+	t := &table{width: 1 + len(l.features)} // with the bias
+	numbers := map[string]int{}
 	for file.Next() {
-		if err := cmp.Or(ctx.Err(), t.add(file, &l, numbers)); err != nil {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if err := t.add(file, &l, numbers); err != nil {
 			return nil, err
 		}
 	}
 	for i, d := range t.devices {
 		t.devices[i].rank = splitmix.At(uint64(o.Seed), xxhash.Sum64String(d.name))
 	}
-	slices.SortFunc(t.devices, func(a, b holder) int { return cmp.Compare(a.rank, b.rank) })
+	slices.SortFunc(t.devices, func(a, b tableDevice) int { return cmp.Compare(a.rank, b.rank) })
 	return t, file.Err()
 }
 
+// findLayout finds the needed columns, which are the device, the label and any features that the user named.
 func findLayout(file *sheet.Reader, needed []sheet.Column, modelSize int) (layout, error) {
 	l := layout{device: file.Index(needed[0]), label: file.Index(needed[1])}
 	for _, named := range needed[2:] {
 		l.features = append(l.features, file.Index(named))
 	}
-	for i, name := range file.Header {
-		if len(needed) == 2 && i != l.device && i != l.label && name != "id" && name != "" {
-			l.features = append(l.features, i)
+	if len(l.features) == 0 { // the default is all other columns but id
+		for i, name := range file.Header {
+			if i != l.device && i != l.label && name != "id" && name != "" {
+				l.features = append(l.features, i)
+			}
 		}
 	}
 	if l.device == l.label || slices.Contains(l.features, l.label) {
@@ -117,7 +144,7 @@ func findLayout(file *sheet.Reader, needed []sheet.Column, modelSize int) (layou
 	return l, nil
 }
 
-// add takes the file's present row. numbers has each device's place in t.devices.
+// add takes the file's present row. numbers has each device's index in t.devices, by its folded name.
 func (t *table) add(file *sheet.Reader, l *layout, numbers map[string]int) error {
 	label, err := readLabel(file, l.label)
 	if err != nil {
@@ -125,28 +152,33 @@ func (t *table) add(file *sheet.Reader, l *layout, numbers map[string]int) error
 	}
 	name, row := file.Text(l.device), int32(len(t.labels))
 	key := l.fold(name)
-	switch number, known := numbers[key]; {
+	number, known := numbers[key]
+	switch {
 	case name == "" || len(name) > 256:
 		return file.Errorf(l.device, "must name the row's device, in 1 to 256 bytes")
 	case row == 1<<31-1:
 		return file.Errorf(-1, "a dataset has at most %d rows", row)
 	case known && name != t.devices[number].name && norm.NFC.String(name) != t.devices[number].name:
-		return file.Errorf(l.device, "%q and %q differ only in letter case; spell them alike, or set match_case if they are two devices", name, t.devices[number].name)
+		return file.Errorf(l.device, "%q and %q differ only in letter case; spell them alike, or set match_case if they are two devices",
+			name, t.devices[number].name)
 	case known:
-		t.next[t.devices[number].last], t.devices[number].last = row, row
+		device := &t.devices[number]
+		t.next[device.last] = row
+		device.last = row
 	default:
-		if name = strings.Clone(norm.NFC.String(name)); key == name {
-			key = name
+		name = strings.Clone(norm.NFC.String(name))
+		if key == name {
+			key = name // the copy, so that the map does not keep the whole row in memory
 		}
 		numbers[key] = len(t.devices)
-		t.devices = append(t.devices, holder{name: name, first: row, last: row})
+		t.devices = append(t.devices, tableDevice{name: name, first: row, last: row})
 	}
 	t.labels, t.next = append(t.labels, label), append(t.next, -1)
 
 	if row%blockRows == 0 {
 		t.blocks = append(t.blocks, make([]uint32, blockRows*t.width))
 	}
-	features := t.blocks[row/blockRows][int(row%blockRows)*t.width+1:]
+	features := t.features(row)[1:] // the first is the bias
 	for i, at := range l.features {
 		features[i] = l.columns[i].feature(xxhash.Sum64String(l.fold(file.Text(at))))
 	}

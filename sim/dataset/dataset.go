@@ -1,9 +1,10 @@
 // Package dataset gives each device its rows: from a CSV file that is split by a column, or from a
 // seeded generator. A row's features are hashed to indices of weights, and the first is always 0, the bias.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package dataset
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,8 @@ type Options struct {
 func (s Spec) Check() error {
 	switch {
 	case (s.Synthetic == nil) == (s.CSV == ""):
-		return errors.New("give one of synthetic, as in {synthetic: {rows_per_device: 20}}, and csv, as in {csv: train.csv, device: device_id, label: click}")
+		return errors.New("give one of synthetic, as in {synthetic: {rows_per_device: 20}}, " +
+			"and csv, as in {csv: train.csv, device: device_id, label: click}")
 	case s.TestDevices != nil && (*s.TestDevices < 0 || *s.TestDevices > 1e6):
 		return strict.Errorf("test_devices", "must be from 0 to 1,000,000, not %d", *s.TestDevices)
 	case s.Synthetic == nil:
@@ -78,9 +80,15 @@ func (s Spec) HeldOutBytes() int64 {
 	if s.Synthetic == nil {
 		return 0
 	}
-	features := 1 + len(handsetColumns) + len(hourColumns) + len(placeColumns) + len(adColumns) // with the bias
-	rows := int64(*cmp.Or(s.TestDevices, new(DefaultTestDevices))) * int64(s.Synthetic.rows())
-	return rows * int64(4*features+1)
+	rows := int64(s.testDevices()) * int64(s.Synthetic.rows())
+	return rows * int64(4*syntheticWidth+1)
+}
+
+func (s Spec) testDevices() int {
+	if s.TestDevices == nil {
+		return DefaultTestDevices
+	}
+	return *s.TestDevices
 }
 
 // Open reads or prepares the data.
@@ -88,7 +96,7 @@ func (s Spec) Open(ctx context.Context, o Options) (*Set, error) {
 	if err := s.Check(); err != nil {
 		return nil, err
 	}
-	set := &Set{TestDevices: *cmp.Or(s.TestDevices, new(DefaultTestDevices))}
+	set := &Set{TestDevices: s.testDevices()}
 	last := 1<<31 - 1 // held-out devices count down from here, so they are the same for any fleet
 	if s.Synthetic != nil {
 		set.Source = newGenerator(*s.Synthetic, o)
@@ -101,9 +109,11 @@ func (s Spec) Open(ctx context.Context, o Options) (*Set, error) {
 			set.TestDevices = max(0, min(set.TestDevices, len(table.devices)-o.Devices))
 		}
 		if o.Devices+set.TestDevices > len(table.devices) {
-			return nil, fmt.Errorf("%s has %d devices, and the task needs %d to train and %d to test", s.CSV, len(table.devices), o.Devices, set.TestDevices)
+			return nil, fmt.Errorf("%s has %d devices, and the task needs %d to train and %d to test",
+				s.CSV, len(table.devices), o.Devices, set.TestDevices)
 		}
-		set.Source, last = table, len(table.devices)-1
+		set.Source = table
+		last = len(table.devices) - 1
 	}
 	set.Test = Gather(set, set.TestDevices, func(i int) int { return last - i })
 	return set, nil
@@ -111,11 +121,13 @@ func (s Spec) Open(ctx context.Context, o Options) (*Set, error) {
 
 // Gather returns the rows of n devices as one.
 func Gather(from Source, n int, device func(i int) int) (all operator.Rows) {
-	features, labels := make([][]uint32, n), make([][]uint8, n) // joined once, since growing one slice took most of a task's start
+	// The parts are joined once at the end, which is much faster than growing one slice.
+	features, labels := make([][]uint32, n), make([][]uint8, n)
 	for i := range n {
 		var one operator.Rows
 		from.Rows(device(i), &one)
-		all.Width, features[i], labels[i] = one.Width, one.Features, one.Labels
+		all.Width = one.Width
+		features[i], labels[i] = one.Features, one.Labels
 	}
 	all.Features, all.Labels = slices.Concat(features...), slices.Concat(labels...)
 	return all
@@ -131,6 +143,8 @@ func newColumn(name string, modelSize int) column {
 	return column{xxhash.Sum64String(name), uint64(modelSize - 1)}
 }
 
+// feature returns the index of a value's weight, from 1 to span. It scales the hash's top 32 bits to that range.
 func (c column) feature(value uint64) uint32 {
-	return 1 + uint32(splitmix.At(c.salt, value)>>32*c.span>>32)
+	hash := splitmix.At(c.salt, value) >> 32
+	return 1 + uint32((hash*c.span)>>32)
 }

@@ -121,7 +121,8 @@ func generate(t *testing.T, s dataset.Synthetic, seed int64) (rates []float64, m
 	}
 	var rows operator.Rows
 	for device := range 2000 {
-		if set.Rows(device, &rows); slices.Max(rows.Features) >= 100 || len(rows.Features) != 20*rows.Width {
+		set.Rows(device, &rows)
+		if slices.Max(rows.Features) >= 100 || len(rows.Features) != 20*rows.Width {
 			t.Fatalf("device %d has %v", device, rows)
 		}
 		rates = append(rates, float64(bytes.Count(rows.Labels, []byte{1}))/20)

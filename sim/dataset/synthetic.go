@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -31,13 +30,23 @@ type Group struct {
 	ClickRate float64 `json:"click_rate"`
 }
 
-func (s *Synthetic) rows() int { return *cmp.Or(s.RowsPerDevice, new(20)) }
+func (s *Synthetic) rows() int {
+	if s.RowsPerDevice == nil {
+		return 20
+	}
+	return *s.RowsPerDevice
+}
 
+// groups returns the groups, or one group of all devices if none is given.
 func (s *Synthetic) groups() []Group {
 	if len(s.Groups) > 0 {
 		return s.Groups
 	}
-	return []Group{{1, *cmp.Or(s.ClickRate, new(0.3))}}
+	all := Group{Share: 1, ClickRate: 0.3}
+	if s.ClickRate != nil {
+		all.ClickRate = *s.ClickRate
+	}
+	return []Group{all}
 }
 
 func (s *Synthetic) check() error {
@@ -58,9 +67,10 @@ func (s *Synthetic) check() error {
 		if !(g.ClickRate > 0 && g.ClickRate < 1) {
 			return strict.Errorf(place+"click_rate", "must lie between 0 and 1, not %v", g.ClickRate)
 		}
-		if total += g.Share; !(g.Share > 0) {
+		if !(g.Share > 0) {
 			return strict.Errorf(place+"share", "must be positive, not %v", g.Share)
 		}
+		total += g.Share
 	}
 	if math.Abs(total-1) > 0.011 {
 		return strict.Errorf("groups", "the shares must add up to 1, not %.4g", total)
@@ -68,8 +78,8 @@ func (s *Synthetic) check() error {
 	return nil
 }
 
-// A row shows an advertisement in a place, at an hour, on a handset. Each of these has some columns,
-// with so many values each, and together they have 21, as many as are used of an Avazu row.
+// A row shows an advertisement in a place, at an hour, on a handset. Each of these four has some columns, and the
+// lists give the number of values in each column. There are 21 columns in all, as many as are used of an Avazu row.
 var (
 	handsetColumns = []int{200, 20, 4, 4}
 	hourColumns    = []int{24}
@@ -77,43 +87,47 @@ var (
 	adColumns      = []int{500, 8, 8, 100, 4, 40, 60, 30}
 )
 
+// syntheticWidth is the number of features in a row, with the bias.
+var syntheticWidth = 1 + len(handsetColumns) + len(hourColumns) + len(placeColumns) + len(adColumns)
+
 const (
 	// strength is the standard deviation of each feature's true weight.
 	strength = 0.3
-	// A device sees favourites places, and the advertisements of all.
+	// favourites is how many places each device visits. It may see any advertisement there.
 	favourites = 4
 )
 
-// A catalogue is the things of one kind, the first of which are the most common.
-type catalogue []thing
+// A catalogue is the items of one kind, the first of which are the most common.
+type catalogue []item
 
-type thing struct {
+// An item is one handset, hour, place or advertisement. Its logit is the sum of its features' true weights.
+type item struct {
 	features []uint32
 	logit    float64
 }
 
-// newCatalogue makes a thing for each value of the first column. Its other values are random.
+// newCatalogue makes an item for each value of the first column. Its other values are random.
 func newCatalogue(kind string, values []int, seed uint64, modelSize int) catalogue {
-	things := make(catalogue, values[0])
+	items := make(catalogue, values[0])
 	random := rand.New(rand.NewPCG(seed, xxhash.Sum64String(kind)))
 	for i, count := range values {
 		column, truth := newColumn(fmt.Sprint(kind, i), modelSize), make([]float64, count)
 		for value := range truth {
 			truth[value] = strength * random.NormFloat64()
 		}
-		for n := range things {
+		for n := range items {
 			value := n
 			if i > 0 {
 				value = skewed(random.Uint64(), count)
 			}
-			things[n].features = append(things[n].features, column.feature(uint64(value)))
-			things[n].logit += truth[value]
+			items[n].features = append(items[n].features, column.feature(uint64(value)))
+			items[n].logit += truth[value]
 		}
 	}
-	return things
+	return items
 }
 
-func (c catalogue) pick(random uint64) *thing { return &c[skewed(random, len(c))] }
+func (c catalogue) pick(random uint64) *item { return &c[skewed(random, len(c))] }
 
 // skewed turns random bits into a number below n. Half of the results are in the first eighth.
 func skewed(random uint64, n int) int {
@@ -140,7 +154,9 @@ func newGenerator(s Synthetic, o Options) *generator {
 		places:   newCatalogue("place", placeColumns, truth, o.ModelSize),
 		ads:      newCatalogue("ad", adColumns, truth, o.ModelSize),
 	}
-	random, logits := rand.New(rand.NewPCG(truth, 0)), make([]float64, 8192)
+	// A sample of logits shows which intercept gives each group its click rate.
+	random := rand.New(rand.NewPCG(truth, 0))
+	logits := make([]float64, 8192)
 	for i := range logits {
 		logits[i] = s.Spread * random.NormFloat64()
 		for _, c := range []catalogue{g.handsets, g.hours, g.places, g.ads} {
@@ -173,29 +189,32 @@ func intercept(logits []float64, rate float64) float64 {
 func (*generator) Name(device int) string { return strconv.Itoa(device) }
 
 func (g *generator) Rows(device int, into *operator.Rows) {
-	seed, drawn := splitmix.At(g.seed, uint64(device)), uint64(0)
+	// The order of the draws decides every user's data, so it must not change.
+	seed := splitmix.At(g.seed, uint64(device))
+	var drawn uint64
 	draw := func() uint64 {
 		drawn++
 		return splitmix.At(seed, drawn)
 	}
-	group := 0
-	for u := splitmix.Uniform(draw()); group < len(g.groups)-1 && u >= g.groups[group].Share; group++ {
-		u -= g.groups[group].Share
-	}
-	normal := math.Sqrt2 * math.Erfinv(2*splitmix.Uniform(draw()|1<<11)-1)
+	group := g.groupAt(splitmix.Uniform(draw()))
+	aboveZero := splitmix.Uniform(draw() | 1<<11) // zero would give an infinite normal draw
+	normal := math.Sqrt2 * math.Erfinv(2*aboveZero-1)
 	handset := g.handsets.pick(draw())
 	own := g.intercepts[group] + g.Spread*normal + handset.logit
-	var places [favourites]*thing
+	var places [favourites]*item
 	for i := range places {
 		places[i] = g.places.pick(draw())
 	}
 
-	rows, width := g.rows(), 1+len(handsetColumns)+len(hourColumns)+len(placeColumns)+len(adColumns)
-	features, labels := slices.Grow(into.Features[:0], rows*width), into.Labels[:0]
+	rows := g.rows()
+	features := slices.Grow(into.Features[:0], rows*syntheticWidth)
+	labels := into.Labels[:0]
 	for range rows {
-		hour, place, ad := g.hours.pick(draw()), places[draw()%favourites], g.ads.pick(draw())
-		features = append(features, 0)
-		for _, t := range [...]*thing{handset, hour, place, ad} {
+		hour := g.hours.pick(draw())
+		place := places[draw()%favourites]
+		ad := g.ads.pick(draw())
+		features = append(features, 0) // the bias
+		for _, t := range [...]*item{handset, hour, place, ad} {
 			features = append(features, t.features...)
 		}
 		var click uint8
@@ -204,5 +223,17 @@ func (g *generator) Rows(device int, into *operator.Rows) {
 		}
 		labels = append(labels, click)
 	}
-	*into = operator.Rows{Width: width, Features: features, Labels: labels}
+	*into = operator.Rows{Width: syntheticWidth, Features: features, Labels: labels}
+}
+
+// groupAt returns the index of the group into which a uniform draw from 0 to 1 falls.
+func (g *generator) groupAt(u float64) int {
+	last := len(g.groups) - 1
+	for i, group := range g.groups[:last] {
+		if u < group.Share {
+			return i
+		}
+		u -= group.Share
+	}
+	return last
 }

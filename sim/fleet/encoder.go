@@ -17,59 +17,72 @@ import (
 
 // A Message is a device's message, ready for the proxy.
 type Message struct {
-	Key    string // its task, round and device; may be empty
-	Device string // fit for a header
+	// Key names the message by its task, round and device. It may be empty.
+	Key string
+	// Device is the device's id, escaped so that it fits in a header.
+	Device string
 	Body   []byte
-	After  time.Duration // from the start of the round until it is sent, by its grade's Pace
+	// After is the time from the start of the round until the message is sent, by its grade's Pace.
+	After time.Duration
 }
 
-func (l *Message) size() int {
-	if l == nil {
+// size returns the length of the body, or zero for a nil message.
+func (m *Message) size() int {
+	if m == nil {
 		return 0
 	}
-	return len(l.Body)
+	return len(m.Body)
 }
 
-// A Encoder makes letters of turns. It is safe for concurrent use.
+// An Encoder makes a message of each finished turn. It is safe for concurrent use.
 type Encoder struct {
 	Task   string
 	Format aggregator.Format
-	// Storage, if set, gets each message, and the letter is only a notice that refers to it.
+	// Storage, if set, gets each body, and the proxy gets only a notice that refers to it.
 	Storage blob.StoreCloser
 }
 
 // Encode checks what the operators made, and wraps it. An error fails the device.
-func (c Encoder) Encode(ctx context.Context, t *operator.Turn) (*Message, error) {
-	m := aggregator.Message{Task: c.Task, Round: t.Round, Device: t.Device, Grade: t.Grade, Update: t.Update, Data: t.Data}
-	size := operator.MaxModelSize
+func (e Encoder) Encode(ctx context.Context, t *operator.Turn) (*Message, error) {
+	content := aggregator.Message{Task: e.Task, Round: t.Round, Device: t.Device, Grade: t.Grade, Update: t.Update, Data: t.Data}
+	modelSize := operator.MaxModelSize
 	if t.Model != nil {
-		m.Version, size = t.Model.Version, len(t.Model.Weights)
+		content.Version = t.Model.Version
+		modelSize = len(t.Model.Weights)
 	}
-	if err := t.Update.Check(size); err != nil {
+	if err := t.Update.Check(modelSize); err != nil {
 		return nil, fmt.Errorf("its update is unusable: %w", err)
 	}
-	// What follows the dataset's name is any text from a user's file.
-	dataset, name, _ := strings.Cut(t.Device, "/")
-	l := &Message{Device: t.Device}
-	if escaped := url.QueryEscape(name); escaped != name {
-		l.Device = dataset + "/" + escaped
+	body, err := content.Encode(e.Format)
+	if err != nil {
+		return nil, err
 	}
-	l.Key = c.Task + "/" + strconv.Itoa(t.Round) + "/" + l.Device
+	if len(body) > aggregator.MaxMessage {
+		return nil, fmt.Errorf("its message has %d bytes, and the limit is %d", len(body), aggregator.MaxMessage)
+	}
+	device := escapeDeviceID(t.Device)
+	m := &Message{Key: e.Task + "/" + strconv.Itoa(t.Round) + "/" + device, Device: device, Body: body}
+	if e.Storage == nil {
+		return m, nil
+	}
 
-	var err error
-	if l.Body, err = m.Encode(c.Format); err == nil && len(l.Body) > aggregator.MaxMessage {
-		err = fmt.Errorf("its message has %d bytes, and the limit is %d", len(l.Body), aggregator.MaxMessage)
-	}
-	if err != nil || c.Storage == nil {
-		return l, err
-	}
-	m.Reference = objectName(l.Key) + "." + string(c.Format)
-	if err := blob.Write(ctx, c.Storage, m.Reference, l.Body); err != nil {
+	content.Reference = objectName(m.Key) + "." + string(e.Format)
+	if err := blob.Write(ctx, e.Storage, content.Reference, body); err != nil {
 		return nil, fmt.Errorf("store its result: %w", err)
 	}
-	m.Indices, m.Deltas, m.Data = nil, nil, nil
-	l.Body, err = m.Encode(c.Format)
-	return l, err
+	content.Update = operator.Update{Samples: content.Samples}
+	content.Data = nil
+	m.Body, err = content.Encode(e.Format)
+	return m, err
+}
+
+// escapeDeviceID escapes the part of an id that follows the dataset's name, which is any text from a user's file.
+func escapeDeviceID(id string) string {
+	dataset, name, _ := strings.Cut(id, "/")
+	if escaped := url.QueryEscape(name); escaped != name {
+		return dataset + "/" + escaped
+	}
+	return id
 }
 
 // objectName returns the key, with a hash for an id that is too long to name a file.

@@ -1,5 +1,7 @@
 // Package fleet plays a population of devices, round after round: it samples them, puts them in the
 // order in which they answer, shares them out among executors, and sends on what they make.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package fleet
 
 import (
@@ -16,7 +18,7 @@ type Executor interface {
 	// Play calls report, from any goroutines, once for each of the job's devices, and returns after the
 	// last call. It begins them in their order, and stops early when ctx ends.
 	//
-	// An error means that the executor is lost for this round. That fails no device: those that it has
+	// An error means that the executor is lost for this round. That fails no device: the devices that it has
 	// not reported go to the grade's other executors. Play is not called again before it has returned.
 	Play(ctx context.Context, job Job, report func(Result)) error
 }
@@ -27,13 +29,16 @@ type Job struct {
 	Model   *operator.Model // shared, so never changed; nil if the cloud has none
 	Seed    int64
 	Grade   *Grade
-	Devices []int // their numbers in Grade.Data
+	Devices []int // numbers in Grade.Data
 }
 
 // Prepare makes t the turn of a device, with its rows.
 func (j *Job) Prepare(t *operator.Turn, device int) {
 	t.Clear()
-	t.Round, t.Device, t.Grade, t.Model = j.Round, j.Grade.DeviceID(device), j.Grade.Name, j.Model
+	t.Round = j.Round
+	t.Device = j.Grade.DeviceID(device)
+	t.Grade = j.Grade.Name
+	t.Model = j.Model
 	t.Seed = uint32(xxhash.Sum64String(t.Device) + stream(j.Seed, j.Round, forTurns).Uint64())
 	j.Grade.Data.Rows(device, &t.Rows)
 }
@@ -42,20 +47,21 @@ func (j *Job) Prepare(t *operator.Turn, device int) {
 type Result struct {
 	Device int // as in Job.Devices
 	// Turn is what the operators made, for the fleet to send. It is not used after report returns.
-	// It is nil if the device failed, or if the executor has packed it into Letter.
-	Turn   *operator.Turn
-	Letter *Message
-	Err    error // why the device failed
+	// It is nil if the device failed, or if the executor has already encoded the turn as Message.
+	Turn    *operator.Turn
+	Message *Message
+	Err     error // why the device failed
 }
 
-// A Grade is devices that are alike, and those who play them.
+// A Grade is a set of devices that are alike, and the executors that play them.
 type Grade struct {
 	Name    string
 	Dataset string // the name of Data
 	Data    dataset.Source
-	// Its devices are those of Data from First on.
+	// The grade has so many Devices of Data, numbered from First.
 	First, Devices int
-	Tolerate       int // failures in a round
+	// Tolerate is how many devices may fail in a round without ending it.
+	Tolerate int
 	// Pace, if set, says how many devices finish together and how long they take. It is for ordering
 	// the answers of all grades, and for the virtual clock.
 	Pace Pace
@@ -67,7 +73,7 @@ type Grade struct {
 // DeviceID names a device in messages. It is unique within a task.
 func (g *Grade) DeviceID(device int) string { return g.Dataset + "/" + g.Data.Name(device) }
 
-// mayBeTakenOver reports whether anyone but this process plays the grade.
+// mayBeTakenOver reports whether the grade has an executor outside this process, and so one that can be lost.
 func (g *Grade) mayBeTakenOver() bool {
 	_, local := g.Shares[0].Executor.(*Local)
 	return !local || len(g.Shares) > 1
@@ -77,5 +83,6 @@ func (g *Grade) mayBeTakenOver() bool {
 type Share struct {
 	Executor Executor
 	Devices  int
-	Exact    bool // it never takes over from a lost executor
+	// Exact keeps the executor from taking over the devices of a lost one.
+	Exact bool
 }

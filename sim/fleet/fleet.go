@@ -15,6 +15,9 @@ import (
 // maxFailuresKept bounds the failures of a round that are described, and not only counted.
 const maxFailuresKept = 10
 
+// progressEvery is how many devices end their turn between two calls of Progress, once so many have.
+const progressEvery = 64
+
 // A Fleet is all the devices of a task. It plays one round at a time.
 type Fleet struct {
 	Grades  []*Grade
@@ -22,7 +25,7 @@ type Fleet struct {
 	Sample  float64 // the share of each grade that plays in a round; zero for all
 	Order   Order
 	Encoder Encoder
-	// InOrder hands letters over one at a time, in exactly the planned order. Otherwise each is handed
+	// InOrder hands messages over one at a time, in exactly the planned order. Otherwise each is handed
 	// over as it comes, from many goroutines, and the order is only roughly kept.
 	InOrder bool
 	// Progress, if set, is told how many devices have ended their turn. It is called from many goroutines.
@@ -30,16 +33,21 @@ type Fleet struct {
 	// Reported, if set, is likewise told of each device, with its index in Grades.
 	Reported func(round, grade int, failed bool)
 
-	// By grade, and device from the grade's first:
-	positions  [][]int32 // in the present round; kept, since a round may sample few of many
-	clickRates [][]int32 // once they are needed
+	// These two are indexed by grade, and then by device, counted from the grade's first.
+
+	// position returns the position in this round of a device of grade g.
+	positions [][]int32
+	// clickRates is filled when an order first needs it.
+	clickRates [][]int32
 }
 
 // An Outcome is what a round's devices did.
 type Outcome struct {
-	Devices  int       `json:"devices"` // that were sampled
-	Failed   int       `json:"failed"`
-	Failures []Failure `json:"failures,omitempty"` // those that were planned first
+	// Devices is how many devices were sampled.
+	Devices int `json:"devices"`
+	Failed  int `json:"failed"`
+	// Failures describes the failed devices that come first in the planned order.
+	Failures []Failure `json:"failures,omitempty"`
 }
 
 // A Failure says why a device sent nothing.
@@ -51,153 +59,189 @@ type Failure struct {
 	position int
 }
 
-// A play is a round under way.
-type play struct {
+// A roundRun is a round under way.
+type roundRun struct {
 	*Fleet
-	job      Job
-	places   []place
-	reported []atomic.Bool                  // by position
-	hand     func(position int, l *Message) // l is nil if the device has none
-	abort    context.CancelCauseFunc
-	done     atomic.Int64
+	// job is what all jobs of the round share. It has no grade or devices.
+	job Job
+	// selections are the round's devices in their planned order. A position is an index into it, and into reported.
+	selections []selection
+	reported   []atomic.Bool
+	// emit is called once for each position. The message is nil if the device has none.
+	emit  func(position int, m *Message)
+	abort context.CancelCauseFunc
+	done  atomic.Int64
 
 	mu      sync.Mutex
 	outcome Outcome
 	failed  []int // by grade
 }
 
-// Play plays a round, counted from 1, and hands each device's letter to send. It returns once every
+// Play plays a round, counted from 1, and hands each device's message to send. It returns once every
 // device has reported or failed. More failures than a grade tolerates, or an error of send, end it early.
 func (f *Fleet) Play(ctx context.Context, round int, model *operator.Model, send func(*Message) error) (Outcome, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	p := &play{Fleet: f, job: Job{Round: round, Model: model, Seed: f.Seed}, places: f.plan(round), abort: abort, failed: make([]int, len(f.Grades))}
-	p.outcome.Devices = len(p.places)
-	devices := p.index()
+	run := &roundRun{
+		Fleet:      f,
+		job:        Job{Round: round, Model: model, Seed: f.Seed},
+		selections: f.plan(round),
+		abort:      abort,
 
-	p.hand = func(_ int, l *Message) {
-		if l != nil && ctx.Err() == nil {
-			if err := send(l); err != nil {
+		// fail records a device's failure, and ends the round if its grade tolerates no more.
+		failed: make([]int, len(f.Grades)),
+	}
+	run.outcome.Devices = len(run.selections)
+	devices := run.index()
+
+	run.emit = func(_ int, m *Message) {
+		if m != nil && ctx.Err() == nil {
+			if err := send(m); err != nil {
 				abort(err)
 			}
 		}
 	}
 	if f.InOrder {
-		line := newLine(p.hand, !slices.ContainsFunc(f.Grades, (*Grade).mayBeTakenOver))
-		defer context.AfterFunc(ctx, line.dissolve)()
-		p.hand = line.join
+		allLocal := !slices.ContainsFunc(f.Grades, (*Grade).mayBeTakenOver)
+		buffer := newReorderBuffer(run.emit, allLocal)
+		stopWatching := context.AfterFunc(ctx, buffer.cancel)
+		defer stopWatching()
+		run.emit = buffer.add
 	}
 
 	var playing sync.WaitGroup
 	for g := range f.Grades {
-		playing.Go(func() { p.playGrade(ctx, g, devices[g]) })
+		playing.Go(func() { run.playGrade(ctx, g, devices[g]) })
 	}
 	playing.Wait()
-	return p.outcome, context.Cause(ctx)
+	return run.outcome, context.Cause(ctx)
 }
 
-// index notes each device's position, and returns each grade's devices in their order.
-func (p *play) index() [][]int {
-	devices := make([][]int, len(p.Grades))
-	p.reported = make([]atomic.Bool, len(p.places))
-	for g, grade := range p.Grades {
-		if g == len(p.positions) {
-			p.positions = append(p.positions, make([]int32, grade.Devices))
+// index records each device's position, and returns each grade's devices in their order.
+func (run *roundRun) index() [][]int {
+	devices := make([][]int, len(run.Grades))
+	run.reported = make([]atomic.Bool, len(run.selections))
+	for g, grade := range run.Grades {
+		if g == len(run.positions) {
+			run.positions = append(run.positions, make([]int32, grade.Devices))
 		}
-		devices[g] = make([]int, 0, Sampled(p.Sample, grade.Devices))
+		devices[g] = make([]int, 0, Sampled(run.Sample, grade.Devices))
 	}
-	for position, at := range p.places {
-		p.positions[at.grade][at.device] = int32(position)
-		devices[at.grade] = append(devices[at.grade], p.Grades[at.grade].First+int(at.device))
+	for position, at := range run.selections {
+		run.positions[at.grade][at.device] = int32(position)
+		devices[at.grade] = append(devices[at.grade], run.Grades[at.grade].First+int(at.device))
 	}
 	return devices
 }
 
-func (p *play) position(g, device int) int { return int(p.positions[g][device-p.Grades[g].First]) }
+func (run *roundRun) position(g, device int) int {
+	return int(run.positions[g][device-run.Grades[g].First])
+}
 
-// playGrade goes on until each of the devices has been reported, or no executor is left.
-func (p *play) playGrade(ctx context.Context, g int, devices []int) {
-	grade := p.Grades[g]
-	for shares := grade.Shares; ; {
-		var playing sync.WaitGroup
-		losses, job, rest := make([]error, len(shares)), p.job, devices
-		job.Grade = grade
-		for i, share := range shares {
-			n := min(share.Devices, len(rest))
-			job := job
-			if job.Devices, rest = rest[:n:n], rest[n:]; n > 0 {
-				playing.Go(func() { losses[i] = share.Executor.Play(ctx, job, func(r Result) { p.report(ctx, g, r) }) })
-			}
-		}
-		playing.Wait()
-		devices = slices.DeleteFunc(slices.Clone(devices), func(device int) bool { return p.reported[p.position(g, device)].Load() })
+// playGrade plays the devices of grade g, until each has been reported or no executor is left.
+func (run *roundRun) playGrade(ctx context.Context, g int, devices []int) {
+	grade := run.Grades[g]
+	isReported := func(device int) bool { return run.reported[run.position(g, device)].Load() }
+	shares := grade.Shares
+	for {
+		losses := run.playShares(ctx, g, shares, devices)
+		devices = slices.DeleteFunc(slices.Clone(devices), isReported)
 		if len(devices) == 0 || ctx.Err() != nil {
 			return
 		}
 		lost := errors.Join(losses...)
 		if lost == nil {
-			p.abort(fmt.Errorf("the executors of grade %s left %d devices unplayed", grade.Name, len(devices)))
+			run.abort(fmt.Errorf("the executors of grade %s left %d devices unplayed", grade.Name, len(devices)))
 			return
 		}
-		if shares = takeOver(shares, losses, len(devices)); len(shares) == 0 {
-			p.abort(fmt.Errorf("no executor is left for %d devices of grade %s: %w", len(devices), grade.Name, lost))
+		shares = takeOver(shares, losses, len(devices))
+		if len(shares) == 0 {
+			run.abort(fmt.Errorf("no executor is left for %d devices of grade %s: %w", len(devices), grade.Name, lost))
 			return
 		}
 	}
+}
+
+// playShares gives each share its part of the devices, and waits for all of them.
+// It returns an error for each share, which is nil unless the share's executor was lost.
+func (run *roundRun) playShares(ctx context.Context, g int, shares []Share, devices []int) []error {
+	var playing sync.WaitGroup
+	losses := make([]error, len(shares))
+	report := func(r Result) { run.report(ctx, g, r) }
+	for i, share := range shares {
+		n := min(share.Devices, len(devices))
+		if n == 0 {
+			continue
+		}
+		job := run.job
+		job.Grade = run.Grades[g]
+		job.Devices = devices[:n:n]
+		devices = devices[n:]
+		playing.Go(func() { losses[i] = share.Executor.Play(ctx, job, report) })
+	}
+	playing.Wait()
+	return losses
 }
 
 // takeOver shares n devices out among the executors that were not lost, in proportion to what they had.
-func takeOver(shares []Share, losses []error, n int) (heirs []Share) {
-	weight := 0
+func takeOver(shares []Share, losses []error, n int) (successors []Share) {
+	weight := 0 // each share weighs one more than its devices, so that an empty share counts too
 	for i, share := range shares {
 		if losses[i] == nil && !share.Exact {
-			heirs, weight = append(heirs, share), weight+share.Devices+1
+			successors = append(successors, share)
+			weight += share.Devices + 1
 		}
 	}
-	for i, heir := range heirs {
-		heirs[i].Devices = int(int64(n) * int64(heir.Devices+1) / int64(weight))
-		n, weight = n-heirs[i].Devices, weight-heir.Devices-1
+	for i, successor := range successors {
+		successors[i].Devices = int(int64(n) * int64(successor.Devices+1) / int64(weight))
+		n -= successors[i].Devices
+		weight -= successor.Devices + 1
 	}
-	return heirs
+	return successors
 }
 
-func (p *play) report(ctx context.Context, g int, r Result) {
-	position := p.position(g, r.Device)
-	if ctx.Err() != nil || p.reported[position].Swap(true) {
+// report takes the result of a device of grade g, unless the device has already been reported.
+func (run *roundRun) report(ctx context.Context, g int, r Result) {
+	position := run.position(g, r.Device)
+	if ctx.Err() != nil || run.reported[position].Swap(true) {
 		return
 	}
-	letter := r.Letter
+	message := r.Message
 	if r.Err == nil && r.Turn != nil {
-		letter, r.Err = p.Encoder.Encode(ctx, r.Turn)
+		message, r.Err = run.Encoder.Encode(ctx, r.Turn)
 	}
 	if r.Err != nil {
-		letter = nil
-		p.fail(g, position, r)
-	} else if letter != nil {
-		letter.After = p.places[position].after
+		message = nil
+		run.fail(g, position, r)
+	} else if message != nil {
+		message.After = run.selections[position].after
 	}
-	if p.Reported != nil {
-		p.Reported(p.job.Round, g, r.Err != nil)
+	if run.Reported != nil {
+		run.Reported(run.job.Round, g, r.Err != nil)
 	}
-	p.hand(position, letter)
-	if done := p.done.Add(1); p.Progress != nil && (done%64 == 0 || done < 64 || int(done) == len(p.places)) {
-		p.Progress(int(done), len(p.places))
+	run.emit(position, message)
+	done := int(run.done.Add(1))
+	isNews := done < progressEvery || done%progressEvery == 0 || done == len(run.selections)
+	if run.Progress != nil && isNews {
+		run.Progress(done, len(run.selections))
 	}
 }
 
-func (p *play) fail(g, position int, r Result) {
-	grade := p.Grades[g]
+func (run *roundRun) fail(g, position int, r Result) {
+	grade := run.Grades[g]
 	failure := Failure{Device: grade.DeviceID(r.Device), Error: r.Err.Error(), position: position}
 	if e, ok := errors.AsType[*child.Error](r.Err); ok {
 		failure.Stderr = e.Stderr
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	at, _ := slices.BinarySearchFunc(p.outcome.Failures, position, func(f Failure, position int) int { return f.position - position })
-	kept := slices.Insert(p.outcome.Failures, at, failure)
-	p.outcome.Failures = kept[:min(len(kept), maxFailuresKept)]
-	p.outcome.Failed++
-	if p.failed[g]++; p.failed[g] > grade.Tolerate {
-		p.abort(fmt.Errorf("more devices of grade %s failed than the %d that it tolerates; device %s: %w", grade.Name, grade.Tolerate, failure.Device, r.Err))
+	run.mu.Lock()
+	defer run.mu.Unlock()
+	at, _ := slices.BinarySearchFunc(run.outcome.Failures, position, func(f Failure, position int) int { return f.position - position })
+	kept := slices.Insert(run.outcome.Failures, at, failure)
+	run.outcome.Failures = kept[:min(len(kept), maxFailuresKept)]
+	run.outcome.Failed++
+	run.failed[g]++
+	if run.failed[g] > grade.Tolerate {
+		run.abort(fmt.Errorf("more devices of grade %s failed than the %d that it tolerates; device %s: %w",
+			grade.Name, grade.Tolerate, failure.Device, r.Err))
 	}
 }

@@ -42,16 +42,18 @@ func newFleet(t *testing.T, sizes ...int) *fleet.Fleet {
 			t.Fatal(err)
 		}
 		t.Cleanup(local.Close)
-		f.Grades = append(f.Grades, &fleet.Grade{Name: fmt.Sprint("g", i), Dataset: "d", Data: digits{}, First: first, Devices: n, Shares: alone(local, n)})
+		f.Grades = append(f.Grades, &fleet.Grade{
+			Name: fmt.Sprint("g", i), Dataset: "d", Data: digits{}, First: first, Devices: n, Shares: alone(local, n),
+		})
 		first += n
 	}
 	return f
 }
 
-// play returns the devices in the order in which their letters came.
+// play returns the devices in the order in which their messages came.
 func play(t *testing.T, f *fleet.Fleet, round int) (devices []int, err error) {
-	_, err = f.Play(t.Context(), round, nil, func(l *fleet.Message) error {
-		device, err := strconv.Atoi(strings.TrimPrefix(l.Device, "d/"))
+	_, err = f.Play(t.Context(), round, nil, func(m *fleet.Message) error {
+		device, err := strconv.Atoi(strings.TrimPrefix(m.Device, "d/"))
 		devices = append(devices, device)
 		return err
 	})
@@ -63,7 +65,7 @@ func eachOnce(devices []int, n int) bool {
 }
 
 func TestOrders(t *testing.T) {
-	// One grade is longer than the line, so the other must wait for it.
+	// One grade is larger than the reorder buffer, so the other must wait for it.
 	const high, low = 6000, 5000
 	for order, key := range map[fleet.Order]func(int) int{
 		fleet.ByGrade:       func(device int) int { return min(device/high, 1) },
@@ -124,10 +126,11 @@ func TestALostExecutorsDevicesArePlayedElsewhereOnce(t *testing.T) {
 	f.Grades[0].Shares = []fleet.Share{{Executor: &flaky{lasts: 5}, Devices: 1000}, {Executor: measured, Devices: 1, Exact: true},
 		{Executor: &flaky{lasts: 1005}, Devices: 999}, {Executor: local, Devices: n - 2000}}
 	if got, err := play(t, f, 1); err != nil || !slices.Equal(got, want) || measured.played != 1 {
-		t.Errorf("%d letters came, %d of them from the exact share: %v", len(got), measured.played, err)
+		t.Errorf("%d messages came, %d of them from the exact share: %v", len(got), measured.played, err)
 	}
 	f.Grades[0].Shares = alone(&flaky{lasts: 5}, n)
-	if _, err := play(t, f, 1); err == nil || !strings.Contains(err.Error(), "no executor is left for 11995 devices of grade g0: unplugged") {
+	const noneLeft = "no executor is left for 11995 devices of grade g0: unplugged"
+	if _, err := play(t, f, 1); err == nil || !strings.Contains(err.Error(), noneLeft) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -149,7 +152,8 @@ func TestTheUplinkOutlastsAProxyThatIsBusy(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		mu.Lock()
 		defer mu.Unlock()
-		switch requests++; {
+		requests++
+		switch {
 		case string(body) == "huge":
 			http.Error(w, "over the limit", http.StatusRequestEntityTooLarge)
 		case requests%50 == 0:
@@ -162,7 +166,8 @@ func TestTheUplinkOutlastsAProxyThatIsBusy(t *testing.T) {
 	}))
 	defer proxy.Close()
 	carry := func(bodies ...string) error {
-		return fleet.Uplink{URL: proxy.URL, Connections: 4, Patience: time.Minute}.Carry(t.Context(), func(_ context.Context, send func(*fleet.Message) error) (err error) {
+		uplink := fleet.Uplink{URL: proxy.URL, Connections: 4, Patience: time.Minute}
+		return uplink.Carry(t.Context(), func(_ context.Context, send func(*fleet.Message) error) (err error) {
 			for _, body := range bodies {
 				err = errors.Join(err, send(&fleet.Message{Key: body, Device: "d/1", Body: []byte(body)}))
 			}

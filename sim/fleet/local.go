@@ -20,10 +20,10 @@ type worker struct {
 }
 
 // NewLocal returns an executor that plays so many devices at once. Close it.
-func NewLocal(specs []operator.Spec, in operator.Env, workers int) (*Local, error) {
+func NewLocal(specs []operator.Spec, env operator.Env, workers int) (*Local, error) {
 	l := &Local{workers: make([]worker, workers)}
 	for i := range l.workers {
-		chain, err := operator.NewChain(specs, in)
+		chain, err := operator.NewChain(specs, env)
 		if err != nil {
 			return nil, err
 		}
@@ -41,18 +41,26 @@ func (l *Local) Play(ctx context.Context, job Job, report func(Result)) error {
 	for i := range min(len(l.workers), len(job.Devices)) {
 		playing.Go(func() {
 			w := &l.workers[i]
-			for next := taken.Add(1) - 1; next < int64(len(job.Devices)) && ctx.Err() == nil; next = taken.Add(1) - 1 {
-				result := Result{Device: job.Devices[next]}
-				job.Prepare(&w.turn, result.Device)
-				if result.Err = w.operator.Apply(ctx, &w.turn); result.Err == nil {
-					result.Turn = &w.turn
+			for ctx.Err() == nil {
+				next := int(taken.Add(1) - 1)
+				if next >= len(job.Devices) {
+					return
 				}
-				report(result)
+				report(w.play(ctx, &job, job.Devices[next]))
 			}
 		})
 	}
 	playing.Wait()
 	return nil
+}
+
+// play runs one device's turn. The result is valid until the worker's next turn.
+func (w *worker) play(ctx context.Context, job *Job, device int) Result {
+	job.Prepare(&w.turn, device)
+	if err := w.operator.Apply(ctx, &w.turn); err != nil {
+		return Result{Device: device, Err: err}
+	}
+	return Result{Device: device, Turn: &w.turn}
 }
 
 // Close ends the operators' processes.

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -21,13 +22,15 @@ const (
 	LowClickRate  Order = "low_click_rate"
 )
 
-// Orders lists them all.
+// Orders lists every Order.
 var Orders = []Order{Random, ByGrade, HighClickRate, LowClickRate}
 
 // A Pace is how fast a grade's devices finish.
 type Pace struct {
-	Takes  time.Duration // one device
-	AtOnce int           // zero for all
+	// Takes is the time for one device.
+	Takes time.Duration
+	// AtOnce is how many devices work at the same time, or zero for all.
+	AtOnce int
 }
 
 // finish returns when the device that begins as number i is done.
@@ -38,10 +41,12 @@ func (p Pace) finish(i int) time.Duration {
 	return time.Duration(i/p.AtOnce+1) * p.Takes
 }
 
-// A place is a device's in the order of a round.
-type place struct {
-	grade, device int32 // the device is counted from the grade's first
-	after         time.Duration
+// A selection is one device that plays in a round.
+type selection struct {
+	// device is counted from the first of its grade.
+	grade, device int32
+	// after is when the device finishes, by its grade's Pace.
+	after time.Duration
 }
 
 // Each use of the seed has its own stream.
@@ -60,76 +65,79 @@ func Sampled(sample float64, devices int) int {
 }
 
 // plan picks a round's devices and orders them. It depends on nothing but the fleet and the round.
-func (f *Fleet) plan(round int) (places []place) {
+func (f *Fleet) plan(round int) (selections []selection) {
 	random := rand.New(stream(f.Seed, round, forPlan))
 	for g, grade := range f.Grades {
 		// Selection sampling: each device is taken with the chance that leaves exactly enough.
 		needed := Sampled(f.Sample, grade.Devices)
-		places = slices.Grow(places, needed)
+		selections = slices.Grow(selections, needed)
 		for device := 0; needed > 0; device++ {
 			if left := grade.Devices - device; needed == left || random.IntN(left) < needed {
-				places, needed = append(places, place{grade: int32(g), device: int32(device)}), needed-1
+				selections = append(selections, selection{grade: int32(g), device: int32(device)})
+				needed--
 			}
 		}
 	}
-	random.Shuffle(len(places), func(i, j int) { places[i], places[j] = places[j], places[i] })
+	random.Shuffle(len(selections), func(i, j int) { selections[i], selections[j] = selections[j], selections[i] })
 
 	switch f.Order {
 	case ByGrade:
-		sortBy(places, func(p place) int64 { return int64(p.grade) })
+		sortBy(selections, func(s selection) int64 { return int64(s.grade) })
 	case HighClickRate:
-		sortBy(places, func(p place) int64 { return -f.clickRate(p) })
+		sortBy(selections, func(s selection) int64 { return -f.clickRate(s) })
 	case LowClickRate:
-		sortBy(places, f.clickRate)
+		sortBy(selections, f.clickRate)
 	}
 	begun := make([]int, len(f.Grades))
-	for i, p := range places {
-		places[i].after = f.Grades[p.grade].Pace.finish(begun[p.grade])
-		begun[p.grade]++
+	for i, s := range selections {
+		selections[i].after = f.Grades[s.grade].Pace.finish(begun[s.grade])
+		begun[s.grade]++
 	}
-	sortBy(places, func(p place) int64 { return int64(p.after) })
-	return places
+	sortBy(selections, func(s selection) int64 { return int64(s.after) })
+	return selections
 }
 
-// sortBy is a stable sort. Keys are few and places many, so it counts and does not compare.
-func sortBy(places []place, key func(place) int64) {
-	if slices.IsSortedFunc(places, func(a, b place) int { return cmp.Compare(key(a), key(b)) }) {
+// sortBy is a stable counting sort, which suits many selections with few distinct keys.
+func sortBy(selections []selection, key func(selection) int64) {
+	if slices.IsSortedFunc(selections, func(a, b selection) int { return cmp.Compare(key(a), key(b)) }) {
 		return
 	}
-	var keys []int64
-	next := map[int64]int{}
-	for _, p := range places {
-		if next[key(p)]++; len(next) > len(keys) {
-			keys = append(keys, key(p))
-		}
+	counts := map[int64]int{}
+	for _, s := range selections {
+		counts[key(s)]++
 	}
-	slices.Sort(keys)
+	next := make(map[int64]int, len(counts)) // the index for the next selection with each key
 	first := 0
-	for _, k := range keys {
-		next[k], first = first, first+next[k]
+	for _, k := range slices.Sorted(maps.Keys(counts)) {
+		next[k] = first
+		first += counts[k]
 	}
-	for _, p := range slices.Clone(places) {
-		places[next[key(p)]] = p
-		next[key(p)]++
+	for _, s := range slices.Clone(selections) {
+		selections[next[key(s)]] = s
+		next[key(s)]++
 	}
 }
 
 // clickRate returns the share of a device's rows that are positive, in billionths.
-func (f *Fleet) clickRate(p place) int64 {
+func (f *Fleet) clickRate(s selection) int64 {
 	if f.clickRates == nil {
-		var rows operator.Rows
-		for _, g := range f.Grades {
-			rates := make([]int32, g.Devices)
-			for device := range rates {
-				g.Data.Rows(g.First+device, &rows)
-				clicks := int64(0)
-				for _, label := range rows.Labels {
-					clicks += int64(label)
-				}
-				rates[device] = int32(1e9 * clicks / int64(rows.Len()))
-			}
-			f.clickRates = append(f.clickRates, rates)
-		}
+		f.measureClickRates()
 	}
-	return int64(f.clickRates[p.grade][p.device])
+	return int64(f.clickRates[s.grade][s.device])
+}
+
+func (f *Fleet) measureClickRates() {
+	var rows operator.Rows
+	for _, g := range f.Grades {
+		rates := make([]int32, g.Devices)
+		for device := range rates {
+			g.Data.Rows(g.First+device, &rows)
+			clicks := int64(0)
+			for _, label := range rows.Labels {
+				clicks += int64(label)
+			}
+			rates[device] = int32(1e9 * clicks / int64(rows.Len()))
+		}
+		f.clickRates = append(f.clickRates, rates)
+	}
 }

@@ -22,87 +22,94 @@ import (
 const (
 	TaskHeader   = "X-Task-Id"
 	DeviceHeader = "X-Device-Id"
-	// MessageHeader carries a letter's key, which is the same in every run. Drops are drawn from it.
+	// MessageHeader carries a message's key, which is the same in every run. Drops are drawn from it.
 	MessageHeader = "X-Message-Name"
 )
 
-// idempotencyHeader carries the run's id and the letter's key, so that a service takes no run for a repeat of another.
+// idempotencyHeader carries the run's id and the message's key, so that a service takes no run for a repeat of another.
 const idempotencyHeader = "Idempotency-Key"
 
 const (
 	// DefaultConnections is enough for the proxy to store many messages at a time.
 	DefaultConnections = 32
-	// Each letter is a request of its own. Up to a bundle of those that are ready share one write.
-	bundleLetters = 32
-	bundleBytes   = 64 << 10
+	// Each message is a request of its own. Messages that are ready together are pipelined in one write, up to these limits.
+	pipelineMessages = 32
+	pipelineBytes    = 64 << 10
 )
 
-// An Uplink is the connections that devices share to the proxy.
+// An Uplink sends the devices' messages to the proxy, over connections that all devices share.
 type Uplink struct {
-	URL         string // of the proxy: http://host:port
-	RunID       string // begins every idempotency key
-	Courier     Encoder
-	Connections int           // with one, letters arrive in their order
-	Patience    time.Duration // with a proxy that is away or full
+	// URL is the proxy's, as in http://host:port.
+	URL string
+	// RunID begins every idempotency key.
+	RunID string
+	// Courier is the encoder that made the messages, which knows their task and format.
+	Courier Encoder
+	// Connections is how many connections to use. With one, messages arrive in their order.
+	Connections int
+	// Patience is how long to keep trying while the proxy is away or full.
+	Patience time.Duration
 }
 
-// Carry calls produce, and posts each letter that it passes to send. send may be called from many
+// Carry calls produce, and posts each message that it passes to send. send may be called from many
 // goroutines, and waits while all connections are busy. Carry returns once the proxy has acknowledged
-// every letter, or with the first error.
+// every message, or with the first error.
 func (u Uplink) Carry(ctx context.Context, produce func(ctx context.Context, send func(*Message) error) error) error {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	var (
-		posting sync.WaitGroup
-		letters = make(chan *Message, u.Connections*bundleLetters)
-		room    = semaphore.NewWeighted(maxLineBytes)
-		weight  = func(l *Message) int64 { return int64(min(l.size(), maxLineBytes)) }
+		posting  sync.WaitGroup
+		messages = make(chan *Message, u.Connections*pipelineMessages)
+		room     = semaphore.NewWeighted(maxBufferedBytes)
+		weight   = func(m *Message) int64 { return int64(min(m.size(), maxBufferedBytes)) }
 	)
 	for range u.Connections {
 		posting.Go(func() {
 			c := u.newConnection()
 			defer c.close()
-			var bundle []*Message
-			for first := range letters {
-				bundle = gather(append(bundle[:0], first), letters)
-				if err := c.post(ctx, bundle); err != nil {
+			var batch []*Message
+			for first := range messages {
+				batch = gather(append(batch[:0], first), messages)
+				if err := c.post(ctx, batch); err != nil {
 					abort(err)
 				}
-				for _, l := range bundle {
-					room.Release(weight(l))
+				for _, m := range batch {
+					room.Release(weight(m))
 				}
 			}
 		})
 	}
-	err := produce(ctx, func(l *Message) error {
-		err := room.Acquire(ctx, weight(l))
+	err := produce(ctx, func(m *Message) error {
+		err := room.Acquire(ctx, weight(m))
 		if err == nil {
-			letters <- l // after an error, those who post still empty the channel
+			messages <- m // this cannot block for good: the connections drain the channel even after an error
 		}
 		return err
 	})
 	if err != nil {
 		abort(err)
 	}
-	close(letters)
+	close(messages)
 	posting.Wait()
 	return context.Cause(ctx)
 }
 
-// gather adds to a bundle the letters that are ready.
-func gather(bundle []*Message, letters <-chan *Message) []*Message {
-	for size := bundle[0].size(); len(bundle) < bundleLetters && size < bundleBytes; {
+// gather adds the messages that are ready to a batch, without waiting for more.
+func gather(batch []*Message, messages <-chan *Message) []*Message {
+	size := batch[0].size()
+	for len(batch) < pipelineMessages && size < pipelineBytes {
 		select {
-		case l := <-letters:
-			if l == nil {
-				return bundle
+		case m, ok := <-messages:
+			if !ok {
+				return batch
 			}
-			bundle, size = append(bundle, l), size+l.size()
+			batch = append(batch, m)
+			size += m.size()
 		default:
-			return bundle
+			return batch
 		}
 	}
-	return bundle
+	return batch
 }
 
 // A connection pipelines requests over one socket, which it opens when it needs to.
@@ -113,9 +120,10 @@ type connection struct {
 	answer fasthttp.Response
 
 	socket net.Conn
-	forget func() bool // stops watching the context
-	in     *bufio.Reader
-	out    *bufio.Writer
+	// stopWatching stops the socket from being closed when the context ends.
+	stopWatching func() bool
+	in           *bufio.Reader
+	out          *bufio.Writer
 }
 
 func (u Uplink) newConnection() *connection {
@@ -131,16 +139,18 @@ func (u Uplink) newConnection() *connection {
 // A refusal is an answer that trying again would not change.
 type refusal struct{ error }
 
-// post tries until the proxy has taken all the letters. Their keys make that safe.
-func (c *connection) post(ctx context.Context, letters []*Message) error {
+// post tries until the proxy has taken all the messages. Their idempotency keys make repeats safe.
+// It returns nil if ctx ends first, since the context has the cause.
+func (c *connection) post(ctx context.Context, messages []*Message) error {
 	giveUp := time.Now().Add(c.Patience)
 	for pause := 10 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) {
 		var err error
-		if letters, err = c.exchange(ctx, letters, giveUp); len(letters) == 0 {
+		messages, err = c.exchange(ctx, messages, giveUp)
+		if len(messages) == 0 {
 			return nil
 		}
 		if _, final := errors.AsType[refusal](err); final || time.Until(giveUp) < pause {
-			return fmt.Errorf("the proxy did not take the message of device %s: %w", letters[0].Device, err)
+			return fmt.Errorf("the proxy did not take the message of device %s: %w", messages[0].Device, err)
 		}
 		select {
 		case <-time.After(pause):
@@ -150,39 +160,50 @@ func (c *connection) post(ctx context.Context, letters []*Message) error {
 	return nil
 }
 
-// exchange makes one attempt, and returns the letters that were not taken, and why.
-func (c *connection) exchange(ctx context.Context, letters []*Message, deadline time.Time) (left []*Message, err error) {
+// exchange makes one attempt, and returns the messages that were not taken, and why.
+func (c *connection) exchange(ctx context.Context, messages []*Message, deadline time.Time) (left []*Message, err error) {
 	if c.socket == nil {
 		socket, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", c.host)
 		if err != nil {
-			return letters, err
+			return messages, err
 		}
-		c.socket, c.in, c.out = socket, bufio.NewReader(socket), bufio.NewWriterSize(socket, 2*bundleBytes)
-		c.forget = context.AfterFunc(ctx, func() { _ = socket.Close() })
+		c.socket = socket
+		c.in = bufio.NewReader(socket)
+		c.out = bufio.NewWriterSize(socket, 2*pipelineBytes)
+		c.stopWatching = context.AfterFunc(ctx, func() { _ = socket.Close() })
 	}
-	// If any of this fails, so does reading an answer, unless the proxy had one to give.
-	_ = c.socket.SetDeadline(deadline)
-	for _, l := range letters {
-		if l.Key != "" {
-			c.head.Set(MessageHeader, l.Key)
-			c.head.Set(idempotencyHeader, c.RunID+"/"+l.Key)
+	_ = c.socket.SetDeadline(deadline) // fails only if the socket is closed, and then so does reading
+	c.writeRequests(messages)
+	return c.readAnswers(messages)
+}
+
+// writeRequests ignores errors. After a failed write, reading either fails too, or gives the proxy's reason.
+func (c *connection) writeRequests(messages []*Message) {
+	for _, m := range messages {
+		if m.Key != "" {
+			c.head.Set(MessageHeader, m.Key)
+			c.head.Set(idempotencyHeader, c.RunID+"/"+m.Key)
 		}
-		c.head.Set(DeviceHeader, l.Device)
-		c.head.SetContentLength(len(l.Body))
+		c.head.Set(DeviceHeader, m.Device)
+		c.head.SetContentLength(len(m.Body))
 		_ = c.head.Write(c.out)
-		_, _ = c.out.Write(l.Body)
+		_, _ = c.out.Write(m.Body)
 	}
 	_ = c.out.Flush()
+}
 
-	for i, l := range letters {
-		if broken := c.answer.ReadLimitBody(c.in, bundleBytes); broken != nil {
+// readAnswers reads the answer to each message, and returns the messages that were not taken, and why.
+func (c *connection) readAnswers(messages []*Message) (left []*Message, err error) {
+	for i, m := range messages {
+		if broken := c.answer.ReadLimitBody(c.in, pipelineBytes); broken != nil {
 			c.close()
-			return append(left, letters[i:]...), cmp.Or(err, broken)
+			return append(left, messages[i:]...), cmp.Or(err, broken)
 		}
 		if status := c.answer.StatusCode(); status/100 != 2 {
-			left, err = append(left, l), fmt.Errorf("status %d: %.200s", status, c.answer.Body())
+			left = append(left, m)
+			err = fmt.Errorf("status %d: %.200s", status, c.answer.Body())
 			if status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
-				return []*Message{l}, refusal{err}
+				return []*Message{m}, refusal{err}
 			}
 		}
 	}
@@ -191,7 +212,7 @@ func (c *connection) exchange(ctx context.Context, letters []*Message, deadline 
 
 func (c *connection) close() {
 	if c.socket != nil {
-		c.forget()
+		c.stopWatching()
 		_ = c.socket.Close() // all that matters has been answered
 		c.socket = nil
 	}

@@ -13,7 +13,7 @@ import (
 // decoding has the rules of encoding/json, but for its errors, which cost a second pass over the text.
 var decoding = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
 
-// DecodeJSON refuses unknown keys: an update under a wrong one would pass for no change.
+// DecodeJSON reads a line or a message. It refuses unknown keys, since an update under a wrong key would pass for no change.
 // On lists of numbers it is about three times as fast as encoding/json.
 func DecodeJSON(text []byte, into any) error {
 	return json.Unmarshal(text, into, decoding, json.RejectUnknownMembers(true))
@@ -25,7 +25,8 @@ type Floats []float32
 
 // UnmarshalJSON takes well-formed JSON, as decoders give it.
 func (f *Floats) UnmarshalJSON(list []byte) error {
-	if *f = nil; string(list) == "null" {
+	*f = nil
+	if string(list) == "null" {
 		return nil
 	}
 	items, isList := bytes.CutPrefix(list, []byte("["))
@@ -35,7 +36,8 @@ func (f *Floats) UnmarshalJSON(list []byte) error {
 	*f = make(Floats, 0, bytes.Count(items, []byte(","))+1)
 	for item := range bytes.SplitSeq(bytes.TrimSuffix(items, []byte("]")), []byte(",")) {
 		item = bytes.TrimSpace(item)
-		switch number, err := strconv.ParseFloat(string(item), 32); {
+		number, err := strconv.ParseFloat(string(item), 32)
+		switch {
 		case err == nil:
 			*f = append(*f, float32(number))
 		case string(item) == "null":

@@ -32,7 +32,7 @@ func appendQuestion(dst []byte, t *Turn, model *Model) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		dst = append(append(dst, `,"model":`...), text...)
+		dst = appendRawMember(dst, "model", text)
 	}
 	return appendResults(appendRows(dst, &t.Rows), t)
 }
@@ -42,23 +42,32 @@ func appendResults(dst []byte, t *Turn) (_ []byte, err error) {
 	dst, err = appendMember(dst, "device", t.Device)
 	if err == nil && t.Update.Samples > 0 {
 		u := t.Update
-		if len(u.Indices) == 0 {
+		if len(u.Indices) == 0 { // write [] and not null
 			u.Indices, u.Deltas = []uint32{}, []float32{}
 		}
 		dst, err = appendMember(dst, "update", u)
 	}
 	if t.Data != nil {
-		dst = append(append(dst, `,"data":`...), t.Data...)
+		dst = appendRawMember(dst, "data", t.Data)
 	}
 	return append(dst, '}'), err
 }
 
+// appendMember appends a comma, a key and a value to a JSON object that is still open.
 func appendMember(dst []byte, key string, value any) ([]byte, error) {
 	text, err := json.Marshal(value)
-	return append(append(append(append(dst, `,"`...), key...), `":`...), text...), err
+	return appendRawMember(dst, key, text), err
 }
 
-// appendRows does without reflection, because rows are most of every question.
+// appendRawMember is appendMember for a value that is already JSON.
+func appendRawMember(dst []byte, key string, value []byte) []byte {
+	dst = append(dst, `,"`...)
+	dst = append(dst, key...)
+	dst = append(dst, `":`...)
+	return append(dst, value...)
+}
+
+// appendRows appends the members features and labels. It does without reflection, because rows are most of every question.
 func appendRows(dst []byte, rows *Rows) []byte {
 	dst = append(dst, `,"features":[`...)
 	for i := range rows.Len() {
@@ -89,7 +98,7 @@ func parseLine(text []byte) (l line, err error) {
 	return l, err
 }
 
-// replace puts into t what the line gives of rows, update and data.
+// replace overwrites the turn's rows, update and data with those that the line gives.
 func (l *line) replace(t *Turn) error {
 	if l.Labels != nil {
 		t.Rows.Labels = t.Rows.Labels[:0]
@@ -102,8 +111,11 @@ func (l *line) replace(t *Turn) error {
 	}
 	if l.Features != nil {
 		t.Rows.Features = t.Rows.Features[:0]
+		if len(l.Features) > 0 {
+			t.Rows.Width = len(l.Features[0])
+		}
 		for _, row := range l.Features {
-			if t.Rows.Width = len(l.Features[0]); len(row) != t.Rows.Width {
+			if len(row) != t.Rows.Width {
 				return fmt.Errorf("one row has %d features, and another %d", t.Rows.Width, len(row))
 			}
 			t.Rows.Features = append(t.Rows.Features, row...)
@@ -116,7 +128,8 @@ func (l *line) replace(t *Turn) error {
 		t.Update = *l.Update
 	}
 	if l.Data != nil {
-		if t.Data = l.Data; string(l.Data) == "null" {
+		t.Data = l.Data
+		if string(l.Data) == "null" {
 			t.Data = nil
 		}
 	}

@@ -33,7 +33,7 @@ type sparseModel struct {
 
 // MarshalJSON implements [json.Marshaler]. It loses nothing.
 func (m *Model) MarshalJSON() ([]byte, error) {
-	s := sparseModel{m.Version, len(m.Weights), []uint32{}, []float32{}}
+	s := sparseModel{Version: m.Version, Size: len(m.Weights), Indices: []uint32{}, Values: Floats{}}
 	for i, weight := range m.Weights {
 		if weight != 0 {
 			s.Indices, s.Values = append(s.Indices, uint32(i)), append(s.Values, weight)
@@ -45,18 +45,19 @@ func (m *Model) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON implements [json.Unmarshaler].
 func (m *Model) UnmarshalJSON(data []byte) error {
 	var s sparseModel
-	switch err := json.Unmarshal(data, &s, decoding); {
-	case err != nil:
+	if err := json.Unmarshal(data, &s, decoding); err != nil {
 		return err
+	}
+	switch {
 	case s.Size < 1 || s.Size > MaxModelSize:
 		return fmt.Errorf("a model's size is from 1 to %d, not %d", MaxModelSize, s.Size)
 	case len(s.Indices) != len(s.Values):
 		return fmt.Errorf("the model has %d indices and %d values", len(s.Indices), len(s.Values))
 	}
-	*m = Model{s.Version, make([]float32, s.Size)}
+	*m = Model{Version: s.Version, Weights: make([]float32, s.Size)}
 	for i, index := range s.Indices {
 		if int64(index) >= int64(s.Size) {
-			return outside(index, s.Size)
+			return outsideModel(index, s.Size)
 		}
 		m.Weights[index] = s.Values[i]
 	}

@@ -2,6 +2,8 @@
 // ones, and the line protocol by which any program becomes one.
 //
 // Phones run this package too, so it builds on little.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package operator
 
 import (
@@ -34,7 +36,7 @@ type Turn struct {
 	Data   json.RawMessage // anything else, for the next operator and then the cloud; never changed in place
 }
 
-// Clear forgets what the operators made of the device before.
+// Clear forgets the update and the data of the previous device, and keeps their memory.
 func (t *Turn) Clear() {
 	t.Update = Update{Indices: t.Update.Indices[:0], Deltas: t.Update.Deltas[:0]}
 	t.Data = nil
@@ -55,7 +57,7 @@ func (r *Rows) Row(i int) []uint32 { return r.Features[i*r.Width:][:r.Width] }
 
 // An Update says how training moved some of the model's weights.
 type Update struct {
-	Samples int      `json:"samples"` // its weight in the average
+	Samples int      `json:"samples"` // the update's weight in the average
 	Indices []uint32 `json:"indices"`
 	Deltas  Floats   `json:"deltas"`
 }
@@ -70,29 +72,30 @@ func (u *Update) Check(size int) error {
 	}
 	for i, index := range u.Indices {
 		if int64(index) >= int64(size) {
-			return outside(index, size)
+			return outsideModel(index, size)
 		}
-		if delta := u.Deltas[i]; delta-delta != 0 {
+		if delta := u.Deltas[i]; delta-delta != 0 { // true only of NaN and infinity
 			return fmt.Errorf("the delta of weight %d is %v", index, delta)
 		}
 	}
 	return nil
 }
 
-func outside(index uint32, size int) error {
+func outsideModel(index uint32, size int) error {
 	return fmt.Errorf("index %d is outside the model, which has %d weights", index, size)
 }
 
-// A Chain is operators that run in order. It is one itself.
+// A Chain is operators that run in order. A Chain is itself an Operator.
 type Chain []Operator
 
 // Apply implements [Operator].
 func (c Chain) Apply(ctx context.Context, t *Turn) error {
 	for i, op := range c {
-		if err := op.Apply(ctx, t); err != nil && len(c) > 1 {
+		if err := op.Apply(ctx, t); err != nil {
+			if len(c) == 1 {
+				return err
+			}
 			return fmt.Errorf("operator %d: %w", i+1, err)
-		} else if err != nil {
-			return err
 		}
 	}
 	return nil

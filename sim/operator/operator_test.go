@@ -49,7 +49,8 @@ func TestSigmoid(t *testing.T) {
 // Both rows have a logit of 0, so their errors are ½ and -½. The second has one feature twice.
 func TestOneBatchWorkedOut(t *testing.T) {
 	turn := newTurn()
-	if err := build(t, `[{use: logistic-regression, with: {learning_rate: 1, epochs: 1, batch_size: 9}}]`, operator.Env{}).Apply(t.Context(), turn); err != nil {
+	oneStep := build(t, `[{use: logistic-regression, with: {learning_rate: 1, epochs: 1, batch_size: 9}}]`, operator.Env{})
+	if err := oneStep.Apply(t.Context(), turn); err != nil {
 		t.Fatal(err)
 	}
 	want := map[uint32]float64{0: 0, 1: 0.25, 2: -0.5, 3: 0.25}

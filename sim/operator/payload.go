@@ -12,6 +12,7 @@ type payload struct {
 	text []byte // a JSON string, the same for every device
 }
 
+// newPayload returns the operator. Under a virtual clock it takes no time, since the caller accounts for that.
 func newPayload(l Load, virtual bool) *payload {
 	if virtual {
 		l.Compute = 0

@@ -8,8 +8,8 @@ import (
 	"github.com/simdc/deviceflow/internal/units"
 )
 
-// OnPhone is an operator's form on a phone. Binary or Script speaks the line protocol; with neither,
-// App does, through files.
+// OnPhone is an operator's form on a phone. The Binary or the Script speaks the line protocol.
+// If there is neither, the App speaks it, through files.
 type OnPhone struct {
 	// Binary is a program to push, and its arguments. In its path, {arch} stands for Go's name of the phone's ABI.
 	Binary []string `json:"binary,omitempty"`

@@ -26,10 +26,15 @@ type program struct {
 	start   func() (Peer, error)
 	timeout time.Duration
 
-	peer     Peer // nil until it is needed, and after it has failed
-	asked    bool // the peer, about any device
-	round    int  // in which the peer was last given the model
-	model    *Model
+	// peer is nil until it is needed, and again after it has failed.
+	peer Peer
+
+	// ask sends the peer the question about a turn, and reads its answer. The model goes along only if it or the round is new.
+	asked bool
+	// model is the model that the peer was last given, and round is when.
+	model *Model
+	round int
+	// question is a buffer that each question reuses.
 	question []byte
 }
 
@@ -46,7 +51,9 @@ func (p *program) Apply(ctx context.Context, t *Turn) error {
 		if err != nil {
 			return err
 		}
-		p.peer, p.asked, p.model = peer, false, nil
+		p.peer = peer
+		p.asked = false
+		p.model = nil
 	}
 	answer, err := p.ask(ctx, t)
 	if err != nil {
@@ -62,17 +69,19 @@ func (p *program) Apply(ctx context.Context, t *Turn) error {
 func (p *program) ask(ctx context.Context, t *Turn) (answer line, err error) {
 	first := !p.asked
 	p.asked = true
-	var news *Model
+	var newModel *Model
 	if t.Model != p.model || t.Round != p.round {
-		news, p.model, p.round = t.Model, t.Model, t.Round
+		newModel = t.Model
+		p.model, p.round = t.Model, t.Round
 	}
-	if p.question, err = appendQuestion(p.question[:0], t, news); err != nil {
+	if p.question, err = appendQuestion(p.question[:0], t, newModel); err != nil {
 		return answer, err
 	}
 	text, err := p.peer.Ask(ctx, p.question, p.timeout)
 	if first && errors.Is(err, child.ErrTimeout) {
 		return answer, fmt.Errorf("%w; a program must answer each line as it comes, and flush its output", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return answer, err
 	}
 	if answer, err = parseLine(text); err != nil {
@@ -105,28 +114,48 @@ func Serve(ctx context.Context, op Operator, in io.Reader, out io.Writer) error 
 	)
 	lines.Buffer(nil, math.MaxInt32)
 	for lines.Scan() {
-		q, err := parseLine(lines.Bytes())
+		question, err := parseLine(lines.Bytes())
 		if err != nil {
 			return fmt.Errorf("read a question: %w", err)
 		}
-		t.Clear()
-		t.Round, t.Device, t.Grade, t.Seed, t.Model = q.Round, q.Device, q.Grade, q.Seed, cmp.Or(q.Model, t.Model)
-		if err = q.replace(&t); err == nil {
+		err = question.begin(&t)
+		if err == nil {
 			err = op.Apply(ctx, &t)
 		}
-		answer = fmt.Appendf(answer[:0], `{"round":%d`, t.Round)
-		opened := answer
-		if err == nil {
-			answer, err = appendResults(answer, &t)
-		}
-		if err != nil {
-			t.Clear()
-			answer, _ = appendMember(opened, "error", err.Error()) // strings cannot fail
-			answer, _ = appendResults(answer, &t)
-		}
+		answer = appendAnswer(answer[:0], &t, err)
 		if _, err := out.Write(append(answer, '\n')); err != nil {
 			return err
 		}
 	}
 	return lines.Err()
+}
+
+// begin makes t the turn that a question asks about. A question without a model keeps the model of the turn before.
+func (l *line) begin(t *Turn) error {
+	t.Clear()
+	t.Round = l.Round
+	t.Device = l.Device
+	t.Grade = l.Grade
+	t.Seed = l.Seed
+	if l.Model != nil {
+		t.Model = l.Model
+	}
+	return l.replace(t)
+}
+
+// appendAnswer appends the answer about a turn. If the turn failed, or its results cannot be written,
+// the answer has the error in their place.
+func appendAnswer(dst []byte, t *Turn, failure error) []byte {
+	dst = fmt.Appendf(dst, `{"round":%d`, t.Round)
+	if failure == nil {
+		answer, err := appendResults(dst, t)
+		if err == nil {
+			return answer
+		}
+		failure = err
+	}
+	t.Clear()
+	dst, _ = appendMember(dst, "error", failure.Error()) // a string cannot fail
+	dst, _ = appendResults(dst, t)                       // nor can a cleared turn
+	return dst
 }

@@ -18,6 +18,7 @@ var sigmoidTable = func() (table [2 * sigmoidReach * sigmoidSteps][4]float64) {
 	return table
 }()
 
+// sigmoidNode returns the logit in the middle of step i.
 func sigmoidNode(i int) float64 {
 	return (float64(i) - (sigmoidReach*sigmoidSteps - 0.5)) / sigmoidSteps
 }

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -38,7 +37,7 @@ type Spec struct {
 	Phone *OnPhone `json:"phone,omitempty"` // what phones run in its place
 }
 
-// Settings are those of the built-in operators.
+// Settings are the settings of all built-in operators. Each operator takes only its own.
 type Settings struct {
 	Training
 	Load
@@ -77,11 +76,15 @@ func (s Spec) Check() error {
 	case s.Use != "" && !s.Is(LogisticRegression) && !s.Is(Payload):
 		return strict.Errorf("use", "must be %s or %s, not %q", LogisticRegression, Payload, s.Use)
 	}
-	return cmp.Or(strict.At("with", s.With.check()), strict.At("phone", s.Phone.check()))
+	if err := s.With.check(); err != nil {
+		return strict.At("with", err)
+	}
+	return strict.At("phone", s.Phone.check())
 }
 
 func (s Settings) check() error {
-	switch rate, epochs, batch := s.values(); {
+	rate, epochs, batch := s.values()
+	switch {
 	case !(rate > 0) || math.IsInf(rate, 0):
 		return strict.Errorf("learning_rate", "must be positive, not %v", rate)
 	case epochs < 1:
@@ -96,11 +99,19 @@ func (s Settings) check() error {
 	return nil
 }
 
+// values returns the settings, with defaults for those that are not given.
 func (t Training) values() (rate float64, epochs, batch int) {
-	return *cmp.Or(t.LearningRate, new(0.001)), *cmp.Or(t.Epochs, new(10)), *cmp.Or(t.BatchSize, new(1))
+	return valueOr(t.LearningRate, 0.001), valueOr(t.Epochs, 10), valueOr(t.BatchSize, 1)
 }
 
-// Env are what operators need to know of the place where they run.
+func valueOr[T any](given *T, fallback T) T {
+	if given == nil {
+		return fallback
+	}
+	return *given
+}
+
+// Env is what operators need to know of the place where they run.
 type Env struct {
 	Dir     string    // programs start here
 	Stderr  io.Writer // gets programs' error output, from many goroutines; may be nil
@@ -108,25 +119,26 @@ type Env struct {
 }
 
 // New makes the operator. A program is not started before its first device.
-func (s Spec) New(in Env) (Operator, error) {
-	switch err := s.Check(); {
-	case err != nil:
+func (s Spec) New(env Env) (Operator, error) {
+	if err := s.Check(); err != nil {
 		return nil, err
+	}
+	switch {
 	case s.Is(LogisticRegression):
 		return newRegression(s.With.Training), nil
 	case s.Is(Payload):
-		return newPayload(s.With.Load, in.Virtual), nil
+		return newPayload(s.With.Load, env.Virtual), nil
 	}
-	command := child.Command{Args: s.Run, Dir: in.Dir, Stderr: in.Stderr}
+	command := child.Command{Args: s.Run, Dir: env.Dir, Stderr: env.Stderr}
 	return NewProgram(func() (Peer, error) { return child.Start(command) }, time.Duration(s.Timeout)), nil
 }
 
 // NewChain makes one worker's operators.
-func NewChain(specs []Spec, in Env) (Chain, error) {
+func NewChain(specs []Spec, env Env) (Chain, error) {
 	chain := make(Chain, len(specs))
 	for i, s := range specs {
 		var err error
-		if chain[i], err = s.New(in); err != nil {
+		if chain[i], err = s.New(env); err != nil {
 			return nil, strict.At(fmt.Sprintf("operators[%d]", i), err)
 		}
 	}

@@ -1,5 +1,7 @@
 // Package ray plays logical devices on a Ray cluster. Ray places the workers, which are jobs; each
 // calls its task's gateway for work, and sends back its devices' messages for the task's proxy.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package ray
 
 import (
@@ -22,7 +24,7 @@ import (
 // TokenVariable is where Ray's own tools look for the token of a cluster that needs one.
 const TokenVariable = "RAY_AUTH_TOKEN"
 
-// This transport ignores HTTP_PROXY, so credentials go to the cluster and nowhere else.
+// httpClient ignores HTTP_PROXY, so credentials go to the cluster and nowhere else.
 var httpClient = &http.Client{
 	Transport:     &http.Transport{DisableKeepAlives: true},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -38,12 +40,18 @@ func ParseCluster(address string) (Cluster, error) {
 		address = "http://" + address
 	}
 	u, err := url.Parse(strings.TrimSpace(address))
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" {
+	if err != nil || !isDashboardURL(u) {
 		return "", errors.New("give the address of Ray's dashboard, such as http://127.0.0.1:8265")
 	}
 	return Cluster(u.Scheme + "://" + strings.ToLower(u.Host) + strings.TrimRight(u.EscapedPath(), "/")), nil
 }
 
+func isDashboardURL(u *url.URL) bool {
+	isHTTP := u.Scheme == "http" || u.Scheme == "https"
+	return isHTTP && u.Hostname() != "" && u.User == nil && u.RawQuery == ""
+}
+
+// call makes one request of the dashboard. It sends body, unless that is nil, and reads the answer into result, both as JSON.
 func (c Cluster) call(ctx context.Context, method, path string, body, result any) error {
 	var payload bytes.Buffer
 	if body != nil {
@@ -64,11 +72,10 @@ func (c Cluster) call(ctx context.Context, method, path string, body, result any
 		return fmt.Errorf("no Ray dashboard answers at %s: %w", c, cause.Err)
 	}
 	defer answer.Body.Close()
-	switch answer.StatusCode {
-	case http.StatusOK:
-	case http.StatusUnauthorized, http.StatusForbidden:
+	if answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden {
 		return fmt.Errorf("the Ray cluster at %s answered %s: set %s to its token", c, answer.Status, TokenVariable)
-	default:
+	}
+	if answer.StatusCode != http.StatusOK {
 		text, _ := io.ReadAll(io.LimitReader(answer.Body, 64<<10))
 		return fmt.Errorf("the Ray cluster at %s answered %s: %s", c, answer.Status, lastLines(string(text), 2))
 	}
@@ -108,11 +115,13 @@ func (r Resources) Check() error {
 	return nil
 }
 
-// Amounts returns the sum of some resources, as a pool counts those of c.
+// Amounts returns the sum of some resources, as the amounts that a pool counts for this cluster.
 func (c Cluster) Amounts(parts ...Resources) alloc.Amounts {
 	var sum Resources
 	for _, r := range parts {
-		sum = Resources{sum.CPU + r.CPU, sum.Memory + r.Memory, sum.GPU + r.GPU}
+		sum.CPU += r.CPU
+		sum.Memory += r.Memory
+		sum.GPU += r.GPU
 	}
 	return alloc.Bundle(string(c), sum.CPU, sum.Memory, sum.GPU)
 }
@@ -128,7 +137,8 @@ func (c Cluster) Nodes(ctx context.Context) ([]Resources, error) {
 			}
 		}
 	}
-	err := c.call(ctx, http.MethodGet, "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates=%3D&filter_values=ALIVE", nil, &answer)
+	const livingNodes = "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates=%3D&filter_values=ALIVE"
+	err := c.call(ctx, http.MethodGet, livingNodes, nil, &answer)
 	var nodes []Resources
 	for _, node := range answer.Data.Result.Result {
 		nodes = append(nodes, node.Total)
@@ -161,7 +171,7 @@ func (c Cluster) Used(ctx context.Context) (used Resources, err error) {
 	return used, err
 }
 
-// A job is what Ray knows of one.
+// A job is the state of a Ray job, as the dashboard reports it.
 type job struct{ Status, Message string }
 
 func (j job) ended() bool {

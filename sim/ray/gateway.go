@@ -22,7 +22,8 @@ import (
 // Without it, they call the address from which this machine reaches the dashboard.
 const CallbackVariable = "DEVICEFLOW_CALLBACK"
 
-// A Gateway is where one task's workers call. Each has a credential of its own, good for one call.
+// A Gateway is the listener to which one task's workers connect. Each worker has a credential of its own,
+// which is good for one connection.
 type Gateway struct {
 	cluster  Cluster
 	task     string
@@ -32,13 +33,17 @@ type Gateway struct {
 	listener net.Listener
 	address  string // as workers dial it
 
-	open       context.Context
-	close      context.CancelFunc
-	working    sync.WaitGroup
-	submitting chan struct{} // bounds the calls at once, which the dashboard is slow over
+	// open ends when the gateway is closed.
+	open    context.Context
+	close   context.CancelFunc
+	working sync.WaitGroup
+	// submitting is a semaphore that bounds the submissions under way, since the dashboard is slow at them.
+	submitting chan struct{}
 
-	mu       sync.Mutex
-	expected map[[sha256.Size]byte]chan<- net.Conn // by the digest of a greeting, so a look-up's time tells nothing
+	mu sync.Mutex
+	// expected has a channel for each worker that has yet to connect. Its key is the digest of the worker's
+	// greeting, so that the time of a look-up tells nothing about a credential.
+	expected map[[sha256.Size]byte]chan<- net.Conn
 }
 
 // Open starts a gateway, which must be closed. stderr gets the error output of programs, and may be nil.
@@ -48,8 +53,15 @@ func Open(cluster Cluster, work Work, log *slog.Logger, stderr io.Writer) (*Gate
 		return nil, err
 	}
 	g := &Gateway{
-		cluster: cluster, task: work.Task, setup: setup{description, work.Files}, log: log, stderr: cmp.Or(stderr, io.Discard),
-		submitting: make(chan struct{}, 8), expected: map[[sha256.Size]byte]chan<- net.Conn{},
+		cluster:    cluster,
+		task:       work.Task,
+		setup:      setup{Work: description, Files: work.Files},
+		log:        log,
+		stderr:     cmp.Or(stderr, io.Discard),
+		submitting: make(chan struct{}, 8),
+
+		// expect makes a credential, which is good until revoke is called. The connection that presents it arrives on call.
+		expected: map[[sha256.Size]byte]chan<- net.Conn{},
 	}
 	if err := g.listen(); err != nil {
 		return nil, fmt.Errorf("listen for Ray's workers: %w", err)
@@ -59,18 +71,21 @@ func Open(cluster Cluster, work Work, log *slog.Logger, stderr io.Writer) (*Gate
 	return g, nil
 }
 
+// listen opens the listener, and finds the address at which workers can reach it.
 func (g *Gateway) listen() (err error) {
-	host, port, on := os.Getenv(CallbackVariable), "0", ""
+	host, port := os.Getenv(CallbackVariable), "0"
 	if h, p, err := net.SplitHostPort(host); err == nil {
 		host, port = h, p
 	}
+	// A host that the user names need not be an address of this machine, so then the gateway listens on all of them.
+	listenHost := ""
 	if host == "" {
 		if host, err = g.cluster.localAddress(); err != nil {
 			return err
 		}
-		on = host
+		listenHost = host
 	}
-	if g.listener, err = net.Listen("tcp", net.JoinHostPort(on, port)); err != nil {
+	if g.listener, err = net.Listen("tcp", net.JoinHostPort(listenHost, port)); err != nil {
 		return err
 	}
 	_, port, err = net.SplitHostPort(g.listener.Addr().String())
@@ -105,7 +120,8 @@ func (g *Gateway) accept() {
 		conn, err := g.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			time.Sleep(50 * time.Millisecond) // out of files, for now
 			continue
 		}
@@ -117,10 +133,11 @@ func (g *Gateway) accept() {
 	}
 }
 
-// admit reads no more than a greeting from a stranger.
+// admit reads a greeting and, if a job expects it, passes the connection to that job. It reports whether it did.
+// It reads no more than a greeting's length from a peer that it does not know yet.
 func (g *Gateway) admit(conn net.Conn) bool {
 	defer context.AfterFunc(g.open, func() { _ = conn.Close() })()
-	line := make([]byte, len(greet(rand.Text())))
+	line := make([]byte, len(greetingLine(rand.Text())))
 	_ = conn.SetReadDeadline(time.Now().Add(10 * time.Second)) // if it fails, so does the read
 	if _, err := io.ReadFull(conn, line); err != nil {
 		return false
@@ -128,26 +145,29 @@ func (g *Gateway) admit(conn net.Conn) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	digest := sha256.Sum256(line)
-	seat := g.expected[digest]
-	if delete(g.expected, digest); seat != nil {
-		seat <- conn
+	arrival, ok := g.expected[digest]
+	if !ok {
+		return false
 	}
-	return seat != nil
+	delete(g.expected, digest)
+	arrival <- conn
+	return true
 }
 
-func greet(credential string) []byte { return []byte(greeting + credential + "\n") }
+func greetingLine(credential string) []byte { return []byte(greeting + credential + "\n") }
 
 // expect makes a credential, which is good until revoke.
 func (g *Gateway) expect() (credential string, call <-chan net.Conn, revoke func()) {
 	credential, arrival := rand.Text(), make(chan net.Conn, 1)
-	digest := sha256.Sum256(greet(credential))
+	digest := sha256.Sum256(greetingLine(credential))
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.expected[digest] = arrival
 	return credential, arrival, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if delete(g.expected, digest); len(arrival) > 0 {
+		delete(g.expected, digest)
+		if len(arrival) > 0 {
 			_ = (<-arrival).Close()
 		}
 	}
@@ -157,8 +177,8 @@ func (g *Gateway) expect() (credential string, call <-chan net.Conn, revoke func
 // node's PATH. It is a constant, so no user's text reaches the shell.
 const entrypoint = `exec "$(command -v "$` + programVariable + `" || echo deviceflow)" worker`
 
-// employ submits a job, has work use its connection, and then stops it.
-func (g *Gateway) employ(need Resources, work func(net.Conn) error) error {
+// runJob submits a job, waits for its worker to connect, and calls work with the connection. Then it stops the job.
+func (g *Gateway) runJob(need Resources, work func(net.Conn) error) error {
 	credential, call, revoke := g.expect()
 	defer revoke()
 	program, _ := os.Executable() // without it, the PATH decides
@@ -169,13 +189,15 @@ func (g *Gateway) employ(need Resources, work func(net.Conn) error) error {
 		return nil
 	}
 	// A submission that was broken off might still start a job, after the call to stop it.
-	lasting := context.WithoutCancel(g.open)
-	err := g.cluster.submit(lasting, id, entrypoint, map[string]string{GatewayVariable: g.address, CredentialVariable: credential, programVariable: program}, need)
-	if <-g.submitting; err != nil {
+	uncancelable := context.WithoutCancel(g.open)
+	env := map[string]string{GatewayVariable: g.address, CredentialVariable: credential, programVariable: program}
+	err := g.cluster.submit(uncancelable, id, entrypoint, env, need)
+	<-g.submitting
+	if err != nil {
 		return err
 	}
 	defer func() {
-		ctx, cancel := context.WithTimeout(lasting, 5*time.Second)
+		ctx, cancel := context.WithTimeout(uncancelable, 5*time.Second)
 		defer cancel()
 		if err := g.cluster.stop(ctx, id); err != nil {
 			g.log.Warn("cannot stop a Ray job; it will end by itself, without its connection", "job", id, "error", err)
@@ -193,10 +215,16 @@ func (g *Gateway) employ(need Resources, work func(net.Conn) error) error {
 	return nil
 }
 
-// await returns a job's call, or why there will be none. Ray itself ends a job that it cannot place for long.
+// await returns the connection of a job's worker, or why there will be none. Both are nil if the gateway is closed first.
+// It sets no time limit, since Ray itself ends a job that it cannot place for long.
 func (g *Gateway) await(id string, call <-chan net.Conn) (net.Conn, error) {
-	const warnAfter = 30 // looks
-	for looks, unanswered, tick := 1, 0, time.Tick(time.Second); ; looks++ {
+	const (
+		warnAtPoll     = 30
+		maxFailedPolls = 30 // in a row
+	)
+	tick := time.Tick(time.Second)
+	failedPolls := 0
+	for poll := 1; ; poll++ {
 		select {
 		case conn := <-call:
 			return conn, nil
@@ -205,16 +233,19 @@ func (g *Gateway) await(id string, call <-chan net.Conn) (net.Conn, error) {
 		case <-tick:
 		}
 		job, err := g.cluster.job(g.open, id)
-		switch unanswered++; {
-		case err != nil && unanswered >= warnAfter:
-			return nil, err
-		case err != nil:
+		if err != nil {
+			failedPolls++
+			if failedPolls >= maxFailedPolls {
+				return nil, err
+			}
 			continue
-		case job.ended():
+		}
+		failedPolls = 0
+		if job.ended() {
 			return nil, fmt.Errorf("job %s ended before it called %s: %s", id, g.address, lastLines(job.Message, 2))
-		case looks == warnAfter:
+		}
+		if poll == warnAtPoll {
 			g.log.Warn("Ray has yet to start a worker", "job", id, "status", job.Status, "says", job.Message)
 		}
-		unanswered = 0
 	}
 }

@@ -11,35 +11,42 @@ import (
 	"github.com/simdc/deviceflow/sim/fleet"
 )
 
-// maxFruitless is how many jobs in a row may end without playing a device before their seat is left empty.
-const maxFruitless = 3
+// maxFailedJobs is how many jobs in a row may end without playing a device before their slot is abandoned.
+const maxFailedJobs = 3
 
 // stragglerTime bounds the wait for jobs that Ray may have no room for.
 const stragglerTime = 15 * time.Second
 
 // A Team is the workers of one grade, each of which plays one device at a time. It is a [fleet.Executor].
 //
-// Every device has a home seat, whose worker keeps its rows from round to round. A worker that has
-// played its own takes from the others, so a slow, late or lost one holds nobody up.
+// A team has a fixed number of slots, and keeps one Ray job running for each. Every device has a home slot,
+// whose worker keeps the device's rows from round to round. A worker that has played its own devices takes
+// devices from other slots, so a slow, late or lost worker holds nobody up.
 type Team struct {
 	gateway *Gateway
-	seats   int
+	slots   int
 	need    Resources // of each worker
 
 	mu      sync.Mutex
 	changed sync.Cond
 	round   *round // nil between rounds
-	present int    // workers that have called, and are not lost
-	vacant  int    // seats that have been given up
-	cause   error  // of the last of them
+	// connected counts the workers that have a connection now.
+	connected int
+	// abandoned counts the slots that have been given up, and cause is why the last of them was.
+	abandoned int
+	cause     error
 }
 
+// A round is the job that a team is playing. The team's lock guards its queues and counts.
 type round struct {
-	job       fleet.Job
-	report    func(fleet.Result)
-	queues    [][]int // by home seat
-	queued    int
-	left      int // devices that have not been reported
+	job    fleet.Job
+	report func(fleet.Result)
+	// queues has, by home slot, the devices that no worker has been given. queued is their total.
+	queues [][]int
+	queued int
+	// left counts the devices that have not been reported.
+	left int
+	// reporting counts the batches whose results are being reported.
 	reporting sync.WaitGroup
 }
 
@@ -52,35 +59,41 @@ type batch struct {
 
 // Start keeps so many jobs running, each with what it needs, until the gateway is closed.
 func (g *Gateway) Start(workers int, need Resources) *Team {
-	t := &Team{gateway: g, seats: workers, need: need}
+	t := &Team{gateway: g, slots: workers, need: need}
 	t.changed.L = &t.mu
-	for seat := range workers {
-		g.working.Go(func() { t.keepFilled(seat) })
+	for slot := range workers {
+		g.working.Go(func() { t.superviseSlot(slot) })
 	}
 	return t
 }
 
-func (t *Team) keepFilled(seat int) {
+// superviseSlot keeps a job running for a slot, until the gateway is closed or too many jobs in a row have failed.
+func (t *Team) superviseSlot(slot int) {
 	g := t.gateway
-	for fruitless := 1; ; fruitless++ {
-		s := &shift{team: t, seat: seat, size: 1, kept: map[int]bool{}}
-		err := g.employ(t.need, func(conn net.Conn) error { return s.run(g.open, conn) })
+	for failedJobs := 1; ; failedJobs++ {
+		worker := &workerConn{team: t, slot: slot, size: 1, kept: map[int]bool{}}
+		err := g.runJob(t.need, func(conn net.Conn) error { return worker.run(g.open, conn) })
 		if g.open.Err() != nil {
 			return
 		}
-		if g.log.Warn("a worker is lost", "error", err); s.played {
-			fruitless = 0
-		} else if fruitless >= maxFruitless {
-			t.update(func() { t.vacant, t.cause = t.vacant+1, err })
+		g.log.Warn("a worker is lost", "error", err)
+		if worker.played {
+			failedJobs = 0
+		} else if failedJobs >= maxFailedJobs {
+			t.update(func() {
+				t.abandoned++
+				t.cause = err
+			})
 			return
 		}
 		select {
-		case <-time.After(time.Duration(fruitless) * time.Second):
+		case <-time.After(time.Duration(failedJobs) * time.Second):
 		case <-g.open.Done():
 		}
 	}
 }
 
+// update makes a change under the lock, and wakes all who wait for one.
 func (t *Team) update(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -88,9 +101,11 @@ func (t *Team) update(change func()) {
 	t.changed.Broadcast()
 }
 
-// await needs mu held. It returns once ready says so, or ctx ends.
+// await returns once ready reports true, or ctx ends. It needs mu held.
 func (t *Team) await(ctx context.Context, ready func() bool) {
-	defer context.AfterFunc(ctx, func() { t.update(func() {}) })()
+	wakeAll := func() { t.update(func() {}) }
+	stopWatching := context.AfterFunc(ctx, wakeAll)
+	defer stopWatching()
 	for !ready() && ctx.Err() == nil {
 		t.changed.Wait()
 	}
@@ -100,47 +115,49 @@ func (t *Team) await(ctx context.Context, ready func() bool) {
 func (t *Team) Assemble(ctx context.Context) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.await(ctx, func() bool { return t.present > 0 || t.vacant == t.seats })
+	t.await(ctx, func() bool { return t.connected > 0 || t.abandoned == t.slots })
 	ctx, cancel := context.WithTimeout(ctx, stragglerTime)
 	defer cancel()
-	t.await(ctx, func() bool { return t.present+t.vacant == t.seats })
-	return t.present
+	t.await(ctx, func() bool { return t.connected+t.abandoned == t.slots })
+	return t.connected
 }
 
 // Play implements [fleet.Executor].
 func (t *Team) Play(ctx context.Context, job fleet.Job, report func(fleet.Result)) error {
-	r := &round{job: job, report: report, queues: make([][]int, t.seats), queued: len(job.Devices), left: len(job.Devices)}
+	r := &round{job: job, report: report, queues: make([][]int, t.slots), queued: len(job.Devices), left: len(job.Devices)}
 	for _, device := range job.Devices {
-		r.queues[device%t.seats] = append(r.queues[device%t.seats], device)
+		r.queues[device%t.slots] = append(r.queues[device%t.slots], device)
 	}
 	defer r.reporting.Wait()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.round = r
 	t.changed.Broadcast()
-	t.await(ctx, func() bool { return r.left == 0 || t.vacant == t.seats })
-	if t.round = nil; r.left > 0 && ctx.Err() == nil {
+	t.await(ctx, func() bool { return r.left == 0 || t.abandoned == t.slots })
+	t.round = nil
+	if r.left > 0 && ctx.Err() == nil {
 		return fmt.Errorf("no Ray worker is left: %w", t.cause)
 	}
 	return nil
 }
 
-// take returns up to size devices for a seat, or nil if there are none now.
-func (t *Team) take(seat, size int) *batch {
+// take returns up to size devices for a slot, or nil if there are none now.
+func (t *Team) take(slot, size int) *batch {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.round
 	if r == nil || r.queued == 0 {
 		return nil
 	}
-	home := seat
+	home := slot
 	for len(r.queues[home]) == 0 {
-		home = (home + 1) % t.seats
+		home = (home + 1) % t.slots
 	}
 	// Batches shrink towards the end of a round, so that the workers finish together.
-	n := min(size, len(r.queues[home]), r.queued/(2*t.seats)+1)
-	b := &batch{r, home, r.queues[home][:n:n]}
-	r.queues[home], r.queued = r.queues[home][n:], r.queued-n
+	n := min(size, len(r.queues[home]), r.queued/(2*t.slots)+1)
+	b := &batch{round: r, home: home, devices: r.queues[home][:n:n]}
+	r.queues[home] = r.queues[home][n:]
+	r.queued -= n
 	return b
 }
 
@@ -150,7 +167,7 @@ func (t *Team) awaitWork(ctx context.Context) {
 	t.await(ctx, func() bool { return t.round != nil && t.round.queued > 0 })
 }
 
-// putBack has a batch played by another. No part of it has been reported, so nothing counts twice.
+// putBack queues a lost worker's batch again. No part of it has been reported, so nothing counts twice.
 func (t *Team) putBack(b *batch) {
 	t.update(func() {
 		b.round.queues[b.home] = slices.Concat(b.devices, b.round.queues[b.home])

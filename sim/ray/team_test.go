@@ -12,27 +12,27 @@ import (
 
 func TestATeamAssemblesBeforeItIsTimed(t *testing.T) {
 	for _, test := range []struct {
-		seats int
+		slots int
 		took  time.Duration
 	}{{2, 7 * time.Second}, {3, 4*time.Second + stragglerTime}} {
 		synctest.Test(t, func(t *testing.T) {
-			team := &Team{gateway: &Gateway{}, seats: test.seats}
+			team := &Team{gateway: &Gateway{}, slots: test.slots}
 			team.changed.L = &team.mu
 			var working sync.WaitGroup
 			defer working.Wait()
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			for seat, late := range []time.Duration{4 * time.Second, 7 * time.Second} {
+			for slot, late := range []time.Duration{4 * time.Second, 7 * time.Second} {
 				ours, theirs := net.Pipe()
 				working.Go(func() { _, _ = io.Copy(io.Discard, theirs) })
 				working.Go(func() {
 					time.Sleep(late)
-					_ = (&shift{team: team, seat: seat}).run(ctx, ours)
+					_ = (&workerConn{team: team, slot: slot}).run(ctx, ours)
 				})
 			}
 			began := time.Now()
 			if n := team.Assemble(ctx); n != 2 || time.Since(began) != test.took {
-				t.Errorf("%d of %d workers came in %v", n, test.seats, time.Since(began))
+				t.Errorf("%d of %d workers came in %v", n, test.slots, time.Since(began))
 			}
 		})
 	}

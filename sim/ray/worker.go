@@ -3,7 +3,6 @@ package ray
 import (
 	"archive/zip"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,11 +25,11 @@ import (
 // maxStderr is how much of its programs' error output a worker passes on with each answer.
 const maxStderr = 64 << 10
 
-// A worker plays the devices that it is told to. It is the dataset of those that it has been sent.
+// A worker plays the devices that the gateway assigns. It is also the [dataset.Source] of the devices that it has been sent.
 type worker struct {
-	wire    *wire
+	conn    *gobConn
 	chain   operator.Chain
-	courier fleet.Encoder
+	encoder fleet.Encoder
 	model   *operator.Model
 	data    map[int]device
 	turn    operator.Turn
@@ -39,7 +38,7 @@ type worker struct {
 	stderr []byte
 }
 
-// Serve works for the task at a gateway until that hangs up or ctx ends, and leaves no process or file behind.
+// Serve works for the task at a gateway until the gateway hangs up or ctx ends. It leaves no process or file behind.
 func Serve(ctx context.Context, gateway, credential string) error {
 	conn, err := (&net.Dialer{Timeout: 15 * time.Second}).DialContext(ctx, "tcp", gateway)
 	if err != nil {
@@ -51,14 +50,15 @@ func Serve(ctx context.Context, gateway, credential string) error {
 	defer stop(nil)
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
-	w := &worker{wire: newWire(conn, conn), data: map[int]device{}}
-	if _, err := conn.Write(greet(credential)); err != nil {
+	w := &worker{conn: newGobConn(conn, conn), data: map[int]device{}}
+	if _, err := conn.Write(greetingLine(credential)); err != nil {
 		return err
 	}
-	background.Go(func() { stop(w.keepPulse(ctx)) })
+	background.Go(func() { stop(w.sendHeartbeats(ctx)) })
 	var s setup
-	if err := w.wire.decoder.Decode(&s); err != nil {
-		return errors.New("the task turned this worker away: it has ended, the credential is wrong or used, or it runs another version of deviceflow")
+	if err := w.conn.decoder.Decode(&s); err != nil {
+		return errors.New("the task turned this worker away: " +
+			"it has ended, the credential is wrong or used, or it runs another version of deviceflow")
 	}
 	undo, err := w.setUp(ctx, s)
 	defer undo()
@@ -66,11 +66,11 @@ func Serve(ctx context.Context, gateway, credential string) error {
 		return errors.Join(err, w.answer(answer{Quits: err.Error()}))
 	}
 
-	orders := make(chan *order, 1)
-	background.Go(func() { stop(w.listen(orders)) })
-	for o := range orders {
+	assignments := make(chan *assignment, 1)
+	background.Go(func() { stop(w.listen(assignments)) })
+	for work := range assignments {
 		// What fails because this worker is being stopped is not the devices' fault.
-		if a := w.play(ctx, o); ctx.Err() == nil {
+		if a := w.play(ctx, work); ctx.Err() == nil {
 			if err := w.answer(a); err != nil {
 				stop(err)
 			}
@@ -79,25 +79,29 @@ func Serve(ctx context.Context, gateway, credential string) error {
 	return nil
 }
 
+// setUp unpacks the task's files and makes its operators. The caller must call undo, even after an error.
 func (w *worker) setUp(ctx context.Context, s setup) (undo func(), err error) {
 	dir, err := os.MkdirTemp("", "deviceflow-worker-")
 	undo = func() {
 		w.chain.Close()
-		if w.courier.Storage != nil {
-			_ = w.courier.Storage.Close() // every object was complete when it was put
+		if w.encoder.Storage != nil {
+			_ = w.encoder.Storage.Close() // every object was complete when it was put
 		}
 		_ = os.RemoveAll(dir) // there is nobody left to tell
 	}
+	if err != nil {
+		return undo, err
+	}
 	var work Work
-	if err = cmp.Or(err, json.Unmarshal(s.Work, &work)); err != nil {
+	if err := json.Unmarshal(s.Work, &work); err != nil {
 		return undo, err
 	}
 	if err := Unzip(s.Files, dir, work.Dir); err != nil {
 		return undo, err
 	}
-	w.courier = fleet.Encoder{Task: work.Task, Format: work.Format}
+	w.encoder = fleet.Encoder{Task: work.Task, Format: work.Format}
 	if work.Storage != "" {
-		if w.courier.Storage, err = blob.Open(ctx, work.Storage); err != nil {
+		if w.encoder.Storage, err = blob.Open(ctx, work.Storage); err != nil {
 			return undo, err
 		}
 	}
@@ -105,12 +109,13 @@ func (w *worker) setUp(ctx context.Context, s setup) (undo func(), err error) {
 	return undo, err
 }
 
-// Unzip unpacks a task's files into root, and makes sure of its own folder there, dir.
+// Unzip unpacks a task's files into root, and creates the task's own folder dir there if the archive lacks it.
 func Unzip(archive []byte, root, dir string) error {
 	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
 	if err == nil {
 		files.RegisterDecompressor(zip.Deflate, flate.NewReader)
-		err = errors.Join(os.CopyFS(root, files), os.MkdirAll(filepath.Join(root, dir), 0o700))
+		copyErr := os.CopyFS(root, files)
+		err = errors.Join(copyErr, os.MkdirAll(filepath.Join(root, dir), 0o700))
 	}
 	if err != nil {
 		return fmt.Errorf("unpack the task's files: %w", err)
@@ -118,19 +123,21 @@ func Unzip(archive []byte, root, dir string) error {
 	return nil
 }
 
-func (w *worker) listen(orders chan<- *order) error {
-	defer close(orders)
+// listen passes on the gateway's assignments until the connection fails.
+func (w *worker) listen(assignments chan<- *assignment) error {
+	defer close(assignments)
 	for {
-		o := new(order)
-		if err := w.wire.decoder.Decode(o); err != nil {
+		work := new(assignment)
+		if err := w.conn.decoder.Decode(work); err != nil {
 			return err
 		}
-		orders <- o // there is room: the next order follows the answer to this one
+		assignments <- work // there is room: the next assignment follows the answer to this one
 	}
 }
 
-func (w *worker) keepPulse(ctx context.Context) error {
-	for tick := time.Tick(pulse); ; {
+func (w *worker) sendHeartbeats(ctx context.Context) error {
+	tick := time.Tick(heartbeatInterval)
+	for {
 		select {
 		case <-tick:
 			if err := w.answer(answer{}); err != nil {
@@ -142,11 +149,12 @@ func (w *worker) keepPulse(ctx context.Context) error {
 	}
 }
 
+// answer sends a, with the error output that has gathered since the last answer.
 func (w *worker) answer(a answer) error {
 	w.mu.Lock()
 	a.Stderr, w.stderr = w.stderr, nil
 	w.mu.Unlock()
-	return w.wire.send(a)
+	return w.conn.send(a)
 }
 
 // Write takes the programs' error output.
@@ -157,19 +165,21 @@ func (w *worker) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (w *worker) play(ctx context.Context, o *order) answer {
+// play plays the devices of an assignment, and then forgets the devices that it is not to keep.
+func (w *worker) play(ctx context.Context, work *assignment) answer {
 	began := time.Now()
-	if o.NewModel {
-		w.model = o.Model
+	if work.NewModel {
+		w.model = work.Model
 	}
-	maps.Copy(w.data, o.Data)
-	job := fleet.Job{Round: o.Round, Model: w.model, Seed: o.Seed, Grade: &fleet.Grade{Name: o.Grade, Dataset: o.Dataset, Data: w}}
-	outcomes := make([]outcome, len(o.Devices))
+	maps.Copy(w.data, work.Data)
+	grade := &fleet.Grade{Name: work.Grade, Dataset: work.Dataset, Data: w}
+	job := fleet.Job{Round: work.Round, Model: w.model, Seed: work.Seed, Grade: grade}
+	outcomes := make([]outcome, len(work.Devices))
 	for i := 0; i < len(outcomes) && ctx.Err() == nil; i++ {
-		job.Prepare(&w.turn, o.Devices[i])
+		job.Prepare(&w.turn, work.Devices[i])
 		outcomes[i] = w.playTurn(ctx)
 	}
-	for number, d := range o.Data {
+	for number, d := range work.Data {
 		if !d.Keep {
 			delete(w.data, number)
 		}
@@ -180,9 +190,9 @@ func (w *worker) play(ctx context.Context, o *order) answer {
 func (w *worker) playTurn(ctx context.Context) (o outcome) {
 	err := w.chain.Apply(ctx, &w.turn)
 	if err == nil && w.turn.Round > 0 {
-		var letter *fleet.Message
-		if letter, err = w.courier.Encode(ctx, &w.turn); err == nil {
-			o.Letter = *letter
+		var message *fleet.Message
+		if message, err = w.encoder.Encode(ctx, &w.turn); err == nil {
+			o.Letter = *message
 		}
 	}
 	if failure, ok := errors.AsType[*child.Error](err); ok {
@@ -200,5 +210,7 @@ func (w *worker) Name(device int) string { return w.data[device].Name }
 // Rows implements [dataset.Source].
 func (w *worker) Rows(device int, into *operator.Rows) {
 	rows := w.data[device].Rows
-	*into = operator.Rows{Width: rows.Width, Features: append(into.Features[:0], rows.Features...), Labels: append(into.Labels[:0], rows.Labels...)}
+	into.Width = rows.Width
+	into.Features = append(into.Features[:0], rows.Features...)
+	into.Labels = append(into.Labels[:0], rows.Labels...)
 }
