@@ -12,7 +12,7 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 )
 
-// Availability says when each device is online. A device that it does not list always is.
+// Availability says when each device is online. A device that it does not list is always online.
 // A file may give the path alone.
 type Availability struct {
 	File             // with a row for each window: device, from, until
@@ -37,13 +37,15 @@ var (
 
 // availability is a compiled Availability.
 type availability struct {
-	devices []string       // in the file's order
-	numbers map[string]int // their places in that
-	online  [][]span       // of each
-	form    timeForm
-	zone    *time.Location
-	period  time.Duration // zero if the windows do not repeat
-	drop    bool
+	// devices has the names in the file's order, and numbers has each name's index in it.
+	devices []string
+	numbers map[string]int
+	// online has each device's windows, by that index.
+	online [][]span
+	form   timeForm
+	zone   *time.Location
+	period time.Duration // zero if the windows do not repeat
+	drop   bool
 }
 
 // A span includes from, and not until. A device's spans are ascending and apart.
@@ -60,10 +62,11 @@ func (a *Availability) compile(zone *time.Location) (*availability, error) {
 	if a.Repeat < 0 || time.Duration(a.Repeat) > maxOffset {
 		return nil, strict.Errorf("repeat", "must be positive, and at most ten years")
 	}
-	key := availabilityKey{a.key(zone), a.Repeat, offline == 1}
+	key := availabilityKey{fileKey: a.key(zone), repeat: a.Repeat, drop: offline == OfflineDrop}
 	return availabilities.get(key, func() (availability, error) { return a.read(zone, key.drop) })
 }
 
+// An availabilityKey is all that decides what an Availability compiles to.
 type availabilityKey struct {
 	fileKey
 	repeat Duration
@@ -78,12 +81,14 @@ func (a *Availability) read(zone *time.Location, drop bool) (out availability, _
 		return out, err
 	}
 	out = availability{numbers: map[string]int{}, zone: zone, period: time.Duration(a.Repeat), drop: drop}
-	rows := &timeline{Reader: r, zone: zone}
-	device, from, until := r.Index(deviceColumn), r.Index(fromColumn), r.Index(untilColumn)
+	rows := &timeReader{Reader: r, zone: zone}
+	device := r.Index(deviceColumn)
+	from, until := r.Index(fromColumn), r.Index(untilColumn)
 	if err := a.eachRow(r, func() error { return out.add(rows, device, from, until) }); err != nil {
 		return out, err
 	}
-	switch out.form = rows.form; {
+	out.form = rows.form
+	switch {
 	case out.form != asSeconds && a.Repeat != 0:
 		return out, strict.Errorf("repeat", "only windows in seconds take one; times of day repeat daily")
 	case out.form == asClock && zone == nil:
@@ -96,15 +101,16 @@ func (a *Availability) read(zone *time.Location, drop bool) (out availability, _
 }
 
 // add takes the window of the present row.
-func (a *availability) add(r *timeline, device, from, until int) (err error) {
-	name, w := strings.TrimSpace(sheet.Plain(r.Text(device))), span{}
+func (a *availability) add(r *timeReader, device, from, until int) (err error) {
+	name := strings.TrimSpace(sheet.Plain(r.Text(device)))
 	if name == "" {
 		return r.Errorf(device, "the cell is empty, and should name a device")
 	}
-	if w.from, err = r.at(from); err == nil {
-		w.until, err = r.at(until)
+	var w span
+	if w.from, err = r.at(from); err != nil {
+		return err
 	}
-	if err != nil {
+	if w.until, err = r.at(until); err != nil {
 		return err
 	}
 	spans := []span{w}
@@ -118,13 +124,17 @@ func (a *availability) add(r *timeline, device, from, until int) (err error) {
 	}
 	number, listed := a.numbers[name]
 	if !listed {
-		number, name = len(a.devices), strings.Clone(name)
-		a.numbers[name], a.devices, a.online = number, append(a.devices, name), append(a.online, nil)
+		name = strings.Clone(name) // or it would keep the whole row in memory
+		number = len(a.devices)
+		a.numbers[name] = number
+		a.devices = append(a.devices, name)
+		a.online = append(a.online, nil)
 	}
 	a.online[number] = append(a.online[number], spans...)
 	return nil
 }
 
+// merge sorts spans in place, joins those that touch or overlap, and leaves out empty ones.
 func merge(spans []span) []span {
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
 	merged := spans[:0]
@@ -156,13 +166,14 @@ func (a *availability) admit(device []byte, ready, origin time.Time) (leaves tim
 		return ready, false
 	}
 	spans := a.online[number]
-	now, period := a.place(ready, origin)
+	now, period := a.spanTime(ready, origin)
 	i := sort.Search(len(spans), func(i int) bool { return spans[i].until > now })
-	var opens time.Duration
+	onlineNoMore := len(spans) == 0 || i == len(spans) && period == 0
+	var opens time.Duration // when the device is next online
 	switch {
 	case i < len(spans) && spans[i].from <= now:
 		return ready, false
-	case a.drop || len(spans) == 0 || i == len(spans) && period == 0:
+	case a.drop || onlineNoMore:
 		return ready, true
 	case i == len(spans):
 		opens = period + spans[0].from
@@ -172,19 +183,21 @@ func (a *availability) admit(device []byte, ready, origin time.Time) (leaves tim
 	if a.form != asClock {
 		return ready.Add(opens - now), false
 	}
-	// By the clock on the wall, which daylight saving may move meanwhile.
+	// Times of day go by the wall clock, which daylight saving may move before the window opens.
 	year, month, date := ready.In(a.zone).Date()
-	return ready.Add(max(time.Date(year, month, date, 0, 0, 0, int(opens), a.zone).Sub(ready), 0)), false
+	opensAt := time.Date(year, month, date, 0, 0, 0, int(opens), a.zone)
+	return ready.Add(max(opensAt.Sub(ready), 0)), false
 }
 
-// place returns an instant in the terms of the spans, and how often those repeat.
-func (a *availability) place(at, origin time.Time) (since, period time.Duration) {
+// spanTime converts an instant to the scale of the spans. It also returns their period, or zero if they do not repeat.
+func (a *availability) spanTime(at, origin time.Time) (since, period time.Duration) {
 	switch a.form {
 	case asTimestamp:
 		return time.Duration(at.UnixNano()), 0
 	case asClock:
 		_, offset := at.In(a.zone).Zone()
-		since, period = time.Duration(at.UnixNano())+time.Duration(offset)*time.Second, day
+		since = time.Duration(at.UnixNano()) + time.Duration(offset)*time.Second
+		period = day
 	default:
 		since, period = at.Sub(origin), a.period
 	}

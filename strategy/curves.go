@@ -11,9 +11,9 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 )
 
-// What all the curves of one strategy may cost together.
+// These limit what all the curves of one strategy may cost together.
 const (
-	maxWork     = 16 << 20 // cells surveyed times the terms of their expression: a second or two at worst
+	maxWork     = 16 << 20 // cells sampled times the terms of their expression: a second or two at worst
 	maxSegments = 1 << 17  // 4 MiB of tables
 )
 
@@ -22,21 +22,22 @@ var errTooCostly = errors.New("the strategy's curves are too many or too intrica
 // curveCompiler holds what the curves of one strategy share.
 type curveCompiler struct {
 	*Strategy
-	usual    loss // for curves that give none
-	work     int  // spent so far, of maxWork
-	segments int  // spent so far, of maxSegments
+	defaultLoss loss // for curves that give none
+	work        int  // spent so far, of maxWork
+	segments    int  // spent so far, of maxSegments
 }
 
-func (s *Strategy) compileCurves(usual loss) error {
-	c := curveCompiler{Strategy: s, usual: usual}
+func (s *Strategy) compileCurves(defaultLoss loss) error {
+	c := curveCompiler{Strategy: s, defaultLoss: defaultLoss}
 	for i, curve := range s.spec.curves() {
-		if err := c.add(curve); err != nil && len(s.spec.Curves) > 0 {
+		if err := c.add(curve); err != nil {
+			if len(s.spec.Curves) == 0 { // the short form has no list to point into
+				return err
+			}
 			return strict.At(fmt.Sprintf("curves[%d]", i), err)
-		} else if err != nil {
-			return err
 		}
 	}
-	c.apportion()
+	c.assignShares()
 	return nil
 }
 
@@ -44,19 +45,22 @@ func (s *Strategy) compileCurves(usual loss) error {
 type shape struct {
 	spread
 
-	name   string
-	mean   float64
-	length time.Duration // its own; zero for a formula
+	name string
+	mean float64
+	// length is how long a trace or stages last by themselves. It is zero for a formula.
+	length time.Duration
 
-	work, segments int // what a formula cost
+	// work and segments are what a formula cost to compile, towards maxWork and maxSegments.
+	work, segments int
 }
 
 // A spread says when, within a window, its messages leave.
 type spread interface {
-	// reach returns the fraction of the window at which the given share of the area has passed.
-	reach(share float64) float64
+	// quantile returns the fraction of the window at which the given share of the area has passed.
+	quantile(share float64) float64
 }
 
+// A formulaKey is all that decides what a formula compiles to.
 type formulaKey struct {
 	f      string
 	domain formula.Interval
@@ -65,6 +69,7 @@ type formulaKey struct {
 
 var formulaShapes memo[formulaKey, shape]
 
+// add compiles a curve into the strategy's next window.
 func (c *curveCompiler) add(curve Curve) error {
 	zone, err := loadZone(curve.TimeZone, c.spec.TimeZone)
 	if err != nil {
@@ -84,24 +89,26 @@ func (c *curveCompiler) add(curve Curve) error {
 	case w.over > maxOffset-w.start.offset:
 		return strict.Errorf("over", "the schedule would run for more than ten years")
 	}
-	if w.loss, err = c.compileLoss(curve.Dropout, curve.Discard, c.usual); err != nil {
+	if w.loss, err = c.compileLoss(curve.Dropout, curve.Discard, c.defaultLoss); err != nil {
 		return err
 	}
 	if curve.Dropout != nil && len(curve.Domain) > 0 {
 		w.loss.domain = domain
 	}
-	if c.recorded += shape.mean * shape.length.Seconds(); shape.length == 0 {
+	c.recorded += shape.mean * shape.length.Seconds()
+	if shape.length == 0 {
 		c.recorded = math.NaN()
 	}
 	c.windows = append(c.windows, w)
 	return nil
 }
 
-// shape also returns the domain of a formula.
+// shape compiles a curve's formula, trace or stages. For a formula it also returns the domain.
 func (c *curveCompiler) shape(curve Curve, zone *time.Location) (s *shape, domain formula.Interval, err error) {
 	traced, staged := curve.Trace != nil, len(curve.Stages) > 0
+	hasFormula := curve.F != "" || len(curve.Domain) > 0
 	switch {
-	case traced && staged, (traced || staged) && (curve.F != "" || len(curve.Domain) > 0):
+	case traced && staged, (traced || staged) && hasFormula:
 		return nil, domain, errors.New("a curve has one shape: f with its domain, a trace, or stages")
 	case traced:
 		s, err = traceShapes.get(curve.Trace.key(zone), func() (shape, error) { return traceShape(curve.Trace, zone) })
@@ -123,15 +130,18 @@ func (c *curveCompiler) formulaShape(curve Curve) (s *shape, domain formula.Inte
 	}
 	limit := min((maxWork-c.work)/f.Terms(), maxCells)
 	s, err = formulaShapes.get(formulaKey{curve.F, domain, limit}, func() (shape, error) {
-		table, mean, cells, err := survey(f, domain, limit)
+		table, mean, cells, err := sampleCurve(f, domain, limit)
 		return shape{spread: table, name: curve.F, mean: mean, work: cells * f.Terms(), segments: len(table)}, err
 	})
-	if c.work, c.segments = c.work+s.work, c.segments+s.segments; err == nil && c.segments > maxSegments {
+	c.work += s.work
+	c.segments += s.segments
+	if err == nil && c.segments > maxSegments {
 		err = errTooCostly
 	}
 	return s, domain, strict.At("f", err)
 }
 
+// domain evaluates the bounds of t. A constant curve needs none.
 func (c *curveCompiler) domain(bounds []Bound, f *formula.Formula) (formula.Interval, error) {
 	if len(bounds) == 0 && !f.UsesT() {
 		return formula.Interval{Lo: 0, Hi: 1}, nil
@@ -156,8 +166,8 @@ func (c *curveCompiler) domain(bounds []Bound, f *formula.Formula) (formula.Inte
 	return formula.Interval{Lo: ends[0], Hi: ends[1]}, nil
 }
 
-// apportion gives each window its share of a round: its length times the mean of its f.
-func (c *curveCompiler) apportion() {
+// assignShares gives each window its share of a round: its length times the mean of its f.
+func (c *curveCompiler) assignShares() {
 	var highest, total float64
 	for _, w := range c.windows {
 		highest = max(highest, w.shape.mean)

@@ -107,7 +107,8 @@ func TestRandomCurvesFollowTheirIntegral(t *testing.T) {
 		for range rapid.IntRange(1, 3).Draw(t, "curves") {
 			choices := spikes(float64(rapid.IntRange(0, 999_900).Draw(t, "at"))/1e6,
 				float64(rapid.IntRange(0, 1).Draw(t, "floor")), rapid.Float64Range(0.001, 1e5).Draw(t, "height"))
-			choices = append(choices, rapid.SampledFrom(paperShapes).Draw(t, "smooth"), rapid.SampledFrom(awkwardShapes[:3]).Draw(t, "pieces"))
+			choices = append(choices, rapid.SampledFrom(paperShapes).Draw(t, "smooth"))
+			choices = append(choices, rapid.SampledFrom(awkwardShapes[:3]).Draw(t, "pieces"))
 			shape := rapid.SampledFrom(choices).Draw(t, "shape")
 			start := end + time.Duration(rapid.IntRange(0, 2).Draw(t, "gap"))*time.Second
 			over := time.Duration(rapid.IntRange(1, 3600).Draw(t, "over")) * time.Second
@@ -137,7 +138,9 @@ func TestNothingIsDueWhereTheCurveIsZero(t *testing.T) {
 	s := compile(t, shape{f: "t < 1 or t > 2", hi: 3}.spec())
 	for _, n := range []int{1, 2, 3, 1001, 1_000_000_001} {
 		schedule := s.Schedule(0, n, closed)
-		if a, b := schedule.DueBy(closed.Add(20*time.Second+time.Microsecond)), schedule.DueBy(closed.Add(40*time.Second-time.Microsecond)); a != b {
+		a := schedule.DueBy(closed.Add(20*time.Second + time.Microsecond))
+		b := schedule.DueBy(closed.Add(40*time.Second - time.Microsecond))
+		if a != b {
 			t.Errorf("%d of %d messages are due in the pause", b-a, n)
 		}
 	}

@@ -6,14 +6,14 @@ import "time"
 type Backlog struct {
 	Round int    `json:"round"` // counted from 0
 	First uint64 `json:"first"`
-	Ready uint64 `json:"ready"` // batches have let go of [First, Ready)
+	Ready uint64 `json:"ready"` // batches have released [First, Ready)
 	End   uint64 `json:"end"`
 	Batch int    `json:"batch"` // batches filled in this round
 
 	Opened  time.Time `json:"opened"`  // when message First joined
 	Waiting time.Time `json:"waiting"` // when message Ready joined
 	Last    time.Time `json:"last"`    // when message End-1 joined
-	// Changed is when its settings last changed. Time alone cuts nothing before that, or a new time-out
+	// Changed is when the flow's settings last changed. Time alone cuts nothing before that, or a new time-out
 	// would close the round in the past, and its whole schedule would be overdue.
 	Changed time.Time `json:"changed,omitzero"`
 }
@@ -25,7 +25,8 @@ type Cut struct {
 	First, End uint64
 	At         time.Time
 	Closed     string // why the round closed, or empty while it stays open
-	Whole      bool   // what its schedule does not take stays in the round
+	// Whole says that the messages which the schedule does not take stay in this round, and do not open the next.
+	Whole bool
 }
 
 // A Cutter divides a stream of arrivals into rounds and batches. Its cuts depend on the times of
@@ -46,13 +47,15 @@ func (c Cutter) Arrive(n int, at time.Time) {
 	if c.End == c.Ready {
 		c.Waiting = at
 	}
-	c.End, c.Last = c.End+uint64(n), at
+	c.End += uint64(n)
+	c.Last = at
 	c.Fill(at)
 }
 
 // Fill cuts the rounds and batches that are full. Call it after changing Strategy or Rule.
 func (c Cutter) Fill(at time.Time) {
-	for size := uint64(c.Rule.Messages); size > 0 && c.End-c.First >= size; {
+	size := uint64(c.Rule.Messages)
+	for size > 0 && c.End-c.First >= size {
 		c.close(max(c.First+size, c.Ready), at, "messages")
 	}
 	sizes, ready := c.Strategy.batches, c.Ready
@@ -61,11 +64,12 @@ func (c Cutter) Fill(at time.Time) {
 		c.Batch++
 	}
 	if ready > c.Ready {
-		c.letGo(ready, at)
+		c.release(ready, at)
 	}
 }
 
-func (c Cutter) letGo(ready uint64, at time.Time) {
+// release cuts the open round up to the number ready, and leaves it open.
+func (c Cutter) release(ready uint64, at time.Time) {
 	c.Ready, c.Waiting = ready, at
 	c.Emit(Cut{Round: c.Round, First: c.First, End: ready, At: at})
 }
@@ -76,7 +80,8 @@ func (c Cutter) Deadline() time.Time {
 	return at
 }
 
-// deadline's reason is empty when only a part-filled batch leaves.
+// deadline is Deadline with the reason for which the round will close.
+// The reason is empty if the round stays open, and only a part-filled batch leaves.
 func (c Cutter) deadline() (at time.Time, reason string) {
 	consider := func(since time.Time, wait time.Duration, why string) {
 		if t := since.Add(wait); wait > 0 && (at.IsZero() || t.Before(at)) {
@@ -98,12 +103,16 @@ func (c Cutter) deadline() (at time.Time, reason string) {
 
 // Expire makes the cuts whose time has come by now.
 func (c Cutter) Expire(now time.Time) {
-	for at, reason := c.deadline(); !at.IsZero() && !at.After(now); at, reason = c.deadline() {
+	for {
+		at, reason := c.deadline()
+		if at.IsZero() || at.After(now) {
+			return
+		}
 		if reason != "" {
 			c.close(c.End, at, reason)
 		} else {
 			c.Batch++
-			c.letGo(c.End, at)
+			c.release(c.End, at)
 		}
 	}
 }
@@ -125,7 +134,7 @@ func (c Cutter) Flush(at time.Time) {
 	}
 }
 
-// Seal closes the part of the open round that batches have let go, so that another strategy can
+// Seal closes the part of the open round that batches have released, so that another strategy can
 // take over the rest. It uses neither Strategy nor Rule.
 func (c Cutter) Seal(at time.Time) {
 	if c.Ready > c.First {
@@ -140,6 +149,7 @@ func (c Cutter) close(end uint64, at time.Time, reason string) {
 	c.reopen(c.First+uint64(c.Strategy.Takes(int(end-c.First))), at)
 }
 
+// reopen opens the next round, with the messages from the number first on.
 func (c Cutter) reopen(first uint64, at time.Time) {
 	*c.Backlog = Backlog{Round: c.Round + 1, First: first, Ready: first, End: c.End, Opened: at, Waiting: at, Last: at}
 }

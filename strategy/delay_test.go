@@ -80,7 +80,9 @@ func TestDrawsPerDeviceRepeatInEveryRound(t *testing.T) {
 			device := fmt.Append(nil, "phone-", i)
 			wait, dropped := decide(s, 0, strategy.Message{Position: i, Device: device, Key: fmt.Append(nil, "a", i)})
 			again, droppedAgain := decide(s, 7, strategy.Message{Position: 5, Device: device, Key: fmt.Append(nil, "b", i)})
-			if sameWait, sameFate = sameWait && wait == again, sameFate && dropped == droppedAgain; dropped {
+			sameWait = sameWait && wait == again
+			sameFate = sameFate && dropped == droppedAgain
+			if dropped {
 				lost, waitOfLost = lost+1, waitOfLost+wait
 			}
 		}
@@ -95,10 +97,12 @@ func TestDrawsPerDeviceRepeatInEveryRound(t *testing.T) {
 
 func TestDropoutFollowsItsExpression(t *testing.T) {
 	for text, want := range map[string][]float64{ // the share lost in each quarter
-		`{dropout: "t/40", curves: [{f: "1", domain: [0, 1], over: 40s}]}`:                                                               {.125, .375, .625, .875},
-		`{curves: [{f: "1", domain: [0, 1], over: 40s, dropout: "1 - t"}]}`:                                                              {.875, .625, .375, .125},
-		`{curves: [{f: "1", over: 40s, dropout: "t < 10 ? 0 : t"}]}`:                                                                     {0, 1, 1, 1},
-		`{dropout: "t < 15 ? 0.5 : 0", points: [{at: 0s, send: 25%}, {at: 10s, send: 25%}, {at: 20s, send: 25%}, {at: 30s, send: 25%}]}`: {.5, .5, 0, 0},
+		`{dropout: "t/40", curves: [{f: "1", domain: [0, 1], over: 40s}]}`:  {.125, .375, .625, .875},
+		`{curves: [{f: "1", domain: [0, 1], over: 40s, dropout: "1 - t"}]}`: {.875, .625, .375, .125},
+		`{curves: [{f: "1", over: 40s, dropout: "t < 10 ? 0 : t"}]}`:        {0, 1, 1, 1},
+
+		`{dropout: "t < 15 ? 0.5 : 0", points: [{at: 0s, send: 25%}, {at: 10s, send: 25%}, ` +
+			`{at: 20s, send: 25%}, {at: 30s, send: 25%}]}`: {.5, .5, 0, 0},
 	} {
 		p := load(t, text).Plan(40_000, closed, 10*time.Second, strategy.NewDice(1, "flow"))
 		for i, point := range p.Points {

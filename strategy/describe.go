@@ -52,7 +52,8 @@ func (s *Strategy) describeTiming() string {
 	if first.start.absolute() || first.start.offset > 0 {
 		from = ", from " + first.start.String()
 	}
-	switch curves, points := s.spec.curves(), s.spec.Points; {
+	curves, points := s.spec.curves(), s.spec.Points
+	switch {
 	case len(curves) == 1:
 		return fmt.Sprintf("along %s over %v%s", shorten(first.shape.name), first.over, from)
 	case len(curves) > 1:

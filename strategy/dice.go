@@ -12,7 +12,7 @@ import (
 // so it is the same in any order, after a restart, and on every machine.
 type Dice struct {
 	flow  uint64 // from the seed and the flow
-	round uint64 // from those and the round
+	round uint64 // from the seed, the flow and the round
 }
 
 // NewDice returns a flow's dice, bound to round 0.
@@ -38,7 +38,8 @@ const (
 	forDeviceRound
 )
 
-// hash stands for a message: for its device if per asks for that, else its key, else its position.
+// hash returns the number from which a message's draws are made. It comes from the message's device if per asks
+// for that, and otherwise from its key. A message without either goes by its position in the round.
 func (d Dice) hash(m *Message, per Per) uint64 {
 	switch {
 	case per == PerDeviceRound && len(m.Device) > 0:
@@ -60,7 +61,8 @@ func (d Dice) shuffle(window, i, n int) int {
 	seed := splitmix.At(splitmix.At(d.round, forShuffle), uint64(window))
 	half := (bits.Len(uint(n-1)) + 1) / 2
 	mask := uint64(1)<<half - 1
-	for x := uint64(i); ; {
+	x := uint64(i)
+	for {
 		left, right := x>>half, x&mask
 		for pass := range uint64(passes) {
 			left, right = right, (left+splitmix.At(seed, right*passes+pass))&mask

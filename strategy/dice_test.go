@@ -39,9 +39,12 @@ func TestDropoutIsFairAndFollowsSeedFlowAndRound(t *testing.T) {
 	const n = 100_000
 	s := load(t, `dropout: 0.3`).Schedule(0, n, closed)
 	var seen [][]int
-	for _, dice := range []strategy.Dice{strategy.NewDice(1, "a"), strategy.NewDice(2, "a"), strategy.NewDice(1, "b"), strategy.NewDice(1, "a").Round(1)} {
+	for _, dice := range []strategy.Dice{
+		strategy.NewDice(1, "a"), strategy.NewDice(2, "a"), strategy.NewDice(1, "b"), strategy.NewDice(1, "a").Round(1),
+	} {
 		got := lost(s, dice, noKey)
-		if math.Abs(float64(len(got))-0.3*n) > 600 || slices.ContainsFunc(seen, func(other []int) bool { return slices.Equal(other, got) }) {
+		repeated := slices.ContainsFunc(seen, func(other []int) bool { return slices.Equal(other, got) })
+		if math.Abs(float64(len(got))-0.3*n) > 600 || repeated {
 			t.Errorf("%v loses %d of %d, or the same ones as other dice", dice, len(got), n)
 		}
 		seen = append(seen, got)

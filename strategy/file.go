@@ -16,9 +16,11 @@ const MaxRows = 5_000_000
 
 // A File is a table that a strategy names. A flow file gives Path alone.
 type File struct {
-	Path   string `json:"file"`
-	SHA256 string `json:"sha256,omitempty"` // of Data, in hexadecimal; it tells a stored spec which contents it had
-	Data   []byte `json:"-"`                // Compile reads nothing itself
+	Path string `json:"file"`
+	// SHA256 is the digest of Data, in hexadecimal. By it a stored spec finds the contents that it had.
+	SHA256 string `json:"sha256,omitempty"`
+	// Data is the file's contents. The caller sets it, since Compile reads no file itself.
+	Data []byte `json:"-"`
 }
 
 // Shorthand reads Path alone.
@@ -70,7 +72,8 @@ func (f *File) open(needed ...sheet.Column) (*sheet.Reader, error) {
 func (f *File) eachRow(r *sheet.Reader, read func() error) error {
 	rows := 0
 	for r.Next() {
-		if rows++; rows > MaxRows {
+		rows++
+		if rows > MaxRows {
 			return r.Errorf(-1, "there are more rows than the limit of %d", MaxRows)
 		}
 		if err := read(); err != nil {
@@ -83,4 +86,5 @@ func (f *File) eachRow(r *sheet.Reader, read func() error) error {
 	return r.Err()
 }
 
+// fault places an error in the file as a whole.
 func (f *File) fault(err error) error { return &sheet.Error{File: f.Path, Err: err} }

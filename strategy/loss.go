@@ -25,6 +25,7 @@ func Lose(p float64) *Chance { return &Chance{P: Bound(strconv.FormatFloat(p, 'g
 // Shorthand reads P alone.
 func (c *Chance) Shorthand(text string) { *c = Chance{P: Bound(text)} }
 
+// chanceFields is Chance without its methods, which encoding/json would otherwise call for ever.
 type chanceFields Chance
 
 // MarshalJSON writes P alone if that is all there is.
@@ -45,13 +46,16 @@ func (c *Chance) UnmarshalJSON(data []byte) error {
 
 // loss is what a window loses: discard exactly, and each other message by chance.
 type loss struct {
-	chance  float64
-	varying *formula.Formula // in place of chance; may be nil
-	domain  formula.Interval // over which varying runs in its window; zero if it is in seconds
-	per     Per              // canonical
+	chance float64
+	// varying, if not nil, gives the chance as a function of t, in place of chance.
+	varying *formula.Formula
+	// domain is the range that t covers during the window. It is zero if t is in seconds.
+	domain  formula.Interval
+	per     Per // canonical
 	discard amount
 }
 
+// compileLoss compiles the loss of one window. A window that gives neither a dropout nor a discard has the inherited loss.
 func (s *Strategy) compileLoss(dropout *Chance, discard Amount, inherited loss) (l loss, err error) {
 	if dropout == nil && discard == "" {
 		return inherited, nil
@@ -82,10 +86,11 @@ func (l *loss) compileChance(c Chance, maxFormula int) (err error) {
 		if err != nil {
 			return err
 		}
-		if l.chance = f.At(0); f.UsesT() {
+		if f.UsesT() {
 			l.chance, l.varying = 0, f
-			return checkVarying(f, rule, func(p float64) bool { return p >= 0 && p <= 1 })
+			return checkSometimesValid(f, rule, func(p float64) bool { return p >= 0 && p <= 1 })
 		}
+		l.chance = f.At(0)
 	}
 	if !(l.chance >= 0 && l.chance <= 1) {
 		return fmt.Errorf("%s, not %v", rule, l.chance)
@@ -93,10 +98,11 @@ func (l *loss) compileChance(c Chance, maxFormula int) (err error) {
 	return nil
 }
 
-// checkVarying refuses a function of unbounded time that is nowhere of use. It looks at the first days.
-func checkVarying(f *formula.Formula, rule string, useful func(float64) bool) error {
+// checkSometimesValid refuses a function of time that never has a valid value. Time has no end,
+// so it samples the first two days, in steps that grow from 10 ms to 30 s.
+func checkSometimesValid(f *formula.Formula, rule string, valid func(float64) bool) error {
 	for t := 0.0; t < 2*24*60*60; t += max(0.01, min(t/100, 30)) {
-		if y := f.At(t); useful(y) && !math.IsInf(y, 0) {
+		if y := f.At(t); valid(y) && !math.IsInf(y, 0) {
 			return nil
 		}
 	}

@@ -27,12 +27,14 @@ func (m *memo[K, V]) get(key K, build func() (V, error)) (*V, error) {
 	return &e.value, e.err // a pointer into the entry keeps it alive
 }
 
+// entry returns the entry for a key, which it creates if none is alive.
 func (m *memo[K, V]) entry(key K) *memoEntry[V] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	e := m.entries[key].Value()
 	if e == nil {
-		if e = new(memoEntry[V]); m.entries == nil {
+		e = new(memoEntry[V])
+		if m.entries == nil {
 			m.entries = map[K]weak.Pointer[memoEntry[V]]{}
 		}
 		m.entries[key] = weak.Make(e)
@@ -41,10 +43,11 @@ func (m *memo[K, V]) entry(key K) *memoEntry[V] {
 	return e
 }
 
+// forget removes a key after its entry has been collected.
 func (m *memo[K, V]) forget(key K) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.entries[key].Value() == nil { // or it has been made again since
+	if m.entries[key].Value() == nil { // otherwise the key has a new entry by now
 		delete(m.entries, key)
 	}
 }

@@ -37,7 +37,8 @@ func TestStrategiesShareOnlyWhatIsAlike(t *testing.T) {
 		file := File{Path: "a.csv", SHA256: "unchecked", Data: []byte("device,from,until\n" + rows)}
 		return expect.Must(Compile(Spec{Availability: &Availability{File: file, Offline: offline}}, 0)).availability
 	}
-	if first := online("a,1,2", ""); online("a,1,2", OfflineWait) != first || online("a,1,3", "") == first || online("a,1,2", OfflineDrop) == first {
+	first := online("a,1,2", "")
+	if online("a,1,2", OfflineWait) != first || online("a,1,3", "") == first || online("a,1,2", OfflineDrop) == first {
 		t.Error("availability should be shared if its rows and settings are the same, and only then")
 	}
 }

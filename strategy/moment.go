@@ -28,6 +28,7 @@ func (m moment) absolute() bool { return len(m.timestamps) > 0 }
 
 func (m moment) add(d time.Duration) moment { return moment{m.timestamps, m.offset + d} }
 
+// in returns the instant that m stands for in a round that closed at the given time.
 func (m moment) in(round int, closed time.Time) time.Time {
 	if !m.absolute() {
 		return closed.Add(m.offset)
@@ -77,6 +78,7 @@ func startAfter(earlier []window, when When, zone *time.Location) (moment, error
 	return start, nil
 }
 
+// date matches the start of a timestamp.
 var date = regexp.MustCompile(`^\d{4}-`)
 
 func parseWhen(when When, zone *time.Location) (moment, error) {

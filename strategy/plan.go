@@ -6,10 +6,14 @@ import (
 )
 
 const (
-	minBins, maxBins = 20, 1000  // when Plan picks the step
-	maxEntries       = 100_000   // whatever step was asked for
-	maxSampled       = 200_000   // messages whose delays it draws
-	maxCounted       = 1_000_000 // messages whose drops Plan draws one by one
+	// When Plan picks the step, it aims for minBins to maxBins entries.
+	minBins, maxBins = 20, 1000
+	// maxEntries limits a plan, whatever step was asked for.
+	maxEntries = 100_000
+	// maxSampled is the most messages whose times Plan works out one by one, for a rate or a delay.
+	maxSampled = 200_000
+	// maxCounted is the most messages whose drops Plan draws one by one.
+	maxCounted = 1_000_000
 )
 
 // Plan is a schedule laid out for people and charts.
@@ -39,17 +43,20 @@ type PlanPoint struct {
 // that would give over 100,000 is widened. After 1,000 batches, one last entry holds all the rest.
 func (s *Strategy) Plan(n int, now time.Time, step time.Duration, dice Dice) Plan {
 	n = max(n, 0)
-	sch, last := s.Schedule(0, n, now).Seed(dice), len(s.windows)-1
+	sch := s.Schedule(0, n, now).Seed(dice)
 	if s.rate != nil || s.delay != nil {
 		return sch.sample(n, step, dice)
 	}
 	end := sch.End()
 	p := Plan{Messages: n, Seconds: end.Sub(now).Seconds(), Points: []PlanPoint{}}
 	var sent int
+	// add appends an entry for the messages from sent to upTo.
 	add := func(at time.Time, upTo int) {
 		dropped, estimated := sch.droppedIn(sent, upTo, dice)
 		p.Points = append(p.Points, PlanPoint{At: at.Sub(now).Seconds(), Send: upTo - sent, Dropped: dropped})
-		p.Dropped, p.Estimated, sent = p.Dropped+dropped, p.Estimated || estimated, upTo
+		p.Dropped += dropped
+		p.Estimated = p.Estimated || estimated
+		sent = upTo
 	}
 	switch points := len(s.spec.Points); {
 	case points > 0:
@@ -57,7 +64,7 @@ func (s *Strategy) Plan(n int, now time.Time, step time.Duration, dice Dice) Pla
 			add(sch.starts[k], sch.ends[k])
 		}
 		add(end, sch.Len())
-		p.Leftover = n - s.claims(n)[last]
+		p.Leftover = n - s.pointTotals(n)[len(s.windows)-1]
 		if s.spec.Leftover == LeftoverNext {
 			p.Leftover = n - sch.Len()
 		}
@@ -87,13 +94,15 @@ func (s *Schedule) sample(n int, step time.Duration, dice Dice) Plan {
 	samples := min(taken, maxSampled)
 	position := func(j int) int { return int(math.Round(float64(j) / float64(samples) * float64(taken))) }
 	leaves, lost := make([]time.Time, samples), make([]bool, samples)
-	first, last, pace := s.starts[0], s.End(), Pace(0)
+	first, last := s.starts[0], s.End()
+	var pace Pace
 	for j := range samples {
 		m := Message{Position: position(j), Due: s.Due(position(j))}
 		if r := s.strategy.rate; r != nil {
 			pace = s.strategy.Open(pace, origin, s.closed)
 			m.Due = pace.Time(origin)
-			pace = Pace(r.advance(float64(pace), s.strategy.gap(m.Position, dice)+float64(position(j+1)-m.Position-1)))
+			skipped := position(j+1) - m.Position - 1 // each counts as a gap of the mean length
+			pace = Pace(r.advance(float64(pace), s.strategy.gap(m.Position, dice)+float64(skipped)))
 		}
 		leaves[j], lost[j] = s.Decide(&m, dice, origin)
 		if leaves[j].After(last) {
@@ -108,29 +117,36 @@ func (s *Schedule) sample(n int, step time.Duration, dice Dice) Plan {
 		p.Points[i].At = first.Add(time.Duration(i) * step).Sub(s.closed).Seconds()
 	}
 	for j, at := range leaves {
-		bin, count := &p.Points[min(int(at.Sub(first)/step), len(p.Points)-1)], position(j+1)-position(j)
-		if bin.Send += count; lost[j] {
-			bin.Dropped, p.Dropped = bin.Dropped+count, p.Dropped+count
+		bin := &p.Points[min(int(at.Sub(first)/step), len(p.Points)-1)]
+		count := position(j+1) - position(j)
+		bin.Send += count
+		if lost[j] {
+			bin.Dropped += count
+			p.Dropped += count
 		}
 	}
 	return p
 }
 
-var roundSteps = []time.Duration{
+// binSteps are the round values from which Plan picks its step.
+var binSteps = []time.Duration{
 	time.Microsecond, 10 * time.Microsecond, 100 * time.Microsecond,
 	time.Millisecond, 10 * time.Millisecond, 50 * time.Millisecond, 100 * time.Millisecond, 500 * time.Millisecond,
 	time.Second, 5 * time.Second, 10 * time.Second, time.Minute, 10 * time.Minute, time.Hour, 24 * time.Hour,
 }
 
+// pickStep returns the length of a bin for n messages over span. asked is the user's step, or zero.
 func pickStep(asked, span time.Duration, n int) time.Duration {
 	if asked > 0 {
 		return max(asked, (span+maxEntries-1)/maxEntries)
 	}
 	// With only a message or two in each, bins would show the rounding and not the curve.
 	most := time.Duration(min(max(n/10, 150), maxBins))
-	step := roundSteps[0]
-	for _, wider := range roundSteps[1:] {
-		if span > step*most || wider <= time.Second && span >= wider*minBins {
+	step := binSteps[0]
+	for _, wider := range binSteps[1:] {
+		tooManyBins := span > step*most
+		nearerOneSecond := wider <= time.Second && span >= wider*minBins
+		if tooManyBins || nearerOneSecond {
 			step = wider
 		}
 	}
@@ -158,7 +174,8 @@ func (s *Schedule) droppedIn(from, to int, dice Dice) (dropped int, estimated bo
 		rate := discarded + (1-discarded)*s.chance(k, s.Due((from+upTo)/2), s.closed)
 		// Rounding the running count keeps the sum over a window true.
 		dropped += int(math.Round(rate*float64(upTo-first)) - math.Round(rate*float64(from-first)))
-		estimated, from = estimated || rate > 0, upTo
+		estimated = estimated || rate > 0
+		from = upTo
 	}
 	return dropped, estimated
 }

@@ -1,7 +1,6 @@
 package strategy
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -10,13 +9,13 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 )
 
-func (s *Strategy) compilePoints(usual loss) error {
+func (s *Strategy) compilePoints(defaultLoss loss) error {
 	var shares int64
 	for i, p := range s.spec.Points {
-		w, err := s.compilePoint(p, usual)
+		w, err := s.compilePoint(p, defaultLoss)
 		shares += w.send.share
-		if err == nil && shares > whole {
-			err = strict.Errorf("send", "the shares so far come to %.10g%%, over 100%%", 100*float64(shares)/whole)
+		if err == nil && shares > wholeShare {
+			err = strict.Errorf("send", "the shares so far come to %.10g%%, over 100%%", 100*float64(shares)/wholeShare)
 		}
 		if err != nil {
 			return strict.At(fmt.Sprintf("points[%d]", i), err)
@@ -33,7 +32,7 @@ func (s *Strategy) compilePoints(usual loss) error {
 	return strict.Errorf("leftover", "expected send, drop or next, not %.40q", s.spec.Leftover)
 }
 
-func (s *Strategy) compilePoint(p Point, usual loss) (w window, err error) {
+func (s *Strategy) compilePoint(p Point, defaultLoss loss) (w window, err error) {
 	switch {
 	case len(p.At) == 0:
 		return w, strict.Errorf("at", "missing: give a time after the round's close, such as 10s, or a timestamp")
@@ -50,13 +49,13 @@ func (s *Strategy) compilePoint(p Point, usual loss) (w window, err error) {
 	if w.send, err = parseAmount(p.Send); err != nil {
 		return w, strict.At("send", err)
 	}
-	w.loss, err = s.compileLoss(p.Dropout, p.Discard, usual)
+	w.loss, err = s.compileLoss(p.Dropout, p.Discard, defaultLoss)
 	return w, err
 }
 
-// claims returns how many of n messages have left after each point, with none added for leftovers.
+// pointTotals returns how many of n messages have left after each point, with none added for leftovers.
 // Earlier points are served first. Shares are rounded as a running total, so that errors do not add up.
-func (s *Strategy) claims(n int) []int {
+func (s *Strategy) pointTotals(n int) []int {
 	ends := make([]int, len(s.windows))
 	var counted int
 	var shared amount
@@ -68,9 +67,9 @@ func (s *Strategy) claims(n int) []int {
 	return ends
 }
 
-// pointEnds is claims with the leftovers that the last window takes.
+// pointEnds is pointTotals, with the leftovers that the last window takes added.
 func (s *Strategy) pointEnds(n int) []int {
-	ends := s.claims(n)
+	ends := s.pointTotals(n)
 	last := &ends[len(ends)-1]
 	if s.spec.Leftover == LeftoverNext {
 		*last = max(*last, min(n, 1))
@@ -86,8 +85,12 @@ func (s *Strategy) fewestForEveryPoint() int {
 	asking := slices.DeleteFunc(slices.Clone(s.windows), func(w window) bool { return w.send == amount{} })
 	probe := Strategy{windows: asking}
 	fewest := sort.Search(most, func(n int) bool {
-		ends := append([]int{0}, probe.claims(n)...)
-		return len(slices.Compact(ends)) == len(asking)+1
+		// Every point gets a message if no running total equals the one before it.
+		totals := append([]int{0}, probe.pointTotals(n)...)
+		return len(slices.Compact(totals)) == len(asking)+1
 	})
-	return cmp.Or(fewest%most, 1) // 1 when no size will do, as after a point of 100%
+	if fewest == most { // no size will do, as after a point of 100%
+		return 1
+	}
+	return max(fewest, 1)
 }

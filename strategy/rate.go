@@ -15,10 +15,10 @@ const (
 	never = 100 * 365 * 24 * 60 * 60
 	// rateTolerance is how many messages one step along a rate may be wrong by, at the very worst.
 	rateTolerance = 0.002
-	// instant is the area, in messages, that shows a rate to have left zero.
-	instant = 1e-9
-	// maxDrawn is how many Poisson gaps are added up one by one. Those after it count as their mean.
-	maxDrawn = 10_000_000
+	// leastArea is the area, in messages, that shows a rate to have left zero.
+	leastArea = 1e-9
+	// maxGapsDrawn is how many Poisson gaps are added up one by one. Later gaps count as their mean.
+	maxGapsDrawn = 10_000_000
 )
 
 // A rate is messages a second, as a function of seconds. Where it is negative or not a number, it is zero.
@@ -37,7 +37,7 @@ func (s *Strategy) compileRate() error {
 	if y := f.At(0); !f.UsesT() && !(y > 0 && y <= maxRate) {
 		return errors.New(rule + ", up to a billion")
 	}
-	return checkVarying(f, rule, func(y float64) bool { return y > 0 })
+	return checkSometimesValid(f, rule, func(y float64) bool { return y > 0 })
 }
 
 // A Pace is how far a rate has got: the seconds after its origin at which the next message may leave.
@@ -56,7 +56,7 @@ func (s *Strategy) Open(p Pace, origin, came time.Time) Pace {
 	if s.rate.at(t) > 0 {
 		return Pace(t)
 	}
-	return Pace(s.rate.advance(t, instant))
+	return Pace(s.rate.advance(t, leastArea))
 }
 
 // Take returns the pace after the message at a position has left at p.
@@ -75,18 +75,20 @@ func (s *Strategy) gap(position int, dice Dice) float64 {
 // Within returns how many messages a rate lets go in the time over, from now on.
 func (s *Strategy) Within(now time.Time, over time.Duration, dice Dice) int {
 	const steps = 1 << 20
-	from, h := max(now.Sub(s.Origin(now)).Seconds(), 0), over.Seconds()/steps
+	from := max(now.Sub(s.Origin(now)).Seconds(), 0)
+	step := over.Seconds() / steps
 	var area float64
 	for i := range steps {
-		area += h * s.rate.at(from+(float64(i)+0.5)*h)
+		area += step * s.rate.at(from+(float64(i)+0.5)*step)
 	}
 	var drawn int
-	for ; s.poisson && area > 0 && drawn < maxDrawn; drawn++ {
+	for ; s.poisson && area > 0 && drawn < maxGapsDrawn; drawn++ {
 		area -= s.gap(drawn, dice)
 	}
 	return drawn + int(math.Round(min(max(area, 0), 1e15)))
 }
 
+// at returns the rate at t, within the range from 0 to maxRate.
 func (r *rate) at(t float64) float64 {
 	if y := r.f.At(t); y > 0 {
 		return min(y, maxRate)
@@ -102,25 +104,28 @@ func (r *rate) advance(t, area float64) float64 {
 	if !r.f.UsesT() {
 		return min(t+area/r.at(t), never)
 	}
-	h, tolerance := min(1.01*area/r.at(t), 1), rateTolerance
+	step := min(1.01*area/r.at(t), 1)
+	tolerance := rateTolerance
 	for work := 1; t < never && area > 0; work++ {
 		if work%4096 == 0 {
 			tolerance *= 4
 		}
-		bounds := r.f.Over(formula.Interval{Lo: t, Hi: t + h})
+		bounds := r.f.Over(formula.Interval{Lo: t, Hi: t + step})
 		spread := min(max(bounds.Hi, 0), maxRate) - min(max(bounds.Lo, 0), maxRate)
 		if math.IsNaN(spread) {
 			spread = 1
 		}
-		if spread*h > tolerance && t+h/2 > t {
-			h /= 2
+		if spread*step > tolerance && t+step/2 > t {
+			step /= 2
 			continue
 		}
-		mean := r.at(t)/6 + r.at(t+h/2)/1.5 + r.at(t+h)/6
-		if mean*h >= area {
+		mean := r.at(t)/6 + r.at(t+step/2)/1.5 + r.at(t+step)/6 // by Simpson's rule
+		if mean*step >= area {
 			return t + area/mean
 		}
-		t, area, h = t+h, area-mean*h, 2*h
+		t += step
+		area -= mean * step
+		step *= 2
 	}
 	return min(t, never)
 }

@@ -77,7 +77,8 @@ func TestPoissonSpacingHasExponentialGaps(t *testing.T) {
 	const flat = `{spacing: poisson, curves: [{f: "1", over: 50s}, {f: "1", over: 50s}]}`
 	inOrder := times(schedule(flat, 0))
 	wantCDF(t, "a flat curve's gaps", gaps(inOrder), distuv.Exponential{Rate: 200}.CDF)
-	wantCDF(t, "a rising curve", times(schedule(`{spacing: poisson, curves: [{f: t, domain: [0, 1], over: 1s}]}`, 0)), func(x float64) float64 { return x * x })
+	rising := schedule(`{spacing: poisson, curves: [{f: t, domain: [0, 1], over: 1s}]}`, 0)
+	wantCDF(t, "a rising curve", times(rising), func(x float64) float64 { return x * x })
 
 	again := schedule(flat, 0)
 	for i := n - 1; i >= 0; i -= 997 {

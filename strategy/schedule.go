@@ -10,14 +10,14 @@ import (
 )
 
 // Schedule says when each message of one round is due, and which are lost. Messages are numbered from
-// 0 in order of arrival. A Schedule is safe for concurrent use, and its size does not depend on theirs.
+// 0 in order of arrival. A Schedule is safe for concurrent use, and its size does not depend on their number.
 type Schedule struct {
 	strategy *Strategy
 	windows  []window
 	closed   time.Time
-	starts   []time.Time // of each window
-	ends     []int       // how many messages have left after each window
-	scatter  *scatter    // nil for even spacing
+	starts   []time.Time      // of each window
+	ends     []int            // how many messages have left after each window
+	poisson  *orderStatistics // nil for even spacing
 }
 
 // Schedule returns the schedule of a round that closed with n messages. round counts from 0, and picks
@@ -40,7 +40,7 @@ func (s *Strategy) Schedule(round, n int, closed time.Time) *Schedule {
 // Seed draws Poisson spacing from a round's dice, and returns s. Call it before anything else.
 func (s *Schedule) Seed(dice Dice) *Schedule {
 	if s.strategy.poisson {
-		s.scatter = &scatter{seed: splitmix.At(dice.round, forSpacing)}
+		s.poisson = &orderStatistics{seed: splitmix.At(dice.round, forSpacing)}
 	}
 	return s
 }
@@ -69,10 +69,10 @@ func (s *Schedule) Due(i int) time.Time {
 		return s.starts[k]
 	}
 	share := ((float64(i)+0.5)/float64(s.Len()) - w.from) / (w.to - w.from)
-	if first, end := s.span(k); s.scatter != nil && first <= i && i < end {
-		share = s.scatter.nth(k, i-first, end-first)
+	if first, end := s.span(k); s.poisson != nil && first <= i && i < end {
+		share = s.poisson.nth(k, i-first, end-first)
 	}
-	return s.starts[k].Add(min(time.Duration(w.shape.reach(share)*float64(w.over)), w.over))
+	return s.starts[k].Add(min(time.Duration(w.shape.quantile(share)*float64(w.over)), w.over))
 }
 
 // End returns when the last window closes.
@@ -86,7 +86,7 @@ func (s *Schedule) DueBy(t time.Time) int {
 	return sort.Search(s.Len(), func(i int) bool { return s.Due(i).After(t) })
 }
 
-// A Message is what a strategy may know of one.
+// A Message is what a strategy may know about a message.
 type Message struct {
 	Position    int    // in its round
 	Key, Device []byte // may be empty
@@ -103,7 +103,8 @@ func (s *Schedule) Decide(m *Message, dice Dice, origin time.Time) (leaves time.
 		zero = s.closed
 	}
 	// The leftovers that a flush took along have no place in the schedule.
-	if (!s.strategy.Scheduled() || m.Position < s.Len()) && s.loses(m, dice, zero) {
+	inSchedule := !s.strategy.Scheduled() || m.Position < s.Len()
+	if inSchedule && s.loses(m, dice, zero) {
 		return leaves, true
 	}
 	return s.strategy.availability.admit(m.Device, leaves, origin)
@@ -120,6 +121,7 @@ func (s *Schedule) Dropped(i int, dice Dice, key []byte) bool {
 	return s.loses(&m, dice, s.closed)
 }
 
+// loses reports whether dropout or discard takes a message. zero is the instant at which t is 0.
 func (s *Schedule) loses(m *Message, dice Dice, zero time.Time) bool {
 	i, k := m.Position, s.windowOf(m.Position)
 	loss := &s.windows[k].loss

@@ -153,6 +153,7 @@ func (b Bound) MarshalJSON() ([]byte, error) { return marshalLiteral(string(b)) 
 // UnmarshalJSON reads a number or a string.
 func (b *Bound) UnmarshalJSON(data []byte) error { return unmarshalLiteral(data, (*string)(b)) }
 
+// marshalLiteral writes text as a JSON number if it is one, and otherwise as a string.
 func marshalLiteral(text string) ([]byte, error) {
 	if number, err := json.Marshal(json.Number(text)); err == nil && text != "" {
 		return number, nil
@@ -160,6 +161,7 @@ func marshalLiteral(text string) ([]byte, error) {
 	return json.Marshal(text)
 }
 
+// unmarshalLiteral reads a JSON string, or the text of a JSON number.
 func unmarshalLiteral(data []byte, text *string) error {
 	if json.Unmarshal(data, text) == nil {
 		return nil
@@ -169,17 +171,27 @@ func unmarshalLiteral(data []byte, text *string) error {
 
 // clone returns a copy that shares no memory with s, but for the contents of files.
 func (s Spec) clone() Spec {
-	s.Batches, s.Points, s.Curves = slices.Clone(s.Batches), slices.Clone(s.Points), slices.Clone(s.Curves)
-	s.Trace, s.Stages, s.Start = copyOf(s.Trace), cloneStages(s.Stages), slices.Clone(s.Start)
-	s.Dropout, s.Delay, s.Availability = copyOf(s.Dropout), s.Delay.clone(), copyOf(s.Availability)
+	s.Batches = slices.Clone(s.Batches)
+	s.Points = slices.Clone(s.Points)
+	s.Curves = slices.Clone(s.Curves)
+	s.Trace = copyOf(s.Trace)
+	s.Stages = cloneStages(s.Stages)
+	s.Start = slices.Clone(s.Start)
+	s.Dropout = copyOf(s.Dropout)
+	s.Delay = s.Delay.clone()
+	s.Availability = copyOf(s.Availability)
 	for i := range s.Points {
 		p := &s.Points[i]
-		p.At, p.Dropout = slices.Clone(p.At), copyOf(p.Dropout)
+		p.At = slices.Clone(p.At)
+		p.Dropout = copyOf(p.Dropout)
 	}
 	for i := range s.Curves {
 		c := &s.Curves[i]
-		c.Domain, c.Start, c.Dropout = slices.Clone(c.Domain), slices.Clone(c.Start), copyOf(c.Dropout)
-		c.Trace, c.Stages = copyOf(c.Trace), cloneStages(c.Stages)
+		c.Domain = slices.Clone(c.Domain)
+		c.Start = slices.Clone(c.Start)
+		c.Dropout = copyOf(c.Dropout)
+		c.Trace = copyOf(c.Trace)
+		c.Stages = cloneStages(c.Stages)
 	}
 	return s
 }
@@ -191,20 +203,22 @@ func copyOf[T any](p *T) *T {
 	return new(*p)
 }
 
-// choose returns the index of a word among the choices, whatever its letter case. No word is the first.
-func choose[T ~string](key string, word T, choices ...T) (int, error) {
-	names := make([]string, len(choices))
-	for i, choice := range choices {
-		if names[i] = string(choice); word == "" || strings.EqualFold(string(word), names[i]) {
-			return i, nil
-		}
+// choose returns the choice that a word spells, whatever its letter case. An empty word means the first choice.
+func choose[T ~string](key string, word T, choices ...T) (T, error) {
+	if word == "" {
+		return choices[0], nil
 	}
-	return 0, strict.Errorf(key, "expected %s, not %.40q", strings.Join(names, " or "), word)
+	var names []string
+	for _, choice := range choices {
+		if strings.EqualFold(string(word), string(choice)) {
+			return choice, nil
+		}
+		names = append(names, string(choice))
+	}
+	return choices[0], strict.Errorf(key, "expected %s, not %.40q", strings.Join(names, " or "), word)
 }
 
 // canonical returns the constant that p spells.
 func (p Per) canonical() (Per, error) {
-	choices := []Per{PerMessage, PerDevice, PerDeviceRound}
-	i, err := choose("per", p, choices...)
-	return choices[i], err
+	return choose("per", p, PerMessage, PerDevice, PerDeviceRound)
 }

@@ -29,23 +29,28 @@ func stagesShape(stages []Stage) (shape, error) {
 	var r ramp
 	var length time.Duration
 	for i, stage := range stages {
-		r.length, r.from = time.Duration(stage.Over), r.to
+		r.length = time.Duration(stage.Over)
+		r.from = r.to // where the stage before ended
 		if stage.Rate != nil {
 			r.from = *stage.Rate
 		}
-		if r.to = r.from; stage.To != nil {
+		r.to = r.from
+		if stage.To != nil {
 			r.to = *stage.To
 		}
 		switch {
 		case r.length <= 0 || r.length > maxOffset-length:
-			return shape{}, strict.Errorf(fmt.Sprintf("[%d].over", i), "give the length of the stage, such as 30s; all together may last ten years")
+			return shape{}, strict.Errorf(fmt.Sprintf("[%d].over", i),
+				"give the length of the stage, such as 30s; all together may last ten years")
 		case !(min(r.from, r.to) >= 0 && max(r.from, r.to) <= maxRate):
 			return shape{}, strict.Errorf(fmt.Sprintf("[%d]", i), "a rate is from 0 to a billion messages a second")
 		}
-		ramps[i], length = r, length+r.length
+		ramps[i] = r
+		length += r.length
 	}
 	s, err := rampsShape(ramps)
-	if s.name = fmt.Sprint(len(stages), " stages"); len(stages) == 1 {
+	s.name = fmt.Sprint(len(stages), " stages")
+	if len(stages) == 1 {
 		s.name = "one stage"
 	}
 	return s, err
@@ -57,6 +62,7 @@ type ramp struct {
 	from, to float64 // messages a second
 }
 
+// rampsShape returns the shape of ramps that follow each other. It has no name yet.
 func rampsShape(ramps []ramp) (s shape, err error) {
 	for _, r := range ramps {
 		s.length += r.length

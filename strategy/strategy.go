@@ -55,10 +55,14 @@ type window struct {
 // bytes; 0 means DefaultMaxFormula. An error begins with the place at fault, such as "curves[0].f".
 func Compile(spec Spec, maxFormula int) (*Strategy, error) {
 	s := &Strategy{spec: spec.clone(), maxFormula: cmp.Or(maxFormula, DefaultMaxFormula)}
-	for _, step := range []func() error{spec.check, s.compileKind, s.compileDevices} {
-		if err := step(); err != nil {
-			return nil, err
-		}
+	if err := spec.check(); err != nil {
+		return nil, err
+	}
+	if err := s.compileKind(); err != nil {
+		return nil, err
+	}
+	if err := s.compileDevices(); err != nil {
+		return nil, err
 	}
 	return s, nil
 }
@@ -75,24 +79,25 @@ func (s Spec) check() error {
 		}
 	}
 	slices.Sort(kinds)
-	listed, curved := len(s.Points)+len(s.Curves) > 0, len(s.curves()) > 0
+	hasList := len(s.Points)+len(s.Curves) > 0
+	hasCurves := len(s.curves()) > 0 // in a list, or in the short form
 	switch {
 	case len(kinds) > 1:
 		return strict.Errorf(kinds[1], "a strategy has one kind, and this one already has %s", kinds[0])
 	case len(kinds) == 0 && s.Dropout == nil && s.Delay == nil && s.Availability == nil:
 		return errors.New(`give batches, points or curves, a rate or a delay, as in {batches: [1]}, {points: [{at: 10s, send: 100%}]}, ` +
 			`{curves: [{f: "sin(t) + 1", domain: [0, 6*pi], over: 60s}]}, {rate: 200} or {delay: 2s}`)
-	case s.MaxWait != 0 && (listed || curved || s.Rate != ""):
+	case s.MaxWait != 0 && (hasList || hasCurves || s.Rate != ""):
 		return strict.Errorf("max_wait", "only batches have one; to bound the wait for a round, give the round a timeout")
 	case s.Leftover != "" && len(s.Points) == 0:
 		return strict.Errorf("leftover", "only points leave messages over")
-	case s.Over != 0 && (listed || !curved):
+	case s.Over != 0 && (hasList || !hasCurves):
 		return strict.Errorf("over", "belongs beside a trace or stages, or inside a curve")
-	case len(s.Start) > 0 && listed:
+	case len(s.Start) > 0 && hasList:
 		return strict.Errorf("start", "belongs inside a curve; a point has `at`")
-	case s.Spacing != "" && !curved && s.Rate == "":
+	case s.Spacing != "" && !hasCurves && s.Rate == "":
 		return strict.Errorf("spacing", "only curves and rates spread their messages")
-	case s.TimeZone != "" && !listed && !curved && len(s.Start) == 0 && s.Availability == nil:
+	case s.TimeZone != "" && !hasList && !hasCurves && len(s.Start) == 0 && s.Availability == nil:
 		return strict.Errorf("time_zone", "only points and curves have times, and a start or an availability")
 	}
 	_, err := loadZone(s.TimeZone)
@@ -107,23 +112,30 @@ func (s Spec) curves() []Curve {
 	return []Curve{{Trace: s.Trace, Stages: s.Stages, Over: s.Over, Start: s.Start}}
 }
 
+// compileKind compiles the batches, rate, points or curves into windows.
 func (s *Strategy) compileKind() error {
 	spacing, err := choose("spacing", s.spec.Spacing, SpacingEven, SpacingPoisson)
 	if err != nil {
 		return err
 	}
-	s.poisson = spacing == 1
-	usual, err := s.compileLoss(s.spec.Dropout, "", loss{per: PerMessage})
+	s.poisson = spacing == SpacingPoisson
+	defaultLoss, err := s.compileLoss(s.spec.Dropout, "", loss{per: PerMessage})
 	switch {
 	case err != nil:
 		return err
 	case len(s.spec.curves()) > 0:
-		return s.compileCurves(usual)
+		return s.compileCurves(defaultLoss)
 	case len(s.spec.Points) > 0:
-		return s.compilePoints(usual)
+		return s.compilePoints(defaultLoss)
 	}
-	s.windows = []window{{loss: usual}}
-	return cmp.Or(s.compileBatches(), strict.At("rate", s.compileRate()), strict.At("start", s.compileOrigin()))
+	s.windows = []window{{loss: defaultLoss}}
+	if err := s.compileBatches(); err != nil {
+		return err
+	}
+	if err := s.compileRate(); err != nil {
+		return strict.At("rate", err)
+	}
+	return strict.At("start", s.compileOrigin())
 }
 
 func (s *Strategy) compileOrigin() error {
@@ -132,16 +144,17 @@ func (s *Strategy) compileOrigin() error {
 	}
 	zone, _ := loadZone(s.spec.TimeZone) // check has loaded it
 	start, err := parseWhen(s.spec.Start, zone)
-	if err == nil && len(start.timestamps) != 1 {
-		err = errors.New("give the one timestamp at which t is 0, such as 2027-03-14T00:00:00+01:00")
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		s.origin = start.timestamps[0]
+	if len(start.timestamps) != 1 {
+		return errors.New("give the one timestamp at which t is 0, such as 2027-03-14T00:00:00+01:00")
 	}
-	return err
+	s.origin = start.timestamps[0]
+	return nil
 }
 
-// compileDevices compiles what adds to any kind.
+// compileDevices compiles the delay and the availability, which add to any kind.
 func (s *Strategy) compileDevices() (err error) {
 	if s.delay, err = s.spec.Delay.compile(); err != nil {
 		return strict.At("delay", err)

@@ -69,16 +69,19 @@ func TestBadSpecsNameTheirPlace(t *testing.T) {
 		`{points: [{at: 0, send: 1, discard: -1}]}`: "points[0].discard: ",
 		`{points: [{at: 0, send: 1}], leftover: x}`: "leftover: ",
 
-		`{points: [{at: 0, send: 60%}, {at: 1s, send: 41%}]}`:                                                 "points[1].send: the shares so far come to 101%",
-		`{points: [{at: 2s, send: 1}, {at: 1s, send: 1}]}`:                                                    "points[1].at: 1s too early",
-		`{points: [{at: 2s, send: 1}, {at: "2027-01-01T00:00Z", send: 1}]}`:                                   "not both",
-		`{points: [{at: "2027-03-14 02:30", send: 1}]}`:                                                       "give its offset",
-		`{points: [{at: "2027-02-30T00:00Z", send: 1}]}`:                                                      "not a timestamp",
-		`{points: [{at: "2027-03-14 02:30", send: 1, time_zone: Mars}]}`:                                      "points[0].time_zone: ",
-		`{points: [{at: "2027-03-14 02:30", send: 1}], time_zone: America/New_York}`:                          "never happens",
-		`{points: [{at: "2027-11-07 01:30", send: 1}], time_zone: America/New_York}`:                          "2027-11-07T01:30:00-04:00 or 2027-11-07T01:30:00-05:00",
-		`{points: [{at: "2027-04-04 01:45", send: 1}], time_zone: Australia/Lord_Howe}`:                       "happens twice",
-		`{points: [{at: [2027-01-01T00:00Z, 2027-01-03T00:00Z], send: 1}, {at: 2027-01-02T00:00Z, send: 1}]}`: "timestamp 2 of 2 is 24h0m0s too early",
+		`{points: [{at: 0, send: 60%}, {at: 1s, send: 41%}]}`:                        "points[1].send: the shares so far come to 101%",
+		`{points: [{at: 2s, send: 1}, {at: 1s, send: 1}]}`:                           "points[1].at: 1s too early",
+		`{points: [{at: 2s, send: 1}, {at: "2027-01-01T00:00Z", send: 1}]}`:          "not both",
+		`{points: [{at: "2027-03-14 02:30", send: 1}]}`:                              "give its offset",
+		`{points: [{at: "2027-02-30T00:00Z", send: 1}]}`:                             "not a timestamp",
+		`{points: [{at: "2027-03-14 02:30", send: 1, time_zone: Mars}]}`:             "points[0].time_zone: ",
+		`{points: [{at: "2027-03-14 02:30", send: 1}], time_zone: America/New_York}`: "never happens",
+		`{points: [{at: "2027-11-07 01:30", send: 1}], time_zone: America/New_York}`: "2027-11-07T01:30:00-04:00 or " +
+			"2027-11-07T01:30:00-05:00",
+		`{points: [{at: "2027-04-04 01:45", send: 1}], time_zone: Australia/Lord_Howe}`: "happens twice",
+
+		`{points: [{at: [2027-01-01T00:00Z, 2027-01-03T00:00Z], send: 1}, ` +
+			`{at: 2027-01-02T00:00Z, send: 1}]}`: "timestamp 2 of 2 is 24h0m0s too early",
 
 		`{curves: [{f: 1}]}`:                                        "curves[0].over: ",
 		`{curves: [{over: 1s}]}`:                                    "curves[0].f: ",
@@ -124,8 +127,14 @@ func TestSummaries(t *testing.T) {
 		{`{batches: [20, 100, 50]}`, "in batches of 20, 100, 50, or after 30s", 100, 0},
 		{`{points: [{at: 5s, send: 100%, discard: 1}]}`, "at one point, 5s after the close, dropping some", 0, 1},
 		{`{points: [{at: 0s, send: 2000}, {at: 10s, send: 30%}]}`, "at 2 points over 10s", 0, 2001},
-		{`{curves: [{f: "normal(t, 0, 1)", domain: [-4, 4], over: 60s, dropout: 0.1}]}`, "along normal(t, 0, 1) over 1m0s, dropping 10%", 0, 10},
-		{`{curves: [{f: 1, start: 2027-01-01T00:00Z, over: 1s}, {f: 2, over: 1s}]}`, "along 2 curves over 2s, from 2027-01-01T00:00:00Z", 0, 20},
+		{
+			`{curves: [{f: "normal(t, 0, 1)", domain: [-4, 4], over: 60s, dropout: 0.1}]}`,
+			"along normal(t, 0, 1) over 1m0s, dropping 10%", 0, 10,
+		},
+		{
+			`{curves: [{f: 1, start: 2027-01-01T00:00Z, over: 1s}, {f: 2, over: 1s}]}`,
+			"along 2 curves over 2s, from 2027-01-01T00:00:00Z", 0, 20,
+		},
 	} {
 		s := load(t, c.text)
 		if s.Describe() != c.phrase || s.LargestBatch() != c.largest || s.MinMessages() != c.fewest || s.Scheduled() != (c.largest == 0) {
@@ -184,7 +193,9 @@ curves:
     start: [2026-12-31 12:00, 2027-03-14 01:59:00, 2027-03-14T03:00, 2027-11-07 01:30:00 -05:00]
     over: 2m
   - {f: 1, over: 2m}`)
-	for round, want := range []string{"2026-12-31 17:03:00", "2027-03-14 07:02:00", "2027-03-14 07:03:00", "2027-11-07 06:33:00", "2027-11-07 06:33:00"} {
+	for round, want := range []string{
+		"2026-12-31 17:03:00", "2027-03-14 07:02:00", "2027-03-14 07:03:00", "2027-11-07 06:33:00", "2027-11-07 06:33:00",
+	} {
 		if got := s.Schedule(round, 2, closed).Due(1).UTC().Format(time.DateTime); got != want {
 			t.Errorf("round %d: due at %s, want %s", round, got, want)
 		}

@@ -17,26 +17,28 @@ type table []segment
 // segment is a stretch over which the density is a straight line.
 type segment struct {
 	from, to float64 // fractions of the window
-	share    float64 // of the area, passed at to
+	share    float64 // of the whole area, that has passed at the segment's end
 	tilt     float64 // from -1, a density that falls to zero, to 1, one that rises from zero
 }
 
-func (t table) reach(share float64) float64 {
+// quantile implements spread.
+func (t table) quantile(share float64) float64 {
 	i := sort.Search(len(t)-1, func(i int) bool { return t[i].share >= share })
 	if i == 0 {
-		return t[0].reach(0, share)
+		return t[0].quantile(0, share)
 	}
-	return t[i].reach(t[i-1].share, share)
+	return t[i].quantile(t[i-1].share, share)
 }
 
-// reach is that of a spread, within a segment at whose start the share before has passed.
-func (s segment) reach(before, share float64) float64 {
+// quantile is that of a spread, for a share that falls within this segment. before is the share that has passed at its start.
+func (s segment) quantile(before, share float64) float64 {
 	g := (share - before) / (s.share - before)
 	if !(g > 0) {
 		return s.from
 	}
 	// Solve passed(x, tilt) = g, in the form that keeps its precision as tilt nears zero.
-	g, b := min(g, 1), 1-s.tilt
+	g = min(g, 1)
+	b := 1 - s.tilt
 	x := 2 * g / (b + math.Sqrt(max(b*b+4*s.tilt*g, 0)))
 	return min(s.from+x*(s.to-s.from), s.to)
 }

@@ -41,29 +41,32 @@ func (c *cell) bend() float64 {
 	return (c.to - c.from) * math.Abs((c.left-c.middle)+(c.right-c.middle))
 }
 
-// surveyor cuts f into cells within which it is as good as straight. Samples show where it bends or
+// curveSampler cuts f into cells within which it is as good as straight. Samples show where it bends or
 // jumps; interval arithmetic shows where it may do something between the samples.
-type surveyor struct {
+type curveSampler struct {
 	f      *formula.Formula
 	domain formula.Interval
 	*workspace
 
-	peak        float64
-	low, lowAt  float64 // the most negative sample, and its t
-	firstBroken error   // the first sample that was NaN or infinite
+	// peak is the highest sample so far. low is the most negative, and lowAt is its t.
+	peak       float64
+	low, lowAt float64
+	// nonFinite describes the first sample that was NaN or infinite.
+	nonFinite error
 }
 
-// A workspace is the half megabyte that a survey needs, and its table does not.
+// A workspace is the half megabyte of scratch memory that sampling a curve needs. The finished table keeps none of it.
 type workspace struct {
-	cells  []cell    // in no order, until the survey ends
-	shares []float64 // passed at the start of each cell, and at the end
+	cells  []cell    // in no order, until sampling ends
+	shares []float64 // of the area, passed at the start of each cell and at the end of the last
 	table  table
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
-// survey returns f's table and mean, and how many cells it took, or says why f is no density.
-func survey(f *formula.Formula, domain formula.Interval, limit int) (_ table, mean float64, cells int, _ error) {
+// sampleCurve returns f's table and mean, and how many cells it took, or says why f is no density.
+// It uses at most limit cells.
+func sampleCurve(f *formula.Formula, domain formula.Interval, limit int) (_ table, mean float64, cells int, _ error) {
 	grid := gridCells
 	if !f.UsesT() {
 		grid = 1
@@ -71,7 +74,7 @@ func survey(f *formula.Formula, domain formula.Interval, limit int) (_ table, me
 	if limit <= grid {
 		return nil, 0, 0, errTooCostly
 	}
-	s := surveyor{f: f, domain: domain, workspace: workspaces.Get().(*workspace)}
+	s := curveSampler{f: f, domain: domain, workspace: workspaces.Get().(*workspace)}
 	defer workspaces.Put(s.workspace)
 	s.cells = slices.Grow(s.cells[:0], grid)[:grid]
 	left := s.density(s.t(0))
@@ -81,7 +84,7 @@ func survey(f *formula.Formula, domain formula.Interval, limit int) (_ table, me
 		left = s.cells[i].right
 	}
 	s.bound(s.cells)
-	s.hunt()
+	s.findSingularities()
 	if err := s.fault(); err != nil {
 		return nil, 0, 0, err
 	}
@@ -95,20 +98,21 @@ func survey(f *formula.Formula, domain formula.Interval, limit int) (_ table, me
 	return t, mean, len(s.cells), nil
 }
 
-func (s *surveyor) t(position float64) float64 {
+// t returns the value of t at a fraction of the window.
+func (s *curveSampler) t(position float64) float64 {
 	if position == 1 {
 		return s.domain.Hi
 	}
 	return s.domain.Lo + position*(s.domain.Hi-s.domain.Lo)
 }
 
-// density returns f(t), or 0 where f is at fault, and keeps what fault needs to know.
-func (s *surveyor) density(t float64) float64 {
+// density returns f(t), or 0 where f is at fault, and records the sample for the method fault.
+func (s *curveSampler) density(t float64) float64 {
 	switch y := s.f.At(t); {
 	case math.IsNaN(y):
-		s.broken("not a number", t)
+		s.recordNonFinite("not a number", t)
 	case math.IsInf(y, 0):
-		s.broken("infinite", t)
+		s.recordNonFinite("infinite", t)
 	case y < s.low:
 		s.low, s.lowAt = y, t
 	case y > 0:
@@ -118,41 +122,46 @@ func (s *surveyor) density(t float64) float64 {
 	return 0
 }
 
-func (s *surveyor) broken(how string, t float64) {
-	if s.firstBroken == nil {
-		s.firstBroken = fmt.Errorf("the curve is %s at t = %.9g", how, t)
+func (s *curveSampler) recordNonFinite(how string, t float64) {
+	if s.nonFinite == nil {
+		s.nonFinite = fmt.Errorf("the curve is %s at t = %.9g", how, t)
 	}
 }
 
-func (s *surveyor) fault() error {
-	if s.firstBroken == nil && s.low < -noise*s.peak {
+// fault returns an error if the samples so far show that f is not finite, or is negative.
+func (s *curveSampler) fault() error {
+	if s.nonFinite == nil && s.low < -noise*s.peak {
 		return fmt.Errorf("the curve is negative at t = %.9g, where it is %.3g; raise it, or cut it off with max(0, …)", s.lowAt, s.low)
 	}
-	return s.firstBroken
+	return s.nonFinite
 }
 
-func (s *surveyor) cell(from, to, left, right float64) cell {
+func (s *curveSampler) cell(from, to, left, right float64) cell {
 	return cell{from: from, to: to, left: left, middle: s.density(s.t((from + to) / 2)), right: right}
 }
 
-// bound finds what a run of cells may hide. Where f is nearly level over a whole run, none of them can
+// bound sets unseen for a run of cells. Where f is nearly level over the whole run, no cell can
 // hide anything, which saves most of the interval arithmetic.
-func (s *surveyor) bound(cells []cell) {
+func (s *curveSampler) bound(cells []cell) {
 	c := &cells[0]
 	bounds := s.f.Over(formula.Interval{Lo: s.t(c.from), Hi: s.t(cells[len(cells)-1].to)})
-	switch {
-	case len(cells) == 1:
-		c.unseen = max(bounds.Hi-max(c.left, c.middle, c.right), min(c.left, c.middle, c.right)-max(bounds.Lo, 0))
-	case bounds.Hi-bounds.Lo < 0.99*looseness*s.peak: // with room for rounding
-	default:
-		for part := range slices.Chunk(cells, max(len(cells)/4, 1)) {
-			s.bound(part)
-		}
+	if len(cells) == 1 {
+		above := bounds.Hi - max(c.left, c.middle, c.right)
+		below := min(c.left, c.middle, c.right) - max(bounds.Lo, 0)
+		c.unseen = max(above, below)
+		return
+	}
+	nearlyLevel := bounds.Hi-bounds.Lo < 0.99*looseness*s.peak // with room for rounding
+	if nearlyLevel {
+		return
+	}
+	for part := range slices.Chunk(cells, max(len(cells)/4, 1)) {
+		s.bound(part)
 	}
 }
 
 // refine halves the doubtful cells, pass after pass, until none is left or there are limit cells.
-func (s *surveyor) refine(limit int) error {
+func (s *curveSampler) refine(limit int) error {
 	for {
 		var area, bend float64
 		for i := range s.cells {
@@ -161,21 +170,21 @@ func (s *surveyor) refine(limit int) error {
 		}
 		before := len(s.cells)
 		for i := 0; i < before && len(s.cells) < limit; i++ {
-			// Bounds can be loose everywhere, so they may spend only half of the cells.
-			c, tolerance := &s.cells[i], cellTolerance*area
-			if c.to-c.from > finest && (c.bend() > tolerance || len(s.cells) < limit/2 && s.mayHide(c, tolerance)) {
+			if s.needsSplit(&s.cells[i], cellTolerance*area, limit) {
 				s.split(i)
 			}
 		}
-		switch err := s.fault(); {
-		case err != nil:
+		if err := s.fault(); err != nil {
 			return err
+		}
+		switch {
 		case len(s.cells) > before:
 			continue
 		case len(s.cells) == limit && limit < maxCells:
 			return errTooCostly
 		case area == 0:
-			return fmt.Errorf("the curve is zero from t = %.9g to %.9g, so nothing would be sent; to pause, leave a gap between windows", s.domain.Lo, s.domain.Hi)
+			return fmt.Errorf("the curve is zero from t = %.9g to %.9g, so nothing would be sent; "+
+				"to pause, leave a gap between windows", s.domain.Lo, s.domain.Hi)
 		case !(bend <= roughTolerance*area):
 			return fmt.Errorf("the curve changes too fast to follow between t = %.9g and %.9g; narrow the domain", s.domain.Lo, s.domain.Hi)
 		}
@@ -183,12 +192,22 @@ func (s *surveyor) refine(limit int) error {
 	}
 }
 
+// needsSplit reports whether a cell may be wrong by more area than tolerance, and is wide enough to halve.
+func (s *curveSampler) needsSplit(c *cell, tolerance float64, limit int) bool {
+	if c.to-c.from <= finest {
+		return false
+	}
+	// Bounds can be loose everywhere, so they may spend only half of the cells.
+	return c.bend() > tolerance || len(s.cells) < limit/2 && s.mayHide(c, tolerance)
+}
+
 // mayHide reports whether the bounds leave room between a cell's samples for more area than tolerance.
-func (s *surveyor) mayHide(c *cell, tolerance float64) bool {
+func (s *curveSampler) mayHide(c *cell, tolerance float64) bool {
 	return math.IsNaN(c.unseen) || c.unseen > looseness*s.peak && c.unseen*(c.to-c.from) > tolerance
 }
 
-func (s *surveyor) split(i int) {
+// split halves cell i. The second half goes to the end of the cells.
+func (s *curveSampler) split(i int) {
 	c := s.cells[i]
 	centre := (c.from + c.to) / 2
 	s.cells[i] = s.cell(c.from, centre, c.left, c.middle)

@@ -14,10 +14,10 @@ type suspect struct {
 	value float64 // the density at its centre
 }
 
-// hunt looks for the faults that a grid misses: poles, holes and narrow dips. It halves each stretch
-// that interval arithmetic cannot clear, down to neighbouring floats, and samples as it goes. Only a
-// sample convicts, so loose bounds never refuse a good curve.
-func (s *surveyor) hunt() {
+// findSingularities looks for the faults that a grid misses: poles, holes and narrow dips. It halves each
+// stretch that interval arithmetic cannot prove sound, down to neighbouring floats, and samples as it goes.
+// Only a bad sample counts as a fault, so loose bounds never refuse a good curve.
+func (s *curveSampler) findSingularities() {
 	const (
 		levels = 64 // of halving: enough for any stretch that is not right beside t = 0
 		beam   = 64 // suspects followed at each end of the range of values
@@ -32,8 +32,9 @@ func (s *surveyor) hunt() {
 				continue
 			}
 			for _, half := range [...]formula.Interval{{Lo: x.Lo, Hi: centre}, {Lo: centre, Hi: x.Hi}} {
-				if cleared := s.bounds(half).Lo >= -noise*s.peak; !cleared {
-					next = append(next, suspect{half, s.density(half.Lo + (half.Hi-half.Lo)/2)})
+				sound := s.bounds(half).Lo >= -noise*s.peak // false if the bounds are unknown
+				if !sound {
+					next = append(next, suspect{Interval: half, value: s.density(half.Lo + (half.Hi-half.Lo)/2)})
 				}
 			}
 		}
@@ -45,17 +46,17 @@ func (s *surveyor) hunt() {
 	}
 }
 
-// bounds reaches one float past each end of x, since a pole such as pi/2 falls between floats.
-func (s *surveyor) bounds(x formula.Interval) formula.Interval {
+// bounds returns the bounds of f over x. It reaches one float past each end of x, since a pole such as pi/2 falls between floats.
+func (s *curveSampler) bounds(x formula.Interval) formula.Interval {
 	return s.f.Over(formula.Interval{Lo: math.Nextafter(x.Lo, math.Inf(-1)), Hi: math.Nextafter(x.Hi, math.Inf(1))})
 }
 
 // checkPole tells a pole, towards which f keeps climbing, from a gap that the formula itself fills,
 // as in t == 0 ? 1 : sin(t)/t. x is too narrow to halve.
-func (s *surveyor) checkPole(x formula.Interval) {
+func (s *curveSampler) checkPole(x formula.Interval) {
 	const climb = 1.2 // even a logarithm gains this much over the distance below
 	if x.Lo < 0 && x.Hi > 0 {
-		s.density(0)
+		s.density(0) // records a fault at exactly zero, which halving may never reach
 	}
 	distance := (x.Hi - x.Lo) * (1 << 20)
 	here := max(s.density(x.Lo), s.density(x.Hi))
@@ -66,6 +67,6 @@ func (s *surveyor) checkPole(x formula.Interval) {
 		}
 	}
 	if around > 0 && here > climb*around && !s.bounds(x).Known() {
-		s.broken("infinite", x.Lo)
+		s.recordNonFinite("infinite", x.Lo)
 	}
 }
