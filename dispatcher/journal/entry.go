@@ -1,6 +1,8 @@
 // Package journal keeps a line for each message: its times, its fate and, if asked, its device.
 // It keeps none of a message's contents.
 // A proxy and a load test write the same lines, as JSON or CSV.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package journal
 
 import (
@@ -9,7 +11,7 @@ import (
 	"github.com/simdc/deviceflow/dispatcher"
 )
 
-// format begins every line.
+// format is the version of a line's layout. Every line begins with it.
 const format = 1
 
 // An Entry is what became of one message.
@@ -20,7 +22,7 @@ type Entry struct {
 	Round    int // counted from 1
 	Received time.Time
 	Due      time.Time // for its first attempt
-	Sent     time.Time // its last attempt began, or it was dropped or abandoned
+	Sent     time.Time // when its last attempt began, or it was dropped or abandoned
 	Done     time.Time
 	Attempts int // zero if it never left
 	Fate     string
@@ -42,13 +44,15 @@ func Of(flow string, r *dispatcher.Result) (Entry, bool) {
 	if r.Err != nil {
 		e.Error = r.Err.Error()
 	}
-	if r.Fate == dispatcher.Dropped || r.Fate == dispatcher.Abandoned && r.Latency == 0 {
+	neverLeft := r.Fate == dispatcher.Dropped || r.Fate == dispatcher.Abandoned && r.Latency == 0
+	if neverLeft {
 		e.Attempts = 0
 	}
 	return e, r.Fate != dispatcher.Retry
 }
 
-// A column is one field of an entry as text. Writing by hand keeps a line to a fraction of what a request costs.
+// A column is one field of a line. Exactly one of its fields besides name is set, which gives its type.
+// Writing lines from these, without reflection, keeps a line to a fraction of what a request costs.
 type column struct {
 	name   string
 	number func(*Entry) uint64

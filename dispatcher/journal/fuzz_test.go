@@ -16,10 +16,14 @@ import (
 func FuzzJournal(f *testing.F) {
 	f.Add(format1+`{"format":1,"fl`+"\n\n"+format1, false, uint(9))
 	f.Add("format,flow,number,round,received,due,sent,done,attempts,fate,status,error\n"+
-		`1,"a",7,1,2027-01-01T00:00:00Z,2027-01-01T01:00:00+01:00,2027-01-01T00:00:00.5Z,2027-01-01T00:00:01Z,2,failed,500,"say ""no"""`, true, uint(1))
+		`1,"a",7,1,2027-01-01T00:00:00Z,2027-01-01T01:00:00+01:00,2027-01-01T00:00:00.5Z,2027-01-01T00:00:01Z,`+
+		`2,failed,500,"say ""no"""`, true, uint(1))
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, text string, isCSV bool, cut uint) {
-		path := filepath.Join(dir, map[bool]string{false: "in.jsonl", true: "in.csv"}[isCSV])
+		path := filepath.Join(dir, "in.jsonl")
+		if isCSV {
+			path = filepath.Join(dir, "in.csv")
+		}
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -47,8 +47,10 @@ func TestEntriesComeBackInBothForms(t *testing.T) {
 }
 
 // This line is format 1. It must be read for ever.
-const format1 = `{"format":1,"flow":"a","number":7,"round":1,"received":"2027-01-01T00:00:00.000000005Z","due":"2027-01-01T00:01:00.000000005Z",` +
-	`"sent":"2027-01-01T01:00:00.000000005Z","done":"2027-01-01T01:00:01.000000005Z","attempts":2,"fate":"failed","status":500,"error":"x"}` + "\n"
+const format1 = `{"format":1,"flow":"a","number":7,"round":1,` +
+	`"received":"2027-01-01T00:00:00.000000005Z","due":"2027-01-01T00:01:00.000000005Z",` +
+	`"sent":"2027-01-01T01:00:00.000000005Z","done":"2027-01-01T01:00:01.000000005Z",` +
+	`"attempts":2,"fate":"failed","status":500,"error":"x"}` + "\n"
 
 func TestALineCutShortByACrashCostsOnlyItself(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "journal.jsonl")

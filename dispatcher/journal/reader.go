@@ -3,7 +3,6 @@ package journal
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,17 +26,20 @@ func Read(path string, visit func(*Entry)) (torn int, err error) {
 		return 0, err
 	}
 	defer text.Close()
-	lines, values := bufio.NewScanner(text), make([]string, len(columns))
+	values := make([]string, len(columns))
+	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, sheet.MaxRow)
 	for number := 1; lines.Scan(); number++ {
 		line := bytes.TrimSpace(lines.Bytes())
-		switch start := `{"format":`; {
-		case len(line) == 0:
+		if len(line) == 0 {
+			continue
+		}
+		switch {
 		case gjson.ValidBytes(line):
 			if err := parse(fields(string(line), values), visit); err != nil {
 				return torn, &sheet.Error{File: path, Line: number, Err: err}
 			}
-		case strings.HasPrefix(start, string(line[:min(len(line), len(start))])):
+		case beginsLikeAnEntry(line):
 			torn++
 		default:
 			return torn, &sheet.Error{File: path, Line: number, Err: errors.New("this is not a line of a journal")}
@@ -49,11 +51,17 @@ func Read(path string, visit func(*Entry)) (torn int, err error) {
 	return torn, nil
 }
 
+// beginsLikeAnEntry reports whether a line could be an entry that was cut short, however early.
+func beginsLikeAnEntry(line []byte) bool {
+	const start = `{"format":`
+	return strings.HasPrefix(start, string(line[:min(len(line), len(start))]))
+}
+
 // fields puts the values of a JSON object into the order of the columns. It leaves off a missing device.
 func fields(object string, values []string) []string {
 	clear(values)
 	width := len(requiredColumns)
-	next := 0 // they come in order, unless another program has been at the file
+	next := 0 // the keys come in the columns' order, unless another program has rewritten the file
 	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
 		if next == len(columns) || columns[next].name != key.Str {
 			next = slices.IndexFunc(columns, func(c column) bool { return c.name == key.Str })
@@ -78,16 +86,16 @@ func readCSV(path string, visit func(*Entry)) error {
 		return err
 	}
 	defer r.Close()
-	var places []int
+	var indexes []int
 	for _, c := range columns {
-		if place := r.Index(sheet.Column{c.name}); place >= 0 { // only the device can be missing
-			places = append(places, place)
+		if index := r.Index(sheet.Column{c.name}); index >= 0 { // only the device can be missing
+			indexes = append(indexes, index)
 		}
 	}
-	values := make([]string, len(places))
+	values := make([]string, len(indexes))
 	for r.Next() {
-		for i, place := range places {
-			values[i] = r.Text(place)
+		for i, index := range indexes {
+			values[i] = r.Text(index)
 		}
 		if err := parse(values, visit); err != nil {
 			return r.Errorf(-1, "%w", err)
@@ -96,11 +104,11 @@ func readCSV(path string, visit func(*Entry)) error {
 	return r.Err()
 }
 
-// parse reads values that are in the order of the columns.
+// parse reads values that are in the order of the columns, and calls visit with their entry. It returns the first error.
 func parse(values []string, visit func(*Entry)) (first error) {
 	check := func(i int, err error) {
-		if err != nil {
-			first = cmp.Or(first, fmt.Errorf("%s: %.40q does not belong there in a journal", columns[i].name, values[i]))
+		if err != nil && first == nil {
+			first = fmt.Errorf("%s: %.40q does not belong there in a journal", columns[i].name, values[i])
 		}
 	}
 	number := func(i int) int {

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
@@ -30,13 +29,17 @@ type Writer struct {
 	columns []column
 	failed  func(error)
 
-	mu      sync.Mutex
-	lines   []byte            // not yet written
-	zip     *gzip.Writer      // nil for plain text
-	begun   bool              // something has been written; a pipe has no size to tell that by
-	quoted  map[string][]byte // the few texts that recur
-	flusher *time.Timer       // set while something waits to be flushed
-	err     error             // the first
+	mu    sync.Mutex
+	lines []byte       // not yet written
+	zip   *gzip.Writer // nil for plain text
+	// begun is set after the first write. A pipe has no size that would tell this.
+	begun bool
+	// quoted caches the quoted form of the few texts that recur, such as flows and fates.
+	quoted map[string][]byte
+	// flusher is set while lines wait to be flushed.
+	flusher *time.Timer
+	// err is the first error of a write.
+	err error
 }
 
 // Options are the settings of a journal that is continued.
@@ -57,7 +60,7 @@ func Create(path string) (*Writer, error) { return open(path, os.O_TRUNC, Option
 func Continue(path string, o Options) (*Writer, error) { return open(path, 0, o) }
 
 func open(path string, mode int, o Options) (*Writer, error) {
-	// Were it open for reading too, a pipe would block for ever once its reader had left.
+	// The file is not opened for reading too, or a pipe would block for ever once its reader had left.
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|mode, 0o666)
 	if err != nil {
 		return nil, err
@@ -80,7 +83,7 @@ func open(path string, mode int, o Options) (*Writer, error) {
 	return w, nil
 }
 
-// size returns -1 for what is no regular file.
+// size returns the size of the file, or -1 if it is no regular file.
 func (w *Writer) size() int64 {
 	if info, err := w.file.Stat(); err == nil && info.Mode().IsRegular() {
 		return info.Size()
@@ -111,11 +114,13 @@ func (w *Writer) Write(e *Entry) {
 	for i := range w.columns {
 		line = append(w.appendColumn(line, &w.columns[i], e), ',')
 	}
-	if line = line[:len(line)-1]; !w.csv {
+	line = line[:len(line)-1] // without the last comma
+	if !w.csv {
 		line = append(line, '}')
 	}
 	line = append(line, '\n')
-	if w.lines = line; len(line) >= flushAt {
+	w.lines = line
+	if len(w.lines) >= flushAt {
 		w.writeLines()
 	} else if w.flusher == nil {
 		w.flusher = time.AfterFunc(flushWithin, w.flush)
@@ -124,7 +129,9 @@ func (w *Writer) Write(e *Entry) {
 
 func (w *Writer) appendColumn(line []byte, c *column, e *Entry) []byte {
 	if !w.csv {
-		line = append(append(append(line, '"'), c.name...), `":`...)
+		line = append(line, '"')
+		line = append(line, c.name...)
+		line = append(line, `":`...)
 	}
 	switch {
 	case c.number != nil:
@@ -134,7 +141,9 @@ func (w *Writer) appendColumn(line []byte, c *column, e *Entry) []byte {
 	case c.device: // a fleet's names would crowd out of the cache the few texts that recur
 		return append(line, w.quote(formatDevice(e.Device, w.csv))...)
 	}
-	return append(c.time(e).UTC().AppendFormat(append(line, '"'), time.RFC3339Nano), '"')
+	line = append(line, '"')
+	line = c.time(e).UTC().AppendFormat(line, time.RFC3339Nano)
+	return append(line, '"')
 }
 
 func (w *Writer) quoteCached(text string) []byte {
@@ -168,13 +177,14 @@ func (w *Writer) flush() {
 	w.writeLines()
 }
 
-// writeLines needs mu held.
+// writeLines writes the waiting lines, after a header if a CSV file needs one. It needs mu held.
 func (w *Writer) writeLines() {
 	if w.begun && len(w.lines) == 0 {
 		return
 	}
 	data, size := w.lines, w.size()
-	if w.csv && (size == 0 || size < 0 && !w.begun) {
+	atStart := size == 0 || size < 0 && !w.begun // a file may have been emptied since the last write
+	if w.csv && atStart {
 		data = append([]byte(csvHeader(w.columns)+"\n"), data...)
 	}
 	if w.zip != nil { // gzip files may be joined end to end
@@ -185,14 +195,17 @@ func (w *Writer) writeLines() {
 		data = zipped.Bytes()
 	}
 	n, err := w.file.Write(data)
-	w.lines, w.begun = w.lines[:0], true
+	w.lines = w.lines[:0]
+	w.begun = true
 	if err != nil && n > 0 && size >= 0 {
 		_ = os.Truncate(w.file.Name(), size) // a full disk took part of a line
 	}
-	if err != nil && w.err == nil && w.failed != nil {
-		w.failed(err)
+	if err != nil && w.err == nil {
+		w.err = err
+		if w.failed != nil {
+			w.failed(err)
+		}
 	}
-	w.err = cmp.Or(w.err, err)
 }
 
 // Close writes what is left, and returns the first error that there has been. A nil Writer has none.

@@ -1,7 +1,6 @@
 package simdc
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
+// intervals is SimDC's specific_interval, which becomes curves.
 type intervals struct {
 	schedule
 	Intervals json.RawMessage `json:"intervals"`
@@ -33,28 +33,33 @@ func (v *intervals) spec() (spec strategy.Spec, err error) {
 	if n == 0 || len(v.Rules.Domains) != n {
 		return spec, strict.Errorf("dispatch_rules", "needs one domain and one function for each interval")
 	}
-	curves, place := make([]strategy.Curve, n), v.placeAbsolute
+	curves := make([]strategy.Curve, n)
 	if spec.TimeZone == "" {
-		place = v.placeRelative
+		err = v.placeRelative(curves)
+	} else {
+		err = v.placeAbsolute(curves)
 	}
-	if err := place(curves); err != nil {
+	if err != nil {
 		return spec, strict.At("intervals", err)
 	}
 	for i, c := range curves {
-		var silent bool
-		if c.F, silent, err = fromPython(v.Rules.Functions[i]); err != nil {
+		var isZero bool
+		if c.F, isZero, err = fromPython(v.Rules.Functions[i]); err != nil {
 			return spec, strict.At(fmt.Sprintf("dispatch_rules.functions[%d]", i), err)
+		}
+		if isZero {
+			continue // a flow says this by a gap between its windows
 		}
 		for _, bound := range v.Rules.Domains[i] {
 			c.Domain = append(c.Domain, strategy.Bound(strconv.FormatFloat(bound, 'f', -1, 64)))
 		}
-		if c.Dropout, c.Discard = v.loss(i); !silent { // a gap between windows says that
-			spec.Curves = append(spec.Curves, c)
-		}
+		c.Dropout, c.Discard = v.loss(i)
+		spec.Curves = append(spec.Curves, c)
 	}
 	return spec, nil
 }
 
+// placeRelative sets each curve's window from a pair of seconds after the round's close.
 func (v *intervals) placeRelative(curves []strategy.Curve) error {
 	var pairs [][]float64
 	if json.Unmarshal(v.Intervals, &pairs) != nil || len(pairs) != len(curves) {
@@ -64,11 +69,13 @@ func (v *intervals) placeRelative(curves []strategy.Curve) error {
 		if len(pair) != 2 {
 			return strict.Errorf(fmt.Sprintf("[%d]", i), "expected a start and an end")
 		}
-		curves[i].Start, curves[i].Over = strategy.After(seconds(pair[0])), strategy.Duration(seconds(pair[1]-pair[0]))
+		curves[i].Start = strategy.After(seconds(pair[0]))
+		curves[i].Over = strategy.Duration(seconds(pair[1] - pair[0]))
 	}
 	return nil
 }
 
+// placeAbsolute sets each curve's window from a pair of timestamps for each round.
 func (v *intervals) placeAbsolute(curves []strategy.Curve) error {
 	var rounds [][][]string
 	if json.Unmarshal(v.Intervals, &rounds) != nil || len(rounds) == 0 {
@@ -86,20 +93,27 @@ func (v *intervals) placeAbsolute(curves []strategy.Curve) error {
 			if err != nil {
 				return strict.At(fmt.Sprintf("[%d][%d]", r, i), err)
 			}
-			curves[i].Start, curves[i].Over = append(curves[i].Start, pair[0]), over
+			curves[i].Start = append(curves[i].Start, pair[0])
+			curves[i].Over = over
 		}
 	}
 	return nil
 }
 
-// length goes by the clock on the wall, as SimDC does.
+// length returns the time between a pair of timestamps. Like SimDC, it goes by the wall clock and ignores daylight saving.
 func length(pair []string) (strategy.Duration, error) {
 	if len(pair) != 2 {
 		return 0, errors.New("expected a start and an end")
 	}
-	start, badStart := units.ParseTimestamp(pair[0], time.UTC)
-	end, badEnd := units.ParseTimestamp(pair[1], time.UTC)
-	return strategy.Duration(end.Sub(start)), cmp.Or(badStart, badEnd)
+	start, err := units.ParseTimestamp(pair[0], time.UTC)
+	if err != nil {
+		return 0, err
+	}
+	end, err := units.ParseTimestamp(pair[1], time.UTC)
+	if err != nil {
+		return 0, err
+	}
+	return strategy.Duration(end.Sub(start)), nil
 }
 
 var (
@@ -109,21 +123,24 @@ var (
 )
 
 // fromPython translates a function, and reports whether it is the constant zero. It evaluates no Python.
-func fromPython(source string) (f string, silent bool, err error) {
+func fromPython(source string) (f string, isZero bool, err error) {
 	f = module.ReplaceAllString(strings.TrimSpace(source), "")
 	if strings.Contains(f, "//") { // it would begin a comment
 		return "", false, errors.New("write floor(a / b) for a // b")
 	}
-	f = choices(synonyms.Replace(f))
+	f = rewriteConditionals(synonyms.Replace(f))
 	compiled, err := formula.Compile(f, strategy.DefaultMaxFormula)
-	return f, err == nil && !compiled.UsesT() && compiled.At(0) == 0, err
+	if err != nil {
+		return "", false, err
+	}
+	return f, !compiled.UsesT() && compiled.At(0) == 0, nil
 }
 
-// choices rewrites a if c else b, where that is the whole expression or its last part.
-func choices(f string) string {
+// rewriteConditionals turns Python's "a if c else b" into "c ? a : (b)", where that is the whole expression or its last part.
+func rewriteConditionals(f string) string {
 	parts := conditional.FindStringSubmatch(f)
 	if parts == nil || strings.Count(parts[1], "(") != strings.Count(parts[1], ")") {
 		return f
 	}
-	return fmt.Sprintf("%s ? %s : (%s)", parts[2], parts[1], choices(parts[3]))
+	return fmt.Sprintf("%s ? %s : (%s)", parts[2], parts[1], rewriteConditionals(parts[3]))
 }

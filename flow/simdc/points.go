@@ -15,6 +15,7 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
+// timing is SimDC's specific_timing, which becomes points.
 type timing struct {
 	schedule
 	Timings json.RawMessage `json:"timings"`
@@ -28,7 +29,8 @@ func (t *timing) spec(total int) (spec strategy.Spec, err error) {
 	for i, amount := range t.Amounts {
 		p := strategy.Point{Send: strategy.Amount(strconv.Itoa(amount))}
 		p.Dropout, p.Discard = t.loss(i)
-		spec.Points, total = append(spec.Points, p), total-amount
+		spec.Points = append(spec.Points, p)
+		total -= amount
 	}
 	switch {
 	case total != 0:
@@ -41,7 +43,7 @@ func (t *timing) spec(total int) (spec strategy.Spec, err error) {
 	return spec, strict.At("timings", err)
 }
 
-// placeRelative adds the timings up: in SimDC each is the wait since the point before.
+// placeRelative sets each point's time. It adds the timings up, since in SimDC each is the wait since the point before.
 func (t *timing) placeRelative(points []strategy.Point) error {
 	var waits []float64
 	if json.Unmarshal(t.Timings, &waits) != nil || len(waits) != len(points) || slices.Min(waits) < 0 {
@@ -59,7 +61,7 @@ func seconds(s float64) time.Duration {
 	return time.Duration(math.Round(min(s, 1e9)*1e6)) * time.Microsecond
 }
 
-// placeAbsolute also sorts the points, as SimDC does, each with its amount.
+// placeAbsolute sets each point's timestamps. It also sorts the points by their first, as SimDC does.
 func (t *timing) placeAbsolute(points []strategy.Point) error {
 	var rounds [][]string
 	if json.Unmarshal(t.Timings, &rounds) != nil || len(rounds) == 0 {

@@ -1,4 +1,6 @@
 // Package simdc reads the strategies of SimDC (arXiv 2503.22288), which its authors write in JSON.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package simdc
 
 import (
@@ -16,7 +18,8 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// A document has the keys that SimDC reads. Like SimDC, it passes over any others.
+// A document has the keys that SimDC reads. Like SimDC, this package passes over any others, and takes the last of
+// a repeated key. That is why it decodes with encoding/json: package strict would refuse such files.
 type document struct {
 	RealTime struct {
 		Use     bool  `json:"use_strategy"`
@@ -55,6 +58,7 @@ func Load(path string) (f flow.Flow, err error) {
 	return f, nil
 }
 
+// parse converts SimDC's JSON to a flow, and checks that the flow's strategy compiles.
 func parse(data []byte) (f flow.Flow, err error) {
 	// In a task, the strategy travels as a string.
 	var inner string
@@ -71,7 +75,8 @@ func parse(data []byte) (f flow.Flow, err error) {
 	case d.RealTime.Use == d.Flow.Use:
 		return f, errors.New("exactly one of real_time_dispatch and flow_dispatch must have use_strategy: true")
 	case d.RealTime.Use:
-		if f.Strategy.Batches = d.RealTime.Batches; len(f.Strategy.Batches) == 0 {
+		f.Strategy.Batches = d.RealTime.Batches
+		if len(f.Strategy.Batches) == 0 {
 			f.Strategy.Batches = []int{1}
 		}
 		if p := d.RealTime.Drops.Chance; p != 0 {
@@ -82,26 +87,30 @@ func parse(data []byte) (f flow.Flow, err error) {
 	case d.Flow.Timing.Use == d.Flow.Intervals.Use:
 		return f, strict.Errorf("flow_dispatch", "exactly one of specific_timing and specific_interval must have use: true")
 	case d.Flow.Timing.Use:
-		key, f.Round.Messages = "flow_dispatch.specific_timing", d.Flow.Total
+		key = "flow_dispatch.specific_timing"
+		f.Round.Messages = d.Flow.Total
 		f.Strategy, err = d.Flow.Timing.spec(d.Flow.Total)
 	default:
-		key, f.Round.Messages = "flow_dispatch.specific_interval", d.Flow.Total
+		key = "flow_dispatch.specific_interval"
+		f.Round.Messages = d.Flow.Total
 		f.Strategy, err = d.Flow.Intervals.spec()
 	}
-	if err == nil {
-		if _, err = strategy.Compile(f.Strategy, 0); err != nil {
-			err = fmt.Errorf("as a flow's strategy: %w", err)
-		}
+	if err != nil {
+		return f, strict.At(key, err)
 	}
-	return f, strict.At(key, err)
+	if _, err := strategy.Compile(f.Strategy, 0); err != nil {
+		return f, strict.Errorf(key, "as a flow's strategy: %w", err)
+	}
+	return f, nil
 }
 
-// decode gives an error its line or its key.
+// decode is json.Unmarshal, with the line or the key at fault added to its errors.
 func decode(data []byte, into any) error {
 	err := json.Unmarshal(data, into)
 	if fault, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return &strict.Error{Line: 1 + strings.Count(string(data[:fault.Offset]), "\n"), Err: err}
-	} else if fault, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	}
+	if fault, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return strict.Errorf(strings.ReplaceAll(fault.Field, "schedule.", ""), "cannot be a JSON %s", fault.Value)
 	}
 	return err
@@ -133,6 +142,7 @@ func (s *schedule) check(n int) (zone string, err error) {
 	return "", nil
 }
 
+// loss returns the dropout and the discard of part i.
 func (s *schedule) loss(i int) (dropout *strategy.Chance, discard strategy.Amount) {
 	if len(s.Drops.Chances) > 0 && s.Drops.Chances[i] != 0 {
 		dropout = strategy.Lose(s.Drops.Chances[i])

@@ -12,18 +12,18 @@ import (
 	"time"
 )
 
-// pipeRoom is what any system's pipe takes without waiting for its reader.
-const pipeRoom = 4096
+// pipeCapacity is what any system's pipe takes without waiting for its reader.
+const pipeCapacity = 4096
 
 // Ask writes question as one line, and returns the program's next line without its ending.
 // The answer is valid until the next call. A timeout of zero sets no limit.
 //
 // After an error, which is an [*Error], the program is gone: a late answer could be taken for the next one.
 func (p *Process) Ask(ctx context.Context, question []byte, timeout time.Duration) ([]byte, error) {
-	defer p.limit(ctx, timeout)()
+	defer p.endOnTimeout(ctx, timeout)()
 	p.line = append(append(p.line[:0], question...), '\n')
 	// A write fails when the program has closed its input, and then the read tells more.
-	if len(p.line) <= pipeRoom {
+	if len(p.line) <= pipeCapacity {
 		_, _ = p.stdin.Write(p.line)
 		return p.readLine()
 	}
@@ -38,23 +38,24 @@ func (p *Process) Ask(ctx context.Context, question []byte, timeout time.Duratio
 
 // ReadLine is [Process.Ask] without a question.
 func (p *Process) ReadLine(ctx context.Context, timeout time.Duration) ([]byte, error) {
-	defer p.limit(ctx, timeout)()
+	defer p.endOnTimeout(ctx, timeout)()
 	return p.readLine()
 }
 
-// limit ends the program when ctx is done or the time is up, unless lift is called first.
-func (p *Process) limit(ctx context.Context, timeout time.Duration) (lift func()) {
-	forget := context.AfterFunc(ctx, func() { p.end(context.Cause(ctx)) })
+// endOnTimeout ends the program when ctx is done or the time is up, unless cancel is called first.
+func (p *Process) endOnTimeout(ctx context.Context, timeout time.Duration) (cancel func()) {
+	stopWatching := context.AfterFunc(ctx, func() { p.end(context.Cause(ctx)) })
 	if timeout <= 0 {
-		return func() { forget() }
+		return func() { stopWatching() }
 	}
 	timer := time.AfterFunc(timeout, func() { p.end(fmt.Errorf("%w within %v", ErrTimeout, timeout)) })
 	return func() {
-		forget()
+		stopWatching()
 		timer.Stop()
 	}
 }
 
+// readLine returns the program's next line. If there is none, it ends the program and says why.
 func (p *Process) readLine() ([]byte, error) {
 	line, err := p.lines.ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
@@ -71,7 +72,7 @@ func (p *Process) readLine() ([]byte, error) {
 		return nil, p.fail(p.tooLong())
 	case err == nil:
 		return line, nil
-	case p.await():
+	case p.await(): // the output has ended, and the program may be about to
 		return nil, p.fail(fmt.Errorf("%w: %w", ErrEnded, cmp.Or(p.exit, errExitZero)))
 	default:
 		return nil, p.fail(fmt.Errorf("%w: it closed its output", ErrEnded))
@@ -87,11 +88,11 @@ func Run(ctx context.Context, c Command) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
+	var closing sync.WaitGroup
+	defer closing.Wait()
 	defer p.Stop()
-	defer p.limit(ctx, 0)()
-	helpers.Go(func() {
+	defer p.endOnTimeout(ctx, 0)()
+	closing.Go(func() {
 		_ = p.stdin.Close()
 		<-p.exited
 		_ = p.stdout.SetReadDeadline(time.Now().Add(grace))
@@ -101,7 +102,10 @@ func Run(ctx context.Context, c Command) ([]byte, error) {
 		return output[:p.maxOutput], p.fail(p.tooLong())
 	}
 	<-p.exited
-	if err := cmp.Or(p.exit, context.Cause(ctx)); err != nil {
+	if p.exit != nil {
+		return output, p.fail(p.exit)
+	}
+	if err := context.Cause(ctx); err != nil {
 		return output, p.fail(err)
 	}
 	return output, nil

@@ -52,11 +52,13 @@ type Process struct {
 	stderr    tail
 
 	exited chan struct{} // closed when the group is gone and stderr is complete
-	exit   error         // valid after that
+	exit   error         // the result of waiting for the program; valid once exited is closed
 
-	mu     sync.Mutex
-	reaped bool  // the process id may now be someone else's
-	cause  error // why it was ended from this side
+	mu sync.Mutex
+	// reaped is set once the program has been waited for. Its process id may then belong to another process.
+	reaped bool
+	// cause is why this side ended the program.
+	cause error
 }
 
 // Start starts a program, with pipes to its standard input and output.
@@ -85,10 +87,10 @@ func Start(c Command) (*Process, error) {
 			started <- err
 			return
 		}
-		cut := tether(p.Pid())
+		release := killWithParent(p.Pid())
 		close(started)
 		p.watch(stderr)
-		cut()
+		release()
 		close(p.exited)
 	}()
 	if err := <-started; err != nil {
@@ -97,7 +99,8 @@ func Start(c Command) (*Process, error) {
 	return p, nil
 }
 
-// launch makes the output pipes itself: those of os/exec would keep Wait waiting for descendants.
+// launch starts the program, and returns its error output. It makes the output pipes itself,
+// since those of os/exec would keep Wait waiting for descendants.
 func (p *Process) launch() (stderr *os.File, err error) {
 	stdout, theirStdout, err := os.Pipe()
 	if err != nil {
@@ -110,16 +113,19 @@ func (p *Process) launch() (stderr *os.File, err error) {
 	}
 	defer theirStderr.Close()
 	p.cmd.Stdout, p.cmd.Stderr = theirStdout, theirStderr
-	if p.stdin, err = p.cmd.StdinPipe(); err == nil {
+	p.stdin, err = p.cmd.StdinPipe()
+	if err == nil {
 		err = p.cmd.Start()
 	}
 	if err != nil {
 		return nil, errors.Join(err, stdout.Close(), stderr.Close())
 	}
-	p.stdout, p.lines = stdout, bufio.NewReaderSize(stdout, 64<<10)
+	p.stdout = stdout
+	p.lines = bufio.NewReaderSize(stdout, 64<<10)
 	return stderr, nil
 }
 
+// watch collects the error output until the program ends, and then kills the rest of its group.
 func (p *Process) watch(stderr *os.File) {
 	var copying sync.WaitGroup
 	copying.Go(func() { _, _ = io.Copy(&p.stderr, stderr) })
@@ -161,7 +167,7 @@ func (p *Process) Close() {
 	p.Stop()
 }
 
-// await reports whether the program ended within the grace.
+// await waits for the program to end, for up to grace, and reports whether it did.
 func (p *Process) await() bool {
 	select {
 	case <-p.exited:

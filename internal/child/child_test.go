@@ -78,7 +78,8 @@ func TestRun(t *testing.T) {
 	output, err := child.Run(t.Context(), shell("echo some; seq 100000 >&2; exit 7"))
 	exit, _ := errors.AsType[*exec.ExitError](err)
 	failure, _ := errors.AsType[*child.Error](err)
-	if string(output) != "some\n" || exit == nil || exit.ExitCode() != 7 || len(failure.Stderr) != 4096 || !strings.HasSuffix(failure.Stderr, "100000\n") {
+	if string(output) != "some\n" || exit == nil || exit.ExitCode() != 7 ||
+		len(failure.Stderr) != 4096 || !strings.HasSuffix(failure.Stderr, "100000\n") {
 		t.Errorf("got %q, %v", output, err)
 	}
 

@@ -11,11 +11,13 @@ func ownGroup() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }
 
-// Windows finds descendants only through a living parent, and a dead one's id may be in use again.
+// killGroup ends a program and its descendants, if the program still lives. Windows finds descendants
+// only through a living parent, and a dead parent's id may be in use again.
 func killGroup(leader *os.Process) {
-	if leader.WithHandle(func(uintptr) {
+	err := leader.WithHandle(func(uintptr) {
 		_ = exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(leader.Pid)).Run()
-	}) == nil {
+	})
+	if err == nil {
 		_ = leader.Kill()
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// maxReserve is kept free, or a quarter of a small disk.
+// maxReserve is the space that is kept free. On a small disk, a quarter of it is kept free instead.
 const maxReserve = 512 << 20
 
 // Usage describes a file system, in bytes.

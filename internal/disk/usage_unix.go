@@ -4,7 +4,7 @@ package disk
 
 import "golang.org/x/sys/unix"
 
-// Of measures the file system that has a folder.
+// Of measures the file system on which dir lies.
 func Of(dir string) (Usage, error) {
 	var stat unix.Statfs_t
 	err := unix.Statfs(dir, &stat)

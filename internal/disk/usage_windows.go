@@ -2,7 +2,7 @@ package disk
 
 import "golang.org/x/sys/windows"
 
-// Of measures the file system that has a folder.
+// Of measures the file system on which dir lies.
 func Of(dir string) (u Usage, err error) {
 	path, err := windows.UTF16PtrFromString(dir)
 	if err == nil {

@@ -19,7 +19,8 @@ func syntaxError(source string, err error) error {
 	for _, m := range impliedProduct.FindAllStringSubmatchIndex(source, -1) {
 		left, right := source[m[2]:m[3]], source[m[4]:m[5]]
 		if infixOperators[right] == nil && right != "if" {
-			return pointAt(source, utf8.RuneCountInString(source[:m[4]]), fmt.Sprintf("an operator is missing; to multiply, write %s*%s", left, right))
+			message := fmt.Sprintf("an operator is missing; to multiply, write %s*%s", left, right)
+			return pointAt(source, utf8.RuneCountInString(source[:m[4]]), message)
 		}
 	}
 	syntax, ok := errors.AsType[*file.Error](err)

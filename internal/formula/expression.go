@@ -12,7 +12,8 @@ func CompileWith(source string, maxBytes int, names ...string) (*Expression, err
 	seen := make([]bool, len(names))
 	c := compiler{source: source, names: names, variable: func(i int) term {
 		if !seen[i] {
-			seen[i], e.used = true, append(e.used, i)
+			seen[i] = true
+			e.used = append(e.used, i)
 		}
 		return term{at: func(p point) float64 { return p.values[i] }, varies: true}
 	}}

@@ -13,10 +13,12 @@ func TestAnExpressionUsesItsOwnNames(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if holds, fails := e.Eval([]float64{1, 0, 100}), e.Eval([]float64{2, 0, 100}); holds != 2 || fails != -1 || !slices.Equal(e.Used(), []int{2, 0}) {
+	holds, fails := e.Eval([]float64{1, 0, 100}), e.Eval([]float64{2, 0, 100})
+	if holds != 2 || fails != -1 || !slices.Equal(e.Used(), []int{2, 0}) {
 		t.Errorf("got %v and %v, from the names %v", holds, fails, e.Used())
 	}
-	if _, err := formula.CompileWith("t + 1", 100, "at", "load"); err == nil || !strings.Contains(err.Error(), "did you mean at? (known: at, load)") {
+	const hint = "did you mean at? (known: at, load)"
+	if _, err := formula.CompileWith("t + 1", 100, "at", "load"); err == nil || !strings.Contains(err.Error(), hint) {
 		t.Errorf("t gives %v", err)
 	}
 }

@@ -28,7 +28,7 @@ type Formula struct {
 
 // Compile checks and compiles source, which may be up to maxBytes long.
 func Compile(source string, maxBytes int) (*Formula, error) {
-	c := compiler{source: source, names: []string{"t"}, variable: func(int) term { return theT }}
+	c := compiler{source: source, names: []string{"t"}, variable: func(int) term { return variableT }}
 	root, err := c.compile(maxBytes)
 	if err != nil {
 		return nil, err
@@ -49,12 +49,14 @@ func (f *Formula) UsesT() bool { return f.root.varies }
 // Terms returns the formula's size, to which the cost of At and Over is proportional.
 func (f *Formula) Terms() int { return f.terms }
 
-// compiler turns the parser's tree into terms. It is also the fence: a node that it does not name is refused.
+// compiler turns the parser's tree into terms. It refuses every kind of node that it does not know.
 type compiler struct {
-	source   string
-	names    []string
-	variable func(index int) term // of a name
-	terms    int
+	source string
+	names  []string
+	// variable returns the term for one of the names.
+	variable func(index int) term
+	// terms counts the terms so far.
+	terms int
 }
 
 func (c *compiler) compile(maxBytes int) (term, error) {
@@ -72,8 +74,9 @@ func (c *compiler) compile(maxBytes int) (term, error) {
 }
 
 func (c *compiler) term(node ast.Node) (term, error) {
-	// Counted here because the parser shares the middle of a < b < c, so a small tree can unfold into a vast one.
-	if c.terms++; c.terms > MaxTerms {
+	// Terms are counted here because the parser shares the middle of a < b < c, so a small tree can unfold into a vast one.
+	c.terms++
+	if c.terms > MaxTerms {
 		return term{}, fmt.Errorf("the expression has more terms than the limit of %d", MaxTerms)
 	}
 	switch n := node.(type) {
@@ -102,6 +105,7 @@ func (c *compiler) term(node ast.Node) (term, error) {
 	return term{}, c.errorAt(node, "only numbers, %s, pi, e, operators and functions belong in an expression", strings.Join(c.names, ", "))
 }
 
+// name compiles a variable or a constant.
 func (c *compiler) name(n *ast.IdentifierNode) (term, error) {
 	if i := slices.Index(c.names, n.Value); i >= 0 {
 		return c.variable(i), nil
@@ -116,7 +120,8 @@ func (c *compiler) name(n *ast.IdentifierNode) (term, error) {
 	if len(c.names) > 1 {
 		known = " (known: " + strings.Join(c.names, ", ") + ")"
 	}
-	return term{}, c.errorAt(n, "unknown name %q; did you mean %s?%s", n.Value, strict.Nearest(n.Value, append(slices.Clip(c.names), "pi", "e")), known)
+	nearest := strict.Nearest(n.Value, append(slices.Clip(c.names), "pi", "e"))
+	return term{}, c.errorAt(n, "unknown name %q; did you mean %s?%s", n.Value, nearest, known)
 }
 
 func (c *compiler) operator(at ast.Node, known map[string]builder, symbol string, operands ...ast.Node) (term, error) {

@@ -37,6 +37,7 @@ func corners(f func(x, y float64) float64, x, y Interval) Interval {
 	return hull(f(x.Lo, y.Lo), f(x.Lo, y.Hi)).union(hull(f(x.Hi, y.Lo), f(x.Hi, y.Hi)))
 }
 
+// absOver bounds the absolute value over an interval. The other functions whose names end in Over do likewise.
 func absOver(x Interval) Interval {
 	bounds := hull(math.Abs(x.Lo), math.Abs(x.Hi))
 	if x.Lo < 0 && x.Hi > 0 {
@@ -66,10 +67,11 @@ func powOver(x, y Interval) Interval {
 }
 
 func modOver(x, y Interval) Interval {
-	switch laps := quotientOver(x, y); {
-	case !laps.Known():
+	periods := quotientOver(x, y)
+	switch {
+	case !periods.Known():
 		return unknown
-	case math.Floor(laps.Lo) == math.Floor(laps.Hi):
+	case math.Floor(periods.Lo) == math.Floor(periods.Hi): // the result does not wrap around
 		return corners(mod, x, y)
 	}
 	return y.union(Interval{})

@@ -7,8 +7,9 @@ import (
 
 // term is a compiled subexpression, which can be evaluated at a point or bounded over an interval.
 type term struct {
-	at     func(p point) float64
-	over   func(t Interval) Interval
+	at   func(p point) float64
+	over func(t Interval) Interval
+	// varies is set if the term mentions a variable.
 	varies bool
 }
 
@@ -21,6 +22,7 @@ type point struct {
 // builder makes a term out of its operands.
 type builder func(operands []term) term
 
+// A function is one that a formula may call.
 type function struct {
 	parameters string // as shown to the user; a final … stands for any number more
 	build      builder
@@ -35,7 +37,7 @@ func (f function) takes(arguments int) bool {
 }
 
 var (
-	theT      = term{at: func(p point) float64 { return p.t }, over: func(t Interval) Interval { return t }, varies: true}
+	variableT = term{at: func(p point) float64 { return p.t }, over: func(t Interval) Interval { return t }, varies: true}
 	constants = map[string]float64{"pi": math.Pi, "e": math.E}
 )
 
@@ -145,8 +147,10 @@ func comparison(holds func(x, y float64) bool) builder {
 	})
 }
 
+// conditional builds "condition ? then : otherwise".
 func conditional(operands []term) term {
-	condition, then, otherwise := operands[0], operands[1], operands[2]
+	condition := operands[0]
+	then, otherwise := operands[1], operands[2]
 	return term{
 		at: func(p point) float64 {
 			if condition.at(p) != 0 {
@@ -173,20 +177,23 @@ func holds(x term) term { return conditional([]term{x, constant(1), constant(0)}
 
 // normal is the density of the normal distribution.
 func normal(operands []term) term {
-	x, mean, sd := operands[0], operands[1], operands[2]
+	x := operands[0]
+	mean, sd := operands[1], operands[2]
 	return term{
 		at: func(p point) float64 {
 			s := sd.at(p)
 			return bellAt((x.at(p)-mean.at(p))/s) / s
 		},
 		over: func(t Interval) Interval {
-			s, x, mean := sd.over(t), x.over(t), mean.over(t)
-			z := absOver(quotientOver(Interval{x.Lo - mean.Hi, x.Hi - mean.Lo}, s))
+			s := sd.over(t)
+			xs, means := x.over(t), mean.over(t)
+			z := absOver(quotientOver(Interval{xs.Lo - means.Hi, xs.Hi - means.Lo}, s))
 			return quotientOver(hull(bellAt(z.Lo), bellAt(z.Hi)), s)
 		},
 	}
 }
 
+// bellAt is the density of the standard normal distribution.
 func bellAt(z float64) float64 { return math.Exp(-z*z/2) / (math.Sqrt2 * math.SqrtPi) }
 
 func quotient(x, y float64) float64 { return x / y }

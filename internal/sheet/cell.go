@@ -30,16 +30,18 @@ func (r *Reader) Number(column int) (float64, error) {
 		plain, mark = strings.Replace(text, ",", ".", 1), ','
 	}
 	x, err := strconv.ParseFloat(plain, 64)
+	onlyDigitsAndSeparators := err != nil && strings.Trim(text, "0123456789.,' \u00a0\u202f") == ""
+	ambiguousComma := mark == ',' && r.decimal != ',' && thousands.MatchString(text)
 	switch {
 	case text == "":
 		return 0, r.Errorf(column, "the cell is empty, and should be a number")
-	case err != nil && strings.Trim(text, "0123456789.,' \u00a0\u202f") == "",
-		mark == ',' && r.decimal != ',' && thousands.MatchString(text):
+	case onlyDigitsAndSeparators, ambiguousComma:
 		return 0, r.Errorf(column, "%.40q has what may be a thousands separator; write numbers as in 1234.5", text)
 	case err != nil || math.IsNaN(x) || math.IsInf(x, 0):
 		return 0, r.Errorf(column, "%.40q is not a number", text)
 	case mark != 0 && r.decimal != 0 && mark != r.decimal:
-		return 0, r.Errorf(column, "%.40q has the decimal mark %q, and earlier numbers %q; leave out thousands separators", text, mark, r.decimal)
+		return 0, r.Errorf(column, "%.40q has the decimal mark %q, and earlier numbers %q; leave out thousands separators",
+			text, mark, r.decimal)
 	case mark != 0:
 		r.decimal = mark
 	}

@@ -48,7 +48,8 @@ func FuzzTable(f *testing.F) {
 			return strings.Contains(both, "\r") || !utf8.ValidString(both)
 		})
 		var saved strings.Builder
-		saved.WriteString([]string{"", "\ufeff", "A title\n\n", "\ufeff\"Sizes, in bytes\"\r\n"}[form%4])
+		preambles := []string{"", "\ufeff", "A title\n\n", "\ufeff\"Sizes, in bytes\"\r\n"}
+		saved.WriteString(preambles[form%4])
 		w := csv.NewWriter(&saved)
 		w.Comma, w.UseCRLF = rune(",;\t|"[form/4%4]), form/16%2 == 1
 		_ = w.Write([]string{"Number", "Name", "SIZE"}) // a builder takes everything

@@ -15,9 +15,10 @@ const headerWithin = 50
 // dashes for underscores, do not matter.
 type Column []string
 
+// in returns the column's index in a header, or -1.
 func (c Column) in(header []string) int {
 	for _, name := range c {
-		if i := slices.Index(header, normal(name)); i >= 0 {
+		if i := slices.Index(header, normalizeName(name)); i >= 0 {
 			return i
 		}
 	}
@@ -31,42 +32,53 @@ func (c Column) String() string {
 	return fmt.Sprintf("%q (or %s)", c[0], strings.Join(c[1:], ", "))
 }
 
-func normal(name string) string {
+// normalizeName spells a column's name in lower case, with underscores for spaces and dashes.
+func normalizeName(name string) string {
 	return strings.Join(strings.Fields(strings.ReplaceAll(strings.ToLower(name), "-", " ")), "_")
 }
 
+// A header is the row that names a table's columns.
 type header struct {
 	names     []string
 	separator rune
-	line, end int  // its number, from 1, and the offset of the line after it
-	returns   bool // lines end in a bare carriage return
+	// line is the row's number, from 1, and end is the offset of the line after it.
+	line, end int
+	// bareCR is set if the file's lines end in a bare carriage return.
+	bareCR bool
 }
 
 // findHeader returns the first row of top that has all the needed columns.
 func findHeader(top []byte, needed []Column) (header, error) {
-	returns := !bytes.Contains(top, []byte("\n"))
-	if returns {
+	bareCR := !bytes.Contains(top, []byte("\n"))
+	if bareCR {
 		top = bytes.ReplaceAll(top, []byte("\r"), []byte("\n"))
 	}
-	var nearest header
+	var nearest header // the row that lacks the fewest columns, for the error
 	var line, end int
 	for text := range bytes.Lines(top) {
-		if line, end = line+1, end+len(text); line > headerWithin {
+		line++
+		end += len(text)
+		if line > headerWithin {
 			break
 		}
 		h := split(text)
-		h.line, h.end, h.returns = line, end, returns
-		switch lacks := h.missing(needed); {
-		case len(h.names) == 0:
-		case len(lacks) == 0:
+		if len(h.names) == 0 {
+			continue
+		}
+		h.line, h.end = line, end
+		h.bareCR = bareCR
+		lacks := h.missing(needed)
+		if len(lacks) == 0 {
 			return h, h.checkRepeats(needed)
-		case nearest.names == nil || len(lacks) < len(nearest.missing(needed)):
+		}
+		if nearest.names == nil || len(lacks) < len(nearest.missing(needed)) {
 			nearest = h
 		}
 	}
 	if nearest.names == nil && len(bytes.Trim(top, " \t\r\n,;|")) > 0 {
 		return nearest, fmt.Errorf("no header row is within the first %d lines; is this CSV?", headerWithin)
-	} else if nearest.names == nil {
+	}
+	if nearest.names == nil {
 		return nearest, errors.New("the file is empty")
 	}
 	return nearest, &NoHeaderError{Missing: nearest.missing(needed)[0], nearest: nearest}
@@ -79,10 +91,11 @@ type NoHeaderError struct {
 }
 
 func (e *NoHeaderError) Error() string {
-	return fmt.Sprintf("no header row has the column %v; line %d has %.200q", e.Missing, e.nearest.line, strings.Join(e.nearest.names, ", "))
+	return fmt.Sprintf("no header row has the column %v; line %d has %.200q",
+		e.Missing, e.nearest.line, strings.Join(e.nearest.names, ", "))
 }
 
-// split parts a line at whichever separator gives the most cells.
+// split reads a line as a header, with whichever separator gives the most cells.
 func split(line []byte) (h header) {
 	for _, separator := range ",;\t|" {
 		if cells, err := newCSV(bytes.NewReader(line), separator).Read(); err == nil && len(cells) > len(h.names) {
@@ -90,7 +103,7 @@ func split(line []byte) (h header) {
 		}
 	}
 	for i, name := range h.names {
-		h.names[i] = normal(name)
+		h.names[i] = normalizeName(name)
 	}
 	if len(trimEmpty(h.names)) == 0 {
 		h.names = nil

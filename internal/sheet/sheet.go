@@ -5,7 +5,6 @@ package sheet
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -44,18 +43,23 @@ type Reader struct {
 	// A column without a name has an empty one.
 	Header []string
 
-	name    string
-	file    io.Closer
-	source  *bounded
-	text    *bufio.Reader // of source
-	csv     *csv.Reader   // of text
-	skipped int           // lines that csv has not seen
-	parsed  int           // and those that it has
-	width   int           // columns up to the last that has a name
-	row     []string
-	line    int // of row
-	err     error
-	decimal byte // the mark that numbers have used so far, or 0
+	name   string
+	file   io.Closer
+	source *rowLimiter
+	text   *bufio.Reader // reads source
+	csv    *csv.Reader   // reads text
+
+	// skipped counts the lines that were read without csv, and parsed counts the lines that csv has read.
+	skipped, parsed int
+	// width counts the columns up to the last that has a name.
+	width int
+
+	// row is the present row, and line is where it begins.
+	row  []string
+	line int
+	err  error
+	// decimal is the decimal mark that numbers have used so far, or 0.
+	decimal byte
 }
 
 // Open opens the table at path, which is gzipped if it ends in .gz. Its header is the first row that has
@@ -90,6 +94,7 @@ func read(name string, text io.Reader, needed []Column) (*Reader, error) {
 	return r, nil
 }
 
+// start finds the header, and prepares to read the rows after it.
 func (r *Reader) start(text *bufio.Reader, needed []Column) error {
 	top, err := text.Peek(MaxRow)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -100,58 +105,72 @@ func (r *Reader) start(text *bufio.Reader, needed []Column) error {
 		return err
 	}
 	_, _ = text.Discard(h.end) // it has been peeked at
-	r.Header, r.skipped, r.line, r.width = h.names, h.line, h.line, len(trimEmpty(h.names))
-	r.source = &bounded{Reader: text, returns: h.returns}
+	r.Header = h.names
+	r.skipped = h.line
+	r.line = h.line
+	r.width = len(trimEmpty(h.names))
+	r.source = &rowLimiter{Reader: text, bareCR: h.bareCR}
 	r.text = bufio.NewReader(r.source)
-	r.csv = newCSV(r.text, h.separator) // which adds no buffer to one that it is given
+	r.csv = newCSV(r.text, h.separator) // csv adds no buffer to a bufio.Reader, so splitPlain can share r.text
 	return nil
 }
 
 func newCSV(text io.Reader, separator rune) *csv.Reader {
 	c := csv.NewReader(text)
-	c.Comma, c.FieldsPerRecord, c.ReuseRecord = separator, -1, true
+	c.Comma = separator
+	c.FieldsPerRecord = -1
+	c.ReuseRecord = true
 	c.TrimLeadingSpace = separator != '\t' // or it would swallow empty cells
 	return c
 }
 
 // Next moves to the next row that is not empty. When it returns false, look at Err.
 func (r *Reader) Next() bool {
-	for r.err == nil && (r.splitPlain() || r.parse()) {
-		row := r.row
-		switch filled := len(trimEmpty(row)); {
-		case filled == 0 || filled == 1 && strings.HasPrefix(r.Text(0), "```"):
-		case len(row) < r.width || filled > len(r.Header):
-			r.err = r.Errorf(-1, "the row has %d cells, and the header %d", len(row), r.width)
-		default:
-			return true
+	for r.err == nil {
+		if !r.splitPlain() && !r.parse() {
+			return false
 		}
+		filled := len(trimEmpty(r.row))
+		isCodeFence := filled == 1 && strings.HasPrefix(r.Text(0), "```") // around a table pasted from Markdown
+		if filled == 0 || isCodeFence {
+			continue
+		}
+		if len(r.row) < r.width || filled > len(r.Header) {
+			r.err = r.Errorf(-1, "the row has %d cells, and the header %d", len(r.row), r.width)
+			return false
+		}
+		return true
 	}
 	return false
 }
 
-// splitPlain takes the next line, if that is at hand and has no quote. Nearly all are such, and cutting
-// them up takes a third of the time that parsing does.
+// splitPlain reads the next row if its whole line is buffered and has no quote, and reports whether it did.
+// Nearly all lines are like that, and splitting them takes a third of the time that parsing does.
 func (r *Reader) splitPlain() bool {
 	ahead, _ := r.text.Peek(r.text.Buffered()) // what is buffered cannot fail
 	end := bytes.IndexByte(ahead, '\n')
 	if end < 0 || bytes.IndexByte(ahead[:end], '"') >= 0 {
 		return false
 	}
-	line, separator, from := string(ahead[:end]), byte(r.csv.Comma), 0
+	line := string(ahead[:end])
+	separator := byte(r.csv.Comma)
+	from := 0
 	row := r.row[:0]
 	for i := range len(line) {
 		if line[i] == separator {
-			row, from = append(row, line[from:i]), i+1
+			row = append(row, line[from:i])
+			from = i + 1
 		}
 	}
 	row = append(row, line[from:])
 	_, _ = r.text.Discard(end + 1)
 	r.skipped++
-	r.row, r.line = row, r.skipped+r.parsed
+	r.row = row
+	r.line = r.skipped + r.parsed
 	return true
 }
 
-// parse takes the next row, whatever it is like.
+// parse reads the next row with encoding/csv, and reports whether there was one.
 func (r *Reader) parse() bool {
 	r.source.left = MaxRow
 	row, err := r.csv.Read()
@@ -165,7 +184,9 @@ func (r *Reader) parse() bool {
 	}
 	first, _ := r.csv.FieldPos(0)
 	last, _ := r.csv.FieldPos(len(row) - 1)
-	r.row, r.line, r.parsed = row, r.skipped+first, last+strings.Count(row[len(row)-1], "\n")
+	r.row = row
+	r.line = r.skipped + first
+	r.parsed = last + strings.Count(row[len(row)-1], "\n")
 	return true
 }
 
@@ -197,25 +218,29 @@ func (r *Reader) Line() int { return r.line }
 func (r *Reader) Errorf(column int, format string, args ...any) error {
 	e := &Error{File: r.name, Line: r.Line(), Err: fmt.Errorf(format, args...)}
 	if column >= 0 {
-		e.Column = cmp.Or(r.Header[column], fmt.Sprint("column ", column+1))
+		e.Column = r.Header[column]
+		if e.Column == "" {
+			e.Column = fmt.Sprint("column ", column+1)
+		}
 	}
 	return e
 }
 
-// bounded stops a stray quote from making one cell of all the rest of a file.
-type bounded struct {
+// A rowLimiter bounds the bytes that are read for one row, so that a stray quote cannot make one cell
+// of all the rest of a file. It also turns bare carriage returns into newlines.
+type rowLimiter struct {
 	io.Reader
-	left    int  // bytes that may be read for the present row
-	returns bool // lines end in a bare carriage return
+	left   int  // bytes that may be read for the present row
+	bareCR bool // lines end in a bare carriage return
 }
 
-func (b *bounded) Read(p []byte) (int, error) {
+func (b *rowLimiter) Read(p []byte) (int, error) {
 	if b.left <= 0 {
 		return 0, fmt.Errorf("the row is over the limit of %d bytes; is a quote left open?", MaxRow)
 	}
 	n, err := b.Reader.Read(p)
 	b.left -= n
-	if b.returns {
+	if b.bareCR {
 		copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
 	}
 	return n, err

@@ -84,8 +84,10 @@ func TestRowsKeepTheirLinesAmongQuotedOnes(t *testing.T) {
 	text, line := []byte("title\nsize,name\n"), 3
 	var want []string
 	for size := range 5000 { // many buffers' worth
-		cell := []string{"plain", " spaced ", `"a, b"`, "\"two\nlines\"", "\"two\r\nlines\"", strings.Repeat("long", 2000)}[random.IntN(6)]
-		row := fmt.Sprint(size, ",", cell, []string{"\n", "\r\n", "\n\n", "\n,\n"}[random.IntN(4)])
+		cells := []string{"plain", " spaced ", `"a, b"`, "\"two\nlines\"", "\"two\r\nlines\"", strings.Repeat("long", 2000)}
+		endings := []string{"\n", "\r\n", "\n\n", "\n,\n"}
+		cell := cells[random.IntN(len(cells))]
+		row := fmt.Sprint(size, ",", cell, endings[random.IntN(len(endings))])
 		want = append(want, fmt.Sprint(line, " ", size, " ", strings.Trim(strings.ReplaceAll(cell, "\r", ""), `" `)))
 		text, line = append(text, row...), line+strings.Count(row, "\n")
 	}

@@ -34,6 +34,7 @@ func OpenText(path string) (io.ReadCloser, error) {
 // Gzipped reports whether a file's name says that it is.
 func Gzipped(name string) bool { return strings.EqualFold(filepath.Ext(name), ".gz") }
 
+// decode returns a file's contents as UTF-8: unzipped if its name says so, and converted by its byte-order mark.
 func decode(name string, from io.Reader) (_ io.Reader, err error) {
 	from = bufio.NewReaderSize(from, 64<<10) // the decoders ask for 4 KiB at a time
 	if Gzipped(name) {

@@ -78,7 +78,10 @@ func assignMap(n *node, v reflect.Value) error {
 			return err
 		}
 		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-		if err := cmp.Or(assign(&node{kind: scalar, text: e.key}, key), assignElement(e.value, value)); err != nil {
+		if err := assign(&node{kind: scalar, text: e.key}, key); err != nil {
+			return At(clip(e.key), err)
+		}
+		if err := assignElement(e.value, value); err != nil {
 			return At(clip(e.key), err)
 		}
 		v.SetMapIndex(key, value)
@@ -118,6 +121,7 @@ func (n *node) asList() []*node {
 	return []*node{n}
 }
 
+// takesKeys reports whether a type is a struct that is given as keys and values, and not as text.
 func takesKeys(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct && !reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
@@ -154,6 +158,7 @@ func mismatch(got *node, want string) error {
 	return errorOnLine(got.line, "expected %s, not %v", want, got)
 }
 
+// A field is a key of a struct, with the path of indexes that leads to it through embedded structs.
 type field struct {
 	key   string
 	index []int
@@ -169,13 +174,15 @@ func fieldsOf(t reflect.Type) []field {
 	var fields []field
 	for f := range t.Fields() {
 		tag := f.Tag.Get("json")
+		if tag == "-" {
+			continue
+		}
 		key, _, _ := strings.Cut(tag, ",")
 		inner := f.Type
 		if inner.Kind() == reflect.Pointer && f.IsExported() {
 			inner = inner.Elem()
 		}
 		switch {
-		case tag == "-":
 		case f.Anonymous && key == "" && inner.Kind() == reflect.Struct:
 			for _, promoted := range fieldsOf(inner) {
 				fields = append(fields, field{promoted.key, slices.Concat(f.Index, promoted.index)})

@@ -33,6 +33,7 @@ type node struct {
 	entries []entry // of a mapping, in the file's order
 }
 
+// An entry is one key of a mapping, with its value.
 type entry struct {
 	key   string
 	line  int
@@ -104,7 +105,7 @@ func (d *Document) Locate(err error) error {
 	if err == nil || d == nil {
 		return err
 	}
-	e := placed(err)
+	e := asError(err)
 	e.File = d.name
 	if inner, ok := errors.AsType[*Error](err); ok && e.Line == 0 && d.root != nil {
 		e.Line = d.root.lineOf(inner.Path, d.root.line)
@@ -139,5 +140,14 @@ func (n *node) lineOf(path string, line int) int {
 
 // String names the value in a message.
 func (n *node) String() string {
-	return [...]string{null: "an empty value", scalar: strconv.Quote(clip(n.text)), list: "a list", mapping: "keys and values"}[n.kind]
+	switch n.kind {
+	case null:
+		return "an empty value"
+	case scalar:
+		return strconv.Quote(clip(n.text))
+	case list:
+		return "a list"
+	default:
+		return "keys and values"
+	}
 }

@@ -40,7 +40,7 @@ func At(key string, err error) error {
 	if err == nil {
 		return nil
 	}
-	e := placed(err)
+	e := asError(err)
 	if key != "" && e.Path != "" && e.Path[0] != '[' {
 		key += "."
 	}
@@ -53,8 +53,8 @@ func Errorf(key, format string, args ...any) error {
 	return At(key, fmt.Errorf(format, args...))
 }
 
-// placed returns err as an *Error that the caller may change.
-func placed(err error) *Error {
+// asError returns err as an *Error that the caller may change.
+func asError(err error) *Error {
 	if e, ok := err.(*Error); ok { //nolint:errorlint // unwrapping would lose the wrapper's words
 		clone := *e
 		return &clone

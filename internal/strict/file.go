@@ -8,7 +8,7 @@ import (
 	"github.com/simdc/deviceflow/internal/units"
 )
 
-// ReadFile reads a user's file of at most limit bytes. What completes "the limit for", as in "a flow file".
+// ReadFile reads a user's file of at most limit bytes. what names the kind of file in an error, as in "a flow file".
 // Errors are of type *Error, and name the path.
 func ReadFile(path string, limit units.Size, what string) ([]byte, error) {
 	f, err := os.Open(path)

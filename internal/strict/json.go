@@ -23,6 +23,7 @@ func parseJSON(data []byte, limit int) (*node, error) {
 	return r.value(0)
 }
 
+// token reads the next token, and keeps count of the lines.
 func (r *jsonReader) token() (json.Token, error) {
 	token, err := r.decoder.Token()
 	end := r.decoder.InputOffset()
@@ -51,6 +52,7 @@ func (r *jsonReader) value(depth int) (*node, error) {
 	return &node{kind: scalar, line: r.line, text: fmt.Sprint(token)}, nil
 }
 
+// collection reads a list or a mapping, whose opening bracket has been read.
 func (r *jsonReader) collection(k kind, depth int) (*node, error) {
 	if depth > maxDepth {
 		return nil, &Error{Line: r.line, Err: errTooDeep}

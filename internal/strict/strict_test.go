@@ -20,7 +20,8 @@ type typed struct{ text string }
 func (t typed) MarshalText() ([]byte, error) { return []byte(t.text), nil }
 
 func (t *typed) UnmarshalText(text []byte) error {
-	if t.text = string(text); t.text == "bad" {
+	t.text = string(text)
+	if t.text == "bad" {
 		return errors.New("that is bad")
 	}
 	return nil
@@ -54,24 +55,42 @@ func TestDecode(t *testing.T) {
 		text string
 		want file
 	}{
-		"empty":          {"# nothing\n", file{}},
-		"markers":        {"%YAML 1.2\n---\nlisten: a\n...\n", file{Listen: "a"}},
-		"embedded":       {"body: 7", file{limits: limits{7}}},
-		"BOM and CRLF":   {"\ufefflisten: a\r\n\r\nflows:\r\n- id: b\r\n", file{Listen: "a", Flows: []flow{{ID: "b"}}}},
-		"UTF-16":         {"\xff\xfeb\x00o\x00d\x00y\x00:\x00 \x007\x00", file{limits: limits{7}}},
-		"letter case":    {"Flows: [{ID: a, MAX_RATE: .5, manual: True}]", one(flow{ID: "a", MaxRate: 0.5, Manual: true})},
-		"lone scalars":   {"flows: [{methods: POST, batches: 20}]", one(flow{Methods: []string{"POST"}, Batches: []int{20}})},
-		"whole numbers":  {"flows: [{batches: [1e3, 10_000, 2.0, -0], seed: 0}]", one(flow{Batches: []int{1000, 10000, 2, 0}, Seed: new(int64(0))})},
-		"numbers kept":   {"flows: [{id: 007, headers: {A: 1.10, 5: no}}]", one(flow{ID: "007", Headers: map[string]string{"A": "1.10", "5": "no"}})},
-		"text as typed":  {"flows:\n- raw: [30%, 0x10, 6*pi, 2027-03-14T02:30:00+01:00, -4]", one(flow{Raw: []typed{{"30%"}, {"0x10"}, {"6*pi"}, {"2027-03-14T02:30:00+01:00"}, {"-4"}}})},
-		"colons":         {"flows: [{id: a:b, raw: [09:30:00, http://h:80/, 1:2]}]", one(flow{ID: "a:b", Raw: []typed{{"09:30:00"}, {"http://h:80/"}, {"1:2"}}})},
-		"empty values":   {"listen:\nflows:\n- id:\n  seed:\n  methods:\n  - a\n- {id: , manual: yes}\nbody:", file{Flows: []flow{{Methods: []string{"a"}}, {Manual: true}}}},
+		"empty":        {"# nothing\n", file{}},
+		"markers":      {"%YAML 1.2\n---\nlisten: a\n...\n", file{Listen: "a"}},
+		"embedded":     {"body: 7", file{limits: limits{7}}},
+		"BOM and CRLF": {"\ufefflisten: a\r\n\r\nflows:\r\n- id: b\r\n", file{Listen: "a", Flows: []flow{{ID: "b"}}}},
+		"UTF-16":       {"\xff\xfeb\x00o\x00d\x00y\x00:\x00 \x007\x00", file{limits: limits{7}}},
+		"letter case":  {"Flows: [{ID: a, MAX_RATE: .5, manual: True}]", one(flow{ID: "a", MaxRate: 0.5, Manual: true})},
+		"lone scalars": {"flows: [{methods: POST, batches: 20}]", one(flow{Methods: []string{"POST"}, Batches: []int{20}})},
+		"whole numbers": {
+			"flows: [{batches: [1e3, 10_000, 2.0, -0], seed: 0}]",
+			one(flow{Batches: []int{1000, 10000, 2, 0}, Seed: new(int64(0))}),
+		},
+		"numbers kept": {
+			"flows: [{id: 007, headers: {A: 1.10, 5: no}}]",
+			one(flow{ID: "007", Headers: map[string]string{"A": "1.10", "5": "no"}}),
+		},
+		"text as typed": {
+			"flows:\n- raw: [30%, 0x10, 6*pi, 2027-03-14T02:30:00+01:00, -4]",
+			one(flow{Raw: []typed{{"30%"}, {"0x10"}, {"6*pi"}, {"2027-03-14T02:30:00+01:00"}, {"-4"}}}),
+		},
+		"colons": {
+			"flows: [{id: a:b, raw: [09:30:00, http://h:80/, 1:2]}]",
+			one(flow{ID: "a:b", Raw: []typed{{"09:30:00"}, {"http://h:80/"}, {"1:2"}}}),
+		},
+		"empty values": {
+			"listen:\nflows:\n- id:\n  seed:\n  methods:\n  - a\n- {id: , manual: yes}\nbody:",
+			file{Flows: []flow{{Methods: []string{"a"}}, {Manual: true}}},
+		},
 		"value below":    {"listen:\n  # why\n  a", file{Listen: "a"}},
 		"block text":     {"listen: >-\n  a\n  b\nbody: 1", file{Listen: "a b", limits: limits{1}}},
 		"empty block":    {"listen: |\nbody: 1", file{limits: limits{1}}},
 		"trailing blank": {"listen: a \t\nbody:\t1\t# one\n", file{Listen: "a", limits: limits{1}}},
 		"trailing comma": {"flows: [{id: a,},]", one(flow{ID: "a"})},
-		"merge":          {"flows:\n- &a\n  id: a\n  manual: on\n- <<: *a\n  id: b", file{Flows: []flow{{ID: "a", Manual: true}, {ID: "b", Manual: true}}}},
+		"merge": {
+			"flows:\n- &a\n  id: a\n  manual: on\n- <<: *a\n  id: b",
+			file{Flows: []flow{{ID: "a", Manual: true}, {ID: "b", Manual: true}}},
+		},
 		"JSON with tabs": {"{\n\t\"flows\": [\n\t\t{\"id\":\"\\ud83d\\ude00\\/\", \"seed\": null}\n\t]\n}", one(flow{ID: "😀/"})},
 	} {
 		var got file
@@ -191,7 +210,8 @@ func FuzzDecode(f *testing.F) {
 func BenchmarkDecode(b *testing.B) {
 	for _, flows := range []int{1000, 10_000} {
 		data := []byte("flows:\n" + lines(flows, func(i int) string {
-			return fmt.Sprintf("  - id: flow-%d # %s\n    seed:\n    methods: [POST, PUT]\n    max_rate: 700\n    headers:\n", i, strings.Repeat("x", 100)) +
+			return fmt.Sprintf("  - id: flow-%d # %s\n    seed:\n    methods: [POST, PUT]\n    max_rate: 700\n    headers:\n",
+				i, strings.Repeat("x", 100)) +
 				lines(8, func(j int) string { return fmt.Sprintf("      X-Header-%d: \"value\"", j) })
 		}))
 		b.Run(fmt.Sprint(flows, " flows"), func(b *testing.B) {

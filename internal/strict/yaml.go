@@ -27,7 +27,7 @@ func parseYAML(text string, limit int) (root *node, err error) {
 			root, err = nil, errors.New("this is not valid YAML")
 		}
 	}()
-	tokens, err := fence(lexer.Tokenize(spaceForTabs(text)))
+	tokens, err := prepareTokens(lexer.Tokenize(spaceForTabs(text)))
 	if err != nil || len(tokens) == 0 {
 		return &node{kind: null}, err
 	}
@@ -36,7 +36,8 @@ func parseYAML(text string, limit int) (root *node, err error) {
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
 		return nil, errorOnLine(syntax.GetToken().Position.Line,
 			"not valid YAML: %s (check the indentation, and %s)", syntax.GetMessage(), quoteHint)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	r := yamlReader{anchors: map[string]anchor{}, maxAliased: limit * aliasBytesPerItem}
@@ -65,6 +66,7 @@ type yamlReader struct {
 	maxAliased int
 }
 
+// An anchor is a node that aliases may refer to, with the size that each alias adds.
 type anchor struct {
 	node *node
 	size int

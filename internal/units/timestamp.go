@@ -8,9 +8,9 @@ import (
 )
 
 var (
-	// dated parts a timestamp into its date, its time of day and its offset.
+	// dated splits a timestamp into its date, its time of day and its offset.
 	dated = regexp.MustCompile(`^(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4})(?:[T ]+(\d[\d:.,]*) *(Z|UTC|[-+][\d:]+)?)?$`)
-	// Dates that begin with two numbers and a slash are missing: which of them is the month?
+	// There is no layout for a date such as 3/4/2027, since either number could be the month.
 	dateLayouts   = []string{"2006-1-2", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "2 January 2006"}
 	clockLayouts  = []string{"15:04:05", "15:04"}
 	offsetLayouts = []string{"Z07:00", "Z0700", "Z07"}
@@ -21,7 +21,7 @@ func IsTimestamp(text string) bool { return dated.MatchString(strings.ToUpper(te
 
 // ParseTimestamp reads a date and a time of day. One without an offset is in zone, and an error if that is nil.
 func ParseTimestamp(text string, zone *time.Location) (time.Time, error) {
-	// A log may have millions of these, which are spared the search below.
+	// A log may have millions of timestamps, so the usual forms are tried before the slower search below.
 	if strings.Contains(text, "T") {
 		if t, err := time.ParseInLocation(time.RFC3339, text, time.UTC); err == nil {
 			return t, nil
@@ -39,9 +39,11 @@ func ParseTimestamp(text string, zone *time.Location) (time.Time, error) {
 		at := func(zone *time.Location) time.Time {
 			return time.Date(day.Year(), day.Month(), day.Day(), clock.Hour(), clock.Minute(), clock.Second(), clock.Nanosecond(), zone)
 		}
+		slash := strings.IndexByte(parts[1], '/')
 		switch {
-		case !isDay && strings.IndexByte(parts[1], '/') > 0 && strings.IndexByte(parts[1], '/') < 3:
-			return time.Time{}, fmt.Errorf("%.40q could have the day or the month first; write the year first, as in 2027-03-14 09:30", text)
+		case !isDay && (slash == 1 || slash == 2):
+			return time.Time{}, fmt.Errorf("%.40q could have the day or the month first; "+
+				"write the year first, as in 2027-03-14 09:30", text)
 		case isDay && isClock && hasOffset:
 			return at(offset.Location()), nil
 		case isDay && isClock && parts[3] == "":
@@ -67,7 +69,8 @@ func inZone(wall time.Time, zone *time.Location) (time.Time, error) {
 	}
 	const layout = "2006-01-02T15:04:05"
 	if zone == nil {
-		return time.Time{}, fmt.Errorf("%s could be anywhere: give its offset, as in %[1]sZ or %[1]s+01:00, or a time_zone such as Europe/Berlin", wall.Format(layout))
+		return time.Time{}, fmt.Errorf("%s could be anywhere: give its offset, as in %[1]sZ or %[1]s+01:00, "+
+			"or a time_zone such as Europe/Berlin", wall.Format(layout))
 	}
 	// Any change of the clocks that bears on wall lies between the day before and the day after.
 	var found []time.Time

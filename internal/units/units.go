@@ -54,7 +54,8 @@ func (s Size) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 func (s Size) String() string {
 	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for s != 0 && s%1024 == 0 && len(units) > 1 {
-		s, units = s/1024, units[1:]
+		s /= 1024
+		units = units[1:]
 	}
 	return strconv.FormatInt(int64(s), 10) + units[0]
 }

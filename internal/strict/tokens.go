@@ -7,28 +7,29 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-// fence readies tokens for the YAML parser, whose time grows with the square of the depth, of a
+// prepareTokens readies tokens for the YAML parser, whose time grows with the square of the depth, of a
 // mapping's keys, of their length and of the values left empty. It limits the first three, and spells
 // out each empty value as null.
-func fence(tokens token.Tokens) (token.Tokens, error) {
+func prepareTokens(tokens token.Tokens) (token.Tokens, error) {
 	tokens, err := onlyDocument(tokens)
 	if err != nil {
 		return nil, err
 	}
-	var o outline
+	var n nesting
 	kept := make(token.Tokens, 0, len(tokens))
 	for i := 0; i < len(tokens); i++ {
 		tk := tokens[i]
-		if o.top().opener == token.SequenceStartType && splitAtColon(tokens[i:]) {
+		if n.top().opener == token.SequenceStartType && splitAtColon(tokens[i:]) {
 			text := tk.Value + ":" + tokens[i+2].Value
-			tk, i = token.String(text, text, tk.Position), i+2
+			tk = token.String(text, text, tk.Position)
+			i += 2
 		}
-		if len(kept) > 0 && o.leavesEmpty(kept, tk) {
+		if len(kept) > 0 && n.leavesEmpty(kept, tk) {
 			at := *kept[len(kept)-1].Position
 			at.Column += 2
 			kept = append(kept, token.New("null", " null", &at))
 		}
-		if err := o.step(kept, tk); err != nil {
+		if err := n.step(kept, tk); err != nil {
 			return nil, &Error{Line: tk.Position.Line, Err: err}
 		}
 		kept = append(kept, tk)
@@ -38,12 +39,21 @@ func fence(tokens token.Tokens) (token.Tokens, error) {
 
 // onlyDocument returns the tokens of a file's one document, without comments, directives or markers.
 func onlyDocument(tokens token.Tokens) (token.Tokens, error) {
-	body, ended, directiveLine := tokens[:0], false, 0
+	var (
+		body          = tokens[:0]
+		ended         bool // a marker has ended the document
+		directiveLine int
+	)
 	for _, tk := range tokens {
-		switch line := tk.Position.Line; {
-		case tk.Type == token.DirectiveType && len(body) == 0 && tk.NextType() == token.StringType && tk.Next.Value == "YAML":
+		line := tk.Position.Line
+		isVersionDirective := tk.Type == token.DirectiveType && tk.NextType() == token.StringType && tk.Next.Value == "YAML"
+		if isVersionDirective && len(body) == 0 {
 			directiveLine = line
-		case tk.Type == token.CommentType, line == directiveLine:
+		}
+		if tk.Type == token.CommentType || line == directiveLine {
+			continue
+		}
+		switch {
 		case tk.Type == token.DocumentHeaderType, tk.Type == token.DocumentEndType:
 			ended = len(body) > 0
 		case ended:
@@ -63,9 +73,10 @@ func splitAtColon(tokens token.Tokens) bool {
 		strings.HasPrefix(tokens[2].Origin, tokens[2].Value)
 }
 
-// outline is the stack of collections that are open at a token.
-type outline []level
+// nesting is the stack of collections that are open at a token.
+type nesting []level
 
+// A level is one open collection.
 type level struct {
 	opener token.Type // [ or { in flow style; - or : in block style
 	column int        // of a block's dashes or keys
@@ -74,29 +85,30 @@ type level struct {
 	path   int // bytes in the latest key and the keys above it
 }
 
-func (l level) flow() bool {
+// inFlowStyle reports whether the collection is written in brackets or braces.
+func (l level) inFlowStyle() bool {
 	return l.opener == token.SequenceStartType || l.opener == token.MappingStartType
 }
 
 // top returns the innermost level, or a throwaway outside any.
-func (o outline) top() *level {
-	if len(o) == 0 {
+func (n nesting) top() *level {
+	if len(n) == 0 {
 		return &level{}
 	}
-	return &o[len(o)-1]
+	return &n[len(n)-1]
 }
 
 // leavesEmpty reports whether next ends a key or a dash that has had no value.
-func (o outline) leavesEmpty(before token.Tokens, next *token.Token) bool {
+func (n nesting) leavesEmpty(before token.Tokens, next *token.Token) bool {
 	last := len(before) - 1
 	if last >= 2 && before[last-1].Type == token.AnchorType {
 		last -= 2
 	}
-	opener, top := before[last], o.top()
+	opener, top := before[last], n.top()
 	switch {
 	case opener.Type != token.MappingValueType && opener.Type != token.SequenceEntryType:
 		return false
-	case top.flow():
+	case top.inFlowStyle():
 		return next.Type == token.CollectEntryType || next.Type == token.MappingEndType || next.Type == token.SequenceEndType
 	case opener.Type == token.MappingValueType && next.Type == token.SequenceEntryType:
 		return next.Position.Column < top.column // a key's list may stand level with it
@@ -104,8 +116,9 @@ func (o outline) leavesEmpty(before token.Tokens, next *token.Token) bool {
 	return next.Position.Line > opener.Position.Line && next.Position.Column <= top.column
 }
 
-func (o *outline) step(before token.Tokens, tk *token.Token) error {
-	last, top := tk, o.top()
+// step follows the nesting through one more token, and checks the limits. before has the tokens so far.
+func (n *nesting) step(before token.Tokens, tk *token.Token) error {
+	last, top := tk, n.top()
 	if len(before) > 0 {
 		last = before[len(before)-1]
 	}
@@ -113,50 +126,52 @@ func (o *outline) step(before token.Tokens, tk *token.Token) error {
 	case token.TagType, token.MappingKeyType, token.DirectiveType:
 		return fmt.Errorf("YAML's %q has no use here; %s", clip(tk.Value), quoteHint)
 	case token.SequenceStartType, token.MappingStartType:
-		*o = append(*o, level{opener: tk.Type, path: top.path})
+		*n = append(*n, level{opener: tk.Type, path: top.path})
 	case token.SequenceEntryType:
-		o.enterBlock(tk.Type, tk.Position.Column)
+		n.enterBlock(tk.Type, tk.Position.Column)
 	case token.MappingValueType:
-		if !top.flow() {
-			o.enterBlock(tk.Type, last.Position.Column)
+		if !top.inFlowStyle() {
+			n.enterBlock(tk.Type, last.Position.Column)
 		}
-		if err := o.addKey(last.Value); err != nil {
+		if err := n.addKey(last.Value); err != nil {
 			return err
 		}
 	case token.CollectEntryType, token.SequenceEndType, token.MappingEndType:
-		ended := last.Type != token.CollectEntryType && last.Type != token.MappingStartType
-		if top.commas++; top.opener == token.MappingStartType && ended && top.keys < top.commas {
+		top.commas++
+		endsAnItem := last.Type != token.CollectEntryType && last.Type != token.MappingStartType
+		if top.opener == token.MappingStartType && endsAnItem && top.keys < top.commas {
 			return fmt.Errorf("%q is not a `key: value` pair; %s", clip(last.Value), quoteHint)
 		}
-		if tk.Type != token.CollectEntryType && top.flow() {
-			*o = (*o)[:len(*o)-1]
+		if tk.Type != token.CollectEntryType && top.inFlowStyle() {
+			*n = (*n)[:len(*n)-1]
 		}
 	}
-	if len(*o) > maxDepth {
+	if len(*n) > maxDepth {
 		return errTooDeep
 	}
 	return nil
 }
 
 // enterBlock closes the blocks that a dash or key in this column ends, and opens its own if need be.
-func (o *outline) enterBlock(opener token.Type, column int) {
-	for len(*o) > 0 {
-		top := o.top()
+func (n *nesting) enterBlock(opener token.Type, column int) {
+	for len(*n) > 0 {
+		top := n.top()
 		if top.column == column && top.opener == opener {
 			return
 		}
 		if top.column < column || top.column == column && opener == token.SequenceEntryType {
 			break
 		}
-		*o = (*o)[:len(*o)-1]
+		*n = (*n)[:len(*n)-1]
 	}
-	*o = append(*o, level{opener: opener, column: column, path: o.top().path})
+	*n = append(*n, level{opener: opener, column: column, path: n.top().path})
 }
 
-func (o outline) addKey(key string) error {
-	top := o.top()
+// addKey counts a key of the innermost mapping, and checks the limits on keys.
+func (n nesting) addKey(key string) error {
+	top := n.top()
 	top.keys++
-	top.path = o[:len(o)-1].top().path + len(key)
+	top.path = n[:len(n)-1].top().path + len(key)
 	switch {
 	case top.keys > maxKeys:
 		return errTooManyKeys
