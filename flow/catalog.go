@@ -6,203 +6,204 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"math"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
+	"github.com/simdc/deviceflow/flow/config"
+	"github.com/simdc/deviceflow/internal/parallel"
+	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/shelf"
-	"github.com/simdc/deviceflow/sorter"
 )
 
-// A catalog is the flows at one revision of the records. It does not change.
+// A catalog keeps this replica's flows equal to the records in the store, which all replicas share.
+// Every change is stored first, and then applied in the same way as a change by another replica.
 type catalog struct {
-	revision uint64
-	stored   map[string][]byte // the records
-	tables   files             // those of them that are tables, each once however many flows use it
-	flows    []*flow           // in the order of matching
-	byID     map[string]*flow
+	*services
+
+	// mu is held to change the flows or their dispatchers, and so across calls to the store. Readers do not take
+	// it: they use snapshot and compiler. All other methods need it held, unless they say that they lock.
+	mu             sync.Mutex
+	latest         atomic.Pointer[snapshot]
+	latestCompiler atomic.Pointer[config.Compiler]
 }
 
-// edits are new records for some flows, by id. Nil removes a flow.
-type edits map[string]*record
-
-// changes returns what the store must change for the edits, the tables that come and go with them included.
-func (c *catalog) changes(e edits) map[string][]byte {
-	changes, needed := map[string][]byte{}, files{}
-	for id, r := range e {
-		if r == nil {
-			changes[id] = nil
-			continue
-		}
-		maps.Copy(needed, r.Files)
-		if data := r.encode(); !bytes.Equal(data, c.stored[id]) {
-			changes[id] = data
-		}
-	}
-	for _, f := range c.flows {
-		if _, edited := e[f.id]; edited {
-			continue
-		}
-		if s := f.settings.Load(); s.unreadable {
-			maps.Copy(needed, c.tables) // any of them may be its
-		} else {
-			maps.Copy(needed, s.record.Files)
-		}
-	}
-	for digest, data := range needed {
-		if c.tables[digest] == nil {
-			changes[tablePrefix+digest] = data
-		}
-	}
-	for digest := range c.tables {
-		if needed[digest] == nil {
-			changes[tablePrefix+digest] = nil
-		}
-	}
-	return changes
+func newCatalog(s *services, compiler *config.Compiler) *catalog {
+	c := &catalog{services: s}
+	c.latest.Store(&snapshot{records: map[string][]byte{}})
+	c.setCompiler(compiler)
+	return c
 }
 
-// change stores the edits that plan asks for, and follows them. If another replica got there first,
-// it asks again. It needs changing held.
-func (p *Proxy) change(ctx context.Context, plan func(*catalog) (edits, error)) error {
+// snapshot returns the flows as this replica last saw them, and never waits. A replica that changes a flow has the
+// others refresh before it reports success, and each refreshes at every heartbeat too.
+func (c *catalog) snapshot() *snapshot { return c.latest.Load() }
+
+// compiler returns the settings that the flows share, as of the last flow file that was loaded. It never waits.
+func (c *catalog) compiler() *config.Compiler { return c.latestCompiler.Load() }
+
+// setCompiler puts the shared settings of a flow file in force.
+func (c *catalog) setCompiler(compiler *config.Compiler) {
+	c.latestCompiler.Store(compiler)
+	if compiler.Upstream.Hosts == "" {
+		c.sorter.SetUpstream(nil)
+	} else {
+		c.sorter.SetUpstream(c.pools.get(compiler.Upstream))
+	}
+}
+
+// findStored returns a flow as the store has it now, for a caller that is about to act on it. It locks.
+func (c *catalog) findStored(ctx context.Context, id string) (*runningFlow, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.refresh(ctx); err != nil {
+		return nil, err
+	}
+	return c.snapshot().find(id)
+}
+
+// update stores the edits that plan makes to the latest snapshot, and applies them.
+// If another replica changes the records first, it calls plan again.
+func (c *catalog) update(ctx context.Context, plan func(*snapshot) (edits, error)) error {
 	for {
-		if err := p.refresh(ctx); err != nil {
+		if err := c.refresh(ctx); err != nil {
 			return err
 		}
-		current := p.catalog.Load()
+		current := c.snapshot()
 		e, err := plan(current)
 		if err != nil {
 			return err
 		}
-		changes := current.changes(e)
+		changes := current.changesFor(e)
 		if len(changes) == 0 {
 			return nil
 		}
-		if err := p.store.Swap(ctx, recordSet, current.revision, changes); errors.Is(err, shelf.ErrStale) {
+		err = c.store.Swap(ctx, recordSet, current.revision, changes)
+		if errors.Is(err, shelf.ErrStale) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		stored := maps.Clone(current.stored)
-		for name, data := range changes {
-			if stored[name] = data; data == nil {
-				delete(stored, name)
-			}
-		}
-		return p.follow(ctx, stored, current.revision+1)
+		return c.apply(ctx, current.recordsAfter(changes), current.revision+1)
 	}
 }
 
-// refresh follows changes that other replicas have made. It needs changing held.
-func (p *Proxy) refresh(ctx context.Context) error {
-	current := p.catalog.Load()
-	stored, revision, err := p.store.Records(ctx, recordSet, current.revision)
-	if stored == nil || err != nil {
+// remove deletes a flow's shelf and then its record, unless the shelf has received more than upTo messages.
+func (c *catalog) remove(ctx context.Context, id string, upTo uint64) error {
+	ctx = context.WithoutCancel(ctx) // Half a removal would leave a flow that refuses everything.
+	if err := c.store.Remove(ctx, id, upTo); err != nil {
 		return err
 	}
-	if revision == 0 {
-		// Following a store that has lost everything would let all requests through unshaped.
-		p.log.Warn("the shelf has lost its data; storing the flows again")
-		if p.store.Swap(ctx, recordSet, 0, current.stored) != nil {
-			return nil // the next refresh sees how it went
-		}
-		stored, revision = current.stored, 1
-	}
-	return p.follow(ctx, stored, revision)
+	return c.update(ctx, func(*snapshot) (edits, error) { return edits{id: nil}, nil })
 }
 
-// follow makes the running flows match the records, which it keeps. It needs changing held.
-func (p *Proxy) follow(ctx context.Context, stored map[string][]byte, revision uint64) error {
-	old := p.catalog.Load()
-	next, err := p.nextCatalog(ctx, old, stored)
-	if err != nil {
+// refresh applies the changes that other replicas have made.
+func (c *catalog) refresh(ctx context.Context) error {
+	current := c.snapshot()
+	records, revision, err := c.store.Records(ctx, recordSet, current.revision)
+	if unchanged := records == nil; unchanged || err != nil {
 		return err
 	}
-	next.revision = revision
-	routes := make([]*sorter.Route, 0, len(next.flows))
-	for _, f := range next.flows {
-		if s := f.settings.Load(); s.takesRequests() {
-			routes = append(routes, s.route)
-		}
+	if revision != 0 {
+		return c.apply(ctx, records, revision)
 	}
-	p.sorter.SetRoutes(routes)
-	p.catalog.Store(next)
+	// The store has lost everything. To apply that would let all requests through unshaped.
+	c.log.Warn("the shelf has lost its data; storing the flows again")
+	if c.store.Swap(ctx, recordSet, 0, current.records) != nil {
+		return nil // Another replica may have been first. The next refresh shows that.
+	}
+	return c.apply(ctx, current.records, 1)
+}
+
+// apply makes the running flows and the sorter's routes match the records, of which it takes ownership.
+func (c *catalog) apply(ctx context.Context, records map[string][]byte, revision uint64) error {
+	old := c.snapshot()
+	next := c.nextSnapshot(old, records, revision)
+	if err := c.configureChanged(ctx, next); err != nil {
+		return err
+	}
+	slices.SortFunc(next.flows, func(a, b *runningFlow) int {
+		return cmp.Or(cmp.Compare(a.settings().record.Position, b.settings().record.Position), strings.Compare(a.id, b.id))
+	})
+	c.sorter.SetRoutes(next.routes())
+	c.latest.Store(next)
 	for _, f := range old.flows {
 		if next.byID[f.id] == nil {
-			p.retire(f)
+			f.close()
 		}
 	}
 	return nil
 }
 
-// nextCatalog makes the flows that are new in the records, and configures those that have changed.
-func (p *Proxy) nextCatalog(ctx context.Context, old *catalog, stored map[string][]byte) (*catalog, error) {
-	next := &catalog{stored: stored, tables: files{}, byID: make(map[string]*flow, len(stored))}
+// nextSnapshot returns a snapshot with a flow for each record. Its new flows have no settings yet, and it is not sorted.
+func (c *catalog) nextSnapshot(old *snapshot, records map[string][]byte, revision uint64) *snapshot {
+	next := &snapshot{revision: revision, records: records, files: config.Files{}, byID: make(map[string]*runningFlow, len(records))}
 	// Beginning with the old order leaves little to sort.
-	next.flows = slices.DeleteFunc(slices.Clone(old.flows), func(f *flow) bool { return stored[f.id] == nil })
-	for name, data := range stored {
-		if digest, isTable := strings.CutPrefix(name, tablePrefix); isTable {
-			if kept := old.tables[digest]; kept != nil {
-				data = kept // which flows already point to
-			}
-			next.tables[digest], stored[name] = data, data
-		} else if old.byID[name] == nil {
-			next.flows = append(next.flows, &flow{id: name, proxy: p, log: p.log.With("flow", name)})
+	next.flows = slices.DeleteFunc(slices.Clone(old.flows), func(f *runningFlow) bool { return records[f.id] == nil })
+	for name, data := range records {
+		digest, isFile := strings.CutPrefix(name, filePrefix)
+		switch {
+		case isFile && old.files[digest] != nil:
+			// Flows already point to the old copy, so keeping the new one too would double the memory.
+			next.files[digest] = old.files[digest]
+			records[name] = old.files[digest]
+		case isFile:
+			next.files[digest] = data
+		case old.byID[name] == nil:
+			next.flows = append(next.flows, &runningFlow{id: name, services: c.services, log: c.log.With("flow", name)})
 		}
 	}
-	var changed []*flow
 	for _, f := range next.flows {
 		next.byID[f.id] = f
-		if s := f.settings.Load(); s == nil || !bytes.Equal(s.stored, stored[f.id]) {
+	}
+	return next
+}
+
+// configureChanged configures the flows of a snapshot that are new, or whose records have changed.
+func (c *catalog) configureChanged(ctx context.Context, next *snapshot) error {
+	var changed []*runningFlow
+	for _, f := range next.flows {
+		if s := f.settings(); s == nil || !bytes.Equal(s.encoded, next.records[f.id]) {
 			changed = append(changed, f)
 		}
 	}
-	if err := inParallel(len(changed), storeCalls, func(i int) error { return p.configure(ctx, changed[i], next) }); err != nil {
-		return nil, err
-	}
-	slices.SortFunc(next.flows, func(a, b *flow) int {
-		return cmp.Or(cmp.Compare(a.settings.Load().record.Order, b.settings.Load().record.Order), strings.Compare(a.id, b.id))
-	})
-	return next, nil
+	return parallel.For(len(changed), storeCalls, func(i int) error { return c.configure(ctx, changed[i], next) })
 }
 
-// configure gives f the settings of its record in a catalog, and its shelf if it is new.
-func (p *Proxy) configure(ctx context.Context, f *flow, in *catalog) error {
-	stored := in.stored[f.id]
-	r, err := decodeRecord(stored, in.tables)
+// configure gives a flow the settings of its record, and its shelf if it is new. A damaged record stops only that flow.
+func (c *catalog) configure(ctx context.Context, f *runningFlow, next *snapshot) error {
+	encoded := next.records[f.id]
+	r, damage := decodeRecord(encoded, next.files)
 	if r.Format > recordFormat {
-		return fmt.Errorf("read the stored flow %s: %w", f.id, err) // this build must leave such a shelf alone
+		// A later version wrote this store, so this one must leave all of it alone.
+		return fmt.Errorf("read the stored flow %s: %w", f.id, damage)
 	}
 	if f.appender == nil {
-		if err := f.open(ctx); err != nil {
+		if err := f.openShelf(ctx); err != nil {
 			return err
 		}
 	}
-	var c *compiled
-	if err == nil {
-		c, err = p.compileRecord(r)
+	var compiled *config.Compiled
+	if damage == nil {
+		compiled, damage = r.compile(c.compiler(), f.id)
 	}
-	if err == nil && c.ID != f.id {
-		err = fmt.Errorf("they have the id %s", c.ID)
-	}
-	if err != nil {
-		f.setUnreadable(stored, err)
+	if damage != nil {
+		f.setUnreadable(encoded, damage)
 	} else {
-		f.configure(c, r, stored, p.pools.get(c.address))
+		f.configure(compiled, r, encoded)
 	}
 	return nil
 }
 
-func (c *compiler) compileRecord(r record) (*compiled, error) {
-	settings, err := r.Flow.withFiles(r.Files.fill)
-	if err != nil {
-		return nil, err
+// prunePools closes the pools of upstreams that no flow has any more. It locks.
+func (c *catalog) prunePools() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wanted := map[upstream.Address]bool{c.compiler().Upstream: true}
+	for _, f := range c.snapshot().flows {
+		wanted[f.settings().Address] = true
 	}
-	if len(settings.Upstream) == 0 { // replicas may have different files, and must agree
-		settings.Upstream, settings.UpstreamHost, settings.UpstreamTLS = r.Upstream, r.UpstreamHost, r.UpstreamTLS
-	}
-	lenient := *c // what was once accepted must still open
-	lenient.limits.Expression, lenient.listen = math.MaxInt32, ""
-	return lenient.compileFlow(settings, r.presetNotes)
+	c.pools.prune(wanted)
 }

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/simdc/deviceflow/flow/config"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/strategy"
@@ -24,73 +25,104 @@ var (
 
 // Strategy is [Config.Strategy] for a flow that might be put. It changes nothing.
 func (p *Proxy) Strategy(f Flow) (*strategy.Strategy, strategy.Dice, error) {
-	s, dice, err := p.latest().preview(p.withStoredFiles(f), "")
+	s, dice, err := p.catalog.compiler().Preview(p.withStoredFiles(f), "")
 	if err != nil {
-		err = &ConfigError{err}
+		return nil, dice, &ConfigError{Err: err}
 	}
-	return s, dice, err
+	return s, dice, nil
+}
+
+// Folders returns the folders that the control API may read.
+func (p *Proxy) Folders() Folders { return p.catalog.compiler().Folders }
+
+// Confine is for a flow that comes from the control API. It refuses files outside [Proxy.Folders], apart
+// from those that the flow of that id has already. Its error is a *ConfigError.
+func (p *Proxy) Confine(f Flow) (Flow, error) {
+	var current Flow
+	if running := p.catalog.snapshot().byID[f.ID]; running != nil {
+		current = running.settings().record.Flow
+	}
+	f, err := p.Folders().Confine(p.withStoredFiles(f), current)
+	if err != nil {
+		return f, &ConfigError{Err: err}
+	}
+	return f, nil
+}
+
+// withStoredFiles gives f the contents of the files that it shares with the running flow of its id.
+func (p *Proxy) withStoredFiles(f Flow) Flow {
+	running := p.catalog.snapshot().byID[f.ID]
+	if running == nil {
+		return f
+	}
+	return config.ReuseFiles(f, running.settings().Flow)
 }
 
 // Put adds a flow, or changes one, and reports whether it was new. A flow keeps its place in the order of
 // matching, and a new one comes last, unless an earlier one would hide it: then it goes before that one.
 // Closed rounds keep the strategy and seed that they closed with.
 func (p *Proxy) Put(ctx context.Context, f Flow, conditions ...Precondition) (created bool, err error) {
-	c, err := p.latest().compileNew(p.withStoredFiles(f), &tableReader{})
-	if err == nil {
-		err = p.fits(c)
-	}
+	compiler := p.catalog.compiler()
+	compiled, err := compiler.CompileNew(p.withStoredFiles(f))
 	if err != nil {
-		return false, &ConfigError{err}
+		return false, &ConfigError{Err: err}
 	}
-
-	if c.Reply == Ack {
-		if err := p.audit(ctx); err != nil {
+	// While the compiled flow lives, package strategy shares its curves and tables with the one that the catalog compiles.
+	defer runtime.KeepAlive(compiled)
+	if compiled.Reply == Ack {
+		if err := auditStore(ctx, p.store); err != nil {
 			return false, err
 		}
 	}
-	err = p.alter(ctx, func() error {
-		return p.change(ctx, func(current *catalog) (edits, error) {
-			if err := current.meets(f.ID, conditions); err != nil {
-				return nil, err
-			}
-			created = current.byID[f.ID] == nil
-			if created && len(current.flows) >= p.limits.Flows {
-				return nil, &ConfigError{strict.Errorf("id", "there is no room for another flow: limits.flows is %d", p.limits.Flows)}
-			}
-			r, err := current.byID[f.ID].nextRecord(ctx, c)
-			if err != nil {
-				return nil, err
-			}
-			return current.putEdits(r, c.matcher)
-		})
-	})
-	runtime.KeepAlive(c) // so that following the record finds its curves and tables made
+	plan := func(current *snapshot) (edits, error) {
+		if err := current.checkPreconditions(f.ID, conditions); err != nil {
+			return nil, err
+		}
+		existing := current.byID[f.ID]
+		created = existing == nil
+		if limit := compiler.Limits.Flows; created && len(current.flows) >= limit {
+			return nil, &ConfigError{Err: strict.Errorf("id", "there is no room for another flow: limits.flows is %d", limit)}
+		}
+		r, err := newRecord(ctx, compiled, existing)
+		if err != nil {
+			return nil, err
+		}
+		return current.putEdits(r, compiled.Matcher)
+	}
+	err = p.changeCatalog(ctx, func() error { return p.catalog.update(ctx, plan) })
 	return created, err
 }
 
-// alter makes a change to the catalog, and returns once all replicas have had time to follow it.
-func (p *Proxy) alter(ctx context.Context, change func() error) error {
-	p.changing.Lock()
+// changeCatalog calls change with the catalog locked, and returns once all replicas have had time to apply the result.
+func (p *Proxy) changeCatalog(ctx context.Context, change func() error) error {
+	p.catalog.mu.Lock()
 	err := change()
-	p.changing.Unlock()
-	if err == nil {
-		p.tend(ctx)
-		p.announce(ctx)
+	p.catalog.mu.Unlock()
+	if err != nil {
+		return err
 	}
-	return err
+	_ = p.supervisor.reconcile(ctx) // The change stands, and the next heartbeat tries again.
+	p.peers.announce(ctx)
+	return nil
 }
 
 // Remove removes a flow that holds no messages. [Proxy.RemoveByForce] removes any.
 func (p *Proxy) Remove(ctx context.Context, id string, conditions ...Precondition) error {
-	if err := p.checkNow(ctx, id, conditions); err != nil {
+	f, err := p.catalog.findStored(ctx, id)
+	if err != nil {
 		return err
 	}
-	status, err := p.Flow(ctx, id)
+	// A caller with an outdated view is told so first, and is not advised to force the removal.
+	if err := p.catalog.snapshot().checkPreconditions(id, conditions); err != nil {
+		return err
+	}
+	status, err := p.status(ctx, f, 0)
 	if err != nil {
 		return err
 	}
 	if status.Empty() && status.Error == "" {
-		if err := p.removeIf(ctx, id, status.Received, conditions); !errors.Is(err, shelf.ErrStale) {
+		err := p.remove(ctx, id, status.Received, conditions)
+		if receivedMore := errors.Is(err, shelf.ErrStale); !receivedMore {
 			return err
 		}
 	}
@@ -99,36 +131,21 @@ func (p *Proxy) Remove(ctx context.Context, id string, conditions ...Preconditio
 
 // RemoveByForce removes a flow and deletes its messages. Its held requests get 503.
 func (p *Proxy) RemoveByForce(ctx context.Context, id string, conditions ...Precondition) error {
-	if _, err := p.find(ctx, id); err != nil {
+	if _, err := p.catalog.findStored(ctx, id); err != nil {
 		return err
 	}
-	return p.removeIf(ctx, id, math.MaxInt64, conditions)
+	return p.remove(ctx, id, math.MaxInt64, conditions)
 }
 
-// checkNow checks conditions early, so that a stale caller is told so, and not to force the removal.
-func (p *Proxy) checkNow(ctx context.Context, id string, conditions []Precondition) error {
-	if _, err := p.find(ctx, id); err != nil {
-		return err
-	}
-	return p.catalog.Load().meets(id, conditions)
-}
-
-func (p *Proxy) removeIf(ctx context.Context, id string, upTo uint64, conditions []Precondition) error {
-	return p.alter(ctx, func() error {
-		if err := p.change(ctx, func(c *catalog) (edits, error) { return c.claimEdits(id, conditions) }); err != nil {
+// remove removes a flow, unless it has received more than upTo messages or a condition fails.
+func (p *Proxy) remove(ctx context.Context, id string, upTo uint64, conditions []Precondition) error {
+	return p.changeCatalog(ctx, func() error {
+		claim := func(current *snapshot) (edits, error) { return current.claimEdits(id, conditions) }
+		if err := p.catalog.update(ctx, claim); err != nil {
 			return err
 		}
-		return p.remove(ctx, id, upTo)
+		return p.catalog.remove(ctx, id, upTo)
 	})
-}
-
-// remove needs changing held.
-func (p *Proxy) remove(ctx context.Context, id string, upTo uint64) error {
-	ctx = context.WithoutCancel(ctx) // half a removal would leave a flow that refuses everything
-	if err := p.store.Remove(ctx, id, upTo); err != nil {
-		return err
-	}
-	return p.change(ctx, func(*catalog) (edits, error) { return edits{id: nil}, nil })
 }
 
 // A Command is something to tell a running flow.
@@ -150,9 +167,16 @@ func (p *Proxy) Do(ctx context.Context, id string, command Command) error {
 	if !slices.Contains(Commands, command) {
 		return fmt.Errorf("command %q: %w", command, ErrNotFound)
 	}
-	f, err := p.find(ctx, id)
-	if err == nil {
-		_, err = p.ask(ctx, f, question{Op: op(command)})
-	}
+	_, _, err := p.command(ctx, id, request{Op: operation(command)})
 	return err
+}
+
+// command finds a flow, and has its dispatcher carry out a request that needs the store.
+func (p *Proxy) command(ctx context.Context, id string, r request) (*runningFlow, response, error) {
+	f, err := p.catalog.findStored(ctx, id)
+	if err != nil {
+		return nil, response{}, err
+	}
+	answer, err := p.peers.callDispatcher(ctx, f, r)
+	return f, answer, err
 }

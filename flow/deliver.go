@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
-	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/flow/config"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
@@ -23,118 +22,53 @@ const (
 	maxRedirects  = 5
 )
 
-// Retry says which of the upstream's answers lead to another attempt at an acknowledged message.
-// No answer at all always does.
-type Retry struct {
-	// Statuses replace the default ones, unless they are nil. They are retried up to Flow.MaxAttempts.
-	Statuses []Code `json:"statuses,omitzero"`
-}
-
-// A retryPolicy is a checked Retry.
-type retryPolicy struct {
-	statuses []int
-	codes    []string
-	doubts   bool // a 500 is tried doubtfulTries times
-}
-
-var defaultRetries = retryPolicy{
-	statuses: []int{
-		http.StatusRequestTimeout, http.StatusTooManyRequests,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
-	},
-	codes:  []string{upstream.Unavailable.String(), upstream.DeadlineExceeded.String(), upstream.ResourceExhausted.String()},
-	doubts: true,
-}
-
-func (r Retry) compile(grpc bool) (policy retryPolicy, err error) {
-	if r.Statuses == nil {
-		return defaultRetries, nil
-	}
-	if grpc {
-		policy.statuses = defaultRetries.statuses // from a proxy before the server, which gives no code
-	}
-	for i, given := range r.Statuses {
-		key := fmt.Sprintf("statuses[%d]", i)
-		status, err := parseCode(given, grpc, 0, -1)
-		switch {
-		case err != nil:
-			return policy, strict.Errorf(key, "%w, not %q", err, given)
-		case grpc && status == int(upstream.OK) || !grpc && status/100 == 2:
-			return policy, strict.Errorf(key, "%s means that the message was delivered", given)
-		case grpc:
-			policy.codes = append(policy.codes, strings.ToUpper(string(given)))
-		default:
-			policy.statuses = append(policy.statuses, status)
-		}
-	}
-	return policy, nil
-}
-
-// outcome decides what an attempt's result means for its message.
-func (p *retryPolicy) outcome(r *upstream.Result) dispatcher.Outcome {
-	o := dispatcher.Outcome{
-		Fate: dispatcher.Retry, Status: r.Status, Code: r.Code, Body: r.Reason, Err: r.Err,
-		RetryAfter: r.RetryAfter, Latency: r.Latency,
-	}
-	switch {
-	case r.Accepted:
-		o.Fate = dispatcher.Delivered
-	case r.Status == 0:
-		o.TimedOut = errors.Is(r.Err, upstream.ErrTimeout)
-	case errors.Is(r.Err, upstream.ErrIncomplete):
-		o.Limit = doubtfulTries
-	case r.Code != "":
-		if r.TooLarge || !slices.Contains(p.codes, r.Code) {
-			o.Fate = dispatcher.Failed
-		}
-	case slices.Contains(p.statuses, r.Status):
-	case r.Status == http.StatusInternalServerError && p.doubts:
-		o.Limit = doubtfulTries
-	default:
-		o.Fate = dispatcher.Failed
-	}
-	return o
-}
-
-// deliver makes one attempt at a stored message, which may follow redirects.
-func (f *flow) deliver(m *shelf.Message) dispatcher.Outcome {
-	s := f.settings.Load()
-	if (m.Protocol == shelf.GRPC) != s.address.GRPC() {
+// deliver makes one attempt at a stored message. The attempt follows redirects within the upstream.
+func (f *runningFlow) deliver(m *shelf.Message) dispatcher.Outcome {
+	s := f.settings()
+	if isCall := m.Protocol == shelf.GRPC; isCall != s.Address.GRPC() {
 		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: errors.New("the flow's upstream no longer speaks this message's protocol")}
 	}
-	lines, spent := wire.Lines(m.Head), time.Duration(0)
+	head := wire.Lines(m.Head)
+	var elapsed time.Duration
 	for redirects := 0; ; redirects++ {
-		r, err := f.send(m, lines, s)
+		result, err := f.sendOnce(m, head, s)
 		if errors.Is(err, blob.ErrNoObject) {
 			return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err}
-		} else if err != nil {
+		}
+		if err != nil {
 			return dispatcher.Outcome{Fate: dispatcher.Retry, Err: err}
 		}
-		r.Latency += spent
-		if r.Status != http.StatusTemporaryRedirect && r.Status != http.StatusPermanentRedirect {
-			return s.retries.outcome(&r)
-		}
+		elapsed += result.Latency
+		result.Latency = elapsed
 
-		lines, spent = s.route.Upstream.Redirect(lines, r.Location), r.Latency
-		switch {
-		case lines == nil:
-			r.Err = fmt.Errorf("a redirect (%d) leads to no other path on this upstream, and is not followed", r.Status)
-		case redirects == maxRedirects:
-			r.Err = fmt.Errorf("there are more than %d redirects", maxRedirects)
-		default:
-			continue
+		if result.Status == http.StatusTemporaryRedirect || result.Status == http.StatusPermanentRedirect {
+			head = s.route.Upstream.Redirect(head, result.Location)
+			switch {
+			case head == nil:
+				result.Err = fmt.Errorf("a redirect (%d) leads to no other path on this upstream, and is not followed", result.Status)
+			case redirects == maxRedirects:
+				result.Err = fmt.Errorf("there are more than %d redirects", maxRedirects)
+			default:
+				continue
+			}
 		}
-		return s.retries.outcome(&r)
+		return outcomeOfDelivery(&result, &s.Retries)
 	}
 }
 
-// send sends a message's body under a head. Its error is the shelf's.
-func (f *flow) send(m *shelf.Message, lines wire.Lines, s *settings) (upstream.Result, error) {
-	defer f.delivering.Add(-1)
+// sendOnce sends a message's body under a head. An error means that the body could not be read from the shelf.
+func (f *runningFlow) sendOnce(m *shelf.Message, head wire.Lines, s *settings) (upstream.Result, error) {
+	others := f.deliveries.Add(1) - 1
+	defer f.deliveries.Add(-1)
+
 	var id [32]byte
 	request := upstream.Request{
-		Lines: lines, ID: m.AppendID(id[:0], f.proxy.idSalt+f.id), Body: m.Body, Size: m.Size,
-		Timeout: time.Duration(s.Limits.UpstreamTimeout), Others: f.delivering.Add(1) - 1,
+		Lines:   head,
+		ID:      f.appendMessageID(id[:0], m),
+		Body:    m.Body,
+		Size:    m.Size,
+		Timeout: time.Duration(s.Limits.UpstreamTimeout),
+		Others:  others,
 	}
 	if m.Kind == shelf.Large {
 		body, err := m.OpenBody(context.Background(), f.shelf.Bodies())
@@ -142,8 +76,48 @@ func (f *flow) send(m *shelf.Message, lines wire.Lines, s *settings) (upstream.R
 			return upstream.Result{}, err
 		}
 		defer body.Close()
-		defer f.proxy.files.Count()()
+		releaseDescriptor := f.services.descriptors.Count()
+		defer releaseDescriptor()
 		request.Rest = body
 	}
 	return s.route.Upstream.Deliver(&request), nil
+}
+
+// outcomeOfDelivery tells the dispatcher what an attempt's result means for its message.
+func outcomeOfDelivery(r *upstream.Result, policy *config.RetryPolicy) dispatcher.Outcome {
+	fate, limit := fateOfDelivery(r, policy)
+	return dispatcher.Outcome{
+		Fate:       fate,
+		Limit:      limit,
+		Status:     r.Status,
+		Code:       r.Code,
+		Body:       r.Reason,
+		Err:        r.Err,
+		TimedOut:   r.Status == 0 && errors.Is(r.Err, upstream.ErrTimeout),
+		RetryAfter: r.RetryAfter,
+		Latency:    r.Latency,
+	}
+}
+
+// fateOfDelivery returns a fate and, for a retry, how many such results the message may have. Zero means any number.
+func fateOfDelivery(r *upstream.Result, policy *config.RetryPolicy) (_ dispatcher.Fate, limit int) {
+	switch {
+	case r.Accepted:
+		return dispatcher.Delivered, 0
+	case r.Status == 0: // The upstream gave no answer.
+		return dispatcher.Retry, 0
+	case errors.Is(r.Err, upstream.ErrIncomplete):
+		return dispatcher.Retry, doubtfulTries
+	case r.Code != "":
+		if slices.Contains(policy.Codes, r.Code) && !r.TooLarge {
+			return dispatcher.Retry, 0
+		}
+		return dispatcher.Failed, 0
+	case slices.Contains(policy.Statuses, r.Status):
+		return dispatcher.Retry, 0
+	case r.Status == http.StatusInternalServerError && policy.FewTriesFor500:
+		return dispatcher.Retry, doubtfulTries
+	default:
+		return dispatcher.Failed, 0
+	}
 }

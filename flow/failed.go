@@ -13,7 +13,8 @@ import (
 
 // A Failure describes a failed message that is kept.
 type Failure struct {
-	Number   uint64    `json:"number"` // its place among all that the flow has received, from 0
+	// Number is the message's place among all that the flow has received, counted from 0.
+	Number   uint64    `json:"number"`
 	ID       string    `json:"id"`
 	Device   string    `json:"device,omitempty"`
 	Round    int       `json:"round"`
@@ -22,54 +23,66 @@ type Failure struct {
 	Target   string    `json:"target"`
 	Size     int64     `json:"size"`
 	Attempts int       `json:"attempts"`
-	Status   int       `json:"status,omitempty"` // of the last answer
-	Error    string    `json:"error,omitempty"`  // if there was none
+	// Status is that of the last attempt's answer. If there was no answer, Error says why.
+	Status int    `json:"status,omitempty"`
+	Error  string `json:"error,omitempty"`
 }
 
 // Failures is one page of failed messages.
 type Failures struct {
 	Failed []Failure `json:"failed"`
-	Next   uint64    `json:"next,omitempty"` // where the next page starts, if there is one
+	// Next is the number at which the next page starts, or zero if there is none.
+	Next uint64 `json:"next,omitempty"`
 }
 
 // Failed lists up to limit of a flow's failed messages, from the number from on.
 func (p *Proxy) Failed(ctx context.Context, id string, from uint64, limit int) (Failures, error) {
 	page := Failures{Failed: []Failure{}}
-	f, err := p.settled(ctx, id)
-	for more := true; err == nil && more && len(page.Failed) < limit; {
-		var failures []dispatcher.Failure
-		failures, more, err = dispatcher.Failures(ctx, f.shelf, from, limit-len(page.Failed))
-		for _, failure := range failures {
-			m := &failure.Message
-			method, target := wire.Lines(m.Head).Request()
-			page.Failed = append(page.Failed, Failure{
-				Number: m.Number, ID: string(m.AppendID(nil, p.idSalt+id)),
-				Device: string(m.Device), Round: failure.Round + 1, Received: m.Page.At,
-				Method: string(method), Target: string(target), Size: m.Size,
-				Attempts: failure.Attempts, Status: failure.Status, Error: failure.Error,
-			})
-			from = m.Number + 1
-		}
-		page.Next = 0
-		if more {
-			page.Next = from
-		}
+	// After a sync, all the failures that the dispatcher has counted are on the shelf.
+	f, _, err := p.command(ctx, id, request{Op: opSync})
+	if err != nil {
+		return page, err
 	}
-	return page, err
+	// One read may return fewer than were asked for, if the messages are large.
+	for len(page.Failed) < limit {
+		failures, more, err := dispatcher.Failures(ctx, f.shelf, from, limit-len(page.Failed))
+		if err != nil {
+			return page, err
+		}
+		for i := range failures {
+			page.Failed = append(page.Failed, f.describeFailure(&failures[i]))
+			from = failures[i].Message.Number + 1
+		}
+		if !more {
+			page.Next = 0
+			break
+		}
+		page.Next = from
+	}
+	return page, nil
 }
 
-// settled returns a flow once all the failures that it has counted are on its shelf.
-func (p *Proxy) settled(ctx context.Context, id string) (*flow, error) {
-	f, err := p.find(ctx, id)
-	if err == nil {
-		_, err = p.ask(ctx, f, question{Op: opSync})
+func (f *runningFlow) describeFailure(failure *dispatcher.Failure) Failure {
+	m := &failure.Message
+	method, target := wire.Lines(m.Head).Request()
+	return Failure{
+		Number:   m.Number,
+		ID:       string(f.appendMessageID(nil, m)),
+		Device:   string(m.Device),
+		Round:    failure.Round + 1,
+		Received: m.Page.At,
+		Method:   string(method),
+		Target:   string(target),
+		Size:     m.Size,
+		Attempts: failure.Attempts,
+		Status:   failure.Status,
+		Error:    failure.Error,
 	}
-	return f, err
 }
 
 // OpenFailed reads a failed message as the device sent it: its head, an empty line, and its body.
 func (p *Proxy) OpenFailed(ctx context.Context, id string, number uint64) (io.ReadCloser, error) {
-	f, err := p.settled(ctx, id)
+	f, _, err := p.command(ctx, id, request{Op: opSync})
 	if err != nil {
 		return nil, err
 	}
@@ -85,27 +98,23 @@ func (p *Proxy) OpenFailed(ctx context.Context, id string, number uint64) (io.Re
 	if err != nil {
 		return nil, err
 	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(wire.Lines(m.Head).End()), body), body}, nil
+	head := bytes.NewReader(wire.Lines(m.Head).End())
+	return readCloser{Reader: io.MultiReader(head, body), Closer: body}, nil
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
 }
 
 // Resend shelves the selected failed messages again, and returns how many there were.
-func (p *Proxy) Resend(ctx context.Context, id string, sel dispatcher.Selection) (int, error) {
-	return p.refate(ctx, id, sel, dispatcher.Retry)
+func (p *Proxy) Resend(ctx context.Context, id string, selection dispatcher.Selection) (int, error) {
+	_, answer, err := p.command(ctx, id, request{Op: opResend, Selection: selection})
+	return answer.Changed, err
 }
 
-// Purge deletes the selected failed messages, which then count as abandoned.
-func (p *Proxy) Purge(ctx context.Context, id string, sel dispatcher.Selection) (int, error) {
-	return p.refate(ctx, id, sel, dispatcher.Abandoned)
-}
-
-func (p *Proxy) refate(ctx context.Context, id string, sel dispatcher.Selection, fate dispatcher.Fate) (int, error) {
-	f, err := p.find(ctx, id)
-	if err != nil {
-		return 0, err
-	}
-	a, err := p.ask(ctx, f, question{Op: opRefate, Selection: sel, Fate: fate})
-	return a.Changed, err
+// Purge deletes the selected failed messages, which then count as abandoned, and returns how many there were.
+func (p *Proxy) Purge(ctx context.Context, id string, selection dispatcher.Selection) (int, error) {
+	_, answer, err := p.command(ctx, id, request{Op: opPurge, Selection: selection})
+	return answer.Changed, err
 }

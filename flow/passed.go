@@ -10,100 +10,124 @@ import (
 )
 
 const (
-	// unshapedGap is how often the proxy looks for flows that take nothing while uploads pass.
-	unshapedGap = 3 * time.Second
-	// maxRoutineBody is the mean size past which a preset's routine calls are taken for results after all.
+	// unshapedInterval is how often the proxy looks for flows that take nothing while uploads pass.
+	unshapedInterval = 3 * time.Second
+	// maxRoutineBody is the mean size in bytes past which a preset's routine calls are taken for results after all.
 	maxRoutineBody = 16 << 10
-	// maxUnshapedWarnings bounds the flows that one look names.
+	// maxUnshapedWarnings bounds the flows that one check names.
 	maxUnshapedWarnings = 3
 )
 
 // Passed lists the busiest paths of the requests that no flow has taken, the busiest first. It adds up
-// what each living replica has seen since it started.
+// what each running replica has seen since it started.
 func (p *Proxy) Passed(ctx context.Context) ([]sorter.Passed, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	answers, err := p.askOthers(ctx, question{Op: opPassed})
-	if err != nil && ctx.Err() != nil { // any other error means that the replica has gone
+	answers, err := p.peers.callOthers(ctx, opPassed)
+	// Any error but the time-out means that a replica has gone, and its counts with it.
+	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("ask another replica what it has passed: %w", err)
 	}
 	rows := p.sorter.PassedPaths()
-	for _, a := range answers {
-		rows = append(rows, a.Passed...)
+	for _, answer := range answers {
+		rows = append(rows, answer.Passed...)
 	}
 	return sorter.Busiest(rows), nil
 }
 
 // An unshapedWatch warns of each flow that has taken nothing while uploads pass beside it.
+// That usually means that the flow's match is wrong.
 type unshapedWatch struct {
-	proxy  *Proxy
-	before map[sorter.Passed]sorter.Passed // at the last look, by name
-	idle   map[*sorter.Matcher]bool        // of the flows that had taken nothing then; true once warned of
+	*services
+	catalog *catalog
+
+	// lastRows has what had passed at the last check, by [sorter.Passed.Name].
+	lastRows map[sorter.Passed]sorter.Passed
+	// warned has the flows that had taken nothing at the last check, and says whether the log has warned of each.
+	// A flow is known here by its matcher, so that a change of its settings starts the watch again.
+	warned map[*sorter.Matcher]bool
 }
 
-func newUnshapedWatch(p *Proxy) *unshapedWatch {
-	w := &unshapedWatch{proxy: p}
-	w.look()
+func newUnshapedWatch(s *services, c *catalog) *unshapedWatch {
+	w := &unshapedWatch{services: s, catalog: c}
+	w.check()
 	return w
 }
 
-// run looks from time to time, and once more when ctx ends, so that a short run is told too.
+// run checks from time to time, and once more when ctx ends, so that a short run gets its warning too.
 func (w *unshapedWatch) run(ctx context.Context) {
-	for tick := time.Tick(unshapedGap); ; {
+	ticks := time.Tick(unshapedInterval)
+	for {
 		select {
-		case <-tick:
-			w.look()
+		case <-ticks:
+			w.check()
 		case <-ctx.Done():
-			w.look()
+			w.check()
 			return
 		}
 	}
 }
 
-func (w *unshapedWatch) look() {
-	uploads, idle, warnings := w.newUploads(), map[*sorter.Matcher]bool{}, 0
-	for _, f := range w.proxy.catalog.Load().flows {
-		s := f.settings.Load()
-		warned, wasIdle := w.idle[s.matcher]
-		if !s.takesRequests() || f.held.Taken() {
-			if warned && s.takesRequests() {
+// check warns, once each, of the flows that have taken nothing although uploads have passed since the last check.
+func (w *unshapedWatch) check() {
+	uploads := w.newUploads()
+	warned := map[*sorter.Matcher]bool{}
+	warnings := 0
+	for _, f := range w.catalog.snapshot().flows {
+		s := f.settings()
+		if !s.takesRequests() {
+			continue
+		}
+		alreadyWarned, wasIdle := w.warned[s.Matcher]
+		if f.held.Taken() {
+			if alreadyWarned {
 				f.log.Info("the flow is taking requests now")
 			}
 			continue
 		}
-
-		busiest := slices.IndexFunc(uploads, func(p sorter.Passed) bool {
-			return p.Bytes > max(p.Count, 1)*maxRoutineBody || !s.routine.Fit([]byte(p.Path))
-		})
-		idle[s.matcher] = warned || wasIdle && busiest >= 0
-		if warned || !idle[s.matcher] {
+		warned[s.Matcher] = alreadyWarned
+		// A flow that is new since the last check cannot be blamed for these uploads.
+		if alreadyWarned || !wasIdle {
 			continue
 		}
+		busiest := slices.IndexFunc(uploads, s.isUnexpected)
+		if busiest < 0 {
+			continue
+		}
+		warned[s.Matcher] = true
 		warnings++
 		if warnings <= maxUnshapedWarnings {
 			f.log.Warn("the flow has taken nothing so far, while other traffic passes unshaped; see `deviceflow flows passed`",
-				"busiest", describePassed(uploads[busiest]), "takes", s.matcher.String())
+				"busiest", describePassed(uploads[busiest]), "takes", s.Matcher.String())
 		}
 	}
 	if more := warnings - maxUnshapedWarnings; more > 0 {
-		w.proxy.log.Warn("more flows have taken nothing so far; see `deviceflow flows list`", "flows", more)
+		w.log.Warn("more flows have taken nothing so far; see `deviceflow flows list`", "flows", more)
 	}
-	w.idle = idle
+	w.warned = warned
 }
 
-// newUploads returns the uploads and upgraded connections that have been active since the last look, with
-// what they have sent since.
-func (w *unshapedWatch) newUploads() (uploads []sorter.Passed) {
-	now := map[sorter.Passed]sorter.Passed{}
-	for _, row := range w.proxy.sorter.PassedPaths() {
-		before := w.before[row.Name()]
-		now[row.Name()] = row
-		if row.Upload() && row != before {
-			row.Count, row.Bytes = row.Count-before.Count, row.Bytes-before.Bytes
+// isUnexpected reports whether uploads are anything but the small, routine calls that the flow's preset lets pass.
+func (s *settings) isUnexpected(uploads sorter.Passed) bool {
+	large := uploads.Bytes > max(uploads.Count, 1)*maxRoutineBody
+	return large || !s.Routine.Fit([]byte(uploads.Path))
+}
+
+// newUploads returns the uploads and upgraded connections that have been active since the last check, the busiest
+// first. Their counts and bytes are also those since the last check.
+func (w *unshapedWatch) newUploads() []sorter.Passed {
+	var uploads []sorter.Passed
+	rows := map[sorter.Passed]sorter.Passed{}
+	for _, row := range w.sorter.PassedPaths() {
+		last := w.lastRows[row.Name()]
+		rows[row.Name()] = row
+		if row.Upload() && row != last {
+			row.Count -= last.Count
+			row.Bytes -= last.Bytes
 			uploads = append(uploads, row)
 		}
 	}
-	w.before = now
+	w.lastRows = rows
 	return uploads
 }
 

@@ -8,28 +8,30 @@ import (
 	"github.com/simdc/deviceflow/internal/wire"
 )
 
-// pruneGap is how often pools are looked over. One is closed when two looks in a row find it unused, which
-// gives a request that has just picked it time to begin.
-const pruneGap = 30 * time.Second
+// pruneInterval is how often the pools are pruned. A pool is closed when two prunes in a row find it unused,
+// which gives a request that has just picked it time to begin.
+const pruneInterval = 30 * time.Second
 
 // pools has one pool of connections for each upstream. It is safe for concurrent use.
 type pools struct {
-	files *wire.Budget
+	descriptors *wire.Budget
 
-	mu     sync.Mutex
-	all    map[upstream.Address]*upstream.Pool
-	unused map[upstream.Address]bool // at the last look
+	mu  sync.Mutex
+	all map[upstream.Address]*upstream.Pool
+	// unused has the pools that the last prune found unused.
+	unused map[upstream.Address]bool
 }
 
-func newPools(files *wire.Budget) *pools {
-	return &pools{files: files, all: map[upstream.Address]*upstream.Pool{}}
+func newPools(descriptors *wire.Budget) *pools {
+	return &pools{descriptors: descriptors, all: map[upstream.Address]*upstream.Pool{}}
 }
 
+// get returns the pool of an upstream, and makes it if there is none.
 func (p *pools) get(a upstream.Address) *upstream.Pool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.all[a] == nil {
-		p.all[a] = upstream.NewPool(a, p.files)
+		p.all[a] = upstream.NewPool(a, p.descriptors)
 	}
 	delete(p.unused, a)
 	return p.all[a]
@@ -41,12 +43,13 @@ func (p *pools) prune(wanted map[upstream.Address]bool) {
 	defer p.mu.Unlock()
 	unused := map[upstream.Address]bool{}
 	for address, pool := range p.all {
-		switch {
-		case wanted[address] || !pool.Idle():
-		case p.unused[address]:
+		if wanted[address] || !pool.Idle() {
+			continue
+		}
+		if p.unused[address] {
 			pool.Close()
 			delete(p.all, address)
-		default:
+		} else {
 			unused[address] = true
 		}
 	}
@@ -59,14 +62,4 @@ func (p *pools) close() {
 	for _, pool := range p.all {
 		pool.Close()
 	}
-}
-
-func (p *Proxy) prunePools() {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	wanted := map[upstream.Address]bool{p.latest().upstream: true}
-	for _, f := range p.catalog.Load().flows {
-		wanted[f.settings.Load().address] = true
-	}
-	p.pools.prune(wanted)
 }

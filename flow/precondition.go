@@ -2,6 +2,8 @@ package flow
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,14 +18,16 @@ type Precondition func(etag string) bool
 
 // etagOf names a flow's settings, in the form of an HTTP entity tag.
 func etagOf(r record) string {
-	data, _ := json.Marshal(r.Flow) // a flow that compiled has no NaN, the only thing JSON refuses
-	return `"` + digestOf(append(data, r.Claim...))[:32] + `"`
+	data, _ := json.Marshal(r.Flow) // JSON refuses only NaN, which a flow that compiled cannot have.
+	sum := sha256.Sum256(append(data, r.Claim...))
+	return `"` + hex.EncodeToString(sum[:16]) + `"`
 }
 
-func (c *catalog) meets(id string, conditions []Precondition) error {
+// checkPreconditions returns ErrPrecondition unless all the conditions hold for a flow.
+func (s *snapshot) checkPreconditions(id string, conditions []Precondition) error {
 	var etag string
-	if f := c.byID[id]; f != nil {
-		etag = f.settings.Load().etag
+	if f := s.byID[id]; f != nil {
+		etag = f.settings().etag
 	}
 	for _, holds := range conditions {
 		if !holds(etag) {
@@ -33,13 +37,17 @@ func (c *catalog) meets(id string, conditions []Precondition) error {
 	return nil
 }
 
-// claimEdits returns the edits that reserve a flow for a conditional removal, which takes two steps.
-func (c *catalog) claimEdits(id string, conditions []Precondition) (edits, error) {
-	f := c.byID[id]
-	if err := c.meets(id, conditions); err != nil || len(conditions) == 0 || f == nil || f.settings.Load().unreadable {
+// claimEdits returns the edits that reserve a flow for a conditional removal. A removal takes two steps, the shelf
+// and then the record, and without the claim another replica's conditional change could come between them.
+func (s *snapshot) claimEdits(id string, conditions []Precondition) (edits, error) {
+	if err := s.checkPreconditions(id, conditions); err != nil {
 		return nil, err
 	}
-	r := f.settings.Load().record
+	f := s.byID[id]
+	if len(conditions) == 0 || f == nil || f.settings().unreadable {
+		return nil, nil
+	}
+	r := f.settings().record
 	r.Claim = rand.Text()
 	return edits{id: &r}, nil
 }

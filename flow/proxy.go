@@ -6,15 +6,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"math/rand/v2"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/dispatcher/journal"
-	"github.com/simdc/deviceflow/flow/cluster/rpc"
+	"github.com/simdc/deviceflow/flow/cluster"
+	"github.com/simdc/deviceflow/flow/config"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
@@ -23,8 +21,10 @@ import (
 
 // Options are the settings of a Proxy that do not belong in a file.
 type Options struct {
-	Log   *slog.Logger // default: slog.Default()
-	Store shelf.Store  // used in place of Config.Shelf, and closed with the proxy
+	// Log defaults to slog.Default().
+	Log *slog.Logger
+	// Store, if set, is used in place of Config.Shelf, and is closed with the proxy.
+	Store shelf.Store
 	// Fresh starts the rounds and counts of the Config's flows again. Their shelves must be empty.
 	Fresh bool
 	// BeforeStart, if set, is called once all is checked and nothing in the store has been changed. It is the
@@ -36,98 +36,108 @@ type Options struct {
 
 // A Proxy is a set of running flows. Its methods are safe for concurrent use.
 type Proxy struct {
-	*compiler        // as it was at the start; see latest
-	started   Config // without its flows
-	loaded    atomic.Pointer[compiler]
+	*services
+	catalog    *catalog
+	supervisor *supervisor
 
-	log     *slog.Logger
-	store   shelf.Store
-	holder  shelf.ReplicaID
-	idSalt  string
-	sorter  *sorter.Sorter
-	files   *wire.Budget
-	metrics *metrics
-	journal *journal.Writer // may be nil
-	waker   *dispatcher.Waker
-	resting atomic.Int64 // shared by the dispatchers
-
-	mail  *rpc.Endpoint[question, answer]
-	lease lease
-
-	changing sync.Mutex // held to change the catalog, or who dispatches what
-	catalog  atomic.Pointer[catalog]
-
-	pools *pools
-
-	running     context.Context // ends when dispatching is to stop
-	stop        context.CancelFunc
-	dispatchers sync.WaitGroup
-	left        chan struct{}         // closed once the lease has been given up
-	lastError   atomic.Pointer[error] // of a dispatcher that could not stop cleanly
-
-	open       context.Context // ends when the proxy closes
-	shut       context.CancelFunc
-	background sync.WaitGroup
+	// A proxy ends in two steps. First stopDispatching ends services.running. Then, once the dispatchers have
+	// stored their last fates and the lease is given up, closeLifetime ends lifetime.
+	stopDispatching context.CancelFunc
+	lifetime        context.Context
+	closeLifetime   context.CancelFunc
+	// membership runs until the proxy has left the cluster.
+	membership sync.WaitGroup
 }
 
-// Open checks config, opens its shelf and starts dispatching what the shelf holds. Close the proxy.
-func Open(ctx context.Context, config Config, o Options) (*Proxy, error) {
-	shared, flows, err := config.compile()
+// services are what all the parts of a proxy work with. Open sets them, and they do not change afterwards.
+type services struct {
+	log     *slog.Logger
+	store   shelf.Store
+	node    *cluster.Node
+	peers   *peers
+	sorter  *sorter.Sorter
+	pools   *pools
+	metrics *metrics
+	// journal is nil if the Config names none.
+	journal *journal.Writer
+	// descriptors counts the sockets and files that devices, upstreams and large bodies take.
+	descriptors *wire.Budget
+	idSalt      string
+	// running ends when the proxy is to stop releasing messages.
+	running context.Context
+}
+
+// Open checks a Config, opens its shelf and starts dispatching what the shelf holds. Close the proxy.
+func Open(ctx context.Context, file Config, o Options) (*Proxy, error) {
+	compiler, flows, err := config.Compile(file)
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{
-		compiler: shared,
-		log:      cmp.Or(o.Log, slog.Default()),
-		store:    o.Store,
-		idSalt:   o.IDSalt,
-		holder:   shelf.ReplicaID(rand.Uint64() | 1),
-		files:    wire.NewBudget(shared.share.budget, shared.share.reserve),
-		metrics:  newMetrics(),
-		started:  config,
+	s := &services{log: cmp.Or(o.Log, slog.Default()), store: o.Store, idSalt: o.IDSalt, metrics: newMetrics()}
+	if s.journal, err = openJournal(file.Journal, s.log); err != nil {
+		return nil, file.Locate(strict.At("journal", err))
 	}
-	p.pools, p.started.Flows, p.started.source = newPools(p.files), nil, nil
-	if config.Journal.File != "" {
-		failed := func(err error) { p.log.Error("the journal is missing lines; messages are not affected", "error", err) }
-		options := journal.Options{Devices: config.Journal.Devices, Failed: failed}
-		p.journal, err = journal.Continue(config.Journal.File, options)
-		if err != nil {
-			return nil, config.locate(strict.At("journal", err))
+	if s.store == nil {
+		if s.store, err = openStore(ctx, file.Shelf, compiler.Redis, s.log); err != nil {
+			return nil, errors.Join(err, s.journal.Close())
 		}
 	}
-	if p.store == nil {
-		if err := p.openStore(ctx, config); err != nil {
-			return nil, errors.Join(err, p.journal.Close())
-		}
-	}
-	p.open, p.shut = context.WithCancel(context.WithoutCancel(ctx))
-	p.running, p.stop = context.WithCancel(p.open)
-	p.catalog.Store(&catalog{stored: map[string][]byte{}})
-	p.sorter, p.waker, p.mail = p.newSorter(config.Forwarded), dispatcher.NewWaker(), rpc.New(p.store, p.holder, p.handle)
-	p.load(shared)
+	p := newProxy(ctx, s, compiler, file.Forwarded)
 	if err := p.start(ctx, flows, o); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil
 }
 
-func (p *Proxy) newSorter(forwarded bool) *sorter.Sorter {
+// openJournal returns nil if the settings name no file.
+func openJournal(settings Journal, log *slog.Logger) (*journal.Writer, error) {
+	if settings.File == "" {
+		return nil, nil
+	}
+	failed := func(err error) { log.Error("the journal is missing lines; messages are not affected", "error", err) }
+	return journal.Continue(settings.File, journal.Options{Devices: settings.Devices, Failed: failed})
+}
+
+// newProxy makes and connects the parts of a proxy. It completes s, whose store and journal are open.
+func newProxy(ctx context.Context, s *services, compiler *config.Compiler, forwarded bool) *Proxy {
+	p := &Proxy{services: s}
+	p.lifetime, p.closeLifetime = context.WithCancel(context.WithoutCancel(ctx))
+	s.running, p.stopDispatching = context.WithCancel(p.lifetime)
+
+	s.descriptors = wire.NewBudget(compiler.Descriptors.Budget, compiler.Descriptors.Reserve)
+	s.pools = newPools(s.descriptors)
+	// After a lapse, other replicas may have abandoned this one's tickets, or the store may have lost them.
+	// No verdict would ever come for their requests.
+	rejectHeld := func() { s.sorter.Reject(nil) }
+	s.node = cluster.NewNode(s.store, s.log, rejectHeld)
+	s.sorter = p.newSorter(compiler, forwarded)
+
+	p.catalog = newCatalog(s, compiler)
+	p.supervisor = newSupervisor(s, p.catalog, time.Duration(compiler.Limits.StopTimeout))
+	s.peers = newPeers(p.lifetime, s, p.catalog, p.supervisor)
+	return p
+}
+
+func (p *Proxy) newSorter(compiler *config.Compiler, forwarded bool) *sorter.Sorter {
+	limits := compiler.Limits
 	o := sorter.Options{
-		Replica:         p.holder,
+		Replica:         p.node.Self(),
 		Log:             p.log,
 		Forwarded:       forwarded,
-		MaxBody:         int64(p.limits.Body),
-		MaxHead:         int(p.limits.Headers),
-		ReadTimeout:     time.Duration(p.limits.ReadTimeout),
-		IdleTimeout:     time.Duration(p.limits.IdleTimeout),
-		UpstreamTimeout: time.Duration(p.limits.UpstreamTimeout),
-		Files:           p.files,
-		MaxSpooled:      int64(p.limits.ShelvedBytes),
-		Displaced:       func(o shelf.Origin) { p.judge(o, sorter.Supersede, func(sorter.Result) {}) },
-		Refused:         p.metrics.refuse,
+		MaxBody:         int64(limits.Body),
+		MaxHead:         int(limits.Headers),
+		ReadTimeout:     time.Duration(limits.ReadTimeout),
+		IdleTimeout:     time.Duration(limits.IdleTimeout),
+		UpstreamTimeout: time.Duration(limits.UpstreamTimeout),
+		Files:           p.descriptors,
+		MaxSpooled:      int64(limits.ShelvedBytes),
+		Displaced:       func(ticket shelf.Origin) { p.peers.resolve(ticket, sorter.Supersede, func(sorter.Result) {}) },
+		Refused:         p.metrics.countRefusal,
 	}
-	if p.tls != nil {
-		o.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return p.latest().tls, nil }}
+	if compiler.TLS != nil {
+		// Each handshake asks for the settings, since a reload may have brought a new certificate.
+		latest := func(*tls.ClientHelloInfo) (*tls.Config, error) { return p.catalog.compiler().TLS, nil }
+		o.TLS = &tls.Config{GetConfigForClient: latest}
 	}
 	return sorter.New(o)
 }
@@ -135,30 +145,27 @@ func (p *Proxy) newSorter(forwarded bool) *sorter.Sorter {
 // Serve serves devices on l until ctx ends, and closes l. It then stops releasing messages, answers
 // held requests with 503, and gives other requests the stop time-out to finish. Call it once.
 func (p *Proxy) Serve(ctx context.Context, l net.Listener) {
-	defer context.AfterFunc(ctx, p.stop)()
+	cancelStop := context.AfterFunc(ctx, p.stopDispatching)
+	defer cancelStop()
+
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watch := newUnshapedWatch(p)
+	watch := newUnshapedWatch(p.services, p.catalog)
 	watching.Go(func() { watch.run(ctx) })
-	p.sorter.Serve(ctx, l, time.Duration(p.limits.StopTimeout))
+
+	p.sorter.Serve(ctx, l, time.Duration(p.catalog.compiler().Limits.StopTimeout))
 }
 
 // Close waits for deliveries under way, stores their fates, and closes the shelf.
 // Call it after Serve has returned.
 func (p *Proxy) Close() error {
-	p.stop()
-	if p.left != nil {
-		<-p.left
-	}
-	p.shut()
-	p.background.Wait()
-	p.waker.Close()
+	p.stopDispatching()
+	p.membership.Wait()
+	p.closeLifetime()
+	p.peers.wait()
+	dispatchErr := p.supervisor.close()
 	p.pools.close()
-	err := errors.Join(p.store.Close(), p.journal.Close())
-	if last := p.lastError.Load(); last != nil {
-		return errors.Join(*last, err)
-	}
-	return err
+	return errors.Join(dispatchErr, p.store.Close(), p.journal.Close())
 }
 
 // Ready says why the proxy cannot take messages now, or returns nil.
@@ -166,5 +173,9 @@ func (p *Proxy) Ready() error {
 	if p.running.Err() != nil {
 		return ErrStopping
 	}
-	return p.checkStore()
+	return checkStore(p.store, p.catalog.snapshot().flows)
 }
+
+// Cluster returns the proxy's node, for work besides flows that the replicas divide between them.
+// It is good until the proxy is closed.
+func (p *Proxy) Cluster() *cluster.Node { return p.node }

@@ -1,80 +1,133 @@
 package flow
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/simdc/deviceflow/flow/config"
 	"github.com/simdc/deviceflow/internal/upstream"
 )
 
 const (
+	// recordSet names the store's set of records that has the flows and their files.
 	recordSet = "flows"
-	// recordFormat 2 added tables, 3 moved them to records of their own, and 4 added order and whole replies.
+	// recordFormat is the format that is written. Format 2 added files, 3 moved them to records of their own,
+	// and 4 added order and whole replies.
 	recordFormat = 4
-	// tablePrefix and a digest name the record of a table's contents. No flow's id begins so.
-	tablePrefix = "#"
+	// filePrefix and a digest name the record of a file's contents. No flow's id begins with this prefix.
+	filePrefix = "#"
 )
 
-// A record is a flow as the store keeps it. The store's records are the truth, and a proxy follows them.
+// A record is a flow as the store keeps it.
 type record struct {
-	Format   int  `json:"format"`
-	Flow     Flow `json:"flow"`
-	Order    int  `json:"order"`               // of matching
-	FromFile bool `json:"from_file,omitempty"` // and not changed through the API since
-	Draining bool `json:"draining,omitempty"`  // no longer in the file, or hidden by its flows
+	Format int  `json:"format"`
+	Flow   Flow `json:"flow"`
+	// Position is the flow's place in the order of matching. Lower positions come first.
+	Position int `json:"order"`
+	// FromFile means that the flow came from a flow file, and has not been changed through the API since.
+	FromFile bool `json:"from_file,omitempty"`
+	// Draining means that the flow takes no requests, and is removed once it is empty. That happens when it has
+	// left the flow file, or when the file's flows hide it.
+	Draining bool `json:"draining,omitempty"`
 	// Claim is set by a conditional removal as it begins. It changes the ETag, so no rival change succeeds.
 	Claim string `json:"claim,omitempty"`
-	// Stopped says why the flow's dispatcher cannot start, if that is so.
+	// Stopped says why the flow's dispatcher cannot start. It is empty for a healthy flow.
 	Stopped string `json:"stopped,omitempty"`
 
-	// The flow's upstream, which may have come from the top of the file of whichever replica stored it.
+	// These give the flow's upstream even if it came from the top of a flow file, because replicas may have
+	// different files and must still agree.
 	Upstream     URLs        `json:"upstream"`
 	UpstreamHost string      `json:"upstream_host,omitempty"`
 	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
 
-	presetNotes
-	Files  files    `json:"files,omitempty"`  // stored here only in format 2
-	Tables []string `json:"tables,omitempty"` // the digests of Files
+	config.PresetNotes
+
+	// Files has the contents of the flow's files. Only format 2 stored them here. Later formats store Digests,
+	// and Files is filled from the records that those name.
+	Files   config.Files `json:"files,omitempty"`
+	Digests []string     `json:"tables,omitempty"`
 }
 
-// nextRecord returns the record that gives new settings to a flow, which is nil if it is new itself.
-func (f *flow) nextRecord(ctx context.Context, c *compiled) (record, error) {
-	r := record{Flow: c.given, presetNotes: c.preset, Files: filesOf(c.Flow)}
-	r.setUpstream(c.address)
+// newRecord returns the record that gives a flow new settings. The flow is nil if it is new itself.
+func newRecord(ctx context.Context, compiled *config.Compiled, f *runningFlow) (record, error) {
+	r := record{Flow: compiled.Given, PresetNotes: compiled.Notes, Files: config.FilesOf(compiled.Flow)}
+	r.setUpstream(compiled.Address)
 	if f == nil {
 		return r, nil
 	}
-	if s := f.settings.Load(); !s.unreadable {
+	if s := f.settings(); !s.unreadable {
 		r.Stopped = s.record.Stopped
 	}
-	err := f.keepFiles(ctx, &r)
+	inUse, err := f.filesInUse(ctx)
+	maps.Copy(r.Files, inUse)
 	return r, err
 }
 
-func (r *record) setUpstream(a upstream.Address) {
-	r.Upstream, r.UpstreamHost, r.UpstreamTLS = a.URLs(), a.Host, a.TLS
+// filesInUse returns the files that a change of settings must keep: those of the present strategy, and those of
+// earlier strategies whose rounds are still running.
+func (f *runningFlow) filesInUse(ctx context.Context) (config.Files, error) {
+	s := f.settings()
+	if len(s.record.Files) == 0 {
+		return nil, nil
+	}
+	inUse := config.FilesOf(Flow{Strategy: s.Strategy})
+	state, _, err := f.shelf.State(ctx)
+	for digest, data := range s.record.Files {
+		if bytes.Contains(state, []byte(digest)) {
+			inUse[digest] = data
+		}
+	}
+	return inUse, err
+}
+
+func (r *record) setUpstream(address upstream.Address) {
+	r.Upstream = address.URLs()
+	r.UpstreamHost = address.Host
+	r.UpstreamTLS = address.TLS
+}
+
+func (r *record) sameUpstream(other *record) bool {
+	return slices.Equal(r.Upstream, other.Upstream) && r.UpstreamHost == other.UpstreamHost && r.UpstreamTLS == other.UpstreamTLS
 }
 
 func (r record) encode() []byte {
-	r.Format, r.Tables, r.Files = recordFormat, slices.Sorted(maps.Keys(r.Files)), nil
-	data, _ := json.Marshal(r) // a flow that compiled has no NaN, the only thing JSON refuses
+	r.Format = recordFormat
+	r.Digests = slices.Sorted(maps.Keys(r.Files))
+	r.Files = nil
+	data, _ := json.Marshal(r) // JSON refuses only NaN, which a flow that compiled cannot have.
 	return data
 }
 
-// decodeRecord takes the contents of the flow's tables from those that are stored.
-func decodeRecord(data []byte, tables files) (record, error) {
-	r := record{Files: files{}}
+// decodeRecord reads a record of any format. It takes the contents of the flow's files from storedFiles.
+func decodeRecord(data []byte, storedFiles config.Files) (record, error) {
+	r := record{Files: config.Files{}}
 	if err := json.Unmarshal(data, &r); err != nil {
 		return r, err
 	}
 	if r.Format < 1 || r.Format > recordFormat {
 		return r, fmt.Errorf("it has format %d, and this version reads up to %d", r.Format, recordFormat)
 	}
-	for _, digest := range r.Tables {
-		r.Files[digest] = tables[digest]
+	for _, digest := range r.Digests {
+		r.Files[digest] = storedFiles[digest]
 	}
 	return r, nil
+}
+
+// compile compiles the flow of a record that is stored under id.
+func (r *record) compile(compiler *config.Compiler, id string) (*config.Compiled, error) {
+	f := r.Flow
+	if len(f.Upstream) == 0 {
+		f.Upstream = r.Upstream
+		f.UpstreamHost = r.UpstreamHost
+		f.UpstreamTLS = r.UpstreamTLS
+	}
+	compiled, err := compiler.CompileStored(f, r.PresetNotes, r.Files)
+	if err == nil && compiled.ID != id {
+		return nil, fmt.Errorf("they have the id %s", compiled.ID)
+	}
+	return compiled, err
 }

@@ -1,21 +1,46 @@
 package flow
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
-	"slices"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/notify"
+	"github.com/simdc/deviceflow/flow/cluster"
+	"github.com/simdc/deviceflow/flow/config"
+	"github.com/simdc/deviceflow/internal/parallel"
 )
 
-// start stores the file's flows, joins the replicas, and starts dispatching. All that can make it fail
-// comes before the first change, so a proxy that fails to start leaves the others' flows as they were.
-func (p *Proxy) start(ctx context.Context, file []*compiled, o Options) error {
-	if err := p.checkFile(ctx, file); err != nil {
+// start stores the file's flows, joins the cluster, and starts dispatching. All that can make it fail
+// comes before the first change, so a proxy that fails to start leaves the other replicas' flows as they were.
+func (p *Proxy) start(ctx context.Context, file []*config.Compiled, o Options) error {
+	if err := p.storeFirstFile(ctx, file, o); err != nil {
+		return err
+	}
+	if err := p.node.Join(ctx); err != nil {
+		return err
+	}
+	p.peers.start()
+	p.membership.Go(p.runMember)
+	if err := p.announceArrival(ctx); err != nil {
+		return err
+	}
+
+	err := p.supervisor.reconcile(ctx)
+	if err == nil && len(p.node.Others()) == 0 {
+		err = p.dropStaleTickets(ctx)
+	}
+	// Trouble with the store is waited out from here on, as it is in a running proxy.
+	if err != nil && ctx.Err() == nil {
+		p.supervisor.logFailure(err)
+	}
+	return ctx.Err()
+}
+
+func (p *Proxy) storeFirstFile(ctx context.Context, file []*config.Compiled, o Options) error {
+	p.catalog.mu.Lock()
+	defer p.catalog.mu.Unlock()
+	if err := p.catalog.checkFile(ctx, file); err != nil {
 		return err
 	}
 	if o.BeforeStart != nil {
@@ -24,103 +49,58 @@ func (p *Proxy) start(ctx context.Context, file []*compiled, o Options) error {
 		}
 	}
 	if o.Fresh {
-		if err := p.startAfresh(ctx, file); err != nil {
+		if err := p.resetShelves(ctx, file); err != nil {
 			return err
 		}
 	}
-	if err := p.storeFile(ctx, p.compiler, file); err != nil {
-		return err
-	}
-	return p.join(ctx)
+	return p.catalog.storeFile(ctx, p.catalog.compiler(), file)
 }
 
-// join fails only if ctx ends. It waits out trouble with the store, as a running proxy would.
-func (p *Proxy) join(ctx context.Context) error {
-	for _, err := p.renew(ctx, leaseTime); err != nil; _, err = p.renew(ctx, leaseTime) {
-		if err := pause(ctx, beat); err != nil { // the store has logged why
-			return err
+// runMember runs the supervisor until the proxy stops, and keeps the lease until the last dispatcher has ended.
+// It then leaves the cluster, so that the other replicas take over at once.
+func (p *Proxy) runMember() {
+	dispatchersEnded := make(chan struct{})
+	go func() {
+		defer close(dispatchersEnded)
+		p.supervisor.run()
+	}()
+	p.node.KeepAlive(p.lifetime, dispatchersEnded, func(changed bool) {
+		p.peers.resendUnanswered()
+		if changed {
+			p.supervisor.wake.Wake()
 		}
+	})
+	if p.node.Leave(p.lifetime) == nil {
+		p.peers.announce(p.lifetime)
 	}
-	changed, stopped := notify.New(), make(chan struct{})
-	p.left = make(chan struct{})
-	p.background.Go(func() { p.mail.Run(p.open) })
-	p.background.Go(func() { p.keepLease(changed, stopped) })
-	p.background.Go(func() { p.keepTending(changed, stopped) })
+}
 
-	// One that does not answer may be this proxy before a crash, whose lease has yet to run out.
-	for giveUp := time.Now().Add(leaseTime + beat); !p.announce(ctx) && time.Now().Before(giveUp); {
+// announceArrival asks the other members to hand over the flows that this replica now owns. A member that does not
+// answer may be this proxy before a crash, so the wait ends when such a lease would have run out.
+func (p *Proxy) announceArrival(ctx context.Context) error {
+	deadline := time.Now().Add(cluster.LeaseTime + cluster.HeartbeatInterval)
+	for {
+		if allAnswered := p.peers.announce(ctx); allAnswered || time.Now().After(deadline) {
+			return nil
+		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 	}
-	err := p.tendFlows(ctx)
-	if err == nil && len(p.lease.current.Load().living) == 1 {
-		err = p.abandonGhosts(ctx)
-	}
-	if err != nil && ctx.Err() == nil {
-		p.log.Error("cannot look after the flows; trying again", "error", err)
-	}
-	return ctx.Err()
 }
 
-// checkFile reads the stored flows, and checks that the store suits those that will run. It changes nothing.
-func (p *Proxy) checkFile(ctx context.Context, file []*compiled) error {
-	if err := p.refresh(ctx); err != nil {
-		return err
-	}
-	acks := slices.ContainsFunc(file, func(c *compiled) bool { return c.Reply == Ack }) ||
-		slices.ContainsFunc(p.catalog.Load().flows, func(f *flow) bool {
-			s := f.settings.Load()
-			return s.Reply == Ack && s.takesRequests() && (!s.record.FromFile || len(file) == 0)
-		})
-	if acks {
-		return p.audit(ctx)
-	}
-	return nil
-}
-
-// storeFile lets a file's flows win. A file that has none changes none, but for this: the flows from the
-// API follow its upstream, if no other replica runs them.
-func (p *Proxy) storeFile(ctx context.Context, shared *compiler, file []*compiled) error {
-	defer runtime.KeepAlive(file) // so that following the records finds their curves and tables made
-	if len(file) > 0 {
-		return p.change(ctx, func(c *catalog) (edits, error) { return p.fileEdits(ctx, c, shared, file) })
-	}
-	if stored := len(p.catalog.Load().flows); stored > 0 {
-		p.log.Info("no flows are given, so the stored ones stay", "flows", stored)
-	}
-	alone, err := p.alone(ctx)
+// resetShelves starts the numbering of the flows' shelves again, if no stored message would be lost.
+func (p *Proxy) resetShelves(ctx context.Context, file []*config.Compiled) error {
+	alone, err := p.node.Alone(ctx)
 	if err != nil {
 		return err
 	}
-	return p.change(ctx, func(c *catalog) (edits, error) {
-		e := p.inheritEdits(c, shared)
-		if !alone && len(e) > 0 {
-			p.log.Warn("other replicas are running, so the stored flows keep their upstreams; " +
-				"this one's is only for requests that pass through")
-			return nil, nil
-		}
-		return e, nil
-	})
-}
-
-// alone reports whether no other proxy uses the store.
-func (p *Proxy) alone(ctx context.Context) (bool, error) {
-	if t := p.lease.current.Load(); t != nil {
-		return len(t.living) <= 1, nil
-	}
-	living, err := p.store.Heartbeat(ctx, p.holder, 0)
-	return err == nil && len(living) == 0, err
-}
-
-// startAfresh starts the numbering of the flows' shelves again, if no stored message would be lost.
-func (p *Proxy) startAfresh(ctx context.Context, flows []*compiled) error {
-	if alone, err := p.alone(ctx); !alone {
-		return cmp.Or(err, errors.New("cannot start afresh while other replicas use the shelf"))
+	if !alone {
+		return errors.New("cannot start afresh while other replicas use the shelf")
 	}
 	received := map[string]uint64{}
-	for _, settings := range flows {
-		f := p.catalog.Load().byID[settings.ID]
+	for _, given := range file {
+		f := p.catalog.snapshot().byID[given.ID]
 		if f == nil {
 			continue
 		}
@@ -128,10 +108,10 @@ func (p *Proxy) startAfresh(ctx context.Context, flows []*compiled) error {
 		if err != nil {
 			return err
 		}
-		received[f.id] = tail.Next
 		if tail.Bytes > 0 {
 			return fmt.Errorf("cannot start flow %s afresh, because its shelf still holds messages; deliver or purge them first", f.id)
 		}
+		received[f.id] = tail.Next
 	}
 	for id, upTo := range received {
 		if err := p.store.Remove(ctx, id, upTo); err != nil {
@@ -144,14 +124,14 @@ func (p *Proxy) startAfresh(ctx context.Context, flows []*compiled) error {
 	return nil
 }
 
-// abandonGhosts settles tickets from before a restart at once. Their devices have gone, and if they
-// stayed they would fill the round that those devices come back for. Only a lone proxy can know that.
-func (p *Proxy) abandonGhosts(ctx context.Context) error {
-	flows := p.catalog.Load().flows
-	return inParallel(len(flows), storeCalls, func(i int) error {
-		status, err := p.status(ctx, flows[i], nil)
-		if err == nil && !status.Empty() && status.ShelvedBytes == 0 { // all that it holds are tickets
-			_, err = p.ask(ctx, flows[i], question{Op: op(Flush)})
+// dropStaleTickets abandons the tickets from before a restart at once. Their devices have gone, and if the tickets
+// stayed they would fill the round that those devices come back for. Only a lone proxy can know that all are stale.
+func (p *Proxy) dropStaleTickets(ctx context.Context) error {
+	flows := p.catalog.snapshot().flows
+	return parallel.For(len(flows), storeCalls, func(i int) error {
+		status, err := p.status(ctx, flows[i], 0)
+		if onlyTickets := !status.Empty() && status.ShelvedBytes == 0; err == nil && onlyTickets {
+			_, err = p.peers.callDispatcher(ctx, flows[i], request{Op: operation(Flush)})
 		}
 		if errors.Is(err, ErrNotFound) {
 			return nil

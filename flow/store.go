@@ -4,62 +4,55 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 
+	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/embedded"
 	"github.com/simdc/deviceflow/shelf/redis"
 )
 
-// A sharedStore is a store on a server that other proxies may use too, and whose durability depends
-// on how that server is run. The proxy asks the store itself, so one given in [Options] counts too.
-type sharedStore interface {
-	Audit(context.Context) error
-	CheckDurable() error
-}
+// storeCalls is how many flows deal with the store at once, so that their round trips overlap.
+const storeCalls = 32
 
-var _ sharedStore = (*redis.Store)(nil)
-
-func (p *Proxy) openStore(ctx context.Context, config Config) (err error) {
-	if p.redis == nil {
-		p.store, err = embedded.Open(cmp.Or(config.Shelf, DefaultShelf), p.log)
-	} else {
-		p.store, err = redis.Open(ctx, p.redis, p.log)
+// openStore opens a Redis or, if server is nil, a folder.
+func openStore(ctx context.Context, folder string, server *redis.Options, log *slog.Logger) (shelf.Store, error) {
+	if server == nil {
+		return embedded.Open(cmp.Or(folder, DefaultShelf), log)
 	}
-	return err
+	store, err := redis.Open(ctx, server, log)
+	if err != nil {
+		return nil, err
+	}
+	return store, nil
 }
 
-// sharesStore reports whether other proxies may take over when this one's lease lapses.
-func (p *Proxy) sharesStore() bool {
-	_, shared := p.store.(sharedStore)
-	return shared
-}
-
-// audit says why the store is no place for acknowledged messages, or returns nil.
-func (p *Proxy) audit(ctx context.Context) error {
-	store, shared := p.store.(sharedStore)
+// auditStore says why a store is no place for acknowledged messages, or returns nil.
+func auditStore(ctx context.Context, store shelf.Store) error {
+	server, shared := store.(shelf.SharedStore)
 	if !shared {
 		return nil
 	}
-	err := store.Audit(ctx)
-	if errors.Is(err, redis.ErrUnsafe) {
-		return &ConfigError{err}
+	err := server.Audit(ctx)
+	if errors.Is(err, shelf.ErrUnsafe) {
+		return &ConfigError{Err: err}
 	}
 	return err
 }
 
-// checkStore says why the store cannot take the messages of the present flows, or returns nil.
+// checkStore says why a store cannot take the messages of some flows now, or returns nil.
 // Only flows that acknowledge need the store to be durable.
-func (p *Proxy) checkStore() error {
-	if err := p.store.Check(); err != nil {
+func checkStore(store shelf.Store, flows []*runningFlow) error {
+	if err := store.Check(); err != nil {
 		return err
 	}
-	store, shared := p.store.(sharedStore)
+	server, shared := store.(shelf.SharedStore)
 	if !shared {
 		return nil
 	}
-	err := store.CheckDurable()
-	acknowledges := func(f *flow) bool { return f.settings.Load().Reply == Ack }
-	if err != nil && slices.ContainsFunc(p.catalog.Load().flows, acknowledges) {
+	err := server.CheckDurable()
+	acknowledges := func(f *runningFlow) bool { return f.settings().Reply == Ack }
+	if err != nil && slices.ContainsFunc(flows, acknowledges) {
 		return err
 	}
 	return nil

@@ -9,74 +9,73 @@ import (
 	"github.com/simdc/deviceflow/sorter"
 )
 
-// redeem finds who holds a keyed ticket now, since a retry may have taken its place, and judges them.
-// If that cannot be settled yet, the ticket keeps its place and is tried again shortly.
-func (f *flow) redeem(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
-	for expected := job.Message.Origin; ; {
-		if f.settings.Load().MaxHold > 0 && f.away(expected, job) {
-			done(job, dispatcher.Outcome{Fate: dispatcher.Retry})
-			return
-		}
-		holder, err := f.shelf.ClaimKey(context.Background(), job.Message, expected)
-		if err != nil {
-			done(job, dispatcher.Outcome{Fate: dispatcher.Retry, Err: err})
-			return
-		}
-		if holder == expected {
-			f.judge(holder, job, done)
-			return
-		}
-		expected = holder
-	}
-}
-
-// away reports whether a request has been sent away to retry, and is still expected back.
-func (f *flow) away(ticket shelf.Origin, job *dispatcher.Job) bool {
-	answer := make(chan bool, 1)
-	f.tell(ticket, job, sorter.Ready, func(e sorter.Result) { answer <- e.Away })
-	select {
-	case away := <-answer:
-		return away
-	case <-f.proxy.running.Done():
-		return true
-	}
-}
-
-func (f *flow) judge(ticket shelf.Origin, job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
+// resolve gives a held request the verdict that its job asks for, and reports what came of it.
+func (f *runningFlow) resolve(request shelf.Origin, job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
 	verdict := sorter.Forward
 	if job.Drop {
 		verdict = sorter.Drop
 	}
-	f.tell(ticket, job, verdict, func(e sorter.Result) {
-		o := dispatcher.Outcome{Fate: dispatcher.Abandoned, Status: e.Status, Code: e.Code, Latency: e.Latency}
-		switch {
-		case e.Dropped:
-			o.Fate = dispatcher.Dropped
-		case e.Error != "":
-			o.Fate, o.Err = dispatcher.Failed, errors.New(e.Error)
-		case e.Status != 0:
-			o.Fate = dispatcher.Delivered
-		}
-		done(job, o)
-	})
+	f.sendVerdict(request, job.Message, verdict, func(r sorter.Result) { done(job, outcomeOfVerdict(r)) })
 }
 
-// tell does not wait for a holder that is known to be dead.
-func (f *flow) tell(ticket shelf.Origin, job *dispatcher.Job, v sorter.Verdict, done func(sorter.Result)) {
-	p := f.proxy
-	if ticket.Replica != p.holder && ticket == job.Message.Origin && p.lease.current.Load().outlived(job.Message) {
+func outcomeOfVerdict(r sorter.Result) dispatcher.Outcome {
+	outcome := dispatcher.Outcome{Status: r.Status, Code: r.Code, Latency: r.Latency}
+	switch {
+	case r.Dropped:
+		outcome.Fate = dispatcher.Dropped
+	case r.Error != "":
+		outcome.Fate = dispatcher.Failed
+		outcome.Err = errors.New(r.Error)
+	case r.Status != 0:
+		outcome.Fate = dispatcher.Delivered
+	default:
+		outcome.Fate = dispatcher.Abandoned
+	}
+	return outcome
+}
+
+// resolveKeyed is resolve for a ticket that has a key. A device's retry may have taken the ticket over from the
+// first request, so the key's present owner must be found first. If that cannot be settled yet, the job is retried.
+func (f *runningFlow) resolveKeyed(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
+	expected := job.Message.Origin
+	for {
+		if f.settings().MaxHold > 0 && f.awaitsRetry(expected, job.Message) {
+			done(job, dispatcher.Outcome{Fate: dispatcher.Retry})
+			return
+		}
+		owner, err := f.shelf.ClaimKey(context.Background(), job.Message, expected)
+		if err != nil {
+			done(job, dispatcher.Outcome{Fate: dispatcher.Retry, Err: err})
+			return
+		}
+		if owner == expected {
+			f.resolve(owner, job, done)
+			return
+		}
+		expected = owner
+	}
+}
+
+// awaitsRetry reports whether a request has been told to retry after max_hold, and that retry has yet to come.
+func (f *runningFlow) awaitsRetry(request shelf.Origin, ticket *shelf.Message) bool {
+	answer := make(chan bool, 1)
+	f.sendVerdict(request, ticket, sorter.Ready, func(r sorter.Result) { answer <- r.Away })
+	select {
+	case away := <-answer:
+		return away
+	case <-f.services.running.Done():
+		return true
+	}
+}
+
+// sendVerdict passes a verdict on a ticket to the replica that holds the request, unless that is known to have gone.
+func (f *runningFlow) sendVerdict(request shelf.Origin, ticket *shelf.Message, verdict sorter.Verdict, done func(sorter.Result)) {
+	node := f.services.node
+	// The ticket's time of arrival says nothing of the replica of a retry that took the ticket over later.
+	isFirstRequest := request == ticket.Origin
+	if request.Replica != node.Self() && isFirstRequest && node.Gone(request.Replica, ticket.Page.At) {
 		done(sorter.Result{})
 		return
 	}
-	p.judge(ticket, v, done)
-}
-
-// judge gets a verdict to whoever holds a ticket. If that replica has died, so has the connection.
-func (p *Proxy) judge(ticket shelf.Origin, v sorter.Verdict, done func(sorter.Result)) {
-	if ticket.Replica == p.holder {
-		p.sorter.Resolve(ticket.Serial, v, done)
-		return
-	}
-	q := question{Op: opJudge, Ticket: ticket.Serial, Verdict: v}
-	p.mail.Call(ticket.Replica, q.key(), q, func(a answer, _ error) { done(a.Ending) })
+	f.services.peers.resolve(request, verdict, done)
 }

@@ -20,23 +20,23 @@ type lossy struct {
 	losses atomic.Int64
 }
 
-func (s *lossy) Post(ctx context.Context, to shelf.ReplicaID, notes ...[]byte) error {
+func (s *lossy) Post(ctx context.Context, to shelf.ReplicaID, payloads ...[]byte) error {
 	if s.losses.Add(-1) >= 0 {
 		return nil
 	}
-	return s.Store.Post(ctx, to, append(notes, notes...)...)
+	return s.Store.Post(ctx, to, append(payloads, payloads...)...)
 }
 
 type network struct {
-	store   *lossy
-	offices map[shelf.ReplicaID]*rpc.Endpoint[int, int]
-	handled atomic.Int64
+	store     *lossy
+	endpoints map[shelf.ReplicaID]*rpc.Endpoint[int, int]
+	handled   atomic.Int64
 }
 
-// withOffices runs offices 1 to 3, each of which takes a second to double a number.
-func withOffices(t *testing.T, test func(*testing.T, *network)) {
+// withEndpoints runs endpoints 1 to 3, each of which takes a second to double a number.
+func withEndpoints(t *testing.T, test func(*testing.T, *network)) {
 	synctest.Test(t, func(t *testing.T) {
-		n := &network{store: &lossy{Store: memory.New()}, offices: map[shelf.ReplicaID]*rpc.Endpoint[int, int]{}}
+		n := &network{store: &lossy{Store: memory.New()}, endpoints: map[shelf.ReplicaID]*rpc.Endpoint[int, int]{}}
 		ctx, stop := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		for h := shelf.ReplicaID(1); h <= 3; h++ {
@@ -44,7 +44,7 @@ func withOffices(t *testing.T, test func(*testing.T, *network)) {
 				n.handled.Add(1)
 				time.AfterFunc(time.Second, func() { answer(2 * q) })
 			})
-			n.offices[h] = o
+			n.endpoints[h] = o
 			running.Go(func() { o.Run(ctx) })
 		}
 		synctest.Wait()
@@ -54,28 +54,29 @@ func withOffices(t *testing.T, test func(*testing.T, *network)) {
 	})
 }
 
-func (n *network) beats(count int, living ...shelf.ReplicaID) {
+func (n *network) heartbeats(count int, members ...shelf.ReplicaID) {
 	for range count {
 		time.Sleep(400 * time.Millisecond)
-		n.offices[1].Resend(living)
+		n.endpoints[1].Resend(members)
 		synctest.Wait()
 	}
 }
 
 func TestACallIsCarriedOutOnceWhateverIsLost(t *testing.T) {
-	withOffices(t, func(t *testing.T, n *network) {
+	withEndpoints(t, func(t *testing.T, n *network) {
 		var answers atomic.Int64
-		n.store.losses.Store(2) // the question, twice
-		n.offices[1].Call(2, "key", 21, func(a int, err error) {
-			if answers.Add(1); a != 42 || err != nil {
+		n.store.losses.Store(2) // The request is lost twice.
+		n.endpoints[1].Go(2, "key", 21, func(a int, err error) {
+			answers.Add(1)
+			if a != 42 || err != nil {
 				t.Errorf("got %d, %v", a, err)
 			}
 		})
-		n.beats(6, 1, 2)
-		n.store.losses.Store(1) // and then the answer
-		n.beats(10, 1, 2)
+		n.heartbeats(6, 1, 2)
+		n.store.losses.Store(1) // Then the response is lost.
+		n.heartbeats(10, 1, 2)
 
-		again, err := n.offices[3].Ask(t.Context(), 2, "key", 0)
+		again, err := n.endpoints[3].Call(t.Context(), 2, "key", 0)
 		if answers.Load() != 1 || n.handled.Load() != 1 || again != 42 || err != nil {
 			t.Errorf("%d answers, %d handled; another caller got %d, %v", answers.Load(), n.handled.Load(), again, err)
 		}
@@ -83,17 +84,20 @@ func TestACallIsCarriedOutOnceWhateverIsLost(t *testing.T) {
 }
 
 func TestACallToTheDeadIsGivenUp(t *testing.T) {
-	withOffices(t, func(t *testing.T, n *network) {
+	withEndpoints(t, func(t *testing.T, n *network) {
 		results := make(chan error, 9)
 		n.store.losses.Store(1)
-		n.offices[1].Call(2, "a", 1, func(_ int, err error) { results <- err })
-		if n.beats(1, 1); len(results) > 0 {
+		n.endpoints[1].Go(2, "a", 1, func(_ int, err error) { results <- err })
+		n.heartbeats(1, 1)
+		if len(results) > 0 {
 			t.Fatal("one heartbeat without the callee was enough")
 		}
-		if n.beats(1, 1); len(results) != 1 || !errors.Is(<-results, rpc.ErrGone) {
+		n.heartbeats(1, 1)
+		if len(results) != 1 || !errors.Is(<-results, rpc.ErrGone) {
 			t.Fatal("the call was not given up")
 		}
-		if n.beats(10, 1, 2); n.handled.Load() != 0 || len(results) > 0 {
+		n.heartbeats(10, 1, 2)
+		if n.handled.Load() != 0 || len(results) > 0 {
 			t.Errorf("after its callee came back: %d handled, and %d further results", n.handled.Load(), len(results))
 		}
 	})

@@ -1,4 +1,4 @@
-package flow
+package config
 
 import (
 	"cmp"
@@ -34,7 +34,8 @@ func (c *Code) UnmarshalJSON(data []byte) error { return (*strategy.Bound)(c).Un
 
 // A Response is an answer that the proxy gives in the upstream's place. A file may give Status alone.
 type Response struct {
-	Status  Code              `json:"status,omitempty"` // for a drop, also "reset"
+	// Status may also be "reset" for a drop, which then breaks the connection off.
+	Status  Code              `json:"status,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
 	// The body is Body or BodyFile. In gRPC it is the reply's message. With neither, and no Content-Type,
 	// an HTTP answer has the proxy's own body.
@@ -47,6 +48,7 @@ type Response struct {
 // Shorthand reads Status alone.
 func (r *Response) Shorthand(status string) { *r = Response{Status: Code(status)} }
 
+// responseFields is Response without its JSON methods.
 type responseFields Response
 
 // MarshalJSON writes Status alone if that is all there is.
@@ -81,8 +83,10 @@ func (r *Response) withFile(fill func(*strategy.File) error) (*Response, error) 
 func (r *Response) compileAck(grpc bool) (*sorter.Reply, error) {
 	r = cmp.Or(r, &Response{})
 	status, err := parseCode(r.Status, grpc, http.StatusAccepted, upstream.OK)
-	if err != nil || grpc && status != int(upstream.OK) || status >= http.StatusBadRequest {
-		return nil, fmt.Errorf("must tell the device that its message is safe: a status from 200 to 399 or, in gRPC, OK; not %q", r.Status)
+	isFailure := grpc && status != int(upstream.OK) || status >= http.StatusBadRequest
+	if err != nil || isFailure {
+		return nil, fmt.Errorf("must tell the device that its message is safe: a status from 200 to 399 or, in gRPC, OK; not %q",
+			r.Status)
 	}
 	reply, err := r.compile(status, grpc)
 	if err == nil && (status == http.StatusNoContent || status == http.StatusNotModified) {
@@ -110,7 +114,7 @@ func (r *Response) compileDrop(grpc bool) (*sorter.Reply, error) {
 	}
 	reply, err := r.compile(status, grpc)
 	if err == nil && status < http.StatusBadRequest {
-		reply.Standard = false // the device is to take the answer for a success
+		reply.Standard = false // The device is to take the answer for a success, so it gets no text about a drop.
 	}
 	return reply, err
 }
@@ -155,7 +159,8 @@ func (r *Response) compile(status int, grpc bool) (reply *sorter.Reply, err erro
 	case len(reply.Body) > maxResponseBody:
 		return nil, fmt.Errorf("its body is over %s", humanize.IBytes(maxResponseBody))
 	case sendsBody && grpc && status != int(upstream.OK):
-		return nil, fmt.Errorf("a call that ends with %v has no message; leave the body out, or give the status OK", upstream.Code(status))
+		return nil, fmt.Errorf("a call that ends with %v has no message; leave the body out, or give the status OK",
+			upstream.Code(status))
 	case sendsBody && (status == http.StatusNoContent || status == http.StatusNotModified):
 		return nil, fmt.Errorf("an answer with status %d cannot have a body", status)
 	}
@@ -179,7 +184,8 @@ func (r *Response) compileHeaders(grpc bool) (header http.Header, err error) {
 			return nil, strict.Errorf(given, "is set by the proxy")
 		case header[name] != nil:
 			return nil, strict.Errorf(given, "is given twice")
-		case header == nil:
+		}
+		if header == nil {
 			header = http.Header{}
 		}
 		header.Set(name, value)

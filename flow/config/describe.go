@@ -1,0 +1,117 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/simdc/deviceflow/strategy"
+)
+
+// Describe says in sentences what the flow does to requests. The first follows the flow's name.
+func (f *Compiled) Describe() []string {
+	s := f.Dispatch.Strategy
+	lines := []string{fmt.Sprintf("takes %v, for %s", f.Matcher, f.Address.Hosts)}
+	if s.Scheduled() || f.Round != (strategy.Round{}) {
+		lines = append(lines, "a round closes "+f.Round.Describe())
+	}
+	leave := "messages leave " + s.Describe()
+	if f.MaxRate > 0 {
+		leave += fmt.Sprintf(", at most %v a second", f.MaxRate)
+	}
+	lines = append(lines, leave)
+
+	if f.Reply == Ack {
+		lone := fmt.Sprintf("a lone request gets %s once it is stored; its message %s", f.describeAck(), f.describeWait())
+		lines = append(lines, lone, f.Order.describe())
+	} else {
+		lines = append(lines, "a lone request "+f.describeWait()+", and then gets the upstream's answer")
+	}
+	if f.Device != f.Given.Device {
+		lines = append(lines, "the header X-Device-Id names the device")
+	}
+	if f.MaxHold > 0 {
+		lines = append(lines, fmt.Sprintf("after %v it is told to retry, and the retry keeps its place", f.MaxHold))
+	}
+	if f.Notes.Advice != "" && s.Drops() {
+		lines = append(lines, f.advice())
+	}
+	return lines
+}
+
+// describeWait says what a message that arrives alone waits for.
+func (f *Compiled) describeWait() string {
+	s := f.Dispatch.Strategy
+	var wait string
+	switch {
+	case s.Scheduled():
+		wait = "waits for its round to close and its turn to come"
+	case s.Paced():
+		wait = "waits for those ahead of it"
+	case s.LargestBatch() > 1:
+		wait = fmt.Sprintf("waits up to %v for its batch to fill", f.maxBatchWait())
+	case s.Delays():
+		return "waits for its delay"
+	default:
+		return "is forwarded at once"
+	}
+	if s.Delays() {
+		wait += ", then for its delay"
+	}
+	return wait
+}
+
+func (f *Compiled) maxBatchWait() strategy.Duration {
+	return cmp.Or(f.Strategy.MaxWait, strategy.Duration(strategy.DefaultMaxWait))
+}
+
+func (o Order) describe() string {
+	switch o.orDefault() {
+	case BySender:
+		return "the messages of one device, or else of one connection, go one at a time and in order"
+	case ByFlow:
+		return "all messages go one at a time and in order"
+	default:
+		return "messages go in parallel, and so may arrive in any order"
+	}
+}
+
+func (f *Compiled) describeAck() string {
+	switch {
+	case !f.Address.GRPC():
+		return strconv.Itoa(f.OnAck.Status)
+	case f.AckReply != nil && f.AckReply.hasBody():
+		return "OK"
+	default:
+		return "an empty OK"
+	}
+}
+
+// workAllowance is what a suggested time-out leaves for the devices' own work.
+const workAllowance = time.Minute
+
+// advice returns the preset's advice. Its {wait} becomes the seconds for which the flow may keep a round's last
+// message, and its {timeout} a time-out that the server could safely use.
+func (f *Compiled) advice() string {
+	s, text := f.Dispatch.Strategy, f.Notes.Advice
+	wait := time.Duration(cmp.Or(f.Round.Timeout, f.Round.Idle))
+	if s.LargestBatch() > 1 {
+		wait = time.Duration(f.maxBatchWait())
+	}
+	devices := cmp.Or(f.Round.Messages, max(s.LargestBatch(), 10))
+	planned := devices
+	if !s.Paced() {
+		planned = 1000 // A plan this large meets the long tail of a delay.
+	}
+	plan := s.Plan(planned, time.Now(), 0, strategy.Dice{})
+	wait += time.Duration(max(0, plan.Seconds) * float64(time.Second))
+	if f.MaxRate > 0 {
+		wait += time.Duration(min(float64(devices)/f.MaxRate, 1e9) * float64(time.Second))
+		text += fmt.Sprintf(" (at max_rate, for %d devices a round)", devices)
+	}
+	seconds := func(d time.Duration) string { return fmt.Sprintf("%.0f", math.Ceil(d.Seconds())) }
+	return strings.NewReplacer("{wait}", seconds(wait), "{timeout}", seconds(wait+workAllowance)).Replace(text)
+}

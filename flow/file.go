@@ -1,0 +1,173 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/simdc/deviceflow/flow/config"
+	"github.com/simdc/deviceflow/internal/upstream"
+)
+
+// Reload applies a Config's flows, upstream and certificates as a start would, while requests go on.
+// If it fails, the proxy is as it was. The log names the settings that need a restart.
+func (p *Proxy) Reload(ctx context.Context, file Config) error {
+	compiler, flows, err := p.catalog.compiler().Reload(file)
+	if err != nil {
+		return err
+	}
+	err = p.changeCatalog(ctx, func() error {
+		if err := p.catalog.checkFile(ctx, flows); err != nil {
+			return err
+		}
+		if err := p.catalog.storeFile(ctx, compiler, flows); err != nil {
+			return err
+		}
+		p.catalog.setCompiler(compiler)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if keys := compiler.NeedRestart(file); len(keys) > 0 {
+		p.log.Warn("these settings have changed, and take effect only at a restart", "keys", strings.Join(keys, ", "))
+	}
+	return nil
+}
+
+// checkFile reads the stored flows, and checks that the store suits the flows that will run once a flow file's are
+// stored. It changes nothing in the store.
+func (c *catalog) checkFile(ctx context.Context, file []*config.Compiled) error {
+	if err := c.refresh(ctx); err != nil {
+		return err
+	}
+	acknowledges := slices.ContainsFunc(file, func(f *config.Compiled) bool { return f.Reply == Ack })
+	for _, f := range c.snapshot().flows {
+		s := f.settings()
+		replaced := s.record.FromFile && len(file) > 0
+		if s.Reply == Ack && s.takesRequests() && !replaced {
+			acknowledges = true
+		}
+	}
+	if acknowledges {
+		return auditStore(ctx, c.store)
+	}
+	return nil
+}
+
+// storeFile replaces the flows of the last flow file by those of a new one. A file that has no flows replaces none.
+func (c *catalog) storeFile(ctx context.Context, compiler *config.Compiler, file []*config.Compiled) error {
+	// While the compiled flows live, package strategy shares their curves and tables with the flows that apply compiles.
+	defer runtime.KeepAlive(file)
+	if len(file) == 0 {
+		return c.storeUpstream(ctx, compiler)
+	}
+	return c.update(ctx, func(current *snapshot) (edits, error) { return c.fileEdits(ctx, current, compiler, file) })
+}
+
+// storeUpstream is storeFile for a file that has no flows. The flows from the API take its upstream,
+// unless other replicas are running them.
+func (c *catalog) storeUpstream(ctx context.Context, compiler *config.Compiler) error {
+	if stored := len(c.snapshot().flows); stored > 0 {
+		c.log.Info("no flows are given, so the stored ones stay", "flows", stored)
+	}
+	alone, err := c.node.Alone(ctx)
+	if err != nil {
+		return err
+	}
+	return c.update(ctx, func(current *snapshot) (edits, error) {
+		e := edits{}
+		for _, f := range current.flows {
+			s := f.settings()
+			if !s.takesRequests() || s.record.FromFile {
+				continue
+			}
+			r := s.record
+			c.inheritUpstream(compiler, &r)
+			if !r.sameUpstream(&s.record) {
+				e[f.id] = &r
+			}
+		}
+		if !alone && len(e) > 0 {
+			c.log.Warn("other replicas are running, so the stored flows keep their upstreams; " +
+				"this one's is only for requests that pass through")
+			return nil, nil
+		}
+		return e, nil
+	})
+}
+
+// fileEdits returns the edits that put a flow file's flows in force. The flows of an earlier file drain. Each flow
+// from the API stays before the file's flows that it came before, and goes before any that would hide it.
+func (c *catalog) fileEdits(ctx context.Context, current *snapshot, compiler *config.Compiler, file []*config.Compiled) (edits, error) {
+	fromFile := make(matchOrder, len(file))
+	indexInFile := map[string]int{}
+	for i, compiled := range file {
+		r, err := newRecord(ctx, compiled, current.byID[compiled.ID])
+		if err != nil {
+			return nil, err
+		}
+		r.FromFile = true
+		fromFile[i] = matchEntry{record: r, matcher: compiled.Matcher}
+		indexInFile[compiled.ID] = i
+	}
+
+	// The stored flows that the file does not name go into gaps. Gap i comes just before the file's flow i, and one
+	// more comes last. The walk goes backwards, so that it knows the first of the file's flows that each came before.
+	gaps := make([]matchOrder, len(file)+1)
+	lastGap := len(file)
+	following := lastGap
+	for _, f := range slices.Backward(current.flows) {
+		if i, inFile := indexInFile[f.id]; inFile {
+			following = min(following, i)
+			continue
+		}
+		s := f.settings()
+		if s.unreadable {
+			continue
+		}
+		entry, gap := s.matchEntry(), lastGap
+		if s.record.FromFile || s.record.Draining {
+			entry.drain()
+		} else {
+			c.inheritUpstream(compiler, &entry.record)
+			gap = fromFile[:following].firstHider(entry.matcher)
+		}
+		gaps[gap] = append(gaps[gap], entry)
+	}
+
+	var order matchOrder
+	for i, gap := range gaps {
+		slices.Reverse(gap)
+		order = append(order, gap...)
+		if i < len(fromFile) {
+			order = append(order, fromFile[i])
+		}
+	}
+	order, err := order.unhide(c.log)
+	if err != nil {
+		return nil, err
+	}
+	return order.renumber(), nil
+}
+
+// inheritUpstream gives a flow that has no upstream of its own the one at the top of the flow file, if there is one.
+func (c *catalog) inheritUpstream(compiler *config.Compiler, r *record) {
+	f := &r.Flow
+	if len(f.Upstream) > 0 || compiler.Upstream.Hosts == "" {
+		return
+	}
+	address, err := compiler.Address(nil, f.UpstreamHost, f.UpstreamTLS)
+	previous, _ := upstream.Parse(r.Upstream...) // The record has compiled, so its upstream is well formed.
+	if err == nil && address.GRPC() != previous.GRPC() {
+		err = errors.New("one is for gRPC and the other is not")
+	}
+	if err != nil {
+		c.log.Warn("a flow that was set through the API keeps its old upstream, because the new one does not suit it",
+			"flow", f.ID, "cause", err)
+		return
+	}
+	r.setUpstream(address)
+}

@@ -1,0 +1,270 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/dispatcher/journal"
+	"github.com/simdc/deviceflow/flow/cluster"
+	"github.com/simdc/deviceflow/internal/notify"
+	"github.com/simdc/deviceflow/internal/parallel"
+	"github.com/simdc/deviceflow/shelf"
+)
+
+// A supervisor runs a dispatcher for each flow that this replica owns, and for no other.
+// The members of the cluster decide who owns which flow: see [cluster.Lease.Owner].
+type supervisor struct {
+	*services
+	catalog *catalog
+	// grace is how long a dispatcher that is stopping waits for the messages in flight.
+	grace time.Duration
+	// wake asks for a reconcile before the next heartbeat.
+	wake notify.Signal
+
+	// All dispatchers share waker and resting. See [dispatcher.Env].
+	waker   *dispatcher.Waker
+	resting atomic.Int64
+
+	dispatchers sync.WaitGroup
+	// stopError is the error of the last dispatcher that could not stop cleanly when the proxy stopped.
+	stopError atomic.Pointer[error]
+}
+
+// An ownedFlow is the dispatcher that this replica runs for a flow.
+type ownedFlow struct {
+	*dispatcher.Dispatcher
+	stop context.CancelFunc
+	// term is the last term of the lease in which the dispatcher's fence was known to be good.
+	term atomic.Int64
+	// confirming is set while confirmFence is at work.
+	confirming atomic.Bool
+}
+
+// leased reports whether the dispatcher is sure to be the flow's only one.
+func (o *ownedFlow) leased(node *cluster.Node) bool { return node.Lease().Holds(int(o.term.Load())) }
+
+func newSupervisor(s *services, c *catalog, grace time.Duration) *supervisor {
+	return &supervisor{services: s, catalog: c, grace: grace, wake: notify.New(), waker: dispatcher.NewWaker()}
+}
+
+// run reconciles at each heartbeat until the proxy stops, and returns when the last dispatcher has ended.
+func (s *supervisor) run() {
+	heartbeats, prunes := time.Tick(cluster.HeartbeatInterval), time.Tick(pruneInterval)
+	failureLog := rate.Sometimes{Interval: 10 * time.Second}
+	for s.running.Err() == nil {
+		select {
+		case <-heartbeats:
+		case <-s.wake:
+		case <-s.running.Done():
+		case <-prunes:
+			s.catalog.prunePools()
+		}
+		err := s.reconcile(s.running)
+		// A store that is in trouble logs that itself.
+		if err != nil && s.running.Err() == nil && s.store.Check() == nil {
+			failureLog.Do(func() { s.logFailure(err) })
+		}
+	}
+	// This call starts nothing. It waits out any other that was starting a dispatcher, and none can start one after it.
+	_ = s.reconcile(s.running)
+	s.dispatchers.Wait()
+}
+
+func (s *supervisor) logFailure(err error) {
+	s.log.Error("cannot look after the flows; trying again", "error", err)
+}
+
+// close returns the error of a dispatcher that could not stop cleanly. Call it after run has returned, if that was called.
+func (s *supervisor) close() error {
+	s.waker.Close()
+	if err := s.stopError.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// reconcile refreshes the catalog, starts the dispatchers of the flows that this replica owns, stops the others,
+// and removes the flows that have drained. One flow's error does not hold up the rest.
+func (s *supervisor) reconcile(ctx context.Context) error {
+	s.catalog.mu.Lock()
+	defer s.catalog.mu.Unlock()
+	if s.running.Err() != nil {
+		return ErrStopping
+	}
+	if err := s.catalog.refresh(ctx); err != nil {
+		return err
+	}
+
+	var (
+		lease      = s.node.Lease()
+		toStart    []*runningFlow
+		stopCauses = map[string]string{} // This is the argument of setStopped.
+		errs       []error
+	)
+	for _, f := range s.catalog.snapshot().flows {
+		owned, settings := f.owned.Load(), f.settings()
+		switch {
+		case lease.Owner(f.id) != s.node.Self() || settings.unreadable:
+			f.blockedSince = time.Time{}
+			if owned != nil {
+				owned.stop()
+			}
+		case owned == nil:
+			if !time.Now().Before(f.retryAt) {
+				toStart = append(toStart, f)
+			}
+		case owned.term.Load() != int64(lease.Term):
+			s.confirmFence(owned, lease.Term)
+		case settings.record.Stopped != "":
+			stopCauses[f.id] = "" // The dispatcher runs, so the damage has been mended.
+		case settings.record.Draining:
+			if err := s.drain(ctx, f, owned); err != nil {
+				errs = append(errs, err)
+			}
+		}
+	}
+	errs = append(errs, s.startAll(ctx, toStart, lease, stopCauses))
+	errs = append(errs, s.catalog.setStopped(ctx, stopCauses))
+	return cmp.Or(errs...)
+}
+
+// startAll starts the dispatchers of some flows, and returns the first error other than damage.
+// It adds to stopCauses the flows that turn out to be damaged, and those that turn out to have been mended.
+func (s *supervisor) startAll(ctx context.Context, flows []*runningFlow, lease *cluster.Lease, stopCauses map[string]string) error {
+	errs := make([]error, len(flows))
+	_ = parallel.For(len(flows), storeCalls, func(i int) error {
+		errs[i] = s.start(ctx, flows[i], lease)
+		return nil // An error would keep the remaining flows from starting.
+	})
+	for i, f := range flows {
+		if errors.Is(errs[i], shelf.ErrDamaged) {
+			f.log.Error("the flow has stopped, and refuses requests; "+damageAdvice, "error", errs[i])
+			stopCauses[f.id] = errs[i].Error()
+			f.retryAt = time.Now().Add(repairInterval)
+			errs[i] = nil
+		} else if f.owned.Load() != nil && f.stopError() != nil {
+			stopCauses[f.id] = ""
+		}
+	}
+	return cmp.Or(errs...)
+}
+
+// start starts a flow's dispatcher. If another replica has yet to let go of the flow, it does nothing.
+func (s *supervisor) start(ctx context.Context, f *runningFlow, lease *cluster.Lease) error {
+	members := lease.Members
+	if !f.blockedSince.IsZero() && time.Since(f.blockedSince) > s.grace+cluster.LeaseTime {
+		// The other replica has had time to stop, so only its release is missing. Naming no members takes the shelf anyway.
+		members = nil
+	}
+	fence, err := f.shelf.Acquire(ctx, s.node.Self(), members)
+	if errors.Is(err, shelf.ErrOwned) {
+		if f.blockedSince.IsZero() {
+			f.blockedSince = time.Now()
+		}
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	f.blockedSince = time.Time{}
+
+	settings := f.settings()
+	options := dispatcher.Options{Flow: f.id, Source: f.shelf, Log: f.log, Observe: s.observer(f.id), Fill: settings.record.Files.Fill}
+	core, err := dispatcher.NewCore(ctx, options, settings.Dispatch, s.store.Now())
+	if err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(s.running)
+	owned := &ownedFlow{stop: stop}
+	owned.term.Store(int64(lease.Term))
+	owned.Dispatcher = dispatcher.New(core, dispatcher.Env{
+		Sender:    f,
+		Committer: f.shelf,
+		Fence:     fence,
+		Appended:  f.shelf.Appended(),
+		Now:       s.store.Now,
+		Waker:     s.waker,
+		Resting:   &s.resting,
+		Leased:    func() bool { return owned.leased(s.node) },
+	})
+	f.owned.Store(owned)
+	s.dispatchers.Go(func() {
+		defer stop()
+		err := owned.Run(running, s.grace)
+		if err == nil {
+			err = f.shelf.Release(context.WithoutCancel(running), fence)
+		}
+		f.owned.Store(nil)
+		s.afterRun(f, err)
+	})
+	return nil
+}
+
+// afterRun deals with the end of a flow's dispatcher.
+func (s *supervisor) afterRun(f *runningFlow, err error) {
+	if errors.Is(err, shelf.ErrStale) {
+		return // Another dispatcher has the shelf, or the flow has been removed.
+	}
+	if s.running.Err() != nil {
+		if err != nil {
+			s.stopError.Store(new(fmt.Errorf("flow %s: %w", f.id, err)))
+		}
+		return
+	}
+	if err != nil {
+		f.log.Error("the flow's dispatcher ended with an error", "error", err)
+	}
+	s.peers.requestReconcile(s.node.Lease().Owner(f.id))
+}
+
+// observer returns the function that passes a flow's results to the metrics and the journal.
+func (s *supervisor) observer(id string) func(*dispatcher.Result) {
+	measure := s.metrics.observer(id)
+	if s.journal == nil {
+		return measure
+	}
+	return func(r *dispatcher.Result) {
+		measure(r)
+		if entry, final := journal.Of(id, r); final {
+			s.journal.Write(&entry)
+		}
+	}
+}
+
+// confirmFence lets a dispatcher go on after the lease has lapsed, if a commit shows that nobody took the flow over.
+func (s *supervisor) confirmFence(owned *ownedFlow, term int) {
+	if !owned.confirming.CompareAndSwap(false, true) {
+		return
+	}
+	s.dispatchers.Go(func() {
+		defer owned.confirming.Store(false)
+		if owned.Sync(s.running) == nil {
+			owned.term.Store(int64(term))
+		}
+	})
+}
+
+// drain closes the last round of a flow that takes no more requests, and removes the flow once it is empty.
+func (s *supervisor) drain(ctx context.Context, f *runningFlow, owned *ownedFlow) error {
+	ctx, cancel := context.WithTimeout(ctx, cluster.LeaseTime)
+	defer cancel()
+	status, err := owned.Status(ctx)
+	switch {
+	case err != nil:
+		return err
+	case status.Empty():
+		f.log.Info("flow has drained, and is removed", "delivered", status.Delivered)
+		return s.catalog.remove(ctx, f.id, status.Received)
+	case status.RoundMessages > 0:
+		return owned.Close(ctx)
+	}
+	return nil
+}
