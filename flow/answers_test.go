@@ -64,7 +64,8 @@ func TestAnswersArriveAsSent(t *testing.T) {
 		p, up := start(t, via.flows)
 		device := p.Device()
 		for _, test := range tests {
-			if up.Handle(rig.Says(test.sent)); test.closes {
+			up.Handle(rig.Says(test.sent))
+			if test.closes {
 				up.Handle(saysAndCloses(test.sent))
 			}
 			got, err := device.Say(rig.Head(cmp.Or(test.method, "GET")+" / HTTP/1.1", "Host: a")).ReadHead()
@@ -134,7 +135,8 @@ func TestBrokenAnswerIsABadGateway(t *testing.T) {
 	t.Parallel()
 	each(t, relaying, func(t *testing.T, via path) {
 		p, up := start(t, via.flows)
-		broken := []string{"", "HTTP/1.1 200 OK\r\nContent-", "SSH-2.0-OpenSSH\r\n\r\n", rig.Head("HTTP/1.1 200 OK", "Content-Length: many")}
+		broken := []string{"", "HTTP/1.1 200 OK\r\nContent-", "SSH-2.0-OpenSSH\r\n\r\n",
+			rig.Head("HTTP/1.1 200 OK", "Content-Length: many")}
 		for _, sent := range broken {
 			up.Handle(saysAndCloses(sent))
 			p.Say(rig.Request("POST /", "x")).Answer(http.StatusBadGateway)
@@ -190,15 +192,18 @@ func TestWebSocketPassesThrough(t *testing.T) {
 	t.Parallel()
 	p, up := start(t, "flows: [{id: f, strategy: {batches: [1]}}]")
 	up.Handle(func(c *rig.Conn, _ *rig.Message) {
-		_ = c.Send(rig.Head("HTTP/1.1 101 Switching Protocols", "Upgrade: websocket", "Connection: Upgrade", "Sec-WebSocket-Accept: yes") + "hello")
+		_ = c.Send(rig.Head("HTTP/1.1 101 Switching Protocols", "Upgrade: websocket", "Connection: Upgrade",
+			"Sec-WebSocket-Accept: yes") + "hello")
 		frame := make([]byte, 4)
 		if _, err := io.ReadFull(c, frame); err == nil {
 			_ = c.Send(fmt.Sprintf("heard %s", frame))
 		}
 		c.Close()
 	})
-	device := p.Say(rig.Head("GET /ws HTTP/1.1", "Host: a", "Connection: keep-alive, Upgrade", "Upgrade: websocket", "Sec-WebSocket-Key: k"))
-	rig.Contains(t, device.Answer(http.StatusSwitchingProtocols).Head, "Upgrade: websocket\r\n", "Connection: Upgrade\r\n", "Sec-WebSocket-Accept: yes\r\n")
+	device := p.Say(rig.Head("GET /ws HTTP/1.1", "Host: a", "Connection: keep-alive, Upgrade", "Upgrade: websocket",
+		"Sec-WebSocket-Key: k"))
+	rig.Contains(t, device.Answer(http.StatusSwitchingProtocols).Head, "Upgrade: websocket\r\n", "Connection: Upgrade\r\n",
+		"Sec-WebSocket-Accept: yes\r\n")
 	rig.Contains(t, up.Await(1)[0].Head, "Upgrade: websocket\r\n", "Connection: Upgrade\r\n", "Sec-WebSocket-Key: k\r\n")
 	device.Hear("hello")
 	device.Say("\x81\x02hi").Hear("heard \x81\x02hi")
@@ -208,6 +213,7 @@ func TestWebSocketPassesThrough(t *testing.T) {
 func TestUpgradeToHTTP2IsNotPassedOn(t *testing.T) {
 	t.Parallel()
 	p, up := start(t, "")
-	p.Say(rig.Head("GET / HTTP/1.1", "Host: a", "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AA")).Answer(http.StatusOK)
+	p.Say(rig.Head("GET / HTTP/1.1", "Host: a", "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c",
+		"HTTP2-Settings: AA")).Answer(http.StatusOK)
 	equal(t, "head", up.Await(1)[0].Head, rig.Head("GET / HTTP/1.1", "Host: a"))
 }

@@ -55,7 +55,8 @@ func TestAvailabilityGoesByTheDeviceHeaderAndTheJournalTellsOfIt(t *testing.T) {
 	t.Parallel()
 	up, dir := rig.NewUpstream(t), t.TempDir()
 	writeTable(t, dir+"/online.csv", "device,from,until\nsleeper,1h,2h\ngone,-2,-1\n")
-	p := rig.Open(t, fmt.Sprintf("upstream: %s\njournal: %[2]s/journal.jsonl\nflows: [{id: a, reply: ack, strategy: {availability: %[2]s/online.csv}}]", up.URL, dir))
+	p := rig.Open(t, fmt.Sprintf("upstream: %s\njournal: %[2]s/journal.jsonl\n"+
+		"flows: [{id: a, reply: ack, strategy: {availability: %[2]s/online.csv}}]", up.URL, dir))
 	for _, device := range []string{"sleeper", "gone", "awake"} {
 		p.Say(rig.Request("POST /secret", "secret-"+device, "X-Device-Id: "+device)).Answer(http.StatusAccepted)
 	}
@@ -69,7 +70,8 @@ func TestAvailabilityGoesByTheDeviceHeaderAndTheJournalTellsOfIt(t *testing.T) {
 	var fates []string
 	_, err := journal.Read(dir+"/journal.jsonl", func(e *journal.Entry) { fates = append(fates, fmt.Sprint(e.Number, e.Fate, e.Status)) })
 	text, _ := os.ReadFile(dir + "/journal.jsonl")
-	if got := strings.Join(fates, " "); err != nil || got != "1dropped0 2delivered200 0delivered200" || strings.Contains(string(text), "secret") {
+	if got := strings.Join(fates, " "); err != nil || got != "1dropped0 2delivered200 0delivered200" ||
+		strings.Contains(string(text), "secret") {
 		t.Errorf("the journal has %s (error: %v):\n%s", got, err, text)
 	}
 }
@@ -80,14 +82,16 @@ func TestAClosedRoundOutlivesItsTrace(t *testing.T) {
 	trace := filepath.Join(dir, "trace.csv")
 	open := func(table string) *rig.Proxy {
 		writeTable(t, trace, table)
-		return rig.Open(t, fmt.Sprintf("upstream: %s\nshelf: %s/shelf\nflows: [{id: a, reply: ack, round: {messages: 2}, strategy: {trace: %s}}]", up.URL, dir, trace))
+		return rig.Open(t, fmt.Sprintf("upstream: %s\nshelf: %s/shelf\n"+
+			"flows: [{id: a, reply: ack, round: {messages: 2}, strategy: {trace: %s}}]", up.URL, dir, trace))
 	}
 	p := open("time\n0\n24h\n")
 	p.Shelve("/", "a", "b")
 	due := p.Await("a", rig.Counts{Received: 2, Shelved: 1, Delivered: 1}).NextDue
 	for _, table := range []string{"time\n0\n1ms\n", "time\n0\n2ms\n", "time\n0\n3ms\n"} {
 		p.Stop()
-		if p = open(table); !p.Status("a").NextDue.Equal(due) {
+		p = open(table)
+		if !p.Status("a").NextDue.Equal(due) {
 			t.Fatalf("the round's last message is due at %v, and was at %v", p.Status("a").NextDue, due)
 		}
 	}

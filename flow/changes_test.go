@@ -79,7 +79,8 @@ func TestClosedRoundKeepsItsStrategy(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p, up := start(t, "flows: [{id: f, reply: ack, round: {messages: 4}, strategy: {points: [{at: 0s, send: 1}, {at: 1h, send: 3}]}}]")
+			p, up := start(t,
+				"flows: [{id: f, reply: ack, round: {messages: 4}, strategy: {points: [{at: 0s, send: 1}, {at: 1h, send: 3}]}}]")
 			p.Shelve("/", rig.Numbered("old", 4)...)
 			p.Await("f", rig.Counts{Received: 4, Delivered: 1, Shelved: 3})
 

@@ -128,7 +128,8 @@ func TestForwardedNamesTheDevice(t *testing.T) {
 	t.Parallel()
 	each(t, allPaths, func(t *testing.T, via path) {
 		p, up := start(t, "forwarded: true\n"+via.flows)
-		p.Say(rig.Request("POST /", "m", "x-forwarded-for: 192.0.2.1", "X-Forwarded-Proto: https", "X-Forwarded-For: 192.0.2.2")).Answer(via.status)
+		p.Say(rig.Request("POST /", "m", "x-forwarded-for: 192.0.2.1", "X-Forwarded-Proto: https",
+			"X-Forwarded-For: 192.0.2.2")).Answer(via.status)
 		up.Await(1)
 		dialHTTP2(t, p.Listen, nil)("m")
 		for i, want := range []string{"[192.0.2.1, 192.0.2.2, 127.0.0.1] [http]", "[127.0.0.1] [http]"} {

@@ -31,7 +31,8 @@ func TestDamagedStateStopsOnlyItsFlowOnEveryReplica(t *testing.T) {
 
 func testDamagedState(t *testing.T, damage []string) {
 	redis := redisrig.Start(t)
-	text := file(rig.NewUpstream(t).URL, "shelf: "+redis.URL()+"\nflows: [{id: f, match: {path: /f}, reply: ack, "+untilClosed+"}, "+matching("g", "")+"]")
+	text := file(rig.NewUpstream(t).URL,
+		"shelf: "+redis.URL()+"\nflows: [{id: f, match: {path: /f}, reply: ack, "+untilClosed+"}, "+matching("g", "")+"]")
 	p := rig.Open(t, text)
 	p.Shelve("/f", "waits")
 	p.Stop()
@@ -65,7 +66,8 @@ func TestDamagedSettingsStopOnlyTheirFlowAndKeepItsMessages(t *testing.T) {
 
 	store := expect.Must(embedded.Open(dir, slog.New(slog.DiscardHandler)))
 	_, revision, err := store.Records(t.Context(), "flows", 0)
-	equal(t, "damage", errors.Join(err, store.Swap(t.Context(), "flows", revision, map[string][]byte{"f": []byte(`{"form`)}), store.Close()), nil)
+	equal(t, "damage",
+		errors.Join(err, store.Swap(t.Context(), "flows", revision, map[string][]byte{"f": []byte(`{"form`)}), store.Close()), nil)
 
 	p = rig.Open(t, text)
 	rig.Contains(t, p.Status("f").Error, "its stored settings are damaged")

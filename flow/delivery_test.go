@@ -54,7 +54,8 @@ func TestNothingIsLostWhileTheUpstreamIsInTrouble(t *testing.T) {
 			sick := rig.NewUpstream(t)
 			p, well := start(t, fmt.Sprintf(`
 flows:
-  - {id: sick, match: {path: /sick}, upstream: %q, reply: ack, order: none, limits: {connections: 8, upstream_timeout: %s}, strategy: {batches: [1]}}
+  - {id: sick, match: {path: /sick}, upstream: %q, reply: ack, order: none,
+     limits: {connections: 8, upstream_timeout: %s}, strategy: {batches: [1]}}
   - {id: well, reply: ack, round: {messages: 20}, strategy: {curves: [{f: "1", over: 100ms}]}}`, sick.URL, test.timeout))
 			mend := test.trouble(sick)
 			bodies := append(rig.Numbered("sick", 19), noise(large))
@@ -102,7 +103,8 @@ func TestTheStatusDecidesTheFate(t *testing.T) {
 		status, _ := strconv.Atoi(m.Body)
 		_ = c.Send(rig.Answer(status, ""))
 	})
-	delivered, retried, failed := []string{"200", "201", "204"}, []string{"408", "429", "502", "503", "504", "500"}, []string{"301", "304", "400", "404", "409"}
+	delivered, retried, failed := []string{"200", "201", "204"}, []string{"408", "429", "502", "503", "504", "500"}, []string{"301",
+		"304", "400", "404", "409"}
 	p.Shelve("/", slices.Concat(delivered, retried, failed)...)
 	status := p.Await("f", rig.Counts{Received: 14, Delivered: 3, Failed: 11})
 	up.Want(slices.Concat(delivered, retried, retried, retried, failed)...)
@@ -245,7 +247,8 @@ func TestKeyedMessagesMeetTheSameDropsInAnyOrder(t *testing.T) {
 	equal(t, "each sent twice", survivors("reply: ack, "+half, key, slices.Concat(backwards, keys)), want)
 	equal(t, "held", survivors(half, key, backwards), want)
 	equal(t, "under another header", survivors("key: X-Device, "+half, "x-device", keys), want)
-	equal(t, "in rounds", survivors(`reply: ack, round: {messages: 20}, strategy: {curves: [{f: "1", over: 10ms, dropout: 0.5}]}`, key, backwards), want)
+	equal(t, "in rounds",
+		survivors(`reply: ack, round: {messages: 20}, strategy: {curves: [{f: "1", over: 10ms, dropout: 0.5}]}`, key, backwards), want)
 	if survivors("seed: 2, "+half, key, keys) == want {
 		t.Error("another seed gave the same drops")
 	}

@@ -47,12 +47,15 @@ func protoCases() []fieldCase {
 	return []fieldCase{
 		{"exact", `proto: {"1": train}`,
 			[]string{field(1, "train"), field(3, "x") + field(1, "train")},
-			[]string{field(1, "trains"), field(1, "trai"), field(1, "Train"), field(1), field(2, "train"), field(2, field(1, "train")), ""}},
+			[]string{field(1, "trains"), field(1, "trai"), field(1, "Train"), field(1), field(2, "train"), field(2, field(1, "train")),
+				""}},
 		{"nested prefix", `proto: {"2.1.8": "train*"}`,
 			[]string{typed("train"), typed("train.finetune"), typed("train" + strings.Repeat("g", 100_000))},
-			[]string{typed("evaluate"), typed("retrain"), field(2, field(8, "train")), field(2, field(1)) + field(8, "train"), varint(2, 1)}},
+			[]string{typed("evaluate"), typed("retrain"), field(2, field(8, "train")), field(2, field(1)) + field(8, "train"),
+				varint(2, 1)}},
 		{"behind every wire type", `proto: {"536870911": x}`,
-			[]string{varint(1, math.MaxUint64) + grpcrig.Fixed64(2, 1) + grpcrig.Fixed32(3, 1) + field(4, "y") + field(536870911, "x")}, nil},
+			[]string{varint(1, math.MaxUint64) + grpcrig.Fixed64(2, 1) + grpcrig.Fixed32(3, 1) + field(4, "y") + field(536870911,
+				"x")}, nil},
 		{"number", `proto: {"1.1": 42}`,
 			[]string{field(1, varint(1, 42)), field(1, grpcrig.Fixed64(1, 42)), field(1, grpcrig.Fixed32(1, 42))},
 			[]string{field(1, varint(1, 420)), field(1, varint(2, 42))}},
@@ -62,13 +65,17 @@ func protoCases() []fieldCase {
 			[]string{field(1, "a") + field(2, field(1, "b")), field(2, field(1, "b")) + field(1, "a")},
 			[]string{field(1, "a"), field(2, field(1, "b"))}},
 		{"a map's entry", `proto: {"1[a.b+c].3": x}`,
-			[]string{field(1, field(1, "k"), field(2, field(3, "y"))) + field(1, field(1, "a.b+c"), field(2, field(3, "x"))), field(1, field(2, field(3, "x")), field(1, "a.b+c"))},
-			[]string{field(1, field(1, "k"), field(2, field(3, "x"))) + field(1, field(1, "a.b+c"), field(2, field(3, "y"))), field(1, field(2, field(3, "x"))), varint(1, 1)}},
+			[]string{field(1, field(1, "k"), field(2, field(3, "y"))) + field(1, field(1, "a.b+c"), field(2, field(3, "x"))),
+				field(1, field(2, field(3, "x")), field(1, "a.b+c"))},
+			[]string{field(1, field(1, "k"), field(2, field(3, "x"))) + field(1, field(1, "a.b+c"), field(2, field(3, "y"))),
+				field(1, field(2, field(3, "x"))), varint(1, 1)}},
 		{"a map of numbers", `proto: {"1[7]": 8, "1[0]": 9}`,
-			[]string{field(1, varint(2, 9)) + field(1, varint(1, 7), varint(2, 8))}, []string{field(1, varint(1, 7), varint(2, 9)) + field(1, varint(2, 8))}},
+			[]string{field(1, varint(2, 9)) + field(1, varint(1, 7), varint(2, 8))}, []string{field(1, varint(1, 7),
+				varint(2, 9)) + field(1, varint(2, 8))}},
 		{"joined fields", `proto: {"1+2 + 3": a++c}`, []string{field(3, "c") + field(1, "a")}, []string{field(1, "a") + field(2, "c")}},
 		{"not protobuf", `proto: {"2.1.8": train}`, nil,
-			[]string{typed("train")[:8], "\x12\xff\xff\xff\xff\xff\xff\xff\xff\x7f", "\x0a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01", strings.Repeat("\xff", 20), "\x00\x00", "\x0f", `{"a": 1}`, noise(999)}},
+			[]string{typed("train")[:8], "\x12\xff\xff\xff\xff\xff\xff\xff\xff\x7f", "\x0a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01",
+				strings.Repeat("\xff", 20), "\x00\x00", "\x0f", `{"a": 1}`, noise(999)}},
 		{"behind megabytes", `proto: {"2.1.8": train}`,
 			[]string{weights + typed("train"), field(2, field(1, weights, field(8, "train")))}, []string{weights + typed("evaluate")}},
 	}
@@ -104,12 +111,16 @@ func TestMatchOnAJSONMember(t *testing.T) {
 	weights := `"weights": [` + strings.Repeat("0.12345678901234, ", 60_000) + `1], "blob": "` + strings.Repeat("x", 2<<20) + `"`
 	for _, c := range []fieldCase{
 		{"nested", "json: {meta.kind: train}",
-			[]string{`{"meta":{"kind":"train"}}`, " {\n\"a\": [{\"b\": \"}\\\"\"}], \"meta\" : {\"n\": null, \"kind\" : \"train\"}}", `{"meta":{"k\u0069nd":"tr\u0061in"}}`},
-			[]string{`{"meta":{"kind":"trains"}}`, `{"kind":"train"}`, `{"meta":"train"}`, `{"x":{"meta":{"kind":"train"}}}`, `{"meta":{},"kind":"train"}`, `{"a":"\"meta\":{\"kind\":\"train\"}"}`}},
+			[]string{`{"meta":{"kind":"train"}}`, " {\n\"a\": [{\"b\": \"}\\\"\"}], \"meta\" : {\"n\": null, \"kind\" : \"train\"}}",
+				`{"meta":{"k\u0069nd":"tr\u0061in"}}`},
+			[]string{`{"meta":{"kind":"trains"}}`, `{"kind":"train"}`, `{"meta":"train"}`, `{"x":{"meta":{"kind":"train"}}}`,
+				`{"meta":{},"kind":"train"}`, `{"a":"\"meta\":{\"kind\":\"train\"}"}`}},
 		{"prefix", `json: {kind: "train*"}`, []string{`{"kind":"train.finetune"}`}, []string{`{"kind":"retrain"}`}},
 		{"number and flag", "json: {round: 7, final: true}",
-			[]string{`{"round":7,"final":true}`, `{"final":true,"round":"7"}`}, []string{`{"round":70,"final":true}`, `{"round":7,"final":false}`, `{"round":7}`}},
-		{"not JSON", "json: {kind: train}", nil, []string{"", "kind=train", `{"kind":"trai`, `{"kind"`, `["kind","train"]`, `{"a":` + strings.Repeat("[", 100_000), noise(999)}},
+			[]string{`{"round":7,"final":true}`, `{"final":true,"round":"7"}`}, []string{`{"round":70,"final":true}`,
+				`{"round":7,"final":false}`, `{"round":7}`}},
+		{"not JSON", "json: {kind: train}", nil,
+			[]string{"", "kind=train", `{"kind":"trai`, `{"kind"`, `["kind","train"]`, `{"a":` + strings.Repeat("[", 100_000), noise(999)}},
 		{"behind megabytes", "json: {meta.kind: train}",
 			[]string{"{" + weights + `, "meta": {"kind": "train"}}`}, []string{"{" + weights + `, "meta": {"kind": "evaluate"}}`}},
 	} {
@@ -139,7 +150,8 @@ func TestKeyAndDeviceComeFromWhereTheFlowSays(t *testing.T) {
 		return field(1, noise(large)) + field(2, field(1, field(2, key))) + field(3, device), nil
 	}
 	inJSON := func(key, device string) (string, []string) {
-		return fmt.Sprintf(`{"blob": %q, "meta": {"id": %q, "device": %q}}`, strings.Repeat("x", large), key, device), []string{"Content-Type", "application/json"}
+		return fmt.Sprintf(`{"blob": %q, "meta": {"id": %q, "device": %q}}`, strings.Repeat("x", large), key,
+			device), []string{"Content-Type", "application/json"}
 	}
 	for _, test := range []struct {
 		name, settings string

@@ -112,7 +112,8 @@ func TestATableIsStoredOnceAndOnlyWhileItIsUsed(t *testing.T) {
 		}
 	}
 	for _, id := range []string{"a", "b"} {
-		p.Call("PUT /v1/flows/"+id, fmt.Sprintf("{match: {path: /%s}, round: {manual: true}, strategy: {trace: %q}}", id, trace), http.StatusCreated)
+		p.Call("PUT /v1/flows/"+id, fmt.Sprintf("{match: {path: /%s}, round: {manual: true}, strategy: {trace: %q}}", id, trace),
+			http.StatusCreated)
 		want(1)
 	}
 	p.Call("DELETE /v1/flows/a", "", http.StatusNoContent)

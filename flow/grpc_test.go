@@ -161,7 +161,8 @@ func TestCallsEndAsTheServerEndedThem(t *testing.T) {
 
 func TestMetadataArrivesAsSent(t *testing.T) {
 	t.Parallel()
-	pairs := []string{"authorization", "Bearer a.b", "x-tag", "one", "x-tag", "two, three", "x-empty", "", "x-key-bin", noise(65), "x-key-bin", "\x00"}
+	pairs := []string{"authorization", "Bearer a.b", "x-tag", "one", "x-tag", "two, three", "x-empty", "", "x-key-bin", noise(65),
+		"x-key-bin", "\x00"}
 	each(t, uploadPaths, func(t *testing.T, via path) {
 		p, up, client := startGRPC(t, via.flows)
 		grpcrig.Dial(t, up.Address, nil).With(pairs...).Call(upload, hello, codes.OK)

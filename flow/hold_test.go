@@ -95,7 +95,8 @@ func TestDropReply(t *testing.T) {
 			p, up := start(t, "flows: [{id: f, "+setting+" strategy: {dropout: 1}}]")
 			device := p.Device()
 			for range 2 { // the connection stays usable
-				equal(t, "X-Deviceflow-Dropped", device.Say(rig.Request("POST /", "x")).Answer(status).Header.Get("X-Deviceflow-Dropped"), "true")
+				equal(t, "X-Deviceflow-Dropped",
+					device.Say(rig.Request("POST /", "x")).Answer(status).Header.Get("X-Deviceflow-Dropped"), "true")
 			}
 			p.Await("f", rig.Counts{Received: 2, Dropped: 2})
 			up.Want()

@@ -67,6 +67,7 @@ func TestHeldCallsLeaveStreamsForOthers(t *testing.T) {
 
 func TestAConditionNarrowsItsPreset(t *testing.T) {
 	t.Parallel()
-	text := startUpText(t, `flows: [{id: f, preset: flower, upstream: "grpc://cloud.test", match: {proto: {"1.1": "42"}}, strategy: {dropout: 0}}]`)
+	text := startUpText(t,
+		`flows: [{id: f, preset: flower, upstream: "grpc://cloud.test", match: {proto: {"1.1": "42"}}, strategy: {dropout: 0}}]`)
 	rig.Contains(t, text, "1.1: 42", "2.1.8: train*")
 }

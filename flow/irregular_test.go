@@ -31,7 +31,8 @@ func TestAnIrregularAnswerStillDelivers(t *testing.T) {
 			p.Shelve("/ack", "x")
 			p.Await("ack", rig.Counts{Received: 1, Delivered: 1})
 			got := p.Say(rig.Request("POST /hold", "x")).Answer(http.StatusOK)
-			if got.Body != "ok" || strings.Count(got.Head, "Content-Length") != 1 || strings.Count(got.Head, "\n") != strings.Count(got.Head, "\r\n") {
+			if got.Body != "ok" || strings.Count(got.Head, "Content-Length") != 1 ||
+				strings.Count(got.Head, "\n") != strings.Count(got.Head, "\r\n") {
 				t.Errorf("the device got %q", got.Head+got.Body)
 			}
 		})
@@ -84,7 +85,8 @@ func TestASlowAnswerKeepsItsConnection(t *testing.T) {
 
 func TestTheFileComesBeforeAFlowThatTheAPIChanged(t *testing.T) {
 	t.Parallel()
-	file := fmt.Sprintf("upstream: %s\nshelf: %s\nflows: [{id: ID, reply: ack, strategy: {batches: [1]}}]", rig.NewUpstream(t).URL, t.TempDir())
+	file := fmt.Sprintf("upstream: %s\nshelf: %s\nflows: [{id: ID, reply: ack, strategy: {batches: [1]}}]", rig.NewUpstream(t).URL,
+		t.TempDir())
 	p := rig.Open(t, strings.Replace(file, "ID,", "a,", 1))
 	p.Call("PUT /v1/flows/a", "{reply: ack, strategy: {batches: [2]}}", http.StatusOK)
 	p.Stop()

@@ -44,7 +44,8 @@ func TestAFlowGoesBeforeOneThatWouldHideIt(t *testing.T) {
 	p = reopen(t, p, file(up.URL, flows))
 	equal(t, "flows after a restart", flowIDs(p), order)
 	for _, id := range []string{"errors", "logs", "mixed", "default"} {
-		p.Shelve(map[string]string{"errors": "/logs/errors", "logs": "/logs/a", "mixed": "/mixed", "default": "/a"}[id], id)
+		paths := map[string]string{"errors": "/logs/errors", "logs": "/logs/a", "mixed": "/mixed", "default": "/a"}
+		p.Shelve(paths[id], id)
 		p.Await(id, rig.Counts{Received: 1, Delivered: 1})
 	}
 

@@ -98,7 +98,8 @@ func TestFaultsInProtocolSettingsAreNamedWithTheirLines(t *testing.T) {
 		{"client_ca alone", top + fmt.Sprintf("tls: {client_ca: %q}\n", ours.CA), ":2: tls", "cert"},
 		{"missing certificate", top + fmt.Sprintf("tls: {cert: %q, key: %q}\n", missing, ours.Key), ":2: tls", "missing.pem"},
 		{"another's key", top + fmt.Sprintf("tls: {cert: %q, key: %q}\n", ours.Cert, other.Key), ":2: tls", "match"},
-		{"client_ca with no certificate in it", top + fmt.Sprintf("tls:\n  cert: %q\n  key: %q\n  client_ca: %q\n", ours.Cert, ours.Key, junk), ":5: tls.client_ca", "junk.yaml"},
+		{"client_ca with no certificate in it", top + fmt.Sprintf("tls:\n  cert: %q\n  key: %q\n  client_ca: %q\n", ours.Cert, ours.Key,
+			junk), ":5: tls.client_ca", "junk.yaml"},
 		{"missing authority", secure + fmt.Sprintf("upstream_tls:\n  ca: %q\n", missing), ":3: upstream_tls.ca", "missing.pem"},
 		{"upstream_tls with no key", secure + fmt.Sprintf("upstream_tls: {cert: %q}\n", ours.Cert), ":2: upstream_tls", "key"},
 		{"upstream_tls with no TLS", top + fmt.Sprintf("upstream_tls: {ca: %q}\n", ours.CA), ":2: upstream_tls", "https"},
@@ -117,9 +118,11 @@ func TestFaultsInProtocolSettingsAreNamedWithTheirLines(t *testing.T) {
 		{"gRPC code for a request", oneFlow + "    drop_reply: ABORTED\n", ":5: flows[0].drop_reply", "200 to 599"},
 		{"preset with ack", callFlow + "    preset: flower\n    reply: ack\n", ":5: flows[0].preset", "reply: ack"},
 		{"unknown preset", callFlow + "    preset: flowr\n", ":5: flows[0].preset", "flower"},
-		{"missing preset file", callFlow + fmt.Sprintf("    preset: %q\n", filepath.Join(dir, "gone.yaml")), ":5: flows[0].preset", "gone.yaml"},
+		{"missing preset file", callFlow + fmt.Sprintf("    preset: %q\n", filepath.Join(dir, "gone.yaml")), ":5: flows[0].preset",
+			"gone.yaml"},
 		{"wrong preset file", callFlow + fmt.Sprintf("    preset: %q\n", junk), "junk.yaml:1:", "no_such_key"},
-		{"hidden by the same preset", callFlow + "    preset: flower\n  - {id: b, preset: flower, strategy: {batches: [1]}}\n", ":6: flows[1]", "flow a comes first"},
+		{"hidden by the same preset", callFlow + "    preset: flower\n  - {id: b, preset: flower, strategy: {batches: [1]}}\n",
+			":6: flows[1]", "flow a comes first"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			_, err := check(test.text)

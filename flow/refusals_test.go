@@ -193,7 +193,8 @@ func TestChunkedUploadIsRefusedOnceItCannotFit(t *testing.T) {
 
 func TestHeldLimits(t *testing.T) {
 	t.Parallel()
-	p, up := start(t, "flows: [{id: f, limits: {held: 2, shelved_bytes: 1KB}, round: {manual: true}, strategy: {points: [{at: 0s, send: 100%}]}}]")
+	p, up := start(t,
+		"flows: [{id: f, limits: {held: 2, shelved_bytes: 1KB}, round: {manual: true}, strategy: {points: [{at: 0s, send: 100%}]}}]")
 	first := p.Hold("f", rig.Request("POST /", noise(600)))
 	refusedAsFull(t, p.Say(sized(600)), "limits.shelved_bytes")
 	second := p.Hold("f", rig.Request("POST /", "second"))

@@ -30,7 +30,8 @@ func TestOwnRepliesArriveAsConfigured(t *testing.T) {
 		{ack + "{status: 200, headers: {content-type: application/x-protobuf}}", "application/x-protobuf", "", 200},
 		{ack + "{body: taken}", "", "taken", 202},
 		{ack + `{status: 200, body: ""}`, "", "", 200},
-		{drop + `{status: 200, headers: {Content-Type: application/json}, body: '{"status": "OK"}'}`, "application/json", `{"status": "OK"}`, 200},
+		{drop + `{status: 200, headers: {Content-Type: application/json}, body: '{"status": "OK"}'}`, "application/json",
+			`{"status": "OK"}`, 200},
 		{drop + "{status: 410}", "text/plain; charset=utf-8", "deviceflow: dropped by the flow's strategy\n", 410},
 		{drop + "{status: 200, body: x, copy: {'1.2': '1'}}", "", "x" + field(1, field(2, "hello")), 200},
 	} {

@@ -53,11 +53,13 @@ func TestRequestsArriveAsSent(t *testing.T) {
 				"TE: trailers", "Proxy-Authorization: Basic eA==", "Proxy-Connection: keep-alive", "Upgrade: other"),
 			want: rig.Request("POST /", "x", "X-End: 1"),
 		},
-		{name: "Connection names the framing", sent: rig.Request("POST /", "x", "Connection: Content-Length, Host"), want: rig.Request("POST /", "x")},
+		{name: "Connection names the framing", sent: rig.Request("POST /", "x", "Connection: Content-Length, Host"),
+			want: rig.Request("POST /", "x")},
 		{name: "chunks", sent: chunked + rig.Chunk("ab") + "1;ext=1\r\nc\r\n0\r\n\r\n", want: chunked + "abc"},
 		{name: "no chunks", sent: chunked + "0\r\n\r\n", want: chunked},
 		{name: "chunks and a trailer", sent: chunked + rig.Chunk("ab") + "0\r\nX-Sum: 1\r\n\r\n", want: chunked + "ab"},
-		{name: "large chunks", sent: chunked + rig.Chunk(noise(large)) + rig.Chunk("end") + "0\r\n\r\n", want: chunked + noise(large) + "end"},
+		{name: "large chunks", sent: chunked + rig.Chunk(noise(large)) + rig.Chunk("end") + "0\r\n\r\n",
+			want: chunked + noise(large) + "end"},
 	}
 	each(t, allPaths, func(t *testing.T, via path) {
 		p, up := start(t, via.flows)
@@ -71,7 +73,8 @@ func TestRequestsArriveAsSent(t *testing.T) {
 				head = idField.ReplaceAllString(head, "")
 			}
 			wantHead, wantBody, _ := strings.Cut(cmp.Or(test.want, test.sent), "\r\n\r\n")
-			if wantHead += "\r\n\r\n"; wantHead == chunked {
+			wantHead += "\r\n\r\n"
+			if wantHead == chunked {
 				equal(t, test.name+": framing fields", len(framingField.FindAllString(head, -1)), 1)
 				head, wantHead = framingField.ReplaceAllString(head, ""), framingField.ReplaceAllString(wantHead, "")
 			}
@@ -87,7 +90,8 @@ func TestRequestsMayArriveByteByByte(t *testing.T) {
 	each(t, allPaths, func(t *testing.T, via path) {
 		p, up := start(t, via.flows)
 		device := p.Device()
-		for _, b := range rig.Head("POST / HTTP/1.1", "Host: a", "Transfer-Encoding: chunked") + rig.Chunk("slow") + "0\r\nX-Sum: 1\r\n\r\n" {
+		for _, b := range rig.Head("POST / HTTP/1.1", "Host: a",
+			"Transfer-Encoding: chunked") + rig.Chunk("slow") + "0\r\nX-Sum: 1\r\n\r\n" {
 			device.Say(string(b))
 		}
 		device.Answer(via.status)
@@ -116,7 +120,8 @@ func TestPipelinedRequestsAreAnsweredInOrder(t *testing.T) {
 flows:
   - {id: held, match: {path: /hold}, strategy: {batches: [1]}}
   - {id: acked, match: {path: /ack}, reply: ack, strategy: {batches: [1]}}`)
-	device := p.Say(rig.Request("POST /hold", "1") + rig.Request("POST /ack", "2") + rig.Request("POST /pass", "3") + rig.Request("POST /hold", "4"))
+	device := p.Say(rig.Request("POST /hold", "1") + rig.Request("POST /ack", "2") + rig.Request("POST /pass",
+		"3") + rig.Request("POST /hold", "4"))
 	equal(t, "first", device.Answer(http.StatusOK).Body, "1")
 	device.Answer(http.StatusAccepted)
 	equal(t, "third", device.Answer(http.StatusOK).Body, "3")

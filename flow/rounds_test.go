@@ -12,7 +12,8 @@ import (
 
 func TestRoundsClose(t *testing.T) {
 	t.Parallel()
-	for round, by := range map[string]string{"messages: 1": "messages", "idle: 50ms": "idle", "timeout: 50ms": "timeout", "manual: true": "api"} {
+	for round, by := range map[string]string{"messages: 1": "messages", "idle: 50ms": "idle", "timeout: 50ms": "timeout",
+		"manual: true": "api"} {
 		t.Run(by, func(t *testing.T) {
 			t.Parallel()
 			p, _ := start(t, "flows: [{id: f, reply: ack, round: {"+round+"}, strategy: {points: [{at: 0s, send: 100%}]}}]")
@@ -48,9 +49,12 @@ func TestNoMessageLeavesBeforeItsTime(t *testing.T) {
 		settings string
 		earliest func(i int) time.Duration
 	}{
-		"curve":    {`strategy: {curves: [{f: "1", start: 100ms, over: 200ms}]}`, func(i int) time.Duration { return 104*ms + time.Duration(i)*10*ms }},
-		"points":   {"strategy: {points: [{at: 100ms, send: 10}, {at: 200ms, send: 50%}]}", func(i int) time.Duration { return time.Duration(1+i/10) * 100 * ms }},
-		"max_rate": {"max_rate: 50, strategy: {points: [{at: 0s, send: 100%}]}", func(i int) time.Duration { return time.Duration(i-1) * 20 * ms }},
+		"curve": {`strategy: {curves: [{f: "1", start: 100ms, over: 200ms}]}`,
+			func(i int) time.Duration { return 104*ms + time.Duration(i)*10*ms }},
+		"points": {"strategy: {points: [{at: 100ms, send: 10}, {at: 200ms, send: 50%}]}",
+			func(i int) time.Duration { return time.Duration(1+i/10) * 100 * ms }},
+		"max_rate": {"max_rate: 50, strategy: {points: [{at: 0s, send: 100%}]}",
+			func(i int) time.Duration { return time.Duration(i-1) * 20 * ms }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -107,7 +111,8 @@ func TestMetrics(t *testing.T) {
 	t.Parallel()
 	p, up := start(t, `
 limits: {body: 1KB}
-flows: [{id: f, reply: ack, round: {messages: 10}, strategy: {points: [{at: 0s, send: 2, dropout: 1}, {at: 1ms, send: 5}, {at: 1h, send: 3}]}}]`)
+flows: [{id: f, reply: ack, round: {messages: 10},
+  strategy: {points: [{at: 0s, send: 2, dropout: 1}, {at: 1ms, send: 5}, {at: 1h, send: 3}]}}]`)
 	up.Handle(func(c *rig.Conn, m *rig.Message) {
 		if m.Body == "m-004" {
 			_ = c.Send(rig.Answer(400, ""))
@@ -153,7 +158,8 @@ flows:
 	} {
 		up.Handle(handler)
 		for _, target := range []string{"/ack", "/hold", "/drop", "/pass"} {
-			request := rig.Request("POST "+target+"/"+secret+"?task_id="+secret, secret, "Authorization: "+secret, "Idempotency-Key: "+secret)
+			request := rig.Request("POST "+target+"/"+secret+"?task_id="+secret, secret, "Authorization: "+secret,
+				"Idempotency-Key: "+secret)
 			for _, sent := range []string{request, strings.Replace(request, "Length: ", "Length: "+secret, 1)} {
 				if _, err := p.Device().RoundTrip(sent); err != nil {
 					t.Fatal(err)

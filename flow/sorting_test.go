@@ -45,7 +45,8 @@ func TestTheFirstFlowThatFitsTakesTheRequest(t *testing.T) {
 		{name: "GET by default", line: "GET /v1/update", want: "none"},
 		{name: "GET when named", line: "GET /v1/model", want: "reads"},
 
-		{name: "headers before a later exact path", line: "POST /v1/update", fields: []string{"X-GROUP: canary-2", "x-os: android"}, want: "canary"},
+		{name: "headers before a later exact path", line: "POST /v1/update", fields: []string{"X-GROUP: canary-2", "x-os: android"},
+			want: "canary"},
 		{name: "one header of two", line: "POST /v1/update", fields: []string{"X-Group: canary"}, want: "exact"},
 		{name: "header's value too long", line: "POST /v1/a", fields: []string{"X-Group: canary", "X-Os: android-14"}, want: "prefix"},
 
@@ -59,7 +60,8 @@ func TestTheFirstFlowThatFitsTakesTheRequest(t *testing.T) {
 		{name: "not JSON", line: "POST /v1/a", body: `x{"task_id": "42"}`, want: "prefix"},
 		{name: "ahead of a large value", line: "POST /v1/a", body: `{"task_id": "42", "w": ` + weights + "}", want: "task"},
 		{name: "behind a large value", line: "POST /v1/a", body: `{"w": ` + weights + `, "task_id": 42}`, want: "task"},
-		{name: "behind a large string", line: "POST /v1/a", body: `{"w": "` + strings.Repeat(`\"`, 150_000) + `", "task_id": "42"}`, want: "task"},
+		{name: "behind a large string", line: "POST /v1/a", body: `{"w": "` + strings.Repeat(`\"`, 150_000) + `", "task_id": "42"}`,
+			want: "task"},
 		{name: "large with no task", line: "POST /v1/a", body: `{"w": ` + weights + "}", want: "prefix"},
 		{name: "in chunks", body: `{"task_id": "42"}`, want: "task"},
 		{name: "in large chunks", body: `{"w": ` + weights + `, "task_id": "42"}`, want: "task"},

@@ -80,7 +80,8 @@ func (over protocol) serveTLS(t *testing.T, config *tls.Config) cloud {
 func TestMutualTLSOnBothSides(t *testing.T) {
 	t.Parallel()
 	front, devices, back, proxies := certs.New(t), certs.New(t), certs.New(t), certs.New(t)
-	settings := fmt.Sprintf("tls: {%s, client_ca: %q}\nupstream_tls: {%s, ca: %q}\n", certAndKey(front), devices.CA, certAndKey(proxies), back.CA)
+	settings := fmt.Sprintf("tls: {%s, client_ca: %q}\nupstream_tls: {%s, ca: %q}\n", certAndKey(front), devices.CA,
+		certAndKey(proxies), back.CA)
 	eachProtocol(t, func(t *testing.T, over protocol) {
 		each(t, uploadPaths, func(t *testing.T, via path) {
 			up := over.serveTLS(t, trusting(t, proxies, back))
@@ -195,7 +196,8 @@ func TestWebSocketOverTLS(t *testing.T) {
 			return
 		}
 		defer conn.Close()
-		_, _ = io.WriteString(conn, rig.Head("HTTP/1.1 101 Switching Protocols", "Connection: Upgrade", "Upgrade: "+r.Header.Get("Upgrade"))+"hello\n")
+		_, _ = io.WriteString(conn,
+			rig.Head("HTTP/1.1 101 Switching Protocols", "Connection: Upgrade", "Upgrade: "+r.Header.Get("Upgrade"))+"hello\n")
 		_, _ = io.CopyN(conn, buffered, 2*int64(len("frame\n")))
 	})
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, url+"/ws", nil)

@@ -104,13 +104,16 @@ func applyPreset(f Flow, grpc bool) (Flow, PresetNotes, error) {
 	if err != nil {
 		return f, PresetNotes{}, errors.New(err.Error()) // The error's key belongs to the preset's file, so only its text is kept.
 	}
-	s, section, other := p.HTTP, "http", "grpc"
+	s := p.HTTP
 	if grpc {
-		s, section, other = p.GRPC, "grpc", "http"
+		s = p.GRPC
 	}
+	const noSection = "%s has no `%s` section, so its upstream must begin with %s://"
 	switch {
+	case s == nil && grpc:
+		return f, PresetNotes{}, fmt.Errorf(noSection, p.Name, "grpc", "http")
 	case s == nil:
-		return f, PresetNotes{}, fmt.Errorf("%s has no `%s` section, so its upstream must begin with %s://", p.Name, section, other)
+		return f, PresetNotes{}, fmt.Errorf(noSection, p.Name, "http", "grpc")
 	case f.Reply.orDefault() == Ack && s.Reply.orDefault() != Ack:
 		return f, PresetNotes{}, fmt.Errorf("%s is for clients that need the server's own answer, so it cannot have `reply: ack`",
 			p.Name)
