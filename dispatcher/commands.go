@@ -3,57 +3,62 @@ package dispatcher
 import (
 	"context"
 	"time"
-
-	"github.com/simdc/deviceflow/internal/notify"
 )
 
 // Status describes the flow now.
 func (d *Dispatcher) Status(ctx context.Context) (Status, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.takeReports()
-	return d.core.Status(ctx, d.world.Now())
+	d.reportFinished()
+	return d.core.Status(ctx, d.env.Now())
 }
 
-// Timeline is [Core.Timeline].
+// Timeline describes the five minutes on each side of now.
 func (d *Dispatcher) Timeline(ctx context.Context) (Timeline, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.core.Timeline(ctx, d.world.Now())
+	return d.core.Timeline(ctx, d.env.Now())
 }
 
-// Configure is [Core.Configure].
+// Configure changes the flow's settings, as [Core.Configure] does. It does not wait for the change to be committed.
 func (d *Dispatcher) Configure(config Config) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.core.Configure(config, d.world.Now())
-	d.poke.Wake()
-	d.urgent.Wake() // the stored state says which tables must be kept
+	d.core.Configure(config, d.env.Now())
+	d.wake.Wake()
+	// The flow keeps a strategy's files for as long as the stored state names them, so that state must not lag.
+	d.commitNow.Wake()
 }
 
-// Close is [Core.Close]. Like the commands below, it returns once its effect is stored.
+// Close closes the open round, as [Core.Close] does, and waits until that is committed. It does not stop the dispatcher.
 func (d *Dispatcher) Close(ctx context.Context) error {
-	return d.do(ctx, func(now time.Time) error { return d.core.Close(ctx, now) })
+	return d.runAndCommit(ctx, func(now time.Time) error { return d.core.Close(ctx, now) })
 }
 
-// Flush is [Core.Flush].
+// Flush makes all messages due now, as [Core.Flush] does, and waits until that is committed.
 func (d *Dispatcher) Flush(ctx context.Context) error {
-	return d.do(ctx, func(now time.Time) error { return d.core.Flush(ctx, now) })
+	return d.runAndCommit(ctx, func(now time.Time) error { return d.core.Flush(ctx, now) })
 }
 
-// Pause is [Core.Pause].
+// Pause stops sending, as [Core.Pause] does, and waits until that is committed.
 func (d *Dispatcher) Pause(ctx context.Context) error {
-	return d.do(ctx, func(now time.Time) error { d.core.Pause(now); return nil })
+	return d.runAndCommit(ctx, func(now time.Time) error {
+		d.core.Pause(now)
+		return nil
+	})
 }
 
-// Resume is [Core.Resume].
+// Resume ends a pause, as [Core.Resume] does, and waits until that is committed.
 func (d *Dispatcher) Resume(ctx context.Context) error {
-	return d.do(ctx, func(now time.Time) error { d.core.Resume(now); return nil })
+	return d.runAndCommit(ctx, func(now time.Time) error {
+		d.core.Resume(now)
+		return nil
+	})
 }
 
-// Sync only waits until all that has happened so far is stored.
+// Sync waits until all that has happened so far is committed.
 func (d *Dispatcher) Sync(ctx context.Context) error {
-	return d.do(ctx, func(time.Time) error { return nil })
+	return d.runAndCommit(ctx, func(time.Time) error { return nil })
 }
 
 // Resend is [Core.Resend] for a whole selection. It returns how many messages will be sent again.
@@ -88,7 +93,7 @@ func (d *Dispatcher) changeFailures(
 		return 0, err
 	}
 	for sel.From < sel.To {
-		err := d.do(ctx, func(now time.Time) error {
+		err := d.runAndCommit(ctx, func(now time.Time) error {
 			changed, rest, err := change(sel, now)
 			total += changed
 			sel = rest
@@ -101,24 +106,25 @@ func (d *Dispatcher) changeFailures(
 	return total, nil
 }
 
-// do runs a command on the core, and waits for the next commit.
-func (d *Dispatcher) do(ctx context.Context, command func(now time.Time) error) error {
+// runAndCommit runs a command while it holds the core's mutex, and asks for a commit at once.
+// Unless the command fails, it then waits for that commit.
+func (d *Dispatcher) runAndCommit(ctx context.Context, command func(now time.Time) error) error {
 	d.mu.Lock()
-	d.takeReports()
-	err := command(d.world.Now())
+	d.reportFinished()
+	err := command(d.env.Now())
 	d.core.changes.dirty = true
-	recorded := make(chan error, 1)
-	d.waiting = append(d.waiting, recorded)
+	committed := make(chan error, 1)
+	d.commitWaiters = append(d.commitWaiters, committed)
 	d.mu.Unlock()
 
-	for _, s := range []notify.Signal{d.poke, d.dirty, d.urgent} {
-		s.Wake()
-	}
+	d.wake.Wake()
+	d.commitNeeded.Wake()
+	d.commitNow.Wake()
 	if err != nil {
 		return err
 	}
 	select {
-	case err := <-recorded:
+	case err := <-committed:
 		return err
 	case <-d.stopped:
 		return ErrStopped

@@ -11,111 +11,159 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// stepSize bounds the messages that one step handles, so that the first of a burst leaves at once.
-const stepSize = 256
+// maxStepMessages bounds the messages that one step handles, so that the first of a burst is sent at once.
+const maxStepMessages = 256
 
 // A Core makes all the decisions for one flow. It is not safe for concurrent use.
+//
+// The core reads its Source, but it neither sends nor writes. Its driver calls Step for the jobs that are due, and
+// Report with the outcome of each. Now and then the driver calls Changes, stores the result, and calls Committed.
 type Core struct {
 	flow    string
 	source  Source
-	log     *slog.Logger
+	logger  *slog.Logger
 	observe func(*Result)
 	config  Config
 
-	state   state
+	// state is the part of the core that each commit stores. A restart rebuilds or forgets the rest.
+	state state
+	// version is the version of the last commit.
 	version uint64
+	// changes is what the next commit will write besides the state.
 	changes changes
+	// committing has the counts of the commit that is being written, between Changes and Committed.
+	committing uncommitted
 
-	cutter   strategy.Cutter
-	unseen   bool // the log may have pages that the cutter has not seen
-	queue    queue
-	index    index
-	delays   delays
-	ordering ordering
+	// cutter divides arriving messages into rounds.
+	cutter strategy.Cutter
+	// newPages says that the log may have pages that the cutter has not been told of.
+	newPages bool
+
+	// A job comes from one of these four places. See nextJob.
+	dueRounds roundHeap
+	delays    delayHeap
+	index     indexReader
+	ordering  ordering
+	// indexTurn says that the index goes before the rounds and the delays, if several have a message due.
+	indexTurn bool
+
+	inFlight inFlightCounts
+	// ratePacer holds all attempts to Config.MaxRate.
+	ratePacer pacer
+	// probePacer slows retries down while the upstream is failing.
+	probePacer pacer
+	// retriesInARow counts the latest attempts that have all asked for a retry.
+	retriesInARow int
+
 	history  history
-	health   health
-
-	inFlight   int      // jobs that have no outcome yet
-	retrying   int      // jobs in flight that have left before
-	undelayed  int      // jobs in flight that state.Delayed still counts
-	unqueued   int      // jobs in flight that state.Queued still counts
-	committing unstored // in the commit under way
-	rate       pacer
-	probes     pacer // of retries, while the upstream is failing
-	failures   int   // attempts in a row that were worth repeating
-	indexFirst bool  // the index and the rounds take turns
-
-	warnedStuck    int // the round, counted from 1
-	warnedKeyless  bool
-	warnedNameless bool
-	result         Result
+	warnings warnings
+	// result is reused for each call of observe, which saves an allocation.
+	result Result
 }
 
-// Options are what a dispatcher works with. None of them changes while it runs.
+// inFlightCounts counts the jobs that have no outcome yet. The state counts such a job as still waiting where it came
+// from, since that is where a restart would find it. Status corrects for that with these counts.
+type inFlightCounts struct {
+	all int
+	// retries is how many of the jobs have been sent before.
+	retries int
+	// delayed and queued are how many of the jobs state.Delayed and state.Queued still count.
+	delayed, queued int
+}
+
+// add adds n, which is 1 or -1, to the counts that include job.
+func (f *inFlightCounts) add(job *Job, n int) {
+	f.all += n
+	switch {
+	case job.sentBefore():
+		f.retries += n
+	case job.entryDelayed:
+		f.delayed += n
+	case job.entryQueued:
+		f.queued += n
+	}
+}
+
+// fromLog returns how many of the jobs have their messages in the log, and not in the index.
+func (f *inFlightCounts) fromLog() int { return f.all - f.retries - f.delayed - f.queued }
+
+// Options are what a core works with. None of them changes while it runs.
 type Options struct {
-	Flow    string
-	Source  Source
-	Log     *slog.Logger
-	Observe func(*Result) // may be nil; must not keep its argument
-	// Fill sets the contents of a file that an earlier, stored strategy names. It may be nil if none does.
+	// Flow is the flow's id. The strategy's random draws depend on it.
+	Flow   string
+	Source Source
+	Log    *slog.Logger
+	// Observe is called after each attempt or drop. It must not keep its argument. It may be nil.
+	Observe func(*Result)
+	// Fill sets the contents of a file that an earlier strategy in the stored state names.
+	// It may be nil if no strategy of the flow has ever named a file.
 	Fill func(*strategy.File) error
 }
 
-// NewCore resumes from the shelf's last commit. Its error is shelf.ErrDamaged if no later try can succeed.
+// NewCore returns a core that goes on from the source's last commit.
+// Its error wraps [shelf.ErrDamaged] if no later try can succeed.
 func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Core, error) {
-	c := &Core{
-		flow: o.Flow, source: o.Source, log: o.Log, observe: o.Observe,
-		changes: changes{pages: map[uint64]shelf.Page{}},
-		index:   index{taken: map[uint64]struct{}{}},
-		unseen:  true,
-
-		ordering: ordering{heads: map[sender]bool{}, queues: map[sender]*senderQueue{}},
-	}
-	c.cutter = strategy.Cutter{Backlog: &c.state.Backlog, Emit: c.cut}
-	c.probes.setRate(probeRate)
-	data, version, err := c.source.State(ctx)
+	data, version, err := o.Source.State(ctx)
 	if err == nil {
-		_, err = c.source.Tail(ctx) // which tells of damage that would otherwise fail each append
+		_, err = o.Source.Tail(ctx) // A damaged tail is reported here, or it would fail each append instead.
 	}
 	if errors.Is(err, shelf.ErrDamaged) {
 		return nil, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read the stored state of flow %s: %w", o.Flow, err)
 	}
-	c.version, c.health.disturbed = version, now
+
+	c := &Core{
+		flow:     o.Flow,
+		source:   o.Source,
+		logger:   o.Log,
+		observe:  o.Observe,
+		version:  version,
+		changes:  changes{pages: map[uint64]shelf.Page{}},
+		newPages: true,
+		index:    indexReader{claimed: map[uint64]struct{}{}},
+		ordering: ordering{heads: map[senderID]bool{}, queues: map[senderID]*senderQueue{}},
+		warnings: warnings{lastDisruption: now},
+	}
+	c.cutter = strategy.Cutter{Backlog: &c.state.Backlog, Emit: c.applyCut}
+	c.probePacer.setRate(probeRate)
 	if err := c.restore(data, config.Strategy, o.Fill); err != nil {
 		return nil, fmt.Errorf("%w: %w", shelf.ErrDamaged, err)
 	}
 	if c.state.Deferred > 0 {
-		c.index.next, c.ordering.recovery = now, &shelf.Slot{}
+		// Messages wait in the index. Only reading it can tell when they are due, and whose they are.
+		c.index.nextDue = now
+		c.ordering.recoverFrom = &shelf.Slot{}
 	}
 	c.Configure(config, now)
 	return c, nil
 }
 
-// Appended says that the log has grown. Call Step next.
-func (c *Core) Appended() { c.unseen = true }
+// Appended tells the core that the log has grown. Call Step next.
+func (c *Core) Appended() { c.newPages = true }
 
-// Step appends the jobs that are due at now to jobs, and returns when it should be called again: the
-// zero time if only an append, an outcome, a commit or a command can give it more to do.
+// Step appends the jobs that are due at now to jobs, and returns when it should be called again. That time is
+// zero if only an append, an outcome, a commit or a command can give the core more to do.
 // The jobs are to be sent even if there is an error.
 func (c *Core) Step(ctx context.Context, now time.Time, jobs []*Job) ([]*Job, time.Time, error) {
-	wake, err := c.intake(ctx, now)
+	next, err := c.cutRounds(ctx, now)
 	if err != nil {
-		return jobs, wake, err
+		return jobs, next, err
 	}
-	wake = sooner(wake, c.warnIfFilling(now))
-	c.spillOld(now)
-	for range stepSize {
+	next = sooner(next, c.warnIfFilling(now))
+	c.spillOldJobs(now)
+	for range maxStepMessages {
 		if c.Blocked() {
-			return jobs, sooner(wake, c.ordering.spillDue()), nil
+			return jobs, sooner(next, c.ordering.spillDue()), nil
 		}
-		job, next, err := c.release(ctx, now)
+		job, nextDue, err := c.nextJob(ctx, now)
 		if job != nil {
 			jobs = append(jobs, job)
 		}
-		if err != nil || next.IsZero() || next.After(now) {
-			return jobs, sooner(sooner(wake, next), c.ordering.spillDue()), err
+		if err != nil || !isDue(nextDue, now) {
+			next = sooner(next, nextDue)
+			return jobs, sooner(next, c.ordering.spillDue()), err
 		}
 	}
 	return jobs, now, nil
@@ -123,7 +171,11 @@ func (c *Core) Step(ctx context.Context, now time.Time, jobs []*Job) ([]*Job, ti
 
 // Blocked reports whether nothing more may be sent until an outcome or a commit comes.
 func (c *Core) Blocked() bool {
-	unstored := c.changes.unstored.plus(c.committing)
-	return c.inFlight+unstored.moved >= c.config.Slots || c.inFlight+unstored.all >= c.config.Repeats ||
-		unstored.delayed >= maxDelaying || unstored.delayedBytes >= maxDelayingBytes
+	pending := c.changes.counts.plus(c.committing)
+	// A delivered message stops counting as in flight at once, so that a slow commit does not stall a schedule.
+	// Any other message counts until its commit, because it stays in memory and makes that commit larger.
+	tooManyInFlight := c.inFlight.all+pending.undelivered >= c.config.Slots
+	tooManyToRepeat := c.inFlight.all+pending.attempts >= c.config.Repeats
+	tooManyPostponed := pending.postponed >= maxWaitingJobs || pending.postponedBytes >= maxWaitingBytes
+	return tooManyInFlight || tooManyToRepeat || tooManyPostponed
 }

@@ -9,124 +9,155 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// A delayed message goes to the shelf's index, so that memory does not grow with the delay. A short
-// wait could be over before that is stored, so such a message waits in memory, and stays in the log.
+// A strategy may delay a message after its round has released it. The message then moves to the index, so that memory
+// does not grow with the delay. But a short delay could be over before that move is committed, so such a message
+// waits in memory instead, and stays in the log.
+
 const (
+	// shortWait is how long a job may wait in memory, for a delay or in its sender's queue.
 	shortWait = 250 * time.Millisecond
-	// These bound both the messages that wait in memory and those on their way to the index.
-	maxDelaying      = 4096
-	maxDelayingBytes = 32 << 20
+	// These bound each group of jobs that wait in memory: the delayed, the queued, and those on their way to the index.
+	maxWaitingJobs  = 4096
+	maxWaitingBytes = 32 << 20
 )
 
-// delays are the messages in memory that have left their schedule and are not yet due: a heap, by due time.
-type delays struct {
-	jobs  []*Job
+// A delayHeap has the delayed jobs that wait in memory, with the soonest due on top. It is a [heap.Interface].
+type delayHeap struct {
+	jobs []*Job
+	// bytes is the total size of the jobs' bodies.
 	bytes int64
-	swept int        // how many of them a flush took from the index
-	from  shelf.Slot // where the flush has got to there
+	// fromIndex is how many of the jobs a flush has read back from the index.
+	fromIndex int
+	// flushCursor is where that flush goes on reading the index.
+	flushCursor shelf.Slot
 }
 
-func (d *delays) Len() int      { return len(d.jobs) }
-func (d *delays) Swap(i, j int) { d.jobs[i], d.jobs[j] = d.jobs[j], d.jobs[i] }
+func (h *delayHeap) Len() int      { return len(h.jobs) }
+func (h *delayHeap) Swap(i, j int) { h.jobs[i], h.jobs[j] = h.jobs[j], h.jobs[i] }
 
-func (d *delays) Less(i, j int) bool {
-	a, b := d.jobs[i], d.jobs[j]
-	return a.Due.Before(b.Due) || a.Due.Equal(b.Due) && a.Message.Number < b.Message.Number
+func (h *delayHeap) Less(i, j int) bool {
+	a, b := h.jobs[i], h.jobs[j]
+	if a.Due.Equal(b.Due) {
+		return a.Message.Number < b.Message.Number
+	}
+	return a.Due.Before(b.Due)
 }
 
-func (d *delays) Push(job any) {
-	d.jobs = append(d.jobs, job.(*Job))
-	d.bytes += int64(len(job.(*Job).Message.Body))
-}
-
-func (d *delays) Pop() any {
-	last := len(d.jobs) - 1
-	job := d.jobs[last]
-	d.jobs[last], d.jobs = nil, d.jobs[:last]
-	d.bytes -= int64(len(job.Message.Body))
+func (h *delayHeap) Push(x any) {
+	job := x.(*Job)
+	h.jobs = append(h.jobs, job)
+	h.bytes += int64(len(job.Message.Body))
 	if job.round == nil {
-		d.swept--
+		h.fromIndex++
+	}
+}
+
+func (h *delayHeap) Pop() any {
+	last := len(h.jobs) - 1
+	job := h.jobs[last]
+	h.jobs[last] = nil
+	h.jobs = h.jobs[:last]
+	h.bytes -= int64(len(job.Message.Body))
+	if job.round == nil {
+		h.fromIndex--
 	}
 	return job
 }
 
-// delay keeps back a job that has not left before, until it is due.
+// delay keeps a job back from its first attempt until it is due, in memory or in the index.
 func (c *Core) delay(job *Job, now time.Time) {
-	c.indexFirst = true
-	hasRoom := c.delays.Len() < maxDelaying && c.delays.bytes < maxDelayingBytes
-	if job.round != nil && job.Due.Sub(now) < shortWait && hasRoom {
+	c.indexTurn = true
+	inLog := job.round != nil
+	hasRoom := c.delays.Len() < maxWaitingJobs && c.delays.bytes < maxWaitingBytes
+	if inLog && hasRoom && job.Due.Sub(now) < shortWait {
 		heap.Push(&c.delays, job)
 		return
 	}
-	n := job.note()
-	n.Delayed, n.Planned = true, 0 // its slot says when it is due
-	c.postpone(job, sooner(job.Due, firstQueueSlot.Add(-1)), n, now)
+	n := job.noteBeforeAttempt()
+	n.Delayed = true
+	n.FirstDue = 0 // The entry's own time says when the job is due.
+	c.postpone(job, sooner(job.Due, lastRealTime), n, now)
 }
 
-// postpone moves a job to a slot of the index without an attempt.
-func (c *Core) postpone(job *Job, to time.Time, n note, now time.Time) {
-	c.changes.unstored.delayed++
-	c.changes.unstored.delayedBytes += int64(len(job.Message.Body))
-	c.move(shelf.Move{Message: job.Message, From: job.slot, To: to, Note: c.enterIndex(n)})
+// postpone moves a job's message to the given time in the index, without an attempt.
+func (c *Core) postpone(job *Job, to time.Time, n entryNote, now time.Time) {
+	c.changes.counts.postponed++
+	c.changes.counts.postponedBytes += int64(len(job.Message.Body))
+	note := c.enterIndex(n)
+	c.addMove(shelf.Move{Message: job.Message, From: job.entryDue, To: to, Note: note})
 	if job.round != nil {
-		job.round.Delayed++
+		job.round.Postponed++
 		c.leaveLog(job, now)
 	} else {
 		c.leaveIndex(job)
 	}
 }
 
-// halted reports whether a pause keeps back the messages that have left their rounds.
-func (c *Core) halted() bool { return !c.state.Paused.IsZero() && !c.state.FlushedSincePause }
+// pausedAndNotFlushed reports whether a pause keeps back the jobs in the delay heap and in the senders' queues.
+func (c *Core) pausedAndNotFlushed() bool { return c.state.paused() && !c.state.FlushedSincePause }
 
-// delayDue returns when a message in memory may next leave, or the zero time.
+// delayDue returns when a job in the delay heap may next be sent, or the zero time.
 func (c *Core) delayDue() time.Time {
-	if c.delays.Len() == 0 || c.halted() {
+	if c.delays.Len() == 0 || c.pausedAndNotFlushed() {
 		return time.Time{}
 	}
-	return later(c.delays.jobs[0].Due, c.rate.next)
+	return later(c.delays.jobs[0].Due, c.ratePacer.next)
 }
 
-// flushDelays makes all delayed messages due.
+// endDelayBy makes a job's first attempt due at the time of a flush, unless it was due earlier.
+func (j *Job) endDelayBy(flushedAt time.Time) {
+	j.Due = sooner(j.Due, flushedAt)
+	j.firstDue = j.Due
+}
+
+// flushDelays ends the delays of the jobs in memory, and has loadFlushed do the same for the messages in the index.
 func (c *Core) flushDelays(now time.Time) {
 	for _, job := range c.delays.jobs {
-		job.Due = sooner(job.Due, now)
-		job.planned = job.Due
+		job.endDelayBy(now)
 	}
 	heap.Init(&c.delays)
 	if c.state.Delayed > 0 {
-		c.state.Sweeping, c.delays.from = true, shelf.Slot{}
-		c.changes.unstored.flushes++
-		c.index.rewind(now)
+		c.state.FlushingIndex = true
+		c.delays.flushCursor = shelf.Slot{}
+		c.changes.counts.flushes++
+		c.index.rewind(now) // loadFlushed could not claim the entries that the reader has buffered.
 	}
 }
 
-// sweep takes the next of a flush's delayed messages from the index, and reports whether it looked.
-// It begins once the flush is stored, since only then are all of them there.
-func (c *Core) sweep(ctx context.Context) (bool, error) {
+// mustLoadFlushed reports whether it is time to call loadFlushed. The flush must have been committed, since only then
+// are all its delayed messages in the index. The jobs from the last call must have left the heap, which bounds memory.
+func (c *Core) mustLoadFlushed() bool {
+	if !c.state.FlushingIndex || c.delays.fromIndex > 0 {
+		return false
+	}
+	return c.changes.counts.flushes+c.committing.flushes == 0
+}
+
+// loadFlushed reads the next part of the index, and puts the delayed messages to which the last flush applies
+// into the delay heap, as due. Retries stay in the index.
+func (c *Core) loadFlushed(ctx context.Context) error {
 	s := &c.state
-	if !s.Sweeping || c.delays.swept > 0 || c.changes.unstored.plus(c.committing).flushes > 0 {
-		return false, nil
-	}
-	entries, _, err := c.source.Due(ctx, c.delays.from, firstQueueSlot.Add(-1), indexPage)
+	entries, _, err := c.source.Due(ctx, c.delays.flushCursor, lastRealTime, indexReadLimit)
 	if err != nil {
-		return false, fmt.Errorf("read delayed messages: %w", err)
-	}
-	for i := range entries {
-		job, err := jobOf(&entries[i])
-		if err != nil {
-			return false, err
-		}
-		c.delays.from = shelf.Slot{Due: job.Due, Number: job.Message.Number + 1}
-		if job.delayed && job.Message.Number < s.FlushUpTo && c.index.take(job.Message.Number) {
-			job.Due = sooner(job.Due, s.Flushed)
-			job.planned = job.Due
-			heap.Push(&c.delays, job)
-			c.delays.swept++
-		}
+		return fmt.Errorf("read delayed messages: %w", err)
 	}
 	if len(entries) == 0 {
-		s.Sweeping, c.changes.dirty = false, true
+		s.FlushingIndex = false
+		c.changes.dirty = true
 	}
-	return true, nil
+	for i := range entries {
+		job, err := jobFromEntry(&entries[i])
+		if err != nil {
+			return err
+		}
+		c.delays.flushCursor = slotAfter(&entries[i])
+		if !job.entryDelayed || job.Message.Number >= s.FlushUpTo {
+			continue
+		}
+		if c.index.claim(job.Message.Number) {
+			job.endDelayBy(s.FlushedAt)
+			heap.Push(&c.delays, job)
+		}
+	}
+	return nil
 }

@@ -74,7 +74,8 @@ func TestFlushEndsDelaysEvenInAPause(t *testing.T) {
 		r.wantCounts(dispatcher.Counts{Received: n + 1, Shelved: 1, Delivered: n})
 		expect.Must(0, r.Resume(r.Context()))
 		r.until(60)
-		if r.wantCounts(dispatcher.Counts{Received: n + 1, Delivered: n + 1}); len(r.attempts()) != n+1 {
+		r.wantCounts(dispatcher.Counts{Received: n + 1, Delivered: n + 1})
+		if len(r.attempts()) != n+1 {
 			t.Errorf("there were %d attempts", len(r.attempts()))
 		}
 	})

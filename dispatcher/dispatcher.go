@@ -1,7 +1,6 @@
 package dispatcher
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -13,124 +12,153 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// errorGap spaces attempts on a store that is failing.
-const errorGap = 200 * time.Millisecond
+// storeRetryInterval is the wait before a failed store call is repeated, or a lapsed lease is checked again.
+const storeRetryInterval = 200 * time.Millisecond
 
 // ErrStopped is returned by the commands of a dispatcher whose Run has ended.
 var ErrStopped = errors.New("the flow's dispatcher has stopped")
 
-// Env connect a Dispatcher to the world.
+// An Env connects a Dispatcher to the upstream, the store and the clock.
 type Env struct {
 	Sender Sender
-	// Committer stores the core's changes under Fence, which was granted before the core was made.
+	// Committer stores the core's changes under Fence. The fence must have been acquired before the core was
+	// made, so that no other dispatcher can have committed since the core read its state.
 	Committer Committer
 	Fence     shelf.Fence
-	// Appended signals that the core's source has grown.
+	// Appended signals that the core's source has new messages.
 	Appended <-chan struct{}
 	Now      func() time.Time
-	Waker    *Waker // may be nil
-	// Resting counts the dispatchers of one store that are between two commits. It may be nil.
+	// Waker makes the dispatcher's timer punctual. It may be nil.
+	Waker *Waker
+	// Resting is shared by the dispatchers of one store, and counts how many are pausing between two commits.
+	// The more there are, the longer each pauses. It may be nil.
 	Resting *atomic.Int64
-	// Leased reports whether the fence is sure to be good. While it is not, nothing is sent,
-	// because a fence stops commits but not requests. Nil means always.
+	// Leased reports whether this replica still has its lease, so that no other can have taken the shelf. Without
+	// the lease nothing is sent, because a stale fence stops commits but not requests. Nil means always leased.
 	Leased func() bool
 }
 
 // A Dispatcher drives a Core in real time. Its methods are safe for concurrent use.
+//
+// It runs two loops. The send loop steps the core and hands the core's jobs to the Sender. The commit loop
+// stores the core's changes, so that the send loop never waits for a write.
 type Dispatcher struct {
-	world Env
+	env Env
 
-	mu      sync.Mutex
-	core    *Core
-	taken   []report       // the buffer that reports last had
-	waiting []chan<- error // for the core's present changes to be stored
+	// mu guards the core and the two fields after it.
+	mu   sync.Mutex
+	core *Core
+	// commitWaiters belong to the commands that wait for the next commit. Each has room for one result.
+	commitWaiters []chan<- error
+	// spareFinished is swapped with finished, so that neither buffer is allocated again.
+	spareFinished []finishedJob
 
-	reportsMu sync.Mutex // not mu, so that a sender never waits for a read
-	reports   []report
+	// finished has the outcomes that the core has not yet been given. It has a mutex of its own, because mu is
+	// held while the core reads the store, and a Sender must not wait for that.
+	finishedMu sync.Mutex
+	finished   []finishedJob
 
-	poke, dirty, urgent notify.Signal
-	worthwhile          notify.Signal // a commit should come at the shortest gap
-	stopped             chan struct{}
+	// wake makes the send loop step the core.
+	wake notify.Signal
+	// commitNeeded tells the commit loop that the core has changes.
+	commitNeeded notify.Signal
+	// commitSoon cuts the commit loop's pause down to minCommitGap.
+	commitSoon notify.Signal
+	// commitNow ends the commit loop's pause.
+	commitNow notify.Signal
+	// stopped is closed when Run returns.
+	stopped chan struct{}
 }
 
-type report struct {
+// A finishedJob holds the arguments for a call of [Core.Report].
+type finishedJob struct {
 	job     *Job
 	outcome Outcome
 	at      time.Time
 }
 
-// New returns a dispatcher for core.
-func New(core *Core, world Env) *Dispatcher {
-	world.Resting = cmp.Or(world.Resting, new(atomic.Int64))
+// New returns a dispatcher for core. The caller must not use the core afterwards.
+func New(core *Core, env Env) *Dispatcher {
+	if env.Resting == nil {
+		env.Resting = new(atomic.Int64)
+	}
 	return &Dispatcher{
-		world: world, core: core,
-		stopped: make(chan struct{}),
-		poke:    notify.New(), dirty: notify.New(), urgent: notify.New(), worthwhile: notify.New(),
+		env:          env,
+		core:         core,
+		wake:         notify.New(),
+		commitNeeded: notify.New(),
+		commitSoon:   notify.New(),
+		commitNow:    notify.New(),
+		stopped:      make(chan struct{}),
 	}
 }
 
-// Run dispatches until ctx ends. It then waits up to grace for the jobs in flight, and stores their
-// fates. The caller may then release the shelf. If another dispatcher takes the shelf, it returns [shelf.ErrStale].
+// Run dispatches until ctx ends. It then waits up to grace for the jobs in flight, and commits their fates.
+// The caller may then release the shelf. If another dispatcher takes the shelf, Run returns [shelf.ErrStale].
 func (d *Dispatcher) Run(ctx context.Context, grace time.Duration) error {
 	defer close(d.stopped)
 	// Store calls outlive ctx, so that stopping never leaves the result of a commit unknown.
-	work, abort := context.WithCancelCause(context.WithoutCancel(ctx))
+	// A loop that fails ends storeCtx, which stops the other loop too.
+	storeCtx, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abort(nil)
-	last := make(chan struct{})
-	var recorder sync.WaitGroup
-	recorder.Go(func() { abort(d.record(work, last)) })
 
-	if err := d.release(work, ctx.Done()); err != nil {
+	stopCommits := make(chan struct{})
+	var committing sync.WaitGroup
+	committing.Go(func() { abort(d.commitLoop(storeCtx, stopCommits)) })
+
+	if err := d.sendLoop(storeCtx, ctx.Done()); err != nil {
 		abort(err)
 	}
-	d.awaitJobs(work, grace)
-	close(last)
-	recorder.Wait()
-	if err := context.Cause(work); !errors.Is(err, context.Canceled) {
+	d.awaitJobs(storeCtx, grace)
+	close(stopCommits)
+	committing.Wait()
+	if err := context.Cause(storeCtx); !errors.Is(err, context.Canceled) {
 		return err
 	}
 	return nil
 }
 
-// release steps the core and sends its jobs until stop closes.
-func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
+// sendLoop steps the core and sends its jobs, until stop closes, ctx ends or another dispatcher takes the shelf.
+func (d *Dispatcher) sendLoop(ctx context.Context, stop <-chan struct{}) error {
 	var (
-		jobs    []*Job
-		failing bool
-		done    = d.report
-		alarm   = time.NewTimer(time.Hour)
+		jobs     []*Job
+		appended bool // the log has grown since the last step
+		failing  bool // the last step could not read the store
+		done     = d.jobDone
+		timer    = time.NewTimer(time.Hour)
 	)
-	defer alarm.Stop()
-	for grown := false; ; {
-		var wake time.Time
+	defer timer.Stop()
+	for {
+		var next time.Time
 		var err error
-		jobs, wake, err = d.step(ctx, grown, jobs[:0])
-		if len(jobs) > 0 && !d.awaitLease(ctx, stop) { // the step may have waited long for the store
+		jobs, next, err = d.step(ctx, appended, jobs[:0])
+		// The step may have waited long for the store, so the lease is checked again.
+		if len(jobs) > 0 && !d.awaitLease(ctx, stop) {
 			return nil
 		}
 		for _, job := range jobs {
-			d.world.Sender.Send(job, done)
+			d.env.Sender.Send(job, done)
 		}
 		clear(jobs)
 		if errors.Is(err, shelf.ErrStale) {
 			return err
 		}
 		if err != nil && !failing {
-			d.core.log.Error("cannot read the shelf; trying again", "error", err)
+			d.core.logger.Error("cannot read the shelf; trying again", "error", err)
 		}
 		failing = err != nil
 
-		alarm.Stop()
-		if !wake.IsZero() {
-			d.world.Waker.reset(alarm, wake.Sub(d.world.Now()))
+		timer.Stop()
+		if !next.IsZero() {
+			d.env.Waker.reset(timer, next.Sub(d.env.Now()))
 		}
-		grown = false
+		appended = false
 		select {
-		case <-d.world.Appended:
-			grown = true
-		case <-alarm.C:
-		case <-d.poke:
-			runtime.Gosched() // so that the other answers that have come are reported, and one step takes them all
+		case <-d.env.Appended:
+			appended = true
+		case <-timer.C:
+		case <-d.wake:
+			runtime.Gosched() // Other answers may have come. Let them be reported, so that one step takes them all.
 		case <-stop:
 			return nil
 		case <-ctx.Done():
@@ -139,12 +167,13 @@ func (d *Dispatcher) release(ctx context.Context, stop <-chan struct{}) error {
 	}
 }
 
-func (d *Dispatcher) leased() bool { return d.world.Leased == nil || d.world.Leased() }
+func (d *Dispatcher) leased() bool { return d.env.Leased == nil || d.env.Leased() }
 
+// awaitLease waits until this replica has its lease. It returns false if the dispatcher is stopped first.
 func (d *Dispatcher) awaitLease(ctx context.Context, stop <-chan struct{}) bool {
 	for !d.leased() {
 		select {
-		case <-time.After(errorGap):
+		case <-time.After(storeRetryInterval):
 		case <-stop:
 			return false
 		case <-ctx.Done():
@@ -154,70 +183,62 @@ func (d *Dispatcher) awaitLease(ctx context.Context, stop <-chan struct{}) bool 
 	return true
 }
 
-func (d *Dispatcher) step(ctx context.Context, grown bool, jobs []*Job) (_ []*Job, wake time.Time, err error) {
+// step tells the core what has happened since the last step, and then calls [Core.Step], whose results it returns.
+func (d *Dispatcher) step(ctx context.Context, appended bool, jobs []*Job) ([]*Job, time.Time, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	defer d.askForCommit()
-	if grown {
+	defer d.requestCommit()
+	if appended {
 		d.core.Appended()
 	}
-	d.takeReports()
+	d.reportFinished()
 	if !d.leased() {
-		return jobs, d.world.Now().Add(errorGap), nil
+		return jobs, d.env.Now().Add(storeRetryInterval), nil
 	}
-	if jobs, wake, err = d.core.Step(ctx, d.world.Now(), jobs); err != nil {
-		wake = d.world.Now().Add(errorGap)
+	jobs, next, err := d.core.Step(ctx, d.env.Now(), jobs)
+	if err != nil {
+		next = d.env.Now().Add(storeRetryInterval)
 	}
-	return jobs, wake, err
+	return jobs, next, err
 }
 
-func (d *Dispatcher) report(job *Job, o Outcome) {
-	r := report{job, o, d.world.Now()}
-	d.reportsMu.Lock()
-	d.reports = append(d.reports, r)
-	d.reportsMu.Unlock()
-	d.poke.Wake()
+// jobDone is what the Sender calls with a job's outcome.
+func (d *Dispatcher) jobDone(job *Job, o Outcome) {
+	finished := finishedJob{job: job, outcome: o, at: d.env.Now()}
+	d.finishedMu.Lock()
+	d.finished = append(d.finished, finished)
+	d.finishedMu.Unlock()
+	d.wake.Wake()
 }
 
-// takeReports hands waiting outcomes to the core. It needs mu held.
-func (d *Dispatcher) takeReports() {
-	d.reportsMu.Lock()
-	d.reports, d.taken = d.taken[:0], d.reports
-	d.reportsMu.Unlock()
-	for _, r := range d.taken {
-		d.core.Report(r.job, r.outcome, r.at)
+// reportFinished gives the core the outcomes that jobDone has collected. The caller holds mu.
+func (d *Dispatcher) reportFinished() {
+	d.finishedMu.Lock()
+	batch := d.finished
+	d.finished = d.spareFinished[:0]
+	d.finishedMu.Unlock()
+	for _, f := range batch {
+		d.core.Report(f.job, f.outcome, f.at)
 	}
-	clear(d.taken)
+	clear(batch)
+	d.spareFinished = batch
 }
 
-// askForCommit needs mu held.
-func (d *Dispatcher) askForCommit() {
-	if d.core.Dirty() {
-		d.dirty.Wake()
-	}
-	// A moved message cannot leave until it is stored, and space is not free until then either.
-	if len(d.core.changes.moves) > 0 || d.core.changes.freed >= d.core.config.worthFreeing() {
-		d.worthwhile.Wake()
-	}
-	if d.core.changes.unstored != (unstored{}) && d.core.Blocked() {
-		d.urgent.Wake()
-	}
-}
-
+// awaitJobs waits up to grace for the outcomes of the jobs in flight.
 func (d *Dispatcher) awaitJobs(ctx context.Context, grace time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
 	for ctx.Err() == nil {
 		d.mu.Lock()
-		d.takeReports()
-		d.askForCommit()
-		idle := d.core.inFlight == 0
+		d.reportFinished()
+		d.requestCommit()
+		idle := d.core.inFlight.all == 0
 		d.mu.Unlock()
 		if idle {
 			return
 		}
 		select {
-		case <-d.poke:
+		case <-d.wake:
 		case <-ctx.Done():
 		}
 	}

@@ -8,7 +8,9 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// A Failure is a failed message, and why its last attempt failed.
+// A stored message that fails is kept in the index, at the time shelf.Never, until an operator resends or purges it.
+
+// A Failure is a failed message, with the Status and Error of its last attempt.
 type Failure struct {
 	Message  shelf.Message
 	Round    int // counted from 0
@@ -17,18 +19,18 @@ type Failure struct {
 	Error    string
 }
 
-// Failures reads up to limit failed messages from the number from on, and reports whether more follow.
-// It shows what has been committed.
+// Failures reads up to limit failed messages whose numbers are at least from, and reports whether more follow.
+// It reads the store and needs no dispatcher, so it shows only the failures that have been committed.
 func Failures(ctx context.Context, s Source, from uint64, limit int) (failures []Failure, more bool, err error) {
-	entries, next, err := s.Due(ctx, shelf.Slot{Due: shelf.Never, Number: from}, shelf.Never, limit)
+	entries, nextDue, err := s.Due(ctx, shelf.Slot{Due: shelf.Never, Number: from}, shelf.Never, limit)
 	for _, e := range entries {
-		n, err := noteOf(&e)
+		n, err := decodeNote(&e)
 		if err != nil {
 			return nil, false, err
 		}
 		failures = append(failures, Failure{Message: e.Message, Round: n.Round, Attempts: n.Attempts, Status: n.Status, Error: n.Error})
 	}
-	return failures, !next.IsZero(), err
+	return failures, !nextDue.IsZero(), err
 }
 
 // A Selection picks the failed messages numbered [From, To).
@@ -46,12 +48,12 @@ func (c *Core) Resend(ctx context.Context, sel Selection, now time.Time) (int, S
 	for i := range failures {
 		m := &failures[i].Message
 		move := shelf.Move{Message: m, From: shelf.Never, To: now}
-		move.Note = c.enterIndex(note{Round: failures[i].Round, Planned: now.UnixNano()})
+		move.Note = c.enterIndex(entryNote{Round: failures[i].Round, FirstDue: now.UnixNano()})
 		if sender := c.senderOf(m); sender != 0 {
-			move.To = sender.slot() // so that the sender's messages leave in order again
+			move.To = sender.queueTime() // The sender's messages must be sent in order again.
 		}
-		c.history.at(now).resent++
-		c.move(move)
+		c.history.second(now).resent++
+		c.addMove(move)
 	}
 	return len(failures), rest, err
 }
@@ -64,7 +66,7 @@ func (c *Core) Purge(ctx context.Context, sel Selection) (int, Selection, error)
 		m := &failures[i].Message
 		c.free(m)
 		c.state.Fates[Abandoned]++
-		c.move(shelf.Move{Message: m, From: shelf.Never})
+		c.addMove(shelf.Move{Message: m, From: shelf.Never})
 	}
 	return len(failures), rest, err
 }
@@ -73,11 +75,11 @@ func (c *Core) Purge(ctx context.Context, sel Selection) (int, Selection, error)
 // move each of them. The second result is the part of the selection that takeFailures has not read.
 func (c *Core) takeFailures(ctx context.Context, sel Selection) ([]Failure, Selection, error) {
 	s := &c.state
-	sel.To = min(sel.To, s.Backlog.End) // or new failures could keep the caller busy for ever
+	sel.To = min(sel.To, s.Backlog.End) // Otherwise new failures could keep the caller busy for ever.
 	if sel.From >= sel.To {
 		return nil, Selection{}, nil
 	}
-	failures, more, err := Failures(ctx, c.source, sel.From, int(min(indexPage, sel.To-sel.From)))
+	failures, more, err := Failures(ctx, c.source, sel.From, int(min(indexReadLimit, sel.To-sel.From)))
 	if err != nil {
 		return nil, sel, err
 	}
@@ -85,9 +87,11 @@ func (c *Core) takeFailures(ctx context.Context, sel Selection) ([]Failure, Sele
 	for i := range failures {
 		m := &failures[i].Message
 		sel.From = m.Number + 1
-		// A message that is already claimed was resent or purged by a call whose commit is not yet stored.
-		if m.Number >= sel.To || !c.index.take(m.Number) {
+		if m.Number >= sel.To {
 			continue
+		}
+		if !c.index.claim(m.Number) {
+			continue // An earlier call has resent or purged the message, and its commit is not yet stored.
 		}
 		s.Fates[Failed]--
 		s.Kept--

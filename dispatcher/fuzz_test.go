@@ -17,29 +17,32 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// restated is a shelf whose last commit has another state.
-type restated struct {
+// shelfWithState is a shelf whose last commit has another state.
+type shelfWithState struct {
 	shelf.Shelf
 	state []byte
 }
 
-func (s restated) State(context.Context) ([]byte, uint64, error) { return s.state, 1, nil }
+func (s shelfWithState) State(context.Context) ([]byte, uint64, error) { return s.state, 1, nil }
 
 // A stored state is either refused, or opens, and is then stored in a form that a further restart keeps as it is.
 func FuzzState(f *testing.F) {
 	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 	for i, config := range configs {
-		w := &world{ctx: f.Context(), config: config, now: now, accounted: map[uint64]bool{}}
-		w.shelf = expect.Must(memory.NewWithClock(func() time.Time { return now }).Shelf(w.ctx, "flow"))
-		w.crash()
-		w.arrive(9)
-		jobs, _, err := w.core.Step(w.ctx, now.Add(3*time.Second), nil)
-		if w.inFlight = expect.Must(jobs, err); len(jobs) > 1 {
-			w.answer(1, dispatcher.Retry)
+		h := &harness{ctx: f.Context(), config: config, now: now, accounted: map[uint64]bool{}}
+		h.shelf = expect.Must(memory.NewWithClock(func() time.Time { return now }).Shelf(h.ctx, "flow"))
+		h.crash()
+		h.arrive(9)
+		jobs, _, err := h.core.Step(h.ctx, now.Add(3*time.Second), nil)
+		h.inFlight = expect.Must(jobs, err)
+		if len(jobs) > 1 {
+			h.answer(1, dispatcher.Retry)
 		}
-		f.Add(expect.Must(w.core.Changes()).State, uint8(i))
+		f.Add(expect.Must(h.core.Changes()).State, uint8(i))
 	}
-	for _, damaged := range []string{`{"live":[]}`, `{"rules":[null]}`, `{"rounds":[null]}`, `{"rules":[{"since":1,"strategy":{"rate":1}}]}`} {
+	for _, damaged := range []string{
+		`{"live":[]}`, `{"rules":[null]}`, `{"rounds":[null]}`, `{"rules":[{"since":1,"strategy":{"rate":1}}]}`,
+	} {
 		f.Add([]byte(damaged), uint8(0))
 	}
 	f.Fuzz(func(t *testing.T, state []byte, which uint8) {
@@ -47,8 +50,11 @@ func FuzzState(f *testing.F) {
 			return // cutting so many into rounds is rightly slow
 		}
 		reopen := func(state []byte) ([]byte, error) {
-			s := restated{expect.Must(memory.New().Shelf(t.Context(), "flow")), state}
-			options := dispatcher.Options{Flow: "flow", Source: s, Log: slog.New(slog.DiscardHandler), Fill: func(*strategy.File) error { return fs.ErrNotExist }}
+			s := shelfWithState{expect.Must(memory.New().Shelf(t.Context(), "flow")), state}
+			options := dispatcher.Options{
+				Flow: "flow", Source: s, Log: slog.New(slog.DiscardHandler),
+				Fill: func(*strategy.File) error { return fs.ErrNotExist },
+			}
 			core, err := dispatcher.NewCore(t.Context(), options, configs[int(which)%len(configs)], now)
 			if err != nil {
 				return nil, err

@@ -1,72 +1,57 @@
-// Package dispatcher owns time: it cuts a shelf into rounds, releases each message when its strategy
-// says, retries what can be retried, and records every fate.
-//
-// [Core] decides. It has no goroutines or timers, and takes the time as an argument, so any clock can
-// drive it. [Dispatcher] drives it in real time.
-//
-// Messages are sent first and their fates stored afterwards, so a crash loses none. It repeats those
-// whose fates were not yet stored, and sending stops before they number more than [Config.Repeats].
 package dispatcher
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
-	"github.com/simdc/deviceflow/strategy"
 )
-
-// Config is the part of a flow's configuration that concerns its dispatcher.
-type Config struct {
-	Strategy    *strategy.Strategy
-	Round       strategy.Round
-	Seed        int64
-	Order       Order
-	MaxRate     float64 // attempts a second; zero for no cap
-	MaxAttempts int     // zero for no limit
-	Slots       int     // messages in flight at once; at least 1
-	Repeats     int     // messages in flight, or delivered and not yet stored as such; at least 1
-	NoResends   bool    // devices are known not to resend a dropped message, so it needs no key
-	// AtMostOnce is for a source that stores no messages. Each then gets one attempt, a failed one is not kept,
-	// and sending never waits for a commit.
-	AtMostOnce bool
-	MaxBytes   int64 // the cap on the shelf's weight; zero for none
-}
-
-// worthFreeing is the weight that delivered messages may keep from new ones while commits are sparse.
-func (c *Config) worthFreeing() int64 {
-	if c.MaxBytes == 0 {
-		return shelf.MaxInline
-	}
-	return min(shelf.MaxInline, c.MaxBytes/16+1)
-}
 
 // A Job is one attempt to deliver a message.
 type Job struct {
 	Message *shelf.Message
 	Round   int // counted from 0
 	Attempt int // counted from 1
-	Due     time.Time
-	// Drop is set on a ticket whose device is to be told that it was dropped.
-	// A stored message that is dropped never becomes a job.
+	// Due is when this attempt should be made.
+	Due time.Time
+	// Drop is set on a ticket whose device is to be told that its request was dropped.
+	// A stored message that is dropped is never handed to a Sender.
 	Drop bool
 
-	round   *round    // nil if the message comes from the due-time index
-	slot    time.Time // its place there
-	delayed bool      // it is there for its strategy's delay, and has not left before
-	queued  bool      // it is there for its sender's earlier messages, and has not left before
-	planned time.Time // when its first attempt was due
-	limited int       // how many of its attempts had an Outcome.Limit
+	// round is the round that released the job. It is nil if the job was read from the index.
+	round *round
+	// firstDue is when the message's first attempt was due.
+	firstDue time.Time
+	// limitedAttempts counts the message's attempts whose outcomes had a Limit.
+	limitedAttempts int
 
-	sender       sender    // zero if it needs no order
-	head         bool      // it is its sender's one message under way
-	storedAsHead bool      // its entry in the index says so
-	waiting      bool      // it is in its sender's queue, and counts in ordering.waiting
-	spilled      bool      // it is in its sender's queue, and on its way to the index
-	queuedAt     time.Time // when it joined that queue
+	// The next fields describe the index entry that the job was read from. They are zero for a job from a round.
+
+	// entryDue is the time under which the index has the message.
+	entryDue time.Time
+	// entryDelayed says that the entry waited out the strategy's delay, before any attempt.
+	entryDelayed bool
+	// entryQueued says that the entry waited for its sender's earlier messages, before any attempt.
+	entryQueued bool
+	// entryIsHead says that the entry was stored as its sender's head.
+	entryIsHead bool
+
+	// The remaining fields keep a sender's messages in order. See the type ordering.
+
+	// sender is zero if the message needs no order.
+	sender senderID
+	// isHead says that this is the one message that its sender has under way.
+	isHead bool
+	// unspilled says that the job is in its sender's queue, and counts in ordering.unspilled.
+	unspilled bool
+	// spilled says that the job is in its sender's queue, and that a commit is to move it to the index.
+	spilled bool
+	// queuedAt is when the job joined its sender's queue.
+	queuedAt time.Time
 }
 
-// again reports whether the message has left before.
-func (j *Job) again() bool { return j.round == nil && !j.delayed && !j.queued }
+// sentBefore reports whether the job is a retry, or a failed message that an operator has resent.
+func (j *Job) sentBefore() bool { return j.round == nil && !j.entryDelayed && !j.entryQueued }
 
 // A Sender carries out jobs.
 type Sender interface {
@@ -77,45 +62,79 @@ type Sender interface {
 // A Fate is what became of a message.
 type Fate uint8
 
-// The fates. Shelved is the fate of an attempt that is worth repeating.
 const (
+	// Retry means that the attempt is worth repeating, so the message stays on the shelf.
 	Retry Fate = iota
+	// Delivered means that the upstream took the message.
 	Delivered
+	// Dropped means that the strategy chose to lose the message.
 	Dropped
+	// Failed means that the message could not be delivered. A stored message is kept, to be resent or purged.
 	Failed
+	// Abandoned means that a held request's device has left, or that a failed message was purged.
 	Abandoned
 )
 
+// String returns the fate's name in journals and metrics. Users know Retry as "shelved".
 func (f Fate) String() string {
-	return [...]string{"shelved", "delivered", "dropped", "failed", "abandoned"}[f]
+	switch f {
+	case Retry:
+		return "shelved"
+	case Delivered:
+		return "delivered"
+	case Dropped:
+		return "dropped"
+	case Failed:
+		return "failed"
+	case Abandoned:
+		return "abandoned"
+	default:
+		return "fate " + strconv.Itoa(int(f))
+	}
 }
 
-// An Outcome is what came of a job.
+// An Outcome is what came of a job, as its Sender reports it.
 type Outcome struct {
-	Fate       Fate
-	Status     int           // the upstream's, if it answered
-	Code       string        // the name of its gRPC code, if it gave one
-	Body       string        // the start of an answer that refused the message
-	Err        error         // what went wrong, if Status does not say
-	TimedOut   bool          // the upstream may have the message, though it did not answer
-	Limit      int           // with Shelved: the message fails at this many outcomes that have a Limit
-	RetryAfter time.Duration // if it asked for a pause
-	Latency    time.Duration // from sending until now; zero if nothing was sent
+	Fate Fate
+	// Status is the HTTP status of the upstream's answer, or zero if there was no answer.
+	Status int
+	// Code is the name of the answer's gRPC code, if it had one.
+	Code string
+	// Body is the start of an answer that refused the message.
+	Body string
+	// Err is what went wrong, if Status does not say.
+	Err error
+	// TimedOut says that the upstream did not answer in time, so it may have the message all the same.
+	TimedOut bool
+	// Limit bounds the retries for a kind of error that may never pass. With the fate Retry, the message
+	// fails once this many of its outcomes have had a Limit. Zero means that this outcome does not count.
+	Limit int
+	// RetryAfter is the pause that the upstream asked for, if any.
+	RetryAfter time.Duration
+	// Latency is the time from sending to this outcome. It is zero if nothing was sent.
+	Latency time.Duration
 }
 
-// A Result is the record of one attempt or drop. Metrics and reports are made from these.
+// A Result is the record of one attempt or drop. Metrics and reports are made from results.
 type Result struct {
 	Outcome
-	Number   uint64
-	Device   []byte // empty if the message names none; it shares the message's memory
-	Round    int
-	Attempt  int
-	Again    bool // the message had left before: this is a retry, or an operator sent it again
+	// Number is the message's number in the log.
+	Number uint64
+	// Device is empty if the message names no device. It shares the message's memory.
+	Device  []byte
+	Round   int // counted from 0
+	Attempt int // counted from 1
+	// Again says that the message had been sent before: this is a retry, or an operator resent the message.
+	Again bool
+
+	// Received is when the message reached the shelf.
 	Received time.Time
-	Planned  time.Time // when its first attempt was due
-	Due      time.Time
-	Sent     time.Time
+	// Planned is when the message's first attempt was due.
+	Planned time.Time
+	// Due is when this attempt was due, and Sent is when it was made.
+	Due  time.Time
+	Sent time.Time
 }
 
-// Lateness is how long after its due time the message left.
+// Lateness is how long after its due time the message was sent.
 func (r *Result) Lateness() time.Duration { return max(0, r.Sent.Sub(r.Due)) }

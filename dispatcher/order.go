@@ -14,209 +14,240 @@ import (
 // Tickets are never ordered, because their devices wait for the answers.
 type Order uint8
 
-// The orders.
 const (
+	// Unordered lets any message overtake any other.
 	Unordered Order = iota
-	BySender        // those of one device or, if they name none, of one connection
-	ByFlow          // all of them
+	// BySender orders the messages of each device. Messages that name no device are ordered by their connection.
+	BySender
+	// ByFlow orders all the flow's messages, as if they had one sender.
+	ByFlow
 )
 
-// A sender is a hash of what a group of ordered messages has in common. Zero stands for no order.
-type sender uint64
+// A senderID is a hash of the device or connection that sent a message. Zero means that the message needs no order.
+// It has nothing to do with the interface Sender.
+type senderID uint64
 
-// senderBits is small enough for every sender to have a slot of its own in the due-time index.
+// senderBits is the size of a senderID. It is small enough for every sender to have a time of its own in the index.
 const senderBits = 60
 
-// ordering lets each sender have one message under way, its head. The head may be in flight, or wait
-// for a delay or a retry. The sender's later messages leave their rounds on time, and wait in its queue.
+// ordering keeps each sender's messages in order, by letting a sender have only one message under way: its head.
+// The head may be in flight, or wait for a delay or a retry. Rounds still release the sender's later messages on time,
+// and those wait in the sender's queue. When the head has its final fate, the first of the queue becomes the head.
+//
+// A queued job that has to wait long is spilled from memory to the index: see order_queue.go. A job also waits while a
+// round has yet to release an earlier message of its sender: see order_lookahead.go.
 type ordering struct {
-	// heads has the senders that have a head. The value is true once the head has gone to the index.
-	heads  map[sender]bool
-	queues map[sender]*senderQueue
-	ready  []*senderQueue // queues that may be able to send, first come first served
-	turn   bool           // the ready queues go before the other sources of messages
+	// heads has a key for each sender that has a head. The value is true once that head has gone to the index.
+	heads  map[senderID]bool
+	queues map[senderID]*senderQueue
+	// ready lists the queues that may be able to send, first come first served.
+	ready []*senderQueue
+	// queuesTurn says that the ready queues go first, if a message is due elsewhere too.
+	queuesTurn bool
 
-	waiting usage  // of the queued jobs that have not been spilled
-	loaded  usage  // of the queued jobs that were read back from the index
-	byAge   []*Job // the waiting jobs, oldest first, among some that have since left their queues
+	// unspilled measures the queued jobs that have not been spilled since they joined their queues.
+	unspilled memoryUse
+	// loaded measures the queued jobs that were read back from their queues in the index.
+	loaded memoryUse
+	// byAge lists the unspilled jobs, oldest first. It may still list jobs that have left their queues.
+	byAge []*Job
 
-	unreleased unreleased
-	recovery   *shelf.Slot // how far a restart has read the index; nil once the heads and queues are known
+	lookahead lookahead
+	// recoverFrom is where recoverOrder goes on reading the index. It is nil once all heads and queues are known.
+	recoverFrom *shelf.Slot
 }
 
-// senderOf returns zero for a message that needs no order.
-func (c *Core) senderOf(m *shelf.Message) sender {
+// senderOf returns the sender of a message, or zero if the message needs no order.
+func (c *Core) senderOf(m *shelf.Message) senderID {
 	var hash uint64
 	switch {
 	case c.config.Order == Unordered || m.Kind == shelf.Ticket:
 		return 0
 	case c.config.Order == ByFlow:
+		hash = 0 // All messages have the same sender.
 	case len(m.Device) > 0:
 		hash = xxhash.Sum64(m.Device)
 	case m.Connection != 0:
+		// Each replica numbers its own connections, so the hash covers both.
 		var scratch [16]byte
 		hash = xxhash.Sum64(shelf.Origin{Replica: m.Origin.Replica, Serial: m.Connection}.Append(scratch[:0]))
 	default:
 		return 0
 	}
-	return sender(hash>>(64-senderBits) | 1)
+	return senderID(hash>>(64-senderBits) | 1) // The lowest bit keeps the id from being zero.
 }
 
-// orderedWhileDelayed reports whether a message holds back its sender's later ones during its delay.
-// A connection that names no device may carry many, and then each has a delay of its own.
+// orderedWhileDelayed reports whether a message holds back its sender's later messages during its delay.
+// A connection that names no device may carry many devices, so each of its messages is delayed by itself.
 func (c *Core) orderedWhileDelayed(m *shelf.Message) bool {
 	return len(m.Device) > 0 || c.config.Order == ByFlow
 }
 
-// admit reports whether a job may go on. If not, the job now waits in its sender's queue.
-func (c *Core) admit(job *Job, now time.Time) bool {
-	if job.head {
-		return true
+// queueIfBehind puts a job into its sender's queue if it may be behind another message of that sender, and reports
+// whether it did. If it did not, the job may go on: it is now its sender's head, or it needs no order.
+func (c *Core) queueIfBehind(job *Job, now time.Time) bool {
+	if job.isHead {
+		return false
 	}
 	job.sender = c.senderOf(job.Message)
 	if job.sender == 0 {
-		return true
+		return false
 	}
 	o := &c.ordering
-	headInIndex, busy := o.heads[job.sender]
-	known, behindRound := c.behindRound(job)
-	if !busy && known && !behindRound && o.queues[job.sender] == nil {
-		o.heads[job.sender], job.head = false, true
-		return true
+	headInIndex, hasHead := o.heads[job.sender]
+	behindRound, known := c.behindRound(job)
+	if !hasHead && known && !behindRound && o.queues[job.sender] == nil {
+		o.makeHead(job)
+		return false
 	}
 
-	q := o.queue(job.sender)
+	q := o.queueFor(job.sender)
 	q.insert(job)
-	full := o.waiting.full()
-	job.waiting, job.queuedAt = true, now
-	o.waiting.add(job)
-	longWait := job.again() || headInIndex || behindRound || q.stored || job.Due.Sub(now) >= shortWait
-	if longWait || full || o.hogs(q) {
+	memoryWasFull := o.unspilled.full()
+	job.unspilled = true
+	job.queuedAt = now
+	o.unspilled.add(job)
+
+	behindSlowMessage := headInIndex || behindRound || q.inIndex
+	expectsLongWait := behindSlowMessage || job.sentBefore() || job.Due.Sub(now) >= shortWait
+	if expectsLongWait || memoryWasFull || o.exceedsFairShare(q) {
 		c.spill(job, now)
 	} else {
 		o.byAge = append(o.byAge, job)
 	}
-	if !busy {
-		o.wake(job.sender)
+	// If the sender has a head, finishHead will make the queue ready.
+	if !hasHead {
+		o.setReady(job.sender)
 	}
-	return false
+	return true
 }
 
-// queueDue returns when a message may next leave a sender's queue, or the zero time.
+// queueDue returns when a job may next be sent from a sender's queue, or the zero time.
 func (c *Core) queueDue(now time.Time) time.Time {
-	if len(c.ordering.ready) == 0 || c.halted() {
+	if len(c.ordering.ready) == 0 || c.pausedAndNotFlushed() {
 		return time.Time{}
 	}
-	return later(now, c.rate.next)
+	return later(now, c.ratePacer.next)
 }
 
-// releaseQueued takes one step towards sending from the first of the ready queues.
-func (c *Core) releaseQueued(ctx context.Context, now time.Time) (*Job, error) {
+// nextFromQueues does one piece of work for the first ready queue, and returns the job to send, if that yields one.
+// A queue that must wait leaves the ready list, and the event that ends its wait puts it back.
+func (c *Core) nextFromQueues(ctx context.Context, now time.Time) (*Job, error) {
 	o := &c.ordering
-	q, ordered := o.ready[0], c.config.Order != Unordered
-	if _, busy := o.heads[q.sender]; busy && ordered {
-		o.sleep()
+	q := o.ready[0]
+	// A flow that has been changed to Unordered may still have queues, which then empty without waiting.
+	ordered := c.config.Order != Unordered
+	if _, hasHead := o.heads[q.sender]; hasHead && ordered {
+		o.popReady() // until finishHead
 		return nil, nil
 	}
 	if q.mustLoad() {
-		return nil, c.load(ctx, q)
+		return nil, c.loadQueue(ctx, q)
 	}
-	if len(q.jobs) == 0 || q.jobs[0].spilled { // the commit that stores the job wakes the queue
-		o.sleep()
+	if len(q.jobs) == 0 || q.jobs[0].spilled {
+		o.popReady() // until the commit that stores the spilled job, if there is one
 		return nil, nil
 	}
 
 	job := q.jobs[0]
 	if ordered {
-		known, behindRound := c.behindRound(job)
+		behindRound, known := c.behindRound(job)
 		if !known {
-			return nil, c.scanRounds(ctx, job.Message.Number)
+			return nil, c.scanAhead(ctx, job.Message.Number)
 		}
 		if behindRound {
-			o.sleep()
+			o.popReady() // until updateLookahead
 			return nil, nil
 		}
 	}
-	o.pop(q)
+	o.removeFirstJob(q)
 	if ordered {
-		o.heads[q.sender], job.head = false, true
-		o.sleep()
+		o.makeHead(job)
+		o.popReady()
 	}
 
-	if !job.again() && job.Message.Number < c.state.FlushUpTo {
-		job.Due = sooner(job.Due, c.state.Flushed)
-		job.planned = job.Due
+	if !job.sentBefore() && job.Message.Number < c.state.FlushUpTo {
+		job.endDelayBy(c.state.FlushedAt)
 	}
 	if job.Due.After(now) {
 		c.delay(job, now)
 		return nil, nil
 	}
-	c.warnOfOrder(job, now)
-	c.launch(job, now)
+	c.warnIfLateForOrder(job, now)
+	c.start(job, now)
 	return job, nil
 }
 
-// finishHead lets a sender go on, after its head has met its fate.
-func (o *ordering) finishHead(s sender) {
-	delete(o.heads, s)
-	o.wake(s)
+// makeHead makes a job the one message that its sender has under way.
+func (o *ordering) makeHead(job *Job) {
+	job.isHead = true
+	o.heads[job.sender] = false // The head is not in the index.
 }
 
-// wake lists a sender's queue as ready, if it has one.
-func (o *ordering) wake(s sender) {
-	if q := o.queues[s]; q != nil && !q.listed {
-		q.listed = true
+// finishHead lets a sender go on, now that its head has a final fate.
+func (o *ordering) finishHead(sender senderID) {
+	delete(o.heads, sender)
+	o.setReady(sender)
+}
+
+// setReady adds a sender's queue to the ready list, if the sender has a queue and it is not listed yet.
+func (o *ordering) setReady(sender senderID) {
+	if q := o.queues[sender]; q != nil && !q.ready {
+		q.ready = true
 		o.ready = append(o.ready, q)
 	}
 }
 
-// sleep takes the first queue off the ready list, and forgets it if it is empty.
-func (o *ordering) sleep() {
+// popReady takes the first queue off the ready list, and forgets that queue if it is empty.
+func (o *ordering) popReady() {
 	q := o.ready[0]
-	o.ready[0], o.ready = nil, o.ready[1:]
-	q.listed = false
-	if len(q.jobs) == 0 && !q.stored {
+	o.ready[0] = nil
+	o.ready = o.ready[1:]
+	q.ready = false
+	if len(q.jobs) == 0 && !q.inIndex {
 		delete(o.queues, q.sender)
 	}
 }
 
-// reorder follows a change of the flow's Order. Messages that wait already keep their queues.
-func (o *ordering) reorder() {
-	o.unreleased = unreleased{}
-	for s := range o.queues {
-		o.wake(s)
+// orderChanged is called when the flow gets another Order, which gives messages other senders.
+// Jobs that are queued already stay in their queues.
+func (o *ordering) orderChanged() {
+	o.lookahead = lookahead{}
+	for sender := range o.queues {
+		o.setReady(sender)
 	}
 }
 
-// recoverOrder reads the next part of the index after a restart, to learn which senders have a head
-// or a queue there. Nothing may leave until it has finished.
+// recoverOrder reads the next part of the index after a restart, to learn which senders have a head or a queue
+// there. Nothing may be sent until it has finished, or a message could overtake an earlier one.
 func (c *Core) recoverOrder(ctx context.Context) error {
 	o := &c.ordering
-	if uint64(len(o.heads)) >= c.state.Heads && o.recovery.Due.Before(firstQueueSlot) {
-		*o.recovery = shelf.Slot{Due: firstQueueSlot}
+	foundAllHeads := uint64(len(o.heads)) >= c.state.Heads
+	if foundAllHeads && o.recoverFrom.Due.Before(firstQueueTime) {
+		*o.recoverFrom = shelf.Slot{Due: firstQueueTime}
 	}
-	entries, _, err := c.source.Due(ctx, *o.recovery, shelf.Never.Add(-1), indexPage)
+	entries, _, err := c.source.Due(ctx, *o.recoverFrom, lastQueueTime, indexReadLimit)
 	if err != nil {
 		return fmt.Errorf("read the messages that wait in order: %w", err)
 	}
 	if len(entries) == 0 {
-		o.recovery = nil
+		o.recoverFrom = nil
 	}
 	for i := range entries {
 		e := &entries[i]
-		if s := queueOwner(e.Due); s != 0 {
-			o.noteStored(s, e.Message.Number)
-			*o.recovery = shelf.Slot{Due: e.Due.Add(1)} // the rest of a queue says nothing new
+		if sender := senderAt(e.Due); sender != 0 {
+			o.queuedInIndex(sender, e.Message.Number)
+			*o.recoverFrom = shelf.Slot{Due: e.Due.Add(1)} // The rest of this queue says nothing new.
 			continue
 		}
-		n, err := noteOf(e)
+		n, err := decodeNote(e)
 		if err != nil {
 			return err
 		}
 		if n.HeadOf != 0 {
 			o.heads[n.HeadOf] = true
 		}
-		*o.recovery = shelf.Slot{Due: e.Due, Number: e.Message.Number + 1}
+		*o.recoverFrom = slotAfter(e)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/embedded"
@@ -18,10 +19,10 @@ import (
 	"github.com/simdc/deviceflow/shelf/redis"
 )
 
-// An orderedWorld is a world whose messages have senders. It checks every job against what the upstream
+// An orderedHarness is a harness whose messages have senders. It checks every job against what the upstream
 // has been given before.
-type orderedWorld struct {
-	world
+type orderedHarness struct {
+	harness
 	order    dispatcher.Order
 	senders  []string        // of each message, by number
 	finished map[uint64]bool // as far as the present core knows
@@ -30,68 +31,70 @@ type orderedWorld struct {
 	delays   bool            // some strategy has had delays, which may reorder a connection's messages
 }
 
-func (w *orderedWorld) configure(t *rapid.T) {
-	w.config = rapid.SampledFrom(configs).Draw(t, "config")
-	w.config.Order = w.order
-	w.delays = w.delays || w.config.Strategy.Delays()
+func (h *orderedHarness) configure(t *rapid.T) {
+	h.config = rapid.SampledFrom(configs).Draw(t, "config")
+	h.config.Order = h.order
+	h.delays = h.delays || h.config.Strategy.Delays()
 }
 
 // arrive appends a page of messages from three devices, and from two connections that name none.
-func (w *orderedWorld) arrive(t *rapid.T) {
+func (h *orderedHarness) arrive(t *rapid.T) {
 	var d shelf.Draft
 	for _, who := range rapid.SliceOfN(rapid.IntRange(1, 5), 1, 9).Draw(t, "senders") {
 		m := shelf.Message{Origin: shelf.Origin{Replica: 1}, Connection: uint64(who), Body: []byte("x"), Size: 1}
 		name := fmt.Sprint("connection ", who)
 		if who <= 3 {
 			name = fmt.Sprint("device ", who)
-			m.Device, m.Connection = []byte(name), uint64(len(w.senders)+10)
+			m.Device, m.Connection = []byte(name), uint64(len(h.senders)+10)
 		}
-		if w.order == dispatcher.ByFlow {
+		if h.order == dispatcher.ByFlow {
 			name = "device"
 		}
-		w.senders = append(w.senders, name)
-		d.Data, d.Count, d.Weight = m.Encode(d.Data), d.Count+1, d.Weight+1
+		h.senders = append(h.senders, name)
+		d.Data = m.Encode(d.Data)
+		d.Count++
+		d.Weight++
 	}
-	expect.Must(w.shelf.Append(w.ctx, &shelf.Batch{Drafts: []shelf.Draft{d}}))
-	w.core.Appended()
+	expect.Must(h.shelf.Append(h.ctx, &shelf.Batch{Drafts: []shelf.Draft{d}}))
+	h.core.Appended()
 }
 
-func (w *orderedWorld) step(t *rapid.T) {
-	before := len(w.inFlight)
-	w.world.step(t)
-	for i := before; i < len(w.inFlight); i++ {
-		number := w.inFlight[i].Message.Number
-		sender := w.senders[number]
-		for _, other := range w.inFlight[:i] {
-			if w.senders[other.Message.Number] == sender {
+func (h *orderedHarness) step(t *rapid.T) {
+	before := len(h.inFlight)
+	h.harness.step(t)
+	for i := before; i < len(h.inFlight); i++ {
+		number := h.inFlight[i].Message.Number
+		sender := h.senders[number]
+		for _, other := range h.inFlight[:i] {
+			if h.senders[other.Message.Number] == sender {
 				t.Fatalf("messages %d and %d of %s are in flight together", other.Message.Number, number, sender)
 			}
 		}
-		if w.delays && sender[0] == 'c' {
+		if h.delays && sender[0] == 'c' {
 			continue
 		}
 		for earlier := range number {
-			if w.senders[earlier] == sender && !w.finished[earlier] {
+			if h.senders[earlier] == sender && !h.finished[earlier] {
 				t.Fatalf("message %d of %s has overtaken message %d", number, sender, earlier)
 			}
 		}
 	}
 }
 
-func (w *orderedWorld) advanceCommit() {
-	if w.commit == nil {
-		w.storing = maps.Clone(w.finished)
+func (h *orderedHarness) advanceCommit() {
+	if h.commit == nil {
+		h.storing = maps.Clone(h.finished)
 	}
-	w.world.advanceCommit()
-	if w.commit != nil && w.stored {
-		w.durable = w.storing
+	h.harness.advanceCommit()
+	if h.commit != nil && h.stored {
+		h.durable = h.storing
 	}
 }
 
 // takeOver gives the flow to a new core on another handle of the store, with no warning to the old one.
-func (w *orderedWorld) takeOver(s shelf.Shelf) {
-	w.shelf, w.finished = s, maps.Clone(w.durable)
-	w.crash()
+func (h *orderedHarness) takeOver(s shelf.Shelf) {
+	h.shelf, h.finished = s, maps.Clone(h.durable)
+	h.crash()
 }
 
 func TestASendersOrderSurvivesWhateverHappens(t *testing.T) {
@@ -128,6 +131,9 @@ func TestASendersOrderSurvivesWhateverHappens(t *testing.T) {
 	}
 	for name, start := range stores {
 		t.Run(name, func(t *testing.T) {
+			if name != "memory" {
+				program.Slow(t)
+			}
 			next, flows := start(t), 0
 			rapid.Check(t, func(t *rapid.T) {
 				flows++
@@ -138,48 +144,48 @@ func TestASendersOrderSurvivesWhateverHappens(t *testing.T) {
 }
 
 func checkOrder(t *rapid.T, reopen func() shelf.Shelf) {
-	w := &orderedWorld{durable: map[uint64]bool{}}
-	w.ctx, w.now, w.accounted = t.Context(), time.Now(), map[uint64]bool{}
-	w.observe = func(r *dispatcher.Result) {
-		w.finished[r.Number] = w.finished[r.Number] || r.Fate != dispatcher.Retry
+	h := &orderedHarness{durable: map[uint64]bool{}}
+	h.ctx, h.now, h.accounted = t.Context(), time.Now(), map[uint64]bool{}
+	h.observe = func(r *dispatcher.Result) {
+		h.finished[r.Number] = h.finished[r.Number] || r.Fate != dispatcher.Retry
 	}
-	w.order = rapid.SampledFrom([]dispatcher.Order{dispatcher.BySender, dispatcher.BySender, dispatcher.ByFlow}).Draw(t, "order")
-	w.configure(t)
-	w.takeOver(reopen())
+	h.order = rapid.SampledFrom([]dispatcher.Order{dispatcher.BySender, dispatcher.BySender, dispatcher.ByFlow}).Draw(t, "order")
+	h.configure(t)
+	h.takeOver(reopen())
 
 	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Retry, dispatcher.Delivered, dispatcher.Failed})
 	answer := func(t *rapid.T) {
-		for n := rapid.IntRange(0, len(w.inFlight)).Draw(t, "answers"); n > 0; n-- {
-			w.answer(rapid.IntRange(0, len(w.inFlight)-1).Draw(t, "job"), fates.Draw(t, "fate"))
+		for n := rapid.IntRange(0, len(h.inFlight)).Draw(t, "answers"); n > 0; n-- {
+			h.answer(rapid.IntRange(0, len(h.inFlight)-1).Draw(t, "job"), fates.Draw(t, "fate"))
 		}
-		w.step(t)
+		h.step(t)
 	}
 	commands := []func(){
-		func() { w.takeOver(reopen()) },
-		func() { w.configure(t); w.core.Configure(w.config, w.now) },
-		func() { expect.Must(0, w.core.Close(w.ctx, w.now)) },
-		func() { expect.Must(0, w.core.Flush(w.ctx, w.now)) },
-		func() { w.core.Pause(w.now); w.step(t); w.core.Resume(w.now) },
-		w.resend,
+		func() { h.takeOver(reopen()) },
+		func() { h.configure(t); h.core.Configure(h.config, h.now) },
+		func() { expect.Must(0, h.core.Close(h.ctx, h.now)) },
+		func() { expect.Must(0, h.core.Flush(h.ctx, h.now)) },
+		func() { h.core.Pause(h.now); h.step(t); h.core.Resume(h.now) },
+		h.resend,
 	}
 	actions := map[string]func(*rapid.T){
-		"arrive":       func(t *rapid.T) { w.arrive(t); w.step(t) },
+		"arrive":       func(t *rapid.T) { h.arrive(t); h.step(t) },
 		"answer":       answer,
 		"answer again": answer,
 		"wait": func(t *rapid.T) {
-			w.now = w.now.Add(time.Duration(rapid.IntRange(1, 3000).Draw(t, "ms")) * time.Millisecond)
-			w.step(t)
+			h.now = h.now.Add(time.Duration(rapid.IntRange(1, 3000).Draw(t, "ms")) * time.Millisecond)
+			h.step(t)
 		},
 		"commit": func(t *rapid.T) {
 			for range rapid.IntRange(1, 4).Draw(t, "steps") {
-				w.advanceCommit()
+				h.advanceCommit()
 			}
 		},
 		"command": func(t *rapid.T) { commands[rapid.IntRange(0, len(commands)-1).Draw(t, "command")]() },
 	}
 	for range 3 {
 		t.Repeat(actions)
-		w.wantBalance(t)
+		h.wantBalance(t)
 	}
-	w.drain(t, w.step)
+	h.drain(t, h.step)
 }

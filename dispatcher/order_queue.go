@@ -10,44 +10,57 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// A short queue is kept in memory, with its messages still in the log. A message that waits for long
-// is spilled to the index, so that a stalled sender uses no memory and pins no pages. The index is
-// sorted by time and then by number, so a sender's queue there is simply one instant, centuries away.
+// A sender's queue has the jobs that wait for an earlier message of that sender. See the type ordering.
+//
+// A job waits in memory at first, and its message stays in the log. A job that has to wait long is spilled to the
+// index, so that a stalled sender uses no memory and keeps no page from being freed. The index is sorted by time and
+// then by number. So each sender is given one time, centuries away, and the entries at that time are its queue, in order.
 
-// firstQueueSlot begins the instants that stand for senders. They end just before [shelf.Never].
-var firstQueueSlot = shelf.Never.Add(-1 << senderBits)
+// The index has real due times up to lastRealTime, then one nanosecond for each senderID, and then [shelf.Never].
+var (
+	firstQueueTime = shelf.Never.Add(-1 << senderBits)
+	lastQueueTime  = shelf.Never.Add(-1)
+	lastRealTime   = firstQueueTime.Add(-1)
+)
 
-// queueReadAhead is how many messages of one queue are read back at once.
-const queueReadAhead = 64
+// queueReadLimit is how many messages of one queue are read back from the index at once.
+const queueReadLimit = 64
 
-func (s sender) slot() time.Time { return firstQueueSlot.Add(time.Duration(s)) }
+// queueTime returns the time under which the index keeps the sender's queue.
+func (s senderID) queueTime() time.Time { return firstQueueTime.Add(time.Duration(s)) }
 
-// queueOwner returns the sender whose queue is at a slot of the index, or zero.
-func queueOwner(slot time.Time) sender {
-	if slot.Before(firstQueueSlot) || slot.Equal(shelf.Never) {
+// senderAt is the inverse of queueTime. It returns zero if t is not the time of a queue.
+func senderAt(t time.Time) senderID {
+	if t.Before(firstQueueTime) || t.Equal(shelf.Never) {
 		return 0
 	}
-	return sender(slot.Sub(firstQueueSlot))
+	return senderID(t.Sub(firstQueueTime))
 }
 
-// A senderQueue has the messages that wait for an earlier one of the same sender.
+// A senderQueue is one sender's queue, which may be partly in memory and partly in the index.
 type senderQueue struct {
-	sender sender
-	jobs   []*Job // in memory, by number; a spilled job stays until its commit
-	stored bool   // the index may have more
-	from   uint64 // no message that is only in the index has a lower number
-	listed bool   // in ordering.ready
+	sender senderID
+	// jobs is the part in memory, sorted by number. A spilled job stays here until its move is committed.
+	jobs []*Job
+	// inIndex says that the index may have more of the queue.
+	inIndex bool
+	// loadFrom is the lowest number that a message can have if it is only in the index.
+	loadFrom uint64
+	// ready says that the queue is listed in ordering.ready.
+	ready bool
 }
 
-func (o *ordering) queue(s sender) *senderQueue {
-	q := o.queues[s]
+// queueFor returns a sender's queue, which it creates if there is none.
+func (o *ordering) queueFor(sender senderID) *senderQueue {
+	q := o.queues[sender]
 	if q == nil {
-		q = &senderQueue{sender: s}
-		o.queues[s] = q
+		q = &senderQueue{sender: sender}
+		o.queues[sender] = q
 	}
 	return q
 }
 
+// insert adds a job to the part in memory. Jobs mostly come in order, so it tries the end first.
 func (q *senderQueue) insert(job *Job) {
 	at := len(q.jobs)
 	if at > 0 && q.jobs[at-1].Message.Number > job.Message.Number {
@@ -58,82 +71,90 @@ func (q *senderQueue) insert(job *Job) {
 	q.jobs = slices.Insert(q.jobs, at, job)
 }
 
-// pop removes the first job of a queue.
-func (o *ordering) pop(q *senderQueue) {
-	if job := q.jobs[0]; job.waiting {
-		o.waiting.remove(job)
-		job.waiting = false
+// removeFirstJob takes the first job out of a queue. That job is either unspilled, or was loaded from the index.
+func (o *ordering) removeFirstJob(q *senderQueue) {
+	job := q.jobs[0]
+	if job.unspilled {
+		o.unspilled.remove(job)
+		job.unspilled = false
 	} else {
 		o.loaded.remove(job)
 	}
-	q.jobs[0], q.jobs = nil, q.jobs[1:]
+	q.jobs[0] = nil
+	q.jobs = q.jobs[1:]
 }
 
-// hogs reports whether a queue has so much of the memory that it could make the rounds wait.
-func (o *ordering) hogs(q *senderQueue) bool {
-	const share = 16
-	halfFull := usage{2 * o.waiting.jobs, 2 * o.waiting.bytes}
-	return halfFull.full() && len(q.jobs)*share > o.waiting.jobs
+// exceedsFairShare reports whether the queues' memory is half full, and q has more than a sixteenth of their jobs.
+// Such a queue must spill, because the rounds of all senders would have to wait if the memory filled.
+func (o *ordering) exceedsFairShare(q *senderQueue) bool {
+	const shares = 16
+	return o.unspilled.halfFull() && len(q.jobs)*shares > o.unspilled.jobs
 }
 
-// mustLoad reports whether the queue's first message may be in the index.
+// mustLoad reports whether the queue's first message may be in the index and not in memory.
 func (q *senderQueue) mustLoad() bool {
-	return q.stored && (len(q.jobs) == 0 || q.jobs[0].Message.Number > q.from)
+	return q.inIndex && (len(q.jobs) == 0 || q.jobs[0].Message.Number > q.loadFrom)
 }
 
-// load reads the next messages of a queue back from the index.
-func (c *Core) load(ctx context.Context, q *senderQueue) error {
-	o, slot, limit := &c.ordering, q.sender.slot(), queueReadAhead
+// loadQueue reads the next messages of a queue back from the index.
+func (c *Core) loadQueue(ctx context.Context, q *senderQueue) error {
+	o := &c.ordering
+	limit := queueReadLimit
 	if o.loaded.full() {
 		limit = 1
 	}
-	entries, next, err := c.source.Due(ctx, shelf.Slot{Due: slot, Number: q.from}, slot, limit)
+	queueTime := q.sender.queueTime()
+	entries, nextDue, err := c.source.Due(ctx, shelf.Slot{Due: queueTime, Number: q.loadFrom}, queueTime, limit)
 	if err != nil {
 		return fmt.Errorf("read a sender's queue: %w", err)
 	}
 	for i := range entries {
-		job, err := jobOf(&entries[i])
+		job, err := jobFromEntry(&entries[i])
 		if err != nil {
 			return err
 		}
-		q.from = job.Message.Number + 1
-		if c.index.take(job.Message.Number) {
-			job.sender, job.Due, job.queuedAt = q.sender, job.planned, job.planned
+		q.loadFrom = job.Message.Number + 1
+		if c.index.claim(job.Message.Number) {
+			job.sender = q.sender
+			job.Due = job.firstDue // The entry's time only stands for the sender.
+			job.queuedAt = job.firstDue
 			q.insert(job)
 			o.loaded.add(job)
 		}
 	}
-	q.stored = next.Equal(slot)
+	q.inIndex = nextDue.Equal(queueTime)
 	return nil
 }
 
-// spill moves a queued job to its sender's slot in the index.
+// spill has the next commit move an unspilled job to its sender's queue in the index.
 func (c *Core) spill(job *Job, now time.Time) {
-	c.ordering.waiting.remove(job)
-	job.waiting, job.spilled = false, true
-	n := job.note()
-	if !job.again() {
+	c.ordering.unspilled.remove(job)
+	job.unspilled = false
+	job.spilled = true
+	n := job.noteBeforeAttempt()
+	if !job.sentBefore() {
 		n.Delayed = job.Due.After(now)
 		n.Queued = !n.Delayed
 	}
-	c.postpone(job, job.sender.slot(), n, now)
+	c.postpone(job, job.sender.queueTime(), n, now)
 }
 
-// spillOld spills the jobs that have waited in memory for shortWait.
-func (c *Core) spillOld(now time.Time) {
+// spillOldJobs spills the queued jobs that have waited in memory for shortWait.
+func (c *Core) spillOldJobs(now time.Time) {
 	o := &c.ordering
 	for len(o.byAge) > 0 {
-		if job := o.byAge[0]; job.waiting {
+		if job := o.byAge[0]; job.unspilled {
 			if o.spillDue().After(now) {
 				return
 			}
 			c.spill(job, now)
 		}
-		o.byAge[0], o.byAge = nil, o.byAge[1:]
+		o.byAge[0] = nil
+		o.byAge = o.byAge[1:]
 	}
 }
 
-// spillDue returns when spillOld may next have work, or the zero time.
+// spillDue returns when spillOldJobs may next have work, or the zero time.
 func (o *ordering) spillDue() time.Time {
 	if len(o.byAge) == 0 {
 		return time.Time{}
@@ -141,52 +162,56 @@ func (o *ordering) spillDue() time.Time {
 	return o.byAge[0].queuedAt.Add(shortWait)
 }
 
-// noteStored says that the index has a message in a sender's queue.
-func (o *ordering) noteStored(s sender, number uint64) {
-	q := o.queue(s)
-	if !q.stored || number < q.from {
-		q.from = number
+// queuedInIndex records that the index has the message with the given number in a sender's queue.
+func (o *ordering) queuedInIndex(sender senderID, number uint64) {
+	q := o.queueFor(sender)
+	if !q.inIndex || number < q.loadFrom {
+		q.loadFrom = number
 	}
-	q.stored = true
-	o.wake(s)
+	q.inIndex = true
+	o.setReady(sender)
 }
 
-// forgetSpilled drops from memory the jobs that a commit has put into their queues' slots. The index
-// must have been told of the commit first.
+// forgetSpilled drops from memory the spilled jobs that a commit has just stored. The claims on the commit's messages
+// must have ended, because a claim is how it recognises a job that was spilled later and waits for the next commit.
 func (c *Core) forgetSpilled(moves []shelf.Move) {
-	o, touched := &c.ordering, map[sender]struct{}{}
+	o := &c.ordering
+	senders := map[senderID]struct{}{}
 	for _, m := range moves {
-		if s := queueOwner(m.To); s != 0 {
-			o.noteStored(s, m.Message.Number)
-			touched[s] = struct{}{}
+		if sender := senderAt(m.To); sender != 0 {
+			o.queuedInIndex(sender, m.Message.Number)
+			senders[sender] = struct{}{}
 		}
 	}
-	for s := range touched {
-		q := o.queues[s]
+	for sender := range senders {
+		q := o.queues[sender]
 		q.jobs = slices.DeleteFunc(q.jobs, func(job *Job) bool {
-			_, uncommitted := c.index.taken[job.Message.Number]
-			return job.spilled && !uncommitted
+			_, claimed := c.index.claimed[job.Message.Number]
+			return job.spilled && !claimed
 		})
 		if len(q.jobs) == 0 {
-			q.jobs = nil
+			q.jobs = nil // Let the array go.
 		}
 	}
 }
 
-// usage counts jobs in memory.
-type usage struct {
+// memoryUse counts a group of jobs in memory, and the bytes of their bodies.
+type memoryUse struct {
 	jobs  int
 	bytes int64
 }
 
-func (u *usage) add(job *Job) {
+func (u *memoryUse) add(job *Job) {
 	u.jobs++
 	u.bytes += int64(len(job.Message.Body))
 }
 
-func (u *usage) remove(job *Job) {
+func (u *memoryUse) remove(job *Job) {
 	u.jobs--
 	u.bytes -= int64(len(job.Message.Body))
 }
 
-func (u *usage) full() bool { return u.jobs >= maxDelaying || u.bytes >= maxDelayingBytes }
+func (u *memoryUse) full() bool { return u.jobs >= maxWaitingJobs || u.bytes >= maxWaitingBytes }
+func (u *memoryUse) halfFull() bool {
+	return u.jobs >= maxWaitingJobs/2 || u.bytes >= maxWaitingBytes/2
+}

@@ -2,17 +2,21 @@ package dispatcher
 
 import "time"
 
-// paceSlack is how much oversleeping a pacer makes up for. It is also the burst after a rest.
+// paceSlack is how much lateness a pacer makes up for. So after a rest, it allows this much time's events at once.
 const paceSlack = 5 * time.Millisecond
 
-// A pacer spaces events evenly. It counts from when each event was allowed and not from when it
-// happened, so a timer that fires late costs no throughput, even at rates too low for a token
-// bucket to hold a second token. The zero pacer allows everything.
+// A pacer caps the rate of events by spacing them evenly. The zero pacer allows everything.
+//
+// It counts each gap from when the last event was allowed, and not from when that event happened. So a timer that
+// fires late costs no throughput. A token bucket that holds only one token would lose that time at every event.
 type pacer struct {
-	gap  time.Duration
+	// gap is the time between events. Zero means no cap.
+	gap time.Duration
+	// next is when the next event is allowed.
 	next time.Time
 }
 
+// setRate changes the cap, which also applies to the wait that is under way. A rate of zero lifts the cap.
 func (p *pacer) setRate(perSecond float64) {
 	gap := time.Duration(0)
 	if perSecond > 0 {
@@ -26,26 +30,12 @@ func (p *pacer) setRate(perSecond float64) {
 
 func (p *pacer) allows(now time.Time) bool { return !p.next.After(now) }
 
+// take counts an event that happens at now.
 func (p *pacer) take(now time.Time) {
 	if p.gap > 0 {
 		p.next = later(p.next, now.Add(-paceSlack)).Add(p.gap)
 	}
 }
 
-// refund gives back what was taken for an event that did not happen after all.
+// refund undoes take, for an event that did not happen after all.
 func (p *pacer) refund() { p.next = p.next.Add(-p.gap) }
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-// sooner returns the earlier of two times, where the zero time means never.
-func sooner(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}

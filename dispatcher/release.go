@@ -9,155 +9,163 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// release deals with at most one message, and returns when there may be another.
-func (c *Core) release(ctx context.Context, now time.Time) (*Job, time.Time, error) {
+// nextJob does one small piece of work, for at most one message. It returns a job if that message is to be sent now.
+// It also returns when it may have more work, which is now if it should be called again at once, and zero for never.
+//
+// A message can be due in four places: a round, the delays in memory, the index, or a sender's queue. So that no
+// place starves another, the queues take turns with the other three, and the index takes turns with the remaining two.
+func (c *Core) nextJob(ctx context.Context, now time.Time) (*Job, time.Time, error) {
 	o := &c.ordering
-	if o.recovery != nil {
+	if o.recoverFrom != nil {
 		return nil, now, c.recoverOrder(ctx)
 	}
-	if looked, err := c.sweep(ctx); looked || err != nil {
-		return nil, now, err
+	if c.mustLoadFlushed() {
+		return nil, now, c.loadFlushed(ctx)
 	}
-	var fresh time.Time
-	// While the senders' queues fill their memory, the rounds wait for a message to leave them or be spilled.
-	if len(c.queue) > 0 && !o.waiting.full() {
-		fresh = c.queue[0].due
-	}
-	delayed, indexed, queued := c.delayDue(), c.indexDue(), c.queueDue(now)
-	ready := func(due time.Time) bool { return !due.IsZero() && !due.After(now) }
 
-	if ready(queued) && (o.turn || !ready(indexed) && !ready(delayed) && !ready(fresh)) {
-		job, err := c.releaseQueued(ctx, now)
-		o.turn = false
+	roundAt := c.roundDue()
+	delayAt := c.delayDue()
+	indexAt := c.indexDue()
+	queueAt := c.queueDue(now)
+	roundReady := isDue(roundAt, now)
+	delayReady := isDue(delayAt, now)
+	indexReady := isDue(indexAt, now)
+
+	othersReady := roundReady || delayReady || indexReady
+	if isDue(queueAt, now) && (o.queuesTurn || !othersReady) {
+		job, err := c.nextFromQueues(ctx, now)
+		o.queuesTurn = false
 		return job, now, err
 	}
-	o.turn = true
+	o.queuesTurn = true
+
 	switch {
-	case ready(indexed) && (c.indexFirst || !ready(fresh) && !ready(delayed)):
+	case indexReady && (c.indexTurn || (!roundReady && !delayReady)):
 		job, err := c.index.pop(ctx, c.source, now)
-		return c.launchInOrder(job, now), now, err
-	case ready(delayed):
-		return c.launchInOrder(heap.Pop(&c.delays).(*Job), now), now, nil
-	case ready(fresh):
-		return c.releaseFresh(ctx, now)
+		if job == nil {
+			return nil, now, err
+		}
+		return c.startOrQueue(job, now), now, nil
+	case delayReady:
+		job := heap.Pop(&c.delays).(*Job)
+		return c.startOrQueue(job, now), now, nil
+	case roundReady:
+		return c.nextFromRounds(ctx, now)
 	default:
-		return nil, sooner(sooner(fresh, queued), sooner(delayed, indexed)), nil
+		return nil, sooner(sooner(roundAt, queueAt), sooner(delayAt, indexAt)), nil
 	}
 }
 
-// launchInOrder returns nil if there is no job, or if the job has to wait for its sender's earlier ones.
-func (c *Core) launchInOrder(job *Job, now time.Time) *Job {
-	if job == nil || !c.admit(job, now) {
-		return nil
-	}
-	c.launch(job, now)
-	return job
-}
-
-// indexDue returns when a message may next leave the index, or the zero time. Retries get at most
-// half the slots, so that messages which always fail cannot hold up the rounds.
-func (c *Core) indexDue() time.Time {
-	due := c.index.due()
-	if due.IsZero() || !c.state.Paused.IsZero() || c.retrying >= max(1, c.config.Slots/2) {
+// roundDue returns when a round may next release a message, or the zero time. While the senders' queues have
+// used up their memory, the rounds wait until a queued job is sent or spilled.
+func (c *Core) roundDue() time.Time {
+	if len(c.dueRounds) == 0 || c.ordering.unspilled.full() {
 		return time.Time{}
 	}
-	if c.failures >= failingAfter {
-		due = later(due, c.probes.next)
-	}
-	return later(due, c.rate.next)
+	return c.dueRounds[0].due
 }
 
-// releaseFresh deals with the next message of the round that is due first.
-func (c *Core) releaseFresh(ctx context.Context, now time.Time) (*Job, time.Time, error) {
-	r := c.queue[0]
+// indexDue returns when a message may next be taken from the index, or the zero time. Retries may be at most
+// half of the jobs that can be in flight, so that messages which always fail cannot hold up the rounds.
+func (c *Core) indexDue() time.Time {
+	due := c.index.due()
+	maxRetries := max(1, c.config.Slots/2)
+	if due.IsZero() || c.state.paused() || c.inFlight.retries >= maxRetries {
+		return time.Time{}
+	}
+	if c.retriesInARow >= failingAfter {
+		due = later(due, c.probePacer.next)
+	}
+	return later(due, c.ratePacer.next)
+}
+
+// nextFromRounds releases the next message of the round that is due first. The strategy decides whether the message
+// is sent now, delayed or dropped. The results are those of nextJob.
+func (c *Core) nextFromRounds(ctx context.Context, now time.Time) (*Job, time.Time, error) {
+	r := c.dueRounds[0]
 	m, err := c.peek(ctx, r)
 	if err != nil {
 		return nil, now, err
 	}
-	rule, due, flushed := r.rule, r.due, c.flushed(r)
+	p := r.period
+	flushed := c.flushed(r)
+	paced := p.strategy.Paced() && !flushed
+
+	due := r.due
 	if r.batched {
 		due = later(due, m.Page.At)
 	}
-	paced := rule.strategy.Paced() && !flushed
 	if paced {
-		// The rate may be zero when the message comes, or another round may have taken its turn.
-		rule.Pace = rule.strategy.Open(rule.Pace, rule.origin(), later(r.Start, m.Page.At))
-		if due = rule.Pace.Time(rule.origin()); due.After(now) {
+		// The round's due time was only an estimate. The rate may have been zero when the message arrived,
+		// or another round may have used this turn.
+		p.Pace = p.strategy.Open(p.Pace, p.origin(), later(r.Start, m.Page.At))
+		due = p.Pace.Time(p.origin())
+		if due.After(now) {
 			r.due = due
-			heap.Fix(&c.queue, 0)
+			heap.Fix(&c.dueRounds, 0)
 			return nil, now, nil
 		}
 	}
-	known := strategy.Message{Position: r.position(), Key: m.Key, Device: m.Device, Size: m.Size, Due: due}
-	leaves, drop := r.schedule.Decide(&known, r.dice, rule.origin())
+
+	facts := strategy.Message{Position: r.position(), Key: m.Key, Device: m.Device, Size: m.Size, Due: due}
+	sendAt, drop := r.schedule.Decide(&facts, r.dice, p.origin())
 	if flushed {
-		leaves = sooner(leaves, later(due, c.state.Flushed))
+		sendAt = sooner(sendAt, later(due, c.state.FlushedAt))
 	}
-	if !drop && !leaves.After(now) && !c.rate.allows(now) {
-		return nil, c.rate.next, nil // nothing else can leave before then either
+	delayed := sendAt.After(now)
+	if !drop && !delayed && !c.ratePacer.allows(now) {
+		// The message stays in its round, and will get the same decision again. No other message can be sent sooner.
+		return nil, c.ratePacer.next, nil
 	}
 
 	if paced {
-		rule.Pace = rule.strategy.Take(rule.Pace, r.position(), r.dice)
+		p.Pace = p.strategy.Take(p.Pace, r.position(), r.dice)
 	}
-	c.warnOfBlanks(r, m, drop)
-	r.next++
-	if c.aim(r) {
-		heap.Fix(&c.queue, 0)
-	} else {
-		heap.Pop(&c.queue)
-	}
-	job := &Job{Message: m, Round: r.Index, Attempt: 1, Due: leaves, Drop: drop, round: r, planned: leaves}
-	c.noteRelease(job)
+	c.warnOfMissingIdentity(r, m, drop)
+	c.advanceFirstRound()
+	job := &Job{Message: m, Round: r.Index, Attempt: 1, Due: sendAt, Drop: drop, round: r, firstDue: sendAt}
+	c.updateLookahead(job)
+
 	switch {
-	case drop && m.Kind != shelf.Ticket: // no device is waiting to be told
-		c.history.released(job, now)
+	case drop && m.Kind != shelf.Ticket: // A dropped ticket goes on as a job, because its device waits to be told.
+		c.history.countRelease(job, now)
 		c.settle(job, Outcome{Fate: Dropped}, now)
-	case leaves.After(now):
-		if !c.orderedWhileDelayed(m) || c.admit(job, now) {
-			c.delay(job, now)
-		}
+		return nil, now, nil
+	case delayed:
+		c.delayOrQueue(job, now)
+		return nil, now, nil
 	default:
-		return c.launchInOrder(job, now), now, nil
-	}
-	return nil, now, nil
-}
-
-// warnOfBlanks says, once each, that draws lack the device or the key that they should follow.
-func (c *Core) warnOfBlanks(r *round, m *shelf.Message, drop bool) {
-	switch {
-	case r.byDevice && len(m.Device) == 0 && !c.warnedNameless:
-		c.warnedNameless = true
-		c.log.Warn("the strategy depends on the device, and a message names none, so it counts as a device of its own; " +
-			"send an X-Device-Id, or set `device`")
-	case !r.byDevice && drop && len(m.Key) == 0 && !c.warnedKeyless && !c.config.NoResends:
-		c.warnedKeyless = true
-		c.log.Info("dropping messages that have no key, so a device's retry counts as a new message; " +
-			"send an Idempotency-Key, or set `key`, to give a retry the same fate")
+		return c.startOrQueue(job, now), now, nil
 	}
 }
 
-func (c *Core) launch(job *Job, now time.Time) {
-	c.countInFlight(job, 1)
-	if job.again() {
-		c.probes.take(now)
+// delayOrQueue begins a job's delay, unless the job must first wait in its sender's queue.
+func (c *Core) delayOrQueue(job *Job, now time.Time) {
+	if c.orderedWhileDelayed(job.Message) && c.queueIfBehind(job, now) {
+		return
+	}
+	c.delay(job, now)
+}
+
+// startOrQueue starts a job and returns it. If the job must first wait in its sender's queue, the result is nil.
+func (c *Core) startOrQueue(job *Job, now time.Time) *Job {
+	if c.queueIfBehind(job, now) {
+		return nil
+	}
+	c.start(job, now)
+	return job
+}
+
+// start counts a job as in flight, and charges it to the caps on the rate. Step must then return the job.
+func (c *Core) start(job *Job, now time.Time) {
+	c.inFlight.add(job, 1)
+	if job.sentBefore() {
+		c.probePacer.take(now)
 	} else {
-		c.history.released(job, now)
+		c.history.countRelease(job, now)
 	}
 	if !job.Drop {
-		c.rate.take(now)
-		c.indexFirst = job.round != nil
-	}
-}
-
-func (c *Core) countInFlight(job *Job, n int) {
-	c.inFlight += n
-	switch {
-	case job.again():
-		c.retrying += n
-	case job.delayed:
-		c.undelayed += n
-	case job.queued:
-		c.unqueued += n
+		c.ratePacer.take(now)
+		c.indexTurn = job.round != nil
 	}
 }

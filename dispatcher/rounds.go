@@ -11,253 +11,194 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-const (
-	// maxRounds bounds the stored state. Further rounds are cut as earlier ones end, with the
-	// times that they would have had.
-	maxRounds = 4096
-	// intakePages is how many pages one step takes in.
-	intakePages = 1024
-	// commitArrivals bounds how many arrivals a restart has to go over again.
-	commitArrivals = 10_000
-	// stuckAfter is how long a round may stand short before the log says so.
-	stuckAfter = 30 * time.Second
-	// readAhead is shared by the running rounds, in bytes. Each reads at least one page.
-	readAhead = 256 << 10
-)
+// readAheadBytes is how much of the log the rounds read ahead, all together. Each round reads at least one page.
+const readAheadBytes = 256 << 10
 
-// A round is a range of the log that has a schedule.
+// A round is a range of the log whose messages are released in order, at the times that a strategy gives them.
+//
+// Under a strategy of points or curves, a round starts when it closes, and its schedule gives each message a time.
+// Under batches or a rate, a round starts while it is still open, and grows by a batch at a time. A round ends once it
+// has closed and all its messages have left the log. The exported fields are part of the stored state.
 type round struct {
-	Index   int       `json:"index"`
-	First   uint64    `json:"first"`
-	End     uint64    `json:"end"`  // of what its schedule takes
-	Size    int       `json:"size"` // messages that it held when it closed; zero while it is open
-	Start   time.Time `json:"start"`
-	Fates   tally     `json:"fates"`             // of first attempts
-	Delayed uint64    `json:"delayed,omitempty"` // messages that went on to wait in the index
-	Latest  int64     `json:"latest"`            // the worst lateness, in nanoseconds
+	// Index counts the flow's rounds from 0.
+	Index int `json:"index"`
+	// The round releases the messages numbered [First, End).
+	First uint64 `json:"first"`
+	End   uint64 `json:"end"`
+	// Size is how many messages the round had when it closed, with any that it left to the next round.
+	// It is zero while the round is open.
+	Size int `json:"size"`
+	// Start is the time from which the schedule counts. A pause moves it later.
+	Start time.Time `json:"start"`
+	// Fates counts the drops and first attempts of the messages that did not go to the index before that.
+	Fates fateCounts `json:"fates"`
+	// Postponed counts the messages that went to the index before their first attempt.
+	Postponed   uint64 `json:"delayed,omitempty"`
+	MaxLateness int64  `json:"latest"` // nanoseconds
 
-	rule     *rule
+	// buildSchedule sets the next five fields.
+	period   *period
 	schedule *strategy.Schedule
-	dice     strategy.Dice
-	batched  bool
-	byDevice bool
-	left     uint64          // live messages
-	next     uint64          // the number to release next
-	due      time.Time       // of next
-	queued   bool            // in Core.queue
-	ahead    []shelf.Message // read and not yet released
+	// dice makes the round's random draws.
+	dice strategy.Dice
+	// batched says that the strategy has batches or a rate, so the schedule gives no times.
+	batched bool
+	// usesDevices says that the strategy's decisions depend on which device sent a message.
+	usesDevices bool
+
+	// live counts the round's messages that are still in the log, whether or not they have been released.
+	live uint64
+	// next is the number of the message to release next, and due is when.
+	next uint64
+	due  time.Time
+	// inHeap says that the round is in Core.dueRounds.
+	inHeap bool
+	// buffered has messages that were read from the log ahead of their release.
+	buffered []shelf.Message
 }
 
-// A mark is a close through the API. It takes effect when intake reaches its place in the log.
-type mark struct {
-	UpTo  uint64    `json:"up_to"`
-	At    time.Time `json:"at"`
-	Flush bool      `json:"flush,omitempty"`
+func (r *round) closed() bool { return r.Size > 0 }
+
+// position returns the place of the next message within the round, counted from 0.
+func (r *round) position() int { return int(r.next - r.First) }
+
+// buildSchedule gives a round what it needs from its period's strategy. It is called again when the round's
+// size, start or strategy has changed.
+func (c *Core) buildSchedule(r *round) {
+	p := c.state.Periods[c.state.periodIndex(r.Index)]
+	r.period = p
+	r.dice = strategy.NewDice(p.Seed, c.flow).Round(r.Index)
+	r.schedule = p.strategy.Schedule(r.Index-p.FirstRound, r.Size, r.Start).Seed(r.dice)
+	r.batched = !p.strategy.Scheduled()
+	r.usesDevices = p.strategy.UsesDevices()
 }
 
-// intake tells the cutter of new pages and of the time, and returns when it next has work.
-func (c *Core) intake(ctx context.Context, now time.Time) (time.Time, error) {
-	s := &c.state
-	// Before a deadline closes anything, make sure that no arrival has been missed.
-	if deadline := c.cutter.Deadline(); c.unseen || !deadline.IsZero() && !deadline.After(now) {
-		if len(s.Rounds) >= maxRounds {
-			return time.Time{}, nil
-		}
-		pages, err := c.source.Pages(ctx, s.Backlog.End, intakePages)
-		if err != nil {
-			return time.Time{}, fmt.Errorf("list new messages: %w", err)
-		}
-		c.unseen = true
-		for _, p := range pages {
-			c.applyMarks()
-			if len(s.Rounds) >= maxRounds {
-				return now, nil
-			}
-			c.cutter.Arrive(int(p.End-p.First), p.At)
-			c.history.at(sooner(p.At, now)).Received += uint32(p.End - p.First)
-		}
-		c.changes.dirty = c.changes.dirty || s.Backlog.End-c.changes.seen >= commitArrivals
-		if len(pages) == intakePages {
-			return now, nil
-		}
-		c.unseen = false
-		c.applyMarks()
-		c.cutter.Expire(now)
-	}
-	return sooner(c.cutter.Deadline(), c.warnIfStuck(now)), nil
-}
-
-func (c *Core) applyMarks() {
-	s := &c.state
-	for ; len(s.Marks) > 0 && s.Marks[0].UpTo <= s.Backlog.End; s.Marks = s.Marks[1:] {
-		if m := s.Marks[0]; m.Flush {
-			c.cutter.Flush(m.At)
-		} else {
-			c.cutter.Close(m.At, "api")
-		}
-		c.changes.dirty = true
-	}
-}
-
-// warnIfStuck returns when to look again.
-func (c *Core) warnIfStuck(now time.Time) time.Time {
-	b, rule := &c.state.Backlog, c.config.Round
-	onlyByCount := rule.Messages > 0 && rule.Idle == 0 && rule.Timeout == 0
-	if !onlyByCount || !c.config.Strategy.Scheduled() || b.End == b.First || c.warnedStuck == b.Round+1 {
-		return time.Time{}
-	}
-	if at := b.Last.Add(stuckAfter); at.After(now) {
-		return at
-	}
-	c.warnedStuck = b.Round + 1
-	c.log.Warn("round is stuck short; close it with `deviceflow flows close`, or give `round` an idle or a timeout",
-		"round", b.Round+1, "messages", b.End-b.First, "needs", rule.Messages)
-	return time.Time{}
-}
-
-// cut starts a round, or extends the open one by a batch.
-func (c *Core) cut(cut strategy.Cut) {
-	s := &c.state
-	if n := len(s.Rounds); n == 0 || s.Rounds[n-1].Index != cut.Round {
-		s.Rounds = append(s.Rounds, &round{Index: cut.Round, First: cut.First, End: cut.First, next: cut.First})
-	}
-	r := s.Rounds[len(s.Rounds)-1]
-	if !r.queued {
-		r.Start = cut.At // otherwise earlier batches are still late, and this one leaves behind them
-	}
-	rule := s.Rules[s.ruleOf(r.Index)]
-	if rule.Began.IsZero() {
-		rule.Began = cut.At
-	}
-	end := cut.End
-	if !cut.Whole {
-		end = r.First + uint64(rule.strategy.Takes(int(cut.End-cut.First)))
-	}
-	r.End, r.left = end, r.left+end-r.End
-
-	if cut.Closed != "" {
-		r.Size, c.changes.dirty = int(cut.End-cut.First), true
-		c.log.Info("round closed", "round", r.Index+1, "messages", r.Size, "by", cut.Closed)
-		if least := rule.strategy.MinMessages(); r.Size < least {
-			c.log.Warn("round is too small for its schedule to show", "round", r.Index+1, "messages", r.Size, "needs", least)
-		}
-	}
-	if r.schedule == nil || cut.Closed != "" {
-		c.plan(r)
-	}
-	c.enqueue(r)
-	c.endIfDone(r, cut.At)
-}
-
-func (c *Core) plan(r *round) {
-	rule := c.state.Rules[c.state.ruleOf(r.Index)]
-	r.rule, r.dice = rule, strategy.NewDice(rule.Seed, c.flow).Round(r.Index)
-	r.schedule = rule.strategy.Schedule(r.Index-rule.Since, r.Size, r.Start).Seed(r.dice)
-	r.batched, r.byDevice = !rule.strategy.Scheduled(), rule.strategy.UsesDevices()
-}
-
-func (c *Core) endIfDone(r *round, now time.Time) {
-	if r.Size == 0 || r.left > 0 {
+// endRoundIfDone removes a round from the state if it has closed and has no message left in the log.
+func (c *Core) endRoundIfDone(r *round, now time.Time) {
+	if !r.closed() || r.live > 0 {
 		return
 	}
 	i, _ := slices.BinarySearchFunc(c.state.Rounds, r.Index, func(r *round, index int) int { return r.Index - index })
 	c.state.Rounds = slices.Delete(c.state.Rounds, i, i+1)
-	c.history.ended(r, now)
-	c.log.Info("round ended", "round", r.Index+1,
+	c.history.addEndedRound(r, now)
+	c.logger.Info("round ended", "round", r.Index+1,
 		"delivered", r.Fates[Delivered], "dropped", r.Fates[Dropped], "failed", r.Fates[Failed],
-		"abandoned", r.Fates[Abandoned], "retrying", r.Fates[Retry], "waiting", r.Delayed,
-		"max_lateness", time.Duration(r.Latest).Round(10*time.Microsecond))
+		"abandoned", r.Fates[Abandoned], "retrying", r.Fates[Retry], "waiting", r.Postponed,
+		"max_lateness", time.Duration(r.MaxLateness).Round(10*time.Microsecond))
 }
 
+// flushed reports whether a flush has made all the round's messages due.
 func (c *Core) flushed(r *round) bool { return r.First < c.state.FlushUpTo }
 
-// running reports whether the round's messages may leave.
-func (c *Core) running(r *round) bool {
-	return c.state.Paused.IsZero() || c.state.FlushedSincePause && c.flushed(r)
+// mayRelease reports whether a round may release messages. In a pause, only a later flush lets it.
+func (c *Core) mayRelease(r *round) bool {
+	if !c.state.paused() {
+		return true
+	}
+	return c.state.FlushedSincePause && c.flushed(r)
 }
 
-// scheduled reports whether the round's next message has a place in a schedule. Batches have none,
-// and nor have the leftovers that a flush took along.
-func (r *round) scheduled() bool { return !r.batched && r.position() < r.schedule.Len() }
-
-func (r *round) position() int { return int(r.next - r.First) }
-
-// aim moves the round on to its next live message, and reports whether it has one.
-func (c *Core) aim(r *round) bool {
+// seekLive moves r.next on to a message that is still in the log, and sets r.due for that message.
+// It returns false if the round has no such message left.
+func (c *Core) seekLive(r *round) bool {
 	r.next = c.state.Live.next(r.next)
 	if r.next >= r.End {
-		r.next, r.ahead = r.End, nil
+		r.next = r.End
+		r.buffered = nil
 		return false
 	}
-	r.due = r.Start
-	if r.scheduled() {
+	// A flush can put more messages into a round than its schedule has times for.
+	hasScheduledTime := !r.batched && r.position() < r.schedule.Len()
+	switch {
+	case hasScheduledTime:
 		r.due = r.schedule.Due(r.position())
-	} else if r.rule.strategy.Paced() {
-		r.due = later(r.due, r.rule.Pace.Time(r.rule.origin()))
+	case r.period.strategy.Paced():
+		r.due = later(r.Start, r.period.Pace.Time(r.period.origin()))
+	default:
+		r.due = r.Start
 	}
 	if c.flushed(r) {
-		r.due = sooner(r.due, c.state.Flushed)
+		r.due = sooner(r.due, c.state.FlushedAt)
 	}
 	return true
 }
 
-func (c *Core) enqueue(r *round) {
-	if !r.queued && c.running(r) && c.aim(r) {
-		heap.Push(&c.queue, r)
+// addToDueRounds puts a round into the heap, if it is not there and has a message that it may release.
+func (c *Core) addToDueRounds(r *round) {
+	if r.inHeap || !c.mayRelease(r) {
+		return
+	}
+	if c.seekLive(r) {
+		heap.Push(&c.dueRounds, r)
 	}
 }
 
-// requeue rebuilds the queue after due times have changed.
-func (c *Core) requeue() {
-	c.queue = nil
+// advanceFirstRound moves the round at the top of the heap past the message that it has just released.
+func (c *Core) advanceFirstRound() {
+	r := c.dueRounds[0]
+	r.next++
+	if c.seekLive(r) {
+		heap.Fix(&c.dueRounds, 0)
+	} else {
+		heap.Pop(&c.dueRounds)
+	}
+}
+
+// rebuildDueRounds makes the heap anew, after something has changed when or whether rounds may release messages.
+func (c *Core) rebuildDueRounds() {
+	c.dueRounds = nil
 	for _, r := range c.state.Rounds {
-		r.queued = false
-		c.enqueue(r)
+		r.inHeap = false
+		c.addToDueRounds(r)
 	}
 }
 
-// peek returns the round's next message.
+// peek returns the next message of a round that is in the heap. It reads the log if the round's buffer has run out.
 func (c *Core) peek(ctx context.Context, r *round) (*shelf.Message, error) {
-	for len(r.ahead) > 0 && r.ahead[0].Number < r.next {
-		r.ahead = r.ahead[1:]
+	for len(r.buffered) > 0 && r.buffered[0].Number < r.next {
+		r.buffered = r.buffered[1:]
 	}
-	if len(r.ahead) > 0 && r.ahead[0].Number == r.next {
-		return &r.ahead[0], nil
+	if len(r.buffered) > 0 && r.buffered[0].Number == r.next {
+		return &r.buffered[0], nil
 	}
-	messages, err := c.read(ctx, r.next, readAhead/len(c.queue))
+	messages, err := c.readLog(ctx, r.next, readAheadBytes/len(c.dueRounds))
 	if err != nil {
 		return nil, err
 	}
-	r.ahead = messages
-	return &r.ahead[0], nil
+	r.buffered = messages
+	return &r.buffered[0], nil
 }
 
-// read returns the live message with the number from, and about maxBytes of those after it.
-func (c *Core) read(ctx context.Context, from uint64, maxBytes int) ([]shelf.Message, error) {
+// readLog returns the live message that has the number from, and about maxBytes of the messages after it.
+func (c *Core) readLog(ctx context.Context, from uint64, maxBytes int) ([]shelf.Message, error) {
 	messages, err := c.source.Read(ctx, from, maxBytes)
 	if err == nil && (len(messages) == 0 || messages[0].Number > from) {
-		err = shelf.ErrStale
+		err = shelf.ErrStale // This core has not freed the message's page, so someone else has changed the shelf.
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read message %d: %w", from, err)
 	}
+	// Read returns whole pages, so the first page may begin before from.
 	return messages[from-messages[0].Number:], nil
 }
 
-// queue is a heap of the running rounds that have messages to release, by due time.
-type queue []*round
+// A roundHeap has the rounds that have a message to release, with the soonest due on top. It is a [heap.Interface].
+type roundHeap []*round
 
-func (q queue) Len() int           { return len(q) }
-func (q queue) Less(i, j int) bool { return q[i].due.Before(q[j].due) }
-func (q queue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
+func (h roundHeap) Len() int           { return len(h) }
+func (h roundHeap) Less(i, j int) bool { return h[i].due.Before(h[j].due) }
+func (h roundHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
 
-func (q *queue) Push(r any) {
-	r.(*round).queued = true
-	*q = append(*q, r.(*round))
+func (h *roundHeap) Push(x any) {
+	r := x.(*round)
+	r.inHeap = true
+	*h = append(*h, r)
 }
 
-func (q *queue) Pop() any {
-	r := (*q)[len(*q)-1]
-	r.queued, *q = false, (*q)[:len(*q)-1]
+func (h *roundHeap) Pop() any {
+	last := len(*h) - 1
+	r := (*h)[last]
+	r.inHeap = false
+	*h = (*h)[:last]
 	return r
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// A Source is what a Core reads. Every [shelf.Shelf] is one, and [shelf.Log] and [shelf.Progress] describe these methods.
-// A load test is another: it makes its messages as they are read.
+// A Source is where a Core reads its messages and its stored state. [shelf.Log] and [shelf.Progress] describe
+// these methods. Every [shelf.Shelf] is a Source. So is a load test, which makes its messages as they are read.
 type Source interface {
 	Tail(ctx context.Context) (shelf.Tail, error)
 	Pages(ctx context.Context, from uint64, limit int) ([]shelf.Page, error)
@@ -17,7 +17,7 @@ type Source interface {
 	State(ctx context.Context) ([]byte, uint64, error)
 }
 
-// A Committer applies a Core's changes to its Source, as [shelf.Progress] does.
+// A Committer applies a Core's changes to the Core's Source, as [shelf.Progress] does.
 type Committer interface {
 	Commit(ctx context.Context, c *shelf.Commit) error
 }

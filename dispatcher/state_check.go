@@ -5,30 +5,37 @@ import (
 	"slices"
 )
 
-// sound reports whether a stored state has the shape that the core relies on, so that a damaged one is
-// an error of its flow, and no panic of the process.
-func (s *state) sound() bool {
-	b := &s.Backlog
-	if len(s.Rules) == 0 || slices.Contains(s.Rules, nil) || slices.Contains(s.Rounds, nil) || !s.Live.sound() {
+// valid reports whether a state that was read from the store has the shape that the core relies on.
+// A damaged state must stop only its own flow, and not panic the process.
+func (s *state) valid() bool {
+	if len(s.Periods) == 0 || slices.Contains(s.Periods, nil) || slices.Contains(s.Rounds, nil) || !s.Live.valid() {
 		return false
 	}
-	least := s.Rules[0].Since // of the next round's index
+	// Every round needs a period, so the rounds must ascend from the first period's first round to the open round.
+	minIndex := s.Periods[0].FirstRound
+	if minIndex < 0 {
+		return false
+	}
+	open := &s.Backlog
 	for _, r := range s.Rounds {
-		if r.Index < least || r.Size < 0 || r.First > r.End || r.End > b.End {
+		if r.Index < minIndex || r.Size < 0 || r.First > r.End || r.End > open.End {
 			return false
 		}
-		least = r.Index
+		minIndex = r.Index
 	}
-	return s.Rules[0].Since >= 0 && b.Round >= least && b.Batch >= 0 && b.First <= b.Ready && b.Ready <= b.End && b.End < math.MaxInt64
+	numbersAscend := open.First <= open.Ready && open.Ready <= open.End && open.End < math.MaxInt64
+	return open.Round >= minIndex && open.Batch >= 0 && numbersAscend
 }
 
-func (r ranges) sound() bool {
-	var end uint64
+// valid reports whether the ranges ascend, none is empty, and the last never ends.
+func (r ranges) valid() bool {
+	var previousEnd uint64
 	for _, span := range r {
-		if span[0] < end || span[0] >= span[1] {
+		first, end := span[0], span[1]
+		if first < previousEnd || first >= end {
 			return false
 		}
-		end = span[1]
+		previousEnd = end
 	}
-	return end == math.MaxUint64
+	return previousEnd == math.MaxUint64
 }

@@ -20,20 +20,32 @@ type Counts struct {
 type Status struct {
 	Counts
 	Answers
-	ShelvedBytes int64  `json:"shelved_bytes"`
-	Planned      uint64 `json:"planned"`     // messages that have fallen due
-	Released     uint64 `json:"released"`    // those of them that have been sent or dropped
-	Delayed      uint64 `json:"delayed"`     // shelved messages that wait out a delay, or for their device
-	Queued       uint64 `json:"queued"`      // shelved messages that wait for their sender's earlier ones
-	Retrying     uint64 `json:"retrying"`    // shelved messages that wait for another attempt
-	Retries      uint64 `json:"retries"`     // attempts that led to another
-	FailedKept   uint64 `json:"failed_kept"` // failed messages that can be sent again
-	Paused       bool   `json:"paused"`
+	// ShelvedBytes is the weight of all messages on the shelf.
+	ShelvedBytes int64 `json:"shelved_bytes"`
+	// Planned counts the messages that have fallen due so far.
+	Planned uint64 `json:"planned"`
+	// Released counts the planned messages that have been sent at least once, or dropped.
+	Released uint64 `json:"released"`
+	// Delayed counts the shelved messages that wait out a delay, or wait for their device to be available.
+	Delayed uint64 `json:"delayed"`
+	// Queued counts the shelved messages that wait for their sender's earlier messages.
+	Queued uint64 `json:"queued"`
+	// Retrying counts the shelved messages that wait for another attempt.
+	Retrying uint64 `json:"retrying"`
+	// Retries counts the attempts so far that led to another attempt.
+	Retries uint64 `json:"retries"`
+	// FailedKept counts the failed messages that can be resent.
+	FailedKept uint64 `json:"failed_kept"`
+	Paused     bool   `json:"paused"`
 
-	Round         int       `json:"round"`          // the open one, counted from 1
-	RoundMessages uint64    `json:"round_messages"` // in it so far
-	RunningRounds int       `json:"running_rounds"` // closed, and not yet ended
-	NextDue       time.Time `json:"next_due,omitzero"`
+	// Round is the number of the open round, counted from 1.
+	Round int `json:"round"`
+	// RoundMessages is how many messages the open round has so far.
+	RoundMessages uint64 `json:"round_messages"`
+	// RunningRounds counts the rounds that have closed and not yet ended.
+	RunningRounds int `json:"running_rounds"`
+	// NextDue is when a message is next due for its first attempt. It is zero if no such time is known.
+	NextDue time.Time `json:"next_due,omitzero"`
 }
 
 // Empty reports whether the shelf holds no message.
@@ -46,43 +58,67 @@ func (c *Core) Status(ctx context.Context, now time.Time) (Status, error) {
 		return Status{}, err
 	}
 	s := &c.state
-	waiting := s.Live.count(0, tail.Next) - uint64(c.inFlight-c.retrying-c.undelayed-c.unqueued)
-	retrying := s.Deferred - s.Delayed - s.Queued - uint64(c.retrying)
-	delayed, queued := s.Delayed-uint64(c.undelayed), s.Queued-uint64(c.unqueued)
+	received := tail.Next
+
+	// The state counts a job in flight as still being in the log or the index. These four counts leave such jobs out.
+	inLog := s.Live.count(0, received) - uint64(c.inFlight.fromLog())
+	retrying := s.Deferred - s.Delayed - s.Queued - uint64(c.inFlight.retries)
+	delayedInIndex := s.Delayed - uint64(c.inFlight.delayed)
+	queuedInIndex := s.Queued - uint64(c.inFlight.queued)
+
 	status := Status{
 		Counts: Counts{
-			Received: tail.Next, Shelved: waiting + retrying + delayed + queued, InFlight: uint64(c.inFlight),
-			Delivered: s.Fates[Delivered], Dropped: s.Fates[Dropped], Failed: s.Fates[Failed], Abandoned: s.Fates[Abandoned],
+			Received:  received,
+			Shelved:   inLog + retrying + delayedInIndex + queuedInIndex,
+			InFlight:  uint64(c.inFlight.all),
+			Delivered: s.Fates[Delivered],
+			Dropped:   s.Fates[Dropped],
+			Failed:    s.Fates[Failed],
+			Abandoned: s.Fates[Abandoned],
 		},
-		Answers:      c.answers(),
-		ShelvedBytes: tail.Bytes,
-		Released:     tail.Next - waiting - delayed - queued,
-		Queued:       queued + uint64(c.ordering.waiting.jobs),
-		Delayed:      delayed + uint64(c.delays.Len()-c.delays.swept),
-		Retrying:     retrying, Retries: s.Fates[Retry], FailedKept: s.Kept,
-		Paused: !s.Paused.IsZero(),
-		Round:  s.Backlog.Round + 1, RoundMessages: tail.Next - s.Backlog.First,
+		Answers:       c.answers(),
+		ShelvedBytes:  tail.Bytes,
+		Released:      received - inLog - delayedInIndex - queuedInIndex,
+		Delayed:       delayedInIndex + uint64(c.delays.Len()-c.delays.fromIndex),
+		Queued:        queuedInIndex + uint64(c.ordering.unspilled.jobs),
+		Retrying:      retrying,
+		Retries:       s.Fates[Retry],
+		FailedKept:    s.Kept,
+		Paused:        s.paused(),
+		Round:         s.Backlog.Round + 1,
+		RoundMessages: received - s.Backlog.First,
 	}
 	status.Planned = status.Released + status.Queued
 	for _, r := range s.Rounds {
-		if r.Size > 0 {
+		if r.closed() {
 			status.RunningRounds++
 		}
-		end := r.End
-		switch {
-		case c.flushed(r):
-		case !r.batched:
-			end = r.First + uint64(r.schedule.DueBy(sooner(s.Paused, now)))
-		case r.rule.strategy.Paced():
-			end = r.next // only the next message has a time yet
-		}
-		status.Planned += s.Live.count(r.next, end)
+		status.Planned += c.overdue(r, now)
 	}
-	if len(c.queue) > 0 {
-		status.NextDue = c.queue[0].due
+
+	if len(c.dueRounds) > 0 {
+		status.NextDue = c.dueRounds[0].due
 	}
-	if status.NextDue = sooner(status.NextDue, c.delayDue()); delayed > 0 {
+	status.NextDue = sooner(status.NextDue, c.delayDue())
+	if delayedInIndex > 0 {
 		status.NextDue = sooner(status.NextDue, c.indexDue())
 	}
 	return status, nil
+}
+
+// overdue returns how many of a round's messages have fallen due by now and are not yet released.
+func (c *Core) overdue(r *round, now time.Time) uint64 {
+	var dueEnd uint64 // one past the last number that is due
+	switch {
+	case c.flushed(r):
+		dueEnd = r.End
+	case !r.batched:
+		// A schedule stands still during a pause.
+		dueEnd = r.First + uint64(r.schedule.DueBy(sooner(c.state.PausedAt, now)))
+	case r.period.strategy.Paced():
+		dueEnd = r.next // Under a rate, a message gets its time only when its turn comes.
+	default:
+		dueEnd = r.End // A batch is due as soon as it is cut.
+	}
+	return c.state.Live.count(r.next, dueEnd)
 }

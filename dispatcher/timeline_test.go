@@ -34,7 +34,8 @@ func TestATimelineHasThePastAndThePlan(t *testing.T) {
 			t.Errorf("got %s in %+v", got, timeline)
 		}
 		r.until(1000)
-		if got, timeline := show(); got != "0 0 0" || len(timeline.Rounds) != 1 || timeline.Rounds[0].Delivered != 4 || timeline.Rounds[0].Dropped != 1 {
+		got, timeline := show()
+		if got != "0 0 0" || len(timeline.Rounds) != 1 || timeline.Rounds[0].Delivered != 4 || timeline.Rounds[0].Dropped != 1 {
 			t.Errorf("later, got %s in %+v", got, timeline)
 		}
 	})
@@ -43,40 +44,43 @@ func TestATimelineHasThePastAndThePlan(t *testing.T) {
 func TestATimelineAgreesWithTheCounts(t *testing.T) {
 	fates := rapid.SampledFrom([]dispatcher.Fate{dispatcher.Delivered, dispatcher.Retry, dispatcher.Failed})
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{ctx: t.Context(), config: rapid.SampledFrom(configs).Draw(t, "config"), now: time.Now(), accounted: map[uint64]bool{}}
-		w.shelf = expect.Must(memory.New().Shelf(w.ctx, "flow"))
-		w.crash()
+		h := &harness{ctx: t.Context(), config: rapid.SampledFrom(configs).Draw(t, "config"), now: time.Now(), accounted: map[uint64]bool{}}
+		h.shelf = expect.Must(memory.New().Shelf(h.ctx, "flow"))
+		h.crash()
 		commands := []func(){
 			func() {}, func() {},
-			func() { w.core.Pause(w.now) },
-			func() { w.core.Resume(w.now) },
-			func() { expect.Must(0, w.core.Flush(w.ctx, w.now)) },
-			w.resend,
+			func() { h.core.Pause(h.now) },
+			func() { h.core.Resume(h.now) },
+			func() { expect.Must(0, h.core.Flush(h.ctx, h.now)) },
+			h.resend,
 		}
 		// The shelf stamps arrivals by the real clock, so all of them come first.
-		w.arrive(rapid.IntRange(1, 30).Draw(t, "messages"))
-		w.now = time.Now()
+		h.arrive(rapid.IntRange(1, 30).Draw(t, "messages"))
+		h.now = time.Now()
 		depths := map[int64]uint64{}
 		for range 20 {
 			rapid.SampledFrom(commands).Draw(t, "command")()
-			for w.step(t); len(w.inFlight) > 1; {
-				w.answer(0, fates.Draw(t, "fate"))
+			h.step(t)
+			for len(h.inFlight) > 1 {
+				h.answer(0, fates.Draw(t, "fate"))
 			}
 			for range 3 {
-				w.advanceCommit()
+				h.advanceCommit()
 			}
-			depths[w.now.Unix()] = w.status().Shelved + w.status().InFlight
-			w.now = w.now.Add(time.Second)
+			depths[h.now.Unix()] = h.status().Shelved + h.status().InFlight
+			h.now = h.now.Add(time.Second)
 		}
 
 		var released, delivered, dropped uint64
-		for _, s := range expect.Must(w.core.Timeline(w.ctx, w.now)).Seconds {
-			released, delivered, dropped = released+uint64(s.Released), delivered+uint64(s.Delivered), dropped+uint64(s.Dropped)
+		for _, s := range expect.Must(h.core.Timeline(h.ctx, h.now)).Seconds {
+			released += uint64(s.Released)
+			delivered += uint64(s.Delivered)
+			dropped += uint64(s.Dropped)
 			if want, seen := depths[s.At]; seen && s.Shelved != want {
 				t.Fatalf("the shelf held %d, and the timeline has %+v", want, s)
 			}
 		}
-		if s := w.status(); released != s.Released || delivered != s.Delivered || dropped != s.Dropped {
+		if s := h.status(); released != s.Released || delivered != s.Delivered || dropped != s.Dropped {
 			t.Fatalf("%d were released, %d delivered and %d dropped, but the counts are %+v", released, delivered, dropped, s)
 		}
 	})

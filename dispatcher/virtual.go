@@ -8,67 +8,79 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// A Virtual drives a Core on a clock that its caller sets, so nothing waits. It has no goroutines:
-// the same calls give the same fates at the same times. The shelf's store must read that clock too.
+// A Virtual drives a Core on a clock that its caller sets, so nothing waits. It has no goroutines, so the same
+// calls give the same fates at the same times. The shelf's store must read the same clock.
 //
-// Call the core's own methods for appends, commands and status, and then Settle.
+// Call the core's own methods for appends, commands and status, and then call Settle.
 type Virtual struct {
 	*Core
 	deliver   func(*Job) Outcome
 	committer Committer
 	fence     shelf.Fence
-	jobs      []*Job
-	checked   int // of the changes' moves, which put nothing into the index
+	// jobs is the buffer that each step reuses.
+	jobs []*Job
+	// movesChecked is how many of the core's uncommitted moves hasNewMoveToIndex has looked at.
+	movesChecked int
 }
 
-// NewVirtual drives a core whose source nobody else uses. It acquires progress, which is that source's.
-// The function deliver carries out each job, in no time.
+// NewVirtual returns a driver for a core whose source nobody else uses. The argument progress must belong to that
+// source, and NewVirtual acquires it. The function deliver carries out each job, which takes no virtual time.
 func NewVirtual(ctx context.Context, core *Core, progress shelf.Progress, deliver func(*Job) Outcome) (*Virtual, error) {
-	fence, err := progress.Acquire(ctx, 1, nil)
+	const onlyReplica = 1
+	fence, err := progress.Acquire(ctx, onlyReplica, nil)
 	if err != nil {
 		return nil, err
 	}
 	return &Virtual{Core: core, deliver: deliver, committer: progress, fence: fence}, nil
 }
 
-// Settle does all that is due at now, and returns when more will be, or the zero time.
-func (v *Virtual) Settle(ctx context.Context, now time.Time) (wake time.Time, err error) {
+// Settle does all that is due at now. It returns when more will be due, or the zero time.
+func (v *Virtual) Settle(ctx context.Context, now time.Time) (next time.Time, err error) {
 	for {
-		if v.jobs, wake, err = v.Step(ctx, now, v.jobs[:0]); err != nil {
-			return wake, err
+		v.jobs, next, err = v.Step(ctx, now, v.jobs[:0])
+		if err != nil {
+			return next, err
 		}
-		again := v.Blocked() || !wake.IsZero() && !wake.After(now)
+		stepAgain := v.Blocked() || isDue(next, now)
 		for _, job := range v.jobs {
 			v.Report(job, v.deliver(job), now)
 		}
-		again = again || !v.queueDue(now).IsZero() && v.rate.allows(now) // an outcome has freed a sender
-		// A commit costs more than a delivery, so it waits until the core cannot go on without it.
-		if v.Blocked() || v.deferring() {
-			again, err = true, v.Store(ctx)
+		// An outcome may have let a sender's queue go on.
+		if !v.queueDue(now).IsZero() && v.ratePacer.allows(now) {
+			stepAgain = true
 		}
-		if err != nil || !again {
-			return wake, err
+		// A commit costs more than a delivery, so it is put off until the core cannot go on without it.
+		if v.Blocked() || v.hasNewMoveToIndex() {
+			if err := v.Store(ctx); err != nil {
+				return next, err
+			}
+			stepAgain = true
+		}
+		if !stepAgain {
+			return next, nil
 		}
 		if err := ctx.Err(); err != nil {
-			return wake, err
+			return next, err
 		}
 	}
 }
 
-// deferring reports whether a message is on its way into the index, where Step cannot see it yet.
-func (v *Virtual) deferring() bool {
-	unchecked := v.changes.moves[v.checked:]
-	v.checked = len(v.changes.moves)
+// hasNewMoveToIndex reports whether a message has been moved to the index since the last call.
+// Step cannot see such a message until the move is committed.
+func (v *Virtual) hasNewMoveToIndex() bool {
+	unchecked := v.changes.moves[v.movesChecked:]
+	v.movesChecked = len(v.changes.moves)
 	return slices.ContainsFunc(unchecked, func(m shelf.Move) bool { return !m.To.IsZero() })
 }
 
-// Store commits all that has changed. A command needs that to take full effect.
+// Store commits all that has changed. A command takes full effect only after that.
 func (v *Virtual) Store(ctx context.Context) error {
 	commit, err := v.Changes()
 	if err != nil {
 		return err
 	}
-	commit.Fence, v.checked = v.fence, 0
+	v.movesChecked = 0
+	commit.Fence = v.fence
 	if err := v.committer.Commit(ctx, commit); err != nil {
 		return err
 	}

@@ -7,30 +7,39 @@ import (
 )
 
 const (
-	// wakerRange is how far ahead a Waker is asked to help. Go's own timers cover the rest of a wait.
-	wakerRange = 3 * time.Millisecond
-	// wakerGap spaces wake-ups, so that a fast schedule leaves in small groups and costs little.
-	wakerGap = 100 * time.Microsecond
+	// preciseWait is the longest wait for which a Waker sets its kernel timer.
+	preciseWait = 3 * time.Millisecond
+	// wakeResolution is the least time between two wake-ups, so that a fast schedule is sent in small groups and costs little.
+	wakeResolution = 100 * time.Microsecond
 )
 
-// A Waker makes timers punctual. An idle Go program waits for its timers in whole milliseconds, but
-// runs those that are due whenever a file wakes it. So the waker sets a kernel timer for the same
-// instant. One waker serves all dispatchers. A nil *Waker does nothing.
+// wakerEpoch is the start of the monotonic clock on which wakers keep their times.
+var wakerEpoch = time.Now()
+
+// A Waker makes Go's timers punctual. One waker serves all dispatchers. A nil *Waker does nothing.
+//
+// An idle Go program on Linux sleeps for whole milliseconds, so its timers fire up to a millisecond late. But whenever
+// a file becomes readable, the runtime wakes and fires the timers that are due. So the waker keeps a kernel timer,
+// which is a file, and sets it to expire just after a dispatcher's timer is due.
 type Waker struct {
 	timer   kernelTimer
 	running sync.WaitGroup
 
-	mu    sync.Mutex
-	times []time.Duration // since wakerEpoch; ascending multiples of wakerGap
+	mu sync.Mutex
+	// times has the coming wake-ups, as ascending times since wakerEpoch. The kernel timer is set for the first.
+	times []time.Duration
 }
 
+// A kernelTimer is a timer whose expiry wakes the Go runtime's poller.
 type kernelTimer interface {
+	// set makes the timer expire once, after the given time. It replaces any earlier setting.
 	set(time.Duration)
-	wait() error // fails once it is closed
+	// wait blocks until the timer expires. It fails once the timer is closed.
+	wait() error
 	Close() error
 }
 
-// NewWaker returns nil if the system has no timer to offer.
+// NewWaker starts a waker, which the caller closes. It returns nil if the system needs none, or has no timer to offer.
 func NewWaker() *Waker {
 	w := &Waker{timer: newKernelTimer()}
 	if w.timer == nil {
@@ -38,12 +47,7 @@ func NewWaker() *Waker {
 	}
 	w.running.Go(func() {
 		for w.timer.wait() == nil {
-			w.mu.Lock()
-			now := time.Since(wakerEpoch)
-			if w.times = slices.DeleteFunc(w.times, func(t time.Duration) bool { return t <= now }); len(w.times) > 0 {
-				w.timer.set(w.times[0] - now)
-			}
-			w.mu.Unlock()
+			w.setNextWakeUp()
 		}
 	})
 	return w
@@ -52,35 +56,50 @@ func NewWaker() *Waker {
 // Close stops the waker.
 func (w *Waker) Close() {
 	if w != nil {
-		_ = w.timer.Close() // it holds no data
+		_ = w.timer.Close() // A timer has no data to lose.
 		w.running.Wait()
 	}
 }
 
-var wakerEpoch = time.Now()
-
-// reset sets alarm to ring after wait, or somewhat earlier if that is far off.
-func (w *Waker) reset(alarm *time.Timer, wait time.Duration) {
+// reset sets timer to fire punctually after wait. If that is far off, the timer fires a little early instead.
+// The caller then finds nothing due, and calls reset again for the short wait that is left.
+func (w *Waker) reset(timer *time.Timer, wait time.Duration) {
 	switch {
 	case w == nil || wait <= 0:
-		alarm.Reset(wait)
-	case wait > wakerRange:
-		// The kernel lets a long wait run over by a thousandth.
-		alarm.Reset(wait - wakerRange/2 - wait/512)
+		timer.Reset(wait)
+	case wait > preciseWait:
+		// The kernel lets a long sleep run over by a thousandth, so the margin grows with the wait.
+		margin := preciseWait/2 + wait/512
+		timer.Reset(wait - margin)
 	default:
-		alarm.Reset(wait)
+		timer.Reset(wait)
 		now := time.Since(wakerEpoch)
-		w.wakeAt((now + wait + wakerGap).Truncate(wakerGap), now)
+		roundedUp := (now + wait + wakeResolution).Truncate(wakeResolution)
+		w.addWakeUp(roundedUp, now)
 	}
 }
 
-func (w *Waker) wakeAt(at, now time.Duration) {
+// addWakeUp asks for a wake-up at the given time. Both arguments are times since wakerEpoch.
+func (w *Waker) addWakeUp(at, now time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if i, found := slices.BinarySearch(w.times, at); !found {
-		w.times = slices.Insert(w.times, i, at)
-		if i == 0 {
-			w.timer.set(at - now)
-		}
+	i, found := slices.BinarySearch(w.times, at)
+	if found {
+		return
+	}
+	w.times = slices.Insert(w.times, i, at)
+	if i == 0 {
+		w.timer.set(at - now)
+	}
+}
+
+// setNextWakeUp forgets the wake-ups that have passed, and sets the kernel timer for the next.
+func (w *Waker) setNextWakeUp() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Since(wakerEpoch)
+	w.times = slices.DeleteFunc(w.times, func(t time.Duration) bool { return t <= now })
+	if len(w.times) > 0 {
+		w.timer.set(w.times[0] - now)
 	}
 }

@@ -2,5 +2,6 @@
 
 package dispatcher
 
-// Other systems' pollers take time-outs finer than a millisecond.
+// newKernelTimer returns nil. A Waker is needed only on Linux, because the pollers of other systems
+// take time-outs finer than a millisecond.
 func newKernelTimer() kernelTimer { return nil }

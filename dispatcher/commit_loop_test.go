@@ -67,7 +67,8 @@ func TestManyBusyFlowsDoNotHoldUpTheStoringOfANewStrategy(t *testing.T) {
 		r.until(2.1)
 		before := r.commits()
 		r.Configure(configure("strategy: {batches: [2]}"))
-		if r.until(2.11); r.commits() == before {
+		r.until(2.11)
+		if r.commits() == before {
 			t.Error("the new strategy is not stored")
 		}
 	})

@@ -28,7 +28,8 @@ func TestOnlyLimitedOutcomesCountTowardsTheirLimit(t *testing.T) {
 		if want := map[string]uint64{dispatcher.NoAnswer: 7, "500": 5}; !maps.Equal(status.Statuses, want) {
 			t.Errorf("statuses are %v, want %v", status.Statuses, want)
 		}
-		if last, retried := status.LastError, status.LastRetried; last.Body != "oops" || retried.Status != "500" || !retried.At.Before(last.At) {
+		last, retried := status.LastError, status.LastRetried
+		if last.Body != "oops" || retried.Status != "500" || !retried.At.Before(last.At) {
 			t.Errorf("the last error is %+v, and the last retried answer %+v", last, retried)
 		}
 	})

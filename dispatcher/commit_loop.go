@@ -1,0 +1,129 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/simdc/deviceflow/shelf"
+)
+
+// The commit loop pauses after each commit, so that the next one covers many messages. With many busy flows,
+// each flow would still commit every message alone, which costs more than sending it. So the pause grows with
+// the number of busy flows, which holds a process to about 1,000 commits a second.
+const (
+	minCommitGap     = 10 * time.Millisecond
+	commitGapPerFlow = time.Millisecond
+	maxCommitGap     = time.Second
+)
+
+// requestCommit tells the commit loop whether the core has changes, and how pressing they are. The caller holds mu.
+func (d *Dispatcher) requestCommit() {
+	changes := &d.core.changes
+	if changes.dirty {
+		d.commitNeeded.Wake()
+	}
+	// A message that moves to the index cannot be sent until the move is committed. Nor is space free until then.
+	if len(changes.moves) > 0 || changes.freedBytes >= d.core.config.bytesWorthFreeing() {
+		d.commitSoon.Wake()
+	}
+	// Sending has stopped, and a commit may let it go on.
+	if changes.counts != (uncommitted{}) && d.core.Blocked() {
+		d.commitNow.Wake()
+	}
+}
+
+// commitLoop commits the core's changes as they come, and once more after stop closes.
+func (d *Dispatcher) commitLoop(ctx context.Context, stop <-chan struct{}) error {
+	for {
+		select {
+		case <-d.commitNeeded:
+		case <-stop:
+			return d.commit(ctx, stop)
+		}
+		if err := d.commit(ctx, stop); err != nil {
+			return err
+		}
+		d.pauseBetweenCommits(stop)
+	}
+}
+
+// pauseBetweenCommits waits for minCommitGap, and then for the rest of the gap that the number of busy flows calls
+// for. The signal commitNow ends either wait, and commitSoon only the second.
+func (d *Dispatcher) pauseBetweenCommits(stop <-chan struct{}) {
+	busyFlows := d.env.Resting.Add(1)
+	defer d.env.Resting.Add(-1)
+	gap := min(time.Duration(busyFlows)*commitGapPerFlow, maxCommitGap)
+
+	select {
+	case <-time.After(minCommitGap):
+	case <-d.commitNow:
+		return
+	case <-stop:
+		return
+	}
+	if gap <= minCommitGap {
+		return
+	}
+	select {
+	case <-time.After(gap - minCommitGap):
+	case <-d.commitSoon:
+	case <-d.commitNow:
+	case <-stop:
+	}
+}
+
+// commit stores the core's changes, if it has any, and answers the commands that wait for that. It keeps trying
+// until it succeeds, stop closes or another dispatcher takes the shelf. It does not hold mu while it writes.
+func (d *Dispatcher) commit(ctx context.Context, stop <-chan struct{}) error {
+	d.mu.Lock()
+	if !d.core.Dirty() {
+		d.mu.Unlock()
+		return nil
+	}
+	commit, err := d.core.Changes()
+	waiters := d.commitWaiters
+	d.commitWaiters = nil
+	d.mu.Unlock()
+	if err != nil {
+		return err
+	}
+
+	commit.Fence = d.env.Fence
+	for attempt := 0; ; attempt++ {
+		err := d.env.Committer.Commit(ctx, commit)
+		if err == nil {
+			break
+		}
+		if errors.Is(err, shelf.ErrStale) {
+			return err
+		}
+		if attempt == 0 {
+			d.core.logger.Error("cannot store progress; trying again", "error", err)
+		}
+		// No command waits out a failing store, not even one that came after this commit began.
+		d.mu.Lock()
+		answerWaiters(append(waiters, d.commitWaiters...), fmt.Errorf("the change is in force, but cannot be stored yet: %w", err))
+		waiters, d.commitWaiters = nil, nil
+		d.mu.Unlock()
+		select {
+		case <-time.After(storeRetryInterval):
+		case <-stop:
+			return err
+		}
+	}
+
+	d.mu.Lock()
+	d.core.Committed(commit)
+	d.mu.Unlock()
+	answerWaiters(waiters, nil)
+	d.wake.Wake()
+	return nil
+}
+
+func answerWaiters(waiters []chan<- error, err error) {
+	for _, waiter := range waiters {
+		waiter <- err
+	}
+}
