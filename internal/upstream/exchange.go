@@ -41,7 +41,7 @@ type Exchange struct {
 
 func newExchange(p *Pool, e *endpoint, conn *wire.Conn, release func()) *Exchange {
 	x := &Exchange{pool: p, endpoint: e, conn: conn, release: release}
-	conn.Patient = func() bool {
+	conn.KeepWaiting = func() bool {
 		if x.wanted != nil {
 			return x.wanted()
 		}

@@ -25,8 +25,8 @@ type Conn struct {
 	// ReadTimeout and WriteTimeout bound each wait for the peer, not a whole message.
 	// They may run over by an eighth.
 	ReadTimeout, WriteTimeout time.Duration
-	// Patient, if set, is asked after each read time-out whether to go on waiting.
-	Patient func() bool
+	// KeepWaiting, if set, is asked after each read time-out whether to go on waiting.
+	KeepWaiting func() bool
 	// Body reads the body of the last head read.
 	Body Body
 
@@ -83,7 +83,7 @@ func (c socketReader) Read(p []byte) (int, error) {
 			_ = c.socket.SetReadDeadline(at) // if the socket is closed, Read says so
 		}
 		n, err := c.io.Read(p)
-		if n > 0 || c.Patient == nil || !IsTimeout(err) || !c.Patient() {
+		if n > 0 || c.KeepWaiting == nil || !IsTimeout(err) || !c.KeepWaiting() {
 			return n, err
 		}
 	}
@@ -162,7 +162,7 @@ func (c *Conn) Linger() {
 // number of those that a sends to sent.
 func Tunnel(a, b *Conn, sent *atomic.Int64) {
 	carry := func(to io.Writer, from *Conn) {
-		from.Patient = func() bool { return true }
+		from.KeepWaiting = func() bool { return true }
 		_, _ = io.Copy(to, from.in) // any end, orderly or not, is passed on as a close
 		_, _ = a.Close(), b.Close()
 	}

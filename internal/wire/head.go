@@ -30,11 +30,11 @@ type Head struct {
 	Length int64 // of the body that follows, or Chunked or UntilClose
 	Status int   // of an answer
 
-	Close     bool          // the sender will not use the connection again
-	HTTP10    bool          // the sender speaks HTTP/1.0
-	Expects   bool          // the sender waits for 100 Continue
-	KeepAlive time.Duration // how long the sender lets the connection idle; zero if it does not say
-	Upgrade   []byte        // the protocol that the sender asks for or switches to
+	Close           bool          // the sender will not use the connection again
+	HTTP10          bool          // the sender speaks HTTP/1.0
+	ExpectsContinue bool          // the sender waits for 100 Continue
+	KeepAlive       time.Duration // how long the sender lets the connection idle; zero if it does not say
+	Upgrade         []byte        // the protocol that the sender asks for or switches to
 }
 
 // framing is what a head says of its body and connection. Its slices are those of the raw head.
@@ -44,9 +44,9 @@ type framing struct {
 	sloppy           bool // a line was folded, or lacked its CR
 }
 
-// copyFrom fills h's Lines, Expects and Upgrade from a raw head.
+// copyFrom fills h's Lines, ExpectsContinue and Upgrade from a raw head.
 func (h *Head) copyFrom(raw []byte) (f framing, err error) {
-	h.Lines, h.Upgrade, h.Expects, h.KeepAlive = h.Lines[:0], h.Upgrade[:0], false, 0
+	h.Lines, h.Upgrade, h.ExpectsContinue, h.KeepAlive = h.Lines[:0], h.Upgrade[:0], false, 0
 	var options []byte // of Connection, other than the everyday two
 	for kept := false; len(raw) > 0; {
 		end := bytes.IndexByte(raw, '\n')
@@ -101,7 +101,7 @@ func (h *Head) readField(name, value []byte, f *framing, options *[]byte) (endTo
 			}
 		}
 	case is(name, "Expect"):
-		h.Expects = is(trimmed(), "100-continue")
+		h.ExpectsContinue = is(trimmed(), "100-continue")
 	case is(name, "Upgrade"):
 		h.Upgrade = append(h.Upgrade[:0], trimmed()...)
 	case is(name, "Keep-Alive"):
@@ -179,7 +179,7 @@ func (c *Conn) peekBlock(limit int) ([]byte, error) {
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(c.ReadTimeout)
 			defer func(timeout time.Duration) { c.ReadTimeout = timeout }(c.ReadTimeout)
-		} else if c.Patient == nil {
+		} else if c.KeepWaiting == nil {
 			c.ReadTimeout = time.Until(giveUp)
 		}
 		if _, err := c.in.Peek(len(buffered) + 1); err != nil {

@@ -42,7 +42,7 @@ func (c *Conn) ReadRequest(h *Head, limit int) error {
 		if string(checker.Protocol()) != "HTTP/1.0" {
 			return fmt.Errorf("%w: %s is not spoken here", ErrMalformed, checker.Protocol())
 		}
-		h.Lines[bytes.IndexByte(h.Lines, '\r')-1], h.Expects = '1', false
+		h.Lines[bytes.IndexByte(h.Lines, '\r')-1], h.ExpectsContinue = '1', false
 		if h.Lines.Get("Host") == nil {
 			h.Lines = h.Lines.Add("Host", c.LocalAddr().String())
 		}

@@ -1,0 +1,88 @@
+package http1
+
+import (
+	"net/http"
+
+	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/internal/wire"
+	"github.com/simdc/deviceflow/sorter/relay"
+)
+
+func (c *connection) Send(f *relay.Forwarding) (status int, err error) {
+	f.Request.Wanted = c.present
+	if !c.request.Body.Complete() {
+		f.Request.Abort = c.wire.Abort
+	}
+	if !c.request.Shaped() {
+		f.Request.Upgrade = c.request.Upgrade
+	}
+	c.loadedBeforeSend = c.request.Body.Loaded()
+
+	if c.exchange, err = f.To.Do(&f.Request); err != nil {
+		return 0, err
+	}
+	f.Began = c.exchange.Sent
+	return c.exchange.Answer.Status, nil
+}
+
+// CopyAnswer closes the exchange as early as it can. For a short answer, that is before the device has the answer.
+func (c *connection) CopyAnswer() (code string, err error) {
+	x := c.exchange
+	c.exchange = nil
+	answer, body := &x.Answer, &x.Conn().Body
+	c.out = append(c.out[:0], answer.Lines...)
+	if answer.Status >= http.StatusMultipleChoices && !c.request.Body.Complete() {
+		c.closeAfter = true // the upstream may well leave the rest of the body unread
+	}
+
+	data, arrived := body.Arrived()
+	switch {
+	case answer.Status == http.StatusSwitchingProtocols:
+		c.switchProtocols(x)
+	case !arrived:
+		c.streamAnswer(answer, body)
+	case !x.Uploaded():
+		// Closing the exchange could break off the device's connection, so the answer must leave first.
+		c.appendBody(data)
+		c.flush()
+	default:
+		c.appendBody(data)
+		c.unflushed = true
+	}
+	return "", x.Close()
+}
+
+func (c *connection) EndAnswer() {
+	if c.unflushed {
+		c.unflushed = false
+		c.flush()
+	}
+}
+
+// switchProtocols passes on a 101 answer. If the device's request for an upgrade was passed on, it then carries bytes
+// both ways until either side ends.
+func (c *connection) switchProtocols(x *upstream.Exchange) {
+	c.closeAfter = true
+	head := c.out.AddUpgrade(x.Answer.Upgrade).End()
+	if _, err := c.wire.Write(c.presence.beginAnswer(head)); err != nil {
+		return
+	}
+	if !c.request.Shaped() && len(c.request.Upgrade) > 0 && x.Uploaded() {
+		wire.Tunnel(c.wire, x.Conn(), c.request.PassedBytes())
+	}
+}
+
+// streamAnswer passes on an answer whose body is still arriving.
+func (c *connection) streamAnswer(answer *wire.Head, body *wire.Body) {
+	lengthUnknown := answer.Length < 0
+	chunked := lengthUnknown && !c.head.HTTP10
+	if chunked {
+		c.out = c.out.Add("Transfer-Encoding", "chunked")
+	} else if lengthUnknown {
+		c.closeAfter = true // an HTTP/1.0 device learns of the end by the close
+	}
+	c.endHead()
+	if err := c.wire.Stream(c.presence.beginAnswer(c.out), body, chunked); err != nil {
+		c.Reset() // so that the device does not take part of an answer for all of it
+	}
+}

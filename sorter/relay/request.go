@@ -1,0 +1,158 @@
+package relay
+
+import (
+	"bytes"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/internal/wire"
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/sorter/gate"
+	"github.com/simdc/deviceflow/sorter/internal/spool"
+	"github.com/simdc/deviceflow/sorter/match"
+)
+
+// TimeoutHeader carries the time that a gRPC call has left.
+const TimeoutHeader = "Grpc-Timeout"
+
+// A Request is one request from a device. An adapter calls Init once. Then, for each request, it sets Lines and Upgrade,
+// starts Body, and calls Serve. The requests of a connection can so reuse one Request's memory.
+type Request struct {
+	// Lines is the request's head as HTTP/1.1 text, whatever protocol it came in. Serve may change it.
+	Lines wire.Lines
+	// Upgrade is the protocol to which the request may switch, if it passes through.
+	Upgrade []byte
+	Body    spool.Body
+
+	relay     *Relay
+	device    Device
+	peer      *Peer
+	candidate match.Candidate
+
+	// message and id are set if a flow takes the request. The upstream gets the id in a header.
+	message shelf.Message
+	id      []byte
+	// receipt is the memory for the standard body of an acknowledgement.
+	receipt []byte
+	// passedBytes counts the bytes that the device sends. It is set only if the request passes through.
+	passedBytes *atomic.Int64
+
+	protocol   shelf.Protocol
+	entry      gate.Entry
+	verdicts   chan gate.Verdict // made when a request is first held
+	forwarding Forwarding
+}
+
+// Init prepares a zero Request for the requests of one device.
+func (r *Request) Init(relay *Relay, peer *Peer, protocol shelf.Protocol, device Device) {
+	r.relay = relay
+	r.peer = peer
+	r.protocol = protocol
+	r.device = device
+	r.candidate.Source = source{r}
+	r.entry.Waiter = waiter{r}
+	r.Body.Init(&relay.space, device)
+}
+
+// Method returns the request's method while Serve runs, and otherwise nil.
+func (r *Request) Method() []byte { return r.candidate.Method }
+
+// Shaped reports whether a flow has taken the request.
+func (r *Request) Shaped() bool { return len(r.id) > 0 }
+
+// PassedBytes returns the counter for the bytes that the device sends, or nil unless the request passes through.
+// The relay counts the bytes that it has loaded before [Device.Send], and the adapter counts all later ones.
+func (r *Request) PassedBytes() *atomic.Int64 { return r.passedBytes }
+
+func (r *Request) isGRPC() bool { return r.protocol == shelf.GRPC }
+
+// Serve takes the request to its end, which for a held request may be hours away.
+func (r *Request) Serve() {
+	defer r.Body.Release()
+	defer r.candidate.Reset()
+	r.begin()
+	if r.Body.Size() > r.relay.MaxBody {
+		r.Refuse(r.relay.unreadable(wire.ErrBodyTooLarge))
+		return
+	}
+	if string(r.Method()) == http.MethodConnect {
+		r.Refuse(noConnect)
+		return
+	}
+
+	if r.relay.Forwarded {
+		r.addForwarded()
+	}
+	route := r.relay.routes.Load().find(&r.candidate)
+	if route != nil {
+		r.identify(route)
+	}
+	r.candidate.ForgetTable()
+
+	switch {
+	case r.Body.Err() != nil: // the search for a field has failed
+		r.Refuse(r.intakeFailure(r.Body.Err()))
+	case route == nil:
+		r.passThrough()
+	case route.Stopped:
+		r.Refuse(flowStopped(route))
+	case len(r.message.Key) > match.MaxName || len(r.message.Device) > match.MaxName:
+		r.Refuse(nameTooLong)
+	case route.Hold:
+		r.hold(route)
+	default:
+		r.acknowledge(route)
+	}
+}
+
+// begin reads the request line, and forgets the previous request.
+func (r *Request) begin() {
+	method, target := r.Lines.Request()
+	path, query, _ := bytes.Cut(wire.OriginForm(target), []byte("?"))
+	r.candidate.GRPC = r.isGRPC()
+	r.candidate.Method = method
+	r.candidate.Path = match.PlainPath(path)
+	r.candidate.Query = query
+	r.id = r.id[:0]
+	r.passedBytes = nil
+}
+
+// addForwarded tells the upstream where the request came from. Earlier proxies' addresses stay.
+func (r *Request) addForwarded() {
+	const forwardedFor, forwardedProto = "X-Forwarded-For", "X-Forwarded-Proto"
+	addresses := r.peer.ip
+	if r.Lines.Get(forwardedFor) != nil {
+		var earlier []byte
+		for name, value := range r.Lines.Fields() {
+			if bytes.EqualFold(name, []byte(forwardedFor)) && len(value) > 0 {
+				earlier = append(append(earlier, value...), ", "...)
+			}
+		}
+		addresses = string(earlier) + addresses
+	}
+	scheme := "http"
+	if r.relay.TLS != nil {
+		scheme = "https"
+	}
+	r.Lines = r.Lines.Without(forwardedFor).Without(forwardedProto).Add(forwardedFor, addresses).Add(forwardedProto, scheme)
+}
+
+// identify starts the message of a request that a flow has taken: it finds the device and the key, and makes the id.
+func (r *Request) identify(route *Route) {
+	if !route.State.taken.Load() { // a store on every request would make the cores fight over the cache line
+		route.State.taken.Store(true)
+	}
+	r.Lines = r.Lines.Without(upstream.IDHeader) // a device cannot choose its id
+	if r.isGRPC() && !route.Hold {
+		r.Lines = r.Lines.Without(TimeoutHeader) // the device's call ends with the acknowledgement
+	}
+	r.message = shelf.Message{
+		Protocol:   r.protocol,
+		Origin:     shelf.Origin{Replica: r.relay.Replica, Serial: r.relay.lastMessage.Add(1)},
+		Connection: r.peer.serial,
+		Device:     r.candidate.Value(route.Device),
+	}
+	r.message.Key = r.candidate.Value(route.Key) // this comes second, because a digest covers the device
+	r.id = r.message.AppendID(r.id, route.Flow)
+}

@@ -1,0 +1,111 @@
+package relay
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/sorter/gate"
+	"github.com/simdc/deviceflow/sorter/match"
+)
+
+// A Route is the part of a flow's settings that concerns its requests. It does not change once it is in use.
+type Route struct {
+	Flow        string
+	Matcher     *match.Matcher
+	Key, Device *match.Locator
+	Appender    *shelf.Appender
+	// State outlives the route, so that a change of settings keeps the counts.
+	State *FlowState
+
+	Upstream *upstream.Pool
+	// Stopped refuses all the flow's requests.
+	Stopped bool
+
+	// AckReply acknowledges a stored message. It applies only if Hold is not set.
+	AckReply *Reply
+
+	// Hold keeps the device waiting for the upstream's answer. The fields below apply only then.
+	Hold      bool
+	DropReply *Reply
+	// ResendPause, MaxHold and MaxHeld are as in [gate.Route].
+	ResendPause time.Duration
+	MaxHold     time.Duration
+	MaxHeld     int
+	// NoMaxHold has the paths to which MaxHold does not apply.
+	NoMaxHold    match.Paths
+	MaxHeldBytes int64
+}
+
+// gateRoute returns the settings under which the gate holds a request for path.
+func (r *Route) gateRoute(path []byte) gate.Route {
+	route := gate.Route{Flow: &r.State.Flow, Appender: r.Appender, MaxHeld: r.MaxHeld, ResendPause: r.ResendPause}
+	if r.MaxHold > 0 && !r.NoMaxHold.Fit(path) {
+		route.MaxHold = r.MaxHold
+	}
+	return route
+}
+
+// A FlowState is what this process knows of a flow's requests. The zero FlowState is ready for use.
+type FlowState struct {
+	gate.Flow
+
+	// forwarding counts the requests that are with the upstream, and uploading the large bodies that are on their way to
+	// the shelf. Each of these takes a file from the budget.
+	forwarding, uploading atomic.Int64
+
+	taken atomic.Bool
+	// route is the flow's latest route.
+	route atomic.Pointer[Route]
+}
+
+// Taken reports whether the flow has taken any request since its match last changed.
+func (s *FlowState) Taken() bool { return s.taken.Load() }
+
+// A routeTable has the routes that are in force together. It does not change.
+type routeTable struct {
+	routes []*Route
+	rules  *match.Table // has a rule for each route, at the same index
+
+	// hasGRPC and hasHTTP say whether some route takes that protocol.
+	hasGRPC, hasHTTP bool
+}
+
+func newRouteTable(routes []*Route) *routeTable {
+	t := &routeTable{routes: routes}
+	rules := make([]match.Rule, len(routes))
+	for i, route := range routes {
+		rules[i] = match.Rule{Matcher: route.Matcher, Wanted: []*match.Locator{route.Key, route.Device}}
+		if route.Matcher.GRPC() {
+			t.hasGRPC = true
+		} else {
+			t.hasHTTP = true
+		}
+	}
+	t.rules = match.NewTable(rules)
+	return t
+}
+
+// find returns the first route that fits c, or nil.
+func (t *routeTable) find(c *match.Candidate) *Route { return t.at(t.rules.Find(c)) }
+
+// findPreflight returns the first route that might take the request which a browser's preflight announces, or nil.
+func (t *routeTable) findPreflight(method, path []byte) *Route {
+	return t.at(t.rules.FindPreflight(method, path))
+}
+
+func (t *routeTable) at(index int) *Route {
+	if index < 0 {
+		return nil
+	}
+	return t.routes[index]
+}
+
+// takesOnlyOtherProtocol reports whether there are routes, and none of them takes the protocol that grpc names.
+func (t *routeTable) takesOnlyOtherProtocol(grpc bool) bool {
+	if grpc {
+		return t.hasHTTP && !t.hasGRPC
+	}
+	return t.hasGRPC && !t.hasHTTP
+}
