@@ -83,7 +83,7 @@ func TestAPassFindsWhatALookUpInMemoryDoes(t *testing.T) {
 
 func TestAPassCutsLongStrings(t *testing.T) {
 	t.Parallel()
-	for _, unit := range []string{`x`, `\"`, `\\`, `\\\"`} {
+	for _, unit := range []string{`x`, `\"`, `\\`, `\\\"`, `\u0041`} {
 		for shift := range 4 {
 			long := strings.Repeat("x", shift) + strings.Repeat(unit, 50_000)
 			c := searchable([]byte(`{"w": "`+long+`", "id": "7`+long+`", "z": 1}`), Field{JSON: "id"}, Field{JSON: "z"})

@@ -12,8 +12,9 @@ const (
 	earlyBytes = 256 << 10
 	// scanBuffer is the most bytes of a payload that a pass has in memory.
 	scanBuffer = 64 << 10
-	// longValue is the length at which a pass cuts a string. It is well past MaxName, so a cut name is still refused.
-	longValue = 2 * MaxName
+	// longValue is the length at which a pass cuts a string. JSON may spell one byte with six, and even so a cut
+	// string must be longer than MaxName, or a part of a name would be accepted as the name.
+	longValue = 8 * MaxName
 )
 
 // scan returns the value at a path in the payload, or nil. It starts a pass unless an earlier pass has the answer.
