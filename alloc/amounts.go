@@ -30,13 +30,13 @@ func (k Kind) scale() float64 {
 	return 1
 }
 
-// Amount converts cores, bytes, cards or phones to an amount. What is too much for any pool stays so.
-func (k Kind) Amount(units float64) int64 { return int64(min(math.Round(units*k.scale()), most)) }
+// Amount converts cores, bytes, cards or phones to an amount. The result is capped, at more than any pool has.
+func (k Kind) Amount(units float64) int64 { return int64(min(math.Round(units*k.scale()), maxAmount)) }
 
 // Units converts an amount to cores, bytes, cards or phones.
 func (k Kind) Units(amount int64) float64 { return float64(amount) / k.scale() }
 
-// Format words a number of cores, bytes, cards or phones.
+// Format returns a number of cores, bytes, cards or phones as text.
 func (k Kind) Format(units float64) string {
 	if k == Memory {
 		return humanize.Bytes(uint64(max(units, 0)))
@@ -44,8 +44,8 @@ func (k Kind) Format(units float64) string {
 	return strconv.FormatFloat(math.Round(units*1000)/1000, 'f', -1, 64)
 }
 
-// most is the largest amount. Thousands of them can be added without overflow.
-const most = 1 << 50
+// maxAmount is the cap on an amount. Thousands of such amounts can be added without overflow.
+const maxAmount = 1 << 50
 
 // A Resource is one thing that a pool counts.
 type Resource struct {
@@ -82,15 +82,19 @@ func (r *Resource) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Amounts says how much there is of each resource. One that is absent counts as zero.
+// Amounts says how much there is of each resource. An absent resource counts as zero.
 type Amounts map[Resource]int64
 
-// Bundle returns the amounts of so many cores, bytes and cards on a cluster, or with "" on this machine.
+// Bundle returns the amounts for some cores, bytes and cards on a cluster. An empty cluster means this machine.
 func Bundle(cluster string, cpu, memory, gpu float64) Amounts {
-	return Amounts{{CPU, cluster}: CPU.Amount(cpu), {Memory, cluster}: Memory.Amount(memory), {GPU, cluster}: GPU.Amount(gpu)}
+	return Amounts{
+		{CPU, cluster}:    CPU.Amount(cpu),
+		{Memory, cluster}: Memory.Amount(memory),
+		{GPU, cluster}:    GPU.Amount(gpu),
+	}
 }
 
-// PhonesByGrade returns the amounts of so many phones of each grade.
+// PhonesByGrade converts counts of phones by grade to amounts.
 func PhonesByGrade(counts map[string]int) Amounts {
 	amounts := Amounts{}
 	for grade, n := range counts {
@@ -102,9 +106,12 @@ func PhonesByGrade(counts map[string]int) Amounts {
 // Add adds b to a, n times. An n of -1 subtracts it.
 func (a Amounts) Add(b Amounts, n int) {
 	for r, amount := range b {
-		if amount > 0 && int64(n) > most/amount {
-			a[r] = most
-		} else if a[r] += amount * int64(n); a[r] == 0 {
+		if amount > 0 && int64(n) > maxAmount/amount {
+			a[r] = maxAmount
+			continue
+		}
+		a[r] += amount * int64(n)
+		if a[r] == 0 {
 			delete(a, r)
 		}
 	}
@@ -120,7 +127,7 @@ func (a Amounts) Covers(need Amounts) bool {
 	return true
 }
 
-// Holds returns how many of a bundle there are in a.
+// Holds returns how many times a bundle fits in a.
 func (a Amounts) Holds(bundle Amounts) int {
 	n := int64(math.MaxInt32)
 	for r, amount := range bundle {
@@ -131,13 +138,13 @@ func (a Amounts) Holds(bundle Amounts) int {
 	return int(n)
 }
 
-// Slack is so many bundles of a need that its task can do without.
+// Slack is the part of its need that a task can do without: Count times Bundle.
 type Slack struct {
 	Bundle Amounts `json:"bundle"`
 	Count  int     `json:"count"`
 }
 
-// Trim gives up as few bundles of a need as make it fit a capacity, or all that it may.
+// Trim takes as few bundles from a need as make it fit a capacity, but no more than the slack.
 // It returns what is left of the need and of the slack.
 func (s Slack) Trim(need, capacity Amounts) (Amounts, Slack) {
 	excess := min(s.Count, need.Holds(s.Bundle)-capacity.Holds(s.Bundle))
@@ -153,27 +160,31 @@ func (s Slack) Trim(need, capacity Amounts) (Amounts, Slack) {
 func (a Amounts) Resources() []Resource {
 	kinds := []Kind{CPU, Memory, GPU, Phones}
 	return slices.SortedFunc(maps.Keys(a), func(x, y Resource) int {
-		i, j := slices.Index(kinds, x.Kind), slices.Index(kinds, y.Kind)
-		return cmp.Or(cmp.Compare(i/3, j/3), cmp.Compare(x.Of, y.Of), cmp.Compare(i, j))
+		byKind := cmp.Compare(slices.Index(kinds, x.Kind), slices.Index(kinds, y.Kind))
+		onlyOneIsPhones := (x.Kind == Phones) != (y.Kind == Phones)
+		if onlyOneIsPhones || x.Of == y.Of {
+			return byKind
+		}
+		return cmp.Compare(x.Of, y.Of)
 	})
 }
 
 // A Shortage says of which resource there is too little.
 type Shortage struct {
-	Resource     Resource
-	Need, Having int64
+	Resource        Resource
+	Need, Available int64
 }
 
 func (s *Shortage) Error() string {
 	k := s.Resource.Kind
-	return fmt.Sprintf("%v: it needs %s and can have %s", s.Resource, k.Format(k.Units(s.Need)), k.Format(k.Units(s.Having)))
+	return fmt.Sprintf("%v: it needs %s and can have %s", s.Resource, k.Format(k.Units(s.Need)), k.Format(k.Units(s.Available)))
 }
 
 // Lacks returns the first [*Shortage] that keeps a from covering a need, or nil.
 func (a Amounts) Lacks(need Amounts) error {
 	for _, r := range need.Resources() {
-		if having := max(a[r], 0); need[r] > having {
-			return &Shortage{r, need[r], having}
+		if available := max(a[r], 0); need[r] > available {
+			return &Shortage{r, need[r], available}
 		}
 	}
 	return nil

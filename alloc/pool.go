@@ -5,8 +5,8 @@ import (
 	"maps"
 )
 
-// A Pool knows how much there is of each resource, and who has frozen what. Each change is made
-// whole or not at all, and making it again changes nothing. The zero Pool is empty.
+// A Pool knows how much there is of each resource, and how much each owner has frozen, which means
+// reserved. Each change is atomic, and repeating it changes nothing. The zero Pool is empty.
 // It is not safe for concurrent use.
 type Pool struct {
 	capacity Amounts
@@ -25,14 +25,14 @@ func (p *Pool) Resize(capacity Amounts) {
 // Forget takes a resource out of the pool's capacity.
 func (p *Pool) Forget(r Resource) { delete(p.capacity, r) }
 
-// Capacity is all that there is. The caller owns the result, as it does those of Frozen and Free.
+// Capacity returns the pool's total amounts. The caller owns the result, as with Frozen and Free.
 func (p *Pool) Capacity() Amounts {
 	capacity := Amounts{}
 	maps.Copy(capacity, p.capacity)
 	return capacity
 }
 
-// Frozen is what the owners have between them.
+// Frozen returns the sum of what all owners have frozen.
 func (p *Pool) Frozen() Amounts {
 	frozen := Amounts{}
 	for _, amounts := range p.owners {
@@ -41,7 +41,7 @@ func (p *Pool) Frozen() Amounts {
 	return frozen
 }
 
-// Free is what can still be frozen.
+// Free returns what can still be frozen.
 func (p *Pool) Free() Amounts {
 	free := p.Capacity()
 	free.Add(p.Frozen(), -1)
@@ -64,8 +64,8 @@ func (p *Pool) Freeze(owner string, need Amounts) error {
 	return nil
 }
 
-// Note records what owner has frozen through another pool that shares these resources. It is a fact,
-// so it is never refused.
+// Note records what owner has frozen through another pool that shares these resources.
+// That has already happened, so Note does not check the capacity.
 func (p *Pool) Note(owner string, frozen Amounts) {
 	if p.owners == nil {
 		p.owners = map[string]Amounts{}

@@ -5,27 +5,33 @@ import (
 	"slices"
 )
 
-// Patience is how many tasks may start ahead of the first or the oldest in a queue before room is kept for it.
+// Patience is how many tasks may overtake the first or the oldest request in a queue before room is kept for that request.
 const Patience = 8
 
 // A Request is a task that waits for resources.
 type Request struct {
-	Resumed  bool   // it has run before and was interrupted, so it goes ahead of any priority
-	Priority int    // higher goes first
-	Arrival  uint64 // lower came earlier; it names the request, so no two share one
-	Need     Amounts
+	// Resumed says that the task was interrupted. Such a task goes ahead of any priority.
+	Resumed bool
+	// Priority puts higher numbers first.
+	Priority int
+	// Arrival is lower for a request that came earlier. It identifies the request, so it must be unique.
+	Arrival uint64
+	Need    Amounts
 
-	passed int
+	// overtaken counts the tasks that started while this request was the first or the oldest.
+	overtaken int
+	// claims is Need as a slice. With maps, scanning a long queue would be slow.
 	claims []claim
 }
 
-// A claim is one amount of a need. Its resource is an index, since a long queue would spend its time in maps.
+// A claim is the amount of one resource that a request needs.
 type claim struct {
-	resource int
+	resource int // an index into Queue.resources
 	amount   int64
 }
 
-func inOrder(a, b *Request) int {
+// compareRequests gives the order of a queue.
+func compareRequests(a, b *Request) int {
 	switch {
 	case a.Resumed && !b.Resumed:
 		return -1
@@ -38,20 +44,22 @@ func inOrder(a, b *Request) int {
 // A Queue is the scheduling rule: start the request with the highest priority among those that fit,
 // and the earliest of equals. Resumed requests come before all others.
 //
-// That alone would let small tasks keep a large one out for ever. So two requests count how often they
-// are passed: the first in that order, and the oldest. Once one runs out of [Patience] it goes next, and
-// the others get only what it does not need. Every request becomes the oldest in time.
+// That alone would let small tasks keep a large task out for ever. So two requests count how often they
+// are overtaken: the first in that order, and the oldest. When a count reaches [Patience], that request goes
+// next, and other requests get only the resources that it does not need. Every request becomes the oldest in time.
 //
 // The zero Queue is empty. It is not safe for concurrent use.
 type Queue struct {
-	waiting   []*Request
-	resources []Resource // all that have ever been needed
+	// waiting is sorted by compareRequests.
+	waiting []*Request
+	// resources has every resource that a request has ever needed.
+	resources []Resource
 }
 
 // Len is how many requests wait.
 func (q *Queue) Len() int { return len(q.waiting) }
 
-// Add makes r wait. If it already does, only its need changes.
+// Add puts r in the queue. If r is already there, only its need changes.
 func (q *Queue) Add(r Request) {
 	r.claims = nil
 	for resource, amount := range r.Need {
@@ -60,15 +68,15 @@ func (q *Queue) Add(r Request) {
 		}
 		r.claims = append(r.claims, claim{slices.Index(q.resources, resource), amount})
 	}
-	if i, found := slices.BinarySearchFunc(q.waiting, &r, inOrder); found {
+	if i, found := slices.BinarySearchFunc(q.waiting, &r, compareRequests); found {
 		q.waiting[i].Need, q.waiting[i].claims = r.Need, r.claims
 	} else {
 		q.waiting = slices.Insert(q.waiting, i, &r)
 	}
 }
 
-// within returns a test of whether a request fits in a.
-func (q *Queue) within(a Amounts) func(*Request) bool {
+// fitsIn returns a function that reports whether a request fits in a.
+func (q *Queue) fitsIn(a Amounts) func(*Request) bool {
 	room := make([]int64, len(q.resources))
 	for i, resource := range q.resources {
 		room[i] = max(a[resource], 0)
@@ -80,22 +88,23 @@ func (q *Queue) within(a Amounts) func(*Request) bool {
 
 // Remove takes r out, if it waits.
 func (q *Queue) Remove(r Request) {
-	if i, found := slices.BinarySearchFunc(q.waiting, &r, inOrder); found {
+	if i, found := slices.BinarySearchFunc(q.waiting, &r, compareRequests); found {
 		q.waiting = slices.Delete(q.waiting, i, i+1)
 	}
 }
 
 // Place is r's place in the queue's order, from 1.
 func (q *Queue) Place(r Request) int {
-	i, _ := slices.BinarySearchFunc(q.waiting, &r, inOrder)
+	i, _ := slices.BinarySearchFunc(q.waiting, &r, compareRequests)
 	return i + 1
 }
 
 // Next returns the request that should start now, if there is one. It changes nothing.
 func (q *Queue) Next(p *Pool) (Request, bool) {
 	free := p.Free()
-	for _, r := range q.watched(p) {
-		if r.passed < Patience {
+	for _, r := range q.protected(p) {
+		// If r has been overtaken too often, it starts now, or else its need is kept free.
+		if r.overtaken < Patience {
 			continue
 		}
 		if free.Covers(r.Need) {
@@ -104,30 +113,37 @@ func (q *Queue) Next(p *Pool) (Request, bool) {
 		free.Add(r.Need, -1)
 		break
 	}
-	if i := slices.IndexFunc(q.waiting, q.within(free)); i >= 0 {
+	if i := slices.IndexFunc(q.waiting, q.fitsIn(free)); i >= 0 {
 		return *q.waiting[i], true
 	}
 	return Request{}, false
 }
 
-// Started takes out a request that has started, and counts that against those which it passed.
+// Started removes a request that has started, and updates the counts of the requests that it overtook.
 func (q *Queue) Started(started Request, p *Pool) {
-	for _, r := range q.watched(p) {
-		if r.Arrival < started.Arrival || inOrder(r, &started) < 0 {
-			r.passed++
+	for _, r := range q.protected(p) {
+		if r.Arrival < started.Arrival || compareRequests(r, &started) < 0 {
+			r.overtaken++
 		}
 	}
 	q.Remove(started)
 }
 
-// watched returns the oldest request and the first. It leaves out those that the pool has shrunk too
-// far for, since keeping room for one would hold up the rest for nothing.
-func (q *Queue) watched(p *Pool) []*Request {
+// protected returns the oldest request and the first in order, which may be the same. It ignores requests that
+// exceed the pool's capacity, since keeping room for them would hold up the rest for nothing.
+func (q *Queue) protected(p *Pool) []*Request {
 	var oldest, first *Request
-	possible := q.within(p.capacity)
+	possible := q.fitsIn(p.capacity)
 	for _, r := range q.waiting {
-		if (oldest == nil || r.Arrival < oldest.Arrival) && possible(r) {
-			oldest, first = r, cmp.Or(first, r)
+		if oldest != nil && r.Arrival >= oldest.Arrival {
+			continue
+		}
+		if !possible(r) {
+			continue
+		}
+		oldest = r
+		if first == nil {
+			first = r
 		}
 	}
 	if oldest == nil {

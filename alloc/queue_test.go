@@ -74,77 +74,85 @@ func TestAmounts(t *testing.T) {
 		t.Errorf("%v came back as %v (%v)", need, stored, err)
 	}
 	cluster := alloc.Bundle("http://ray:8265", 3, 8e9, 0)
-	if err := cluster.Lacks(need); cluster.Holds(bundle) != 8 || err == nil || err.Error() != "memory on http://ray:8265: it needs 30 GB and can have 8.0 GB" {
+	const shortage = "memory on http://ray:8265: it needs 30 GB and can have 8.0 GB"
+	if err := cluster.Lacks(need); cluster.Holds(bundle) != 8 || err == nil || err.Error() != shortage {
 		t.Errorf("holds %d, and lacks %v", cluster.Holds(bundle), err)
 	}
 	huge := alloc.Amounts{}
-	if huge.Add(bundle, 1<<62); cluster.Covers(huge) {
+	huge.Add(bundle, 1<<62)
+	if cluster.Covers(huge) {
 		t.Errorf("overflow: %v", huge)
 	}
 }
 
-// A floor is a pool and a queue at work.
-type floor struct {
+// A scheduler is a pool and a queue at work.
+type scheduler struct {
 	alloc.Pool
 	queue    alloc.Queue
 	arrivals uint64
 	running  []uint64
 }
 
-func (f *floor) submit(priority int, need alloc.Amounts) uint64 {
-	f.arrivals++
-	f.queue.Add(alloc.Request{Priority: priority, Arrival: f.arrivals, Need: need})
-	return f.arrivals
+func (s *scheduler) submit(priority int, need alloc.Amounts) uint64 {
+	s.arrivals++
+	s.queue.Add(alloc.Request{Priority: priority, Arrival: s.arrivals, Need: need})
+	return s.arrivals
 }
 
-func (f *floor) schedule(t rapid.TB) {
-	for r, ok := f.queue.Next(&f.Pool); ok; r, ok = f.queue.Next(&f.Pool) {
-		if err := f.Freeze(strconv.FormatUint(r.Arrival, 10), r.Need); err != nil {
+func (s *scheduler) schedule(t rapid.TB) {
+	for {
+		r, ok := s.queue.Next(&s.Pool)
+		if !ok {
+			return
+		}
+		if err := s.Freeze(strconv.FormatUint(r.Arrival, 10), r.Need); err != nil {
 			t.Fatalf("request %d does not fit: %v", r.Arrival, err)
 		}
-		f.queue.Started(r, &f.Pool)
-		f.running = append(f.running, r.Arrival)
+		s.queue.Started(r, &s.Pool)
+		s.running = append(s.running, r.Arrival)
 	}
 }
 
-func (f *floor) finishEarliest() {
-	f.Release(strconv.FormatUint(f.running[0], 10))
-	f.running = f.running[1:]
+func (s *scheduler) finishEarliest() {
+	s.Release(strconv.FormatUint(s.running[0], 10))
+	s.running = s.running[1:]
 }
 
 func TestGreedyByPriorityAmongThoseThatFit(t *testing.T) {
-	var f floor
-	f.Resize(alloc.Amounts{cpu: 10})
-	f.submit(1, alloc.Amounts{cpu: 2})
-	f.submit(9, alloc.Amounts{cpu: 6})
-	f.submit(9, alloc.Amounts{cpu: 5}) // does not fit beside the one before
-	f.submit(5, alloc.Amounts{cpu: 2})
-	f.submit(10, alloc.Amounts{high: 1}) // there are no phones
-	f.submit(1, alloc.Amounts{cpu: 2})
-	if f.schedule(t); !slices.Equal(f.running, []uint64{2, 4, 1}) || f.queue.Len() != 3 {
-		t.Errorf("started %v", f.running)
+	var s scheduler
+	s.Resize(alloc.Amounts{cpu: 10})
+	s.submit(1, alloc.Amounts{cpu: 2})
+	s.submit(9, alloc.Amounts{cpu: 6})
+	s.submit(9, alloc.Amounts{cpu: 5}) // does not fit beside the one before
+	s.submit(5, alloc.Amounts{cpu: 2})
+	s.submit(10, alloc.Amounts{high: 1}) // there are no phones
+	s.submit(1, alloc.Amounts{cpu: 2})
+	s.schedule(t)
+	if !slices.Equal(s.running, []uint64{2, 4, 1}) || s.queue.Len() != 3 {
+		t.Errorf("started %v", s.running)
 	}
 }
 
 func TestALargeTaskIsNeverStarved(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var f floor
-		f.Resize(alloc.Amounts{cpu: 4})
-		f.submit(10, alloc.Amounts{high: 1}) // can never run, and must hold nobody up
-		small := func() { f.submit(rapid.IntRange(0, 10).Draw(t, "priority"), alloc.Amounts{cpu: 1}) }
+		var s scheduler
+		s.Resize(alloc.Amounts{cpu: 4})
+		s.submit(10, alloc.Amounts{high: 1}) // can never run, and must hold nobody up
+		small := func() { s.submit(rapid.IntRange(0, 10).Draw(t, "priority"), alloc.Amounts{cpu: 1}) }
 		for range 4 {
 			small()
 		}
-		f.schedule(t)
-		large := f.submit(rapid.IntRange(0, 10).Draw(t, "large"), alloc.Amounts{cpu: 4})
+		s.schedule(t)
+		large := s.submit(rapid.IntRange(0, 10).Draw(t, "large"), alloc.Amounts{cpu: 4})
 		for range alloc.Patience + 4 {
 			small()
 			small()
-			f.finishEarliest()
-			if f.schedule(t); slices.Contains(f.running, large) {
+			s.finishEarliest()
+			s.schedule(t)
+			if slices.Contains(s.running, large) {
 				return
 			}
 		}
-		t.Fatalf("the large task still waits, while %v run", f.running)
+		t.Fatalf("the large task still waits, while %v run", s.running)
 	})
 }

@@ -2,6 +2,8 @@
 // what a pool of resources has free, and which waiting task starts next.
 //
 // It is pure: no clock, network or goroutine.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package alloc
 
 import (
@@ -15,24 +17,33 @@ import (
 // forever stands for any time too long for a Duration, which holds 292 years.
 const forever = time.Duration(math.MaxInt64)
 
-// A Grade is one kind of device in a task, with what there is to play it on.
+// A Grade is one kind of device in a task, with the resources that can play it. A logical device is
+// played on a server, and any other device on a phone.
 type Grade struct {
-	Name      string
-	Devices   int // N: all that are played in a round
-	Benchmark int // q: measured phones, which play one device each
-	Bundles   int // f: for logical devices
-	PerDevice int // k: bundles that one logical device needs; 0 means 1
-	Phones    int // m: computing phones
-	Times     Times
+	Name string
+	// Devices (N) is how many devices are played in a round.
+	Devices int
+	// Benchmark (q) is the number of measured phones, which play one device each.
+	Benchmark int
+	// Bundles (f) is how many bundles of resources the logical devices have between them.
+	Bundles int
+	// PerDevice (k) is how many bundles one logical device needs. Zero means 1.
+	PerDevice int
+	// Phones (m) is the number of computing phones.
+	Phones int
+	Times  Times
 	// Logical, if not nil, is how many devices must be logical, whatever is fastest.
 	Logical *int
 }
 
 // Times say how long a grade's devices take.
 type Times struct {
-	Logical time.Duration // α: one logical device
-	Phone   time.Duration // β: one device on a phone
-	Startup time.Duration // λ: a phone, before its first device
+	// Logical (α) is the time of one logical device.
+	Logical time.Duration
+	// Phone (β) is the time of one device on a phone.
+	Phone time.Duration
+	// Startup (λ) is the time that a phone needs before its first device.
+	Startup time.Duration
 }
 
 // A Split says how many of a grade's devices are played where, and when all are done.
@@ -63,15 +74,12 @@ func Best(grades []Grade) (Plan, error) {
 	plan := Plan{Splits: make([]Split, len(grades))}
 	for i := range grades {
 		g := &grades[i]
-		err := g.check()
-		if err == nil {
-			plan.Time = g.soonest(plan.Time)
+		if err := g.check(); err != nil {
+			return Plan{}, &GradeError{Index: i, Grade: g.Name, Err: err}
 		}
+		plan.Time = g.soonest(plan.Time)
 		if plan.Time == forever {
-			err = errors.New("a round would take more than 292 years")
-		}
-		if err != nil {
-			return Plan{}, &GradeError{i, g.Name, err}
+			return Plan{}, &GradeError{Index: i, Grade: g.Name, Err: errors.New("a round would take more than 292 years")}
 		}
 	}
 	for i := range grades {
@@ -103,7 +111,7 @@ func (g *Grade) HasChoice() bool {
 	return g.Logical == nil && g.Slots() > 0 && g.Phones > 0 && g.toSplit() > 0
 }
 
-// toSplit is the devices that benchmark phones leave.
+// toSplit returns the number of devices that are not played on benchmark phones.
 func (g *Grade) toSplit() int { return g.Devices - g.Benchmark }
 
 func (g *Grade) check() error {
@@ -113,14 +121,18 @@ func (g *Grade) check() error {
 		}
 		return fmt.Sprintf("it has %d of the %d bundles that one device needs", g.Bundles, g.PerDevice)
 	}
-	switch n := g.toSplit(); {
-	case min(g.Devices, g.Benchmark, g.Bundles, g.PerDevice, g.Phones) < 0, min(g.Times.Logical, g.Times.Phone, g.Times.Startup) < 0:
+	n := g.toSplit()
+	negativeCount := min(g.Devices, g.Benchmark, g.Bundles, g.PerDevice, g.Phones) < 0
+	negativeTime := min(g.Times.Logical, g.Times.Phone, g.Times.Startup) < 0
+	switch {
+	case negativeCount || negativeTime:
 		return errors.New("counts and times cannot be negative")
 	case n < 0:
 		return fmt.Errorf("its %d benchmark phones play one device each, but a round has only %d", g.Benchmark, g.Devices)
 	case n > 0 && g.Slots() == 0 && g.Phones == 0:
 		return fmt.Errorf("nothing can play its %d devices: %s, and it has no computing phones", n, noSlot())
 	case g.Logical == nil:
+		return nil
 	case *g.Logical < 0 || *g.Logical > n:
 		return fmt.Errorf("%d devices cannot be logical, since there are %d to split", *g.Logical, n)
 	case *g.Logical > 0 && g.Slots() == 0:
@@ -141,7 +153,7 @@ func (g *Grade) soonest(floor time.Duration) time.Duration {
 	if doneBy(early) {
 		return early
 	}
-	// What can be done by a time only grows with it, so no solver is needed.
+	// The number of devices that can be done by a time only grows with that time, so a binary search finds the first.
 	for late-early > 1 {
 		if middle := early + (late-early)/2; doneBy(middle) {
 			late = middle
@@ -152,44 +164,47 @@ func (g *Grade) soonest(floor time.Duration) time.Duration {
 	return late
 }
 
+// logicalBy returns how many logical devices can be done by the time t.
 func (g *Grade) logicalBy(t time.Duration) int {
 	return playedBy(t, g.Times.Logical, g.Slots(), g.toSplit())
 }
 
+// phonesBy returns how many devices the computing phones can do by the time t.
 func (g *Grade) phonesBy(t time.Duration) int {
 	return playedBy(t-g.Times.Startup, g.Times.Phone, g.Phones, g.toSplit())
 }
 
+// split returns the split that has the given number of logical devices.
 func (g *Grade) split(logical int) Split {
 	onPhones := g.toSplit() - logical
-	return Split{Logical: logical, Phones: onPhones, Benchmark: g.Benchmark, Time: max(
-		timeFor(logical, g.Slots(), 0, g.Times.Logical),
-		timeFor(onPhones, g.Phones, g.Times.Startup, g.Times.Phone),
-		g.benchmarkTime())}
+	logicalTime := timeFor(logical, g.Slots(), 0, g.Times.Logical)
+	phoneTime := timeFor(onPhones, g.Phones, g.Times.Startup, g.Times.Phone)
+	return Split{Logical: logical, Phones: onPhones, Benchmark: g.Benchmark, Time: max(logicalTime, phoneTime, g.benchmarkTime())}
 }
 
 func (g *Grade) benchmarkTime() time.Duration {
 	return timeFor(g.Benchmark, g.Benchmark, g.Times.Startup, g.Times.Phone)
 }
 
-// playedBy is how many of n devices the players finish within t.
-func playedBy(t, each time.Duration, players, n int) int {
+// playedBy returns how many of n devices the workers finish within t. The result may exceed n by part of a batch.
+func playedBy(t, each time.Duration, workers, n int) int {
 	switch {
-	case players == 0 || t < 0:
+	case workers == 0 || t < 0:
 		return 0
-	case each == 0 || int64(t/each) > int64(n/players):
+	case each == 0 || int64(t/each) > int64(n/workers):
 		return n
 	}
-	return int(t/each) * players
+	return int(t/each) * workers
 }
 
-// timeFor is how long the players take over n devices. With no device they need not start.
-func timeFor(n, players int, startup, each time.Duration) time.Duration {
+// timeFor returns how long the workers take over n devices. If n is zero they need not start.
+func timeFor(n, workers int, startup, each time.Duration) time.Duration {
 	if n == 0 {
 		return 0
 	}
-	over, work := bits.Mul64(uint64((n-1)/players+1), uint64(each))
-	if over > 0 || work > uint64(forever-startup) {
+	batches := (n-1)/workers + 1
+	overflow, work := bits.Mul64(uint64(batches), uint64(each))
+	if overflow > 0 || work > uint64(forever-startup) {
 		return forever
 	}
 	return startup + time.Duration(work)

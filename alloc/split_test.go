@@ -11,14 +11,14 @@ import (
 	"github.com/simdc/deviceflow/alloc"
 )
 
-// played hands devices to players one by one, and returns when the last is done.
-func played(devices, players int, startup, each time.Duration) (end time.Duration, possible bool) {
-	if devices == 0 || players == 0 {
+// played hands devices to workers one by one, and returns when the last is done.
+func played(devices, workers int, startup, each time.Duration) (end time.Duration, possible bool) {
+	if devices == 0 || workers == 0 {
 		return 0, devices == 0
 	}
-	busy := slices.Repeat([]time.Duration{startup}, players)
+	busy := slices.Repeat([]time.Duration{startup}, workers)
 	for i := range devices {
-		busy[i%players] += each
+		busy[i%workers] += each
 	}
 	return slices.Max(busy), true
 }
@@ -56,11 +56,16 @@ func sum(counts []int) (total int) {
 
 func randomGrades(r *rand.Rand) []alloc.Grade {
 	grades := make([]alloc.Grade, 1+r.IntN(3))
-	unit := []time.Duration{1, time.Millisecond, time.Hour}[r.IntN(3)]
+	units := []time.Duration{1, time.Millisecond, time.Hour}
+	unit := units[r.IntN(len(units))]
 	for i := range grades {
 		grades[i] = alloc.Grade{
 			Devices: r.IntN(16), Benchmark: r.IntN(3) * r.IntN(2), Bundles: r.IntN(9), PerDevice: 1 + r.IntN(3), Phones: r.IntN(4),
-			Times: alloc.Times{Logical: unit * time.Duration(r.IntN(12)), Phone: unit * time.Duration(r.IntN(8)), Startup: unit * time.Duration(r.IntN(25))},
+			Times: alloc.Times{
+				Logical: unit * time.Duration(r.IntN(12)),
+				Phone:   unit * time.Duration(r.IntN(8)),
+				Startup: unit * time.Duration(r.IntN(25)),
+			},
 		}
 		if r.IntN(10) == 0 {
 			grades[i].Logical = new(r.IntN(8))
@@ -90,14 +95,20 @@ func TestBestEqualsBruteForce(t *testing.T) {
 				t.Fatalf("%+v: got %+v, want %v logical", grades, plan, logical)
 			}
 			slowest = max(slowest, s.Time)
-			noBundles, noPhones = noBundles+1-min(grades[i].Bundles, 1), noPhones+1-min(grades[i].Phones, 1)
+			if grades[i].Bundles == 0 {
+				noBundles++
+			}
+			if grades[i].Phones == 0 {
+				noPhones++
+			}
 		}
 		if plan.Time != best || slowest != best {
 			t.Fatalf("%+v: got %+v, want %v", grades, plan, best)
 		}
 	}
 	if solved < 4000 || min(refused, noBundles, noPhones) < 400 {
-		t.Errorf("too few cases of a kind: %d solved, %d refused, %d without bundles, %d without phones", solved, refused, noBundles, noPhones)
+		t.Errorf("too few cases of a kind: %d solved, %d refused, %d without bundles, %d without phones",
+			solved, refused, noBundles, noPhones)
 	}
 }
 
@@ -125,7 +136,8 @@ func TestNoFixedSplitIsFaster(t *testing.T) {
 
 func TestABillionDevices(t *testing.T) {
 	// All on servers would overflow a Duration.
-	plan, err := alloc.Best([]alloc.Grade{{Devices: 1e9, Bundles: 1, Phones: 1000, Times: alloc.Times{Logical: time.Hour, Phone: time.Second}}})
+	grade := alloc.Grade{Devices: 1e9, Bundles: 1, Phones: 1000, Times: alloc.Times{Logical: time.Hour, Phone: time.Second}}
+	plan, err := alloc.Best([]alloc.Grade{grade})
 	if want := (alloc.Split{Logical: 277, Phones: 1e9 - 277, Time: 1e6 * time.Second}); err != nil || plan.Splits[0] != want {
 		t.Errorf("got %+v, %v; want %+v", plan, err, want)
 	}
@@ -144,7 +156,8 @@ func TestWhyThereIsNoSplit(t *testing.T) {
 	} {
 		g.Name = "low"
 		_, err := alloc.Best([]alloc.Grade{{Devices: 1, Bundles: 1}, g})
-		if fault, ok := errors.AsType[*alloc.GradeError](err); !ok || fault.Index != 1 || !strings.Contains(err.Error(), "grade low: ") || !strings.Contains(err.Error(), want) {
+		fault, ok := errors.AsType[*alloc.GradeError](err)
+		if !ok || fault.Index != 1 || !strings.Contains(err.Error(), "grade low: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

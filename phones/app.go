@@ -22,39 +22,54 @@ type app struct {
 	component string // PACKAGE/ACTIVITY
 }
 
-// app finds an app that is given as PACKAGE or PACKAGE/ACTIVITY, and stops it. With an APK, it
-// installs that first, and the session uninstalls it unless the phone had the package before.
-func (s *session) app(ctx context.Context, given, apk string) (*app, error) {
+// prepareApp finds the app that is given as PACKAGE or PACKAGE/ACTIVITY, and stops it. If apk is not
+// empty, that file is installed first.
+func (s *session) prepareApp(ctx context.Context, given, apk string) (*app, error) {
 	name, _, hasActivity := strings.Cut(given, "/")
-	a := &app{s, name, given}
 	if name == "" || name[0] == '-' {
 		return nil, fmt.Errorf("%q is not the name of a package", given)
 	}
-	installed, err := a.installed(ctx)
-	if err == nil && apk != "" {
-		if !installed {
-			_, err = s.later(ctx, adb.Quote("pm", "uninstall", name))
-		}
-		if err == nil {
-			installed, err = a.install(ctx, apk)
-		}
-	}
-	switch {
-	case err != nil:
+	a := &app{session: s, name: name, component: given}
+	if err := a.ensureInstalled(ctx, apk); err != nil {
 		return nil, err
-	case !installed && apk != "":
-		return nil, fmt.Errorf("%s was installed, but its package is not %q", apk, name)
-	case !installed:
-		return nil, fmt.Errorf("the package %q is not installed", name)
 	}
 	if !hasActivity {
-		text, _ := s.run(ctx, 0, adb.Quote("cmd", "package", "resolve-activity", "--brief", "-c", "android.intent.category.LAUNCHER", name))
-		if a.component = child.LastLine(text); !strings.HasPrefix(a.component, name+"/") {
-			return nil, s.blame(ctx, fmt.Errorf("found no launcher activity in %q; give it as PACKAGE/ACTIVITY", name))
+		resolve := adb.Quote("cmd", "package", "resolve-activity", "--brief", "-c", "android.intent.category.LAUNCHER", name)
+		text, _ := s.run(ctx, 0, resolve)
+		a.component = child.LastLine(text)
+		if !strings.HasPrefix(a.component, name+"/") {
+			return nil, s.diagnose(ctx, fmt.Errorf("found no launcher activity in %q; give it as PACKAGE/ACTIVITY", name))
 		}
 	}
-	_, err = s.run(ctx, 0, a.stopScript())
+	_, err := s.run(ctx, 0, a.stopScript())
 	return a, err
+}
+
+// ensureInstalled installs the APK, if there is one, and checks that the phone has the package.
+// The session uninstalls the package when it ends, unless the phone had it before.
+func (a *app) ensureInstalled(ctx context.Context, apk string) error {
+	installed, err := a.installed(ctx)
+	if err != nil {
+		return err
+	}
+	if apk == "" {
+		if !installed {
+			return fmt.Errorf("the package %q is not installed", a.name)
+		}
+		return nil
+	}
+	if !installed {
+		if _, err := a.addCleanup(ctx, adb.Quote("pm", "uninstall", a.name)); err != nil {
+			return err
+		}
+	}
+	if installed, err = a.install(ctx, apk); err != nil {
+		return err
+	}
+	if !installed {
+		return fmt.Errorf("%s was installed, but its package is not %q", apk, a.name)
+	}
+	return nil
 }
 
 func (a *app) stopScript() string { return adb.Quote("am", "force-stop", a.name) }
@@ -64,6 +79,7 @@ func (a *app) installed(ctx context.Context) (bool, error) {
 	return strings.Contains(text, "package:"), err
 }
 
+// install installs an APK, and reports whether the phone then has the app's package.
 func (a *app) install(ctx context.Context, apk string) (installed bool, err error) {
 	const name = "deviceflow.apk"
 	if err := a.copy(ctx, apk, name); err != nil {
@@ -75,39 +91,57 @@ func (a *app) install(ctx context.Context, apk string) (installed bool, err erro
 		return false, err
 	}
 	if !strings.HasPrefix(child.LastLine(text), "Success") {
-		return false, a.blame(ctx, fmt.Errorf("install %s: %s", apk, child.LastLine(text)))
+		return false, a.diagnose(ctx, fmt.Errorf("install %s: %s", apk, child.LastLine(text)))
 	}
 	return a.installed(ctx)
 }
 
-// launch starts the app, with more arguments for `am start`, and returns its process and how to stop it.
+// launch starts the app and waits until it has a process. The extras are more arguments for `am start`.
 func (a *app) launch(ctx context.Context, extras ...string) (target meter.Target, stop func(), err error) {
-	undo, err := a.later(ctx, a.stopScript())
+	cleanup, err := a.addCleanup(ctx, a.stopScript())
 	if err != nil {
 		return target, nil, err
 	}
 	text, err := a.run(ctx, 0, adb.Quote(append([]string{"am", "start", "-W", "-n", a.component}, extras...)...))
-	if err == nil && strings.Contains("\n"+text, "\nError") {
-		err = fmt.Errorf("start %s: %s", a.component, child.LastLine(text))
+	if err != nil {
+		return target, nil, err
 	}
-	for began := time.Now(); err == nil; err = sleep(ctx, 100*time.Millisecond) {
-		if target, err = a.process(ctx); err != nil || target.App != 0 {
-			break
-		}
-		if time.Since(began) > a.patience {
-			return target, nil, fmt.Errorf("%s was started, and has no process; `adb logcat -b crash` may say why", a.name)
-		}
+	if strings.Contains("\n"+text, "\nError") {
+		return target, nil, fmt.Errorf("start %s: %s", a.component, child.LastLine(text))
 	}
-	return target, func() { a.undo(undo) }, err
+	if target, err = a.awaitProcess(ctx); err != nil {
+		return target, nil, err
+	}
+	return target, func() { a.runCleanup(cleanup) }, nil
 }
 
-// process returns the app's main process, or none. pidof may also match a name that is cut short.
-func (a *app) process(ctx context.Context) (meter.Target, error) {
-	text, err := a.run(ctx, 0, "for p in $("+adb.Quote("pidof", a.name)+"); do "+
-		adb.Section("pid", "echo $p")+adb.Section("name", "cat /proc/$p/cmdline")+adb.Section("status", "cat /proc/$p/status")+"done; true")
+func (a *app) awaitProcess(ctx context.Context) (meter.Target, error) {
+	began := time.Now()
+	for {
+		target, err := a.findProcess(ctx)
+		if err != nil || target.App != 0 {
+			return target, err
+		}
+		if time.Since(began) > a.timeout {
+			return target, fmt.Errorf("%s was started, and has no process; `adb logcat -b crash` may say why", a.name)
+		}
+		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+			return target, err
+		}
+	}
+}
+
+// findProcess returns the app's main process, or the zero Target if the app does not run.
+// It checks each process's whole name, because pidof also matches names that are cut short.
+func (a *app) findProcess(ctx context.Context) (meter.Target, error) {
+	describe := adb.Section("pid", "echo $p") +
+		adb.Section("name", "cat /proc/$p/cmdline") +
+		adb.Section("status", "cat /proc/$p/status")
+	text, err := a.run(ctx, 0, "for p in $("+adb.Quote("pidof", a.name)+"); do "+describe+"done; true")
 	printed := adb.Sections(text)
 	for i, status := range printed["status"] {
-		if pids := android.PIDs(printed["pid"][i]); len(pids) == 1 && android.ProcessName(printed["name"][i]) == a.name {
+		pids := android.PIDs(printed["pid"][i])
+		if len(pids) == 1 && android.ProcessName(printed["name"][i]) == a.name {
 			uid, _ := android.UID(status)
 			return meter.Target{App: pids[0], UID: uid}, nil
 		}

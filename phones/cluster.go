@@ -15,15 +15,22 @@ import (
 type Cluster struct {
 	config Config
 	log    *slog.Logger
-	live   live
+	live   liveReadings
+	// lender hands out the phones. It is the cluster itself, unless the phones belong to another process.
 	lender Lender
 
+	// refreshing lets only one refresh run at a time.
 	refreshing sync.Mutex
-	mu         sync.Mutex
-	phones     []Phone
-	failure    error             // of the last listing
-	lent       map[string]string // by id, the task
-	unreached  map[string]string // by address, why `adb connect` failed
+
+	// mu guards the fields below.
+	mu     sync.Mutex
+	phones []Phone
+	// listErr is the error of the last refresh.
+	listErr error
+	// lent maps the id of each phone that is in use to its task.
+	lent map[string]string
+	// unreached maps an address to the reason why `adb connect` failed for it.
+	unreached map[string]string
 }
 
 // New checks a configuration. The cluster is empty until [Cluster.Find] or [Cluster.Watch] is called.
@@ -47,31 +54,45 @@ func (c *Cluster) server(name string) adb.Server {
 	return adb.Server{Program: c.config.ADB, Address: name}
 }
 
-// List returns the phones as they were last seen, by id.
+// List returns the phones as they were last seen, sorted by id. Addresses that could not be reached come last.
 func (c *Cluster) List() []Phone {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.list()
 }
 
+// list is List for a caller that holds c.mu.
 func (c *Cluster) list() []Phone {
 	list := append([]Phone{}, c.phones...)
-	ways := map[string]string{} // by boot, the id under which a phone is used
-	for i, p := range list {
-		if task, lent := c.lent[p.ID]; p.State == Free && lent {
-			list[i].State, list[i].Task, list[i].Reading, ways[p.boot] = Busy, task, c.live.reading(p.ID), p.ID
+
+	// A phone may be listed twice, such as by cable and by Wi-Fi. Only one of its ids may be used:
+	// the id that is lent, or else the first.
+	idInUse := map[string]string{} // by boot id
+	for i := range list {
+		p := &list[i]
+		if task, lent := c.lent[p.ID]; lent && p.State == Free {
+			p.State = Busy
+			p.Task = task
+			p.Reading = c.live.reading(p.ID)
+			idInUse[p.bootID] = p.ID
 		}
 	}
-	for i, p := range list {
-		if way := ways[p.boot]; p.State == Free && p.boot != "" && way != "" {
-			list[i].State, list[i].Remedy = Duplicate, "it is the same phone as "+way
-		} else if p.State == Free {
-			ways[p.boot] = p.ID
+	for i := range list {
+		p := &list[i]
+		if p.State != Free {
+			continue
+		}
+		if other := idInUse[p.bootID]; p.bootID != "" && other != "" {
+			p.State = Duplicate
+			p.Remedy = "it is the same phone as " + other
+		} else {
+			idInUse[p.bootID] = p.ID
 		}
 	}
+
 	for _, address := range slices.Sorted(maps.Keys(c.unreached)) {
 		if !slices.ContainsFunc(list, func(p Phone) bool { return p.ID == address }) {
-			p := c.listed(c.config.Servers[0], adb.Entry{Serial: address, State: Unreachable})
+			p := c.fromEntry(c.config.Servers[0], adb.Entry{Serial: address, State: Unreachable})
 			p.Remedy = c.unreached[address] + "; check the address, and that wireless debugging is on"
 			list = append(list, p)
 		}
@@ -83,19 +104,19 @@ func (c *Cluster) list() []Phone {
 func (c *Cluster) Capacity() map[string]int {
 	capacity := map[string]int{}
 	for _, p := range c.List() {
-		if p.pooled() {
+		if p.usableByTasks() {
 			capacity[p.Grade]++
 		}
 	}
 	return capacity
 }
 
-// Explain says, a line for each, what keeps phones from tasks.
+// Explain returns a line for each problem that keeps tasks from using a phone.
 func (c *Cluster) Explain() (lines []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.failure != nil {
-		lines = append(lines, c.failure.Error())
+	if c.listErr != nil {
+		lines = append(lines, c.listErr.Error())
 	}
 	for _, p := range c.list() {
 		if p.Remedy != "" {

@@ -32,7 +32,8 @@ func TestListingPhonesOfTwoServers(t *testing.T) {
 
 	var got []string
 	for _, p := range c.List() {
-		got = append(got, fmt.Sprintln(p.Model, p.Android, p.Cores, p.Gigahertz, fmt.Sprintf("%.1f", p.Memory), p.Battery, p.Simulated, p.Grade, p.State))
+		memory := fmt.Sprintf("%.1f", p.Memory)
+		got = append(got, fmt.Sprintln(p.Model, p.Android, p.Cores, p.Gigahertz, memory, p.Battery, p.Simulated, p.Grade, p.State))
 	}
 	slices.Sort(got)
 	if want := `  NaN NaN NaN NaN false  unauthorized
@@ -45,7 +46,8 @@ Simulated Stock 14 8 2.85 11.2 64 true high free
 `; strings.Join(got, "") != want {
 		t.Errorf("got\n%s", strings.Join(got, ""))
 	}
-	rig.Contains(t, strings.Join(c.Explain(), "\n"), "accept its prompt", "Android 7 or later", "the same phone as", away+" is unreachable: failed to connect")
+	rig.Contains(t, strings.Join(c.Explain(), "\n"),
+		"accept its prompt", "Android 7 or later", "the same phone as", away+" is unreachable: failed to connect")
 	if got := c.Capacity(); !maps.Equal(got, map[string]int{"high": 1, "low": 2}) {
 		t.Errorf("the capacity is %v", got)
 	}
@@ -63,7 +65,8 @@ func TestASilentServerDoesNotKeepAnotherFromConnecting(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if rig.Contains(t, fmt.Sprint(c.Find(t.Context())), "adb server "+away); c.Capacity()["low"] != 1 {
+	rig.Contains(t, fmt.Sprint(c.Find(t.Context())), "adb server "+away)
+	if c.Capacity()["low"] != 1 {
 		t.Errorf("the phones are %+v", c.List())
 	}
 }
@@ -137,7 +140,8 @@ func TestFaultsInAPhonesFileAreLocated(t *testing.T) {
 		rig.Contains(t, fmt.Sprint(err), want)
 	}
 	dir := t.TempDir()
-	if config, err := phones.Load(write(t, dir, "phones.yaml", "{adb: adb, programs: bin}")); err != nil || config.ADB != "adb" || config.Programs != filepath.Join(dir, "bin") {
+	config, err := phones.Load(write(t, dir, "phones.yaml", "{adb: adb, programs: bin}"))
+	if err != nil || config.ADB != "adb" || config.Programs != filepath.Join(dir, "bin") {
 		t.Errorf("got %+v, %v", config, err)
 	}
 }

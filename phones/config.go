@@ -1,5 +1,7 @@
 // Package phones manages a cluster of Android phones: it finds and grades them, lends them out,
 // runs operators on them, and measures them.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package phones
 
 import (
@@ -23,16 +25,24 @@ const Local = "local"
 
 // Config is a phones file. The zero value stands for the phones of the local adb server.
 type Config struct {
-	ADB      string              `json:"adb"`      // the program
-	Servers  []string            `json:"servers"`  // Local, or HOST:PORT
-	Connect  []string            `json:"connect"`  // phones on the network, for the first server to connect to
-	Programs string              `json:"programs"` // the folder of deviceflow-phone-ARCH
-	Grades   []Rule              `json:"grades"`
-	Phones   map[string]Settings `json:"phones"` // by id or serial
+	// ADB is the adb program.
+	ADB string `json:"adb"`
+	// Servers are the adb servers, each as [Local] or HOST:PORT.
+	Servers []string `json:"servers"`
+	// Connect has the addresses of phones on the network. The first server connects to them.
+	Connect []string `json:"connect"`
+	// Programs is the folder that holds deviceflow-phone-ARCH.
+	Programs string `json:"programs"`
+	Grades   []Rule `json:"grades"`
+	// Phones has the settings of single phones, by id or serial.
+	Phones map[string]Settings `json:"phones"`
 
-	Every    units.Duration `json:"sample_every"`
-	Stage    units.Duration `json:"stage"`    // the least time of each stage but training
-	Patience units.Duration `json:"patience"` // after which a silent phone is lost
+	// Every is the time between two samples.
+	Every units.Duration `json:"sample_every"`
+	// Stage is the shortest time that each stage but training lasts.
+	Stage units.Duration `json:"stage"`
+	// Patience is how long a phone may be silent before it counts as lost.
+	Patience units.Duration `json:"patience"`
 }
 
 // Settings are what a phones file says of one phone.
@@ -48,12 +58,12 @@ const (
 	DefaultPatience = 10 * time.Second
 )
 
-const maxFile = 4 << 20
+const maxFileSize = 4 << 20
 
-// Load reads and checks a phones file. Its paths start from its folder.
+// Load reads and checks a phones file. Relative paths in the file start from its folder.
 func Load(path string) (Config, error) {
 	var c Config
-	data, err := strict.ReadFile(path, maxFile, "a phones file")
+	data, err := strict.ReadFile(path, maxFileSize, "a phones file")
 	if err != nil {
 		return c, err
 	}
@@ -62,17 +72,17 @@ func Load(path string) (Config, error) {
 		return c, err
 	}
 	if c.Programs != "" {
-		c.Programs = from(filepath.Dir(path), c.Programs)
+		c.Programs = resolvePath(filepath.Dir(path), c.Programs)
 	}
 	if filepath.Base(c.ADB) != c.ADB && c.ADB != "" { // a bare name is on the PATH
-		c.ADB = from(filepath.Dir(path), c.ADB)
+		c.ADB = resolvePath(filepath.Dir(path), c.ADB)
 	}
 	_, err = c.complete()
 	return c, doc.Locate(err)
 }
 
-// from returns an absolute path for one that may start from dir.
-func from(dir, path string) string {
+// resolvePath makes a path absolute. A relative path starts from dir.
+func resolvePath(dir, path string) string {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
 	}
@@ -82,7 +92,9 @@ func from(dir, path string) string {
 
 // complete checks c, and returns it with the defaults filled in.
 func (c Config) complete() (_ Config, err error) {
-	c.Servers, c.Connect, c.Grades = slices.Clone(c.Servers), slices.Clone(c.Connect), slices.Clone(c.Grades)
+	c.Servers = slices.Clone(c.Servers)
+	c.Connect = slices.Clone(c.Connect)
+	c.Grades = slices.Clone(c.Grades)
 	if len(c.Servers) == 0 {
 		c.Servers = []string{Local}
 	}
@@ -93,10 +105,12 @@ func (c Config) complete() (_ Config, err error) {
 		c.Programs = filepath.Dir(self)
 	}
 	for i, server := range c.Servers {
-		if c.Servers[i] = Local; !strings.EqualFold(server, Local) {
-			if c.Servers[i], err = withPort(server, "5037"); err != nil {
-				return c, strict.At(fmt.Sprintf("servers[%d]", i), err)
-			}
+		if strings.EqualFold(server, Local) {
+			c.Servers[i] = Local
+			continue
+		}
+		if c.Servers[i], err = withPort(server, "5037"); err != nil {
+			return c, strict.At(fmt.Sprintf("servers[%d]", i), err)
 		}
 	}
 	for i, address := range c.Connect {
@@ -108,29 +122,41 @@ func (c Config) complete() (_ Config, err error) {
 		if err := c.Grades[i].compile(); err != nil {
 			return c, strict.At(fmt.Sprintf("grades[%d]", i), err)
 		}
-		if r := c.Grades[i]; i+1 < len(c.Grades) && len(r.When)+len(r.Model)+len(r.ABI)+len(r.Labels) == 0 {
+		isLast := i == len(c.Grades)-1
+		if !isLast && c.Grades[i].unconditional() {
 			return c, strict.Errorf(fmt.Sprintf("grades[%d]", i), "has no condition, so it takes every phone from the rules after it")
 		}
 	}
-	return c, cmp.Or(
-		atLeast("sample_every", &c.Every, 10*time.Millisecond, DefaultEvery),
-		atLeast("stage", &c.Stage, 10*time.Millisecond, DefaultStage),
-		atLeast("patience", &c.Patience, 100*time.Millisecond, DefaultPatience))
+	if err := completeDuration("sample_every", &c.Every, 10*time.Millisecond, DefaultEvery); err != nil {
+		return c, err
+	}
+	if err := completeDuration("stage", &c.Stage, 10*time.Millisecond, DefaultStage); err != nil {
+		return c, err
+	}
+	err = completeDuration("patience", &c.Patience, 100*time.Millisecond, DefaultPatience)
+	return c, err
 }
 
-func atLeast(key string, d *units.Duration, least, otherwise time.Duration) error {
-	if *d = cmp.Or(*d, units.Duration(otherwise)); time.Duration(*d) < least {
+// completeDuration sets *d to fallback if it is zero, and checks that it is not too short.
+func completeDuration(key string, d *units.Duration, least, fallback time.Duration) error {
+	if *d == 0 {
+		*d = units.Duration(fallback)
+	}
+	if time.Duration(*d) < least {
 		return strict.Errorf(key, "%v is too short; the least is %v", *d, least)
 	}
 	return nil
 }
 
-func withPort(address, standard string) (string, error) {
+// withPort checks an address, and adds the default port if the address has none.
+func withPort(address, defaultPort string) (string, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		host, port = strings.Trim(address, "[]"), standard
+		host = strings.Trim(address, "[]")
+		port = defaultPort
 	}
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" || host[0] == '-' || strings.ContainsAny(host, " /") {
+	badHost := host == "" || host[0] == '-' || strings.ContainsAny(host, " /")
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil || badHost {
 		return "", fmt.Errorf("expected HOST or HOST:PORT, not %q", address)
 	}
 	return net.JoinHostPort(host, port), nil

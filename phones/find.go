@@ -18,10 +18,10 @@ import (
 const (
 	listEvery    = 2 * time.Second
 	connectEvery = 10 * time.Second
-	// inspectEvery is also how long a phone that has failed is set aside.
+	// inspectEvery is how often a free phone is inspected, and so how long a faulty phone is set aside.
 	inspectEvery = time.Minute
-	// atOnce bounds the adb processes that one look at the cluster starts.
-	atOnce = 32
+	// maxParallelADB bounds the adb processes that a refresh, or a round of connecting, runs at once.
+	maxParallelADB = 32
 )
 
 // Find connects to the phones on the network, and looks at all phones once. If a server does not
@@ -38,23 +38,29 @@ func (c *Cluster) Find(ctx context.Context) error {
 func (c *Cluster) Watch(ctx context.Context, changed func(map[string]int)) {
 	var connecting sync.WaitGroup
 	defer connecting.Wait()
-	connecting.Go(func() { // apart, since a phone that is away takes seconds to fail
-		for c.connect(ctx); sleep(ctx, connectEvery) == nil; {
+	// Connecting has its own goroutine, since it takes seconds to fail for a phone that is away.
+	connecting.Go(func() {
+		c.connect(ctx)
+		for sleep(ctx, connectEvery) == nil {
 			c.connect(ctx)
 		}
 	})
 	var capacity map[string]int
-	var complaint string
-	for ; ctx.Err() == nil; _ = sleep(ctx, listEvery) {
+	var lastError string // so that an error that lasts is logged once
+	for ctx.Err() == nil {
 		err := c.refresh(ctx)
-		if err != nil && err.Error() != complaint && ctx.Err() == nil {
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil && err.Error() != lastError {
 			c.log.Warn("cannot list phones", "error", err)
 		}
-		complaint = fmt.Sprint(err)
-		if now := c.Capacity(); ctx.Err() == nil && (capacity == nil || !maps.Equal(now, capacity)) {
+		lastError = fmt.Sprint(err)
+		if now := c.Capacity(); capacity == nil || !maps.Equal(now, capacity) {
 			capacity = now
 			changed(now)
 		}
+		_ = sleep(ctx, listEvery)
 	}
 }
 
@@ -67,12 +73,12 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// connect reports whether any phone was absent.
+// connect runs `adb connect` for each configured address that is not listed, and reports whether there was any.
 func (c *Cluster) connect(ctx context.Context) (tried bool) {
 	known := c.known()
 	failures := make([]error, len(c.config.Connect))
 	var group errgroup.Group
-	group.SetLimit(atOnce)
+	group.SetLimit(maxParallelADB)
 	for i, address := range c.config.Connect {
 		if _, ok := known[address]; !ok {
 			tried = true
@@ -94,6 +100,7 @@ func (c *Cluster) connect(ctx context.Context) (tried bool) {
 	return tried
 }
 
+// known returns the phones of the last refresh, by id.
 func (c *Cluster) known() map[string]Phone {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -104,7 +111,7 @@ func (c *Cluster) known() map[string]Phone {
 	return known
 }
 
-// refresh lists the phones, and inspects those that are new, or that are free and were last inspected long ago.
+// refresh lists the phones of all servers, and inspects the phones that are new or due for it.
 func (c *Cluster) refresh(ctx context.Context) (err error) {
 	c.refreshing.Lock()
 	defer c.refreshing.Unlock()
@@ -115,31 +122,47 @@ func (c *Cluster) refresh(ctx context.Context) (err error) {
 			err = errors.Join(err, fmt.Errorf("adb server %s: %w", server, listErr))
 		}
 		for _, entry := range entries {
-			found = append(found, c.listed(server, entry))
+			found = append(found, c.fromEntry(server, entry))
 		}
 	}
 	slices.SortStableFunc(found, func(a, b Phone) int { return cmp.Compare(a.ID, b.ID) })
 
 	known := c.known()
 	var group errgroup.Group
-	group.SetLimit(atOnce)
+	group.SetLimit(maxParallelADB)
 	for i, p := range found {
-		switch before, ok := known[p.ID]; {
-		case p.State != adb.Usable:
-		case ok && before.transport == p.transport && !before.inspected.IsZero() && (c.isLent(p.ID) || time.Since(before.inspected) < inspectEvery):
-			found[i] = before
-		default:
-			group.Go(func() error { c.inspect(ctx, &found[i]); return nil })
+		if p.State != adb.Usable {
+			continue
 		}
+		if before, ok := known[p.ID]; ok && c.stillCurrent(before, p) {
+			found[i] = before
+			continue
+		}
+		group.Go(func() error {
+			c.inspect(ctx, &found[i])
+			return nil
+		})
 	}
 	_ = group.Wait()
-	if ctx.Err() == nil {
-		c.replace(found, err)
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
-	return cmp.Or(ctx.Err(), err)
+	c.replace(found, err)
+	return err
 }
 
-func (c *Cluster) replace(found []Phone, failure error) {
+// stillCurrent reports whether an earlier inspection still holds for a phone that was just listed.
+// A phone that is lent is not disturbed, however old its inspection is.
+func (c *Cluster) stillCurrent(before, listed Phone) bool {
+	replugged := before.transport != listed.transport
+	if replugged || before.inspected.IsZero() {
+		return false
+	}
+	return c.isLent(listed.ID) || time.Since(before.inspected) < inspectEvery
+}
+
+// replace stores the result of a refresh, and logs what has changed.
+func (c *Cluster) replace(found []Phone, listErr error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	gone := map[string]Phone{}
@@ -148,8 +171,10 @@ func (c *Cluster) replace(found []Phone, failure error) {
 	}
 	for i, p := range found {
 		before := gone[p.ID]
-		if delete(gone, p.ID); before.State == Faulty && !p.inspected.IsZero() && before.inspected.After(p.inspected) {
-			found[i] = before // it failed while the others were inspected
+		delete(gone, p.ID)
+		failedDuringRefresh := before.State == Faulty && !p.inspected.IsZero() && before.inspected.After(p.inspected)
+		if failedDuringRefresh {
+			found[i] = before
 		} else if before.State != p.State {
 			c.log.Info("phone found", "phone", p.ID, "state", p.State, "grade", p.Grade)
 		}
@@ -157,5 +182,6 @@ func (c *Cluster) replace(found []Phone, failure error) {
 	for id := range gone {
 		c.log.Info("phone left", "phone", id)
 	}
-	c.phones, c.failure = found, failure
+	c.phones = found
+	c.listErr = listErr
 }

@@ -13,11 +13,15 @@ import (
 
 // A Rule gives its grade to the phones that meet all of its conditions. The first rule that a phone meets counts.
 type Rule struct {
-	Grade  string   `json:"grade"`
-	When   string   `json:"when"`   // a formula in the names of [figures]
-	Model  []string `json:"model"`  // any of these patterns
-	ABI    []string `json:"abi"`    // any of these
-	Labels []string `json:"labels"` // all of these
+	Grade string `json:"grade"`
+	// When is a formula over a phone's memory, cores, ghz, android, sdk and battery.
+	When string `json:"when"`
+	// Model has patterns, of which the phone's model must match one.
+	Model []string `json:"model"`
+	// ABI has ABIs, of which the phone must have one.
+	ABI []string `json:"abi"`
+	// Labels has labels, all of which the phone must have.
+	Labels []string `json:"labels"`
 
 	when *formula.Expression
 }
@@ -26,11 +30,20 @@ func defaultGrades() []Rule {
 	return []Rule{{Grade: "high", When: "memory > 8"}, {Grade: "low", When: "memory <= 8"}}
 }
 
-var figureNames = []string{"memory", "cores", "ghz", "android", "sdk", "battery"}
+// variableNames are the variables that [Rule.When] may use.
+var variableNames = []string{"memory", "cores", "ghz", "android", "sdk", "battery"}
 
-func figures(p *Phone) []float64 {
+// variableValues returns a phone's values in the order of variableNames.
+func variableValues(p *Phone) []float64 {
 	major, _, _ := strings.Cut(p.Android, ".")
-	return []float64{float64(p.Memory), float64(p.Cores), float64(p.Gigahertz), float64(android.Number(major)), float64(p.SDK), float64(p.Battery)}
+	return []float64{
+		float64(p.Memory), float64(p.Cores), float64(p.Gigahertz),
+		float64(android.Number(major)), float64(p.SDK), float64(p.Battery),
+	}
+}
+
+func (r *Rule) unconditional() bool {
+	return r.When == "" && len(r.Model) == 0 && len(r.ABI) == 0 && len(r.Labels) == 0
 }
 
 func (r *Rule) compile() (err error) {
@@ -42,25 +55,46 @@ func (r *Rule) compile() (err error) {
 			return strict.Errorf("model", "%q: %w", pattern, err)
 		}
 	}
-	r.when, err = formula.CompileWith(cmp.Or(r.When, "1"), 4<<10, figureNames...)
+	r.when, err = formula.CompileWith(cmp.Or(r.When, "1"), 4<<10, variableNames...)
 	return strict.At("when", err)
 }
 
-// fits is false for a phone that hides a figure which the rule asks about.
+// fits reports whether a phone meets all of the rule's conditions.
 func (r *Rule) fits(p *Phone) bool {
-	values := figures(p)
-	unknown := func(i int) bool { return !android.Value(values[i]).Known() }
-	model := func(pattern string) bool {
+	if !r.formulaHolds(p) {
+		return false
+	}
+	matchesModel := func(pattern string) bool {
 		matched, _ := path.Match(strings.ToLower(pattern), strings.ToLower(p.Model))
 		return matched
 	}
-	return !slices.ContainsFunc(r.when.Used(), unknown) && r.when.Eval(values) != 0 &&
-		(len(r.Model) == 0 || slices.ContainsFunc(r.Model, model)) &&
-		(len(r.ABI) == 0 || slices.ContainsFunc(r.ABI, func(abi string) bool { return among(p.ABIs, abi) })) &&
-		!slices.ContainsFunc(r.Labels, func(label string) bool { return !among(p.Labels, label) })
+	if len(r.Model) > 0 && !slices.ContainsFunc(r.Model, matchesModel) {
+		return false
+	}
+	hasABI := func(abi string) bool { return containsFold(p.ABIs, abi) }
+	if len(r.ABI) > 0 && !slices.ContainsFunc(r.ABI, hasABI) {
+		return false
+	}
+	for _, label := range r.Labels {
+		if !containsFold(p.Labels, label) {
+			return false
+		}
+	}
+	return true
 }
 
-func among(words []string, word string) bool {
+// formulaHolds evaluates [Rule.When]. It is false if the formula uses a value that the phone does not reveal.
+func (r *Rule) formulaHolds(p *Phone) bool {
+	values := variableValues(p)
+	for _, i := range r.when.Used() {
+		if !android.Value(values[i]).Known() {
+			return false
+		}
+	}
+	return r.when.Eval(values) != 0
+}
+
+func containsFold(words []string, word string) bool {
 	return slices.ContainsFunc(words, func(w string) bool { return strings.EqualFold(w, word) })
 }
 

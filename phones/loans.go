@@ -9,42 +9,46 @@ import (
 	"github.com/simdc/deviceflow/phones/meter"
 )
 
-// A Lender keeps track of who has which phone. A [Cluster] is its own, unless [Borrow] made it.
-// Its methods are called from many goroutines.
+// A Lender keeps track of which task has which phone. [Cluster] implements it for the phones of
+// this process. Its methods are called from many goroutines.
 type Lender interface {
-	// Lend lends the free phone that best suits a call, if there is one.
+	// Lend reserves the free phone that best suits the request, if there is one.
 	Lend(Call) (Phone, bool)
-	// Return ends a loan. Unless fault is empty, the phone is set aside until it is next inspected.
+	// Return frees a phone. If fault is not empty, the phone is set aside until it is next inspected.
 	Return(id, fault string)
-	// Observe takes the latest sample of a phone that is lent.
+	// Observe records the latest sample of a phone that is in use.
 	Observe(meter.Subject, meter.Sample)
 }
 
-// Borrow returns a cluster that serves only for [Cluster.Gather], with the phones of another process's cluster.
-// config must be that cluster's.
-func Borrow(config Config, from Lender) (*Cluster, error) {
+// Borrow returns a cluster that gets its phones from another process's cluster, whose configuration
+// config must be. The result can only run a task's operators: it does not list phones.
+func Borrow(config Config, lender Lender) (*Cluster, error) {
 	c, err := New(config, nil)
 	if err != nil {
 		return nil, err
 	}
-	c.lender = from
+	c.lender = lender
 	return c, nil
 }
 
-// borrow gets a phone from the lender, and restores the private fields, which do not pass between processes.
-func (c *Cluster) borrow(call Call) (Phone, bool) {
-	p, ok := c.lender.Lend(call)
-	listed := c.listed(p.Server, adb.Entry{Serial: p.Serial})
-	p.link, p.convention = listed.link, listed.convention
+// acquire gets a phone from c.lender, and restores the private fields, which do not pass between processes.
+func (c *Cluster) acquire(request Call) (Phone, bool) {
+	p, ok := c.lender.Lend(request)
+	listed := c.fromEntry(p.Server, adb.Entry{Serial: p.Serial})
+	p.adb = listed.adb
+	p.convention = listed.convention
 	return p, ok
 }
 
 // Lend implements [Lender].
-func (c *Cluster) Lend(call Call) (Phone, bool) {
-	// Only a phone on its battery can be measured, and one on a cable can compute for longer.
-	return c.take(call.Task, func(p Phone) int {
-		return score(p.pooled() && p.Grade == call.Grade, (p.Supply == android.OnBattery) == call.Measured)
-	})
+func (c *Cluster) Lend(request Call) (Phone, bool) {
+	suitable := func(p Phone) bool { return p.usableByTasks() && p.Grade == request.Grade }
+	// Only a phone on its battery can be measured, and a phone on a cable can compute for longer.
+	preferred := func(p Phone) bool {
+		onBattery := p.Supply == android.OnBattery
+		return onBattery == request.Measured
+	}
+	return c.reserve(request.Task, suitable, preferred)
 }
 
 // Observe implements [Lender].
@@ -52,20 +56,23 @@ func (c *Cluster) Observe(subject meter.Subject, sample meter.Sample) {
 	c.live.observe(subject, sample)
 }
 
-// take lends the free phone with the highest score above zero.
-func (c *Cluster) take(task string, score func(Phone) int) (best Phone, ok bool) {
+// reserve marks a free and suitable phone as the task's. It takes the first that is also preferred, or else
+// the first. preferred may be nil.
+func (c *Cluster) reserve(task string, suitable, preferred func(Phone) bool) (Phone, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	highest := 0
-	for _, p := range c.list() {
-		if p.State == Free && score(p) > highest {
-			best, highest = p, score(p)
+	candidates := slices.DeleteFunc(c.list(), func(p Phone) bool { return p.State != Free || !suitable(p) })
+	if len(candidates) == 0 {
+		return Phone{}, false
+	}
+	best := candidates[0]
+	if preferred != nil {
+		if i := slices.IndexFunc(candidates, preferred); i >= 0 {
+			best = candidates[i]
 		}
 	}
-	if highest > 0 {
-		c.lent[best.ID] = task
-	}
-	return best, highest > 0
+	c.lent[best.ID] = task
+	return best, true
 }
 
 // Return implements [Lender].
@@ -77,7 +84,9 @@ func (c *Cluster) Return(id, fault string) {
 	i := slices.IndexFunc(c.phones, func(p Phone) bool { return p.ID == id })
 	if i >= 0 && fault != "" && c.phones[i].State == Free {
 		p := &c.phones[i]
-		p.State, p.Remedy, p.inspected = Faulty, fault+"; it is tried again in a minute", time.Now()
+		p.State = Faulty
+		p.Remedy = fault + "; it is tried again in a minute"
+		p.inspected = time.Now()
 	}
 }
 
@@ -86,14 +95,4 @@ func (c *Cluster) isLent(id string) bool {
 	defer c.mu.Unlock()
 	_, lent := c.lent[id]
 	return lent
-}
-
-// score counts the conditions that hold, if the first does.
-func score(required bool, preferred ...bool) (n int) {
-	for _, holds := range append(preferred, required) {
-		if holds && required {
-			n++
-		}
-	}
-	return n
 }

@@ -9,15 +9,15 @@ import (
 	"github.com/simdc/deviceflow/phones/adb"
 )
 
-// mailboxName is the folder, among an app's external files, through which the app is asked.
+// mailboxName is the folder, among an app's external files, in which the app gets questions and leaves answers.
 //
 // The shell must never make it, or a folder above it. From Android 11 such a folder belongs to the
 // shell, and vold leaves existing folders as they are. Only when the app asks for a missing one does
 // vold give it to the app, with a default ACL that opens each new file to both the app and the shell.
 const mailboxName = "deviceflow"
 
-// mailboxScript speaks the line protocol for an app, by way of two files in a folder. It takes that
-// folder, the app's process, and the seconds that its waits lengthen to.
+// mailboxScript speaks the line protocol for an app, by way of two files in the mailbox. Its arguments are
+// the mailbox's path, the app's PID, and the seconds between polls once the first quick polls have failed.
 const mailboxScript = `cd %s || exit
 while head -n 1 >question.tmp && [ -s question.tmp ]; do
 	mv question.tmp question.json; waits=0
@@ -30,41 +30,44 @@ while head -n 1 >question.tmp && [ -s question.tmp ]; do
 	{ cat answer.json; echo; } | head -n 1; rm -f question.json answer.json
 done`
 
-// launchApp starts the step's app. If the app stands alone, it returns the script that speaks for it.
-func (st *step) launchApp(ctx context.Context) (script string, err error) {
-	mailbox := "/sdcard/Android/data/" + st.app.name + "/files/" + mailboxName
+// launchApp starts the operator's app. If the operator is only that app, it returns the script that speaks for it.
+func (r *runner) launchApp(ctx context.Context) (script string, err error) {
+	mailbox := "/sdcard/Android/data/" + r.app.name + "/files/" + mailboxName
 	remove := adb.Quote("rm", "-rf", mailbox)
-	undo, err := st.later(ctx, remove)
+	cleanup, err := r.addCleanup(ctx, remove)
 	if err != nil {
 		return "", err
 	}
-	st.stops = append(st.stops, func() { st.undo(undo) })
+	r.stops = append(r.stops, func() { r.runCleanup(cleanup) })
 	// A mailbox that was left before a reboot may hold an old question.
-	if _, err := st.run(ctx, 0, remove); err != nil {
+	if _, err := r.run(ctx, 0, remove); err != nil {
 		return "", err
 	}
-	target, stop, err := st.app.launch(ctx, "--es", "deviceflow_dir", mailbox)
+	target, stop, err := r.app.launch(ctx, "--es", "deviceflow_dir", mailbox)
 	if err != nil {
 		return "", err
 	}
-	st.target, st.stops = target, append(st.stops, stop)
-	if len(st.form.Binary) > 0 || len(st.form.Script) > 0 {
+	r.target = target
+	r.stops = append(r.stops, stop)
+	if len(r.form.Binary) > 0 || len(r.form.Script) > 0 {
 		return "", nil
 	}
-	if err := st.awaitMailbox(ctx, mailbox); err != nil {
+	if err := r.awaitMailbox(ctx, mailbox); err != nil {
 		return "", err
 	}
-	wait := 0.004
-	if st.meter != nil { // Looking often would add to what is measured.
-		wait = 0.1
+	pollSeconds := 0.004
+	if r.meter != nil { // Frequent polls would add to what is measured.
+		pollSeconds = 0.1
 	}
-	return fmt.Sprintf(mailboxScript, adb.Quote(mailbox), target.App, wait), nil
+	return fmt.Sprintf(mailboxScript, adb.Quote(mailbox), target.App, pollSeconds), nil
 }
 
-func (st *step) awaitMailbox(ctx context.Context, mailbox string) error {
-	for began := time.Now(); time.Since(began) < st.patience; {
+// awaitMailbox waits until the app has made its mailbox.
+func (r *runner) awaitMailbox(ctx context.Context, mailbox string) error {
+	began := time.Now()
+	for time.Since(began) < r.timeout {
 		// The exit status says nothing before Android 7.
-		text, err := st.run(ctx, 0, "if "+adb.Quote("test", "-d", mailbox)+"; then echo made; fi")
+		text, err := r.run(ctx, 0, "if "+adb.Quote("test", "-d", mailbox)+"; then echo made; fi")
 		if err != nil || strings.Contains(text, "made") {
 			return err
 		}
@@ -73,5 +76,5 @@ func (st *step) awaitMailbox(ctx context.Context, mailbox string) error {
 		}
 	}
 	return fmt.Errorf("%s did not make its folder within %v; it must call getExternalFilesDir(%q) as it starts",
-		st.app.name, st.patience, mailboxName)
+		r.app.name, r.timeout, mailboxName)
 }

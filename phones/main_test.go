@@ -17,7 +17,7 @@ import (
 var programs string
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "6") // these tests mostly wait; the command line, which is parsed later, wins
+	_ = flag.Set("test.parallel", "6") // These tests mostly wait. The command line is parsed later, and wins.
 	var err error
 	if programs, err = os.MkdirTemp("", "deviceflow-programs-"); err != nil {
 		panic(err)
@@ -38,7 +38,8 @@ func cluster(t *testing.T, lab *phonerig.Lab, config phones.Config) *phones.Clus
 		config.Programs = programs
 	}
 	config.Servers = append([]string{lab.Server.Address}, config.Servers...)
-	config.Stage, config.Every = units.Duration(200*time.Millisecond), units.Duration(100*time.Millisecond)
+	config.Stage = units.Duration(200 * time.Millisecond)
+	config.Every = units.Duration(100 * time.Millisecond)
 	c, err := phones.New(config, nil)
 	if err == nil {
 		err = c.Find(t.Context())

@@ -16,32 +16,43 @@ import (
 
 // A Trial is an app or a command to measure. With both, the app is measured while the command drives it.
 type Trial struct {
-	App     string   // PACKAGE or PACKAGE/ACTIVITY
-	APK     string   // to install first
-	Command []string // runs on the phone, in a folder of its own
-	Files   []string // go into that folder
-	// For ends the training stage. The default is when the command ends, or a stage's least time.
+	// App is PACKAGE or PACKAGE/ACTIVITY.
+	App string
+	// APK, if set, is installed first.
+	APK string
+	// Command runs on the phone, in a folder of its own.
+	Command []string
+	// Files are copied into that folder.
+	Files []string
+	// For limits the training stage. By default the stage ends with the command, or after [Config.Stage] if there is none.
 	For time.Duration
 }
 
 // Measure takes phones through the five stages, all at once. It returns what was sampled even with an error.
 func (c *Cluster) Measure(ctx context.Context, ids []string, trial Trial) ([]meter.Recording, error) {
-	recordings, failures := make([][]meter.Recording, len(ids)), make([]error, len(ids))
+	recordings := make([][]meter.Recording, len(ids))
+	failures := make([]error, len(ids))
 	var all sync.WaitGroup
 	for i, id := range ids {
 		all.Go(func() {
-			recordings[i], failures[i] = c.measure(ctx, id, trial)
-			if _, named := errors.AsType[*LostError](failures[i]); failures[i] != nil && !named {
-				failures[i] = fmt.Errorf("phone %s: %w", id, failures[i])
+			var err error
+			recordings[i], err = c.measureOne(ctx, id, trial)
+			_, namesPhone := errors.AsType[*LostError](err)
+			if err != nil && !namesPhone {
+				err = fmt.Errorf("phone %s: %w", id, err)
 			}
+			failures[i] = err
 		})
 	}
 	all.Wait()
-	return slices.Concat(recordings...), cmp.Or(context.Cause(ctx), errors.Join(failures...))
+	if ctx.Err() != nil {
+		return slices.Concat(recordings...), context.Cause(ctx)
+	}
+	return slices.Concat(recordings...), errors.Join(failures...)
 }
 
-func (c *Cluster) measure(ctx context.Context, id string, trial Trial) ([]meter.Recording, error) {
-	phone, ok := c.take("", func(p Phone) int { return score(p.ID == id) })
+func (c *Cluster) measureOne(ctx context.Context, id string, trial Trial) ([]meter.Recording, error) {
+	phone, ok := c.reserve("", func(p Phone) bool { return p.ID == id }, nil)
 	if !ok {
 		for _, p := range c.List() {
 			if p.ID == id {
@@ -50,88 +61,102 @@ func (c *Cluster) measure(ctx context.Context, id string, trial Trial) ([]meter.
 		}
 		return nil, errors.New("there is no such phone; `deviceflow phones list` shows those that there are")
 	}
-	s, err := c.open(ctx, phone)
+	s, err := c.openSession(ctx, phone)
 	if err != nil {
 		return nil, err
 	}
 	defer s.close()
-	ctx, done := s.during(ctx)
+	ctx, done := s.whileAlive(ctx)
 	defer done()
-	err = s.try(ctx, trial)
-	recordings := s.recording(ctx)
+	err = s.runStages(ctx, trial)
+	recordings := s.stopMeter(ctx)
 	if err != nil && len(recordings) > 0 {
 		recordings[0].Error = err.Error()
 	}
 	return recordings, err
 }
 
-func (s *session) try(ctx context.Context, trial Trial) (err error) {
+// runStages copies the files to the phone, and takes it through the five stages.
+func (s *session) runStages(ctx context.Context, trial Trial) (err error) {
 	for _, file := range trial.Files {
 		if err := s.push(ctx, file); err != nil {
 			return err
 		}
 	}
-	kind, a := meter.Shell, (*app)(nil)
+	kind := meter.Shell
+	var a *app
 	if trial.App != "" {
-		if a, err = s.app(ctx, trial.App, trial.APK); err != nil {
+		if a, err = s.prepareApp(ctx, trial.App, trial.APK); err != nil {
 			return err
 		}
 		kind = meter.App
 	}
-	if err := s.measure(ctx, kind); err != nil {
+	if err := s.startMeter(ctx, kind); err != nil {
 		return err
 	}
-	command, stop, err := s.launch(ctx, a, trial.Command)
+	command, stop, err := s.launchStage(ctx, a, trial.Command)
 	defer stop()
-	if err == nil {
-		err = s.train(ctx, command, trial)
-	}
 	if err != nil {
 		return err
 	}
-	return s.windDown(ctx, stop)
+	if err := s.trainingStage(ctx, command, trial); err != nil {
+		return err
+	}
+	return s.finishStages(ctx, stop)
 }
 
-// launch goes through the launch stage. The command waits in its shell, which also outlasts it,
-// so that the time of a command that has ended can still be read.
-func (s *session) launch(ctx context.Context, a *app, args []string) (command *program, stop func(), err error) {
+// launchStage starts the app, and a shell that waits to run the command. Either may be absent. The shell
+// outlasts the command, so that the CPU time of a command that has ended can still be read.
+// The caller must call stop, even after an error.
+func (s *session) launchStage(ctx context.Context, a *app, args []string) (command *program, stop func(), err error) {
 	var target meter.Target
-	stopCommand, stopApp := func() {}, func() {}
-	stop = func() { stopCommand(); stopApp() }
-	if err := s.enter(ctx, meter.Launch, 0); err != nil {
+	var stops []func()
+	stop = func() {
+		for _, stopOne := range stops {
+			stopOne()
+		}
+	}
+	if err := s.enterStage(ctx, meter.Launch, 0); err != nil {
 		return nil, stop, err
 	}
 	if len(args) > 0 {
-		if command, err = s.start(ctx, "read -r go; "+adb.Quote(args...)+" >.output 2>&1 </dev/null; echo $?; read -r end", nil); err != nil {
+		script := "read -r go; " + adb.Quote(args...) + " >.output 2>&1 </dev/null; echo $?; read -r end"
+		if command, err = s.startProgram(ctx, script, nil); err != nil {
 			return nil, stop, err
 		}
-		target, stopCommand = meter.Target{Groups: []int{command.group}}, command.stop
+		target = meter.Target{Groups: []int{command.group}}
+		stops = append(stops, command.stop)
 	}
 	if a != nil {
-		var stopIt func()
-		if target, stopIt, err = a.launch(ctx); err != nil {
+		var stopApp func()
+		if target, stopApp, err = a.launch(ctx); err != nil {
 			return nil, stop, err
 		}
-		stopApp = stopIt
+		stops = append(stops, stopApp)
 	}
-	s.aim(target)
-	return command, stop, s.dwell(ctx)
+	s.setTarget(target)
+	return command, stop, s.waitOutStage(ctx)
 }
 
-// train goes through the training stage, and enters the next.
-func (s *session) train(ctx context.Context, command *program, trial Trial) error {
-	if err := s.enter(ctx, meter.Training, 1); err != nil {
+// trainingStage goes through the training stage, and enters the next stage.
+func (s *session) trainingStage(ctx context.Context, command *program, trial Trial) error {
+	if err := s.enterStage(ctx, meter.Training, 1); err != nil {
 		return err
 	}
 	if command == nil {
-		_ = sleep(ctx, cmp.Or(trial.For, time.Duration(s.cluster.config.Stage))) // enter meets the same error
-		return s.enter(ctx, meter.After, 1)
+		duration := trial.For
+		if duration == 0 {
+			duration = time.Duration(s.cluster.config.Stage)
+		}
+		_ = sleep(ctx, duration) // enterStage meets the same error
+		return s.enterStage(ctx, meter.After, 1)
 	}
 	ended := make(chan error, 1)
 	var waiting sync.WaitGroup
 	defer waiting.Wait()
-	waiting.Go(func() { ended <- awaitStatus(ctx, command) })
-	var timeUp <-chan time.Time // not Ask's own limit, which would end the shell before the stage's last sample
+	waiting.Go(func() { ended <- runCommand(ctx, command) })
+	// Ask's own time limit will not do here, since it would end the shell before the stage's last sample.
+	var timeUp <-chan time.Time
 	if trial.For > 0 {
 		timeUp = time.After(trial.For)
 	}
@@ -139,23 +164,23 @@ func (s *session) train(ctx context.Context, command *program, trial Trial) erro
 	case <-timeUp:
 		defer func() {
 			if trial.App == "" {
-				s.aim(meter.Target{}) // what it uses before it is killed belongs to no stage
+				s.setTarget(meter.Target{}) // What the command uses until it is killed belongs to no stage.
 			}
 			command.stop()
 		}()
 	case err := <-ended:
 		if err != nil {
 			output, _ := s.run(ctx, 0, "tail -n 5 .output")
-			return s.blame(ctx, fmt.Errorf("%w: %s", err, cmp.Or(child.LastLine(output), "it printed nothing")))
+			return s.diagnose(ctx, fmt.Errorf("%w: %s", err, cmp.Or(child.LastLine(output), "it printed nothing")))
 		}
 	}
-	return s.enter(ctx, meter.After, 1)
+	return s.enterStage(ctx, meter.After, 1)
 }
 
-// awaitStatus lets a command begin, and waits for its end.
-func awaitStatus(ctx context.Context, command *program) error {
+// runCommand tells the shell of launchStage to run its command, and waits for the exit status.
+func runCommand(ctx context.Context, command *program) error {
 	status, err := command.Ask(ctx, nil, 0)
-	if err == nil && len(status) == 0 { // the echo of an old phone's terminal
+	if err == nil && len(status) == 0 { // An old phone's terminal echoes the empty line.
 		status, err = command.ReadLine(ctx, 0)
 	}
 	if err == nil && string(status) != "0" {

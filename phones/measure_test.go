@@ -43,7 +43,7 @@ func stagesOf(r meter.Recording) (stages []meter.Stage) {
 	return stages
 }
 
-const training = 2 // its place among the stages
+const training = 2 // the index of meter.Training in meter.Stages
 
 func TestEveryVendorsGaugeGivesTheSameFigures(t *testing.T) {
 	t.Parallel()
@@ -56,7 +56,9 @@ func TestEveryVendorsGaugeGivesTheSameFigures(t *testing.T) {
 			}
 			continue
 		}
-		if want := 412 * 3.871 * s.Seconds / 3600; !strings.Contains(r.Sources.Current+" dumpsys", profile.Gauge) || !near(s.Milliamps, 412, 1e-9) || !near(s.Energy, want, 1e-9) {
+		wantEnergy := 412 * 3.871 * s.Seconds / 3600
+		rightSource := strings.Contains(r.Sources.Current+" dumpsys", profile.Gauge)
+		if !rightSource || !near(s.Milliamps, 412, 1e-9) || !near(s.Energy, wantEnergy, 1e-9) {
 			t.Errorf("%s: %v mA and %v mWh from %+v", r.Model, s.Milliamps, s.Energy, r.Sources)
 		}
 		if idle := r.Stages()[0]; idle.CPU.Known() || idle.PSS.Known() || !(s.PSS > 0) || !(s.WiFi > 0) || !s.CPU.Known() {
@@ -112,7 +114,8 @@ func TestAGaugeThatShowsNoDischargeGivesNoEnergy(t *testing.T) {
 		p.Load = func(float64) float64 { return milliamps }
 		return p
 	}
-	lab := phonerig.New(t, showing(phonerig.Milli, 0), showing(phonerig.Stock, 0), showing(phonerig.Stock, math.MaxInt32/1000), phonerig.Stock)
+	lab := phonerig.New(t,
+		showing(phonerig.Milli, 0), showing(phonerig.Stock, 0), showing(phonerig.Stock, math.MaxInt32/1000), phonerig.Stock)
 	wrong := map[string]phones.Settings{lab.Phones[3].Serial: {Current: android.PositiveMicroamps}}
 	for _, r := range measure(t, lab, phones.Config{Phones: wrong}, phones.Trial{Command: []string{"true"}}) {
 		alone := []meter.Recording{r}
@@ -134,7 +137,8 @@ func TestStaleFirstReadingsDoNotDecideTheConvention(t *testing.T) {
 			return 412
 		}
 	}))
-	if r := measure(t, lab, phones.Config{}, phones.Trial{Command: []string{"sleep", "0.3"}})[0]; !near(r.Stages()[training].Milliamps, 412, 1e-9) {
+	r := measure(t, lab, phones.Config{}, phones.Trial{Command: []string{"sleep", "0.3"}})[0]
+	if !near(r.Stages()[training].Milliamps, 412, 1e-9) {
 		t.Errorf("%v mA, written as %s", r.Stages()[training].Milliamps, r.Sources.Convention)
 	}
 }
@@ -154,7 +158,8 @@ func TestACommandIsMeasuredWithItsChildrenAndStoppedOnTime(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, phonerig.Stock)
 	file := write(t, t.TempDir(), hostile, "#!/bin/sh\n[ $# = 1 ] || exit 9; sh -c '"+spin+"' & wait")
-	stages := measure(t, lab, phones.Config{}, phones.Trial{Command: []string{"./" + hostile, hostile}, Files: []string{file}, For: 500 * time.Millisecond})[0].Stages()
+	trial := phones.Trial{Command: []string{"./" + hostile, hostile}, Files: []string{file}, For: 500 * time.Millisecond}
+	stages := measure(t, lab, phones.Config{}, trial)[0].Stages()
 	if cpu := stages[training].CPU; !(cpu > 0 && cpu < 120) || stages[training+1].CPU.Known() {
 		t.Errorf("its CPU is %v%%, and then %v%%", cpu, stages[training+1].CPU)
 	}
@@ -196,7 +201,8 @@ func TestFailedMeasurementsSayWhy(t *testing.T) {
 	fails(good.Serial, phones.Trial{Command: []string{"sh", "-c", "echo no data >&2; exit 3"}}, "status 3: no data")
 
 	good.After("read -r go", 1, good.Unplug)
-	if got := fails(good.Serial, phones.Trial{Command: []string{"sleep", "100"}}, "is lost"); len(got) != 1 || len(got[0].Samples) < 3 || got[0].Error == "" {
+	got := fails(good.Serial, phones.Trial{Command: []string{"sleep", "100"}}, "is lost")
+	if len(got) != 1 || len(got[0].Samples) < 3 || got[0].Error == "" {
 		t.Errorf("what was sampled until then is %+v", got)
 	}
 	rig.Eventually(t, lab.Tidy)

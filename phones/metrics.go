@@ -10,21 +10,26 @@ import (
 	"github.com/simdc/deviceflow/phones/meter"
 )
 
-// live keeps what the phones that are being measured have shown so far.
-type live struct {
+// liveReadings holds the current figures of the phones that are being measured. It is safe for concurrent use.
+type liveReadings struct {
 	mu     sync.Mutex
 	phones map[string]progress
 }
 
+// progress is one phone's latest sample, and its totals so far.
 type progress struct {
 	meter.Subject
-	latest       meter.Sample
-	pss          meter.Value // the latest that is known, since an app's is read seldom
-	joules, wifi meter.Value
-	adb          meter.Value
+	latest meter.Sample
+	// pss is the latest known PSS. Most samples of an app have none, since it is slow to read.
+	pss meter.Value
+
+	joules, wifiBytes, adbBytes meter.Value
 }
 
-func (l *live) observe(subject meter.Subject, s meter.Sample) {
+// joulesPerMilliwattHour converts the meter's unit of energy to that of the metrics.
+const joulesPerMilliwattHour = 3.6
+
+func (l *liveReadings) observe(subject meter.Subject, s meter.Sample) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.phones == nil {
@@ -32,25 +37,28 @@ func (l *live) observe(subject meter.Subject, s meter.Sample) {
 	}
 	p, ok := l.phones[subject.Phone]
 	if !ok {
-		p = progress{Subject: subject, pss: android.Missing(), joules: android.Missing(), wifi: android.Missing()}
+		p = progress{Subject: subject, pss: android.Missing(), joules: android.Missing(), wifiBytes: android.Missing()}
 	} else {
-		step := meter.Recording{Samples: []meter.Sample{p.latest, s}}.Stages()[0]
-		p.joules, p.wifi = p.joules.Plus(step.Energy*3.6), p.wifi.Plus(step.WiFi)
+		interval := meter.Recording{Samples: []meter.Sample{p.latest, s}}.Stages()[0]
+		p.joules = p.joules.Plus(interval.Energy * joulesPerMilliwattHour)
+		p.wifiBytes = p.wifiBytes.Plus(interval.WiFi)
 	}
-	if p.pss = s.PSS.Or(p.pss); s.Stage == meter.Closed {
+	if s.PSS.Known() || s.Stage == meter.Closed {
 		p.pss = s.PSS
 	}
-	p.latest, p.adb = s, p.adb+s.ADB
+	p.latest = s
+	p.adbBytes += s.ADB
 	l.phones[subject.Phone] = p
 }
 
-func (l *live) forget(id string) {
+func (l *liveReadings) forget(id string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.phones, id)
 }
 
-func (l *live) reading(id string) *meter.Sample {
+// reading returns a copy of a phone's latest sample, or nil if the phone is not being measured.
+func (l *liveReadings) reading(id string) *meter.Sample {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p, ok := l.phones[id]
@@ -61,6 +69,7 @@ func (l *live) reading(id string) *meter.Sample {
 	return &p.latest
 }
 
+// A metric is a series that each measured phone has.
 type metric struct {
 	desc *prometheus.Desc
 	kind prometheus.ValueType
@@ -77,29 +86,49 @@ const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
 
 var (
 	metrics = []metric{
-		newMetric(gauge, "current_amperes", "Current out of the battery. On external power it is not the phone's use.", func(p progress) meter.Value { return p.latest.Milliamps / 1000 }),
-		newMetric(gauge, "voltage_volts", "The battery's voltage.", func(p progress) meter.Value { return p.latest.Millivolts / 1000 }),
-		newMetric(gauge, "external_power", "1 while the phone is on external power.", func(p progress) meter.Value {
-			return map[android.Supply]meter.Value{android.External: 1, android.UnknownSupply: android.Missing()}[p.latest.Supply]
-		}),
-		newMetric(gauge, "cpu_cores", "Cores that the measured processes use.", func(p progress) meter.Value { return p.latest.CPU / 100 }),
-		newMetric(gauge, "pss_bytes", "Memory of the measured processes.", func(p progress) meter.Value { return p.pss * 1024 }),
-		newMetric(counter, "energy_joules_total", "Energy used while on battery.", func(p progress) meter.Value { return p.joules }),
-		newMetric(counter, "wifi_bytes_total", "Traffic of the whole phone, both ways.", func(p progress) meter.Value { return p.wifi }),
-		newMetric(counter, "adb_bytes_total", "Model, data and results over ADB, both ways.", func(p progress) meter.Value { return p.adb }),
+		newMetric(gauge, "current_amperes", "Current out of the battery. On external power it is not the phone's use.",
+			func(p progress) meter.Value { return p.latest.Milliamps / 1000 }),
+		newMetric(gauge, "voltage_volts", "The battery's voltage.",
+			func(p progress) meter.Value { return p.latest.Millivolts / 1000 }),
+		newMetric(gauge, "external_power", "1 while the phone is on external power.", externalPower),
+		newMetric(gauge, "cpu_cores", "Cores that the measured processes use.",
+			func(p progress) meter.Value { return p.latest.CPU / 100 }),
+		newMetric(gauge, "pss_bytes", "Memory of the measured processes.",
+			func(p progress) meter.Value { return p.pss * 1024 }),
+		newMetric(counter, "energy_joules_total", "Energy used while on battery.",
+			func(p progress) meter.Value { return p.joules }),
+		newMetric(counter, "wifi_bytes_total", "Traffic of the whole phone, both ways.",
+			func(p progress) meter.Value { return p.wifiBytes }),
+		newMetric(counter, "adb_bytes_total", "Model, data and results over ADB, both ways.",
+			func(p progress) meter.Value { return p.adbBytes }),
 	}
-	countDesc   = prometheus.NewDesc("deviceflow_phones", "Phones by state.", []string{"grade", "state", "simulated"}, nil)
-	batteryDesc = prometheus.NewDesc("deviceflow_phone_battery_ratio", "How full the battery was when the phone was last free.", phoneLabels, nil)
-	stageDesc   = prometheus.NewDesc("deviceflow_phone_stage", "1 for the stage that a measured phone is in.", append([]string{"stage"}, phoneLabels...), nil)
+	countDesc = prometheus.NewDesc("deviceflow_phones",
+		"Phones by state.", []string{"grade", "state", "simulated"}, nil)
+	batteryDesc = prometheus.NewDesc("deviceflow_phone_battery_ratio",
+		"How full the battery was when the phone was last free.", phoneLabels, nil)
+	stageDesc = prometheus.NewDesc("deviceflow_phone_stage",
+		"1 for the stage that a measured phone is in.", append([]string{"stage"}, phoneLabels...), nil)
 )
+
+func externalPower(p progress) meter.Value {
+	switch p.latest.Supply {
+	case android.External:
+		return 1
+	case android.UnknownSupply:
+		return android.Missing()
+	default:
+		return 0
+	}
+}
 
 // Describe describes nothing in advance, since phones come and go.
 func (c *Cluster) Describe(chan<- *prometheus.Desc) {}
 
-// Collect makes the cluster a Prometheus collector. What is missing has no series.
+// Collect makes the cluster a Prometheus collector. A missing value has no series.
 func (c *Cluster) Collect(out chan<- prometheus.Metric) {
 	emit := func(desc *prometheus.Desc, kind prometheus.ValueType, v meter.Value, labels ...string) {
-		if m, err := prometheus.NewConstMetric(desc, kind, float64(v), labels...); err == nil && v.Known() { // a serial may not be text
+		// NewConstMetric fails for a serial that is not valid UTF-8.
+		if m, err := prometheus.NewConstMetric(desc, kind, float64(v), labels...); err == nil && v.Known() {
 			out <- m
 		}
 	}
@@ -117,8 +146,8 @@ func (c *Cluster) Collect(out chan<- prometheus.Metric) {
 	for _, p := range c.live.phones {
 		labels := []string{string(p.latest.Stage), p.Phone, p.Grade, strconv.FormatBool(p.Simulated)}
 		emit(stageDesc, gauge, 1, labels...)
-		for _, r := range metrics {
-			emit(r.desc, r.kind, r.read(p), labels[1:]...)
+		for _, m := range metrics {
+			emit(m.desc, m.kind, m.read(p), labels[1:]...)
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // A LostError says that a phone cannot go on: it was unplugged, hangs, or has no room.
-// What it was given has not been done, through no fault of the work.
+// The work that the phone was given is not done, and another phone could do it.
 type LostError struct {
 	Phone string
 	Err   error
@@ -27,70 +27,75 @@ type LostError struct {
 func (e *LostError) Error() string { return fmt.Sprintf("phone %s is lost: %v", e.Phone, e.Err) }
 func (e *LostError) Unwrap() error { return e.Err }
 
-// A session's folder is named for its keeper, a shell that stays open on the phone. Whatever must be
-// undone leaves a script there. When its input ends the keeper runs those, and kills what else still works
-// in the folder. So a phone tidies itself even if it is unplugged or this process is killed. After a
-// restart, the next keeper removes the folder.
-const (
-	folderPrefix = "/data/local/tmp/deviceflow."
-	keeperFirst  = `for d in ` + folderPrefix + `*; do [ -d "/proc/${d##*.}" ] || rm -rf "$d"; done; d=` + folderPrefix + `$$; rm -rf "$d"; ` +
-		`undo() { [ -f "$d/$1" ] && . "$d/$1"; rm -f "$d/$1"; }; ` +
-		`tidy() { for u in "$d"/*.undo; do undo "${u##*/}"; done; ` +
-		`for p in /proc/[0-9]*; do [ $p/cwd -ef "$d" ] && kill -s KILL ${p##*/}; done; rm -rf "$d"; }; ` +
-		`begin() { mkdir "$d" && echo $$; }`
-	// A push that was under way when the connection broke may make the folder again.
-	keeperLast = `[ -d "$d" ] && { tidy; sleep 2; rm -rf "$d"; } >/dev/null 2>&1`
-
-	// tidyLimit leaves time to uninstall an app.
-	tidyLimit = time.Minute
-)
-
-// A session is the loan of one phone. Its methods are for one goroutine at a time.
+// A session is the use of one phone, from its reservation until it is given back.
+// Its methods are for one goroutine at a time.
 type session struct {
 	Phone
-	cluster  *Cluster
-	patience time.Duration
-	dir      string
-	keeper   *adb.Shell
-	beating  sync.WaitGroup
-	meter    *meter.Meter // nil unless it is measured
-	entered  time.Time    // when its stage began
-	undos    int
-	pushed   map[string]string // by name, where each file came from
+	cluster *Cluster
+	// timeout is how long the phone may be silent before it counts as lost.
+	timeout time.Duration
+	// dir is the session's folder on the phone.
+	dir string
+	// control is the shell that answers heartbeats and runs the cleanup scripts.
+	control   *adb.Shell
+	heartbeat sync.WaitGroup
+	// cleanups counts the cleanup scripts that have been named.
+	cleanups int
+	// pushed maps the name of each file in dir to its local path.
+	pushed map[string]string
+
+	// meter is nil unless the phone is measured.
+	meter      *meter.Meter
+	stageBegan time.Time
 
 	// alive ends when the phone is lost, with a *LostError as its cause, or when the session closes.
 	alive context.Context
 	end   context.CancelCauseFunc
 }
 
-// open begins a session on a phone that was taken, and gives the phone back if it cannot.
-func (c *Cluster) open(ctx context.Context, p Phone) (_ *session, err error) {
-	s := &session{Phone: p, cluster: c, patience: time.Duration(c.config.Patience), pushed: map[string]string{}}
+// openSession begins a session on a reserved phone. If that fails, it gives the phone back.
+func (c *Cluster) openSession(ctx context.Context, p Phone) (_ *session, err error) {
+	s := &session{Phone: p, cluster: c, timeout: time.Duration(c.config.Patience), pushed: map[string]string{}}
 	s.alive, s.end = context.WithCancelCause(context.Background())
-	if s.keeper, err = p.link.Open(keeperFirst, keeperLast); err != nil {
+	if s.control, err = p.adb.Open(controlSetup, controlExit); err != nil {
 		c.lender.Return(p.ID, "")
 		return nil, err
 	}
-	text, err := s.keeper.Ask(ctx, s.patience, "begin")
-	pid, notNumber := strconv.Atoi(child.LastLine(text))
-	if err == nil && notNumber != nil {
-		err = errors.New(child.LastLine(text))
-	}
-	if err != nil {
+	if err := s.makeFolder(ctx); err != nil {
 		defer s.close()
-		return nil, s.lose(ctx, err)
+		return nil, s.markLost(ctx, err)
 	}
-	s.dir = folderPrefix + strconv.Itoa(pid)
-	s.beating.Go(func() {
-		for sleep(s.alive, s.patience/5) == nil && s.check() == nil {
-			continue
-		}
-	})
+	s.heartbeat.Go(s.sendHeartbeats)
 	return s, nil
 }
 
-// lose gives the phone up, unless the failure came from the end of ctx. The first reason is kept.
-func (s *session) lose(ctx context.Context, reason error) error {
+// makeFolder has the control shell make the session's folder, and sets s.dir.
+func (s *session) makeFolder(ctx context.Context) error {
+	text, err := s.control.Ask(ctx, s.timeout, "begin")
+	if err != nil {
+		return err
+	}
+	answer := child.LastLine(text)
+	pid, err := strconv.Atoi(answer)
+	if err != nil {
+		return errors.New(answer) // The shell has printed why mkdir failed.
+	}
+	s.dir = folderPrefix + strconv.Itoa(pid)
+	return nil
+}
+
+// sendHeartbeats pings the phone until it is lost or the session closes.
+func (s *session) sendHeartbeats() {
+	for sleep(s.alive, s.timeout/5) == nil {
+		if s.ping() != nil {
+			return
+		}
+	}
+}
+
+// markLost gives up on the phone, and returns a *LostError with the first reason that was ever given.
+// If ctx is done, that explains the failure: the phone is kept, and the result is the cause of ctx.
+func (s *session) markLost(ctx context.Context, reason error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -98,47 +103,48 @@ func (s *session) lose(ctx context.Context, reason error) error {
 	return context.Cause(s.alive)
 }
 
-// check returns a *LostError unless the phone answers.
-func (s *session) check() error {
-	if _, err := s.keeper.Ask(s.alive, s.patience, ":"); err != nil {
-		return s.lose(s.alive, err)
+// ping returns a *LostError unless the phone answers.
+func (s *session) ping() error {
+	if _, err := s.control.Ask(s.alive, s.timeout, ":"); err != nil {
+		return s.markLost(s.alive, err)
 	}
 	return nil
 }
 
-// blame tells a failure of the work, which it returns as it is, from the loss of the phone.
-func (s *session) blame(ctx context.Context, err error) error {
+// diagnose finds out whether an error is the fault of the work or of the phone. It returns the error
+// unchanged in the first case, and a *LostError in the second.
+func (s *session) diagnose(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case strings.Contains(err.Error(), "No space left") || strings.Contains(err.Error(), "INSUFFICIENT_STORAGE"):
-		return s.lose(ctx, fmt.Errorf("its storage is full (%w)", err))
+		return s.markLost(ctx, fmt.Errorf("its storage is full (%w)", err))
 	}
-	if lost := s.check(); lost != nil {
+	if lost := s.ping(); lost != nil {
 		return lost
 	}
 	return err
 }
 
-// during returns a context that also ends when the phone is lost, so that nothing waits on one that hangs.
-func (s *session) during(ctx context.Context) (context.Context, func()) {
+// whileAlive returns a context that also ends when the phone is lost, so that nothing waits for a phone that hangs.
+func (s *session) whileAlive(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	forget := context.AfterFunc(s.alive, func() { cancel(context.Cause(s.alive)) })
+	stop := context.AfterFunc(s.alive, func() { cancel(context.Cause(s.alive)) })
 	return ctx, func() {
-		forget()
+		stop()
 		cancel(nil)
 	}
 }
 
-// run runs a script in the session's folder.
+// run runs a script in the session's folder. A limit of zero stands for the default of [adb.Phone.Run].
 func (s *session) run(ctx context.Context, limit time.Duration, script string) (string, error) {
-	text, err := s.link.Run(ctx, limit, "cd "+s.dir+" && { "+script+"\n}")
-	return text, s.blame(ctx, err)
+	text, err := s.adb.Run(ctx, limit, "cd "+s.dir+" && { "+script+"\n}")
+	return text, s.diagnose(ctx, err)
 }
 
-// push copies a file into the session's folder, and lets it be run: a file from Windows has no such mode.
+// push copies a file into the session's folder once. It makes the file executable, since a file from Windows is not.
 func (s *session) push(ctx context.Context, local string) error {
 	name := filepath.Base(local)
 	switch earlier := s.pushed[name]; {
@@ -155,71 +161,48 @@ func (s *session) push(ctx context.Context, local string) error {
 	return err
 }
 
-// copy gives up a phone that cannot take a file which this machine can read.
+// copy copies a file into the session's folder. If the local file is readable and the copy fails, the phone is lost.
 func (s *session) copy(ctx context.Context, local, name string) error {
 	file, err := os.Open(local)
 	if err != nil {
 		return err
 	}
 	_ = file.Close()
-	if err := s.link.Push(ctx, local, s.dir+"/"+name); err != nil {
-		return s.lose(ctx, s.blame(ctx, err))
+	if err := s.adb.Push(ctx, local, s.dir+"/"+name); err != nil {
+		return s.markLost(ctx, s.diagnose(ctx, err))
 	}
 	return nil
 }
 
-func (s *session) count(bytes meter.Value) {
-	if s.meter != nil {
-		s.meter.Count(bytes)
-	}
-}
-
-// nextUndo returns a name for a script that the keeper will run. Later ones sort, and so run, first.
-func (s *session) nextUndo() string {
-	s.undos++
-	return fmt.Sprintf("%d.undo", 2_000_000_000-s.undos)
-}
-
-// later leaves a script for the keeper, and returns its name.
-func (s *session) later(ctx context.Context, script string) (string, error) {
-	name := s.nextUndo()
-	_, err := s.run(ctx, 0, "printf '%s\\n' "+adb.Quote(script)+" >"+name)
-	return name, err
-}
-
-// undo has the keeper run one of its scripts now. If it cannot, it will when its input ends.
-func (s *session) undo(name string) {
-	if _, err := s.keeper.Ask(s.alive, s.patience, "undo "+name); err != nil {
-		_ = s.lose(s.alive, err)
-	}
-}
-
-// A program is a process on the phone, whose standard streams are those of an adb on this machine.
+// A program is a process on the phone. Its standard streams are those of an adb process on this machine.
 type program struct {
 	*child.Process
+	// group is the process group on the phone.
 	group int
-	stop  func() // ends it on both sides, with its children
+	// stop ends the local adb and the whole group. It is safe to repeat.
+	stop func()
 }
 
-// start runs a script in the session's folder. Its shell leads a process group, which the keeper
-// kills: to close the connection would end that shell alone.
-func (s *session) start(ctx context.Context, script string, stderr io.Writer) (*program, error) {
-	undo := s.nextUndo()
-	command := s.link.Command(fmt.Sprintf(`cd %s && echo "kill -s KILL -- -$$" >%s && echo $$ || exit; %s`, s.dir, undo, script))
+// startProgram runs a script in the session's folder. The script's shell leads a process group, which a
+// cleanup script kills: closing the connection would end only that shell, and not its children.
+func (s *session) startProgram(ctx context.Context, script string, stderr io.Writer) (*program, error) {
+	cleanup := s.nextCleanupName()
+	command := s.adb.Command(fmt.Sprintf(`cd %s && echo "kill -s KILL -- -$$" >%s && echo $$ || exit; %s`, s.dir, cleanup, script))
 	command.Stderr = stderr
-	begin := child.StartRelay
-	if s.SDK < firstExactShell { // its terminal would echo the spaces
-		begin = child.Start
+	start := child.StartRelay
+	if s.SDK < firstRawShellSDK { // The phone's terminal would echo the spaces that a relay sends.
+		start = child.Start
 	}
-	process, err := begin(command)
+	process, err := start(command)
 	if err != nil {
 		return nil, err
 	}
 	p := &program{Process: process, stop: sync.OnceFunc(func() {
-		s.undo(undo)
+		s.runCleanup(cleanup)
 		process.Stop()
 	})}
-	line, err := process.ReadLine(ctx, s.patience)
+	// The first line is the group's id, or else an error message.
+	line, err := process.ReadLine(ctx, s.timeout)
 	if err == nil {
 		if p.group, err = strconv.Atoi(string(line)); err != nil {
 			err = errors.New(string(line))
@@ -227,19 +210,19 @@ func (s *session) start(ctx context.Context, script string, stderr io.Writer) (*
 	}
 	if err != nil {
 		defer p.stop()
-		return nil, s.blame(ctx, err)
+		return nil, s.diagnose(ctx, err)
 	}
 	return p, nil
 }
 
 // close stops what the session started, removes its files, and gives the phone back.
 func (s *session) close() {
-	if s.check() == nil {
-		_, _ = s.keeper.Ask(s.alive, tidyLimit, "tidy") // failing this, it does so when its input ends
+	if s.ping() == nil {
+		_, _ = s.control.Ask(s.alive, tidyLimit, "tidy") // If this fails, the shell tidies when its input ends.
 	}
 	s.end(nil)
-	s.beating.Wait()
-	s.keeper.Close()
+	s.heartbeat.Wait()
+	s.control.Close()
 	var fault string
 	if lost, ok := errors.AsType[*LostError](context.Cause(s.alive)); ok {
 		fault = lost.Err.Error()

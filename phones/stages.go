@@ -7,60 +7,72 @@ import (
 	"github.com/simdc/deviceflow/phones/meter"
 )
 
-// measure begins to sample the session's phone, and lets its first stage pass.
-func (s *session) measure(ctx context.Context, kind string) (err error) {
+// startMeter begins to sample the session's phone, and waits out the idle stage.
+// On a phone for which it is not called, the other methods in this file do not measure or wait.
+func (s *session) startMeter(ctx context.Context, kind string) (err error) {
 	subject := meter.Subject{Phone: s.ID, Model: s.Model, Grade: s.Grade, Simulated: s.Simulated, Kind: kind}
-	s.meter, err = meter.Start(ctx, s.link, meter.Options{
-		Subject: subject, Every: time.Duration(s.cluster.config.Every), Patience: s.patience,
-		Cores: int(s.Cores.Or(0)), Convention: s.convention,
-		Observe: func(sample meter.Sample) { s.cluster.lender.Observe(subject, sample) },
+	s.meter, err = meter.Start(ctx, s.adb, meter.Options{
+		Subject:    subject,
+		Every:      time.Duration(s.cluster.config.Every),
+		Timeout:    s.timeout,
+		Cores:      int(s.Cores.Or(0)),
+		Convention: s.convention,
+		Observe:    func(sample meter.Sample) { s.cluster.lender.Observe(subject, sample) },
 	})
-	if s.entered = time.Now(); err != nil {
-		return s.lose(ctx, err)
+	s.stageBegan = time.Now()
+	if err != nil {
+		return s.markLost(ctx, err)
 	}
-	return s.dwell(ctx)
+	return s.waitOutStage(ctx)
 }
 
-// enter begins a stage. Like dwell and aim, it does nothing on a phone that is not measured.
-func (s *session) enter(ctx context.Context, stage meter.Stage, round int) error {
+// enterStage ends the current stage, and begins another.
+func (s *session) enterStage(ctx context.Context, stage meter.Stage, round int) error {
 	if s.meter == nil {
 		return nil
 	}
 	if err := s.meter.Enter(ctx, stage, round); err != nil {
-		return s.lose(ctx, err)
+		return s.markLost(ctx, err)
 	}
-	s.entered = time.Now()
+	s.stageBegan = time.Now()
 	return nil
 }
 
-// dwell waits until the stage has lasted its least time.
-func (s *session) dwell(ctx context.Context) error {
+// waitOutStage waits until the current stage has lasted for [Config.Stage].
+func (s *session) waitOutStage(ctx context.Context) error {
 	if s.meter == nil {
 		return nil
 	}
-	return sleep(ctx, time.Until(s.entered.Add(time.Duration(s.cluster.config.Stage))))
+	return sleep(ctx, time.Until(s.stageBegan.Add(time.Duration(s.cluster.config.Stage))))
 }
 
-func (s *session) aim(target meter.Target) {
+func (s *session) setTarget(target meter.Target) {
 	if s.meter != nil {
-		s.meter.Aim(target)
+		s.meter.SetTarget(target)
 	}
 }
 
-// windDown lets the stage after training pass, calls stop, and lets the last stage pass.
-func (s *session) windDown(ctx context.Context, stop func()) error {
-	err := s.dwell(ctx)
-	if err == nil {
-		err = s.enter(ctx, meter.Closed, 0)
+func (s *session) countADB(bytes meter.Value) {
+	if s.meter != nil {
+		s.meter.CountADB(bytes)
 	}
-	if stop(); err != nil {
+}
+
+// finishStages waits out the stage after training, calls stop, and waits out the last stage. It calls stop even after an error.
+func (s *session) finishStages(ctx context.Context, stop func()) error {
+	err := s.waitOutStage(ctx)
+	if err == nil {
+		err = s.enterStage(ctx, meter.Closed, 0)
+	}
+	stop()
+	if err != nil {
 		return err
 	}
-	return s.dwell(ctx)
+	return s.waitOutStage(ctx)
 }
 
-// recording ends the sampling, and returns the samples if there are any.
-func (s *session) recording(ctx context.Context) []meter.Recording {
+// stopMeter ends the sampling, and returns the samples if there are any.
+func (s *session) stopMeter(ctx context.Context) []meter.Recording {
 	if s.meter == nil {
 		return nil
 	}

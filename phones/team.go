@@ -16,71 +16,86 @@ import (
 
 // A Call asks for phones of one grade.
 type Call struct {
-	Task   string // who asks
+	// Task is the id of the task that asks.
+	Task   string
 	Grade  string
 	Phones int
-	// Measured phones are sampled, and play one device each in a round. One that is lost is not replaced.
+	// Measured phones are sampled, and play one device each in a round. A measured phone that is lost is not replaced.
 	Measured bool
 }
 
-// A Team is phones that play a task's devices. It plays one round at a time, and must be closed.
+// A Team is a pool of phones that play a task's devices. It plays one round at a time, and must be closed.
 type Team struct {
 	cluster *Cluster
-	call    Call
+	request Call
 	work    Work
-	seats   []*player // nil where there is no phone; each is its own goroutine's during a round
+	// slots has an element for each phone that was asked for, which is nil while there is no phone.
+	// During a round, each slot belongs to one goroutine.
+	slots []*worker
 
 	mu      sync.Mutex
 	outcome Outcome
 }
 
-// An Outcome is what a team has done.
+// An Outcome sums up what a pool of phones has done.
 type Outcome struct {
-	Played     int           // devices, with those that failed
-	Playing    time.Duration // the sum over those
-	Started    int           // phones
-	Starting   time.Duration // the sum over those
-	Losses     []string
-	Simulated  bool // any of the phones was
+	// Played counts the devices that were played, including failures. Playing is their total time.
+	Played  int
+	Playing time.Duration
+	// Started counts the phones that were set up. Starting is the total time that this took.
+	Started  int
+	Starting time.Duration
+	// Losses has a message for each way in which phones were lost or missing.
+	Losses []string
+	// Simulated is true if any of the phones was simulated.
+	Simulated  bool
 	Recordings []meter.Recording
 }
 
-// Gather takes free phones and starts the operators on them. Phones that fail meanwhile are replaced
-// if that is possible, and otherwise done without.
-func (c *Cluster) Gather(ctx context.Context, call Call, work Work) (*Team, error) {
+// Gather reserves free phones and starts the operators on them. A phone that fails meanwhile is
+// replaced if another is free. If none is, the pool is smaller than was asked for.
+func (c *Cluster) Gather(ctx context.Context, request Call, work Work) (*Team, error) {
 	if err := work.Check(); err != nil {
 		return nil, err
 	}
-	t := &Team{cluster: c, call: call, work: work, seats: make([]*player, call.Phones)}
-	failures := make([]error, call.Phones)
-	t.eachSeat(func(seat int) { failures[seat] = t.fill(ctx, seat) })
-	if err := cmp.Or(context.Cause(ctx), cmp.Or(failures...)); err != nil {
-		stopped, stop := context.WithCancel(ctx)
-		stop()
-		t.Close(stopped)
+	t := &Team{cluster: c, request: request, work: work, slots: make([]*worker, request.Phones)}
+	failures := make([]error, request.Phones)
+	t.eachSlot(func(slot int) { failures[slot] = t.fill(ctx, slot) })
+	err := context.Cause(ctx)
+	if err == nil {
+		err = cmp.Or(failures...)
+	}
+	if err != nil {
+		// A cancelled context makes Close skip the last measured stages.
+		cancelled, cancel := context.WithCancel(ctx)
+		cancel()
+		t.Close(cancelled)
 		return nil, err
 	}
-	if absent := call.Phones - t.outcome.Started; absent > len(t.outcome.Losses) {
-		t.note(fmt.Errorf("only %d of %d phones of grade %s were free", t.outcome.Started, call.Phones, call.Grade))
+	if absent := request.Phones - t.outcome.Started; absent > len(t.outcome.Losses) {
+		t.recordLoss(fmt.Errorf("only %d of %d phones of grade %s were free", t.outcome.Started, request.Phones, request.Grade))
 	}
 	return t, nil
 }
 
-func (t *Team) eachSeat(do func(seat int)) {
+// eachSlot calls do for all slots at once, and waits for the calls.
+func (t *Team) eachSlot(do func(slot int)) {
 	var all sync.WaitGroup
-	for seat := range t.seats {
-		all.Go(func() { do(seat) })
+	for slot := range t.slots {
+		all.Go(func() { do(slot) })
 	}
 	all.Wait()
 }
 
+// record changes the outcome under the lock.
 func (t *Team) record(change func(*Outcome)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change(&t.outcome)
 }
 
-func (t *Team) note(loss error) {
+// recordLoss records and logs a loss, unless the same message has been recorded before.
+func (t *Team) recordLoss(loss error) {
 	t.record(func(o *Outcome) {
 		if !slices.Contains(o.Losses, loss.Error()) {
 			o.Losses = append(o.Losses, loss.Error())
@@ -89,63 +104,70 @@ func (t *Team) note(loss error) {
 	})
 }
 
-// fill tries free phones until one takes the seat. Its error is a fault of the work, which any phone would meet.
-func (t *Team) fill(ctx context.Context, seat int) error {
+// fill tries free phones until one works in the slot, or none is left.
+// An error is a fault of the work, which any phone would meet.
+func (t *Team) fill(ctx context.Context, slot int) error {
 	for {
-		phone, ok := t.cluster.borrow(t.call)
+		phone, ok := t.cluster.acquire(t.request)
 		if !ok {
 			return nil
 		}
-		err := t.seat(ctx, seat, phone)
-		if lost, ok := errors.AsType[*LostError](err); ok {
-			t.note(lost)
-		} else if err != nil {
-			return fmt.Errorf("phone %s: %w", phone.ID, err)
-		} else {
+		err := t.startWorker(ctx, slot, phone)
+		if err == nil {
 			return nil
 		}
+		lost, ok := errors.AsType[*LostError](err)
+		if !ok {
+			return fmt.Errorf("phone %s: %w", phone.ID, err)
+		}
+		t.recordLoss(lost)
 	}
 }
 
-func (t *Team) seat(ctx context.Context, seat int, phone Phone) error {
+// startWorker sets a phone up in a slot. After an error the slot is empty, and the phone has been given back.
+func (t *Team) startWorker(ctx context.Context, slot int, phone Phone) error {
 	began := time.Now()
-	s, err := t.cluster.open(ctx, phone)
+	s, err := t.cluster.openSession(ctx, phone)
 	if err != nil {
 		return err
 	}
 	opening := time.Since(began)
-	t.seats[seat] = &player{session: s}
-	took, err := t.seats[seat].setUp(ctx, t.work, t.call.Measured)
+	t.slots[slot] = &worker{session: s}
+	took, err := t.slots[slot].setUp(ctx, t.work, t.request.Measured)
 	if err != nil {
-		stopped, stop := context.WithCancelCause(ctx)
-		stop(err)
-		t.vacate(stopped, seat)
+		cancelled, cancel := context.WithCancelCause(ctx)
+		cancel(err)
+		t.stopWorker(cancelled, slot)
 		return err
 	}
 	t.record(func(o *Outcome) {
-		o.Started, o.Starting, o.Simulated = o.Started+1, o.Starting+opening+took, o.Simulated || phone.Simulated
+		o.Started++
+		o.Starting += opening + took
+		o.Simulated = o.Simulated || phone.Simulated
 	})
 	return nil
 }
 
-func (t *Team) vacate(ctx context.Context, seat int) {
-	p := t.seats[seat]
-	if p == nil {
+// stopWorker stops the slot's worker, if it has one, and keeps the worker's samples.
+func (t *Team) stopWorker(ctx context.Context, slot int) {
+	w := t.slots[slot]
+	if w == nil {
 		return
 	}
-	recordings := p.leave(ctx)
-	if lost, ok := errors.AsType[*LostError](context.Cause(p.alive)); ok {
-		t.note(lost)
+	recordings := w.shutDown(ctx)
+	if lost, ok := errors.AsType[*LostError](context.Cause(w.alive)); ok {
+		t.recordLoss(lost)
 	}
-	t.seats[seat] = nil
+	t.slots[slot] = nil
 	t.record(func(o *Outcome) { o.Recordings = append(o.Recordings, recordings...) })
 }
 
-// A Round is devices to play. Its functions are called from many goroutines.
+// A Round is a set of devices to play. Its functions are called from many goroutines.
 type Round struct {
 	Devices []int
+	// Prepare fills in the turn of a device that is about to be played.
 	Prepare func(t *operator.Turn, device int)
-	// Report is called at most once for each device. The turn is not kept, and means nothing with an error.
+	// Report is called at most once for each device. It must not keep the turn, which is not valid if err is set.
 	Report func(device int, t *operator.Turn, err error)
 }
 
@@ -155,84 +177,96 @@ var ErrNoneLeft = errors.New("no phone is left")
 // maxPasses keeps a device that brings phones down from going through the whole cluster.
 const maxPasses = 3
 
-// Play plays a round's devices, each on the phone that is next free. The device of a phone that is
-// lost goes to another. With an error, some devices have not been reported, and no phone is left for them.
+// Play plays a round's devices, each on the phone that is next free. If a phone is lost, its device goes
+// to another phone. After an error, some devices have not been reported.
 func (t *Team) Play(ctx context.Context, round Round) error {
 	for pass := 0; len(round.Devices) > 0; pass++ {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		if pass == maxPasses || pass > 0 && t.call.Measured {
+		// Measured phones get one pass, since they play one device each and are not replaced.
+		if pass == maxPasses || (pass > 0 && t.request.Measured) {
 			last := "none is free"
 			if n := len(t.outcome.Losses); n > 0 {
 				last = t.outcome.Losses[n-1]
 			}
-			return fmt.Errorf("%w of grade %s: %s", ErrNoneLeft, t.call.Grade, last)
+			return fmt.Errorf("%w of grade %s: %s", ErrNoneLeft, t.request.Grade, last)
 		}
 		round.Devices = t.pass(ctx, round)
 	}
 	return nil
 }
 
-// pass returns the devices that it has left unplayed.
+// pass offers each of the round's devices to one phone. It returns the devices whose phone was lost,
+// and then the devices that no phone took.
 func (t *Team) pass(ctx context.Context, round Round) (unplayed []int) {
 	var taken atomic.Int64
-	dropped := make([][]int, len(t.seats))
-	t.eachSeat(func(seat int) {
-		for played := 0; t.ready(ctx, seat) && (played == 0 || !t.call.Measured); played++ {
+	interrupted := make([][]int, len(t.slots))
+	t.eachSlot(func(slot int) {
+		for played := 0; t.ready(ctx, slot); played++ {
+			if t.request.Measured && played > 0 {
+				return
+			}
 			next := int(taken.Add(1)) - 1
 			if next >= len(round.Devices) {
 				return
 			}
-			if device := round.Devices[next]; !t.play(ctx, t.seats[seat], round, device) {
-				dropped[seat] = append(dropped[seat], device)
+			device := round.Devices[next]
+			if !t.play(ctx, t.slots[slot], round, device) {
+				interrupted[slot] = append(interrupted[slot], device)
 			}
 		}
 	})
-	return append(slices.Concat(dropped...), round.Devices[min(int(taken.Load()), len(round.Devices)):]...)
+	firstUntaken := min(int(taken.Load()), len(round.Devices))
+	return append(slices.Concat(interrupted...), round.Devices[firstUntaken:]...)
 }
 
-// ready reports whether a seat has a phone, after replacing one that is lost.
-func (t *Team) ready(ctx context.Context, seat int) bool {
-	if p := t.seats[seat]; p != nil && p.alive.Err() != nil {
-		t.vacate(ctx, seat)
+// ready replaces the slot's phone if it is lost, and reports whether the slot can play a device.
+func (t *Team) ready(ctx context.Context, slot int) bool {
+	if w := t.slots[slot]; w != nil && w.alive.Err() != nil {
+		t.stopWorker(ctx, slot)
 	}
-	if t.seats[seat] == nil && !t.call.Measured && ctx.Err() == nil {
-		if err := t.fill(ctx, seat); err != nil && ctx.Err() == nil {
-			t.note(err)
+	if t.slots[slot] == nil && !t.request.Measured && ctx.Err() == nil {
+		if err := t.fill(ctx, slot); err != nil && ctx.Err() == nil {
+			t.recordLoss(err)
 		}
 	}
-	return t.seats[seat] != nil && ctx.Err() == nil
+	return t.slots[slot] != nil && ctx.Err() == nil
 }
 
-func (t *Team) play(ctx context.Context, p *player, round Round, device int) (reported bool) {
-	round.Prepare(&p.turn, device)
-	took, err := p.play(ctx)
-	if err != nil && (ctx.Err() != nil || p.alive.Err() != nil) {
+// play plays one device. It does not report the device if the phone was lost or ctx ended meanwhile.
+func (t *Team) play(ctx context.Context, w *worker, round Round, device int) (reported bool) {
+	round.Prepare(&w.turn, device)
+	took, err := w.play(ctx)
+	if err != nil && (ctx.Err() != nil || w.alive.Err() != nil) {
 		return false
 	}
-	t.record(func(o *Outcome) { o.Played, o.Playing = o.Played+1, o.Playing+took })
-	round.Report(device, &p.turn, err)
+	t.record(func(o *Outcome) {
+		o.Played++
+		o.Playing += took
+	})
+	round.Report(device, &w.turn, err)
 	return true
 }
 
 // Close stops the operators, removes their files and gives the phones back. Unless ctx is done,
 // measured phones first go through their last two stages. It is safe to repeat.
 func (t *Team) Close(ctx context.Context) Outcome {
-	t.eachSeat(func(seat int) { t.vacate(ctx, seat) })
+	t.eachSlot(func(slot int) { t.stopWorker(ctx, slot) })
 	return t.Outcome()
 }
 
 // Outcome returns what has been done so far. It must not be called during a round.
 func (t *Team) Outcome() Outcome {
-	running := make([][]meter.Recording, len(t.seats))
-	t.eachSeat(func(seat int) { // each waits for the reading under way
-		if p := t.seats[seat]; p != nil && p.meter != nil {
-			running[seat] = []meter.Recording{p.meter.Recording()}
+	running := make([][]meter.Recording, len(t.slots))
+	t.eachSlot(func(slot int) { // Each call may wait for a reading that is under way.
+		if w := t.slots[slot]; w != nil && w.meter != nil {
+			running[slot] = []meter.Recording{w.meter.Recording()}
 		}
 	})
 	o := t.outcome
-	o.Losses, o.Recordings = slices.Clone(o.Losses), slices.Concat(append(running, o.Recordings)...)
+	o.Losses = slices.Clone(o.Losses)
+	o.Recordings = append(slices.Concat(running...), o.Recordings...)
 	slices.SortFunc(o.Recordings, func(a, b meter.Recording) int { return cmp.Compare(a.Phone, b.Phone) })
 	return o
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/phones/meter"
@@ -34,8 +35,14 @@ var (
 func prepare(round int) func(*operator.Turn, int) {
 	return func(t *operator.Turn, device int) {
 		t.Clear()
-		t.Round, t.Device, t.Model = round, fmt.Sprint("d", device), model
-		t.Rows = operator.Rows{Width: 2, Features: []uint32{uint32(device % 7), 1, 2, uint32(device % 5)}, Labels: []uint8{1, uint8(device % 2)}}
+		t.Round = round
+		t.Device = fmt.Sprint("d", device)
+		t.Model = model
+		t.Rows = operator.Rows{
+			Width:    2,
+			Features: []uint32{uint32(device % 7), 1, 2, uint32(device % 5)},
+			Labels:   []uint8{1, uint8(device % 2)},
+		}
 	}
 }
 
@@ -52,15 +59,20 @@ func play(ctx context.Context, t *testing.T, team *phones.Team, round, n int) (m
 	for i := range devices {
 		devices[i] = i
 	}
-	return results, team.Play(ctx, phones.Round{Devices: devices, Prepare: prepare(round), Report: func(device int, turn *operator.Turn, err error) {
+	report := func(device int, turn *operator.Turn, err error) {
 		mu.Lock()
 		defer mu.Unlock()
 		if _, twice := results[device]; twice {
 			t.Errorf("device %d was reported twice", device)
 		}
 		u := turn.Update
-		results[device] = played{operator.Update{Samples: u.Samples, Indices: slices.Clone(u.Indices), Deltas: slices.Clone(u.Deltas)}, string(turn.Data), err}
-	}})
+		results[device] = played{
+			update: operator.Update{Samples: u.Samples, Indices: slices.Clone(u.Indices), Deltas: slices.Clone(u.Deltas)},
+			data:   string(turn.Data),
+			err:    err,
+		}
+	}
+	return results, team.Play(ctx, phones.Round{Devices: devices, Prepare: prepare(round), Report: report})
 }
 
 // trains requires that the team gives, for each of n devices, exactly the update that this process does.
@@ -223,8 +235,11 @@ func TestBenchmarkPhonesPlayOneDeviceARound(t *testing.T) {
 	page := httptest.NewRecorder()
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
 	labels := fmt.Sprintf(`{grade="high",phone=%q,simulated="true"} `, lab.Phones[2].Serial)
-	rig.Contains(t, page.Body.String(), "deviceflow_phone_current_amperes"+labels+"0.412\n", "deviceflow_phone_voltage_volts"+labels+"3.871\n",
-		"deviceflow_phone_energy_joules_total"+labels, `deviceflow_phones{grade="high",simulated="true",state="busy"} 2`)
+	rig.Contains(t, page.Body.String(),
+		"deviceflow_phone_current_amperes"+labels+"0.412\n",
+		"deviceflow_phone_voltage_volts"+labels+"3.871\n",
+		"deviceflow_phone_energy_joules_total"+labels,
+		`deviceflow_phones{grade="high",simulated="true",state="busy"} 2`)
 
 	outcome := team.Close(t.Context())
 	if len(outcome.Recordings) != 2 {
@@ -273,8 +288,10 @@ func TestWorkThatNoPhoneCanDoIsRefused(t *testing.T) {
 }
 
 func TestThePhoneProgramBuildsForAndroid(t *testing.T) {
+	program.Slow(t) // It compiles the standard library for another system.
 	t.Parallel()
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", filepath.Join(t.TempDir(), "program"), "../cmd/deviceflow-phone")
+	out := filepath.Join(t.TempDir(), "program")
+	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", out, "../cmd/deviceflow-phone")
 	build.Env = append(os.Environ(), "GOOS=android", "GOARCH=arm64", "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

@@ -24,20 +24,24 @@ import (
 type Work struct {
 	Operators []operator.Spec
 	Dir       string
-	Stderr    io.Writer    // gets the operators' error output, from many goroutines; may be nil
-	Log       *slog.Logger // is told of lost phones; default: the cluster's
+	// Stderr gets the operators' error output, from many goroutines. It may be nil.
+	Stderr io.Writer
+	// Log is told of lost phones. The default is the cluster's log.
+	Log *slog.Logger
 }
 
-// Check says which operator no phone could run.
+// Check returns an error for the first operator that no phone could run.
 func (w Work) Check() error {
 	for i, spec := range w.Operators {
 		if spec.Use == "" && spec.Phone == nil {
-			return strict.Errorf(fmt.Sprintf("operators[%d]", i), "phones cannot run a program of this machine; say what they run in its place, as in phone: {binary: train-arm64}")
+			return strict.Errorf(fmt.Sprintf("operators[%d]", i),
+				"phones cannot run a program of this machine; say what they run in its place, as in phone: {binary: train-arm64}")
 		}
 	}
 	return nil
 }
 
+// kind returns the [meter.Subject.Kind] under which the work is measured.
 func (w Work) kind() string {
 	if slices.ContainsFunc(w.Operators, func(s operator.Spec) bool { return s.Phone != nil && s.Phone.App != "" }) {
 		return meter.App
@@ -48,44 +52,52 @@ func (w Work) kind() string {
 const (
 	archMark       = "{arch}"
 	builtInProgram = "deviceflow-phone-" + archMark
-	// builtInTimeout is no limit in practice, as on a server. A phone that hangs is found out by its keeper.
+	// builtInTimeout is no limit in practice, as on a server. The heartbeat finds a phone that hangs.
 	builtInTimeout = units.Duration(30 * 24 * time.Hour)
 )
 
-// form returns what a phone runs for an operator, with the paths that its files have here.
-func (s *session) form(spec operator.Spec, dir string) (form operator.OnPhone, err error) {
+// resolveOperator returns what the phone runs for an operator. The paths in it are absolute paths on this machine.
+func (s *session) resolveOperator(spec operator.Spec, dir string) (form operator.OnPhone, err error) {
 	if spec.Phone == nil {
 		return s.builtIn(spec)
 	}
 	form = *spec.Phone
-	form.Timeout, form.Binary, form.Files = cmp.Or(form.Timeout, spec.Timeout), slices.Clone(form.Binary), slices.Clone(form.Files)
+	form.Timeout = cmp.Or(form.Timeout, spec.Timeout)
+	form.Binary = slices.Clone(form.Binary)
+	form.Files = slices.Clone(form.Files)
 	for i, file := range form.Files {
-		form.Files[i] = from(dir, file)
+		form.Files[i] = resolvePath(dir, file)
 	}
 	if form.APK != "" {
-		form.APK = from(dir, form.APK)
+		form.APK = resolvePath(dir, form.APK)
 	}
 	if len(form.Binary) > 0 {
-		form.Binary[0], err = s.forABI(from(dir, form.Binary[0]))
+		form.Binary[0], err = s.pathForArch(resolvePath(dir, form.Binary[0]))
 	}
 	return form, err
 }
 
+// builtIn returns the command line with which deviceflow-phone runs a built-in operator.
 func (s *session) builtIn(spec operator.Spec) (operator.OnPhone, error) {
-	path, err := s.forABI(filepath.Join(s.cluster.config.Programs, builtInProgram))
+	path, err := s.pathForArch(filepath.Join(s.cluster.config.Programs, builtInProgram))
 	if errors.Is(err, os.ErrNotExist) {
-		// Go needs Android's NDK for every kind but arm64, while a static program for Linux runs as it is.
-		arch, system := s.archs()[0], "linux"
+		// Go needs Android's NDK for every architecture but arm64, while a static program for Linux runs as it is.
+		arch := s.archs()[0]
+		system := "linux"
 		if arch == "arm64" {
 			system = "android"
 		}
-		err = fmt.Errorf("built-in operators need %s; build it in DeviceFlow's source with: GOOS=%s GOARCH=%s CGO_ENABLED=0 go build -o %[1]q ./cmd/deviceflow-phone", path, system, arch)
+		err = fmt.Errorf("built-in operators need %s; build it in DeviceFlow's source with: "+
+			"GOOS=%s GOARCH=%s CGO_ENABLED=0 go build -o %[1]q ./cmd/deviceflow-phone", path, system, arch)
 	}
-	argument, marshalErr := json.Marshal(spec)
-	return operator.OnPhone{Binary: []string{path, string(argument)}, Timeout: builtInTimeout}, cmp.Or(err, marshalErr)
+	if err != nil {
+		return operator.OnPhone{}, err
+	}
+	argument, err := json.Marshal(spec)
+	return operator.OnPhone{Binary: []string{path, string(argument)}, Timeout: builtInTimeout}, err
 }
 
-// ForEachArch returns the paths that a binary's path may stand for.
+// ForEachArch returns a binary's path once for each architecture, with "{arch}" filled in.
 func ForEachArch(pattern string) (paths []string) {
 	for _, arch := range android.Archs() {
 		paths = append(paths, strings.ReplaceAll(pattern, archMark, arch))
@@ -106,15 +118,18 @@ func (s *session) archs() (archs []string) {
 	return archs
 }
 
-// forABI returns the file for the best ABI that has one. With an error, it is the file that the best would have.
-func (s *session) forABI(pattern string) (path string, err error) {
+// pathForArch fills in "{arch}" with the best of the phone's architectures for which the file exists.
+// If there is no such file, it returns the path and the error of the best architecture.
+func (s *session) pathForArch(pattern string) (path string, err error) {
 	for _, arch := range s.archs() {
 		candidate := strings.ReplaceAll(pattern, archMark, arch)
-		_, absent := os.Stat(candidate)
-		if absent == nil {
+		_, statErr := os.Stat(candidate)
+		if statErr == nil {
 			return candidate, nil
 		}
-		path, err = cmp.Or(path, candidate), cmp.Or(err, absent)
+		if err == nil {
+			path, err = candidate, statErr
+		}
 	}
 	return path, err
 }

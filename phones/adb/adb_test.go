@@ -51,7 +51,8 @@ func TestScriptsOnNewAndOldPhones(t *testing.T) {
 			t.Fatal(err)
 		}
 		for range 2 {
-			text, err := shell.Ask(t.Context(), time.Minute, adb.Section("a", "printf $word")+adb.Section("b", "echo wrong >&2")+adb.Section("a", ":")+":")
+			script := adb.Section("a", "printf $word") + adb.Section("b", "echo wrong >&2") + adb.Section("a", ":") + ":"
+			text, err := shell.Ask(t.Context(), time.Minute, script)
 			if got := adb.Sections(text); err != nil || !slices.Equal(got["a"], []string{"kept", ""}) || got.Get("b") != "wrong\n" {
 				t.Errorf("%s answered %q, %v", p.Profile.Model, got, err)
 			}

@@ -42,20 +42,25 @@ const statusMark = "deviceflow-status="
 // Run runs a script in the phone's shell, and returns both of its outputs as one.
 // A limit of zero is half a minute.
 func (p Phone) Run(ctx context.Context, limit time.Duration, script string) (string, error) {
-	text, err := p.Server.call(ctx, cmp.Or(limit, patience), "-s", p.Serial, "shell", "("+script+"\n) 2>&1 </dev/null; echo "+statusMark+"$?")
+	wrapped := "(" + script + "\n) 2>&1 </dev/null; echo " + statusMark + "$?"
+	text, err := p.Server.call(ctx, cmp.Or(limit, defaultTimeout), "-s", p.Serial, "shell", wrapped)
 	mark := strings.LastIndex(text, statusMark)
 	if mark < 0 {
-		return "", cmp.Or(err, errors.New("the connection to the phone broke"))
+		if err == nil {
+			err = errors.New("the connection to the phone broke")
+		}
+		return "", err
 	}
-	output, status := text[:mark], strings.TrimSpace(text[mark+len(statusMark):])
+	output := text[:mark]
+	status := strings.TrimSpace(text[mark+len(statusMark):])
 	if status != "0" {
 		return output, &ExitError{status, output}
 	}
 	return output, nil
 }
 
-// slowestLink, in bytes a second, sets how long a push may take.
-const slowestLink = 64 << 10
+// minPushRate is the slowest transfer that is tolerated, in bytes a second. It sets how long a push may take.
+const minPushRate = 64 << 10
 
 // Push copies a file to the phone.
 func (p Phone) Push(ctx context.Context, local, remote string) error {
@@ -67,7 +72,7 @@ func (p Phone) Push(ctx context.Context, local, remote string) error {
 	if err != nil {
 		return err
 	}
-	limit := patience + time.Duration(info.Size()/slowestLink)*time.Second
+	limit := defaultTimeout + time.Duration(info.Size()/minPushRate)*time.Second
 	if _, err := p.Server.call(ctx, limit, "-s", p.Serial, "push", local, remote); err != nil {
 		reason := err.Error()
 		if _, fromPhone, ok := strings.Cut(reason, "': remote "); ok {
@@ -78,7 +83,7 @@ func (p Phone) Push(ctx context.Context, local, remote string) error {
 	return nil
 }
 
-// Command returns what runs a script on the phone, joined to the standard streams of a local process.
+// Command returns a local command that runs a script on the phone, with the script's standard streams as its own.
 // The streams are exact from Android 7; before it they pass through a terminal. Ending the local
 // process does not reliably end the script.
 func (p Phone) Command(script string) child.Command {

@@ -1,4 +1,6 @@
 // Package adb drives Google's adb program. Every call ends with its context, and has a deadline.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package adb
 
 import (
@@ -14,8 +16,8 @@ import (
 	"github.com/simdc/deviceflow/internal/child"
 )
 
-// patience bounds a call that sets no time of its own. `adb connect` alone may take ten seconds.
-const patience = 30 * time.Second
+// defaultTimeout bounds a call that sets no time of its own. `adb connect` alone may take ten seconds.
+const defaultTimeout = 30 * time.Second
 
 // A Server is an adb server. The zero value is the one that adb uses, and starts, by itself.
 type Server struct {
@@ -45,15 +47,17 @@ func (s Server) call(ctx context.Context, limit time.Duration, args ...string) (
 		return text, err
 	case ctx.Err() != nil:
 		return text, context.Cause(ctx)
-	default:
-		return text, errors.New(cmp.Or(complaint(text+"\n"+failure.Stderr), err.Error()))
 	}
+	if reason := failureReason(text + "\n" + failure.Stderr); reason != "" {
+		return text, errors.New(reason)
+	}
+	return text, errors.New(err.Error())
 }
 
 var errorLine = regexp.MustCompile(`(?m)^(?:adb: |error: )+(.*)`)
 
-// complaint picks the reason out of what a failed adb printed.
-func complaint(said string) string {
+// failureReason picks the reason out of what a failed adb printed.
+func failureReason(said string) string {
 	if match := errorLine.FindStringSubmatch(said); match != nil {
 		return match[1]
 	}
@@ -71,13 +75,13 @@ const (
 // An Entry is a phone as its server lists it.
 type Entry struct {
 	Serial, State, Model string
-	// Transport is another number each time that the phone is plugged in.
+	// Transport is a number that changes each time that the phone is plugged in.
 	Transport string
 }
 
 // List returns the phones that the server knows, usable or not.
 func (s Server) List(ctx context.Context) ([]Entry, error) {
-	text, err := s.call(ctx, patience, "devices", "-l")
+	text, err := s.call(ctx, defaultTimeout, "devices", "-l")
 	if err != nil {
 		return nil, err
 	}
@@ -110,9 +114,14 @@ func ParseList(text string) (entries []Entry) {
 
 // Connect has the server connect to a phone that listens at HOST:PORT.
 func (s Server) Connect(ctx context.Context, address string) error {
-	text, err := s.call(ctx, patience, "connect", address)
-	if said := child.LastLine(text); err == nil && !strings.HasPrefix(strings.TrimPrefix(said, "already "), "connected to") {
-		return errors.New(said) // adb exits with 0 all the same
+	text, err := s.call(ctx, defaultTimeout, "connect", address)
+	if err != nil {
+		return err
 	}
-	return err
+	// adb exits with 0 even if it could not connect.
+	said := child.LastLine(text)
+	if !strings.HasPrefix(strings.TrimPrefix(said, "already "), "connected to") {
+		return errors.New(said)
+	}
+	return nil
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/simdc/deviceflow/internal/child"
 )
 
-// Marks stand around each answer. They are sent in two halves, so that the echo of an old phone's
-// terminal does not hold them.
+// Marks stand around each answer. The frame writes each mark in two halves, so that the command itself
+// holds no mark when an old phone's terminal echoes it.
 const (
 	beginMark, endMark = "deviceflow-begin", "deviceflow-end"
 	frame              = `echo deviceflow-''begin; { %s; } 2>&1 </dev/null; echo deviceflow-''end`
@@ -27,10 +27,11 @@ type Shell struct {
 	process *child.Process
 }
 
-// Open starts a shell, which runs the script first before any other. It runs last when its input
-// ends, so also when the connection breaks or this process is killed.
-func (p Phone) Open(first, last string) (*Shell, error) {
-	script := fmt.Sprintf(`trap '' HUP PIPE; %s; while read -r script; do eval "$script"; done; %s`, cmp.Or(first, ":"), cmp.Or(last, ":"))
+// Open starts a shell. The shell runs the script setup at once, and the script onExit when its input ends,
+// which includes a broken connection and the death of this process. Either script may be empty.
+func (p Phone) Open(setup, onExit string) (*Shell, error) {
+	const loop = `trap '' HUP PIPE; %s; while read -r script; do eval "$script"; done; %s`
+	script := fmt.Sprintf(loop, cmp.Or(setup, ":"), cmp.Or(onExit, ":"))
 	process, err := child.Start(p.Command(script))
 	if err != nil {
 		return nil, err
@@ -47,7 +48,7 @@ func (s *Shell) Ask(ctx context.Context, limit time.Duration, script string) (st
 
 	var answer strings.Builder
 	line, err := s.process.Ask(ctx, fmt.Appendf(nil, frame, script), 0)
-	for ; err == nil; line, err = s.process.ReadLine(ctx, 0) {
+	for err == nil {
 		if rest, ended := strings.CutSuffix(string(line), endMark); ended {
 			return answer.String() + rest, nil
 		}
@@ -60,12 +61,13 @@ func (s *Shell) Ask(ctx context.Context, limit time.Duration, script string) (st
 		if strings.HasSuffix(string(line), beginMark) {
 			answer.Reset()
 		}
+		line, err = s.process.ReadLine(ctx, 0)
 	}
 	failure, _ := errors.AsType[*child.Error](err)
 	if !errors.Is(err, child.ErrEnded) {
 		return "", failure.Err
 	}
-	return "", errors.New(cmp.Or(complaint(answer.String()+failure.Stderr), "the connection broke"))
+	return "", errors.New(cmp.Or(failureReason(answer.String()+failure.Stderr), "the connection broke"))
 }
 
 // Close ends the shell. It does not wait for the last script.

@@ -80,7 +80,9 @@ func TestMissingIsNullInJSON(t *testing.T) {
 }
 
 func TestVoltage(t *testing.T) {
-	for raw, want := range map[android.Value]android.Value{3871000: 3871, 3871: 3871, 8_400_000: 8400, 0: missing, 4: missing, 12000: missing} {
+	for raw, want := range map[android.Value]android.Value{
+		3871000: 3871, 3871: 3871, 8_400_000: 8400, 0: missing, 4: missing, 12000: missing,
+	} {
 		is(t, "the voltage", android.Millivolts(raw), want)
 	}
 }
@@ -150,8 +152,14 @@ func TestFindingTheProcess(t *testing.T) {
 	if got := android.PIDs("8421\r\n"); !slices.Equal(got, []int{8421}) {
 		t.Errorf("pidof: %v", got)
 	}
-	names := map[int]string{8421: "com.example.trainer\x00\x00", 8476: "com.example.trainer:sync\x00", 9130: "sh\x00-c\x00pgrep -f com.example.trainer"}
-	confirmed := slices.DeleteFunc(android.PIDs("8421\n8476\n9130\n"), func(pid int) bool { return android.ProcessName(names[pid]) != "com.example.trainer" })
+	names := map[int]string{
+		8421: "com.example.trainer\x00\x00",
+		8476: "com.example.trainer:sync\x00",
+		9130: "sh\x00-c\x00pgrep -f com.example.trainer",
+	}
+	confirmed := slices.DeleteFunc(android.PIDs("8421\n8476\n9130\n"), func(pid int) bool {
+		return android.ProcessName(names[pid]) != "com.example.trainer"
+	})
 	if !slices.Equal(confirmed, []int{8421}) {
 		t.Errorf("of what pgrep found, %v are left", confirmed)
 	}
@@ -181,8 +189,10 @@ func TestTop(t *testing.T) {
 
 func TestStat(t *testing.T) {
 	for _, name := range []string{"example.trainer", "a) R 1 (b"} {
-		before, _ := android.ParseStat("8421 (" + name + ") S 712 712 0 0 -1 1077952832 52011 0 310 0 1520 230 0 0 10 -10 41 0 884210 15032385536 61200\n")
-		after, _ := android.ParseStat("8421 (" + name + ") R 712 712 0 0 -1 1077952832 52950 0 310 0 1860 260 0 0 10 -10 41 0 884210 15032385536 61350\r\n")
+		before, _ := android.ParseStat("8421 (" + name +
+			") S 712 712 0 0 -1 1077952832 52011 0 310 0 1520 230 0 0 10 -10 41 0 884210 15032385536 61200\n")
+		after, _ := android.ParseStat("8421 (" + name +
+			") R 712 712 0 0 -1 1077952832 52950 0 310 0 1860 260 0 0 10 -10 41 0 884210 15032385536 61350\r\n")
 		is(t, "the share of a core", 100*(after.CPU-before.CPU)/(android.Uptime("9002.00 100.1\n")-android.Uptime("9000.00 99.5\n")), 185)
 		is(t, "the start", after.Start, 8842.1)
 	}
@@ -223,7 +233,7 @@ swlan0:       7       0    0    0    0     0          0         0        7      
 }
 
 func TestTrafficOfOneApp(t *testing.T) {
-	for sample, parse := range map[string]func(string) android.Ledger{
+	for sample, parse := range map[string]func(string) android.AppTraffic{
 		`idx iface acct_tag_hex uid_tag_int cnt_set rx_bytes rx_packets tx_bytes tx_packets
 40 wlan0 0x0 10213 0 1000 4 894 5
 41 wlan0 0x0 10213 1 20000 22 12000 19
@@ -253,10 +263,10 @@ UID tag stats:
 `: android.ParseHistory,
 	} {
 		endings(sample, func(text string) {
-			ledger := parse(text)
-			is(t, "received in "+text, ledger.Of(10213).Received, 21000)
-			is(t, "sent in "+text, ledger.Of(10213).Sent, 12894)
-			is(t, "what a silent app sent", ledger.Of(10214).Sent, 0)
+			apps := parse(text)
+			is(t, "received in "+text, apps.Of(10213).Received, 21000)
+			is(t, "sent in "+text, apps.Of(10213).Sent, 12894)
+			is(t, "what a silent app sent", apps.Of(10214).Sent, 0)
 		})
 	}
 }
@@ -297,6 +307,6 @@ func TestHardware(t *testing.T) {
 }
 
 func TestATableWithOnlyItsHeadingTellsNothing(t *testing.T) {
-	ledger := android.ParseQtaguid("idx iface acct_tag_hex uid_tag_int cnt_set rx_bytes rx_packets tx_bytes tx_packets\n")
-	is(t, "what an app sent", ledger.Of(10213).Sent, missing)
+	apps := android.ParseQtaguid("idx iface acct_tag_hex uid_tag_int cnt_set rx_bytes rx_packets tx_bytes tx_packets\n")
+	is(t, "what an app sent", apps.Of(10213).Sent, missing)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // A Convention is how a source writes the current of a battery that is discharging.
-// The empty one is not known yet.
+// The empty Convention stands for one that is not known yet.
 type Convention string
 
 // The conventions. The kernel asks for the first, and vendors use all four.
@@ -20,6 +20,7 @@ const (
 	PositiveMilliamps Convention = "+mA"
 )
 
+// microampsDrawn has the µA that leave the battery for a raw reading of 1.
 var microampsDrawn = map[Convention]Value{NegativeMicroamps: -1, PositiveMicroamps: 1, NegativeMilliamps: -1000, PositiveMilliamps: 1000}
 
 // Drawn turns a raw reading into µA that leave the battery. It is negative while the battery charges.
@@ -30,7 +31,7 @@ func (c Convention) Drawn(raw Value) Value {
 	return Missing()
 }
 
-// UnmarshalText refuses what is no convention. The sign is required, since a guess would turn charge into use.
+// UnmarshalText reads a convention. The sign is required, since a wrong guess would turn charging into use.
 func (c *Convention) UnmarshalText(text []byte) error {
 	for known := range microampsDrawn {
 		if strings.EqualFold(strings.ReplaceAll(string(text), "µ", "u"), string(known)) {
@@ -38,7 +39,8 @@ func (c *Convention) UnmarshalText(text []byte) error {
 			return nil
 		}
 	}
-	if *c = ""; len(text) == 0 {
+	*c = ""
+	if len(text) == 0 {
 		return nil
 	}
 	return fmt.Errorf("expected the sign and unit of a discharging battery's current: -uA, +uA, -mA or +mA, not %q", text)
@@ -52,7 +54,8 @@ func Calibrate(raw []Value) Convention {
 		return ""
 	}
 	slices.Sort(raw)
-	median, sign, unit := raw[len(raw)/2], "+", "uA"
+	median := raw[len(raw)/2]
+	sign, unit := "+", "uA"
 	if median < 0 {
 		sign = "-"
 	}
@@ -62,7 +65,7 @@ func Calibrate(raw []Value) Convention {
 	return Convention(sign + unit)
 }
 
-// Millivolts reads a voltage in µV or mV. One that no battery of one or two cells has is missing.
+// Millivolts converts a voltage that is in µV or mV. The result is missing if no battery of one or two cells has that voltage.
 func Millivolts(raw Value) Value {
 	if raw > 100_000 {
 		raw /= 1000
@@ -76,7 +79,7 @@ func Millivolts(raw Value) Value {
 // A Supply is what a phone runs on.
 type Supply string
 
-// The supplies. Only on the first does the battery's gauge see what the phone uses.
+// The supplies. Only on battery does the battery's gauge see what the phone uses.
 const (
 	OnBattery     Supply = "battery"
 	External      Supply = "external"
@@ -93,19 +96,19 @@ type Battery struct {
 	Current    Value // raw; see [Convention]
 }
 
-// The framework's numbers for a battery's status.
+// statusCharging is the status that Android gives a battery that is charging.
 const statusCharging = 2
 
 // ParseBattery reads `dumpsys battery`.
 func ParseBattery(text string) Battery {
-	// Values that were frozen, by `dumpsys battery unplug` for one, are stale or made up.
+	// Values that were frozen, such as by `dumpsys battery unplug`, are stale or made up.
 	if strings.Contains(text, "UPDATES STOPPED") {
 		text = ""
 	}
 	if _, stock, ok := strings.Cut(text, "Current Battery Service state:"); ok {
 		text = stock // a vendor's block may come first, with the same keys in other units
 	}
-	values := keyed(text)
+	values := parseKeyValues(text)
 	b := Battery{
 		Supply:     supply(values, "true", "ac powered", "usb powered", "wireless powered", "dock powered"),
 		Percent:    100 * Number(values["level"]) / Number(values["scale"]).Or(100),
@@ -114,7 +117,7 @@ func ParseBattery(text string) Battery {
 		Counter:    Number(values["charge counter"]),
 		Current:    Number(values["current now"]),
 	}
-	if b.Counter == 0 { // the gauge has none
+	if b.Counter == 0 { // The gauge has no counter.
 		b.Counter = Missing()
 	}
 	return b
@@ -124,7 +127,7 @@ var healthPair = regexp.MustCompile(`([a-z][a-z_ ]*): (-?\d+)`)
 
 // ParseHealth reads `dumpsys batteryproperties`, which old releases have.
 func ParseHealth(text string) Battery {
-	values := keyed(healthPair.ReplaceAllString(text, "$1: $2\n"))
+	values := parseKeyValues(healthPair.ReplaceAllString(text, "$1: $2\n"))
 	return Battery{
 		Supply:     supply(values, "1", "ac", "usb", "wireless"),
 		Percent:    Number(values["level"]),
@@ -135,9 +138,12 @@ func ParseHealth(text string) Battery {
 	}
 }
 
+// supply finds the supply in a battery's values. plugs are the keys of the kinds of charger, and yes is
+// the value that such a key has while the charger is plugged in.
 func supply(values map[string]string, yes string, plugs ...string) Supply {
+	plugged := slices.ContainsFunc(plugs, func(plug string) bool { return values[plug] == yes })
 	switch {
-	case Number(values["status"]) == statusCharging || slices.ContainsFunc(plugs, func(plug string) bool { return values[plug] == yes }):
+	case plugged || Number(values["status"]) == statusCharging:
 		return External
 	case values[plugs[0]] == "":
 		return UnknownSupply
@@ -153,9 +159,9 @@ var (
 
 // ParseThermal reads `dumpsys thermalservice`: the status, from 0 (not throttled) to 6, and the skin's °C.
 func ParseThermal(text string) (status, skin Value) {
-	if strings.Contains(text, "HAL Ready: false") { // no sensors, and a status of 0 that means nothing
+	if strings.Contains(text, "HAL Ready: false") { // There are no sensors, so the status of 0 means nothing.
 		return Missing(), Missing()
 	}
-	_, current, _ := strings.Cut(text, "Current temperatures from HAL:") // those before are cached
+	_, current, _ := strings.Cut(text, "Current temperatures from HAL:") // The temperatures before this heading are cached.
 	return find(text, thermalStatus), find(current, skinSensor)
 }

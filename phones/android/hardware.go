@@ -33,7 +33,7 @@ var archs = map[string]string{"arm64-v8a": "arm64", "armeabi-v7a": "arm", "x86_6
 // Arch returns Go's name for an ABI, or "".
 func Arch(abi string) string { return archs[abi] }
 
-// Archs returns all such names.
+// Archs returns Go's names for all known ABIs.
 func Archs() []string { return slices.Sorted(maps.Values(archs)) }
 
 var (

@@ -16,7 +16,7 @@ func (t Traffic) plus(received, sent string) Traffic {
 	return Traffic{t.Received + Number(received), t.Sent + Number(sent)}
 }
 
-// Since returns what was counted after an earlier reading. A fall is a reset, which hides the amount.
+// Since returns what was counted after an earlier reading. If a counter fell, it was reset, and the result is missing.
 func (t Traffic) Since(earlier Traffic) Traffic {
 	if t.Received < earlier.Received || t.Sent < earlier.Sent {
 		return NoTraffic()
@@ -28,11 +28,13 @@ var wifiInterface = regexp.MustCompile(`^wlan\d+$`)
 
 // WiFi reads /proc/net/dev. That counts the whole phone since it started, under whichever PID it is read.
 func WiFi(text string) Traffic {
-	total, found := Traffic{}, false
+	var total Traffic
+	found := false
 	for line := range strings.Lines(text) {
 		name, rest, _ := strings.Cut(line, ":") // a long number leaves no space after the colon
 		if fields := strings.Fields(rest); len(fields) > 8 && wifiInterface.MatchString(strings.TrimSpace(name)) {
-			total, found = total.plus(fields[0], fields[8]), true
+			total = total.plus(fields[0], fields[8])
+			found = true
 		}
 	}
 	if !found {
@@ -41,57 +43,58 @@ func WiFi(text string) Traffic {
 	return total
 }
 
-// Ledger is each app's traffic, by its user id. It is nil if it could not be read.
-type Ledger map[int]Traffic
+// AppTraffic is each app's traffic, by the app's user id. It is nil if it could not be read.
+type AppTraffic map[int]Traffic
 
-// Of returns one app's counters. An app that has no entry has had no traffic, unless none has one:
-// a kernel may keep the heading of a table that it no longer fills.
-func (l Ledger) Of(uid int) Traffic {
-	if len(l) == 0 {
+// Of returns one app's counters. An app that has no entry has had no traffic. If the whole table is empty
+// the counters are missing, since a kernel may keep the heading of a table that it no longer fills.
+func (a AppTraffic) Of(uid int) Traffic {
+	if len(a) == 0 {
 		return NoTraffic()
 	}
-	return l[uid]
+	return a[uid]
 }
 
-func (l Ledger) add(uid, received, sent string) bool {
+// add adds one row of a table, and reports whether uid is a number.
+func (a AppTraffic) add(uid, received, sent string) bool {
 	number, err := strconv.Atoi(uid)
 	if err == nil {
-		l[number] = l[number].plus(received, sent)
+		a[number] = a[number].plus(received, sent)
 	}
 	return err == nil
 }
 
 // ParseQtaguid reads /proc/net/xt_qtaguid/stats, which Android has up to version 9.
-func ParseQtaguid(text string) Ledger {
+func ParseQtaguid(text string) AppTraffic {
 	if !strings.Contains(text, "acct_tag_hex") {
 		return nil
 	}
-	ledger := Ledger{}
+	apps := AppTraffic{}
 	for line := range strings.Lines(text) {
 		// A tagged row repeats bytes of the untagged one.
 		if f := strings.Fields(line); len(f) > 7 && f[1] != "lo" && f[2] == "0x0" {
-			ledger.add(f[3], f[5], f[7])
+			apps.add(f[3], f[5], f[7])
 		}
 	}
-	return ledger
+	return apps
 }
 
-// The same name also begins a line of status, which has no table under it.
+// liveTable includes the column names, because the table's name also begins a line of status.
 var liveTable = regexp.MustCompile(`mAppUidStatsMap:\s+uid rxBytes rxPackets txBytes txPackets\s*\n`)
 
 // ParseLiveStats reads the live table in `dumpsys netstats`, which recent releases have.
-func ParseLiveStats(text string) Ledger {
+func ParseLiveStats(text string) AppTraffic {
 	heading := liveTable.FindStringIndex(text)
 	if heading == nil {
 		return nil
 	}
-	ledger := Ledger{}
+	apps := AppTraffic{}
 	for line := range strings.Lines(text[heading[1]:]) {
-		if f := strings.Fields(line); len(f) != 5 || !ledger.add(f[0], f[1], f[3]) {
+		if f := strings.Fields(line); len(f) != 5 || !apps.add(f[0], f[1], f[3]) {
 			break
 		}
 	}
-	return ledger
+	return apps
 }
 
 var (
@@ -100,20 +103,22 @@ var (
 )
 
 // ParseHistory reads `dumpsys netstats detail`.
-func ParseHistory(text string) Ledger {
+func ParseHistory(text string) AppTraffic {
 	_, text, ok := strings.Cut(text, "UID stats:")
 	if !ok {
 		return nil
 	}
 	text, _, _ = strings.Cut(text, "UID tag stats:")
-	ledger := Ledger{}
-	var owner []string
+	apps := AppTraffic{}
+	var uid, tag string // from the heading above the current buckets
 	for line := range strings.Lines(text) {
-		if match := historyOwner.FindStringSubmatch(line); match != nil {
-			owner = match
-		} else if bucket := historyBucket.FindStringSubmatch(line); bucket != nil && owner != nil && owner[2] == "0x0" {
-			ledger.add(owner[1], bucket[1], bucket[2])
+		if owner := historyOwner.FindStringSubmatch(line); owner != nil {
+			uid, tag = owner[1], owner[2]
+			continue
+		}
+		if bucket := historyBucket.FindStringSubmatch(line); bucket != nil && tag == "0x0" {
+			apps.add(uid, bucket[1], bucket[2])
 		}
 	}
-	return ledger
+	return apps
 }

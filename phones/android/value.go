@@ -2,6 +2,8 @@
 //
 // Vendors and releases differ in layout, units and what they allow. Whatever cannot be read comes
 // back as [Missing], never as zero.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package android
 
 import (
@@ -12,8 +14,8 @@ import (
 	"strings"
 )
 
-// A Value is a number that may be missing. Arithmetic on a missing one gives a missing one,
-// no comparison with it holds, and JSON has it as null.
+// A Value is a number that may be missing. A missing value is NaN: arithmetic on it gives a missing
+// value, no comparison with it holds, and JSON has it as null.
 type Value float64
 
 // Missing returns the value of what could not be read.
@@ -30,7 +32,7 @@ func (v Value) Or(other Value) Value {
 	return other
 }
 
-// Plus adds two values and leaves out one that is missing, unless both are.
+// Plus adds two values. If one is missing it returns the other.
 func (v Value) Plus(other Value) Value { return (v + other).Or(v).Or(other) }
 
 // MarshalJSON keeps ten digits, which is more than any gauge has.
@@ -47,7 +49,7 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*float64)(v))
 }
 
-// Number reads text that is one number and nothing else, as a file in sysfs is. So a refusal is missing.
+// Number reads text that is one number and nothing else, as a file in sysfs is. An error message gives a missing value.
 func Number(text string) Value {
 	number, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 	if err != nil {
@@ -66,8 +68,8 @@ func find(text string, patterns ...*regexp.Regexp) Value {
 	return Missing()
 }
 
-// keyed reads lines of `key: value`. Keys are whole and in lower case, and the first of each counts.
-func keyed(text string) map[string]string {
+// parseKeyValues reads lines of `key: value`. Keys are put in lower case, and the first line with each key counts.
+func parseKeyValues(text string) map[string]string {
 	values := map[string]string{}
 	for line := range strings.Lines(text) {
 		key, value, ok := strings.Cut(line, ":")

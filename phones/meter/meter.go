@@ -1,7 +1,6 @@
 package meter
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -22,10 +21,12 @@ const slowEvery = 5 * time.Second
 
 // Options say how to sample a phone.
 type Options struct {
-	Subject  Subject
-	Every    time.Duration
-	Patience time.Duration // for one reading
-	Cores    int
+	Subject Subject
+	// Every is the time between two samples.
+	Every time.Duration
+	// Timeout limits one reading.
+	Timeout time.Duration
+	Cores   int
 	// Convention, if set, replaces calibration.
 	Convention android.Convention
 	// Observe, if set, gets each sample as it is taken.
@@ -34,9 +35,11 @@ type Options struct {
 
 // A Target is the processes whose CPU and memory are measured. The zero value is none.
 type Target struct {
-	Groups []int // of programs that were started through a shell
-	App    int   // the process of an app
-	UID    int   // that app's user
+	// Groups are the process groups of programs that were started through a shell.
+	Groups []int
+	// App is the PID of an app, and UID is that app's user id.
+	App int
+	UID int
 }
 
 // A Meter samples one phone, through one shell, from [Start] until [Meter.Stop].
@@ -46,23 +49,28 @@ type Meter struct {
 	cancel  context.CancelFunc
 	ticking sync.WaitGroup
 
-	counting sync.Mutex
-	bytes    Value // since the last sample
+	// adbMu guards adbBytes, which counts the bytes over ADB since the last sample.
+	adbMu    sync.Mutex
+	adbBytes Value
 
-	mu               sync.Mutex // held during a reading
+	// mu guards the fields below, and is held during a reading.
+	mu               sync.Mutex
 	current, voltage source[Value]
-	ledger           source[android.Ledger]
+	appTraffic       source[android.AppTraffic]
 	calibration      calibration
 	stage            Stage
 	round            int
 	target           Target
 	last             counters
-	lastLedger       android.Ledger
-	lastSlow         time.Time
-	origin           Value // the phone's uptime at the first sample
-	started          time.Time
-	samples          []Sample
-	err              error
+	lastAppTraffic   android.AppTraffic
+	// lastSlow is the time of the last slow reading.
+	lastSlow time.Time
+	// origin is the phone's uptime at the first sample.
+	origin  Value
+	started time.Time
+	samples []Sample
+	// err is the error that has ended the sampling.
+	err error
 }
 
 // Start finds a phone's sources, and begins to sample it in the stage [Idle].
@@ -73,7 +81,8 @@ func Start(ctx context.Context, phone adb.Phone, o Options) (*Meter, error) {
 	}
 	m := &Meter{options: o, shell: shell, stage: Idle}
 	if err = m.probe(ctx); err == nil {
-		m.last, m.started = noCounters(), time.Now()
+		m.last = noCounters()
+		m.started = time.Now()
 		err = m.sample(ctx, true)
 	}
 	if err != nil {
@@ -85,34 +94,39 @@ func Start(ctx context.Context, phone adb.Phone, o Options) (*Meter, error) {
 	return m, nil
 }
 
+// tick takes a sample at each interval, until ctx is done or a reading fails.
 func (m *Meter) tick(ctx context.Context) {
 	ticker := time.NewTicker(m.options.Every)
 	defer ticker.Stop()
-	for err := error(nil); err == nil; {
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
 		m.mu.Lock()
-		err = m.sample(ctx, false)
+		err := m.sample(ctx, false)
 		m.mu.Unlock()
+		if err != nil {
+			return
+		}
 	}
 }
 
-// Aim sets what is measured from now on.
-func (m *Meter) Aim(target Target) {
+// SetTarget sets what is measured from now on.
+func (m *Meter) SetTarget(target Target) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.target, m.lastSlow = target, time.Time{}
+	m.target = target
+	m.lastSlow = time.Time{} // The next sample includes the slow readings.
 }
 
-// Count adds bytes that went to or from the phone over ADB, which no counter on the phone need show.
+// CountADB adds bytes that went to or from the phone over ADB, which no counter on the phone need show.
 // Missing stands for an amount that is not known.
-func (m *Meter) Count(bytes Value) {
-	m.counting.Lock()
-	defer m.counting.Unlock()
-	m.bytes += bytes
+func (m *Meter) CountADB(bytes Value) {
+	m.adbMu.Lock()
+	defer m.adbMu.Unlock()
+	m.adbBytes += bytes
 }
 
 // Enter ends a stage with a sample, and begins another.
@@ -120,7 +134,7 @@ func (m *Meter) Enter(ctx context.Context, stage Stage, round int) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	err := m.sample(ctx, true)
-	if err == nil && stage == Training { // so that the slow readings just taken are not counted as training
+	if err == nil && stage == Training { // One more sample keeps the cost of the slow readings out of the training stage.
 		err = m.keep(m.readQuick(ctx))
 	}
 	m.stage, m.round = stage, round
@@ -129,11 +143,11 @@ func (m *Meter) Enter(ctx context.Context, stage Stage, round int) error {
 
 // Stop ends the last stage with a sample, unless ctx is done, and returns all the samples.
 func (m *Meter) Stop(ctx context.Context) Recording {
-	forget := context.AfterFunc(ctx, m.cancel)
-	defer forget()
+	stopWatching := context.AfterFunc(ctx, m.cancel)
+	defer stopWatching()
 	m.mu.Lock()
 	err := m.sample(ctx, true)
-	m.err = context.Canceled // a tick that waits for the lock takes no more
+	m.err = context.Canceled // A tick that is waiting for the lock must take no sample.
 	m.mu.Unlock()
 	m.cancel()
 	m.ticking.Wait()
@@ -141,7 +155,10 @@ func (m *Meter) Stop(ctx context.Context) Recording {
 
 	r := m.Recording()
 	if err != nil {
-		r.Error = cmp.Or(context.Cause(ctx), err).Error()
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		r.Error = err.Error()
 	}
 	return r
 }
@@ -151,13 +168,13 @@ func (m *Meter) Recording() Recording {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r := Recording{Format: Format, Subject: m.options.Subject, Started: m.started, Sources: m.sources(), Samples: slices.Clone(m.samples)}
-	for i, s := range r.Samples { // the convention may have been learnt after these were taken
+	for i, s := range r.Samples { // The convention may have been learnt after these samples were taken.
 		r.Samples[i].Milliamps = s.drawn(r.Sources.Convention)
 	}
 	return r
 }
 
-// sample takes and keeps a sample. After one error there are no more.
+// sample takes and keeps a sample. After one error it takes no more. The caller holds m.mu.
 func (m *Meter) sample(ctx context.Context, endOfStage bool) error {
 	if m.err != nil {
 		return m.err
@@ -170,13 +187,16 @@ func (m *Meter) sample(ctx context.Context, endOfStage bool) error {
 	return m.keep(s, err)
 }
 
+// keep stores the result of a reading: the sample, or else the error.
 func (m *Meter) keep(s Sample, err error) error {
-	if m.err = err; err != nil {
+	m.err = err
+	if err != nil {
 		return err
 	}
-	m.counting.Lock()
-	s.ADB, m.bytes = m.bytes, 0
-	m.counting.Unlock()
+	m.adbMu.Lock()
+	s.ADB = m.adbBytes
+	m.adbBytes = 0
+	m.adbMu.Unlock()
 	m.samples = append(m.samples, s)
 	if m.options.Observe != nil {
 		m.options.Observe(s)

@@ -20,13 +20,15 @@ const (
 	processMark   = "@process "
 )
 
-// counters are what one reading leaves for the next to subtract.
+// counters are the running totals of one reading. The next reading subtracts them from its own.
 type counters struct {
 	uptime Value
 	wifi   android.Traffic
 	pids   []int
-	oldest android.Stat // tells whether the processes are still the same ones
-	cpu    Value        // seconds, of them all
+	// oldest is the oldest of the processes. It tells whether two readings are of the same processes.
+	oldest android.Stat
+	// cpu is the seconds that all the processes have used.
+	cpu Value
 }
 
 func noCounters() counters {
@@ -41,13 +43,14 @@ func join(numbers []int, separator string) string {
 	return strings.Join(words, separator)
 }
 
-// script prints the stat and the memory of each of the target's processes.
+// script returns a script that prints the stat and the memory of each of the target's processes.
 func (t Target) script() string {
 	var pids string
 	if t.App != 0 {
 		pids = strconv.Itoa(t.App)
 	}
-	if len(t.Groups) > 0 { // with their children. adbd makes each shell a session too, and toybox's -g finds nothing
+	if len(t.Groups) > 0 {
+		// pgrep adds the children. It searches by session, since toybox's -g finds nothing, and adbd makes each shell a session too.
 		pids += fmt.Sprintf(" $(pgrep -s %s 2>/dev/null || echo %s)", join(t.Groups, ","), join(t.Groups, " "))
 	}
 	if pids == "" {
@@ -60,7 +63,7 @@ func (t Target) script() string {
 func (m *Meter) readQuick(ctx context.Context) (Sample, error) {
 	var b batch
 	processes := m.target.script()
-	// The clock stands between the two readings that are divided or multiplied by it.
+	// The uptime is read between the current and the CPU times, since both are combined with it.
 	b.add(m.current.script, uptimeScript, processes, m.voltage.script, wifiScript, batteryDump)
 	printed, err := m.ask(ctx, b)
 	if err != nil {
@@ -71,38 +74,51 @@ func (m *Meter) readQuick(ctx context.Context) (Sample, error) {
 	if len(m.samples) == 0 {
 		m.origin = now.uptime
 	}
-	battery, wifi, missing := android.ParseBattery(printed[batteryDump]), now.wifi.Since(m.last.wifi), android.Missing()
+	battery := android.ParseBattery(printed[batteryDump])
+	wifi := now.wifi.Since(m.last.wifi)
+	elapsed := (now.uptime - m.origin).Or(Value(time.Since(m.started).Seconds()))
 	s := Sample{
-		Seconds: float64((now.uptime - m.origin).Or(Value(time.Since(m.started).Seconds()))), Stage: m.stage, Round: m.round,
-		Supply: battery.Supply, Counter: battery.Counter, Celsius: battery.Celsius,
-		Raw: m.current.read(printed[m.current.script]), Millivolts: m.voltage.read(printed[m.voltage.script]),
-		CPU: now.cpuSince(m.last), PSS: pss, WiFiReceived: wifi.Received, WiFiSent: wifi.Sent,
-		AppReceived: missing, AppSent: missing, Thermal: missing, Skin: missing,
+		Seconds:      math.Round(float64(elapsed)*1000) / 1000,
+		Stage:        m.stage,
+		Round:        m.round,
+		Supply:       battery.Supply,
+		Counter:      battery.Counter,
+		Celsius:      battery.Celsius,
+		Raw:          m.current.read(printed[m.current.script]),
+		Millivolts:   m.voltage.read(printed[m.voltage.script]),
+		CPU:          now.cpuSince(m.last),
+		PSS:          pss,
+		WiFiReceived: wifi.Received,
+		WiFiSent:     wifi.Sent,
+		AppReceived:  android.Missing(),
+		AppSent:      android.Missing(),
+		Thermal:      android.Missing(),
+		Skin:         android.Missing(),
 	}
-	s.Seconds = math.Round(s.Seconds*1000) / 1000
 	m.calibration.learn(s)
 	s.Milliamps = s.drawn(m.sources().Convention)
 	if len(m.last.pids) == 0 && now.cpu.Known() && !s.CPU.Known() {
-		s.CPU = now.spreadStart(m.samples, m.origin, m.stage)
+		s.CPU = now.backfillCPU(m.samples, m.origin, m.stage)
 	}
 	m.last = now
 	return s, nil
 }
 
-// spreadStart is for processes that are read for the first time, and began before the last sample: an
-// app is known only once it has launched, which is when it works hardest. Their CPU so far is shared
-// out over the samples since they began, and is returned for the next.
-func (c counters) spreadStart(samples []Sample, origin Value, stage Stage) Value {
-	const blur = 0.02 // seconds: both clocks count in ticks
+// backfillCPU accounts for processes that are read for the first time, but began before the last sample.
+// An app's PID is known only once it has launched, and launching is when it works hardest. The CPU time
+// so far is spread evenly over the samples since the processes began. The result is the same percentage,
+// for the sample that is being taken.
+func (c counters) backfillCPU(samples []Sample, origin Value, stage Stage) Value {
+	const tolerance = 0.02 // seconds; both clocks count in ticks
 	for i, s := range slices.Backward(samples) {
-		if uptime := origin + Value(s.Seconds); uptime <= c.oldest.Start+blur {
+		if uptime := origin + Value(s.Seconds); uptime <= c.oldest.Start+tolerance {
 			percent := (100 * c.cpu / (c.uptime - uptime)).Or(android.Missing())
 			for j := i + 1; j < len(samples); j++ {
 				samples[j].CPU = samples[j].CPU.Or(percent)
 			}
 			return percent
 		}
-		if s.Stage != stage { // they are older than the stage, whose share of their time is then unknown
+		if s.Stage != stage { // The processes are older than the stage, so its share of their time is unknown.
 			break
 		}
 	}
@@ -117,13 +133,16 @@ func (c *counters) readProcesses(text string) (pss Value) {
 		statLine, memory, _ := strings.Cut(rest, "\n")
 		stat, ok := android.ParseStat(statLine)
 		if !ok && !strings.Contains(statLine, "denied") {
-			continue // it has ended
+			continue // The process has ended.
 		}
-		if pid, _ := strconv.Atoi(number); !ok {
+		if !ok {
+			pid, _ := strconv.Atoi(number)
 			stat = android.Stat{PID: pid, Start: android.Missing(), CPU: android.Missing()}
 		}
-		stats, c.pids = append(stats, stat), append(c.pids, stat.PID)
-		c.cpu, pss = c.cpu+stat.CPU, pss+android.PSS(memory)
+		stats = append(stats, stat)
+		c.pids = append(c.pids, stat.PID)
+		c.cpu += stat.CPU
+		pss += android.PSS(memory)
 	}
 	if len(stats) == 0 {
 		c.cpu = android.Missing()
@@ -139,7 +158,7 @@ func (c counters) cpuSince(earlier counters) Value {
 	switch {
 	case c.oldest.PID == earlier.oldest.PID && c.oldest.Start == earlier.oldest.Start:
 		used = c.cpu - earlier.cpu
-	case c.oldest.Start >= earlier.uptime: // they are all new
+	case c.oldest.Start >= earlier.uptime: // All the processes are new.
 		used = c.cpu
 	}
 	if used < 0 { // a child has left the group, and taken its time with it
@@ -161,8 +180,9 @@ func (m *Meter) readSlow(ctx context.Context, s *Sample, endOfStage bool) error 
 		top = "top -b -n 1 -p " + join(m.last.pids, ",") + " || top -n 1 -d 1"
 	}
 	b := slices.Clone(memory)
-	if b.add(top); endOfStage {
-		b.add(thermalScript, m.ledger.script)
+	b.add(top)
+	if endOfStage {
+		b.add(thermalScript, m.appTraffic.script)
 	}
 	if len(b) == 0 {
 		return nil
@@ -175,13 +195,13 @@ func (m *Meter) readSlow(ctx context.Context, s *Sample, endOfStage bool) error 
 		s.CPU = sum(m.last.pids, func(pid int) Value { return android.Top(printed[top], pid, m.options.Cores) })
 	}
 	s.Thermal, s.Skin = android.ParseThermal(printed[thermalScript])
-	if endOfStage && m.ledger.script != "" {
-		ledger := m.ledger.read(printed[m.ledger.script])
+	if endOfStage && m.appTraffic.script != "" {
+		appTraffic := m.appTraffic.read(printed[m.appTraffic.script])
 		if uid := m.target.UID; uid != 0 {
-			traffic := ledger.Of(uid).Since(m.lastLedger.Of(uid))
+			traffic := appTraffic.Of(uid).Since(m.lastAppTraffic.Of(uid))
 			s.AppReceived, s.AppSent = traffic.Received, traffic.Sent
 		}
-		m.lastLedger = ledger
+		m.lastAppTraffic = appTraffic
 	}
 	return err
 }

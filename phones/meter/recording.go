@@ -1,4 +1,6 @@
 // Package meter samples a phone's current, voltage, CPU, memory and traffic, and sums them up by stage.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package meter
 
 import (
@@ -17,12 +19,12 @@ type Stage string
 const (
 	Idle     Stage = "idle"     // nothing has been started
 	Launch   Stage = "launch"   // the program has been started, and has no work
-	Training Stage = "training" // it works
-	After    Stage = "after"    // it has finished, and still runs
-	Closed   Stage = "closed"   // it has been stopped
+	Training Stage = "training" // the program works
+	After    Stage = "after"    // the program has finished its work, and still runs
+	Closed   Stage = "closed"   // the program has been stopped
 )
 
-// Stages has them in their order.
+// Stages lists the stages in order.
 var Stages = []Stage{Idle, Launch, Training, After, Closed}
 
 // A Sample is one reading of a phone. Its stage, CPU and traffic are those of the time since the
@@ -44,7 +46,7 @@ type Sample struct {
 
 	WiFiReceived Value `json:"wifi_received"` // bytes, of the whole phone
 	WiFiSent     Value `json:"wifi_sent"`
-	ADB          Value `json:"adb_bytes"` // of the model, data and results, both ways
+	ADB          Value `json:"adb_bytes"` // bytes of the model, data and results, both ways
 
 	// These are slow to read, so only the end of a stage has them. The app's bytes are the whole stage's.
 	AppReceived Value `json:"app_received"`
@@ -53,7 +55,7 @@ type Sample struct {
 	Skin        Value `json:"skin_celsius"`
 }
 
-// Sources say where a phone's figures came from. One that is empty could not be found.
+// Sources say where a phone's figures came from. A field is empty if no source was found.
 type Sources struct {
 	Current    string             `json:"current"`
 	Convention android.Convention `json:"convention"`

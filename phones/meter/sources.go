@@ -23,22 +23,25 @@ const batteryDump = "dumpsys battery"
 // The sources of each figure, the best first. They are tried on every phone, since what works
 // depends on the vendor more than on the release.
 var (
-	currents = slices.Concat(sysfs("current_now", android.Number), []source[Value]{
+	currentSources = slices.Concat(sysfs("current_now", android.Number), []source[Value]{
 		{"cmd battery get -f current_now", android.Number},
 		{"dumpsys batteryproperties", func(text string) Value { return android.ParseHealth(text).Current }},
 		{batteryDump, func(text string) Value { return android.ParseBattery(text).Current }},
 	})
-	voltages = slices.Concat(sysfs("voltage_now", func(text string) Value { return android.Millivolts(android.Number(text)) }), []source[Value]{
+	voltageSources = slices.Concat(sysfs("voltage_now", parseVoltage), []source[Value]{
 		{"dumpsys batteryproperties", func(text string) Value { return android.ParseHealth(text).Millivolts }},
 		{batteryDump, func(text string) Value { return android.ParseBattery(text).Millivolts }},
 	})
-	ledgers = []source[android.Ledger]{
+	appTrafficSources = []source[android.AppTraffic]{
 		{"cat /proc/net/xt_qtaguid/stats", android.ParseQtaguid},
 		{"dumpsys netstats", android.ParseLiveStats},
 		{"dumpsys netstats --poll; dumpsys netstats detail", android.ParseHistory},
 	}
 )
 
+func parseVoltage(text string) Value { return android.Millivolts(android.Number(text)) }
+
+// sysfs returns a source for a file in each of the folders in which vendors keep the battery's gauge.
 func sysfs(file string, read func(string) Value) (sources []source[Value]) {
 	for _, folder := range []string{"battery", "Battery", "bms"} {
 		sources = append(sources, source[Value]{"cat /sys/class/power_supply/" + folder + "/" + file, read})
@@ -46,7 +49,7 @@ func sysfs(file string, read func(string) Value) (sources []source[Value]) {
 	return sources
 }
 
-// A batch is scripts that go to the phone as one. A script that is added twice runs once.
+// A batch is a list of scripts that go to the phone together. A script that is added twice runs once.
 type batch []string
 
 func (b *batch) add(scripts ...string) {
@@ -57,13 +60,13 @@ func (b *batch) add(scripts ...string) {
 	}
 }
 
-// ask returns what each script printed, by its text.
+// ask runs a batch, and returns a map from each script to what it printed.
 func (m *Meter) ask(ctx context.Context, b batch) (map[string]string, error) {
 	var whole strings.Builder
 	for _, script := range b {
 		whole.WriteString(adb.Section("part", script))
 	}
-	text, err := m.shell.Ask(ctx, m.options.Patience, whole.String()+":")
+	text, err := m.shell.Ask(ctx, m.options.Timeout, whole.String()+":")
 	printed := map[string]string{}
 	for i, part := range adb.Sections(text)["part"] {
 		printed[b[min(i, len(b)-1)]] = part
@@ -71,7 +74,7 @@ func (m *Meter) ask(ctx context.Context, b batch) (map[string]string, error) {
 	return printed, err
 }
 
-// choose returns the first source that works, or one with no script.
+// choose returns the first source that works. If none does, the result has an empty script, and reads as missing.
 func choose[T any](ctx context.Context, m *Meter, sources []source[T], works func(T) bool) (source[T], error) {
 	for _, s := range sources {
 		printed, err := m.ask(ctx, batch{s.script})
@@ -82,21 +85,11 @@ func choose[T any](ctx context.Context, m *Meter, sources []source[T], works fun
 	return source[T]{read: sources[0].read}, nil
 }
 
-func (m *Meter) probe(ctx context.Context) (err error) {
-	// A node that is not wired up reads 0. So does the gauge of a full battery, which is the last resort.
-	m.current, err = choose(ctx, m, currents, func(v Value) bool { return v.Or(0) != 0 })
-	if err == nil && m.current.script == "" {
-		m.current, err = choose(ctx, m, currents, Value.Known)
-	}
+// probe chooses the phone's sources, and takes the first readings for calibration.
+func (m *Meter) probe(ctx context.Context) error {
+	err := m.chooseSources(ctx)
 	if err == nil {
-		m.voltage, err = choose(ctx, m, voltages, Value.Known)
-	}
-	if err == nil && m.options.Subject.Kind == App {
-		m.ledger, err = choose(ctx, m, ledgers, func(l android.Ledger) bool { return len(l) > 0 })
-	}
-	for i := 0; err == nil && i < firstReadings && m.options.Convention == "" && m.current.script != ""; i++ {
-		time.Sleep(20 * time.Millisecond)
-		_, err = m.readQuick(ctx)
+		err = m.calibrate(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("look for its gauges: %w", err)
@@ -104,9 +97,48 @@ func (m *Meter) probe(ctx context.Context) (err error) {
 	return nil
 }
 
+func (m *Meter) chooseSources(ctx context.Context) (err error) {
+	// A gauge that is not wired up reads 0. So does the gauge of a full battery, so a 0 is accepted as a last resort.
+	nonZero := func(v Value) bool { return v.Or(0) != 0 }
+	if m.current, err = choose(ctx, m, currentSources, nonZero); err != nil {
+		return err
+	}
+	if m.current.script == "" {
+		if m.current, err = choose(ctx, m, currentSources, Value.Known); err != nil {
+			return err
+		}
+	}
+	if m.voltage, err = choose(ctx, m, voltageSources, Value.Known); err != nil {
+		return err
+	}
+	if m.options.Subject.Kind == App {
+		m.appTraffic, err = choose(ctx, m, appTrafficSources, func(l android.AppTraffic) bool { return len(l) > 0 })
+	}
+	return err
+}
+
+// calibrate takes enough readings to learn the gauge's convention, unless that is given or there is no gauge.
+func (m *Meter) calibrate(ctx context.Context) error {
+	if m.options.Convention != "" || m.current.script == "" {
+		return nil
+	}
+	for range firstReadings {
+		time.Sleep(20 * time.Millisecond)
+		if _, err := m.readQuick(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (m *Meter) sources() Sources {
-	s := Sources{m.current.script, cmp.Or(m.options.Convention, m.calibration.convention), m.voltage.script, m.ledger.script}
-	if s.Convention == "" && s.Cached() { // only Samsung prints it there, and in this way
+	s := Sources{
+		Current:    m.current.script,
+		Convention: cmp.Or(m.options.Convention, m.calibration.convention),
+		Voltage:    m.voltage.script,
+		AppTraffic: m.appTraffic.script,
+	}
+	if s.Convention == "" && s.Cached() { // Only Samsung prints the current in `dumpsys battery`, and with this convention.
 		s.Convention = android.NegativeMilliamps
 	}
 	return s

@@ -6,7 +6,7 @@ import (
 	"github.com/simdc/deviceflow/phones/android"
 )
 
-// A Summary is what one stage came to, or the mean of several.
+// A Summary has the totals of one stage, or the mean of several such totals.
 type Summary struct {
 	Stage      Stage   `json:"stage"`
 	Round      int     `json:"round,omitempty"`
@@ -15,7 +15,7 @@ type Summary struct {
 	LongestGap float64 `json:"longest_gap"` // seconds between two samples
 
 	// Invalid says that the phone was, or may have been, on external power. The gauge then sees the
-	// supply less the load, so the next three are missing.
+	// supply less the load, so Milliamps, Charge and Energy are missing.
 	Invalid   bool  `json:"energy_invalid"`
 	Milliamps Value `json:"current_ma"` // the mean
 	Charge    Value `json:"charge_mah"`
@@ -37,24 +37,27 @@ type mean struct{ sum, weight Value }
 
 func (m *mean) add(v Value, weight float64) {
 	if v.Known() {
-		m.sum, m.weight = m.sum+v*Value(weight), m.weight+Value(weight)
+		m.sum += v * Value(weight)
+		m.weight += Value(weight)
 	}
 }
 
-// over returns the mean, if it rests on at least so much weight.
-func (m mean) over(least float64) Value {
+// value returns the mean, or a missing value if the weights add up to less than least.
+func (m mean) value(least float64) Value {
 	if m.weight == 0 || float64(m.weight) < least {
 		return android.Missing()
 	}
 	return m.sum / m.weight
 }
 
+// larger returns the larger of two values, and ignores a missing one.
 func larger(a, b Value) Value { return max(a.Or(b), b.Or(a)) }
 
 // Stages sums up each stage that was gone through, in order.
 func (r Recording) Stages() (stages []Summary) {
 	for from := 0; from < len(r.Samples)-1; {
-		first, to := r.Samples[from+1], from+1
+		first := r.Samples[from+1]
+		to := from + 1
 		for to+1 < len(r.Samples) && r.Samples[to+1].Stage == first.Stage && r.Samples[to+1].Round == first.Round {
 			to++
 		}
@@ -64,9 +67,10 @@ func (r Recording) Stages() (stages []Summary) {
 	return stages
 }
 
-// summarise takes a stage's samples after the last one of the stage before, and integrates by trapezoids.
+// summarise sums up one stage, and integrates by trapezoids. samples[0] is the last sample of the stage before.
 func summarise(samples []Sample) Summary {
-	last, missing := samples[len(samples)-1], android.Missing()
+	last := samples[len(samples)-1]
+	missing := android.Missing()
 	total := Summary{
 		Stage: last.Stage, Round: last.Round, Seconds: last.Seconds - samples[0].Seconds, Samples: len(samples) - 1,
 		Invalid: slices.ContainsFunc(samples, func(s Sample) bool { return s.Supply != android.OnBattery }),
@@ -82,28 +86,32 @@ func summarise(samples []Sample) Summary {
 		}
 		cpu.add(s.CPU, gap)
 		total.LongestGap = max(total.LongestGap, gap)
-		total.PSS, total.Thermal = larger(total.PSS, s.PSS), larger(total.Thermal, s.Thermal)
+		total.PSS = larger(total.PSS, s.PSS)
+		total.Thermal = larger(total.Thermal, s.Thermal)
 		total.WiFi += s.WiFiReceived + s.WiFiSent
 		total.App = total.App.Plus(s.AppReceived + s.AppSent)
 		total.ADB += s.ADB
 	}
-	hours, least := Value(total.Seconds/3600), leastCovered*total.Seconds
-	total.Milliamps, total.CPU = milliamps.over(least), cpu.over(0)
-	total.Charge, total.Energy = total.Milliamps*hours, milliwatts.over(least)*hours
+	hours := Value(total.Seconds / 3600)
+	least := leastCovered * total.Seconds
+	total.CPU = cpu.value(0)
+	total.Milliamps = milliamps.value(least)
+	total.Charge = total.Milliamps * hours
+	total.Energy = milliwatts.value(least) * hours
 	return total
 }
 
-// A Group is the recordings of one grade and kind. Simulated phones are never in one with physical ones.
+// A Group sums up the recordings of one grade and kind. Simulated and physical phones never share a group.
 type Group struct {
 	Grade     string `json:"grade"`
 	Kind      string `json:"kind"`
 	Simulated bool   `json:"simulated"`
 	Phones    int    `json:"phones"`
-	// Stages has each stage's mean over the phones and the rounds. It is invalid only if all of them are.
+	// Stages has each stage's mean over the phones and the rounds. A mean is invalid only if all its parts are.
 	Stages []Summary `json:"stages"`
 	// LeftOut counts the stages, of each phone and round, whose energy is invalid.
 	LeftOut int `json:"left_out"`
-	// Charge and Energy add up those of Stages that have them, so they are of one phone and one round.
+	// Charge and Energy add up the known values in Stages, so they stand for one phone and one round.
 	Charge Value `json:"charge_mah"`
 	Energy Value `json:"energy_mwh"`
 }
@@ -114,8 +122,12 @@ func Groups(recordings []Recording) (groups []Group) {
 	for n, r := range recordings {
 		i := slices.IndexFunc(groups, func(g Group) bool { return g.Grade == r.Grade && g.Kind == r.Kind && g.Simulated == r.Simulated })
 		if i < 0 {
-			i, members = len(groups), append(members, nil)
-			groups = append(groups, Group{Grade: r.Grade, Kind: r.Kind, Simulated: r.Simulated, Charge: android.Missing(), Energy: android.Missing()})
+			i = len(groups)
+			members = append(members, nil)
+			groups = append(groups, Group{
+				Grade: r.Grade, Kind: r.Kind, Simulated: r.Simulated,
+				Charge: android.Missing(), Energy: android.Missing(),
+			})
 		}
 		if !slices.ContainsFunc(recordings[:n], func(earlier Recording) bool { return earlier.Subject == r.Subject }) {
 			groups[i].Phones++ // a task that was resumed has several recordings of one phone
@@ -130,7 +142,7 @@ func Groups(recordings []Recording) (groups []Group) {
 	return groups
 }
 
-// add appends the mean of the times that one stage was gone through.
+// add appends to g.Stages the mean of one stage. times has a summary for each phone and round that went through the stage.
 func (g *Group) add(times []Summary) {
 	if len(times) == 0 {
 		return
@@ -140,7 +152,7 @@ func (g *Group) add(times []Summary) {
 		for _, s := range times {
 			m.add(field(s), 1)
 		}
-		return m.over(0)
+		return m.value(0)
 	}
 	// A rate is a mean over time. Rounds differ: the last one's After is long, and the others' may be an instant.
 	rate := func(field func(Summary) Value) Value {
@@ -148,7 +160,7 @@ func (g *Group) add(times []Summary) {
 		for _, s := range times {
 			m.add(field(s), s.Seconds)
 		}
-		return m.over(0)
+		return m.value(0)
 	}
 	total := Summary{
 		Stage: times[0].Stage, Invalid: true, Thermal: android.Missing(),
@@ -164,10 +176,15 @@ func (g *Group) add(times []Summary) {
 	}
 	for _, s := range times {
 		total.Samples += s.Samples
-		total.LongestGap, total.Thermal = max(total.LongestGap, s.LongestGap), larger(total.Thermal, s.Thermal)
-		if total.Invalid = total.Invalid && s.Invalid; s.Invalid {
+		total.LongestGap = max(total.LongestGap, s.LongestGap)
+		total.Thermal = larger(total.Thermal, s.Thermal)
+		if s.Invalid {
 			g.LeftOut++
+		} else {
+			total.Invalid = false
 		}
 	}
-	g.Stages, g.Charge, g.Energy = append(g.Stages, total), g.Charge.Plus(total.Charge), g.Energy.Plus(total.Energy)
+	g.Stages = append(g.Stages, total)
+	g.Charge = g.Charge.Plus(total.Charge)
+	g.Energy = g.Energy.Plus(total.Energy)
 }

@@ -59,7 +59,9 @@ func TestOneSampleOnACableSpoilsItsStageAlone(t *testing.T) {
 }
 
 func TestAGradesCurrentIsAMeanOverTime(t *testing.T) {
-	s := meter.Groups([]meter.Recording{sampled(1, func(float64) float64 { return 1000 }), sampled(9, func(float64) float64 { return 100 })})[0].Stages[0]
+	short := sampled(1, func(float64) float64 { return 1000 })
+	long := sampled(9, func(float64) float64 { return 100 })
+	s := meter.Groups([]meter.Recording{short, long})[0].Stages[0]
 	if !(math.Abs(float64(s.Milliamps)-190) < 1e-9 && math.Abs(float64(s.Charge)-190*s.Seconds/3600) < 1e-9) {
 		t.Errorf("1 s at 1000 mA and 9 s at 100 mA came to %+v", s)
 	}
@@ -67,7 +69,9 @@ func TestAGradesCurrentIsAMeanOverTime(t *testing.T) {
 
 func TestUnlikeRecordingsAreNotAveraged(t *testing.T) {
 	all := make([]meter.Recording, 5) // the first and the last are of one phone
-	all[1].Simulated, all[2].Kind, all[3].Phone = true, meter.App, "another"
+	all[1].Simulated = true
+	all[2].Kind = meter.App
+	all[3].Phone = "another"
 	if groups := meter.Groups(all); len(groups) != 3 || groups[0].Phones != 2 || groups[0].Energy.Known() {
 		t.Errorf("got %+v", groups)
 	}

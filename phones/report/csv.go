@@ -8,7 +8,7 @@ import (
 	"github.com/simdc/deviceflow/phones/meter"
 )
 
-// Samples has a row for each sample, for a CSV file. What is missing is an empty cell.
+// Samples returns a table with a row for each sample, for a CSV file. A missing value is an empty cell.
 func Samples(recordings []meter.Recording) dashboards.Table {
 	table := dashboards.Table{Head: []string{
 		"phone", "grade", "kind", "simulated", "time", "stage", "round", "supply",
@@ -18,7 +18,10 @@ func Samples(recordings []meter.Recording) dashboards.Table {
 	for _, r := range recordings {
 		for _, s := range r.Samples {
 			at := r.Started.Add(time.Duration(s.Seconds * float64(time.Second))).UTC().Format("2006-01-02T15:04:05.000Z")
-			row := []string{r.Phone, r.Grade, r.Kind, strconv.FormatBool(r.Simulated), at, string(s.Stage), strconv.Itoa(s.Round), string(s.Supply)}
+			row := []string{
+				r.Phone, r.Grade, r.Kind, strconv.FormatBool(r.Simulated),
+				at, string(s.Stage), strconv.Itoa(s.Round), string(s.Supply),
+			}
 			for _, v := range []meter.Value{
 				meter.Value(s.Seconds), s.Raw, s.Milliamps, s.Millivolts, s.Counter, s.Celsius, s.CPU, s.PSS,
 				s.WiFiReceived, s.WiFiSent, s.ADB, s.AppReceived, s.AppSent, s.Thermal, s.Skin,

@@ -9,7 +9,7 @@ import (
 	"github.com/simdc/deviceflow/phones/meter"
 )
 
-// caveats are what may have to be said of a recording.
+// caveats are the warnings that a recording may need, each with the test of whether it does.
 var caveats = []struct {
 	text    string
 	applies func(meter.Recording) bool
@@ -44,6 +44,7 @@ var caveats = []struct {
 	}},
 }
 
+// sampled returns a function that reports whether any sample of a recording passes the test.
 func sampled(test func(meter.Sample) bool) func(meter.Recording) bool {
 	return func(r meter.Recording) bool { return slices.ContainsFunc(r.Samples, test) }
 }

@@ -1,4 +1,6 @@
 // Package report lays out phones and their samples as tables and charts.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package report
 
 import (
@@ -19,6 +21,7 @@ import (
 
 const absent = "-"
 
+// figure formats a value, or returns a dash if it is missing.
 func figure(format string, v meter.Value) string {
 	if !v.Known() {
 		return absent
@@ -33,7 +36,7 @@ func size(bytes meter.Value) string {
 	return humanize.Bytes(uint64(bytes))
 }
 
-// Labelled marks a name as that of something simulated.
+// Labelled adds "(simulated)" to the name of something simulated, unless the name already says so.
 func Labelled(name string, simulated bool) string {
 	if simulated && !strings.HasPrefix(name, "Simulated") {
 		return name + " (simulated)"
@@ -49,21 +52,38 @@ func Phones(list []phones.Phone) dashboards.Table {
 		if p.Supply == android.External {
 			battery += " plugged"
 		}
+		abi := absent
+		if len(p.ABIs) > 0 {
+			abi = p.ABIs[0]
+		}
+		model := Labelled(cmp.Or(p.Model, absent), p.Simulated)
 		table.Rows = append(table.Rows, []string{
-			p.ID, Labelled(cmp.Or(p.Model, absent), p.Simulated), cmp.Or(p.Android, absent), cmp.Or(append(slices.Clip(p.ABIs), absent)...),
-			figure("%.0f", p.Cores), figure("%.2f", p.Gigahertz), figure("%.1f GB", p.Memory), battery, cmp.Or(p.Grade, absent), p.State,
+			p.ID, model, cmp.Or(p.Android, absent), abi,
+			figure("%.0f", p.Cores), figure("%.2f", p.Gigahertz), figure("%.1f GB", p.Memory),
+			battery, cmp.Or(p.Grade, absent), p.State,
 		})
 	}
 	return table
 }
 
+func describeKind(kind string) string {
+	switch kind {
+	case meter.App:
+		return "an app"
+	case meter.Shell:
+		return "a shell program"
+	default:
+		return ""
+	}
+}
+
 // Stages has a table for each grade, with each stage's mean over the grade's phones and over the rounds.
 func Stages(recordings []meter.Recording) (tables []dashboards.Table) {
 	for _, g := range meter.Groups(recordings) {
+		title := fmt.Sprintf("Grade %s, %s, %s", cmp.Or(g.Grade, "none"), describeKind(g.Kind), english.Plural(g.Phones, "phone", ""))
 		table := dashboards.Table{
-			Title: Labelled(fmt.Sprintf("Grade %s, %s, %s", cmp.Or(g.Grade, "none"),
-				map[string]string{meter.App: "an app", meter.Shell: "a shell program"}[g.Kind], english.Plural(g.Phones, "phone", "")), g.Simulated),
-			Head: []string{"Stage", "Seconds", "mA", "mAh", "mWh", "CPU %", "PSS MiB", "Phone's Wi-Fi", "App's traffic", "ADB"},
+			Title: Labelled(title, g.Simulated),
+			Head:  []string{"Stage", "Seconds", "mA", "mAh", "mWh", "CPU %", "PSS MiB", "Phone's Wi-Fi", "App's traffic", "ADB"},
 		}
 		for _, s := range g.Stages {
 			energy := []string{figure("%.0f", s.Milliamps), figure("%.4f", s.Charge), figure("%.4f", s.Energy)}
@@ -93,22 +113,26 @@ func Text(recordings []meter.Recording) string {
 
 // Sources says for each phone where its figures came from, and how evenly it was sampled.
 func Sources(recordings []meter.Recording) dashboards.Table {
-	table := dashboards.Table{Title: "Sources", Head: []string{"Phone", "Model", "Grade", "Current from", "Written as", "Samples", "Longest gap"}}
+	table := dashboards.Table{
+		Title: "Sources",
+		Head:  []string{"Phone", "Model", "Grade", "Current from", "Written as", "Samples", "Longest gap"},
+	}
 	for _, r := range recordings {
 		gap := 0.0
 		for _, s := range r.Stages() {
 			gap = max(gap, s.LongestGap)
 		}
+		currentSource := strings.TrimPrefix(r.Sources.Current, "cat /sys/class/power_supply/")
 		table.Rows = append(table.Rows, []string{
-			r.Phone, Labelled(r.Model, r.Simulated), cmp.Or(r.Grade, absent), cmp.Or(strings.TrimPrefix(r.Sources.Current, "cat /sys/class/power_supply/"), absent),
+			r.Phone, Labelled(r.Model, r.Simulated), cmp.Or(r.Grade, absent), cmp.Or(currentSource, absent),
 			cmp.Or(string(r.Sources.Convention), absent), strconv.Itoa(len(r.Samples)), fmt.Sprintf("%.2f s", gap),
 		})
 	}
 	return table
 }
 
-// leastGap, in seconds, leaves out of charts a sample that follows another so closely that the kernel's
-// ticks of 10 ms would make noise of its CPU.
+// leastGap is the shortest time, in seconds, after which a sample is charted. Over a shorter time,
+// the kernel's ticks of 10 ms would make noise of the CPU figure.
 const leastGap = 0.05
 
 // Charts draws CPU, memory and current over time, for the first phone of each grade.
@@ -126,7 +150,8 @@ func Charts(recordings []meter.Recording) (charts []dashboards.Chart) {
 			return s.Milliamps
 		}},
 	} {
-		chart, drawn := dashboards.Chart{Title: measure.title, XLabel: "seconds", YLabel: measure.unit}, map[string]bool{}
+		chart := dashboards.Chart{Title: measure.title, XLabel: "seconds", YLabel: measure.unit}
+		drawn := map[string]bool{} // by grade
 		for _, r := range recordings {
 			series := dashboards.Series{Name: Labelled(cmp.Or(r.Grade, "no grade")+": "+r.Phone, r.Simulated)}
 			for i, s := range r.Samples {
@@ -135,7 +160,8 @@ func Charts(recordings []meter.Recording) (charts []dashboards.Chart) {
 				}
 			}
 			if len(series.X) > 0 && !drawn[r.Grade] {
-				chart.Series, drawn[r.Grade] = append(chart.Series, series), true
+				chart.Series = append(chart.Series, series)
+				drawn[r.Grade] = true
 			}
 		}
 		if len(chart.Series) > 0 {
@@ -150,10 +176,12 @@ func Sections(recordings []meter.Recording) []dashboards.Section {
 	if len(recordings) == 0 {
 		return nil
 	}
+	const explanation = "Means over each grade's phones and over the rounds, so a total is that of one phone with one round. " +
+		"A dash is what could not be read."
 	return []dashboards.Section{
 		{
 			Title:  "Measured phones, by stage",
-			Note:   strings.Join(append([]string{"Means over each grade's phones and over the rounds, so a total is that of one phone with one round. A dash is what could not be read."}, Notes(recordings)...), " "),
+			Note:   strings.Join(append([]string{explanation}, Notes(recordings)...), " "),
 			Tables: append(Stages(recordings), Sources(recordings)),
 		},
 		{Title: "Measured phones, over time", Note: "One phone of each grade.", Charts: Charts(recordings)},
