@@ -21,16 +21,20 @@ func TestEdgeWardPlacement(t *testing.T) {
 		{"vr-game", "phone", 2, 5, "calculator:map[cloud:1] client:map[phone:10] connector:map[cloud:1]"},
 		// iFogSim leaves this one on the proxy, having booked 1260 of its 3150 MIPS.
 		{"vr-game", "phone", 1, 5, "calculator:map[cloud:1] client:map[phone:5] connector:map[cloud:1]"},
-		{"cameras", "camera", 4, 4, "motion_detector:map[camera:16] object_detector:map[gateway:4] object_tracker:map[gateway:4] user_interface:map[cloud:1]"},
-		{"cameras", "camera", 1, 5, "motion_detector:map[camera:5] object_detector:map[gateway:1] object_tracker:map[proxy:1] user_interface:map[cloud:1]"},
+		{"cameras", "camera", 4, 4,
+			"motion_detector:map[camera:16] object_detector:map[gateway:4] object_tracker:map[gateway:4] user_interface:map[cloud:1]"},
+		{"cameras", "camera", 1, 5,
+			"motion_detector:map[camera:5] object_detector:map[gateway:1] object_tracker:map[proxy:1] user_interface:map[cloud:1]"},
 		// The detector passes the proxy, and must take the tracker from there.
-		{"cameras", "camera", 1, 8, "motion_detector:map[camera:8] object_detector:map[cloud:1] object_tracker:map[cloud:1] user_interface:map[cloud:1]"},
+		{"cameras", "camera", 1, 8,
+			"motion_detector:map[camera:8] object_detector:map[cloud:1] object_tracker:map[cloud:1] user_interface:map[cloud:1]"},
 	} {
 		s := example(t, c.file)
 		if c.file == "vr-game" {
 			s.Fog.Modules[0].Pin = nil // the client must find its own way to the phones
 		}
-		r := run(t, s, edge.Overrides{Duration: 500 * time.Millisecond, Policies: []string{"edge_ward"}, Counts: map[string]int{"gateway": c.gateways, c.leaf: c.leaves}})[0]
+		counts := map[string]int{"gateway": c.gateways, c.leaf: c.leaves}
+		r := run(t, s, edge.Overrides{Duration: 500 * time.Millisecond, Policies: []string{"edge_ward"}, Counts: counts})[0]
 		if got := fmt.Sprint(r.Placement); got != "map["+c.want+"]" || len(r.Warnings) > 0 {
 			t.Errorf("%s %s: got %s and warnings %q, want %s", c.file, r.Scenario, got, r.Warnings, c.want)
 		}
@@ -39,8 +43,10 @@ func TestEdgeWardPlacement(t *testing.T) {
 }
 
 func TestWhatFitsNowhereStaysAtTheRootWithAWarning(t *testing.T) {
-	r := run(t, example(t, "cameras"), edge.Overrides{Duration: 200 * time.Millisecond, Policies: []string{"edge_ward"}, Counts: map[string]int{"gateway": 1, "camera": 100}})[0]
-	if r.Placement["object_detector"]["cloud"] != 1 || len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "cloud is asked for 60500 MIPS") {
+	counts := map[string]int{"gateway": 1, "camera": 100}
+	r := run(t, example(t, "cameras"), edge.Overrides{Duration: 200 * time.Millisecond, Policies: []string{"edge_ward"}, Counts: counts})[0]
+	warned := len(r.Warnings) == 1 && strings.Contains(r.Warnings[0], "cloud is asked for 60500 MIPS")
+	if r.Placement["object_detector"]["cloud"] != 1 || !warned {
 		t.Errorf("got %v and warnings %q", r.Placement, r.Warnings)
 	}
 }
@@ -51,7 +57,8 @@ warm_up: 1s
 fog:
 	nodes:
 		- {name: cloud, mips: 1000}
-		- {name: meter, parent: cloud, count: 3, mips: 1000, uplink: {latency: 10ms, loss: %s}, sensors: [{type: reading, every: 10ms, jitter: 5ms}]}
+		- {name: meter, parent: cloud, count: 3, mips: 1000, uplink: {latency: 10ms, loss: %s},
+				sensors: [{type: reading, every: 10ms, jitter: 5ms}]}
 		- {name: switch, parent: cloud, mips: 1000, uplink: {latency: 20ms}, actuators: [{type: relay}]}
 	modules: [%s]
 	edges:
@@ -127,13 +134,16 @@ fog:
 	nodes:
 		- {name: cloud, mips: 20000, downlink: 10MB/s, power: {idle: 83.4333, busy: 107.339}, price: {per_mi: 1}}
 		- {name: router, parent: cloud, mips: 2000, downlink: 10MB/s, uplink: {bandwidth: 1MB/s, latency: 50ms}}
-		- {name: room-1, parent: router, mips: 200, uplink: &link {bandwidth: 250KB/s, latency: 2ms}, actuators: &valve [{type: VALVE, latency: 1ms}],
+		- {name: room-1, parent: router, mips: 200, uplink: &link {bandwidth: 250KB/s, latency: 2ms},
+				actuators: &valve [{type: VALVE, latency: 1ms}],
 				sensors: [{type: TEMP, every: 10ms, latency: 3ms}, {type: TEMP, every: 20ms, deviation: 2ms, latency: 3ms}]}
-		- {name: room-2, parent: router, mips: 200, uplink: *link, actuators: *valve, sensors: [{type: TEMP, every: 10ms, jitter: 5ms, latency: 3ms}]}
+		- {name: room-2, parent: router, mips: 200, uplink: *link, actuators: *valve,
+				sensors: [{type: TEMP, every: 10ms, jitter: 5ms, latency: 3ms}]}
 	modules: [m]
 	edges: [{from: TEMP, to: m}]`).Fog.Nodes
 	written := run(t, s, edge.Overrides{})[0]
-	if !slices.EqualFunc(imported.Estimates, written.Estimates, func(a, b edge.Estimate) bool { return a.Place == b.Place && a.Mean == b.Mean }) {
+	sameMean := func(a, b edge.Estimate) bool { return a.Key == b.Key && a.Mean == b.Mean }
+	if !slices.EqualFunc(imported.Estimates, written.Estimates, sameMean) {
 		t.Errorf("imported: %v\nwritten: %v", imported.Estimates, written.Estimates)
 	}
 }

@@ -21,21 +21,23 @@ type Overrides struct {
 	// Policies names policies or placements: the scenario's own, or built-in ones.
 	Policies []string
 
-	// For offloading:
+	// These are only for offloading.
 	Devices       []int
 	Architectures []string
 	AsPublished   bool
 
-	// For fog: how many of a node each parent has.
+	// Counts is only for fog. It gives, by the name of a kind of node, how many such nodes each parent has.
 	Counts map[string]int
 }
 
 // Override changes s. The result is checked when it runs.
 func (s *Scenario) Override(o Overrides) error {
 	if o.Duration != 0 {
-		s.Duration, s.Sample = engine.Duration(o.Duration), 0
+		s.Duration = engine.Duration(o.Duration)
+		s.Sample = 0 // The default step suits any duration.
 	}
-	s.Seed, s.Repeats = cmp.Or(o.Seed, s.Seed), cmp.Or(o.Repeats, s.Repeats)
+	s.Seed = cmp.Or(o.Seed, s.Seed)
+	s.Repeats = cmp.Or(o.Repeats, s.Repeats)
 	if s.Fog != nil {
 		return o.applyToFog(s.Fog)
 	}
@@ -77,7 +79,8 @@ func (o Overrides) applyToFog(s *fog.Spec) error {
 	return nil
 }
 
-// pick returns the items with the given names, making any that it lacks; or all, for no names.
+// pick returns the items with the given names, or all items if there are no names. For a name that no
+// item has, it makes an item with only that name. nameOf points to an item's name.
 func pick[T any](items []T, names []string, nameOf func(*T) *string) (picked []T) {
 	if len(names) == 0 {
 		return items
@@ -85,7 +88,7 @@ func pick[T any](items []T, names []string, nameOf func(*T) *string) (picked []T
 	for _, name := range names {
 		var item T
 		*nameOf(&item) = name
-		if i := slices.IndexFunc(items, func(known T) bool { return engine.Same(*nameOf(&known), name) }); i >= 0 {
+		if i := slices.IndexFunc(items, func(known T) bool { return engine.SameName(*nameOf(&known), name) }); i >= 0 {
 			item = items[i]
 		}
 		picked = append(picked, item)

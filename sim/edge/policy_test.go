@@ -45,7 +45,8 @@ func TestExpressionsCanSpellTheBuiltInRules(t *testing.T) {
 }
 
 func TestOnlyARemoteHostCostsTheLAN(t *testing.T) {
-	all := run(t, withPolicies(t, `[{name: near, node: edge, vm: "is_remote ? 1/0 : load"}, {name: far, node: edge, vm: "is_remote ? load : 1/0"}]`), edge.Overrides{})
+	all := run(t, withPolicies(t, `[{name: near, node: edge, vm: "is_remote ? 1/0 : load"},
+		{name: far, node: edge, vm: "is_remote ? load : 1/0"}]`), edge.Overrides{})
 	near(t, all[1], "network_delay", all[0].Get("network_delay").Mean+0.020, 0.02)
 }
 
@@ -121,7 +122,8 @@ func TestAChoiceThatDoesNotExistIsAnError(t *testing.T) {
 
 func TestTheDefaultPolicyDoesWithoutAnEdge(t *testing.T) {
 	for _, machines := range []string{"device: {mips: 1000}", "cloud: [{mips: 1000}]"} {
-		r := run(t, parse(t, "{duration: 1m, offload: {devices: 5, applications: [{name: a, gap: 1s, length: 1}], sites: [{}], "+machines+"}}"), edge.Overrides{})[0]
+		text := "{duration: 1m, offload: {devices: 5, applications: [{name: a, gap: 1s, length: 1}], sites: [{}], " + machines + "}}"
+		r := run(t, parse(t, text), edge.Overrides{})[0]
 		near(t, r, "failed_percent", 0, 0)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/sim/edge"
 )
 
@@ -26,7 +27,7 @@ type measurement struct {
 	figures map[string]string // by path: the mean, and perhaps ± the deviation
 }
 
-// readMeasurements returns those of each setting, such as "TWO_TIER/100".
+// readMeasurements returns the measurements by their setting, such as "TWO_TIER/100".
 func readMeasurements(t *testing.T) map[string][]measurement {
 	t.Helper()
 	text, err := os.ReadFile("testdata/edgecloudsim-results.txt")
@@ -36,25 +37,29 @@ func readMeasurements(t *testing.T) map[string][]measurement {
 	var head []string
 	all := map[string][]measurement{}
 	for line := range strings.Lines(string(text)) {
-		switch cells := strings.Fields(line); {
-		case cells[0] == "#":
-		case head == nil:
-			head = cells
-		default:
-			m, setting := measurement{number(t, cells[2]), map[string]string{}}, cells[0]+"/"+cells[1]
-			for i := 3; i < len(cells); i++ {
-				m.figures[head[i]] = cells[i]
-			}
-			all[setting] = append(all[setting], m)
+		cells := strings.Fields(line)
+		if cells[0] == "#" {
+			continue
 		}
+		if head == nil {
+			head = cells
+			continue
+		}
+		m := measurement{runs: number(t, cells[2]), figures: map[string]string{}}
+		for i := 3; i < len(cells); i++ {
+			m.figures[head[i]] = cells[i]
+		}
+		setting := cells[0] + "/" + cells[1]
+		all[setting] = append(all[setting], m)
 	}
 	return all
 }
 
 const repeats = 20
 
-// The original takes no seed, so only distributions can agree. A figure does if it is within 3%, or
-// three standard errors of the difference. Times get 5%, because the original's processor sharing is not exact.
+// allowance returns how far a figure may be from the original's mean. The original takes no seed, so only distributions can agree.
+// A figure may be off by 3%, or by three standard errors of the difference. Times get 5%, because the original's
+// processor sharing is not exact.
 func allowance(path string, mean, deviation, runs float64) float64 {
 	share := 0.03
 	if strings.HasSuffix(path, "_time") || strings.HasSuffix(path, "_delay") {
@@ -78,10 +83,14 @@ func TestAsPublishedMatchesEdgeCloudSim(t *testing.T) {
 		t.Run(setting, func(t *testing.T) {
 			architecture, count, _ := strings.Cut(setting, "/")
 			devices := int(number(t, count))
-			if devices > 100 && (racing || testing.Short()) {
-				t.Skip("millions of tasks take minutes under the race detector: run `go test ./sim/edge` without -race or -short")
+			if devices > 100 {
+				program.Slow(t)
+				if racing || testing.Short() {
+					t.Skip("millions of tasks take minutes under the race detector: run `go test ./sim/edge` without -race or -short")
+				}
 			}
-			r := run(t, example(t, "city"), edge.Overrides{AsPublished: true, Repeats: repeats, Architectures: []string{architecture}, Devices: []int{devices}})[0]
+			o := edge.Overrides{AsPublished: true, Repeats: repeats, Architectures: []string{architecture}, Devices: []int{devices}}
+			r := run(t, example(t, "city"), o)[0]
 			for _, m := range measurements {
 				for path, cell := range m.figures {
 					mean, noted, _ := strings.Cut(cell, "±")
@@ -136,7 +145,8 @@ func TestFogExamplesMatchIFogSimWithACorrectScheduler(t *testing.T) {
 		{"cameras", "camera", "cloud_only", 1, 4, 105.14, 2_695_386, 166_867, 168_840, 44_496, 161_520},
 		{"cameras", "camera", "edge_ward", 4, 4, 5.26, 2_665_035, 206_618, 168_840, 1_468, 44_121},
 	} {
-		r := run(t, example(t, c.file), edge.Overrides{Repeats: 20, Policies: []string{c.placement}, Counts: map[string]int{"gateway": c.gateways, c.leaf: c.leaves}})[0]
+		counts := map[string]int{"gateway": c.gateways, c.leaf: c.leaves}
+		r := run(t, example(t, c.file), edge.Overrides{Repeats: 20, Policies: []string{c.placement}, Counts: counts})[0]
 		near(t, r, "service_time", c.delay/1000, 0.03)
 		near(t, r, "nodes.cloud.energy", c.cloud/1000, 0.03)
 		near(t, r, "nodes.gateway.energy", c.gateway/1000*float64(c.gateways), 0.03)

@@ -10,7 +10,7 @@ import (
 	"github.com/simdc/deviceflow/dashboards"
 )
 
-// As many as a reader can tell apart. The JSON has them all.
+// A page draws only as many timelines and groups as a reader can tell apart. The JSON has them all.
 const (
 	timelinesDrawn = 6
 	groupsDrawn    = 8
@@ -19,61 +19,92 @@ const (
 // Report makes a page of the summary, charts that compare the cases, the details and timelines.
 func (r *Results) Report() dashboards.Report {
 	page := dashboards.Report{
-		Title: cmp.Or(r.Name, "Edge simulation"), Subtitle: strings.ReplaceAll(r.Describe(), "\n", " "),
-		Verdict: strings.Join(r.Warnings(), ". "), Failed: true,
+		Title:    cmp.Or(r.Name, "Edge simulation"),
+		Subtitle: strings.ReplaceAll(r.Describe(), "\n", " "),
+		Verdict:  strings.Join(r.Warnings(), ". "),
+		Failed:   true, // The verdict holds only warnings.
 	}
-	work, use := r.headline() // with their margins, too wide for one table on a page
-	summary := dashboards.Section{Title: "Summary", Tables: []dashboards.Table{r.narrow(r.table("", "", "", work...)), r.narrow(r.table("", "", "", use...))}}
+	page.Sections = append(page.Sections, r.summarySection())
+	page.Sections = append(page.Sections, r.overTime()...)
+	page.Sections = append(page.Sections, dashboards.Section{Title: "Details", Tables: r.Details()})
+	return page
+}
+
+func (r *Results) summarySection() dashboards.Section {
+	// With their margins, the figures are too wide for one table on a page.
+	work, use := r.headline()
+	summary := dashboards.Section{
+		Title:  "Summary",
+		Tables: []dashboards.Table{r.narrow(r.table("", "", "", work...)), r.narrow(r.table("", "", "", use...))},
+	}
 	energy := r.compare("Energy", "energy", "joules")
 	if r.Model == fogModel {
 		summary.Note = "A loop's delay covers only the passages that finished. Network usage is the mean number of bytes in transit."
-		summary.Charts = []dashboards.Chart{r.compare("Delay of the first loop", "service_time", "seconds"), r.compare("Network usage", "network_usage", "bytes"), energy, r.compare("Cost", "cost", "")}
+		summary.Charts = []dashboards.Chart{
+			r.compare("Delay of the first loop", "service_time", "seconds"),
+			r.compare("Network usage", "network_usage", "bytes"),
+			energy,
+			r.compare("Cost", "cost", ""),
+		}
 	} else {
 		summary.Note = "Times cover only completed tasks, so they can fall as overload makes the longer ones fail or stay unfinished."
-		summary.Charts = []dashboards.Chart{r.compare("Failed tasks", "failed_percent", "percent"), r.compare("Service time", "service_time", "seconds"), r.compare("Network delay", "network_delay", "seconds"), energy}
+		summary.Charts = []dashboards.Chart{
+			r.compare("Failed tasks", "failed_percent", "percent"),
+			r.compare("Service time", "service_time", "seconds"),
+			r.compare("Network delay", "network_delay", "seconds"),
+			energy,
+		}
 	}
 	if len(r.Results) == 1 {
 		summary.Charts = nil
 	}
-	page.Sections = slices.Concat([]dashboards.Section{summary}, r.overTime(), []dashboards.Section{{Title: "Details", Tables: r.Details()}})
-	return page
+	return summary
 }
 
 // compare draws one figure of every case: as lines if the number of devices is swept, else as columns.
 func (r *Results) compare(title, path, unit string) dashboards.Chart {
 	chart := dashboards.Chart{Title: title, YLabel: unit}
 	cases := slices.Clone(r.Results)
-	differ := func(key func(Result) any) bool {
+	varies := func(key func(Result) any) bool {
 		return slices.ContainsFunc(cases, func(c Result) bool { return key(c) != key(cases[0]) })
 	}
-	lines := r.Model != fogModel && differ(func(c Result) any { return c.Devices })
-	scenarios, policies := differ(func(c Result) any { return c.Scenario }), differ(func(c Result) any { return c.Policy })
-	if lines {
+	asLines := r.Model != fogModel && varies(func(c Result) any { return c.Devices })
+	scenariosVary := varies(func(c Result) any { return c.Scenario })
+	policiesVary := varies(func(c Result) any { return c.Policy })
+	style := dashboards.Columns
+	if asLines {
+		style = dashboards.Line
 		chart.XLabel = "devices"
 		slices.SortStableFunc(cases, func(a, b Result) int { return a.Devices - b.Devices })
 	}
 	for _, c := range cases {
-		name, x, style := c.Policy, float64(c.Devices), dashboards.Line
+		name := c.Policy
+		x := c.Devices
 		switch {
-		case !lines && scenarios:
-			x, style = float64(indexOrAdd(&chart.XNames, c.Scenario)), dashboards.Columns
-		case !lines:
-			name, x, style = c.Scenario, float64(indexOrAdd(&chart.XNames, c.Policy)), dashboards.Columns
-		case scenarios && policies:
+		case !asLines && scenariosVary:
+			x = indexOrAdd(&chart.XNames, c.Scenario)
+		case !asLines:
+			name = c.Scenario
+			x = indexOrAdd(&chart.XNames, c.Policy)
+		case scenariosVary && policiesVary:
 			name = c.Scenario + ", " + c.Policy
-		case scenarios:
+		case scenariosVary:
 			name = c.Scenario
 		}
 		i := slices.IndexFunc(chart.Series, func(s dashboards.Series) bool { return s.Name == name })
 		if i < 0 {
-			i, chart.Series = len(chart.Series), append(chart.Series, dashboards.Series{Name: name, Style: style})
+			i = len(chart.Series)
+			chart.Series = append(chart.Series, dashboards.Series{Name: name, Style: style})
 		}
-		s, e := &chart.Series[i], c.Get(path)
-		if math.IsNaN(e.Margin) {
-			e.Margin = 0
+		estimate := c.Get(path)
+		if math.IsNaN(estimate.Margin) {
+			estimate.Margin = 0
 		}
-		if s.X, s.Y = append(s.X, x), append(s.Y, e.Mean); r.Repeats > 1 {
-			s.Spread = append(s.Spread, e.Margin)
+		series := &chart.Series[i]
+		series.X = append(series.X, float64(x))
+		series.Y = append(series.Y, estimate.Mean)
+		if r.Repeats > 1 {
+			series.Spread = append(series.Spread, estimate.Margin)
 		}
 	}
 	return chart

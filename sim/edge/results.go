@@ -15,7 +15,7 @@ import (
 	"github.com/simdc/deviceflow/sim/edge/offload"
 )
 
-// Results are those of a whole sweep.
+// Results has the outcome of a whole sweep, with a [Result] for each case.
 type Results struct {
 	Name        string   `json:"name"`
 	Model       string   `json:"model"` // "offload" or "fog"
@@ -24,7 +24,7 @@ type Results struct {
 	WarmUp      float64  `json:"warm_up"`
 	Seed        int64    `json:"seed"`
 	Repeats     int      `json:"repeats"`
-	Arrivals    *int     `json:"arrivals,omitempty"` // written, if they were asked for
+	Arrivals    *int     `json:"arrivals,omitempty"` // rows written to Options.Arrivals
 	Results     []Result `json:"results"`
 }
 
@@ -32,11 +32,20 @@ const fogModel = "fog"
 
 func (s *Scenario) newResults(cases int) *Results {
 	r := &Results{
-		Name: s.Name, Model: fogModel, Duration: time.Duration(s.Duration).Seconds(), WarmUp: time.Duration(s.WarmUp).Seconds(),
-		Seed: *cmp.Or(s.Seed, new(int64(1))), Repeats: cmp.Or(s.Repeats, 1), Results: make([]Result, cases),
+		Name:     s.Name,
+		Model:    fogModel,
+		Duration: time.Duration(s.Duration).Seconds(),
+		WarmUp:   time.Duration(s.WarmUp).Seconds(),
+		Seed:     1,
+		Repeats:  cmp.Or(s.Repeats, 1),
+		Results:  make([]Result, cases),
+	}
+	if s.Seed != nil {
+		r.Seed = *s.Seed
 	}
 	if s.Offload != nil {
-		r.Model, r.AsPublished = "offload", s.Offload.AsPublished
+		r.Model = "offload"
+		r.AsPublished = s.Offload.AsPublished
 	}
 	return r
 }
@@ -45,17 +54,21 @@ func (s *Scenario) newResults(cases int) *Results {
 type Result struct {
 	Scenario, Policy string
 	Devices          int
-	Placement        map[string]map[string]int // fog only: instances by module, then node
-	Warnings         []string
-	Estimates        []Estimate
-	Timelines        []engine.Timeline // means over the repeats
+	// Placement counts a fog case's instances, by module and then by kind of node.
+	Placement map[string]map[string]int
+	Warnings  []string
+	Estimates []Estimate
+	// Timelines are means over the repeats.
+	Timelines []engine.Timeline
 }
 
 // An Estimate is one figure over the repeats in which there was something to measure.
 type Estimate struct {
-	engine.Place
-	Mean   float64 // NaN if there never was
-	Margin float64 // half the 95% confidence interval, by Student's t; NaN with fewer than two values
+	engine.Key
+	// Mean is NaN if no repeat had anything to measure.
+	Mean float64
+	// Margin is half the 95% confidence interval, by Student's t. It is NaN with fewer than two values.
+	Margin float64
 }
 
 // Path names the estimate as the JSON nests it, as in "service_time" or "tiers.edge.energy".
@@ -82,10 +95,18 @@ func (r Result) Get(path string) Estimate {
 	return Estimate{Mean: math.NaN(), Margin: math.NaN()}
 }
 
+// summarise combines the records of a case's repeats. It reuses the first record's timelines for the means.
 func summarise(c engine.Case, records []*engine.Record) Result {
-	r := Result{Scenario: c.Scenario, Policy: c.Policy, Devices: c.Devices, Placement: c.Placement, Warnings: c.Warnings, Timelines: records[0].Timelines}
+	r := Result{
+		Scenario:  c.Scenario,
+		Policy:    c.Policy,
+		Devices:   c.Devices,
+		Placement: c.Placement,
+		Warnings:  c.Warnings,
+		Timelines: records[0].Timelines,
+	}
 	var values []float64
-	quantiles := map[int]float64{}
+	quantiles := map[int]float64{} // by the number of values; they are slow to compute
 	for i, figure := range records[0].Figures {
 		values = values[:0]
 		for _, record := range records {
@@ -93,7 +114,7 @@ func summarise(c engine.Case, records []*engine.Record) Result {
 				values = append(values, x)
 			}
 		}
-		e := Estimate{Place: figure.Place, Mean: stat.Mean(values, nil), Margin: math.NaN()}
+		e := Estimate{Key: figure.Key, Mean: stat.Mean(values, nil), Margin: math.NaN()}
 		if n := len(values); n > 1 {
 			if quantiles[n] == 0 {
 				quantiles[n] = distuv.StudentsT{Sigma: 1, Nu: float64(n - 1)}.Quantile(0.975)
@@ -118,9 +139,11 @@ type object = map[string]any
 // MarshalJSON nests the means by their paths, and the margins likewise under "ci95". What was not
 // measured is null.
 func (r Result) MarshalJSON() ([]byte, error) {
-	means, margins := object{"scenario": r.Scenario, "policy": r.Policy, "devices": r.Devices, "timelines": r.Timelines}, object{}
+	means := object{"scenario": r.Scenario, "policy": r.Policy, "devices": r.Devices, "timelines": r.Timelines}
+	margins := object{}
 	for _, e := range r.Estimates {
-		if put(means, e.keys(), e.Mean); !math.IsNaN(e.Margin) {
+		put(means, e.keys(), e.Mean)
+		if !math.IsNaN(e.Margin) {
 			put(margins, e.keys(), e.Margin)
 			means["ci95"] = margins
 		}
@@ -136,6 +159,7 @@ func (r Result) MarshalJSON() ([]byte, error) {
 	return json.Marshal(means)
 }
 
+// put stores x under a path of keys, and makes the objects on the way. NaN is stored as null.
 func put(into object, keys []string, x float64) {
 	for _, key := range keys[:len(keys)-1] {
 		if into[key] == nil {
@@ -143,7 +167,10 @@ func put(into object, keys []string, x float64) {
 		}
 		into = into[key].(object)
 	}
-	if into[keys[len(keys)-1]] = x; math.IsNaN(x) {
-		into[keys[len(keys)-1]] = nil
+	last := keys[len(keys)-1]
+	if math.IsNaN(x) {
+		into[last] = nil
+	} else {
+		into[last] = x
 	}
 }

@@ -26,12 +26,15 @@ const (
 
 // A Scenario is what to simulate.
 type Scenario struct {
-	Name     string          `json:"name,omitempty"` // default: that of its file
+	// Name defaults to the name of the scenario's file.
+	Name     string          `json:"name,omitempty"`
 	Duration engine.Duration `json:"duration"`
-	WarmUp   engine.Duration `json:"warm_up,omitempty"` // the first part of Duration, which is not counted
-	Sample   engine.Duration `json:"sample,omitempty"`  // the step of timelines; default a hundredth of Duration
-	Seed     *int64          `json:"seed,omitempty"`    // default 1
-	Repeats  int             `json:"repeats,omitempty"` // default 1
+	// WarmUp is the first part of Duration, which is not counted.
+	WarmUp engine.Duration `json:"warm_up,omitempty"`
+	// Sample is the step of timelines. The default is a hundredth of Duration.
+	Sample  engine.Duration `json:"sample,omitempty"`
+	Seed    *int64          `json:"seed,omitempty"`    // default 1
+	Repeats int             `json:"repeats,omitempty"` // default 1
 
 	Offload *offload.Spec `json:"offload,omitempty"`
 	Fog     *fog.Spec     `json:"fog,omitempty"`
@@ -49,7 +52,7 @@ func Load(path string) (*Scenario, error) {
 	return Parse(path, data)
 }
 
-// Parse is Load for text that stands for the file at path.
+// Parse is like [Load], but takes the file's contents as data.
 func Parse(path string, data []byte) (*Scenario, error) {
 	s := &Scenario{Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), Dir: filepath.Dir(path)}
 	document, err := strict.DecodeLarge(path, data, s)
@@ -89,27 +92,39 @@ func (s *Scenario) Check() error {
 	return err
 }
 
-func (s *Scenario) cases() (cases []engine.Case, err error) {
+// cases checks the scenario, and returns the cases of its sweep.
+func (s *Scenario) cases() ([]engine.Case, error) {
 	if s.Duration == 0 {
 		return nil, strict.Errorf("duration", "give the simulated time, such as 30m")
 	}
-	err = cmp.Or(engine.Lasting("duration", s.Duration, time.Millisecond), engine.Lasting("warm_up", s.WarmUp, 0), s.checkPart("warm_up", s.WarmUp),
-		engine.Lasting("sample", cmp.Or(s.Sample, s.Duration), time.Duration(s.Duration/MaxSamples)), engine.Within("repeats", cmp.Or(s.Repeats, 1), 1, MaxRepeats))
-	switch {
-	case err != nil:
+	err := engine.FirstError(
+		engine.CheckDuration("duration", s.Duration, time.Millisecond),
+		engine.CheckDuration("warm_up", s.WarmUp, 0),
+		s.checkPart("warm_up", s.WarmUp),
+		engine.CheckDuration("sample", cmp.Or(s.Sample, s.Duration), time.Duration(s.Duration/MaxSamples)),
+		engine.CheckRange("repeats", cmp.Or(s.Repeats, 1), 1, MaxRepeats),
+	)
+	if err != nil {
 		return nil, err
-	case (s.Offload == nil) == (s.Fog == nil):
-		return nil, errors.New("give either offload, for tasks from moving devices, or fog, for modules on a tree")
-	case s.Fog != nil:
-		cases, err = s.Fog.Cases()
-		return cases, strict.At("fog", cmp.Or(err, s.checkPart("start", s.Fog.Start)))
-	default:
-		cases, err = s.Offload.Cases(s.Dir)
-		return cases, strict.At("offload", cmp.Or(err, s.checkPart("start", s.Offload.Start)))
 	}
+	if (s.Offload == nil) == (s.Fog == nil) {
+		return nil, errors.New("give either offload, for tasks from moving devices, or fog, for modules on a tree")
+	}
+	if s.Fog != nil {
+		cases, err := s.Fog.Cases()
+		if err == nil {
+			err = s.checkPart("start", s.Fog.Start)
+		}
+		return cases, strict.At("fog", err)
+	}
+	cases, err := s.Offload.Cases(s.Dir)
+	if err == nil {
+		err = s.checkPart("start", s.Offload.Start)
+	}
+	return cases, strict.At("offload", err)
 }
 
-// checkPart refuses a first part of the run that is all of it.
+// checkPart refuses a first part of the run, such as the warm-up, that takes the whole duration.
 func (s *Scenario) checkPart(key string, part engine.Duration) error {
 	if part >= s.Duration {
 		return strict.Errorf(key, "%v leaves nothing of the duration, %v, of which it is a part", part, s.Duration)

@@ -8,14 +8,16 @@ import (
 )
 
 // Sheet has one row for each case, and a column for every figure, named by its path. With repeats,
-// each is followed by its margin. What was not measured is left empty.
+// each figure is followed by its margin. What was not measured is left empty.
 func (r *Results) Sheet() dashboards.Table {
-	t, column := dashboards.Table{Head: []string{"scenario", "policy", "devices"}}, map[string]int{}
+	t := dashboards.Table{Head: []string{"scenario", "policy", "devices"}}
+	column := map[string]int{} // by heading
 	for _, c := range r.Results {
 		row := c.caseCells()
 		set := func(head string, x float64) {
 			if column[head] == 0 {
-				column[head], t.Head = len(t.Head), append(t.Head, head)
+				column[head] = len(t.Head)
+				t.Head = append(t.Head, head)
 			}
 			row = append(row, make([]string, len(t.Head)-len(row))...)
 			if !math.IsNaN(x) {
@@ -23,7 +25,8 @@ func (r *Results) Sheet() dashboards.Table {
 			}
 		}
 		for _, e := range c.Estimates {
-			if set(e.Path(), e.Mean); r.Repeats > 1 {
+			set(e.Path(), e.Mean)
+			if r.Repeats > 1 {
 				set(e.Path()+"_ci95", e.Margin)
 			}
 		}

@@ -19,8 +19,9 @@ import (
 
 // Options say how to run a scenario. None changes its results.
 type Options struct {
-	Workers int // runs at once; default: one for each core
-	// Progress is told the share of the work that is done, from several goroutines at once.
+	// Workers is how many runs are simulated at once. The default is one for each core.
+	Workers int
+	// Progress is called with the share of the work that is done, from several goroutines at once.
 	Progress func(share float64)
 	// Arrivals gets a CSV of the times at which work reaches the cloud in the first repeat, in
 	// seconds from the start and warm-up included. The scenario must have just one case.
@@ -33,10 +34,13 @@ var ErrSeveralCases = errors.New("arrivals come from one case")
 // A sweep is one call of Run.
 type sweep struct {
 	Options
-	shared   engine.Options
-	total    float64      // devices × runs
-	done     atomic.Int64 // of total, in millionths
-	arrivals *trace
+	// shared has the options that all runs have in common.
+	shared engine.Options
+	// total is the size of the work: the sum of the devices over all runs.
+	total float64
+	// done is the work that has been simulated, in millionths of total's unit.
+	done     atomic.Int64
+	arrivals *arrivalWriter
 }
 
 // Run plays every case of the scenario, as often as it says. Repeat k of every case has the same
@@ -47,34 +51,52 @@ func (s *Scenario) Run(ctx context.Context, o Options) (*Results, error) {
 		return nil, err
 	}
 	all := s.newResults(len(cases))
+	defaultSample := (s.Duration + 99) / 100
 	w := &sweep{Options: o, shared: engine.Options{
-		Duration: time.Duration(s.Duration), WarmUp: time.Duration(s.WarmUp), Sample: time.Duration(cmp.Or(s.Sample, (s.Duration+99)/100)), Seed: all.Seed,
+		Duration: time.Duration(s.Duration),
+		WarmUp:   time.Duration(s.WarmUp),
+		Sample:   time.Duration(cmp.Or(s.Sample, defaultSample)),
+		Seed:     all.Seed,
 	}}
 	if o.Arrivals != nil {
 		if len(cases) > 1 {
 			return nil, fmt.Errorf("%w, and the scenario has %d", ErrSeveralCases, len(cases))
 		}
-		w.arrivals = newTrace(o.Arrivals)
+		w.arrivals = newArrivalWriter(o.Arrivals)
 	}
 	for _, c := range cases {
 		w.total += float64(c.Devices) * float64(all.Repeats)
 	}
 
 	workers, running := errgroup.WithContext(ctx)
-	workers.SetLimit(cmp.Or(max(o.Workers, 0), runtime.GOMAXPROCS(0)))
+	if o.Workers <= 0 {
+		o.Workers = runtime.GOMAXPROCS(0)
+	}
+	workers.SetLimit(o.Workers)
 	for i, c := range cases {
-		records, finished := make([]*engine.Record, all.Repeats), new(atomic.Int32)
+		records := make([]*engine.Record, all.Repeats)
+		var finished atomic.Int32
 		for repeat := 0; repeat < all.Repeats && running.Err() == nil; repeat++ {
-			workers.Go(func() (err error) {
-				if records[repeat], err = w.run(running, c, repeat); err == nil && int(finished.Add(1)) == all.Repeats {
+			workers.Go(func() error {
+				record, err := w.run(running, c, repeat)
+				if err != nil {
+					return err
+				}
+				records[repeat] = record
+				// The last repeat to finish sums the case up, so that its records can be freed.
+				if int(finished.Add(1)) == all.Repeats {
 					all.Results[i] = summarise(c, records)
 				}
-				return err
+				return nil
 			})
 		}
 	}
-	if err := workers.Wait(); err != nil || ctx.Err() != nil {
-		return nil, cmp.Or(context.Cause(ctx), err) // an interruption is no fault of the case that met it
+	err = workers.Wait()
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx) // An interruption is no fault of the case that met it.
+	}
+	if err != nil {
+		return nil, err
 	}
 	if w.arrivals != nil {
 		all.Arrivals = &w.arrivals.count
@@ -83,14 +105,16 @@ func (s *Scenario) Run(ctx context.Context, o Options) (*Results, error) {
 	return all, err
 }
 
+// run simulates one repeat of one case.
 func (w *sweep) run(ctx context.Context, c engine.Case, repeat int) (*engine.Record, error) {
 	o := w.shared
-	if o.Repeat = repeat; repeat == 0 && w.arrivals != nil {
+	o.Repeat = repeat
+	if repeat == 0 && w.arrivals != nil {
 		o.Arrival = w.arrivals.add
 	}
 	if w.Progress != nil {
-		o.Progress = func(stretch time.Duration) {
-			more := 1e6 * float64(c.Devices) * float64(stretch) / float64(o.Duration)
+		o.Progress = func(elapsed time.Duration) {
+			more := 1e6 * float64(c.Devices) * float64(elapsed) / float64(o.Duration)
 			w.Progress(float64(w.done.Add(int64(more))) / 1e6 / w.total)
 		}
 	}
@@ -105,19 +129,19 @@ func describe(scenario, policy string, devices int) string {
 	return fmt.Sprintf("%s, %s, %s", scenario, policy, counted(devices, "device"))
 }
 
-// A trace writes the times of arrivals as CSV. Its writer keeps the first error for Flush.
-type trace struct {
+// An arrivalWriter writes the times of arrivals as CSV. Its bufio.Writer keeps the first error for Flush.
+type arrivalWriter struct {
 	*bufio.Writer
 	count int
 }
 
-func newTrace(to io.Writer) *trace {
-	t := &trace{Writer: bufio.NewWriter(to)}
+func newArrivalWriter(to io.Writer) *arrivalWriter {
+	t := &arrivalWriter{Writer: bufio.NewWriter(to)}
 	_, _ = t.WriteString("time\n")
 	return t
 }
 
-func (t *trace) add(at time.Duration) {
+func (t *arrivalWriter) add(at time.Duration) {
 	t.count++
 	_, _ = t.Write(append(strconv.AppendFloat(t.AvailableBuffer(), at.Seconds(), 'f', 6, 64), '\n'))
 }

@@ -50,7 +50,8 @@ var short = map[string]edge.Overrides{
 func TestASeedRepeatsExactly(t *testing.T) {
 	for name, o := range short {
 		s := example(t, name)
-		if o.Repeats = 3; s.Override(o) != nil {
+		o.Repeats = 3
+		if s.Override(o) != nil {
 			t.Fatal(name)
 		}
 		first := asJSON(t, s, 1)
@@ -61,7 +62,8 @@ func TestASeedRepeatsExactly(t *testing.T) {
 		if err != nil || asJSON(t, parse(t, string(text)), 2) != first {
 			t.Errorf("%s differs once printed and read again (error: %v)", name, err)
 		}
-		if s.Seed = new(int64(2)); asJSON(t, s, 2) == first {
+		s.Seed = new(int64(2))
+		if asJSON(t, s, 2) == first {
 			t.Errorf("%s is the same with another seed", name)
 		}
 	}
@@ -83,7 +85,8 @@ type witness struct {
 }
 
 func (w witness) Node(task *offload.Task, _ offload.Nodes) (offload.Tier, error) {
-	*w.ends, w.due[task.ID] = append(*w.ends, 0), task.Time+task.Deadline
+	*w.ends = append(*w.ends, 0)
+	w.due[task.ID] = task.Time + task.Deadline
 	return offload.Tier(w.Rand.IntN(4) - 1), nil
 }
 
@@ -107,16 +110,24 @@ seed: %d
 offload:
 	devices: %d
 	architectures: %s
-	applications: [{name: a, gap: 1s, active: 3s, idle: 1s, length: 1000, upload: 200KB, download: 50KB, deadline: 3s, cloud_share: 50%%, load: {edge: 30%%, device: 60%%}}]
+	applications: [{name: a, gap: 1s, active: 3s, idle: 1s, length: 1000, upload: 200KB, download: 50KB, deadline: 3s,
+		cloud_share: 50%%, load: {edge: 30%%, device: 60%%}}]
 	device: %s
 	sites: [{stay: 9s}, {count: 2, stay: 5s, hosts: [{count: 2, vms: [{count: 2, mips: 900}]}, {mips: 500}]}]
 	cloud: [{mips: 5000}]
-	network: {model: %s, max_wait: 1s, lan: 5ms, wlan: {bandwidth: 1MB/s, loss: 5%%}, wan: {bandwidth: 200KB/s, latency: 50ms, jitter: 50ms}}`,
-			rapid.Int32().Draw(rt, "seed"), rapid.IntRange(3, 30).Draw(rt, "devices"), rapid.SampledFrom(offload.Architectures).Draw(rt, "architecture"),
-			rapid.SampledFrom([]string{"null", "{mips: 500}"}).Draw(rt, "device"), rapid.SampledFrom([]string{"mm1", "sized"}).Draw(rt, "model")))
+	network: {model: %s, max_wait: 1s, lan: 5ms,
+		wlan: {bandwidth: 1MB/s, loss: 5%%}, wan: {bandwidth: 200KB/s, latency: 50ms, jitter: 50ms}}`,
+			rapid.Int32().Draw(rt, "seed"),
+			rapid.IntRange(3, 30).Draw(rt, "devices"),
+			rapid.SampledFrom(offload.Architectures).Draw(rt, "architecture"),
+			rapid.SampledFrom([]string{"null", "{mips: 500}"}).Draw(rt, "device"),
+			rapid.SampledFrom([]string{"mm1", "sized"}).Draw(rt, "model")))
 		var ends []int
 		due, fates := map[int64]float64{}, map[offload.Fate]float64{}
-		s.Offload.Policies = []offload.PolicySpec{{Name: "witness", New: func(s offload.Setting) offload.Policy { return witness{s, &ends, due, fates} }}}
+		newWitness := func(s offload.Setting) offload.Policy {
+			return witness{Setting: s, ends: &ends, due: due, fates: fates}
+		}
+		s.Offload.Policies = []offload.PolicySpec{{Name: "witness", New: newWitness}}
 		r := run(t, s, edge.Overrides{})[0]
 
 		for _, deadline := range due {
@@ -129,7 +140,8 @@ offload:
 			rt.Fatalf("%d tasks, with ends %v, gave %v", len(ends), ends, r.Estimates)
 		}
 		for fate, n := range fates {
-			if seen[fate] = true; fate != offload.Completed {
+			seen[fate] = true
+			if fate != offload.Completed {
 				near(t, r, "failures."+fate.String()+"_percent", 100*n/tasks, 1e-9)
 			}
 		}
@@ -140,7 +152,8 @@ offload:
 }
 
 func TestABacklogIsNotHidden(t *testing.T) {
-	const swamped = `{duration: 100s, offload: {devices: 50, applications: [{name: a, gap: 1s, length: 1000, %s}], sites: [{hosts: [{mips: 1000}]}]}}`
+	const swamped = `{duration: 100s,
+		offload: {devices: 50, applications: [{name: a, gap: 1s, length: 1000, %s}], sites: [{hosts: [{mips: 1000}]}]}}`
 	all, err := parse(t, fmt.Sprintf(swamped, "")).Run(t.Context(), edge.Options{})
 	if err != nil {
 		t.Fatal(err)
@@ -167,7 +180,9 @@ func TestEveryTupleHasOneFate(t *testing.T) {
 }
 
 func TestConfidenceIntervalsHoldTheTruthNineteenTimesInTwenty(t *testing.T) {
-	s, held := parse(t, `{duration: 100s, sample: 100s, offload: {devices: 1, applications: [{name: a, gap: 1s, length: 1}], sites: [{hosts: [{mips: 1000}]}]}}`), 0
+	s := parse(t, `{duration: 100s, sample: 100s,
+		offload: {devices: 1, applications: [{name: a, gap: 1s, length: 1}], sites: [{hosts: [{mips: 1000}]}]}}`)
+	held := 0
 	for seed := range int64(400) {
 		if e := run(t, s, edge.Overrides{Seed: &seed, Repeats: 3})[0].Get("created"); math.Abs(e.Mean-100) <= e.Margin {
 			held++
@@ -180,7 +195,8 @@ func TestConfidenceIntervalsHoldTheTruthNineteenTimesInTwenty(t *testing.T) {
 
 func TestWhatWasNotMeasuredIsAbsent(t *testing.T) {
 	s := example(t, "offloading")
-	if err := s.Override(edge.Overrides{Duration: 70 * time.Second, Repeats: 2, Policies: []string{"local"}, Architectures: []string{"single_tier"}}); err != nil {
+	o := edge.Overrides{Duration: 70 * time.Second, Repeats: 2, Policies: []string{"local"}, Architectures: []string{"single_tier"}}
+	if err := s.Override(o); err != nil {
 		t.Fatal(err)
 	}
 	all, err := s.Run(t.Context(), edge.Options{})
@@ -227,14 +243,16 @@ func TestArrivalsAreThoseAtTheCloud(t *testing.T) {
 func TestProgressRisesToOneAndCancellingStops(t *testing.T) {
 	s := example(t, "cameras")
 	var shares []float64
-	if _, err := s.Run(t.Context(), edge.Options{Workers: 1, Progress: func(share float64) { shares = append(shares, share) }}); err != nil {
+	record := func(share float64) { shares = append(shares, share) }
+	if _, err := s.Run(t.Context(), edge.Options{Workers: 1, Progress: record}); err != nil {
 		t.Fatal(err)
 	}
 	if !slices.IsSorted(shares) || math.Abs(shares[len(shares)-1]-1) > 1e-3 {
 		t.Errorf("progress ended at %g", shares[len(shares)-1])
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := s.Run(ctx, edge.Options{Progress: func(float64) { cancel() }}); !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), "devices") {
+	_, err := s.Run(ctx, edge.Options{Progress: func(float64) { cancel() }})
+	if !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), "devices") {
 		t.Errorf("a cancelled run gave %v", err)
 	}
 }

@@ -37,7 +37,7 @@ func (r *Results) Describe() string {
 	}
 }
 
-// Warnings are those of all cases.
+// Warnings returns the warnings of all cases, each after the name of its case.
 func (r *Results) Warnings() (all []string) {
 	for _, c := range r.Results {
 		for _, warning := range c.Warnings {
@@ -47,10 +47,11 @@ func (r *Results) Warnings() (all []string) {
 	return all
 }
 
-// heading words a figure's name for people, and gives the factor for the unit that it names.
+// heading returns the heading of a figure's column, and the factor that converts the figure to the heading's unit.
 func (r *Results) heading(name string) (words string, scale float64) {
 	words = strings.ReplaceAll(name, "_", " ")
-	switch first, _, _ := strings.Cut(words, " "); {
+	first, _, _ := strings.Cut(words, " ")
+	switch {
 	case strings.HasSuffix(name, "_percent"):
 		return strings.TrimSuffix(words, "percent") + "%", 1
 	case r.Model == fogModel && name == "tasks":
@@ -82,9 +83,10 @@ func (r *Results) Summary() dashboards.Table {
 	return r.table("", "", "", slices.Concat(r.headline())...)
 }
 
-// headline names the figures of the summary: how the work fared, and what it took.
+// headline names the figures of the summary: how the work fared, and the resources that it used.
 func (r *Results) headline() (work, use []string) {
-	work, use = []string{"tasks", "failed_percent", "unfinished_percent", "service_time"}, []string{"energy", "cost"}
+	work = []string{"tasks", "failed_percent", "unfinished_percent", "service_time"}
+	use = []string{"energy", "cost"}
 	if r.Model == fogModel {
 		return work, append([]string{"network_usage"}, use...)
 	}
@@ -94,7 +96,10 @@ func (r *Results) headline() (work, use []string) {
 // Details break the summary down. They name a case only by what sets it apart from the others.
 func (r *Results) Details() (tables []dashboards.Table) {
 	all := []dashboards.Table{
-		r.placements(), r.table("Loops", "loops", "loop"), r.table("Nodes", "nodes", "node"), r.table("Tuples", "tuples", "tuple"),
+		r.placements(),
+		r.table("Loops", "loops", "loop"),
+		r.table("Nodes", "nodes", "node"),
+		r.table("Tuples", "tuples", "tuple"),
 		r.table("Failures by cause", "failures", ""),
 		r.table("Tiers", "tiers", "tier", "tasks", "failed_percent", "service_time", "processing_time", "network_delay"),
 		r.table("Use of the tiers", "tiers", "tier", "load_percent", "utilisation_percent", "energy", "cost"),
@@ -108,7 +113,7 @@ func (r *Results) Details() (tables []dashboards.Table) {
 	return tables
 }
 
-// narrow drops those of a table's first columns in which all cases are alike.
+// narrow drops each of the columns that name a case if all cases have the same value in it.
 func (r *Results) narrow(t dashboards.Table) dashboards.Table {
 	for column, first := range slices.Backward(r.Results[0].caseCells()) {
 		if slices.ContainsFunc(r.Results, func(c Result) bool { return c.caseCells()[column] != first }) {
@@ -122,9 +127,12 @@ func (r *Results) narrow(t dashboards.Table) dashboards.Table {
 	return t
 }
 
-// table lays out a section, with the named figures or else all. Its rows' names stand under rowHead.
+// table lays out one section of the estimates. It has a column for each named figure, or for every figure if
+// no names are given. If rowHead is not empty, a column with that heading has the names of the section's rows.
 func (r *Results) table(title, section, rowHead string, names ...string) dashboards.Table {
-	t, columns, all := dashboards.Table{Title: title, Head: r.caseHead()}, map[string][]Estimate{}, len(names) == 0
+	t := dashboards.Table{Title: title, Head: r.caseHead()}
+	columns := map[string][]Estimate{} // by the figure's name
+	all := len(names) == 0
 	for _, c := range r.Results {
 		for _, e := range c.Estimates {
 			if e.Section != section {
@@ -133,7 +141,8 @@ func (r *Results) table(title, section, rowHead string, names ...string) dashboa
 			if all && columns[e.Name] == nil {
 				names = append(names, e.Name)
 			}
-			if columns[e.Name] = append(columns[e.Name], e); e.Name == names[0] {
+			columns[e.Name] = append(columns[e.Name], e)
+			if e.Name == names[0] { // The first figure starts a row.
 				t.Rows = append(t.Rows, c.caseCells())
 			}
 		}
@@ -155,7 +164,7 @@ func (r *Results) table(title, section, rowHead string, names ...string) dashboa
 	return t
 }
 
-// decimalsFor gives a column's largest figure four digits, and its smallest two.
+// decimalsFor returns enough decimals to give a column's largest figure four digits, and its smallest two.
 func decimalsFor(name string, column []Estimate, scale float64) int {
 	switch {
 	case strings.HasSuffix(name, "_percent"):
@@ -172,12 +181,15 @@ func decimalsFor(name string, column []Estimate, scale float64) int {
 	if most == 0 {
 		return 0
 	}
-	return int(min(max(3-math.Floor(math.Log10(most)), 1-math.Floor(math.Log10(least)), 0), 6))
+	forLargest := 3 - math.Floor(math.Log10(most))
+	forSmallest := 1 - math.Floor(math.Log10(least))
+	return int(min(max(forLargest, forSmallest, 0), 6))
 }
 
-// format writes a column, with margins unless nothing in it varies.
+// format returns the cells of a column. They have margins, unless all the margins are zero.
 func format(name string, column []Estimate, scale float64) []string {
-	cells, decimals := make([]string, len(column)), decimalsFor(name, column, scale)
+	cells := make([]string, len(column))
+	decimals := decimalsFor(name, column, scale)
 	varies := slices.ContainsFunc(column, func(e Estimate) bool { return e.Margin > 1e-9*e.Mean })
 	for i, e := range column {
 		switch {
@@ -192,7 +204,8 @@ func format(name string, column []Estimate, scale float64) []string {
 	return cells
 }
 
-// nodesNamed keeps a cell readable for an imported tree, where each node is a kind of its own. The JSON has them all.
+// nodesNamed is how many kinds of node a cell lists. In an imported tree, each node is a kind of its own.
+// The JSON has them all.
 const nodesNamed = 5
 
 func (r *Results) placements() dashboards.Table {

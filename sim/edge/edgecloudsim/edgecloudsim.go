@@ -1,4 +1,6 @@
 // Package edgecloudsim reads the three configuration files of EdgeCloudSim as a scenario.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package edgecloudsim
 
 import (
@@ -15,11 +17,11 @@ import (
 	"github.com/simdc/deviceflow/sim/edge/offload"
 )
 
-// EdgeCloudSim's devices wake at this second, whatever the files say.
-const wakeAt = 10
+// startSecond is when EdgeCloudSim's devices start, whatever the files say.
+const startSecond = 10
 
 // Load reads files that were written for the model of EdgeCloudSim's first sample application.
-// Those of its other samples select models in its Java code, and are refused.
+// The files of its other samples select models in its Java code, and are refused.
 func Load(propertiesPath, devicesPath, applicationsPath string) (*edge.Scenario, error) {
 	p, propertiesErr := readProperties(propertiesPath)
 	devices, devicesErr := readXML(devicesPath, "edge_devices")
@@ -29,11 +31,17 @@ func Load(propertiesPath, devicesPath, applicationsPath string) (*edge.Scenario,
 	}
 	s := &edge.Scenario{
 		Name:     strings.TrimSuffix(filepath.Base(propertiesPath), filepath.Ext(propertiesPath)),
-		Duration: seconds(60 * p.number("simulation_time")), WarmUp: seconds(60 * p.number("warm_up_period")),
+		Duration: seconds(60 * p.number("simulation_time")),
+		WarmUp:   seconds(60 * p.number("warm_up_period")),
 		Offload: &offload.Spec{
-			Start: seconds(wakeAt), Network: readNetwork(p), Devices: readSweep(p), Cloud: readCloud(p), Device: readDevice(p),
+			Start:         seconds(startSecond),
+			Network:       readNetwork(p),
+			Devices:       readSweep(p),
+			Cloud:         readCloud(p),
+			Device:        readDevice(p),
 			Architectures: readChoices(p, "simulation_scenarios", offload.Architectures),
-			Sites:         readSites(devices, p), Applications: readApplications(applications),
+			Sites:         readSites(devices, p),
+			Applications:  readApplications(applications),
 		},
 	}
 	s.Sample = max(seconds(60*p.number("vm_load_check_interval")), s.Duration/edge.MaxSamples)
@@ -54,11 +62,16 @@ func Load(propertiesPath, devicesPath, applicationsPath string) (*edge.Scenario,
 
 func readNetwork(p *element) offload.Network {
 	n := offload.Network{
-		Model: "mm1", LAN: seconds(p.optional("lan_internal_delay")),
-		WLAN: engine.Link{Bandwidth: engine.Bandwidth(p.number("wlan_bandwidth")) * engine.Mbit},
-		WAN:  engine.Link{Bandwidth: engine.Bandwidth(p.optional("wan_bandwidth")) * engine.Mbit, Latency: seconds(p.optional("wan_propagation_delay"))},
+		Model: "mm1",
+		LAN:   seconds(p.optional("lan_internal_delay")),
+		WLAN:  engine.Link{Bandwidth: engine.Bandwidth(p.number("wlan_bandwidth")) * engine.Mbit},
+		WAN: engine.Link{
+			Bandwidth: engine.Bandwidth(p.optional("wan_bandwidth")) * engine.Mbit,
+			Latency:   seconds(p.optional("wan_propagation_delay")),
+		},
 	}
-	const reason = "files with no %s_bandwidth are for a network model of measured throughput tables, which is built into EdgeCloudSim's later samples and which DeviceFlow lacks; " +
+	const reason = "files with no %s_bandwidth are for a network model of measured throughput tables, " +
+		"which is built into EdgeCloudSim's later samples and which DeviceFlow lacks; " +
 		"give the bandwidths in Mbit/s to use the M/M/1 model instead"
 	switch {
 	case n.WLAN.Bandwidth == 0:
@@ -70,9 +83,10 @@ func readNetwork(p *element) offload.Network {
 }
 
 func needsCloud(p *element) bool {
-	return slices.ContainsFunc(p.list("simulation_scenarios"), func(name string) bool { return !engine.Same(name, "single_tier") })
+	return slices.ContainsFunc(p.list("simulation_scenarios"), func(name string) bool { return !engine.SameName(name, "single_tier") })
 }
 
+// readChoices reads a list of names, each of which must be known.
 func readChoices(p *element, key string, known []string) []string {
 	names := p.list(key)
 	if len(names) == 0 {
@@ -80,16 +94,19 @@ func readChoices(p *element, key string, known []string) []string {
 	}
 	for _, name := range names {
 		if _, err := engine.Choose(name, known...); err != nil {
-			p.child(key).fail("%.60q is not one of %s; any other is defined in the Java code of a sample application, with that sample's own network model",
+			p.child(key).fail("%.60q is not one of %s; "+
+				"any other is defined in the Java code of a sample application, with that sample's own network model",
 				name, strings.ToUpper(strings.Join(known, ", ")))
 		}
 	}
 	return names
 }
 
+// readSweep returns the numbers of devices to simulate.
 func readSweep(p *element) (devices []int) {
 	least := p.whole("min_number_of_mobile_devices", 1)
-	most, step := p.whole("max_number_of_mobile_devices", float64(least)), p.whole("mobile_device_counter_size", 1)
+	most := p.whole("max_number_of_mobile_devices", float64(least))
+	step := p.whole("mobile_device_counter_size", 1)
 	if (most-least)/step >= engine.MaxCases {
 		p.child("mobile_device_counter_size").fail("it makes more cases than the limit of %d", engine.MaxCases)
 		return nil
@@ -100,8 +117,16 @@ func readSweep(p *element) (devices []int) {
 	return devices
 }
 
+// describesCloud reports whether the properties give a WAN and at least one cloud VM.
+func describesCloud(p *element) bool {
+	if p.optional("wan_bandwidth") == 0 {
+		return false
+	}
+	return p.optional("number_of_host_on_cloud_datacenter")*p.optional("number_of_vm_on_cloud_host") != 0
+}
+
 func readCloud(p *element) []offload.Host {
-	if !needsCloud(p) && (p.optional("wan_bandwidth") == 0 || p.optional("number_of_host_on_cloud_datacenter")*p.optional("number_of_vm_on_cloud_host") == 0) {
+	if !needsCloud(p) && !describesCloud(p) {
 		return nil
 	}
 	return []offload.Host{{
@@ -126,10 +151,12 @@ func readSites(root, p *element) []offload.Site {
 	byWLAN := map[int]int{}
 	for _, datacenter := range root.each("datacenter") {
 		location := datacenter.child("location")
-		wlan, level := location.whole("wlan_id", 0), location.whole("attractiveness", 0)
+		wlan := location.whole("wlan_id", 0)
+		level := location.whole("attractiveness", 0)
 		stay := seconds(p.within(fmt.Sprintf("attractiveness_L%d_mean_waiting_time", level+1), 1e-3, largest))
 		if _, ok := byWLAN[wlan]; !ok {
-			byWLAN[wlan], sites = len(sites), append(sites, offload.Site{Stay: stay})
+			byWLAN[wlan] = len(sites)
+			sites = append(sites, offload.Site{Stay: stay})
 		}
 		site := &sites[byWLAN[wlan]]
 		if site.Stay != stay {
@@ -140,7 +167,7 @@ func readSites(root, p *element) []offload.Site {
 			site.Hosts = append(site.Hosts, readHost(host, price))
 		}
 	}
-	return gather(sites, func(s *offload.Site) **int { return &s.Count })
+	return mergeRuns(sites, func(s *offload.Site, count int) { s.Count = &count })
 }
 
 func readCPU(e *element) engine.CPU {
@@ -149,31 +176,37 @@ func readCPU(e *element) engine.CPU {
 
 func readHost(e *element, price engine.Price) offload.Host {
 	host := offload.Host{Machine: engine.Machine{CPU: readCPU(e), Price: price}}
-	mips, ram, storage := host.Capacity(), e.number("ram"), e.number("storage")
+	mipsLeft := host.Capacity()
+	ramLeft := e.number("ram")
+	storageLeft := e.number("storage")
 	for _, vm := range e.child("VMs").each("VM") {
 		cpu := readCPU(vm)
-		if mips, ram, storage = mips-cpu.Capacity(), ram-vm.number("ram"), storage-vm.number("storage"); min(mips, ram, storage) < 0 {
+		mipsLeft -= cpu.Capacity()
+		ramLeft -= vm.number("ram")
+		storageLeft -= vm.number("storage")
+		if min(mipsLeft, ramLeft, storageLeft) < 0 {
 			vm.fail("its host has too little mips, ram or storage left for it")
 		}
 		host.VMs = append(host.VMs, offload.VMSpec{CPU: cpu})
 	}
-	host.VMs = gather(host.VMs, func(vm *offload.VMSpec) **int { return &vm.Count })
+	host.VMs = mergeRuns(host.VMs, func(vm *offload.VMSpec, count int) { vm.Count = &count })
 	return host
 }
 
-// gather turns each run of equal items into one with a count, which keeps the scenario readable.
-func gather[T any](items []T, count func(*T) **int) (gathered []T) {
+// mergeRuns turns each run of equal items into one item with a count, which keeps the scenario readable.
+func mergeRuns[T any](items []T, setCount func(item *T, count int)) (merged []T) {
 	for len(items) > 0 {
 		n := 1
 		for n < len(items) && reflect.DeepEqual(items[n], items[0]) {
 			n++
 		}
 		if n > 1 {
-			*count(&items[0]) = &n
+			setCount(&items[0], n)
 		}
-		gathered, items = append(gathered, items[0]), items[n:]
+		merged = append(merged, items[0])
+		items = items[n:]
 	}
-	return gathered
+	return merged
 }
 
 func readApplications(root *element) (all []offload.Application) {
@@ -184,15 +217,26 @@ func readApplications(root *element) (all []offload.Application) {
 			e.fail("%w", err)
 		}
 		share := e.percent("usage_percentage")
-		if sum += share; share == 0 {
+		sum += share
+		if share == 0 {
 			continue
 		}
 		all = append(all, offload.Application{
-			Name: e.name, Share: &share, CloudShare: e.percent("prob_cloud_selection"),
-			Gap: seconds(e.within("poisson_interarrival", 1e-6, largest)), Active: seconds(e.within("active_period", 1e-6, largest)), Idle: seconds(e.number("idle_period")),
-			Upload: engine.Size(1000 * e.number("data_upload")), Download: engine.Size(1000 * e.number("data_download")),
-			Length: e.within("task_length", 1e-6, largest), Cores: e.whole("required_core", 1),
-			Load: offload.Load{Device: e.percent("vm_utilization_on_mobile"), Edge: e.percent("vm_utilization_on_edge"), Cloud: e.percent("vm_utilization_on_cloud")},
+			Name:       e.name,
+			Share:      &share,
+			CloudShare: e.percent("prob_cloud_selection"),
+			Gap:        seconds(e.within("poisson_interarrival", 1e-6, largest)),
+			Active:     seconds(e.within("active_period", 1e-6, largest)),
+			Idle:       seconds(e.number("idle_period")),
+			Upload:     engine.Size(1000 * e.number("data_upload")),
+			Download:   engine.Size(1000 * e.number("data_download")),
+			Length:     e.within("task_length", 1e-6, largest),
+			Cores:      e.whole("required_core", 1),
+			Load: offload.Load{
+				Device: e.percent("vm_utilization_on_mobile"),
+				Edge:   e.percent("vm_utilization_on_edge"),
+				Cloud:  e.percent("vm_utilization_on_cloud"),
+			},
 		})
 	}
 	if sum < 1-offload.ShareSlack || sum > 1+offload.ShareSlack {

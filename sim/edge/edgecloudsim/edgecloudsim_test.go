@@ -17,12 +17,14 @@ func load(t *testing.T, pairs ...string) (*edge.Scenario, error) {
 	var paths []string
 	for _, name := range []string{"campus.properties", "devices.xml", "applications.xml"} {
 		text, err := os.ReadFile("testdata/" + name)
-		if paths = append(paths, filepath.Join(dir, name)); err == nil {
-			err = os.WriteFile(paths[len(paths)-1], []byte(strings.NewReplacer(pairs...).Replace(string(text))), 0o600)
-		}
 		if err != nil {
 			t.Fatal(err)
 		}
+		path := filepath.Join(dir, name)
+		if err := os.WriteFile(path, []byte(strings.NewReplacer(pairs...).Replace(string(text))), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		paths = append(paths, path)
 	}
 	return edgecloudsim.Load(paths[0], paths[1], paths[2])
 }
@@ -51,8 +53,10 @@ offload:
   policies: [WORST_FIT, NEXT_FIT]
   start: 10s
   applications:
-    - {name: MAPS, share: 75%, cloud_share: 10%, gap: 4s, active: 30s, idle: 10s, upload: 20KB, download: 600KB, length: 900, cores: 1, load: {edge: 12.5%, cloud: 1%}}
-    - {name: SCANNER, share: 25%, cloud_share: 50%, gap: 12s, active: 20s, upload: 900KB, download: 1500B, length: 4000, cores: 2, load: {edge: 40%, cloud: 4%}}
+    - {name: MAPS, share: 75%, cloud_share: 10%, gap: 4s, active: 30s, idle: 10s,
+       upload: 20KB, download: 600KB, length: 900, cores: 1, load: {edge: 12.5%, cloud: 1%}}
+    - {name: SCANNER, share: 25%, cloud_share: 50%, gap: 12s, active: 20s,
+       upload: 900KB, download: 1500B, length: 4000, cores: 2, load: {edge: 40%, cloud: 4%}}
   sites:
     - stay: 400s
       hosts:
@@ -85,7 +89,8 @@ func TestDatacentersOfOneWLANAreOneSite(t *testing.T) {
 
 func TestFaultsAndOtherModelsAreRefusedWithTheReason(t *testing.T) {
 	for _, c := range [][3]string{
-		{"wlan_bandwidth=100", "wlan_bandwidth=0", "campus.properties: files with no wlan_bandwidth are for a network model of measured throughput"},
+		{"wlan_bandwidth=100", "wlan_bandwidth=0",
+			"campus.properties: files with no wlan_bandwidth are for a network model of measured throughput"},
 		{"wan_bandwidth=20", "", "no wan_bandwidth"},
 		{"WORST_FIT", "NETWORK_BASED", `orchestrator_policies: "NETWORK_BASED" is not one of`},
 		{"SINGLE_TIER", "ITS_SCENARIO", "that sample's own network model"},

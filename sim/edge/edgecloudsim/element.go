@@ -19,29 +19,32 @@ import (
 	"github.com/simdc/deviceflow/sim/edge/engine"
 )
 
-// An element is one of an XML file. A properties file is read as one element, with a child for each key.
+// An element is a node of an XML file. A properties file is read as one element, with a child for each key.
 type element struct {
-	file     *file
-	tag      string
-	name     string // its attribute
-	text     []byte
-	line     int // 0 in a properties file
+	file *file
+	tag  string
+	// name is the value of the attribute "name".
+	name string
+	text []byte
+	// line is 0 in a properties file.
+	line     int
 	children []*element
 }
 
-// A file keeps its first fault, so that its values can be read without a check after each.
+// A file keeps its first error, so that its values can be read without a check after each.
 type file struct {
 	path string
 	err  error
 }
 
+// fail records an error at the element, unless its file already has one.
 func (e *element) fail(format string, args ...any) {
 	if e.file.err == nil {
 		e.file.err = &strict.Error{File: e.file.path, Line: e.line, Path: e.tag, Err: fmt.Errorf(format, args...)}
 	}
 }
 
-const order = "the files are the properties, the edge devices and the applications, in that order"
+const fileOrderHint = "the files are the properties, the edge devices and the applications, in that order"
 
 func readProperties(path string) (*element, error) {
 	data, err := strict.ReadFile(path, engine.MaxFile, "an imported file")
@@ -53,7 +56,7 @@ func readProperties(path string) (*element, error) {
 		read, err = (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes(data)
 	}
 	if err == nil && bytes.HasPrefix(data, []byte("<")) {
-		err = errors.New("this is XML; " + order)
+		err = errors.New("this is XML; " + fileOrderHint)
 	}
 	if err != nil {
 		return nil, &strict.Error{File: path, Err: err}
@@ -75,10 +78,12 @@ func readXML(path, rootTag string) (*element, error) {
 	decoder := xml.NewDecoder(bytes.NewReader(data))
 	decoder.CharsetReader = charset.NewReaderLabel
 	document := &element{file: &file{path: path}}
-	for open := []*element{document}; err == nil; {
+	open := []*element{document} // the elements that have started and not ended, the outermost first
+	for err == nil {
 		var token xml.Token
 		token, err = decoder.Token()
-		switch inner := open[len(open)-1]; token := token.(type) {
+		inner := open[len(open)-1]
+		switch token := token.(type) {
 		case xml.StartElement:
 			e := &element{file: document.file, tag: token.Name.Local}
 			e.line, _ = decoder.InputPos()
@@ -87,7 +92,9 @@ func readXML(path, rootTag string) (*element, error) {
 					e.name = strings.TrimSpace(attribute.Value)
 				}
 			}
-			if inner.children, open = append(inner.children, e), append(open, e); len(open) > maxDepth {
+			inner.children = append(inner.children, e)
+			open = append(open, e)
+			if len(open) > maxDepth {
 				err = fmt.Errorf("elements are nested deeper than the limit of %d", maxDepth)
 			}
 		case xml.CharData:
@@ -102,9 +109,10 @@ func readXML(path, rootTag string) (*element, error) {
 	if roots := document.all(rootTag); len(roots) == 1 {
 		return roots[0], nil
 	}
-	return nil, &strict.Error{File: path, Err: fmt.Errorf("expected one <%s> element at the top; %s", rootTag, order)}
+	return nil, &strict.Error{File: path, Err: fmt.Errorf("expected one <%s> element at the top; %s", rootTag, fileOrderHint)}
 }
 
+// all returns the children with a tag, in any letter case.
 func (e *element) all(tag string) (found []*element) {
 	for _, child := range e.children {
 		if strings.EqualFold(child.tag, tag) {
@@ -114,7 +122,7 @@ func (e *element) all(tag string) (found []*element) {
 	return found
 }
 
-// child returns the one child with a tag, or after a fault an empty one.
+// child returns the only child with a tag. If there is not exactly one, it fails and returns an empty element.
 func (e *element) child(tag string) *element {
 	switch found := e.all(tag); len(found) {
 	case 0:
@@ -139,6 +147,7 @@ func (e *element) each(tag string) []*element {
 // largest keeps every time and size within what a scenario allows.
 const largest = 1e12
 
+// within reads the child with a tag as a number from least to most.
 func (e *element) within(tag string, least, most float64) float64 {
 	child := e.child(tag)
 	x, err := strconv.ParseFloat(strings.TrimSpace(string(child.text)), 64)
@@ -151,6 +160,7 @@ func (e *element) within(tag string, least, most float64) float64 {
 
 func (e *element) number(tag string) float64 { return e.within(tag, 0, largest) }
 
+// optional is like number, but returns zero if there is no such child.
 func (e *element) optional(tag string) float64 {
 	if len(e.all(tag)) == 0 {
 		return 0
@@ -168,9 +178,11 @@ func (e *element) whole(tag string, least float64) int {
 
 func (e *element) percent(tag string) engine.Share { return engine.Share(e.within(tag, 0, 100) / 100) }
 
+// list reads the child with a tag as names separated by commas.
 func (e *element) list(tag string) (names []string) {
 	for name := range strings.SplitSeq(string(e.child(tag).text), ",") {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			names = append(names, name)
 		}
 	}

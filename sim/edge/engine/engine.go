@@ -2,6 +2,8 @@
 // model of nodes, processor sharing, power, prices and links.
 //
 // Nothing here is safe for concurrent use. Each run has an Engine of its own.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package engine
 
 import (
@@ -11,32 +13,35 @@ import (
 	"time"
 )
 
-// Never is later than the end of any run, and small enough that sums of a few do not overflow.
+// Never is later than the end of any run, and small enough that a sum of a few such times does not overflow.
 const Never time.Duration = math.MaxInt64 / 16
 
 // Options describe one run.
 type Options struct {
 	Duration time.Duration
-	WarmUp   time.Duration // the first part of Duration, which the figures leave out
-	Sample   time.Duration // between two points of a timeline
-	Seed     int64
-	Repeat   int // from 0; repeats of one seed are independent
+	// WarmUp is the first part of Duration, which the figures leave out.
+	WarmUp time.Duration
+	// Sample is the time between two points of a timeline.
+	Sample time.Duration
+	Seed   int64
+	// Repeat numbers the runs of one seed from 0. Their random numbers are independent.
+	Repeat int
 
-	// Arrival, if set, is told each time at which work reaches the cloud, in order.
+	// Arrival, if set, is called with each time at which work reaches the cloud, in order.
 	Arrival func(at time.Duration)
-	// Progress, if set, is told of each stretch of time that has been simulated.
-	Progress func(stretch time.Duration)
+	// Progress, if set, is called with each further amount of time that has been simulated.
+	Progress func(elapsed time.Duration)
 }
 
-// A Model is the rules that an Engine plays.
+// A Model is the system that an Engine simulates.
 type Model interface {
 	// Handle is called for each event, in order of time, and then of scheduling.
 	Handle(kind Kind, id int32)
-	// Warm is called once, when the warm-up ends.
-	Warm()
+	// EndWarmUp is called once, when the warm-up ends.
+	EndWarmUp()
 }
 
-// An Engine is the clock and the events to come.
+// An Engine is a simulated clock with a queue of future events.
 type Engine struct {
 	Options
 	Now time.Duration
@@ -48,7 +53,7 @@ type Engine struct {
 // New returns an engine at time zero.
 func New(o Options) *Engine { return &Engine{Options: o} }
 
-// At schedules an event, no earlier than now. One that falls at or after the end of the run never happens.
+// At schedules an event, which must not be in the past. An event at or after the end of the run is dropped.
 func (e *Engine) At(at time.Duration, kind Kind, id int32) {
 	if at < e.Duration {
 		e.queue.push(event{at, id, kind})
@@ -65,7 +70,7 @@ func (e *Engine) Fail(err error) {
 	}
 }
 
-// Stream returns the run's nth source of chance. What one stream draws never changes another, so
+// Stream returns the run's nth random number generator. Drawing from one stream never changes another, so
 // policies that are compared meet the same load.
 func (e *Engine) Stream(n uint8) *rand.Rand {
 	return rand.New(rand.NewPCG(scatter(uint64(e.Seed)), scatter(uint64(e.Repeat)<<8|uint64(n))))
@@ -74,20 +79,22 @@ func (e *Engine) Stream(n uint8) *rand.Rand {
 // scatter keeps neighbouring seeds from starting at neighbouring states.
 func scatter(seed uint64) uint64 { return rand.NewPCG(seed, ^seed).Uint64() }
 
-// Run plays m to the end, and meters the groups on the way.
+// Run simulates m to the end, and samples the groups' meters on the way.
 func (e *Engine) Run(ctx context.Context, m Model, groups []*Group) error {
-	warm := false
+	warmedUp := false
 	for e.Now < e.Duration {
-		from, until := e.Now, min(e.Now+e.Sample, e.Duration)
-		if !warm && e.WarmUp <= until {
-			e.play(ctx, m, e.WarmUp)
+		from := e.Now
+		until := min(e.Now+e.Sample, e.Duration)
+		if !warmedUp && e.WarmUp <= until {
+			e.runUntil(ctx, m, e.WarmUp)
 			for _, g := range groups {
-				g.warm(e.Now)
+				g.endWarmUp(e.Now)
 			}
-			m.Warm()
-			warm = true
+			m.EndWarmUp()
+			warmedUp = true
 		}
-		if e.play(ctx, m, until); e.err != nil {
+		e.runUntil(ctx, m, until)
+		if e.err != nil {
 			return e.err
 		}
 		for _, g := range groups {
@@ -102,11 +109,11 @@ func (e *Engine) Run(ctx context.Context, m Model, groups []*Group) error {
 	return nil
 }
 
-// play handles the events before until.
-func (e *Engine) play(ctx context.Context, m Model, until time.Duration) {
-	const eventsPerLook = 1 << 12
+// runUntil handles the events before until, and then sets the clock to until.
+func (e *Engine) runUntil(ctx context.Context, m Model, until time.Duration) {
+	const eventsPerContextCheck = 1 << 12
 	for n := 0; e.err == nil; n++ {
-		if n%eventsPerLook == 0 && ctx.Err() != nil {
+		if n%eventsPerContextCheck == 0 && ctx.Err() != nil {
 			e.Fail(context.Cause(ctx))
 			return
 		}

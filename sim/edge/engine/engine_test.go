@@ -21,7 +21,7 @@ func init() { _ = flag.Set("rapid.seed", "1") }
 type model func(kind engine.Kind, id int32)
 
 func (m model) Handle(kind engine.Kind, id int32) { m(kind, id) }
-func (model) Warm()                               {}
+func (model) EndWarmUp()                          {}
 
 func newEngine(duration time.Duration) *engine.Engine {
 	return engine.New(engine.Options{Duration: duration, Sample: duration / 7})
@@ -36,15 +36,18 @@ func TestEventsComeInOrderOfTimeAndThenOfScheduling(t *testing.T) {
 		var want, got []int32
 		schedule := func(most int) {
 			for _, wait := range rapid.SliceOfN(waits, 0, most).Draw(t, "waits") {
-				if due = append(due, e.Now+time.Duration(wait)); due[len(due)-1] < end {
-					want = append(want, int32(len(due)-1))
+				id := int32(len(due))
+				due = append(due, e.Now+time.Duration(wait))
+				if due[id] < end {
+					want = append(want, id)
 				}
-				e.After(time.Duration(wait), 0, int32(len(due)-1))
+				e.After(time.Duration(wait), 0, id)
 			}
 		}
 		schedule(50)
 		err := e.Run(t.Context(), model(func(_ engine.Kind, id int32) {
-			if got = append(got, id); e.Now != due[id] {
+			got = append(got, id)
+			if e.Now != due[id] {
 				t.Fatalf("event %d came at %v, not %v", id, e.Now, due[id])
 			}
 			if len(due) < 200 {
@@ -98,7 +101,8 @@ func TestSharingAmongLanesAndJobs(t *testing.T) {
 		}
 		err = e.Run(t.Context(), model(func(engine.Kind, int32) {
 			for _, id := range p.Wake(nil) {
-				if left--; e.Now.Seconds() != c.jobs[id].ends {
+				left--
+				if e.Now.Seconds() != c.jobs[id].ends {
 					t.Errorf("%s: job %d ended at %v, want %g s", name, id, e.Now, c.jobs[id].ends)
 				}
 			}

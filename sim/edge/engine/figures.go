@@ -8,15 +8,18 @@ import (
 // MaxCases limits a sweep.
 const MaxCases = 10_000
 
-// A Case is one point of a sweep, ready to run any number of times, also at once.
+// A Case is one point of a sweep.
 type Case struct {
-	Scenario string // an architecture, or the shape of a fog tree
-	Policy   string // or placement
-	Devices  int
+	// Scenario is an offloading architecture, or the shape of a fog tree.
+	Scenario string
+	// Policy is an offloading policy, or a fog placement.
+	Policy  string
+	Devices int
 	// Placement counts the instances of each module on each kind of fog node.
 	Placement map[string]map[string]int
 	Warnings  []string
-	Run       func(context.Context, Options) (*Record, error)
+	// Run simulates the case. It may be called any number of times, also concurrently.
+	Run func(context.Context, Options) (*Record, error)
 }
 
 // A Record is what one run measured. Every run of a case has the same figures in the same order.
@@ -27,12 +30,12 @@ type Record struct {
 
 // A Figure is one measured number: NaN if there was nothing to measure, such as the mean delay of no tasks.
 type Figure struct {
-	Place
+	Key
 	Value float64
 }
 
-// A Place names a figure. Those of the whole system have no Section or Row.
-type Place struct {
+// A Key names a figure. A figure of the whole system has no Section or Row.
+type Key struct {
 	Section string // such as "tiers"
 	Row     string // such as "edge"
 	Name    string // such as "service_time"
@@ -41,7 +44,7 @@ type Place struct {
 // Row returns a function that adds figures to a row of a section.
 func (r *Record) Row(section, row string) func(name string, value float64) {
 	return func(name string, value float64) {
-		r.Figures = append(r.Figures, Figure{Place{section, row, name}, value})
+		r.Figures = append(r.Figures, Figure{Key{section, row, name}, value})
 	}
 }
 
@@ -53,11 +56,14 @@ type Timeline struct {
 	Energy      []float64 `json:"energy"`              // joules since the start
 }
 
-// A Mean gathers times.
+// A Mean is the running mean of some times. Its Sum is in seconds.
 type Mean struct{ Sum, Count float64 }
 
 // Add takes in one time.
-func (m *Mean) Add(d time.Duration) { m.Sum, m.Count = m.Sum+Seconds(d), m.Count+1 }
+func (m *Mean) Add(d time.Duration) {
+	m.Sum += Seconds(d)
+	m.Count++
+}
 
 // Seconds returns the mean, or NaN.
 func (m Mean) Seconds() float64 { return m.Sum / m.Count }

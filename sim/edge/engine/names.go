@@ -8,19 +8,19 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 )
 
-// Choose returns the place of word among the known ones, whatever its letter case and its use of
+// Choose returns the index of word among the known words, whatever its letter case and its use of
 // hyphens or underscores.
 func Choose(word string, known ...string) (int, error) {
 	for i, candidate := range known {
-		if Same(word, candidate) {
+		if SameName(word, candidate) {
 			return i, nil
 		}
 	}
 	return 0, fmt.Errorf("%.60q is unknown; did you mean %s? (known: %.300s)", word, strict.Nearest(word, known), strings.Join(known, ", "))
 }
 
-// Same reports whether two names are spellings of one.
-func Same(a, b string) bool { return fold(a) == fold(b) }
+// SameName reports whether two names are equal, apart from letter case and hyphens for underscores.
+func SameName(a, b string) bool { return fold(a) == fold(b) }
 
 func fold(name string) string {
 	return strings.ToLower(strings.ReplaceAll(strings.TrimSpace(name), "-", "_"))
@@ -54,8 +54,8 @@ func (n *Names) Find(name string) (int, bool) {
 	return i, ok
 }
 
-// Need is Find with an error that suggests the nearest name.
-func (n *Names) Need(name string) (int, error) {
+// Lookup is Find with an error that suggests the nearest name.
+func (n *Names) Lookup(name string) (int, error) {
 	if i, ok := n.Find(name); ok {
 		return i, nil
 	}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -31,40 +30,52 @@ var (
 	CloudPower  = Power{Idle: 1332, Busy: 1648}
 )
 
-func (p Power) compile(standard Power) (func(u float64) float64, error) {
-	line, table, function := p.Idle != 0 || p.Busy != 0, p.Table != nil, p.F != ""
+// compile checks p, and returns the watts as a function of the utilisation u.
+func (p Power) compile(defaultPower Power) (func(u float64) float64, error) {
+	hasLine := p.Idle != 0 || p.Busy != 0
+	hasTable := p.Table != nil
+	hasFormula := p.F != ""
 	switch {
-	case line && table, line && function, table && function:
+	case hasLine && hasTable, hasLine && hasFormula, hasTable && hasFormula:
 		return nil, errors.New("give only one of idle and busy, table, or f")
-	case table:
-		return p.nearest()
-	case function:
-		watts, err := p.function()
+	case hasTable:
+		return p.compileTable()
+	case hasFormula:
+		watts, err := p.compileFormula()
 		return watts, strict.At("f", err)
-	case !line:
-		p = standard
+	case hasLine:
+		return p.compileLine()
+	default:
+		return defaultPower.compileLine()
 	}
+}
+
+func (p Power) compileLine() (func(u float64) float64, error) {
 	if p.Busy < p.Idle {
 		return nil, strict.Errorf("busy", "%g W is less than the %g W of idle", p.Busy, p.Idle)
 	}
-	idle, span := p.Idle, p.Busy-p.Idle
-	return func(u float64) float64 { return idle + span*u }, cmp.Or(NotNegative("idle", p.Idle), NotNegative("busy", p.Busy))
+	if err := FirstError(CheckNotNegative("idle", p.Idle), CheckNotNegative("busy", p.Busy)); err != nil {
+		return nil, err
+	}
+	idle := p.Idle
+	span := p.Busy - p.Idle
+	return func(u float64) float64 { return idle + span*u }, nil
 }
 
-func (p Power) nearest() (func(u float64) float64, error) {
+func (p Power) compileTable() (func(u float64) float64, error) {
 	table := p.Table
 	if len(table) < 2 {
 		return nil, strict.Errorf("table", "give at least two points, from idle to full use")
 	}
 	for i, watts := range table {
-		if err := NotNegative(fmt.Sprintf("table[%d]", i), watts); err != nil {
+		if err := CheckNotNegative(fmt.Sprintf("table[%d]", i), watts); err != nil {
 			return nil, err
 		}
 	}
 	return func(u float64) float64 { return table[int(u*float64(len(table)-1)+0.5)] }, nil
 }
 
-func (p Power) function() (func(u float64) float64, error) {
+func (p Power) compileFormula() (func(u float64) float64, error) {
 	f, err := formula.CompileWith(p.F, MaxExpression, "u")
 	if err != nil {
 		return nil, err
@@ -73,7 +84,7 @@ func (p Power) function() (func(u float64) float64, error) {
 		if w := f.Eval([]float64{u}); w >= 0 && w <= huge {
 			return w
 		}
-		return math.NaN() // stops the run at its next sample
+		return math.NaN() // This stops the run at its next sample.
 	}
 	for percent := range 101 {
 		if u := float64(percent) / 100; math.IsNaN(watts(u)) {

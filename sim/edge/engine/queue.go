@@ -19,19 +19,24 @@ const (
 	digits    = 1 << digitBits
 	levels    = 63/digitBits + 1
 
-	// A bucket that has grown beyond this is not kept, or each would come to hold room for all events.
-	bucketKept = 1 << 12
+	// maxKeptCapacity is the largest array that an emptied bucket keeps. Without a limit, every bucket
+	// would in time hold room for all the events.
+	maxKeptCapacity = 1 << 12
 )
 
-// A queue is a radix heap, which relies on time never going back. An event lies in the bucket for
-// the highest digit in which its time differs from now. When its bucket is the earliest, that is
-// spread over lower levels. So an event is moved a few times and never compared with its
-// neighbours, and events of one instant keep their order.
+// A queue is a radix heap of events, which relies on time never going back.
+//
+// A time is read as a number in base 64. An event's level is the highest position in which its time
+// differs from now, and its bucket in that level is its digit in that position. To pop, the queue sets now
+// to the earliest time in the earliest bucket, and pushes that bucket's events again, which spreads them over
+// lower levels. So an event is moved a few times and never sorted, and events of one instant keep their order.
 type queue struct {
-	now  time.Duration
-	due  []event // at now
-	next int     // in due
+	now time.Duration
+	// due has the events whose time is now. Those before the index next have been popped.
+	due  []event
+	next int
 
+	// usedLevels has a bit for each level that has events, and usedDigits has a bit for each bucket that does.
 	usedLevels uint16
 	usedDigits [levels]uint64
 	buckets    [levels][digits]bucket
@@ -55,9 +60,11 @@ func (q *queue) push(e event) {
 		q.usedLevels |= 1 << level
 		q.usedDigits[level] |= 1 << digit
 	}
-	b.events, b.earliest = append(b.events, e), min(b.earliest, e.at)
+	b.events = append(b.events, e)
+	b.earliest = min(b.earliest, e.at)
 }
 
+// popBefore removes and returns the earliest event, if its time is before limit.
 func (q *queue) popBefore(limit time.Duration) (event, bool) {
 	if q.next < len(q.due) {
 		if q.now >= limit {
@@ -74,18 +81,23 @@ func (q *queue) popBefore(limit time.Duration) (event, bool) {
 	if b.earliest >= limit {
 		return event{}, false
 	}
-	if q.usedDigits[level] &= q.usedDigits[level] - 1; q.usedDigits[level] == 0 {
+	// The bucket is about to be emptied. x &= x-1 clears the lowest bit that is set.
+	q.usedDigits[level] &= q.usedDigits[level] - 1
+	if q.usedDigits[level] == 0 {
 		q.usedLevels &= q.usedLevels - 1
 	}
 	events := b.events
-	q.now, q.due, q.next, b.events = b.earliest, q.due[:0], 0, events[:0]
+	b.events = events[:0]
+	q.now = b.earliest
+	q.due = q.due[:0]
+	q.next = 0
 	if len(events) == 1 {
 		return events[0], true
 	}
 	for _, e := range events {
 		q.push(e)
 	}
-	if cap(events) > bucketKept {
+	if cap(events) > maxKeptCapacity {
 		b.events = nil
 	}
 	q.next = 1

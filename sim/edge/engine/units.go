@@ -43,8 +43,10 @@ type Bandwidth float64
 // Mbit is one megabit a second.
 const Mbit Bandwidth = 1e6 / 8
 
-// Only the letter case tells Mb/s from MB/s, and people mix them up, so the first is not taken.
+// bandwidthText does not take Mb/s: only the letter case tells it from MB/s, and people mix them up.
 var bandwidthText = regexp.MustCompile(`^([\d.]+(?:[eE][-+]?\d+)?) *((?i)[kmgt]?)((?i:bit/s|bits/s)|bps|B/s)$`)
+
+var prefixFactors = map[string]float64{"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 
 // MarshalText implements encoding.TextMarshaler.
 func (b Bandwidth) MarshalText() ([]byte, error) {
@@ -55,8 +57,8 @@ func (b Bandwidth) MarshalText() ([]byte, error) {
 func (b *Bandwidth) UnmarshalText(text []byte) error {
 	if parts := bandwidthText.FindStringSubmatch(string(text)); parts != nil {
 		x, err := strconv.ParseFloat(parts[1], 64)
-		x *= map[string]float64{"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}[strings.ToLower(parts[2])]
-		if parts[3] != "B/s" {
+		x *= prefixFactors[strings.ToLower(parts[2])]
+		if unit := parts[3]; unit != "B/s" {
 			x /= 8
 		}
 		if err == nil && x > 0 {

@@ -25,25 +25,36 @@ func (s Spec) Cases() ([]engine.Case, error) {
 		return nil, err
 	}
 	replies, err := engine.Choose(cmp.Or(s.Replies, "flooded"), "flooded", "routed")
-	if err := cmp.Or(strict.At("replies", err), engine.Lasting("start", s.Start, 0)); err != nil {
+	if err != nil {
+		return nil, strict.At("replies", err)
+	}
+	routed := replies == 1
+	if err := engine.CheckDuration("start", s.Start, 0); err != nil {
 		return nil, err
 	}
-	trees, err := growAll(kinds, len(app.modules.List), len(s.Placements))
+	trees, err := buildTrees(kinds, len(app.modules.List), len(s.Placements))
 	if err != nil {
 		return nil, strict.At("nodes", err)
 	}
 	var cases []engine.Case
 	var names engine.Names
-	err = engine.Each("placements", s.Placements, func(p Placement) error {
-		place, err := app.compilePlacement(p, kinds)
-		if err := cmp.Or(names.Declare(p.Name), err); err != nil {
+	err = engine.CheckEach("placements", s.Placements, func(p Placement) error {
+		if err := names.Declare(p.Name); err != nil {
+			return err
+		}
+		layOut, err := app.compilePlacement(p, kinds)
+		if err != nil {
 			return err
 		}
 		for _, t := range trees {
-			sys := &system{tree: t, application: app, layout: place(t), start: s.Start, routed: replies == 1}
+			sys := &system{tree: t, application: app, layout: layOut(t), start: s.Start, routed: routed}
 			cases = append(cases, engine.Case{
-				Scenario: t.shape(), Policy: p.Name, Devices: t.leaves, Placement: sys.census(), Warnings: sys.overbooked(),
-				Run: sys.run,
+				Scenario:  t.shape(),
+				Policy:    p.Name,
+				Devices:   t.leaves,
+				Placement: sys.countInstances(),
+				Warnings:  sys.overbooked(),
+				Run:       sys.run,
 			})
 		}
 		return nil
@@ -54,25 +65,30 @@ func (s Spec) Cases() ([]engine.Case, error) {
 // MaxPlaces limits nodes × modules, summed over a sweep.
 const MaxPlaces = 20_000_000
 
-// growAll makes a tree for each combination of counts.
-func growAll(kinds []kind, modules, placements int) (trees []*tree, err error) {
+// buildTrees makes a tree for each combination of counts.
+func buildTrees(kinds []kind, modules, placements int) (trees []*tree, err error) {
 	combinations := 1
 	for _, k := range kinds {
-		if combinations *= len(k.Count); combinations*placements > engine.MaxCases {
+		combinations *= len(k.Count)
+		if combinations*placements > engine.MaxCases {
 			return nil, fmt.Errorf("the counts make more cases than the limit of %d", engine.MaxCases)
 		}
 	}
-	room := MaxPlaces / modules / placements
-	for c := range combinations {
+	room := MaxPlaces / modules / placements // the nodes that the remaining trees may have
+	for combination := range combinations {
+		// The combination's number has a digit for each kind, which picks one of that kind's counts.
 		counts := make([]int, len(kinds))
+		rest := combination
 		for i, k := range slices.Backward(kinds) {
-			counts[i], c = k.Count[c%len(k.Count)], c/len(k.Count)
+			counts[i] = k.Count[rest%len(k.Count)]
+			rest /= len(k.Count)
 		}
-		t, ok := grow(kinds, counts, room)
+		t, ok := buildTree(kinds, counts, room)
 		if !ok {
 			return nil, fmt.Errorf("nodes × modules × placements, over the whole sweep, is over the limit of %d", MaxPlaces)
 		}
-		trees, room = append(trees, t), room-len(t.nodes)
+		trees = append(trees, t)
+		room -= len(t.nodes)
 	}
 	return trees, nil
 }
@@ -85,5 +101,8 @@ func (t *tree) shape() string {
 			counts = append(counts, strconv.Itoa(t.counts[i]))
 		}
 	}
-	return cmp.Or(strings.Join(counts, "×"), fmt.Sprint(len(t.nodes), " nodes"))
+	if len(counts) == 0 {
+		return fmt.Sprint(len(t.nodes), " nodes")
+	}
+	return strings.Join(counts, "×")
 }

@@ -7,9 +7,10 @@ import (
 	"github.com/simdc/deviceflow/sim/edge/engine"
 )
 
+// markLoops checks that tuples can follow each loop, marks its first and last edges, and sets a.between.
 func (a *application) markLoops() error {
 	var names engine.Names
-	return engine.Each("loops", a.loops, func(l Loop) error {
+	return engine.CheckEach("loops", a.loops, func(l Loop) error {
 		number := len(names.List)
 		if err := names.Declare(l.Name); err != nil {
 			return strict.At("name", err)
@@ -20,8 +21,10 @@ func (a *application) markLoops() error {
 		var between []int
 		var reached []*edge // the edges of the step before
 		for step := 1; step < len(l.Path); step++ {
-			if reached = a.follow(reached, l.Path[step-1], l.Path[step]); reached == nil {
-				return strict.Errorf("path", "no tuple goes from %.60q to %.60q at step %d of this path", l.Path[step-1], l.Path[step], step)
+			from, to := l.Path[step-1], l.Path[step]
+			reached = a.follow(reached, from, to)
+			if reached == nil {
+				return strict.Errorf("path", "no tuple goes from %.60q to %.60q at step %d of this path", from, to, step)
 			}
 			if step > 1 {
 				between = append(between, reached[0].from)
@@ -40,11 +43,11 @@ func (a *application) markLoops() error {
 	})
 }
 
-// follow returns the edges between two stops that the given ones cause, or all if none is given.
+// follow returns the edges between two stops that are effects of the given causes. With no causes, it returns all the edges between them.
 func (a *application) follow(causes []*edge, from, to string) (found []*edge) {
 	for _, e := range a.order {
 		caused := causes == nil || slices.ContainsFunc(causes, func(cause *edge) bool { return slices.Contains(cause.effects, e) })
-		if caused && engine.Same(e.From, from) && engine.Same(e.To, to) {
+		if caused && engine.SameName(e.From, from) && engine.SameName(e.To, to) {
 			found = append(found, e)
 		}
 	}

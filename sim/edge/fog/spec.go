@@ -1,5 +1,7 @@
 // Package fog simulates iFogSim's model: a tree of nodes with sensors and actuators, and an
 // application whose modules pass tuples along it.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package fog
 
 import "github.com/simdc/deviceflow/sim/edge/engine"
@@ -8,8 +10,9 @@ import "github.com/simdc/deviceflow/sim/edge/engine"
 type Spec struct {
 	Nodes []Node `json:"nodes,omitempty"`
 	// Topology names a JSON file of iFogSim's, from which the scenario's loader fills Nodes.
-	Topology string          `json:"topology,omitempty"`
-	Start    engine.Duration `json:"start,omitempty"` // sensors first emit one interval after it
+	Topology string `json:"topology,omitempty"`
+	// Start delays the sensors, which first emit one interval after it.
+	Start engine.Duration `json:"start,omitempty"`
 
 	Modules    []Module    `json:"modules"`
 	Edges      []Edge      `json:"edges"`
@@ -22,24 +25,29 @@ type Spec struct {
 
 // Node describes one kind of node in the tree.
 type Node struct {
-	Name   string `json:"name"`
-	Parent string `json:"parent,omitempty"` // an earlier kind; the first is the root, and has none
-	Count  []int  `json:"count,omitempty"`  // under each parent; default 1; several make a sweep
+	Name string `json:"name"`
+	// Parent names an earlier kind of node. The first kind is the root, and has no parent.
+	Parent string `json:"parent,omitempty"`
+	// Count is how many such nodes each parent has. The default is 1, and several counts make a sweep.
+	Count []int `json:"count,omitempty"`
 	engine.Machine
 	// Uplink's latency, jitter and loss hold in both directions; its bandwidth only upwards.
-	Uplink    engine.Link      `json:"uplink,omitzero"`
-	Downlink  engine.Bandwidth `json:"downlink,omitempty"` // shared by all its children
+	Uplink engine.Link `json:"uplink,omitzero"`
+	// Downlink is the bandwidth that the node's children share.
+	Downlink  engine.Bandwidth `json:"downlink,omitempty"`
 	Sensors   []Sensor         `json:"sensors,omitempty"`
 	Actuators []Actuator       `json:"actuators,omitempty"`
 }
 
 // A Sensor emits a tuple on each edge that starts at its type.
 type Sensor struct {
-	Type      string          `json:"type"`
-	Every     engine.Duration `json:"every"`
-	Deviation engine.Duration `json:"deviation,omitempty"` // makes the interval normal
-	Jitter    engine.Duration `json:"jitter,omitempty"`    // makes it uniform, this far either way
-	Latency   engine.Duration `json:"latency,omitempty"`
+	Type  string          `json:"type"`
+	Every engine.Duration `json:"every"`
+	// Deviation gives the interval a normal distribution around Every.
+	Deviation engine.Duration `json:"deviation,omitempty"`
+	// Jitter gives the interval a uniform distribution, up to this far from Every either way.
+	Jitter  engine.Duration `json:"jitter,omitempty"`
+	Latency engine.Duration `json:"latency,omitempty"`
 }
 
 // An Actuator takes the tuples of the edges that end at its type.
@@ -50,8 +58,9 @@ type Actuator struct {
 
 // A Module is a stage of the application. A file may give just the name.
 type Module struct {
-	Name string   `json:"name"`
-	Pin  []string `json:"pin,omitempty"` // names of nodes that always hold it; * matches any text
+	Name string `json:"name"`
+	// Pin names the nodes that always hold the module. In a name, * matches any text.
+	Pin []string `json:"pin,omitempty"`
 }
 
 // Shorthand implements strict.Shorthander.
@@ -59,17 +68,22 @@ func (m *Module) Shorthand(name string) { m.Name = name }
 
 // An Edge carries one type of tuple from a sensor or module to a module or actuator.
 type Edge struct {
-	Tuple  string      `json:"tuple,omitempty"` // default, from a sensor: its type
-	From   string      `json:"from"`
-	To     string      `json:"to"`
-	Down   bool        `json:"down,omitempty"`   // away from the root; true of any to an actuator
-	Length float64     `json:"length,omitempty"` // MI of work at the destination
+	// Tuple names the tuples. On an edge from a sensor, the default is the sensor's type.
+	Tuple string `json:"tuple,omitempty"`
+	From  string `json:"from"`
+	To    string `json:"to"`
+	// Down sends the tuples away from the root. An edge to an actuator always does.
+	Down bool `json:"down,omitempty"`
+	// Length is the MI of work that a tuple causes at its destination.
+	Length float64     `json:"length,omitempty"`
 	Size   engine.Size `json:"size,omitempty"`
 
-	// A module sends one for each tuple of the types in Per that it finishes, or one Every so often.
-	Per         []string        `json:"per,omitempty"`
-	Selectivity *engine.Share   `json:"selectivity,omitempty"` // the chance that it does; default 1
-	Every       engine.Duration `json:"every,omitempty"`
+	// Per names the causes: the module sends a tuple on this edge for each tuple of these types that it finishes.
+	Per []string `json:"per,omitempty"`
+	// Selectivity is the chance that a tuple which is due is really sent. The default is 1.
+	Selectivity *engine.Share `json:"selectivity,omitempty"`
+	// Every makes the edge periodic, in place of Per.
+	Every engine.Duration `json:"every,omitempty"`
 }
 
 // A Loop is a path whose delay is measured.

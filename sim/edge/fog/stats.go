@@ -10,22 +10,24 @@ import (
 type fate int
 
 const (
-	executed  fate = iota
-	actuated       // reached an actuator
-	discarded      // a flooded copy that was for someone else
-	stranded       // its module lies in the other direction
-	lost           // by a link
-	unfinished
-	fates
+	executed   fate = iota // a module finished the tuple
+	actuated               // the tuple reached an actuator
+	discarded              // the tuple was a flooded copy for another instance
+	stranded               // the tuple's module lies in the other direction
+	lost                   // a link lost the tuple
+	unfinished             // the run ended first
+	fateCount
 )
 
+// stats are a run's counts, which leave out the warm-up.
 type stats struct {
 	created        float64
-	fates          [fates]float64
+	fates          [fateCount]float64
 	execution      []engine.Mean // by edge
 	delay, network []engine.Mean // by loop
 
-	bytes, byteSeconds float64 // sent between nodes; and each weighed by its link's latency
+	// bytes counts what was sent between nodes. byteSeconds weighs each byte by its link's latency.
+	bytes, byteSeconds float64
 }
 
 func (s *stats) create(t *tuple) {
@@ -40,8 +42,10 @@ func (s *stats) count(t *tuple, f fate) {
 	}
 }
 
+// record returns the figures of a run that has ended.
 func (w *world) record() *engine.Record {
-	r, s := &engine.Record{}, &w.stats
+	r := &engine.Record{}
+	s := &w.stats
 	for t := range w.tuples.All() {
 		s.count(t, unfinished)
 	}
@@ -68,12 +72,14 @@ func (w *world) record() *engine.Record {
 	}
 	var energy, cost float64
 	for _, g := range w.groups {
-		add, used := r.Row("nodes", g.Name), g.Usage()
+		add := r.Row("nodes", g.Name)
+		used := g.Usage()
 		add("count", float64(used.Nodes))
 		add("utilisation_percent", used.Utilisation)
 		add("energy", used.Energy)
 		add("cost", used.Cost)
-		energy, cost = energy+used.Energy, cost+used.Cost
+		energy += used.Energy
+		cost += used.Cost
 		r.Timelines = append(r.Timelines, g.Timeline)
 	}
 	for i, e := range w.edges {

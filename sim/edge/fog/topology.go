@@ -22,7 +22,7 @@ type topologyNode struct {
 	Type string `json:"type"`
 
 	MIPS  float64 `json:"mips"`
-	RAM   float64 `json:"ram"` // which iFogSim's placement ignores too
+	RAM   float64 `json:"ram"` // is ignored, as in iFogSim's placement
 	Up    float64 `json:"upBw"`
 	Down  float64 `json:"downBw"`
 	Level int     `json:"level"`
@@ -52,26 +52,35 @@ const (
 	actuatorNode
 )
 
-// An importing is a topology on its way to becoming nodes.
-type importing struct {
+// The distributions of a sensor's interval, as iFogSim numbers them.
+const (
+	normalDistribution = iota + 1
+	fixedDistribution
+	uniformDistribution
+)
+
+// An importer turns a topology into nodes. Its slices have an element for each of the topology's nodes.
+type importer struct {
 	topology
-	names  engine.Names
-	types  []int
-	nodes  []Node // for fog devices
-	linked []bool // to a parent, or to its device
+	names engine.Names
+	types []int
+	// nodes has the results. Only the elements for fog devices are used.
+	nodes []Node
+	// linked says that a fog device has a link to its parent, or a sensor or an actuator to its fog device.
+	linked []bool
 }
 
-// ReadTopology reads one of iFogSim's JSON topologies, which errors call name.
+// ReadTopology reads one of iFogSim's JSON topologies. The name is for error messages.
 func ReadTopology(name string, data []byte) ([]Node, error) {
-	var in importing
+	var in importer
 	document, err := strict.DecodeLarge(name, data, &in.topology)
 	if err != nil {
 		return nil, err
 	}
-	if err := engine.Each("nodes", in.Nodes, in.addNode); err != nil {
+	if err := engine.CheckEach("nodes", in.Nodes, in.addNode); err != nil {
 		return nil, document.Locate(err)
 	}
-	if err := engine.Each("links", in.Links, in.addLink); err != nil {
+	if err := engine.CheckEach("links", in.Links, in.addLink); err != nil {
 		return nil, document.Locate(err)
 	}
 	nodes, err := in.tree()
@@ -80,19 +89,30 @@ func ReadTopology(name string, data []byte) ([]Node, error) {
 
 func milliseconds(ms float64) engine.Duration { return engine.Duration(engine.FromSeconds(ms / 1000)) }
 
-func (in *importing) addNode(n topologyNode) error {
-	kind, err := engine.Choose(n.Type, "FOG_DEVICE", "SENSOR", "ACTUATOR")
-	in.types, in.linked = append(in.types, kind), append(in.linked, false)
-	in.nodes = append(in.nodes, Node{
-		Name: n.Name, Uplink: engine.Link{Bandwidth: engine.Bandwidth(1000 * n.Up)}, Downlink: engine.Bandwidth(1000 * n.Down),
-		Machine: engine.Machine{CPU: engine.CPU{MIPS: n.MIPS}, Power: engine.EdgePower, Price: engine.Price{PerMI: 1000 * n.Rate}},
-	})
-	if err := cmp.Or(strict.At("name", in.names.Declare(n.Name)), strict.At("type", err)); err != nil {
-		return err
+func (in *importer) addNode(n topologyNode) error {
+	if err := in.names.Declare(n.Name); err != nil {
+		return strict.At("name", err)
 	}
+	kind, err := engine.Choose(n.Type, "FOG_DEVICE", "SENSOR", "ACTUATOR")
+	if err != nil {
+		return strict.At("type", err)
+	}
+	in.types = append(in.types, kind)
+	in.linked = append(in.linked, false)
+	in.nodes = append(in.nodes, Node{
+		Name:     n.Name,
+		Uplink:   engine.Link{Bandwidth: engine.Bandwidth(1000 * n.Up)},
+		Downlink: engine.Bandwidth(1000 * n.Down),
+		Machine:  engine.Machine{CPU: engine.CPU{MIPS: n.MIPS}, Power: engine.EdgePower, Price: engine.Price{PerMI: 1000 * n.Rate}},
+	})
 	switch {
 	case kind == fogDevice:
-		return cmp.Or(engine.Positive("mips", n.MIPS), engine.NotNegative("upBw", n.Up), engine.NotNegative("downBw", n.Down), engine.NotNegative("ratePerMips", n.Rate))
+		return engine.FirstError(
+			engine.CheckPositive("mips", n.MIPS),
+			engine.CheckNotNegative("upBw", n.Up),
+			engine.CheckNotNegative("downBw", n.Down),
+			engine.CheckNotNegative("ratePerMips", n.Rate),
+		)
 	case kind == sensorNode && n.SensorType == "":
 		return errors.New("a sensor needs its sensorType")
 	case kind == actuatorNode && n.ActuatorType == "":
@@ -107,29 +127,42 @@ func (n topologyNode) sensor() (Sensor, error) {
 	const least, most = 0.001, 1e10 // milliseconds
 	s := Sensor{Type: n.SensorType}
 	switch n.Distribution {
-	case 1:
-		s.Every, s.Deviation = milliseconds(n.Mean), milliseconds(n.Deviation)
-		return s, cmp.Or(engine.Within("mean", n.Mean, least, most), engine.Within("stdDev", n.Deviation, 0, most))
-	case 2:
+	case normalDistribution:
+		s.Every = milliseconds(n.Mean)
+		s.Deviation = milliseconds(n.Deviation)
+		return s, engine.FirstError(engine.CheckRange("mean", n.Mean, least, most), engine.CheckRange("stdDev", n.Deviation, 0, most))
+	case fixedDistribution:
 		s.Every = milliseconds(n.Value)
-		return s, engine.Within("value", n.Value, least, most)
-	case 3:
-		s.Every, s.Jitter = milliseconds((n.Min+n.Max)/2), milliseconds((n.Max-n.Min)/2)
-		return s, cmp.Or(engine.Within("max", n.Max, 2*least, most), engine.Within("min", n.Min, 0, n.Max))
+		return s, engine.CheckRange("value", n.Value, least, most)
+	case uniformDistribution:
+		s.Every = milliseconds((n.Min + n.Max) / 2)
+		s.Jitter = milliseconds((n.Max - n.Min) / 2)
+		return s, engine.FirstError(engine.CheckRange("max", n.Max, 2*least, most), engine.CheckRange("min", n.Min, 0, n.Max))
 	}
 	return s, strict.Errorf("distribution", "give 1 (normal), 2 (fixed) or 3 (uniform)")
 }
 
-func (in *importing) addLink(l topologyLink) error {
-	lower, sourceErr := in.names.Need(l.Source)
-	upper, destinationErr := in.names.Need(l.Destination)
-	if err := cmp.Or(strict.At("source", sourceErr), strict.At("destination", destinationErr), engine.Within("latency", l.Latency, 0, 1e10)); err != nil {
+// addLink attaches a sensor or an actuator to a fog device, or a fog device to its parent.
+func (in *importer) addLink(l topologyLink) error {
+	lower, err := in.names.Lookup(l.Source)
+	if err != nil {
+		return strict.At("source", err)
+	}
+	upper, err := in.names.Lookup(l.Destination)
+	if err != nil {
+		return strict.At("destination", err)
+	}
+	if err := engine.CheckRange("latency", l.Latency, 0, 1e10); err != nil {
 		return err
 	}
-	if in.types[upper] != fogDevice || in.types[lower] == fogDevice && in.Nodes[lower].Level < in.Nodes[upper].Level {
+	// A file may give the two ends in either order. Levels count down from the root.
+	sourceIsAbove := in.types[lower] == fogDevice && in.Nodes[lower].Level < in.Nodes[upper].Level
+	if sourceIsAbove || in.types[upper] != fogDevice {
 		lower, upper = upper, lower
 	}
-	child, parent, latency := in.Nodes[lower], &in.nodes[upper], milliseconds(l.Latency)
+	child := in.Nodes[lower]
+	parent := &in.nodes[upper]
+	latency := milliseconds(l.Latency)
 	switch {
 	case in.types[upper] != fogDevice:
 		return fmt.Errorf("neither %s nor %s is a fog device", l.Source, l.Destination)
@@ -144,14 +177,15 @@ func (in *importing) addLink(l topologyLink) error {
 	case child.Level == in.Nodes[upper].Level:
 		return fmt.Errorf("%s and %s are both on level %d, so neither is the parent", l.Source, l.Destination, child.Level)
 	default:
-		in.nodes[lower].Parent, in.nodes[lower].Uplink.Latency = parent.Name, latency
+		in.nodes[lower].Parent = parent.Name
+		in.nodes[lower].Uplink.Latency = latency
 	}
 	in.linked[lower] = true
 	return nil
 }
 
 // tree returns the fog devices, parents first.
-func (in *importing) tree() ([]Node, error) {
+func (in *importer) tree() ([]Node, error) {
 	var order []int
 	for i, kind := range in.types {
 		if kind == fogDevice {
@@ -164,7 +198,8 @@ func (in *importing) tree() ([]Node, error) {
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(in.Nodes[a].Level, in.Nodes[b].Level) })
 	in.linked[order[root]] = true
 	if i := slices.Index(in.linked, false); i >= 0 {
-		return nil, strict.Errorf(fmt.Sprintf("nodes[%d]", i), "no link leads from %s towards the root, %s", in.Nodes[i].Name, in.Nodes[order[root]].Name)
+		return nil, strict.Errorf(fmt.Sprintf("nodes[%d]", i),
+			"no link leads from %s towards the root, %s", in.Nodes[i].Name, in.Nodes[order[root]].Name)
 	}
 	nodes := make([]Node, len(order))
 	for i, from := range order {

@@ -1,7 +1,6 @@
 package fog
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -13,7 +12,9 @@ import (
 )
 
 const (
+	// root is the index of the root among the nodes, and among their kinds.
 	root = 0
+	// none stands for an index or a latency that is absent.
 	none = -1
 )
 
@@ -23,9 +24,10 @@ const MaxDepth = 100
 // A kind is a checked Node.
 type kind struct {
 	Node
-	parent  int
-	depth   int
-	counted bool // the scenario gives its count
+	parent int
+	depth  int
+	// counted says that the scenario gives the count.
+	counted bool
 	design  *engine.Design
 }
 
@@ -37,6 +39,7 @@ type tree struct {
 	leaves int
 }
 
+// A node is one machine of a tree. Its fields are indexes into tree.kinds and tree.nodes.
 type node struct {
 	kind     int32
 	parent   int32
@@ -45,23 +48,26 @@ type node struct {
 
 func (t *tree) kindOf(n int32) *kind { return &t.kinds[t.nodes[n].kind] }
 
+// compileKinds checks the kinds of node, and finds their parents.
 func compileKinds(nodes []Node) (kinds []kind, err error) {
 	if len(nodes) == 0 {
 		return nil, errors.New("give the tree as nodes, or as a topology file")
 	}
 	var names engine.Names
-	err = engine.Each("nodes", nodes, func(n Node) (err error) {
-		k, power := kind{Node: n, parent: none, counted: len(n.Count) > 0}, engine.CloudPower
+	err = engine.CheckEach("nodes", nodes, func(n Node) (err error) {
+		k := kind{Node: n, parent: none, counted: len(n.Count) > 0}
+		power := engine.CloudPower
 		switch {
 		case len(kinds) == 0 && (n.Parent != "" || k.counted):
 			return errors.New("the first node is the root, which has no parent and no count")
 		case len(kinds) > 0 && n.Parent == "":
 			return strict.Errorf("parent", "name one of the nodes above; only the first is the root")
 		case len(kinds) > 0:
-			if k.parent, err = names.Need(n.Parent); err != nil {
+			if k.parent, err = names.Lookup(n.Parent); err != nil {
 				return strict.Errorf("parent", "name one of the nodes above: %w", err)
 			}
-			k.depth, power = kinds[k.parent].depth+1, engine.EdgePower
+			k.depth = kinds[k.parent].depth + 1
+			power = engine.EdgePower
 		}
 		if k.depth >= MaxDepth {
 			return fmt.Errorf("the tree is deeper than the limit of %d levels", MaxDepth)
@@ -69,20 +75,30 @@ func compileKinds(nodes []Node) (kinds []kind, err error) {
 		if !k.counted {
 			k.Count = []int{1}
 		}
-		k.design, err = n.Compile(power)
+		if err := names.Declare(n.Name); err != nil {
+			return strict.At("name", err)
+		}
+		if k.design, err = n.Compile(power); err != nil {
+			return err
+		}
 		kinds = append(kinds, k)
-		return cmp.Or(strict.At("name", names.Declare(n.Name)), err, n.check())
+		return n.check()
 	})
 	return kinds, err
 }
 
 func (n Node) check() error {
-	return cmp.Or(
-		strict.At("uplink", n.Uplink.Check()), engine.NotNegative("downlink", float64(n.Downlink)),
-		engine.Each("count", n.Count, func(count int) error { return engine.Within("", count, 1, MaxPlaces) }),
-		engine.Each("sensors", n.Sensors, Sensor.check),
-		engine.Each("actuators", n.Actuators, func(a Actuator) error { return cmp.Or(typed(a.Type), engine.Lasting("latency", a.Latency, 0)) }),
+	return engine.FirstError(
+		strict.At("uplink", n.Uplink.Check()),
+		engine.CheckNotNegative("downlink", float64(n.Downlink)),
+		engine.CheckEach("count", n.Count, func(count int) error { return engine.CheckRange("", count, 1, MaxPlaces) }),
+		engine.CheckEach("sensors", n.Sensors, Sensor.check),
+		engine.CheckEach("actuators", n.Actuators, Actuator.check),
 	)
+}
+
+func (a Actuator) check() error {
+	return engine.FirstError(checkType(a.Type), engine.CheckDuration("latency", a.Latency, 0))
 }
 
 // shortestInterval keeps a sensor or a periodic edge from holding the clock still.
@@ -92,24 +108,35 @@ func (s Sensor) check() error {
 	if s.Deviation != 0 && s.Jitter != 0 {
 		return errors.New("give deviation or jitter, not both")
 	}
-	return cmp.Or(typed(s.Type), engine.Lasting("every", s.Every, shortestInterval), engine.Lasting("deviation", s.Deviation, 0),
-		engine.Within("jitter", s.Jitter, 0, s.Every), engine.Lasting("latency", s.Latency, 0))
+	return engine.FirstError(
+		checkType(s.Type),
+		engine.CheckDuration("every", s.Every, shortestInterval),
+		engine.CheckDuration("deviation", s.Deviation, 0),
+		engine.CheckRange("jitter", s.Jitter, 0, s.Every),
+		engine.CheckDuration("latency", s.Latency, 0),
+	)
 }
 
-func typed(name string) error {
+func checkType(name string) error {
 	if name == "" {
 		return strict.Errorf("type", "give the name by which edges refer to it")
 	}
 	return nil
 }
 
-// grow makes a tree, unless it would have more than so many nodes.
-func grow(kinds []kind, counts []int, most int) (*tree, bool) {
-	first, size, total := make([]int, len(kinds)), make([]int, len(kinds)), 1
+// buildTree makes the tree in which each parent has counts[k] children of the kind k.
+// It returns false if the tree would have more than maxNodes nodes.
+func buildTree(kinds []kind, counts []int, maxNodes int) (*tree, bool) {
+	// The nodes of the kind k are numbered from first[k], and there are size[k] of them.
+	first := make([]int, len(kinds))
+	size := make([]int, len(kinds))
 	size[root] = 1
+	total := 1
 	for k := 1; k < len(kinds); k++ {
-		first[k], size[k] = total, size[kinds[k].parent]*counts[k]
-		if total += size[k]; total > most {
+		first[k] = total
+		size[k] = size[kinds[k].parent] * counts[k]
+		total += size[k]
+		if total > maxNodes {
 			return nil, false
 		}
 	}
@@ -130,16 +157,16 @@ func grow(kinds []kind, counts []int, most int) (*tree, bool) {
 	return t, true
 }
 
-// match marks the kinds that any of the patterns names. It returns nil for no patterns.
-func match(kinds []kind, patterns []string) (marked []bool, err error) {
+// matchKinds marks the kinds that any of the patterns names. Each pattern must match some kind. It returns nil for no patterns.
+func matchKinds(kinds []kind, patterns []string) (marked []bool, err error) {
 	if len(patterns) == 0 {
 		return nil, nil
 	}
 	marked = make([]bool, len(kinds))
-	return marked, engine.Each("", patterns, func(pattern string) error {
+	return marked, engine.CheckEach("", patterns, func(pattern string) error {
 		var others []string
 		for i, k := range kinds {
-			if ok, _ := path.Match(strings.ToLower(pattern), strings.ToLower(k.Name)); ok || engine.Same(pattern, k.Name) {
+			if ok, _ := path.Match(strings.ToLower(pattern), strings.ToLower(k.Name)); ok || engine.SameName(pattern, k.Name) {
 				marked[i] = true
 			} else {
 				others = append(others, k.Name)
@@ -148,7 +175,7 @@ func match(kinds []kind, patterns []string) (marked []bool, err error) {
 		if len(others) < len(kinds) {
 			return nil
 		}
-		_, err := engine.Choose(pattern, others...)
+		_, err := engine.Choose(pattern, others...) // The error suggests the nearest name.
 		return fmt.Errorf("the node %w", err)
 	})
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/simdc/deviceflow/sim/edge/engine"
 )
 
-// The kinds of event, and what their ids are.
+// The kinds of event.
 const (
-	senses   engine.Kind = iota // a source
-	fires                       // a source
-	arrives                     // a tuple, at a node
-	actuates                    // a tuple, at an actuator
-	wakes                       // a node
+	sensorEvent   engine.Kind = iota // a sensor emits; the id is the source
+	periodicEvent                    // a periodic edge is due; the id is the source
+	arrivalEvent                     // a tuple reaches a node; the id is the tuple
+	actuatorEvent                    // a tuple reaches an actuator; the id is the tuple
+	wakeEvent                        // a node may have finished tuples; the id is the node
 )
 
 // handOff is how long a module's output takes to reach the router of its own node.
@@ -29,24 +29,29 @@ type system struct {
 	routed bool
 }
 
-// A world is one run.
+// A world is the state of one run.
 type world struct {
 	*system
 	*engine.Engine
 	intervals, selection, links *rand.Rand
 
 	machines []machine // by node
-	lanes    []int32   // by node, then module: its lane in the node's processor, or none
-	groups   []*engine.Group
-	sources  []source
-	tuples   engine.Slab[tuple]
-	finished []int32 // reused
+	// lanes is laid out like layout.instances. It has each instance's lane in its node's processor, or none.
+	lanes   []int32
+	groups  []*engine.Group // by kind of node
+	sources []source
+	tuples  engine.Slab[tuple]
+	// finished is a buffer that is reused.
+	finished []int32
 
+	// senders is the set of instances that each instance has heard from.
 	senders map[sender]bool
-	crowds  map[sender]int // without the sending node
-	stats   stats
+	// senderCounts counts those instances by their module. Its keys leave fromNode zero.
+	senderCounts map[sender]int
+	stats        stats
 }
 
+// A machine is a node's processor, and its transmitters towards its parent and its children.
 type machine struct {
 	engine.Processor
 	up, down engine.Transmitter
@@ -59,16 +64,27 @@ type source struct {
 	edge   *edge
 }
 
-// A sender is an instance that has sent an upward tuple to another.
+// A sender is an instance that has sent an upward tuple, together with the instance that got the tuple.
 type sender struct{ toNode, toModule, fromModule, fromNode int32 }
 
+// run simulates the case once.
 func (s *system) run(ctx context.Context, o engine.Options) (*engine.Record, error) {
 	e := engine.New(o)
 	w := &world{
-		system: s, Engine: e, intervals: e.Stream(0), selection: e.Stream(1), links: e.Stream(2),
-		machines: make([]machine, len(s.nodes)), lanes: make([]int32, len(s.places)),
-		senders: map[sender]bool{}, crowds: map[sender]int{},
-		stats: stats{execution: make([]engine.Mean, len(s.edges)), delay: make([]engine.Mean, len(s.loops)), network: make([]engine.Mean, len(s.loops))},
+		system:       s,
+		Engine:       e,
+		intervals:    e.Stream(0),
+		selection:    e.Stream(1),
+		links:        e.Stream(2),
+		machines:     make([]machine, len(s.nodes)),
+		lanes:        make([]int32, len(s.instances)),
+		senders:      map[sender]bool{},
+		senderCounts: map[sender]int{},
+		stats: stats{
+			execution: make([]engine.Mean, len(s.edges)),
+			delay:     make([]engine.Mean, len(s.loops)),
+			network:   make([]engine.Mean, len(s.loops)),
+		},
 	}
 	for _, k := range s.kinds {
 		w.groups = append(w.groups, &engine.Group{Name: k.Name})
@@ -84,30 +100,32 @@ func (s *system) run(ctx context.Context, o engine.Options) (*engine.Record, err
 
 // build makes a node's machine, and starts its sources.
 func (w *world) build(n int32) {
-	k, lanes := w.nodes[n].kind, int32(0)
-	for m := range w.width {
+	k := w.nodes[n].kind
+	var lanes int32
+	for m := range w.moduleCount {
 		*w.lane(n, m) = none
-		if w.at(n, m).held {
+		if w.at(n, m).present {
 			*w.lane(n, m) = lanes
 			lanes++
 		}
 	}
-	w.machines[n].Processor = w.NewProcessor(w.groups[k].Add(w.kinds[k].design), w.kinds[k].CPU, int(lanes), wakes, n)
-	for i := range w.fitted[k].sensors {
-		s := &w.fitted[k].sensors[i]
-		w.At(time.Duration(w.start)+w.interval(s), senses, int32(len(w.sources)))
+	w.machines[n].Processor = w.NewProcessor(w.groups[k].Add(w.kinds[k].design), w.kinds[k].CPU, int(lanes), wakeEvent, n)
+	for i := range w.peripherals[k].sensors {
+		s := &w.peripherals[k].sensors[i]
+		w.At(time.Duration(w.start)+w.interval(s), sensorEvent, int32(len(w.sources)))
 		w.sources = append(w.sources, source{node: n, sensor: s})
 	}
 	for _, e := range w.order {
-		if e.Every > 0 && w.at(n, e.from).held {
-			w.At(time.Duration(e.Every), fires, int32(len(w.sources)))
+		if e.Every > 0 && w.at(n, e.from).present {
+			w.At(time.Duration(e.Every), periodicEvent, int32(len(w.sources)))
 			w.sources = append(w.sources, source{node: n, edge: e})
 		}
 	}
 }
 
-func (w *world) lane(n int32, module int) *int32 { return &w.lanes[int(n)*w.width+module] }
+func (w *world) lane(n int32, module int) *int32 { return &w.lanes[int(n)*w.moduleCount+module] }
 
+// interval draws the time until a sensor next emits.
 func (w *world) interval(s *sensor) time.Duration {
 	interval := float64(s.Every)
 	switch {
@@ -122,22 +140,22 @@ func (w *world) interval(s *sensor) time.Duration {
 // Handle implements engine.Model.
 func (w *world) Handle(kind engine.Kind, id int32) {
 	switch kind {
-	case senses:
+	case sensorEvent:
 		s := w.sources[id]
 		latency := time.Duration(s.sensor.Latency)
 		for _, e := range s.sensor.edges {
 			w.emit(e, tuple{node: s.node, origin: s.node}, latency, latency)
 		}
-		w.After(w.interval(s.sensor), senses, id)
-	case fires:
+		w.After(w.interval(s.sensor), sensorEvent, id)
+	case periodicEvent:
 		w.fire(w.sources[id])
-		w.After(time.Duration(w.sources[id].edge.Every), fires, id)
-	case arrives:
+		w.After(time.Duration(w.sources[id].edge.Every), periodicEvent, id)
+	case arrivalEvent:
 		w.route(id)
-	case actuates:
-		w.endLaps(w.tuples.At(id))
-		w.settle(id, actuated)
-	case wakes:
+	case actuatorEvent:
+		w.endPassages(w.tuples.At(id))
+		w.endTuple(id, actuated)
+	case wakeEvent:
 		w.finished = w.machines[id].Wake(w.finished[:0])
 		for _, done := range w.finished {
 			w.finish(done)
@@ -145,16 +163,17 @@ func (w *world) Handle(kind engine.Kind, id int32) {
 	}
 }
 
-// Warm implements engine.Model. Tuples and laps know by their age whether they count.
-func (w *world) Warm() {}
+// EndWarmUp implements engine.Model. It has nothing to do, since tuples and passages count by the time at which they began.
+func (w *world) EndWarmUp() {}
 
-// fire sends one tuple down, or one up for each instance below that this one has heard from.
+// fire sends the tuples of a periodic edge. A downward edge sends one. An upward edge sends one for each
+// instance that its module has heard from, counting only the sending module that has most instances.
 func (w *world) fire(s source) {
 	count := 1
 	if !s.edge.Down {
 		count = 0
-		for from := none; from < w.width; from++ {
-			count = max(count, w.crowds[sender{toNode: s.node, toModule: int32(s.edge.from), fromModule: int32(from)}])
+		for from := none; from < w.moduleCount; from++ { // none stands for sensors.
+			count = max(count, w.senderCounts[sender{toNode: s.node, toModule: int32(s.edge.from), fromModule: int32(from)}])
 		}
 	}
 	history := &visit{module: int32(s.edge.from), node: s.node}
@@ -163,11 +182,12 @@ func (w *world) fire(s source) {
 	}
 }
 
-func (w *world) hear(t *tuple) {
-	s := sender{t.node, int32(t.edge.to), int32(t.edge.from), t.origin}
+// recordSender records the sender of an upward tuple that is about to execute.
+func (w *world) recordSender(t *tuple) {
+	s := sender{toNode: t.node, toModule: int32(t.edge.to), fromModule: int32(t.edge.from), fromNode: t.origin}
 	if !w.senders[s] {
 		w.senders[s] = true
 		s.fromNode = 0
-		w.crowds[s]++
+		w.senderCounts[s]++
 	}
 }

@@ -1,7 +1,6 @@
 package offload
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,33 +18,41 @@ const (
 	MaxVMs     = 1_000_000
 )
 
-// ShareSlack is how far the applications' shares may add up from 1, so that three times 33.3% will do.
+// ShareSlack is how far the sum of the applications' shares may be from 1, so that three times 33.3% will do.
 const ShareSlack = 0.00101
 
 // A system is a checked Spec, which all runs share and none changes.
 type system struct {
 	Spec
-	apps     []application
-	device   *engine.Design
-	sites    []siteDesign // one for each site
+	apps []application
+	// device is nil if devices run no tasks themselves.
+	device *engine.Design
+	// sites has an element for each single site, with the counts expanded.
+	sites    []siteDesign
 	cloud    []hostDesign
 	edgeVMs  int
 	cloudVMs int
-	formula  *mm1 // nil for the sized model
-	maxWait  time.Duration
+	// formula is nil under the "sized" network model.
+	formula *mm1
+	maxWait time.Duration
 }
 
+// An application is a checked Application that has a share of the devices.
 type application struct {
 	Application
-	share, upTo float64 // upTo sums the shares so far
-	books       [len(tierNames)]booking
+	// share is the part of the devices that run the application. cumulative adds the shares of the earlier applications.
+	share, cumulative float64
+	// books is how much of a VM one task books, by tier.
+	books [len(tierNames)]booking
 }
 
+// A siteDesign is a checked Site.
 type siteDesign struct {
 	stay  time.Duration
 	hosts []hostDesign
 }
 
+// A hostDesign is a checked Host.
 type hostDesign struct {
 	count  int
 	design *engine.Design
@@ -55,7 +62,13 @@ type hostDesign struct {
 // Cases checks the spec, and returns its sweep. Programs that policies name run in dir.
 func (s Spec) Cases(dir string) ([]engine.Case, error) {
 	sys := &system{Spec: s}
-	if err := cmp.Or(sys.compileApplications(), sys.compileMachines(), sys.checkDevices()); err != nil {
+	if err := sys.compileApplications(); err != nil {
+		return nil, err
+	}
+	if err := sys.compileMachines(); err != nil {
+		return nil, err
+	}
+	if err := sys.checkDevices(); err != nil {
 		return nil, err
 	}
 	if err := sys.compileNetwork(); err != nil {
@@ -70,7 +83,7 @@ func (s Spec) Cases(dir string) ([]engine.Case, error) {
 		return nil, err
 	}
 	var cases []engine.Case
-	err = engine.Each("architectures", s.Architectures, func(name string) error {
+	err = engine.CheckEach("architectures", s.Architectures, func(name string) error {
 		architecture, err := engine.Choose(name, Architectures...)
 		switch {
 		case err != nil:
@@ -83,10 +96,10 @@ func (s Spec) Cases(dir string) ([]engine.Case, error) {
 		for _, p := range policies {
 			for _, devices := range s.Devices {
 				setting := Setting{Scenario: name, Devices: devices}
-				cases = append(cases, engine.Case{Scenario: name, Policy: p.name, Devices: devices,
-					Run: func(ctx context.Context, o engine.Options) (*engine.Record, error) {
-						return sys.run(ctx, o, architecture, p, setting)
-					}})
+				run := func(ctx context.Context, o engine.Options) (*engine.Record, error) {
+					return sys.run(ctx, o, architecture, p, setting)
+				}
+				cases = append(cases, engine.Case{Scenario: name, Policy: p.name, Devices: devices, Run: run})
 			}
 		}
 		return nil
@@ -112,44 +125,54 @@ func (s *system) checkDevices() error {
 	if len(s.Devices) == 0 {
 		return strict.Errorf("devices", "give the number of devices, or a list of numbers to sweep")
 	}
-	return cmp.Or(engine.Lasting("start", s.Start, 0),
-		engine.Each("devices", s.Devices, func(n int) error { return engine.Within("", n, 1, MaxDevices) }))
+	return engine.FirstError(
+		engine.CheckDuration("start", s.Start, 0),
+		engine.CheckEach("devices", s.Devices, func(n int) error { return engine.CheckRange("", n, 1, MaxDevices) }),
+	)
 }
 
+// compileApplications checks the applications, and sets s.apps with shares that add up to 1.
 func (s *system) compileApplications() error {
 	var names engine.Names
-	given, open := 0.0, 0
-	err := engine.Each("applications", s.Applications, func(a Application) error {
+	given := 0.0 // the sum of the shares that are given
+	withoutShare := 0
+	err := engine.CheckEach("applications", s.Applications, func(a Application) error {
 		if a.Share == nil {
-			open++
+			withoutShare++
 		} else {
 			given += float64(*a.Share)
 		}
-		return cmp.Or(strict.At("name", names.Declare(a.Name)), a.check())
+		if err := names.Declare(a.Name); err != nil {
+			return strict.At("name", err)
+		}
+		return a.check()
 	})
 	switch {
 	case err != nil:
 		return err
 	case len(s.Applications) == 0:
 		return strict.Errorf("applications", "give at least one")
-	case given > 1+ShareSlack, open == 0 && given < 1-ShareSlack:
+	case given > 1+ShareSlack, withoutShare == 0 && given < 1-ShareSlack:
 		return strict.Errorf("applications", "the shares add up to %v, not 100%%", engine.Share(given))
 	}
-	whole, upTo := given, 0.0
-	if open > 0 {
+	whole := given
+	if withoutShare > 0 {
 		whole = max(given, 1)
 	}
+	cumulative := 0.0
 	for _, a := range s.Applications {
-		share := (whole - given) / float64(max(open, 1))
+		share := (whole - given) / float64(max(withoutShare, 1))
 		if a.Share != nil {
 			share = float64(*a.Share) / whole
 		}
-		if upTo += share; share > 0 {
+		cumulative += share
+		if share > 0 {
 			a.Cores = max(a.Cores, 1)
-			s.apps = append(s.apps, application{a, share, upTo, [...]booking{book(a.Load.Device), book(a.Load.Edge), book(a.Load.Cloud)}})
+			books := [...]booking{Device: book(a.Load.Device), Edge: book(a.Load.Edge), Cloud: book(a.Load.Cloud)}
+			s.apps = append(s.apps, application{Application: a, share: share, cumulative: cumulative, books: books})
 		}
 	}
-	s.apps[len(s.apps)-1].upTo = math.Inf(1)
+	s.apps[len(s.apps)-1].cumulative = math.Inf(1) // Rounding must not leave a draw without an application.
 	return nil
 }
 
@@ -157,23 +180,36 @@ func (a Application) check() error {
 	if a.Idle > 0 && a.Active == 0 {
 		return strict.Errorf("active", "give the length of the active spells that lie between the idle ones")
 	}
-	return cmp.Or(
-		engine.Lasting("gap", a.Gap, time.Microsecond), engine.Lasting("active", a.Active, 0), engine.Lasting("idle", a.Idle, 0),
-		engine.Positive("length", a.Length), engine.NotNegative("upload", float64(a.Upload)), engine.NotNegative("download", float64(a.Download)),
-		engine.Within("cores", a.Cores, 0, 1<<20), engine.Lasting("deadline", a.Deadline, 0),
-		engine.Within("share", *cmp.Or(a.Share, new(engine.Share)), 0, 1), engine.Within("cloud_share", a.CloudShare, 0, 1),
-		engine.Within("load.device", a.Load.Device, 0, 1), engine.Within("load.edge", a.Load.Edge, 0, 1), engine.Within("load.cloud", a.Load.Cloud, 0, 1),
+	var share engine.Share
+	if a.Share != nil {
+		share = *a.Share
+	}
+	return engine.FirstError(
+		engine.CheckDuration("gap", a.Gap, time.Microsecond),
+		engine.CheckDuration("active", a.Active, 0),
+		engine.CheckDuration("idle", a.Idle, 0),
+		engine.CheckPositive("length", a.Length),
+		engine.CheckNotNegative("upload", float64(a.Upload)),
+		engine.CheckNotNegative("download", float64(a.Download)),
+		engine.CheckRange("cores", a.Cores, 0, 1<<20),
+		engine.CheckDuration("deadline", a.Deadline, 0),
+		engine.CheckRange("share", share, 0, 1),
+		engine.CheckRange("cloud_share", a.CloudShare, 0, 1),
+		engine.CheckRange("load.device", a.Load.Device, 0, 1),
+		engine.CheckRange("load.edge", a.Load.Edge, 0, 1),
+		engine.CheckRange("load.cloud", a.Load.Cloud, 0, 1),
 	)
 }
 
-// howMany reads a count that defaults to one.
-func howMany(count *int) int {
+// countOrOne reads a count that defaults to one.
+func countOrOne(count *int) int {
 	if count == nil {
 		return 1
 	}
 	return *count
 }
 
+// compileMachines checks the devices, the cloud and the sites, and counts their VMs.
 func (s *system) compileMachines() (err error) {
 	if s.Device != nil {
 		if s.device, err = s.Device.Compile(engine.DevicePower); err != nil {
@@ -183,16 +219,24 @@ func (s *system) compileMachines() (err error) {
 	if s.cloud, s.cloudVMs, err = compileHosts("cloud", s.Cloud, engine.CloudPower); err != nil {
 		return err
 	}
-	err = engine.Each("sites", s.Sites, func(site Site) error {
+	err = engine.CheckEach("sites", s.Sites, func(site Site) error {
 		hosts, vms, err := compileHosts("hosts", site.Hosts, engine.EdgePower)
-		count := howMany(site.Count)
-		if err := cmp.Or(err, engine.Lasting("stay", site.Stay, 0), engine.Within("count", count, 0, MaxSites-len(s.sites))); err != nil {
+		if err != nil {
+			return err
+		}
+		count := countOrOne(site.Count)
+		err = engine.FirstError(
+			engine.CheckDuration("stay", site.Stay, 0),
+			engine.CheckRange("count", count, 0, MaxSites-len(s.sites)),
+		)
+		if err != nil {
 			return err
 		}
 		for range count {
-			s.sites = append(s.sites, siteDesign{time.Duration(site.Stay), hosts})
+			s.sites = append(s.sites, siteDesign{stay: time.Duration(site.Stay), hosts: hosts})
 		}
-		if s.edgeVMs += count * vms; s.edgeVMs > MaxVMs {
+		s.edgeVMs += count * vms
+		if s.edgeVMs > MaxVMs {
 			return errTooManyVMs
 		}
 		return nil
@@ -210,13 +254,16 @@ func (s *system) compileMachines() (err error) {
 
 var errTooManyVMs = fmt.Errorf("the tier has more VMs than the limit of %d", MaxVMs)
 
+// compileHosts checks a list of hosts, and also returns how many VMs they have in all.
 func compileHosts(key string, hosts []Host, power engine.Power) (designs []hostDesign, vms int, err error) {
-	err = engine.Each(key, hosts, func(h Host) error {
-		d, each, err := h.compile(power)
+	err = engine.CheckEach(key, hosts, func(h Host) error {
+		d, vmsPerHost, err := h.compile(power)
 		if err != nil {
 			return err
 		}
-		if designs, vms = append(designs, d), vms+d.count*each; vms > MaxVMs {
+		designs = append(designs, d)
+		vms += d.count * vmsPerHost
+		if vms > MaxVMs {
 			return errTooManyVMs
 		}
 		return nil
@@ -224,21 +271,27 @@ func compileHosts(key string, hosts []Host, power engine.Power) (designs []hostD
 	return designs, vms, err
 }
 
+// compile checks h, and also returns how many VMs one such host has.
 func (h Host) compile(power engine.Power) (d hostDesign, vms int, err error) {
-	d = hostDesign{count: howMany(h.Count), vms: h.VMs}
+	d = hostDesign{count: countOrOne(h.Count), vms: h.VMs}
 	if len(h.VMs) == 0 {
-		d.vms, vms = []VMSpec{{CPU: h.CPU}}, 1
+		d.vms = []VMSpec{{CPU: h.CPU}}
+		vms = 1
 	}
-	asked := 0.0
-	err = engine.Each("vms", h.VMs, func(vm VMSpec) error {
-		count := howMany(vm.Count)
-		vms, asked = vms+count, asked+float64(count)*vm.Capacity()
-		return cmp.Or(vm.Check(), engine.Within("count", count, 1, MaxVMs))
+	asked := 0.0 // MIPS
+	err = engine.CheckEach("vms", h.VMs, func(vm VMSpec) error {
+		count := countOrOne(vm.Count)
+		vms += count
+		asked += float64(count) * vm.Capacity()
+		return engine.FirstError(vm.Check(), engine.CheckRange("count", count, 1, MaxVMs))
 	})
+	if err != nil {
+		return d, 0, err
+	}
 	if h.CPU == (engine.CPU{}) {
 		h.MIPS = asked
 	}
-	if err = cmp.Or(err, engine.Within("count", d.count, 0, MaxVMs), h.Check()); err != nil {
+	if err := engine.FirstError(engine.CheckRange("count", d.count, 0, MaxVMs), h.Check()); err != nil {
 		return d, 0, err
 	}
 	if asked > h.Capacity()*(1+1e-9) {

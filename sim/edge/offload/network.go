@@ -16,7 +16,7 @@ const (
 	wanUp
 	wanDown
 	wlanDown
-	hops
+	hopCount
 )
 
 func (h hop) upward() bool { return h <= wanUp }
@@ -28,15 +28,27 @@ func (n *Network) link(h hop) *engine.Link {
 	return &n.WLAN
 }
 
+// compileNetwork checks the network, and sets s.maxWait and s.formula.
 func (s *system) compileNetwork() error {
 	n := s.Network
-	model, err := engine.Choose(cmp.Or(n.Model, "sized"), "sized", "mm1")
-	err = cmp.Or(strict.At("model", err), strict.At("wlan", n.WLAN.Check()), strict.At("wan", n.WAN.Check()),
-		engine.Lasting("lan", n.LAN, 0), engine.Lasting("max_wait", n.MaxWait, 0))
+	models := []string{"sized", "mm1"}
+	model, err := engine.Choose(cmp.Or(n.Model, "sized"), models...)
+	if err != nil {
+		return strict.At("model", err)
+	}
+	err = engine.FirstError(
+		strict.At("wlan", n.WLAN.Check()),
+		strict.At("wan", n.WAN.Check()),
+		engine.CheckDuration("lan", n.LAN, 0),
+		engine.CheckDuration("max_wait", n.MaxWait, 0),
+	)
+	if err != nil {
+		return err
+	}
 	s.maxWait = cmp.Or(time.Duration(n.MaxWait), 5*time.Second)
 	switch {
-	case err != nil || model == 0:
-		return err
+	case models[model] == "sized":
+		return nil
 	case n.WLAN.Bandwidth == 0:
 		return strict.Errorf("wlan", "the mm1 model needs its bandwidth")
 	case n.WAN.Bandwidth == 0 && s.cloudVMs > 0:
@@ -56,8 +68,10 @@ type mm1 struct {
 	up, down        float64 // bytes
 }
 
+// correctedMM1 takes the means over the applications, weighted by their shares.
 func correctedMM1(apps []application) *mm1 {
-	m, offloading := &mm1{}, 0.0
+	m := &mm1{}
+	offloading := 0.0 // the share of the devices that use the WAN
 	for _, a := range apps {
 		gap := time.Duration(a.Gap).Seconds()
 		m.wlanGap += a.share * gap
@@ -68,9 +82,12 @@ func correctedMM1(apps []application) *mm1 {
 			offloading += a.share
 		}
 	}
-	// Once for the mean over the devices that use the WAN, and once because only those do.
-	if m.wanGap /= offloading * offloading; offloading == 0 {
+	if offloading == 0 {
 		m.wanGap = engine.Never.Seconds()
+	} else {
+		// One division gives the mean over the devices that use the WAN. The other is because
+		// the formula counts all the devices at a site, and only this share of them sends.
+		m.wanGap /= offloading * offloading
 	}
 	return m
 }
@@ -78,8 +95,13 @@ func correctedMM1(apps []application) *mm1 {
 // publishedMM1 divides weighted means by the number of applications, and builds the WAN's gap from
 // a running sum, as EdgeCloudSim does.
 func publishedMM1(apps []application) *mm1 {
-	m, sum, count := correctedMM1(apps), 0.0, float64(len(apps))
-	m.wlanGap, m.up, m.down, m.wanGap = m.wlanGap/count, m.up/count, m.down/count, 0
+	m := correctedMM1(apps)
+	count := float64(len(apps))
+	m.wlanGap /= count
+	m.up /= count
+	m.down /= count
+	m.wanGap = 0
+	sum := 0.0
 	for _, a := range apps {
 		sum += a.share * time.Duration(a.Gap).Seconds()
 		m.wanGap += sum / float64(a.CloudShare) * a.share
@@ -87,26 +109,31 @@ func publishedMM1(apps []application) *mm1 {
 	return m
 }
 
-// queueing returns the time that a transfer spends in a hop's queue and on its transmitter, with so
-// many devices at the site, and whether the hop can carry it.
-func (s *system) queueing(h hop, heads int) (time.Duration, bool) {
-	link, gap, size := s.Network.link(h), s.formula.wlanGap, s.formula.down
+// mm1Wait returns the time that a transfer spends in a hop's queue and on its transmitter, by the M/M/1
+// formula for a site with the given number of devices. It also reports whether the hop can carry the transfer.
+func (s *system) mm1Wait(h hop, devices int) (time.Duration, bool) {
+	link := s.Network.link(h)
+	gap := s.formula.wlanGap
 	if link == &s.Network.WAN {
 		gap = s.formula.wanGap
 	}
+	size := s.formula.down
 	if h.upward() {
 		size = s.formula.up
 	}
-	wait := 1 / (float64(link.Bandwidth)/size - float64(heads)/gap)
+	serviceRate := float64(link.Bandwidth) / size
+	arrivalRate := float64(devices) / gap
+	wait := 1 / (serviceRate - arrivalRate)
 	total := wait + engine.Seconds(time.Duration(link.Latency))
-	// An overloaded link has a negative wait, which EdgeCloudSim lets the latency hide.
-	if total > engine.Seconds(s.maxWait) || wait < 0 && (!s.AsPublished || total <= 0) {
+	// An overloaded link has a negative wait. EdgeCloudSim misses that if the latency makes the total positive.
+	overloaded := wait < 0 && (!s.AsPublished || total <= 0)
+	if overloaded || total > engine.Seconds(s.maxWait) {
 		return 0, false
 	}
 	return time.Duration(wait * 1e9), true
 }
 
-// transfer sends a task's bytes over one hop of a site. The fate is Completed if they get across.
+// transfer sends bytes over one hop of a site, and returns how long they take. The fate is Completed if they get across.
 func (w *world) transfer(at *site, h hop, bytes float64) (time.Duration, Fate) {
 	wait, ok := w.wait(at, h, bytes)
 	if !ok {
@@ -116,30 +143,31 @@ func (w *world) transfer(at *site, h hop, bytes float64) (time.Duration, Fate) {
 	if w.formula == nil {
 		at.transmitters[h].Send(w.Now, link.Bandwidth.Time(bytes))
 	}
-	latency, arrives := link.Cross(w.links)
+	latency, arrives := link.DrawTransfer(w.links)
 	if !arrives {
 		return 0, Lost
 	}
 	return max(wait+latency, 0), Completed
 }
 
-// wait returns what a hop would take now, before its latency.
+// wait returns how long a hop would take now, without its latency, and whether the hop can carry the bytes.
 func (w *world) wait(at *site, h hop, bytes float64) (time.Duration, bool) {
 	if w.formula != nil {
-		return w.queueing(h, at.heads)
+		return w.mm1Wait(h, at.deviceCount)
 	}
 	queue := at.transmitters[h].Wait(w.Now)
 	return queue + w.Network.link(h).Bandwidth.Time(bytes), queue <= w.maxWait
 }
 
-// foresee returns the time that a task would spend on the network if nothing changed.
-func (w *world) foresee(t *task, tier Tier) (total time.Duration, ok bool) {
-	for h := range hops {
+// estimateNetwork returns the time that a task would spend on the network if nothing changed.
+func (w *world) estimateNetwork(t *task, tier Tier) (total time.Duration, ok bool) {
+	for h := range hopCount {
 		link := w.Network.link(h)
-		if tier == Device || tier == Edge && link == &w.Network.WAN {
+		unused := tier == Device || (tier == Edge && link == &w.Network.WAN)
+		if unused {
 			continue
 		}
-		wait, ok := w.wait(&w.places[t.Site], h, t.bytes(h))
+		wait, ok := w.wait(&w.siteStates[t.Site], h, t.bytes(h))
 		if !ok {
 			return 0, false
 		}
@@ -148,6 +176,7 @@ func (w *world) foresee(t *task, tier Tier) (total time.Duration, ok bool) {
 	return total, true
 }
 
+// bytes returns how much the task sends over a hop.
 func (t *task) bytes(h hop) float64 {
 	if h.upward() {
 		return t.Upload

@@ -9,19 +9,27 @@ import (
 // An Offer is what a node or a VM would do for a task, if nothing changed meanwhile. A node's
 // estimates are those of its VM with most room.
 type Offer struct {
-	Tier    Tier    `json:"tier"`
-	Fits    bool    `json:"fits"`    // there is room, and the links can carry the task
-	Site    int     `json:"site"`    // -1 outside the edge
-	Remote  bool    `json:"remote"`  // at another site than the device
-	Load    float64 `json:"load"`    // the share that is booked, from 0 to 1
-	Running int     `json:"running"` // tasks
-	MIPS    float64 `json:"mips"`    // of one core
+	Tier Tier `json:"tier"`
+	// Fits says that there is room for the task, and that the links can carry it.
+	Fits bool `json:"fits"`
+	// Site is -1 outside the edge.
+	Site int `json:"site"`
+	// Remote says that the VM is at another site than the device.
+	Remote bool `json:"remote"`
+	// Load is the share that is booked, from 0 to 1.
+	Load float64 `json:"load"`
+	// Running is the number of tasks there now.
+	Running int `json:"running"`
+	// MIPS is the speed of one core.
+	MIPS float64 `json:"mips"`
 
-	Delay      float64 `json:"delay"` // Processing + Network
+	// Delay is Processing + Network, in seconds.
+	Delay      float64 `json:"delay"`
 	Processing float64 `json:"processing"`
-	Network    float64 `json:"network"` // for a VM, only the way to another site and back
-	Energy     float64 `json:"energy"`
-	Cost       float64 `json:"cost"`
+	// Network, in the offer of a VM, is only the time to another site and back.
+	Network float64 `json:"network"`
+	Energy  float64 `json:"energy"`
+	Cost    float64 `json:"cost"`
 }
 
 // Nodes are the places that a new task can go to: its device, the edge and the cloud. The edge is
@@ -41,8 +49,10 @@ func (n Nodes) At(tier Tier) Offer {
 		return Offer{Tier: tier, Site: -1}
 	}
 	o := n.w.offer(n.t, tier, &p.vms[p.worstFit(0)])
-	network, carried := n.w.foresee(n.t, tier)
-	o.Fits, o.Load, o.Running = o.Fits && carried, max(p.booked, 0)/float64(len(p.vms)), p.running
+	network, carried := n.w.estimateNetwork(n.t, tier)
+	o.Fits = o.Fits && carried
+	o.Load = max(p.booked, 0) / float64(len(p.vms))
+	o.Running = p.running
 	o.Network += engine.Seconds(network)
 	o.Delay = o.Processing + o.Network
 	return o
@@ -54,11 +64,11 @@ func (n Nodes) ByShare() Tier {
 	switch {
 	case n.w.tiers[Edge].vms == 0:
 		return n.w.present[len(n.w.present)-1]
-	case n.w.remote == nil:
+	case n.w.cloudPool == nil:
 		return Edge
 	}
 	share := float64(n.t.app.CloudShare)
-	if n.w.AsPublished { // it draws from 0 to 100 and compares with ≤
+	if n.w.AsPublished { // EdgeCloudSim draws a whole number from 0 to 100, and compares with ≤.
 		share = float64(int(100*share+1e-9)+1) / 101
 	}
 	if n.w.choices.Float64() < share {
@@ -67,7 +77,8 @@ func (n Nodes) ByShare() Tier {
 	return Edge
 }
 
-// VMs are those of the node that a task has reached. The fits return -1 when they find no room.
+// VMs are the virtual machines of the node that a task has reached. The methods whose names end in Fit
+// return the index of a VM, or -1 if they find no room.
 type VMs struct {
 	w *world
 	t *task
@@ -77,10 +88,10 @@ type VMs struct {
 // Tier returns the tier that the VMs are in.
 func (v VMs) Tier() Tier { return v.t.tier }
 
-// Len returns their number, which is at least one.
+// Len returns the number of VMs, which is at least one.
 func (v VMs) Len() int { return len(v.p.vms) }
 
-// At returns the offer of one.
+// At returns the offer of the VM with the index i.
 func (v VMs) At(i int) Offer { return v.w.offer(v.t, v.t.tier, &v.p.vms[i]) }
 
 func (v VMs) need() booking { return v.t.app.books[v.t.tier] }
@@ -97,7 +108,7 @@ func (v VMs) BestFit() int { return int(v.p.bestFit(v.need())) }
 // WorstFit returns the VM with most room.
 func (v VMs) WorstFit() int { return int(v.p.worstFit(v.need())) }
 
-// RandomFit draws one host, and one VM of it.
+// RandomFit draws one host and one of its VMs. It does not draw again if that VM has no room.
 func (v VMs) RandomFit() int {
 	h := v.p.hosts[v.w.choices.IntN(len(v.p.hosts))]
 	if slot := h.first + v.w.choices.Int32N(h.end-h.first); v.p.roomOf(slot) >= v.need() {
@@ -106,17 +117,25 @@ func (v VMs) RandomFit() int {
 	return -1
 }
 
+// offer estimates what a VM would do for a task. It leaves out the task's way over the WLAN and the WAN.
 func (w *world) offer(t *task, tier Tier, v *vm) Offer {
-	rate, more := v.Offer(t.Cores)
+	rate, more := v.Estimate(t.Cores)
 	room := v.pool.roomOf(v.slot)
 	o := Offer{
-		Tier: tier, Fits: room >= t.app.books[tier], Site: int(v.site), Remote: tier == Edge && v.site != w.devices[t.Device].site,
-		Load: (wholeVM - room).share(), Running: v.Running(0), MIPS: v.size.MIPS,
-		Processing: t.Length / rate, Cost: v.Node.Cost(t.Length*float64(t.Cores), t.Upload+t.Download),
+		Tier:       tier,
+		Fits:       room >= t.app.books[tier],
+		Site:       int(v.site),
+		Remote:     tier == Edge && v.site != w.devices[t.Device].site,
+		Load:       (wholeVM - room).share(),
+		Running:    v.Running(0),
+		MIPS:       v.size.MIPS,
+		Processing: t.Length / rate,
+		Cost:       v.Node.Cost(t.Length*float64(t.Cores), t.Upload+t.Download),
 	}
 	if o.Remote {
 		o.Network = 2 * engine.Seconds(time.Duration(w.Network.LAN))
 	}
-	o.Delay, o.Energy = o.Processing+o.Network, o.Processing*v.Node.Watts(more)
+	o.Delay = o.Processing + o.Network
+	o.Energy = o.Processing * v.Node.Watts(more)
 	return o
 }

@@ -17,11 +17,19 @@ func init() { _ = flag.Set("rapid.seed", "1") }
 
 func stock(t *testing.T, published bool) *system {
 	app := func(name string, share, cloud engine.Share, gap time.Duration, up, down engine.Size) Application {
-		return Application{Name: name, Share: &share, CloudShare: cloud, Gap: engine.Duration(gap * time.Second), Upload: up * 1000, Download: down * 1000, Length: 1}
+		return Application{
+			Name: name, Share: &share, CloudShare: cloud, Gap: engine.Duration(gap * time.Second),
+			Upload: up * 1000, Download: down * 1000, Length: 1,
+		}
 	}
 	s := &system{Spec: Spec{
-		AsPublished:  published,
-		Applications: []Application{app("a", .3, .2, 5, 1500, 25), app("b", .2, .2, 30, 1250, 20), app("c", .2, .4, 60, 2500, 250), app("d", .3, .15, 7, 25, 2000)},
+		AsPublished: published,
+		Applications: []Application{
+			app("a", .3, .2, 5, 1500, 25),
+			app("b", .2, .2, 30, 1250, 20),
+			app("c", .2, .4, 60, 2500, 250),
+			app("d", .3, .15, 7, 25, 2000),
+		},
 		Network: Network{
 			Model: "mm1", WLAN: engine.Link{Bandwidth: 200 * engine.Mbit},
 			WAN: engine.Link{Bandwidth: 15 * engine.Mbit, Latency: engine.Duration(100 * time.Millisecond)},
@@ -39,7 +47,8 @@ func stock(t *testing.T, published bool) *system {
 func TestTheConstantsOfTheDelayFormula(t *testing.T) {
 	for published, want := range map[bool][]float64{true: {5.4, 62.7, 301_875, 165_375}, false: {21.6, 81.5, 1_207_500, 661_500}} {
 		m := stock(t, published).formula
-		if got := []float64{m.wlanGap, m.wanGap, m.up, m.down}; !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 1e-6 }) {
+		got := []float64{m.wlanGap, m.wanGap, m.up, m.down}
+		if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 1e-6 }) {
 			t.Errorf("as published %v: got %v, want %v", published, got, want)
 		}
 	}
@@ -48,13 +57,13 @@ func TestTheConstantsOfTheDelayFormula(t *testing.T) {
 func TestPublishedDelays(t *testing.T) {
 	s := stock(t, true)
 	for h, want := range map[hop]float64{wlanUp: 0.012640, wlanDown: 0.006781, wanUp: 0.169716, wanDown: 0.090753} {
-		if got, ok := s.queueing(h, 20); !ok || math.Abs(got.Seconds()-want) > 1e-6 {
+		if got, ok := s.mm1Wait(h, 20); !ok || math.Abs(got.Seconds()-want) > 1e-6 {
 			t.Errorf("hop %d with 20 devices takes %v (carried: %v), want %g s", h, got, ok, want)
 		}
 	}
 	for h, limit := range map[hop]int{wanUp: 377, wlanUp: 447} {
-		_, below := s.queueing(h, limit-1)
-		if _, at := s.queueing(h, limit); !below || at {
+		_, below := s.mm1Wait(h, limit-1)
+		if _, at := s.mm1Wait(h, limit); !below || at {
 			t.Errorf("hop %d should fail from exactly %d devices", h, limit)
 		}
 	}
@@ -62,7 +71,7 @@ func TestPublishedDelays(t *testing.T) {
 
 func TestOnlyAsPublishedDoesLatencyHideOverload(t *testing.T) {
 	for _, published := range []bool{true, false} {
-		if _, carried := stock(t, published).queueing(wanUp, 2000); carried != published {
+		if _, carried := stock(t, published).mm1Wait(wanUp, 2000); carried != published {
 			t.Errorf("as published %v: an overloaded WAN carries tasks: %v", published, carried)
 		}
 	}
@@ -90,7 +99,8 @@ func (p *plainPool) nextFit(need booking) int32 {
 		p.host = (p.host + 1) % len(p.hosts)
 		h, cursor := p.hosts[p.host], &p.hostCursors[p.host]
 		for range h.end - h.first {
-			if *cursor = (*cursor + 1) % (h.end - h.first); p.room[h.first+*cursor] >= need {
+			*cursor = (*cursor + 1) % (h.end - h.first)
+			if p.room[h.first+*cursor] >= need {
 				return h.first + *cursor
 			}
 		}
@@ -117,7 +127,9 @@ func TestFitsChooseAsAPlainSearchWould(t *testing.T) {
 			fast.hosts = append(fast.hosts, host{first, first + int32(size), first})
 		}
 		fast.open()
-		plain.hosts, plain.room, plain.hostCursors = fast.hosts, slices.Repeat([]booking{wholeVM}, len(fast.vms)), slices.Repeat([]int32{-1}, len(fast.hosts))
+		plain.hosts = fast.hosts
+		plain.room = slices.Repeat([]booking{wholeVM}, len(fast.vms))
+		plain.hostCursors = slices.Repeat([]int32{-1}, len(fast.hosts))
 		for range 150 {
 			need := book(rapid.SampledFrom([]engine.Share{0, 0.1, 0.3, 0.5, 1}).Draw(t, "load"))
 			got := []int32{fast.nextFit(need), fast.firstFit(0, need), fast.bestFit(need), fast.worstFit(need)}
@@ -129,7 +141,7 @@ func TestFitsChooseAsAPlainSearchWould(t *testing.T) {
 				t.Fatalf("next, first, best and worst fit chose %v, want %v", got, want)
 			}
 			slot := rapid.SampledFrom(got).Draw(t, "choice")
-			if slot < 0 { // empty one
+			if slot < 0 { // No VM has room, so empty one.
 				slot = rapid.Int32Range(0, int32(len(fast.vms)-1)).Draw(t, "slot")
 				need = plain.room[slot] - wholeVM
 			}

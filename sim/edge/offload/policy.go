@@ -26,28 +26,34 @@ type Setting struct {
 
 // A Task is a piece of work, as a policy sees it. Times are seconds and sizes bytes.
 type Task struct {
-	ID          int64   `json:"id"`
-	Application string  `json:"application"`
-	Device      int     `json:"device"`
-	Site        int     `json:"site"` // where it was made
-	Time        float64 `json:"time"` // and when
-	Length      float64 `json:"length"`
-	Cores       int     `json:"cores"`
-	Upload      float64 `json:"upload"`
-	Download    float64 `json:"download"`
-	Deadline    float64 `json:"deadline"` // after Time; 0 for none
+	ID          int64  `json:"id"`
+	Application string `json:"application"`
+	Device      int    `json:"device"`
+	// Site and Time say where and when the task was made.
+	Site int     `json:"site"`
+	Time float64 `json:"time"`
+	// Length is the work on each of the task's cores, in millions of instructions.
+	Length   float64 `json:"length"`
+	Cores    int     `json:"cores"`
+	Upload   float64 `json:"upload"`
+	Download float64 `json:"download"`
+	// Deadline counts from Time. It is 0 if the task has none.
+	Deadline float64 `json:"deadline"`
 }
 
 // An Outcome is how a task ended.
 type Outcome struct {
-	Fate       Fate    `json:"fate"`
-	Tier       Tier    `json:"tier"`
-	VM         int     `json:"vm"`    // -1 if it never ran
-	Delay      float64 `json:"delay"` // Processing + Network
+	Fate Fate `json:"fate"`
+	Tier Tier `json:"tier"`
+	// VM is -1 if the task never ran.
+	VM int `json:"vm"`
+	// Delay is Processing + Network, in seconds.
+	Delay      float64 `json:"delay"`
 	Processing float64 `json:"processing"`
 	Network    float64 `json:"network"`
-	Energy     float64 `json:"energy"` // Processing × its host's watts when it started
-	Cost       float64 `json:"cost"`
+	// Energy is Processing times the host's watts when the task started.
+	Energy float64 `json:"energy"`
+	Cost   float64 `json:"cost"`
 }
 
 // A Fate is the one way in which a task ends.
@@ -58,13 +64,13 @@ const (
 	Completed   Fate = iota
 	NoCapacity       // the policy found no VM with room
 	NoBandwidth      // a link was overloaded
-	Lost             // a link lost it
-	Moved            // its device was at another site when the result came
+	Lost             // a link lost the task or its result
+	Moved            // the device was at another site when the result came
 	Late             // the result came after the deadline
-	fates
+	fateCount
 )
 
-var fateNames = [fates]string{"completed", "capacity", "bandwidth", "lost", "mobility", "deadline"}
+var fateNames = [fateCount]string{"completed", "capacity", "bandwidth", "lost", "mobility", "deadline"}
 
 func (f Fate) String() string { return fateNames[f] }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/simdc/deviceflow/sim/edge/engine"
 )
 
-// A booking is an amount of a VM. Its high half counts billionths, so that sums are exact. Its low
-// half counts the tasks that book nothing, so that the VM with most room is also the least busy.
+// A booking is an amount of a VM. Its high 32 bits count billionths of the VM, so that sums are exact. Its low
+// 32 bits count the tasks that book nothing, so that among such tasks the VM with most room is the least busy.
 type booking int64
 
 const (
@@ -18,48 +18,60 @@ const (
 	wholeVM           = 1e9*billionth + billionth - 1
 )
 
+// book returns the booking of one task with the given load.
 func book(load engine.Share) booking {
 	return max(booking(math.Round(float64(load)*1e9))*billionth, 1)
 }
 
+// share converts b to a part of a VM, from 0 to 1.
 func (b booking) share() float64 { return float64(b/billionth) / 1e9 }
 
+// A vm is one virtual machine in a run.
 type vm struct {
 	engine.Processor
 	size engine.CPU
 	pool *pool
-	slot int32 // in the pool
-	host int32 // in the pool
-	site int32 // -1 outside the edge
+	// slot and host are indexes into pool.vms and pool.hosts.
+	slot, host int32
+	// site is -1 outside the edge.
+	site int32
 }
 
+// A host is a range of a pool's VMs: the slots from first up to, but not including, end.
 type host struct {
-	first, end int32 // its VMs' slots
-	cursor     int32 // the slot where next fit starts to look
+	first, end int32
+	// cursor is the slot at which nextFit starts to look.
+	cursor int32
 }
 
-// A pool is the VMs that one task may choose from. Every fit takes logarithmic time.
+// A pool is the set of VMs that one task may choose from. Every fit takes logarithmic time.
 type pool struct {
+	// vms is a part of world.vms, which begins there at the index first.
 	vms   []vm
-	first int32 // the number of vms[0] in the world
+	first int32
 	hosts []host
-	// room is a tournament: the leaves, in its second half, have each VM's room, and a parent the
-	// larger of its children's.
-	room    []booking
-	ranked  *btree.BTreeG[ranking] // made when best fit is first asked for
-	cursor  int32                  // the host where next fit starts to look
-	booked  float64                // in VMs
+	// room is a binary tree in an array: the root is room[1], and the children of i are 2i and 2i+1. The leaves
+	// fill the second half, and have each VM's free room. A parent has the larger value of its children.
+	room []booking
+	// ranked sorts the VMs by their room. It is nil until bestFit is first called.
+	ranked *btree.BTreeG[ranking]
+	// cursor is the host at which nextFit starts to look.
+	cursor int32
+	// booked is the sum of the running tasks' bookings, in VMs.
+	booked  float64
 	running int
 }
 
+// A ranking is a VM's entry in pool.ranked.
 type ranking struct {
 	room booking
 	slot int32
 }
 
-// open is called once the pool has all its VMs.
+// open builds the tree, with every VM empty. It is called once the pool has all its VMs.
 func (p *pool) open() {
-	p.room = make([]booking, 2<<bits.Len(uint(max(len(p.vms), 1)-1)))
+	leaves := 1 << bits.Len(uint(max(len(p.vms), 1)-1)) // the next power of two
+	p.room = make([]booking, 2*leaves)
 	for slot := range p.vms {
 		p.take(int32(slot), -wholeVM)
 	}
@@ -75,6 +87,7 @@ func (p *pool) take(slot int32, amount booking) {
 		p.ranked.Set(ranking{p.room[i] - amount, slot})
 	}
 	p.room[i] -= amount
+	// Update the ancestors, until one does not change. i^1 is the sibling of i.
 	for ; i > 1; i /= 2 {
 		most := max(p.room[i], p.room[i^1])
 		if p.room[i/2] == most {
@@ -91,14 +104,18 @@ func (p *pool) firstFit(from int32, need booking) int32 {
 	}
 	leaves := len(p.room) / 2
 	i := leaves + int(from)
+	// Move right and up, to the first subtree that has room.
 	for p.room[i] < need {
-		if i++; i&(i-1) == 0 { // past the right edge
+		i++
+		if i&(i-1) == 0 { // A power of two begins the next level, so the search has passed the right edge.
 			return -1
 		}
-		i >>= bits.TrailingZeros(uint(i))
+		i >>= bits.TrailingZeros(uint(i)) // Climb while i is a left child.
 	}
+	// Descend to that subtree's first leaf that has room.
 	for i < leaves {
-		if i *= 2; p.room[i] < need {
+		i *= 2
+		if p.room[i] < need {
 			i++
 		}
 	}
@@ -110,29 +127,35 @@ func (p *pool) nextFit(need booking) int32 {
 	if p.room[1] < need {
 		return -1
 	}
+	// Find the first host with room from the pool's cursor, wrapping round.
 	slot := p.firstFit(p.hosts[p.cursor].first, need)
 	if slot < 0 {
 		slot = p.firstFit(0, need)
 	}
+	// On that host, prefer a VM at or after the host's own cursor.
 	h := &p.hosts[p.vms[slot].host]
 	if later := p.firstFit(max(h.cursor, slot), need); later >= 0 && later < h.end {
 		slot = later
 	}
-	if h.cursor = slot + 1; h.cursor == h.end {
+	h.cursor = slot + 1
+	if h.cursor == h.end {
 		h.cursor = h.first
 	}
-	if p.cursor = p.vms[slot].host + 1; int(p.cursor) == len(p.hosts) {
+	p.cursor = p.vms[slot].host + 1
+	if int(p.cursor) == len(p.hosts) {
 		p.cursor = 0
 	}
 	return slot
 }
 
+// worstFit returns the first slot with most room, or -1 if that is less than need.
 func (p *pool) worstFit(need booking) int32 { return p.firstFit(0, max(need, p.room[1])) }
 
+// bestFit returns the first slot with the least room that is enough, or -1.
 func (p *pool) bestFit(need booking) int32 {
 	if p.ranked == nil {
 		p.ranked = btree.NewBTreeGOptions(func(a, b ranking) bool {
-			return a.room < b.room || a.room == b.room && a.slot < b.slot
+			return a.room < b.room || (a.room == b.room && a.slot < b.slot)
 		}, btree.Options{NoLocks: true})
 		for slot := range int32(len(p.vms)) {
 			p.ranked.Set(ranking{p.roomOf(slot), slot})

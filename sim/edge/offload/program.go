@@ -18,18 +18,24 @@ import (
 // protocolVersion is told to a program at its start.
 const protocolVersion = 1
 
-// A program is a policy in another process. It reads one JSON object a line, and answers those that
-// ask it to choose. Other lines wait for the next question, which saves a round trip for each.
+// A program is a policy in another process. It reads one JSON object a line, and answers the lines that
+// ask it to choose. Other lines are buffered until the next question, which saves a round trip for each.
 type program struct {
-	ctx     context.Context // the run's
+	// ctx is the run's context.
+	ctx     context.Context
 	process *child.Process
 	spec    PolicySpec
-	rules   rules // for the hooks that the spec gives
-	lines   bytes.Buffer
-	offers  []Offer // reused
-	failed  bool
+	// rules make the choices for which the spec gives a rule.
+	rules rules
+	// lines has the messages that have not been sent yet.
+	lines bytes.Buffer
+	// offers is reused for each question.
+	offers []Offer
+	// failed says that the program has broken the protocol, and is asked nothing more.
+	failed bool
 }
 
+// A message is one line of a program's input.
 type message struct {
 	Hook    string   `json:"hook"`
 	Task    *Task    `json:"task,omitempty"`
@@ -38,12 +44,24 @@ type message struct {
 }
 
 func startProgram(ctx context.Context, spec PolicySpec, dir string, s Setting, fallback rules) (Policy, error) {
-	process, err := child.Start(child.Command{Args: spec.Run, Dir: dir, Env: []string{"PYTHONUNBUFFERED=1"}, MaxOutput: 1 << 10, Stderr: os.Stderr})
+	process, err := child.Start(child.Command{
+		Args:      spec.Run,
+		Dir:       dir,
+		Env:       []string{"PYTHONUNBUFFERED=1"},
+		MaxOutput: 1 << 10,
+		Stderr:    os.Stderr,
+	})
 	if err != nil {
 		return nil, err
 	}
 	p := &program{ctx: ctx, process: process, spec: spec, rules: fallback}
-	err = p.tell(map[string]any{"hook": "start", "version": protocolVersion, "scenario": s.Scenario, "devices": s.Devices, "seed": s.Rand.Uint32()})
+	err = p.tell(map[string]any{
+		"hook":     "start",
+		"version":  protocolVersion,
+		"scenario": s.Scenario,
+		"devices":  s.Devices,
+		"seed":     s.Rand.Uint32(),
+	})
 	if err != nil {
 		process.Stop()
 	}
@@ -80,8 +98,9 @@ func (p *program) Learn(t *Task, o *Outcome) error {
 	if err := p.tell(message{Hook: "learn", Task: t, Outcome: o}); err != nil {
 		return err
 	}
-	const most = 1 << 20 // bytes; only a program that makes no choices gets this far
-	if p.lines.Len() < most {
+	// Only a program that is asked for no choices lets the buffer grow this large.
+	const maxBuffered = 1 << 20
+	if p.lines.Len() < maxBuffered {
 		return nil
 	}
 	_, err := p.ask(message{Hook: "sync"})
@@ -97,6 +116,7 @@ func (p *program) Close() (err error) {
 	return err
 }
 
+// choose asks the program to pick one of p.offers, and returns its index or -1.
 func (p *program) choose(hook string, t *Task) (int, error) {
 	answer, err := p.ask(message{Hook: hook, Task: t, Offers: p.offers})
 	if err != nil {
@@ -111,14 +131,18 @@ func (p *program) choose(hook string, t *Task) (int, error) {
 	return i, nil
 }
 
+// tell buffers a message that needs no answer.
 func (p *program) tell(m any) error { return json.NewEncoder(&p.lines).Encode(m) }
 
+// ask sends the buffered messages and then m, and returns the answer.
 func (p *program) ask(m message) (string, error) {
 	if err := p.tell(m); err != nil {
 		return "", err
 	}
 	defer p.lines.Reset()
-	answer, err := p.process.Ask(p.ctx, bytes.TrimSuffix(p.lines.Bytes(), []byte("\n")), cmp.Or(time.Duration(p.spec.Timeout), 30*time.Second))
+	question := bytes.TrimSuffix(p.lines.Bytes(), []byte("\n"))
+	timeout := cmp.Or(time.Duration(p.spec.Timeout), 30*time.Second)
+	answer, err := p.process.Ask(p.ctx, question, timeout)
 	if err != nil {
 		p.failed = true
 		return "", fmt.Errorf("the %s hook: %w", m.Hook, err)

@@ -21,9 +21,10 @@ type PolicySpec struct {
 	Node string `json:"node,omitempty"`
 	VM   string `json:"vm,omitempty"`
 	// Run is a program and its arguments. It makes the choices that Node and VM leave open.
-	Run     []string        `json:"run,omitempty"`
-	Timeout engine.Duration `json:"timeout,omitempty"` // for each answer of the program; default 30s
-	// New makes a policy written in Go. Runs call it at the same time.
+	Run []string `json:"run,omitempty"`
+	// Timeout limits each answer of the program. The default is 30s.
+	Timeout engine.Duration `json:"timeout,omitempty"`
+	// New makes a policy written in Go. It is called once for each run, from several goroutines at once.
 	New func(Setting) Policy `json:"-"`
 }
 
@@ -35,6 +36,7 @@ type (
 	vmRule   func(*Task, VMs) int
 )
 
+// The built-in rules, each in the order of its names. The first of each kind is the default.
 var (
 	nodeRuleNames = []string{"share", "local", "edge", "cloud", "random", "greedy"}
 	nodeRules     = []nodeRule{
@@ -49,7 +51,7 @@ var (
 	vmRules     = []vmRule{atEdge(VMs.WorstFit), atEdge(VMs.FirstFit), atEdge(VMs.NextFit), atEdge(VMs.BestFit), atEdge(VMs.RandomFit)}
 )
 
-// atEdge leaves the other tiers to worst fit, as EdgeCloudSim does.
+// atEdge returns a rule that uses fit at the edge, and worst fit in the other tiers, as EdgeCloudSim does.
 func atEdge(fit func(VMs) int) vmRule {
 	return func(_ *Task, v VMs) int {
 		if v.Tier() == Edge {
@@ -69,6 +71,7 @@ func (r *rules) Node(t *Task, n Nodes) (Tier, error) { return r.node(t, n), nil 
 func (r *rules) VM(t *Task, v VMs) (int, error)      { return r.vm(t, v), nil }
 func (*rules) Learn(*Task, *Outcome) error           { return nil }
 
+// A policyMaker is a checked PolicySpec, which makes a Policy for each run.
 type policyMaker struct {
 	name string
 	make func(context.Context, Setting) (Policy, error)
@@ -76,7 +79,7 @@ type policyMaker struct {
 
 func (s *system) compilePolicies(specs []PolicySpec, dir string) (makers []policyMaker, err error) {
 	var names engine.Names
-	err = engine.Each("policies", specs, func(p PolicySpec) error {
+	err = engine.CheckEach("policies", specs, func(p PolicySpec) error {
 		if err := names.Declare(p.Name); err != nil {
 			return err
 		}
@@ -102,12 +105,18 @@ func (s *system) compilePolicy(p PolicySpec, dir string) (func(context.Context, 
 			p.VM = p.Name
 		}
 	}
-	if engine.Same(p.Node, "local") && s.device == nil {
+	if engine.SameName(p.Node, "local") && s.device == nil {
 		return nil, errors.New("local needs devices that can run tasks: give `device` its mips")
 	}
-	node, nodeErr := compileRule(p.Node, nodeRuleNames, nodeRules, bestNode)
-	vm, vmErr := compileRule(p.VM, vmRuleNames, vmRules, bestVM)
-	if err := cmp.Or(strict.At("node", nodeErr), strict.At("vm", vmErr), engine.Lasting("timeout", p.Timeout, 0)); err != nil {
+	node, err := compileRule(p.Node, nodeRuleNames, nodeRules, bestNode)
+	if err != nil {
+		return nil, strict.At("node", err)
+	}
+	vm, err := compileRule(p.VM, vmRuleNames, vmRules, bestVM)
+	if err != nil {
+		return nil, strict.At("vm", err)
+	}
+	if err := engine.CheckDuration("timeout", p.Timeout, 0); err != nil {
 		return nil, err
 	}
 	return func(ctx context.Context, setting Setting) (Policy, error) {
@@ -118,10 +127,10 @@ func (s *system) compilePolicy(p PolicySpec, dir string) (func(context.Context, 
 	}, nil
 }
 
-// compileRule reads a rule's name or an expression. The first rule is the default.
+// compileRule returns the known rule that text names, or the first known rule if text is empty.
+// Any other text is an expression, of which best makes a rule.
 func compileRule[R any](text string, names []string, known []R, best func(score) R) (rule R, err error) {
-	i, unknown := engine.Choose(cmp.Or(text, names[0]), names...)
-	if unknown == nil {
+	if i, err := engine.Choose(cmp.Or(text, names[0]), names...); err == nil {
 		return known[i], nil
 	}
 	f, err := formula.CompileWith(text, engine.MaxExpression, variables[:]...)
@@ -129,9 +138,10 @@ func compileRule[R any](text string, names []string, known []R, best func(score)
 		return rule, fmt.Errorf("neither a built-in rule (%s) nor an expression: %w", strings.Join(names, ", "), err)
 	}
 	return best(func(w *world, t *Task, o Offer) float64 {
+		// The order is that of variables.
 		w.values = [...]float64{
 			o.Delay, o.Processing, o.Network, o.Energy, o.Cost, o.Load, float64(o.Running), o.MIPS,
-			truth(o.Tier == Device), truth(o.Tier == Edge), truth(o.Tier == Cloud), truth(o.Remote),
+			boolToFloat(o.Tier == Device), boolToFloat(o.Tier == Edge), boolToFloat(o.Tier == Cloud), boolToFloat(o.Remote),
 			t.Length, t.Upload, t.Download, t.Deadline, t.Time, w.scoring.Float64(),
 		}
 		return f.Eval(w.values[:])
@@ -145,7 +155,7 @@ var variables = [...]string{
 	"length", "upload", "download", "deadline", "time", "chance",
 }
 
-func truth(b bool) float64 {
+func boolToFloat(b bool) float64 {
 	if b {
 		return 1
 	}
@@ -155,20 +165,24 @@ func truth(b bool) float64 {
 // A score ranks an offer. The lowest wins, and the first of equals. Infinity and NaN never win.
 type score func(*world, *Task, Offer) float64
 
+// bestNode returns the rule that picks the tier with the lowest score, among the tiers that fit.
 func bestNode(rank score) nodeRule {
 	return func(t *Task, n Nodes) Tier {
 		best, lowest := Nowhere, math.Inf(1)
 		for _, tier := range n.Tiers() {
-			if o := n.At(tier); o.Fits {
-				if s := rank(n.w, t, o); s < lowest {
-					best, lowest = tier, s
-				}
+			o := n.At(tier)
+			if !o.Fits {
+				continue
+			}
+			if s := rank(n.w, t, o); s < lowest {
+				best, lowest = tier, s
 			}
 		}
 		return best
 	}
 }
 
+// bestVM returns the rule that picks the VM with the lowest score, among the VMs with room.
 func bestVM(rank score) vmRule {
 	return func(t *Task, v VMs) int {
 		best, lowest := -1, math.Inf(1)

@@ -12,10 +12,12 @@ type Spec struct {
 	Architectures []string     `json:"architectures,omitempty"` // default two_tier, or single_tier without a cloud
 	Policies      []PolicySpec `json:"policies,omitempty"`      // default next_fit
 
-	Start        engine.Duration `json:"start,omitempty"` // when the devices wake
+	// Start is when the devices begin to make tasks and to move.
+	Start        engine.Duration `json:"start,omitempty"`
 	Applications []Application   `json:"applications"`
 
-	Device  *engine.Machine `json:"device,omitempty"` // without it, devices run nothing themselves
+	// Device describes the devices' own processor. Without it, devices run no tasks themselves.
+	Device  *engine.Machine `json:"device,omitempty"`
 	Sites   []Site          `json:"sites"`
 	Cloud   []Host          `json:"cloud,omitempty"`
 	Network Network         `json:"network,omitzero"`
@@ -26,16 +28,20 @@ type Spec struct {
 
 // An Application is a kind of load. Each device draws one, by Share, and keeps it.
 type Application struct {
-	Name       string        `json:"name"`
-	Share      *engine.Share `json:"share,omitempty"`       // of devices; default: an equal part of what the others leave
-	CloudShare engine.Share  `json:"cloud_share,omitempty"` // of its tasks, under the node rule `share`
+	Name string `json:"name"`
+	// Share is the part of the devices that run the application. The default is an equal part of what the others leave.
+	Share *engine.Share `json:"share,omitempty"`
+	// CloudShare is the part of the tasks that go to the cloud under the node rule `share`.
+	CloudShare engine.Share `json:"cloud_share,omitempty"`
 
-	Gap    engine.Duration `json:"gap"`              // mean time between tasks while active
-	Active engine.Duration `json:"active,omitempty"` // default: always
+	// Gap is the mean time between a device's tasks while it is active.
+	Gap engine.Duration `json:"gap"`
+	// Active and Idle are the lengths of the periods that alternate. By default a device is always active.
+	Active engine.Duration `json:"active,omitempty"`
 	Idle   engine.Duration `json:"idle,omitempty"`
 
 	// Length, Upload and Download are the means of exponential draws, unless Fixed.
-	Length   float64     `json:"length"` // MI, on each of its cores
+	Length   float64     `json:"length"` // MI on each core
 	Upload   engine.Size `json:"upload,omitempty"`
 	Download engine.Size `json:"download,omitempty"`
 	Fixed    bool        `json:"fixed,omitempty"`
@@ -54,12 +60,14 @@ type Load struct {
 
 // A Site is a place with an access point, its own WAN link, and any number of hosts.
 type Site struct {
-	Count *int            `json:"count,omitempty"` // of sites like this; default 1
-	Stay  engine.Duration `json:"stay,omitempty"`  // a device's mean stay; default: for ever
+	// Count is the number of such sites. The default is 1.
+	Count *int `json:"count,omitempty"`
+	// Stay is the mean time for which a device stays. By default it stays for ever.
+	Stay  engine.Duration `json:"stay,omitempty"`
 	Hosts []Host          `json:"hosts,omitempty"`
 }
 
-// A Host without VMs is one VM of its whole size. One without MIPS is as large as its VMs together.
+// A Host is a machine that runs VMs. Without VMs it is one VM of its whole size. Without MIPS it is as large as its VMs together.
 type Host struct {
 	Count *int `json:"count,omitempty"`
 	engine.Machine
@@ -75,11 +83,12 @@ type VMSpec struct {
 // Network describes the links, which are alike at every site.
 type Network struct {
 	// Model is "sized" (default), where each task's own bytes queue for the link, or "mm1",
-	// EdgeCloudSim's formula of the head count at a site.
-	Model string          `json:"model,omitempty"`
-	WLAN  engine.Link     `json:"wlan,omitzero"`
-	WAN   engine.Link     `json:"wan,omitzero"`
-	LAN   engine.Duration `json:"lan,omitempty"` // each way, to a host at another site
+	// EdgeCloudSim's formula of the number of devices at a site.
+	Model string      `json:"model,omitempty"`
+	WLAN  engine.Link `json:"wlan,omitzero"`
+	WAN   engine.Link `json:"wan,omitzero"`
+	// LAN is the time, each way, to a host at another site.
+	LAN engine.Duration `json:"lan,omitempty"`
 	// MaxWait is the longest queue that a transfer joins, or with mm1 its longest delay. Default 5s.
 	MaxWait engine.Duration `json:"max_wait,omitempty"`
 }
@@ -107,10 +116,11 @@ func (t Tier) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (t Tier) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
 
-// Architectures are the names that Spec.Architectures takes: edge only; edge and cloud; and those
+// Architectures are the names that Spec.Architectures takes: edge only; edge and cloud; and edge and cloud
 // with an edge orchestrator, which may use the hosts of every site.
 var Architectures = []string{"single_tier", "two_tier", "two_tier_with_eo"}
 
+// The indexes of Architectures.
 const (
 	singleTier = iota
 	twoTier

@@ -7,51 +7,63 @@ import (
 	"github.com/simdc/deviceflow/sim/edge/engine"
 )
 
+// stats are a run's counts of the tasks that were made after the warm-up.
 type stats struct {
-	created float64 // after the warm-up
+	created float64
 	all     tally
 	apps    []tally
 
-	// The tasks whose result came back, in time or not, and sums over them.
+	// returned counts the tasks whose result came back, in time or not. The other three are sums over those tasks.
 	returned, delay, network, energy float64
 }
 
 // A tally counts fates, and sums the times of completed tasks.
 type tally struct {
-	fates               [fates]float64
+	fates               [fateCount]float64
 	processing, network float64
 }
 
-type tier struct {
+// tierStats has the machines and the counts of one tier.
+type tierStats struct {
 	engine.Group
 	tally
 	vms int
 
-	booked      float64 // in VMs
-	load        float64 // its integral over seconds, from counted until since
-	from, since time.Duration
+	// booked is the sum of the running tasks' bookings, in VMs.
+	booked float64
+	// load is the integral of booked over the seconds between from and until.
+	load        float64
+	from, until time.Duration
 }
 
-func (t *tier) book(now time.Duration, more float64) {
-	t.load += t.booked * engine.Seconds(now-t.since)
-	t.booked, t.since = t.booked+more, now
+// book brings the load up to now, and then adds to what is booked.
+func (t *tierStats) book(now time.Duration, more float64) {
+	t.load += t.booked * engine.Seconds(now-t.until)
+	t.until = now
+	t.booked += more
 }
 
-// Warm implements engine.Model.
-func (w *world) Warm() {
-	if w.AsPublished { // EdgeCloudSim's load includes the warm-up
+// EndWarmUp implements engine.Model.
+func (w *world) EndWarmUp() {
+	if w.AsPublished { // EdgeCloudSim's load includes the warm-up.
 		return
 	}
 	for i := range w.tiers {
 		t := &w.tiers[i]
-		t.load, t.from, t.since = 0, w.Now, w.Now
+		t.load = 0
+		t.from = w.Now
+		t.until = w.Now
 	}
 }
 
+// count adds a task that has ended to the statistics.
 func (w *world) count(t *task, o *Outcome) {
 	w.countFate(t, o)
-	if s := &w.stats; o.Fate == Completed || o.Fate == Late {
-		s.returned, s.delay, s.network, s.energy = s.returned+1, s.delay+o.Delay, s.network+o.Network, s.energy+o.Energy
+	if o.Fate == Completed || o.Fate == Late {
+		w.stats.returned++
+		w.stats.delay += o.Delay
+		w.stats.network += o.Network
+		w.stats.energy += o.Energy
 	}
 }
 
@@ -63,13 +75,16 @@ func (w *world) countFate(t *task, o *Outcome) {
 	}
 }
 
-// countBacklog is for the tasks still under way at the end. Those past their deadline have failed:
-// to leave them out would flatter a system the more, the further it falls behind.
+// countBacklog counts the tasks that are still under way at the end. A task past its deadline counts as failed, and
+// not as unfinished. Otherwise a system would look better the further it falls behind.
 func (w *world) countBacklog() (unfinished float64) {
 	for t := range w.tasks.All() {
-		if t.counted && t.overdue(w.Now) {
+		if !t.counted {
+			continue
+		}
+		if t.overdue(w.Now) {
 			w.countFate(t, &Outcome{Fate: Late})
-		} else if t.counted {
+		} else {
 			unfinished++
 		}
 	}
@@ -77,8 +92,10 @@ func (w *world) countBacklog() (unfinished float64) {
 }
 
 func (t *tally) add(o *Outcome) {
-	if t.fates[o.Fate]++; o.Fate == Completed {
-		t.processing, t.network = t.processing+o.Processing, t.network+o.Network
+	t.fates[o.Fate]++
+	if o.Fate == Completed {
+		t.processing += o.Processing
+		t.network += o.Network
 	}
 }
 
@@ -98,16 +115,20 @@ func (t *tally) report(add func(string, float64)) {
 	add("network_delay", t.network/completed)
 }
 
+// record returns the figures of a run that has ended.
 func (w *world) record() *engine.Record {
-	r, s := &engine.Record{}, &w.stats
-	whole, unfinished := r.Row("", ""), w.countBacklog()
+	r := &engine.Record{}
+	s := &w.stats
+	unfinished := w.countBacklog()
+	whole := r.Row("", "")
 	s.all.report(whole)
-	for fate := NoCapacity; fate < fates; fate++ {
+	for fate := NoCapacity; fate < fateCount; fate++ {
 		r.Row("failures", "")(fate.String()+"_percent", 100*s.all.fates[fate]/s.all.tasks())
 	}
 	var energy, cost float64
 	for _, name := range w.present {
-		t, add := &w.tiers[name], r.Row("tiers", name.String())
+		t := &w.tiers[name]
+		add := r.Row("tiers", name.String())
 		used := t.Usage()
 		t.book(w.Now, 0)
 		t.report(add)
@@ -115,7 +136,8 @@ func (w *world) record() *engine.Record {
 		add("utilisation_percent", used.Utilisation)
 		add("energy", used.Energy)
 		add("cost", used.Cost)
-		energy, cost = energy+used.Energy, cost+used.Cost
+		energy += used.Energy
+		cost += used.Cost
 		r.Timelines = append(r.Timelines, t.Timeline)
 	}
 	for i := range w.apps {
@@ -140,10 +162,12 @@ func (w *world) reportAsArticle(add func(string, float64)) {
 	add("avgTaskTotalEnergy", s.energy/s.returned)
 	add("avgTaskNetworkDelay", s.network/s.returned)
 	for i, title := range [...]string{Device: "Device", Edge: "Edge", Cloud: "Cloud"} {
-		t, utilisation, energy := &w.tiers[i], math.NaN(), math.NaN()
+		t := &w.tiers[i]
+		utilisation, energy := math.NaN(), math.NaN()
 		if t.vms > 0 {
 			used := t.Usage()
-			utilisation, energy = used.Utilisation, used.Energy/float64(used.Nodes)
+			utilisation = used.Utilisation
+			energy = used.Energy / float64(used.Nodes)
 		}
 		add("avg"+title+"Utilization", utilisation)
 		add("avg"+title+"EnergyConsume", energy)
