@@ -1,4 +1,6 @@
 // Package dashboards draws plain series and tables: in a terminal, as SVG, PNG or CSV, or as a page.
+//
+// It serves the deviceflow command, and its names may change in any release.
 package dashboards
 
 import (
@@ -30,7 +32,8 @@ type Series struct {
 	// Spread, if any, is how far an error bar reaches above and below each Y. A terminal leaves it out.
 	Spread []float64
 
-	width float64 // of a column
+	// width is the width of a column. Chart.arranged sets it.
+	width float64
 }
 
 // Style is how a series is drawn.
@@ -61,7 +64,7 @@ func (c Chart) Write(w io.Writer, format string) error {
 
 // arranged returns the chart with its columns moved apart, each to its place in its group.
 func (c Chart) arranged() Chart {
-	const group = 0.8 // of the distance between groups
+	const groupWidth = 0.8 // as a share of the distance between groups
 	var columns []*Series
 	c.Series = slices.Clone(c.Series)
 	for i := range c.Series {
@@ -70,9 +73,10 @@ func (c Chart) arranged() Chart {
 		}
 	}
 	for place, s := range columns {
-		s.X, s.width = slices.Clone(s.X), group/float64(len(columns))
+		s.X = slices.Clone(s.X)
+		s.width = groupWidth / float64(len(columns))
 		for i := range s.X {
-			s.X[i] += (float64(place)+0.5)*s.width - group/2
+			s.X[i] += (float64(place)+0.5)*s.width - groupWidth/2
 		}
 	}
 	return c
@@ -80,10 +84,15 @@ func (c Chart) arranged() Chart {
 
 type point struct{ x, y float64 }
 
+// points yields the series's finite points.
 func (s Series) points() iter.Seq[point] {
 	return func(yield func(point) bool) {
 		for i := range min(len(s.X), len(s.Y)) {
-			if p := (point{s.X[i], s.Y[i]}); finite(p.x) && finite(p.y) && !yield(p) {
+			p := point{s.X[i], s.Y[i]}
+			if !finite(p.x) || !finite(p.y) {
+				continue
+			}
+			if !yield(p) {
 				return
 			}
 		}
@@ -109,7 +118,9 @@ func (s Series) outline() []point {
 		}
 	}
 	if s.Style == Bars && len(path) > 0 {
-		last, width := path[len(path)-1], 1.0
+		// The last bar has no next point to end at. Each earlier bar has added two points to the path.
+		last := path[len(path)-1]
+		width := 1.0
 		if len(path) > 1 {
 			width = last.x - path[len(path)-3].x
 		}
@@ -128,6 +139,7 @@ func (s Series) errorBars() (bars [][2]point) {
 	return bars
 }
 
+// plain keeps a user's text on one line, and free of terminal escapes.
 var plain = sheet.Plain
 
 // backToFront returns the indexes of the series in drawing order: bars first, so that they hide nothing.

@@ -40,7 +40,11 @@ func TestTerminalKeepsANarrowSpike(t *testing.T) {
 
 func TestTerminalTellsSeriesApartWithoutColour(t *testing.T) {
 	x, y := []float64{0, 1}, []float64{1, 2}
-	c := chartOf(dashboards.Series{Name: "a", X: x, Y: y}, dashboards.Series{Name: "b", X: x, Y: y, Style: dashboards.Bars}, dashboards.Series{Name: "c", X: x, Y: y})
+	c := chartOf(
+		dashboards.Series{Name: "a", X: x, Y: y},
+		dashboards.Series{Name: "b", X: x, Y: y, Style: dashboards.Bars},
+		dashboards.Series{Name: "c", X: x, Y: y},
+	)
 	if text := c.Terminal(60, 10, false); !strings.Contains(text, "── a   ░░ b   •• c") || strings.Contains(text, "\x1b") {
 		t.Errorf("got\n%s", text)
 	}

@@ -21,8 +21,8 @@ const (
 )
 
 var (
-	// inks are from Okabe and Ito's palette, which colour-blind readers can tell apart.
-	inks = []color.NRGBA{
+	// palette is Okabe and Ito's, whose colours colour-blind readers can tell apart.
+	palette = []color.NRGBA{
 		{0, 114, 178, 255}, {213, 94, 0, 255}, {0, 158, 115, 255}, {204, 121, 167, 255},
 		{230, 159, 0, 255}, {86, 180, 233, 255}, {60, 60, 60, 255},
 	}
@@ -43,10 +43,12 @@ func (c Chart) writeImage(w io.Writer, format string) error {
 	page.SetColor(color.White)
 	page.Fill(page.Path())
 	page = draw.Crop(page, imageMargin, -imageMargin, imageMargin, -imageMargin)
-	if legend := p.Legend; len(c.Series) > 1 { // beside the plot, where it hides nothing
+	if len(c.Series) > 1 { // The legend goes beside the plot, where it hides nothing.
+		legend := p.Legend
 		width := min(legend.Rectangle(page).Size().X, imageWidth/3)
 		legend.Draw(draw.Crop(page, page.Size().X-width, 0, 0, -2*imageMargin))
-		p.Legend, page = plot.NewLegend(), draw.Crop(page, 0, -width-imageMargin, 0, 0)
+		p.Legend = plot.NewLegend()
+		page = draw.Crop(page, 0, -width-imageMargin, 0, 0)
 	}
 	p.Draw(page)
 	_, err = canvas.WriteTo(w)
@@ -55,14 +57,20 @@ func (c Chart) writeImage(w io.Writer, format string) error {
 
 func (c Chart) plot() (*plot.Plot, error) {
 	p := plot.New()
-	p.Title.Text, p.Title.TextStyle.Font, p.Title.Padding = plain(c.Title), sans(14), 12
-	p.Legend.Top, p.Legend.Left, p.Legend.TextStyle.Font, p.Legend.Padding = true, true, sans(10), 4
+	p.Title.Text = plain(c.Title)
+	p.Title.TextStyle.Font = sans(14)
+	p.Title.Padding = 12
+	p.Legend.Top = true
+	p.Legend.Left = true
+	p.Legend.TextStyle.Font = sans(10)
+	p.Legend.Padding = 4
 
 	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = nil, gridGrey
+	grid.Vertical.Color = nil
+	grid.Horizontal.Color = gridGrey
 	p.Add(grid)
 	for _, i := range c.backToFront() {
-		if err := c.Series[i].addTo(p, inks[i%len(inks)], len(c.Series) > 1); err != nil {
+		if err := c.Series[i].addTo(p, palette[i%len(palette)], len(c.Series) > 1); err != nil {
 			return nil, err
 		}
 	}
@@ -73,7 +81,9 @@ func (c Chart) plot() (*plot.Plot, error) {
 	return p, nil
 }
 
+// addTo draws the series on a plot.
 func (s Series) addTo(p *plot.Plot, ink color.NRGBA, inLegend bool) error {
+	// tips are the points that get a dot: the ends of stems, or a line's only point.
 	var path, tips plotter.XYs
 	for _, at := range s.outline() {
 		path = append(path, plotter.XY{X: at.x, Y: at.y})
@@ -91,16 +101,22 @@ func (s Series) addTo(p *plot.Plot, ink color.NRGBA, inLegend bool) error {
 	if err != nil {
 		return err
 	}
-	line.Color, line.Width = ink, 1.6
+	line.Color = ink
+	line.Width = 1.6
 	switch s.Style {
 	case Bars:
-		line.Width, line.FillColor = 0.8, color.NRGBA{ink.R, ink.G, ink.B, 70}
+		line.Width = 0.8
+		line.FillColor = color.NRGBA{R: ink.R, G: ink.G, B: ink.B, A: 70}
 	case Columns:
-		line.Width, line.FillColor = 0, color.NRGBA{ink.R, ink.G, ink.B, 190}
+		line.Width = 0
+		line.FillColor = color.NRGBA{R: ink.R, G: ink.G, B: ink.B, A: 190}
 	}
 	p.Add(line, &plotter.Scatter{XYs: tips, GlyphStyle: draw.GlyphStyle{Color: ink, Radius: 3, Shape: draw.CircleGlyph{}}})
 	for _, bar := range s.errorBars() {
-		p.Add(&plotter.Line{XYs: plotter.XYs{{X: bar[0].x, Y: bar[0].y}, {X: bar[1].x, Y: bar[1].y}}, LineStyle: draw.LineStyle{Color: ink, Width: 1.2}})
+		p.Add(&plotter.Line{
+			XYs:       plotter.XYs{{X: bar[0].x, Y: bar[0].y}, {X: bar[1].x, Y: bar[1].y}},
+			LineStyle: draw.LineStyle{Color: ink, Width: 1.2},
+		})
 	}
 	if inLegend {
 		p.Legend.Add(plain(s.Name), line)
@@ -115,10 +131,19 @@ func (a axis) applyTo(target *plot.Axis, label string) {
 			ticks = append(ticks, plot.Tick{Value: a.at(i), Label: label})
 		}
 	}
-	target.Min, target.Max, target.Tick.Marker = a.from, a.end(), ticks
-	target.Label.Text, target.Label.TextStyle.Font, target.Label.Padding = plain(label), sans(11), 6
-	target.Tick.Label.Font, target.Tick.Label.Color, target.Tick.Length = sans(10), labelGrey, 4
-	target.Color, target.Tick.Color = labelGrey, labelGrey
+	target.Min = a.from
+	target.Max = a.end()
+	target.Color = labelGrey
+
+	target.Label.Text = plain(label)
+	target.Label.TextStyle.Font = sans(11)
+	target.Label.Padding = 6
+
+	target.Tick.Marker = ticks
+	target.Tick.Label.Font = sans(10)
+	target.Tick.Label.Color = labelGrey
+	target.Tick.Length = 4
+	target.Tick.Color = labelGrey
 }
 
 func sans(size vg.Length) font.Font {

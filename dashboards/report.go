@@ -10,13 +10,15 @@ import (
 	"strings"
 )
 
-// A Report is one page that stands alone: it loads nothing, and has no script. All its text stays text.
+// A Report is one HTML page that stands alone: it loads nothing, and has no script. All its text is escaped.
 type Report struct {
 	Title, Subtitle string
-	Verdict         string // may be empty
-	Failed          bool   // the verdict is bad news
-	Figures         []Figure
-	Sections        []Section
+	// Verdict is a line above the figures. It may be empty.
+	Verdict string
+	// Failed shows the verdict as bad news.
+	Failed   bool
+	Figures  []Figure
+	Sections []Section
 }
 
 // A Figure is one headline number.
@@ -33,8 +35,8 @@ type Section struct {
 var reportSource string
 
 var reportPage = template.Must(template.New("report").Funcs(template.FuncMap{
-	"figures": Table.figures,
-	"cells":   func(t Table) [][]string { return t.each(plain) },
+	"figures": Table.figureColumns,
+	"cells":   func(t Table) [][]string { return t.convertCells(plain) },
 	"flagged": func(t Table, line, column int) bool { return t.Flagged[Cell{line - 1, column}] }, // line 0 is the head
 	"image":   imageURL,
 }).Parse(reportSource))

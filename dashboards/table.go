@@ -37,11 +37,11 @@ func (t *Table) Add(values ...any) {
 	t.Rows = append(t.Rows, row)
 }
 
-// figure fits a number with or without a unit, and the usual ways to show that there is none.
+// figure matches a number with or without a unit, and the usual ways to show that there is no number.
 var figure = regexp.MustCompile(`^([-+≈<>] ?)?\d[\d,.]*(e[-+]?\d+)?( ?± ?[\d,.]+)? ?[%×\pL/]{0,6}$|^[-–—]?$`)
 
-// figures reports whether each column holds nothing else.
-func (t Table) figures() []bool {
+// figureColumns reports, for each column, whether it holds only figures.
+func (t Table) figureColumns() []bool {
 	figures := slices.Repeat([]bool{true}, len(t.Head))
 	if t.Grid && len(figures) > 0 {
 		figures[0] = false
@@ -55,8 +55,8 @@ func (t Table) figures() []bool {
 	return figures
 }
 
-// each returns the head and the rows, as wide as the head, with every cell passed through convert.
-func (t Table) each(convert func(string) string) [][]string {
+// convertCells returns the head and the rows, cut or padded to the head's width, with every cell passed through convert.
+func (t Table) convertCells(convert func(string) string) [][]string {
 	var rows [][]string
 	for _, row := range slices.Concat([][]string{t.Head}, t.Rows) {
 		cells := make([]string, len(t.Head))
@@ -70,7 +70,9 @@ func (t Table) each(convert func(string) string) [][]string {
 
 // Terminal lays the table out in columns. The text ends in a newline.
 func (t Table) Terminal() string {
-	rows, figures, widths := t.each(plain), t.figures(), make([]int, len(t.Head))
+	rows := t.convertCells(plain)
+	figures := t.figureColumns()
+	widths := make([]int, len(t.Head))
 	for _, row := range rows {
 		for i, cell := range row {
 			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
@@ -82,7 +84,8 @@ func (t Table) Terminal() string {
 	}
 	for _, row := range rows {
 		for i, cell := range row {
-			if gap := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)); figures[i] {
+			gap := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell))
+			if figures[i] {
 				row[i] = gap + cell
 			} else {
 				row[i] = cell + gap
@@ -94,4 +97,6 @@ func (t Table) Terminal() string {
 }
 
 // WriteCSV writes the head and the rows.
-func (t Table) WriteCSV(w io.Writer) error { return csv.NewWriter(w).WriteAll(t.each(sheet.AsText)) }
+func (t Table) WriteCSV(w io.Writer) error {
+	return csv.NewWriter(w).WriteAll(t.convertCells(sheet.AsText))
+}

@@ -15,30 +15,28 @@ const minWidth, minHeight = 30, 4
 // Series differ in their characters as well as their colours, so that a log file tells them apart too.
 var (
 	colours = []asciigraph.AnsiColor{asciigraph.DodgerBlue, asciigraph.DarkOrange, asciigraph.SeaGreen, asciigraph.Orchid}
-	pens    = []asciigraph.CharSet{asciigraph.DefaultCharSet, asciigraph.CreateCharSet("•"), asciigraph.CreateCharSet("+"), asciigraph.CreateCharSet("x")}
-	fills   = []string{"░", "▒", "▓", "█"}
+	pens    = []asciigraph.CharSet{
+		asciigraph.DefaultCharSet, asciigraph.CreateCharSet("•"), asciigraph.CreateCharSet("+"), asciigraph.CreateCharSet("x"),
+	}
+	fills = []string{"░", "▒", "▓", "█"}
 )
 
 // Terminal draws the chart in at most width columns, with a plot at most height rows high; its title,
 // labels and legend add up to five more. Where several points share a column, it shows the one farthest
 // from zero, so that no spike is lost. The text ends in a newline.
 func (c Chart) Terminal(width, height int, colour bool) string {
-	c, width, height = c.arranged(), max(width, minWidth), max(height, minHeight)
+	c = c.arranged()
+	width = max(width, minWidth)
+	height = max(height, minHeight)
 	const tickSpacing, rightMargin = 8, 4 // columns
 	_, y := c.axes(0, height-1)
-	gutter := 0
+	gutter := 0 // the width of the y axis's labels
 	for i := range y.steps + 1 {
 		gutter = max(gutter, len(y.label(y.at(i))))
 	}
 	columns := max(width-gutter-len(" |")-rightMargin, tickSpacing)
 	x, _ := c.axes(columns/tickSpacing, 0)
-	// Whole numbers of cells to a step put every tick exactly where its label says.
-	s := screen{x: x, y: y, perX: max((columns-1)/x.steps, 1), perY: (height - 1) / y.steps, colour: colour}
-	s.cells = make([][]string, y.steps*s.perY+1)
-	for row := range s.cells {
-		s.cells[row] = slices.Repeat([]string{" "}, x.steps*s.perX+1)
-	}
-	s.cells[0] = strings.Split("┬"+strings.Repeat(strings.Repeat("─", s.perX-1)+"┬", x.steps), "")
+	s := newScreen(x, y, columns, height, colour)
 	legend := s.draw(c)
 
 	lines := []string{plain(c.Title), plain(c.YLabel)}
@@ -57,12 +55,25 @@ func (c Chart) Terminal(width, height int, colour bool) string {
 	return text.String()
 }
 
-// screen is the plot area: a grid of characters, with the x axis as row 0.
+// A screen is the plot area: a grid of characters, with the x axis as row 0.
 type screen struct {
-	x, y       axis
-	perX, perY int // cells to a step of each axis
+	x, y axis
+	// perX and perY are the cells in one step of each axis.
+	perX, perY int
 	colour     bool
 	cells      [][]string
+}
+
+// newScreen returns a screen that has only its x axis, and that fits the given columns and rows if it can.
+func newScreen(x, y axis, columns, rows int, colour bool) *screen {
+	// A whole number of cells in a step puts every tick exactly where its label says.
+	s := &screen{x: x, y: y, perX: max((columns-1)/x.steps, 1), perY: (rows - 1) / y.steps, colour: colour}
+	s.cells = make([][]string, y.steps*s.perY+1)
+	for row := range s.cells {
+		s.cells[row] = slices.Repeat([]string{" "}, x.steps*s.perX+1)
+	}
+	s.cells[0] = strings.Split("┬"+strings.Repeat(strings.Repeat("─", s.perX-1)+"┬", x.steps), "")
+	return s
 }
 
 // draw paints every series and returns their entries in the legend.
@@ -70,14 +81,17 @@ func (s *screen) draw(c Chart) []string {
 	legend := make([]string, len(c.Series))
 	var lines, solids int
 	for _, i := range c.backToFront() {
-		series, ink := c.Series[i], colours[i%len(colours)]
+		series := c.Series[i]
+		ink := colours[i%len(colours)]
 		var sample string
 		if series.Style == Line {
 			pen := pens[lines%len(pens)]
 			s.stroke(s.heights(series), pen, ink)
-			sample, lines = pen.Horizontal, lines+1
+			sample = pen.Horizontal
+			lines++
 		} else {
-			sample, solids = fills[solids%len(fills)], solids+1
+			sample = fills[solids%len(fills)]
+			solids++
 			if len(c.Series) == 1 {
 				sample = "█"
 			}
@@ -88,23 +102,27 @@ func (s *screen) draw(c Chart) []string {
 	return legend
 }
 
-// heights resamples a series to one value a column, in rows above the bottom; NaN where it has none.
+// heights resamples a series to one value for each column, in rows above the bottom. A column without a value has NaN.
 func (s *screen) heights(series Series) []float64 {
 	values := slices.Repeat([]float64{math.NaN()}, len(s.cells[0]))
 	column := func(p point) float64 { return (p.x - s.x.from) / s.x.step * float64(s.perX) }
+	// show gives a column the value y, unless the column has a value that is farther from zero.
 	show := func(at, y float64) {
-		if i := int(math.Round(at)); i >= 0 && i < len(values) && !(math.Abs(values[i]) > math.Abs(y)) {
-			values[i] = y
+		i := int(math.Round(at))
+		if i < 0 || i >= len(values) || math.Abs(values[i]) > math.Abs(y) {
+			return
 		}
+		values[i] = y
 	}
 	path := series.outline()
+	// Interpolate along the outline. Stems have nothing between their points.
 	for i := 1; i < len(path) && series.Style != Stems; i++ {
 		from, to := column(path[i-1]), column(path[i])
 		for at := max(math.Ceil(from), 0); at < min(to, float64(len(values))); at++ {
 			show(at, path[i-1].y+(path[i].y-path[i-1].y)*(at-from)/(to-from))
 		}
 	}
-	for p := range series.points() { // those that fall between columns must show too
+	for p := range series.points() { // Points that fall between columns must show too.
 		show(column(p), p.y)
 	}
 	for i, y := range values {
@@ -117,23 +135,38 @@ func (s *screen) row(y float64) float64 { return (y - s.y.from) / s.y.step * flo
 
 // fill draws solid columns from zero. Any value but zero gets at least a sliver.
 func (s *screen) fill(heights []float64, glyph string, ink asciigraph.AnsiColor) {
-	eighths, zero := []rune("▁▂▃▄▅▆▇█"), int(math.Round(s.row(0)))
+	zero := int(math.Round(s.row(0)))
 	for column, height := range heights {
 		length := math.Abs(height - s.row(0))
 		direction := int(math.Copysign(1, height-s.row(0)))
 		for i := 0; float64(i)+1e-9 < length; i++ {
-			cell, covered := glyph, length-float64(i)
-			switch {
-			case covered >= 1:
-			case glyph == "█" && direction > 0:
-				cell = string(eighths[max(int(math.Round(covered*8))-1, 0)])
-			case covered < 0.5 && i > 0:
+			cell := cellGlyph(glyph, length-float64(i), direction > 0, i == 0)
+			if cell == "" {
 				continue
-			case covered < 0.5 && direction > 0:
-				cell = string(eighths[0])
 			}
-			s.cells[min(max(zero+direction*(i+1), 0), len(s.cells)-1)][column] = s.paint(cell, ink)
+			row := min(max(zero+direction*(i+1), 0), len(s.cells)-1)
+			s.cells[row][column] = s.paint(cell, ink)
 		}
+	}
+}
+
+// eighths are the blocks that fill a cell from the bottom, from one eighth to all of it.
+var eighths = []rune("▁▂▃▄▅▆▇█")
+
+// cellGlyph returns the character for a cell of which a column covers the given share, or "" to leave the cell empty.
+// The first cell of a column is never left empty.
+func cellGlyph(glyph string, covered float64, upward, first bool) string {
+	switch {
+	case covered >= 1:
+		return glyph
+	case glyph == "█" && upward:
+		return string(eighths[max(int(math.Round(covered*8))-1, 0)])
+	case covered < 0.5 && !first:
+		return ""
+	case covered < 0.5 && upward:
+		return string(eighths[0])
+	default:
+		return glyph
 	}
 }
 
@@ -150,7 +183,8 @@ func (s *screen) stroke(heights []float64, pen asciigraph.CharSet, ink asciigrap
 	drawn := asciigraph.Plot(append(heights, heights[len(heights)-1]), asciigraph.SeriesChars(pen),
 		asciigraph.LowerBound(0), asciigraph.UpperBound(float64(top)), asciigraph.Height(top))
 	for i, line := range strings.Split(drawn, "\n") {
-		for column, r := range []rune(line[strings.IndexAny(line, "┤┼"):])[1:] {
+		fromAxis := []rune(line[strings.IndexAny(line, "┤┼"):]) // asciigraph's own labels and axis are left out.
+		for column, r := range fromAxis[1:] {
 			if r != ' ' {
 				s.cells[top-i][column] = s.paint(string(r), ink)
 			}
@@ -186,7 +220,9 @@ func (s *screen) xLabels(gutter int, name string) []string {
 	var labels string
 	for i := range s.x.steps + 1 {
 		label := s.x.label(s.x.at(i))
-		if gap := gutter + 2 + i*s.perX - utf8.RuneCountInString(label)/2 - utf8.RuneCountInString(labels); gap > 0 && label != "" {
+		// A label is centred under its tick, and left out if it would touch the label before.
+		start := gutter + 2 + i*s.perX - utf8.RuneCountInString(label)/2
+		if gap := start - utf8.RuneCountInString(labels); gap > 0 && label != "" {
 			labels += strings.Repeat(" ", gap) + label
 		}
 	}

@@ -19,7 +19,7 @@ type file struct {
 	data []byte
 }
 
-// under returns all the files in one folder, sorted by name.
+// under joins lists of files, moves the files into one folder, and sorts them by name.
 func under(folder string, lists ...[]file) []file {
 	files := slices.Concat(lists...)
 	for i := range files {
@@ -34,14 +34,18 @@ func packTar(files []file, modified time.Time) ([]byte, error) {
 	compressed := gzip.NewWriter(&packed)
 	archive := tar.NewWriter(compressed)
 	for _, f := range files {
-		if err := archive.WriteHeader(&tar.Header{Name: f.name, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: modified}); err != nil {
+		header := &tar.Header{Name: f.name, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: modified}
+		if err := archive.WriteHeader(header); err != nil {
 			return nil, err
 		}
 		if _, err := archive.Write(f.data); err != nil {
 			return nil, err
 		}
 	}
-	err := cmp.Or(archive.Close(), compressed.Close())
+	if err := archive.Close(); err != nil {
+		return nil, err
+	}
+	err := compressed.Close()
 	return packed.Bytes(), err
 }
 

@@ -41,7 +41,11 @@ func TestAModuleWithoutALicenceStopsTheRelease(t *testing.T) {
 
 func TestTheCheckFindsWhatOnlyOneTargetCannotCompile(t *testing.T) {
 	src := source{root: t.TempDir()}
-	for name, text := range map[string]string{"go.mod": "module m\n", "m.go": "package m\n", "m_windows_arm64.go": "package m\nvar _ = missing\n"} {
+	for name, text := range map[string]string{
+		"go.mod":             "module m\n",
+		"m.go":               "package m\n",
+		"m_windows_arm64.go": "package m\nvar _ = missing\n",
+	} {
 		if err := os.WriteFile(filepath.Join(src.root, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -19,8 +19,11 @@ func (s *source) check(targets, phones platforms) error {
 		}
 		log.Printf("checking %s for %s", pattern, p)
 		loaded, err := packages.Load(&packages.Config{
-			Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps | packages.NeedTypes, // so, from source
-			Dir:  s.root, Env: append(os.Environ(), p.environment()...), BuildFlags: []string{"-pgo=off"},
+			// NeedDeps together with NeedTypes checks the dependencies from source, and compiles nothing.
+			Mode:       packages.NeedName | packages.NeedImports | packages.NeedDeps | packages.NeedTypes,
+			Dir:        s.root,
+			Env:        append(os.Environ(), p.environment()...),
+			BuildFlags: []string{"-pgo=off"},
 		}, pattern)
 		if err != nil {
 			return err

@@ -27,7 +27,8 @@ func TestAnotherModuleRunsTheLibrarysExamples(t *testing.T) {
 	}
 	output(t, dir, nil, "go", "mod", "init", "example.com/other")
 	output(t, dir, nil, "go", "mod", "edit", "-require", modulePath+"@v0.0.0", "-replace", modulePath+"="+src.root)
-	rig.Contains(t, output(t, dir, []string{"GOWORK=off"}, "go", "test", "-mod=mod", "-vet=off", "-v", "./..."), "--- PASS: Example ", "other/flow", "other/strategy")
+	printed := output(t, dir, []string{"GOWORK=off"}, "go", "test", "-mod=mod", "-vet=off", "-v", "./...")
+	rig.Contains(t, printed, "--- PASS: Example ", "other/flow", "other/strategy")
 }
 
 // Another module cannot name a type from internal/, so each that the API reaches needs a public alias.
@@ -49,7 +50,8 @@ func TestTheLibrarysAPIHasPublicNames(t *testing.T) {
 	internal := 0
 	for named, way := range reached {
 		if strings.Contains(named.String(), modulePath+"/internal/") {
-			if internal++; !aliased[named] {
+			internal++
+			if !aliased[named] {
 				t.Errorf("%s has the type %s", way, named)
 			}
 		}

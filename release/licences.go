@@ -19,15 +19,16 @@ const noticesHead = `The programs in this archive contain Go's runtime and libra
 They are based in part on the work of the FreeType Team, under the FreeType Project License.
 `
 
-// legal matches the files, and the folders of files, that hold a licence or a notice.
-var legal = regexp.MustCompile(`(?i)^(third_party_)?(licen[cs]es?|copying|notice|patents)([-_.].*)?$`)
+// licenceName matches the files, and the folders of files, that hold a licence or a notice.
+var licenceName = regexp.MustCompile(`(?i)^(third_party_)?(licen[cs]es?|copying|notice|patents)([-_.].*)?$`)
 
 // A module is code that is linked into a program.
 type module struct {
 	Path, Version, Dir string
 	Main               bool
 
-	folders map[string]bool // of the linked packages and their parents, within Dir
+	// folders has the folders of the linked packages and their parents, relative to Dir.
+	folders map[string]bool
 }
 
 // notices returns the licences of all that a target's programs link.
@@ -54,12 +55,14 @@ func (s *source) notices(target platform, phones platforms) ([]byte, error) {
 	return text.Bytes(), nil
 }
 
+// addModules adds the modules that a program links for a platform.
 func (s *source) addModules(modules map[string]*module, pkg string, p platform) error {
 	list, err := s.runGo(p, "list", "-deps", "-json=Dir,Module", pkg)
 	if err != nil {
 		return err
 	}
-	for decoder := json.NewDecoder(strings.NewReader(list)); decoder.More(); {
+	decoder := json.NewDecoder(strings.NewReader(list))
+	for decoder.More() {
 		var linked struct {
 			Dir    string
 			Module *module
@@ -72,7 +75,8 @@ func (s *source) addModules(modules map[string]*module, pkg string, p platform) 
 			continue
 		}
 		if modules[m.Path] == nil {
-			m.folders, modules[m.Path] = map[string]bool{".": true}, m
+			m.folders = map[string]bool{".": true}
+			modules[m.Path] = m
 		}
 		// A package that was copied in from elsewhere has its own licence, below the module's root.
 		folder, err := filepath.Rel(m.Dir, linked.Dir)
@@ -86,11 +90,12 @@ func (s *source) addModules(modules map[string]*module, pkg string, p platform) 
 	return nil
 }
 
-// writeLicences fails if the module has none, since it could then not be passed on.
+// writeLicences appends the module's licences to text. It fails if there are none, since the module could then not be passed on.
 func (m *module) writeLicences(text *bytes.Buffer) error {
-	files, before := os.DirFS(m.Dir), text.Len()
+	files := os.DirFS(m.Dir)
+	before := text.Len()
 	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
-		wanted := slices.ContainsFunc(strings.Split(name, "/"), legal.MatchString) && path.Ext(name) != ".go"
+		wanted := slices.ContainsFunc(strings.Split(name, "/"), licenceName.MatchString) && path.Ext(name) != ".go"
 		switch {
 		case err != nil:
 			return err

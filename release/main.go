@@ -25,20 +25,25 @@ const (
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("release: ")
-	targets, phones := platforms{}, platforms{}
-	_, _ = targets.Set(allTargets), phones.Set(allPhones)
+	var targets, phones platforms
+	_ = targets.Set(allTargets) // The defaults are valid.
+	_ = phones.Set(allPhones)
 	out := flag.String("out", "dist", "the `folder` for the archives")
 	onlyCheck := flag.Bool("check", false, "build nothing; only check that the code compiles for every platform")
 	flag.Var(&targets, "targets", "the `platforms` that get an archive")
 	flag.Var(&phones, "phones", "the `platforms` of the phones' program, which every archive has")
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
 	src, err := openSource()
-	if err == nil && *onlyCheck {
+	if err != nil {
+		log.Fatal(err)
+	}
+	if *onlyCheck {
 		err = src.check(targets, phones)
-	} else if err == nil {
+	} else {
 		err = src.release(*out, targets, phones)
 	}
 	if err != nil {
@@ -82,6 +87,7 @@ func (s *source) release(out string, targets, phones platforms) (err error) {
 	return publish(filepath.Join(out, "SHA256SUMS"), []byte(sums.String()))
 }
 
+// publish writes a file, and prints its path.
 func publish(path string, data []byte) error {
 	if err := os.WriteFile(path, data, 0o644); err != nil {
 		return err

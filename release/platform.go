@@ -27,7 +27,7 @@ func (p platform) environment() []string {
 		"GOAMD64=v1", "GOARM64=v8.0", "GOARM=7", "GO386=sse2"}
 }
 
-// platforms is a flag's list.
+// platforms is a list that implements flag.Value.
 type platforms []platform
 
 func (ps *platforms) String() string {

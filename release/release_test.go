@@ -40,7 +40,8 @@ func TestTheArchiveWorksOutsideTheClone(t *testing.T) {
 	binary := filepath.Join(dir, "deviceflow")
 
 	rig.Contains(t, output(t, dir, nil, binary, "version"), "deviceflow "+src.version+" ", src.toolchain)
-	rig.Contains(t, read(t, dir, "LICENSE")+read(t, dir, "README.md")+read(t, dir, "completions/deviceflow.ps1"), "MIT", "# DeviceFlow", "Register-ArgumentCompleter")
+	rig.Contains(t, read(t, dir, "LICENSE")+read(t, dir, "README.md")+read(t, dir, "completions/deviceflow.ps1"),
+		"MIT", "# DeviceFlow", "Register-ArgumentCompleter")
 	output(t, dir, nil, binary, "plan", "examples/curve.yaml")
 	output(t, dir, nil, "./deviceflow-phone-"+host.arch, `{"use": "logistic-regression"}`)
 	t.Run("runs", func(t *testing.T) { checkRuns(t, binary) })
@@ -51,7 +52,11 @@ func TestTheArchiveWorksOutsideTheClone(t *testing.T) {
 			if _, err := os.Stat(bashCompletion); shell == "bash" && err != nil {
 				program.Need(t, "bash-completion") // a library, so never on the PATH: this skips or fails
 			}
-			for line, want := range map[string]string{"deviceflow agg": "aggregator", "deviceflow serve --round-m": "--round-messages", "deviceflow serve --reply h": "hold"} {
+			for line, want := range map[string]string{
+				"deviceflow agg":             "aggregator",
+				"deviceflow serve --round-m": "--round-messages",
+				"deviceflow serve --reply h": "hold",
+			} {
 				rig.Contains(t, output(t, dir, append(variables, "LINE="+line), program.Need(t, shell), "-c", script), want)
 			}
 		})
@@ -67,7 +72,8 @@ var completeInShell = map[string]string{
 		$(complete -p deviceflow | sed 's/.*-F \([^ ]*\).*/\1/'); echo "${COMPREPLY[@]}"`,
 	"fish": `source completions/deviceflow.fish; complete -C $LINE`,
 	"zsh": `zmodload zsh/zpty; zpty shell zsh -fi
-		zpty -w shell 'fpath=($PWD/completions $fpath); autoload compinit; compinit -uD; stop() { zle -R; exit }; zle -N stop; bindkey ^X stop; echo READ""Y'
+		zpty -w shell 'fpath=($PWD/completions $fpath); autoload compinit; compinit -uD; ` +
+		`stop() { zle -R; exit }; zle -N stop; bindkey ^X stop; echo READ""Y'
 		zpty -r shell seen '*READY*'; zpty -wn shell "$LINE"$'\t\t\x18'; zpty -r shell`,
 }
 
@@ -95,13 +101,19 @@ func checkRuns(t *testing.T, binary string) {
 	rig.Contains(t, output(t, dir, rig.Environment(dir), binary, "demo", "--devices", "50", "--over", "100ms"), "received 50 ")
 
 	upstream := rig.NewUpstream(t)
-	serve := exec.Command(binary, "serve", "--json", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--upstream", upstream.URL, "--reply", "ack")
-	serve.Dir, serve.Env, serve.Stderr = dir, rig.Environment(dir), t.Output()
+	serve := exec.Command(binary, "serve", "--json", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0",
+		"--upstream", upstream.URL, "--reply", "ack")
+	serve.Dir = dir
+	serve.Env = rig.Environment(dir)
+	serve.Stderr = t.Output()
 	stdout, _ := serve.StdoutPipe()
 	if err := serve.Start(); err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _, _ = serve.Process.Kill(), serve.Wait() }()
+	defer func() {
+		_ = serve.Process.Kill()
+		_ = serve.Wait()
+	}()
 	var addresses struct{ Listen, Admin string }
 	if err := json.NewDecoder(stdout).Decode(&addresses); err != nil {
 		t.Fatal(err)
@@ -129,9 +141,10 @@ func checkLicences(t *testing.T, binary, notices string) {
 	}
 }
 
-// clone returns the source, or skips a test that builds from it.
+// clone returns the source for a test that builds from it. Such a test is slow, and may be skipped.
 func clone(t *testing.T) *source {
 	t.Helper()
+	program.Slow(t)
 	if testing.Short() {
 		t.Skip("this builds the whole program")
 	}

@@ -18,19 +18,30 @@ const (
 )
 
 // shipped is what an archive takes from the repository. Git lists it, so what a run of the examples left behind stays out.
-var shipped = []string{"LICENSE", "README.md", "CHANGELOG.md", "docs", "examples", "dashboards/grafana/*.json", "dashboards/prometheus/alerts.yaml"}
+var shipped = []string{
+	"LICENSE", "README.md", "CHANGELOG.md", "docs", "examples",
+	"dashboards/grafana/*.json", "dashboards/prometheus/alerts.yaml",
+}
 
 // completions has the file for each shell, under the name by which that shell finds it.
-var completions = map[string]string{"bash": "deviceflow.bash", "zsh": "_deviceflow", "fish": "deviceflow.fish", "powershell": "deviceflow.ps1"}
+var completions = map[string]string{
+	"bash":       "deviceflow.bash",
+	"zsh":        "_deviceflow",
+	"fish":       "deviceflow.fish",
+	"powershell": "deviceflow.ps1",
+}
 
 // A source is the clone that a release is made from.
 type source struct {
-	root    string
-	version string    // the commit's tag, or else as `git describe` names it
-	time    time.Time // the commit's, which every file in an archive gets
-	scratch string    // a folder for programs, while a release is being made
-
-	toolchain string // the Go that builds the programs
+	root string
+	// version is the commit's tag, or else the name that `git describe` gives it.
+	version string
+	// time is the commit's time, which every file in an archive gets.
+	time time.Time
+	// scratch is a folder for programs, which exists while a release is being made.
+	scratch string
+	// toolchain is the version of Go that builds the programs.
+	toolchain string
 }
 
 func openSource() (*source, error) {
@@ -52,16 +63,19 @@ func openSource() (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.version, s.time = strings.TrimSpace(version), time.Unix(seconds, 0).UTC()
+	s.version = strings.TrimSpace(version)
+	s.time = time.Unix(seconds, 0).UTC()
 	s.toolchain, err = s.readToolchain()
 	return &s, err
 }
 
-// run returns what a program prints when it runs in the clone with some more variables.
+// run runs a program in the clone, with some more environment variables, and returns what it prints.
 func (s *source) run(variables []string, program string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env, cmd.Stderr = s.root, append(os.Environ(), variables...), &stderr
+	cmd.Dir = s.root
+	cmd.Env = append(os.Environ(), variables...)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s: %w\n%s%s", cmd, err, out, bytes.TrimSpace(stderr.Bytes()))
@@ -69,7 +83,7 @@ func (s *source) run(variables []string, program string, args ...string) (string
 	return string(out), nil
 }
 
-// build returns the path of a program. Built again, it costs only Go's check that it is up to date.
+// build builds a program and returns its path. To build it again costs only Go's check that it is up to date.
 func (s *source) build(pkg string, p platform) (string, error) {
 	log.Printf("building %s for %s", pkg, p)
 	path := filepath.Join(s.scratch, p.os, p.arch, p.program(filepath.Base(pkg)))
@@ -79,7 +93,7 @@ func (s *source) build(pkg string, p platform) (string, error) {
 	return path, s.checkToolchain(path)
 }
 
-// program builds a program, and returns it as the file name.
+// program builds a program, and returns it as an archive's file with the given name.
 func (s *source) program(name, pkg string, p platform) (file, error) {
 	path, err := s.build(pkg, p)
 	if err != nil {
@@ -126,16 +140,16 @@ func (s *source) commonFiles(phones platforms) ([]file, error) {
 	return files, nil
 }
 
-// trackedFiles takes the modes from git, since the user's umask and system change those on the disk.
+// trackedFiles reads the shipped files. It takes their modes from git, since the user's umask and system change the modes on disk.
 func (s *source) trackedFiles() (files []file, err error) {
 	list, err := s.run(nil, "git", append([]string{"ls-files", "--stage", "-z", "--"}, shipped...)...)
 	if err != nil {
 		return nil, err
 	}
 	for entry := range strings.SplitSeq(strings.TrimSuffix(list, "\x00"), "\x00") {
-		about, name, _ := strings.Cut(entry, "\t")
+		modeAndHash, name, _ := strings.Cut(entry, "\t")
 		f := file{name: name, mode: 0o644}
-		if strings.HasPrefix(about, "100755") {
+		if strings.HasPrefix(modeAndHash, "100755") {
 			f.mode = 0o755
 		}
 		if f.data, err = os.ReadFile(filepath.Join(s.root, name)); err != nil {

@@ -19,28 +19,39 @@ import (
 // Patience bounds each step.
 const Patience = time.Minute
 
-// A Tab is the only tab of a browser of its own, which can look up no name. It answers yes to every question.
+// A Tab is the only tab of a browser of its own. The browser can look up no host name, and accepts every dialog.
 type Tab struct {
 	ctx   context.Context
 	Close func()
 
-	mu         sync.Mutex
-	complaints []string
-	requests   []string
+	// mu guards what has been recorded since the last call of Heard.
+	mu       sync.Mutex
+	console  []string
+	requests []string
 }
 
-// Open starts the browser at path. Close it.
+// Open starts the browser at path. The caller must close the tab.
 func Open(ctx context.Context, path string) (*Tab, error) {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(Patience))
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path),
+		chromedp.DisableGPU,
+		chromedp.WindowSize(1280, 900),
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("hide-scrollbars", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.WSURLReadTimeout(Patience),
+	)
 	if os.Geteuid() == 0 { // Chromium's sandbox refuses to run as root
 		options = append(options, chromedp.NoSandbox)
 	}
 	ctx, endBrowser := chromedp.NewExecAllocator(context.WithoutCancel(ctx), options...)
 	ctx, endTab := chromedp.NewContext(ctx)
-	t := &Tab{ctx: ctx, Close: func() { endTab(); endBrowser() }}
-	if err := chromedp.Listen(ctx, t.hear); err != nil {
+	t := &Tab{ctx: ctx, Close: func() {
+		endTab()
+		endBrowser()
+	}}
+	if err := chromedp.Listen(ctx, t.handleEvent); err != nil {
 		t.Close()
 		return nil, err
 	}
@@ -48,25 +59,26 @@ func Open(ctx context.Context, path string) (*Tab, error) {
 	go func() {
 		for m, err := range console {
 			if err == nil {
-				t.note(&t.complaints, m.Text+" "+m.URL)
+				t.record(&t.console, m.Text+" "+m.URL)
 			}
 		}
 	}()
 	return t, nil
 }
 
-func (t *Tab) hear(event any) {
+func (t *Tab) handleEvent(event any) {
 	switch e := event.(type) {
 	case *network.EventRequestWillBeSent:
-		t.note(&t.requests, e.Request.URL)
+		t.record(&t.requests, e.Request.URL)
 	case *page.EventJavascriptDialogOpening:
 		go func() {
-			_, _ = chromedp.Call(t.ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true}) // or the next step times out
+			// If this fails, the test's next step times out.
+			_, _ = chromedp.Call(t.ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true})
 		}()
 	}
 }
 
-func (t *Tab) note(list *[]string, text string) {
+func (t *Tab) record(list *[]string, text string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	*list = append(*list, text)
@@ -76,7 +88,8 @@ func (t *Tab) note(list *[]string, text string) {
 func (t *Tab) Heard() (console, requests []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	console, requests, t.complaints, t.requests = t.complaints, t.requests, nil, nil
+	console, requests = t.console, t.requests
+	t.console, t.requests = nil, nil
 	return console, requests
 }
 
@@ -94,25 +107,29 @@ func Eval[T any](t *Tab, expression string) (T, error) {
 
 // Await waits until a JavaScript expression is truthy.
 func (t *Tab) Await(expression string) error {
-	for giveUp := time.Now().Add(Patience); ; time.Sleep(20 * time.Millisecond) {
+	deadline := time.Now().Add(Patience)
+	for {
 		holds, err := Eval[bool](t, "!!("+expression+")")
 		if holds {
 			return nil
-		} else if time.Now().After(giveUp) {
+		}
+		if time.Now().After(deadline) {
 			text, _ := Eval[string](t, "document.body.innerText")
 			return errors.Join(err, fmt.Errorf("%s never held; the page says:\n%s", expression, text))
 		}
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 
 // Says is the expression that holds when the page shows some text.
 func Says(text string) string { return "document.body.innerText.includes(" + strconv.Quote(text) + ")" }
 
-// Dress gives the tab a width in pixels, and the system a theme: light or dark.
+// Dress sets the tab's width in pixels, and the system's theme: light or dark.
 func (t *Tab) Dress(width int64, theme string) error {
-	_, err := chromedp.Call(t.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}})
-	if err == nil {
-		_, err = Run(t, chromedp.EmulateViewport(width, 700))
+	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}
+	if _, err := chromedp.Call(t.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}); err != nil {
+		return err
 	}
+	_, err := Run(t, chromedp.EmulateViewport(width, 700))
 	return err
 }

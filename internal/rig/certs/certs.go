@@ -16,7 +16,7 @@ import (
 )
 
 // Files are the paths of a CA's certificate, and of a certificate and key that it has signed.
-// Those serve a server on 127.0.0.1 or localhost, and a client.
+// The signed certificate is valid for a server on 127.0.0.1 or localhost, and for a client.
 type Files struct{ CA, Cert, Key string }
 
 // New makes a new authority.

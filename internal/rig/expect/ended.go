@@ -8,11 +8,11 @@ import (
 	"testing"
 )
 
-// Running reports whether any of the processes is. One that only waits to be reaped is not.
+// Running reports whether any of the processes is running. A process that only waits to be reaped is not.
 func Running(t testing.TB, pids ...string) bool {
 	t.Helper()
 	states, err := exec.Command("ps", "-o", "stat=", "-p", strings.Join(pids, ",")).Output()
-	if errors.Is(err, exec.ErrNotFound) { // otherwise it fails if there are none
+	if errors.Is(err, exec.ErrNotFound) { // Any other error means that ps found none of the processes.
 		t.Fatal(err)
 	}
 	return slices.ContainsFunc(strings.Fields(string(states)), func(state string) bool { return state[0] != 'Z' })

@@ -1,4 +1,4 @@
-// Package expect is what the tests of every layer share. Unlike package rig, it imports none of them.
+// Package expect has the test helpers that every layer shares. Unlike package rig, it imports none of the layers.
 package expect
 
 import (
@@ -34,7 +34,7 @@ func Eventually(t testing.TB, check func() error) {
 	}
 }
 
-// Until polls done until it returns true. What completes "waiting until".
+// Until polls done until it returns true. If it never does, the test fails with "still waiting until " and what.
 func Until(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	Eventually(t, func() error {

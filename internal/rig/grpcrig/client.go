@@ -94,18 +94,19 @@ func (r Result) Dropped() bool {
 
 // Try makes a unary call. Any goroutine may use it.
 func (c Client) Try(method, message string) (r Result) {
-	ctx, cancel := c.patience()
+	ctx, cancel := c.limitedContext()
 	defer cancel()
 	var answer string
 	err := c.conn.Invoke(ctx, method, message, &answer, append(slices.Clip(c.options), grpc.Header(&r.Header), grpc.Trailer(&r.Trailer))...)
-	if r.Status = status.Convert(err); err == nil {
+	r.Status = status.Convert(err)
+	if err == nil {
 		r.Messages = []string{answer}
 	}
 	return r
 }
 
-// patience bounds a call without a deadline, which the server would be told of.
-func (c Client) patience() (context.Context, context.CancelFunc) {
+// limitedContext returns a context that is cancelled after [rig.Patience]. It has no deadline, since gRPC would send that to the server.
+func (c Client) limitedContext() (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	timer := time.AfterFunc(rig.Patience, cancel)
 	return ctx, func() {
@@ -114,7 +115,7 @@ func (c Client) patience() (context.Context, context.CancelFunc) {
 	}
 }
 
-// Call is Try for a call that must end with this code.
+// Call makes a unary call that must end with the given code.
 func (c Client) Call(method, message string, code codes.Code) Result {
 	c.t.Helper()
 	return want(c.t, c.Try(method, message), code)
@@ -139,13 +140,13 @@ type Stream struct {
 // Open begins a call, and sends nothing but its metadata.
 func (c Client) Open(method string) *Stream {
 	c.t.Helper()
-	ctx, cancel := c.patience()
+	ctx, cancel := c.limitedContext()
 	c.t.Cleanup(cancel)
 	stream, err := c.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method, c.options...)
 	if err != nil {
 		c.t.Fatalf("open %s: %v", method, err)
 	}
-	return &Stream{stream, cancel, c.t}
+	return &Stream{ClientStream: stream, Cancel: cancel, t: c.t}
 }
 
 // Start begins a call, sends all its messages, and does not wait for the answer. Only the last message
@@ -168,7 +169,7 @@ func (s *Stream) Say(messages ...string) *Stream {
 	return s
 }
 
-// Hear reads the next message, which must be this one, and returns s.
+// Hear reads the next message, which must equal the given message, and returns s.
 func (s *Stream) Hear(message string) *Stream {
 	s.t.Helper()
 	var got string
@@ -196,13 +197,13 @@ func (s *Stream) Wait() (r Result) {
 	}
 }
 
-// End is Wait for a call that must end with this code.
+// End waits for the end of a call, which must have the given code.
 func (s *Stream) End(code codes.Code) Result {
 	s.t.Helper()
 	return want(s.t, s.Wait(), code)
 }
 
-// Finish closes the client's side, and is then End.
+// Finish closes the client's side, and then calls End.
 func (s *Stream) Finish(code codes.Code) Result {
 	s.t.Helper()
 	_ = s.CloseSend() // it never fails

@@ -47,7 +47,8 @@ func Find(message string, path ...protowire.Number) string {
 	if len(path) == 0 {
 		return message
 	}
-	for rest := []byte(message); ; {
+	rest := []byte(message)
+	for {
 		number, kind, size := protowire.ConsumeField(rest)
 		if size < 0 {
 			return ""

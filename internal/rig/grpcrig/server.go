@@ -23,7 +23,8 @@ type Call struct {
 	grpc.ServerStream
 	Method   string
 	Metadata metadata.MD
-	Timeout  time.Duration // what was left of it on arrival, or zero
+	// Timeout is the time that the call had left when it arrived, or zero if it has no deadline.
+	Timeout time.Duration
 
 	server *Server
 	heard  []string // guarded by server.mu
@@ -99,7 +100,8 @@ func NewServer(t testing.TB, config *tls.Config, more ...grpc.ServerOption) *Ser
 		grpc.ForceServerCodec(raw{}), grpc.UnknownServiceHandler(s.serve), grpc.MaxRecvMsgSize(maxMessage), grpc.WaitForHandlers(true),
 	}
 	if config != nil {
-		s.URL, options = "grpcs://"+s.Address, append(options, grpc.Creds(credentials.NewTLS(config)))
+		s.URL = "grpcs://" + s.Address
+		options = append(options, grpc.Creds(credentials.NewTLS(config)))
 	}
 	server := grpc.NewServer(append(options, more...)...)
 	go func() { _ = server.Serve(l) }() // it ends with Stop

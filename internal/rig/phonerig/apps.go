@@ -26,11 +26,12 @@ var packageLine = regexp.MustCompile(`(?m)^# package: (.+)$`)
 
 // Install puts an app on the phone, as its owner might have. The script stands for its code.
 func (p *Phone) Install(name, script string) {
-	p.change(func() { p.apps[name] = &app{script: script} })
+	p.update(func() { p.apps[name] = &app{script: script} })
 }
 
+// appWith returns the name of the app that runs as pid, or "".
 func (p *Phone) appWith(pid int) (found string) {
-	p.change(func() {
+	p.update(func() {
 		for name, a := range p.apps {
 			if a.pid == pid {
 				found = name
@@ -40,14 +41,15 @@ func (p *Phone) appWith(pid int) (found string) {
 	return found
 }
 
-// manageApps plays pm, am, pidof and `cmd package`.
+// manageApps emulates pm, am, pidof and `cmd package`.
 func (p *Phone) manageApps(args []string) (output string, status int) {
-	name, verb := args[len(args)-1], strings.Join(args[:min(2, len(args))], " ")
+	name := args[len(args)-1]
+	verb := strings.Join(args[:min(2, len(args))], " ")
 	if verb == "am start" {
 		name = strings.TrimSuffix(args[slices.Index(args, "-n")+1], "/.Main")
 	}
 	var a app
-	p.change(func() {
+	p.update(func() {
 		if p.apps[name] != nil {
 			a = *p.apps[name]
 		}
@@ -72,7 +74,7 @@ func (p *Phone) manageApps(args []string) (output string, status int) {
 		return "", 0
 	case verb == "pm uninstall":
 		p.kill(-a.pid)
-		p.change(func() { delete(p.apps, name) })
+		p.update(func() { delete(p.apps, name) })
 		_ = os.RemoveAll(p.appData(name))
 		return "Success\n", 0
 	case args[0] == "pidof" && a.pid != 0:
@@ -82,7 +84,7 @@ func (p *Phone) manageApps(args []string) (output string, status int) {
 	}
 }
 
-// install takes a script with the line `# package: NAME` for an APK.
+// install installs an APK, which here is a script with the line `# package: NAME`.
 func (p *Phone) install(path string) string {
 	script, _ := os.ReadFile(path)
 	match := packageLine.FindSubmatch(script)
@@ -107,10 +109,14 @@ func (p *Phone) launch(name, script string, args []string) string {
 	}
 	var a *app
 	ended := make(chan struct{})
-	p.change(func() { a = p.apps[name]; a.pid, a.ended = cmd.Process.Pid, ended })
+	p.update(func() {
+		a = p.apps[name]
+		a.pid = cmd.Process.Pid
+		a.ended = ended
+	})
 	p.work.Go(func() {
 		_ = cmd.Wait()
-		p.change(func() { a.pid = 0 })
+		p.update(func() { a.pid = 0 })
 		close(ended)
 	})
 	time.Sleep(p.Profile.SlowLaunch)

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	protocolVersion = 0x01000001 // from which checksums are not looked at
+	protocolVersion = 0x01000001 // From this version on, checksums are not checked.
 	maxPayload      = 256 << 10
 	authToken       = 1
 	authPublicKey   = 3
@@ -23,8 +23,8 @@ type packet struct {
 	payload    []byte
 }
 
-// A link is the daemon's side of one connection from the adb server.
-type link struct {
+// A transport is the daemon's side of one connection from the adb server.
+type transport struct {
 	phone   *Phone
 	conn    net.Conn
 	writing sync.Mutex
@@ -32,109 +32,123 @@ type link struct {
 	lastID  uint32
 }
 
-func (l *link) read() (packet, error) {
+func (t *transport) read() (packet, error) {
 	var head [24]byte
-	if _, err := io.ReadFull(l.conn, head[:]); err != nil {
+	if _, err := io.ReadFull(t.conn, head[:]); err != nil {
 		return packet{}, err
 	}
 	word := func(i int) uint32 { return binary.LittleEndian.Uint32(head[4*i:]) }
 	if word(3) > 1<<20 {
 		return packet{}, fmt.Errorf("a payload of %d bytes", word(3))
 	}
-	p := packet{string(head[:4]), word(1), word(2), make([]byte, word(3))}
-	_, err := io.ReadFull(l.conn, p.payload)
+	p := packet{command: string(head[:4]), arg0: word(1), arg1: word(2), payload: make([]byte, word(3))}
+	_, err := io.ReadFull(t.conn, p.payload)
 	return p, err
 }
 
 // send ignores errors, since serve will meet them too.
-func (l *link) send(p packet) {
-	l.phone.waitWhileHung()
+func (t *transport) send(p packet) {
+	t.phone.waitWhileHung()
 	var sum uint32
 	for _, b := range p.payload {
 		sum += uint32(b)
 	}
 	head, _ := binary.Append([]byte(p.command), binary.LittleEndian,
 		[]uint32{p.arg0, p.arg1, uint32(len(p.payload)), sum, ^binary.LittleEndian.Uint32([]byte(p.command))})
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	_, _ = l.conn.Write(append(head, p.payload...))
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	_, _ = t.conn.Write(append(head, p.payload...))
 }
 
-func (l *link) serve() {
+// serve handles packets until the connection ends.
+func (t *transport) serve() {
 	defer func() {
-		_ = l.conn.Close()
-		for _, s := range l.streams {
+		_ = t.conn.Close()
+		for _, s := range t.streams {
 			s.end()
 		}
 	}()
 	for {
-		p, err := l.read()
+		p, err := t.read()
 		if err != nil {
 			return
 		}
-		l.phone.waitWhileHung()
-		switch s := l.streams[p.arg1]; {
-		case p.command == "CNXN" || p.command == "AUTH":
-			l.greet(p)
-		case p.command == "OPEN":
-			l.open(p)
-		case s == nil:
-		case p.command == "OKAY":
-			s.acknowledged <- struct{}{}
-		case p.command == "WRTE":
-			l.phone.count(s.service, len(p.payload))
-			s.received <- p.payload
-		case p.command == "CLSE":
-			delete(l.streams, p.arg1)
-			s.end()
-		}
+		t.phone.waitWhileHung()
+		t.handle(p)
+	}
+}
+
+func (t *transport) handle(p packet) {
+	switch p.command {
+	case "CNXN", "AUTH":
+		t.greet(p)
+		return
+	case "OPEN":
+		t.open(p)
+		return
+	}
+	s := t.streams[p.arg1]
+	if s == nil {
+		return
+	}
+	switch p.command {
+	case "OKAY":
+		s.acknowledged <- struct{}{}
+	case "WRTE":
+		t.phone.countReceived(s.service, len(p.payload))
+		s.received <- p.payload
+	case "CLSE":
+		delete(t.streams, p.arg1)
+		s.end()
 	}
 }
 
 // greet answers the handshake. An unauthorized phone refuses every signature, and then shows its prompt for ever.
-func (l *link) greet(p packet) {
-	profile := l.phone.Profile
+func (t *transport) greet(p packet) {
+	profile := t.phone.Profile
 	switch {
 	case !profile.Unauthorized:
 		features := "shell_v2,cmd"
 		if profile.old() {
 			features = ""
 		}
-		l.send(packet{"CNXN", protocolVersion, maxPayload,
-			fmt.Appendf(nil, "device::ro.product.name=simulated;ro.product.model=%s;ro.product.device=simulated;features=%s", profile.Model, features)})
+		const banner = "device::ro.product.name=simulated;ro.product.model=%s;ro.product.device=simulated;features=%s"
+		t.send(packet{command: "CNXN", arg0: protocolVersion, arg1: maxPayload, payload: fmt.Appendf(nil, banner, profile.Model, features)})
 	case p.arg0 != authPublicKey:
-		l.send(packet{"AUTH", authToken, 0, make([]byte, 20)})
+		t.send(packet{command: "AUTH", arg0: authToken, payload: make([]byte, 20)})
 	}
 }
 
-func (l *link) open(p packet) {
-	l.lastID++
+// open starts the service that a packet asks for, or refuses any but sync and shell.
+func (t *transport) open(p packet) {
+	t.lastID++
 	s := &stream{
-		link: l, ours: l.lastID, theirs: p.arg0, service: strings.TrimRight(string(p.payload), "\x00"),
+		transport: t, ours: t.lastID, theirs: p.arg0, service: strings.TrimRight(string(p.payload), "\x00"),
 		received: make(chan []byte, 1), acknowledged: make(chan struct{}, 1), ended: make(chan struct{}),
 	}
 	s.end = sync.OnceFunc(func() { close(s.ended) })
 	name, command, _ := strings.Cut(s.service, ":")
 	if name != "sync" && !strings.HasPrefix(name, "shell") {
-		l.send(packet{"CLSE", 0, s.theirs, nil})
+		t.send(packet{command: "CLSE", arg1: s.theirs})
 		return
 	}
-	l.streams[s.ours] = s
-	l.send(packet{"OKAY", s.ours, s.theirs, nil})
-	l.phone.work.Go(func() {
+	t.streams[s.ours] = s
+	s.send("OKAY", nil)
+	t.phone.work.Go(func() {
 		if name == "sync" {
-			l.phone.sync(s)
+			t.phone.sync(s)
 		} else {
-			l.phone.shell(s, command, strings.Contains(name, ",v2"))
+			t.phone.shell(s, command, strings.Contains(name, ",v2"))
 		}
 		s.end()
-		l.send(packet{"CLSE", s.ours, s.theirs, nil})
+		s.send("CLSE", nil)
 	})
 }
 
-// A stream is one service on a link. Each side sends a packet only when its last was acknowledged.
+// A stream is one service on a transport. Each side sends a packet only when its last was acknowledged.
 type stream struct {
-	link         *link
+	transport *transport
+	// ours and theirs are the ids that the daemon and the server have given the stream.
 	ours, theirs uint32
 	service      string
 
@@ -146,11 +160,15 @@ type stream struct {
 	end          func()
 }
 
+func (s *stream) send(command string, payload []byte) {
+	s.transport.send(packet{command: command, arg0: s.ours, arg1: s.theirs, payload: payload})
+}
+
 func (s *stream) Read(p []byte) (int, error) {
 	if len(s.unread) == 0 {
 		select {
 		case s.unread = <-s.received:
-			s.link.send(packet{"OKAY", s.ours, s.theirs, nil})
+			s.send("OKAY", nil)
 		case <-s.ended:
 			return 0, io.EOF
 		}
@@ -164,7 +182,7 @@ func (s *stream) Read(p []byte) (int, error) {
 func (s *stream) Write(p []byte) (int, error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	s.link.send(packet{"WRTE", s.ours, s.theirs, p})
+	s.send("WRTE", p)
 	select {
 	case <-s.acknowledged:
 		return len(p), nil

@@ -15,16 +15,22 @@ func (p *Phone) dumpsys(args string) string {
 	case service == "battery":
 		return p.battery()
 	case service == "batteryproperties" && p.Profile.Gauge == service:
-		return fmt.Sprintf("ac: 0 usb: %d wireless: 0\nlevel: 64 voltage: %d temp: 312\ncurrent now: %d\n",
-			map[bool]int{true: 1}[p.Profile.Plugged], millivolts, p.gauge())
+		usb := 0
+		if p.Profile.Plugged {
+			usb = 1
+		}
+		return fmt.Sprintf("ac: 0 usb: %d wireless: 0\nlevel: 64 voltage: %d temp: 312\ncurrent now: %d\n", usb, millivolts, p.gauge())
 	case service == "meminfo":
 		return p.meminfo(rest)
 	case service == "thermalservice" && sdk >= 29:
-		return "Thermal Status: 0\nHAL Ready: true\nCurrent temperatures from HAL:\n\tTemperature{mValue=33.5, mType=3, mName=skin, mStatus=0}\n"
+		return "Thermal Status: 0\nHAL Ready: true\n" +
+			"Current temperatures from HAL:\n\tTemperature{mValue=33.5, mType=3, mName=skin, mStatus=0}\n"
 	case args == "netstats" && sdk >= 33:
-		return fmt.Sprintf("  mAppUidStatsMap: OK\n  mAppUidStatsMap:\n    uid rxBytes rxPackets txBytes txPackets\n    %d %d 1 %d 1\n", appUID, received, sent)
+		return fmt.Sprintf("  mAppUidStatsMap: OK\n  mAppUidStatsMap:\n"+
+			"    uid rxBytes rxPackets txBytes txPackets\n    %d %d 1 %d 1\n", appUID, received, sent)
 	case args == "netstats detail":
-		return fmt.Sprintf("UID stats:\n  ident=[{type=1}] uid=%d set=FOREGROUND tag=0x0\n      st=1 rb=%d rp=1 tb=%d tp=1 op=0\nUID tag stats:\n", appUID, received, sent)
+		return fmt.Sprintf("UID stats:\n  ident=[{type=1}] uid=%d set=FOREGROUND tag=0x0\n"+
+			"      st=1 rb=%d rp=1 tb=%d tp=1 op=0\nUID tag stats:\n", appUID, received, sent)
 	case service == "netstats":
 		return "Active interfaces:\n"
 	default:

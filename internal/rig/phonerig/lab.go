@@ -1,7 +1,7 @@
 // Package phonerig simulates Android phones behind a real adb server.
 //
 // A phone speaks the daemon's side of ADB on loopback, runs commands in a real shell, and really
-// runs what is pushed to it. Android's own tools and gauges are played, after a [Profile].
+// runs what is pushed to it. Android's own tools and gauges are emulated, as a [Profile] says.
 // So it tests how phones are driven, and says nothing of how a physical one behaves.
 package phonerig
 
@@ -61,17 +61,26 @@ func Start(ctx context.Context, port string, profiles ...Profile) (*Lab, error) 
 	}
 	// adb starts no server of its own accord for an address that is written as a number.
 	l := &Lab{Server: adb.Server{Address: "127.0.0.1:" + port}, dir: dir, tools: filepath.Join(dir, "tools")}
-	if err = installTools(l.tools); err == nil {
-		err = l.startServer(ctx, port)
-	}
-	for i := 0; err == nil && i < len(profiles); i++ {
-		_, err = l.Add(ctx, profiles[i])
-	}
-	if err != nil {
+	if err := l.start(ctx, port, profiles); err != nil {
 		l.Close()
 		return nil, err
 	}
 	return l, nil
+}
+
+func (l *Lab) start(ctx context.Context, port string, profiles []Profile) error {
+	if err := installTools(l.tools); err != nil {
+		return err
+	}
+	if err := l.startServer(ctx, port); err != nil {
+		return err
+	}
+	for _, profile := range profiles {
+		if _, err := l.Add(ctx, profile); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *Lab) startServer(ctx context.Context, port string) (err error) {
@@ -81,15 +90,22 @@ func (l *Lab) startServer(ctx context.Context, port string) (err error) {
 		Env: []string{"ADB_USB=0", "ADB_MDNS=0", "ADB_EMU=0", "ADB_VENDOR_KEYS=",
 			"HOME=" + l.dir, "ANDROID_USER_HOME=" + l.dir, "ANDROID_SDK_HOME=" + l.dir, "TMPDIR=" + l.dir},
 	})
-	for began := time.Now(); err == nil; time.Sleep(10 * time.Millisecond) {
-		if conn, refused := net.Dial("tcp", l.Server.Address); refused == nil {
+	if err != nil {
+		return err
+	}
+	deadline := time.Now().Add(30 * time.Second)
+	for {
+		if conn, err := net.Dial("tcp", l.Server.Address); err == nil {
 			return conn.Close()
 		}
-		if err = ctx.Err(); time.Since(began) > 30*time.Second {
-			err = fmt.Errorf("the adb server did not start: %s", l.server.Stderr())
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the adb server did not start: %s", l.server.Stderr())
 		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
-	return err
 }
 
 // Make switches a phone on, and leaves it to the caller to connect to it.
@@ -113,7 +129,7 @@ func (l *Lab) Add(ctx context.Context, profile Profile) (*Phone, error) {
 	return p, nil
 }
 
-// ADB returns the way to a phone through the lab's server.
+// ADB returns a client that reaches the phone through the lab's server.
 func (p *Phone) ADB() adb.Phone { return adb.Phone{Server: p.lab.Server, Serial: p.Serial} }
 
 // WriteFile writes a phones file that names the lab's server, beside other settings, and returns its path.

@@ -19,11 +19,12 @@ import (
 	"github.com/simdc/deviceflow/phones/adb"
 )
 
-// tools are Android's own programs, which the phone plays. kill is among them so that a script can
+// tools are Android's own programs, which the phone emulates. kill is among them so that a script can
 // end only what its phone started.
 var tools = []string{"am", "cmd", "dumpsys", "getprop", "kill", "pidof", "pm", "top"}
 
-// prelude turns each tool into a question on descriptor 3, whose answer on 4 names a script to run.
+// prelude defines a shell function for each tool. The function writes its arguments to descriptor 3, and reads
+// from descriptor 4 the name of a script that prints the answer.
 // Two tools that one shell runs at the same moment could get each other's answers.
 var prelude = func() string {
 	var text strings.Builder
@@ -41,12 +42,12 @@ cat() { case $1 in /proc/* | /sys/*) ask cat "$@" ;; *) command cat "$@" ;; esac
 	return text.String()
 }()
 
-// installTools also makes programs of the tools, for scripts and exec, which see no functions.
+// installTools writes each tool as a program too, since scripts and exec do not see the shell's functions.
 func installTools(dir string) (err error) {
 	for _, tool := range tools {
 		err = errors.Join(err, writeProgram(filepath.Join(dir, tool), []byte("#!/bin/sh\n"+prelude+tool+` "$@"`), 0o700))
 	}
-	if toybox, absent := exec.LookPath("toybox"); absent == nil { // which is what a phone has
+	if toybox, lookErr := exec.LookPath("toybox"); lookErr == nil { // A phone has toybox's versions of these.
 		for _, name := range []string{"cat", "chmod", "head", "mkdir", "mv", "pgrep", "rm", "sleep", "tail"} {
 			err = errors.Join(err, os.Symlink(toybox, filepath.Join(dir, name)))
 		}
@@ -68,6 +69,7 @@ type writerFunc func([]byte) (int, error)
 func (w writerFunc) Write(p []byte) (int, error) { return w(p) }
 
 // shell runs a command in a real shell: Android's own, mksh, if that is installed.
+// If framed is true it speaks the shell protocol, and otherwise it behaves like a terminal.
 func (p *Phone) shell(s *stream, command string, framed bool) {
 	output := func(kind byte) io.Writer {
 		return writerFunc(func(data []byte) (int, error) {
@@ -96,7 +98,7 @@ func (p *Phone) shell(s *stream, command string, framed bool) {
 		} else {
 			_, _ = io.Copy(stdin, io.TeeReader(s, cmd.Stdout)) // a terminal echoes
 		}
-		_ = cmd.Process.Signal(syscall.SIGHUP) // like adbd: to the shell, and not to its children
+		_ = cmd.Process.Signal(syscall.SIGHUP) // Like adbd, signal the shell and not its children.
 		_ = stdin.Close()
 	})
 	cmd.WaitDelay = outputGrace
@@ -138,12 +140,16 @@ func (p *Phone) start(cmd *exec.Cmd) error {
 		return errors.Join(err, questions.Close())
 	}
 	defer theirAnswers.Close()
-	cmd.Dir, cmd.ExtraFiles, cmd.SysProcAttr = p.root, []*os.File{theirQuestions, theirAnswers}, ownSession()
+	cmd.Dir = p.root
+	cmd.ExtraFiles = []*os.File{theirQuestions, theirAnswers}
+	cmd.SysProcAttr = ownSession()
 	cmd.Env = append(cmd.Env, "PATH="+p.lab.tools+":/usr/bin:/bin", "HOME="+p.root)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err = errSwitchedOff; !p.off {
+	if p.off {
+		err = errSwitchedOff
+	} else {
 		err = cmd.Start()
 	}
 	if err != nil {
@@ -154,7 +160,7 @@ func (p *Phone) start(cmd *exec.Cmd) error {
 	p.work.Go(func() {
 		defer answers.Close()
 		p.answer(bufio.NewReader(questions), answers, filepath.Join(p.lab.tools, fmt.Sprint("answer.", pid)))
-		// Every process that had the pipe has ended, so the number may soon be a stranger's.
+		// Every process that had the pipe has ended, so the PID may soon belong to another process.
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.groups[pid]()
@@ -165,6 +171,8 @@ func (p *Phone) start(cmd *exec.Cmd) error {
 
 var errSwitchedOff = errors.New("the phone is switched off")
 
+// answer serves the calls that the prelude's functions make, until the pipe closes. A call is a count and
+// that many arguments, each ended by a zero byte. Its answer is a script, which is written to file.
 func (p *Phone) answer(questions *bufio.Reader, answers io.Writer, file string) {
 	defer os.Remove(file)
 	word := func() string {
@@ -180,7 +188,7 @@ func (p *Phone) answer(questions *bufio.Reader, answers io.Writer, file string) 
 		for i := range args {
 			args[i] = word()
 		}
-		text, status := p.play(args)
+		text, status := p.runTool(args)
 		escaped := strings.NewReplacer(`\`, `\\`, "\x00", `\0000`).Replace(text)
 		_ = os.Remove(file) // cheaper than truncating it
 		_ = os.WriteFile(file, fmt.Appendf(nil, "say %s; return %d", adb.Quote(escaped), status), 0o600)

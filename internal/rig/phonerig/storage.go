@@ -35,7 +35,7 @@ func (p *Phone) resetAppView(name string) {
 	}
 }
 
-// externalFilesDir plays Context.getExternalFilesDir. Like Android, it has vold make a folder that is
+// externalFilesDir emulates Context.getExternalFilesDir. Like Android, it has vold make a folder that is
 // missing, and leaves one that exists as it is.
 func (p *Phone) externalFilesDir(app, name string) (output string, status int) {
 	folder := filepath.Join(p.appData(app), "files", name)
@@ -45,6 +45,7 @@ func (p *Phone) externalFilesDir(app, name string) (output string, status int) {
 	return p.appView(folder) + "\n", 0
 }
 
+// prepareAppDir does vold's part: it makes a folder that is missing, and lets the app see a folder that vold made.
 func (p *Phone) prepareAppDir(folder string) error {
 	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
 		if err := errors.Join(os.MkdirAll(folder, 0o700), os.Chmod(folder, 0o700|madeByVold)); err != nil {

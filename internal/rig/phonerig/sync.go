@@ -22,13 +22,14 @@ func (p *Phone) sync(s *stream) {
 		if _, nameErr := io.ReadFull(s, name); err != nil || nameErr != nil {
 			return
 		}
-		switch path := p.local(string(name)); kind {
+		path := p.local(string(name))
+		switch kind {
 		case "STAT":
 			reply(s, kind, nil, stat(path)...)
 		case "SEND":
 			err = p.receive(s, path)
 		case "RECV":
-			err = give(s, path)
+			err = sendFile(s, path)
 		default:
 			return
 		}
@@ -64,9 +65,14 @@ func stat(path string) []uint32 {
 	return []uint32{kind | uint32(info.Mode().Perm()), uint32(info.Size()), uint32(info.ModTime().Unix())}
 }
 
+// receive serves a push. The request names the file as PATH,MODE.
 func (p *Phone) receive(s *stream, pathAndMode string) error {
 	var content bytes.Buffer
-	for kind, length, err := readRequest(s); kind != "DONE"; kind, length, err = readRequest(s) {
+	for {
+		kind, length, err := readRequest(s)
+		if kind == "DONE" {
+			break
+		}
 		if err != nil {
 			return err
 		}
@@ -90,7 +96,7 @@ func (p *Phone) receive(s *stream, pathAndMode string) error {
 	return nil
 }
 
-// writeProgram keeps this process from forking meanwhile: a child would hold the file open for
+// writeProgram writes a file while this process cannot fork. A child would hold the file open for
 // writing, and Linux refuses to run such a file.
 func writeProgram(path string, content []byte, mode fs.FileMode) error {
 	syscall.ForkLock.RLock()
@@ -98,7 +104,8 @@ func writeProgram(path string, content []byte, mode fs.FileMode) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, mode))
 }
 
-func give(s *stream, path string) error {
+// sendFile serves a pull.
+func sendFile(s *stream, path string) error {
 	content, err := os.ReadFile(path)
 	if err != nil {
 		return err

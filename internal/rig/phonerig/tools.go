@@ -11,12 +11,13 @@ import (
 	"time"
 )
 
-// play answers for one of Android's tools.
-func (p *Phone) play(args []string) (output string, status int) {
+// runTool returns the output and the exit status of one of Android's tools.
+func (p *Phone) runTool(args []string) (output string, status int) {
 	if args[0] != "cat" && args[0] != "dumpsys" { // sampling would fill the memory with these
-		p.change(func() { p.calls = append(p.calls, args) })
+		p.update(func() { p.calls = append(p.calls, args) })
 	}
-	line, last := strings.Join(args, " "), args[len(args)-1]
+	line := strings.Join(args, " ")
+	last := args[len(args)-1]
 	switch {
 	case args[0] == "cat":
 		return p.cat(args[1:])
@@ -42,8 +43,9 @@ func (p *Phone) play(args []string) (output string, status int) {
 
 // kill kills a process, or the group of a negative number, if that is one of the phone's own.
 func (p *Phone) kill(target int) (status int) {
-	p.change(func() {
-		if status = 1; p.groups[groupOf(target)] != nil {
+	status = 1
+	p.update(func() {
+		if p.groups[groupOf(target)] != nil {
 			kill(target)
 			status = 0
 		}
@@ -56,11 +58,14 @@ func (p *Phone) Uptime() float64 { return time.Since(p.booted).Seconds() }
 
 func (p *Phone) gauge() int { return p.Profile.gauge(p.Uptime()) }
 
+// abis has Android's names for the architectures on which phones can be simulated.
+var abis = map[string]string{"amd64": "x86_64", "arm64": "arm64-v8a"}
+
 func (p *Phone) getprop(names []string) (text string) {
 	for name, value := range map[string]string{
 		"ro.deviceflow.simulated":  "1",
 		"ro.product.model":         p.Profile.Model,
-		"ro.product.cpu.abilist":   map[string]string{"amd64": "x86_64", "arm64": "arm64-v8a"}[runtime.GOARCH],
+		"ro.product.cpu.abilist":   abis[runtime.GOARCH],
 		"ro.build.version.release": p.Profile.Release,
 		"ro.build.version.sdk":     strconv.Itoa(p.Profile.SDK),
 		"sys.boot_completed":       "1",
@@ -76,13 +81,16 @@ func (p *Phone) getprop(names []string) (text string) {
 
 func (p *Phone) cat(paths []string) (output string, status int) {
 	for _, path := range paths {
-		text := p.file(path)
-		if _, err := os.Stat(path); text == "" && err != nil && processFile.MatchString(path) {
-			text, status = "cat: "+path+": No such file or directory\n", 1
-		} else if text == "" {
-			text, status = "cat: "+path+": Permission denied\n", 1
+		if text := p.file(path); text != "" {
+			output += text
+			continue
 		}
-		output += text
+		status = 1
+		if _, err := os.Stat(path); err != nil && processFile.MatchString(path) {
+			output += "cat: " + path + ": No such file or directory\n"
+		} else {
+			output += "cat: " + path + ": Permission denied\n"
+		}
 	}
 	return output, status
 }
@@ -112,10 +120,13 @@ func (p *Phone) file(path string) string {
 		return fmt.Sprintf("%.0f\n", p.Profile.Gigahertz*1e6)
 	case path == "/proc/net/dev":
 		received, sent := p.traffic(WiFiRate)
-		return fmt.Sprintf("Inter-|   Receive |  Transmit\n    lo: 9 1 0 0 0 0 0 0 9 1 0 0 0 0 0 0\n wlan0:%d 1 0 0 0 0 0 0 %d 1 0 0 0 0 0 0\n", 918273645+received, sent)
+		return fmt.Sprintf("Inter-|   Receive |  Transmit\n"+
+			"    lo: 9 1 0 0 0 0 0 0 9 1 0 0 0 0 0 0\n"+
+			" wlan0:%d 1 0 0 0 0 0 0 %d 1 0 0 0 0 0 0\n", 918273645+received, sent)
 	case path == "/proc/net/xt_qtaguid/stats" && p.Profile.SDK <= 28:
 		received, sent := p.traffic(AppRate)
-		return fmt.Sprintf("idx iface acct_tag_hex uid_tag_int cnt_set rx_bytes rx_packets tx_bytes tx_packets\n2 wlan0 0x0 %d 1 %d 1 %d 1\n", appUID, received, sent)
+		return fmt.Sprintf("idx iface acct_tag_hex uid_tag_int cnt_set rx_bytes rx_packets tx_bytes tx_packets\n"+
+			"2 wlan0 0x0 %d 1 %d 1 %d 1\n", appUID, received, sent)
 	}
 	return ""
 }
@@ -131,6 +142,7 @@ func (p *Phone) traffic(rate float64) (received, sent int) {
 	return received, received / 2
 }
 
+// processFile returns /proc/PID/NAME as the phone's shell would see it, or "" if the shell may not read it.
 func (p *Phone) processFile(pid int, name string) string {
 	app := p.appWith(pid)
 	switch {
@@ -163,7 +175,7 @@ func (p *Phone) top(args []string) (output string, status int) {
 	case slices.Contains(args, "-b"):
 		return "Invalid argument \"-b\".\n", 1
 	}
-	p.change(func() {
+	p.update(func() {
 		for pid := range p.groups {
 			output += fmt.Sprintf(" %d 2 %d%% R 1 9000K 900K fg shell program\n", pid, TopPercent)
 		}

@@ -18,11 +18,11 @@ func Need(t testing.TB, name string) string {
 	if err == nil {
 		return path
 	}
-	give := t.Skipf
+	const reason = "this test needs %s on the PATH; .ci/run shows how to install it"
 	if os.Getenv("CI") == "true" {
-		give = t.Fatalf
+		t.Fatalf(reason, name)
 	}
-	give("this test needs %s on the PATH; .ci/run shows how to install it", name)
+	t.Skipf(reason, name)
 	return ""
 }
 

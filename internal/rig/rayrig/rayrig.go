@@ -2,7 +2,7 @@
 //
 // Ray listens on all interfaces, runs whatever it is sent, and calls out even with its usage
 // statistics off. So the cluster and its user live in namespaces of their own: the network has only
-// loopback, and when the user's process ends, the kernel ends all of Ray's.
+// loopback, and when the user's process ends, the kernel ends all of Ray's. This package calls those namespaces the fence.
 package rayrig
 
 import (
@@ -33,8 +33,9 @@ var Programs = []string{"ray", "unshare", "ip"}
 func Fence(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	self, err := os.Executable()
 	// The shell stays, as the namespace's first process, to collect the orphans.
-	cmd := exec.CommandContext(ctx, "unshare", append([]string{"--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc",
-		"sh", "-c", `ip link set lo up && "$@"; exit $?`, "sh", self}, args...)...)
+	const script = `ip link set lo up && "$@"; exit $?`
+	unshare := []string{"--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script, "sh", self}
+	cmd := exec.CommandContext(ctx, "unshare", append(unshare, args...)...)
 	cmd.Env = append(os.Environ(), insideVariable+"=1")
 	return cmd, err
 }
@@ -109,6 +110,7 @@ for node, cores in enumerate(map(int, sys.argv[1:])):
                      dashboard_agent_listen_port=52365 + node)
 `
 
+// checkFence returns an error unless this process is inside the fence, with no network but loopback.
 func checkFence() error {
 	interfaces, err := net.Interfaces()
 	for _, i := range interfaces {
@@ -122,6 +124,7 @@ func checkFence() error {
 	return err
 }
 
+// run runs the command that starts Ray, with an environment that keeps Ray's files in dir.
 func run(cmd *exec.Cmd, dir string) error {
 	output, err := os.CreateTemp(dir, "start") // not a pipe, which the daemons would keep open
 	if err != nil {

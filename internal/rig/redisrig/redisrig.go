@@ -35,7 +35,7 @@ func Start(t testing.TB, lines ...string) *Server {
 	return s
 }
 
-// Prepare is Start, but leaves the starting to Restart.
+// Prepare is like Start, but does not start the server. Restart does that.
 func Prepare(t testing.TB, lines ...string) *Server {
 	t.Helper()
 	return prepare(t, append([]string{`save ""`, "appendonly yes", "appendfsync always", "repl-diskless-sync-delay 0"}, lines...))
@@ -44,7 +44,8 @@ func Prepare(t testing.TB, lines ...string) *Server {
 func prepare(t testing.TB, lines []string) *Server {
 	t.Helper()
 	program.Need(t, "redis-server")
-	s, dir := &Server{t: t, Port: program.FreePort(t)}, t.TempDir()
+	s := &Server{t: t, Port: program.FreePort(t)}
+	dir := t.TempDir()
 	s.args = []string{filepath.Join(dir, "redis.conf")}
 	text := fmt.Sprintf("bind 127.0.0.1\nport PORT\ndir %q\n%s\n", dir, strings.Join(lines, "\n"))
 	if err := os.WriteFile(s.args[0], []byte(strings.ReplaceAll(text, " PORT\n", " "+s.Port+"\n")), 0o600); err != nil {
@@ -89,14 +90,16 @@ func (s *Server) Do(command ...string) string {
 // Await repeats a command until its answer contains want.
 func (s *Server) Await(want string, command ...string) {
 	s.t.Helper()
-	for giveUp := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+	deadline := time.Now().Add(time.Minute)
+	for {
 		got := s.Do(command...)
 		if strings.Contains(got, want) {
 			return
 		}
-		if time.Now().After(giveUp) {
+		if time.Now().After(deadline) {
 			s.t.Fatalf("%v never gave %q; last it gave:\n%s", command, want, got)
 		}
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 

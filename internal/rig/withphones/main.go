@@ -1,4 +1,4 @@
-// Command withphones runs a command beside simulated phones, which DEVICEFLOW_PHONES leads it to.
+// Command withphones runs a command beside simulated phones. DEVICEFLOW_PHONES names a phones file for them.
 //
 //	go run ./internal/rig/withphones deviceflow phones list
 package main
@@ -24,20 +24,24 @@ func main() {
 	high := flag.Int("high", 2, "phones of the grade high")
 	low := flag.Int("low", 2, "phones of the grade low")
 	stage := flag.Duration("stage", 2*time.Second, "the least time of a measured stage")
-	if flag.Parse(); flag.NArg() == 0 {
+	flag.Parse()
+	if flag.NArg() == 0 {
 		log.Fatal("usage: withphones [-high N] [-low N] [-stage D] COMMAND...")
 	}
+	highProfiles := []phonerig.Profile{phonerig.Stock, phonerig.Guarded}
+	lowProfiles := []phonerig.Profile{phonerig.Milli, phonerig.Inverse}
 	var profiles []phonerig.Profile
 	for i := range *high {
-		profiles = append(profiles, []phonerig.Profile{phonerig.Stock, phonerig.Guarded}[i%2])
+		profiles = append(profiles, highProfiles[i%len(highProfiles)])
 	}
 	for i := range *low {
-		profiles = append(profiles, []phonerig.Profile{phonerig.Milli, phonerig.Inverse}[i%2])
+		profiles = append(profiles, lowProfiles[i%len(lowProfiles)])
 	}
 	err := run(profiles, *stage, flag.Args())
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		os.Exit(exit.ExitCode())
-	} else if err != nil {
+	}
+	if err != nil {
 		log.Fatal("withphones: ", err)
 	}
 }
@@ -71,6 +75,8 @@ func run(profiles []phonerig.Profile, stage time.Duration, args []string) error 
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.Env = append(os.Environ(), "DEVICEFLOW_PHONES="+file, "ADB_SERVER_SOCKET=tcp:"+lab.Server.Address)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	return cmd.Run()
 }
