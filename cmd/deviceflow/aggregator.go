@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
-	"net"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -63,18 +61,15 @@ func (f *aggregatorFlags) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	if err := service.Check(); err != nil {
-		return usagef("--%w", err)
+		return usagef("--%w", err) // The error begins with the name of the setting, which is also the flag's.
 	}
-	l, err := net.Listen("tcp", f.listen)
+	listener, err := listenOn(f.listen)
 	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
+		return err
 	}
-	defer l.Close()
-	fmt.Fprintf(cmd.ErrOrStderr(), "The aggregator is at http://%v. It aggregates %s.\n", l.Addr(), service.Describe())
-	return service.Serve(cmd.Context(), l, func(v cloud.Version) error {
-		return printResult(cmd, v, func(w io.Writer) error {
-			_, err := fmt.Fprintln(w, time.Now().Format(time.TimeOnly), v)
-			return err
-		})
+	defer listener.Close()
+	fmt.Fprintf(cmd.ErrOrStderr(), "The aggregator is at http://%v. It aggregates %s.\n", listener.Addr(), service.Describe())
+	return service.Serve(cmd.Context(), listener, func(v cloud.Version) error {
+		return printText(cmd, v, fmt.Sprintln(time.Now().Format(time.TimeOnly), v))
 	})
 }

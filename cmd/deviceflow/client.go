@@ -36,13 +36,3 @@ func withClient(run func(cmd *cobra.Command, client *api.Client, args []string) 
 		return run(cmd, client, args)
 	}
 }
-
-func dial(cmd *cobra.Command) (*api.Client, error) { return newClient(cmd) } // TEMP
-
-func call(cmd *cobra.Command, method, path string, result any) error {
-	client, err := dial(cmd)
-	if err != nil {
-		return err
-	}
-	return client.Call(cmd.Context(), method, path, nil, result)
-}

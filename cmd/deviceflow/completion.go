@@ -2,18 +2,18 @@ package main
 
 import (
 	"context"
-	"net/http"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/strategy"
 	"github.com/simdc/deviceflow/task/report"
 )
 
-// addCompletions teaches the shells the values of cmd and its subcommands. Cobra knows the names of commands and flags.
+// addCompletions lets shells complete the arguments and flag values of cmd and its subcommands. Cobra completes the names.
 func addCompletions(cmd *cobra.Command) {
 	for name, values := range map[string][]string{
 		"reply":   {string(flow.Hold), string(flow.Ack)},
@@ -24,34 +24,56 @@ func addCompletions(cmd *cobra.Command) {
 		// This fails only where cmd has no such flag.
 		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 	}
-	presets := cobra.FixedCompletions(flow.PresetNames(), cobra.ShellCompDirectiveDefault) // or else a file
+	presets := cobra.FixedCompletions(flow.PresetNames(), cobra.ShellCompDirectiveDefault) // A preset may also be a file.
 	_ = cmd.RegisterFlagCompletionFunc("preset", presets)
 
-	switch _, argument, _ := strings.Cut(cmd.Use, " "); {
+	_, argument, _ := strings.Cut(cmd.Use, " ")
+	switch {
 	case cmd.Name() == "presets":
 		cmd.ValidArgsFunction = presets
 	case argument == "[FLOW]":
-		cmd.ValidArgsFunction = completeIDs("flows")
+		cmd.ValidArgsFunction = completeIDs(flowIDs)
 	case argument == "ID":
-		cmd.ValidArgsFunction = completeIDs("tasks")
+		cmd.ValidArgsFunction = completeIDs(taskIDs)
 	}
 	for _, sub := range cmd.Commands() {
 		addCompletions(sub)
 	}
 }
 
-// completeIDs offers the running server's flows or tasks, or nothing if it does not answer at once.
-func completeIDs(kind string) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
+// completeIDs offers the ids that list gets from the running server, or nothing if the server does not answer within a second.
+func completeIDs(list func(context.Context, *api.Client) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		client, err := newClient(cmd)
+		if err != nil || len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), time.Second)
 		defer cancel()
-		cmd.SetContext(ctx)
-		var list struct{ Flows, Tasks []struct{ ID string } }
-		if len(args) == 0 && call(cmd, http.MethodGet, "/v1/"+kind, &list) == nil {
-			for _, item := range append(list.Flows, list.Tasks...) {
-				ids = append(ids, item.ID)
-			}
-		}
-		return ids, cobra.ShellCompDirectiveNoFileComp
+		return list(ctx, client), cobra.ShellCompDirectiveNoFileComp
 	}
+}
+
+func flowIDs(ctx context.Context, client *api.Client) []string {
+	list, err := client.Flows(ctx, 0)
+	if err != nil {
+		return nil
+	}
+	var ids []string
+	for _, status := range list.Flows {
+		ids = append(ids, status.ID)
+	}
+	return ids
+}
+
+func taskIDs(ctx context.Context, client *api.Client) []string {
+	list, err := client.Tasks(ctx)
+	if err != nil {
+		return nil
+	}
+	var ids []string
+	for _, status := range list.Tasks {
+		ids = append(ids, status.ID)
+	}
+	return ids
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -10,80 +9,97 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/server"
 	"github.com/simdc/deviceflow/server/demo"
 )
 
+type demoFlags struct {
+	strategy *strategyFlags
+	devices  int
+	web      bool
+}
+
 func demoCommand() *cobra.Command {
-	curve, devices, web := newStrategyFlags(), 0, false
+	f := &demoFlags{strategy: newStrategyFlags()}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Have 10,000 devices train a model and report through the proxy, and draw what arrives",
 		Long: `Start an aggregator, the proxy and the devices on free loopback ports. Each device trains a
 model on synthetic clicks and sends its update; the proxy stores them, and releases them along
 a curve. Nothing is left behind.`,
-		Example: "  deviceflow demo\n  deviceflow demo --web\n  deviceflow demo --curve \"normal(t, 0, 1)\" --domain -4,4 --over 5s --dropout 0.2",
-		Args:    cobra.NoArgs,
+		Example: `  deviceflow demo
+  deviceflow demo --web
+  deviceflow demo --curve "normal(t, 0, 1)" --domain -4,4 --over 5s --dropout 0.2`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if web {
-				return runWebDemo(cmd, curve)
+			if f.web {
+				return f.runWeb(cmd)
 			}
-			if curve.curve == "" {
-				curve.curve, curve.domain = "sin(t) + 1", cmp.Or(curve.domain, "0,6*pi")
-			}
-			curve.over = cmp.Or(curve.over, 8*time.Second)
-			return runDemo(cmd, curve, devices)
+			return f.runRound(cmd)
 		},
 	}
-	cmd.Flags().SortFlags = false
-	cmd.Flags().IntVar(&devices, "devices", 10_000, "how many devices report")
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.IntVar(&f.devices, "devices", 10_000, "how many devices report")
 	for _, name := range []string{"curve", "domain", "over", "dropout", "seed"} {
-		cmd.Flags().AddFlag(curve.set.Lookup(name))
+		set.AddFlag(f.strategy.set.Lookup(name))
 	}
-	cmd.Flags().BoolVar(&web, "web", false, "keep several flows busy and run a task, to explore on the web page")
+	set.BoolVar(&f.web, "web", false, "keep several flows busy and run a task, to explore on the web page")
 	addJSON(cmd)
 	cmd.AddCommand(cloudCommand(), devicesCommand())
 	return cmd
 }
 
-func runWebDemo(cmd *cobra.Command, curve *strategyFlags) error {
-	if curve.given() != "" || cmd.Flags().Changed("devices") {
+func (f *demoFlags) runWeb(cmd *cobra.Command) error {
+	if f.strategy.firstGiven() != "" || cmd.Flags().Changed("devices") {
 		return usagef("--web brings its own flows and devices; change them on the page")
 	}
-	live, err := demo.NewLive()
-	if err != nil {
-		return err
-	}
-	server := &serveFlags{pool: newPoolFlags(), forTasks: true, play: live.Play}
-	same := func() (flow.Config, error) { return live.Config, nil }
-	return errors.Join(server.serve(cmd, live.Config, same), live.Close())
+	const jsonLog = false
+	config := server.Config{Options: flow.Options{Log: newLogger(cmd, jsonLog)}}
+	return runServer(cmd, demo.RunLive, config, jsonLog)
 }
 
-func runDemo(cmd *cobra.Command, curve *strategyFlags, devices int) error {
-	one, err := curve.flow()
+func (f *demoFlags) runRound(cmd *cobra.Command) error {
+	if f.strategy.curve == "" {
+		f.strategy.curve = "sin(t) + 1"
+		f.strategy.domain = cmp.Or(f.strategy.domain, "0,6*pi")
+	}
+	f.strategy.over = cmp.Or(f.strategy.over, 8*time.Second)
+	settings, err := f.strategy.flow()
 	if err != nil {
 		return err
 	}
-	if devices < 1 || devices > 10_000_000 {
+	if f.devices < 1 || f.devices > 10_000_000 {
 		return usagef("--devices must be from 1 to 10,000,000")
 	}
-	line := newProgress(cmd)
-	result, err := demo.Run(cmd.Context(), demo.Options{Flow: one, Devices: devices, Progress: func(stage string, done int) { line.show(stage, done, devices) }})
-	line.clear()
+
+	bar := newProgress(cmd)
+	result, err := demo.Run(cmd.Context(), demo.Options{
+		Flow:     settings,
+		Devices:  f.devices,
+		Progress: func(stage string, done int) { bar.show(stage, done, f.devices) },
+	})
+	bar.clear()
 	if err != nil {
 		return inFlagTerms(err)
 	}
+	return printResult(cmd, result, func(w io.Writer) error { return f.printRound(w, result) })
+}
 
-	return printResult(cmd, result, func(w io.Writer) error {
-		fmt.Fprintln(w, drawChart(result.Chart(fmt.Sprintf("%d devices, released along %s over %v", devices, curve.curve, curve.over))))
-		fmt.Fprintf(w, "The devices trained a model on synthetic clicks, and the proxy took their %d updates, in %.2f s.\n", devices, result.AcceptSeconds)
-		fmt.Fprintf(w, "The service received %d over %.2f s, and %d were dropped.\n", result.Received, result.Seconds, result.Dropped)
-		if result.Received > 0 && result.AUC != nil {
-			fmt.Fprintf(w, "Their average has an AUC of %.3f on other devices, where guessing has 0.5.\n", *result.AUC)
-		}
-		if result.Correlation != nil {
-			fmt.Fprintf(w, "Correlation with the curve: %.5f. ", *result.Correlation)
-		}
-		_, err := fmt.Fprintf(w, "99%% came within %.1f ms of their time.\n\nNext: put it before your own service with `deviceflow serve --help`, or train for longer with `deviceflow run --help`.\n", result.LatenessP99)
-		return err
-	})
+func (f *demoFlags) printRound(w io.Writer, result *demo.Result) error {
+	title := fmt.Sprintf("%d devices, released along %s over %v", f.devices, f.strategy.curve, f.strategy.over)
+	fmt.Fprintln(w, drawChart(result.Chart(title)))
+	fmt.Fprintf(w, "The devices trained a model on synthetic clicks, and the proxy took their %d updates, in %.2f s.\n",
+		f.devices, result.AcceptSeconds)
+	fmt.Fprintf(w, "The service received %d over %.2f s, and %d were dropped.\n", result.Received, result.Seconds, result.Dropped)
+	if result.Received > 0 && result.AUC != nil {
+		fmt.Fprintf(w, "Their average has an AUC of %.3f on other devices, where guessing has 0.5.\n", *result.AUC)
+	}
+	if result.Correlation != nil {
+		fmt.Fprintf(w, "Correlation with the curve: %.5f. ", *result.Correlation)
+	}
+	fmt.Fprintf(w, "99%% came within %.1f ms of their time.\n\n", result.LatenessP99)
+	_, err := fmt.Fprintln(w,
+		"Next: put it before your own service with `deviceflow serve --help`, or train for longer with `deviceflow run --help`.")
+	return err
 }

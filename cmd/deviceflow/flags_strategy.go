@@ -161,5 +161,3 @@ func splitDomain(text string) []string {
 	}
 	return bounds
 }
-
-func (f *strategyFlags) given() string { return f.firstGiven() } // TEMP

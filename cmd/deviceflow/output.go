@@ -30,6 +30,10 @@ func printResult(cmd *cobra.Command, result any, text func(io.Writer) error) err
 	if !wantsJSON(cmd) {
 		return text(cmd.OutOrStdout())
 	}
+	return printJSON(cmd, result)
+}
+
+func printJSON(cmd *cobra.Command, result any) error {
 	encoder := json.NewEncoder(cmd.OutOrStdout())
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(result)

@@ -1,14 +1,16 @@
 package main
 
 import (
-	"log/slog"
+	"context"
 	"os"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/phones/report"
 	"github.com/simdc/deviceflow/server/api"
+	"github.com/simdc/deviceflow/task/runner"
 )
 
 const phonesVariable = "DEVICEFLOW_PHONES"
@@ -42,9 +44,15 @@ func addPhones(cmd *cobra.Command) {
 		"the phones `file`, or \"local\" for those of this machine's adb; also "+phonesVariable)
 }
 
+// phonesFile returns the value of --phones, or of its variable.
+func phonesFile(cmd *cobra.Command) string {
+	file, _ := cmd.Flags().GetString("phones")
+	return file
+}
+
 // phonesConfig loads the file that --phones names, and applies --server and --connect if cmd has them.
 func phonesConfig(cmd *cobra.Command) (config phones.Config, err error) {
-	if file, _ := cmd.Flags().GetString("phones"); file != "" && file != phones.Local {
+	if file := phonesFile(cmd); file != "" && file != phones.Local {
 		config, err = phones.Load(file)
 	}
 	if servers, _ := cmd.Flags().GetStringSlice("server"); len(servers) > 0 {
@@ -56,16 +64,45 @@ func phonesConfig(cmd *cobra.Command) (config phones.Config, err error) {
 }
 
 // newCluster blames the flags for a fault in config, since its file was checked when it was loaded.
-func newCluster(config phones.Config, log *slog.Logger) (*phones.Cluster, error) {
-	cluster, err := phones.New(config, log)
+func newCluster(config phones.Config) (*phones.Cluster, error) {
+	cluster, err := phones.New(config, nil)
 	if err != nil {
 		return nil, usageError{inFlagTerms(err)}
 	}
 	return cluster, nil
 }
 
+// openCluster returns the cluster that the flags describe. It has not yet looked for its phones.
+func openCluster(cmd *cobra.Command) (*phones.Cluster, error) {
+	config, err := phonesConfig(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return newCluster(config)
+}
+
+// localPhones gives phones to the tasks of `run` and `alloc`. It does not run adb until a task needs a phone.
+// The caller must call stop.
+func localPhones(cmd *cobra.Command) (source runner.PhoneSource, stop func()) {
+	ctx, cancel := context.WithCancel(cmd.Context())
+	var watching sync.WaitGroup
+	open := sync.OnceValues(func() (*phones.Cluster, error) {
+		cluster, err := openCluster(cmd)
+		if err != nil {
+			return nil, err
+		}
+		_ = cluster.Find(ctx) // If the phones are too few, the task's error names the adb server that did not answer.
+		watching.Go(func() { cluster.Watch(ctx, func(map[string]int) {}) })
+		return cluster, nil
+	})
+	return runner.PhonesFrom(open), func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
 func listPhones(cmd *cobra.Command, _ []string) error {
-	cluster, err := openCluster(cmd, nil)
+	cluster, err := openCluster(cmd)
 	if err != nil {
 		return err
 	}

@@ -121,7 +121,7 @@ func (f *measureFlags) run(cmd *cobra.Command, args []string) error {
 	if f.every != 0 {
 		config.Every = units.Duration(f.every)
 	}
-	cluster, err := newCluster(config, nil)
+	cluster, err := newCluster(config)
 	if err != nil {
 		return err
 	}

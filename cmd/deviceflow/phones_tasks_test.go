@@ -13,6 +13,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/sim/operator"
 	"github.com/simdc/deviceflow/task/runner"
 )
@@ -20,10 +21,11 @@ import (
 var twoOfEachGrade = []phonerig.Profile{phonerig.Stock, phonerig.Guarded, phonerig.Milli, phonerig.Inverse}
 
 func TestTasksOnPhones(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	locked := phonerig.Stock
 	locked.Unauthorized = true
-	lab, file := phonesFile(t, append([]phonerig.Profile{locked}, twoOfEachGrade...)...)
+	lab, file := startPhones(t, append([]phonerig.Profile{locked}, twoOfEachGrade...)...)
 	examples, _ := filepath.Abs("../../examples")
 	scripts(t, "phones/tasks.txtar", "DEVICEFLOW_PHONES="+file, "EXAMPLES="+examples)
 	t.Cleanup(func() { rig.Eventually(t, lab.Tidy) }) // the script runs after this function
@@ -49,16 +51,19 @@ func sameModel(t *testing.T, got, want operator.Model) {
 	t.Helper()
 	var apart, largest float64
 	for i, weight := range want.Weights {
-		apart, largest = max(apart, math.Abs(float64(weight-got.Weights[i]))), max(largest, math.Abs(float64(weight)))
+		apart = max(apart, math.Abs(float64(weight-got.Weights[i])))
+		largest = max(largest, math.Abs(float64(weight)))
 	}
-	if t.Logf("the weights are up to %g apart", apart); apart > 1e-5 || largest < 1e-2 {
+	t.Logf("the weights are up to %g apart", apart)
+	if apart > 1e-5 || largest < 1e-2 {
 		t.Errorf("the weights are up to %g apart, and the largest is %g", apart, largest)
 	}
 }
 
 func TestFigure6EverySplitGivesTheSameModel(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
-	lab, file := phonesFile(t, twoOfEachGrade...)
+	lab, file := startPhones(t, twoOfEachGrade...)
 	_, want := figure6(t, file, "100%")
 	for onPhones := 25; onPhones <= 100; onPhones += 25 {
 		result, got := figure6(t, file, fmt.Sprint(100-onPhones, "%"))
@@ -73,7 +78,8 @@ func TestFigure6EverySplitGivesTheSameModel(t *testing.T) {
 		p.After("deviceflow-phone", 100_000*(i+1), p.Unplug)
 	}
 	result, got := figure6(t, file, "0%")
-	if len(result.Phones[0].Losses) != 1 || result.Phones[0].Played != 1000 || len(result.Phones[1].Losses) != 2 || result.Phones[1].Played >= 1000 {
+	lostOne, lostBoth := result.Phones[0], result.Phones[1]
+	if len(lostOne.Losses) != 1 || lostOne.Played != 1000 || len(lostBoth.Losses) != 2 || lostBoth.Played >= 1000 {
 		t.Errorf("with phones unplugged, they did %+v", result.Phones)
 	}
 	sameModel(t, got, want)
@@ -82,7 +88,7 @@ func TestFigure6EverySplitGivesTheSameModel(t *testing.T) {
 
 func TestServersTakeOverFromPhonesThatAreLostInTheTrial(t *testing.T) {
 	t.Parallel()
-	lab, file := phonesFile(t, phonerig.Stock)
+	lab, file := startPhones(t, phonerig.Stock)
 	lab.Phones[0].After("deviceflow-phone", 1, lab.Phones[0].Unplug)
 	path := filepath.Join(t.TempDir(), "task.yaml")
 	if err := os.WriteFile(path, []byte(untimedTask), 0o600); err != nil {
@@ -92,7 +98,8 @@ func TestServersTakeOverFromPhonesThatAreLostInTheTrial(t *testing.T) {
 	if printed := output(t, t.TempDir(), "run", path, "--phones", file, "--json"); json.Unmarshal([]byte(printed), &result) != nil {
 		t.Fatalf("it printed %s", printed)
 	}
-	if result.Cloud.Updates != 20 || result.Allocation.Fleet[0].Logical != 20 || len(result.Phones) != 1 || len(result.Phones[0].Losses) != 1 {
+	lostThePhone := len(result.Phones) == 1 && len(result.Phones[0].Losses) == 1
+	if result.Cloud.Updates != 20 || result.Allocation.Fleet[0].Logical != 20 || !lostThePhone {
 		t.Errorf("the cloud has %+v, from %+v and %+v", result.Cloud, result.Allocation.Fleet, result.Phones)
 	}
 }
@@ -118,8 +125,9 @@ read -r question; echo "$question"; sleep 1000 & wait
 `
 
 func TestAServersPhones(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
-	lab, file := phonesFile(t, phonerig.Stock)
+	lab, file := startPhones(t, phonerig.Stock)
 	server := rig.Start(t, rig.Command{Args: []string{"--tasks", "--phones", file}})
 	dir := t.TempDir()
 	for name, text := range map[string]string{"task.yaml": endlessTask, "bin/work-amd64": endlessWork, "bin/work-arm64": endlessWork} {
@@ -142,7 +150,8 @@ func TestAServersPhones(t *testing.T) {
 	}
 	submit := func(id string) {
 		t.Helper()
-		cmd := exec.CommandContext(t.Context(), rig.Binary(t), "tasks", "submit", filepath.Join(dir, "task.yaml"), "--id", id, "--admin", server.Admin)
+		cmd := exec.CommandContext(t.Context(), rig.Binary(t),
+			"tasks", "submit", filepath.Join(dir, "task.yaml"), "--id", id, "--admin", server.Admin)
 		cmd.Env = append(rig.Environment(dir), "DEVICEFLOW_TOKEN="+rig.Token)
 		if printed, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, printed)

@@ -16,8 +16,8 @@ var phoneProgram struct {
 	err error
 }
 
-// phonesFile starts simulated phones, and returns a phones file for them. Its stages are short.
-func phonesFile(t *testing.T, profiles ...phonerig.Profile) (*phonerig.Lab, string) {
+// startPhones starts simulated phones, and returns a phones file for them. Its stages are short.
+func startPhones(t *testing.T, profiles ...phonerig.Profile) (*phonerig.Lab, string) {
 	t.Helper()
 	lab, beside := phonerig.New(t, profiles...), filepath.Dir(rig.Binary(t))
 	phoneProgram.Do(func() { phoneProgram.err = phonerig.BuildProgram(t.Context(), beside) })
@@ -32,7 +32,7 @@ func TestPhonesCommands(t *testing.T) {
 	t.Parallel()
 	plugged, locked := phonerig.Milli, phonerig.Stock
 	plugged.Plugged, locked.Unauthorized = true, true
-	lab, file := phonesFile(t, phonerig.Stock, phonerig.Inverse, plugged, locked)
+	lab, file := startPhones(t, phonerig.Stock, phonerig.Inverse, plugged, locked)
 	scripts(t, "phones/commands.txtar", "DEVICEFLOW_PHONES="+file, "SERVER="+lab.Server.Address, "PHONE="+lab.Phones[0].Serial,
 		"ADB_SERVER_SOCKET=tcp:"+lab.Server.Address, "REFUSING="+strings.TrimPrefix(rig.Refusing(t), "http://"))
 }

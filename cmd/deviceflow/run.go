@@ -68,101 +68,157 @@ func (f *runFlags) check() error {
 	return checkWritable(f.out, f.report, f.model, f.samples)
 }
 
-func (f *runFlags) variants(paths []string) (variants []task.Variant, err error) {
+// variants loads the task files, and returns a variant for each file, each value of --vary and each repeat.
+func (f *runFlags) variants(paths []string) ([]task.Variant, error) {
+	var variants []task.Variant
 	for _, path := range paths {
-		v := task.Variant{}
-		if v.Task, err = task.Load(path); err != nil {
+		t, err := task.Load(path)
+		if err != nil {
 			return nil, err
 		}
+		var name string
 		if len(paths) > 1 {
-			v.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+			name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 		}
-		if slices.ContainsFunc(variants, func(other task.Variant) bool { return other.Name == v.Name }) {
-			v.Name = path
+		if slices.ContainsFunc(variants, func(other task.Variant) bool { return other.Name == name }) {
+			name = path
 		}
-		variants = append(variants, v)
+		variants = append(variants, task.Variant{Name: name, Task: t})
 	}
-	if variants, err = task.Vary(variants, f.vary...); err != nil {
+	variants, err := task.Vary(variants, f.vary...)
+	if err != nil {
 		return nil, usagef("--vary %w", err)
 	}
-	if variants = task.Repeat(variants, f.repeats); f.model != "" && len(variants) > 1 {
+	variants = task.Repeat(variants, f.repeats)
+	if f.model != "" && len(variants) > 1 {
 		return nil, usagef("--model needs a single run")
 	}
 	return variants, nil
 }
 
 func (f *runFlags) run(cmd *cobra.Command, args []string) error {
+	if err := f.check(); err != nil {
+		return err
+	}
 	variants, err := f.variants(args)
-	if err = cmp.Or(f.check(), err); err != nil {
+	if err != nil {
 		return err
 	}
 	phones, stop := localPhones(cmd)
 	defer stop()
-	var results report.Results
-	for _, v := range variants {
-		var result *runner.Result
-		if result, err = runVariant(cmd, v, phones, len(variants) == 1); result != nil {
-			result.Variant, results = v.Name, append(results, result)
-		}
-		if err != nil && v.Name != "" {
-			err = fmt.Errorf("%s: %w", v.Name, err)
-		}
-		if err != nil {
-			break
-		}
-	}
+	results, err := runVariants(cmd, variants, phones)
 	if len(results) == 0 {
 		return err
 	}
 	// What a failed run did is still worth having.
-	return errors.Join(err, f.write(cmd, results, len(variants) == 1, err == nil))
+	outcome := runOutcome{results: results, single: len(variants) == 1, complete: err == nil}
+	return errors.Join(err, f.write(cmd, outcome))
 }
 
-// runVariant prints a line for each round of a run that is alone, and otherwise one for the run.
-func runVariant(cmd *cobra.Command, v task.Variant, phones runner.PhoneSource, alone bool) (*runner.Result, error) {
-	line, stderr, rounds := newProgress(cmd), cmd.ErrOrStderr(), cmd.OutOrStdout()
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		rounds = stderr
+// runVariants runs the variants in turn, until one fails. It returns the results so far, also with an error.
+func runVariants(cmd *cobra.Command, variants []task.Variant, phones runner.PhoneSource) (report.Results, error) {
+	var results report.Results
+	for _, variant := range variants {
+		result, err := runVariant(cmd, variant, phones, len(variants) == 1)
+		if result != nil {
+			result.Variant = variant.Name
+			results = append(results, result)
+		}
+		if err != nil && variant.Name != "" {
+			return results, fmt.Errorf("%s: %w", variant.Name, err)
+		}
+		if err != nil {
+			return results, err
+		}
 	}
-	result, err := runner.Run(cmd.Context(), v.Task, runner.Options{
-		Log: slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn})), Stderr: stderr, Phones: phones,
-		Progress: func(p runner.Progress) { line.show(fmt.Sprintf("round %d: %s", p.Round, p.Stage), p.Done, p.Total) },
-		Finished: func(c runner.Checkpoint) (err error) {
-			if round := c.Rounds[len(c.Rounds)-1]; alone {
-				line.clear()
-				for _, failure := range round.Failures {
-					fmt.Fprintf(stderr, "device %s failed: %s\n", failure.Device, failure.Error)
-				}
-				_, err = fmt.Fprintln(rounds, round)
+	return results, nil
+}
+
+// runVariant runs one variant. A single run prints a line for each round. One of several prints only its last round.
+func runVariant(cmd *cobra.Command, variant task.Variant, phones runner.PhoneSource, single bool) (*runner.Result, error) {
+	bar := newProgress(cmd)
+	stderr := cmd.ErrOrStderr()
+	result, err := runner.Run(cmd.Context(), variant.Task, runner.Options{
+		Log:      slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Stderr:   stderr,
+		Phones:   phones,
+		Progress: func(p runner.Progress) { bar.show(fmt.Sprintf("round %d: %s", p.Round, p.Stage), p.Done, p.Total) },
+		Finished: func(checkpoint runner.Checkpoint) error {
+			if !single {
+				return nil
 			}
-			return err
+			bar.clear()
+			return printLastRound(cmd, checkpoint)
 		},
 	})
-	if line.clear(); err == nil && !alone {
-		fmt.Fprintf(stderr, "%s, seed %d, %v\n", cmp.Or(v.Name, v.Task.ID), v.Task.Seed, result.Rounds[len(result.Rounds)-1])
-		result.Model, result.Arrivals = nil, nil // many runs would add up
+	bar.clear()
+	if err != nil || single {
+		return result, err
 	}
-	return result, err
+	lastRound := result.Rounds[len(result.Rounds)-1]
+	fmt.Fprintf(stderr, "%s, seed %d, %v\n", cmp.Or(variant.Name, variant.Task.ID), variant.Task.Seed, lastRound)
+	// These are large, and the results of all the runs are kept until the end.
+	result.Model, result.Arrivals = nil, nil
+	return result, nil
 }
 
-func (f *runFlags) write(cmd *cobra.Command, results report.Results, alone, whole bool) error {
-	chart, asJSON := results.Chart(f.plot, f.axis), any(map[string]any{"runs": results})
-	if alone {
-		asJSON = results[0]
+// printLastRound prints the round that has just finished, after the failures of its devices.
+func printLastRound(cmd *cobra.Command, checkpoint runner.Checkpoint) error {
+	round := checkpoint.Rounds[len(checkpoint.Rounds)-1]
+	for _, failure := range round.Failures {
+		fmt.Fprintf(cmd.ErrOrStderr(), "device %s failed: %s\n", failure.Device, failure.Error)
 	}
-	err := errors.Join(writeFile(f.report, results.Page().WriteHTML), writeFile(f.samples, results.Samples().WriteCSV), printResult(cmd, asJSON, func(w io.Writer) (err error) {
-		if whole && slices.ContainsFunc(chart.Series, func(s dashboards.Series) bool { return len(s.X) > 1 }) {
-			fmt.Fprint(w, "\n", drawChart(chart), "\n")
-		}
-		if !alone {
-			_, err = fmt.Fprint(w, results.Table().Terminal(), results.PhoneText())
-		} else if whole {
-			_, err = fmt.Fprint(w, report.Summary(results[0]), "\n", results.PhoneText())
-		}
-		return err
-	}))
-	if !whole {
+	w := cmd.OutOrStdout()
+	if wantsJSON(cmd) {
+		w = cmd.ErrOrStderr() // Standard output is for the JSON alone.
+	}
+	_, err := fmt.Fprintln(w, round)
+	return err
+}
+
+// A runOutcome is what `run` has to show at its end. It has at least one result.
+type runOutcome struct {
+	results report.Results
+	// single says that there was only one variant to run.
+	single bool
+	// complete says that every variant ran to its end.
+	complete bool
+}
+
+// write prints the outcome, and writes the files that the flags ask for. It tries all, even if one fails.
+// The chart and the model are written only if the outcome is complete.
+func (f *runFlags) write(cmd *cobra.Command, o runOutcome) error {
+	chart := o.results.Chart(f.plot, f.axis)
+	var asJSON any = map[string]any{"runs": o.results}
+	if o.single {
+		asJSON = o.results[0]
+	}
+	err := errors.Join(
+		writeFile(f.report, o.results.Page().WriteHTML),
+		writeFile(f.samples, o.results.Samples().WriteCSV),
+		printResult(cmd, asJSON, func(w io.Writer) error { return o.print(w, chart) }),
+	)
+	if !o.complete {
 		return err
 	}
-	return errors.Join(err, writeChart(f.out, chart), writeFile(f.model, func(w io.Writer) error { return json.NewEncoder(w).Encode(results[0].Model) }))
+	return errors.Join(
+		err,
+		writeChart(f.out, chart),
+		writeFile(f.model, func(w io.Writer) error { return json.NewEncoder(w).Encode(o.results[0].Model) }),
+	)
+}
+
+func (o runOutcome) print(w io.Writer, chart dashboards.Chart) error {
+	var text string
+	hasLine := slices.ContainsFunc(chart.Series, func(s dashboards.Series) bool { return len(s.X) > 1 })
+	if o.complete && hasLine {
+		text = "\n" + drawChart(chart) + "\n"
+	}
+	if !o.single {
+		text += o.results.Table().Terminal() + o.results.PhoneText()
+	} else if o.complete {
+		text += report.Summary(o.results[0]) + "\n" + o.results.PhoneText()
+	}
+	_, err := io.WriteString(w, text)
+	return err
 }

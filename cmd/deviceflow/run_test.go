@@ -19,7 +19,9 @@ func TestTaskFilesInTheManualLoad(t *testing.T) {
 	eachBlock(t, "yaml task", func(t *testing.T, block string) {
 		// A fragment gets the required keys that it lacks.
 		for key, value := range map[string]string{
-			"operators": "[{use: logistic-regression}]", "datasets": "{ads: {synthetic: {}}}", "fleet": "[{grade: high, dataset: ads, devices: 1}]",
+			"operators": "[{use: logistic-regression}]",
+			"datasets":  "{ads: {synthetic: {}}}",
+			"fleet":     "[{grade: high, dataset: ads, devices: 1}]",
 		} {
 			if !strings.Contains("\n"+block, "\n"+key+":") {
 				block += key + ": " + value + "\n"
@@ -33,6 +35,7 @@ func TestTaskFilesInTheManualLoad(t *testing.T) {
 
 // The paper's experiments run as written, but for one seed and without the largest fleets.
 func TestThePapersCommandsDrawTheirCharts(t *testing.T) {
+	t.Parallel()
 	program.Need(t, "bash")
 	page, err := os.ReadFile(repository + "/docs/paper.md")
 	commands := regexp.MustCompile(`(?m)^\$ deviceflow (run examples/paper/(?:table2|fig8|fig9|fig10|fig11).*)$`).FindAllSubmatch(page, -1)
@@ -41,7 +44,8 @@ func TestThePapersCommandsDrawTheirCharts(t *testing.T) {
 	}
 	binary := rig.Binary(t)
 	for _, command := range commands {
-		args, chart := strings.Replace(string(command[1]), ",10000,100000", "", 1), filepath.Join(t.TempDir(), "chart.svg")
+		args := strings.Replace(string(command[1]), ",10000,100000", "", 1)
+		chart := filepath.Join(t.TempDir(), "chart.svg")
 		if strings.Contains(args, "--repeats") {
 			args += " --repeats 1 --vary rounds=2"
 		}

@@ -3,6 +3,7 @@
 package main_test
 
 import (
+	"math"
 	"net/http"
 	"os"
 	"strings"
@@ -30,13 +31,15 @@ func TestTasksOfFormat1StillOpen(t *testing.T) {
 		if result := shown.Result; shown.Restarts != restarts || len(result.Rounds) != 3 || result.Messages.Delivered != 12 {
 			t.Errorf("%+v has the result %+v", shown.Status, shown.Result)
 		}
-		if got, want := model(id), model("done"); got.Version != 3 || want.Weights[0] == 0 || max(got.Weights[0]-want.Weights[0], want.Weights[0]-got.Weights[0]) > 1e-6 {
+		got, want := model(id), model("done")
+		if got.Version != 3 || want.Weights[0] == 0 || math.Abs(float64(got.Weights[0]-want.Weights[0])) > 1e-6 {
 			t.Errorf("%s has the model %v, want %v", id, got, want)
 		}
 		rig.Contains(t, p.Call("GET /v1/tasks/"+id+"/source", "", http.StatusOK), "clicks.csv")
 		p.Call("GET /v1/tasks/"+id+"/report", "", http.StatusOK)
 	}
-	if log := p.Call("GET /v1/tasks/midway/logs", "", http.StatusOK); !strings.Contains(log, "from_round=3") || !strings.Contains(log, "round 1:") {
+	log := p.Call("GET /v1/tasks/midway/logs", "", http.StatusOK)
+	if !strings.Contains(log, "from_round=3") || !strings.Contains(log, "round 1:") {
 		t.Errorf("the log is %s", log)
 	}
 	wantNothingFrozen(t, p)

@@ -40,18 +40,24 @@ func printTasks(w io.Writer, tasks ...queue.Status) error {
 			state += " #" + strconv.Itoa(t.Place)
 		}
 		if !t.Started.IsZero() {
-			took = cmp.Or(t.Ended, time.Now()).Sub(t.Started).Round(100 * time.Millisecond).String()
+			end := t.Ended
+			if end.IsZero() {
+				end = time.Now()
+			}
+			took = end.Sub(t.Started).Round(100 * time.Millisecond).String()
 		}
-		table.Rows = append(table.Rows, []string{t.ID, state, strconv.Itoa(t.Priority), fmt.Sprintf("%d/%d", t.Round, t.Rounds), t.Submitted.Local().Format(time.DateTime), took})
+		rounds := fmt.Sprintf("%d/%d", t.Round, t.Rounds)
+		submitted := t.Submitted.Local().Format(time.DateTime)
+		table.Rows = append(table.Rows, []string{t.ID, state, strconv.Itoa(t.Priority), rounds, submitted, took})
 	}
 	_, err := io.WriteString(w, table.Terminal())
 	return err
 }
 
 func printTask(w io.Writer, t queue.Task) error {
-	var now runner.Snapshot
+	var progress runner.Snapshot
 	if t.Progress != nil {
-		now = *t.Progress
+		progress = *t.Progress
 	}
 	var result runner.Result
 	if t.Result != nil {
@@ -61,8 +67,8 @@ func printTask(w io.Writer, t queue.Task) error {
 		return err
 	}
 	var text strings.Builder
-	fmt.Fprint(&text, "\n", taskFacts(t, now).Terminal())
-	if allocation := cmp.Or(now.Allocation, result.Allocation); allocation != nil {
+	fmt.Fprint(&text, "\n", taskFacts(t, progress).Terminal())
+	if allocation := cmp.Or(progress.Allocation, result.Allocation); allocation != nil {
 		fmt.Fprint(&text, "\n", report.AllocationTable(allocation).Terminal())
 	}
 	if len(result.Rounds) > 0 {
@@ -78,12 +84,16 @@ func printTask(w io.Writer, t queue.Task) error {
 	return err
 }
 
-func taskFacts(t queue.Task, now runner.Snapshot) dashboards.Table {
+// taskFacts returns a table of what a task needs, and how its current round is going.
+func taskFacts(t queue.Task, progress runner.Snapshot) dashboards.Table {
 	var needs []string
 	for _, need := range t.Needs {
 		needs = append(needs, resourceName(need.ResourceName)+" "+need.Resource.Format(need.Amount))
 	}
-	facts := dashboards.Table{Head: []string{"Needs", cmp.Or(strings.Join(needs, ", "), "nothing")}}
+	if len(needs) == 0 {
+		needs = []string{"nothing"}
+	}
+	facts := dashboards.Table{Head: []string{"Needs", strings.Join(needs, ", ")}}
 	add := func(name, value string) {
 		if value != "" {
 			facts.Rows = append(facts.Rows, []string{name, value})
@@ -94,11 +104,11 @@ func taskFacts(t queue.Task, now runner.Snapshot) dashboards.Table {
 		add("Restarts", fmt.Sprintf("%d, after the last finished round", t.Restarts))
 	}
 	add("Error", t.Error)
-	add("Round "+strconv.Itoa(now.Round), now.Stage)
-	for _, g := range now.Grades {
+	add("Round "+strconv.Itoa(progress.Round), progress.Stage)
+	for _, g := range progress.Grades {
 		add("Grade "+g.Grade, fmt.Sprintf("%d of %d devices done, %d failed", g.Done, g.Devices, g.Failed))
 	}
-	if f := now.Flow; f != nil {
+	if f := progress.Flow; f != nil {
 		add("Flow", fmt.Sprintf("%d received, %d shelved, %d delivered, %d dropped", f.Received, f.Shelved, f.Delivered, f.Dropped))
 	}
 	return facts

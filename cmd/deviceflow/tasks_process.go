@@ -15,7 +15,7 @@ func taskProcessCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// Linux would list the process as "exe", the name by which it was started. Others have no such file.
+			// Linux would list the process as "exe", the name by which it was started. Other systems have no such file.
 			_ = os.WriteFile("/proc/self/comm", []byte("deviceflow-task"), 0)
 			return queue.RunProcess(cmd.Context(), os.Stdin, os.Stdout)
 		},

@@ -206,7 +206,7 @@ func TestPhonesComeBackFromAProcessThatDied(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux ends the programs of a process that was killed")
 	}
-	lab, phones := phonesFile(t, phonerig.Stock)
+	lab, phones := startPhones(t, phonerig.Stock)
 	file := filepath.Join(t.TempDir(), "pids")
 	server := rig.Start(t, rig.Command{Args: []string{"--tasks", "--phones", phones}})
 	server.Call("POST /v1/tasks", `

@@ -1,11 +1,7 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"io"
-	"maps"
-	"net/http"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -14,7 +10,6 @@ import (
 	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/server/api"
-	"github.com/simdc/deviceflow/task"
 	"github.com/simdc/deviceflow/task/queue"
 )
 
@@ -31,11 +26,13 @@ func newPoolFlags() *poolFlags {
 	f.set.Float64Var(&f.cpu, "cpu", 0, "let tasks freeze `N` cores (at first: all that there are)")
 	f.set.Var(sizeValue{&f.memory}, "memory", "let tasks freeze this much memory (at first: all that there is)")
 	f.set.Float64Var(&f.gpu, "gpu", 0, "let tasks freeze `N` GPUs (at first: none)")
-	f.set.Lookup("memory").DefValue = ""
+	f.set.Lookup("memory").DefValue = "" // Otherwise the help shows a default of zero.
 	return f
 }
 
-func (f *poolFlags) given() (c api.Capacity, amounts alloc.Amounts, err error) {
+// capacity returns the flags that the user gave. The fields of the others are nil.
+func (f *poolFlags) capacity() api.Capacity {
+	var c api.Capacity
 	if f.set.Changed("cpu") {
 		c.CPU = &f.cpu
 	}
@@ -45,20 +42,13 @@ func (f *poolFlags) given() (c api.Capacity, amounts alloc.Amounts, err error) {
 	if f.set.Changed("gpu") {
 		c.GPU = &f.gpu
 	}
-	if amounts, err = c.Amounts(); err != nil {
-		err = usagef("--%w", err)
-	}
-	return c, amounts, err
+	return c
 }
 
-func (f *poolFlags) capacity() (alloc.Amounts, error) {
-	capacity, err := task.MachineCapacity()
-	if err != nil {
-		return nil, err
-	}
-	_, given, err := f.given()
-	maps.Copy(capacity, given)
-	return capacity, err
+// amounts checks the flags that the user gave, and returns their amounts.
+func (f *poolFlags) amounts() (alloc.Amounts, error) {
+	amounts, err := f.capacity().Amounts()
+	return amounts, inFlagTerms(err)
 }
 
 func resourcesCommand() *cobra.Command {
@@ -69,19 +59,19 @@ func resourcesCommand() *cobra.Command {
 		Example: "  deviceflow tasks resources\n  deviceflow tasks resources --cpu 16 --memory 32GB",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			capacity, given, err := f.given()
+			changes, err := f.amounts()
 			if err != nil {
 				return err
 			}
-			method, body := http.MethodGet, []byte(nil)
-			if len(given) > 0 {
-				method = http.MethodPut
-				body, _ = json.Marshal(capacity) // its numbers have been checked
+			client, err := newClient(cmd)
+			if err != nil {
+				return err
 			}
 			var list api.ResourceList
-			client, err := dial(cmd)
-			if err == nil {
-				err = client.Call(cmd.Context(), method, "/v1/resources", bytes.NewReader(body), &list)
+			if len(changes) > 0 {
+				list, err = client.Resize(cmd.Context(), f.capacity())
+			} else {
+				list, err = client.Resources(cmd.Context())
 			}
 			if err != nil {
 				return err
@@ -100,7 +90,8 @@ func resourceName(n queue.ResourceName) string {
 func printResources(w io.Writer, resources []queue.Usage) error {
 	table := dashboards.Table{Head: []string{"RESOURCE", "CAPACITY", "FROZEN", "FREE", "MEASURED USE"}}
 	for _, u := range resources {
-		format, used := u.Resource.Format, "-"
+		format := u.Resource.Format
+		used := "-"
 		if u.Used != nil {
 			used = format(*u.Used)
 		}

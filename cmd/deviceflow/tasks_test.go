@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/sim/operator"
@@ -23,7 +24,7 @@ import (
 	"github.com/simdc/deviceflow/task/runner"
 )
 
-// learning takes about half a second over each round, and loses a tenth of its messages.
+// learning is a task that takes about half a second over each round, and loses a tenth of its messages.
 const learning = `
 rounds: 4
 model_size: 4096
@@ -34,7 +35,7 @@ fleet: [{grade: high, dataset: ads, devices: 400, bundles: 2}]
 strategy: {batches: [1], dropout: 0.1}
 `
 
-// lasting leaves a test on a busy machine several rounds in which to catch it at work.
+// lasting is a longer task, so that a test on a busy machine has several rounds in which to catch it at work.
 var lasting = strings.Replace(learning, "rounds: 4", "rounds: 8", 1)
 
 func TestTasksCommand(t *testing.T) {
@@ -48,7 +49,8 @@ func awaitTaskUntil(t *testing.T, p *rig.Process, id string, done func(queue.Tas
 	t.Helper()
 	rig.Eventually(t, func() error {
 		shown = queue.Task{}
-		if p.Get("/v1/tasks/"+id, &shown); !done(shown) && !shown.State.Ended() {
+		p.Get("/v1/tasks/"+id, &shown)
+		if !done(shown) && !shown.State.Ended() {
 			return fmt.Errorf("the task is %+v", shown.Status)
 		}
 		return nil
@@ -84,14 +86,17 @@ func wantAsLocal(t *testing.T, p *rig.Process, shown queue.Task, file string) {
 	if err := os.WriteFile(filepath.Join(dir, "task.yaml"), []byte("id: "+shown.ID+file), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	local, got := decode[runner.Result](t, []byte(output(t, dir, "run", "task.yaml", "--json", "--model", "model.json"))), shown.Result
+	local := decode[runner.Result](t, []byte(output(t, dir, "run", "task.yaml", "--json", "--model", "model.json")))
+	got := shown.Result
 	if got.Messages != local.Messages || got.Cloud.Repeats != 0 || len(got.Rounds) != len(local.Rounds) || local.Messages.Dropped == 0 {
 		t.Errorf("got %+v and %+v in %d rounds, want %+v", got.Messages, got.Cloud, len(got.Rounds), local.Messages)
 	}
 	data, _ := os.ReadFile(filepath.Join(dir, "model.json"))
-	want, model := decode[operator.Model](t, data), decode[operator.Model](t, []byte(p.Call("GET /v1/tasks/"+shown.ID+"/model", "", http.StatusOK)))
+	want := decode[operator.Model](t, data)
+	model := decode[operator.Model](t, []byte(p.Call("GET /v1/tasks/"+shown.ID+"/model", "", http.StatusOK)))
 	// Updates are summed in the order of their arrival, so the last bit may differ.
-	if model.Version != want.Version || slices.Max(want.Weights) < 1e-3 || !slices.EqualFunc(model.Weights, want.Weights, func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-7 }) {
+	sameWeights := slices.EqualFunc(model.Weights, want.Weights, func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-7 })
+	if model.Version != want.Version || slices.Max(want.Weights) < 1e-3 || !sameWeights {
 		t.Errorf("the model, at version %d, differs from that of a local run, at version %d", model.Version, want.Version)
 	}
 }
@@ -99,12 +104,14 @@ func wantAsLocal(t *testing.T, p *rig.Process, shown queue.Task, file string) {
 func wantNothingFrozen(t *testing.T, p *rig.Process) {
 	t.Helper()
 	var list api.ResourceList
-	if p.Get("/v1/resources", &list); len(list.Resources) < 3 || slices.ContainsFunc(list.Resources, func(u queue.Usage) bool { return u.Frozen != 0 }) {
+	p.Get("/v1/resources", &list)
+	if len(list.Resources) < 3 || slices.ContainsFunc(list.Resources, func(u queue.Usage) bool { return u.Frozen != 0 }) {
 		t.Errorf("the pool has %+v", list)
 	}
 }
 
 func TestATaskGoesOnAfterARestart(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	scratch := t.TempDir()
 	upload := filepath.Join(scratch, "deviceflow-upload-1") // as a crash leaves it
@@ -123,7 +130,8 @@ func TestATaskGoesOnAfterARestart(t *testing.T) {
 
 	shown := awaitTaskUntil(t, p, "a", succeeded)
 	wantAsLocal(t, p, shown, lasting)
-	if log := p.Call("GET /v1/tasks/a/logs", "", http.StatusOK); shown.Restarts != 2 || strings.Count(log, "from_round=1") != 1 || strings.Count(log, "round 1:") != 1 {
+	log := p.Call("GET /v1/tasks/a/logs", "", http.StatusOK)
+	if shown.Restarts != 2 || strings.Count(log, "from_round=1") != 1 || strings.Count(log, "round 1:") != 1 {
 		t.Errorf("%d restarts, and the log %s", shown.Restarts, log)
 	}
 	awaitTaskUntil(t, p, "b", succeeded)
@@ -135,6 +143,7 @@ func TestATaskGoesOnAfterARestart(t *testing.T) {
 }
 
 func TestReplicasRunEachTaskOnce(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	command := rig.Command{Args: strings.Fields("--tasks --cpu 2 --shelf " + redisrig.Start(t).URL())}
 	first, second := rig.Start(t, command), rig.Start(t, command)

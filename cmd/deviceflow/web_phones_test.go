@@ -18,7 +18,7 @@ func TestAMeasuredPhoneIsDrawnAndItsNameStaysText(t *testing.T) {
 	t.Parallel()
 	phone := phonerig.Stock
 	phone.Model, phone.Load = hostile, func(seconds float64) float64 { return 400 + 300*math.Sin(seconds) }
-	_, file := phonesFile(t, phone)
+	_, file := startPhones(t, phone)
 	v := newVisit(t, rig.Command{Args: []string{"--tasks", "--phones", file}})
 	v.signIn()
 	v.press("Resources")

@@ -15,9 +15,9 @@ import (
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/rig/rayrig"
 	"github.com/simdc/deviceflow/sim/ray"
-	"github.com/simdc/deviceflow/task/queue"
 )
 
 const onRay = "ray: " + rayrig.Address + "\n"
@@ -44,7 +44,7 @@ func liveJobs(t *testing.T) (jobs []rayJob) {
 	return slices.DeleteFunc(jobs, func(j rayJob) bool { return j.Status != "PENDING" && j.Status != "RUNNING" })
 }
 
-// workers lists the processes of the cluster's workers. Inside the fence, all processes are this test's.
+// workers lists the processes of the cluster's workers. The test has a namespace of its own, so all processes are its own.
 func workers(t *testing.T) (pids []int) {
 	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, path := range paths {
@@ -59,7 +59,9 @@ func workers(t *testing.T) (pids []int) {
 func awaitWorkers(t *testing.T, n int) (jobs []rayJob) {
 	t.Helper()
 	rig.Eventually(t, func() error {
-		if jobs = liveJobs(t); len(jobs) != n || len(workers(t)) != n || slices.ContainsFunc(jobs, func(j rayJob) bool { return j.Status != "RUNNING" }) {
+		jobs = liveJobs(t)
+		pending := slices.ContainsFunc(jobs, func(j rayJob) bool { return j.Status != "RUNNING" })
+		if len(jobs) != n || len(workers(t)) != n || pending {
 			return fmt.Errorf("there are the jobs %+v and the processes %v, want %d", jobs, workers(t), n)
 		}
 		return nil
@@ -69,6 +71,7 @@ func awaitWorkers(t *testing.T, n int) (jobs []rayJob) {
 
 // The parts share a cluster of two nodes with a core each, which is slow to start.
 func TestOnRay(t *testing.T) {
+	program.Slow(t)
 	if !rayrig.Enter(t, 1, 1) {
 		return
 	}
@@ -101,8 +104,10 @@ func TestOnRay(t *testing.T) {
 
 	t.Run("capacity, credentials and stopping", func(t *testing.T) {
 		p := start(t)
-		rig.Contains(t, p.Call("POST /v1/tasks", strings.Replace(endless, "bundles: 2", "bundles: 3", 1), http.StatusBadRequest), "could never fit", "it needs 3 and can have 2")
-		rig.Contains(t, p.Call("POST /v1/tasks", strings.Replace(endless, "bundles: 2", "bundles_per_device: 2", 1), http.StatusBadRequest), "none of the 2 nodes")
+		rig.Contains(t, p.Call("POST /v1/tasks", strings.Replace(endless, "bundles: 2", "bundles: 3", 1), http.StatusBadRequest),
+			"could never fit", "it needs 3 and can have 2")
+		rig.Contains(t, p.Call("POST /v1/tasks", strings.Replace(endless, "bundles: 2", "bundles_per_device: 2", 1), http.StatusBadRequest),
+			"none of the 2 nodes")
 		p.Call("POST /v1/tasks?id=c", strings.Replace(endless, ", bundles: 2", "", 1), http.StatusCreated)
 		rig.Contains(t, p.Call("POST /v1/tasks?id=d", endless, http.StatusCreated), "other tasks have frozen cpu on "+rayrig.Address)
 		rig.Contains(t, p.Call("GET /v1/resources", "", http.StatusOK), `"cluster":"`+rayrig.Address+`","capacity":2,"frozen":2,"free":0`)
@@ -127,16 +132,22 @@ func TestOnRay(t *testing.T) {
 
 	t.Run("a device that brings down every worker fails its task", func(t *testing.T) {
 		p := start(t)
-		p.Call("POST /v1/tasks?id=g", "operators: [{run: [sh, -c, 'kill -9 $PPID']}]\ndatasets: {d: {synthetic: {}}}\nfleet: [{grade: g, dataset: d, devices: 1}]\n"+onRay, http.StatusCreated)
-		rig.Contains(t, awaitTaskUntil(t, p, "g", func(t queue.Task) bool { return t.State == queue.Failed }).Error, "no Ray worker is left")
+		p.Call("POST /v1/tasks?id=g", `
+operators: [{run: [sh, -c, 'kill -9 $PPID']}]
+datasets: {d: {synthetic: {}}}
+fleet: [{grade: g, dataset: d, devices: 1}]
+`+onRay, http.StatusCreated)
+		rig.Contains(t, awaitTaskUntil(t, p, "g", failed).Error, "no Ray worker is left")
 	})
 
 	t.Run("programs get their files, and their failures come back", func(t *testing.T) {
 		p, dir := start(t), t.TempDir()
 		for name, text := range map[string]string{
-			"task.yaml": "id: f\nfiles: [lib]\noperators: [{run: [./op.sh]}]\ndatasets: {d: {synthetic: {rows_per_device: 1}, test_devices: 0}}\npayload: reference\nstorage: " +
+			"task.yaml": "id: f\nfiles: [lib]\noperators: [{run: [./op.sh]}]\n" +
+				"datasets: {d: {synthetic: {rows_per_device: 1}, test_devices: 0}}\npayload: reference\nstorage: " +
 				t.TempDir() + "\nfleet: [{grade: g, dataset: d, devices: 10, tolerate: 1, bundles: 1}]\n" + onRay,
-			"op.sh":     "#!/bin/sh\ncat lib/hello >&2\nread -r line; echo 'no more' >&2; test -e ran || { touch ran; exit 3; }\nprintf '%s\\n' \"$line\"; exec cat\n",
+			"op.sh": "#!/bin/sh\ncat lib/hello >&2\nread -r line; echo 'no more' >&2; test -e ran || { touch ran; exit 3; }\n" +
+				"printf '%s\\n' \"$line\"; exec cat\n",
 			"lib/hello": "hello from a file\n",
 		} {
 			_ = os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700)

@@ -2,14 +2,13 @@ package rig
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"testing"
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/server/api"
+	"github.com/simdc/deviceflow/server"
 	"github.com/simdc/deviceflow/task/queue"
 )
 
@@ -17,7 +16,8 @@ import (
 type Proxy struct {
 	Front
 	Proxy *flow.Proxy
-	Shelf string // its folder
+	// Shelf is the folder or URL of the proxy's store.
+	Shelf string
 	// Stop stops the proxy cleanly, as the end of the test otherwise does.
 	Stop func()
 }
@@ -37,33 +37,42 @@ func OpenWith(t testing.TB, file string, o flow.Options) *Proxy {
 	if err != nil {
 		t.Fatal(err)
 	}
+	config.Listen, config.Admin = "127.0.0.1:0", "127.0.0.1:0"
 	if config.Shelf == "" {
 		config.Shelf = t.TempDir()
 	}
-	devices, admin := listen(t), listen(t)
 	p := &Proxy{Front: newFront(t), Shelf: config.Shelf}
-	p.Listen, p.Admin = devices.Addr().String(), admin.Addr().String()
 	o.Log = slog.New(slog.NewTextHandler(p.Log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	proxy, err := flow.Open(t.Context(), config, o)
-	if err != nil {
+
+	// The test's context ends before its cleanups run, and some of those still need the proxy.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
+	started := make(chan server.Info, 1)
+	ended := make(chan error, 1)
+	go func() {
+		ended <- server.Run(ctx, server.Config{
+			Proxy:   config,
+			Options: o,
+			Token:   Token,
+			Tasks:   &server.TaskConfig{Capacity: alloc.Bundle("", 4, 8e9, 0), Runner: queue.InProcess{}},
+			Started: func(info server.Info) error {
+				started <- info
+				return nil
+			},
+		})
+	}()
+	select {
+	case info := <-started:
+		p.Proxy = info.Proxy
+		p.Listen, p.Admin = info.Listen.String(), info.Admin.String()
+	case err := <-ended:
+		cancel()
 		t.Fatal(err)
 	}
 
-	p.Proxy = proxy
-	serving, stop := context.WithCancel(context.WithoutCancel(t.Context()))
-	tasks, err := queue.Start(serving, proxy.Cluster(), queue.InProcess{}, alloc.Bundle("", 4, 8e9, 0), o.Log)
-	if err != nil {
-		t.Fatal(err)
-	}
-	served := make(chan error, 1)
-	go func() {
-		served <- api.Serve(serving, proxy, devices, admin, Token, o.Log, api.Tasks(tasks, proxy.Folders), api.Phones(nil, tasks))
-	}()
 	p.Stop = sync.OnceFunc(func() {
 		p.client.CloseIdleConnections()
-		stop()
-		tasks.Wait()
-		if err := errors.Join(<-served, proxy.Close()); err != nil {
+		cancel()
+		if err := <-ended; err != nil {
 			t.Errorf("stop the proxy: %v", err)
 		}
 	})

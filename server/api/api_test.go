@@ -44,10 +44,11 @@ func TestAllOfV1NeedsTheToken(t *testing.T) {
 			t.Fatalf("%s with %q: got %+v (error: %v), want %d", line, fields, got, err, status)
 		}
 	}
+	wrongHeaders := []string{"Bearer", "Bearer x", "Bearer " + rig.Token + "x", "Bearer " + rig.Token[:5], "Basic " + rig.Token, rig.Token}
 	fill := strings.NewReplacer("{id}", "f", "{number}", "0")
 	for _, route := range append(api.Routes(), "GET /v1/unknown", "PATCH /v1/flows", "GET /v1/flows?token="+rig.Token) {
 		want(http.StatusUnauthorized, fill.Replace(route))
-		for _, wrong := range []string{"Bearer", "Bearer x", "Bearer " + rig.Token + "x", "Bearer " + rig.Token[:5], "Basic " + rig.Token, rig.Token} {
+		for _, wrong := range wrongHeaders {
 			want(http.StatusUnauthorized, fill.Replace(route), "Authorization: "+wrong)
 		}
 	}
@@ -130,10 +131,15 @@ func TestFailedMessagesAreListedReadResentAndPurged(t *testing.T) {
 		idOf[m.Body] = m.ID()
 	}
 	var listed []flow.Failure
-	for from, pages := uint64(0), 0; from > 0 || pages == 0; pages++ {
+	var from uint64
+	for {
 		var page flow.Failures
 		p.Get(fmt.Sprint("/v1/flows/f/failed?limit=2&from=", from), &page)
-		listed, from = append(listed, page.Failed...), page.Next
+		listed = append(listed, page.Failed...)
+		if page.Next == 0 {
+			break
+		}
+		from = page.Next
 	}
 	if len(listed) != len(bodies) {
 		t.Fatalf("listed %+v", listed)
@@ -200,7 +206,8 @@ func TestOpenAPINamesExactlyWhatIsServed(t *testing.T) {
 	}
 	same := func(what string, documented, served []string) {
 		slices.Sort(documented)
-		if slices.Sort(served); !slices.Equal(documented, served) {
+		slices.Sort(served)
+		if !slices.Equal(documented, served) {
 			t.Errorf("%s:\ndocumented %q\n    served %q", what, documented, served)
 		}
 	}
@@ -215,11 +222,21 @@ func TestOpenAPINamesExactlyWhatIsServed(t *testing.T) {
 	}
 	same("routes", routes, append(api.Routes(), "GET /healthz", "GET /readyz", "GET /metrics"))
 	for name, fields := range map[string][]string{
-		"Preview": jsonFields[api.Preview](), "Second": jsonFields[dispatcher.Second](), "RoundReport": jsonFields[dispatcher.RoundReport](),
-		"Status": jsonFields[flow.Status](), "Flow": jsonFields[flow.Flow](), "Failure": jsonFields[flow.Failure](),
-		"Attempt": jsonFields[dispatcher.Attempt](), "Passed": jsonFields[sorter.Passed](),
-		"TaskStatus": jsonFields[queue.Status](), "Task": jsonFields[queue.Task]()[len(jsonFields[queue.Status]()):], "Progress": jsonFields[runner.Snapshot](), "Log": jsonFields[queue.Log](),
-		"Allocation": jsonFields[runner.Allocation](), "Placement": jsonFields[runner.Placement](), "Usage": jsonFields[queue.Usage](),
+		"Preview":     jsonFields[api.Preview](),
+		"Second":      jsonFields[dispatcher.Second](),
+		"RoundReport": jsonFields[dispatcher.RoundReport](),
+		"Status":      jsonFields[flow.Status](),
+		"Flow":        jsonFields[flow.Flow](),
+		"Failure":     jsonFields[flow.Failure](),
+		"Attempt":     jsonFields[dispatcher.Attempt](),
+		"Passed":      jsonFields[sorter.Passed](),
+		"TaskStatus":  jsonFields[queue.Status](),
+		"Task":        jsonFields[queue.Task]()[len(jsonFields[queue.Status]()):],
+		"Progress":    jsonFields[runner.Snapshot](),
+		"Log":         jsonFields[queue.Log](),
+		"Allocation":  jsonFields[runner.Allocation](),
+		"Placement":   jsonFields[runner.Placement](),
+		"Usage":       jsonFields[queue.Usage](),
 	} {
 		same(name, slices.Collect(maps.Keys(document.Components.Schemas[name].Properties)), fields)
 	}

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"fmt"
 	"net/http"
 	"strings"
 )
@@ -14,18 +13,14 @@ const (
 var errNoCredential = unauthorized("send the proxy's token as `Authorization: Bearer TOKEN`; "+
 	"it is %s, or in the file that `serve` names at start", TokenVariable)
 
-func unauthorized(format string, args ...any) *Error {
-	return &Error{Status: http.StatusUnauthorized, Code: "unauthorized", Message: fmt.Sprintf(format, args...)}
-}
-
 // An authenticator decides who may call /v1, and signs browsers in and out.
 type authenticator struct {
 	token    string
 	sessions sessions
 }
 
-func (a authenticator) part() Part {
-	return Part{routes: map[string]endpoint{signInRoute: a.signIn, signOutRoute: a.signOut}}
+func (a authenticator) routes() map[string]endpoint {
+	return map[string]endpoint{signInRoute: a.signIn, signOutRoute: a.signOut}
 }
 
 // credential checks a request's Authorization header. It returns the pass in it, which must be of the given kind,

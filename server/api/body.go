@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -26,11 +25,8 @@ const (
 var (
 	errNoSlot = unavailable("this endpoint has been at its limit of %d bodies at once for %v; try again",
 		bodySlots, slotTimeout)
-	errSlowBody = &Error{
-		Status:  http.StatusRequestTimeout,
-		Code:    "timeout",
-		Message: fmt.Sprintf("a body must bring %d KiB every %v, and end within %v", stallBytes>>10, stallTimeout, bodyTimeout),
-	}
+	errSlowBody = errorf(http.StatusRequestTimeout, "timeout",
+		"a body must bring %d KiB every %v, and end within %v", stallBytes>>10, stallTimeout, bodyTimeout)
 )
 
 // readBody reads a request's body of at most limit bytes. A refusal calls the body by what, such as "a flow".

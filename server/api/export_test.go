@@ -9,7 +9,7 @@ import (
 func Routes() []string {
 	routes := flowRoutes(nil)
 	maps.Copy(routes, Tasks(nil, nil).routes)
-	maps.Copy(routes, authenticator{}.part().routes)
+	maps.Copy(routes, authenticator{}.routes())
 	maps.Copy(routes, Phones(nil, nil).routes)
 	return slices.Sorted(maps.Keys(routes))
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/task/queue"
-	"github.com/simdc/deviceflow/task/report"
 )
 
 // PhoneList is the answer to GET /v1/phones.
@@ -18,7 +17,7 @@ type PhoneList struct {
 // A server without phones has a nil cluster.
 func Phones(cluster *phones.Cluster, m *queue.Manager) Part {
 	part := Part{routes: map[string]endpoint{
-		"GET /v1/tasks/{id}/samples": tasks{Manager: m}.samples,
+		"GET /v1/tasks/{id}/samples": taskHandlers{queue: m}.samples,
 		"GET /v1/phones": func(http.ResponseWriter, *http.Request) (any, error) {
 			if cluster == nil {
 				return PhoneList{[]phones.Phone{}}, nil
@@ -32,11 +31,15 @@ func Phones(cluster *phones.Cluster, m *queue.Manager) Part {
 	return part
 }
 
-func (t tasks) samples(w http.ResponseWriter, r *http.Request) (any, error) {
-	var table bytes.Buffer
-	result, err := t.result(r)
-	if err == nil {
-		err = report.Results{result}.Samples().WriteCSV(&table)
+func (h taskHandlers) samples(w http.ResponseWriter, r *http.Request) (any, error) {
+	results, err := h.results(r)
+	if err != nil {
+		return nil, err
 	}
-	return send(w, "text/csv; charset=utf-8", table.Bytes(), err)
+	var table bytes.Buffer
+	if err := results.Samples().WriteCSV(&table); err != nil {
+		return nil, err
+	}
+	writeDocument(w, "text/csv; charset=utf-8", table.Bytes())
+	return nil, nil
 }

@@ -35,6 +35,3 @@ func queryBool(r *http.Request, name string) (bool, error) {
 	}
 	return value, nil
 }
-
-// number is the former name of parseNumber.
-var number = parseNumber

@@ -7,8 +7,6 @@ import (
 	"net"
 	"net/http"
 	"time"
-
-	"github.com/simdc/deviceflow/flow"
 )
 
 const (
@@ -28,27 +26,25 @@ func newServer(handler http.Handler, log *slog.Logger) *http.Server {
 	}
 }
 
-// Serve runs p on devices and its control API on admin until ctx ends. The API outlasts the
-// devices' requests, so that /readyz tells a balancer of the stop.
-func Serve(
-	ctx context.Context, p *flow.Proxy, devices, admin net.Listener, token string, log *slog.Logger, parts ...Part,
-) error {
-	server := newServer(newHandler(p, token, parts...), log)
+// Serve serves a handler from [NewHandler] on admin until ctx ends, and closes admin.
+// Calls that are under way then have a second to finish. Serve returns an error only if it could not go on accepting.
+func Serve(ctx context.Context, admin net.Listener, handler http.Handler, log *slog.Logger) error {
+	server := newServer(handler, log)
+	served := make(chan error, 1)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	failure := make(chan error, 1)
 	go func() {
-		failure <- server.Serve(&listener{Listener: admin})
+		served <- server.Serve(&listener{Listener: admin})
 		stop()
 	}()
 
-	p.Serve(ctx, devices)
+	<-ctx.Done()
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	if server.Shutdown(grace) != nil {
+	if err := server.Shutdown(grace); err != nil {
 		_ = server.Close()
 	}
-	if err := <-failure; !errors.Is(err, http.ErrServerClosed) {
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

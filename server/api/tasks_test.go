@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/task"
 	"github.com/simdc/deviceflow/task/queue"
 )
@@ -24,9 +26,11 @@ const synthetic, fromFile = "datasets: {ads: {synthetic: {}, test_devices: 5}}",
 func TestATaskFromSubmissionToRemoval(t *testing.T) {
 	t.Parallel()
 	p, _ := start(t)
-	rig.Contains(t, p.Call("POST /v1/allocation", tinyTask+synthetic, http.StatusOK), `"logical":2,"phones":0`, `"measured":["logical"]`)
+	rig.Contains(t, p.Call("POST /v1/allocation", tinyTask+synthetic, http.StatusOK),
+		`"logical":2,"phones":0`, `"measured":["logical"]`)
 	rig.Contains(t, p.Call("GET /v1/tasks", "", http.StatusOK), `{"tasks":[]}`)
-	rig.Contains(t, p.Call("POST /v1/tasks?id=a", tinyTask+synthetic, http.StatusCreated), `"needs":[{"resource":"cpu","amount":1},{"resource":"memory","amount":1000000000}]`)
+	rig.Contains(t, p.Call("POST /v1/tasks?id=a", tinyTask+synthetic, http.StatusCreated),
+		`"needs":[{"resource":"cpu","amount":1},{"resource":"memory","amount":1000000000}]`)
 	rig.Until(t, "the task succeeds", func() bool {
 		var shown queue.Task
 		p.Get("/v1/tasks/a", &shown)
@@ -39,7 +43,9 @@ func TestATaskFromSubmissionToRemoval(t *testing.T) {
 	rig.Contains(t, p.Call("POST /v1/tasks?id=a", tinyTask+synthetic, http.StatusConflict), `"code":"conflict"`)
 	p.AwaitMetric(`deviceflow_resource_capacity{cluster="",grade="",resource="cpu"}`, 4)
 	p.Call("DELETE /v1/tasks/a", "", http.StatusNoContent)
-	for _, line := range []string{"GET /v1/tasks/a", "GET /v1/tasks/a/logs", "GET /v1/tasks/a/model", "POST /v1/tasks/a/stop", "DELETE /v1/tasks/a"} {
+	for _, line := range []string{
+		"GET /v1/tasks/a", "GET /v1/tasks/a/logs", "GET /v1/tasks/a/model", "POST /v1/tasks/a/stop", "DELETE /v1/tasks/a",
+	} {
 		p.Call(line, "", http.StatusNotFound)
 	}
 }
@@ -103,5 +109,15 @@ func TestUploadsStayInTheirFolder(t *testing.T) {
 		text, _ := io.ReadAll(answer.Body)
 		_ = answer.Body.Close()
 		rig.Contains(t, string(text), test.says)
+	}
+}
+
+// The tests of the commands cover the client's other calls.
+func TestTheClientListsNoPhonesOfAServerThatHasNone(t *testing.T) {
+	t.Setenv(api.TokenVariable, rig.Token)
+	p, _ := start(t)
+	list, err := expect.Must(api.NewClient(p.Admin)).Phones(t.Context())
+	if err != nil || list.Phones == nil || len(list.Phones) != 0 {
+		t.Errorf("got %+v (error: %v), want an empty list", list, err)
 	}
 }

@@ -1,9 +1,9 @@
-// Package demo runs the whole path in one process, on real sockets: devices that train a model, the
-// proxy, and an aggregator that notes when each update reaches it.
+// Package demo has the demos and their parts. [Run] plays the whole path in one process, on real sockets: devices that
+// train a model, the proxy, and an aggregator that records when each update reaches it. [RunLive] keeps a server busy,
+// so that its web page has something to show. It serves the deviceflow command, and its names may change in any release.
 package demo
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/simdc/deviceflow/flow"
@@ -16,7 +16,8 @@ import (
 
 // Options say what to demonstrate.
 type Options struct {
-	Flow    flow.Flow // only its id, strategy and seed are used
+	// Flow gives the id, the strategy and the seed. Its other fields are ignored.
+	Flow    flow.Flow
 	Devices int
 	// Progress is told how many messages a stage has dealt with so far, from many goroutines.
 	Progress func(stage string, done int)
@@ -24,23 +25,34 @@ type Options struct {
 
 // Run plays one round of training through a proxy, and compares what arrives with the plan.
 func Run(ctx context.Context, o Options) (*Result, error) {
-	one := flow.Flow{ID: o.Flow.ID, Strategy: o.Flow.Strategy, Seed: o.Flow.Seed, Round: strategy.Round{Manual: true}}
-	s, dice, err := flow.Config{Flows: []flow.Flow{one}}.Strategy(0)
+	settings := flow.Flow{ID: o.Flow.ID, Strategy: o.Flow.Strategy, Seed: o.Flow.Seed, Round: strategy.Round{Manual: true}}
+	compiled, dice, err := flow.Config{Flows: []flow.Flow{settings}}.Strategy(0)
 	if err != nil {
 		return nil, err
 	}
+	run, err := runner.Run(ctx, trainingTask(settings, o.Devices), runner.Options{
+		Unkeyed:  true, // Without keys, drops go by position, so the plan can say which messages will be lost.
+		Progress: func(p runner.Progress) { o.Progress(p.Stage, p.Done) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	result := compare(compiled, dice, o.Devices, run.Closed, run.Arrivals)
+	result.AcceptSeconds = run.Closed.Sub(run.Began).Seconds()
+	result.Score = run.Rounds[0].Score
+	return result, nil
+}
+
+// trainingTask returns a task in which devices train a model on synthetic clicks, and report as the flow's strategy says.
+func trainingTask(settings flow.Flow, devices int) *task.Task {
 	t := task.New()
-	t.ID, t.Strategy, t.Seed = one.ID, one.Strategy, *cmp.Or(one.Seed, &t.Seed)
+	t.ID = settings.ID
+	t.Strategy = settings.Strategy
+	if settings.Seed != nil {
+		t.Seed = *settings.Seed
+	}
 	t.Operators = []operator.Spec{{Use: operator.LogisticRegression}}
 	t.Datasets = map[string]dataset.Spec{"clicks": {Synthetic: &dataset.Synthetic{}}}
-	t.Fleet = []task.Entry{{Grade: "demo", Dataset: "clicks", Devices: o.Devices}}
-
-	// Without keys, drops go by position, so the plan can say which will be lost.
-	ran, err := runner.Run(ctx, t, runner.Options{Unkeyed: true, Progress: func(p runner.Progress) { o.Progress(p.Stage, p.Done) }})
-	if err != nil {
-		return nil, err
-	}
-	result := compare(s, dice, o.Devices, ran.Closed, ran.Arrivals)
-	result.AcceptSeconds, result.Score = ran.Closed.Sub(ran.Began).Seconds(), ran.Rounds[0].Score
-	return result, nil
+	t.Fleet = []task.Entry{{Grade: "demo", Dataset: "clicks", Devices: devices}}
+	return t
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/server"
 	"github.com/simdc/deviceflow/sim/load"
 	"github.com/simdc/deviceflow/strategy"
 	"github.com/simdc/deviceflow/task/queue"
@@ -34,64 +34,82 @@ var liveTraffic = map[string]strategy.Bound{
 	"/v1/checkin":   "60 + 50*sin(t/5)",
 }
 
-// A Live is all that stands around a proxy to keep it busy: a cloud service, devices and a task.
-type Live struct {
-	Config flow.Config // for the proxy; its shelf is a temporary folder
-
-	cloud   Cloud
-	stop    context.CancelFunc
-	playing sync.WaitGroup
-}
-
-// NewLive starts the cloud service on a free loopback port. Close it after the proxy.
-func NewLive() (l *Live, err error) {
-	l = &Live{stop: func() {}}
-	if l.Config, err = flow.Parse("flows.yaml", liveFlows); err != nil {
-		return nil, err
+// RunLive runs a server until ctx ends, and keeps it busy with a cloud service, devices and a task.
+// It sets the Proxy, Tasks and Reread of config. The shelf is a temporary folder, which is removed afterwards.
+func RunLive(ctx context.Context, config server.Config) (err error) {
+	proxy, err := flow.Parse("flows.yaml", liveFlows)
+	if err != nil {
+		return err
 	}
+	proxy.Shelf, err = os.MkdirTemp("", "deviceflow-demo-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(proxy.Shelf)) }()
+
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if l.Config.Shelf, err = os.MkdirTemp("", "deviceflow-demo-"); err != nil {
-		return nil, errors.Join(err, listener.Close())
+	var cloud Cloud
+	cloud.serve(listener, answerSlowly)
+	defer cloud.Close()
+	proxy.Upstream = flow.URLs{"http://" + listener.Addr().String()}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var devices sync.WaitGroup
+	defer devices.Wait()
+	defer cancel()
+
+	config.Proxy = proxy
+	config.Tasks = &server.TaskConfig{}
+	config.Reread = func() (flow.Config, error) { return proxy, nil }
+	tellCaller := config.Started
+	config.Started = func(info server.Info) error {
+		if tellCaller != nil {
+			if err := tellCaller(info); err != nil {
+				return err
+			}
+		}
+		if err := startDevices(ctx, info.DeviceURL, &devices); err != nil {
+			return err
+		}
+		source := queue.Source{Name: "task.yaml", Text: liveTask, Dir: proxy.Shelf}
+		_, err := info.Queue.Submit(ctx, queue.Submission{Source: source})
+		return err
 	}
-	l.Config.Upstream = flow.URLs{"http://" + listener.Addr().String()}
-	l.cloud.serve(listener, answerSlowly)
-	return l, nil
+	return server.Run(ctx, config)
 }
 
-// answerSlowly takes some milliseconds, and refuses a few logs, so that there is something to look into.
+// answerSlowly is the live demo's cloud service. It takes some milliseconds, and refuses a few logs,
+// so that the page has failed messages to show.
 func answerSlowly(w http.ResponseWriter, r *http.Request) {
-	_, _ = io.Copy(io.Discard, r.Body) // a device that has left needs no answer
+	_, _ = io.Copy(io.Discard, r.Body) // A device that has left needs no answer.
 	time.Sleep(time.Duration((2 + 4*rand.ExpFloat64()) * float64(time.Millisecond)))
 	if r.URL.Path == "/v1/logs" && rand.N(200) == 0 {
 		w.WriteHeader(http.StatusUnprocessableEntity)
 	}
 }
 
-// Play submits the task, and has devices send to the proxy until ctx ends.
-func (l *Live) Play(ctx context.Context, proxy net.Addr, tasks *queue.Manager) error {
-	ctx, l.stop = context.WithCancel(ctx)
+// startDevices sends liveTraffic to a proxy until ctx ends. It adds its goroutines to running.
+func startDevices(ctx context.Context, proxyURL string, running *sync.WaitGroup) error {
 	for path, rate := range liveTraffic {
-		s, err := strategy.Compile(strategy.Spec{Rate: rate}, 0)
+		compiled, err := strategy.Compile(strategy.Spec{Rate: rate}, 0)
 		if err != nil {
 			return err
 		}
-		test := load.Test{Flow: path, Strategy: s, Messages: 1e12, Request: load.Request{
-			URL: fmt.Sprintf("http://%v%s", proxy, path), Headers: []string{"X-Device-Id: phone-{{.Int 1 2000}}"},
-			Body: []byte(`{"seq": {{.Seq}}, "loss": {{printf "%.3f" .Float}}}`), ContentType: "application/json",
-		}}
-		l.playing.Go(func() { _, _ = test.Run(ctx) }) // what comes of it is on the page
+		test := load.Test{
+			Flow:     path,
+			Strategy: compiled,
+			Messages: 1e12,
+			Request: load.Request{
+				URL:         proxyURL + path,
+				Headers:     []string{"X-Device-Id: phone-{{.Int 1 2000}}"},
+				Body:        []byte(`{"seq": {{.Seq}}, "loss": {{printf "%.3f" .Float}}}`),
+				ContentType: "application/json",
+			},
+		}
+		running.Go(func() { _, _ = test.Run(ctx) }) // The web page shows the outcome.
 	}
-	_, err := tasks.Submit(ctx, queue.Submission{Source: queue.Source{Name: "task.yaml", Text: liveTask, Dir: l.Config.Shelf}})
-	return err
-}
-
-// Close stops everything, and removes the shelf.
-func (l *Live) Close() error {
-	l.stop()
-	l.cloud.Close()
-	l.playing.Wait()
-	return os.RemoveAll(l.Config.Shelf)
+	return nil
 }

@@ -6,18 +6,18 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/simdc/deviceflow/server/api"
+	"github.com/simdc/deviceflow/server"
 )
 
 // signInAdvice is what `serve` says on standard error about its web page. A link gives its reader all of the API,
-// so the advice has one only where no log would keep it.
-func signInAdvice(admin, token string, jsonLog bool) string {
-	command := "deviceflow web --admin " + admin
+// so the advice includes the link only where no log would keep it.
+func signInAdvice(info server.Info, jsonLog bool) string {
+	command := "deviceflow web --admin " + info.Admin.String()
 	if jsonLog || !isUnloggedTerminal(os.Stderr) {
 		return fmt.Sprintf("For a link that signs you in to the web page, run `%s`.", command)
 	}
 	return fmt.Sprintf("This link signs you in to the web page, once and within an hour; `%s` prints another:\n\n  %s\n",
-		command, api.Link(admin, token))
+		command, info.SignInLink)
 }
 
 // isUnloggedTerminal reports whether f is a terminal, other than those that are known to be recorded: a CI job's,
