@@ -12,36 +12,46 @@ import (
 const (
 	// MaxBatch is the size in bytes at which a batch takes no more messages.
 	MaxBatch = 2 << 20
-	// maxPage bounds what a dispatcher must read to get at one message, and maxDrafts the work
-	// that one append asks of a store.
-	maxPage   = 128 << 10
+	// maxPage is the size in bytes at which a page takes no more messages. It bounds what a dispatcher must read
+	// to get at one message.
+	maxPage = 128 << 10
+	// maxDrafts bounds the pages in a batch, and so the work that one append asks of a store.
 	maxDrafts = 512
-	// enough messages make a write worth starting at once. If it waited for all that are ready, the
-	// core would have nothing to do during the sync.
-	enough = 64
+	// writeAtOnce is the number of messages that make a write worth starting without delay. If the write waited for all
+	// the requests that are ready to run, the processor would have nothing to do during the sync.
+	writeAtOnce = 64
 )
 
 // An Appender gathers the messages that arrive while a write is under way into the next write,
-// so that one sync serves them all. It also keeps the shelf within its cap.
+// so that one sync serves them all. It also keeps the shelf within its cap. It is safe for concurrent use.
+//
+// It has no goroutine of its own. A caller that finds no write under way does the write itself.
 type Appender struct {
 	shelf Shelf
 	limit atomic.Int64
 
-	mu                 sync.Mutex
-	groups             []*group // waiting to be written; only the last takes more messages
+	mu sync.Mutex
+	// groups wait to be written, oldest first. Only the last takes more messages.
+	groups []*group
+	// writing says that a write is under way, and gathering that a goroutine is about to start one.
 	writing, gathering bool
-	stored             int64 // weight on the shelf, as last seen
-	pending            int64 // weight admitted and not yet stored
+	// storedWeight is the weight on the shelf, as the appender last saw it.
+	storedWeight int64
+	// pendingWeight is the weight that has been admitted and is not yet stored.
+	pendingWeight int64
 }
 
-// A group is a batch and the callers who wait for it.
+// A group is a batch that is being filled or written, and the result for the callers who wait for it.
 type group struct {
-	batch  Batch
-	data   *[]byte // the drafts' bytes, end to end
-	starts []int   // where each draft begins in data
+	batch Batch
+	// data has the bytes of all the drafts, end to end. It comes from groupBuffers.
+	data *[]byte
+	// starts says where each draft begins in data.
+	starts []int
 	count  int
 	weight int64
 
+	// written is closed once receipt and err are set.
 	written chan struct{}
 	receipt Receipt
 	err     error
@@ -54,10 +64,10 @@ var groupBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // NewAppender returns an appender for s, whose messages may weigh limit bytes in all.
 func NewAppender(ctx context.Context, s Shelf, limit int64) (*Appender, error) {
 	tail, err := s.Tail(ctx)
-	if err != nil && !errors.Is(err, ErrDamaged) { // the dispatcher reports damage, and stops the flow
+	if err != nil && !errors.Is(err, ErrDamaged) { // The dispatcher reports damage, and stops the flow.
 		return nil, err
 	}
-	a := &Appender{shelf: s, stored: tail.Bytes}
+	a := &Appender{shelf: s, storedWeight: tail.Bytes}
 	a.SetLimit(limit)
 	return a, nil
 }
@@ -66,8 +76,8 @@ func NewAppender(ctx context.Context, s Shelf, limit int64) (*Appender, error) {
 func (a *Appender) SetLimit(limit int64) { a.limit.Store(limit) }
 
 // Append returns once m is on the shelf: durably, unless it is a ticket. If m is a ticket that took
-// over the place of another with its key, Append returns the other's origin.
-// It takes no context, because a write that others share cannot be called off.
+// over a live key, Append returns the key's previous owner.
+// Append takes no context, because a write that others share cannot be called off.
 func (a *Appender) Append(m *Message) (displaced Origin, err error) {
 	a.mu.Lock()
 	if err := a.admit(m.Weight()); err != nil {
@@ -81,19 +91,19 @@ func (a *Appender) Append(m *Message) (displaced Origin, err error) {
 func (a *Appender) enqueue(m *Message) (displaced Origin, err error) {
 	g := a.openGroup()
 	g.add(m)
-	work := a.next()
+	work := a.nextWork()
 	a.mu.Unlock()
 
 	if work != nil {
-		work() // this caller would only wait, and a new goroutine would have to grow its stack
+		work() // This caller would only wait otherwise, and a new goroutine would have to grow its stack.
 	}
 	<-g.written
 	return g.receipt.Displaced[m.Origin], g.err
 }
 
-// admit counts weight as pending if it fits. The caller holds mu.
+// admit counts weight as pending if it fits under the cap. The caller holds mu, which admit may release for a while.
 func (a *Appender) admit(weight int64) error {
-	fits := func() bool { return weight == 0 || a.stored+a.pending+weight <= a.limit.Load() }
+	fits := func() bool { return weight == 0 || a.storedWeight+a.pendingWeight+weight <= a.limit.Load() }
 	if !fits() {
 		// Deliveries may have made room since the last append.
 		a.mu.Unlock()
@@ -102,15 +112,16 @@ func (a *Appender) admit(weight int64) error {
 		if err != nil {
 			return err
 		}
-		a.stored = tail.Bytes
+		a.storedWeight = tail.Bytes
 		if !fits() {
 			return ErrFull
 		}
 	}
-	a.pending += weight
+	a.pendingWeight += weight
 	return nil
 }
 
+// openGroup returns the group that takes the next message. The caller holds mu.
 func (a *Appender) openGroup() *group {
 	if n := len(a.groups); n > 0 {
 		if g := a.groups[n-1]; len(*g.data) < MaxBatch && len(g.starts) < maxDrafts {
@@ -122,23 +133,25 @@ func (a *Appender) openGroup() *group {
 	return g
 }
 
-// next returns what must be done for the first group to get written, or nil if that is in hand.
+// nextWork returns what must be done for the first group to get written, or nil if another goroutine will see to that.
 // The caller holds mu, and runs the result without it.
-func (a *Appender) next() func() {
-	switch {
-	case a.writing || len(a.groups) == 0:
-	case len(a.groups) > 1 || a.groups[0].count >= enough:
+func (a *Appender) nextWork() func() {
+	if a.writing || len(a.groups) == 0 {
+		return nil
+	}
+	if len(a.groups) > 1 || a.groups[0].count >= writeAtOnce {
 		g := a.takeGroup()
 		return func() { a.write(g) }
-	case !a.gathering:
-		a.gathering = true
-		return a.gather
 	}
-	return nil
+	if a.gathering {
+		return nil
+	}
+	a.gathering = true
+	return a.gather
 }
 
 // gather lets the requests that are ready to run join the first group, and then writes it.
-// Without this, a busy core would write each message alone.
+// Without this, a busy processor would write each message alone.
 func (a *Appender) gather() {
 	runtime.Gosched()
 	a.mu.Lock()
@@ -152,39 +165,46 @@ func (a *Appender) gather() {
 	a.write(g)
 }
 
+// takeGroup removes the first group, which the caller must then write. The caller holds mu.
 func (a *Appender) takeGroup() *group {
 	g := a.groups[0]
-	a.groups, a.writing = slices.Delete(a.groups, 0, 1), true
+	a.groups = slices.Delete(a.groups, 0, 1)
+	a.writing = true
 	return g
 }
 
 func (a *Appender) write(g *group) {
-	// This may be a request's goroutine, which survives a panic. Those who wait must not wait for ever.
+	// This may be a request's goroutine, whose panics are recovered. If the store panics, the group's other
+	// callers get errBrokenOff, and do not wait for ever.
 	g.err = errBrokenOff
 	defer a.finish(g)
 	g.receipt, g.err = a.shelf.Append(context.Background(), g.seal())
 }
 
+// finish wakes the callers of a group that has been written, and sees to the next group.
 func (a *Appender) finish(g *group) {
 	*g.data = (*g.data)[:0]
 	groupBuffers.Put(g.data)
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.pending -= g.weight; g.err == nil {
-		a.stored = g.receipt.Tail.Bytes
+	a.pendingWeight -= g.weight
+	if g.err == nil {
+		a.storedWeight = g.receipt.Tail.Bytes
 	}
 	close(g.written)
 	a.writing = false
-	if work := a.next(); work != nil {
-		go work() // it ends with the last call of Append
+	if work := a.nextWork(); work != nil {
+		go work() // This goroutine ends when it has written one group.
 	}
 }
 
+// add puts a message into the group's last draft, or into a new draft.
 func (g *group) add(m *Message) {
 	keyed := m.Kind == Ticket && len(m.Key) > 0
 	last := len(g.starts) - 1
-	if last < 0 || keyed || g.batch.Drafts[last].Key != "" || len(*g.data)-g.starts[last] >= maxPage {
+	// A ticket that has a key gets a draft to itself.
+	if keyed || !g.lastDraftHasRoom() {
 		g.batch.Drafts = append(g.batch.Drafts, Draft{})
 		g.starts = append(g.starts, len(*g.data))
 		last++
@@ -204,11 +224,20 @@ func (g *group) add(m *Message) {
 	*g.data = m.Encode(*g.data)
 }
 
-// seal points the drafts at their bytes, which have now stopped moving.
+func (g *group) lastDraftHasRoom() bool {
+	last := len(g.starts) - 1
+	if last < 0 || g.batch.Drafts[last].Key != "" {
+		return false
+	}
+	return len(*g.data)-g.starts[last] < maxPage
+}
+
+// seal points the drafts at their bytes, and returns the batch. That cannot be done earlier, since data moves as it grows.
 func (g *group) seal() *Batch {
 	end := len(*g.data)
 	for i, start := range slices.Backward(g.starts) {
-		g.batch.Drafts[i].Data, end = (*g.data)[start:end], start
+		g.batch.Drafts[i].Data = (*g.data)[start:end]
+		end = start
 	}
 	return &g.batch
 }

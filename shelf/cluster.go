@@ -11,11 +11,11 @@ type ReplicaID uint64
 // Records are the part of a Store that keeps named sets of small values, such as the flows' settings.
 type Records interface {
 	// Records returns a set and its revision, which is zero before the first Swap.
-	// If the revision is still the known one, it returns a nil map.
+	// If the revision is still the known one, the map is nil.
 	Records(ctx context.Context, set string, known uint64) (map[string][]byte, uint64, error)
 
-	// Swap makes changes to a set atomically and adds one to its revision, unless that is no longer
-	// revision (ErrStale). A nil value deletes its record.
+	// Swap makes changes to a set atomically and adds one to its revision. If the set no longer has
+	// the given revision, Swap fails with ErrStale. A nil value deletes its record.
 	Swap(ctx context.Context, set string, revision uint64, changes map[string][]byte) error
 	// DeleteSet deletes a set with its revision, which is then zero again. It is safe to repeat.
 	DeleteSet(ctx context.Context, set string) error
@@ -28,7 +28,7 @@ type Members interface {
 	// replica's last heartbeat, Heartbeat does all that and returns ErrStale.
 	Heartbeat(ctx context.Context, replica ReplicaID, ttl time.Duration) ([]ReplicaID, error)
 
-	// Post sends payloads to a member. They are lost, or repeated, only when something fails.
+	// Post sends payloads to a member. Payloads are lost, or repeated, only when something fails.
 	Post(ctx context.Context, to ReplicaID, payloads ...[]byte) error
 
 	// Receive waits for payloads to a replica, and returns them in the order in which they were posted.

@@ -8,8 +8,8 @@ import (
 	"github.com/simdc/deviceflow/shelf/blob"
 )
 
-// AppendLarge stores body as m's, and appends m. If the caller has set m.Size, a body that cannot
-// fit is refused before any of it is read; otherwise as soon as that shows.
+// AppendLarge stores body as the body of m, and appends m. If the caller has set m.Size, a body that cannot
+// fit is refused before any of it is read. Otherwise it is refused as soon as too much of it has been read.
 func (a *Appender) AppendLarge(m *Message, body io.Reader) error {
 	r := &reservation{appender: a, body: body, declared: m.Weight()}
 	err := r.grow(int64(len(m.Head)))
@@ -18,7 +18,7 @@ func (a *Appender) AppendLarge(m *Message, body io.Reader) error {
 	}
 	a.mu.Lock()
 	if err != nil {
-		a.pending -= r.held
+		a.pendingWeight -= r.reserved
 		a.mu.Unlock()
 		return err
 	}
@@ -28,36 +28,38 @@ func (a *Appender) AppendLarge(m *Message, body io.Reader) error {
 	return err
 }
 
-// A reservation keeps room on the shelf for what has been read of a body. Its declared size must fit, but
-// takes no room, or a device could keep the others out with bytes that it never sends.
+// A reservation reads a body, and keeps room on the shelf for what it has read. The rest of the declared size must
+// fit too, but gets no room, or a device could keep the others out with bytes that it never sends.
 type reservation struct {
-	appender       *Appender
-	body           io.Reader
-	held, declared int64
+	appender *Appender
+	body     io.Reader
+	// reserved is the weight that has room, and declared the weight that the message is said to have.
+	reserved, declared int64
 }
 
+// grow reserves room for more bytes, or fails with ErrFull.
 func (r *reservation) grow(more int64) error {
 	a := r.appender
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	toCome := max(r.declared-r.held, more)
+	toCome := max(r.declared-r.reserved, more)
 	if err := a.admit(toCome); err != nil {
 		return err
 	}
-	a.pending -= toCome - more
-	r.held += more
+	a.pendingWeight -= toCome - more
+	r.reserved += more
 	return nil
 }
 
 func (r *reservation) Read(p []byte) (int, error) {
 	n, err := r.body.Read(p)
-	if full := r.grow(int64(n)); full != nil {
-		return n, full
+	if growErr := r.grow(int64(n)); growErr != nil {
+		return n, growErr
 	}
 	return n, err
 }
 
-// OpenBody returns the message's body, which the caller closes. A Large one is read from bodies.
+// OpenBody returns the message's body, which the caller closes. The body of a Large message is read from bodies.
 func (m *Message) OpenBody(ctx context.Context, bodies blob.Store) (io.ReadCloser, error) {
 	if m.Kind != Large {
 		return io.NopCloser(bytes.NewReader(m.Body)), nil

@@ -7,7 +7,7 @@ import (
 
 // A Log is the part of a Shelf that numbers messages in the order of their arrival.
 type Log interface {
-	// Append adds pages to the log, all or none. Use an [Appender] to gather them.
+	// Append adds all of a batch's pages to the log, or none. Use an [Appender] to gather them.
 	Append(ctx context.Context, b *Batch) (Receipt, error)
 	// Tail reports how far the log reaches.
 	Tail(ctx context.Context) (Tail, error)
@@ -22,42 +22,41 @@ type Log interface {
 	Read(ctx context.Context, from uint64, maxBytes int) ([]Message, error)
 }
 
-// Keys are the part of a Shelf that lets a device's retry take over the place of its held request.
-// Appending a ticket that has a key makes that key live, and the ticket its owner. See [Draft].
-type Keys interface {
-	// ClaimKey returns the present owner of a ticket's key. If the owner is the expected one, the key stops
-	// being live, so that no retry can take over any more. For a key that is not live, ClaimKey returns expected.
-	ClaimKey(ctx context.Context, ticket *Message, expected Origin) (Origin, error)
-}
-
 // A Page is a run of messages that arrived together. They are stored, read and freed as one.
 type Page struct {
-	First, End uint64    // numbers; End is one past the last
-	At         time.Time // by the store's clock; never before the page ahead of it
+	// The page has the messages numbered [First, End).
+	First, End uint64
+	// At is when the page was appended, by the store's clock. It is never before the time of the previous page.
+	At time.Time
 }
 
 // Tail describes the end of a log.
 type Tail struct {
-	Next  uint64 // the next number, and so the count of messages ever received
-	Bytes int64  // weight appended, less weight freed
+	// Next is the number that the next message will get, and so the count of all messages ever received.
+	Next uint64
+	// Bytes is the weight of the messages on the shelf: all that was appended, less all that commits have freed.
+	Bytes int64
 }
 
 // A Batch is the argument of an append. The store keeps no reference to it.
 type Batch struct {
 	Drafts []Draft
-	// Durable asks that the append survive a crash once it has returned. Tickets do not need it.
+	// Durable asks that the append survive a crash once it has returned. Tickets do not need that.
 	Durable bool
 }
 
 // A Draft is a page that has no numbers yet.
 type Draft struct {
-	Data   []byte
-	Count  int
-	Weight int64    // the sum of its messages' weights
-	Bodies []Origin // the large bodies that it claims
+	// Data has Count messages, one after the other, as [Message.Encode] writes them.
+	Data  []byte
+	Count int
+	// Weight is the sum of the messages' weights.
+	Weight int64
+	// Bodies names the bodies of the Large messages. The append claims them, so that the store keeps them.
+	Bodies []Origin
 
-	// Key and Ticket are set when the page is a single ticket that has a key. If that key is live,
-	// the page is not appended: Ticket takes over the place of the ticket already there.
+	// Key and Ticket are set when the draft is a single ticket that has a key. If that key is live,
+	// the draft is not appended, and Ticket becomes the key's owner. See [Keys].
 	Key    string
 	Ticket Origin
 }
@@ -65,6 +64,6 @@ type Draft struct {
 // A Receipt is the result of an append.
 type Receipt struct {
 	Tail Tail
-	// Displaced gives, for each ticket that took over a place, the ticket that had it.
+	// Displaced maps each ticket that took over a live key to the key's previous owner.
 	Displaced map[Origin]Origin
 }

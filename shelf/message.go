@@ -34,7 +34,7 @@ const (
 	GRPC
 )
 
-// An Origin names a message for all time: the process that accepted it, and a count kept there.
+// An Origin names a message for all time: by the replica that accepted it, and a serial number from that replica.
 type Origin struct {
 	Replica ReplicaID
 	Serial  uint64
@@ -53,18 +53,23 @@ type Message struct {
 	Kind     Kind
 	Protocol Protocol
 	Origin   Origin
-	// Connection tells the connections of Origin.Holder apart. It is zero if that is not known.
+	// Connection is the number of the message's connection at Origin.Replica. It is zero if that is not known.
 	Connection uint64
 
-	Key    []byte // the same on each of the device's retries; may be empty
-	Device []byte // may be empty
-	Head   []byte // the request line and end-to-end header fields as sent, each ending in CRLF
-	Body   []byte // of an Inline message
-	Size   int64  // of the body, wherever it is
+	// Key is the same on each of a device's retries of the request. It may be empty.
+	Key []byte
+	// Device names the device that sent the request. It may be empty.
+	Device []byte
+	// Head has the request line and the end-to-end header fields as they were sent, each ending in CRLF.
+	Head []byte
+	// Body is set only in an Inline message.
+	Body []byte
+	// Size is the length of the body, wherever that is kept.
+	Size int64
 
-	// The store sets these when it reads a message.
+	// The store sets Number and Page when it reads a message. In an entry of the index, Page has only At.
 	Number uint64
-	Page   Page // of an index entry, only At is set
+	Page   Page
 }
 
 // Weight is what the message counts against its flow's cap on shelved bytes.
@@ -82,11 +87,14 @@ func (m *Message) AppendID(dst []byte, flow string) []byte {
 	if len(m.Key) == 0 {
 		return hex.AppendEncode(dst, m.Origin.Append(scratch[:0]))
 	}
-	sum := sha256.Sum256(append(append(append(scratch[:0], flow...), 0), m.Key...))
+	text := append(scratch[:0], flow...)
+	text = append(text, 0)
+	text = append(text, m.Key...)
+	sum := sha256.Sum256(text)
 	return hex.AppendEncode(dst, sum[:16])
 }
 
-// messageFormat begins every stored message. docs/architecture.md gives the layout.
+// messageFormat is the first byte of every stored message. Encode shows the rest of the layout.
 // Format 2 added the connection.
 const messageFormat = 2
 
@@ -105,49 +113,58 @@ func (m *Message) Encode(dst []byte) []byte {
 	return dst
 }
 
-// Decode reads one stored message from data, to which it then refers, and returns the rest.
+// Decode reads one stored message from data, and returns the rest of data. The message shares data's memory.
 func (m *Message) Decode(data []byte) ([]byte, error) {
-	const fixed = 11
-	if len(data) < fixed {
+	const fixedSize = 3 + 8 // the format, kind and protocol, and the replica
+	if len(data) < fixedSize {
 		return nil, errDamaged
 	}
 	format := data[0]
 	if format < 1 || format > messageFormat {
 		return nil, fmt.Errorf("a stored message has format %d, and this version reads up to %d", format, messageFormat)
 	}
-	m.Kind, m.Protocol = Kind(data[1]), Protocol(data[2])
+	m.Kind = Kind(data[1])
+	m.Protocol = Protocol(data[2])
 	m.Origin.Replica = ReplicaID(binary.BigEndian.Uint64(data[3:]))
-	data = data[fixed:]
+	data = data[fixedSize:]
 
-	whole := true
-	number := func() uint64 {
+	damaged := false
+	readNumber := func() uint64 {
 		v, n := binary.Uvarint(data)
-		data, whole = data[max(n, 0):], whole && n > 0
+		if n <= 0 {
+			damaged = true
+			return 0
+		}
+		data = data[n:]
 		return v
 	}
-	m.Origin.Serial, m.Size, m.Connection = number(), int64(number()), 0
+	m.Origin.Serial = readNumber()
+	m.Size = int64(readNumber())
+	m.Connection = 0
 	if format >= 2 {
-		m.Connection = number()
+		m.Connection = readNumber()
 	}
 	for _, field := range [...]*[]byte{&m.Key, &m.Device, &m.Head, &m.Body} {
-		n := number()
-		if !whole || n > uint64(len(data)) {
+		n := readNumber()
+		if damaged || n > uint64(len(data)) {
 			return nil, errDamaged
 		}
-		*field, data = data[:n:n], data[n:]
+		*field = data[:n:n] // The capacity keeps an append to one field from overwriting the next.
+		data = data[n:]
 	}
 	return data, nil
 }
 
-// Decode appends the messages of the page, whose stored form is data, to dst. They refer to data.
+// Decode appends the messages of the page, whose stored form is data, to dst. They share data's memory.
 func (p Page) Decode(dst []Message, data []byte) ([]Message, error) {
 	dst = slices.Grow(dst, int(p.End-p.First))
 	for number := p.First; number < p.End; number++ {
 		dst = append(dst, Message{Number: number, Page: p})
-		var err error
-		if data, err = dst[len(dst)-1].Decode(data); err != nil {
+		rest, err := dst[len(dst)-1].Decode(data)
+		if err != nil {
 			return nil, fmt.Errorf("message %d: %w", number, err)
 		}
+		data = rest
 	}
 	return dst, nil
 }

@@ -9,7 +9,7 @@ import (
 // Progress is the part of a Shelf that records what its dispatcher has done: a state, and an index of the
 // messages that have left the log to wait for a due time.
 type Progress interface {
-	// Acquire makes a replica the shelf's dispatcher, unless another of the members is (ErrOwned).
+	// Acquire makes a replica the shelf's dispatcher, unless another of the given members is that already (ErrOwned).
 	// The fence that it returns makes all earlier ones stale.
 	Acquire(ctx context.Context, replica ReplicaID, members []ReplicaID) (Fence, error)
 
@@ -25,7 +25,7 @@ type Progress interface {
 	Due(ctx context.Context, from Slot, until time.Time, limit int) ([]Entry, time.Time, error)
 }
 
-// A Fence proves that its bearer is the latest to have acquired a shelf.
+// A Fence proves that a dispatcher is the latest to have acquired a shelf.
 type Fence uint64
 
 // Never is the due time of failed messages, which wait for an operator.
@@ -40,29 +40,38 @@ type Slot struct {
 
 // An Entry is a message in the due-time index.
 type Entry struct {
-	Due     time.Time
-	Note    []byte // the dispatcher's own
+	Due time.Time
+	// Note is what the dispatcher stored with the message. The store does not read it.
+	Note    []byte
 	Message Message
 }
 
-// A Move puts a message into the index, shifts it there, or takes it out.
+// A Move puts a message into the index, gives it another time there, or takes it out.
 // A commit moves a message at most once.
 type Move struct {
 	Message *Message
-	From    time.Time // its present due time; zero if it comes from the log
-	To      time.Time // its new due time; zero to delete it
-	Note    []byte
+	// From is the message's present due time. It is zero if the message comes from the log.
+	From time.Time
+	// To is the message's new due time. It is zero if the message is to be deleted.
+	To time.Time
+	// Note becomes the new entry's Note.
+	Note []byte
 }
 
 // A Commit is one atomic change by a shelf's dispatcher.
 type Commit struct {
-	Fence   Fence
-	Version uint64 // one more than that of the commit before
-	State   []byte // the dispatcher's own
+	Fence Fence
+	// Version is one more than the version of the previous commit.
+	Version uint64
+	// State replaces the dispatcher's stored state. The store does not read it.
+	State []byte
 
-	Moves  []Move
-	Pages  []Page   // pages to free
-	Bodies []Origin // large bodies to free
-	Freed  int64    // the weight of the messages that are gone for good
-	Floor  uint64   // no page that ends at or below this number is left
+	Moves []Move
+	// Pages and Bodies are the pages and the large bodies to delete.
+	Pages  []Page
+	Bodies []Origin
+	// Freed is the weight of the messages that are gone for good.
+	Freed int64
+	// Floor says that after this commit, the log has no page that ends at or below this number.
+	Floor uint64
 }

@@ -1,10 +1,13 @@
 // Package shelf is where messages wait: the contract that every store keeps, the stored form of a
 // message, and the group commit that fills a store quickly.
 //
-// A shelf is a numbered log with a due-time index. It knows nothing of rounds or strategies.
-// Messages are appended in pages and numbered densely from zero. One dispatcher at a time reads
-// them and records its progress in atomic commits. A message that must wait longer than its
+// Each flow has a shelf, which is a numbered log with an index that is sorted by due time. A shelf knows nothing of
+// rounds or strategies. Messages are appended in pages, and numbered from zero without gaps. One dispatcher at a time
+// reads them and records its progress in atomic commits. A message that must wait longer than its
 // neighbours is moved from the log to the index, so that its page can be freed.
+//
+// A ticket is a message that stands for a held request. It has no body, because the request stays with the process
+// that has the device's connection. A replica is one of the processes that share a store.
 //
 // The contract has small parts, and each user of a store asks only for those that it needs: [Log], [Progress]
 // and [Keys] for a shelf, with a [blob.Store] for its large bodies; [Records] and [Members] for a cluster.
@@ -59,13 +62,13 @@ type Shelves interface {
 	// Shelf returns a flow's shelf, which is empty until something is appended.
 	Shelf(ctx context.Context, flow string) (Shelf, error)
 
-	// Remove deletes all that a flow's shelf holds, unless it has received more than upTo messages
-	// (ErrStale). Its fences become stale and its numbering starts again. Appends fail with
+	// Remove deletes all that a flow's shelf holds, unless the shelf has received more than upTo messages
+	// (ErrStale). The shelf's fences become stale and its numbering starts again. Appends fail with
 	// ErrRemoved until Shelf is called for the flow again.
 	Remove(ctx context.Context, flow string, upTo uint64) error
 
-	// Forget frees the memory that this process keeps for a flow that has been removed, by whatever process.
-	// Shelves that were returned for it before are of no more use.
+	// Forget frees the memory that this process keeps for a flow, after any process has removed that flow.
+	// A Shelf that was returned for the flow before must not be used again.
 	Forget(flow string)
 }
 

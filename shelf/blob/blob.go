@@ -1,6 +1,6 @@
 // Package blob keeps values that are too large for a message or a record, and streams them in and out.
 //
-// It has a folder, an S3 bucket and memory as stores. Package redis of the shelf adds a fourth.
+// The stores here keep them in a folder, an S3 bucket or memory. Package shelf/redis has a fourth store.
 package blob
 
 import (
@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// ErrNoObject means that asking for a name again will not help.
+// ErrNoObject means that a name has no object that can be used, so asking for it again will not help.
 var ErrNoObject = errors.New("no usable object")
 
 // UnknownSize stands for the size of an object that has not been measured.
@@ -41,28 +41,28 @@ type StoreCloser interface {
 	io.Closer
 }
 
-// Open opens a place that several processes share: a folder, which it makes if need be, or
+// Open opens a location that several processes share: a folder, which it makes if need be, or
 // s3://bucket/prefix?endpoint=URL&region=NAME.
-func Open(ctx context.Context, place string) (StoreCloser, error) {
-	if IsURL(place) {
-		return openBucket(ctx, place)
+func Open(ctx context.Context, location string) (StoreCloser, error) {
+	if IsURL(location) {
+		return openBucket(ctx, location)
 	}
-	folder, err := OpenFolder(place, Shared)
+	folder, err := OpenFolder(location, Shared)
 	if err != nil {
 		return nil, err
 	}
 	return folder, nil
 }
 
-// IsURL reports whether a place is something other than a folder.
-func IsURL(place string) bool { return strings.Contains(place, "://") }
+// IsURL reports whether a location is something other than a folder.
+func IsURL(location string) bool { return strings.Contains(location, "://") }
 
-// Check says what is wrong with a place, and opens nothing.
-func Check(place string) error {
-	if !IsURL(place) {
+// Check says what is wrong with a location, and opens nothing.
+func Check(location string) error {
+	if !IsURL(location) {
 		return nil
 	}
-	_, err := parseBucket(place)
+	_, err := parseBucket(location)
 	return err
 }
 

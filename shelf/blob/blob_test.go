@@ -11,8 +11,8 @@ import (
 	"github.com/simdc/deviceflow/shelf/blob/blobtest"
 )
 
-// checkSharedPlace checks a storage whose objects are the files in parent/inside.
-func checkSharedPlace(t *testing.T, s blob.StoreCloser, parent string) {
+// checkSharedStore checks a storage whose objects are the files in parent/inside.
+func checkSharedStore(t *testing.T, s blob.StoreCloser, parent string) {
 	defer s.Close()
 	const name = "task/1/ads/a%2Fb+c.json"
 	for _, text := range []string{"first", "second"} {
@@ -48,7 +48,7 @@ func TestFolder(t *testing.T) {
 			t.Errorf("a link that leads outside gave %q, %v", got, err)
 		}
 	}
-	checkSharedPlace(t, s, parent)
+	checkSharedStore(t, s, parent)
 }
 
 func TestEveryStoreKeepsTheContract(t *testing.T) {

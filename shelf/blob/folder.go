@@ -44,7 +44,7 @@ func OpenFolder(dir string, mode Mode) (*Folder, error) {
 	return &Folder{root: root, mode: mode}, nil
 }
 
-// permissions returns those of a directory. A file has the same, less the right to execute it.
+// permissions returns the permissions for a new directory. A file gets the same, less the right to execute it.
 func (m Mode) permissions() fs.FileMode {
 	if m == Shared {
 		return 0o777

@@ -37,8 +37,8 @@ type bucket struct {
 // KeyVariables are the environment variables that hold a bucket's keys.
 var KeyVariables = []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
 
-func parseBucket(place string) (*bucket, error) {
-	u, err := url.Parse(place)
+func parseBucket(location string) (*bucket, error) {
+	u, err := url.Parse(location)
 	switch {
 	case err != nil || u.Scheme != "s3" || s3utils.CheckValidBucketName(u.Host) != nil:
 		return nil, errors.New("must be a folder, or a URL such as s3://bucket/prefix?endpoint=http://127.0.0.1:9000")
@@ -53,14 +53,20 @@ func parseBucket(place string) (*bucket, error) {
 	}
 	b := &bucket{name: u.Host, prefix: strings.Trim(u.Path, "/"), region: cmp.Or(query.Get("region"), os.Getenv("AWS_REGION"))}
 	b.endpoint, err = url.Parse(cmp.Or(query.Get("endpoint"), os.Getenv("AWS_ENDPOINT_URL"), "https://s3.amazonaws.com"))
-	if err != nil || b.endpoint.Host == "" || b.endpoint.Scheme != "http" && b.endpoint.Scheme != "https" || strings.Trim(b.endpoint.Path, "/") != "" {
+	if err != nil || !isServerURL(b.endpoint) {
 		return nil, errors.New("its endpoint must be a URL such as http://127.0.0.1:9000")
 	}
 	return b, nil
 }
 
-func openBucket(ctx context.Context, place string) (StoreCloser, error) {
-	b, err := parseBucket(place)
+// isServerURL reports whether u names an HTTP server, and no path on it.
+func isServerURL(u *url.URL) bool {
+	isHTTP := u.Scheme == "http" || u.Scheme == "https"
+	return isHTTP && u.Host != "" && strings.Trim(u.Path, "/") == ""
+}
+
+func openBucket(ctx context.Context, location string) (StoreCloser, error) {
+	b, err := parseBucket(location)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +118,7 @@ func (b *bucket) getObject(ctx context.Context, name string) (body io.ReadCloser
 }
 
 // isMissing reports whether an error can mean that the bucket has no such object. S3 tells that only
-// to those who may list the bucket, and answers AccessDenied to the others.
+// to keys that may list the bucket, and answers AccessDenied to other keys.
 func isMissing(err error) bool {
 	code := minio.ToErrorResponse(err).Code
 	return code == minio.NoSuchKey || code == minio.AccessDenied

@@ -48,7 +48,7 @@ func TestBucket(t *testing.T) {
 	endpoint, folder := serveBucket(t)
 	s := expect.Must(openBucket(t, "results", endpoint))
 	blobtest.Run(t, s)
-	checkSharedPlace(t, s, folder)
+	checkSharedStore(t, s, folder)
 
 	if _, err := openBucket(t, "missing", endpoint); err == nil {
 		t.Error("a missing bucket was opened")
@@ -101,5 +101,5 @@ func TestABucketNeedsOnlyTheObjectCalls(t *testing.T) {
 	if got, err := blob.Read(t.Context(), s, "large", 1<<30); !bytes.Equal(got, large) {
 		t.Errorf("got %d bytes of %d (error: %v)", len(got), len(large), err)
 	}
-	checkSharedPlace(t, s, folder)
+	checkSharedStore(t, s, folder)
 }

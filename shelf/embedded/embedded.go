@@ -3,8 +3,6 @@
 package embedded
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -25,6 +23,7 @@ import (
 // ErrLocked means that another process has the folder open.
 var ErrLocked = errors.New("another process is using it")
 
+// engine implements [local.Engine] with Pebble.
 type engine struct {
 	db   *pebble.DB
 	fs   vfs.FS
@@ -32,17 +31,21 @@ type engine struct {
 	dir  string
 	log  *slog.Logger
 
-	// Large values are plain files: they are written once, and their space returns the moment they go.
+	// Large values are plain files, so they are written only once, and their space is free as soon as they are deleted.
 	bodies, blobs *blob.Folder
 
-	// Pebble panics with its locks held when it cannot write its log, so writes enter one at a time
-	// and none enters after a failure. Their syncs still overlap.
-	writing sync.Mutex
-	wedged  bool // by a panic
-	broken  atomic.Pointer[error]
-	trouble atomic.Pointer[error] // passes by itself; the janitor reviews it
+	// Pebble panics with its own locks held when it cannot write its log, and any other write would then wait for
+	// ever. So writes enter Pebble one at a time, and none enters after a failure. Their syncs still overlap.
+	writeMu sync.Mutex
+	// panicked says that Pebble has panicked, and so cannot even be closed. It is guarded by writeMu.
+	panicked bool
 
-	janitor
+	// permanentErr is set by failForGood, and temporaryErr by failForNow.
+	permanentErr atomic.Pointer[error]
+	temporaryErr atomic.Pointer[error]
+
+	garbage        garbageTable
+	stopBackground func()
 }
 
 // Open opens the store in dir, making the folder if need be.
@@ -57,12 +60,12 @@ func openStore(dir string, fs vfs.FS, log *slog.Logger) (shelf.Store, error) {
 }
 
 func open(dir string, fs vfs.FS, log *slog.Logger) (_ *engine, err error) {
-	e := &engine{fs: fs, dir: dir, log: log}
-	index := filepath.Join(dir, "pebble")
-	if err := os.MkdirAll(index, 0o700); err != nil {
+	e := &engine{fs: fs, dir: dir, log: log, garbage: garbageTable{byShelf: map[string]*shelfGarbage{}}}
+	pebbleDir := filepath.Join(dir, "pebble")
+	if err := os.MkdirAll(pebbleDir, 0o700); err != nil {
 		return nil, err
 	}
-	if e.lock, err = pebble.LockDirectory(index, fs); err != nil {
+	if e.lock, err = pebble.LockDirectory(pebbleDir, fs); err != nil {
 		if _, cannotCreate := errors.AsType[*os.PathError](err); cannotCreate {
 			return nil, err
 		}
@@ -71,10 +74,10 @@ func open(dir string, fs vfs.FS, log *slog.Logger) (_ *engine, err error) {
 	if err := e.openFolders(); err != nil {
 		return nil, errors.Join(err, e.lock.Close())
 	}
-	if e.db, err = pebble.Open(index, e.options()); err != nil {
+	if e.db, err = pebble.Open(pebbleDir, e.options()); err != nil {
 		return nil, errors.Join(err, e.bodies.Close(), e.blobs.Close(), e.lock.Close())
 	}
-	e.startJanitor()
+	e.startBackground()
 	if err := local.Recover(e); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
@@ -104,34 +107,25 @@ func (e *engine) options() *pebble.Options {
 		FS:                          e.fs,
 		Lock:                        e.lock,
 		FormatMajorVersion:          pebble.FormatValueSeparation,
-		CacheSize:                   64 << 20, // the memory tables count against it
+		CacheSize:                   64 << 20, // The memory tables count against this.
 		MemTableSize:                16 << 20,
 		MemTableStopWritesThreshold: 3,
 		MaxOpenFiles:                128,
-		L0StopWritesThreshold:       200, // a stall would hold up every flow, and reads are sequential
+		L0StopWritesThreshold:       200, // A stall would hold up every flow, and reads are sequential.
 		Logger:                      pebbleLog{e.log},
-		EventListener:               &pebble.EventListener{BackgroundError: e.backgroundError},
+		EventListener:               &pebble.EventListener{BackgroundError: e.failForNow},
 	}
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	o.TargetFileSizes[0] = 32 << 20
-	// Pages go to blob files once, and compactions move only their keys.
+	// Pages are written once, to Pebble's own blob files, and compactions move only their keys.
 	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
 		return pebble.ValueSeparationPolicy{
 			Enabled: true, MinimumSize: 1 << 10, MaxBlobReferenceDepth: 1000,
-			RewriteMinimumAge: time.Minute, TargetGarbageRatio: 0.5, // for files that a few failed messages keep
+			// These two let Pebble rewrite a file that only a few failed messages keep alive.
+			RewriteMinimumAge: time.Minute, TargetGarbageRatio: 0.5,
 		}
 	}
 	return o
-}
-
-func (e *engine) backgroundError(err error) {
-	if errors.Is(err, context.Canceled) {
-		return
-	}
-	err = fmt.Errorf("the shelf cannot write: %w", err)
-	if e.trouble.Swap(&err) == nil {
-		e.log.Error("refusing messages for now", "error", err)
-	}
 }
 
 func (e *engine) Scan(from, to []byte, visit func(key, value []byte) bool) error {
@@ -145,7 +139,7 @@ func (e *engine) Scan(from, to []byte, visit func(key, value []byte) bool) error
 			break
 		}
 	}
-	return it.Close() // has any error from above
+	return it.Close() // Close returns any error that the iterator has met.
 }
 
 func (e *engine) Write(ops []local.Op, durable bool) error {
@@ -154,7 +148,7 @@ func (e *engine) Write(ops []local.Op, durable bool) error {
 	}
 	b := e.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * shelf.MaxBatch))
 	for _, op := range ops {
-		// These fail only on indexed batches.
+		// These calls can fail only on an indexed batch, which b is not.
 		switch {
 		case op.Value != nil:
 			_ = b.Set(op.Key, op.Value, nil)
@@ -169,21 +163,23 @@ func (e *engine) Write(ops []local.Op, durable bool) error {
 	}
 	if durable {
 		if err := b.SyncWait(); err != nil {
-			return e.fail(err)
+			return e.failForGood(err)
 		}
 	}
 	return b.Close()
 }
 
+// apply hands a batch to Pebble, and turns a panic there into an error. It does not wait for the sync.
 func (e *engine) apply(b *pebble.Batch, durable bool) (err error) {
-	e.writing.Lock()
-	defer e.writing.Unlock()
-	if broken := e.broken.Load(); broken != nil {
-		return *broken
+	e.writeMu.Lock()
+	defer e.writeMu.Unlock()
+	if failure := e.permanentErr.Load(); failure != nil {
+		return *failure
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			e.wedged, err = true, e.fail(fmt.Errorf("%v", cause))
+			e.panicked = true
+			err = e.failForGood(fmt.Errorf("%v", cause))
 		}
 	}()
 	if durable {
@@ -192,32 +188,17 @@ func (e *engine) apply(b *pebble.Batch, durable bool) (err error) {
 	return e.db.Apply(b, pebble.NoSync)
 }
 
-// fail ends all writing. After a failed sync nobody knows what the disk holds, until it is read again.
-func (e *engine) fail(cause error) error {
-	err := fmt.Errorf("the shelf cannot write, and takes nothing more until it is restarted: %w", cause)
-	if e.broken.CompareAndSwap(nil, &err) {
-		e.log.Error("refusing messages", "error", err)
-	}
-	return err
-}
-
-func (e *engine) Check() error {
-	if err := cmp.Or(e.broken.Load(), e.trouble.Load()); err != nil {
-		return *err
-	}
-	return nil
-}
-
 func (e *engine) Close() error {
-	e.stopJanitor()
-	e.writing.Lock()
-	defer e.writing.Unlock()
-	if e.wedged {
+	e.stopBackground()
+	e.writeMu.Lock()
+	defer e.writeMu.Unlock()
+	if e.panicked {
 		return e.Check()
 	}
 	return errors.Join(e.db.Close(), e.bodies.Close(), e.blobs.Close(), e.lock.Close())
 }
 
+// pebbleLog passes on what Pebble logs. A fatal error becomes a panic, which apply recovers from, and not an exit.
 type pebbleLog struct{ log *slog.Logger }
 
 func (l pebbleLog) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }

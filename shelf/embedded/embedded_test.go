@@ -73,7 +73,8 @@ func TestOneUserAtATime(t *testing.T) {
 func TestLaterFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	e := expect.Must(open(dir, vfs.Default, quiet))
-	if err := errors.Join(e.Write([]local.Op{{Key: []byte("F"), Value: []byte{0, 0, 0, 0, 0, 0, 0, 2}}}, true), e.Close()); err != nil {
+	format2 := local.Op{Key: []byte("F"), Value: []byte{0, 0, 0, 0, 0, 0, 0, 2}}
+	if err := errors.Join(e.Write([]local.Op{format2}, true), e.Close()); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Open(dir, quiet); err == nil || !strings.Contains(err.Error(), "format 2") {
@@ -178,7 +179,8 @@ func TestANearlyFullDiskRefusesMessagesButLetsThemLeave(t *testing.T) {
 	if err := r.add(10); err == nil || !strings.Contains(err.Error(), "less than 512 MiB free") {
 		t.Fatalf("the append gave %v", err)
 	}
-	if err := r.shelf.Commit(t.Context(), &shelf.Commit{Fence: expect.Must(r.shelf.Acquire(t.Context(), 1, nil)), Version: 1}); err != nil {
+	fence := expect.Must(r.shelf.Acquire(t.Context(), 1, nil))
+	if err := r.shelf.Commit(t.Context(), &shelf.Commit{Fence: fence, Version: 1}); err != nil {
 		t.Fatalf("the commit gave %v", err)
 	}
 	disk.free.Store(1 << 30)

@@ -8,8 +8,8 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// OpenScratch is Open for a folder that nobody would open again after a crash. Nothing in it waits
-// for the disk, which Pebble otherwise does some twenty times just to open.
+// OpenScratch is Open for a folder that nobody would open again after a crash. The store never waits
+// for a sync. Pebble otherwise does that some twenty times just to open.
 func OpenScratch(dir string, log *slog.Logger) (shelf.Store, error) {
 	return openStore(dir, unsyncedFS{vfs.Default}, log)
 }
@@ -19,6 +19,7 @@ func (e *engine) isScratch() bool {
 	return unsynced
 }
 
+// An unsyncedFS is a file system whose files ignore every request to sync.
 type unsyncedFS struct{ vfs.FS }
 
 func (u unsyncedFS) Unwrap() vfs.FS { return u.FS }

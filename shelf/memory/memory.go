@@ -22,6 +22,7 @@ func NewWithClock(now func() time.Time) shelf.Store {
 	return local.NewWithClock(new(engine), now)
 }
 
+// engine implements [local.Engine] with a B-tree.
 type engine struct {
 	mu   sync.RWMutex
 	keys btree.Map[string, []byte]

@@ -1,22 +1,27 @@
 package shelftest
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
-	"math"
 	"math/rand/v2"
 	"strings"
 	"sync"
-	"testing/iotest"
+	"testing"
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
-	"github.com/simdc/deviceflow/shelf/blob"
 )
 
-func denseNumbers(f *fixture) {
+// Log checks that a store's shelves keep the contract of [shelf.Log].
+func Log(t *testing.T, newPlace func(*testing.T) Place) {
+	run(t, newPlace, "numbers are dense", testDenseNumbers)
+	run(t, newPlace, "messages come back whole", testWholeMessages)
+	run(t, newPlace, "reads are bounded", testBoundedReads)
+	run(t, newPlace, "a reader follows the appends", testReaderFollowsAppends)
+	run(t, newPlace, "appends wake the dispatcher", testAppendsSignal)
+	run(t, newPlace, "the cap refuses and frees", testCap)
+}
+
+func testDenseNumbers(f *fixture) {
 	const writers, each = 40, 25
 	began := f.store.Now()
 	var appending sync.WaitGroup
@@ -39,7 +44,7 @@ func denseNumbers(f *fixture) {
 		_, err := fmt.Sscan(string(m.Body), &w, &i)
 		f.ok(err)
 		f.equal("number", m.Number, uint64(n))
-		f.equal("place among its writer's messages", i, next[w])
+		f.equal("position among its writer's messages", i, next[w])
 		next[w]++
 		weight += m.Weight()
 	}
@@ -59,16 +64,19 @@ func denseNumbers(f *fixture) {
 	f.equal("end of the last page", last.End, uint64(writers*each))
 }
 
-func wholeMessages(f *fixture) {
+func testWholeMessages(f *fixture) {
 	want := f.message(strings.Repeat("\x00\xff\r\n", shelf.MaxInline/4))
-	want.Origin.Replica, want.Key, want.Device, want.Protocol = bob, []byte("key\x00"), []byte("phone 7"), 3
+	want.Origin.Replica = bob
+	want.Key = []byte("key\x00")
+	want.Device = []byte("phone 7")
+	want.Protocol = 3
 	f.add(want)
 	got := f.read(0)[0]
 	got.Page = shelf.Page{}
 	f.equal("message", got, *want)
 }
 
-func boundedReads(f *fixture) {
+func testBoundedReads(f *fixture) {
 	f.fill(5)
 	messages, err := f.shelf.Read(f.Context(), 2, 1)
 	f.ok(err)
@@ -82,23 +90,57 @@ func boundedReads(f *fixture) {
 	f.equal("what is left", numbers(f.read(0)), []uint64{0, 3, 4})
 }
 
-func separateShelves(f *fixture) {
-	f.fill(2)
-	f.commit(shelf.Commit{})
-	for _, flow := range []string{f.flow + "2", f.flow[:len(f.flow)-1]} {
-		other, err := f.store.Shelf(f.Context(), flow)
+// testReaderFollowsAppends reads as a dispatcher does, now close behind the appends and now far, since stores take
+// short cuts for a reader that keeps up. Each page is one message.
+func testReaderFollowsAppends(f *fixture) {
+	f.acquire(alice)
+	dice := rand.New(rand.NewPCG(1, 2))
+	body := func(number uint64) string { return fmt.Sprint(number, strings.Repeat(".", int(number%7)*1000)) }
+	var pages []shelf.Page // listed so far
+	var appended, read, freed uint64
+	for turn := range 150 {
+		burst := dice.IntN(3)
+		if turn == 100 {
+			burst = 300
+		}
+		for range burst {
+			f.add(f.message(body(appended)))
+			appended++
+		}
+
+		listed, err := f.shelf.Pages(f.Context(), uint64(len(pages)), 1000)
 		f.ok(err)
-		tail, err := other.Tail(f.Context())
-		f.ok(err)
-		state, _, err := other.State(f.Context())
-		f.ok(err)
-		f.equal("another flow's tail and state", fmt.Sprint(tail, state == nil), "{0 0} true")
-		f.ok(f.store.Remove(f.Context(), flow, 0))
+		pages = append(pages, listed...)
+		f.equal("pages listed", uint64(len(pages)), appended)
+
+		from := read
+		if dice.IntN(8) == 7 && from > 0 {
+			from-- // Now and then, a message is read again.
+		}
+		from = max(from, freed)
+		if dice.IntN(4) > 0 && from < appended {
+			messages, err := f.shelf.Read(f.Context(), from, 1<<dice.IntN(22))
+			f.ok(err)
+			f.equal("a read brings something", len(messages) > 0, true)
+			for i, m := range messages {
+				number := from + uint64(i)
+				f.equal("a message", []any{m.Number, string(m.Body), m.Page}, []any{number, body(number), pages[number]})
+			}
+			read = max(read, from+uint64(len(messages)))
+		}
+
+		upTo := min(read+uint64(dice.IntN(2)), appended) // This may free a page that has not been read.
+		if dice.IntN(5) == 0 && upTo > freed {
+			f.commit(shelf.Commit{Pages: pages[freed:upTo], Floor: upTo})
+			left, err := f.shelf.Read(f.Context(), upTo-1, 1<<20)
+			f.ok(err)
+			f.equal("a freed page is read", len(left) > 0 && left[0].Number < upTo, false)
+			freed = upTo
+		}
 	}
-	f.equal("messages", len(f.read(0)), 2)
 }
 
-func appendsSignal(f *fixture) {
+func testAppendsSignal(f *fixture) {
 	f.acquire(alice)
 	appended := f.shelf.Appended()
 	for range 3 {
@@ -111,7 +153,7 @@ func appendsSignal(f *fixture) {
 	}
 }
 
-func capped(f *fixture) {
+func testCap(f *fixture) {
 	first := f.fill(1)[0]
 	f.appender.SetLimit(2 * first.Weight())
 	f.fill(1)
@@ -122,90 +164,4 @@ func capped(f *fixture) {
 	f.commit(shelf.Commit{Pages: []shelf.Page{first.Page}, Freed: first.Weight(), Floor: 1})
 	f.fill(1)
 	f.equal("tail", f.tail(), shelf.Tail{Next: 4, Bytes: 2 * first.Weight()})
-}
-
-func largeBodies(f *fixture) {
-	body := make([]byte, 5<<20+17)
-	_, _ = rand.NewChaCha8([32]byte{1}).Read(body)
-	large := func() *shelf.Message {
-		m := f.message("")
-		m.Kind = shelf.Large
-		return m
-	}
-	gone := func(m *shelf.Message) {
-		f.Helper()
-		_, err := m.OpenBody(f.Context(), f.shelf.Bodies())
-		f.fails(err, blob.ErrNoObject)
-	}
-
-	broken, cut := large(), errors.New("the device left")
-	f.fails(f.appender.AppendLarge(broken, io.MultiReader(bytes.NewReader(body), iotest.ErrReader(cut))), cut)
-	gone(broken)
-	f.appender.SetLimit(1 << 20)
-	tooLarge := large()
-	f.fails(f.appender.AppendLarge(tooLarge, bytes.NewReader(body)), shelf.ErrFull)
-	gone(tooLarge)
-	f.equal("tail after two refusals", f.tail(), shelf.Tail{})
-
-	f.appender.SetLimit(math.MaxInt64)
-	f.ok(f.appender.AppendLarge(large(), iotest.HalfReader(bytes.NewReader(body))))
-	m := &f.read(0)[0]
-	f.equal("size", m.Size, int64(len(body)))
-	f.equal("the body is the same", bytes.Equal(f.body(m), body), true)
-
-	f.commit(shelf.Commit{Pages: []shelf.Page{m.Page}, Bodies: []shelf.Origin{m.Origin}, Freed: m.Weight(), Floor: 1})
-	gone(m)
-	f.equal("tail", f.tail(), shelf.Tail{Next: 1})
-}
-
-func (f *fixture) body(m *shelf.Message) []byte {
-	f.Helper()
-	r, err := m.OpenBody(f.Context(), f.shelf.Bodies())
-	f.ok(err)
-	defer r.Close()
-	data, err := io.ReadAll(r)
-	f.ok(err)
-	return data
-}
-
-func ticketWithTwoHolders(f *fixture) {
-	first, other, retry := f.ticket(alice, "k"), f.ticket(bob, "other"), f.ticket(bob, "k")
-	f.equal("displaced by a new key", f.add(first), shelf.Origin{})
-	f.equal("displaced by another key", f.add(other), shelf.Origin{})
-	f.equal("displaced by the retry", f.add(retry), first.Origin)
-	tickets := f.read(0)
-	f.equal("places", numbers(tickets), []uint64{0, 1})
-
-	redeem := func(m *shelf.Message, expected shelf.Origin) shelf.Origin {
-		holder, err := f.shelf.ClaimKey(f.Context(), m, expected)
-		f.ok(err)
-		return holder
-	}
-	f.equal("holder of the first place", redeem(&tickets[0], first.Origin), retry.Origin)
-	third := f.ticket(alice, "k")
-	f.equal("displaced while the key still lives", f.add(third), retry.Origin)
-	f.equal("holder of the first place, as expected", redeem(&tickets[0], third.Origin), third.Origin)
-	f.equal("holder of the second place", redeem(&tickets[1], other.Origin), other.Origin)
-
-	// The key is free again, and redeeming its old place once more must not touch the new one.
-	again := f.ticket(alice, "k")
-	f.equal("displaced after the key's life", f.add(again), shelf.Origin{})
-	f.equal("holder of a place already redeemed", redeem(&tickets[0], again.Origin), again.Origin)
-	f.equal("displaced from the new place", f.add(f.ticket(bob, "k")), again.Origin)
-	f.equal("received", f.tail().Next, uint64(3))
-}
-
-func keyTwiceInABatch(f *fixture) {
-	a, b, plain := f.ticket(alice, "k"), f.ticket(alice, "k"), f.message("after")
-	receipt, err := f.shelf.Append(f.Context(), &shelf.Batch{Drafts: []shelf.Draft{
-		{Data: a.Encode(nil), Count: 1, Key: "k", Ticket: a.Origin},
-		{Data: b.Encode(nil), Count: 1, Key: "k", Ticket: b.Origin},
-		{Data: plain.Encode(nil), Count: 1, Weight: plain.Weight()},
-	}})
-	f.ok(err)
-	f.equal("receipt", receipt, shelf.Receipt{
-		Tail:      shelf.Tail{Next: 2, Bytes: plain.Weight()},
-		Displaced: map[shelf.Origin]shelf.Origin{b.Origin: a.Origin},
-	})
-	f.equal("the message behind them", string(f.read(1)[0].Body), "after")
 }

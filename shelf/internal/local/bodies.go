@@ -10,12 +10,14 @@ import (
 	"github.com/simdc/deviceflow/shelf/blob"
 )
 
-// flowBodies is one flow's view of the engine's bodies. It puts the flow's name before each origin.
+// flowBodies is one flow's part of the engine's store of large bodies. Each object there is named FLOW.ORIGIN.
 type flowBodies struct {
 	engine Engine
-	prefix string // The flow's name is in hexadecimal here, so that any name gives a plain file name.
+	// prefix has the flow's name in hexadecimal, so that any name gives a plain file name.
+	prefix string
 }
 
+// Bodies implements [shelf.Shelf].
 func (s *flowShelf) Bodies() blob.Store {
 	return flowBodies{engine: s.engine, prefix: hex.EncodeToString([]byte(s.flow)) + "."}
 }
@@ -35,7 +37,7 @@ func (b flowBodies) Delete(ctx context.Context, name string) error {
 	return b.engine.Bodies().Delete(ctx, b.prefix+name)
 }
 
-// A checkedReader fails once its engine takes no more, so that a long upload cannot use up the disk's reserve.
+// A checkedReader fails once its engine refuses new messages, so that a long upload cannot use up the disk's reserve.
 type checkedReader struct {
 	reader io.Reader
 	engine Engine
@@ -48,23 +50,26 @@ func (r checkedReader) Read(p []byte) (int, error) {
 	return r.reader.Read(p)
 }
 
-// deleteBodies deletes bodies that no message claims. It ignores errors, because the next start sweeps what is left.
+// deleteBodies deletes bodies that no message claims. It ignores errors, because the next start deletes what is left.
 func (s *flowShelf) deleteBodies(origins []shelf.Origin) {
 	for _, origin := range origins {
 		_ = s.Bodies().Delete(context.Background(), origin.String())
 	}
 }
 
-// refuse deletes the bodies of a batch that was certainly not written, and returns why it was not.
-func (s *flowShelf) refuse(b *shelf.Batch, why error) error {
+// deleteBodiesOf deletes the bodies of a batch that has certainly not been written.
+func (s *flowShelf) deleteBodiesOf(b *shelf.Batch) {
 	for _, draft := range b.Drafts {
 		s.deleteBodies(draft.Bodies)
 	}
-	return why
 }
 
-// sweepBodies removes the body files that no message claims: those of one flow, or of all if it is empty.
-func sweepBodies(e Engine, only string) error {
+// allFlows stands for every flow in a call of deleteUnclaimedBodies.
+const allFlows = ""
+
+// deleteUnclaimedBodies deletes those bodies of one flow, or of allFlows, that no appended message claims.
+// That includes the body of any upload that is under way.
+func deleteUnclaimedBodies(e Engine, onlyFlow string) error {
 	names, err := e.Bodies().Names()
 	if err != nil {
 		return err
@@ -73,14 +78,20 @@ func sweepBodies(e Engine, only string) error {
 		flowHex, originHex, _ := strings.Cut(name, ".")
 		flow, flowErr := hex.DecodeString(flowHex)
 		origin, originErr := hex.DecodeString(originHex)
-		if flowErr != nil || originErr != nil || only != "" && only != string(flow) {
+		if flowErr != nil || originErr != nil {
+			continue // This store did not write the object.
+		}
+		if onlyFlow != allFlows && onlyFlow != string(flow) {
 			continue
 		}
 		claim, err := get(e, append(newPrefix(shelfSpace, string(flow)).key(bodyTag), origin...))
-		if err == nil && claim == nil {
-			err = e.Bodies().Delete(context.Background(), name)
-		}
 		if err != nil {
+			return err
+		}
+		if claim != nil {
+			continue
+		}
+		if err := e.Bodies().Delete(context.Background(), name); err != nil {
 			return err
 		}
 	}

@@ -14,7 +14,7 @@ type Engine interface {
 	// The slices are valid only during the visit.
 	Scan(from, to []byte, visit func(key, value []byte) bool) error
 	// Write applies ops atomically. Writes survive a crash in the order in which they returned,
-	// and a durable one has survived once it returns.
+	// and a durable write is sure to survive once it has returned.
 	Write(ops []Op, durable bool) error
 	// Reclaim tells the engine where space can be won back.
 	Reclaim(Garbage)
@@ -22,12 +22,13 @@ type Engine interface {
 	Check() error
 	Close() error
 
-	// Bodies has the large bodies of all shelves. Blobs is the store's [shelf.Store.Blobs].
+	// Bodies has the large bodies of all shelves.
 	Bodies() ListedStore
+	// Blobs is what [shelf.Store.Blobs] returns.
 	Blobs() blob.Store
 }
 
-// A ListedStore is a blob store that can name all its objects, so that those which nothing claims can be found.
+// A ListedStore is a blob store that can name all its objects, so that unclaimed objects can be found.
 type ListedStore interface {
 	blob.Store
 	Names() ([]string, error)
@@ -38,17 +39,21 @@ type Op struct {
 	Key, Value, End []byte
 }
 
-// Garbage describes deleted keys. It replaces the last Garbage with the same From, but sizes add up.
+// Garbage describes the deleted keys of one shelf. It replaces the last Garbage that had the same From,
+// except that their sizes add up.
 type Garbage struct {
-	From, To []byte // the span in which keys were deleted
-	Size     int64  // bytes, roughly
-	// Dead, if set, begins a span up to To that holds no live key and will not be written again.
-	Dead []byte
+	// The keys were deleted within [From, To).
+	From, To []byte
+	// Size is roughly how many bytes were deleted.
+	Size int64
+	// DeadFrom, if set, says that [DeadFrom, To) holds no key any more, and will not be written again.
+	DeadFrom []byte
 }
 
-// get returns a copy of key's value, or nil.
+// get returns a copy of key's value, or nil if the engine has no such key.
 func get(e Engine, key []byte) (value []byte, err error) {
-	err = e.Scan(key, append(slices.Clip(key), 0), func(_, v []byte) bool {
+	nextKey := append(slices.Clip(key), 0)
+	err = e.Scan(key, nextKey, func(_, v []byte) bool {
 		value = append([]byte{}, v...)
 		return false
 	})

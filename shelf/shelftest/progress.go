@@ -1,16 +1,23 @@
 package shelftest
 
 import (
+	"fmt"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// second returns a due time whose nanoseconds matter.
-func second(n int) time.Time { return time.Unix(1_800_000_000+int64(n), 123_456_789) }
+// Progress checks that a store's shelves keep the contract of [shelf.Progress].
+func Progress(t *testing.T, newPlace func(*testing.T) Place) {
+	run(t, newPlace, "deferred messages come due", testDueEntries)
+	run(t, newPlace, "failed messages never come due", testFailedEntries)
+	run(t, newPlace, "a repeated commit does nothing", testRepeatedCommit)
+	run(t, newPlace, "a stale fence changes nothing", testStaleFence)
+}
 
-func deferral(f *fixture) {
+func testDueEntries(f *fixture) {
 	m := f.fill(3)
 	f.commit(shelf.Commit{
 		Pages: []shelf.Page{m[0].Page, m[1].Page, m[2].Page},
@@ -46,7 +53,7 @@ func deferral(f *fixture) {
 	check("after a shift and a deletion", shelf.Slot{}, second(99), 9, "body 0/a, body 1/again", time.Time{})
 }
 
-func failures(f *fixture) {
+func testFailedEntries(f *fixture) {
 	m := f.fill(12) // 10 must sort after 9
 	c := shelf.Commit{}
 	for i := range m {
@@ -60,7 +67,7 @@ func failures(f *fixture) {
 	f.equal("a page of failures", page, []string{"body 9/", "body 10/"})
 }
 
-func repeatedCommit(f *fixture) {
+func testRepeatedCommit(f *fixture) {
 	m := f.fill(2)
 	f.equal("state before any commit", f.state(), ", version 0")
 	c := f.commit(shelf.Commit{Pages: []shelf.Page{m[0].Page}, Freed: m[0].Weight(), Floor: 1})
@@ -74,14 +81,14 @@ func repeatedCommit(f *fixture) {
 	f.equal("state", f.state(), "state 2, version 2")
 }
 
-func staleFence(f *fixture) {
+func testStaleFence(f *fixture) {
 	m := f.fill(1)[0]
 	old := f.acquire(alice)
 	_, err := f.shelf.Acquire(f.Context(), bob, []shelf.ReplicaID{alice, bob})
 	f.fails(err, shelf.ErrOwned)
 	f.commit(shelf.Commit{})
 
-	f.acquire(bob) // alice is no longer among the living
+	f.acquire(bob) // This succeeds, since alice is not among the members that acquire names.
 	late := &shelf.Commit{Fence: old, Version: 2, State: []byte("late"), Pages: []shelf.Page{m.Page}, Freed: m.Weight()}
 	f.fails(f.shelf.Commit(f.Context(), late), shelf.ErrStale)
 	f.equal("state", f.state(), "state 1, version 1")
@@ -97,63 +104,23 @@ func staleFence(f *fixture) {
 	f.ok(err)
 }
 
-func removal(f *fixture) {
-	m := f.fill(2)
-	f.add(f.ticket(alice, "k"))
-	c := f.commit(shelf.Commit{Moves: []shelf.Move{{Message: &m[0], To: shelf.Never}}})
-	f.fails(f.store.Remove(f.Context(), f.flow, 2), shelf.ErrStale)
-	f.ok(f.store.Remove(f.Context(), f.flow, 3))
-	_, err := f.appender.Append(f.message("late"))
-	f.fails(err, shelf.ErrRemoved)
-	c.Version = 1
-	f.fails(f.shelf.Commit(f.Context(), c), shelf.ErrStale)
+// second returns a due time whose nanoseconds matter.
+func second(n int) time.Time { return time.Unix(1_800_000_000+int64(n), 123_456_789) }
 
-	f.shelf, err = f.store.Shelf(f.Context(), f.flow)
+func (f *fixture) state() string {
+	f.Helper()
+	state, version, err := f.shelf.State(f.Context())
 	f.ok(err)
-	entries, _ := f.due(shelf.Slot{}, shelf.Never, 9)
-	f.equal("entries", len(entries), 0)
-	f.equal("state", f.state(), ", version 0")
-	f.equal("tail", f.tail(), shelf.Tail{})
-	f.equal("displaced by a key from before", f.add(f.ticket(alice, "k")), shelf.Origin{})
-	f.equal("numbers", numbers(f.read(0)), []uint64{0})
-	f.equal("a new fence is the old one", f.acquire(alice) == c.Fence, false)
+	return fmt.Sprintf("%s, version %d", state, version)
 }
 
-func forgetting(f *fixture) {
-	f.fill(2)
-	f.ok(f.store.Remove(f.Context(), f.flow, 2))
-	f.store.Forget(f.flow)
-	next, err := f.store.Shelf(f.Context(), f.flow)
+// due returns the index entries as "body/note", and when the next is due.
+func (f *fixture) due(from shelf.Slot, until time.Time, limit int) (entries []string, next time.Time) {
+	f.Helper()
+	found, next, err := f.shelf.Due(f.Context(), from, until, limit)
 	f.ok(err)
-	f.equal("the store still has the old shelf", next == f.shelf, false)
-	f.shelf = next
-	f.equal("tail", f.tail(), shelf.Tail{})
-}
-
-func reopening(f *fixture) {
-	if !f.place.Lasts {
-		f.Skip("this store forgets")
+	for _, e := range found {
+		entries = append(entries, string(e.Message.Body)+"/"+string(e.Note))
 	}
-	m := f.fill(3)
-	large := f.message("")
-	large.Kind = shelf.Large
-	f.ok(f.appender.AppendLarge(large, strings.NewReader("a large body")))
-	f.commit(shelf.Commit{
-		Pages: []shelf.Page{m[0].Page, m[1].Page}, Freed: m[0].Weight(), Floor: 2,
-		Moves: []shelf.Move{{Message: &m[1], To: second(5), Note: []byte("note")}},
-	})
-	f.ok(f.store.Swap(f.Context(), f.flow, 0, map[string][]byte{"a": []byte("1")}))
-	tail, log := f.tail(), f.read(0)
-
-	f.ok(f.store.Close())
-	f.open()
-	f.equal("tail", f.tail(), tail)
-	f.equal("log", f.read(0), log)
-	f.equal("state", f.state(), "state 1, version 1")
-	f.equal("body", string(f.body(large)), "a large body")
-	entries, _ := f.due(shelf.Slot{}, second(5), 9)
-	f.equal("index", entries, []string{"body 1/note"})
-	f.equal("records", f.records(0), "map[a:1], revision 1")
-	f.equal("the next number", f.fill(1)[0].Number, uint64(4))
-	f.commit(shelf.Commit{})
+	return entries, next
 }
