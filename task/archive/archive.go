@@ -1,11 +1,10 @@
-// Package archive gathers the files that travel with a task, and packs them.
+// Package archive gathers the files that travel with a task, and packs and unpacks them.
 //
 // It serves the deviceflow command, and its names may change in any release.
 package archive
 
 import (
 	"archive/zip"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -21,106 +20,154 @@ import (
 	"github.com/simdc/deviceflow/task"
 )
 
-// MaxSize bounds the files that travel with a task, which are held in memory and in the store.
+// MaxSize bounds the files that travel with a task, in bytes.
 const MaxSize = 256 << 20
 
 // Files are the files that travel with a task: to a server, or to Ray's workers.
 type Files struct {
-	Root  string   // the folder on this machine that holds them all
-	Dir   string   // the task's own folder, from Root, with slashes
-	Names []string // likewise
+	// Root is the folder on this machine that holds all the files.
+	Root string
+	// Dir is the task's own folder. It is relative to Root, and written with slashes.
+	Dir string
+	// Names are the paths of the files, written in the same way.
+	Names []string
 }
 
 // ForTask returns the files that a task names by relative paths. Those with absolute paths are left where they are.
 func ForTask(t *task.Task) (Files, error) { return collect(t, t.AllFiles()) }
 
-// ForPrograms returns only the files that the task's programs need, which is what Ray's workers get.
+// ForPrograms is like [ForTask], but returns only the files that the task's programs need. Ray's workers get those.
 func ForPrograms(t *task.Task) (Files, error) { return collect(t, t.ProgramFiles()) }
 
-func collect(t *task.Task, paths []string) (p Files, err error) {
+// collect returns the files at paths, which begin in the task's folder. Root is that folder, or the nearest folder
+// above it that holds all the files.
+func collect(t *task.Task, paths []string) (Files, error) {
 	paths = slices.DeleteFunc(paths, func(path string) bool { return path == "" || filepath.IsAbs(path) })
 	dir, err := filepath.Abs(t.Dir)
 	if err != nil {
-		return p, err
+		return Files{}, err
 	}
-	p.Root = dir
-	from := func(path string) string {
-		relative, _ := filepath.Rel(p.Root, path) // both are absolute
-		return filepath.ToSlash(relative)
-	}
+	f := Files{Root: dir}
 	for _, path := range paths {
-		for !filepath.IsLocal(from(filepath.Join(dir, path))) && p.Root != filepath.Dir(p.Root) {
-			p.Root = filepath.Dir(p.Root)
-		}
+		f.widenRoot(filepath.Join(dir, path))
 	}
-	p.Dir = from(dir)
+	f.Dir = f.nameOf(dir)
+
+	var errs []error
 	for _, path := range paths {
-		err = errors.Join(err, p.Add(from(filepath.Join(dir, path))))
+		errs = append(errs, f.add(f.nameOf(filepath.Join(dir, path))))
 	}
-	if err != nil {
-		return p, t.Locate(&strict.Error{Err: err})
+	if err := errors.Join(errs...); err != nil {
+		return f, t.Locate(&strict.Error{Err: err})
 	}
-	return p, p.check()
+	slices.Sort(f.Names)
+	f.Names = slices.Compact(f.Names)
+	return f, f.checkSize()
 }
 
-// Add adds a file, or all in a folder but those whose names begin with a dot.
-func (p *Files) Add(name string) error {
-	return fs.WalkDir(os.DirFS(p.Root), name, func(path string, entry fs.DirEntry, err error) error {
-		hidden := err == nil && path != name && strings.HasPrefix(entry.Name(), ".")
-		switch {
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case err == nil && !hidden && !entry.IsDir():
-			p.Names = append(p.Names, path)
+// widenRoot moves Root up until it holds an absolute path.
+func (f *Files) widenRoot(path string) {
+	for !filepath.IsLocal(f.nameOf(path)) && f.Root != filepath.Dir(f.Root) {
+		f.Root = filepath.Dir(f.Root)
+	}
+}
+
+// nameOf returns an absolute path as it is written in Names.
+func (f *Files) nameOf(path string) string {
+	relative, _ := filepath.Rel(f.Root, path) // Both paths are absolute.
+	return filepath.ToSlash(relative)
+}
+
+// add adds a file, or all files in a folder. Within a folder it skips the names that begin with a dot.
+func (f *Files) add(name string) error {
+	return fs.WalkDir(os.DirFS(f.Root), name, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
 		}
-		return err
+		hidden := path != name && strings.HasPrefix(entry.Name(), ".")
+		if hidden && entry.IsDir() {
+			return fs.SkipDir
+		}
+		if !hidden && !entry.IsDir() {
+			f.Names = append(f.Names, path)
+		}
+		return nil
 	})
 }
 
-func (p *Files) check() error {
-	slices.Sort(p.Names)
-	p.Names = slices.Compact(p.Names)
+func (f *Files) checkSize() error {
 	var size int64
-	for _, name := range p.Names {
-		info, err := os.Stat(filepath.Join(p.Root, name))
+	for _, name := range f.Names {
+		info, err := os.Stat(filepath.Join(f.Root, name))
 		if err != nil {
 			return err
 		}
-		if size += info.Size(); size > MaxSize {
-			return &strict.Error{Err: fmt.Errorf("with %s, the task's files are over the limit of %d MiB; put large ones where the task will run, and name them by absolute paths", name, MaxSize>>20)}
+		size += info.Size()
+		if size > MaxSize {
+			return &strict.Error{Err: fmt.Errorf("with %s, the task's files are over the limit of %d MiB; "+
+				"put large ones where the task will run, and name them by absolute paths", name, MaxSize>>20)}
 		}
 	}
 	return nil
 }
 
-// CopyTo calls create for each file, and copies the file to what that returns.
-func (p Files) CopyTo(create func(name string) (io.Writer, error)) error {
-	for _, name := range p.Names {
-		file, err := os.Open(filepath.Join(p.Root, name))
-		if err != nil {
-			return err
-		}
-		w, err := create(name)
-		if err == nil {
-			_, err = io.Copy(w, file)
-		}
-		if err := errors.Join(err, file.Close()); err != nil {
+// CopyTo calls create for each file, and copies the file to the writer that create returns.
+func (f Files) CopyTo(create func(name string) (io.Writer, error)) error {
+	for _, name := range f.Names {
+		if err := f.copyFile(name, create); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Zip returns the files as an archive, in which any of them may be run.
-func (p Files) Zip() ([]byte, error) {
-	var archive bytes.Buffer
-	w := zip.NewWriter(&archive)
-	w.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
-	err := p.CopyTo(func(name string) (io.Writer, error) {
+func (f Files) copyFile(name string, create func(name string) (io.Writer, error)) error {
+	file, err := os.Open(filepath.Join(f.Root, name))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	w, err := create(name)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(w, file)
+	return err
+}
+
+// WriteZip writes the files to w as a zip archive. It marks each file as executable, since any may be a program.
+func (f Files) WriteZip(w io.Writer) error {
+	archive := zip.NewWriter(w)
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
+	err := f.CopyTo(func(name string) (io.Writer, error) {
 		header := &zip.FileHeader{Name: name, Method: zip.Deflate}
 		header.SetMode(0o700)
-		return w.CreateHeader(header)
+		return archive.CreateHeader(header)
 	})
-	err = errors.Join(err, w.Close())
-	return archive.Bytes(), err
+	if err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+// Unpack unpacks a file from [Files.WriteZip] into the new folder root.
+// It also makes dir, the task's own folder beneath root, which may hold no file.
+func Unpack(zipFile, root, dir string) error {
+	if err := unpack(zipFile, root, dir); err != nil {
+		return fmt.Errorf("unpack the task's files: %w", err)
+	}
+	return nil
+}
+
+func unpack(zipFile, root, dir string) error {
+	archive, err := zip.OpenReader(zipFile)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	archive.RegisterDecompressor(zip.Deflate, flate.NewReader)
+	if err := os.CopyFS(root, archive); err != nil {
+		return err
+	}
+	return os.MkdirAll(filepath.Join(root, dir), 0o700)
 }

@@ -1,15 +1,13 @@
 package queue
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"time"
 
@@ -21,8 +19,11 @@ const (
 	// maxTries is how often one round may end with its server's crash, or with a retryable error, before the
 	// task fails. By then the task itself is the likely cause.
 	maxTries = 5
-	// windUp is how long an ended attempt tries to store its end. After that it counts as lost.
-	windUp = 10 * time.Second
+	// finishTimeout is how long an attempt tries to store a checkpoint, or its end.
+	// An attempt whose end is not stored counts as lost.
+	finishTimeout = 10 * time.Second
+	// leaseCheckInterval is how often an attempt checks that its replica still has its lease.
+	leaseCheckInterval = pollInterval / 4
 )
 
 var (
@@ -30,206 +31,216 @@ var (
 	errInterrupted = errors.New("interrupted")
 )
 
-// A retryable error ends an attempt for a reason that may pass: the store failed, or the task's process died.
-type retryable struct{ error }
+// A retryableError ends an attempt for a reason that may pass: the store failed, or the task's process died.
+type retryableError struct{ error }
 
-func (r retryable) Unwrap() error { return r.error }
+func (r retryableError) Unwrap() error { return r.error }
 
-// An attempt is a task at work on this replica.
+// An attempt is one run of a task on this replica, from a claim until the task ends or goes back to the queue.
 type attempt struct {
-	claim  record
-	memory int64 // as in its Job
-	store  Store
-	cancel context.CancelCauseFunc
-	log    *slog.Logger
+	claim   record
+	memory  int64 // This is the job's Memory.
+	records taskRecords
+	cancel  context.CancelCauseFunc
+	log     *slog.Logger // This logger writes to the task's own log.
 
-	checkpoint pen
-	publishing sync.Mutex // guards view and published
-	view       pen
-	published  map[string][]byte
+	// checkpoints needs no lock, since a runner saves one checkpoint at a time.
+	checkpoints checkpointWriter
+	publisher   viewPublisher
 
 	mu       sync.Mutex
-	round    int
-	result   *runner.Result
-	progress func() runner.Snapshot
-	lines    Log
-	unsaved  error // why the last checkpoint is not in the store
-	advanced bool  // this attempt has stored a round
+	view     liveView
+	saveErr  error // This says why the last checkpoint is not in the store.
+	advanced bool  // The attempt has stored a new round.
 }
 
-// begin starts an attempt at a task that this replica has claimed. It needs mu held.
-func (m *Manager) begin(claim record) {
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(m.life))
-	l := locker{m.store, claim.Key}
+// startAttempt starts an attempt at a task that this replica has claimed. It needs mu held.
+func (m *Manager) startAttempt(claim record) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(m.lifetime))
+	records := m.recordsOf(claim.Key)
 	a := &attempt{
-		claim: claim, store: m.store, cancel: cancel, round: claim.Round,
-		memory:     task.MemoryLimit(claim.Need, m.pool.Capacity()),
-		checkpoint: pen{locker: l, set: checkpointSet, attempt: claim.Attempt}, view: pen{locker: l, set: viewSet, attempt: claim.Attempt},
+		claim:       claim,
+		memory:      task.MemoryLimit(claim.Need, m.pool.Capacity()),
+		records:     records,
+		cancel:      cancel,
+		checkpoints: checkpointWriter{fencedWriter: fencedWriter{task: records, set: checkpointSet, attempt: claim.Attempt}},
+		publisher:   viewPublisher{writer: fencedWriter{task: records, set: viewSet, attempt: claim.Attempt}},
+		view:        liveView{round: claim.Round},
 	}
 	a.log = slog.New(slog.NewTextHandler(a, nil))
 	m.attempts[claim.Key] = a
 	m.log.Info("task started", "task", claim.ID)
-	m.working.Go(func() {
-		var watching sync.WaitGroup
-		watching.Go(func() { a.watch(ctx, m.life) })
+	m.goroutines.Go(func() {
+		// These are two goroutines, since a store that is down would keep one from looking at the lease.
+		var background sync.WaitGroup
+		background.Go(func() { a.watchReplica(ctx, m.lifetime) })
+		background.Go(func() { a.keepPublishing(ctx) })
+
 		err := a.run(ctx, m.runner)
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 		cancel(nil)
-		watching.Wait()
+		background.Wait()
 		m.finish(a, err)
 	})
 }
 
-// follow ends the attempt if its record, now r, says that it should.
-func (a *attempt) follow(r *record) {
+// recordChanged ends the attempt if the task's new record says so. The record is nil if the task has been removed.
+func (a *attempt) recordChanged(r *record) {
 	switch {
-	case r == nil || !a.has(r):
-		a.cancel(errTaken)
+	case r == nil || !a.owns(r):
+		a.cancel(errTakenOver)
 	case r.State == Stopping:
 		a.cancel(errStopped)
 	}
 }
 
-func (a *attempt) has(r *record) bool {
-	return r.Key == a.claim.Key && r.Attempt == a.claim.Attempt && r.Holder != 0
+// owns reports whether a record still has the attempt's claim.
+func (a *attempt) owns(r *record) bool {
+	return r.Key == a.claim.Key && r.Attempt == a.claim.Attempt && r.Replica != 0
 }
 
-// watch ends the attempt when its replica stops or loses its lease, and keeps its view fresh for other replicas.
-func (a *attempt) watch(ctx, replica context.Context) {
-	var publishing sync.WaitGroup // apart, since a store that is down would keep the lease from being looked at
-	defer publishing.Wait()
-	publishing.Go(func() {
-		for tick := time.Tick(time.Second); ; {
-			select {
-			case <-tick:
-				_ = a.publish(ctx) // the next tick tries again
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
-	for tick := time.Tick(beat / 4); ; {
+// watchReplica ends the attempt when its replica stops or loses its lease.
+func (a *attempt) watchReplica(ctx, replica context.Context) {
+	tick := time.Tick(leaseCheckInterval)
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-replica.Done():
 			a.cancel(fmt.Errorf("%w: the server is stopping", errInterrupted))
 		case <-tick:
-			if !a.store.Leased() {
+			if !a.records.store.Leased() {
 				a.cancel(fmt.Errorf("%w: the replica has lost its lease", errInterrupted))
 			}
 		}
 	}
 }
 
+// run prepares a job from what is stored, and has r run it.
 func (a *attempt) run(ctx context.Context, r Runner) error {
-	from, model, crashesBefore, err := a.recall(ctx)
-	source, sourceErr := a.view.source(ctx)
-	if err := cmp.Or(err, sourceErr); err != nil {
-		return retryable{fmt.Errorf("read the stored task: %w", err)}
+	unreadable := func(err error) error { return retryableError{fmt.Errorf("read the stored task: %w", err)} }
+	stored, from, err := a.takeOver(ctx)
+	if err != nil {
+		return unreadable(err)
 	}
-	if a.claim.Crashes-crashesBefore >= maxTries {
+	source, err := a.records.source(ctx)
+	if err != nil {
+		return unreadable(err)
+	}
+	if a.claim.Crashes-stored.crashes() >= maxTries {
 		return fmt.Errorf("its server went down %d times during round %d", maxTries, from.Round+1)
 	}
+
 	scratch, err := os.MkdirTemp("", scratchPattern(&a.claim))
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	if root := filepath.Join(scratch, "files"); source.Pieces > 0 {
-		if err := a.view.unpack(ctx, source, root); err != nil {
+	if source.hasFiles() {
+		if source.Dir, err = a.records.unpackFiles(ctx, source, scratch); err != nil {
 			return err
 		}
-		source.Dir = filepath.Join(root, source.Dir)
 	}
-	from.ModelFile = filepath.Join(scratch, "resumed.json")
-	if err := os.WriteFile(from.ModelFile, model, 0o600); err != nil {
-		return err
+	if from.Round > 0 {
+		from.ModelFile = filepath.Join(scratch, "resumed.json")
+		if err := writeFile(from.ModelFile, func(w io.Writer) error { return a.records.copyModel(ctx, w, stored) }); err != nil {
+			return unreadable(err)
+		}
 	}
+
 	a.log.Info("started", "from_round", from.Round+1)
 	result, err := r.Run(ctx, Job{
-		Source: source.Source, RunID: a.claim.Key, Granted: a.claim.Need, Memory: a.memory,
-		From: from, Log: a, Scratch: scratch,
-		Save:  func(c Checkpoint) { a.save(ctx, c) },
-		Watch: func(progress func() runner.Snapshot) { a.set(func() { a.progress = progress }) },
+		Source:  source.Source,
+		RunID:   a.claim.Key,
+		Granted: a.claim.Need,
+		Memory:  a.memory,
+		From:    from,
+		Log:     a,
+		Scratch: scratch,
+		Save:    func(c Checkpoint) { a.save(ctx, c) },
+		Watch:   a.setProgress,
 	})
-	a.set(func() {
-		// A task whose last model was not stored has not succeeded.
-		if err = cmp.Or(err, a.unsaved); result != nil && a.unsaved == nil {
-			a.result = result
-		}
-	})
-	return err
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if result != nil && a.saveErr == nil {
+		a.view.result = result
+	}
+	if err != nil {
+		return err
+	}
+	return a.saveErr // A task whose last model was not stored has not succeeded.
 }
 
+// takeOver shuts earlier attempts out, and goes on from the log and the checkpoint that they stored.
+// It returns that checkpoint as it is stored, and as a job takes it but without its model.
+func (a *attempt) takeOver(ctx context.Context) (storedCheckpoint, Checkpoint, error) {
+	a.publisher.mu.Lock()
+	defer a.publisher.mu.Unlock()
+	shown, err := a.publisher.writer.acquire(ctx)
+	if err != nil {
+		return nil, Checkpoint{}, err
+	}
+	stored, err := a.checkpoints.takeOver(ctx)
+	if err != nil {
+		return nil, Checkpoint{}, err
+	}
+	result, err := stored.result()
+	if err != nil {
+		return nil, Checkpoint{}, err
+	}
+	a.publisher.published = map[string][]byte{}
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.view = liveView{round: stored.round(), result: result, lines: storedView(shown).log()}
+	return stored, Checkpoint{Round: stored.round(), Result: result}, nil
+}
+
+// save stores a checkpoint. If it cannot, it ends the attempt.
+func (a *attempt) save(ctx context.Context, c Checkpoint) {
+	// A round that has finished is worth keeping, even if the task is stopping.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
+	defer cancel()
+	if err := a.checkpoints.save(ctx, c, a.claim.Crashes); err != nil {
+		err = retryableError{fmt.Errorf("store round %d: %w", c.Round, err)}
+		a.mu.Lock()
+		a.saveErr = err
+		a.mu.Unlock()
+		a.cancel(err)
+		return
+	}
+
+	a.mu.Lock()
+	if c.Round > a.view.round {
+		a.advanced = true
+	}
+	a.view.round = c.Round
+	a.view.result = c.Result
+	a.saveErr = nil
+	a.mu.Unlock()
+
+	// The view is stored now, or a crash would lose the log of a round that is not played again.
+	_ = a.publish(ctx) // The next tick tries again.
+}
+
+func (a *attempt) setProgress(progress func() runner.Snapshot) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.view.snapshot = progress
+}
+
+// scratchPattern is the name of an attempt's scratch folder, as os.MkdirTemp and filepath.Glob take it.
 func scratchPattern(r *record) string {
 	return fmt.Sprintf("deviceflow-task-%s-%d-*", r.Key, r.Attempt)
 }
 
-// removeScratch removes what an attempt that crashed has left, if that was on this machine.
+// removeScratch removes the scratch folder of an attempt that crashed, if that was on this machine.
 func removeScratch(r *record) {
-	left, _ := filepath.Glob(filepath.Join(os.TempDir(), scratchPattern(r)))
-	for _, dir := range left {
-		_ = os.RemoveAll(dir) // it is in a temporary folder
+	dirs, _ := filepath.Glob(filepath.Join(os.TempDir(), scratchPattern(r)))
+	for _, dir := range dirs {
+		_ = os.RemoveAll(dir) // The system clears its temporary folder in the end.
 	}
-}
-
-func (a *attempt) set(change func()) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	change()
-}
-
-// recall takes over what earlier attempts have stored.
-func (a *attempt) recall(ctx context.Context) (from Checkpoint, model []byte, crashes int, err error) {
-	a.publishing.Lock()
-	defer a.publishing.Unlock()
-	seen, err := a.view.take(ctx)
-	if err != nil {
-		return from, nil, 0, err
-	}
-	saved, err := a.checkpoint.take(ctx)
-	if err != nil {
-		return from, nil, 0, err
-	}
-	from = Checkpoint{Round: number(saved["round"])}
-	if saved["result"] != nil {
-		if err := json.Unmarshal(saved["result"], &from.Result); err != nil {
-			return from, nil, 0, err
-		}
-	}
-	a.set(func() { a.round, a.result, a.lines = from.Round, from.Result, decodeView(seen).log() })
-	a.published = map[string][]byte{}
-	return from, saved["model"], number(saved["crashes"]), nil
-}
-
-func number(text []byte) int {
-	n, _ := strconv.Atoi(string(text)) // an absent record is zero
-	return n
-}
-
-func (a *attempt) save(ctx context.Context, c Checkpoint) {
-	// A round that has finished is worth keeping, even if the task is stopping.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), windUp)
-	defer cancel()
-	result, _ := json.Marshal(c.Result)
-	model, err := os.ReadFile(c.ModelFile)
-	if err == nil {
-		err = a.checkpoint.write(ctx, map[string][]byte{
-			"round": []byte(strconv.Itoa(c.Round)), "crashes": []byte(strconv.Itoa(a.claim.Crashes)), "result": result, "model": model,
-		})
-	}
-	if err != nil {
-		err = retryable{fmt.Errorf("store round %d: %w", c.Round, err)}
-		a.set(func() { a.unsaved = err })
-		a.cancel(err)
-		return
-	}
-	a.set(func() {
-		a.advanced = a.advanced || c.Round > a.round
-		a.round, a.result, a.unsaved = c.Round, c.Result, nil
-	})
-	_ = a.publish(ctx) // now, or a crash would lose the log of a round that is not played again; a tick tries again
 }

@@ -13,10 +13,11 @@ import (
 	"github.com/simdc/deviceflow/task/runner"
 )
 
-// A Submission is a task file and where its other files are.
+// A Submission is a task file, and the files that came with it.
 type Submission struct {
 	Source
-	// Uploaded, if not nil, is files that will not last. Dir is among them.
+	// Uploaded is nil if the task's files are on the server. Otherwise Dir is a folder among them, and they need
+	// last only until the call returns.
 	Uploaded *archive.Files
 }
 
@@ -55,75 +56,90 @@ func (m *Manager) Submit(ctx context.Context, s Submission) (Task, error) {
 	if err != nil {
 		return Task{}, &RefusedError{err}
 	}
-	r := record{Format: format, ID: t.ID, Key: rand.Text(), Priority: t.Priority, Rounds: t.Rounds, Need: demand.Need, Slack: demand.Slack, State: Queued}
-	idIsFree := func() error {
-		if other := m.tasks[r.ID]; other != nil {
-			return ConflictError(fmt.Sprintf("there is already a task %s (%s); give this one another id (--id), or remove that one", r.ID, other.State))
-		}
-		return nil
-	}
-	if err := m.locked(ctx, idIsFree); err != nil {
+	// This early check spares the store a large upload. The one that counts is made again below.
+	if err := m.withIndex(ctx, func() error { return m.checkIDFree(t.ID) }); err != nil {
 		return Task{}, err
 	}
 
-	ctx = context.WithoutCancel(ctx) // a client that leaves must not leave half a task
-	if err = m.keep(ctx, r.Key, s); err == nil {
-		err = m.locked(ctx, func() error {
-			if err := idIsFree(); err != nil {
-				return err
-			}
-			m.resize(demand.Cluster)
-			r.Serial, r.Submitted = m.serial+1, m.store.Now()
-			return m.put(ctx, r)
-		})
+	ctx = context.WithoutCancel(ctx) // A client that leaves must not leave half a task behind.
+	r := record{
+		Format:   format,
+		ID:       t.ID,
+		Key:      rand.Text(),
+		Priority: t.Priority,
+		Rounds:   t.Rounds,
+		Need:     demand.Need,
+		Slack:    demand.Slack,
+		State:    Queued,
 	}
-	if err == nil {
-		m.tend(ctx)
-	}
-	if err != nil || s.Uploaded != nil {
-		_ = m.settle(ctx, r.Key) // or a sweep will
-	}
-	if err != nil {
+	if err := m.enqueue(ctx, r, s, demand.Cluster); err != nil {
+		_ = m.deleteIfOrphan(ctx, r.Key) // If this fails, a sweep deletes the uploaded files.
 		return Task{}, err
+	}
+	m.reconcile(ctx)
+	if s.Uploaded != nil {
+		_ = m.deleteIfOrphan(ctx, r.Key) // This only removes the mark, as a sweep otherwise will.
 	}
 	return m.Task(ctx, r.ID)
 }
 
-func (m *Manager) keep(ctx context.Context, key string, s Submission) (err error) {
-	var archive []byte
+// checkIDFree needs mu held.
+func (m *Manager) checkIDFree(id string) error {
+	other := m.tasks[id]
+	if other == nil {
+		return nil
+	}
+	const advice = "give this one another id (--id), or remove that one"
+	return ConflictError(fmt.Sprintf("there is already a task %s (%s); %s", id, other.State, advice))
+}
+
+// enqueue stores a submission under r's key, and then adds r to the index.
+// The pool learns the capacity of the task's Ray cluster, if it has one.
+func (m *Manager) enqueue(ctx context.Context, r record, s Submission, cluster alloc.Amounts) error {
 	if s.Uploaded != nil {
-		s.Dir = s.Uploaded.Dir
-		if archive, err = s.Uploaded.Zip(); err != nil {
-			return err
-		}
-		if err := m.markLoose(ctx, key, &looseNote{m.store.Self(), m.store.Now()}); err != nil {
+		if err := m.markOrphan(ctx, r.Key); err != nil {
 			return err
 		}
 	}
-	return locker{m.store, key}.fill(ctx, s.Source, archive)
+	if err := m.recordsOf(r.Key).create(ctx, s); err != nil {
+		return err
+	}
+	return m.withIndex(ctx, func() error {
+		if err := m.checkIDFree(r.ID); err != nil {
+			return err
+		}
+		m.resize(cluster)
+		r.Serial = m.lastSerial + 1
+		r.Submitted = m.store.Now()
+		return m.put(ctx, r)
+	})
 }
 
-// Allocate says how a task would be split if it were submitted. Its phones are frozen meanwhile,
-// if they are free, since a trial may use them.
+// Allocate says how a task would be split if it were submitted.
+// A trial may use the task's phones, so they are frozen meanwhile if they are free.
 func (m *Manager) Allocate(ctx context.Context, s Source) (*runner.Allocation, error) {
 	_, demand, err := m.admit(ctx, s)
 	if err != nil {
 		return nil, &RefusedError{err}
 	}
-	owner, phones := rand.Text(), maps.Clone(demand.Need)
+	granted := demand.Need
+	phones := maps.Clone(granted)
 	maps.DeleteFunc(phones, func(r alloc.Resource, _ int64) bool { return r.Kind != alloc.Phones })
+
+	owner := rand.Text()
 	m.mu.Lock()
-	if m.pool.Freeze(owner, phones) != nil {
-		demand.Need.Add(phones, -1)
+	if err := m.pool.Freeze(owner, phones); err != nil {
+		granted.Add(phones, -1) // The phones are at work, so the job gets none.
 	}
-	job := Job{Source: s, Granted: demand.Need, Memory: task.MemoryLimit(demand.Need, m.pool.Capacity())}
+	job := Job{Source: s, Granted: granted, Memory: task.MemoryLimit(granted, m.pool.Capacity())}
 	m.mu.Unlock()
 	defer func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.pool.Release(owner)
-		m.stale = true
+		m.scheduleNeeded = true
 	}()
+
 	allocation, err := m.runner.Allocate(ctx, job)
 	if err != nil {
 		return nil, &RefusedError{err}
@@ -131,35 +147,45 @@ func (m *Manager) Allocate(ctx context.Context, s Source) (*runner.Allocation, e
 	return allocation, nil
 }
 
-// Stop takes a task out of the queue, or ends it. It waits for that a while, and then returns the task
+// Stop takes a task out of the queue, or ends it. It waits a while for the task to end, and then returns the task
 // as it is. Stopping a task that has ended does nothing.
 func (m *Manager) Stop(ctx context.Context, id string) (Task, error) {
-	err := m.locked(ctx, func() error {
-		switch r, err := m.find(id); r.State {
+	err := m.withIndex(ctx, func() error {
+		r, err := m.find(id)
+		if err != nil {
+			return err
+		}
+		switch r.State {
 		case Queued:
 			return m.put(ctx, r.released(Stopped, m.store.Now()))
 		case Running:
 			r.State = Stopping
 			return m.put(ctx, r)
-		default:
-			return err
 		}
+		return nil
 	})
 	if err != nil {
 		return Task{}, err
 	}
-	m.tend(ctx)
-	for giveUp := time.Now().Add(windUp); ; time.Sleep(10 * time.Millisecond) {
-		if t, err := m.Task(ctx, id); err != nil || t.State != Stopping || time.Now().After(giveUp) || ctx.Err() != nil {
+	m.reconcile(ctx)
+
+	deadline := time.Now().Add(finishTimeout)
+	for {
+		t, err := m.Task(ctx, id)
+		if err != nil || t.State != Stopping {
 			return t, err
 		}
+		if time.Now().After(deadline) || ctx.Err() != nil {
+			return t, nil
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
-// Remove deletes a task that has ended, with its files, its log and its result.
+// Remove deletes a task that has ended, with its files, its log, its result and its model.
 func (m *Manager) Remove(ctx context.Context, id string) error {
 	var key string
-	err := m.locked(ctx, func() error {
+	err := m.withIndex(ctx, func() error {
 		r, err := m.find(id)
 		if err != nil {
 			return err
@@ -168,13 +194,13 @@ func (m *Manager) Remove(ctx context.Context, id string) error {
 			return ConflictError(fmt.Sprintf("task %s is %s; stop it first", id, r.State))
 		}
 		key = r.Key
-		if err := m.markLoose(ctx, key, &looseNote{m.store.Self(), m.store.Now()}); err != nil {
+		if err := m.markOrphan(ctx, key); err != nil {
 			return err
 		}
-		return m.swap(ctx, id, nil, nil)
+		return m.swap(ctx, id, nil)
 	})
 	if err != nil {
 		return err
 	}
-	return m.settle(context.WithoutCancel(ctx), key)
+	return m.deleteIfOrphan(context.WithoutCancel(ctx), key)
 }

@@ -2,6 +2,8 @@ package queue_test
 
 import (
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +11,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/task/archive"
 	"github.com/simdc/deviceflow/task/queue"
 )
 
@@ -75,11 +78,13 @@ func TestTheRoundsFromBeforeACrashAreShown(t *testing.T) {
 
 func TestALaterFormatIsRefused(t *testing.T) {
 	inWorld(t, func(w *world) {
-		if err := w.store.Swap(t.Context(), "tasks", 0, map[string][]byte{"a": []byte(`{"format":2,"need":["in another shape"]}`)}); err != nil {
+		record := []byte(`{"format":3,"need":["in another shape"]}`)
+		if err := w.store.Swap(t.Context(), "tasks", 0, map[string][]byte{"a": record}); err != nil {
 			t.Fatal(err)
 		}
 		r := &replica{world: w}
-		if _, err := queue.Start(t.Context(), r, fakeRunner{r}, nil, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), "task a: it has format 2") {
+		_, err := queue.Start(t.Context(), r, fakeRunner{r}, nil, slog.New(slog.DiscardHandler))
+		if err == nil || !strings.Contains(err.Error(), "task a: it has format 3") {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -90,7 +95,8 @@ func TestAClusterThatNoTaskNamesLeavesThePool(t *testing.T) {
 		r := w.start(1)
 		r.Resize(alloc.Bundle("http://ray.invalid", 4, 4e9, 0))
 		time.Sleep(time.Minute)
-		if all, err := r.Resources(t.Context()); len(all) != len(r.capacity) || slices.ContainsFunc(all, func(u queue.Usage) bool { return u.Cluster != "" }) {
+		all, err := r.Resources(t.Context())
+		if len(all) != len(r.capacity) || slices.ContainsFunc(all, func(u queue.Usage) bool { return u.Cluster != "" }) {
 			t.Errorf("got %+v (error: %v)", all, err)
 		}
 	})
@@ -175,4 +181,31 @@ func TestTasksThatWereRunningGoOnFirst(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestASweepFinishesARemovalThatACrashCutShort(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "first"), []byte("0."), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	inWorld(t, func(w *world) {
+		r := w.start(1)
+		s := submission("a", 0, 2, alloc.Amounts{cpu: 1})
+		s.Uploaded = &archive.Files{Root: dir, Dir: ".", Names: []string{"first"}}
+		if _, err := r.Submit(w.t.Context(), s); err != nil {
+			w.t.Fatal(err)
+		}
+		time.Sleep(time.Minute)
+		r.want("a", queue.Succeeded, 2)
+
+		w.failOnce("-files")
+		if err := r.Remove(w.t.Context(), "a"); err == nil {
+			w.t.Fatal("the removal was not cut short")
+		}
+		w.wantBlobs(1)
+		r.crash()
+		w.start(1)
+		synctest.Wait()
+		w.wantEmptyStore()
+	})
 }

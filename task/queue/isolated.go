@@ -24,7 +24,7 @@ import (
 
 const (
 	// memoryMargin is what a task's process may use beyond the task's memory, in bytes. It covers the program
-	// itself, and the buffers of the task's own proxy.
+	// itself, and the buffers of the task's own proxy or the bodies that its virtual clock keeps in memory.
 	memoryMargin = 512 << 20
 	// memoryInterval is how often the server measures a task's process.
 	memoryInterval = 100 * time.Millisecond
@@ -34,7 +34,7 @@ const (
 	maxCrashReport = 2000
 )
 
-// Isolated is the [Runner] of a server. It runs each task and each trial in a process of its own, so that none
+// Isolated is the [Runner] of a server. It runs each task and each trial in a process of its own, so that no task
 // can take the server down. That process is this program, with the command [ProcessCommand].
 type Isolated struct {
 	Phones *phones.Cluster // may be nil
@@ -65,7 +65,9 @@ func (r Isolated) Run(ctx context.Context, job Job) (*runner.Result, error) {
 // supervise fills in the rest of an assignment from its job, starts a process for it, and answers the process's calls
 // until it has ended. It returns an error only if the process did not report a completion.
 func (r Isolated) supervise(ctx context.Context, job Job, work Assignment) (*Completion, error) {
-	work.Source, work.Granted, work.MemoryLimit = job.Source, job.Granted, job.Memory+memoryMargin
+	work.Source = job.Source
+	work.Granted = job.Granted
+	work.MemoryLimit = job.Memory + memoryMargin
 	if r.Phones != nil {
 		work.Phones = new(r.Phones.Config())
 	}
@@ -78,7 +80,7 @@ func (r Isolated) supervise(ctx context.Context, job Job, work Assignment) (*Com
 	var report crashReport
 	p, err := startProcess(&report)
 	if err != nil {
-		return nil, retryable{err}
+		return nil, retryableError{err}
 	}
 
 	var guarding sync.WaitGroup
@@ -96,9 +98,10 @@ func (r Isolated) supervise(ctx context.Context, job Job, work Assignment) (*Com
 	case killed != nil:
 		return nil, killed
 	}
-	return nil, retryable{report.explain(p.ExitStatus(), job.Log)}
+	return nil, retryableError{report.explain(p.ExitStatus(), job.Log)}
 }
 
+// startProcess starts this program again, as a task's process.
 func startProcess(stderr io.Writer) (*child.Process, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -106,9 +109,9 @@ func startProcess(stderr io.Writer) (*child.Process, error) {
 	}
 	command := child.Command{Args: []string{self, ProcessCommand}, Stderr: stderr}
 	if runtime.GOOS == "linux" {
-		command.Path = "/proc/self/exe" // this very build, even after an upgrade has replaced its file
+		command.Path = "/proc/self/exe" // This is the running build, even after an upgrade has replaced its file.
 	}
-	// The process itself calls Ray and S3. The programs that it starts do not inherit these.
+	// The process itself calls Ray and S3. The programs that it starts do not inherit these variables.
 	for _, name := range append([]string{ray.TokenVariable}, blob.KeyVariables...) {
 		if value, ok := os.LookupEnv(name); ok {
 			command.Env = append(command.Env, name+"="+value)
@@ -121,14 +124,16 @@ func startProcess(stderr io.Writer) (*child.Process, error) {
 // It returns nil once ended is closed.
 func guard(ctx context.Context, p *child.Process, limit int64, ended <-chan struct{}) error {
 	measured := process.Process{Pid: int32(p.Pid())}
-	stopping, tick := ctx.Done(), time.Tick(memoryInterval)
+	tick := time.Tick(memoryInterval)
+	stopping := ctx.Done()
 	var overdue <-chan time.Time
 	for {
 		select {
 		case <-ended:
 			return nil
 		case <-stopping:
-			stopping, overdue = nil, time.After(stopTimeout)
+			stopping = nil
+			overdue = time.After(stopTimeout)
 		case <-overdue:
 			p.Stop()
 			return context.Cause(ctx)

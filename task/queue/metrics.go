@@ -14,9 +14,6 @@ var (
 	usedMetric     = prometheus.NewDesc("deviceflow_resource_used", "What is measured as in use, by anything.", resourceLabels, nil)
 )
 
-// States lists them all.
-var States = []State{Queued, Running, Stopping, Succeeded, Failed, Stopped}
-
 // Describe implements [prometheus.Collector].
 func (*Manager) Describe(to chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{tasksMetric, capacityMetric, frozenMetric, usedMetric} {
@@ -24,28 +21,33 @@ func (*Manager) Describe(to chan<- *prometheus.Desc) {
 	}
 }
 
-// Collect implements [prometheus.Collector]. A scrape must work while the store is down, so it gives what
-// was last known.
+// Collect implements [prometheus.Collector]. A scrape must work while the store is down, so Collect gives the values
+// that were last known.
 func (m *Manager) Collect(to chan<- prometheus.Metric) {
-	known := m.known.Load()
-	for _, state := range States {
-		to <- prometheus.MustNewConstMetric(tasksMetric, prometheus.GaugeValue, float64(known.tasks[state]), string(state))
+	gauge := func(metric *prometheus.Desc, value float64, labels ...string) {
+		to <- prometheus.MustNewConstMetric(metric, prometheus.GaugeValue, value, labels...)
 	}
-	for _, u := range known.resources {
-		for metric, value := range map[*prometheus.Desc]*float64{capacityMetric: &u.Capacity, frozenMetric: &u.Frozen, usedMetric: u.Used} {
-			if value != nil {
-				to <- prometheus.MustNewConstMetric(metric, prometheus.GaugeValue, *value, string(u.Resource), u.Grade, u.Cluster)
-			}
+	values := m.metrics.Load()
+	for _, state := range States {
+		gauge(tasksMetric, float64(values.tasks[state]), string(state))
+	}
+	for _, u := range values.resources {
+		labels := []string{string(u.Resource), u.Grade, u.Cluster}
+		gauge(capacityMetric, u.Capacity, labels...)
+		gauge(frozenMetric, u.Frozen, labels...)
+		if u.Used != nil {
+			gauge(usedMetric, *u.Used, labels...)
 		}
 	}
 }
 
-type figures struct {
+// metricValues is a copy of what the metrics show, which a scrape can read without the manager's lock.
+type metricValues struct {
 	tasks     map[State]int
 	resources []Usage
 }
 
-// count brings the figures up to date. It needs mu held.
-func (m *Manager) count() {
-	m.known.Store(&figures{maps.Clone(m.states), m.usage()})
+// updateMetrics needs mu held.
+func (m *Manager) updateMetrics() {
+	m.metrics.Store(&metricValues{tasks: maps.Clone(m.stateCounts), resources: m.usage()})
 }

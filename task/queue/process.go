@@ -37,7 +37,7 @@ func RunProcess(ctx context.Context, in io.ReadCloser, out io.Writer) error {
 	limitMemory(work.MemoryLimit)
 	completion, err := server.perform(working, work)
 	if err != nil && ctx.Err() != nil {
-		return errors.New("a signal stopped it") // without a completion, the server runs the task again
+		return errors.New("a signal stopped it") // Without a completion, the server runs the task again.
 	}
 	completion.setError(err)
 	return server.call("Complete", completion, &None{})
@@ -47,16 +47,16 @@ func RunProcess(ctx context.Context, in io.ReadCloser, out io.Writer) error {
 // It also asks Linux to kill this process and its programs, and not the server, when memory runs out.
 func limitMemory(limit int64) {
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), limit/5*4))
-	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // other systems have no such file
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // Other systems have no such file.
 }
 
 // A supervisorClient makes a process's calls to its [supervisor]. It is safe for concurrent use.
 type supervisorClient struct {
 	client *rpc.Client
-	stop   context.CancelFunc // ends the work
+	stop   context.CancelFunc // This ends the work.
 }
 
-// call ends the work if the server has gone, so most callers have no use for its error.
+// call calls a method of the supervisor. It ends the work if the server has gone, so most callers can ignore its error.
 func (c *supervisorClient) call(method string, argument, reply any) error {
 	err := c.client.Call(serviceName+"."+method, argument, reply)
 	if err != nil {
@@ -73,17 +73,23 @@ func (c *supervisorClient) callOrStop(method string, argument any) {
 	}
 }
 
+// perform does the work in this process. The completion that it returns lacks the error.
 func (c *supervisorClient) perform(ctx context.Context, work Assignment) (Completion, error) {
 	var local InProcess
 	if work.Phones != nil {
 		local.Phones = runner.PhonesFrom(func() (*phones.Cluster, error) { return phones.Borrow(*work.Phones, c) })
 	}
 	watched := make(chan func() runner.Snapshot, 1)
-	go c.report(ctx, watched) // it ends with ctx, or with the process
+	go c.report(ctx, watched) // This goroutine ends with ctx, or with the process.
 	job := Job{
-		Source: work.Source, RunID: work.RunID, Granted: work.Granted, From: work.From.Value, Scratch: work.Scratch, Log: c,
-		Save:  func(checkpoint Checkpoint) { c.callOrStop("Save", ViaJSON[Checkpoint]{checkpoint}) },
-		Watch: func(progress func() runner.Snapshot) { watched <- progress },
+		Source:  work.Source,
+		RunID:   work.RunID,
+		Granted: work.Granted,
+		From:    work.From.Value,
+		Scratch: work.Scratch,
+		Log:     c,
+		Save:    func(checkpoint Checkpoint) { c.callOrStop("Save", ViaJSON[Checkpoint]{checkpoint}) },
+		Watch:   func(progress func() runner.Snapshot) { watched <- progress },
 	}
 	var completion Completion
 	var err error
@@ -95,7 +101,8 @@ func (c *supervisorClient) perform(ctx context.Context, work Assignment) (Comple
 	return completion, err
 }
 
-// report calls the server until ctx ends. Once watched has given it the round's progress, it sends that along.
+// report calls the server until ctx ends. Each call carries the round's progress, once watched has
+// delivered the function that gives it.
 func (c *supervisorClient) report(ctx context.Context, watched <-chan func() runner.Snapshot) {
 	var progress func() runner.Snapshot
 	tick := time.Tick(reportInterval)

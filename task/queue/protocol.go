@@ -27,28 +27,36 @@ func (v ViaJSON[T]) GobEncode() ([]byte, error) { return json.Marshal(v.Value) }
 // GobDecode implements [encoding/gob.GobDecoder].
 func (v *ViaJSON[T]) GobDecode(data []byte) error { return json.Unmarshal(data, &v.Value) }
 
-// An Assignment is the work of a task's process.
+// An Assignment is the work of a task's process. Most of its fields are those of a [Job].
 type Assignment struct {
-	Source       Source
-	AllocateOnly bool // it splits the devices, and plays no round
-	RunID        string
-	Granted      alloc.Amounts
-	From         ViaJSON[Checkpoint]
-	Scratch      string
-	MemoryLimit  int64          // in bytes; the server kills a process that uses more
-	Phones       *phones.Config // nil if the server has no phones
+	Source  Source
+	RunID   string
+	Granted alloc.Amounts
+	From    ViaJSON[Checkpoint]
+	Scratch string
+
+	// AllocateOnly has the process split the devices, and play no round.
+	AllocateOnly bool
+	// MemoryLimit is in bytes. The server kills a process that uses more.
+	MemoryLimit int64
+	// Phones is nil if the server has no phones.
+	Phones *phones.Config
 }
 
-// A Completion is how the work ended.
+// A Completion says how the work ended.
 type Completion struct {
-	Allocation ViaJSON[*runner.Allocation] // This answers an assignment with AllocateOnly.
-	Result     ViaJSON[*runner.Result]     // A result may come together with an error.
-	Error      string
-	Place      *ErrorPlace // nil unless the error lies in the task file
+	// Allocation answers an assignment with AllocateOnly.
+	Allocation ViaJSON[*runner.Allocation]
+	// Result answers any other assignment. It may come together with an error.
+	Result ViaJSON[*runner.Result]
+
+	Error string
+	// Location is set if the error lies in the task file.
+	Location *ErrorLocation
 }
 
-// An ErrorPlace is the parts of a [strict.Error].
-type ErrorPlace struct {
+// An ErrorLocation has the parts of a [strict.Error].
+type ErrorLocation struct {
 	File, Path, Cause string
 	Line              int
 }
@@ -70,30 +78,31 @@ type PhoneSample struct {
 
 // setError records the error that the work ended with, which may be nil.
 func (c *Completion) setError(err error) {
-	if err != nil {
-		c.Error = err.Error()
+	if err == nil {
+		return
 	}
-	if placed, ok := errors.AsType[*strict.Error](err); ok {
-		c.Place = &ErrorPlace{File: placed.File, Path: placed.Path, Cause: placed.Err.Error(), Line: placed.Line}
+	c.Error = err.Error()
+	if located, ok := errors.AsType[*strict.Error](err); ok {
+		c.Location = &ErrorLocation{File: located.File, Path: located.Path, Cause: located.Err.Error(), Line: located.Line}
 	}
 }
 
 // err rebuilds the error that the work ended with, or returns nil.
 func (c *Completion) err() error {
-	switch p := c.Place; {
-	case p != nil:
-		return placedError{c.Error, &strict.Error{File: p.File, Line: p.Line, Path: p.Path, Err: errors.New(p.Cause)}}
-	case c.Error != "":
+	if at := c.Location; at != nil {
+		return locatedError{c.Error, &strict.Error{File: at.File, Line: at.Line, Path: at.Path, Err: errors.New(at.Cause)}}
+	}
+	if c.Error != "" {
 		return errors.New(c.Error)
 	}
 	return nil
 }
 
-// A placedError has the whole text of an error, and wraps its place in the task file.
-type placedError struct {
-	text  string
-	place *strict.Error
+// A locatedError has the whole text of an error, and wraps the error's location in the task file.
+type locatedError struct {
+	text     string
+	location *strict.Error
 }
 
-func (e placedError) Error() string { return e.text }
-func (e placedError) Unwrap() error { return e.place }
+func (e locatedError) Error() string { return e.text }
+func (e locatedError) Unwrap() error { return e.location }

@@ -13,14 +13,16 @@ import (
 	"github.com/simdc/deviceflow/sim/ray"
 )
 
-// surveyEvery is how often use is measured, and the clusters that tasks name are asked for their capacity.
-const surveyEvery = 2 * time.Second
+// surveyInterval is how often use is measured, and the clusters that tasks name are asked for their capacity.
+const surveyInterval = 2 * time.Second
 
 // A ResourceName says which resource is meant.
 type ResourceName struct {
 	Resource alloc.Kind `json:"resource"`
-	Grade    string     `json:"grade,omitempty"`   // of phones
-	Cluster  string     `json:"cluster,omitempty"` // absent for this machine
+	// Grade is set for phones.
+	Grade string `json:"grade,omitempty"`
+	// Cluster is set for the resources of a Ray cluster.
+	Cluster string `json:"cluster,omitempty"`
 }
 
 func nameOf(r alloc.Resource) ResourceName {
@@ -30,20 +32,22 @@ func nameOf(r alloc.Resource) ResourceName {
 	return ResourceName{Resource: r.Kind, Cluster: r.Of}
 }
 
-func cluster(r alloc.Resource) ray.Cluster { return ray.Cluster(nameOf(r).Cluster) }
+// clusterOf returns the Ray cluster that has a resource. It is empty for this machine's resources and for phones.
+func clusterOf(r alloc.Resource) ray.Cluster { return ray.Cluster(nameOf(r).Cluster) }
 
 // Usage describes one resource, in cores, bytes, cards or phones.
 type Usage struct {
 	ResourceName
-	Capacity float64  `json:"capacity"`
-	Frozen   float64  `json:"frozen"`
-	Free     float64  `json:"free"`
-	Used     *float64 `json:"used,omitempty"` // by all that runs on the machines, if that was measured
+	Capacity float64 `json:"capacity"`
+	Frozen   float64 `json:"frozen"`
+	Free     float64 `json:"free"`
+	// Used is what all programs on the machines use together. It is nil if that was not measured.
+	Used *float64 `json:"used,omitempty"`
 }
 
 // Resources describes this replica's pool.
 func (m *Manager) Resources(ctx context.Context) (all []Usage, err error) {
-	err = m.locked(ctx, func() error {
+	err = m.withIndex(ctx, func() error {
 		all = m.usage()
 		return nil
 	})
@@ -52,11 +56,18 @@ func (m *Manager) Resources(ctx context.Context) (all []Usage, err error) {
 
 // usage needs mu held.
 func (m *Manager) usage() (all []Usage) {
-	capacity, frozen, free := m.pool.Capacity(), m.pool.Frozen(), m.pool.Free()
+	capacity := m.pool.Capacity()
+	frozen := m.pool.Frozen()
+	free := m.pool.Free()
 	named := maps.Clone(frozen)
 	maps.Copy(named, capacity)
 	for _, r := range named.Resources() {
-		u := Usage{ResourceName: nameOf(r), Capacity: r.Kind.Units(capacity[r]), Frozen: r.Kind.Units(frozen[r]), Free: r.Kind.Units(free[r])}
+		u := Usage{
+			ResourceName: nameOf(r),
+			Capacity:     r.Kind.Units(capacity[r]),
+			Frozen:       r.Kind.Units(frozen[r]),
+			Free:         r.Kind.Units(free[r]),
+		}
 		if used, ok := m.used[r]; ok {
 			u.Used = new(r.Kind.Units(used))
 		}
@@ -70,24 +81,25 @@ func (m *Manager) Resize(capacity alloc.Amounts) {
 	m.mu.Lock()
 	m.resize(capacity)
 	m.mu.Unlock()
-	m.tend(m.life)
+	m.reconcile(m.lifetime)
 }
 
-// resize needs mu held.
+// resize sets capacities in the pool, and trims the requests of queued tasks to fit. It needs mu held.
 func (m *Manager) resize(capacity alloc.Amounts) {
 	before := m.pool.Capacity()
-	if m.pool.Resize(capacity); maps.Equal(before, m.pool.Capacity()) {
+	m.pool.Resize(capacity)
+	if maps.Equal(before, m.pool.Capacity()) {
 		return
 	}
-	m.stale = true
-	for _, r := range m.waiting {
+	m.scheduleNeeded = true
+	for _, r := range m.queued {
 		if r.Slack.Count > 0 {
-			m.queue.Add(m.requestOf(r))
+			m.queue.Add(m.trimmedRequest(r))
 		}
 	}
 }
 
-// SetPhones says how many phones there are of each grade. Of other grades there are none.
+// SetPhones says how many phones there are of each grade. A grade that byGrade leaves out has none.
 func (m *Manager) SetPhones(byGrade map[string]int) {
 	phones := alloc.Amounts{}
 	m.mu.Lock()
@@ -101,6 +113,7 @@ func (m *Manager) SetPhones(byGrade map[string]int) {
 	m.Resize(phones)
 }
 
+// survey measures what is in use on this machine, and asks each Ray cluster for its capacity and its use.
 func (m *Manager) survey(ctx context.Context) {
 	used := alloc.Amounts{}
 	if busy, err := cpu.PercentWithContext(ctx, 0, true); err == nil {
@@ -112,7 +125,7 @@ func (m *Manager) survey(ctx context.Context) {
 		used[alloc.LocalMemory] = int64(memory.Total - memory.Available)
 	}
 	var asking sync.WaitGroup
-	for c := range m.clusters() {
+	for c := range m.pruneClusters() {
 		asking.Go(func() { m.surveyCluster(ctx, c, used) })
 	}
 	asking.Wait()
@@ -121,8 +134,9 @@ func (m *Manager) survey(ctx context.Context) {
 	m.used = used
 }
 
-// clusters returns those that a queued or running task names. The others leave the pool, since nobody asks after them.
-func (m *Manager) clusters() map[ray.Cluster]bool {
+// pruneClusters returns the Ray clusters that a queued or running task names.
+// It takes all other clusters out of the pool, since they will not be surveyed any more.
+func (m *Manager) pruneClusters() map[ray.Cluster]bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	named := map[ray.Cluster]bool{}
@@ -131,11 +145,11 @@ func (m *Manager) clusters() map[ray.Cluster]bool {
 			continue
 		}
 		for resource := range r.Need {
-			named[cluster(resource)] = true
+			named[clusterOf(resource)] = true
 		}
 	}
 	for r := range m.pool.Capacity() {
-		if c := cluster(r); c != "" && !named[c] {
+		if c := clusterOf(r); c != "" && !named[c] {
 			m.pool.Forget(r)
 		}
 	}
@@ -143,7 +157,8 @@ func (m *Manager) clusters() map[ray.Cluster]bool {
 	return named
 }
 
-// surveyCluster gives a cluster that does not answer no capacity, so that its tasks wait and do not fail.
+// surveyCluster updates the pool with a cluster's capacity, and adds the cluster's use to used.
+// A cluster that does not answer gets no capacity, so that its tasks wait and do not fail.
 func (m *Manager) surveyCluster(ctx context.Context, c ray.Cluster, used alloc.Amounts) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

@@ -16,8 +16,10 @@ type Status struct {
 	ID       string `json:"id"`
 	State    State  `json:"state"`
 	Priority int    `json:"priority"`
-	Place    int    `json:"place,omitempty"` // in the queue, from 1
-	Round    int    `json:"round"`           // the last that has finished
+	// Place is a queued task's position in the queue, counted from 1.
+	Place int `json:"place,omitempty"`
+	// Round is the last round that has finished.
+	Round    int    `json:"round"`
 	Rounds   int    `json:"rounds"`
 	Restarts int    `json:"restarts"`
 	Error    string `json:"error,omitempty"`
@@ -30,13 +32,16 @@ type Status struct {
 // Task describes one task in full.
 type Task struct {
 	Status
-	Needs    []Quantity       `json:"needs"`
-	Waiting  string           `json:"waiting,omitempty"`  // why it is still queued
-	Progress *runner.Snapshot `json:"progress,omitempty"` // of the round that is running
-	Result   *runner.Result   `json:"result,omitempty"`   // so far
+	Needs []Quantity `json:"needs"`
+	// Waiting says why a queued task has not started.
+	Waiting string `json:"waiting,omitempty"`
+	// Progress says how the present round of a running task is going.
+	Progress *runner.Snapshot `json:"progress,omitempty"`
+	// Result is the result so far. It may be shared, so it must not be changed.
+	Result *runner.Result `json:"result,omitempty"`
 }
 
-// A Quantity is so many cores, bytes, cards or phones.
+// A Quantity is a number of cores, bytes, cards or phones.
 type Quantity struct {
 	ResourceName
 	Amount float64 `json:"amount"`
@@ -45,8 +50,16 @@ type Quantity struct {
 // status needs mu held.
 func (m *Manager) status(r *record) Status {
 	s := Status{
-		ID: r.ID, State: r.State, Priority: r.Priority, Round: r.Round, Rounds: r.Rounds, Restarts: max(r.Attempt-1, 0),
-		Error: r.Error, Submitted: r.Submitted, Started: r.Started, Ended: r.Ended,
+		ID:        r.ID,
+		State:     r.State,
+		Priority:  r.Priority,
+		Round:     r.Round,
+		Rounds:    r.Rounds,
+		Restarts:  max(r.Attempt-1, 0),
+		Error:     r.Error,
+		Submitted: r.Submitted,
+		Started:   r.Started,
+		Ended:     r.Ended,
 	}
 	if r.State == Queued {
 		s.Place = m.queue.Place(r.request())
@@ -54,11 +67,11 @@ func (m *Manager) status(r *record) Status {
 	return s
 }
 
-// Tasks lists the tasks in the order of submission: all, or those in the given states.
+// Tasks lists the tasks in the order of submission: all tasks, or only those in the given states.
 func (m *Manager) Tasks(ctx context.Context, states ...State) ([]Status, error) {
 	var records []*record
 	all := []Status{}
-	err := m.locked(ctx, func() error {
+	err := m.withIndex(ctx, func() error {
 		for _, r := range m.tasks {
 			if len(states) == 0 || slices.Contains(states, r.State) {
 				records = append(records, r)
@@ -70,56 +83,69 @@ func (m *Manager) Tasks(ctx context.Context, states ...State) ([]Status, error) 
 		}
 		return nil
 	})
-	for i, r := range records {
-		if r.Holder != 0 && err == nil {
-			var v view
-			v, err = m.look(ctx, r)
-			all[i].Round = max(r.Round, v.round)
-		}
+	if err != nil {
+		return all, err
 	}
-	return all, err
+	for i, r := range records {
+		if r.Replica == 0 {
+			continue // The record lags behind only while the task runs.
+		}
+		v, err := m.viewOf(ctx, r)
+		if err != nil {
+			return all, err
+		}
+		all[i].Round = max(r.Round, v.lastRound())
+	}
+	return all, nil
 }
 
 // Task describes one task.
 func (m *Manager) Task(ctx context.Context, id string) (Task, error) {
-	t, v, _, err := m.describe(ctx, id)
-	if err != nil {
-		return t, err
-	}
-	t.Round = max(t.Round, v.round)
-	t.Progress, t.Result, err = v.details()
-	return t, err
-}
-
-func (m *Manager) describe(ctx context.Context, id string) (t Task, v view, r record, err error) {
-	err = m.locked(ctx, func() (err error) {
+	var t Task
+	var r record
+	err := m.withIndex(ctx, func() (err error) {
 		if r, err = m.find(id); err != nil {
 			return err
 		}
-		if t = (Task{Status: m.status(&r), Needs: []Quantity{}}); r.State == Queued {
-			r.Need = m.requestOf(&r).Need
+		t = Task{Status: m.status(&r), Needs: []Quantity{}}
+		if r.State == Queued {
+			r.Need = m.trimmedRequest(&r).Need
 			t.Waiting = m.whyWaiting(&r)
 		}
 		return nil
 	})
 	if err != nil {
-		return t, v, r, err
+		return t, err
 	}
 	for _, resource := range r.Need.Resources() {
-		t.Needs = append(t.Needs, Quantity{nameOf(resource), resource.Kind.Units(r.Need[resource])})
+		t.Needs = append(t.Needs, Quantity{ResourceName: nameOf(resource), Amount: resource.Kind.Units(r.Need[resource])})
 	}
-	v, err = m.look(ctx, &r)
-	return t, v, r, err
+
+	v, err := m.viewOf(ctx, &r)
+	if err != nil {
+		return t, err
+	}
+	t.Round = max(t.Round, v.lastRound())
+	if r.Replica != 0 { // An attempt that crashed leaves its last progress in the store.
+		if t.Progress, err = v.progress(); err != nil {
+			return t, err
+		}
+	}
+	t.Result, err = v.resultSoFar()
+	return t, err
 }
 
+// whyWaiting says why a queued task has not started. It needs mu held.
 func (m *Manager) whyWaiting(r *record) string {
 	if err := m.pool.Capacity().Lacks(r.Need); err != nil {
 		return fmt.Sprint("the pool has too little ", err)
 	}
-	if err := m.pool.Free().Lacks(r.Need); err != nil && r.Slack.Count > 0 {
-		return fmt.Sprint("other tasks have frozen ", err, "; a grade without bundles takes all there is, so give bundles to tasks that should run side by side")
-	} else if err != nil {
-		return fmt.Sprint("other tasks have frozen ", err)
+	if err := m.pool.Free().Lacks(r.Need); err != nil {
+		reason := fmt.Sprint("other tasks have frozen ", err)
+		if r.Slack.Count > 0 {
+			reason += "; a grade without bundles takes all there is, so give bundles to tasks that should run side by side"
+		}
+		return reason
 	}
 	if m.awaitsTakeover() {
 		return "the server has just started, and keeps room for the tasks that were running"
@@ -127,36 +153,51 @@ func (m *Manager) whyWaiting(r *record) string {
 	return fmt.Sprintf("room is kept for a task that has been passed %d times", alloc.Patience)
 }
 
-// Log returns a task's log from a line on, or from the first that it still has.
+// lookUp returns a copy of a task's present record.
+func (m *Manager) lookUp(ctx context.Context, id string) (record, error) {
+	var r record
+	err := m.withIndex(ctx, func() (err error) {
+		r, err = m.find(id)
+		return err
+	})
+	return r, err
+}
+
+// Log returns a task's log from the line numbered from, or from the first line that is still kept.
 func (m *Manager) Log(ctx context.Context, id string, from int) (Log, error) {
-	t, v, _, err := m.describe(ctx, id)
+	r, err := m.lookUp(ctx, id)
+	if err != nil {
+		return Log{}, err
+	}
+	v, err := m.viewOf(ctx, &r)
 	if err != nil {
 		return Log{}, err
 	}
 	log := v.log()
-	skip := min(max(from-(log.Next-len(log.Lines)), 0), len(log.Lines))
-	return Log{Lines: append([]string{}, log.Lines[skip:]...), Next: log.Next, Ended: t.State.Ended()}, nil
+	firstKept := log.Next - len(log.Lines)
+	skip := min(max(from-firstKept, 0), len(log.Lines))
+	return Log{Lines: append([]string{}, log.Lines[skip:]...), Next: log.Next, Ended: r.State.Ended()}, nil
 }
 
 // Source returns a task's file as it was submitted.
 func (m *Manager) Source(ctx context.Context, id string) ([]byte, error) {
-	_, _, r, err := m.describe(ctx, id)
+	r, err := m.lookUp(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	s, err := locker{m.store, r.Key}.source(ctx)
+	s, err := m.recordsOf(r.Key).source(ctx)
 	return s.Text, err
 }
 
-// Model returns the global model as of a task's last finished round.
+// Model returns the global model as of a task's last stored round, as JSON.
 func (m *Manager) Model(ctx context.Context, id string) ([]byte, error) {
-	_, _, r, err := m.describe(ctx, id)
+	r, err := m.lookUp(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	saved, err := locker{m.store, r.Key}.read(ctx, checkpointSet)
-	if err == nil && len(saved["model"]) == 0 {
-		err = fmt.Errorf("a model of task %s: %w", id, ErrNotFound)
+	model, err := m.recordsOf(r.Key).latestModel(ctx)
+	if err == nil && len(model) == 0 {
+		return nil, fmt.Errorf("a model of task %s: %w", id, ErrNotFound)
 	}
-	return saved["model"], err
+	return model, err
 }

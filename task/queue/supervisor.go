@@ -14,13 +14,13 @@ const serviceName = "Supervisor"
 // A supervisor answers the calls of one task's process. Its exported methods are those calls, and net/rpc makes
 // each on a goroutine of its own.
 type supervisor struct {
-	ctx    context.Context // ends when the process should stop
+	ctx    context.Context // This context ends when the process should stop.
 	job    Job
 	work   Assignment
-	phones *phones.Cluster // may be nil, and then the process asks for none
+	phones *phones.Cluster // This is nil if the server has no phones. The process then asks for none.
 
 	mu         sync.Mutex
-	lent       map[string]bool // the ids of the phones that the process has
+	lent       map[string]bool // The keys are the ids of the phones that the process has.
 	completion *Completion
 }
 
@@ -52,7 +52,7 @@ func (s *supervisor) Save(c ViaJSON[Checkpoint], stop *bool) error {
 	return nil
 }
 
-// Complete takes the end of the work.
+// Complete records how the work ended.
 func (s *supervisor) Complete(c Completion, _ *None) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,7 +86,7 @@ func (s *supervisor) ObservePhone(p PhoneSample, _ *None) error {
 	return nil
 }
 
-// reclaimPhones takes back the phones that a process had when it died. They tidy themselves.
+// reclaimPhones takes back the phones that a process had when it died. The phones clean up after it by themselves.
 func (s *supervisor) reclaimPhones() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -5,122 +5,191 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/simdc/deviceflow/task/runner"
 )
 
-// A task's log keeps its last lines, and of each the beginning.
 const (
+	// A task's log keeps its last maxLines lines, and the first maxLineSize bytes of each.
 	maxLines    = 1000
 	maxLineSize = 4000
+
+	// publishInterval is how often an attempt stores its view for other replicas.
+	publishInterval = time.Second
+
+	// The view set has these records, besides roundRecord and resultRecord.
+	progressRecord = "progress"
+	logRecord      = "log"
 )
 
 // A Log is the end of what a task has logged.
 type Log struct {
 	Lines []string `json:"lines"`
-	Next  int      `json:"next"`  // the number of the line after these, counted from 0
-	Ended bool     `json:"ended"` // no more will come
+	// Next is the number of the line after these, counted from 0.
+	Next int `json:"next"`
+	// Ended says that no more lines will come.
+	Ended bool `json:"ended"`
 }
 
-// A view is what users see of a task's work.
-type view struct {
-	round   int
-	details func() (*runner.Snapshot, *runner.Result, error)
-	log     func() Log // a stored one can be megabytes, so it is decoded only if it is wanted
+// A view is what users see of a task's work. Its parts can take megabytes, so each is made only if it is wanted.
+type view interface {
+	// lastRound returns the last round that has finished.
+	lastRound() int
+	log() Log
+	// progress says how the present round is going. It returns nil if that is not known.
+	progress() (*runner.Snapshot, error)
+	// resultSoFar returns nil if there is no result yet. The caller must not change the result.
+	resultSoFar() (*runner.Result, error)
 }
 
-func decodeView(records map[string][]byte) view {
-	return view{round: number(records["round"]), details: func() (progress *runner.Snapshot, result *runner.Result, err error) {
-		if records["progress"] != nil {
-			err = json.Unmarshal(records["progress"], &progress)
+// viewOf returns a task's view: as it is now if the task runs here, and otherwise as it was last stored.
+func (m *Manager) viewOf(ctx context.Context, r *record) (view, error) {
+	m.mu.Lock()
+	a := m.attempts[r.Key]
+	m.mu.Unlock()
+	if a != nil && a.owns(r) {
+		// Until the attempt has a log, it has not taken over from the earlier ones.
+		if live := a.currentView(); live.lines.Next > 0 {
+			return live, nil
 		}
-		if records["result"] != nil && err == nil {
-			err = json.Unmarshal(records["result"], &result)
-		}
-		return progress, result, err
-	}, log: func() (log Log) {
-		_ = json.Unmarshal(records["log"], &log) // there may be none yet
-		return log
-	}}
+	}
+	records, err := m.recordsOf(r.Key).read(ctx, viewSet)
+	return storedView(records), err
 }
 
-func clip(text string) string {
+// A storedView is the records of a task's view set.
+type storedView map[string][]byte
+
+func (v storedView) lastRound() int { return decodeNumber(v[roundRecord]) }
+
+func (v storedView) log() Log {
+	var log Log
+	_ = json.Unmarshal(v[logRecord], &log) // There may be no log yet.
+	return log
+}
+
+func (v storedView) progress() (*runner.Snapshot, error) {
+	return decodeOptional[runner.Snapshot](v[progressRecord])
+}
+
+func (v storedView) resultSoFar() (*runner.Result, error) {
+	return decodeOptional[runner.Result](v[resultRecord])
+}
+
+// A liveView is the view of a task that runs on this replica.
+type liveView struct {
+	round    int
+	lines    Log
+	result   *runner.Result
+	snapshot func() runner.Snapshot // This is nil unless devices are playing.
+}
+
+func (v liveView) lastRound() int                       { return v.round }
+func (v liveView) log() Log                             { return v.lines }
+func (v liveView) resultSoFar() (*runner.Result, error) { return v.result, nil }
+
+func (v liveView) progress() (*runner.Snapshot, error) {
+	if v.snapshot == nil {
+		return nil, nil
+	}
+	return new(v.snapshot()), nil
+}
+
+func (a *attempt) currentView() liveView {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.view
+}
+
+// Write adds one line to the task's log.
+func (a *attempt) Write(line []byte) (int, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	log := &a.view.lines
+	if excess := len(log.Lines) + 1 - maxLines; excess > 0 {
+		log.Lines = log.Lines[excess:]
+	}
+	log.Lines = append(log.Lines, truncate(strings.TrimSuffix(string(line), "\n")))
+	log.Next++
+	return len(line), nil
+}
+
+// truncate cuts a text down to maxLineSize bytes.
+func truncate(text string) string {
 	if len(text) <= maxLineSize {
 		return text
 	}
 	return strings.ToValidUTF8(text[:maxLineSize], "") + "…"
 }
 
-// Write takes one line from the attempt's logger.
-func (a *attempt) Write(line []byte) (int, error) {
-	a.set(func() {
-		kept := a.lines.Lines[max(0, len(a.lines.Lines)-maxLines+1):]
-		a.lines = Log{Lines: append(kept, clip(strings.TrimSuffix(string(line), "\n"))), Next: a.lines.Next + 1}
-	})
-	return len(line), nil
+// A viewPublisher remembers what an attempt has stored of its view, so that only changes are written.
+type viewPublisher struct {
+	mu     sync.Mutex // This lock is held while the store is called.
+	writer fencedWriter
+	// published has the records that the attempt has stored. It is nil until the attempt has taken over.
+	published map[string][]byte
+	// result is the result that published has, which need not be encoded again.
+	result *runner.Result
 }
 
-func (a *attempt) look() (v view) {
-	a.set(func() {
-		lines, progress, result := a.lines, a.progress, a.result
-		v = view{round: a.round, log: func() Log { return lines }, details: func() (*runner.Snapshot, *runner.Result, error) {
-			if progress == nil {
-				return nil, result, nil
-			}
-			return new(progress()), result, nil
-		}}
-	})
-	return v
+// keepPublishing stores the attempt's view at intervals, until ctx ends.
+func (a *attempt) keepPublishing(ctx context.Context) {
+	tick := time.Tick(publishInterval)
+	for {
+		select {
+		case <-tick:
+			_ = a.publish(ctx) // The next tick tries again.
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // publish stores the parts of the attempt's view that have changed.
 func (a *attempt) publish(ctx context.Context) error {
-	a.publishing.Lock()
-	defer a.publishing.Unlock()
-	if a.published == nil {
-		return nil // it would overwrite what it has not recalled
+	p := &a.publisher
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.published == nil {
+		return nil // The view is still empty, and would overwrite that of the earlier attempts.
 	}
-	v := a.look()
-	log, _ := json.Marshal(v.log())
-	var resultJSON, progressJSON []byte
-	progress, result, _ := v.details()
-	if progress != nil {
-		progressJSON, _ = json.Marshal(progress)
+	v := a.currentView()
+	changes, err := p.encode(v)
+	if err != nil {
+		return err
 	}
-	if result != nil {
-		resultJSON, _ = json.Marshal(result)
-	}
-	changes := map[string][]byte{"round": []byte(strconv.Itoa(v.round)), "result": resultJSON, "progress": progressJSON, "log": log}
 	maps.DeleteFunc(changes, func(name string, data []byte) bool {
-		last, known := a.published[name]
+		last, known := p.published[name]
 		return known && bytes.Equal(data, last)
 	})
-	if len(changes) == 0 {
-		return nil
+	if len(changes) > 0 {
+		if err := p.writer.write(ctx, changes); err != nil {
+			return err
+		}
+		maps.Copy(p.published, changes)
 	}
-	err := a.view.write(ctx, changes)
-	if err == nil {
-		maps.Copy(a.published, changes)
-	}
-	return err
+	p.result = v.result
+	return nil
 }
 
-// look returns a task's view: as it is if the task runs here, and otherwise as it was last stored.
-func (m *Manager) look(ctx context.Context, r *record) (view, error) {
-	m.mu.Lock()
-	a := m.attempts[r.Key]
-	m.mu.Unlock()
-	if a != nil && a.has(r) {
-		if v := a.look(); v.log().Next > 0 {
-			return v, nil
+// encode returns the records of a view.
+func (p *viewPublisher) encode(v liveView) (map[string][]byte, error) {
+	log, err := json.Marshal(v.lines)
+	if err != nil {
+		return nil, err
+	}
+	result := p.published[resultRecord]
+	if v.result != p.result {
+		if result, err = encodeOptional(v.result); err != nil {
+			return nil, err
 		}
 	}
-	records, err := locker{m.store, r.Key}.read(ctx, viewSet)
-	if r.Holder == 0 {
-		records = maps.Clone(records)
-		delete(records, "progress")
+	var progress []byte
+	if v.snapshot != nil {
+		progress, _ = json.Marshal(v.snapshot()) // Progress that JSON refuses is not shown.
 	}
-	return decodeView(records), err
+	return map[string][]byte{roundRecord: encodeNumber(v.round), resultRecord: result, progressRecord: progress, logRecord: log}, nil
 }

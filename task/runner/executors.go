@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -13,41 +14,59 @@ import (
 	"github.com/simdc/deviceflow/task/archive"
 )
 
-// newRayTeam submits a job for each slot. They are stopped when the run ends.
-func (r *Runner) newRayTeam(slots, bundles int) (*ray.Team, error) {
-	t := r.task
+// newRayTeam submits a Ray job for each slot. The jobs are stopped when the run ends.
+func (r *Runner) newRayTeam(slots, bundlesPerSlot int) (*ray.Team, error) {
 	if r.gateway == nil {
-		work := ray.Work{Task: t.ID, Operators: t.Operators, Format: t.Cloud.FormatOrDefault(), Storage: t.StorageLocation()}
-		files, err := archive.ForPrograms(t)
-		if err == nil {
-			work.Dir = files.Dir
-			work.Files, err = files.Zip()
-		}
-		if err == nil && work.Storage != "" && !blob.IsURL(work.Storage) {
-			work.Storage, err = filepath.Abs(work.Storage)
-		}
-		if err == nil {
-			r.gateway, err = ray.Open(t.Cluster(), work, r.log, r.options.Stderr)
-		}
+		work, err := rayWork(r.task)
 		if err != nil {
+			return nil, err
+		}
+		if r.gateway, err = ray.Open(r.task.Cluster(), work, r.log, r.options.Stderr); err != nil {
 			return nil, err
 		}
 		r.Defer(r.gateway.Close)
 	}
-	return r.gateway.Start(slots, t.BundleResources(bundles)), nil
+	return r.gateway.Start(slots, r.task.BundleResources(bundlesPerSlot)), nil
 }
 
-// newLocal returns an executor that plays so many devices at once. It is closed when the run ends.
+// rayWork returns what each Ray worker needs to play a task's devices.
+func rayWork(t *task.Task) (ray.Work, error) {
+	files, err := archive.ForPrograms(t)
+	if err != nil {
+		return ray.Work{}, err
+	}
+	var zipped bytes.Buffer
+	if err := files.WriteZip(&zipped); err != nil {
+		return ray.Work{}, err
+	}
+	storage := t.StorageLocation()
+	if storage != "" && !blob.IsURL(storage) {
+		if storage, err = filepath.Abs(storage); err != nil {
+			return ray.Work{}, err
+		}
+	}
+	return ray.Work{
+		Task:      t.ID,
+		Operators: t.Operators,
+		Format:    t.Cloud.FormatOrDefault(),
+		Storage:   storage,
+		Dir:       files.Dir,
+		Files:     zipped.Bytes(),
+	}, nil
+}
+
+// newLocal returns an executor on this machine that plays up to slots devices at once. It is closed when the run ends.
 func (r *Runner) newLocal(slots int) (*fleet.Local, error) {
-	t, cores := r.task, runtime.GOMAXPROCS(0)
+	t := r.task
 	if err := t.CheckPrograms(); err != nil {
 		return nil, t.Locate(err)
 	}
-	waits := slices.ContainsFunc(t.Operators, func(op operator.Spec) bool { return !op.Is(operator.LogisticRegression) })
-	if t.Clock == task.Virtual || !waits {
-		slots = min(slots, cores) // more would only take turns
+	virtual := t.Clock == task.Virtual
+	mayWait := slices.ContainsFunc(t.Operators, func(op operator.Spec) bool { return !op.Is(operator.LogisticRegression) })
+	if virtual || !mayWait {
+		slots = min(slots, runtime.GOMAXPROCS(0)) // More slots than cores would only take turns.
 	}
-	local, err := fleet.NewLocal(t.Operators, operator.Env{Dir: t.Dir, Stderr: r.options.Stderr, Virtual: t.Clock == task.Virtual}, slots)
+	local, err := fleet.NewLocal(t.Operators, operator.Env{Dir: t.Dir, Stderr: r.options.Stderr, Virtual: virtual}, slots)
 	if err != nil {
 		return nil, t.Locate(err)
 	}
