@@ -16,8 +16,9 @@ import (
 type Address struct {
 	Scheme string // http, https, grpc or grpcs
 	Hosts  string // each host:port, joined by commas
-	Host   string // replaces each request's Host header, if set
-	TLS    TLS
+	// Host, if set, replaces each request's Host header.
+	Host string
+	TLS  TLS
 }
 
 // TLS says whom to trust, and who to be, towards an upstream. The zero value trusts the system's CAs.
@@ -29,7 +30,7 @@ type TLS struct {
 	Insecure   bool   `json:"insecure,omitempty"`    // accept any certificate
 }
 
-// Config reads the files, so each new connection gets certificates that have been renewed.
+// Config reads the files at each call, so that a new connection gets certificates that have been renewed.
 func (t TLS) Config() (*tls.Config, error) {
 	authorities, own, err := pki.Load("ca", t.CA, t.Cert, t.Key)
 	return &tls.Config{RootCAs: authorities, Certificates: own, ServerName: t.ServerName, InsecureSkipVerify: t.Insecure}, err
@@ -38,7 +39,7 @@ func (t TLS) Config() (*tls.Config, error) {
 // GRPC reports whether the upstream speaks gRPC.
 func (a Address) GRPC() bool { return strings.HasPrefix(a.Scheme, "grpc") }
 
-// Secure reports whether it speaks TLS.
+// Secure reports whether the upstream speaks TLS.
 func (a Address) Secure() bool { return a.Scheme == "https" || a.Scheme == "grpcs" }
 
 // URLs returns what Parse would make the address from.
@@ -64,7 +65,8 @@ func Parse(urls ...string) (a Address, err error) {
 		case slices.Contains(hosts, host):
 			return a, fmt.Errorf("lists %s twice", host)
 		}
-		a.Scheme, hosts = scheme, append(hosts, host)
+		a.Scheme = scheme
+		hosts = append(hosts, host)
 	}
 	a.Hosts = strings.Join(hosts, ",")
 	return a, nil
@@ -75,7 +77,7 @@ func parseOne(text string) (scheme, hostPort string, err error) {
 	if !strings.Contains(text, "://") || err != nil || u.Hostname() == "" || strings.Contains(u.Host, ",") {
 		return "", "", errors.New("must be a URL such as http://127.0.0.1:9000, or a list of them")
 	}
-	port, known := map[string]string{"http": "80", "https": "443", "grpc": "80", "grpcs": "443"}[u.Scheme]
+	port, known := defaultPort(u.Scheme)
 	switch {
 	case !known:
 		return "", "", fmt.Errorf("must begin with http://, https://, grpc:// or grpcs://, not %s://", u.Scheme)
@@ -90,4 +92,15 @@ func parseOne(text string) (scheme, hostPort string, err error) {
 		return "", "", fmt.Errorf("%s is not a port", port)
 	}
 	return u.Scheme, net.JoinHostPort(u.Hostname(), port), nil
+}
+
+func defaultPort(scheme string) (port string, known bool) {
+	switch scheme {
+	case "http", "grpc":
+		return "80", true
+	case "https", "grpcs":
+		return "443", true
+	default:
+		return "", false
+	}
 }

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -19,42 +18,53 @@ import (
 const (
 	dialTimeout = 5 * time.Second
 	// downFor is how long an endpoint is skipped after a connection to it could not be made.
-	downFor       = 2 * time.Second
+	downFor = 2 * time.Second
+	// shortagePause is the wait between attempts to connect while the process is short of files.
 	shortagePause = 100 * time.Millisecond
 )
 
 // An endpoint is one of an upstream's hosts.
 type endpoint struct {
 	hostPort  string
-	downUntil atomic.Pointer[time.Time] // nil while it is up
+	downUntil atomic.Pointer[time.Time] // nil while the endpoint is up
 
 	idle idleList
 
-	mu       sync.Mutex         // held while dialling, so that calls which come together share one connection
-	shared   []*http.ClientConn // for gRPC
-	failure  error              // of the last dial
+	// mu guards the fields for gRPC below. It is held while dialling, so that calls which come together share one connection.
+	mu     sync.Mutex
+	shared []*http.ClientConn
+	// failure is the error of the last dial that failed, and failedAt is its time.
+	failure  error
 	failedAt time.Time
 }
 
-// candidates returns the endpoints in the order in which to try them: one that is due another chance,
-// those that are up in turn, and then the rest.
+// candidates returns the endpoints in the order in which to try them. First comes at most one endpoint that is down
+// and is due another chance. Then come the endpoints that are up, in rotation, and last the others that are down.
 func (p *Pool) candidates() []*endpoint {
 	if len(p.endpoints) == 1 {
 		return p.endpoints
 	}
-	var chance, up, down []*endpoint
+	var retried, up, down []*endpoint
 	for _, e := range p.endpoints {
-		switch until := e.downUntil.Load(); {
+		until := e.downUntil.Load()
+		switch {
 		case until == nil:
 			up = append(up, e)
-		case chance == nil && time.Now().After(*until) && e.downUntil.CompareAndSwap(until, new(time.Now().Add(dialTimeout))):
-			chance = append(chance, e)
+		case retried == nil && e.claimRetry(until):
+			retried = append(retried, e)
 		default:
 			down = append(down, e)
 		}
 	}
 	turn := int(p.turn.Add(1) % uint32(max(len(up), 1)))
-	return slices.Concat(chance, up[turn:], up[:turn], down)
+	return slices.Concat(retried, up[turn:], up[:turn], down)
+}
+
+// claimRetry reports whether the caller is to try an endpoint that has been down until this time. Other callers go on
+// skipping the endpoint for as long as that dial may take.
+func (e *endpoint) claimRetry(until *time.Time) bool {
+	now := time.Now()
+	return now.After(*until) && e.downUntil.CompareAndSwap(until, new(now.Add(dialTimeout)))
 }
 
 // connect gets a connection from the first endpoint that gives one. Nothing has been sent by then, so
@@ -64,7 +74,7 @@ func connect[C any](p *Pool, r *Request, get func(*endpoint, *Request) (C, error
 	for {
 		for _, e := range p.candidates() {
 			if c, err = get(e, r); err == nil {
-				if e.downUntil.Load() != nil {
+				if e.downUntil.Load() != nil { // a store on every request would make the cores fight over the cache line
 					e.downUntil.Store(nil)
 				}
 				return c, nil
@@ -73,7 +83,10 @@ func connect[C any](p *Pool, r *Request, get func(*endpoint, *Request) (C, error
 				e.downUntil.Store(new(time.Now().Add(downFor)))
 			}
 		}
-		if !errors.Is(err, wire.ErrNoFiles) || p.closing.Err() != nil || r.Wanted != nil && !r.Wanted() {
+		if !errors.Is(err, wire.ErrNoFiles) || p.closing.Err() != nil {
+			return c, err
+		}
+		if r.Wanted != nil && !r.Wanted() {
 			return c, err
 		}
 		time.Sleep(shortagePause)
@@ -93,7 +106,9 @@ func (p *Pool) dial(hostPort string, others int64, protocol string) (_ net.Conn,
 			return nil, nil, err
 		}
 		config.NextProtos = []string{protocol}
-		config.ServerName = cmp.Or(config.ServerName, (&url.URL{Host: p.address.Host}).Hostname())
+		if config.ServerName == "" {
+			config.ServerName = (&url.URL{Host: p.address.Host}).Hostname()
+		}
 		dial = (&tls.Dialer{Config: config}).DialContext
 	}
 	ctx, cancel := context.WithTimeout(p.closing, dialTimeout)

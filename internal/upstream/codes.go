@@ -44,8 +44,8 @@ func ParseCode(name string) (Code, bool) {
 	return Code(i), i >= 0
 }
 
-// final returns the fields that hold the status of a call whose answer has been read to its end.
-func final(answer *http.Response) http.Header {
+// statusFields returns the fields that hold the status of a call whose answer has been read to its end.
+func statusFields(answer *http.Response) http.Header {
 	if answer.Header.Get("Grpc-Status") != "" {
 		return answer.Header
 	}
@@ -55,7 +55,7 @@ func final(answer *http.Response) http.Header {
 // CodeOf returns the name of the code with which a call ended, or "" if it has none. The answer must
 // have been read to its end. Numbers that gRPC does not define count as UNKNOWN.
 func CodeOf(answer *http.Response) string {
-	number, err := strconv.Atoi(final(answer).Get("Grpc-Status"))
+	number, err := strconv.Atoi(statusFields(answer).Get("Grpc-Status"))
 	switch {
 	case err != nil:
 		return ""
@@ -65,7 +65,7 @@ func CodeOf(answer *http.Response) string {
 	return codeNames[number]
 }
 
-// callResult says how a call whose answer has been read to its end went.
+// callResult says how a call went. The answer must have been read to its end.
 func callResult(answer *http.Response) Result {
 	r := Result{Status: answer.StatusCode, Code: CodeOf(answer)}
 	switch r.Code {
@@ -74,11 +74,12 @@ func callResult(answer *http.Response) Result {
 	case OK.String():
 		r.Accepted = true
 	default:
-		message := final(answer).Get("Grpc-Message")
+		message := statusFields(answer).Get("Grpc-Message")
 		if decoded, err := url.PathUnescape(message); err == nil {
 			message = decoded
 		}
-		r.Err, r.Reason = errors.New("gRPC status "+r.Code), reason([]byte(message))
+		r.Err = errors.New("gRPC status " + r.Code)
+		r.Reason = reason([]byte(message))
 		r.TooLarge = r.Code == ResourceExhausted.String() && saysTooLarge(message)
 	}
 	return r
@@ -86,11 +87,11 @@ func callResult(answer *http.Response) Result {
 
 // A message that is too large shares its code with a server that is too busy, so only words tell them apart.
 var (
-	ofAMessage = regexp.MustCompile(`(?i)message|payload|frame|request|body`)
-	overASize  = regexp.MustCompile(`(?i)(larger|bigger).than|too.(large|big)|exceed.*(size|length)|(size|length).*exceed`)
-	ofTraffic  = regexp.MustCompile(`(?i)queue|quota|backlog|\brate\b|bandwidth`)
+	namesMessage    = regexp.MustCompile(`(?i)message|payload|frame|request|body`)
+	namesExcessSize = regexp.MustCompile(`(?i)(larger|bigger).than|too.(large|big)|exceed.*(size|length)|(size|length).*exceed`)
+	namesTraffic    = regexp.MustCompile(`(?i)queue|quota|backlog|\brate\b|bandwidth`)
 )
 
 func saysTooLarge(message string) bool {
-	return ofAMessage.MatchString(message) && overASize.MatchString(message) && !ofTraffic.MatchString(message)
+	return namesMessage.MatchString(message) && namesExcessSize.MatchString(message) && !namesTraffic.MatchString(message)
 }

@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +18,8 @@ const (
 	smallBody = 64 << 10
 	// drainTime is how long an answer that has settled its message may take to end.
 	drainTime = time.Second
-	// keptOfAnswer is how many bytes of a refusal are kept, to show its reason.
-	keptOfAnswer = 200
+	// maxReason is how many bytes of a refusal are kept, to show its reason.
+	maxReason = 200
 )
 
 // ErrIncomplete means that the upstream accepted a request without taking all of its body.
@@ -28,17 +27,25 @@ var ErrIncomplete = errors.New("the upstream answered, but did not take the whol
 
 // A Result is what came of a request whose answer nobody is waiting for.
 type Result struct {
-	Accepted bool   // the whole request went, and the answer was 2xx or, in gRPC, OK
-	Status   int    // the HTTP status, if there was an answer
-	Code     string // the name of the gRPC code, if the answer had one
-	Err      error  // what went wrong, if Status does not say
-	Latency  time.Duration
+	// Accepted says that the whole request was sent, and that the answer was 2xx or, in gRPC, OK.
+	Accepted bool
+	// Status is the HTTP status, if there was an answer.
+	Status int
+	// Code is the name of the gRPC code, if the answer had one.
+	Code string
+	// Err is what went wrong, if Status does not say.
+	Err     error
+	Latency time.Duration
 
-	// These describe a refusal.
-	Reason     string        // the start of its body, or of its gRPC message
-	RetryAfter time.Duration // if it asks for a pause
+	// The other fields describe a refusal.
+
+	// Reason is the start of the refusal's body, or of its gRPC message.
+	Reason string
+	// RetryAfter is the pause that the upstream asks for, or zero.
+	RetryAfter time.Duration
 	Location   string
-	TooLarge   bool // a gRPC server says that the message is over its limit
+	// TooLarge says that a gRPC server finds the message over its limit.
+	TooLarge bool
 }
 
 // Deliver sends a request in the pool's protocol, and reads the answer.
@@ -62,22 +69,13 @@ func (x *Exchange) result(r *Request) Result {
 	result := Result{Status: x.Answer.Status}
 	success := result.Status/100 == 2
 	if !success {
-		result.RetryAfter = pauseAsked(string(x.Answer.Lines.Get("Retry-After")))
+		result.RetryAfter = parseRetryAfter(string(x.Answer.Lines.Get("Retry-After")))
 		result.Location = string(x.Answer.Lines.Get("Location"))
 	}
+	// An upstream that has accepted a large request may still be reading it.
 	mayBeReading := success && r.Size > smallBody
 
-	var readErr error
-	start, arrived := x.conn.Body.Arrived()
-	switch {
-	case arrived:
-	case r.Whole:
-		start, readErr = x.drain(time.Until(x.Sent.Add(r.Timeout)), nil)
-	case mayBeReading:
-		start, readErr = x.drain(r.Timeout, x.uploading)
-	default:
-		start, readErr = x.drain(drainTime, nil)
-	}
+	start, readErr := x.readBody(r, mayBeReading)
 	if !success {
 		result.Reason = reason(start)
 	}
@@ -96,8 +94,23 @@ func (x *Exchange) result(r *Request) Result {
 	return result
 }
 
-// drain reads the answer's body to its end, and returns its start. It gives up when limit has passed
-// since after was closed, or since now if after is nil.
+// readBody reads the answer's body for as long as the request deserves, and returns the start of the body.
+func (x *Exchange) readBody(r *Request, mayBeReading bool) (start []byte, err error) {
+	if data, arrived := x.conn.Body.Arrived(); arrived {
+		return data, nil
+	}
+	switch {
+	case r.Whole:
+		return x.drain(time.Until(x.Sent.Add(r.Timeout)), nil)
+	case mayBeReading:
+		return x.drain(r.Timeout, x.uploading)
+	default:
+		return x.drain(drainTime, nil)
+	}
+}
+
+// drain reads the answer's body to its end, and returns its start. It gives up after limit. If the channel after is
+// not nil, that time starts only when the channel is closed.
 func (x *Exchange) drain(limit time.Duration, after <-chan struct{}) (start []byte, err error) {
 	read, gaveUp := make(chan struct{}), make(chan bool)
 	go func() {
@@ -115,7 +128,7 @@ func (x *Exchange) drain(limit time.Duration, after <-chan struct{}) (start []by
 			gaveUp <- false
 		}
 	}()
-	start, err = io.ReadAll(io.LimitReader(&x.conn.Body, keptOfAnswer))
+	start, err = io.ReadAll(io.LimitReader(&x.conn.Body, maxReason))
 	if err == nil {
 		_, err = io.Copy(io.Discard, &x.conn.Body)
 	}
@@ -125,17 +138,18 @@ func (x *Exchange) drain(limit time.Duration, after <-chan struct{}) (start []by
 		return start, ErrTimeout
 	}
 	if err != nil {
-		return start, describe(err, nil)
+		return start, explain(err, nil)
 	}
 	return start, nil
 }
 
-// reason makes text of the start of a refusal.
+// reason returns the start of a refusal as valid text.
 func reason(answer []byte) string {
-	return string(bytes.ToValidUTF8(bytes.TrimSpace(answer[:min(len(answer), keptOfAnswer)]), nil))
+	return string(bytes.ToValidUTF8(bytes.TrimSpace(answer[:min(len(answer), maxReason)]), nil))
 }
 
-func pauseAsked(retryAfter string) time.Duration {
+// parseRetryAfter reads a Retry-After field, which has seconds or a date. It returns zero if the field is malformed.
+func parseRetryAfter(retryAfter string) time.Duration {
 	if seconds, err := strconv.ParseUint(retryAfter, 10, 31); err == nil {
 		return time.Duration(seconds) * time.Second
 	}
@@ -145,6 +159,7 @@ func pauseAsked(retryAfter string) time.Duration {
 	return 0
 }
 
+// deliverCall is Deliver for gRPC. The time-out starts again each time the upstream takes more of a large body.
 func (p *Pool) deliverCall(r *Request) Result {
 	ctx, cancel := context.WithCancelCause(p.closing)
 	defer cancel(nil)
@@ -153,7 +168,7 @@ func (p *Pool) deliverCall(r *Request) Result {
 	call := *r
 	var taken atomic.Int64
 	if r.Rest != nil || r.Size > smallBody {
-		call.Rest = progress{cmp.Or[io.Reader](r.Rest, bytes.NewReader(r.Body)), func(n int) {
+		call.Rest = progressReader{Reader: r.bodyReader(), onRead: func(n int) {
 			taken.Add(int64(n))
 			silence.Reset(r.Timeout)
 		}}
@@ -165,23 +180,27 @@ func (p *Pool) deliverCall(r *Request) Result {
 		_, err = io.Copy(io.Discard, answer.Body)
 	}
 	if err != nil {
-		return Result{Err: cmp.Or(context.Cause(ctx), err)}
+		if cause := context.Cause(ctx); cause != nil {
+			err = cause
+		}
+		return Result{Err: err}
 	}
 	result := callResult(answer)
 	if result.Accepted && r.Size > smallBody && taken.Load() < r.Size {
-		result.Accepted, result.Err = false, ErrIncomplete
+		result.Accepted = false
+		result.Err = ErrIncomplete
 	}
 	return result
 }
 
-// progress tells of each read.
-type progress struct {
+// A progressReader calls onRead with the size of each read.
+type progressReader struct {
 	io.Reader
-	made func(n int)
+	onRead func(n int)
 }
 
-func (p progress) Read(b []byte) (int, error) {
+func (p progressReader) Read(b []byte) (int, error) {
 	n, err := p.Reader.Read(b)
-	p.made(n)
+	p.onRead(n)
 	return n, err
 }

@@ -13,41 +13,51 @@ import (
 
 const (
 	maxAnswerHead = 256 << 10
-	// wantedGap is how often a caller that waits without limit is asked whether it still does.
+	// wantedGap is how often Request.Wanted is called while an answer is awaited.
 	wantedGap = 2 * time.Second
 	// uploadGrace is how long an upload may go on after it has been refused.
 	uploadGrace = 500 * time.Millisecond
 )
 
-// An Exchange is a request that has got the head of its answer. Close it.
+// An Exchange is a request that has got the head of its answer. The caller must close it, and not use it afterwards,
+// because the Exchange stays with its connection and serves for that connection's next request.
 type Exchange struct {
 	Answer wire.Head
-	Sent   time.Time // when the request began to leave
+	// Sent is when the request began to leave.
+	Sent time.Time
 
-	pool      *Pool
-	endpoint  *endpoint
-	conn      *wire.Conn
+	pool     *Pool
+	endpoint *endpoint
+	conn     *wire.Conn
+	// release gives the connection's file back to the budget.
 	release   func()
 	idleSince time.Time
 	reused    bool
-	streak    int // reuses in a row that came within busyGap
+	// streak counts the reuses in a row that each came within busyGap.
+	streak int
 
-	wanted     func() bool
-	abort      func()
-	uploading  chan struct{} // nil if the request left in one write
-	uploadErr  error
-	mustArrive bool // the request is a message, and too large for the upstream's socket to take at once
+	// wanted and abort are those of the current Request.
+	wanted func() bool
+	abort  func()
+	// uploading is closed when the upload has ended. It is nil if the request left in one write.
+	uploading chan struct{}
+	uploadErr error
+	// mustArrive says that the request is a flow's message, and is too large for the upstream's socket to take at once.
+	mustArrive bool
 }
 
 func newExchange(p *Pool, e *endpoint, conn *wire.Conn, release func()) *Exchange {
 	x := &Exchange{pool: p, endpoint: e, conn: conn, release: release}
-	conn.KeepWaiting = func() bool {
-		if x.wanted != nil {
-			return x.wanted()
-		}
-		return !x.Uploaded()
-	}
+	conn.KeepWaiting = x.keepWaiting
 	return x
+}
+
+// keepWaiting reports whether to go on waiting for the answer after a read has timed out.
+func (x *Exchange) keepWaiting() bool {
+	if x.wanted != nil {
+		return x.wanted()
+	}
+	return !x.Uploaded()
 }
 
 var requestBuffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -74,7 +84,8 @@ func (p *Pool) Do(r *Request) (*Exchange, error) {
 // reports whether the request may be sent again on a new one.
 func (x *Exchange) send(r *Request) (mayResend bool, err error) {
 	x.conn.ReadTimeout, x.conn.WriteTimeout = r.Timeout, r.Timeout
-	x.wanted, x.abort, x.uploading, x.uploadErr = r.Wanted, r.Abort, nil, nil
+	x.wanted, x.abort = r.Wanted, r.Abort
+	x.uploading, x.uploadErr = nil, nil
 	x.mustArrive = len(r.ID) > 0 && r.Size > smallBody
 	if r.Wanted != nil {
 		x.conn.ReadTimeout = wantedGap
@@ -93,7 +104,8 @@ func (x *Exchange) send(r *Request) (mayResend bool, err error) {
 	}
 
 	method, _ := r.Lines.Request()
-	if err = x.uploadFailure(); !wire.IsTimeout(err) {
+	err = x.uploadFailure()
+	if !wire.IsTimeout(err) {
 		err = x.conn.ReadAnswer(&x.Answer, maxAnswerHead, method)
 	}
 	if err == nil {
@@ -104,15 +116,17 @@ func (x *Exchange) send(r *Request) (mayResend bool, err error) {
 	// An orderly close acknowledges all that came before it, so the server cannot have had the whole request.
 	unread := errors.Is(err, io.EOF) && x.conn.Unacknowledged()
 	x.finish(false)
-	return closedInSilence && (unread || x.uploadErr != nil || r.idempotent()), describe(err, x.uploadErr)
+	repeatIsHarmless := unread || x.uploadErr != nil || r.idempotent()
+	return closedInSilence && repeatIsHarmless, explain(err, x.uploadErr)
 }
 
 // upload runs beside the reading of the answer, because a server may answer before it has read all.
 func (x *Exchange) upload(start *[]byte, rest io.Reader, chunked bool) {
 	defer close(x.uploading)
 	defer requestBuffers.Put(start)
-	// If the server has hung up, leave the connection to the reader: its answer may say why.
-	if x.uploadErr = x.conn.Stream(*start, rest, chunked); x.uploadErr != nil && !x.conn.InputEnded() {
+	x.uploadErr = x.conn.Stream(*start, rest, chunked)
+	// If the server has hung up, the connection is left to the reader, since the server's answer may say why.
+	if x.uploadErr != nil && !x.conn.InputEnded() {
 		_ = x.conn.Close() // the server would wait for ever for the rest
 	}
 }
@@ -130,6 +144,7 @@ func (x *Exchange) Uploaded() bool {
 	}
 }
 
+// uploadFailure returns the error of an upload that has ended, and nil while the upload goes on.
 func (x *Exchange) uploadFailure() error {
 	if x.Uploaded() {
 		return x.uploadErr
@@ -140,7 +155,8 @@ func (x *Exchange) uploadFailure() error {
 // ErrTimeout means that the upstream was silent for too long.
 var ErrTimeout = errors.New("the upstream did not answer in time")
 
-func describe(readErr, uploadErr error) error {
+// explain turns the errors of a failed exchange into one error for users.
+func explain(readErr, uploadErr error) error {
 	foreign, isForeign := errors.AsType[*wire.ProtocolError](readErr)
 	switch {
 	case isForeign && foreign.Protocol == wire.HTTP2:
@@ -165,30 +181,44 @@ func (x *Exchange) Conn() *wire.Conn { return x.conn }
 // accept a request before it has read it, so Close then lets the upload end. If that fails, the error
 // is an [ErrIncomplete].
 func (x *Exchange) Close() (err error) {
-	answered, accepted := x.conn.Body.Done(), x.Answer.Status/100 == 2
+	answered := x.conn.Body.Done()
+	accepted := x.Answer.Status/100 == 2
 	if accepted && answered && x.uploading != nil {
 		<-x.uploading
 	}
-	if accepted && (!x.Uploaded() || x.uploadErr != nil || x.mustArrive && !x.awaitSent()) {
+	if accepted && !x.sentWhole() {
 		err = ErrIncomplete
 	}
-	x.finish(err == nil && answered && !x.Answer.Close && x.Answer.Status != http.StatusSwitchingProtocols)
+	staysOpen := !x.Answer.Close && x.Answer.Status != http.StatusSwitchingProtocols
+	x.finish(err == nil && answered && staysOpen)
 	return err
 }
 
-// awaitSent reports whether all that was written has left this machine, whose buffers can hold megabytes.
+// sentWhole reports whether the whole request has been sent. It may wait for a large message to leave.
+func (x *Exchange) sentWhole() bool {
+	if !x.Uploaded() || x.uploadErr != nil {
+		return false
+	}
+	return !x.mustArrive || x.awaitSent()
+}
+
+// awaitSent waits until all that was written has left this machine, whose buffers can hold megabytes. It reports false
+// if the connection breaks or the time runs out first.
 func (x *Exchange) awaitSent() bool {
 	const longestPause = 20 * time.Millisecond
 	began := time.Now()
-	for pause := 50 * time.Microsecond; x.conn.Unsent(); pause = min(2*pause, longestPause) {
+	pause := 50 * time.Microsecond
+	for x.conn.Unsent() {
 		if x.conn.Broken() || time.Since(began) > x.conn.WriteTimeout {
 			return false
 		}
 		time.Sleep(pause)
+		pause = min(2*pause, longestPause)
 	}
 	return true
 }
 
+// finish gives an upload a moment to end, and then keeps the connection for reuse or closes it.
 func (x *Exchange) finish(reuse bool) {
 	if x.uploading != nil {
 		select {

@@ -23,10 +23,32 @@ import (
 func (p *Pool) Call(ctx context.Context, r *Request) (*http.Response, error) {
 	var sent atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
+	call := p.newCall(ctx, r)
+
+	// A connection may be told to go away between its reservation and its use.
+	const maxTries = 5
+	for tries := 1; ; tries++ {
+		c, err := connect(p, r, p.reserve)
+		if err != nil {
+			return nil, err
+		}
+		try := *call
+		try.Body = &callBody{Reader: r.bodyReader(), abort: r.Abort, sent: &sent}
+		answer, err := c.RoundTrip(&try)
+		if err == nil || sent.Load() || ctx.Err() != nil || tries == maxTries {
+			return answer, err
+		}
+	}
+}
+
+// newCall returns r as a request for net/http, without its body.
+func (p *Pool) newCall(ctx context.Context, r *Request) *http.Request {
 	method, target := r.Lines.Request()
 	call := (&http.Request{
-		Method: string(method), URL: &url.URL{Scheme: "http", Opaque: string(target)},
-		Header: http.Header{"User-Agent": nil}, ContentLength: -1,
+		Method:        string(method),
+		URL:           &url.URL{Scheme: "http", Opaque: string(target)},
+		Header:        http.Header{"User-Agent": nil}, // otherwise net/http would add its own
+		ContentLength: -1,
 	}).WithContext(ctx)
 	if p.address.Secure() {
 		call.URL.Scheme = "https"
@@ -37,29 +59,18 @@ func (p *Pool) Call(ctx context.Context, r *Request) (*http.Response, error) {
 	if len(r.ID) > 0 {
 		call.Header.Set(IDHeader, string(r.ID))
 	}
-	call.URL.Host = cmp.Or(p.address.Host, call.Header.Get("Host"), p.endpoints[0].hostPort)
-
-	// A connection may be told to go away between its reservation and its use.
-	for tries := 1; ; tries++ {
-		c, err := connect(p, r, p.reserve)
-		if err != nil {
-			return nil, err
-		}
-		try := *call
-		try.Body = &callBody{Reader: cmp.Or[io.Reader](r.Rest, bytes.NewReader(r.Body)), abort: r.Abort, sent: &sent}
-		answer, err := c.RoundTrip(&try)
-		if err == nil || sent.Load() || ctx.Err() != nil || tries == 5 {
-			return answer, err
-		}
-	}
+	deviceHost := call.Header.Get("Host")
+	call.URL.Host = cmp.Or(p.address.Host, deviceHost, p.endpoints[0].hostPort)
+	return call
 }
 
-// A callBody must be able to stop a read that is under way. Otherwise a server that ends a stream
-// first would hang it, since closing the answer waits for the request's reader.
+// A callBody is the body of a call. Closing it stops a read that is under way. Otherwise a server that ends a stream
+// first would hang the call, since closing the answer waits for the request's reader.
 type callBody struct {
 	io.Reader
-	abort  func()
-	sent   *atomic.Bool // the headers; until then the body is untouched, and may be needed for another try
+	abort func()
+	// sent says that the call's headers have been written. Until then the body is untouched, and another try may need it.
+	sent   *atomic.Bool
 	closed atomic.Bool
 }
 
@@ -78,28 +89,30 @@ func (b *callBody) Close() error {
 	return nil
 }
 
-// A greeting tells when net/http has dealt with the first that a server sends, which is its settings.
-// Until then a connection would take more calls than the server allows.
-type greeting struct {
+// A settingsWatcher is a connection that shows when net/http has dealt with the server's settings, which are the first
+// thing that a server sends. Until then the connection would take more calls than the server allows.
+type settingsWatcher struct {
 	net.Conn
 	reads int
-	over  chan struct{}
-	wrong error // set before over is closed, if the server speaks another protocol
+	// settled is closed when the second read begins, or the first has failed.
+	settled chan struct{}
+	// protocolErr is set before settled is closed, if the server speaks another protocol.
+	protocolErr error
 }
 
-func (g *greeting) Read(p []byte) (int, error) {
-	g.reads++
-	if g.reads == 2 {
-		close(g.over)
+func (w *settingsWatcher) Read(p []byte) (int, error) {
+	w.reads++
+	if w.reads == 2 {
+		close(w.settled)
 	}
-	n, err := g.Conn.Read(p)
-	if g.reads == 1 && bytes.HasPrefix(p[:n], []byte("HTTP/1")) {
-		g.wrong = errors.New("the upstream answers in HTTP/1, not gRPC; its URL must begin with http:// or https://")
-		n, err = 0, g.wrong
+	n, err := w.Conn.Read(p)
+	if w.reads == 1 && bytes.HasPrefix(p[:n], []byte("HTTP/1")) {
+		w.protocolErr = errors.New("the upstream answers in HTTP/1, not gRPC; its URL must begin with http:// or https://")
+		n, err = 0, w.protocolErr
 	}
-	if err != nil && g.reads == 1 {
-		g.reads++
-		close(g.over)
+	if err != nil && w.reads == 1 {
+		w.reads = 2 // so that no later read closes the channel again
+		close(w.settled)
 	}
 	return n, err
 }
@@ -116,7 +129,7 @@ func (p *Pool) reserve(e *endpoint, _ *Request) (*http.ClientConn, error) {
 		}
 	}
 	if e.failedAt.After(asked) {
-		return nil, e.failure // of the dial that this call waited for
+		return nil, e.failure // this call has waited for the dial that failed
 	}
 
 	c, err := p.dialShared(e)
@@ -130,38 +143,39 @@ func (p *Pool) reserve(e *endpoint, _ *Request) (*http.ClientConn, error) {
 	return c, err
 }
 
+// dialShared opens an HTTP/2 connection, and waits for the server's settings.
 func (p *Pool) dialShared(e *endpoint) (*http.ClientConn, error) {
 	socket, release, err := p.dial(e.hostPort, 0, "h2")
 	if err != nil {
 		return nil, err
 	}
-	g := &greeting{Conn: wire.NewConn(socket).Multiplex(release), over: make(chan struct{})}
+	w := &settingsWatcher{Conn: wire.NewConn(socket).Multiplex(release), settled: make(chan struct{})}
 	transport := &http.Transport{
 		Protocols: wire.PlainHTTP2(), HTTP2: wire.HTTP2Config(), DisableCompression: true, IdleConnTimeout: time.Minute,
-		DialContext: func(context.Context, string, string) (net.Conn, error) { return g, nil },
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return w, nil },
 	}
 	ctx, cancel := context.WithTimeoutCause(p.closing, dialTimeout, errors.New("the upstream does not answer in HTTP/2"))
 	defer cancel()
 	c, err := transport.NewClientConn(ctx, "http", e.hostPort)
 	if err == nil {
 		select {
-		case <-g.over:
-			if g.wrong == nil {
+		case <-w.settled:
+			if w.protocolErr == nil {
 				return c, nil
 			}
-			err = g.wrong
+			err = w.protocolErr
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}
 	}
-	return nil, errors.Join(err, g.Close())
+	return nil, errors.Join(err, w.Close())
 }
 
 func (e *endpoint) closeShared() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, c := range e.shared {
-		_ = c.Close() // its calls are to be broken off
+		_ = c.Close() // this breaks off its calls, as intended
 	}
 }
 

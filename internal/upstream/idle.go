@@ -3,8 +3,6 @@ package upstream
 import (
 	"slices"
 	"time"
-
-	"github.com/simdc/deviceflow/internal/wire"
 )
 
 // A request that crosses a server's close of an idle connection fails, and cannot always be sent again.
@@ -15,6 +13,7 @@ const (
 	maxIdle = 4 * time.Second
 	// minIdle is the idle time that every server is taken to allow.
 	minIdle = 200 * time.Millisecond
+	// trimGap is how often idle connections are checked against maxIdle.
 	trimGap = time.Second
 
 	// A connection is checked for a close before it is reused, unless it has been reused busyStreak
@@ -25,9 +24,12 @@ const (
 
 // An idleList has an endpoint's idle HTTP/1.1 connections. Pool.mu guards it.
 type idleList struct {
-	conns     []*Exchange   // the longest idle first
-	announced time.Duration // by the server's last Keep-Alive header; zero if it sends none
-	survived  time.Duration // the longest that a connection has been seen to stay open
+	// conns begins with the connection that has been idle the longest.
+	conns []*Exchange
+	// announced is the idle time in the server's last Keep-Alive header, or zero if the server sends none.
+	announced time.Duration
+	// survived is the longest idle time through which a connection has been seen to stay open.
+	survived time.Duration
 }
 
 // reusable reports whether a connection that has been idle for so long is safe from its server's limit.
@@ -39,7 +41,7 @@ func (l *idleList) reusable(idle time.Duration) bool {
 }
 
 // take returns the connection that has been idle for the shortest time, or nil if none is reusable.
-// It also removes and returns those that are of no more use.
+// It also removes and returns the connections that are of no more use.
 func (l *idleList) take(now time.Time) (x *Exchange, useless []*Exchange) {
 	if len(l.conns) == 0 {
 		return nil, nil
@@ -50,9 +52,10 @@ func (l *idleList) take(now time.Time) (x *Exchange, useless []*Exchange) {
 		// The oldest connection shows how long the server waits, and stays to show more next time.
 		keep := 0
 		if oldest := l.conns[0]; oldest.conn.Quiet() {
-			l.survived, keep = max(l.survived, now.Sub(oldest.idleSince)), 1
+			l.survived = max(l.survived, now.Sub(oldest.idleSince))
+			keep = 1
 		} else {
-			l.closed(now.Sub(oldest.idleSince))
+			l.sawClose(now.Sub(oldest.idleSince))
 		}
 		if keep == 0 || !l.reusable(now.Sub(x.idleSince)) {
 			useless = slices.Clone(l.conns[keep:])
@@ -60,14 +63,15 @@ func (l *idleList) take(now time.Time) (x *Exchange, useless []*Exchange) {
 			return nil, useless
 		}
 	}
-	l.conns[last], l.conns = nil, l.conns[:last]
+	l.conns[last] = nil
+	l.conns = l.conns[:last]
 	return x, nil
 }
 
-// closed notes that the server has closed a connection within this idle time.
-func (l *idleList) closed(idle time.Duration) {
+// sawClose records that the server has closed a connection within this idle time.
+func (l *idleList) sawClose(idle time.Duration) {
 	if idle <= l.survived {
-		l.survived = 0 // its limit may have changed
+		l.survived = 0 // the server's limit may have changed
 	}
 }
 
@@ -86,16 +90,17 @@ func (p *Pool) get(e *endpoint, r *Request) (*Exchange, error) {
 		}
 
 		idle := now.Sub(x.idleSince)
-		x.reused, x.streak = true, x.streak+1
+		x.reused = true
+		x.streak++
 		if idle > busyGap {
 			x.streak = 0
 		}
-		unchecked := x.streak > busyStreak && r.Rest == nil && (wire.SeesAcknowledgements || r.idempotent())
-		if x.conn.Buffered() == 0 && (unchecked || x.conn.Quiet()) {
+		skipCheck := x.streak > busyStreak && r.survivesClose()
+		if x.conn.Buffered() == 0 && (skipCheck || x.conn.Quiet()) {
 			return x, nil
 		}
 		p.mu.Lock()
-		e.idle.closed(idle)
+		e.idle.sawClose(idle)
 		p.mu.Unlock()
 		p.discard(x)
 	}
@@ -107,7 +112,8 @@ func (p *Pool) put(x *Exchange) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := &x.endpoint.idle
-	l.conns, l.announced = append(l.conns, x), x.Answer.KeepAlive
+	l.conns = append(l.conns, x)
+	l.announced = x.Answer.KeepAlive
 	if p.trimmer == nil && p.closing.Err() == nil {
 		p.trimmer = time.AfterFunc(trimGap, p.trim)
 	}
@@ -116,10 +122,12 @@ func (p *Pool) put(x *Exchange) {
 // trim closes the connections that will have been idle for maxIdle by its next run.
 func (p *Pool) trim() {
 	var stale []*Exchange
-	left, cutoff := 0, time.Now().Add(trimGap-maxIdle)
+	left := 0
+	cutoff := time.Now().Add(trimGap - maxIdle)
 	p.mu.Lock()
 	for _, e := range p.endpoints {
-		conns, n := e.idle.conns, 0
+		conns := e.idle.conns
+		n := 0
 		for n < len(conns) && conns[n].idleSince.Before(cutoff) {
 			n++
 		}

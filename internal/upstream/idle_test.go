@@ -21,11 +21,16 @@ func idlePool(t *testing.T, fields string) func(idle time.Duration) int64 {
 	}
 	var accepted atomic.Int64
 	go func() {
-		for c, err := l.Accept(); err == nil; c, err = l.Accept() {
+		for {
+			c, err := l.Accept()
+			if err != nil {
+				return
+			}
 			accepted.Add(1)
 			go func() {
 				defer c.Close()
-				for in := bufio.NewReader(c); ; {
+				in := bufio.NewReader(c)
+				for {
 					if _, err := http.ReadRequest(in); err != nil {
 						return
 					}

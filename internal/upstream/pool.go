@@ -18,14 +18,14 @@ import (
 type Pool struct {
 	address   Address
 	endpoints []*endpoint
-	turn      atomic.Uint32
+	turn      atomic.Uint32 // rotates the endpoints
 	budget    *wire.Budget
-	closing   context.Context
+	closing   context.Context // ends at Close
 	close     context.CancelFunc
 
 	mu      sync.Mutex
-	all     map[*Exchange]struct{}
-	trimmer *time.Timer // set while there may be idle connections
+	all     map[*Exchange]struct{} // has every HTTP/1.1 connection, busy or idle
+	trimmer *time.Timer            // set while there may be idle connections
 }
 
 // NewPool returns a pool whose connections count against budget.
@@ -65,6 +65,7 @@ func (p *Pool) Close() {
 	}
 }
 
+// open dials a new HTTP/1.1 connection.
 func (p *Pool) open(e *endpoint, r *Request) (*Exchange, error) {
 	socket, release, err := p.dial(e.hostPort, r.Others, "http/1.1")
 	if err != nil {
@@ -81,6 +82,7 @@ func (p *Pool) open(e *endpoint, r *Request) (*Exchange, error) {
 	return x, nil
 }
 
+// discard closes an HTTP/1.1 connection for good.
 func (p *Pool) discard(x *Exchange) {
 	_ = x.conn.Close() // nothing is waiting to be sent
 	x.release()

@@ -18,9 +18,11 @@ const IDHeader = "X-Deviceflow-Id"
 
 // A Request is what to send. Its slices must stay unchanged until Do returns.
 type Request struct {
-	Lines   wire.Lines
-	ID      []byte // for IDHeader; may be empty
-	Upgrade []byte // the protocol to ask for; may be empty
+	Lines wire.Lines
+	// ID is sent in IDHeader, unless it is empty.
+	ID []byte
+	// Upgrade is the protocol to ask for. It may be empty.
+	Upgrade []byte
 
 	// The body is Body, or else what Rest reads. Size is its length, or wire.Chunked.
 	// If Rest is an [io.Seeker], the body begins at its start, and may be sent twice.
@@ -59,11 +61,20 @@ func (r *Request) appendStart(dst []byte, host string) []byte {
 	if r.Size == wire.Chunked {
 		lines = lines.Add("Transfer-Encoding", "chunked")
 	} else if r.Lines.Get("Content-Length") == nil && (r.Size > 0 || r.expectsBody()) {
-		lines = lines.AddLength(r.Size) // it arrived in chunks
+		lines = lines.AddLength(r.Size) // the device declared no length
 	}
 	return append(lines.End(), r.Body...)
 }
 
+// bodyReader returns a reader of the request's body.
+func (r *Request) bodyReader() io.Reader {
+	if r.Rest != nil {
+		return r.Rest
+	}
+	return bytes.NewReader(r.Body)
+}
+
+// expectsBody reports whether servers expect a length with the request's method, even if the body is empty.
 func (r *Request) expectsBody() bool {
 	method, _ := r.Lines.Request()
 	return string(method) == http.MethodPost || string(method) == http.MethodPut || string(method) == http.MethodPatch
@@ -78,6 +89,11 @@ func (r *Request) idempotent() bool {
 	return false
 }
 
+// survivesClose reports whether the request could be sent again, should its connection turn out to have been closed.
+func (r *Request) survivesClose() bool {
+	return r.Rest == nil && (wire.SeesAcknowledgements || r.idempotent())
+}
+
 // rewind reports whether the body can be sent again, and prepares it for that.
 func (r *Request) rewind() bool {
 	seeker, ok := r.Rest.(io.Seeker)
@@ -89,7 +105,7 @@ func (r *Request) rewind() bool {
 }
 
 // Redirect returns a request's lines with the target that a Location header gives. It returns nil if
-// that is not another place on the same upstream, since no other host may get a device's credentials.
+// that is not another path on the same upstream, since no other host may get a device's credentials.
 func (p *Pool) Redirect(lines wire.Lines, location string) wire.Lines {
 	_, target := lines.Request()
 	from, badTarget := url.ParseRequestURI(string(wire.OriginForm(target)))
@@ -97,7 +113,8 @@ func (p *Pool) Redirect(lines wire.Lines, location string) wire.Lines {
 	if location == "" || badTarget != nil || badLocation != nil || to.Opaque != "" {
 		return nil
 	}
-	names := append(strings.Split(p.address.Hosts, ","), cmp.Or(p.address.Host, string(lines.Get("Host"))))
+	deviceHost := string(lines.Get("Host"))
+	names := append(strings.Split(p.address.Hosts, ","), cmp.Or(p.address.Host, deviceHost))
 	if to.Host != "" && !slices.ContainsFunc(names, func(name string) bool { return plainHost(name) == plainHost(to.Host) }) {
 		return nil
 	}

@@ -6,57 +6,80 @@ import (
 	"strconv"
 )
 
-// ReadAnswer reads the head of the final answer to a request with the given method. It is lenient,
-// since an answer that is refused has the message sent again. Its errors quote nothing.
+// ReadAnswer reads the head of the final answer to a request with the given method. It is lenient, because refusing
+// an answer makes the proxy send the message again. Its errors quote nothing from the answer.
 func (c *Conn) ReadAnswer(h *Head, limit int, method []byte) error {
 	var f framing
-	for h.Status = 0; h.Status < http.StatusOK && h.Status != http.StatusSwitchingProtocols; {
+	h.Status = 0
+	for !isFinal(h.Status) {
 		raw, err := c.peekHead(limit)
 		if err != nil {
 			return err
 		}
 		blankStrays(raw)
-		if f, err = h.copyFrom(raw); err != nil || !h.readStatusLine() {
+		f, err = h.copyFrom(raw)
+		if err != nil || !h.readStatusLine() {
 			return ErrMalformed
 		}
 		_, _ = c.in.Discard(len(raw))
 	}
 
-	h.Length, h.Close = UntilClose, f.close || h.HTTP10 && !f.keepAlive
-	switch {
-	case f.coding != nil && !is(f.coding, "identity"):
-		h.Lines, h.Length = h.Lines.Without("Content-Length"), Chunked
-		if !is(f.coding, "chunked") {
-			return ErrMalformed
-		}
-	case f.length != nil:
-		if f.sloppy {
-			f.length = h.Lines.Get("Content-Length") // as the device will see it, with any folded line
-		}
-		n, err := strconv.ParseUint(string(f.length), 10, 63)
-		h.Length = int64(n)
-		if err != nil {
-			return ErrMalformed
-		}
+	if err := h.readAnswerLength(&f); err != nil {
+		return err
 	}
-	if string(method) == http.MethodHead || h.Status < http.StatusOK || h.Status == http.StatusNoContent || h.Status == http.StatusNotModified {
+	if string(method) == http.MethodHead || !allowsBody(h.Status) {
 		h.Length = 0
 	}
-	h.Close = h.Close || h.Length == UntilClose
+	h.Close = f.close || h.HTTP10 && !f.keepAlive || h.Length == UntilClose
 	c.Body.begin(c, h.Length)
 	return nil
 }
 
-// blankStrays puts a space for each NUL and lone CR of a head, at which a device might end a line
+// isFinal reports whether no further answer follows an answer with this status.
+func isFinal(status int) bool {
+	return status >= http.StatusOK || status == http.StatusSwitchingProtocols
+}
+
+func allowsBody(status int) bool {
+	return status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified
+}
+
+// readAnswerLength sets h.Length from the fields that frame an answer's body.
+func (h *Head) readAnswerLength(f *framing) error {
+	switch {
+	case f.coding != nil && !equalFold(f.coding, "identity"):
+		h.Lines = h.Lines.Without("Content-Length")
+		h.Length = Chunked
+		if !equalFold(f.coding, "chunked") {
+			return ErrMalformed
+		}
+	case f.length != nil:
+		text := f.length
+		if f.irregular {
+			text = h.Lines.Get("Content-Length") // this is what the device will see, with any folded line
+		}
+		n, err := strconv.ParseUint(string(text), 10, 63)
+		if err != nil {
+			return ErrMalformed
+		}
+		h.Length = int64(n)
+	default:
+		h.Length = UntilClose
+	}
+	return nil
+}
+
+// blankStrays replaces each NUL and each lone CR in a head by a space, because a device might end a line there
 // (RFC 9110, 5.5).
 func blankStrays(raw []byte) {
 	for _, stray := range [...]byte{0, '\r'} {
-		for rest := raw; ; {
+		rest := raw
+		for {
 			i := bytes.IndexByte(rest, stray)
 			if i < 0 {
 				break
 			}
-			if stray == 0 || rest[i+1] != '\n' { // a head ends in LF
+			if stray == 0 || rest[i+1] != '\n' { // a head ends in LF, so a CR is never the last byte
 				rest[i] = ' '
 			}
 			rest = rest[i+1:]
@@ -64,13 +87,19 @@ func blankStrays(raw []byte) {
 	}
 }
 
-// readStatusLine reads a line such as "HTTP/1.0 200 OK", and makes it say HTTP/1.1.
+// readStatusLine reads a line such as "HTTP/1.0 200 OK", and makes it say HTTP/1.1. It reports whether the
+// line is well formed.
 func (h *Head) readStatusLine() bool {
-	const minor, status, end = len("HTTP/1."), len("HTTP/1.1 "), len("HTTP/1.1 200")
+	const ( // offsets into the line
+		minor  = len("HTTP/1.")
+		status = len("HTTP/1.1 ")
+		end    = len("HTTP/1.1 200")
+	)
 	if len(h.Lines) <= end || !bytes.HasPrefix(h.Lines, []byte("HTTP/1.")) || h.Lines[end] > ' ' {
 		return false
 	}
 	h.Status, _ = strconv.Atoi(string(h.Lines[status:end]))
-	h.HTTP10, h.Lines[minor] = h.Lines[minor] == '0', '1'
+	h.HTTP10 = h.Lines[minor] == '0'
+	h.Lines[minor] = '1'
 	return h.Status >= http.StatusContinue
 }

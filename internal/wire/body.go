@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/textproto"
-	"sync"
 )
 
 // ErrBodyTooLarge means that a body has run past its Limit.
@@ -19,15 +18,16 @@ var ErrBodyTooLarge = errors.New("the body is too large")
 // A Body reads one message's body without its framing. A body that is cut short ends in
 // io.ErrUnexpectedEOF.
 type Body struct {
-	Limit int64 // bytes; set it before the first read
+	// Limit is the most bytes that the body may have. Set it before the first read.
+	Limit int64
 	// Trailer has the fields that followed a chunked body, once it has ended.
 	Trailer http.Header
 
 	conn   *Conn
-	length int64
+	length int64 // bytes, or Chunked or UntilClose
 	read   int64
-	chunks io.Reader
-	err    error
+	chunks io.Reader // nil unless the body is chunked
+	err    error     // io.EOF once the body has ended
 }
 
 func (b *Body) begin(c *Conn, length int64) {
@@ -62,7 +62,8 @@ func (b *Body) Arrived() ([]byte, bool) {
 	}
 	data, _ := b.conn.in.Peek(int(b.length))
 	_, _ = b.conn.in.Discard(len(data))
-	b.read, b.err = b.length, io.EOF
+	b.read = b.length
+	b.err = io.EOF
 	return data, true
 }
 
@@ -74,12 +75,14 @@ func (b *Body) Read(p []byte) (n int, err error) {
 	case UntilClose:
 		n, err = b.conn.in.Read(p)
 	case Chunked:
-		if n, err = b.chunks.Read(p); errors.Is(err, io.EOF) {
+		n, err = b.chunks.Read(p)
+		if errors.Is(err, io.EOF) {
 			err = b.readTrailer()
 		}
 	default:
 		n, err = b.conn.in.Read(p[:min(int64(len(p)), b.length-b.read)])
-		if err = unexpected(err); b.read+int64(n) == b.length {
+		err = unexpectedEOF(err)
+		if b.read+int64(n) == b.length {
 			err = io.EOF
 		}
 	}
@@ -91,12 +94,14 @@ func (b *Body) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// readTrailer returns io.EOF if all is well.
+// readTrailer reads what follows the last chunk. It returns io.EOF if that is well formed.
 func (b *Body) readTrailer() error {
 	in := b.conn.in
-	if end, err := in.Peek(len(crlf)); err != nil {
-		return unexpected(err)
-	} else if string(end) == "\r\n" {
+	end, err := in.Peek(len(crlf))
+	if err != nil {
+		return unexpectedEOF(err)
+	}
+	if string(end) == "\r\n" {
 		_, _ = in.Discard(len(crlf))
 		return io.EOF
 	}
@@ -114,62 +119,4 @@ func (b *Body) readTrailer() error {
 	}
 	b.Trailer = http.Header(fields)
 	return io.EOF
-}
-
-// A pump is the memory for streaming one body.
-type pump struct {
-	out   *bufio.Writer
-	chunk [32 << 10]byte
-}
-
-var pumps = sync.Pool{New: func() any { return &pump{out: bufio.NewWriterSize(nil, bufferSize)} }}
-
-const largeChunk = 1 << 20
-
-var largeChunks = sync.Pool{New: func() any { return new([largeChunk]byte) }}
-
-// Stream writes start and then body, in chunks if chunked. What has arrived is passed on before
-// waiting for more. If body is a *Body, so is its trailer.
-func (c *Conn) Stream(start []byte, body io.Reader, chunked bool) error {
-	p := pumps.Get().(*pump)
-	defer pumps.Put(p)
-	p.out.Reset(c)
-	defer p.out.Reset(nil)
-
-	// The writer keeps its first error, and returns it from every later call.
-	_, _ = p.out.Write(start)
-	var out io.Writer = p.out
-	if chunked {
-		out = httputil.NewChunkedWriter(p.out)
-	}
-	live, _ := body.(*Body)
-	chunk := p.chunk[:]
-	for readErr := error(nil); !errors.Is(readErr, io.EOF); {
-		if readErr != nil {
-			return readErr
-		}
-		if live == nil || live.chunks != nil && live.read > 0 || live.conn.in.Buffered() == 0 {
-			if err := p.out.Flush(); err != nil {
-				return err
-			}
-		}
-		var n int
-		n, readErr = body.Read(chunk)
-		if _, err := out.Write(chunk[:n]); err != nil {
-			return err
-		}
-		if n == len(p.chunk) && len(chunk) == n { // bytes come faster than they leave
-			large := largeChunks.Get().(*[largeChunk]byte)
-			defer largeChunks.Put(large)
-			chunk = large[:]
-		}
-	}
-	if chunked {
-		_, _ = p.out.WriteString("0\r\n")
-		if live != nil {
-			_ = live.Trailer.Write(p.out)
-		}
-		_, _ = p.out.Write(crlf)
-	}
-	return p.out.Flush()
 }

@@ -9,16 +9,16 @@ import (
 // ErrNoFiles means that a Budget is used up.
 var ErrNoFiles = errors.New("too many files and connections are open")
 
-// modest is how many files a flow may have and still draw on a Budget's reserve.
-const modest = 16
+// smallFlowFiles is how many files a flow may have and still draw on a Budget's reserve.
+const smallFlowFiles = 16
 
 // A Budget shares out the files that a process may open, so that connections cannot take the ones
-// that the shelf needs, and stalled flows cannot take those that the others need.
+// that the shelf needs, and stalled flows cannot take the ones that other flows need.
 // A nil *Budget has no limit.
 type Budget struct {
 	free atomic.Int64
-	// Flows that have many files already leave reserve free. New devices leave half of it, so that
-	// there are always some for reaching the upstream.
+	// reserve is how many files a flow that has many must leave free. New devices must leave half as many,
+	// so that there are always some files for reaching the upstream.
 	reserve int64
 }
 
@@ -29,7 +29,7 @@ func NewBudget(n, reserve int) *Budget {
 	return b
 }
 
-// Take claims a file for a flow that has others already, and returns the function that gives it
+// Take claims a file for a flow that already has this many others, and returns the function that gives the file
 // back. That function may be called more than once.
 func (b *Budget) Take(others int64) (release func(), err error) {
 	if !b.Allows(others) {
@@ -40,7 +40,11 @@ func (b *Budget) Take(others int64) (release func(), err error) {
 
 // Allows reports whether Take would succeed.
 func (b *Budget) Allows(others int64) bool {
-	return b == nil || b.free.Load() > b.reserve || others < modest && b.free.Load() > 0
+	if b == nil {
+		return true
+	}
+	free := b.free.Load()
+	return free > b.reserve || others < smallFlowFiles && free > 0
 }
 
 // Admit is Take for a new device, whose flow is not known yet.

@@ -10,8 +10,6 @@ import (
 	"net"
 	"os"
 	"runtime"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -31,7 +29,7 @@ type Conn struct {
 	Body Body
 
 	socket          net.Conn
-	io              io.ReadWriter
+	io              io.ReadWriter // reads and writes socket, by the fastest way that the system has
 	in              *bufio.Reader
 	readBy, writeBy deadline
 	probe           probe
@@ -58,9 +56,9 @@ func transport(c net.Conn) net.Conn {
 	}
 }
 
-// A deadline remembers what a socket was last told. Telling it afresh for every read and write
-// would cost a busy proxy several per cent.
-type deadline time.Duration // since epoch
+// A deadline is the last deadline that was set on a socket, as the time since epoch. Setting a new one for every
+// read and write would cost a busy proxy several per cent.
+type deadline time.Duration
 
 var epoch = time.Now()
 
@@ -75,11 +73,13 @@ func (d *deadline) renew(timeout time.Duration) (time.Time, bool) {
 	return epoch.Add(time.Duration(latest)), true
 }
 
+// A socketReader reads from the socket under the Conn's ReadTimeout.
 type socketReader struct{ *Conn }
 
 func (c socketReader) Read(p []byte) (int, error) {
 	for {
-		if at, changed := c.readBy.renew(c.ReadTimeout); changed {
+		at, changed := c.readBy.renew(c.ReadTimeout)
+		if changed {
 			_ = c.socket.SetReadDeadline(at) // if the socket is closed, Read says so
 		}
 		n, err := c.io.Read(p)
@@ -92,7 +92,8 @@ func (c socketReader) Read(p []byte) (int, error) {
 // Write sends all of p.
 func (c *Conn) Write(p []byte) (written int, err error) {
 	for {
-		if at, changed := c.writeBy.renew(c.WriteTimeout); changed {
+		at, changed := c.writeBy.renew(c.WriteTimeout)
+		if changed {
 			_ = c.socket.SetWriteDeadline(at) // if the socket is closed, Write says so
 		}
 		n, err := c.io.Write(p[written:])
@@ -116,8 +117,11 @@ func (c *Conn) AwaitHead() error {
 	// Some clients end a body with a spare line break.
 	for range 2 * len(crlf) {
 		next, err := c.in.Peek(1)
-		if err != nil || next[0] != '\r' && next[0] != '\n' {
+		if err != nil {
 			return err
+		}
+		if next[0] != '\r' && next[0] != '\n' {
+			return nil
 		}
 		_, _ = c.in.Discard(1)
 	}
@@ -136,7 +140,7 @@ func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
 // Close closes the connection. It is safe to call from any goroutine.
 func (c *Conn) Close() error { return c.socket.Close() }
 
-// Abort closes the connection without waiting, as TLS would to say goodbye.
+// Abort closes the connection at once, without sending TLS's closing alert, which could block.
 // It is safe to call from any goroutine.
 func (c *Conn) Abort() { _ = transport(c.socket).Close() }
 
@@ -153,31 +157,15 @@ func (c *Conn) Reset() {
 // over unread data would reset the connection, and could wipe out the answer just written.
 func (c *Conn) Linger() {
 	const lingerTime = 2 * time.Second
-	if tcp, ok := transport(c.socket).(*net.TCPConn); ok && tcp.CloseWrite() == nil && tcp.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
-		_, _ = io.Copy(io.Discard, tcp)
+	tcp, ok := transport(c.socket).(*net.TCPConn)
+	if !ok {
+		return
 	}
-}
-
-// Tunnel carries bytes both ways between a and b until either ends, and closes both. It adds the
-// number of those that a sends to sent.
-func Tunnel(a, b *Conn, sent *atomic.Int64) {
-	carry := func(to io.Writer, from *Conn) {
-		from.KeepWaiting = func() bool { return true }
-		_, _ = io.Copy(to, from.in) // any end, orderly or not, is passed on as a close
-		_, _ = a.Close(), b.Close()
+	if err := tcp.CloseWrite(); err != nil {
+		return
 	}
-	var back sync.WaitGroup
-	back.Go(func() { carry(a, b) })
-	carry(countingWriter{b, sent}, a)
-	back.Wait()
-}
-
-type countingWriter struct {
-	to    io.Writer
-	count *atomic.Int64
-}
-
-func (w countingWriter) Write(p []byte) (int, error) {
-	w.count.Add(int64(len(p)))
-	return w.to.Write(p)
+	if err := tcp.SetReadDeadline(time.Now().Add(lingerTime)); err != nil {
+		return
+	}
+	_, _ = io.Copy(io.Discard, tcp)
 }

@@ -22,13 +22,13 @@ const headLimit = 8 << 10
 // A peer has sent text, which arrives in pieces, and keeps what it is sent.
 type peer struct {
 	net.Conn
-	text  *strings.Reader
-	piece int
-	heard bytes.Buffer
+	text     *strings.Reader
+	piece    int
+	received bytes.Buffer
 }
 
 func (p *peer) Read(b []byte) (int, error)     { return p.text.Read(b[:min(len(b), p.piece)]) }
-func (p *peer) Write(b []byte) (int, error)    { return p.heard.Write(b) }
+func (p *peer) Write(b []byte) (int, error)    { return p.received.Write(b) }
 func (*peer) SetReadDeadline(time.Time) error  { return nil }
 func (*peer) SetWriteDeadline(time.Time) error { return nil }
 func (*peer) LocalAddr() net.Addr              { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 80} }
@@ -49,7 +49,7 @@ func (r *reading) finish(body io.Reader, trailer *http.Header, rest func() int) 
 	}
 	r.Body, r.Rest = string(data), rest()
 	for name, values := range *trailer {
-		if r.Trailer == nil && values != nil { // net/http also lists those that were only announced
+		if r.Trailer == nil && values != nil { // net/http also lists fields that were only announced
 			r.Trailer = http.Header{}
 		}
 		if values != nil {
@@ -66,7 +66,13 @@ func (s side) begin(text string, piece int) (*peer, *wire.Conn, *wire.Head) {
 	p := &peer{text: strings.NewReader(text), piece: piece}
 	c, h := wire.NewConn(p), &wire.Head{}
 	c.ReadTimeout = time.Hour
-	if s.answersTo == "" && c.ReadRequest(h, headLimit) != nil || s.answersTo != "" && c.ReadAnswer(h, headLimit, []byte(s.answersTo)) != nil {
+	var err error
+	if s.answersTo == "" {
+		err = c.ReadRequest(h, headLimit)
+	} else {
+		err = c.ReadAnswer(h, headLimit, []byte(s.answersTo))
+	}
+	if err != nil {
 		return nil, nil, nil
 	}
 	return p, c, h
@@ -110,13 +116,14 @@ func (s side) theirs(text string) *reading {
 // passOn returns the first message of text as the next hop gets it, and its head.
 func (s side) passOn(t *testing.T, text string) (message string, head wire.Lines) {
 	p, c, h := s.begin(text, len(text))
-	if head = h.Lines; h.Length == wire.Chunked {
+	head = h.Lines
+	if h.Length == wire.Chunked {
 		head = head.Add("Transfer-Encoding", "chunked")
 	}
 	if err := c.Stream(slices.Clone(head).End(), &c.Body, h.Length == wire.Chunked); err != nil {
 		t.Fatalf("a body that can be read cannot be passed on: %v", err)
 	}
-	return p.heard.String(), head
+	return p.received.String(), head
 }
 
 // check requires that a text is read in one way, however it is cut into pieces; that net/http reads it

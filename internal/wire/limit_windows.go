@@ -1,4 +1,4 @@
 package wire
 
-// FileLimit is a choice, since Windows sets no practical limit on handles.
+// FileLimit returns how many files the process allows itself, since Windows sets no practical limit on handles.
 func FileLimit() int { return 1 << 16 }

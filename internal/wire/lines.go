@@ -12,7 +12,8 @@ var crlf = []byte("\r\n")
 // Lines is a head as text: a first line and header fields, each ending in CRLF.
 type Lines []byte
 
-func is(name []byte, want string) bool {
+// equalFold reports whether name is want in any letter case.
+func equalFold(name []byte, want string) bool {
 	return len(name) == len(want) && bytes.EqualFold(name, []byte(want))
 }
 
@@ -70,17 +71,18 @@ func (l Lines) Get(name string) []byte {
 			if trimmed := bytes.TrimSpace(value); trimmed != nil {
 				return trimmed
 			}
-			return value[:0]
+			return value[:0] // an empty value is not nil
 		}
 	}
 	return nil
 }
 
+// startsWith reports whether l begins with a field called name.
 func (l Lines) startsWith(name string) bool {
-	return len(l) > len(name) && l[len(name)] == ':' && is(l[:len(name)], name)
+	return len(l) > len(name) && l[len(name)] == ':' && equalFold(l[:len(name)], name)
 }
 
-// Without removes the fields called name, in place.
+// Without removes the fields called name. It changes the memory of l.
 func (l Lines) Without(name string) Lines {
 	if l.Get(name) == nil {
 		return l

@@ -9,10 +9,10 @@ import (
 type socketState int
 
 const (
-	quiet socketState = iota
-	readable
-	ended // the peer sends no more, but may still be listening
-	closed
+	quiet    socketState = iota // the socket is open, and has nothing to read
+	readable                    // the socket is open, and has something to read
+	ended                       // the peer sends no more, but may still be listening
+	closed                      // the socket has been reset, or closed at this end
 )
 
 // A probe looks at a socket without reading from it or waiting.
@@ -61,6 +61,7 @@ func (c *Conn) Unacknowledged() bool { return c.ask(unacknowledged) }
 // Without [SeesAcknowledgements] it is always false.
 func (c *Conn) Unsent() bool { return c.ask(unsent) }
 
+// ask calls question with the socket's descriptor.
 func (c *Conn) ask(question func(fd uintptr) bool) (yes bool) {
 	if c.probe.raw != nil {
 		_ = c.probe.raw.Control(func(fd uintptr) { yes = question(fd) }) // a closed socket has nothing waiting

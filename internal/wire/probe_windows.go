@@ -8,13 +8,15 @@ import (
 
 var wsaPoll = windows.NewLazySystemDLL("ws2_32.dll").NewProc("WSAPoll")
 
+// inspect looks at a socket without waiting.
 func inspect(fd uintptr) socketState {
 	const pollError, pollReadNormal = 0x1, 0x100
 	poll := struct {
 		fd              uintptr
 		events, revents int16
 	}{fd: fd, events: pollReadNormal}
-	switch n, _, _ := wsaPoll.Call(uintptr(unsafe.Pointer(&poll)), 1, 0); {
+	n, _, _ := wsaPoll.Call(uintptr(unsafe.Pointer(&poll)), 1, 0)
+	switch {
 	case int32(n) <= 0:
 		return quiet
 	case poll.revents == pollReadNormal:

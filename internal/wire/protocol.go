@@ -4,7 +4,8 @@ import "bytes"
 
 // A ProtocolError means that the peer's first bytes belong to another protocol than HTTP/1.
 type ProtocolError struct {
-	Protocol string // completes "it speaks …"
+	// Protocol is a phrase that completes "it speaks".
+	Protocol string
 }
 
 func (e *ProtocolError) Error() string { return "it speaks " + e.Protocol + ", not HTTP/1" }
@@ -23,9 +24,16 @@ const (
 // foreignProtocol returns an error if no HTTP/1 message begins as start does. Such a peer would never
 // send the empty line that ends a head, and both sides would wait.
 func foreignProtocol(start []byte) error {
-	const settingsFrame, mqttConnect, tlsAlert, tlsHandshake = 4, 0x10, 0x15, 0x16
-	switch first := start[0]; {
-	case first == '\t' || first == '\r' || first == '\n' || first >= ' ' && first <= '~':
+	const (
+		settingsFrame = 4
+		mqttConnect   = 0x10
+		tlsAlert      = 0x15
+		tlsHandshake  = 0x16
+	)
+	first := start[0]
+	isText := first == '\t' || first == '\r' || first == '\n' || first >= ' ' && first <= '~'
+	switch {
+	case isText:
 		return nil
 	case first == tlsAlert || first == tlsHandshake:
 		return &ProtocolError{TLS}

@@ -9,6 +9,7 @@ import (
 	"github.com/valyala/fasthttp"
 )
 
+// checkers are fasthttp's parsers, which validate each request's head.
 var checkers = sync.Pool{New: func() any { return new(fasthttp.RequestHeader) }}
 
 // ReadRequest reads a request's head, which must arrive within ReadTimeout and limit bytes.
@@ -22,9 +23,9 @@ func (c *Conn) ReadRequest(h *Head, limit int) error {
 	switch {
 	case err != nil:
 		return err
-	case f.sloppy || len(h.Lines) == 0:
+	case f.irregular || len(h.Lines) == 0:
 		return fmt.Errorf("%w: a header line is folded, or ends in LF and not CRLF", ErrMalformed)
-	case f.coding != nil && (f.length != nil || !is(f.coding, "chunked")):
+	case f.coding != nil && (f.length != nil || !equalFold(f.coding, "chunked")):
 		return fmt.Errorf("%w: Transfer-Encoding must be chunked, and cannot come with Content-Length", ErrMalformed)
 	}
 
@@ -34,15 +35,18 @@ func (c *Conn) ReadRequest(h *Head, limit int) error {
 	if err := checker.Read(c.in); err != nil {
 		return fmt.Errorf("%w: %.200s", ErrMalformed, fasthttpNoise.ReplaceAllString(err.Error(), ""))
 	}
-	h.Length, h.Close, h.HTTP10 = int64(checker.ContentLength()), checker.ConnectionClose(), !checker.IsHTTP11()
-	if h.Length == UntilClose {
+	h.Length = int64(checker.ContentLength())
+	h.Close = checker.ConnectionClose()
+	h.HTTP10 = !checker.IsHTTP11()
+	if h.Length == UntilClose { // a request that declares no length has no body
 		h.Length = 0
 	}
 	if h.HTTP10 {
 		if string(checker.Protocol()) != "HTTP/1.0" {
 			return fmt.Errorf("%w: %s is not spoken here", ErrMalformed, checker.Protocol())
 		}
-		h.Lines[bytes.IndexByte(h.Lines, '\r')-1], h.ExpectsContinue = '1', false
+		h.Lines[bytes.IndexByte(h.Lines, '\r')-1] = '1' // the request goes on as HTTP/1.1
+		h.ExpectsContinue = false
 		if h.Lines.Get("Host") == nil {
 			h.Lines = h.Lines.Add("Host", c.LocalAddr().String())
 		}
@@ -51,5 +55,5 @@ func (c *Conn) ReadRequest(h *Head, limit int) error {
 	return nil
 }
 
-// fasthttpNoise is the part of its errors that repeats the obvious or quotes the whole buffer.
+// fasthttpNoise matches the parts of fasthttp's errors that repeat the obvious or quote the whole buffer.
 var fasthttpNoise = regexp.MustCompile(`(?is)^error when reading request headers: |[.:] buffer size.*| in ".*`)

@@ -11,9 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// inspect sees a close even behind unread bytes.
+// inspect looks at a socket without waiting. It sees a close even behind unread bytes.
 func inspect(fd uintptr) socketState {
-	poll, noWait := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN | unix.POLLRDHUP}, unix.Timespec{}
+	poll := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN | unix.POLLRDHUP}
+	var noWait unix.Timespec
 	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
 	switch {
 	case n == 0 || errno != 0:
@@ -33,6 +34,7 @@ const SeesAcknowledgements = true
 func unacknowledged(fd uintptr) bool { return queued(fd, unix.SIOCOUTQ) }
 func unsent(fd uintptr) bool         { return queued(fd, unix.SIOCOUTQNSD) }
 
+// queued reports whether the send queue that an ioctl request measures has any bytes.
 func queued(fd uintptr, request uint) bool {
 	bytes, err := unix.IoctlGetInt(int(fd), request)
 	return err == nil && bytes > 0
@@ -56,12 +58,13 @@ func direct(socket net.Conn) io.ReadWriter {
 	return d
 }
 
+// A directSocket reads and writes with raw system calls.
 type directSocket struct {
 	raw     syscall.RawConn
 	in, out transfer
 }
 
-// A transfer is one direction's system call.
+// A transfer is one direction's system call, with its argument and its results.
 type transfer struct {
 	try   func(fd uintptr) (done bool) // made once, so that a call allocates nothing
 	p     []byte
@@ -76,6 +79,7 @@ func (t *transfer) init(call, flags uintptr) {
 	}
 }
 
+// result returns what came of the last system call. The error err is from waiting for the socket.
 func (t *transfer) result(name string, err error) (int, error) {
 	t.p = nil
 	if err != nil {
@@ -97,15 +101,20 @@ func (d *directSocket) Read(p []byte) (int, error) {
 }
 
 func (d *directSocket) Write(p []byte) (written int, err error) {
-	for n := 0; written < len(p) && err == nil; written += n {
+	for written < len(p) {
 		d.out.p = p[written:]
-		n, err = d.out.result("send", d.raw.Write(d.out.try))
+		n, err := d.out.result("send", d.raw.Write(d.out.try))
+		if err != nil {
+			return written, err
+		}
+		written += n
 	}
-	return written, err
+	return written, nil
 }
 
-// keepAliveOnce has a listener's sockets inherit the options that Go would set on each, in four calls.
-func keepAliveOnce(config *net.ListenConfig) {
+// inheritKeepAlive sets Go's usual keep-alive options on a listener, whose sockets inherit them. That saves four system
+// calls for each connection.
+func inheritKeepAlive(config *net.ListenConfig) {
 	config.KeepAlive = -1
 	config.Control = func(_, _ string, c syscall.RawConn) (err error) {
 		const seconds, probes = 15, 9

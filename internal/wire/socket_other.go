@@ -15,4 +15,4 @@ func unsent(uintptr) bool         { return false }
 
 func direct(socket net.Conn) io.ReadWriter { return socket }
 
-func keepAliveOnce(*net.ListenConfig) {}
+func inheritKeepAlive(*net.ListenConfig) {}
