@@ -70,10 +70,10 @@ func (e *endpoint) claimRetry(until *time.Time) bool {
 // connect gets a connection from the first endpoint that gives one. Nothing has been sent by then, so
 // moving on repeats no request. It waits if the process is short of files, since that is no fault of
 // the request or the upstream.
-func connect[C any](p *Pool, r *Request, get func(*endpoint, *Request) (C, error)) (c C, err error) {
+func connect[C any](p *Pool, r *Request, get func(*endpoint) (C, error)) (c C, err error) {
 	for {
 		for _, e := range p.candidates() {
-			if c, err = get(e, r); err == nil {
+			if c, err = get(e); err == nil {
 				if e.downUntil.Load() != nil { // a store on every request would make the cores fight over the cache line
 					e.downUntil.Store(nil)
 				}

@@ -163,14 +163,15 @@ func parseRetryAfter(retryAfter string) time.Duration {
 func (p *Pool) deliverCall(r *Request) Result {
 	ctx, cancel := context.WithCancelCause(p.closing)
 	defer cancel(nil)
-	silence := time.AfterFunc(r.Timeout, func() { cancel(ErrTimeout) })
+	timeout := r.Timeout // a closure that used r would move every caller's Request to the heap
+	silence := time.AfterFunc(timeout, func() { cancel(ErrTimeout) })
 	defer silence.Stop()
 	call := *r
 	var taken atomic.Int64
 	if r.Rest != nil || r.Size > smallBody {
 		call.Rest = progressReader{Reader: r.bodyReader(), onRead: func(n int) {
 			taken.Add(int64(n))
-			silence.Reset(r.Timeout)
+			silence.Reset(timeout)
 		}}
 	}
 

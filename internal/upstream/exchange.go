@@ -64,13 +64,14 @@ var requestBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Do sends a request and reads the head of its answer.
 func (p *Pool) Do(r *Request) (*Exchange, error) {
-	x, err := connect(p, r, p.get)
+	x, err := connect(p, r, func(e *endpoint) (*Exchange, error) { return p.get(e, r) })
 	if err != nil {
 		return nil, err
 	}
 	mayResend, err := x.send(r)
 	if mayResend && r.rewind() {
-		if x, err = connect(p, r, p.open); err == nil {
+		x, err = connect(p, r, func(e *endpoint) (*Exchange, error) { return p.open(e, r) })
+		if err == nil {
 			_, err = x.send(r)
 		}
 	}

@@ -118,7 +118,7 @@ func (w *settingsWatcher) Read(p []byte) (int, error) {
 }
 
 // reserve returns a connection that has room for one more call.
-func (p *Pool) reserve(e *endpoint, _ *Request) (*http.ClientConn, error) {
+func (p *Pool) reserve(e *endpoint) (*http.ClientConn, error) {
 	asked := time.Now()
 	e.mu.Lock()
 	defer e.mu.Unlock()
