@@ -160,17 +160,26 @@ func (f *measureFlags) write(cmd *cobra.Command, recordings []meter.Recording) e
 // showStage shows on a progress bar which stage one phone is in, until stop is called.
 func showStage(cmd *cobra.Command, cluster *phones.Cluster, id string) (stop func()) {
 	bar := newProgress(cmd)
-	show := func() error {
+	show := func() {
 		for _, p := range cluster.List() {
 			if p.ID == id && p.Reading != nil {
 				bar.show(string(p.Reading.Stage), slices.Index(meter.Stages, p.Reading.Stage), len(meter.Stages))
 			}
 		}
-		return nil
 	}
 	ctx, cancel := context.WithCancel(cmd.Context())
 	var showing sync.WaitGroup
-	showing.Go(func() { _ = repeat(ctx, 200*time.Millisecond, show) }) // show never fails.
+	showing.Go(func() {
+		ticks := time.Tick(200 * time.Millisecond)
+		for {
+			select {
+			case <-ticks:
+				show()
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
 	return func() {
 		cancel()
 		showing.Wait()

@@ -21,7 +21,7 @@ type serveFlags struct {
 	// overrides has the top-level settings that flags gave. They win over the file's.
 	overrides flow.Config
 
-	// These describe the single flow of a proxy that has no file. The flow has the settings that are not in its strategy.
+	// These fields describe the single flow of a proxy that has no file. describedFlow puts them together.
 	strategy            *strategyFlags
 	flow                flow.Flow
 	ackReply, dropReply string
@@ -108,7 +108,7 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	log := newLogger(cmd, f.jsonLog && !f.check)
+	log := newLogger(cmd, f.jsonLog && !f.check) // A check always writes its warnings as text.
 	tasks, err := f.taskConfig(cmd, log)
 	if err != nil {
 		return err
