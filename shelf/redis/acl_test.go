@@ -2,6 +2,7 @@ package redis_test
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 )
 
@@ -50,6 +52,7 @@ func runSuiteAsDocumentedUser(t *testing.T, url string) {
 }
 
 func TestTheDocumentedACLServesAClusterWithAReplica(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	nodes, url := redisrig.Cluster(t)
 	restrict(t, "acl", append(slices.Clone(nodes), nodes[0].Replica())...)
@@ -57,6 +60,7 @@ func TestTheDocumentedACLServesAClusterWithAReplica(t *testing.T) {
 }
 
 func TestTheDocumentedACLServesSentinel(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	master := redisrig.Start(t)
 	replica := master.Replica()
@@ -75,14 +79,18 @@ func TestTheDocumentedACLServesAFullRedis(t *testing.T) {
 	filler, r := open(t, asDocumentedUser(server.URL())), open(t, asDocumentedUser(server.URL()))
 	overfill(t, server, filler)
 	expect.Must(r.Heartbeat(t.Context(), 1, time.Minute))
-	wantNoteArrives(t, filler, r, "while full")
+	wantPayloadArrives(t, filler, r, "while full")
 	drain(t, r)
 }
 
 // Some branches of the scripts are rare, so their commands are checked in the source.
 func TestTheDocumentedACLHasEveryCommandOfTheScripts(t *testing.T) {
 	allowed := slices.Concat(documentedACL(t, "acl")...)
-	for _, name := range []string{"lua/shelf.lua", "lua/store.lua"} {
+	scripts := expect.Must(filepath.Glob("lua/*.lua"))
+	if len(scripts) == 0 {
+		t.Fatal("there are no scripts")
+	}
+	for _, name := range scripts {
 		source := string(expect.Must(os.ReadFile(name)))
 		for _, call := range regexp.MustCompile(`redis\.p?call\('(\w+)'`).FindAllStringSubmatch(source, -1) {
 			if !slices.Contains(allowed, "+"+strings.ToLower(call[1])) {

@@ -11,9 +11,6 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// ErrUnsafe is [shelf.ErrUnsafe].
-var ErrUnsafe = shelf.ErrUnsafe
-
 // safeSettings are what a Redis needs for an acknowledged message to outlast a crash.
 //
 // WAITAOF does not make appendfsync everysec safe. Valkey, and some versions of Redis, answer it before
@@ -27,8 +24,11 @@ var safeSettings = map[string]string{
 
 // settings is the result of auditing one master.
 type settings struct {
-	unsafe          error    // wraps ErrUnsafe; nil if the master is safe, or the loss is accepted
-	unknown         []string // the lines of redis.conf that could not be checked
+	// unsafe wraps shelf.ErrUnsafe. It is nil if the master is safe, or if the user accepts the loss.
+	unsafe error
+	// unknown has the lines of redis.conf that could not be checked.
+	unknown []string
+	// configForbidden says that the master does not answer CONFIG GET.
 	configForbidden bool
 }
 
@@ -43,9 +43,12 @@ func (o *Options) auditSettings(info serverInfo, config map[string]string) setti
 		result.unsafe = o.unsafeError("Allow it the command INFO, which shows its settings and replicas")
 		return result
 	}
-	actual := map[string]string{
-		"appendonly":       map[string]string{"0": "no", "1": "yes"}[info["Persistence"]["aof_enabled"]],
-		"maxmemory-policy": info["Memory"]["maxmemory_policy"],
+	actual := map[string]string{"maxmemory-policy": info["Memory"]["maxmemory_policy"]}
+	switch info["Persistence"]["aof_enabled"] {
+	case "0":
+		actual["appendonly"] = "no"
+	case "1":
+		actual["appendonly"] = "yes"
 	}
 	maps.Copy(actual, config)
 	var wrong []string
@@ -65,10 +68,10 @@ func (o *Options) auditSettings(info serverInfo, config map[string]string) setti
 
 func (o *Options) unsafeError(remedy string) error {
 	return fmt.Errorf("%v %w, so it is refused for `reply: ack`. %s, "+
-		"or add accept_loss=true to the query of the shelf's URL", o, ErrUnsafe, remedy)
+		"or add accept_loss=true to the query of the shelf's URL", o, shelf.ErrUnsafe, remedy)
 }
 
-// Audit asks every master for its settings now. Its error wraps [ErrUnsafe] if one can lose
+// Audit asks every master for its settings now. Its error wraps [shelf.ErrUnsafe] if a master can lose
 // acknowledged messages. It logs a warning of the settings that Redis would not tell.
 func (s *Store) Audit(ctx context.Context) error {
 	found, err := s.inspectionSince(ctx, time.Now())

@@ -10,7 +10,6 @@ import (
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/blob"
-	"github.com/simdc/deviceflow/shelf/redis"
 )
 
 const noConfig = `rename-command CONFIG ""`
@@ -33,7 +32,7 @@ func TestAudit(t *testing.T) {
 		url := redisrig.Start(t, test.lines...).URL()
 		r := open(t, url)
 		for _, err := range []error{r.Audit(t.Context()), r.CheckDurable(), r.add("x")} {
-			if !strings.Contains(fmt.Sprint(err), test.want) || err != nil && !errors.Is(err, redis.ErrUnsafe) {
+			if !strings.Contains(fmt.Sprint(err), test.want) || err != nil && !errors.Is(err, shelf.ErrUnsafe) {
 				t.Errorf("%s: got %v, want %s", name, err, test.want)
 			}
 		}
@@ -62,10 +61,10 @@ func TestARedisThatComesBackUnsafeIsRefused(t *testing.T) {
 		if err == nil {
 			t.Fatal("a message was accepted")
 		}
-		return errors.Is(err, redis.ErrUnsafe)
+		return errors.Is(err, shelf.ErrUnsafe)
 	})
 	err := blob.Write(t.Context(), r.shelf.Bodies(), "body", []byte("large"))
-	if !errors.Is(err, redis.ErrUnsafe) {
+	if !errors.Is(err, shelf.ErrUnsafe) {
 		t.Errorf("a large body gave %v", err)
 	}
 

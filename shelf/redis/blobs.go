@@ -20,28 +20,30 @@ const (
 	// chunkSize keeps each command short. It leaves room for Redis's own header within an
 	// allocation of 512 KiB.
 	chunkSize = 512<<10 - 64
-	// unclaimedFor is how long an object outlasts its last chunk, unless something makes it persistent.
-	unclaimedFor = 15 * time.Minute
+	// unclaimedTTL is how long an object outlasts its last chunk, unless something makes it persistent.
+	unclaimedTTL = 15 * time.Minute
 	// countField has an object's number of chunks. It is written last, so only a whole object has it.
 	countField = "chunks"
 )
 
 // chunkedStore implements [blob.Store]. Each object is a hash, whose fields 0, 1, 2 and so on are its chunks.
 type chunkedStore struct {
-	store  *Store
-	prefix string // The key of an object is this and its name.
-	// shelf is set if the objects are a flow's bodies. The append that claims a body makes it persistent.
+	store *Store
+	// prefix and an object's name make the object's key.
+	prefix string
+	// shelf is set if the objects are a flow's bodies. A body expires unless an append claims it. Blobs never expire.
 	shelf *flowShelf
 }
 
 // Blobs implements [shelf.Store].
 func (s *Store) Blobs() blob.Store { return chunkedStore{store: s, prefix: s.key("blob:")} }
 
+// Bodies implements [shelf.Shelf].
 func (s *flowShelf) Bodies() blob.Store {
 	return chunkedStore{store: s.store, prefix: s.bodyPrefix(), shelf: s}
 }
 
-func (s *flowShelf) bodyPrefix() string { return s.base + "body:" }
+func (s *flowShelf) bodyPrefix() string { return s.keyPrefix + "body:" }
 
 func (s *flowShelf) bodyKeys(origins []shelf.Origin) []string {
 	var keys []string
@@ -60,7 +62,7 @@ func (c chunkedStore) Put(ctx context.Context, name string, r io.Reader, _ int64
 	}
 	size, err := c.writeChunks(ctx, c.prefix+name, r)
 	if err == nil && c.shelf == nil {
-		err = c.store.translate(c.store.client.Persist(ctx, c.prefix+name).Err())
+		err = c.store.translateError(c.store.client.Persist(ctx, c.prefix+name).Err())
 	}
 	if err != nil {
 		return 0, errors.Join(err, c.Delete(ctx, name))
@@ -85,7 +87,7 @@ func (c chunkedStore) writeChunks(ctx context.Context, key string, r io.Reader) 
 	}
 }
 
-// addField adds a field to an object that has earlier fields so far, and checks that none of those has been lost.
+// addField adds a field to an object, and checks that the object still has the given number of earlier fields.
 // The first field replaces any object of that name.
 func (c chunkedStore) addField(ctx context.Context, key string, earlier int, field string, value any) error {
 	pipeline := c.store.client.TxPipeline()
@@ -93,10 +95,10 @@ func (c chunkedStore) addField(ctx context.Context, key string, earlier int, fie
 		pipeline.Unlink(ctx, key)
 	}
 	set := pipeline.HSet(ctx, key, field, value)
-	pipeline.Expire(ctx, key, unclaimedFor)
+	pipeline.Expire(ctx, key, unclaimedTTL)
 	fields := pipeline.HLen(ctx, key)
 	if _, err := pipeline.Exec(ctx); err != nil {
-		return c.store.translate(errors.Join(set.Err(), err))
+		return c.store.translateError(errors.Join(set.Err(), err))
 	}
 	if fields.Val() != int64(earlier+1) {
 		return errors.New("redis lost part of a body while it was being written")
@@ -122,8 +124,9 @@ func (c chunkedStore) Open(ctx context.Context, name string) (io.ReadCloser, int
 
 // A chunkReader reads an object from Redis, one chunk at a time.
 type chunkReader struct {
-	getField    func(name string) *redis.StringCmd
-	next, count int // These count chunks.
+	getField func(name string) *redis.StringCmd
+	// next is the number of the chunk to fetch next, and count how many chunks there are.
+	next, count int
 	chunk       strings.Reader
 }
 

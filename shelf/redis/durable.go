@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,7 +13,12 @@ import (
 const replicaTimeout = callTimeout / 2
 
 // refusal says why the master must not be given a durable write, or returns nil.
-func (m master) refusal() error { return cmp.Or(m.settings.unsafe, m.replication.refusal) }
+func (m master) refusal() error {
+	if m.settings.unsafe != nil {
+		return m.settings.unsafe
+	}
+	return m.replication.refusal
+}
 
 // CheckDurable says why an acknowledged message would be refused now although Redis is there and
 // has room, or returns nil. It does not ask Redis.
@@ -29,18 +33,20 @@ func (s *Store) CheckDurable() error {
 
 // A target is the master that a durable write goes to.
 type target struct {
-	node     *redis.Client
-	replicas int // how many must confirm the write
+	node *redis.Client
+	// replicas is how many of the master's replicas must confirm the write.
+	replicas int
 }
 
-// durableMaster returns the shelf's master, unless an inspection made after since found it unfit.
+// durableMaster returns the shelf's master, or an error if that master must not be given a durable write.
+// It relies on an inspection that began after since.
 func (s *flowShelf) durableMaster(ctx context.Context, since time.Time) (target, error) {
 	s.store.health.needsDurability.Store(true)
 	found, err := s.store.inspectionSince(ctx, since)
 	if err != nil {
 		return target{}, err
 	}
-	node, err := s.store.masterForKey(ctx, s.meta())
+	node, err := s.store.masterForKey(ctx, s.metaKey())
 	if err != nil {
 		return target{}, err
 	}
@@ -75,7 +81,9 @@ func (s *flowShelf) runDurably(ctx context.Context, moreKeys []string, args ...a
 	if after.replicas > before.replicas { // A replica has joined, and must confirm too.
 		return s.runDurably(ctx, moreKeys, args...)
 	}
-	if confirmed < after.replicas || confirmed == 0 && before.replicas > 0 {
+	// A replica that has left need not confirm. But if all have left, one may have been promoted without the write.
+	noneConfirmed := confirmed == 0 && before.replicas > 0
+	if confirmed < after.replicas || noneConfirmed {
 		cmd.SetErr(fmt.Errorf("%d of Redis's replicas confirmed the write within %v, and %d had to",
 			confirmed, replicaTimeout, before.replicas))
 	}
@@ -106,7 +114,7 @@ func (s *flowShelf) runAndWait(ctx context.Context, to target, moreKeys []string
 	if err != nil {
 		s.store.reloadCluster(ctx) // The shelf may have moved to another master.
 	}
-	cmd.SetErr(s.store.translate(err))
+	cmd.SetErr(s.store.translateError(err))
 	confirmed, _ := wait.Int() // Its error is the pipeline's.
 	return cmd, confirmed
 }

@@ -35,13 +35,13 @@ func drain(t *testing.T, r rig) {
 	expect.Until(t, "Redis takes messages again", func() bool { return r.Check() == nil && r.add("x") == nil })
 }
 
-func wantNoteArrives(t *testing.T, from, to rig, note string) {
+func wantPayloadArrives(t *testing.T, from, to rig, payload string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), expect.Patience)
 	defer cancel()
-	expect.Must(0, from.Post(ctx, 1, []byte(note)))
-	if notes, err := to.Receive(ctx, 1); fmt.Sprintf("%s", notes) != "["+note+"]" {
-		t.Fatalf("got %s, want %s (error: %v)", notes, note, err)
+	expect.Must(0, from.Post(ctx, 1, []byte(payload)))
+	if payloads, err := to.Receive(ctx, 1); fmt.Sprintf("%s", payloads) != "["+payload+"]" {
+		t.Fatalf("got %s, want %s (error: %v)", payloads, payload, err)
 	}
 }
 
@@ -59,10 +59,10 @@ func TestAStoreOpensOnAFullRedisAndEmptiesIt(t *testing.T) {
 	expect.Must(0, r.Audit(t.Context()))
 	expect.Must(r.Heartbeat(t.Context(), 1, time.Minute))
 	expect.Must(0, r.Swap(t.Context(), "set", 0, map[string][]byte{"a": {1}}))
-	wantNoteArrives(t, filler, r, "while full")
+	wantPayloadArrives(t, filler, r, "while full")
 	drain(t, r)
 	awaitSubscriber(server)
-	wantNoteArrives(t, filler, r, "afterwards")
+	wantPayloadArrives(t, filler, r, "afterwards")
 }
 
 func TestASubscriptionThatBreaksWhileRedisIsFullComesBack(t *testing.T) {
@@ -77,8 +77,8 @@ func TestASubscriptionThatBreaksWhileRedisIsFullComesBack(t *testing.T) {
 		_, err := r.Heartbeat(t.Context(), 1, time.Minute)
 		return errors.Is(err, shelf.ErrStale)
 	})
-	wantNoteArrives(t, filler, r, "while full")
+	wantPayloadArrives(t, filler, r, "while full")
 	drain(t, r)
 	awaitSubscriber(server)
-	wantNoteArrives(t, filler, r, "afterwards")
+	wantPayloadArrives(t, filler, r, "afterwards")
 }

@@ -14,48 +14,53 @@ import (
 )
 
 const (
-	// pingGap is the time between pings on a subscription, which show that its connection is alive.
-	pingGap = time.Second
-	// retryGap is the time between attempts to subscribe, and so between polls of a full Redis.
-	retryGap = 250 * time.Millisecond
-	// queueLife is how long a holder's queue outlasts its last poll.
-	queueLife = 2 * callTimeout
+	// pingInterval is the time between pings on a subscription, which show that its connection is alive.
+	pingInterval = time.Second
+	// resubscribeInterval is the time between attempts to subscribe, and so between polls of a full Redis.
+	resubscribeInterval = 250 * time.Millisecond
+	// queueTTL is how long a replica's queue outlasts its last poll.
+	queueTTL = 2 * callTimeout
 )
 
-// An inbox receives what is sent to one holder: notes on one channel, and on another the names of
-// its flows that others have appended to.
+// An inbox receives what is sent to one replica. Posts, each of one or more payloads, come on one channel.
+// Another channel brings the names of the flows that this replica dispatches and that others have appended to.
 //
 // Redis 8 refuses SUBSCRIBE while it is full, which is when a proxy is most needed to drain it.
-// The inbox then polls a queue for its notes, until it can subscribe.
+// The inbox then polls a queue for its posts, until it can subscribe.
 type inbox struct {
-	store  *Store
-	holder shelf.ReplicaID
-	notes  chan [][]byte
+	store   *Store
+	replica shelf.ReplicaID
+	// payloads has one element for each post, and is read by Receive.
+	payloads chan [][]byte
 
-	leasedUntil atomic.Pointer[time.Time]
-	reconnected atomic.Bool // since the last heartbeat, so perhaps to a Redis that has less
+	// leaseEnd is when the lease from the last heartbeat runs out.
+	leaseEnd atomic.Pointer[time.Time]
+	// reconnected says that the connection was made again since the last heartbeat, perhaps to a Redis that has lost writes.
+	reconnected atomic.Bool
 }
 
-func (s *Store) notesChannel(h shelf.ReplicaID) string { return s.key("notes:" + hex64(h)) }
+func (s *Store) payloadChannel(replica shelf.ReplicaID) string {
+	return s.key("notes:" + hex64(replica))
+}
 
-// appendedChannels begins the name of each holder's second channel.
-func (s *Store) appendedChannels() string { return s.key("appended:") }
+// appendedChannelPrefix begins the name of each replica's channel for appends. The replica's id ends that name.
+func (s *Store) appendedChannelPrefix() string { return s.key("appended:") }
 
-func (s *Store) queueKey(h shelf.ReplicaID) string { return s.key("queue:" + hex64(h)) }
+func (s *Store) queueKey(replica shelf.ReplicaID) string { return s.key("queue:" + hex64(replica)) }
 
-// inbox returns h's inbox. The first call for h connects it, and it then runs until the store closes.
-func (s *Store) inbox(ctx context.Context, h shelf.ReplicaID) (*inbox, error) {
+// inbox returns a replica's inbox. The first call for a replica connects its inbox, which then runs until the store closes.
+func (s *Store) inbox(ctx context.Context, replica shelf.ReplicaID) (*inbox, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if box := s.inboxes[h]; box != nil {
+	if box := s.inboxes[replica]; box != nil {
 		return box, nil
 	}
-	box := &inbox{store: s, holder: h, notes: make(chan [][]byte, 1024)}
+	box := &inbox{store: s, replica: replica, payloads: make(chan [][]byte, 1024)}
 	subscription, queued, err := box.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.inboxes[h] = box
+	s.inboxes[replica] = box
 	s.background.Go(func() {
 		box.deliver(queued...)
 		box.run(subscription)
@@ -72,7 +77,8 @@ func (b *inbox) run(subscription *redis.PubSub) {
 			b.listen(subscription)
 			interrupted = true
 		}
-		if !b.store.pause(retryGap) {
+		stillOpen := b.store.sleep(resubscribeInterval)
+		if !stillOpen {
 			return
 		}
 		var queued []string
@@ -87,22 +93,22 @@ func (b *inbox) run(subscription *redis.PubSub) {
 			interrupted = false
 		}
 		b.deliver(queued...)
-		b.store.signalAll()
+		b.store.wakeAllDispatchers()
 	}
 }
 
-// connect subscribes, and returns the notes that were queued meanwhile. If Redis is too full for
+// connect subscribes, and returns the posts that were queued meanwhile. If Redis is too full for
 // that, the subscription is nil, and the queue stays for the next call.
 func (b *inbox) connect(ctx context.Context) (subscription *redis.PubSub, queued []string, err error) {
 	subscription, err = b.subscribe(ctx)
 	var keepQueue time.Duration
 	if errors.Is(err, errFull) {
-		keepQueue = queueLife
+		keepQueue = queueTTL
 	} else if err != nil {
 		return nil, nil, err
 	}
-	keys := []string{b.store.queueKey(b.holder)}
-	queued, err = b.store.run(ctx, storeScript, keys, "dequeue", keepQueue.Milliseconds()).StringSlice()
+	keys := []string{b.store.queueKey(b.replica)}
+	queued, err = b.store.run(ctx, membersScript, keys, "dequeue", keepQueue.Milliseconds()).StringSlice()
 	if err != nil && subscription != nil {
 		return nil, nil, errors.Join(err, subscription.Close())
 	}
@@ -113,12 +119,12 @@ func (b *inbox) subscribe(ctx context.Context) (*redis.PubSub, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	s := b.store
-	channels := []string{s.notesChannel(b.holder), s.appendedChannels() + hex64(b.holder)}
+	channels := []string{s.payloadChannel(b.replica), s.appendedChannelPrefix() + hex64(b.replica)}
 	subscription := s.client.Subscribe(ctx, channels...)
 	for range channels { // Redis confirms each one.
 		if _, err := subscription.Receive(ctx); err != nil {
 			err = fmt.Errorf("subscribe to the channels %s* (an ACL user needs &%[1]s*): %w",
-				s.key(""), s.translate(err))
+				s.key(""), s.translateError(err))
 			return nil, errors.Join(err, subscription.Close())
 		}
 	}
@@ -133,7 +139,7 @@ func (b *inbox) listen(subscription *redis.PubSub) {
 	defer cancel()
 	s.background.Go(func() { keepAlive(ctx, subscription) })
 	for {
-		event, err := subscription.ReceiveTimeout(ctx, pingGap+callTimeout)
+		event, err := subscription.ReceiveTimeout(ctx, pingInterval+callTimeout)
 		if err != nil {
 			return
 		}
@@ -141,8 +147,8 @@ func (b *inbox) listen(subscription *redis.PubSub) {
 		case *redis.Subscription: // A ping failed, and go-redis has connected again.
 			return
 		case *redis.Message:
-			if strings.HasPrefix(event.Channel, s.appendedChannels()) {
-				s.signal(event.Payload)
+			if strings.HasPrefix(event.Channel, s.appendedChannelPrefix()) {
+				s.wakeDispatcher(event.Payload)
 			} else {
 				b.deliver(event.Payload)
 			}
@@ -153,7 +159,8 @@ func (b *inbox) listen(subscription *redis.PubSub) {
 // keepAlive pings a subscription until ctx ends, and then closes it, which interrupts its reader.
 func keepAlive(ctx context.Context, subscription *redis.PubSub) {
 	defer subscription.Close()
-	for tick := time.Tick(pingGap); ; {
+	tick := time.Tick(pingInterval)
+	for {
 		select {
 		case <-tick:
 			_ = subscription.Ping(ctx) // The reader notices that no answer comes.
@@ -163,11 +170,11 @@ func keepAlive(ctx context.Context, subscription *redis.PubSub) {
 	}
 }
 
-// deliver hands posts, each of one or more notes, to Receive.
+// deliver hands posts, each of one or more payloads, to Receive.
 func (b *inbox) deliver(posts ...string) {
 	for _, post := range posts {
 		select {
-		case b.notes <- splitNotes([]byte(post)):
+		case b.payloads <- splitPayloads([]byte(post)):
 		case <-b.store.closing.Done():
 		}
 	}

@@ -11,10 +11,11 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// An inspection is what Redis's masters said of their settings and replicas. Nobody changes it.
+// An inspection is what Redis's masters said of their settings and replicas. It is never changed once it is made.
 type inspection struct {
-	began   time.Time
-	masters map[string]master // by the address of their client
+	began time.Time
+	// masters has each master under its address.
+	masters map[string]master
 }
 
 // A master is what an inspection found on one server.
@@ -26,9 +27,11 @@ type master struct {
 // An inspector keeps the latest inspection. Every probe makes one, and so does a durable write that
 // follows a new connection, because that may lead to a restarted or promoted server.
 type inspector struct {
-	latest    atomic.Pointer[inspection]
-	connected atomic.Pointer[time.Time] // when the newest connection was made
-	busy      chan struct{}             // holds a value during an inspection; unlike a mutex, it can time out
+	latest atomic.Pointer[inspection]
+	// connected is when the newest connection was made.
+	connected atomic.Pointer[time.Time]
+	// busy holds a value during an inspection. Unlike a mutex, it can be waited for with a time-out.
+	busy chan struct{}
 }
 
 func (i *inspector) init() {
@@ -37,15 +40,15 @@ func (i *inspector) init() {
 	i.busy = make(chan struct{}, 1)
 }
 
-// noteConnection is called by go-redis before it sends the first command on a connection.
-func (s *Store) noteConnection(context.Context, *redis.Conn) error {
+// onConnect is called by go-redis before it sends the first command on a connection.
+func (s *Store) onConnect(context.Context, *redis.Conn) error {
 	s.inspector.connected.Store(new(time.Now()))
 	return nil
 }
 
 func (s *Store) lastConnected() time.Time { return *s.inspector.connected.Load() }
 
-// inspectionSince returns an inspection that began after a time. It asks Redis only if it has none.
+// inspectionSince returns an inspection that began after the given time. It asks Redis only if the latest is older.
 func (s *Store) inspectionSince(ctx context.Context, since time.Time) (*inspection, error) {
 	if latest := s.inspector.latest.Load(); latest.began.After(since) {
 		return latest, nil
@@ -70,6 +73,7 @@ func (s *Store) inspectionSince(ctx context.Context, since time.Time) (*inspecti
 	return next, nil
 }
 
+// inspect asks every master for its settings and replicas. The argument last is the inspection before this one.
 func (s *Store) inspect(ctx context.Context, last *inspection) (*inspection, error) {
 	next := &inspection{began: time.Now(), masters: map[string]master{}}
 	reconnected := !last.began.After(s.lastConnected())

@@ -27,10 +27,11 @@ type Options struct {
 	// AcceptLoss lets acknowledged messages be kept in a Redis that can lose them.
 	AcceptLoss bool
 
-	client       redis.UniversalOptions
-	prefix       string
-	secretFiles  []string
-	waitReplicas int // how many of Redis's replicas must confirm a durable write, or autoReplicas
+	client      redis.UniversalOptions
+	prefix      string
+	secretFiles []string
+	// waitReplicas is how many of Redis's replicas must confirm a durable write, or autoReplicas.
+	waitReplicas int
 }
 
 // autoReplicas is the default of wait_replicas: wait for the replicas that each master has.
@@ -51,36 +52,52 @@ func (o *Options) SecretFiles() []string { return o.secretFiles }
 // docs/redis.md lists the query's options. Errors never quote the URL, which may hold a password.
 func ParseURL(text string) (*Options, error) {
 	scheme, rest, _ := strings.Cut(text, ":")
-	rest, slashes := strings.CutPrefix(rest, "//")
+	rest, hasSlashes := strings.CutPrefix(rest, "//")
 	base, mode, _ := strings.Cut(strings.ToLower(scheme), "+")
-	if base != "redis" && base != "rediss" || mode != "" && mode != "cluster" && mode != "sentinel" {
-		return nil, fmt.Errorf("must be a folder, or begin with redis://, rediss://, redis+cluster:// or redis+sentinel://, not %s://", scheme)
+	knownBase := base == "redis" || base == "rediss"
+	knownMode := mode == "" || mode == "cluster" || mode == "sentinel"
+	if !knownBase || !knownMode {
+		return nil, fmt.Errorf("must be a folder, or begin with redis://, rediss://, redis+cluster:// or redis+sentinel://, "+
+			"not %s://", scheme)
 	}
-	// net/url takes one host, so the list is set aside first.
+	// net/url takes one host, so the list of hosts, rest[start:end], is set aside first.
 	end := strings.IndexAny(rest+"/", "/?#")
 	start := strings.LastIndex(rest[:end], "@") + 1
 	u, err := url.Parse("redis://" + rest[:start] + "host" + rest[end:])
-	if !slashes || err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") || strings.Contains(u.RawQuery, "@") {
-		return nil, errors.New("is not a well-formed URL; percent-encode any of / ? # @ % in the password, or put it in " + PasswordVariable)
+	if !hasSlashes || err != nil || hasUnescapedPassword(u) {
+		return nil, errors.New("is not a well-formed URL; percent-encode any of / ? # @ % in the password, " +
+			"or put it in " + PasswordVariable)
 	}
 
 	o := &Options{prefix: "deviceflow", client: baseOptions()}
-	o.client.IsClusterMode, o.client.Username = mode == "cluster", u.User.Username()
+	o.client.Username = u.User.Username()
+	o.client.IsClusterMode = mode == "cluster"
 	if o.client.IsClusterMode {
-		o.client.PoolSize /= 4 // each node has a pool, and all must fit in the few hundred files kept for the store
+		o.client.PoolSize /= 4 // Each node has a pool, and all must fit in the few hundred files kept for the store.
 	}
 	password, _ := u.User.Password()
 	o.client.Password = cmp.Or(password, os.Getenv(PasswordVariable))
 	if base == "rediss" {
 		o.client.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12}
 	}
-	return o, cmp.Or(o.readHosts(mode, rest[start:end]), o.readPath(mode, u.Path), o.readQuery(u.RawQuery))
+	if err := o.readHosts(mode, rest[start:end]); err != nil {
+		return o, err
+	}
+	if err := o.readPath(mode, u.Path); err != nil {
+		return o, err
+	}
+	return o, o.readQuery(u.RawQuery)
+}
+
+// hasUnescapedPassword reports whether the end of a password seems to have been taken for another part of a URL.
+func hasUnescapedPassword(u *url.URL) bool {
+	return u.Fragment != "" || strings.Contains(u.Path, "@") || strings.Contains(u.RawQuery, "@")
 }
 
 func baseOptions() redis.UniversalOptions {
 	return redis.UniversalOptions{
 		Protocol:                 2,
-		PoolSize:                 128, // Redis syncs once for all the commands that wait, and a connection carries one
+		PoolSize:                 128, // One sync serves all waiting commands, and each needs a connection.
 		DialTimeout:              callTimeout,
 		DialerRetries:            1,
 		ReadTimeout:              callTimeout,
@@ -91,16 +108,19 @@ func baseOptions() redis.UniversalOptions {
 }
 
 func (o *Options) readHosts(mode, list string) error {
-	port := "6379"
+	defaultPort := "6379"
 	if mode == "sentinel" {
-		port = "26379"
+		defaultPort = "26379"
 	}
 	for address := range strings.SplitSeq(list, ",") {
 		host := url.URL{Host: address}
-		if _, err := strconv.ParseUint(cmp.Or(host.Port(), port), 10, 16); err != nil || host.Hostname() == "" || host.Port() == "" && strings.Count(address, ":") == 1 {
+		port := cmp.Or(host.Port(), defaultPort)
+		_, err := strconv.ParseUint(port, 10, 16)
+		colonWithoutPort := host.Port() == "" && strings.Count(address, ":") == 1
+		if err != nil || host.Hostname() == "" || colonWithoutPort {
 			return errors.New("needs hosts of the form name or name:port")
 		}
-		o.client.Addrs = append(o.client.Addrs, net.JoinHostPort(host.Hostname(), cmp.Or(host.Port(), port)))
+		o.client.Addrs = append(o.client.Addrs, net.JoinHostPort(host.Hostname(), port))
 	}
 	if mode == "" && len(o.client.Addrs) > 1 {
 		return errors.New("has several hosts, so it must begin with redis+cluster:// or redis+sentinel://")
@@ -116,7 +136,8 @@ func (o *Options) readPath(mode, path string) (err error) {
 			return errors.New("needs the master's name after the hosts, as in redis+sentinel://a,b,c/mymaster")
 		}
 	}
-	if o.client.DB, err = strconv.Atoi(cmp.Or(db, "0")); err != nil || o.client.DB < 0 {
+	o.client.DB, err = strconv.Atoi(cmp.Or(db, "0"))
+	if err != nil || o.client.DB < 0 {
 		return errors.New("can end only in the number of a database, as in redis://host/0")
 	}
 	if mode == "cluster" && o.client.DB != 0 {

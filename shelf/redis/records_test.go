@@ -14,75 +14,77 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// A ledger changes a set through one store, and checks what another reads of it.
-type ledger struct {
+// A setChecker changes a set through one store, and checks what another reads of it.
+type setChecker struct {
 	*testing.T
 	writer, reader rig
 	want           map[string][]byte
 	revision       uint64
 }
 
-func (l *ledger) swap(changes map[string][]byte) {
-	expect.Must(0, l.writer.Swap(l.Context(), "set", l.revision, changes))
-	maps.Copy(l.want, changes)
-	maps.DeleteFunc(l.want, func(_ string, value []byte) bool { return value == nil })
-	l.revision++
+func (c *setChecker) swap(changes map[string][]byte) {
+	expect.Must(0, c.writer.Swap(c.Context(), "set", c.revision, changes))
+	maps.Copy(c.want, changes)
+	maps.DeleteFunc(c.want, func(_ string, value []byte) bool { return value == nil })
+	c.revision++
 }
 
-func (l *ledger) fill(value string) {
+func (c *setChecker) fill(value string) {
 	changes := map[string][]byte{}
 	for i := range 400 {
 		changes[fmt.Sprint("\xff:", i)] = []byte(value)
 	}
-	l.swap(changes)
+	c.swap(changes)
 }
 
-func (l *ledger) check() {
-	l.Helper()
-	got, revision, err := l.reader.Records(l.Context(), "set", 0)
-	if err != nil || revision != l.revision || !reflect.DeepEqual(got, l.want) {
-		l.Fatalf("revision %d of %d has %d records of %d, or other values (error: %v)", revision, l.revision, len(got), len(l.want), err)
+func (c *setChecker) check() {
+	c.Helper()
+	got, revision, err := c.reader.Records(c.Context(), "set", 0)
+	if err != nil || revision != c.revision || !reflect.DeepEqual(got, c.want) {
+		c.Fatalf("revision %d of %d has %d records of %d, or other values (error: %v)",
+			revision, c.revision, len(got), len(c.want), err)
 	}
-	clear(got) // it is the caller's
+	clear(got) // The map belongs to the caller, so this must not harm the store's copy.
 }
 
 func TestALargeSetIsReadByItsChanges(t *testing.T) {
 	t.Parallel()
 	server, random := redisrig.Start(t), rand.New(rand.NewPCG(1, 1))
-	l := &ledger{T: t, writer: open(t, server.URL()), reader: open(t, server.URL()), want: map[string][]byte{}}
+	c := &setChecker{T: t, writer: open(t, server.URL()), reader: open(t, server.URL()), want: map[string][]byte{}}
 	change := func(times int) {
 		for range times {
-			value := [][]byte{nil, {}, fmt.Append(nil, l.revision)}[random.IntN(3)]
-			l.swap(map[string][]byte{fmt.Sprint("\xff:", random.IntN(500)): value})
+			values := [][]byte{nil, {}, fmt.Append(nil, c.revision)}
+			value := values[random.IntN(len(values))]
+			c.swap(map[string][]byte{fmt.Sprint("\xff:", random.IntN(500)): value})
 		}
 	}
-	l.fill("first")
-	l.check()
+	c.fill("first")
+	c.check()
 	server.Do("config", "resetstat")
 	for range 50 {
 		change(1 + random.IntN(5))
-		l.check()
+		c.check()
 	}
 	if stats := server.Do("info", "commandstats"); strings.Contains(stats, "hgetall") || !strings.Contains(stats, "hget") {
 		t.Errorf("the whole set was read: %s", stats)
 	}
 
-	change(1100) // more than are noted
-	l.check()
-	l.fill("too many to note")
+	change(1100) // more swaps than Redis keeps summaries of
+	c.check()
+	c.fill("too many changes for a summary")
 	change(1)
-	l.check()
+	c.check()
 
 	// After lost writes, the revision that the reader knows is made again, of other records.
 	server.Do("del", "deviceflow:records:set")
-	l.want, l.revision = map[string][]byte{}, 0
-	l.fill("kept")
-	l.check()
+	c.want, c.revision = map[string][]byte{}, 0
+	c.fill("kept")
+	c.check()
 	server.Do("del", "deviceflow:records:set")
-	l.want, l.revision = map[string][]byte{}, 0
-	l.fill("other")
+	c.want, c.revision = map[string][]byte{}, 0
+	c.fill("other")
 	change(1)
-	l.check()
+	c.check()
 }
 
 // A failover loses a swap, and another proxy makes the same revision of other records.

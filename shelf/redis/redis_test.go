@@ -16,6 +16,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig/certs"
 	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/redis"
@@ -95,6 +96,7 @@ func TestContractOnACluster(t *testing.T) {
 
 // The stores are opened before the master dies, and must follow Sentinel to the new one.
 func TestContractThroughAFailover(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	master := redisrig.Start(t)
 	replica := master.Replica()
@@ -112,7 +114,8 @@ func TestContractThroughAFailover(t *testing.T) {
 			early, reopen := p.Open(), p.Open
 			p.Open = func() shelf.Store {
 				store := early
-				if early = nil; store == nil {
+				early = nil
+				if store == nil {
 					return reopen()
 				}
 				expect.Eventually(t, func() error {
@@ -146,17 +149,21 @@ func lossyLink(t *testing.T, server string) (address string, lost *atomic.Int64)
 	lost = new(atomic.Int64)
 	var seen lossyScripts
 	go func() {
-		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
+		for {
+			client, err := l.Accept()
+			if err != nil {
+				return
+			}
 			redis, err := net.Dial("tcp", server)
 			if err != nil {
 				return
 			}
-			var doomed atomic.Bool
+			var loseAnswer atomic.Bool
 			go func() {
 				defer redis.Close()
 				_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
 					if seen.isNew(p) {
-						doomed.Store(true)
+						loseAnswer.Store(true)
 					}
 					return redis.Write(p)
 				}), client)
@@ -164,7 +171,7 @@ func lossyLink(t *testing.T, server string) (address string, lost *atomic.Int64)
 			go func() {
 				defer client.Close()
 				_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
-					if doomed.Load() {
+					if loseAnswer.Load() {
 						lost.Add(1)
 						return 0, io.ErrClosedPipe
 					}
@@ -193,6 +200,7 @@ func (s *lossyScripts) isNew(sent []byte) bool {
 }
 
 func TestContractWhenEveryCommandIsRepeated(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	address, lost := lossyLink(t, redisrig.Start(t).Address())
 	t.Run("suite", func(t *testing.T) { runSuite(t, "redis://"+address+"?") })

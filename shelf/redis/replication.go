@@ -19,9 +19,12 @@ const (
 
 // replication says what a durable write to one master needs.
 type replication struct {
-	wanted     int       // how many replicas must confirm the write
-	refusal    error     // why no write could be confirmed now, or nil
-	lastOnline time.Time // when the master was last seen with a replica online
+	// wanted is how many of Redis's replicas must confirm the write.
+	wanted int
+	// refusal says why no write could be confirmed now. It is nil if a write could be.
+	refusal error
+	// lastOnline is when the master was last seen with a replica online.
+	lastOnline time.Time
 }
 
 // planReplication decides, from a master's INFO and the plan before, which replicas to wait for.
@@ -31,7 +34,8 @@ func (s *Store) planReplication(ctx context.Context, info serverInfo, last repli
 	if replicas.online > 0 {
 		plan.lastOnline = time.Now()
 	}
-	switch fixed := s.options.waitReplicas; {
+	fixed := s.options.waitReplicas
+	switch {
 	case fixed != autoReplicas:
 		plan.wanted = fixed
 		if info != nil && replicas.online < fixed {
@@ -40,7 +44,7 @@ func (s *Store) planReplication(ctx context.Context, info serverInfo, last repli
 		}
 	case replicas.responsive > 0:
 		// Any replica may be promoted, so all that keep up must confirm. A failover prefers the replica
-		// that has the most, so one that is silent or still loading is waited for only if it is alone.
+		// that has the most data, so a replica that is still loading is waited for only if no other has loaded.
 		plan.wanted = max(replicas.loaded, 1)
 	case replicas.online > 0:
 		plan.refusal = fmt.Errorf("no replica of %v has answered it for %v", s.options, maxReplicaLag)
@@ -52,11 +56,14 @@ func (s *Store) planReplication(ctx context.Context, info serverInfo, last repli
 	return plan
 }
 
-// replicaCounts counts a master's replicas. Each count is part of the one before.
+// replicaCounts counts a master's replicas. Each count is part of the count before it.
 type replicaCounts struct {
-	online     int // have been sent their first copy of the data
-	responsive int // have reported within maxReplicaLag
-	loaded     int // have loaded that copy, and so can confirm writes
+	// online counts the replicas that have been sent their first copy of the data.
+	online int
+	// responsive counts the online replicas that have reported within maxReplicaLag.
+	responsive int
+	// loaded counts the responsive replicas that have loaded their first copy, and so can confirm writes.
+	loaded int
 }
 
 // countReplicas reads the replication section of INFO.

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/shelf"
 )
@@ -70,6 +71,7 @@ func TestAConfirmedLargeBodyIsOnTheReplica(t *testing.T) {
 }
 
 func TestTheOnlyReplicaFreezesAndThenLeaves(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	master := redisrig.Start(t)
 	r, careless := open(t, master.URL()), open(t, master.URL()+"?wait_replicas=0")
@@ -95,6 +97,7 @@ func TestTheOnlyReplicaFreezesAndThenLeaves(t *testing.T) {
 }
 
 func TestOneOfTwoReplicasFreezes(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	master := redisrig.Start(t)
 	frozen, other := master.Replica(), master.Replica()

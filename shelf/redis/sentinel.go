@@ -33,16 +33,16 @@ func newSentinels(o *Options) (sentinels []*redis.SentinelClient) {
 func (s *Store) confirmMaster(ctx context.Context, runID string) error {
 	ctx, cancel := context.WithTimeout(ctx, sentinelTimeout)
 	defer cancel()
-	doubts := make([]error, len(s.sentinels))
+	errs := make([]error, len(s.sentinels))
 	var asking sync.WaitGroup
 	for i, sentinel := range s.sentinels {
-		asking.Go(func() { doubts[i] = askSentinel(ctx, sentinel, s.options.client.MasterName, runID) })
+		asking.Go(func() { errs[i] = askSentinel(ctx, sentinel, s.options.client.MasterName, runID) })
 	}
 	asking.Wait()
-	if slices.Contains(doubts, nil) {
+	if slices.Contains(errs, nil) {
 		return nil
 	}
-	return fmt.Errorf("the master has no replica, and no Sentinel confirms that it is still the master: %w", doubts[0])
+	return fmt.Errorf("the master has no replica, and no Sentinel confirms that it is still the master: %w", errs[0])
 }
 
 func askSentinel(ctx context.Context, sentinel *redis.SentinelClient, name, runID string) error {

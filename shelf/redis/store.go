@@ -1,23 +1,27 @@
 // Package redis is the store that several proxies share: a single Redis, one that Sentinel watches,
 // or a Cluster. It needs Redis 6.2 or later.
 //
-// The keys of format 1, after the prefix and a colon. Those of a flow share a hash tag, and so a node.
+// Two things are called replicas here. A [shelf.ReplicaID] names one of the proxies that share the store.
+// Redis's own replicas are copies of a master, which durable writes wait for.
+//
+// These are the keys of format 1, each after the prefix and a colon. A flow's keys share a hash tag, and so a node.
 //
 //	format           the format
-//	living           sorted set: each holder, by the end of its lease
-//	queue:HOLDER     list: the notes to a holder that cannot subscribe, because Redis is full
+//	living           sorted set: each member, by the end of its lease
+//	queue:REPLICA    list: the posts to a member that cannot subscribe, because Redis is full
 //	records:SET      hash: a set of records
 //	blob:NAME        hash: the chunks of a large value that belongs to no message
 //	{FLOW}:meta      hash: the tail, the owner and its fence, and the last commit
 //	{FLOW}:log       stream: the pages, each under the id END-COUNT
-//	{FLOW}:pages     stream: their times and sizes, under the same ids
-//	{FLOW}:due       sorted set: the slots of the due-time index
-//	{FLOW}:entries   hash: its messages and notes
-//	{FLOW}:places    hash: the tickets that have a live key
+//	{FLOW}:pages     stream: the pages' times and sizes, under the same ids
+//	{FLOW}:due       sorted set: the slots of the index
+//	{FLOW}:entries   hash: the index's messages, and the dispatcher's notes on them
+//	{FLOW}:places    hash: the owner of each live key of a ticket
 //	{FLOW}:body:ID   hash: the chunks of a large body
 //	{FLOW}:bodies    set: the keys of the bodies that messages have claimed
 //
 // Each writer's last receipt is under {FLOW}:last:WRITER for a while, so that an append can be repeated.
+// Each member listens on two channels: notes:REPLICA for posts, and appended:REPLICA for the names of flows that have grown.
 package redis
 
 import (
@@ -26,7 +30,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -47,10 +50,17 @@ const (
 var (
 	//go:embed lua/shelf.lua
 	shelfSource string
+	//go:embed lua/records.lua
+	recordsSource string
+	//go:embed lua/members.lua
+	membersSource string
 	//go:embed lua/store.lua
 	storeSource string
 
-	shelfScript, storeScript = redis.NewScript(shelfSource), redis.NewScript(storeSource)
+	shelfScript   = redis.NewScript(shelfSource)
+	recordsScript = redis.NewScript(recordsSource)
+	membersScript = redis.NewScript(membersSource)
+	storeScript   = redis.NewScript(storeSource)
 )
 
 // Silence stops go-redis from printing to standard error, in the whole process.
@@ -64,22 +74,26 @@ type Store struct {
 	log     *slog.Logger
 
 	opened time.Time
-	offset atomic.Int64 // from opened, by this machine's monotonic clock, to Redis's time in nanoseconds
-	health health
+	// clockOffset is Redis's time at the instant opened, in Unix nanoseconds, as well as the probes can tell.
+	clockOffset atomic.Int64
+	health      health
 
 	inspector inspector
-	sentinels []*redis.SentinelClient // empty unless the address names Sentinels
+	// sentinels is empty unless the address names Sentinels.
+	sentinels []*redis.SentinelClient
 
-	copies   sync.Map // by set, the *recordSet that was last read, if it is large
-	versions versions
+	// cachedSets has the *recordSet that was last read of each large set, by the name of the set.
+	cachedSets sync.Map
+	versions   versions
 
 	mu      sync.Mutex
 	shelves map[string]*flowShelf
 	inboxes map[shelf.ReplicaID]*inbox
 
-	closing    context.Context
-	close      context.CancelFunc
-	background sync.WaitGroup
+	// closing ends when Close is called, which stops the goroutines in background.
+	closing      context.Context
+	beginClosing context.CancelFunc
+	background   sync.WaitGroup
 }
 
 var _ shelf.SharedStore = (*Store)(nil)
@@ -92,28 +106,37 @@ func Open(ctx context.Context, o *Options, log *slog.Logger) (*Store, error) {
 	}
 	s.inspector.init()
 	options := o.client
-	options.OnConnect = s.noteConnection
+	options.OnConnect = s.onConnect
 	s.client = redis.NewUniversalClient(&options)
-	s.closing, s.close = context.WithCancel(context.WithoutCancel(ctx))
-	s.client.AddHook(guard{s})
+	s.closing, s.beginClosing = context.WithCancel(context.WithoutCancel(ctx))
+	s.client.AddHook(callGuard{s})
 	s.hideEmptyShards()
-	format, err := s.run(ctx, storeScript, []string{s.key("format")}, "format", storeFormat).Text()
-	if err == nil && format != storeFormat {
-		err = fmt.Errorf("it has format %s, and this version reads %s", format, storeFormat)
-	}
+	err := s.checkFormat(ctx)
 	if err == nil {
-		err = s.review(ctx)
+		err = s.updateHealth(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the shelf in %v: %w", o, err), s.Close())
 	}
-	s.background.Go(s.watch)
+	s.background.Go(s.watchHealth)
 	return s, nil
+}
+
+// checkFormat makes sure that the keys under the prefix have this version's format. It marks a new store as such.
+func (s *Store) checkFormat(ctx context.Context) error {
+	format, err := s.run(ctx, storeScript, []string{s.key("format")}, "format", storeFormat).Text()
+	if err != nil {
+		return err
+	}
+	if format != storeFormat {
+		return fmt.Errorf("it has format %s, and this version reads %s", format, storeFormat)
+	}
+	return nil
 }
 
 // Close implements [shelf.Store].
 func (s *Store) Close() error {
-	s.close()
+	s.beginClosing()
 	err := s.client.Close()
 	for _, sentinel := range s.sentinels {
 		err = errors.Join(err, sentinel.Close())
@@ -124,14 +147,16 @@ func (s *Store) Close() error {
 
 func (s *Store) key(name string) string { return s.options.prefix + ":" + name }
 
-// run runs one operation of a script, and words its refusals as the contract does.
+// run runs one operation of a script, and translates its error.
 func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
 	cmd := script.Run(ctx, s.client, keys, args...)
-	cmd.SetErr(s.translate(cmd.Err()))
+	cmd.SetErr(s.translateError(cmd.Err()))
 	return cmd
 }
 
-func (s *Store) translate(err error) error {
+// translateError turns the errors of Redis and of the scripts into those of package shelf. If the error says that
+// Redis is full, it also records that for Check.
+func (s *Store) translateError(err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -141,19 +166,11 @@ func (s *Store) translate(err error) error {
 		return shelf.ErrOwned
 	case redis.HasErrorPrefix(err, "REMOVED"):
 		return shelf.ErrRemoved
-	case strings.Contains(err.Error(), "WRONGTYPE"): // older servers put it after a script's name
+	case strings.Contains(err.Error(), "WRONGTYPE"): // Older servers put this after a script's name.
 		return fmt.Errorf("%w: a key in Redis has the wrong type", shelf.ErrDamaged)
 	case isFull(err.Error()):
-		s.health.refused.Store(new(time.Now()))
+		s.health.lastFull.Store(new(time.Now()))
 		return errFull
 	}
 	return err
-}
-
-// hex64 writes a number so that text order is number order. Lua's own numbers have only 53 bits.
-func hex64[T ~uint64 | ~int64](n T) string { return fmt.Sprintf("%016x", uint64(n)) }
-
-func fromHex64(text string) uint64 {
-	n, _ := strconv.ParseUint(text, 16, 64) // hex64 wrote it
-	return n
 }

@@ -10,7 +10,8 @@ const maxVersions = 4096
 // lost a swap, another swap makes the same revision again.
 type version struct {
 	revision uint64
-	token    string // drawn at random by the swap that made this version
+	// token was drawn at random by the swap that made this version.
+	token string
 }
 
 // versions remembers the version of each set that a store last read or wrote, because the store's
@@ -22,7 +23,8 @@ type versions struct {
 
 type seenVersion struct {
 	version
-	reused bool // the store has seen this revision with another token too
+	// reused says that the store has seen this revision with another token too.
+	reused bool
 }
 
 // token returns the last token seen with a revision, or "" if that revision is not remembered.
@@ -36,13 +38,14 @@ func (v *versions) token(set string, revision uint64) (token string, reused bool
 	return seen.token, seen.reused
 }
 
-func (v *versions) remember(set string, now version) {
+// remember records the version of a set that was just read or written. A full table is emptied first.
+func (v *versions) remember(set string, current version) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	last, found := v.bySet[set]
-	if v.bySet == nil || !found && len(v.bySet) >= maxVersions {
+	if v.bySet == nil || (!found && len(v.bySet) >= maxVersions) {
 		v.bySet = map[string]seenVersion{}
 	}
-	reused := last.revision == now.revision && (last.reused || last.token != now.token)
-	v.bySet[set] = seenVersion{version: now, reused: reused}
+	reused := last.revision == current.revision && (last.reused || last.token != current.token)
+	v.bySet[set] = seenVersion{version: current, reused: reused}
 }
