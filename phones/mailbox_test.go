@@ -9,6 +9,7 @@ import (
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/phonerig"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/sim/operator"
@@ -64,6 +65,7 @@ func TestAnAppIsAskedThroughTheFolderThatItMakes(t *testing.T) {
 }
 
 func TestAnAppThatMakesNoFolderIsToldHow(t *testing.T) {
+	program.Slow(t) // It waits out the whole patience.
 	t.Parallel()
 	got := askApp(t, phonerig.Stock, phones.Config{Patience: units.Duration(5 * time.Second)}, "sleep 100")
 	rig.Contains(t, got, `must call getExternalFilesDir("deviceflow")`)

@@ -18,6 +18,7 @@ import (
 // machine sees a process that speaks the line protocol. It is an [operator.Peer] that can be started again.
 type runner struct {
 	*session
+	// form says what the phone runs for the operator.
 	form operator.OnPhone
 	work Work
 	// app is nil if the operator has no app.

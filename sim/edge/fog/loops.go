@@ -43,7 +43,8 @@ func (a *application) markLoops() error {
 	})
 }
 
-// follow returns the edges between two stops that are effects of the given causes. With no causes, it returns all the edges between them.
+// follow returns the edges between two stops that are effects of the given causes.
+// With no causes, it returns all the edges between the stops.
 func (a *application) follow(causes []*edge, from, to string) (found []*edge) {
 	for _, e := range a.order {
 		caused := causes == nil || slices.ContainsFunc(causes, func(cause *edge) bool { return slices.Contains(cause.effects, e) })

@@ -117,6 +117,9 @@ func TestALostPhonesDevicesRunElsewhere(t *testing.T) {
 		"full":               {harm: func(*phonerig.Phone) {}, full: true, says: "its storage is full"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if strings.HasSuffix(name, "mid-push") {
+				program.Slow(t) // The mid-run cases are the quick tests of these faults.
+			}
 			t.Parallel()
 			lab := phonerig.New(t, with(phonerig.Stock, func(p *phonerig.Profile) { p.FullDisk = c.full }), phonerig.Guarded)
 			all := cluster(t, lab, phones.Config{Patience: units.Duration(3 * time.Second)})

@@ -20,8 +20,8 @@ type Lender interface {
 	Observe(meter.Subject, meter.Sample)
 }
 
-// Borrow returns a cluster that gets its phones from another process's cluster, whose configuration
-// config must be. The result can only run a task's operators: it does not list phones.
+// Borrow returns a cluster that gets its phones from a cluster in another process. Both must have the same
+// configuration. The result can only run a task's operators: it does not list phones.
 func Borrow(config Config, lender Lender) (*Cluster, error) {
 	c, err := New(config, nil)
 	if err != nil {
