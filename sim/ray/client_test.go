@@ -6,10 +6,12 @@ import (
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/rig/program"
 	"github.com/simdc/deviceflow/internal/rig/rayrig"
 )
 
 func TestCheckRefusesTheGPUsThatRayRefuses(t *testing.T) {
+	program.Slow(t)
 	if !rayrig.Enter(t, 2) {
 		return
 	}
