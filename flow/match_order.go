@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/simdc/deviceflow/flow/config"
-	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/match"
 )
 
 // A matchOrder lists flows in the order in which they are tried. The first that fits a request takes it, so a flow
@@ -17,7 +17,7 @@ type matchOrder []matchEntry
 type matchEntry struct {
 	record record
 	// matcher is nil if the flow takes no requests.
-	matcher *sorter.Matcher
+	matcher *match.Matcher
 }
 
 func (s *settings) matchEntry() matchEntry {
@@ -33,8 +33,8 @@ func (e *matchEntry) drain() {
 	e.matcher = nil
 }
 
-func (o matchOrder) matchers() []*sorter.Matcher {
-	matchers := make([]*sorter.Matcher, len(o))
+func (o matchOrder) matchers() []*match.Matcher {
+	matchers := make([]*match.Matcher, len(o))
 	for i, e := range o {
 		matchers[i] = e.matcher
 	}
@@ -42,7 +42,7 @@ func (o matchOrder) matchers() []*sorter.Matcher {
 }
 
 // firstHider returns the index of the first flow that would hide m by itself, or len(o) if none would.
-func (o matchOrder) firstHider(m *sorter.Matcher) int {
+func (o matchOrder) firstHider(m *match.Matcher) int {
 	for i, e := range o {
 		if e.matcher != nil && e.matcher.Hides(m) {
 			return i
@@ -73,7 +73,7 @@ func (o matchOrder) renumber() edits {
 
 // putEdits returns the edits that add or change one flow. The flow keeps its place, or comes last if it is new.
 // If a flow before that place would hide it, it goes just before that flow instead.
-func (s *snapshot) putEdits(r record, m *sorter.Matcher) (edits, error) {
+func (s *snapshot) putEdits(r record, m *match.Matcher) (edits, error) {
 	var others matchOrder
 	at := -1
 	for _, f := range s.flows {
@@ -130,12 +130,12 @@ func (o matchOrder) unhide(log *slog.Logger) (matchOrder, error) {
 	moves := map[string]int{}
 	for {
 		matchers := o.matchers()
-		hidden := sorter.FirstHidden(matchers)
+		hidden := match.FirstHidden(matchers)
 		if hidden < 0 {
 			return o, nil
 		}
 		// A hidden flow from the API moves before its hider. If the hidden flow is the file's, a hider moves behind it.
-		from, to := hidden, sorter.HiddenBy(matchers[:hidden], matchers[hidden])
+		from, to := hidden, match.HiddenBy(matchers[:hidden], matchers[hidden])
 		if o[hidden].record.FromFile {
 			from, to = o.lastHiderFromAPI(hidden), hidden
 		}

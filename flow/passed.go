@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/match"
+	"github.com/simdc/deviceflow/sorter/passed"
 )
 
 const (
@@ -32,7 +34,7 @@ func (p *Proxy) Passed(ctx context.Context) ([]sorter.Passed, error) {
 	for _, answer := range answers {
 		rows = append(rows, answer.Passed...)
 	}
-	return sorter.Busiest(rows), nil
+	return passed.Busiest(rows), nil
 }
 
 // An unshapedWatch warns of each flow that has taken nothing while uploads pass beside it.
@@ -45,7 +47,7 @@ type unshapedWatch struct {
 	lastRows map[sorter.Passed]sorter.Passed
 	// warned has the flows that had taken nothing at the last check, and says whether the log has warned of each.
 	// A flow is known here by its matcher, so that a change of its settings starts the watch again.
-	warned map[*sorter.Matcher]bool
+	warned map[*match.Matcher]bool
 }
 
 func newUnshapedWatch(s *services, c *catalog) *unshapedWatch {
@@ -71,7 +73,7 @@ func (w *unshapedWatch) run(ctx context.Context) {
 // check warns, once each, of the flows that have taken nothing although uploads have passed since the last check.
 func (w *unshapedWatch) check() {
 	uploads := w.newUploads()
-	warned := map[*sorter.Matcher]bool{}
+	warned := map[*match.Matcher]bool{}
 	warnings := 0
 	for _, f := range w.catalog.snapshot().flows {
 		s := f.settings()

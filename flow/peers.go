@@ -10,6 +10,7 @@ import (
 	"github.com/simdc/deviceflow/flow/cluster/rpc"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/gate"
 )
 
 // An operation is what a request between replicas asks for. Each [Command] is one too.
@@ -38,8 +39,8 @@ type request struct {
 	Flow      string               `json:"flow,omitempty"`
 	Selection dispatcher.Selection `json:"selection,omitzero"`
 	// Serial names the held request that is to get Verdict, among those of the replica that is asked.
-	Serial  uint64         `json:"serial,omitempty"`
-	Verdict sorter.Verdict `json:"verdict,omitempty"`
+	Serial  uint64       `json:"serial,omitempty"`
+	Verdict gate.Verdict `json:"verdict,omitempty"`
 }
 
 // A response answers a request. The request's operation decides which fields are set.
@@ -55,7 +56,7 @@ type response struct {
 	Passed  []sorter.Passed `json:"passed,omitempty"`
 	// HeldBytes is the size of the bodies that the replica holds, by flow.
 	HeldBytes map[string]int64 `json:"held,omitempty"`
-	Result    sorter.Result    `json:"result,omitzero"`
+	Result    gate.Result      `json:"result,omitzero"`
 }
 
 // peers makes this replica's calls to the others, and answers theirs. A call that is for this replica is carried
@@ -114,7 +115,7 @@ func (p *peers) requestReconcile(replica shelf.ReplicaID) {
 
 // resolve passes a verdict to the replica that holds a request. If that replica has gone, so has the device's
 // connection, and done gets the zero Result.
-func (p *peers) resolve(held shelf.Origin, verdict sorter.Verdict, done func(sorter.Result)) {
+func (p *peers) resolve(held shelf.Origin, verdict gate.Verdict, done func(gate.Result)) {
 	if held.Replica == p.node.Self() {
 		p.sorter.Resolve(held.Serial, verdict, done)
 		return
@@ -122,7 +123,7 @@ func (p *peers) resolve(held shelf.Origin, verdict sorter.Verdict, done func(sor
 	// The key is the same for any dispatcher, so one that takes the flow over gets the first verdict's result.
 	// Ready is only a question, whose answer changes, so it has no key.
 	key := ""
-	if verdict != sorter.Ready {
+	if verdict != gate.Ready {
 		key = strconv.FormatUint(held.Serial, 10)
 	}
 	r := request{Op: opResolve, Serial: held.Serial, Verdict: verdict}
@@ -135,7 +136,7 @@ func (p *peers) handle(r request, respond func(response)) {
 	case opResolve:
 		// If this process was frozen, the verdict may have waited so long that its sender has given the ticket up.
 		p.node.NoticeLapse()
-		p.sorter.Resolve(r.Serial, r.Verdict, func(result sorter.Result) { respond(response{Result: result}) })
+		p.sorter.Resolve(r.Serial, r.Verdict, func(result gate.Result) { respond(response{Result: result}) })
 	case opHeld:
 		respond(response{HeldBytes: heldBytesHere(p.catalog.snapshot().flows)})
 	case opPassed:

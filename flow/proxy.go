@@ -17,6 +17,7 @@ import (
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/gate"
 )
 
 // Options are the settings of a Proxy that do not belong in a file.
@@ -131,7 +132,7 @@ func (p *Proxy) newSorter(compiler *config.Compiler, forwarded bool) *sorter.Sor
 		UpstreamTimeout: time.Duration(limits.UpstreamTimeout),
 		Files:           p.descriptors,
 		MaxSpooled:      int64(limits.ShelvedBytes),
-		Displaced:       func(ticket shelf.Origin) { p.peers.resolve(ticket, sorter.Supersede, func(sorter.Result) {}) },
+		Displaced:       func(ticket shelf.Origin) { p.peers.resolve(ticket, gate.Supersede, func(gate.Result) {}) },
 		Refused:         p.metrics.countRefusal,
 	}
 	if compiler.TLS != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow/config"
 	"github.com/simdc/deviceflow/shelf"
-	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/relay"
 )
 
 // A runningFlow is a flow as this replica runs it. It lasts from when the flow enters the catalog until it is
@@ -22,7 +22,7 @@ type runningFlow struct {
 	shelf    shelf.Shelf
 	appender *shelf.Appender
 	// held is what the sorter knows of the flow's requests on this replica.
-	held sorter.FlowState
+	held relay.FlowState
 	// deliveries counts the stored messages that are on their way to the upstream.
 	deliveries atomic.Int64
 
@@ -46,7 +46,7 @@ type settings struct {
 	encoded []byte
 	etag    string
 	summary string
-	route   *sorter.Route
+	route   *relay.Route
 
 	// unreadable means that the record is damaged. Then only the flow's id and record.Stopped are known.
 	unreadable bool
@@ -84,8 +84,8 @@ func (f *runningFlow) configure(compiled *config.Compiled, r record, encoded []b
 	}
 }
 
-func (f *runningFlow) newRoute(c *config.Compiled, stopped bool) *sorter.Route {
-	return &sorter.Route{
+func (f *runningFlow) newRoute(c *config.Compiled, stopped bool) *relay.Route {
+	return &relay.Route{
 		Flow:         f.id,
 		Matcher:      c.Matcher,
 		Key:          c.KeyLocator,

@@ -6,7 +6,7 @@ import (
 	"maps"
 
 	"github.com/simdc/deviceflow/flow/config"
-	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/relay"
 )
 
 // A snapshot is the catalog at one revision of the store's records. It does not change.
@@ -91,8 +91,8 @@ func (s *snapshot) recordsAfter(changes map[string][]byte) map[string][]byte {
 }
 
 // routes returns the routes of the flows that take requests, in the order of matching.
-func (s *snapshot) routes() []*sorter.Route {
-	routes := make([]*sorter.Route, 0, len(s.flows))
+func (s *snapshot) routes() []*relay.Route {
+	routes := make([]*relay.Route, 0, len(s.flows))
 	for _, f := range s.flows {
 		if settings := f.settings(); settings.takesRequests() {
 			routes = append(routes, settings.route)

@@ -6,19 +6,19 @@ import (
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/shelf"
-	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/gate"
 )
 
 // resolve gives a held request the verdict that its job asks for, and reports what came of it.
 func (f *runningFlow) resolve(request shelf.Origin, job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
-	verdict := sorter.Forward
+	verdict := gate.Forward
 	if job.Drop {
-		verdict = sorter.Drop
+		verdict = gate.Drop
 	}
-	f.sendVerdict(request, job.Message, verdict, func(r sorter.Result) { done(job, outcomeOfVerdict(r)) })
+	f.sendVerdict(request, job.Message, verdict, func(r gate.Result) { done(job, outcomeOfVerdict(r)) })
 }
 
-func outcomeOfVerdict(r sorter.Result) dispatcher.Outcome {
+func outcomeOfVerdict(r gate.Result) dispatcher.Outcome {
 	outcome := dispatcher.Outcome{Status: r.Status, Code: r.Code, Latency: r.Latency}
 	switch {
 	case r.Dropped:
@@ -59,7 +59,7 @@ func (f *runningFlow) resolveKeyed(job *dispatcher.Job, done func(*dispatcher.Jo
 // awaitsRetry reports whether a request has been told to retry after max_hold, and that retry has yet to come.
 func (f *runningFlow) awaitsRetry(request shelf.Origin, ticket *shelf.Message) bool {
 	answer := make(chan bool, 1)
-	f.sendVerdict(request, ticket, sorter.Ready, func(r sorter.Result) { answer <- r.Away })
+	f.sendVerdict(request, ticket, gate.Ready, func(r gate.Result) { answer <- r.Away })
 	select {
 	case away := <-answer:
 		return away
@@ -69,12 +69,12 @@ func (f *runningFlow) awaitsRetry(request shelf.Origin, ticket *shelf.Message) b
 }
 
 // sendVerdict passes a verdict on a ticket to the replica that holds the request, unless that is known to have gone.
-func (f *runningFlow) sendVerdict(request shelf.Origin, ticket *shelf.Message, verdict sorter.Verdict, done func(sorter.Result)) {
+func (f *runningFlow) sendVerdict(request shelf.Origin, ticket *shelf.Message, verdict gate.Verdict, done func(gate.Result)) {
 	node := f.services.node
 	// The ticket's time of arrival says nothing of the replica of a retry that took the ticket over later.
 	isFirstRequest := request == ticket.Origin
 	if request.Replica != node.Self() && isFirstRequest && node.Gone(request.Replica, ticket.Page.At) {
-		done(sorter.Result{})
+		done(gate.Result{})
 		return
 	}
 	f.services.peers.resolve(request, verdict, done)

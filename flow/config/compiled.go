@@ -8,6 +8,8 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/match"
+	"github.com/simdc/deviceflow/sorter/relay"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -23,12 +25,12 @@ type Compiled struct {
 	Dispatch dispatcher.Config
 	Retries  RetryPolicy
 
-	Matcher                   *sorter.Matcher
-	KeyLocator, DeviceLocator *sorter.Locator
+	Matcher                   *match.Matcher
+	KeyLocator, DeviceLocator *match.Locator
 	// OnAck and OnDrop are the compiled AckReply and DropReply.
-	OnAck, OnDrop *sorter.Reply
+	OnAck, OnDrop *relay.Reply
 	// Routine and NoMaxHold are the compiled paths of Notes.
-	Routine, NoMaxHold sorter.Paths
+	Routine, NoMaxHold match.Paths
 }
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
@@ -116,10 +118,10 @@ func (f *Compiled) compileSorting() (err error) {
 	if f.KeyLocator, err = key.Compile(); err != nil {
 		return strict.At("key", err)
 	}
-	if f.Routine, err = sorter.CompilePaths(f.Notes.Routine); err != nil {
+	if f.Routine, err = match.CompilePaths(f.Notes.Routine); err != nil {
 		return strict.At("routine", err)
 	}
-	if f.NoMaxHold, err = sorter.CompilePaths(f.Notes.NoMaxHold); err != nil {
+	if f.NoMaxHold, err = match.CompilePaths(f.Notes.NoMaxHold); err != nil {
 		return strict.At("no_max_hold", err)
 	}
 	if f.Device.Body {

@@ -17,6 +17,8 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/match"
+	"github.com/simdc/deviceflow/sorter/relay"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -80,7 +82,7 @@ func (r *Response) withFile(fill func(*strategy.File) error) (*Response, error) 
 }
 
 // compileAck compiles a flow's ack_reply, which may be nil.
-func (r *Response) compileAck(grpc bool) (*sorter.Reply, error) {
+func (r *Response) compileAck(grpc bool) (*relay.Reply, error) {
 	r = cmp.Or(r, &Response{})
 	status, err := parseCode(r.Status, grpc, http.StatusAccepted, upstream.OK)
 	isFailure := grpc && status != int(upstream.OK) || status >= http.StatusBadRequest
@@ -96,13 +98,13 @@ func (r *Response) compileAck(grpc bool) (*sorter.Reply, error) {
 }
 
 // compileDrop compiles a flow's drop_reply, which may be nil.
-func (r *Response) compileDrop(grpc bool) (*sorter.Reply, error) {
+func (r *Response) compileDrop(grpc bool) (*relay.Reply, error) {
 	r = cmp.Or(r, &Response{})
 	if strings.EqualFold(string(r.Status), "reset") {
 		if r.hasBody() || len(r.Headers) > 0 {
 			return nil, errors.New("a reset is no answer, so it can have no headers or body")
 		}
-		return &sorter.Reply{Status: sorter.Reset}, nil
+		return &relay.Reply{Status: relay.Reset}, nil
 	}
 	code := upstream.Aborted
 	if r.hasBody() {
@@ -135,8 +137,8 @@ func parseCode(c Code, grpc bool, httpFallback int, grpcFallback upstream.Code) 
 	return status, nil
 }
 
-func (r *Response) compile(status int, grpc bool) (reply *sorter.Reply, err error) {
-	reply = &sorter.Reply{Status: status}
+func (r *Response) compile(status int, grpc bool) (reply *relay.Reply, err error) {
+	reply = &relay.Reply{Status: status}
 	if reply.Header, err = r.compileHeaders(grpc); err != nil {
 		return nil, strict.At("headers", err)
 	}
@@ -193,10 +195,10 @@ func (r *Response) compileHeaders(grpc bool) (header http.Header, err error) {
 	return header, nil
 }
 
-func (r *Response) compileCopies() (copies []sorter.Copy, err error) {
+func (r *Response) compileCopies() (copies []relay.Copy, err error) {
 	for _, to := range slices.Sorted(maps.Keys(r.Copy)) {
-		var c sorter.Copy
-		if c.To, err = sorter.ProtoNumbers(to); err != nil {
+		var c relay.Copy
+		if c.To, err = match.ProtoNumbers(to); err != nil {
 			return nil, err
 		}
 		c.From, err = sorter.Field{Proto: r.Copy[to]}.Compile()

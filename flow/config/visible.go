@@ -2,7 +2,7 @@ package config
 
 import (
 	"github.com/simdc/deviceflow/internal/strict"
-	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/match"
 )
 
 // The first flow that fits a request takes it. A flow is hidden if the flows before it take all its requests.
@@ -10,7 +10,7 @@ import (
 // checkDistinct checks that each flow of a file has an id and some requests of its own.
 func checkDistinct(flows []*Compiled) error {
 	ids := make([]string, len(flows))
-	matchers := make([]*sorter.Matcher, len(flows))
+	matchers := make([]*match.Matcher, len(flows))
 	indexByID := map[string]int{}
 	for i, f := range flows {
 		if first, repeated := indexByID[f.ID]; repeated {
@@ -20,7 +20,7 @@ func checkDistinct(flows []*Compiled) error {
 		ids[i] = f.ID
 		matchers[i] = f.Matcher
 	}
-	if i := sorter.FirstHidden(matchers); i >= 0 {
+	if i := match.FirstHidden(matchers); i >= 0 {
 		return strict.At(flowKey(i), CheckVisible(ids[:i+1], matchers[:i+1], i))
 	}
 	return nil
@@ -28,8 +28,8 @@ func checkDistinct(flows []*Compiled) error {
 
 // CheckVisible checks that the flow at index i is not hidden, and that it hides no later flow. The flows' ids and
 // matchers are in the order of matching. A flow that takes no requests has a nil matcher.
-func CheckVisible(ids []string, matchers []*sorter.Matcher, i int) error {
-	if hider := sorter.HiddenBy(matchers[:i], matchers[i]); hider >= 0 {
+func CheckVisible(ids []string, matchers []*match.Matcher, i int) error {
+	if hider := match.HiddenBy(matchers[:i], matchers[i]); hider >= 0 {
 		if !matchers[hider].Hides(matchers[i]) {
 			return strict.Errorf("match", "flow %s and others before it take all these requests between them", ids[hider])
 		}
@@ -38,7 +38,7 @@ func CheckVisible(ids []string, matchers []*sorter.Matcher, i int) error {
 	}
 	for later := i + 1; later < len(matchers); later++ {
 		m := matchers[later]
-		if m != nil && matchers[i].HidesSome(m) && sorter.HiddenBy(matchers[:later], m) >= 0 {
+		if m != nil && matchers[i].HidesSome(m) && match.HiddenBy(matchers[:later], m) >= 0 {
 			return strict.Errorf("match", "this would leave no requests for flow %s (%v); change that flow, or narrow this one",
 				ids[later], m)
 		}
