@@ -19,7 +19,7 @@ import (
 const (
 	anyLoopbackPort = "127.0.0.1:0"
 	pollEvery       = 5 * time.Millisecond
-	patience        = 2 * time.Minute // for a start or a drain
+	awaitTimeout    = 2 * time.Minute // for a start or a drain
 )
 
 // command returns a command that cannot outlive ctx or this process. It leads its own group, so
@@ -40,7 +40,8 @@ func (l *lab) pinned(ctx context.Context, core int, t *tool, args ...string) *ex
 	return command(ctx, l.paths[taskset], append([]string{"--cpu-list", cores, l.paths[t]}, args...)...)
 }
 
-// A usage is what a whole process took, from its start to its end.
+// A usage is what a whole process took, from its start to its end: seconds of real time and of CPU,
+// and bytes of peak memory.
 type usage struct{ seconds, cpu, memory float64 }
 
 // runToEnd returns a command's output and what it used.
@@ -58,7 +59,11 @@ func runToEnd(cmd *exec.Cmd) ([]byte, usage, error) {
 		return nil, usage{}, fmt.Errorf("%.200v: %w\n%s%s", cmd, err, out, &stderr)
 	}
 	state := cmd.ProcessState
-	return out, usage{time.Since(began).Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), 1024 * float64(state.SysUsage().(*syscall.Rusage).Maxrss)}, nil
+	return out, usage{
+		seconds: time.Since(began).Seconds(),
+		cpu:     (state.UserTime() + state.SystemTime()).Seconds(),
+		memory:  1024 * float64(state.SysUsage().(*syscall.Rusage).Maxrss),
+	}, nil
 }
 
 // A child is a running server.
@@ -86,7 +91,8 @@ func (l *lab) spawn(ctx context.Context, core int, t *tool, dir string, args ...
 
 	ctx, cancel := context.WithCancel(ctx)
 	cmd := l.pinned(ctx, core, t, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, stdout, stderr
+	cmd.Dir = dir
+	cmd.Stdout, cmd.Stderr = stdout, stderr
 	cmd.Env = append(os.Environ(), "LOG_LEVEL=fatal") // Toxiproxy has no flag for it
 	if err := cmd.Start(); err != nil {
 		cancel()
@@ -112,9 +118,9 @@ func (c *child) close() {
 	discard(c.dir)
 }
 
-// await polls until check passes. It gives up if the child exits or patience runs out.
+// await polls until check passes. It gives up if the child exits or awaitTimeout passes.
 func (c *child) await(ctx context.Context, check func() error) error {
-	timeout := time.After(patience)
+	timeout := time.After(awaitTimeout)
 	for {
 		err := check()
 		if err == nil {
@@ -127,14 +133,14 @@ func (c *child) await(ctx context.Context, check func() error) error {
 		case <-c.exited:
 			return c.exitError()
 		case <-timeout:
-			return fmt.Errorf("%s, after %v: %w\n%s", c.name, patience, err, c.lastWords())
+			return fmt.Errorf("%s, after %v: %w\n%s", c.name, awaitTimeout, err, c.stderrTail())
 		}
 	}
 }
 
-func (c *child) exitError() error { return fmt.Errorf("%s exited\n%s", c.name, c.lastWords()) }
+func (c *child) exitError() error { return fmt.Errorf("%s exited\n%s", c.name, c.stderrTail()) }
 
-func (c *child) lastWords() []byte {
+func (c *child) stderrTail() []byte {
 	text, _ := os.ReadFile(filepath.Join(c.dir, "stderr"))
 	return text[max(0, len(text)-2000):]
 }

@@ -14,15 +14,21 @@ import (
 
 var openssl = &tool{"openssl", "version", debian("openssl", "openssl").obtain}
 
-// conditions say how a race differs from the usual one, which is their zero value.
+// conditions say how a race differs from the usual race. The zero value is the usual race.
 type conditions struct {
 	connections int
-	flows       int           // over which the requests are spread
-	reconnect   bool          // for every request
-	tls         bool          // from wrk to the contender
-	slow        time.Duration // how long the sink takes over an answer
-	readFirst   bool          // the sink answers only once it has the whole body
-	bothCores   bool          // for the contender and its load alike
+	// flows is the number of flows over which the requests are spread.
+	flows int
+	// reconnect makes a new connection for every request.
+	reconnect bool
+	// tls encrypts the connections from wrk to the contender.
+	tls bool
+	// slow is how long the sink takes to answer.
+	slow time.Duration
+	// readFirst makes the sink answer only once it has the whole body.
+	readFirst bool
+	// bothCores lets the contender and its load share both cores.
+	bothCores bool
 }
 
 func (c conditions) connectionCount() int { return cmp.Or(c.connections, connections) }
@@ -30,10 +36,11 @@ func (c conditions) connectionCount() int { return cmp.Or(c.connections, connect
 // Servers run in folders of the lab's root, which has the certificate.
 const certFile, keyFile = "../cert.pem", "../key.pem"
 
-// under returns a lab whose contenders and floods follow c.
-func (l *lab) under(ctx context.Context, c conditions) (*lab, error) {
+// withConditions returns a lab whose contenders and floods follow c.
+func (l *lab) withConditions(ctx context.Context, c conditions) (*lab, error) {
 	changed := *l
-	if changed.conditions = c; !c.tls {
+	changed.conditions = c
+	if !c.tls {
 		return &changed, nil
 	}
 	cmd := command(ctx, l.paths[openssl], "req", "-x509", "-nodes", "-subj", "/CN=localhost",

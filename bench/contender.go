@@ -14,35 +14,40 @@ import (
 
 // A contender is one way to stand between the load and the sink.
 type contender struct {
-	name     string // for -only
-	label    string // for the report
-	needs    []*tool
-	baseline bool // ratios are to the fastest of these
+	name  string // for -only
+	label string // for the report
+	needs []*tool
+	// baseline marks the contenders of which the fastest is the base of the ratios.
+	baseline bool
 	work     work
-	start    func(ctx context.Context, l *lab, sink string) (entrant, error)
+	start    func(ctx context.Context, l *lab, sink string) (instance, error)
 }
 
 // work says what a contender does with a request, and so what its rate counts.
 type work int
 
 const (
-	forwards work = iota // the answer is the sink's, so wrk's count and clock will do
-	keeps                // likewise, but nothing may reach the sink
-	relays               // it answers first and delivers later: the sink counts, until all has arrived
+	// forwards means that the answer is the sink's, so wrk's count and clock give the rate.
+	forwards work = iota
+	// keeps means that the contender answers and sends nothing on. wrk gives the rate, and nothing may reach the sink.
+	keeps
+	// relays means that the contender answers first and delivers later. The sink counts, until everything has arrived.
+	relays
 )
 
-// An entrant is a contender that is running.
-type entrant struct {
+// An instance is a contender that is running.
+type instance struct {
 	address string
 	server  *child // nil if the load talks to the sink itself
 
-	after func() // if set, cleans up once the server has gone
+	// after, if set, cleans up once the server has gone.
+	after func()
 
-	// settle, if set, waits for the work that outlasts wrk, and returns the entrant's own counts.
+	// settle, if set, waits for the work that outlasts wrk, and returns the instance's own counts.
 	settle func(context.Context) (dispatcher.Counts, error)
 }
 
-func (e entrant) close() {
+func (e instance) close() {
 	if e.server != nil {
 		e.server.close()
 	}
@@ -52,7 +57,7 @@ func (e entrant) close() {
 }
 
 // cpu returns the server's time so far, or zero if there is no server.
-func (e entrant) cpu() (time.Duration, error) {
+func (e instance) cpu() (time.Duration, error) {
 	if e.server == nil {
 		return 0, nil
 	}
@@ -61,16 +66,16 @@ func (e entrant) cpu() (time.Duration, error) {
 
 var direct = contender{
 	name: "direct", label: "No proxy (the ceiling for forwarding)",
-	start: func(_ context.Context, _ *lab, sink string) (entrant, error) { return entrant{address: sink}, nil },
+	start: func(_ context.Context, _ *lab, sink string) (instance, error) { return instance{address: sink}, nil },
 }
 
 func (p peer) contender(label string) contender {
-	start := func(ctx context.Context, l *lab, sink string) (entrant, error) {
+	start := func(ctx context.Context, l *lab, sink string) (instance, error) {
 		c, err := p.start(ctx, l, l.proxyCore, sink)
 		if err != nil {
-			return entrant{}, err
+			return instance{}, err
 		}
-		return entrant{address: c.address, server: c}, nil
+		return instance{address: c.address, server: c}, nil
 	}
 	return contender{name: p.tool.name, label: label, needs: []*tool{p.tool}, start: start}
 }
@@ -82,12 +87,12 @@ func (c contender) asBaseline() contender {
 
 // ours is DeviceFlow with one flow, floodID, or with none.
 func ours(name, label string, w work, flows ...flow.Flow) contender {
-	start := func(ctx context.Context, l *lab, sink string) (entrant, error) {
+	start := func(ctx context.Context, l *lab, sink string) (instance, error) {
 		p, err := l.startProxy(ctx, sink, flows...)
 		if err != nil {
-			return entrant{}, err
+			return instance{}, err
 		}
-		e := entrant{address: p.address, server: p.child}
+		e := instance{address: p.address, server: p.child}
 		if len(flows) > 0 {
 			e.settle = func(ctx context.Context) (dispatcher.Counts, error) { return p.settle(ctx, w) }
 		}
@@ -105,8 +110,11 @@ func (p *proxy) settle(ctx context.Context, w work) (c dispatcher.Counts, err er
 		}
 		c = dispatcher.Counts{}
 		for _, f := range list.Flows {
-			c.Received, c.Shelved, c.InFlight = c.Received+f.Received, c.Shelved+f.Shelved, c.InFlight+f.InFlight
-			c.Delivered, c.Abandoned = c.Delivered+f.Delivered, c.Abandoned+f.Abandoned
+			c.Received += f.Received
+			c.Shelved += f.Shelved
+			c.InFlight += f.InFlight
+			c.Delivered += f.Delivered
+			c.Abandoned += f.Abandoned
 		}
 		if w != keeps && !drained(c) {
 			return fmt.Errorf("the flows stand at %+v", c)
@@ -116,12 +124,16 @@ func (p *proxy) settle(ctx context.Context, w work) (c dispatcher.Counts, err er
 	if err != nil {
 		return c, err
 	}
-	proper := map[work]uint64{
-		forwards: c.Delivered + c.Abandoned, // wrk hangs up on its last requests
-		keeps:    c.Shelved,
-		relays:   c.Delivered,
+	var withRightFate uint64
+	switch w {
+	case forwards:
+		withRightFate = c.Delivered + c.Abandoned // wrk hangs up on its last requests.
+	case keeps:
+		withRightFate = c.Shelved
+	case relays:
+		withRightFate = c.Delivered
 	}
-	if c.Received != proper[w] {
+	if c.Received != withRightFate {
 		return c, fmt.Errorf("messages met the wrong fate: %+v", c)
 	}
 	return c, nil

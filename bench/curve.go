@@ -18,14 +18,14 @@ type curve struct {
 	integral func(t float64) float64
 }
 
-var bell = curve{"normal(t, 0, 1)", -4, 4, func(t float64) float64 { return math.Erf(t / math.Sqrt2) }}
+var bellCurve = curve{"normal(t, 0, 1)", -4, 4, func(t float64) float64 { return math.Erf(t / math.Sqrt2) }}
 
 var cosine = curve{"cos(t) + 1", 0, 6 * math.Pi, func(t float64) float64 { return t + math.Sin(t) }}
 
 // paperCurves are those of Table II in the SimDC paper. Constant factors cancel out of a share.
 var paperCurves = []curve{
-	bell,
-	{"normal(t, 0, 2)", -4, 4, func(t float64) float64 { return bell.integral(t / 2) }},
+	bellCurve,
+	{"normal(t, 0, 2)", -4, 4, func(t float64) float64 { return bellCurve.integral(t / 2) }},
 	{"sin(t) + 1", 0, 6 * math.Pi, func(t float64) float64 { return t - math.Cos(t) }},
 	cosine,
 	{"2^t", 0, 3, math.Exp2},

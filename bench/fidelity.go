@@ -12,9 +12,12 @@ import (
 
 // fidelity says how closely arrivals followed a curve.
 type fidelity struct {
-	r        float64   // of the count in each second, with the curve's integral over that second
-	drift    float64   // the most that the cumulative count was ever off, in messages
-	lateness []float64 // sorted, in milliseconds; negative is early
+	// r is the correlation of the count in each second with the curve's integral over that second.
+	r float64
+	// drift is the most that the cumulative count was ever off, in messages.
+	drift float64
+	// lateness has each message's lateness in milliseconds, sorted. A negative value is early.
+	lateness []float64
 }
 
 // compare takes the arrivals of a whole round, in order, as times since the window began.

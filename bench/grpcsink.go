@@ -124,7 +124,7 @@ func (c *grpcSession) take(frame http2.Frame) error {
 func (c *grpcSession) takeData(f *http2.DataFrame) error {
 	rest, ok := bytes.CutPrefix(grpcMessage[c.matched[f.StreamID]:], f.Data())
 	switch {
-	case !ok || f.StreamEnded() && len(rest) > 0:
+	case !ok || (f.StreamEnded() && len(rest) > 0):
 		return errors.New("a request was altered")
 	case f.StreamEnded():
 		delete(c.matched, f.StreamID)
@@ -132,7 +132,8 @@ func (c *grpcSession) takeData(f *http2.DataFrame) error {
 	default:
 		c.matched[f.StreamID] += len(f.Data())
 	}
-	if c.taken += f.Length; c.taken < sinkWindow/2 {
+	c.taken += f.Length
+	if c.taken < sinkWindow/2 {
 		return nil
 	}
 	taken := c.taken
@@ -166,5 +167,7 @@ func (c *grpcSession) writeHeaders(stream uint32, fields []hpack.HeaderField, la
 	for _, field := range fields {
 		_ = c.encoder.WriteField(field) // a bytes.Buffer takes all
 	}
-	return c.framer.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: c.block.Bytes(), EndHeaders: true, EndStream: last})
+	return c.framer.WriteHeaders(http2.HeadersFrameParam{
+		StreamID: stream, BlockFragment: c.block.Bytes(), EndHeaders: true, EndStream: last,
+	})
 }

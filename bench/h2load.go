@@ -25,7 +25,7 @@ func (l *lab) call(ctx context.Context, address string, n int) (float64, error) 
 	if err := os.WriteFile(body, grpcMessage, 0o600); err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience+time.Duration(l.seconds)*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, awaitTimeout+time.Duration(l.seconds)*time.Second)
 	defer cancel()
 	out, err := l.pinned(ctx, l.loadCore, h2load, "--requests", strconv.Itoa(n),
 		"--clients", strconv.Itoa(callConnections), "--max-concurrent-streams", strconv.Itoa(callStreams),

@@ -74,7 +74,8 @@ func (l *lab) prepare(ctx context.Context, chosen []scenario) (err error) {
 		}
 	}
 
-	pin := exec.CommandContext(ctx, l.paths[taskset], "--all-tasks", "--cpu-list", "--pid", strconv.Itoa(l.loadCore), strconv.Itoa(os.Getpid()))
+	pin := exec.CommandContext(ctx, l.paths[taskset], "--all-tasks", "--cpu-list", "--pid",
+		strconv.Itoa(l.loadCore), strconv.Itoa(os.Getpid()))
 	if out, err := pin.CombinedOutput(); err != nil {
 		return fmt.Errorf("taskset: %w: %s", err, out)
 	}

@@ -64,7 +64,8 @@ func parseFlags() (o options, err error) {
 	if o.seconds == 0 {
 		o.seconds = sized(o, 5, 1)
 	}
-	switch o.only, err = regexp.Compile(*only); {
+	o.only, err = regexp.Compile(*only)
+	switch {
 	case err != nil:
 		return o, fmt.Errorf("-only: %w", err)
 	case flag.NArg() > 0:

@@ -13,7 +13,9 @@ func TestParseFlood(t *testing.T) {
 	if err != nil || f.Answered != 1000 || f.duration() != 2*time.Second {
 		t.Errorf("got %+v, %v", f, err)
 	}
-	for _, out := range []string{"", "unable to connect", `{"answered": 0}`, `{"answered": 9, "refused": 1}`, `{"answered": 9, "broken": 1}`} {
+	for _, out := range []string{
+		"", "unable to connect", `{"answered": 0}`, `{"answered": 9, "refused": 1}`, `{"answered": 9, "broken": 1}`,
+	} {
 		if _, err := parseFlood([]byte(out)); err == nil {
 			t.Errorf("%q passed", out)
 		}

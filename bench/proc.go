@@ -18,13 +18,14 @@ import (
 // A process is a pid, which /proc can tell about.
 type process int
 
-// cpu returns the user and system time of all its threads so far, and of the workers that it has forked.
+// cpu returns the user and system time of all the process's threads so far, and of the workers that it has forked.
 func (p process) cpu() (total time.Duration, err error) {
 	workers, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", p)) // if it has gone, its stat says so
 	for _, pid := range append(strings.Fields(string(workers)), fmt.Sprint(p)) {
 		stat, readErr := os.ReadFile("/proc/" + pid + "/stat")
 		used, parseErr := parseCPU(string(stat))
-		total, err = total+used, cmp.Or(err, readErr, parseErr)
+		total += used
+		err = cmp.Or(err, readErr, parseErr) // The first error is kept.
 	}
 	return total, err
 }
@@ -41,12 +42,12 @@ func parseCPU(stat string) (time.Duration, error) {
 	return time.Duration(user+system) * tick, errors.Join(userErr, systemErr)
 }
 
-// peakMemory returns the most that it has had resident, in bytes.
+// peakMemory returns the most that the process has had resident, in bytes.
 func (p process) peakMemory() (float64, error) {
 	return parseKibibytes(procField(fmt.Sprintf("/proc/%d/status", p), "VmHWM"))
 }
 
-// memory returns what it has resident now, in bytes.
+// memory returns what the process has resident now, in bytes.
 func (p process) memory() (float64, error) {
 	return parseKibibytes(procField(fmt.Sprintf("/proc/%d/status", p), "VmRSS"))
 }
@@ -82,7 +83,7 @@ func allowedCores() (cores []int, err error) {
 	return cores, nil
 }
 
-// describeMachine does its best: what it cannot read is no reason to measure nothing.
+// describeMachine leaves out what it cannot read, since that is no reason to measure nothing.
 func describeMachine() string {
 	var system unix.Utsname
 	_ = unix.Uname(&system)

@@ -13,20 +13,20 @@ import (
 // A race compares the throughput of contenders.
 type race struct {
 	name       string
-	course     course
+	workload   workload
 	contenders []contender
 	targets    map[string]float64 // by contender, the least ratio to the fastest baseline
 }
 
-// A course is the load and the sink that a race's contenders stand between.
-type course interface {
+// A workload is the load and the sink that a race's contenders stand between.
+type workload interface {
 	tools() []*tool
 	try(context.Context, *lab, contender) (score, error)
 	introduce(*lab) // prints what goes above the table
 }
 
 func (r race) scenario() scenario {
-	return scenario{name: r.name, needs: r.course.tools(), contenders: r.contenders, run: r.run}
+	return scenario{name: r.name, needs: r.workload.tools(), contenders: r.contenders, run: r.run}
 }
 
 // A standing is a contender's scores so far.
@@ -36,29 +36,30 @@ type standing struct {
 }
 
 func (r race) run(ctx context.Context, l *lab, s scenario) error {
-	field := make([]standing, len(s.contenders))
+	entries := make([]standing, len(s.contenders))
 	for i, c := range s.contenders {
-		field[i].contender = c
+		entries[i].contender = c
 	}
-	for lap, next := range inTurns(l.repeats, field) {
-		result, err := r.course.try(ctx, l, next.contender)
+	for lap, next := range inTurns(l.repeats, entries) {
+		result, err := r.workload.try(ctx, l, next.contender)
 		if err != nil {
 			return fmt.Errorf("%s: %w", next.name, err)
 		}
-		next.rates, next.cpus = append(next.rates, result.rate), append(next.cpus, result.cpu)
+		next.rates = append(next.rates, result.rate)
+		next.cpus = append(next.cpus, result.cpu)
 		log.Printf("  %d/%d %-10s %8s a second, %5.1f µs each", lap+1, l.repeats, next.name, whole(result.rate), result.cpu)
 	}
-	r.publish(l, field)
+	r.publish(l, entries)
 	return nil
 }
 
-// inTurns yields each of the field once a lap. Taking turns spreads the machine's drift over all,
-// and each lap starts one place further on.
-func inTurns[T any](laps int, field []T) iter.Seq2[int, *T] {
+// inTurns yields each of the entries once in each lap. Taking turns spreads the machine's drift over all of them,
+// and each lap starts one entry further on.
+func inTurns[T any](laps int, entries []T) iter.Seq2[int, *T] {
 	return func(yield func(int, *T) bool) {
 		for lap := range laps {
-			for turn := range field {
-				if !yield(lap, &field[(lap+turn)%len(field)]) {
+			for turn := range entries {
+				if !yield(lap, &entries[(lap+turn)%len(entries)]) {
 					return
 				}
 			}
@@ -66,34 +67,36 @@ func inTurns[T any](laps int, field []T) iter.Seq2[int, *T] {
 	}
 }
 
-func (r race) publish(l *lab, field []standing) {
-	baseline, best := fastestBaseline(field)
+func (r race) publish(l *lab, entries []standing) {
+	baseline, best := fastestBaseline(entries)
 	rows := [][]string{{"Contender", "Requests a second", "Slowest to fastest", "Ratio", "CPU µs a request", "Core in use"}}
-	for _, s := range field {
-		rate, ratio, cpu, busy := median(s.rates), "", "", ""
+	for _, s := range entries {
+		rate := median(s.rates)
+		var ratio, cpu, busy string
 		if best > 0 {
 			ratio = fmt.Sprintf("%.2f×", rate/best)
 		}
 		if micros := median(s.cpus); micros > 0 {
 			cpu, busy = fmt.Sprintf("%.1f", micros), fmt.Sprintf("%.0f%%", 100*rate*micros/1e6)
 		}
-		rows = append(rows, []string{s.label, whole(rate), whole(slices.Min(s.rates)) + " to " + whole(slices.Max(s.rates)), ratio, cpu, busy})
+		spread := whole(slices.Min(s.rates)) + " to " + whole(slices.Max(s.rates))
+		rows = append(rows, []string{s.label, whole(rate), spread, ratio, cpu, busy})
 
-		// A baseline that sat out might have been the fastest.
-		if least, ok := r.targets[s.name]; ok && !r.missesBaseline(field) {
+		// A baseline that -only left out might have been the fastest.
+		if least, ok := r.targets[s.name]; ok && !r.missesBaseline(entries) {
 			l.report.atLeast(fmt.Sprintf("%s, against %s", s.label, baseline), "%.3f×", least, rate/best)
 		}
 	}
 
-	r.course.introduce(l)
+	r.workload.introduce(l)
 	l.report.table(rows)
 	if best > 0 {
 		l.report.paragraph("Ratios are to %s.", baseline)
 	}
 }
 
-func fastestBaseline(field []standing) (label string, rate float64) {
-	for _, s := range field {
+func fastestBaseline(entries []standing) (label string, rate float64) {
+	for _, s := range entries {
 		if s.baseline && median(s.rates) > rate {
 			label, rate = s.label, median(s.rates)
 		}
@@ -101,8 +104,8 @@ func fastestBaseline(field []standing) (label string, rate float64) {
 	return label, rate
 }
 
-func (r race) missesBaseline(field []standing) bool {
+func (r race) missesBaseline(entries []standing) bool {
 	return slices.ContainsFunc(r.contenders, func(c contender) bool {
-		return c.baseline && !slices.ContainsFunc(field, func(s standing) bool { return s.name == c.name })
+		return c.baseline && !slices.ContainsFunc(entries, func(s standing) bool { return s.name == c.name })
 	})
 }

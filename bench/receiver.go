@@ -20,7 +20,7 @@ import (
 	"github.com/simdc/deviceflow/flow"
 )
 
-// A receiver is a cloud service that notes when each of a known number of messages arrives.
+// A receiver is a cloud service that records when each of a known number of messages arrives.
 // A message's body begins with its serial number and a space, so that a repeat cannot stand in for a loss.
 type receiver struct {
 	address  string
@@ -48,14 +48,14 @@ func startReceiver(messages int) (*receiver, error) {
 		address: listener.Addr().String(), complete: make(chan struct{}),
 		seen: make([]bool, messages), arrivals: make([]arrival, 0, messages),
 	}
-	r.server = &fasthttp.Server{Handler: func(c *fasthttp.RequestCtx) { r.note(c.PostBody(), time.Now()) }}
+	r.server = &fasthttp.Server{Handler: func(c *fasthttp.RequestCtx) { r.record(c.PostBody(), time.Now()) }}
 	go func() { _ = r.server.Serve(listener) }() // a failure shows as messages that never arrive
 	return r, nil
 }
 
 func (r *receiver) close() { _ = r.server.Shutdown() }
 
-func (r *receiver) note(body []byte, at time.Time) {
+func (r *receiver) record(body []byte, at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	digits, _, _ := bytes.Cut(body, []byte(" "))
@@ -65,7 +65,8 @@ func (r *receiver) note(body []byte, at time.Time) {
 		return
 	}
 	r.seen[serial] = true
-	if r.arrivals = append(r.arrivals, arrival{int(serial), at}); len(r.arrivals) == len(r.seen) {
+	r.arrivals = append(r.arrivals, arrival{int(serial), at})
+	if len(r.arrivals) == len(r.seen) {
 		close(r.complete)
 	}
 }
@@ -135,7 +136,8 @@ func (r *receiver) collect(ctx context.Context, p *proxy, flows []flow.Flow, lim
 		if err != nil {
 			return nil, err
 		}
-		received, delivered = received+counts.Received, delivered+counts.Delivered
+		received += counts.Received
+		delivered += counts.Delivered
 	}
 
 	r.mu.Lock()

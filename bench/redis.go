@@ -22,7 +22,7 @@ appendfsync always
 `}
 
 // withRedis returns a lab whose proxies keep their shelves in a new Redis, on the load's core.
-// Close its redis.
+// The caller closes the new lab's redis.
 func (l *lab) withRedis(ctx context.Context) (_ *lab, err error) {
 	shared := *l
 	shared.redis, err = redisServer.start(ctx, l, l.loadCore, "")
@@ -31,14 +31,16 @@ func (l *lab) withRedis(ctx context.Context) (_ *lab, err error) {
 
 func (c contender) onRedis() contender {
 	start := c.start
-	c.label, c.needs = strings.Replace(c.label, ",", " on Redis,", 1), append([]*tool{redisServer.tool}, c.needs...)
-	c.start = func(ctx context.Context, l *lab, sink string) (entrant, error) {
+	c.label = strings.Replace(c.label, ",", " on Redis,", 1)
+	c.needs = append([]*tool{redisServer.tool}, c.needs...)
+	c.start = func(ctx context.Context, l *lab, sink string) (instance, error) {
 		l, err := l.withRedis(ctx)
 		if err != nil {
-			return entrant{}, err
+			return instance{}, err
 		}
 		e, err := start(ctx, l, sink)
-		if e.after = l.redis.close; err != nil {
+		e.after = l.redis.close
+		if err != nil {
 			l.redis.close()
 		}
 		return e, err

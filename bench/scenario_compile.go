@@ -24,7 +24,8 @@ func timeCompiles(_ context.Context, l *lab, _ scenario) error {
 			}
 			times[i] = milliseconds(time.Since(began))
 		}
-		rows, worst = append(rows, []string{c.label(), fmt.Sprintf("%.2f", median(times))}), max(worst, median(times))
+		rows = append(rows, []string{c.label(), fmt.Sprintf("%.2f", median(times))})
+		worst = max(worst, median(times))
 	}
 	l.report.heading("Compiling a curve")
 	l.report.paragraph("Medians of %d calls to `strategy.Compile`, in the benchmark's own process.", len(times))

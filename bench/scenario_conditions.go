@@ -20,12 +20,18 @@ func init() {
 		{"330KB", posts{size: 10 * largeBody, conditions: conditions{readFirst: true}}},
 		{"reconnect", posts{smallBody, "a new connection for each request", conditions{reconnect: true}}},
 		{"tls", posts{smallBody, "TLS", conditions{tls: true, connections: 32}}},
-		{"tls-reconnect", posts{smallBody, "a new TLS connection for each request", conditions{tls: true, reconnect: true, connections: 32}}},
-		{"slow", posts{smallBody, "an upstream that takes 200 ms", conditions{slow: 200 * time.Millisecond, connections: 10 * connections}}},
+		{"tls-reconnect", posts{
+			smallBody, "a new TLS connection for each request",
+			conditions{tls: true, reconnect: true, connections: 32},
+		}},
+		{"slow", posts{
+			smallBody, "an upstream that takes 200 ms",
+			conditions{slow: 200 * time.Millisecond, connections: 10 * connections},
+		}},
 		{"flows", posts{smallBody, "1,000 busy flows", conditions{flows: 1000}}},
 		{"cores", posts{smallBody, "two cores, shared with the load", conditions{bothCores: true}}},
 	} {
-		field := []contender{
+		contenders := []contender{
 			nginxUnder(r.posts).contender("nginx").asBaseline(),
 			ours("pass", "pass-through", forwards),
 			ours("accept", "`ack`, accepting only", keeps, shelving(floodID)),
@@ -34,13 +40,13 @@ func init() {
 			ours("redis-ack", "`ack` with `batches: [1]`", relays, forwarding(floodID, flow.Ack)).onRedis(),
 		}
 		if r.posts.flows > 0 {
-			field = slices.Delete(field, 1, 2) // pass-through has no flows
+			contenders = slices.Delete(contenders, 1, 2) // pass-through has no flows
 		}
-		register(race{name: "conditions/" + r.name, course: r.posts, contenders: field}.scenario())
+		register(race{name: "conditions/" + r.name, workload: r.posts, contenders: contenders}.scenario())
 	}
 }
 
-// nginxUnder is nginxProxy with what the course needs for it to be at its best.
+// nginxUnder is nginxProxy with what the workload needs for it to be at its best.
 func nginxUnder(p posts) peer {
 	switch {
 	case p.size > largeBody:

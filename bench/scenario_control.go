@@ -13,8 +13,8 @@ func init() {
 	register(scenario{name: "control", needs: []*tool{deviceflow, nginx, redisServer.tool}, run: timeControl})
 }
 
-// A timesheet is one table of commands and calls, filled a column at a time. After a failure it does nothing.
-type timesheet struct {
+// A timingTable is one table of commands and calls, filled a column at a time. After a failure it does nothing.
+type timingTable struct {
 	*lab
 	ctx  context.Context
 	sink string
@@ -22,7 +22,8 @@ type timesheet struct {
 
 	rows   [][]string
 	column int
-	size   func(usual int) int // for this column
+	// size scales a usual size to this column's.
+	size func(usual int) int
 }
 
 func timeControl(ctx context.Context, l *lab, _ scenario) error {
@@ -31,15 +32,19 @@ func timeControl(ctx context.Context, l *lab, _ scenario) error {
 		return err
 	}
 	defer s.close()
-	t := &timesheet{lab: l, ctx: ctx, sink: s.address, rows: [][]string{{"Command or call, with its usual size", "A hundredth", "Usual", "Tenfold", "Usual, on Redis", "Tenfold, on Redis"}}}
+	header := []string{"Command or call, with its usual size", "A hundredth", "Usual", "Tenfold", "Usual, on Redis", "Tenfold, on Redis"}
+	t := &timingTable{lab: l, ctx: ctx, sink: s.address, rows: [][]string{header}}
 	for i, percent := range []int{1, 100, 1000, 100, 1000} {
-		t.column, t.size = i+1, func(usual int) int { return max(usual*percent/sized(l.options, 100, 10_000), 3) }
+		t.column = i + 1
+		t.size = func(usual int) int { return max(usual*percent/sized(l.options, 100, 10_000), 3) }
 		if i < 3 {
 			t.timeCommands()
 			t.timeServer()
-		} else if t.lab, err = l.withRedis(ctx); err != nil {
-			return err
 		} else {
+			t.lab, err = l.withRedis(ctx)
+			if err != nil {
+				return err
+			}
 			t.timeServer()
 			t.redis.close()
 		}
@@ -54,8 +59,15 @@ func timeControl(ctx context.Context, l *lab, _ scenario) error {
 	return nil
 }
 
-// note puts what measure returns into this column of a row.
-func (t *timesheet) note(label string, measure func() (usage, error)) {
+// keepFirst records err, unless an earlier error has been recorded.
+func (t *timingTable) keepFirst(err error) {
+	if t.err == nil {
+		t.err = err
+	}
+}
+
+// record puts what measure returns into this column of a row.
+func (t *timingTable) record(label string, measure func() (usage, error)) {
 	if t.err != nil {
 		return
 	}
@@ -66,7 +78,8 @@ func (t *timesheet) note(label string, measure func() (usage, error)) {
 	}
 	i := slices.IndexFunc(t.rows, func(row []string) bool { return row[0] == label })
 	if i < 0 {
-		i, t.rows = len(t.rows), append(t.rows, append([]string{label}, make([]string, len(t.rows[0])-1)...))
+		i = len(t.rows)
+		t.rows = append(t.rows, append([]string{label}, make([]string, len(t.rows[0])-1)...))
 	}
 	cell := whole(1000 * used.seconds)
 	if used.seconds < 0.01 {
@@ -79,8 +92,8 @@ func (t *timesheet) note(label string, measure func() (usage, error)) {
 }
 
 // command times a run of deviceflow.
-func (t *timesheet) command(label string, args ...string) {
-	t.note(label, func() (usage, error) {
+func (t *timingTable) command(label string, args ...string) {
+	t.record(label, func() (usage, error) {
 		_, used, err := runToEnd(t.pinned(t.ctx, t.proxyCore, deviceflow, args...))
 		if own, _ := process(os.Getpid()).peakMemory(); used.memory < 1.1*own {
 			used.memory = 0 // Linux starts a child's peak at its parent's, so this is not the command's

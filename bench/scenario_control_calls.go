@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -21,14 +20,14 @@ import (
 	"github.com/simdc/deviceflow/task/queue"
 )
 
-// A timedServer is a proxy whose calls go on a timesheet.
+// A timedServer is a proxy whose calls go on a timingTable.
 type timedServer struct {
-	*timesheet
+	*timingTable
 	*proxy
 }
 
 // timeServer times a server's start, all that can be asked of it, and its stop.
-func (t *timesheet) timeServer() {
+func (t *timingTable) timeServer() {
 	flows := dayLongFlows(t.size(1000)-1, len(paperCurves)) // which leaves room under the limit for one more
 	t.withServer("1,000 flows", flows, func(s timedServer) {
 		s.timeFlows(flows[0])
@@ -37,7 +36,8 @@ func (t *timesheet) timeServer() {
 	})
 
 	dir, err := t.folder(nil)
-	if t.err = cmp.Or(t.err, err); t.err != nil {
+	t.keepFirst(err)
+	if t.err != nil {
 		return
 	}
 	defer discard(dir)
@@ -45,16 +45,16 @@ func (t *timesheet) timeServer() {
 	t.err = err
 	t.withServer("that trace and availability", []flow.Flow{traced}, func(s timedServer) {
 		var shown flow.Status
-		t.err = cmp.Or(t.err, s.api.Call(t.ctx, http.MethodGet, "/v1/flows/traced", nil, &shown))
+		t.keepFirst(s.api.Call(t.ctx, http.MethodGet, "/v1/flows/traced", nil, &shown))
 		shown.Config.MaxRate = 100
 		s.call("POST /v1/plan", ": that flow", asJSON(shown.Config))
 		s.call("PUT /v1/flows/traced", ": a change to it", asJSON(shown.Config))
 	})
 }
 
-func (t *timesheet) withServer(with string, flows []flow.Flow, use func(timedServer)) {
-	s := timedServer{timesheet: t}
-	t.note("`serve`, until ready: "+with, func() (u usage, err error) {
+func (t *timingTable) withServer(with string, flows []flow.Flow, use func(timedServer)) {
+	s := timedServer{timingTable: t}
+	t.record("`serve`, until ready: "+with, func() (u usage, err error) {
 		began := time.Now()
 		if s.proxy, err = t.startProxy(t.ctx, t.sink, flows...); err == nil {
 			u.seconds = time.Since(began).Seconds()
@@ -67,7 +67,7 @@ func (t *timesheet) withServer(with string, flows []flow.Flow, use func(timedSer
 	}
 	defer s.close()
 	use(s)
-	t.note("`serve`, from SIGTERM to its end: "+with, func() (usage, error) {
+	t.record("`serve`, from SIGTERM to its end: "+with, func() (usage, error) {
 		began := time.Now()
 		if err := syscall.Kill(int(s.process), syscall.SIGTERM); err != nil {
 			return usage{}, err
@@ -78,7 +78,8 @@ func (t *timesheet) withServer(with string, flows []flow.Flow, use func(timedSer
 }
 
 func (s timedServer) timeFlows(f flow.Flow) {
-	for _, path := range []string{"/healthz", "/readyz", "/metrics", "/v1/flows", "/v1/flows?limit=50", "/v1/flows/day-0", "/v1/flows/day-0/timeline"} {
+	paths := []string{"/healthz", "/readyz", "/metrics", "/v1/flows", "/v1/flows?limit=50", "/v1/flows/day-0", "/v1/flows/day-0/timeline"}
+	for _, path := range paths {
 		s.call("GET "+path, "", "")
 	}
 	s.call("POST /v1/session", "", "")
@@ -95,7 +96,8 @@ func (s timedServer) timeFlows(f flow.Flow) {
 
 func (s timedServer) timeFailed() {
 	unused, err := freeAddress()
-	if s.err = cmp.Or(s.err, err); s.err != nil {
+	s.keepFirst(err)
+	if s.err != nil {
 		return
 	}
 	f, n := forwarding("bad", flow.Ack), s.size(3000)
@@ -106,7 +108,8 @@ func (s timedServer) timeFailed() {
 
 	s.call("PUT /v1/flows/bad", ": a new one", asJSON(f))
 	if s.err == nil {
-		_, s.err = s.runLoad(s.ctx, "http://"+s.address+pathOf(f.ID), "--rate", "max", "--messages", strconv.Itoa(n), "--body-size", strconv.Itoa(smallBody))
+		_, s.err = s.runLoad(s.ctx, "http://"+s.address+pathOf(f.ID),
+			"--rate", "max", "--messages", strconv.Itoa(n), "--body-size", strconv.Itoa(smallBody))
 	}
 	settle := func() {
 		if s.err == nil {
@@ -140,7 +143,10 @@ func (s timedServer) timeTasks() {
 			return fmt.Errorf("the task is %s", t.State)
 		})
 	}
-	for _, path := range []string{"tasks", "tasks/ctr", "tasks/ctr/logs", "tasks/ctr/report", "tasks/ctr/source", "tasks/ctr/model", "tasks/ctr/samples", "resources", "phones"} {
+	for _, path := range []string{
+		"tasks", "tasks/ctr", "tasks/ctr/logs", "tasks/ctr/report", "tasks/ctr/source",
+		"tasks/ctr/model", "tasks/ctr/samples", "resources", "phones",
+	} {
 		s.call("GET /v1/"+path, "", "")
 	}
 	s.call("POST /v1/allocation", "", probeTask)
@@ -150,7 +156,7 @@ func (s timedServer) timeTasks() {
 
 // call times a request, such as "GET /v1/flows".
 func (s timedServer) call(request, remark, body string) {
-	s.note("`"+request+"`"+remark, func() (usage, error) {
+	s.record("`"+request+"`"+remark, func() (usage, error) {
 		times := make([]float64, 1, 3)
 		if strings.HasPrefix(request, "GET") {
 			times = times[:3]

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -17,38 +16,47 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// timeCommands times those that need no server.
-func (t *timesheet) timeCommands() {
+// timeCommands times the commands that need no server.
+func (t *timingTable) timeCommands() {
 	dir, err := t.folder(nil)
-	if t.err = cmp.Or(t.err, err); t.err != nil {
+	t.keepFirst(err)
+	if t.err != nil {
 		return
 	}
 	defer discard(dir)
 	count := func(usual int) string { return strconv.Itoa(t.size(usual)) }
-	results, curves, traced := filepath.Join(dir, "results.jsonl"), filepath.Join(dir, "curves.json"), filepath.Join(dir, "traced.json")
-	t.err = cmp.Or(writeJournal(results, t.size(100_000)), writeFlows(curves, dayLongFlows(t.size(1000), t.size(1000))...))
-	if f, err := t.tracedFlow(dir); t.err == nil {
-		t.err = cmp.Or(err, writeFlows(traced, f))
-	}
+	results := filepath.Join(dir, "results.jsonl")
+	curves := filepath.Join(dir, "curves.json")
+	traced := filepath.Join(dir, "traced.json")
+	t.keepFirst(writeJournal(results, t.size(100_000)))
+	t.keepFirst(writeFlows(curves, dayLongFlows(t.size(1000), t.size(1000))...))
+	f, err := t.tracedFlow(dir)
+	t.keepFirst(err)
+	t.keepFirst(writeFlows(traced, f))
 
 	for _, name := range []string{"version", "--help", "presets", "web"} {
 		t.command("`"+name+"`", name)
 	}
-	day := []string{"plan", "--curve", "sin(t) + 1", "--domain", "0,6*pi", "--over", "24h", "--dropout", "0.1", "--messages", count(1_000_000)}
+	day := []string{
+		"plan", "--curve", "sin(t) + 1", "--domain", "0,6*pi", "--over", "24h",
+		"--dropout", "0.1", "--messages", count(1_000_000),
+	}
 	t.command("`plan`: 1,000,000 messages along a day's curve", day...)
-	t.command("`plan`: the same at random, with a delay, as a PNG", append(day, "--spacing", "poisson", "--delay", "2s", "--out", dir+"/plan.png")...)
+	t.command("`plan`: the same at random, with a delay, as a PNG",
+		append(day, "--spacing", "poisson", "--delay", "2s", "--out", dir+"/plan.png")...)
 	t.command("`plan`: a trace of 300,000 events, with 10 windows for each of 10,000 devices", "plan", traced)
 	t.command("`serve --check`: 1,000 flows, each with a curve of its own", "serve", "--check", "-c", curves)
 	load := []string{"load", "http://" + t.sink, "--max-lateness", "1h"}
 	t.command("`load`: 10,000 requests with `printf` in their bodies",
 		append(load, "--rate", "max", "--messages", count(10_000), "--data", `{"id": "{{.UUID}}", "loss": {{printf "%.3f" .Float}}}`)...)
 	t.command("`load`: 100,000 messages that wait 0.5 s together (tenfold: 5 s), of which 3% are sent",
-		append(load, "--delay", count(500)+"ms", "--dropout", "0.97", "--connections", "256", "--messages", strconv.Itoa(max(t.size(100_000), 1000)))...)
+		append(load, "--delay", count(500)+"ms", "--dropout", "0.97", "--connections", "256",
+			"--messages", strconv.Itoa(max(t.size(100_000), 1000)))...)
 	t.command("`report`: 100,000 lines of JSON, as a page", "report", results, "--out", dir+"/report.html")
 	t.command("`demo`: 10,000 devices, over 0.1 s", "demo", "--over", "100ms", "--devices", count(10_000))
 }
 
-// dayLongFlows returns flows that have so many different curves between them.
+// dayLongFlows returns n flows, which have the given number of different curves between them.
 func dayLongFlows(n, curves int) []flow.Flow {
 	flows := make([]flow.Flow, n)
 	for i := range flows {
@@ -62,13 +70,18 @@ func dayLongFlows(n, curves int) []flow.Flow {
 
 func writeFlows(path string, flows ...flow.Flow) error {
 	text, err := json.Marshal(flow.Config{Upstream: flow.URLs{"http://127.0.0.1:9"}, Flows: flows})
-	return cmp.Or(err, os.WriteFile(path, text, 0o600))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, text, 0o600)
 }
 
 // tracedFlow writes a trace and a table of availability into dir, and returns a flow that follows them.
-func (t *timesheet) tracedFlow(dir string) (flow.Flow, error) {
+func (t *timingTable) tracedFlow(dir string) (flow.Flow, error) {
 	random := rand.New(rand.NewPCG(1, 1))
-	trace, online, at := []byte("time\n"), []byte("device,from,until\n"), 0.0
+	trace := []byte("time\n")
+	online := []byte("device,from,until\n")
+	at := 0.0
 	for range t.size(300_000) {
 		at += random.ExpFloat64() / 35
 		trace = fmt.Appendf(trace, "%.6f\n", at)
@@ -78,8 +91,14 @@ func (t *timesheet) tracedFlow(dir string) (flow.Flow, error) {
 		online = fmt.Appendf(online, "phone-%d,%d,%d\n", i/10, from, from+1+random.IntN(3000))
 	}
 	f := shelving("traced")
-	f.Strategy = strategy.Spec{Trace: &strategy.File{Path: dir + "/trace.csv"}, Availability: &strategy.Availability{File: strategy.File{Path: dir + "/online.csv"}}}
-	return f, cmp.Or(os.WriteFile(f.Strategy.Trace.Path, trace, 0o600), os.WriteFile(f.Strategy.Availability.Path, online, 0o600))
+	f.Strategy = strategy.Spec{
+		Trace:        &strategy.File{Path: dir + "/trace.csv"},
+		Availability: &strategy.Availability{File: strategy.File{Path: dir + "/online.csv"}},
+	}
+	if err := os.WriteFile(f.Strategy.Trace.Path, trace, 0o600); err != nil {
+		return f, err
+	}
+	return f, os.WriteFile(f.Strategy.Availability.Path, online, 0o600)
 }
 
 func writeJournal(path string, lines int) error {

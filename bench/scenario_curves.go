@@ -30,7 +30,9 @@ func playPaperCurves(ctx context.Context, l *lab, _ scenario) error {
 type worstFidelity struct{ r, drift, p99 float64 }
 
 func (l *lab) playSix(ctx context.Context, heading, through string) (worstFidelity, error) {
-	n, over, worst := sized(l.options, 10_000, 500), window(l.options), worstFidelity{r: 1}
+	n := sized(l.options, 10_000, 500)
+	over := window(l.options)
+	worst := worstFidelity{r: 1}
 	results, err := l.play(ctx, paperCurves, n, over)
 	if err != nil {
 		return worst, err
@@ -46,8 +48,8 @@ func (l *lab) playSix(ctx context.Context, heading, through string) (worstFideli
 
 func playPeak(ctx context.Context, l *lab, _ scenario) error {
 	const peak, instant = 20_000, 1e-6
-	over, curves := window(l.options), []curve{bell}
-	peakToMean := (bell.share(0.5+instant) - bell.share(0.5)) / instant
+	over, curves := window(l.options), []curve{bellCurve}
+	peakToMean := (bellCurve.share(0.5+instant) - bellCurve.share(0.5)) / instant
 	n := int(peak/peakToMean*over.Seconds()) + 1
 	results, err := l.play(ctx, curves, n, over)
 	if err != nil {

@@ -25,7 +25,8 @@ func measureDisk(ctx context.Context, l *lab, _ scenario) error {
 			return err
 		}
 		rate, err := appendAndSync(ctx, filepath.Join(dir, "log"), time.Duration(l.seconds)*time.Second)
-		if discard(dir); err != nil {
+		discard(dir)
+		if err != nil {
 			return err
 		}
 		rates = append(rates, rate)
@@ -46,9 +47,10 @@ func appendAndSync(ctx context.Context, path string, span time.Duration) (float6
 	batch := make([]byte, shelf.MaxBatch)
 	rand.Read(batch)
 	began, written := time.Now(), 0
-	for ; err == nil && time.Since(began) < span; written += len(batch) {
+	for err == nil && time.Since(began) < span {
 		_, err = f.Write(batch)
 		err = errors.Join(err, f.Sync(), ctx.Err())
+		written += len(batch)
 	}
 	return float64(written) / time.Since(began).Seconds(), err
 }

@@ -19,7 +19,8 @@ func init() { register(scenario{name: "edge", needs: []*tool{deviceflow}, run: t
 type edgeTrial struct {
 	label, file, flags string
 	runs               int
-	seconds, bytes     float64 // at most; 0 for no target
+	// seconds and bytes are the most that a call may take. Zero sets no target.
+	seconds, bytes float64
 }
 
 func timeEdge(ctx context.Context, l *lab, _ scenario) error {
@@ -28,13 +29,30 @@ func timeEdge(ctx context.Context, l *lab, _ scenario) error {
 		return fmt.Errorf("find the examples: %w", err)
 	}
 	examples := filepath.Join(strings.TrimSpace(string(module)), "examples", "edge")
-	city, game, offloading := filepath.Join(examples, "city.yaml"), filepath.Join(examples, "vr-game.yaml"), filepath.Join(examples, "offloading.yaml")
+	city := filepath.Join(examples, "city.yaml")
+	game := filepath.Join(examples, "vr-game.yaml")
+	offloading := filepath.Join(examples, "offloading.yaml")
 	trials := []edgeTrial{
-		{"City with an orchestrator, 1,000 devices, as published", city, "--architecture two_tier_with_eo --devices 1000 --as-published", 11, 0.1, 0},
-		{"City with an orchestrator, 1,000 devices, corrected", city, "--architecture two_tier_with_eo --devices 1000", 11, 0.1, 0},
-		{"VR game at 16×4, edge-ward", game, "--count gateway=16 --policy edge_ward", 11, 0.1, 0},
-		{"VR game at 16×4, in the cloud", game, "--count gateway=16 --policy cloud_only", 11, 0.1, 0},
-		{"Offloading by an expression, 200 devices", offloading, "--policy frugal", 11, 0, 0},
+		{
+			label: "City with an orchestrator, 1,000 devices, as published", runs: 11, seconds: 0.1,
+			file: city, flags: "--architecture two_tier_with_eo --devices 1000 --as-published",
+		},
+		{
+			label: "City with an orchestrator, 1,000 devices, corrected", runs: 11, seconds: 0.1,
+			file: city, flags: "--architecture two_tier_with_eo --devices 1000",
+		},
+		{
+			label: "VR game at 16×4, edge-ward", runs: 11, seconds: 0.1,
+			file: game, flags: "--count gateway=16 --policy edge_ward",
+		},
+		{
+			label: "VR game at 16×4, in the cloud", runs: 11, seconds: 0.1,
+			file: game, flags: "--count gateway=16 --policy cloud_only",
+		},
+		{
+			label: "Offloading by an expression, 200 devices", runs: 11,
+			file: offloading, flags: "--policy frugal",
+		},
 	}
 	for _, times := range sized(l.options, []int{10, 100}, []int{2}) {
 		file, err := l.enlarge(city, times)
@@ -42,7 +60,8 @@ func timeEdge(ctx context.Context, l *lab, _ scenario) error {
 			return err
 		}
 		label := fmt.Sprintf("City with an orchestrator, %s devices on %s sites", whole(1000*times), whole(14*times))
-		trials = append(trials, edgeTrial{label, file, "--architecture two_tier_with_eo --devices " + strconv.Itoa(1000*times), 3, 0, 0})
+		flags := "--architecture two_tier_with_eo --devices " + strconv.Itoa(1000*times)
+		trials = append(trials, edgeTrial{label: label, file: file, flags: flags, runs: 3})
 	}
 	trials[len(trials)-1].seconds, trials[len(trials)-1].bytes = 30, 500e6
 
@@ -61,7 +80,8 @@ func timeEdge(ctx context.Context, l *lab, _ scenario) error {
 		}
 	}
 	l.report.heading("Edge and fog simulation")
-	l.report.paragraph("Medians of whole calls of `deviceflow edge` on one core, each with another seed. A larger city has more of everything, the cloud included.")
+	l.report.paragraph("Medians of whole calls of `deviceflow edge` on one core, each with another seed. " +
+		"A larger city has more of everything, the cloud included.")
 	l.report.table(rows)
 	return nil
 }
@@ -87,7 +107,8 @@ func (l *lab) enlarge(path string, times int) (string, error) {
 func (t edgeTrial) measure(ctx context.Context, l *lab) (tasks, seconds, memory float64, err error) {
 	var counts, times []float64
 	for seed := range sized(l.options, t.runs, 1) {
-		cmd := l.pinned(ctx, l.proxyCore, deviceflow, append([]string{"edge", t.file, "--json", "--seed", strconv.Itoa(seed)}, strings.Fields(t.flags)...)...)
+		args := append([]string{"edge", t.file, "--json", "--seed", strconv.Itoa(seed)}, strings.Fields(t.flags)...)
+		cmd := l.pinned(ctx, l.proxyCore, deviceflow, args...)
 		out, used, err := runToEnd(cmd)
 		if err != nil {
 			return 0, 0, 0, err
@@ -96,7 +117,8 @@ func (t edgeTrial) measure(ctx context.Context, l *lab) (tasks, seconds, memory 
 		if err := json.Unmarshal(out, &printed); err != nil {
 			return 0, 0, 0, err
 		}
-		counts, times = append(counts, printed.Results[0].Tasks), append(times, used.seconds)
+		counts = append(counts, printed.Results[0].Tasks)
+		times = append(times, used.seconds)
 		memory = max(memory, used.memory)
 	}
 	return median(counts), median(times), memory, nil

@@ -46,21 +46,24 @@ func init() {
 
 // paperTask is one round of the paper's workload: 20 rows, 10 epochs, and a learning rate of 0.001.
 func paperTask(devices int) string {
-	return fmt.Sprintf(`{operators: [{use: logistic-regression}], datasets: {ads: {synthetic: {}}}, fleet: [{grade: any, dataset: ads, devices: %d}]}`, devices)
+	return fmt.Sprintf(`{operators: [{use: logistic-regression}], datasets: {ads: {synthetic: {}}}, `+
+		`fleet: [{grade: any, dataset: ads, devices: %d}]}`, devices)
 }
 
-// both runs a tool in dir on both cores.
-func (l *lab) both(ctx context.Context, dir string, t *tool, args ...string) ([]byte, usage, error) {
-	cmd := command(ctx, l.paths[taskset], append([]string{"--cpu-list", fmt.Sprintf("%d,%d", l.loadCore, l.proxyCore), l.paths[t]}, args...)...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR="+dir)
+// runOnBothCores runs a tool in dir on both cores.
+func (l *lab) runOnBothCores(ctx context.Context, dir string, t *tool, args ...string) ([]byte, usage, error) {
+	cores := fmt.Sprintf("%d,%d", l.loadCore, l.proxyCore)
+	cmd := command(ctx, l.paths[taskset], append([]string{"--cpu-list", cores, l.paths[t]}, args...)...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "TMPDIR="+dir)
 	return runToEnd(cmd)
 }
 
-// runTask runs dir's task.yaml a few times, and returns the run of median length. Every device must count.
+// runTask runs dir's task.yaml a few times, and returns the median of each figure. Every device must be in the model.
 func (l *lab) runTask(ctx context.Context, dir string, repeats int, args ...string) (usage, error) {
-	var runs [3][]float64
+	var seconds, cpu, memory []float64
 	for range repeats {
-		out, u, err := l.both(ctx, dir, deviceflow, append([]string{"run", "task.yaml", "--json"}, args...)...)
+		out, u, err := l.runOnBothCores(ctx, dir, deviceflow, append([]string{"run", "task.yaml", "--json"}, args...)...)
 		var result runner.Result
 		if err == nil {
 			err = json.Unmarshal(out, &result)
@@ -71,9 +74,11 @@ func (l *lab) runTask(ctx context.Context, dir string, repeats int, args ...stri
 		if updates := result.Rounds[0].Updates; updates != result.Devices {
 			return u, fmt.Errorf("%d of %d devices are in the model", updates, result.Devices)
 		}
-		runs = [3][]float64{append(runs[0], u.seconds), append(runs[1], u.cpu), append(runs[2], u.memory)}
+		seconds = append(seconds, u.seconds)
+		cpu = append(cpu, u.cpu)
+		memory = append(memory, u.memory)
 	}
-	return usage{median(runs[0]), median(runs[1]), median(runs[2])}, nil
+	return usage{seconds: median(seconds), cpu: median(cpu), memory: median(memory)}, nil
 }
 
 func raceNumPy(ctx context.Context, l *lab, _ scenario) error {
@@ -87,13 +92,18 @@ func raceNumPy(ctx context.Context, l *lab, _ scenario) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"One round", "Seconds", "CPU seconds", "Times as fast"}, {"NumPy loop, computing only", fmt.Sprintf("%.2f", peer), "", "1.0"}}
+	rows := [][]string{
+		{"One round", "Seconds", "CPU seconds", "Times as fast"},
+		{"NumPy loop, computing only", fmt.Sprintf("%.2f", peer), "", "1.0"},
+	}
 	for _, c := range []struct {
 		name   string
 		target float64
 		args   []string
 	}{
-		{"virtual clock, NumPy's arithmetic", 0, []string{"--vary=clock=virtual", "--vary=operators[0].with.batch_size=20", "--model=model.json"}},
+		{"virtual clock, NumPy's arithmetic", 0, []string{
+			"--vary=clock=virtual", "--vary=operators[0].with.batch_size=20", "--model=model.json",
+		}},
 		{"virtual clock", 8, []string{"--vary=clock=virtual"}},
 		{"proxy and aggregator on sockets", 2, nil},
 	} {
@@ -101,7 +111,9 @@ func raceNumPy(ctx context.Context, l *lab, _ scenario) error {
 		if err != nil {
 			return err
 		}
-		rows = append(rows, []string{"DeviceFlow, " + c.name, fmt.Sprintf("%.2f", u.seconds), fmt.Sprintf("%.2f", u.cpu), fmt.Sprintf("%.1f", peer/u.seconds)})
+		rows = append(rows, []string{
+			"DeviceFlow, " + c.name, fmt.Sprintf("%.2f", u.seconds), fmt.Sprintf("%.2f", u.cpu), fmt.Sprintf("%.1f", peer/u.seconds),
+		})
 		if c.target > 0 {
 			l.report.atLeast("A round against NumPy: "+c.name, "%.1f×", c.target, peer/u.seconds)
 		}
@@ -111,8 +123,10 @@ func raceNumPy(ctx context.Context, l *lab, _ scenario) error {
 		return err
 	}
 	l.report.heading("A round of %s devices", whole(devices))
-	l.report.paragraph("20 rows of 22 features each, for 10 epochs; medians of %d. NumPy's loop runs on one core and DeviceFlow on two, so compare its time with DeviceFlow's CPU seconds too. "+
-		"NumPy's time is its loop alone, with one step an epoch. DeviceFlow's is the whole process, which also makes the data and scores the model, "+
+	l.report.paragraph("20 rows of 22 features each, for 10 epochs; medians of %d. "+
+		"NumPy's loop runs on one core and DeviceFlow on two, so compare its time with DeviceFlow's CPU seconds too. "+
+		"NumPy's time is its loop alone, with one step an epoch. DeviceFlow's is the whole process, "+
+		"which also makes the data and scores the model, "+
 		"with a step for each row unless the table says otherwise. On sockets, the task's temporary shelf is not synced to the disk. "+
 		"With the same arithmetic, the weights differ by at most %.0e of the largest.", repeats, apart)
 	l.report.table(rows)
@@ -121,17 +135,21 @@ func raceNumPy(ctx context.Context, l *lab, _ scenario) error {
 
 // runNumPy gives the peer the same devices' rows, and returns its median time.
 func (l *lab) runNumPy(ctx context.Context, dir string, devices, repeats int) (float64, error) {
-	set, err := dataset.Spec{Synthetic: &dataset.Synthetic{}}.Open(ctx, dataset.Options{Name: "ads", Devices: devices, ModelSize: task.DefaultModelSize, Seed: 1})
+	options := dataset.Options{Name: "ads", Devices: devices, ModelSize: task.DefaultModelSize, Seed: 1}
+	set, err := dataset.Spec{Synthetic: &dataset.Synthetic{}}.Open(ctx, options)
 	if err != nil {
 		return 0, err
 	}
 	rows := dataset.Gather(set, devices, func(i int) int { return i })
 	features, err := binary.Append(nil, binary.NativeEndian, rows.Features)
-	err = errors.Join(err, os.WriteFile(filepath.Join(dir, "features"), features, 0o600), os.WriteFile(filepath.Join(dir, "labels"), rows.Labels, 0o600))
+	err = errors.Join(err, os.WriteFile(filepath.Join(dir, "features"), features, 0o600),
+		os.WriteFile(filepath.Join(dir, "labels"), rows.Labels, 0o600))
 	times := make([]float64, repeats)
 	for i := 0; i < repeats && err == nil; i++ {
 		var out []byte
-		if out, _, err = l.both(ctx, dir, numpyPython, "loop.py", ".", strconv.Itoa(devices), "20", strconv.Itoa(task.DefaultModelSize), "10", "0.001"); err == nil {
+		out, _, err = l.runOnBothCores(ctx, dir, numpyPython,
+			"loop.py", ".", strconv.Itoa(devices), "20", strconv.Itoa(task.DefaultModelSize), "10", "0.001")
+		if err == nil {
 			times[i], err = strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
 		}
 	}
@@ -150,9 +168,11 @@ func compareWeights(dir string) (float64, error) {
 	}
 	var apart, largest float64
 	for i, weight := range theirs {
-		apart, largest = max(apart, math.Abs(weight-float64(ours.Weights[i]))), max(largest, math.Abs(weight))
+		apart = max(apart, math.Abs(weight-float64(ours.Weights[i])))
+		largest = max(largest, math.Abs(weight))
 	}
-	if apart /= largest; !(apart < 1e-5) {
+	apart /= largest
+	if !(apart < 1e-5) { // This form also catches NaN.
 		return 0, fmt.Errorf("the weights differ from NumPy's by %g of the largest", apart)
 	}
 	return apart, nil

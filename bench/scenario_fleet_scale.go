@@ -24,7 +24,7 @@ func growFleet(ctx context.Context, l *lab, _ scenario) error {
 	}
 	defer discard(dir)
 	rows := [][]string{{"Clock and strategy", "µs a device, of " + whole(small), "Of " + whole(10*small), "Ratio", "Peak memory"}}
-	var worst usage
+	var worstRatio, worstMemory float64
 	for _, c := range []struct{ name, clock, strategy string }{
 		{"virtual, at once", "virtual", "{batches: [1]}"},
 		{"virtual, all shelved for a curve", "virtual", `{curves: [{f: "normal(t, 0, 1)", domain: [-4, 4], over: 60s}]}`},
@@ -37,7 +37,8 @@ func growFleet(ctx context.Context, l *lab, _ scenario) error {
 			return err
 		}
 		ratio := many.seconds / 10 / few.seconds
-		worst.seconds, worst.memory = max(worst.seconds, ratio), max(worst.memory, many.memory)
+		worstRatio = max(worstRatio, ratio)
+		worstMemory = max(worstMemory, many.memory)
 		rows = append(rows, []string{
 			c.name, fmt.Sprintf("%.1f", few.seconds*1e6/float64(small)), fmt.Sprintf("%.1f", many.seconds*1e5/float64(small)),
 			fmt.Sprintf("%.2f", ratio), megabytes(many.memory),
@@ -46,8 +47,8 @@ func growFleet(ctx context.Context, l *lab, _ scenario) error {
 	l.report.heading("Ten times the devices")
 	l.report.paragraph("One round, timed as a whole process on both cores. The real clock's temporary shelf is not synced to the disk.")
 	l.report.table(rows)
-	l.report.atMost(whole(10*small)+" devices: peak memory", "%.0f MB", 2000, worst.memory/1e6)
-	l.report.atMost(whole(10*small)+" devices: time for each, against a tenth as many", "%.2f×", 1.2, worst.seconds)
+	l.report.atMost(whole(10*small)+" devices: peak memory", "%.0f MB", 2000, worstMemory/1e6)
+	l.report.atMost(whole(10*small)+" devices: time for each, against a tenth as many", "%.2f×", 1.2, worstRatio)
 	return nil
 }
 
@@ -145,7 +146,8 @@ func timePython(ctx context.Context, l *lab, _ scenario) error {
 	}
 	rate := float64(devices) / u.seconds
 	l.report.heading("A Python operator")
-	l.report.paragraph("It parses each device's rows and answers with their number. The time is the whole process, on both cores, with the proxy and the aggregator on sockets.")
+	l.report.paragraph("It parses each device's rows and answers with their number. " +
+		"The time is the whole process, on both cores, with the proxy and the aggregator on sockets.")
 	l.report.table([][]string{{"Devices", "Seconds", "Devices a second"}, {whole(devices), fmt.Sprintf("%.2f", u.seconds), whole(rate)}})
 	l.report.atLeast("A trivial Python operator", "%.0f devices/s", 5000, rate)
 	return nil

@@ -15,8 +15,8 @@ import (
 )
 
 func init() {
-	field := []contender{nginxGRPC.contender("nginx `grpc_pass`").asBaseline(), oursGRPC, direct}
-	register(race{name: "grpc/unary", course: unaryCalls{}, contenders: field, targets: map[string]float64{"pass": 0.5}}.scenario())
+	contenders := []contender{nginxGRPC.contender("nginx `grpc_pass`").asBaseline(), oursGRPC, direct}
+	register(race{name: "grpc/unary", workload: unaryCalls{}, contenders: contenders, targets: map[string]float64{"pass": 0.5}}.scenario())
 }
 
 // nginx takes an upstream connection for each call in flight, so the pool has room for them all.
@@ -30,16 +30,16 @@ var nginxGRPC = nginxWith(nginxUpstream + `
 
 var oursGRPC = contender{
 	name: "pass", label: "DeviceFlow, gRPC pass-through", needs: []*tool{deviceflow},
-	start: func(ctx context.Context, l *lab, sink string) (entrant, error) {
+	start: func(ctx context.Context, l *lab, sink string) (instance, error) {
 		p, err := l.startWith(ctx, flow.Config{Upstream: flow.URLs{"grpc://" + sink}})
 		if err != nil {
-			return entrant{}, err
+			return instance{}, err
 		}
-		return entrant{address: p.address, server: p.child}, nil
+		return instance{address: p.address, server: p.child}, nil
 	},
 }
 
-// unaryCalls is the course from h2load to a grpcSink.
+// unaryCalls is the workload from h2load to a grpcSink.
 type unaryCalls struct{}
 
 func (unaryCalls) tools() []*tool { return []*tool{h2load} }
@@ -80,7 +80,7 @@ func (unaryCalls) try(ctx context.Context, l *lab, c contender) (score, error) {
 	return result, probeCall(ctx, e.address)
 }
 
-func (l *lab) measureCalls(ctx context.Context, e entrant, s *grpcSink, n int) (score, error) {
+func (l *lab) measureCalls(ctx context.Context, e instance, s *grpcSink, n int) (score, error) {
 	s.answered.Store(0)
 	before, beforeErr := e.cpu()
 	rate, callErr := l.call(ctx, e.address, n)

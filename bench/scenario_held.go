@@ -44,7 +44,7 @@ func holdMany(ctx context.Context, l *lab, _ scenario) error {
 	if _, err := p.awaitCounts(waiting, f.ID, func(c dispatcher.Counts) bool { return c.Shelved == uint64(n) }); err != nil {
 		return errors.Join(err, context.Cause(waiting))
 	}
-	sleepErr := sleep(ctx, sized(l.options, 2*time.Second, afterglow)) // for whatever it starts only once a request has waited
+	sleepErr := sleep(ctx, sized(l.options, 2*time.Second, cooldown)) // for whatever it starts only once a request has waited
 	holding, memoryErr := p.memory()
 
 	closed := time.Now()
@@ -56,17 +56,21 @@ func holdMany(ctx context.Context, l *lab, _ scenario) error {
 	}
 	answering := time.Since(closed)
 	peak, memoryErr := p.peakMemory()
-	if _, err := r.collect(ctx, p, []flow.Flow{f}, afterglow); err != nil || memoryErr != nil {
+	if _, err := r.collect(ctx, p, []flow.Flow{f}, cooldown); err != nil || memoryErr != nil {
 		return errors.Join(err, memoryErr)
 	}
 
 	each := (holding - idle) / float64(n) / 1e3
 	l.report.heading("Held requests")
 	l.report.paragraph("Each has a connection of its own and a %d-byte body, and waits for a round that closes once all are held. "+
-		"Then each must reach the receiver once, and be answered. Memory is what is resident (VmRSS), without the kernel's for the sockets.", smallBody)
+		"Then each must reach the receiver once, and be answered. "+
+		"Memory is what is resident (VmRSS), without the kernel's for the sockets.", smallBody)
 	l.report.table([][]string{
 		{"Requests", "Memory before", "While holding", "Growth for each", "All answered in", "Peak memory, with the answering"},
-		{whole(n), megabytes(idle), megabytes(holding), fmt.Sprintf("%.1f KB", each), fmt.Sprintf("%.2f s", answering.Seconds()), megabytes(peak)},
+		{
+			whole(n), megabytes(idle), megabytes(holding),
+			fmt.Sprintf("%.1f KB", each), fmt.Sprintf("%.2f s", answering.Seconds()), megabytes(peak),
+		},
 	})
 	l.report.atMost(whole(n)+" held: memory for each", "%.1f KB", 40, each)
 	return nil

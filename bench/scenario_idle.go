@@ -23,7 +23,7 @@ func watchIdleFlows(ctx context.Context, l *lab, _ scenario) error {
 	}
 	defer r.close()
 	defer p.close()
-	if _, err := r.collect(ctx, p, flows, patience); err != nil {
+	if _, err := r.collect(ctx, p, flows, awaitTimeout); err != nil {
 		return err
 	}
 
@@ -50,7 +50,9 @@ func mixedFlows(n int) []flow.Flow {
 	for i := range flows {
 		f := forwarding(fmt.Sprint("idle-", i), flow.Hold)
 		if i%2 == 1 {
-			f.Reply, f.Round, f.Strategy = flow.Ack, strategy.Round{Messages: 1}, bell.spec(nil, 100*time.Millisecond)
+			f.Reply = flow.Ack
+			f.Round = strategy.Round{Messages: 1}
+			f.Strategy = bellCurve.spec(nil, 100*time.Millisecond)
 		}
 		flows[i] = f
 	}

@@ -21,9 +21,9 @@ func init() {
 	register(scenario{name: "large", run: uploadLarge, contenders: []contender{
 		nginxStreaming.contender("nginx").asBaseline(),
 		ours("pass", "pass-through", forwards),
-		ours("hold", "`hold`", forwards, gathering(flow.Hold)),
-		ours("ack", "`ack`", relays, gathering(flow.Ack)),
-		ours("redis-ack", "`ack`", relays, gathering(flow.Ack)).onRedis(),
+		ours("hold", "`hold`", forwards, batchingAll(flow.Hold)),
+		ours("ack", "`ack`", relays, batchingAll(flow.Ack)),
+		ours("redis-ack", "`ack`", relays, batchingAll(flow.Ack)).onRedis(),
 		direct,
 	}})
 }
@@ -43,19 +43,20 @@ var nginxStreaming = nginxWith(nginxUpstream + `
 	}
 `)
 
-// gathering returns a flow that sends nothing until it has all the uploads, so that it must keep them all at once.
-func gathering(reply flow.Reply) flow.Flow {
+// batchingAll returns a flow that sends nothing until it has all the uploads, so that it must keep them all at once.
+func batchingAll(reply flow.Reply) flow.Flow {
 	f := forwarding(floodID, reply)
 	f.Strategy.Batches = []int{uploadsAtOnce}
 	return f
 }
 
-// A haul is a contender's figures so far, one for each time that it carried all the uploads.
-type haul struct {
+// uploadFigures are a contender's figures so far, with one value for each time that all the uploads went through it.
+type uploadFigures struct {
 	contender
 	seconds, cpus []float64
 	memory        float64 // the most in any of them
-	shaped        bool
+	// shaped says that the uploads go through a flow, and are not just passed on.
+	shaped bool
 }
 
 func uploadLarge(ctx context.Context, l *lab, s scenario) error {
@@ -64,25 +65,25 @@ func uploadLarge(ctx context.Context, l *lab, s scenario) error {
 	if err != nil {
 		return err
 	}
-	field := make([]haul, len(s.contenders))
+	entries := make([]uploadFigures, len(s.contenders))
 	for i, c := range s.contenders {
-		field[i].contender = c
+		entries[i].contender = c
 	}
-	for lap, next := range inTurns(l.repeats, field) {
+	for lap, next := range inTurns(l.repeats, entries) {
 		if next.shaped && lap > 0 {
 			continue // it is judged only by its memory, and the disk makes it slow
 		}
-		if err := next.carry(ctx, l, uploads); err != nil {
+		if err := next.measure(ctx, l, uploads); err != nil {
 			return fmt.Errorf("%s: %w", next.name, err)
 		}
 		log.Printf("  %d/%d %-10s %6.2f s, %5.2f s of CPU", lap+1, l.repeats, next.name, next.seconds[lap], next.cpus[lap])
 	}
-	publishHauls(l, field, float64(size))
+	publishUploads(l, entries, float64(size))
 	return nil
 }
 
-// carry sends all the uploads at once through a fresh process, and notes the figures.
-func (h *haul) carry(ctx context.Context, l *lab, uploads []upload) error {
+// measure sends all the uploads at once through a fresh process, and records the figures.
+func (h *uploadFigures) measure(ctx context.Context, l *lab, uploads []upload) error {
 	c, err := startChecker(len(uploads))
 	if err != nil {
 		return err
@@ -100,9 +101,11 @@ func (h *haul) carry(ctx context.Context, l *lab, uploads []upload) error {
 	if err := errors.Join(beforeErr, err, afterErr); err != nil {
 		return err
 	}
-	h.seconds, h.cpus = append(h.seconds, took.Seconds()), append(h.cpus, (after-before).Seconds())
+	h.seconds = append(h.seconds, took.Seconds())
+	h.cpus = append(h.cpus, (after - before).Seconds())
 
-	if h.shaped = e.settle != nil; h.shaped {
+	h.shaped = e.settle != nil
+	if h.shaped {
 		counts, err := e.settle(ctx)
 		if err != nil {
 			return err
@@ -124,7 +127,7 @@ func (h *haul) carry(ctx context.Context, l *lab, uploads []upload) error {
 
 // transfer returns the time until every upload has been answered, and has arrived.
 func transfer(ctx context.Context, uploads []upload, address string, c *checker) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	ctx, cancel := context.WithTimeout(ctx, 3*awaitTimeout)
 	defer cancel()
 	began := time.Now()
 	all, ctx := errgroup.WithContext(ctx)
@@ -136,11 +139,11 @@ func transfer(ctx context.Context, uploads []upload, address string, c *checker)
 	return time.Since(began), err
 }
 
-func publishHauls(l *lab, field []haul, size float64) {
+func publishUploads(l *lab, entries []uploadFigures, size float64) {
 	load := fmt.Sprintf("%d uploads of %s", uploadsAtOnce, megabytes(size))
-	baseline := slices.IndexFunc(field, func(h haul) bool { return h.baseline })
+	baseline := slices.IndexFunc(entries, func(h uploadFigures) bool { return h.baseline })
 	rows := [][]string{{"Contender", "MB a second", "Slowest to fastest", "Ratio", "CPU seconds", "Core in use", "Peak memory"}}
-	for _, h := range field {
+	for _, h := range entries {
 		speed := func(seconds float64) string { return whole(uploadsAtOnce * size / 1e6 / seconds) }
 		var spread, ratio, cpu, busy, memory string
 		seconds := median(h.seconds)
@@ -148,14 +151,16 @@ func publishHauls(l *lab, field []haul, size float64) {
 			spread = speed(slices.Max(h.seconds)) + " to " + speed(slices.Min(h.seconds))
 		}
 		if baseline >= 0 {
-			times := median(field[baseline].seconds) / seconds
+			times := median(entries[baseline].seconds) / seconds
 			ratio = fmt.Sprintf("%.2f×", times)
 			if h.name == "pass" {
 				l.report.atLeast(fmt.Sprintf("%s, %s: speed against nginx", h.label, load), "%.3f×", 0.8, times)
 			}
 		}
 		if h.memory > 0 {
-			cpu, busy, memory = fmt.Sprintf("%.2f", median(h.cpus)), fmt.Sprintf("%.0f%%", 100*median(h.cpus)/seconds), megabytes(h.memory)
+			cpu = fmt.Sprintf("%.2f", median(h.cpus))
+			busy = fmt.Sprintf("%.0f%%", 100*median(h.cpus)/seconds)
+			memory = megabytes(h.memory)
 		}
 		if slices.Contains(h.needs, deviceflow) {
 			l.report.atMost(fmt.Sprintf("%s, %s: memory", h.label, load), "%.0f MB", 300, h.memory/1e6)

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -36,7 +35,7 @@ const vegetaVersion = "v12.13.0"
 func init() {
 	register(
 		scenario{name: "load/max", needs: []*tool{deviceflow, nginx, wrk, vegeta, k6}, run: raceSenders},
-		scenario{name: "load/memory", needs: []*tool{deviceflow, nginx}, run: weighLoad},
+		scenario{name: "load/memory", needs: []*tool{deviceflow, nginx}, run: measureLoadMemory},
 		scenario{name: "load/curve", needs: []*tool{deviceflow}, run: func(ctx context.Context, l *lab, _ scenario) error {
 			return playLoadCurve(ctx, l, "its number", "")
 		}},
@@ -51,17 +50,26 @@ type sender struct {
 	label string
 	tool  *tool
 	args  string
-	least float64 // DeviceFlow's ratio to it; zero for DeviceFlow's own rows
+	// least is the target for DeviceFlow's rate, as a multiple of this sender's. It is zero in DeviceFlow's own rows.
+	least float64
 
 	rates, peaks []float64
 }
 
+const loadArgs = "load $URL --rate max --over 1h --connections $N --body body --raw"
+
 var allSenders = []sender{
-	{label: "DeviceFlow", tool: deviceflow, args: "load $URL --rate max --over 1h --connections $N --body body --raw"},
-	{label: "DeviceFlow, with a template in a header", tool: deviceflow, args: "load $URL --rate max --over 1h --connections $N --body body --raw -H X-Device-Id:{{.Device}}"},
-	{label: "DeviceFlow, writing each result", tool: deviceflow, args: "load $URL --rate max --over 1h --connections $N --body body --raw --results results.jsonl"},
-	{label: "wrk", tool: wrk, least: 0.65, args: "--threads 1 --connections $N --duration 3600 --script wrk.lua $URL -- " + strconv.Itoa(smallBody)},
-	{label: "Vegeta", tool: vegeta, least: 2.5, args: "attack -targets targets -body body -rate 0 -workers $N -max-workers $N -output /dev/null"},
+	{label: "DeviceFlow", tool: deviceflow, args: loadArgs},
+	{label: "DeviceFlow, with a template in a header", tool: deviceflow, args: loadArgs + " -H X-Device-Id:{{.Device}}"},
+	{label: "DeviceFlow, writing each result", tool: deviceflow, args: loadArgs + " --results results.jsonl"},
+	{
+		label: "wrk", tool: wrk, least: 0.65,
+		args: "--threads 1 --connections $N --duration 3600 --script wrk.lua $URL -- " + strconv.Itoa(smallBody),
+	},
+	{
+		label: "Vegeta", tool: vegeta, least: 2.5,
+		args: "attack -targets targets -body body -rate 0 -workers $N -max-workers $N -output /dev/null",
+	},
 	{label: "k6", tool: k6, least: 5, args: "run --no-usage-report --quiet --address 127.0.0.1:0 --vus $N --duration 1h k6.js"},
 }
 
@@ -77,17 +85,18 @@ func raceSenders(ctx context.Context, l *lab, _ scenario) error {
 		return err
 	}
 	defer s.close()
-	field := slices.Clone(allSenders)
-	for _, next := range inTurns(l.repeats, field) {
+	entries := slices.Clone(allSenders)
+	for _, next := range inTurns(l.repeats, entries) {
 		if err := next.try(ctx, l, s); err != nil {
 			return fmt.Errorf("%s: %w", next.label, err)
 		}
 	}
 	l.report.heading("Sending as fast as possible")
 	l.report.paragraph("Each sender has one core, and POSTs %d bytes on %d connections to nginx on the other. "+
-		"nginx does the counting, after a warm-up. Figures are medians of %d × %d s, taken in turns.", smallBody, connections, l.repeats, l.seconds)
-	rows, ours := [][]string{{"Sender", "Requests a second", "Peak memory"}}, median(field[0].rates)
-	for _, f := range field {
+		"nginx does the counting, after a warm-up. Figures are medians of %d × %d s, taken in turns.",
+		smallBody, connections, l.repeats, l.seconds)
+	rows, ours := [][]string{{"Sender", "Requests a second", "Peak memory"}}, median(entries[0].rates)
+	for _, f := range entries {
 		rows = append(rows, []string{f.label, whole(median(f.rates)), megabytes(median(f.peaks))})
 		if f.least > 0 {
 			l.report.atLeast("`load --rate max`, against "+f.label, "%.2f×", f.least, ours/median(f.rates))
@@ -101,7 +110,9 @@ func (f *sender) try(ctx context.Context, l *lab, s *sink) error {
 	fill := strings.NewReplacer("$URL", "http://"+s.address+"/v1/update", "$N", strconv.Itoa(connections)).Replace
 	body := make([]byte, smallBody)
 	rand.Read(body)
-	dir, err := l.folder(map[string]string{"body": string(body), "wrk.lua": string(wrkScript), "targets": fill("POST $URL\n"), "k6.js": fill(k6Script)})
+	dir, err := l.folder(map[string]string{
+		"body": string(body), "wrk.lua": string(wrkScript), "targets": fill("POST $URL\n"), "k6.js": fill(k6Script),
+	})
 	if err != nil {
 		return err
 	}
@@ -115,8 +126,12 @@ func (f *sender) try(ctx context.Context, l *lab, s *sink) error {
 	}
 	defer c.close()
 	if err := c.await(ctx, func() error {
-		if n, err := s.received(); err != nil || n < idle+10*connections {
-			return cmp.Or(err, fmt.Errorf("only %d requests have come", n-idle))
+		n, err := s.received()
+		if err != nil {
+			return err
+		}
+		if n < idle+10*connections {
+			return fmt.Errorf("only %d requests have come", n-idle)
 		}
 		return nil
 	}); err != nil {
@@ -135,7 +150,8 @@ func (f *sender) try(ctx context.Context, l *lab, s *sink) error {
 		times[i] = time.Now()
 	}
 	peak, err := c.peakMemory()
-	f.rates, f.peaks = append(f.rates, float64(counts[1]-counts[0])/times[1].Sub(times[0]).Seconds()), append(f.peaks, peak)
+	f.rates = append(f.rates, float64(counts[1]-counts[0])/times[1].Sub(times[0]).Seconds())
+	f.peaks = append(f.peaks, peak)
 	return err
 }
 
@@ -145,35 +161,42 @@ func (l *lab) runLoad(ctx context.Context, args ...string) (float64, error) {
 	return used.memory, err
 }
 
-func weighLoad(ctx context.Context, l *lab, _ scenario) error {
+func measureLoadMemory(ctx context.Context, l *lab, _ scenario) error {
 	s, err := l.startSink(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.close()
 	n := sized(l.options, 10_000_000, 10_000)
-	peak, err := l.runLoad(ctx, "http://"+s.address+"/", "--rate", "max", "--messages", strconv.Itoa(n), "--connections", strconv.Itoa(connections),
+	peak, err := l.runLoad(ctx, "http://"+s.address+"/", "--rate", "max", "--messages", strconv.Itoa(n),
+		"--connections", strconv.Itoa(connections),
 		"--body-size", strconv.Itoa(smallBody), "--results", "/dev/null", "--report", l.root+"/report.html")
 	if err != nil {
 		return err
 	}
-	if received, err := s.received(); err != nil || received != uint64(n) {
-		return cmp.Or(err, fmt.Errorf("nginx counts %d of %d requests", received, n))
+	received, err := s.received()
+	if err != nil {
+		return err
+	}
+	if received != uint64(n) {
+		return fmt.Errorf("nginx counts %d of %d requests", received, n)
 	}
 	l.report.atMost("`load`: peak memory for "+whole(n)+" requests, with results and a report", "%.0f MB", 100, peak/1e6)
 	return nil
 }
 
-// playLoadCurve adds a template to each body; what says in words what the body then has.
+// playLoadCurve adds a template to each body. The argument what describes the body, for the report.
 func playLoadCurve(ctx context.Context, l *lab, what, template string) error {
-	c, n, over := paperCurves[2], sized(l.options, 1_000_000, 2000), sized(l.options, 30*time.Second, 4*time.Second)
+	c := paperCurves[2]
+	n := sized(l.options, 1_000_000, 2000)
+	over := sized(l.options, 30*time.Second, 4*time.Second)
 	r, err := startReceiver(n)
 	if err != nil {
 		return err
 	}
 	defer r.close()
 	// A timestamp gives the sender and the receiver the same time zero.
-	zero := time.Now().Add(lead)
+	zero := time.Now().Add(leadTime)
 	file, err := l.flowFile(c.spec(strategy.On(zero), over))
 	if err != nil {
 		return err

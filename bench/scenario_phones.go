@@ -44,14 +44,14 @@ func startPhones(ctx context.Context, profiles []phonerig.Profile, settings map[
 	return phones, file, err
 }
 
-// manage runs deviceflow to its end, decodes what it prints, and returns the time that it and its children used.
-func (l *lab) manage(ctx context.Context, result any, args ...string) (time.Duration, error) {
+// runForJSON runs deviceflow to its end, decodes what it prints, and returns the time that it and its children used.
+func (l *lab) runForJSON(ctx context.Context, result any, args ...string) (time.Duration, error) {
 	cmd := l.pinned(ctx, l.proxyCore, deviceflow, args...)
-	var said strings.Builder
-	cmd.Stderr = &said
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		return 0, fmt.Errorf("%w\n%s", err, &said)
+		return 0, fmt.Errorf("%w\n%s", err, &stderr)
 	}
 	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), json.Unmarshal(output, result)
 }
@@ -68,15 +68,17 @@ func samplePhones(ctx context.Context, l *lab, _ scenario) error {
 	var result struct{ Recordings []meter.Recording }
 	server, began := process(phones.ServerPID()), time.Now()
 	before, beforeErr := server.cpu()
-	used, err := l.manage(ctx, &result, "phones", "measure", "--phones", file, "--all", "--json", "--for", stage, "--", "sleep", "1000")
+	used, err := l.runForJSON(ctx, &result, "phones", "measure", "--phones", file, "--all", "--json", "--for", stage, "--", "sleep", "1000")
 	after, afterErr := server.cpu()
 	if err := errors.Join(beforeErr, err, afterErr); err != nil {
 		return err
 	}
-	span, samples, gap := time.Since(began), 0, 0.0
+	span := time.Since(began)
+	samples, gap := 0, 0.0
 	for _, group := range meter.Groups(result.Recordings) {
 		for _, s := range group.Stages {
-			samples, gap = samples+s.Samples, max(gap, s.LongestGap)
+			samples += s.Samples
+			gap = max(gap, s.LongestGap)
 		}
 	}
 	if len(result.Recordings) != len(profiles) {
@@ -84,10 +86,14 @@ func samplePhones(ctx context.Context, l *lab, _ scenario) error {
 	}
 	share := func(d time.Duration) float64 { return 100 * d.Seconds() / span.Seconds() }
 	l.report.heading("Sampling simulated phones")
-	l.report.paragraph("`phones measure`, from its start to its end, once a second over five stages of %s. The manager is deviceflow, its adb clients and the adb server.", stage)
+	l.report.paragraph("`phones measure`, from its start to its end, once a second over five stages of %s. "+
+		"The manager is deviceflow, its adb clients and the adb server.", stage)
 	l.report.table([][]string{
 		{"Phones", "Samples", "Longest gap", "deviceflow and adb clients", "adb server"},
-		{whole(len(profiles)), whole(samples), fmt.Sprintf("%.2f s", gap), fmt.Sprintf("%.1f%% of a core", share(used)), fmt.Sprintf("%.1f%%", share(after-before))},
+		{
+			whole(len(profiles)), whole(samples), fmt.Sprintf("%.2f s", gap),
+			fmt.Sprintf("%.1f%% of a core", share(used)), fmt.Sprintf("%.1f%%", share(after-before)),
+		},
 	})
 	what := whole(len(profiles)) + " simulated phones: "
 	l.report.atMost(what+"longest gap between samples", "%.2f s", 1.5, gap)
@@ -141,7 +147,7 @@ func (w phoneWork) time(ctx context.Context, l *lab, phonesFile string) (float64
 		return 0, err
 	}
 	var result runner.Result
-	if _, err := l.manage(ctx, &result, "run", dir+"/task.yaml", "--phones", phonesFile, "--json"); err != nil {
+	if _, err := l.runForJSON(ctx, &result, "run", dir+"/task.yaml", "--phones", phonesFile, "--json"); err != nil {
 		return 0, err
 	}
 	played := len(result.Rounds) * devices
@@ -168,10 +174,12 @@ func playOnPhones(ctx context.Context, l *lab, _ scenario) error {
 		if err != nil {
 			return err
 		}
-		rows, worst = append(rows, []string{work.name, fmt.Sprintf("%.2f ms", each)}), max(worst, each)
+		rows = append(rows, []string{work.name, fmt.Sprintf("%.2f ms", each)})
+		worst = max(worst, each)
 	}
 	l.report.heading("Playing devices on a simulated phone")
-	l.report.paragraph("The whole time of three rounds on one phone, over loopback. It includes the computing, the proxy and the aggregator, so the overhead is less.")
+	l.report.paragraph("The whole time of three rounds on one phone, over loopback. " +
+		"It includes the computing, the proxy and the aggregator, so the overhead is less.")
 	l.report.table(rows)
 	l.report.atMost("A device on a simulated phone: overhead", "%.2f ms", 20, worst)
 	return nil

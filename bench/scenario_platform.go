@@ -21,14 +21,7 @@ func init() {
 		scenario{name: "platform/start", needs: []*tool{deviceflow}, run: func(ctx context.Context, l *lab, _ scenario) error {
 			return timeStarts(ctx, l, "in a folder")
 		}},
-		scenario{name: "platform/start-redis", needs: []*tool{deviceflow, redisServer.tool}, run: func(ctx context.Context, l *lab, _ scenario) error {
-			l, err := l.withRedis(ctx)
-			if err != nil {
-				return err
-			}
-			defer l.redis.close()
-			return timeStarts(ctx, l, "in Redis")
-		}},
+		scenario{name: "platform/start-redis", needs: []*tool{deviceflow, redisServer.tool}, run: timeStartsOnRedis},
 		scenario{name: "platform/replicas", needs: []*tool{deviceflow, redisServer.tool}, run: timeSharedQueue},
 	)
 }
@@ -41,7 +34,8 @@ func timeAllocation(_ context.Context, l *lab, _ scenario) error {
 		grades, alone := make([]alloc.Grade, n), map[alloc.Grade]time.Duration{}
 		for i := range grades {
 			grades[i] = alloc.Grade{
-				Devices: 1e9, Benchmark: random.IntN(6), Bundles: 8 + random.IntN(10_000), PerDevice: 1 + random.IntN(8), Phones: random.IntN(1000),
+				Devices: 1e9, Benchmark: random.IntN(6),
+				Bundles: 8 + random.IntN(10_000), PerDevice: 1 + random.IntN(8), Phones: random.IntN(1000),
 				Times: alloc.Times{Logical: upTo(5 * time.Second), Phone: upTo(time.Second), Startup: upTo(20 * time.Second)},
 			}
 			plan, err := alloc.Best(grades[i : i+1])
@@ -58,12 +52,14 @@ func timeAllocation(_ context.Context, l *lab, _ scenario) error {
 			}
 			times[i] = milliseconds(time.Since(began))
 		}
-		if rows = append(rows, []string{whole(n), fmt.Sprintf("%.2f", median(times))}); n == 1000 {
+		rows = append(rows, []string{whole(n), fmt.Sprintf("%.2f", median(times))})
+		if n == 1000 {
 			l.report.atMost("Allocating 1,000 grades of a billion devices", "%.2f ms", 10, median(times))
 		}
 	}
 	l.report.heading("Allocation")
-	l.report.paragraph("Random grades of a billion devices each, in the worst order: each is slower than all before it. Medians of %d calls to `alloc.Best`.", len(times))
+	l.report.paragraph("Random grades of a billion devices each, in the worst order: each is slower than all before it. "+
+		"Medians of %d calls to `alloc.Best`.", len(times))
 	l.report.table(rows)
 	return nil
 }
@@ -72,7 +68,8 @@ func timeAllocation(_ context.Context, l *lab, _ scenario) error {
 const gpuTask = `{priority: 10, operators: [{use: payload, with: {compute: 1h}}], bundle: {gpu: 1},
 datasets: {ads: {synthetic: {}}}, fleet: [{grade: any, dataset: ads, devices: 1}]}`
 
-const probeTask = `{operators: [{use: logistic-regression}], datasets: {ads: {synthetic: {}}}, fleet: [{grade: any, dataset: ads, devices: 1000, bundles: 2}]}`
+const probeTask = `{operators: [{use: logistic-regression}], datasets: {ads: {synthetic: {}}}, ` +
+	`fleet: [{grade: any, dataset: ads, devices: 1000, bundles: 2}]}`
 
 // startWithGPU starts a server whose pool has one GPU.
 func (l *lab) startWithGPU(ctx context.Context) (*proxy, error) {
@@ -131,6 +128,15 @@ func timeSharedQueue(ctx context.Context, l *lab, _ scenario) error {
 	return nil
 }
 
+func timeStartsOnRedis(ctx context.Context, l *lab, _ scenario) error {
+	l, err := l.withRedis(ctx)
+	if err != nil {
+		return err
+	}
+	defer l.redis.close()
+	return timeStarts(ctx, l, "in Redis")
+}
+
 func timeStarts(ctx context.Context, l *lab, where string) error {
 	p, err := l.startWithGPU(ctx)
 	if err != nil {
@@ -151,11 +157,15 @@ func timeStarts(ctx context.Context, l *lab, where string) error {
 				return err
 			}
 		}
-		rows = append(rows, []string{whole(queued), fmt.Sprintf("%.1f", median(running)), fmt.Sprintf("%.1f", median(playing)), fmt.Sprintf("%.1f", slices.Max(playing))})
+		rows = append(rows, []string{
+			whole(queued),
+			fmt.Sprintf("%.1f", median(running)), fmt.Sprintf("%.1f", median(playing)), fmt.Sprintf("%.1f", slices.Max(playing)),
+		})
 		l.report.atMost(fmt.Sprintf("A task's start, with %s queued %s", whole(queued), where), "%.1f ms", 50, median(playing))
 	}
 	l.report.heading("Starting a task, with the queue %s", where)
-	l.report.paragraph("From before the submission of 1,000 devices until the API says that the task is running, and until its data, proxy and "+
+	l.report.paragraph("From before the submission of 1,000 devices until the API says that the task is running, "+
+		"and until its data, proxy and "+
 		"aggregator are ready and its devices play. The queued tasks have a higher priority, and wait for a GPU. Medians of %d.", repeats)
 	l.report.table(rows)
 	return nil
@@ -167,16 +177,20 @@ func (p *proxy) timeStart(ctx context.Context, id string) (running, playing floa
 	began := time.Now()
 	if err := p.api.Call(ctx, http.MethodPost, "/v1/tasks?id="+id, strings.NewReader(probeTask), &t); err != nil {
 		return 0, 0, err
-	} else if t.State == queue.Queued {
+	}
+	if t.State == queue.Queued {
 		return 0, 0, fmt.Errorf("task %s did not start: %s", id, t.Waiting)
 	}
-	for running = milliseconds(time.Since(began)); err == nil && t.State != queue.Succeeded; time.Sleep(time.Millisecond) {
-		if err = p.api.Call(ctx, http.MethodGet, "/v1/tasks/"+id, nil, &t); playing == 0 && (t.Progress != nil || t.Result != nil) {
+	running = milliseconds(time.Since(began))
+	for err == nil && t.State != queue.Succeeded {
+		err = p.api.Call(ctx, http.MethodGet, "/v1/tasks/"+id, nil, &t)
+		if playing == 0 && (t.Progress != nil || t.Result != nil) {
 			playing = milliseconds(time.Since(began))
 		}
 		if t.Error != "" {
 			err = fmt.Errorf("task %s: %s", id, t.Error)
 		}
+		time.Sleep(time.Millisecond)
 	}
 	return running, playing, err
 }

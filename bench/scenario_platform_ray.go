@@ -36,7 +36,7 @@ func init() {
 	register(scenario{name: "platform/ray", needs: []*tool{deviceflow, rayTool}, run: raceRay})
 }
 
-// runBesideRay is this program's other life, inside the fence: it starts a cluster, and runs each task file.
+// runBesideRay is what this program does when it runs itself inside rayrig's fence. It starts a cluster, and runs each task file.
 func runBesideRay(binary string, files []string) error {
 	if err := rayrig.Start(context.Background(), os.Getenv("RAY_FOLDER"), 1, 1); err != nil {
 		return err
@@ -69,12 +69,16 @@ func raceRay(ctx context.Context, l *lab, _ scenario) error {
 	}
 	var first, later [2][]float64
 	for i, result := range results {
-		times := &first[i%2]
-		for _, round := range result.Rounds {
+		where := i % 2 // The runs are local and on Ray in turn.
+		for r, round := range result.Rounds {
 			if round.Updates != devices {
 				return fmt.Errorf("%s: %d of %d devices are in round %d", files[i], round.Updates, devices, round.Round)
 			}
-			*times, times = append(*times, round.Seconds), &later[i%2]
+			if r == 0 {
+				first[where] = append(first[where], round.Seconds)
+			} else {
+				later[where] = append(later[where], round.Seconds)
+			}
 		}
 	}
 	rows := [][]string{{"Devices played", "First round, seconds", "Later rounds, seconds"}}
@@ -82,8 +86,10 @@ func raceRay(ctx context.Context, l *lab, _ scenario) error {
 		rows = append(rows, []string{name, fmt.Sprintf("%.2f", median(first[i])), fmt.Sprintf("%.2f", median(later[i]))})
 	}
 	l.report.heading("A round of %s devices on Ray", whole(devices))
-	l.report.paragraph("Two Ray nodes, the workers and the task all share this machine's two cores, so this is Ray's cost and not its gain. "+
-		"The first round includes the start of the jobs and the transfer of the data. Ray idles during the local runs. Medians of %d runs of %d rounds.", len(files)/2, rounds)
+	l.report.paragraph("Two Ray nodes, the workers and the task all share this machine's two cores, "+
+		"so this is Ray's cost and not its gain. "+
+		"The first round includes the start of the jobs and the transfer of the data. "+
+		"Ray idles during the local runs. Medians of %d runs of %d rounds.", len(files)/2, rounds)
 	l.report.table(rows)
 	l.report.atMost("A later round on Ray, against a local one", "%.2f×", 1.3, median(later[1])/median(later[0]))
 	return nil
@@ -100,7 +106,8 @@ func (l *lab) besideRay(ctx context.Context, dir string, files []string) (result
 		return nil, err
 	}
 	cmd := command(ctx, l.paths[taskset], append([]string{"--cpu-list", fmt.Sprintf("%d,%d", l.loadCore, l.proxyCore)}, fence.Args...)...)
-	cmd.Dir, cmd.Env = dir, slices.Concat(fence.Env, []string{"TMPDIR=" + dir, "RAY_FOLDER=" + short})
+	cmd.Dir = dir
+	cmd.Env = slices.Concat(fence.Env, []string{"TMPDIR=" + dir, "RAY_FOLDER=" + short})
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return nil, fmt.Errorf("%w\n%s", err, exit.Stderr)

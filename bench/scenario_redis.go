@@ -14,7 +14,7 @@ import (
 func init() {
 	register(
 		scenario{name: "redis/curves", needs: []*tool{deviceflow, redisServer.tool}, run: playOnReplicas},
-		scenario{name: "redis/memory", needs: []*tool{deviceflow, redisServer.tool, redisCLI, wrk, nginx}, run: weighRedis},
+		scenario{name: "redis/memory", needs: []*tool{deviceflow, redisServer.tool, redisCLI, wrk, nginx}, run: measureRedisMemory},
 	)
 }
 
@@ -34,7 +34,7 @@ func playOnReplicas(ctx context.Context, l *lab, _ scenario) error {
 	return nil
 }
 
-func weighRedis(ctx context.Context, l *lab, _ scenario) error {
+func measureRedisMemory(ctx context.Context, l *lab, _ scenario) error {
 	l, err := l.withRedis(ctx)
 	if err != nil {
 		return err
@@ -55,7 +55,9 @@ func weighRedis(ctx context.Context, l *lab, _ scenario) error {
 	counts, fillErr := l.fill(ctx, p, sized[uint64](l.options, 1_000_000, 10_000))
 	full, fullErr := l.redisMemory(ctx)
 	var status flow.Status
-	if err := errors.Join(emptyErr, fillErr, fullErr, p.api.Call(ctx, "GET", "/v1/flows/"+floodID, nil, &status), p.closeRound(ctx, shelving(floodID))); err != nil {
+	statusErr := p.api.Call(ctx, "GET", "/v1/flows/"+floodID, nil, &status)
+	closeErr := p.closeRound(ctx, shelving(floodID))
+	if err := errors.Join(emptyErr, fillErr, fullErr, statusErr, closeErr); err != nil {
 		return err
 	}
 	_, drainErr := p.awaitCounts(ctx, floodID, drained)
@@ -71,7 +73,10 @@ func weighRedis(ctx context.Context, l *lab, _ scenario) error {
 	l.report.paragraph("Redis's `used_memory`. A request is its head and its %d-byte body.", smallBody)
 	l.report.table([][]string{
 		{"Messages", "Bytes a request", "Bytes in Redis for each", "Before", "Shelved", "After delivery"},
-		{whole(counts.Shelved), fmt.Sprintf("%.0f", request), fmt.Sprintf("%.0f", each), megabytes(empty), megabytes(full), megabytes(after)},
+		{
+			whole(counts.Shelved), fmt.Sprintf("%.0f", request), fmt.Sprintf("%.0f", each),
+			megabytes(empty), megabytes(full), megabytes(after),
+		},
 	})
 	l.report.atMost("Redis memory for each message, to the request's size", "%.2f×", 1.5, each/request)
 	l.report.atMost("Redis memory left after delivery, of what was shelved", "%.1f%%", 2, 100*(after-empty)/(full-empty))

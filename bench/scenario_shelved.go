@@ -74,7 +74,7 @@ func (l *lab) fill(ctx context.Context, p *proxy, n uint64) (counts dispatcher.C
 		if err != nil {
 			return counts, err
 		}
-		if err := sleep(ctx, afterglow); err != nil {
+		if err := sleep(ctx, cooldown); err != nil {
 			return counts, err
 		}
 		before := counts.Received

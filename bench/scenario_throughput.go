@@ -7,7 +7,7 @@ import "github.com/simdc/deviceflow/flow"
 func init() {
 	unordered := forwarding(floodID, flow.Ack)
 	unordered.Order = flow.Unordered
-	field := []contender{
+	contenders := []contender{
 		nginxProxy.contender("nginx").asBaseline(),
 		haproxyProxy.contender("HAProxy").asBaseline(),
 		toxiproxyProxy.contender("Toxiproxy (copies TCP, reads no HTTP)"),
@@ -23,7 +23,7 @@ func init() {
 	}
 	targets := map[string]float64{"pass": 1.2, "accept": 1.6, "ack": 0.6, "hold": 0.75, "redis-accept": 1.2}
 	register(
-		race{name: "throughput/256B", course: posts{size: smallBody}, contenders: field, targets: targets}.scenario(),
-		race{name: "throughput/33KB", course: posts{size: largeBody}, contenders: field}.scenario(),
+		race{name: "throughput/256B", workload: posts{size: smallBody}, contenders: contenders, targets: targets}.scenario(),
+		race{name: "throughput/33KB", workload: posts{size: largeBody}, contenders: contenders}.scenario(),
 	)
 }

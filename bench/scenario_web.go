@@ -54,7 +54,7 @@ func timeWebPage(ctx context.Context, l *lab, _ scenario) error {
 
 	l.report.heading("The web page")
 	l.report.paragraph("The proxy has %s flows. Chromium runs without a GPU, on the other core.", whole(len(flows)))
-	return errors.Join(w.timeFirstView(), w.timeTyping(), w.weighOpenPage(ctx))
+	return errors.Join(w.timeFirstView(), w.timeTyping(), w.measureOpenPage(ctx))
 }
 
 // open loads the page afresh from its sign-in link, and returns the milliseconds until it shows the flows.
@@ -99,7 +99,8 @@ func (w webLab) timeTyping() error {
 			return err
 		}
 		took, err := browser.Eval[float64](w.tab, fmt.Sprintf(
-			`{`+painted+`painted(() => document.querySelector("#preview .note").textContent.includes(%q)).then(now => now - pressed) }`, formula[:i+1]+" over"))
+			`{`+painted+`painted(() => document.querySelector("#preview .note").textContent.includes(%q)).then(now => now - pressed) }`,
+			formula[:i+1]+" over"))
 		if err != nil {
 			return err
 		}

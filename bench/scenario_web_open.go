@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,9 +37,9 @@ type pageRequest struct {
 	At   float64 // milliseconds into the recording
 }
 
-// weighOpenPage floods one flow while the page shows that flow, the list, or nothing. The browser takes
+// measureOpenPage floods one flow while the page shows that flow, the list, or nothing. The browser takes
 // from wrk's core, so replays tell the proxy's share of the loss from the browser's.
-func (w webLab) weighOpenPage(ctx context.Context) (err error) {
+func (w webLab) measureOpenPage(ctx context.Context) (err error) {
 	w.clients = make([]*api.Client, manyPages)
 	for i := range w.clients {
 		if w.clients[i], err = api.NewClient(w.proxy.admin); err != nil {
@@ -67,22 +66,30 @@ func (w webLab) weighOpenPage(ctx context.Context) (err error) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", v.label, err)
 		}
-		v.rates, v.cpus = append(v.rates, s.rate), append(v.cpus, s.cpu)
+		v.rates = append(v.rates, s.rate)
+		v.cpus = append(v.cpus, s.cpu)
 	}
 
-	rows, worst := [][]string{{"The page shows", "Requests a second", "Slowest to fastest", "Lost", "The proxy's CPU µs a request", "Core in use"}}, 0.0
+	worst := 0.0
+	rows := [][]string{{"The page shows", "Requests a second", "Slowest to fastest", "Lost", "The proxy's CPU µs a request", "Core in use"}}
 	for _, v := range views {
-		rate, cpu, spread := median(v.rates), median(v.cpus), whole(slices.Min(v.rates))+" to "+whole(slices.Max(v.rates))
+		rate, cpu := median(v.rates), median(v.cpus)
+		spread := whole(slices.Min(v.rates)) + " to " + whole(slices.Max(v.rates))
 		lost := 100 * (1 - rate/median(views[0].rates))
-		rows = append(rows, []string{v.label, whole(rate), spread, fmt.Sprintf("%.1f%%", lost), fmt.Sprintf("%.2f", cpu), fmt.Sprintf("%.0f%%", rate*cpu/1e4)})
+		rows = append(rows, []string{
+			v.label, whole(rate), spread,
+			fmt.Sprintf("%.1f%%", lost), fmt.Sprintf("%.2f", cpu), fmt.Sprintf("%.0f%%", rate*cpu/1e4),
+		})
 		if v.pages == manyPages {
 			worst = max(worst, lost/manyPages)
 		}
 	}
 	w.report.table(rows)
-	w.report.paragraph("Medians of %d × %d s of `hold` with `batches: [1]`, taken in turns. The browser shares its core with wrk and the sink. "+
+	w.report.paragraph("Medians of %d × %d s of `hold` with `batches: [1]`, taken in turns. "+
+		"The browser shares its core with wrk and the sink. "+
 		"A replay makes the requests that the page made in %d s of such a flood, without a browser.", w.repeats, w.seconds, recordedSeconds)
-	w.report.atMost(fmt.Sprintf("Web page: throughput that the proxy loses for each of %d that are replayed", manyPages), "%.2f%%", 3, worst)
+	what := fmt.Sprintf("Web page: throughput that the proxy loses for each of %d that are replayed", manyPages)
+	w.report.atMost(what, "%.2f%%", 3, worst)
 	return nil
 }
 
@@ -118,12 +125,14 @@ func (w webLab) visit(v *view) error {
 		time.Sleep(300 * time.Millisecond) // for it to tidy up
 		return err
 	}
-	_, err := w.open()
-	if err = cmp.Or(err, w.show(v.hash, v.selector)); err != nil {
+	if _, err := w.open(); err != nil {
 		return err
 	}
-	time.Sleep(time.Second) // loading is timed apart; this weighs a page that stays open
-	_, err = browser.Eval[any](w.tab, `performance.clearResourceTimings(); window.began = performance.now()`)
+	if err := w.show(v.hash, v.selector); err != nil {
+		return err
+	}
+	time.Sleep(time.Second) // loading is timed apart; this measures a page that stays open
+	_, err := browser.Eval[any](w.tab, `performance.clearResourceTimings(); window.began = performance.now()`)
 	return err
 }
 
@@ -137,11 +146,17 @@ func (w webLab) replay(ctx context.Context, v *view) error {
 			for i := 0; ; i++ {
 				r := v.recorded[i%len(v.recorded)]
 				late := time.Since(began) - time.Duration(i/len(v.recorded))*lap - time.Duration((r.At-v.recorded[0].At)*1e6)
-				if err := cmp.Or(sleep(ctx, -late), ask(ctx, client, "GET "+r.Path, "")); ctx.Err() != nil {
+				err := sleep(ctx, -late)
+				if err == nil {
+					err = ask(ctx, client, "GET "+r.Path, "")
+				}
+				if ctx.Err() != nil {
 					return nil
-				} else if err != nil {
+				}
+				if err != nil {
 					return err
-				} else if late > time.Second {
+				}
+				if late > time.Second {
 					return fmt.Errorf("the replay is %v behind, and so lighter than the pages would be", late)
 				}
 			}

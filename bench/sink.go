@@ -32,7 +32,7 @@ type sink struct {
 
 func (l *lab) startSink(ctx context.Context) (*sink, error) {
 	if l.slow > 0 || l.readFirst {
-		return startPatientSink(l.slow)
+		return startGoSink(l.slow)
 	}
 	c, err := nginxSink.start(ctx, l, l.loadCore, "")
 	if err != nil {
@@ -50,8 +50,8 @@ func (l *lab) startSink(ctx context.Context) (*sink, error) {
 	}}, nil
 }
 
-// startPatientSink runs in this process, since nginx waits neither for a body nor, without a module, for a time.
-func startPatientSink(wait time.Duration) (*sink, error) {
+// startGoSink runs in this process, since nginx waits neither for a body nor, without a module, for a time.
+func startGoSink(wait time.Duration) (*sink, error) {
 	listener, err := net.Listen("tcp", anyLoopbackPort)
 	if err != nil {
 		return nil, err

@@ -12,8 +12,8 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// lead is the time to close the rounds in. Should it take longer, the proxy is charged with the lateness.
-const lead = time.Second
+// leadTime is the time that is allowed for closing the rounds. Should it take longer, the proxy is charged with the lateness.
+const leadTime = time.Second
 
 // play runs the curves at once, as flows of one proxy, each with a round of n messages.
 func (l *lab) play(ctx context.Context, curves []curve, n int, over time.Duration) ([]fidelity, error) {
@@ -30,14 +30,14 @@ func (l *lab) play(ctx context.Context, curves []curve, n int, over time.Duratio
 
 	// A timestamp gives the proxy and the receiver the same time zero, with no request in between.
 	runtime.GC()
-	zero := time.Now().Add(lead)
+	zero := time.Now().Add(leadTime)
 	for i, f := range flows {
 		f.Strategy = curves[i].spec(strategy.On(zero), over)
 		if err := p.closeRound(ctx, f); err != nil {
 			return nil, err
 		}
 	}
-	arrivals, err := r.collect(ctx, p, flows, lead+2*over)
+	arrivals, err := r.collect(ctx, p, flows, leadTime+2*over)
 	if err != nil {
 		return nil, err
 	}
@@ -61,14 +61,16 @@ func (l *lab) startLoaded(ctx context.Context, flows []flow.Flow, n int) (*recei
 		return nil, nil, err
 	}
 	p, err := l.startProxy(ctx, r.address, flows...)
-	if err == nil {
-		if err = r.send(ctx, p, flows); err == nil {
-			return r, p, nil
-		}
-		p.close()
+	if err != nil {
+		r.close()
+		return nil, nil, err
 	}
-	r.close()
-	return nil, nil, err
+	if err := r.send(ctx, p, flows); err != nil {
+		p.close()
+		r.close()
+		return nil, nil, err
+	}
+	return r, p, nil
 }
 
 func (r *report) fidelities(curves []curve, results []fidelity) {

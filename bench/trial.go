@@ -16,24 +16,26 @@ import (
 
 const (
 	warmUpSeconds = 1
-	// afterglow lets the requests that wrk hung up on run their course before anything is counted.
-	afterglow = 100 * time.Millisecond
+	// cooldown lets the requests that wrk hung up on finish before anything is counted.
+	cooldown = 100 * time.Millisecond
 )
 
 // A trial is one contender, freshly started, in front of a fresh sink.
 type trial struct {
-	entrant
+	instance
 	lab  *lab
 	sink *sink
 	work work
 	size int
-	last tally // where the flood before left off
+	// last has the totals at the end of the previous flood.
+	last tally
 }
 
 // A tally holds the running totals that do not come from wrk.
 type tally struct {
-	sunk   uint64
-	counts dispatcher.Counts // zero if the entrant keeps none
+	// atSink counts the requests that have reached the sink.
+	atSink uint64
+	counts dispatcher.Counts // zero if the instance keeps none
 	cpu    time.Duration
 }
 
@@ -43,7 +45,7 @@ type score struct {
 	cpu  float64 // the proxy's microseconds a request
 }
 
-// posts is the course on which wrk POSTs bodies of size bytes.
+// posts is the workload on which wrk POSTs bodies of size bytes.
 type posts struct {
 	size int
 	with string // the conditions, in words
@@ -67,7 +69,7 @@ func (p posts) introduce(l *lab) {
 }
 
 func (p posts) try(ctx context.Context, l *lab, c contender) (score, error) {
-	l, err := l.under(ctx, p.conditions)
+	l, err := l.withConditions(ctx, p.conditions)
 	if err != nil {
 		return score{}, err
 	}
@@ -82,7 +84,7 @@ func (p posts) try(ctx context.Context, l *lab, c contender) (score, error) {
 	}
 	defer e.close()
 
-	t := &trial{entrant: e, lab: l, sink: s, work: c.work, size: p.size}
+	t := &trial{instance: e, lab: l, sink: s, work: c.work, size: p.size}
 	if _, err := t.measure(ctx, warmUpSeconds); err != nil {
 		return score{}, fmt.Errorf("warming up: %w", err)
 	}
@@ -98,7 +100,7 @@ func (t *trial) measure(ctx context.Context, seconds int) (score, error) {
 	if err != nil {
 		return score{}, err
 	}
-	untilDrained := time.Since(began) // wrk's start-up is in here too, which errs against us
+	untilDrained := time.Since(began) // wrk's start-up is in here too, which can only lower DeviceFlow's rate
 
 	before := t.last
 	if t.last, err = t.tally(ctx); err != nil {
@@ -109,13 +111,13 @@ func (t *trial) measure(ctx context.Context, seconds int) (score, error) {
 	}
 	done, elapsed := float64(f.Answered), f.duration()
 	if t.work == relays {
-		done, elapsed = float64(t.last.sunk-before.sunk), untilDrained
+		done, elapsed = float64(t.last.atSink-before.atSink), untilDrained
 	}
 	return score{rate: done / elapsed.Seconds(), cpu: float64((t.last.cpu - before.cpu).Microseconds()) / done}, nil
 }
 
 func (t *trial) tally(ctx context.Context) (now tally, err error) {
-	if err := sleep(ctx, afterglow+t.lab.slow); err != nil {
+	if err := sleep(ctx, cooldown+t.lab.slow); err != nil {
 		return now, err
 	}
 	var settleErr, cpuErr error
@@ -123,22 +125,22 @@ func (t *trial) tally(ctx context.Context) (now tally, err error) {
 		now.counts, settleErr = t.settle(ctx)
 	}
 	now.cpu, cpuErr = t.cpu()
-	now.sunk, err = t.sink.received()
+	now.atSink, err = t.sink.received()
 	return now, errors.Join(settleErr, cpuErr, err)
 }
 
-// audit checks that wrk, the sink and the control API tell the same story.
+// audit checks that wrk, the sink and the control API agree.
 func (t *trial) audit(f flood, before, after tally) error {
 	var faults []error
 	if t.work != keeps {
-		faults = append(faults, f.accountsFor("the sink", after.sunk-before.sunk))
+		faults = append(faults, f.accountsFor("the sink", after.atSink-before.atSink))
 	}
 	if t.settle != nil {
 		c := after.counts
 		faults = append(faults, f.accountsFor("the control API", c.Received-before.counts.Received))
 		// A device may leave while its request is already at the sink.
-		if after.sunk < c.Delivered || after.sunk > c.Delivered+c.Abandoned {
-			faults = append(faults, fmt.Errorf("the sink counts %d, but the control API says %+v", after.sunk, c))
+		if after.atSink < c.Delivered || after.atSink > c.Delivered+c.Abandoned {
+			faults = append(faults, fmt.Errorf("the sink counts %d, but the control API says %+v", after.atSink, c))
 		}
 	}
 	return errors.Join(faults...)

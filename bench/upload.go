@@ -51,7 +51,8 @@ func (l *lab) planUploads(n, size int) ([]upload, error) {
 		u := upload{digest: digest{serial: fmt.Sprint(i), size: int64(size)}, noise: path}
 		for range size / pieceSize {
 			offset := mathrand.Int64N(noiseSize - pieceSize)
-			u.offsets, u.crc = append(u.offsets, offset), crc32.Update(u.crc, castagnoli, noise[offset:][:pieceSize])
+			u.offsets = append(u.offsets, offset)
+			u.crc = crc32.Update(u.crc, castagnoli, noise[offset:][:pieceSize])
 		}
 		uploads[i] = u
 	}

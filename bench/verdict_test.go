@@ -19,16 +19,16 @@ func TestAudit(t *testing.T) {
 		after tally
 		sound bool
 	}{
-		"all delivered":         {relays, tally{sunk: 1010, counts: counts{Received: 1010, Delivered: 1010}}, true},
-		"one lost":              {relays, tally{sunk: 1009, counts: counts{Received: 1010, Delivered: 1010}}, false},
-		"one repeated":          {relays, tally{sunk: 1011, counts: counts{Received: 1010, Delivered: 1010}}, false},
-		"left at the end":       {forwards, tally{sunk: 1005, counts: counts{Received: 1010, Delivered: 1000, Abandoned: 10}}, true},
+		"all delivered":         {relays, tally{atSink: 1010, counts: counts{Received: 1010, Delivered: 1010}}, true},
+		"one lost":              {relays, tally{atSink: 1009, counts: counts{Received: 1010, Delivered: 1010}}, false},
+		"one repeated":          {relays, tally{atSink: 1011, counts: counts{Received: 1010, Delivered: 1010}}, false},
+		"left at the end":       {forwards, tally{atSink: 1005, counts: counts{Received: 1010, Delivered: 1000, Abandoned: 10}}, true},
 		"all kept":              {keeps, tally{counts: counts{Received: 1000, Shelved: 1000}}, true},
 		"answered but not kept": {keeps, tally{counts: counts{Received: 999, Shelved: 999}}, false},
-		"kept but also sent":    {keeps, tally{sunk: 1, counts: counts{Received: 1000, Shelved: 1000}}, false},
+		"kept but also sent":    {keeps, tally{atSink: 1, counts: counts{Received: 1000, Shelved: 1000}}, false},
 	} {
-		counted := entrant{settle: func(context.Context) (counts, error) { return test.after.counts, nil }}
-		run := trial{entrant: counted, work: test.work}
+		counted := instance{settle: func(context.Context) (counts, error) { return test.after.counts, nil }}
+		run := trial{instance: counted, work: test.work}
 		if err := run.audit(flood{Answered: 1000, connections: connections}, tally{}, test.after); (err == nil) != test.sound {
 			t.Errorf("%s: got %v", name, err)
 		}

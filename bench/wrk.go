@@ -61,7 +61,9 @@ func (l *lab) flood(ctx context.Context, address string, size, seconds int) (flo
 
 func parseFlood(out []byte) (f flood, err error) {
 	out = bytes.TrimSpace(out)
-	switch err := json.Unmarshal(out[bytes.LastIndexByte(out, '\n')+1:], &f); {
+	lastLine := out[bytes.LastIndexByte(out, '\n')+1:]
+	err = json.Unmarshal(lastLine, &f)
+	switch {
 	case err != nil:
 		return f, fmt.Errorf("read wrk's totals: %w\n%s", err, out)
 	case f.Refused+f.Broken > 0:

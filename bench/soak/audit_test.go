@@ -13,8 +13,8 @@ import (
 	"github.com/simdc/deviceflow/internal/rig"
 )
 
-// doubt is how far from a disturbance a connection may break, and a held request's fate be forgotten.
-const doubt = 5 * time.Second
+// disturbanceWindow is how far from a disturbance a connection may break, and a held request's fate be forgotten.
+const disturbanceWindow = 5 * time.Second
 
 // An account has what the ledger makes of one kind. The proxy's counts must lie between least and
 // most, which differ because a device cannot know what became of a try that had no answer.
@@ -67,8 +67,8 @@ func (l *ledger) account(k *kind) *account {
 }
 
 func (a *account) disturbed(m *message) bool {
-	i, _ := slices.BinarySearchFunc(a.disturbances, m.ended.Add(-doubt), time.Time.Compare)
-	return i < len(a.disturbances) && a.disturbances[i].Before(m.ended.Add(doubt))
+	i, _ := slices.BinarySearchFunc(a.disturbances, m.ended.Add(-disturbanceWindow), time.Time.Compare)
+	return i < len(a.disturbances) && a.disturbances[i].Before(m.ended.Add(disturbanceWindow))
 }
 
 // addAcknowledged requires each acknowledged message at the upstream, unless its device is one that

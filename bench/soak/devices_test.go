@@ -18,13 +18,13 @@ import (
 	"github.com/simdc/deviceflow/internal/rig/grpcrig"
 )
 
-// mostUnderWay makes the devices slow down on a starved machine.
-const mostUnderWay = 300
+// maxUnderWay makes the devices slow down on a starved machine.
+const maxUnderWay = 300
 
 // devices send messages, and write what they are told in the ledger.
 type devices struct {
 	site    *site
-	book    *ledger
+	ledger  *ledger
 	running *sync.WaitGroup
 	room    chan struct{}
 }
@@ -52,9 +52,14 @@ func (d *devices) start(k *kind) {
 	d.room <- struct{}{}
 	d.running.Go(func() {
 		defer func() { <-d.room }()
-		m := d.book.newMessage(k)
-		// A place that max_hold keeps for a retry would otherwise stay on the shelf for a minute.
-		for o, tries := d.try(m), 1; k.keyed && tries < 100 && (o == unknown || o == cutShort || o == acknowledged && oneIn(10)); tries++ {
+		m := d.ledger.newMessage(k)
+		o := d.try(m)
+		// A device with a key retries. The ticket that max_hold keeps for it would otherwise stay on the shelf for a minute.
+		for tries := 1; k.keyed && tries < 100; tries++ {
+			retries := o == unknown || o == cutShort || (o == acknowledged && oneIn(10))
+			if !retries {
+				return
+			}
 			time.Sleep(rand.N(200 * time.Millisecond))
 			o = d.try(m)
 		}
@@ -69,7 +74,7 @@ func (d *devices) try(m *message) (o outcome) {
 	} else {
 		o = d.post(r, m)
 	}
-	d.book.told(m, o)
+	d.ledger.recordOutcome(m, o)
 	return o
 }
 
@@ -96,12 +101,12 @@ func (d *devices) post(r *replica, m *message) outcome {
 	if err != nil {
 		c.Close()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			d.book.fault("%v had no answer within %v", m, rig.Patience)
+			d.ledger.fault("%v had no answer within %v", m, rig.Patience)
 		}
 		return broken
 	}
 	r.release(c, answer)
-	return d.understand(m, answer)
+	return d.classify(m, answer)
 }
 
 func (m *message) request() string {
@@ -117,10 +122,12 @@ func (m *message) request() string {
 	return rig.Request(line, body, fields...)
 }
 
-func (d *devices) understand(m *message, answer *rig.Message) outcome {
-	switch status, acks := answer.Status, m.kind.reply == ack; {
+func (d *devices) classify(m *message, answer *rig.Message) outcome {
+	status := answer.Status
+	acks := m.kind.reply == ack
+	switch {
 	case acks && status == http.StatusAccepted:
-		d.book.named(m, answer.ID())
+		d.ledger.recordID(m, answer.ID())
 		return acknowledged
 	case !acks && status == http.StatusOK && answer.Body == m.body():
 		return echoed
@@ -131,10 +138,11 @@ func (d *devices) understand(m *message, answer *rig.Message) outcome {
 	case !acks && (status == http.StatusBadGateway || status == http.StatusGatewayTimeout):
 		return unreachable
 	case m.kind.reply != pass && status == http.StatusServiceUnavailable:
-		d.book.disturb()
-	case m.kind.reply == hold && m.kind.keyed && status == http.StatusConflict: // overtaken by its own first try
+		d.ledger.disturb()
+	case m.kind.reply == hold && m.kind.keyed && status == http.StatusConflict:
+		return unknown // The request was overtaken by its own first try.
 	default:
-		d.book.fault("%v got %q and %.100q", m, answer.Head, answer.Body)
+		d.ledger.fault("%v got %q and %.100q", m, answer.Head, answer.Body)
 	}
 	return unknown
 }
@@ -152,7 +160,9 @@ func (d *devices) call(r *replica, m *message) outcome {
 	}
 	request := grpcrig.Field(1, m.body())
 	result := client.Try(m.kind.path(), request)
-	switch code, acks := result.Status.Code(), m.kind.reply == ack; {
+	code := result.Status.Code()
+	acks := m.kind.reply == ack
+	switch {
 	case acks && code == codes.OK:
 		return acknowledged
 	case code == codes.OK && result.Body() == request:
@@ -164,8 +174,9 @@ func (d *devices) call(r *replica, m *message) outcome {
 	case code == codes.Unavailable:
 		return broken // or refused, which looks the same
 	case code == codes.Canceled && leaves:
+		return unknown
 	default:
-		d.book.fault("%v got %v and %.100q", m, result.Status, result.Body())
+		d.ledger.fault("%v got %v and %.100q", m, result.Status, result.Body())
 	}
 	return unknown
 }

@@ -3,6 +3,8 @@
 //
 //	go test ./bench/soak -v -timeout 30m -soak.for 20m [-soak.binary FILE] [-artifacts]
 //
+// Without -soak.for it runs for a few seconds, and only if CI=true.
+//
 // The counts must balance at every sample, and in the end agree with a ledger that the devices and the
 // upstream keep. A run of ten minutes or more must also keep its memory, goroutines, open files and
 // disk flat; gauges_test.go has the rule. With -artifacts, the samples are kept as CSV.

@@ -68,7 +68,8 @@ func (s *site) read() *reading {
 	_ = filepath.Walk(s.dir, func(path string, info fs.FileInfo, err error) error {
 		if err == nil { // files come and go
 			size := float64(info.Sys().(*syscall.Stat_t).Blocks) * 512
-			if r.disk += size; strings.HasSuffix(path, ".log") {
+			r.disk += size
+			if strings.HasSuffix(path, ".log") {
 				r.logs += size
 			}
 		}
@@ -99,22 +100,24 @@ func (s *site) sample() (values sample) {
 	return values
 }
 
-// judge applies the rule of flatness to the samples of two long lives.
+// judge looks for leaks in the samples of two lives: the long runs before the first restart and after the last.
 //
-// Backlogs and garbage come and go, so it looks at a gauge's floor: its least value in a quarter of a
-// life. A leak lifts the floor. The first quarter is left for caches to fill. From a second quarter to
-// any later last quarter, the floor may rise by a tenth and the gauge's slack.
+// Backlogs and garbage come and go, so it looks at a gauge's floor, which is its least value in a quarter of a life.
+// A leak lifts the floor. A life's first quarter is ignored, since caches fill then. The floor of each life's second
+// quarter is compared with that of each fourth quarter after it. The later floor may be higher by a tenth, plus
+// the gauge's slack.
 func judge(first, last []sample) (table string, grown []string) {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(w, "\tfirst life, early\tlate\tlast life, early\tlate\tslack\t")
 	for i, g := range gauges {
-		a, b, c, d := floor(first, 1, i), floor(first, 3, i), floor(last, 1, i), floor(last, 3, i)
-		if max(a, b, c, d) == 0 { // the site has no such thing
+		firstEarly, firstLate := floor(first, 1, i), floor(first, 3, i)
+		lastEarly, lastLate := floor(last, 1, i), floor(last, 3, i)
+		if max(firstEarly, firstLate, lastEarly, lastLate) == 0 { // the site has no such thing
 			continue
 		}
-		fmt.Fprintf(w, "%s\t%.1f\t%.1f\t%.1f\t%.1f\t%.0f\t\n", g.name, a, b, c, d, g.slack)
-		for _, step := range [][2]float64{{a, b}, {c, d}, {a, d}} {
+		fmt.Fprintf(w, "%s\t%.1f\t%.1f\t%.1f\t%.1f\t%.0f\t\n", g.name, firstEarly, firstLate, lastEarly, lastLate, g.slack)
+		for _, step := range [][2]float64{{firstEarly, firstLate}, {lastEarly, lastLate}, {firstEarly, lastLate}} {
 			if early, late := step[0], step[1]; late > 1.1*early+g.slack {
 				grown = append(grown, fmt.Sprintf("%s grew from %.1f to %.1f", g.name, early, late))
 				break

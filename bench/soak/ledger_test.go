@@ -28,7 +28,7 @@ const (
 	outcomes
 )
 
-// A message is all that is known of one, without asking the proxy.
+// A message is all that is known of one message, without asking the proxy.
 type message struct {
 	number, device, size int
 	kind                 *kind
@@ -88,7 +88,7 @@ func (l *ledger) newMessage(k *kind) *message {
 	return m
 }
 
-func (l *ledger) told(m *message, o outcome) {
+func (l *ledger) recordOutcome(m *message, o outcome) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	m.tries[o]++
@@ -101,8 +101,8 @@ func (l *ledger) told(m *message, o outcome) {
 	}
 }
 
-// named notes an id that the proxy has given. A message has one, and it has one message.
-func (l *ledger) named(m *message, id string) {
+// recordID records an id that the proxy has given a message. A message must have only one id, and an id only one message.
+func (l *ledger) recordID(m *message, id string) {
 	l.mu.Lock()
 	before, other := m.id, l.byID[id]
 	m.id, l.byID[id] = id, m
@@ -115,7 +115,7 @@ func (l *ledger) named(m *message, id string) {
 	}
 }
 
-// arrived notes a request at the upstream. It returns nil if no device sent it like that.
+// arrived records a request at the upstream. It returns nil if no device sent it like that.
 func (l *ledger) arrived(path, id, body string) (m *message) {
 	digits, _, _ := strings.Cut(body, " ")
 	l.mu.Lock()
@@ -129,7 +129,7 @@ func (l *ledger) arrived(path, id, body string) (m *message) {
 		return nil
 	}
 	if m.kind.reply != pass {
-		l.named(m, id)
+		l.recordID(m, id)
 	}
 	return m
 }

@@ -21,7 +21,7 @@ import (
 // A site is the proxies on one shelf, and their operator. Its methods are for the test's goroutine.
 type site struct {
 	t        *testing.T
-	book     *ledger
+	ledger   *ledger
 	redis    *redisrig.Server // nil for a folder
 	dir      string           // has the folder shelf, and the proxies' temporary files
 	replicas []atomic.Pointer[replica]
@@ -37,8 +37,11 @@ type replica struct {
 	leaving atomic.Bool // its port may soon be another program's, so nobody must dial it
 }
 
-func startSite(t *testing.T, book *ledger, upstream string, redis *redisrig.Server, replicas int) *site {
-	s := &site{t: t, book: book, redis: redis, dir: t.TempDir(), replicas: make([]atomic.Pointer[replica], replicas), series: newSeries(t)}
+func startSite(t *testing.T, ledger *ledger, upstream string, redis *redisrig.Server, replicas int) *site {
+	s := &site{
+		t: t, ledger: ledger, redis: redis, dir: t.TempDir(),
+		replicas: make([]atomic.Pointer[replica], replicas), series: newSeries(t),
+	}
 	temporary := filepath.Join(s.dir, "tmp")
 	if err := os.Mkdir(temporary, 0o700); err != nil {
 		t.Fatal(err)
@@ -64,15 +67,15 @@ func (s *site) replica(turn int) *replica { return s.replicas[turn%len(s.replica
 func (s *site) restart(i int, crash bool) {
 	r := s.replica(i)
 	r.leaving.Store(true)
-	s.book.disturb()
+	s.ledger.disturb()
 	if crash {
 		r.Kill()
 	} else {
 		r.Stop()
 	}
-	s.book.disturb()
+	s.ledger.disturb()
 	s.start(i, r.Command)
-	s.book.disturb()
+	s.ledger.disturb()
 }
 
 func (s *site) stop() {
@@ -97,7 +100,7 @@ func (s *site) watch(span time.Duration) (samples []sample) {
 
 // flows asks a replica for all flows, and checks that they balance and count all that has been acknowledged.
 func (s *site) flows(turn int) (map[string]flow.Status, error) {
-	acknowledged := s.book.acknowledged()
+	acknowledged := s.ledger.acknowledged()
 	status, text, err := s.replica(turn).Try("GET /v1/flows", "")
 	if status == http.StatusServiceUnavailable {
 		return nil, fmt.Errorf("list the flows: %s", text)
@@ -110,10 +113,10 @@ func (s *site) flows(turn int) (map[string]flow.Status, error) {
 	for _, f := range list.Flows {
 		largest := max(f.Shelved, f.InFlight, f.Delivered, f.Dropped, f.Failed, f.Abandoned) // shows one that has wrapped
 		if largest > f.Received || f.Received != f.Shelved+f.InFlight+f.Delivered+f.Dropped+f.Failed+f.Abandoned {
-			s.book.fault("the counts of %s do not balance: %+v", f.ID, f.Counts)
+			s.ledger.fault("the counts of %s do not balance: %+v", f.ID, f.Counts)
 		}
 		if f.Received < acknowledged[f.ID] {
-			s.book.fault("%s has acknowledged %d messages, and counts %d", f.ID, acknowledged[f.ID], f.Received)
+			s.ledger.fault("%s has acknowledged %d messages, and counts %d", f.ID, acknowledged[f.ID], f.Received)
 		}
 		flows[f.ID] = f
 	}

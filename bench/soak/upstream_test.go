@@ -25,7 +25,7 @@ import (
 type health int32
 
 const (
-	well health = iota
+	healthy health = iota
 	closed
 	busy
 	slow
@@ -33,14 +33,14 @@ const (
 )
 
 // cycle ends with a calm in which every back-off runs out, so that the gauges come down to their floors.
-var cycle = []health{well, closed, well, busy, slow, well, resetting, well, well, well}
+var cycle = []health{healthy, closed, healthy, busy, slow, healthy, resetting, healthy, healthy, healthy}
 
 const busyText = "the upstream is busy"
 
 // An upstream echoes HTTP requests and gRPC calls on one port, and writes what it gets in the ledger.
 type upstream struct {
 	address string
-	book    *ledger
+	ledger  *ledger
 	grpc    *grpc.Server
 	server  *http.Server
 	health  atomic.Int32
@@ -49,8 +49,8 @@ type upstream struct {
 
 type connectionKey struct{}
 
-func startUpstream(t *testing.T, book *ledger) *upstream {
-	u := &upstream{book: book}
+func startUpstream(t *testing.T, ledger *ledger) *upstream {
+	u := &upstream{ledger: ledger}
 	u.grpc = grpc.NewServer(grpc.UnknownServiceHandler(u.serveCall))
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -82,13 +82,14 @@ func (u *upstream) serve(l net.Listener) {
 	go func() { _ = server.Serve(l) }() // it ends with Close
 }
 
-// flap goes through the cycle until ctx ends, and leaves the upstream well.
+// flap goes through the cycle until ctx ends, and leaves the upstream healthy.
 func (u *upstream) flap(ctx context.Context, step time.Duration) {
 	u.delay.Store(int64(step * 3 / 4))
-	defer u.health.Store(int32(well))
+	defer u.health.Store(int32(healthy))
 	for i := 0; ctx.Err() == nil; i++ {
 		h := cycle[i%len(cycle)]
-		if u.health.Store(int32(h)); h == closed {
+		u.health.Store(int32(h))
+		if h == closed {
 			_ = u.server.Close()
 		}
 		sleep(ctx, step)
@@ -107,7 +108,7 @@ func (u *upstream) reopen() {
 			return
 		}
 		if time.Now().After(giveUp) {
-			u.book.fault("the upstream cannot listen again: %v", err)
+			u.ledger.fault("the upstream cannot listen again: %v", err)
 			return
 		}
 	}
@@ -135,9 +136,14 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler) // the proxy or the device has gone
 	}
 	code, answer := u.take(r.Context(), r.URL.Path, r.Header.Get("X-Deviceflow-Id"), body.String())
-	w.WriteHeader(map[codes.Code]int{
-		codes.OK: http.StatusOK, codes.Unavailable: http.StatusServiceUnavailable, codes.InvalidArgument: http.StatusBadRequest,
-	}[code])
+	switch code {
+	case codes.OK:
+		w.WriteHeader(http.StatusOK)
+	case codes.Unavailable:
+		w.WriteHeader(http.StatusServiceUnavailable)
+	default:
+		w.WriteHeader(http.StatusBadRequest)
+	}
 	_, _ = io.WriteString(w, answer)
 }
 
@@ -156,7 +162,7 @@ func (u *upstream) serveCall(_ any, stream grpc.ServerStream) error {
 
 // take decides on a request that has come whole, in either protocol.
 func (u *upstream) take(ctx context.Context, path, id, body string) (_ codes.Code, answer string) {
-	m := u.book.arrived(path, id, body)
+	m := u.ledger.arrived(path, id, body)
 	switch health(u.health.Load()) {
 	case resetting:
 		reset(ctx)
@@ -172,7 +178,8 @@ func (u *upstream) take(ctx context.Context, path, id, body string) (_ codes.Cod
 	if m == nil {
 		return codes.InvalidArgument, "no device sent this"
 	}
-	if u.book.taken(m); m.unwanted {
+	u.ledger.taken(m)
+	if m.unwanted {
 		return codes.InvalidArgument, "the upstream never wants this"
 	}
 	return codes.OK, body

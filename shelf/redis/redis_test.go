@@ -84,6 +84,7 @@ func TestContract(t *testing.T) {
 }
 
 func TestContractOnACluster(t *testing.T) {
+	program.Slow(t)
 	t.Parallel()
 	nodes, url := redisrig.Cluster(t)
 	t.Run("suite", func(t *testing.T) { runSuite(t, url+"?") })
