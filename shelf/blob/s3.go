@@ -130,6 +130,8 @@ func (b *bucket) Put(ctx context.Context, name string, r io.Reader, size int64) 
 	if size == UnknownSize {
 		options = minio.PutObjectOptions{PartSize: partSize}
 	}
+	// Over plain HTTP the client signs a body in chunks. It would send an empty body without a length, which servers refuse.
+	options.DisableContentSha256 = size == 0
 	info, err := b.client.PutObject(ctx, b.name, path.Join(b.prefix, name), r, size, options)
 	return info.Size, err
 }
