@@ -11,100 +11,133 @@ import (
 	"github.com/simdc/deviceflow/task"
 )
 
-// A PhoneSource starts a run's operators on so many phones of a grade, which play as one executor.
-// Measured ones play one device each in a round. It has them given back with [Runner.Defer].
-type PhoneSource func(ctx context.Context, r *Runner, grade string, phones int, measured bool) (fleet.Executor, error)
-
-// A crew is those who can play one fleet entry. Each is called in when it is first needed.
-type crew struct {
+// gradeWorkers are the servers and the phones that can play one fleet entry.
+// Each executor is started when it is first needed, by a trial or by the rounds.
+type gradeWorkers struct {
 	alloc.Grade
-	runner    *Runner
-	index     int
-	nearby    bool     // logical devices are played on this machine, even if the task names a cluster
-	players   int      // logical devices that are played at once
-	measured  []string // the times that a trial gave
-	simulated bool     // the phones of that trial were
+	runner *Runner
+	index  int // This is the entry's index in the task's fleet.
+
+	// local says that logical devices are played on this machine, and not on Ray.
+	local bool
+	// concurrency is how many logical devices are played at once.
+	concurrency int
+	// measured has the keys of the times that a trial gave.
+	measured []string
+	// simulated says that the phones of that trial were simulated.
+	simulated bool
 
 	servers, phones fleet.Executor
 }
 
-func (r *Runner) newCrews(ctx context.Context) (crews []*crew, err error) {
-	t, d := r.task, task.Demand{}
+// demand returns what the run takes: within its grant if it has one, and otherwise of the whole machine or cluster.
+func (r *Runner) demand(ctx context.Context) (task.Demand, error) {
 	if r.options.Granted != nil {
-		d, err = t.DemandWithin(r.options.Granted)
-	} else if machine, machineErr := task.MachineCapacity(); machineErr != nil {
-		return nil, machineErr
-	} else {
-		d, err = t.Demand(ctx, machine)
+		return r.task.DemandWithin(r.options.Granted)
 	}
-	for i, g := range d.Grades {
-		crews = append(crews, &crew{Grade: g, runner: r, index: i, nearby: t.Ray == "", players: min(g.Slots(), g.Devices)})
+	machine, err := task.MachineCapacity()
+	if err != nil {
+		return task.Demand{}, err
 	}
-	return crews, err
+	return r.task.Demand(ctx, machine)
 }
 
-// staff splits each grade, and gives it its executors.
-func (r *Runner) staff(ctx context.Context) error {
-	crews, err := r.newCrews(ctx)
+// newWorkers returns the workers of each fleet entry. It starts none.
+func (r *Runner) newWorkers(ctx context.Context) ([]*gradeWorkers, error) {
+	demand, err := r.demand(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var workers []*gradeWorkers
+	for i, g := range demand.Grades {
+		workers = append(workers, &gradeWorkers{
+			Grade:       g,
+			runner:      r,
+			index:       i,
+			local:       r.task.Ray == "",
+			concurrency: min(g.Slots(), g.Devices),
+		})
+	}
+	return workers, nil
+}
+
+// assignDevices splits each grade between servers and phones, and gives the fleet their executors.
+func (r *Runner) assignDevices(ctx context.Context) error {
+	workers, err := r.newWorkers(ctx)
 	if err != nil {
 		return err
 	}
-	// Grades end together, so one that has a choice needs the times of all.
-	timed := slices.ContainsFunc(crews, func(c *crew) bool { return c.HasChoice() })
-	if r.result.Allocation, err = r.allocate(ctx, crews, timed); err != nil {
+	// Grades end their round together, so a grade that has a choice needs the times of all grades.
+	timed := slices.ContainsFunc(workers, func(w *gradeWorkers) bool { return w.HasChoice() })
+	if r.result.Allocation, err = r.allocate(ctx, workers, timed); err != nil {
 		return err
 	}
-	for i, c := range crews {
-		if r.fleet.Grades[i].Shares, err = c.shares(ctx, r.result.Allocation.Fleet[i]); err != nil {
+	for i, w := range workers {
+		if r.fleet.Grades[i].Shares, err = w.shares(ctx, r.result.Allocation.Fleet[i]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// shares includes the servers even if they get no device, since they take over from phones that are lost.
-func (c *crew) shares(ctx context.Context, p Placement) (shares []fleet.Share, err error) {
-	add := func(devices int, exact bool, call func(context.Context) (fleet.Executor, error)) {
-		if err == nil {
-			share := fleet.Share{Devices: devices, Exact: exact}
-			share.Executor, err = call(ctx)
-			shares = append(shares, share)
+// shares starts the executors that a placement uses. It includes the servers even if they get no device,
+// since they take over from phones that are lost.
+func (w *gradeWorkers) shares(ctx context.Context, p Placement) ([]fleet.Share, error) {
+	var shares []fleet.Share
+	if w.Slots() > 0 {
+		servers, err := w.serverExecutor()
+		if err != nil {
+			return nil, err
 		}
-	}
-	if c.Slots() > 0 {
-		add(p.Logical, false, c.logical)
+		shares = append(shares, fleet.Share{Executor: servers, Devices: p.Logical})
 	}
 	if p.Phones > 0 {
-		add(p.Phones, false, c.computing)
+		computing, err := w.computingPhones(ctx)
+		if err != nil {
+			return nil, err
+		}
+		shares = append(shares, fleet.Share{Executor: computing, Devices: p.Phones})
 	}
 	if p.Benchmark > 0 {
-		add(p.Benchmark, true, func(ctx context.Context) (fleet.Executor, error) { return c.openPhones(ctx, p.Benchmark, true) })
+		benchmark, err := w.openPhones(ctx, p.Benchmark, true)
+		if err != nil {
+			return nil, err
+		}
+		shares = append(shares, fleet.Share{Executor: benchmark, Devices: p.Benchmark, Exact: true})
 	}
-	return shares, err
+	return shares, nil
 }
 
-func (c *crew) logical(context.Context) (_ fleet.Executor, err error) {
-	switch {
-	case c.servers != nil:
-	case c.nearby:
-		c.servers, err = c.runner.newLocal(c.players)
-	default:
-		c.servers, err = c.runner.newRayTeam(c.players, c.PerDevice)
+// serverExecutor returns the executor of the grade's logical devices.
+func (w *gradeWorkers) serverExecutor() (_ fleet.Executor, err error) {
+	if w.servers != nil {
+		return w.servers, nil
 	}
-	return c.servers, err
+	if w.local {
+		w.servers, err = w.runner.newLocal(w.concurrency)
+	} else {
+		w.servers, err = w.runner.newRayTeam(w.concurrency, w.PerDevice)
+	}
+	return w.servers, err
 }
 
-func (c *crew) computing(ctx context.Context) (_ fleet.Executor, err error) {
-	if c.phones == nil {
-		c.phones, err = c.openPhones(ctx, c.Phones, false)
+// computingPhones returns the executor of the grade's phones that are not measured.
+func (w *gradeWorkers) computingPhones(ctx context.Context) (_ fleet.Executor, err error) {
+	if w.phones == nil {
+		w.phones, err = w.openPhones(ctx, w.Phones, false)
 	}
-	return c.phones, err
+	return w.phones, err
 }
 
-func (c *crew) openPhones(ctx context.Context, n int, measured bool) (fleet.Executor, error) {
-	r := c.runner
-	if r.options.Phones == nil {
-		return nil, r.task.Locate(strict.At(task.EntryKey(c.index), errors.New("it plays on phones, and there are none: give --phones")))
+func (w *gradeWorkers) openPhones(ctx context.Context, n int, measured bool) (fleet.Executor, error) {
+	source := w.runner.options.Phones
+	if source == nil {
+		return nil, w.entryError("it plays on phones, and there are none: give --phones")
 	}
-	return r.options.Phones(ctx, r, c.Name, n, measured)
+	return source(ctx, w.runner, w.Name, n, measured)
+}
+
+// entryError returns an error that points at the grade's entry in the task file.
+func (w *gradeWorkers) entryError(text string) error {
+	return w.runner.task.Locate(strict.At(task.EntryKey(w.index), errors.New(text)))
 }

@@ -28,7 +28,7 @@ type standIns struct {
 	lost    bool
 
 	mu     sync.Mutex
-	played map[bool]int // by whether they are measured
+	played map[bool]int // The key says whether the phones are measured.
 }
 
 type playFunc func(context.Context, fleet.Job, func(fleet.Result)) error
@@ -57,14 +57,23 @@ func TestATrialMeasuresWhatTheTaskLeavesOut(t *testing.T) {
 		phones := &standIns{startup: 3 * time.Second, played: map[bool]int{}}
 		phones.plays.Use, phones.plays.With.Compute = operator.Payload, units.Duration(10*time.Millisecond)
 		hybrid := tasktest.Small(t, "operators=[{use: payload, with: {compute: 500ms}}]",
-			"fleet=[{grade: a, dataset: ads, devices: 500, bundles: 8, bundles_per_device: 2, phones: 2}, {grade: b, dataset: ads, devices: 3, times: {logical: 1s}}]")
+			"fleet=[{grade: a, dataset: ads, devices: 500, bundles: 8, bundles_per_device: 2, phones: 2},"+
+				" {grade: b, dataset: ads, devices: 3, times: {logical: 1s}}]")
 		got, err := runner.Allocate(t.Context(), hybrid, runner.Options{Phones: phones.open})
 		if err != nil {
 			t.Fatal(err)
 		}
 		// By 5.3 s, 4 slots have played 10 devices each, and 2 phones 230 each.
-		a, want := got.Fleet[0], task.Times{Logical: units.Duration(500 * time.Millisecond), Phone: phones.plays.With.Compute, Startup: units.Duration(phones.startup)}
-		if a.Times != want || a.Logical != 40 || got.Seconds != 5.3 || len(a.Measured) != 3 || got.Fleet[1].Measured != nil || phones.played[false] > 0 {
+		a := got.Fleet[0]
+		want := task.Times{
+			Logical: units.Duration(500 * time.Millisecond),
+			Phone:   phones.plays.With.Compute,
+			Startup: units.Duration(phones.startup),
+		}
+		if a.Times != want || a.Logical != 40 || got.Seconds != 5.3 {
+			t.Errorf("got %+v", got)
+		}
+		if len(a.Measured) != 3 || got.Fleet[1].Measured != nil || phones.played[false] > 0 {
 			t.Errorf("got %+v", got)
 		}
 	})
@@ -79,7 +88,8 @@ func TestATrialPlaysNoMoreAtOnceThanThereAreCores(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if started, _ := os.ReadDir(dir); len(started) == 0 || len(started) > runtime.GOMAXPROCS(0) || got.Fleet[0].Slots != 5*runtime.GOMAXPROCS(0) {
+	started, _ := os.ReadDir(dir)
+	if len(started) == 0 || len(started) > runtime.GOMAXPROCS(0) || got.Fleet[0].Slots != 5*runtime.GOMAXPROCS(0) {
 		t.Errorf("%d programs were started for %+v", len(started), got.Fleet[0])
 	}
 }
@@ -96,7 +106,8 @@ func TestARunFollowsItsSplit(t *testing.T) {
 		{"logical: 100%", false, 0},
 		{"logical: 7", true, 0},
 	} {
-		hybrid := tasktest.Small(t, "fleet[0]={grade: high, dataset: ads, devices: 60, bundles: 1, phones: 1, benchmark_phones: 3, "+test.entry+"}")
+		hybrid := tasktest.Small(t,
+			"fleet[0]={grade: high, dataset: ads, devices: 60, bundles: 1, phones: 1, benchmark_phones: 3, "+test.entry+"}")
 		phones := &standIns{plays: hybrid.Operators[0], lost: test.lost, played: map[bool]int{}}
 		var started *runner.Runner
 		got, err := runner.Run(t.Context(), hybrid, runner.Options{Phones: phones.open, Started: func(r *runner.Runner) { started = r }})

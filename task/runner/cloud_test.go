@@ -76,7 +76,8 @@ func TestAServiceWithoutAModelGetsEveryMessage(t *testing.T) {
 		if err != nil || len(m.Data) != 300_000 || name != key || !strings.HasSuffix(url, "//"+r.Host) {
 			t.Errorf("%s with %d bytes of data and %v: %v", key, len(m.Data), r.Header, err)
 		}
-		if requests++; requests == 3 {
+		requests++
+		if requests == 3 {
 			return http.StatusServiceUnavailable
 		}
 		return http.StatusNoContent

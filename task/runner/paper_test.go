@@ -26,10 +26,11 @@ func overSeeds(t *testing.T, file string, figure func(last runner.Round) float64
 
 func TestEarlierAnswersGiveMoreModelsAndLessLoss(t *testing.T) {
 	t.Parallel()
+	number := func(r runner.Round) float64 { return float64(r.Round) }
 	var rounds, loss []float64
 	for _, sigma := range []int{1, 3} {
 		curve := fmt.Sprintf("strategy.curves[0].f=normal(t, 0, %d)", sigma)
-		rounds = append(rounds, overSeeds(t, "fig9a.yaml", func(r runner.Round) float64 { return float64(r.Round) }, curve, "cloud.aggregate.samples=1600", "duration=8m"))
+		rounds = append(rounds, overSeeds(t, "fig9a.yaml", number, curve, "cloud.aggregate.samples=1600", "duration=8m"))
 		loss = append(loss, overSeeds(t, "fig9b.yaml", func(r runner.Round) float64 { return *r.Train.Loss }, curve, "rounds=5"))
 	}
 	if rounds[0] < 2*rounds[1] || loss[0] > loss[1]-0.02 {

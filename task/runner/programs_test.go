@@ -99,7 +99,13 @@ func TestABadOperatorFailsOnlyItsDevice(t *testing.T) {
 	if got := moved(result); len(got) != 95 || got[1] != 6 || result.Rounds[0].Failed != 5 {
 		t.Errorf("%v, with the weights %v", result.Rounds[0], got)
 	}
-	want := map[string]string{"ads/1": "exit status 9|out of memory\n", "ads/2": "no answer within 2s", "ads/3": `"rubbish"`, "ads/4": "outside the model", "ads/5": "no battery"}
+	want := map[string]string{
+		"ads/1": "exit status 9|out of memory\n",
+		"ads/2": "no answer within 2s",
+		"ads/3": `"rubbish"`,
+		"ads/4": "outside the model",
+		"ads/5": "no battery",
+	}
 	for _, f := range result.Rounds[0].Failures {
 		reason, stderr, _ := strings.Cut(want[f.Device], "|")
 		if reason == "" || !strings.Contains(f.Error, reason) || f.Stderr != stderr {
@@ -115,14 +121,16 @@ func TestABadOperatorFailsOnlyItsDevice(t *testing.T) {
 
 func TestAProgramThatNeverAnswersIsToldToFlush(t *testing.T) {
 	t.Parallel()
-	_, err := runner.Run(t.Context(), tasktest.Small(t, `operators=[{run: [sh, -c, "cat >/dev/null; exit"], timeout: 50ms}]`), runner.Options{})
+	job := tasktest.Small(t, `operators=[{run: [sh, -c, "cat >/dev/null; exit"], timeout: 50ms}]`)
+	_, err := runner.Run(t.Context(), job, runner.Options{})
 	if err == nil || !strings.Contains(err.Error(), "no answer within 50ms; a program must answer each line as it comes, and flush") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestAProgramStartsOncePerWorkerAndFeedsTheNext(t *testing.T) {
-	job := scripted(t, []string{`answer ", \"data\": $((n + 1000))"`, `data=${line##*'"data":'}; move ${data%?}`}, "rounds=3", "fleet[0].bundles=3", "fleet[1].bundles=1")
+	job := scripted(t, []string{`answer ", \"data\": $((n + 1000))"`, `data=${line##*'"data":'}; move ${data%?}`},
+		"rounds=3", "fleet[0].bundles=3", "fleet[1].bundles=1")
 	if got := moved(tasktest.Succeed(t, job)); len(got) != 100 || got[0] != 1000 || got[99] != 1099 {
 		t.Errorf("the weights %v moved", got)
 	}

@@ -1,9 +1,7 @@
 package runner
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,193 +9,212 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
-	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/fleet"
-	"github.com/simdc/deviceflow/sim/operator"
 )
 
-// A tally is what has been counted since the run began.
-type tally struct {
+// totals is what the flow and the built-in cloud have counted since the run began.
+type totals struct {
 	flow  dispatcher.Status
 	cloud aggregator.Counts
 }
 
 // settled reports whether all messages of closed rounds have met their fates.
-func (t *tally) settled() bool { return t.flow.Shelved+t.flow.InFlight <= t.flow.RoundMessages }
+func (t *totals) settled() bool { return t.flow.Shelved+t.flow.InFlight <= t.flow.RoundMessages }
 
+// playRounds plays the rounds that the result does not have yet, and then waits for their last messages.
 func (r *Runner) playRounds(ctx context.Context) error {
-	var counted tally
-	for number := len(r.result.Rounds) + 1; number <= r.task.Rounds; number++ {
-		if limit := time.Duration(r.task.Duration); limit > 0 && r.link.now().Sub(r.began) >= limit {
-			break
-		}
+	var counted totals
+	for number := len(r.result.Rounds) + 1; number <= r.task.Rounds && !r.outOfTime(); number++ {
 		round, err := r.playRound(ctx, number, &counted)
 		if err != nil {
 			r.result.Failures = round.Failures
 			return fmt.Errorf("round %d: %w", number, err)
 		}
 		r.result.Rounds = append(r.result.Rounds, round)
-		if r.options.Finished != nil {
-			if err := r.options.Finished(Checkpoint{slices.Clip(r.result.Rounds), r.model, r.result.Phones}); err != nil {
-				return err
-			}
+		if r.options.Finished == nil {
+			continue
+		}
+		checkpoint := Checkpoint{Rounds: slices.Clip(r.result.Rounds), Model: r.model, Phones: r.result.Phones}
+		if err := r.options.Finished(checkpoint); err != nil {
+			return err
 		}
 	}
-	return r.drain(ctx, counted)
+	if err := r.drain(ctx, counted); err != nil {
+		return err
+	}
+	return r.checkModelWasMade()
 }
 
-// playRound takes counted from the round's start to its end.
-func (r *Runner) playRound(ctx context.Context, number int, counted *tally) (round Round, err error) {
-	began, before := r.link.now(), *counted
-	r.fleet.Progress = func(done, total int) { r.progress(number, Playing, done, total) }
-	err = r.link.carry(ctx, func(ctx context.Context, send func(*fleet.Message) error) (err error) {
-		round.Outcome, err = r.fleet.Play(ctx, number, r.model, func(l *fleet.Message) error {
-			if r.options.Unkeyed {
-				l.Key = ""
-			}
-			return send(l)
-		})
-		return err
-	})
-	if err != nil {
+// outOfTime reports whether the task's duration has passed, so that no more rounds may begin.
+func (r *Runner) outOfTime() bool {
+	limit := time.Duration(r.task.Duration)
+	return limit > 0 && r.pipeline.now().Sub(r.began) >= limit
+}
+
+// playRound plays one round. It updates counted from the totals at the round's start to those at its end.
+func (r *Runner) playRound(ctx context.Context, number int, counted *totals) (round Round, err error) {
+	began := r.pipeline.now()
+	before := *counted
+	if round.Outcome, err = r.playDevices(ctx, number); err != nil {
 		return round, err
 	}
 	if number == 1 {
-		r.result.Began, r.result.Closed = began, r.link.now()
+		r.result.Began = began
+		r.result.Closed = r.pipeline.now()
 	}
-	if err := r.link.closeRound(ctx); err != nil {
+	if err := r.pipeline.closeRound(ctx); err != nil {
 		return round, err
 	}
-	if *counted, err = r.await(ctx, number, before, r.gate(before)); err != nil {
+	if *counted, err = r.await(ctx, number, before, r.roundEnd(before)); err != nil {
 		return round, err
 	}
 
-	ended := r.link.now()
-	round.Round, round.Seconds, round.At = number, ended.Sub(began).Seconds(), ended.Sub(r.began).Seconds()
-	round.Delivered, round.Dropped = int(counted.flow.Delivered-before.flow.Delivered), int(counted.flow.Dropped-before.flow.Dropped)
-	round.Updates, round.Stale = counted.cloud.Updates-before.cloud.Updates, counted.cloud.Stale-before.cloud.Stale
+	ended := r.pipeline.now()
+	round.Round = number
+	round.Seconds = ended.Sub(began).Seconds()
+	round.At = ended.Sub(r.began).Seconds()
+	round.Delivered = int(counted.flow.Delivered - before.flow.Delivered)
+	round.Dropped = int(counted.flow.Dropped - before.flow.Dropped)
+	round.Updates = counted.cloud.Updates - before.cloud.Updates
+	round.Stale = counted.cloud.Stale - before.cloud.Stale
 	if r.aggregator == nil {
 		round.Updates = round.Delivered
 	}
 	if r.model != nil {
 		round.Version = r.model.Version
 	}
-	round.Score, round.Train = aggregator.Evaluate(r.model, r.data.Test...), aggregator.Evaluate(r.model, r.data.Train...)
-	if counted.flow.Empty() {
-		err = os.RemoveAll(filepath.Join(r.scratchStorage(), r.task.ID)) // no notice refers to it any more
+	round.Score = aggregator.Evaluate(r.model, r.data.Test...)
+	round.Train = aggregator.Evaluate(r.model, r.data.Train...)
+	if counted.flow.Empty() { // No notice refers to the results in the temporary storage any more.
+		err = os.RemoveAll(filepath.Join(r.scratchStorage(), r.task.ID))
 	}
 	return round, err
 }
 
-// A condition says whether a wait is over, and if not, may say what is amiss. It may fill in now.cloud.
-type condition func(ctx context.Context, now *tally) (over bool, amiss error)
-
-// gate returns the condition that ends a round, and sets r.model: there is a newer model, or none can come.
-func (r *Runner) gate(before tally) condition {
-	base, rule := r.model, r.task.Cloud.Aggregate
-	if r.aggregator != nil {
-		return func(_ context.Context, now *tally) (bool, error) {
-			if now.settled() && !rule.Triggered() {
-				r.aggregator.Aggregate()
+// playDevices plays a round's devices, and returns once their messages are on the shelf.
+func (r *Runner) playDevices(ctx context.Context, number int) (outcome fleet.Outcome, err error) {
+	r.fleet.Progress = func(done, total int) { r.reportProgress(number, Playing, done, total) }
+	err = r.pipeline.carry(ctx, func(ctx context.Context, send func(*fleet.Message) error) (err error) {
+		outcome, err = r.fleet.Play(ctx, number, r.model, func(m *fleet.Message) error {
+			if r.options.Unkeyed {
+				m.Key = ""
 			}
-			r.model, now.cloud = r.aggregator.State()
-			return r.model != base || now.settled() && (rule.Every == 0 || now.cloud.Waiting == 0), nil
-		}
-	}
-	if base == nil {
-		return settled
-	}
-	var changed time.Time
-	var sent uint64 // by then
-	return func(ctx context.Context, now *tally) (bool, error) {
-		if !changed.IsZero() {
-			// The model can be out before the answers to the updates that made it, which belong to this round.
-			sent = cmp.Or(sent, now.flow.Delivered+now.flow.InFlight)
-			return now.flow.InFlight == 0 || now.flow.Delivered >= sent || time.Since(changed) > time.Second, nil
-		}
-		model, err := r.fetchModel(ctx, base)
-		if err != nil {
-			return false, err
-		}
-		if r.model = model; model.Version != base.Version {
-			changed = time.Now()
-			return false, nil
-		}
-		return now.settled() && now.flow.Delivered == before.flow.Delivered, fmt.Errorf("the model at %s is still at version %d", r.task.Cloud.URL, base.Version)
+			return send(m)
+		})
+		return err
+	})
+	return outcome, err
+}
+
+// A condition says whether a wait is over. If the wait is not over and the cloud is to blame, problem says why.
+// A condition gets the flow's totals, and may fill in those of the cloud.
+type condition func(ctx context.Context, now *totals) (over bool, problem error)
+
+func whenSettled(_ context.Context, now *totals) (bool, error) { return now.settled(), nil }
+
+// roundEnd returns the condition that ends a round: there is a newer model, or none can come.
+// The condition keeps r.model up to date.
+func (r *Runner) roundEnd(before totals) condition {
+	switch {
+	case r.aggregator != nil:
+		return r.builtInRoundEnd()
+	case r.model == nil: // The user's service has no model to wait for.
+		return whenSettled
+	default:
+		return r.serviceRoundEnd(before)
 	}
 }
 
-func settled(_ context.Context, now *tally) (bool, error) { return now.settled(), nil }
+// builtInRoundEnd is roundEnd for the built-in cloud.
+func (r *Runner) builtInRoundEnd() condition {
+	base := r.model
+	rule := r.task.Cloud.Aggregate
+	return func(_ context.Context, now *totals) (bool, error) {
+		if now.settled() && !rule.Triggered() { // A rule without a trigger aggregates once all messages are in.
+			r.aggregator.Aggregate()
+		}
+		r.model, now.cloud = r.aggregator.State()
+		if r.model != base {
+			return true, nil
+		}
+		timerWillAggregate := rule.Every != 0 && now.cloud.Waiting != 0
+		return now.settled() && !timerWillAggregate, nil
+	}
+}
 
-// await lets time pass until a condition holds. It gives up if the cloud is the cause of a long standstill.
-func (r *Runner) await(ctx context.Context, round int, before tally, until condition) (now tally, err error) {
-	began := r.link.now()
-	for moved, last := began, before; ; last = now {
-		if now.flow, err = r.link.status(ctx); err != nil {
+// await lets time pass until a condition holds, and returns the totals at that time. It gives up if the cloud is the
+// cause of a long standstill. It reports the progress of a round that began with the totals before.
+func (r *Runner) await(ctx context.Context, round int, before totals, until condition) (now totals, err error) {
+	began := r.pipeline.now()
+	lastHealthy := began
+	lastDelivered := before.flow.Delivered
+	for {
+		if now.flow, err = r.pipeline.status(ctx); err != nil {
 			return now, err
 		}
 		if now.flow.Failed > 0 {
-			return now, fmt.Errorf("the cloud refused a message: %w", r.link.refusal(ctx))
+			return now, fmt.Errorf("the cloud refused a message: %w", r.pipeline.describeFailure(ctx))
 		}
-		over, amiss := until(ctx, &now)
+		over, problem := until(ctx, &now)
 		if over {
 			return now, nil
 		}
-		if !now.settled() {
-			amiss = nil
+
+		problem = blameCloud(&now, problem)
+		if problem == nil || now.flow.Delivered > lastDelivered {
+			lastHealthy = r.pipeline.now()
+		} else if timeout := r.task.Cloud.TimeoutOrDefault(); r.pipeline.now().Sub(lastHealthy) > timeout {
+			return now, fmt.Errorf("gave up on the cloud after %v (cloud.timeout): %w", timeout, problem)
 		}
-		if now.flow.Retrying > 0 || now.flow.InFlight > 0 {
-			amiss = fmt.Errorf("it took no message in that time, and %d are waiting; if it is overrun, lower cloud.connections", now.flow.Shelved+now.flow.InFlight)
-		}
-		if amiss == nil || now.flow.Delivered > last.flow.Delivered {
-			moved = r.link.now()
-		} else if timeout := r.task.Cloud.TimeoutOrDefault(); r.link.now().Sub(moved) > timeout {
-			return now, fmt.Errorf("gave up on the cloud after %v (cloud.timeout): %w", timeout, amiss)
-		}
-		gone := before.flow.Delivered + before.flow.Dropped
-		r.progress(round, Releasing, int(now.flow.Delivered+now.flow.Dropped-gone), int(now.flow.Received-gone))
-		if err := r.link.wait(ctx, r.link.now().Sub(began)); err != nil {
+		lastDelivered = now.flow.Delivered
+
+		goneBefore := before.flow.Delivered + before.flow.Dropped
+		gone := now.flow.Delivered + now.flow.Dropped
+		r.reportProgress(round, Releasing, int(gone-goneBefore), int(now.flow.Received-goneBefore))
+		if err := r.pipeline.wait(ctx, r.pipeline.now().Sub(began)); err != nil {
 			return now, err
 		}
 	}
 }
 
-// drain waits until every message has met its fate, those too that were left for a round which never came.
-func (r *Runner) drain(ctx context.Context, counted tally) (err error) {
-	round := len(r.result.Rounds)
-	if counted, err = r.await(ctx, round, counted, settled); err == nil && !counted.flow.Empty() {
-		if err = r.link.flush(ctx); err == nil {
-			_, err = r.await(ctx, round, counted, settled)
-		}
-	}
-	if err != nil || r.aggregator == nil {
-		return err
-	}
-	if cloud := r.aggregator.Status(); cloud.Version == 0 && cloud.Waiting > 0 && r.task.Cloud.Aggregate.Samples > 0 {
-		return fmt.Errorf("no model was made: the %d updates that came have fewer samples than cloud.aggregate.samples, %d",
-			cloud.Waiting, r.task.Cloud.Aggregate.Samples)
-	}
-	return nil
-}
-
-func (r *Runner) fetchModel(ctx context.Context, known *operator.Model) (*operator.Model, error) {
-	timeout := r.task.Cloud.TimeoutOrDefault()
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v (cloud.timeout)", timeout))
-	defer cancel()
-	model, err := aggregator.FetchModel(ctx, r.web, r.task.Cloud.URL, known)
-	if err == nil && len(model.Weights) != r.task.ModelSize {
-		err = r.task.Locate(strict.Errorf("model_size", "is %d, and the service's model has %d weights", r.task.ModelSize, len(model.Weights)))
-	}
-	return model, err
-}
-
-// fetchFirstModel lets a service have none, unless a built-in operator is to train it.
-func (r *Runner) fetchFirstModel(ctx context.Context) (err error) {
-	r.model, err = r.fetchModel(ctx, nil)
-	trains := slices.ContainsFunc(r.task.Operators, func(op operator.Spec) bool { return op.Is(operator.LogisticRegression) })
-	if errors.Is(err, aggregator.ErrNoModel) && !trains {
+// blameCloud says how the cloud holds a wait up, or returns nil if the wait is only for the strategy.
+// A condition's problem counts only once the flow has settled.
+func blameCloud(now *totals, problem error) error {
+	switch {
+	case now.flow.Retrying > 0 || now.flow.InFlight > 0:
+		return fmt.Errorf("it took no message in that time, and %d are waiting; if it is overrun, lower cloud.connections",
+			now.flow.Shelved+now.flow.InFlight)
+	case now.settled():
+		return problem
+	default:
 		return nil
 	}
+}
+
+// drain waits until every message has met its fate. That includes messages which were left for a round that never came.
+func (r *Runner) drain(ctx context.Context, counted totals) error {
+	round := len(r.result.Rounds)
+	counted, err := r.await(ctx, round, counted, whenSettled)
+	if err != nil || counted.flow.Empty() {
+		return err
+	}
+	if err := r.pipeline.flush(ctx); err != nil {
+		return err
+	}
+	_, err = r.await(ctx, round, counted, whenSettled)
 	return err
+}
+
+// checkModelWasMade fails a run whose built-in cloud never reached its threshold of samples.
+func (r *Runner) checkModelWasMade() error {
+	threshold := r.task.Cloud.Aggregate.Samples
+	if r.aggregator == nil || threshold <= 0 {
+		return nil
+	}
+	if cloud := r.aggregator.Status(); cloud.Version == 0 && cloud.Waiting > 0 {
+		return fmt.Errorf("no model was made: the %d updates that came have fewer samples than cloud.aggregate.samples, %d",
+			cloud.Waiting, threshold)
+	}
+	return nil
 }

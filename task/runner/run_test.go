@@ -94,7 +94,8 @@ func TestWeightsMatchAPlainImplementation(t *testing.T) {
 }
 
 func TestAUCRisesWellAboveChance(t *testing.T) {
-	rounds := tasktest.Succeed(t, tasktest.Small(t, "clock=virtual", "rounds=20", "model_size=65536", "datasets.ads.test_devices=500", "fleet[0].devices=500")).Rounds
+	job := tasktest.Small(t, "clock=virtual", "rounds=20", "model_size=65536", "datasets.ads.test_devices=500", "fleet[0].devices=500")
+	rounds := tasktest.Succeed(t, job).Rounds
 	if first, last := rounds[0], rounds[19]; *last.AUC < 0.67 || *last.AUC < *first.AUC+0.03 || *last.Loss >= *first.Loss {
 		t.Errorf("from %v\nto %v", first, last)
 	}
@@ -139,15 +140,18 @@ func TestWhenRoundsEnd(t *testing.T) {
 		{[]string{"fleet[0].times.logical=2s", "fleet[0].bundles=40", "fleet[0].bundles_per_device=2", "rounds=2"}, "6:100 12:100 12:0"},
 		{[]string{"operators=[{use: payload, with: {compute: 1h}}]", "rounds=1"}, "3600:100 3600:0"},
 	} {
-		result, got := tasktest.Succeed(t, tasktest.Small(t, append(c.changes, "clock=virtual")...)), ""
+		result := tasktest.Succeed(t, tasktest.Small(t, append(c.changes, "clock=virtual")...))
+		got := ""
 		for _, round := range result.Rounds {
 			got += fmt.Sprintf("%.4g:%d ", round.At, round.Updates)
 		}
-		if got += fmt.Sprintf("%.4g:%d", result.Seconds, result.Cloud.Stale); got != c.want {
+		got += fmt.Sprintf("%.4g:%d", result.Seconds, result.Cloud.Stale)
+		if got != c.want {
 			t.Errorf("%v: got %s, want %s", c.changes, got, c.want)
 		}
 	}
-	if _, err := runner.Run(t.Context(), tasktest.Small(t, "cloud.aggregate.samples=3001"), runner.Options{}); err == nil || !strings.Contains(err.Error(), "no model was made") {
+	_, err := runner.Run(t.Context(), tasktest.Small(t, "cloud.aggregate.samples=3001"), runner.Options{})
+	if err == nil || !strings.Contains(err.Error(), "no model was made") {
 		t.Errorf("a threshold out of reach: %v", err)
 	}
 }
@@ -165,14 +169,18 @@ func TestARunGoesOnFromACheckpoint(t *testing.T) {
 		t.Fatal(err)
 	}
 	rest, err := runner.Run(t.Context(), job, runner.Options{Resume: &from})
-	if err != nil || !reflect.DeepEqual(rest.Rounds, whole.Rounds) || !reflect.DeepEqual(rest.Model, whole.Model) || rest.Messages != whole.Messages {
-		t.Errorf("resumed: %+v, %v\nwhole: %+v", rest, err, whole)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !reflect.DeepEqual(rest.Rounds, whole.Rounds) || !reflect.DeepEqual(rest.Model, whole.Model) || rest.Messages != whole.Messages {
+		t.Errorf("resumed: %+v\nwhole: %+v", rest, whole)
 	}
 }
 
 func TestAnyIDCanNameAStoredResult(t *testing.T) {
-	job, long := tasktest.Small(t, "payload=reference", "datasets.ads={csv: ids.csv}", "fleet=[{grade: any, dataset: ads, devices: 5}]"), strings.Repeat("é", 100)
-	if err := os.WriteFile(job.Path("ids.csv"), fmt.Appendf(nil, "device_id,click\n..,1\n../b,0\nAnn Lee,1\n%s1,0\n%[1]s2,1\n", long), 0o600); err != nil {
+	job := tasktest.Small(t, "payload=reference", "datasets.ads={csv: ids.csv}", "fleet=[{grade: any, dataset: ads, devices: 5}]")
+	csv := fmt.Appendf(nil, "device_id,click\n..,1\n../b,0\nAnn Lee,1\n%s1,0\n%[1]s2,1\n", strings.Repeat("é", 100))
+	if err := os.WriteFile(job.Path("ids.csv"), csv, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if result := tasktest.Succeed(t, job); result.Cloud.Updates != 15 {
@@ -181,7 +189,9 @@ func TestAnyIDCanNameAStoredResult(t *testing.T) {
 }
 
 func TestARunLeavesOnlyItsNamedStorage(t *testing.T) {
-	named, unnamed, temporary := tasktest.Small(t, "storage=results", "payload=reference"), tasktest.Small(t, "payload=reference"), t.TempDir()
+	named := tasktest.Small(t, "storage=results", "payload=reference")
+	unnamed := tasktest.Small(t, "payload=reference")
+	temporary := t.TempDir()
 	t.Setenv("TMPDIR", temporary)
 	tasktest.Succeed(t, named)
 	tasktest.Succeed(t, unnamed)

@@ -5,7 +5,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -28,33 +27,40 @@ import (
 
 // Options are the settings of a run that do not belong in a task file. All may be left zero.
 type Options struct {
-	Log    *slog.Logger // the flow's
-	Stderr io.Writer    // gets the error output of operators' programs, from many goroutines
+	// Log is the log of the task's flow, its Ray jobs and its phones.
+	Log *slog.Logger
+	// Stderr gets the error output of operators' programs, from many goroutines.
+	Stderr io.Writer
 	// Progress is called often, and from many goroutines.
 	Progress func(Progress)
+	// Started is called once the devices have been split. Only with Started does the runner keep a [Runner.Snapshot].
+	Started func(*Runner)
 	// Finished is called after each round, with all that is needed to go on from there. An error ends the run.
 	Finished func(Checkpoint) error
-	// Resume begins after the last round of an earlier run of the same task.
+
+	// Resume begins the run after the last round of an earlier run of the same task.
 	Resume *Checkpoint
 	// RunID sets this run's idempotency keys apart from those of other runs. The default is random.
-	// A run that resumes another must be given the same one.
+	// A run that resumes another must be given the same RunID.
 	RunID string
-	// Unkeyed sends messages without keys, so that they are dropped by their places in the round.
+	// Unkeyed sends messages without keys, so that they are dropped by their positions in the round.
 	Unkeyed bool
 
 	// Granted is what a pool has frozen for the run. Without it, the run has this machine or its cluster to itself.
 	Granted alloc.Amounts
-	Phones  PhoneSource
-	Scratch string // where temporary files go; default: the system's folder
-	// Started is called once the devices have been split. With it, the runner keeps a [Runner.Snapshot].
-	Started func(*Runner)
+	// Phones is needed only by a task that plays on phones.
+	Phones PhoneSource
+	// Scratch is where temporary files go. The default is the system's temporary folder.
+	Scratch string
 }
 
 // A Checkpoint is a run between two rounds. It can be stored as JSON.
 type Checkpoint struct {
-	Rounds []Round         `json:"rounds"`
-	Model  *operator.Model `json:"model"`            // nil if the cloud has none
-	Phones []PhoneUse      `json:"phones,omitempty"` // of earlier runs
+	Rounds []Round `json:"rounds"`
+	// Model is nil if the cloud has no model.
+	Model *operator.Model `json:"model"`
+	// Phones is what phones did in the earlier runs that this run resumed.
+	Phones []PhoneUse `json:"phones,omitempty"`
 }
 
 // Progress says how far a stage of a round has come.
@@ -75,22 +81,25 @@ type Runner struct {
 	task     *task.Task
 	options  Options
 	log      *slog.Logger
-	scratch  string // a temporary folder
+	scratch  string // This temporary folder is removed when the run ends.
 	deferred []func()
 
-	data       *task.Data
-	fleet      *fleet.Fleet
-	strategy   *strategy.Strategy
-	link       link
-	aggregator *aggregator.Aggregator // nil with the user's own service
-	web        *http.Transport        // to that
+	data     *task.Data
+	fleet    *fleet.Fleet
+	strategy *strategy.Strategy
+	pipeline pipeline
 
-	gateway *ray.Gateway // nil until a grade needs it
-	teams   []*phoneTeam
-	watch   *watch // nil unless Options.Started is set
+	// A run has either aggregator, the built-in cloud, or a transport to the user's own service.
+	aggregator *aggregator.Aggregator
+	transport  *http.Transport
 
-	model  *operator.Model
-	began  time.Time // by the link's clock
+	gateway    *ray.Gateway // This is nil until a grade needs Ray.
+	phoneTeams []*phoneTeam
+	tracker    *tracker // This is nil unless Options.Started is set.
+
+	model *operator.Model
+	// began is when the first round began, by the pipeline's clock. Pauses between resumed runs do not count.
+	began  time.Time
 	result *Result
 }
 
@@ -103,19 +112,27 @@ func Run(ctx context.Context, t *task.Task, o Options) (*Result, error) {
 		return nil, err
 	}
 	err := r.playRounds(ctx)
-	return r.conclude(ctx, err), err
+	return r.completeResult(ctx, err), err
 }
 
 func newRunner(t *task.Task, o Options) *Runner {
-	return &Runner{task: t, options: o, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))}
+	r := &Runner{task: t, options: o, log: o.Log}
+	if r.log == nil {
+		r.log = slog.New(slog.DiscardHandler)
+	}
+	return r
 }
 
+// Defer has cleanup called when the run ends. The last function to be deferred is called first.
+func (r *Runner) Defer(cleanup func()) { r.deferred = append(r.deferred, cleanup) }
+
 func (r *Runner) close() {
-	for _, do := range slices.Backward(r.deferred) {
-		do()
+	for _, cleanup := range slices.Backward(r.deferred) {
+		cleanup()
 	}
 }
 
+// openData loads the task's datasets, unless that has been done.
 func (r *Runner) openData(ctx context.Context) (err error) {
 	if r.data == nil {
 		r.data, err = r.task.OpenData(ctx)
@@ -123,84 +140,118 @@ func (r *Runner) openData(ctx context.Context) (err error) {
 	return err
 }
 
-// Defer has do called when the run ends. The last to be deferred is called first.
-func (r *Runner) Defer(do func()) { r.deferred = append(r.deferred, do) }
-
-func (r *Runner) open(ctx context.Context) (err error) {
+// open starts all that the rounds need: the data, the cloud, the pipeline and the executors.
+func (r *Runner) open(ctx context.Context) error {
 	t := r.task
-	f, s, err := t.CompileFlow()
+	taskFlow, compiled, err := t.CompileFlow()
 	if err != nil {
 		return t.Locate(err)
 	}
+	r.strategy = compiled
 	if err := r.openData(ctx); err != nil {
 		return err
 	}
 	if r.scratch, err = os.MkdirTemp(r.options.Scratch, "deviceflow-task-"); err != nil {
 		return err
 	}
-	r.Defer(func() { _ = os.RemoveAll(r.scratch) }) // there is nobody left to tell
+	r.Defer(func() { _ = os.RemoveAll(r.scratch) }) // There is nobody left to tell of a failure.
 
-	from := cmp.Or(r.options.Resume, &Checkpoint{})
-	r.strategy, r.result = s, newResult(t, s, r.data, from.Rounds)
+	var from Checkpoint
+	if r.options.Resume != nil {
+		from = *r.options.Resume
+	}
+	r.result = r.newResult(from.Rounds)
 	r.result.Phones = from.Phones
 	r.fleet = &fleet.Fleet{
-		Grades: r.data.Grades, Seed: t.Seed, Sample: t.Sample, Order: t.Order, InOrder: t.Order != fleet.Random,
+		Grades:  r.data.Grades,
+		Seed:    t.Seed,
+		Sample:  t.Sample,
+		Order:   t.Order,
+		InOrder: t.Order != fleet.Random,
 		Encoder: fleet.Encoder{Task: t.ID, Format: t.Cloud.FormatOrDefault()},
+	}
+	if err := r.openStorage(ctx); err != nil {
+		return err
 	}
 	if err := r.openCloud(ctx, from.Model); err != nil {
 		return err
 	}
+
 	elapsed := time.Duration(r.result.Seconds * float64(time.Second))
 	if t.Clock == task.Virtual {
-		r.link, err = r.openVirtualLink(ctx, f, elapsed)
+		r.pipeline, err = r.openVirtualPipeline(ctx, taskFlow, elapsed)
 	} else {
-		r.link, err = r.openRealLink(ctx, f)
+		r.pipeline, err = r.openRealPipeline(ctx, taskFlow)
 	}
 	if err != nil {
 		return err
 	}
-	if err := r.staff(ctx); err != nil {
+	if err := r.assignDevices(ctx); err != nil {
 		return err
 	}
 	if err := r.awaitPhones(); err != nil {
 		return err
 	}
-	r.began = r.link.now().Add(-elapsed)
-	r.startWatch()
+	r.began = r.pipeline.now().Add(-elapsed)
+	if r.options.Started != nil {
+		r.startTracker()
+		r.options.Started(r)
+	}
 	return nil
 }
 
-// openCloud opens the storage, and gets the first model from the user's service or gives it to the built-in one.
-func (r *Runner) openCloud(ctx context.Context, model *operator.Model) (err error) {
-	t := r.task
-	if t.Payload == task.Reference {
-		if r.fleet.Encoder.Storage, err = blob.Open(ctx, cmp.Or(t.StorageLocation(), r.scratchStorage())); err != nil {
-			return t.Locate(strict.At("storage", err))
-		}
-		r.Defer(func() { _ = r.fleet.Encoder.Storage.Close() }) // every object was complete when it was put
+// openStorage opens the storage that devices put their results in, if the task sends only notices of them.
+func (r *Runner) openStorage(ctx context.Context) error {
+	if r.task.Payload != task.Reference {
+		return nil
 	}
+	location := r.task.StorageLocation()
+	if location == "" {
+		location = r.scratchStorage()
+	}
+	storage, err := blob.Open(ctx, location)
+	if err != nil {
+		return r.task.Locate(strict.At("storage", err))
+	}
+	r.Defer(func() { _ = storage.Close() }) // Every object was complete when it was put.
+	r.fleet.Encoder.Storage = storage
+	return nil
+}
+
+// scratchStorage is the storage of a task that names none.
+func (r *Runner) scratchStorage() string { return filepath.Join(r.scratch, "storage") }
+
+// openCloud gets the first model from the user's own service, or starts the built-in cloud.
+// The built-in cloud goes on from the model of a resumed run, if there is one.
+func (r *Runner) openCloud(ctx context.Context, resumed *operator.Model) error {
+	t := r.task
 	if t.Cloud.URL != "" {
-		r.web = &http.Transport{}
-		r.Defer(r.web.CloseIdleConnections)
+		r.transport = &http.Transport{}
+		r.Defer(r.transport.CloseIdleConnections)
 		return r.fetchFirstModel(ctx)
 	}
-	r.model = cmp.Or(model, &operator.Model{Weights: make([]float32, t.ModelSize)})
+	r.model = resumed
+	if r.model == nil {
+		r.model = &operator.Model{Weights: make([]float32, t.ModelSize)}
+	}
 	r.aggregator = aggregator.New(aggregator.Options{
-		Rule: t.Cloud.Aggregate, Model: r.model, Storage: r.fleet.Encoder.Storage,
+		Rule:    t.Cloud.Aggregate,
+		Model:   r.model,
+		Storage: r.fleet.Encoder.Storage,
 		Received: func(round int) {
 			if round == 1 {
-				r.result.Arrivals = append(r.result.Arrivals, r.link.now())
+				r.result.Arrivals = append(r.result.Arrivals, r.pipeline.now())
 			}
 		},
 	})
 	return nil
 }
 
-func (r *Runner) scratchStorage() string { return filepath.Join(r.scratch, "storage") }
-
-func (r *Runner) progress(round int, stage string, done, total int) {
-	r.watch.enter(round, stage)
+func (r *Runner) reportProgress(round int, stage string, done, total int) {
+	if r.tracker != nil {
+		r.tracker.enterStage(round, stage)
+	}
 	if r.options.Progress != nil {
-		r.options.Progress(Progress{round, stage, done, total})
+		r.options.Progress(Progress{Round: round, Stage: stage, Done: done, Total: total})
 	}
 }

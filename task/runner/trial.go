@@ -1,125 +1,151 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/phones"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/ray"
-	"github.com/simdc/deviceflow/task"
 )
 
-// trialTime is how long a trial plays for, unless one device takes longer.
-const trialTime = 200 * time.Millisecond
+const (
+	// trialTime is about how long a trial plays for, unless one device takes longer.
+	trialTime = 200 * time.Millisecond
+	// maxTrialDevices ends a trial of devices that take next to no time.
+	maxTrialDevices = 100_000
+)
 
-// time measures those of the grade's times that matter and that the task does not give.
-// A task that gives β and no λ means that λ is zero.
-func (c *crew) time(ctx context.Context) error {
-	if c.Times.Logical == 0 && c.Slots() > 0 {
-		logical, err := c.logical(ctx)
-		if err != nil {
+// measureTimes runs trials for the grade's times that matter and that the task does not give.
+// A task that gives a phone's time and no start-up time means that phones start at once.
+func (w *gradeWorkers) measureTimes(ctx context.Context) error {
+	if w.Times.Logical == 0 && w.Slots() > 0 {
+		if err := w.measureServers(ctx); err != nil {
 			return err
 		}
-		players := c.players
-		if team, ok := logical.(*ray.Team); ok {
-			players = max(team.Assemble(ctx), 1) // with none, the trial says why
-		}
-		if c.Times.Logical, err = c.trial(ctx, logical, players); err != nil {
-			return err
-		}
-		c.measured = append(c.measured, "logical")
 	}
-	if c.Times.Phone > 0 || c.Phones+c.Benchmark == 0 {
+	if w.Times.Phone > 0 || w.Phones+w.Benchmark == 0 {
 		return nil
 	}
-	if c.runner.options.Phones == nil {
-		return c.runner.task.Locate(strict.At(task.EntryKey(c.index), errors.New("there is no phone to time: give --phones, or its times, as in times: {phone: 140ms, startup: 8.8s}")))
+	if w.runner.options.Phones == nil {
+		return w.entryError("there is no phone to time: give --phones, or its times, as in times: {phone: 140ms, startup: 8.8s}")
 	}
-	return c.timePhones(ctx)
+	return w.measurePhones(ctx)
 }
 
-func (c *crew) timePhones(ctx context.Context) error {
+func (w *gradeWorkers) measureServers(ctx context.Context) error {
+	servers, err := w.serverExecutor()
+	if err != nil {
+		return err
+	}
+	concurrency := w.concurrency
+	if team, ok := servers.(*ray.Team); ok {
+		concurrency = max(team.Assemble(ctx), 1) // If no worker has started, the trial says why.
+	}
+	if w.Times.Logical, err = w.trial(ctx, servers, concurrency); err != nil {
+		return err
+	}
+	w.measured = append(w.measured, "logical")
+	return nil
+}
+
+func (w *gradeWorkers) measurePhones(ctx context.Context) error {
 	began := time.Now()
-	executor, players, err := c.trialPhones(ctx)
+	executor, concurrency, err := w.trialPhones(ctx)
 	if err != nil {
 		return err
 	}
 	startup := time.Since(began)
-	c.Times.Phone, err = c.trial(ctx, executor, players)
+	w.Times.Phone, err = w.trial(ctx, executor, concurrency)
 	if team, ok := executor.(*phoneTeam); ok {
-		if c.simulated = team.use().Simulated; c.Phones == 0 {
-			team.close(ctx) // it is wanted as a benchmark phone
+		w.simulated = team.use().Simulated
+		if w.Phones == 0 {
+			team.close(ctx) // The phone is wanted as a benchmark phone.
 		}
 	}
-	if running := c.runner.fleet != nil; running && errors.Is(err, phones.ErrNoneLeft) && c.Slots() > 0 {
-		c.Phones, c.Logical = 0, nil // the servers take over, as they would in a round
+
+	roundsFollow := w.runner.fleet != nil // Allocate opens no fleet.
+	if roundsFollow && errors.Is(err, phones.ErrNoneLeft) && w.Slots() > 0 {
+		// The servers take over, as they would in a round.
+		w.Phones = 0
+		w.Logical = nil
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	if c.Times.Startup == 0 {
-		c.Times.Startup, c.measured = startup, append(c.measured, "startup")
+	if w.Times.Startup == 0 {
+		w.Times.Startup = startup
+		w.measured = append(w.measured, "startup")
 	}
-	c.measured = append(c.measured, "phone")
+	w.measured = append(w.measured, "phone")
 	return nil
 }
 
-// trialPhones returns the computing phones or, if the grade has none, one that will be measured later.
-func (c *crew) trialPhones(ctx context.Context) (fleet.Executor, int, error) {
-	if c.Phones > 0 {
-		team, err := c.computing(ctx)
-		return team, c.Phones, err
+// trialPhones returns the phones for a trial, and their number. They are the grade's computing phones.
+// A grade that has only benchmark phones uses one of those.
+func (w *gradeWorkers) trialPhones(ctx context.Context) (fleet.Executor, int, error) {
+	if w.Phones > 0 {
+		team, err := w.computingPhones(ctx)
+		return team, w.Phones, err
 	}
-	phone, err := c.openPhones(ctx, 1, false)
+	phone, err := w.openPhones(ctx, 1, false)
 	return phone, 1, err
 }
 
-// trial returns how long a device takes while all the players are busy. It plays round 0, and sends nothing.
-func (c *crew) trial(ctx context.Context, e fleet.Executor, players int) (time.Duration, error) {
-	r := c.runner
-	if err := r.openData(ctx); err != nil {
+// trial returns how long one device takes on an executor that plays concurrency devices at once.
+func (w *gradeWorkers) trial(ctx context.Context, e fleet.Executor, concurrency int) (time.Duration, error) {
+	if err := w.runner.openData(ctx); err != nil {
 		return 0, err
 	}
-	job := fleet.Job{Model: r.model, Seed: r.task.Seed, Grade: r.data.Grades[c.index]}
-	play := func(n int) (took time.Duration, err error) {
-		job.Devices = make([]int, n)
-		for i := range job.Devices {
-			job.Devices[i] = job.Grade.First + i%job.Grade.Devices
-		}
-		var played atomic.Bool
-		var failure atomic.Pointer[error]
-		began := time.Now()
-		err = e.Play(ctx, job, func(result fleet.Result) {
-			if result.Err != nil {
-				failure.Store(&result.Err)
-			} else {
-				played.Store(true)
-			}
-		})
-		if err = cmp.Or(context.Cause(ctx), err); err == nil && !played.Load() && n > job.Grade.Tolerate {
-			err = *failure.Load()
-		}
+	concurrency = min(concurrency, w.Devices)
+	// The first devices are not timed, since programs start with them.
+	if _, err := w.timeDevices(ctx, e, concurrency); err != nil {
+		return 0, err
+	}
+	for perSlot := 1; ; perSlot *= 4 {
+		devices := perSlot * concurrency
+		took, err := w.timeDevices(ctx, e, devices)
 		if err != nil {
-			return 0, fmt.Errorf("the trial of grade %s: %w", c.Name, err)
+			return 0, err
 		}
-		return time.Since(began), nil
+		if took > trialTime/4 || devices > maxTrialDevices {
+			return max(took/time.Duration(perSlot), 1), nil
+		}
+	}
+}
+
+// timeDevices plays n of the grade's devices in round 0, which sends nothing, and returns how long that took.
+// It fails if all the devices do, unless the grade tolerates so many failures.
+func (w *gradeWorkers) timeDevices(ctx context.Context, e fleet.Executor, n int) (time.Duration, error) {
+	r := w.runner
+	grade := r.data.Grades[w.index]
+	job := fleet.Job{Model: r.model, Seed: r.task.Seed, Grade: grade, Devices: make([]int, n)}
+	for i := range job.Devices {
+		job.Devices[i] = grade.First + i%grade.Devices
 	}
 
-	players = min(players, c.Devices)
-	if _, err := play(players); err != nil { // programs start with their first device
-		return 0, err
-	}
-	for each := 1; ; each *= 4 {
-		took, err := play(each * players)
-		if err != nil || took > trialTime/4 || each*players > 1e5 {
-			return max(took/time.Duration(each), 1), err
+	var anySucceeded atomic.Bool
+	var lastFailure atomic.Pointer[error]
+	began := time.Now()
+	err := e.Play(ctx, job, func(result fleet.Result) {
+		if result.Err != nil {
+			lastFailure.Store(&result.Err)
+		} else {
+			anySucceeded.Store(true)
 		}
+	})
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
 	}
+	if err == nil && !anySucceeded.Load() && n > grade.Tolerate {
+		err = *lastFailure.Load()
+	}
+	if err != nil {
+		return 0, fmt.Errorf("the trial of grade %s: %w", w.Name, err)
+	}
+	return time.Since(began), nil
 }

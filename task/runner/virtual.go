@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -18,27 +17,39 @@ import (
 // epoch is when the virtual clock starts: a Thursday, at midnight.
 var epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// pageLetters is how many letters of one instant are appended together.
-const pageLetters = 256
+// pageMessages is how many messages of one instant are appended to the shelf together.
+const pageMessages = 256
 
-// A virtualLink is the flow's dispatcher and the aggregator, with no sockets and no waiting.
-type virtualLink struct {
+// A virtualPipeline is the [pipeline] of the virtual clock. It calls the flow's dispatcher and the aggregator
+// directly, with no sockets, and moves its clock from one event to the next in place of waiting.
+type virtualPipeline struct {
 	clock      time.Time
 	shelf      shelf.Shelf
+	bodies     *bodyStore
 	dispatcher *dispatcher.Virtual
 	aggregator *aggregator.Aggregator
-	every      time.Duration // of the aggregator's timer
-	ticked     time.Duration // when that last fired, from the epoch
 
-	page    shelf.Draft
-	bodies  *spool // the shelf holds only their tickets
-	refused error
+	// tickInterval is the period of the aggregator's timer, or zero if it has none.
+	tickInterval time.Duration
+	// lastTick is when that timer last fired, counted from the epoch.
+	lastTick time.Duration
+
+	// page has the messages that have not been appended yet.
+	page shelf.Draft
+	// firstFailure says why the first message that failed did so.
+	firstFailure error
 }
 
-func (r *Runner) openVirtualLink(ctx context.Context, f flow.Flow, elapsed time.Duration) (_ *virtualLink, err error) {
-	v := &virtualLink{
-		clock: epoch.Add(elapsed), ticked: elapsed, aggregator: r.aggregator, every: time.Duration(r.task.Cloud.Aggregate.Every),
-		bodies: &spool{path: filepath.Join(r.scratch, "bodies"), room: spoolRoom},
+// openVirtualPipeline starts the clock at elapsed, which is not zero if the run resumes another.
+func (r *Runner) openVirtualPipeline(ctx context.Context, f flow.Flow, elapsed time.Duration) (_ *virtualPipeline, err error) {
+	v := &virtualPipeline{
+		clock:        epoch.Add(elapsed),
+		aggregator:   r.aggregator,
+		tickInterval: time.Duration(r.task.Cloud.Aggregate.Every),
+		lastTick:     elapsed,
+	}
+	if v.bodies, err = openBodyStore(filepath.Join(r.scratch, "bodies"), inlineBudget); err != nil {
+		return nil, err
 	}
 	r.Defer(v.bodies.close)
 	if v.shelf, err = memory.NewWithClock(v.now).Shelf(ctx, f.ID); err != nil {
@@ -49,49 +60,64 @@ func (r *Runner) openVirtualLink(ctx context.Context, f flow.Flow, elapsed time.
 	if err != nil {
 		return nil, err
 	}
-	v.dispatcher, err = dispatcher.NewVirtual(ctx, core, v.shelf,
-		func(job *dispatcher.Job) dispatcher.Outcome { return v.deliver(ctx, job.Message) })
+	deliver := func(job *dispatcher.Job) dispatcher.Outcome { return v.deliver(ctx, job.Message) }
+	if v.dispatcher, err = dispatcher.NewVirtual(ctx, core, v.shelf, deliver); err != nil {
+		return nil, err
+	}
 	r.fleet.InOrder = true
-	return v, err
+	return v, nil
 }
 
-func (v *virtualLink) now() time.Time { return v.clock }
+func (v *virtualPipeline) now() time.Time { return v.clock }
 
-func (v *virtualLink) deliver(ctx context.Context, m *shelf.Message) dispatcher.Outcome {
-	body, err := v.bodies.get(m.Body)
+// deliver hands a message to the aggregator.
+func (v *virtualPipeline) deliver(ctx context.Context, m *shelf.Message) dispatcher.Outcome {
+	body, err := v.bodies.take(ctx, m)
 	if err == nil {
 		_, err = v.aggregator.Receive(ctx, body)
 	}
-	if err != nil {
-		v.refused = cmp.Or(v.refused, err)
-		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err}
+	if err == nil {
+		return dispatcher.Outcome{Fate: dispatcher.Delivered}
 	}
-	return dispatcher.Outcome{Fate: dispatcher.Delivered}
+	if v.firstFailure == nil {
+		v.firstFailure = err
+	}
+	return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err}
 }
 
-func (v *virtualLink) refusal(context.Context) error { return v.refused }
+func (v *virtualPipeline) describeFailure(context.Context) error { return v.firstFailure }
 
-func (v *virtualLink) carry(ctx context.Context, produce producer) error {
+func (v *virtualPipeline) carry(ctx context.Context, produce producer) error {
 	began := v.clock
-	err := produce(ctx, func(l *fleet.Message) error {
-		if at := began.Add(l.After); at.After(v.clock) || v.page.Count == pageLetters {
-			if err := cmp.Or(v.shelve(ctx), v.advance(ctx, at)); err != nil {
-				return err
-			}
-		}
-		ticket, err := v.bodies.put(l.Body)
-		m := shelf.Message{Key: []byte(l.Key), Device: []byte(l.Device), Body: ticket[:], Size: int64(len(l.Body))}
-		v.page = shelf.Draft{Data: m.Encode(v.page.Data), Count: v.page.Count + 1, Weight: v.page.Weight + m.Weight()}
-		return err
-	})
+	err := produce(ctx, func(sent *fleet.Message) error { return v.receive(ctx, sent, began.Add(sent.After)) })
 	if err != nil {
 		return err
 	}
-	return v.shelve(ctx)
+	return v.appendPage(ctx)
 }
 
-// shelve appends the letters that have gathered, and lets go of those that may leave at once.
-func (v *virtualLink) shelve(ctx context.Context) error {
+// receive adds a device's message to the page of the instant at which it is sent.
+func (v *virtualPipeline) receive(ctx context.Context, sent *fleet.Message, at time.Time) error {
+	if at.After(v.clock) || v.page.Count == pageMessages {
+		if err := v.appendPage(ctx); err != nil {
+			return err
+		}
+		if err := v.advance(ctx, at); err != nil {
+			return err
+		}
+	}
+	m := shelf.Message{Key: []byte(sent.Key), Device: []byte(sent.Device)}
+	if err := v.bodies.attach(ctx, &m, sent.Body); err != nil {
+		return err
+	}
+	v.page.Data = m.Encode(v.page.Data)
+	v.page.Count++
+	v.page.Weight += m.Weight()
+	return nil
+}
+
+// appendPage puts the messages that have gathered on the shelf, and delivers those that may leave at once.
+func (v *virtualPipeline) appendPage(ctx context.Context) error {
 	if v.page.Count == 0 {
 		return nil
 	}
@@ -107,75 +133,102 @@ func (v *virtualLink) shelve(ctx context.Context) error {
 	return err
 }
 
-// status also empties the spool, when no message needs it.
-func (v *virtualLink) status(ctx context.Context) (dispatcher.Status, error) {
+// status also frees the stored bodies, if the shelf is empty.
+func (v *virtualPipeline) status(ctx context.Context) (dispatcher.Status, error) {
 	status, err := v.dispatcher.Status(ctx, v.clock)
 	if err == nil && status.Empty() {
-		v.bodies.clear()
+		err = v.bodies.clear(ctx)
 	}
 	return status, err
 }
 
-func (v *virtualLink) closeRound(ctx context.Context) error {
-	return v.after(ctx, v.dispatcher.Close(ctx, v.clock))
-}
-
-func (v *virtualLink) flush(ctx context.Context) error {
-	return v.after(ctx, v.dispatcher.Flush(ctx, v.clock))
-}
-
-// after gives a command its effect.
-func (v *virtualLink) after(ctx context.Context, err error) error {
-	if err = cmp.Or(err, v.dispatcher.Store(ctx)); err == nil {
-		_, err = v.dispatcher.Settle(ctx, v.clock)
+func (v *virtualPipeline) closeRound(ctx context.Context) error {
+	if err := v.dispatcher.Close(ctx, v.clock); err != nil {
+		return err
 	}
+	return v.applyCommand(ctx)
+}
+
+func (v *virtualPipeline) flush(ctx context.Context) error {
+	if err := v.dispatcher.Flush(ctx, v.clock); err != nil {
+		return err
+	}
+	return v.applyCommand(ctx)
+}
+
+// applyCommand gives the dispatcher's last command its effect: it commits, and delivers what has become due.
+func (v *virtualPipeline) applyCommand(ctx context.Context) error {
+	if err := v.dispatcher.Store(ctx); err != nil {
+		return err
+	}
+	_, err := v.dispatcher.Settle(ctx, v.clock)
 	return err
 }
 
-// step moves the clock to the next event and carries that out, if it comes before limit, which may be zero.
-// Messages that are due at a tick of the aggregator's timer come before the tick.
-func (v *virtualLink) step(ctx context.Context, wake, limit time.Time) (next time.Time, moved bool, err error) {
-	at, ticking := wake, false
-	if v.every > 0 && v.aggregator.Status().Waiting > 0 {
-		from := max(v.clock.Sub(epoch), v.ticked+1)
-		if tick := epoch.Add((from + v.every - 1) / v.every * v.every); wake.IsZero() || tick.Before(wake) {
-			at, ticking = tick, true
-		}
+// nextTick returns when the aggregator's timer will next make a model, or the zero time if nothing waits for it.
+func (v *virtualPipeline) nextTick() time.Time {
+	if v.tickInterval <= 0 || v.aggregator.Status().Waiting == 0 {
+		return time.Time{}
 	}
-	if at.IsZero() || !limit.IsZero() && !at.Before(limit) {
+	earliest := max(v.clock.Sub(epoch), v.lastTick+1)
+	ticks := (earliest + v.tickInterval - 1) / v.tickInterval // This rounds up.
+	return epoch.Add(ticks * v.tickInterval)
+}
+
+// step moves the clock to the next event and carries that event out. An event is a tick of the aggregator's timer, or
+// the time wake, when the dispatcher has work. At the same instant, the dispatcher goes first.
+//
+// step does not move if there is no event before limit. A zero wake or limit means that there is none.
+// It returns the dispatcher's new time to wake.
+func (v *virtualPipeline) step(ctx context.Context, wake, limit time.Time) (nextWake time.Time, moved bool, err error) {
+	tick := v.nextTick()
+	tickIsNext := !tick.IsZero() && (wake.IsZero() || tick.Before(wake))
+	at := wake
+	if tickIsNext {
+		at = tick
+	}
+	pastLimit := !limit.IsZero() && !at.Before(limit)
+	if at.IsZero() || pastLimit {
 		return wake, false, nil
 	}
-	if v.clock = at; ticking {
-		v.ticked = at.Sub(epoch)
+
+	v.clock = at
+	if tickIsNext {
+		v.lastTick = at.Sub(epoch)
 		v.aggregator.Aggregate()
 		return wake, true, nil
 	}
-	next, err = v.dispatcher.Settle(ctx, at)
-	return next, err == nil, cmp.Or(err, ctx.Err())
+	if nextWake, err = v.dispatcher.Settle(ctx, at); err != nil {
+		return nextWake, false, err
+	}
+	return nextWake, true, ctx.Err()
 }
 
-// advance sets the clock forward to a time, with all that happens before it.
-func (v *virtualLink) advance(ctx context.Context, to time.Time) error {
+// advance sets the clock forward to a time, and carries out all events before that time.
+func (v *virtualPipeline) advance(ctx context.Context, to time.Time) error {
 	wake, err := v.dispatcher.Settle(ctx, v.clock)
-	for moved := true; moved && err == nil; {
+	moved := true
+	for moved && err == nil {
 		wake, moved, err = v.step(ctx, wake, to)
 	}
 	v.clock = to
 	return err
 }
 
-func (v *virtualLink) wait(ctx context.Context, _ time.Duration) error {
-	before := v.aggregator.Status().Version
+// wait carries out events until there is a new model, or the dispatcher has nothing more to do.
+func (v *virtualPipeline) wait(ctx context.Context, _ time.Duration) error {
+	version := v.aggregator.Status().Version
 	wake, err := v.dispatcher.Settle(ctx, v.clock)
-	for steps := 0; err == nil; steps++ {
-		var moved bool
-		if wake, moved, err = v.step(ctx, wake, time.Time{}); err == nil && !moved && steps == 0 {
-			return errors.New("messages remain that the strategy will never release")
-		}
-		// With its last message gone, the flow has settled: the caller must see that before any tick.
-		if v.aggregator.Status().Version != before || wake.IsZero() {
-			break
-		}
+	if err != nil {
+		return err
+	}
+	wake, moved, err := v.step(ctx, wake, time.Time{})
+	if err == nil && !moved {
+		return errors.New("messages remain that the strategy will never release")
+	}
+	// A zero wake means that the last message has gone. The caller must see that before any further tick.
+	for err == nil && !wake.IsZero() && v.aggregator.Status().Version == version {
+		wake, _, err = v.step(ctx, wake, time.Time{})
 	}
 	return err
 }

@@ -1,0 +1,171 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
+)
+
+const (
+	// inlineBudget is how many bytes of bodies the virtual clock's messages may carry in memory.
+	// The shelf can hold them twice for a while, when delayed messages move from its log to its index.
+	inlineBudget = 128 << 20
+	// maxInlineBody is the largest body, in bytes, that a message carries. The shelf copies a message several
+	// times, which for a larger body costs more time and memory than a reference does.
+	maxInlineBody = 4 << 10
+	// bodyBlobSize is the size, in bytes, at which the bodies that have gathered in memory are stored as a blob.
+	// Bodies that are delivered before so many gather never reach the disk.
+	bodyBlobSize = 16 << 20
+	// maxOpenBlobs is how many blobs stay open for reading, since delays have bodies read in no order.
+	maxOpenBlobs = 128
+)
+
+// A bodyStore lets a round on the virtual clock be larger than memory. Messages carry small bodies until a budget is
+// used up. All other messages are [shelf.Large], and their bodies go to a blob folder.
+//
+// A file for each of millions of small bodies would be far too slow, so bodies are stored end to end, and cut into
+// blobs between two bodies. The serial of a large message's origin counts the bytes that come before its body.
+type bodyStore struct {
+	folder *blob.Folder
+	budget int
+	inline int // This counts the bytes that undelivered messages carry.
+
+	// blobStarts has the position of each blob's first byte, in ascending order. A blob is named by that position.
+	blobStarts []uint64
+	// unstored has the bodies that follow the last blob, from the position unstoredStart.
+	unstored      []byte
+	unstoredStart uint64
+
+	// open has the blobs that are open. Each blob takes the slot of its index, modulo the number of slots.
+	open   [maxOpenBlobs]openBlob
+	buffer []byte
+}
+
+// An openBlob is a slot for a blob that is being read. The slot is free if file is nil.
+type openBlob struct {
+	file  blobFile
+	index int
+}
+
+func (b *openBlob) close() {
+	if b.file != nil {
+		_ = b.file.Close() // The file was only read.
+		b.file = nil
+	}
+}
+
+// A blobFile is an object of a [blob.Folder].
+type blobFile interface {
+	io.ReaderAt
+	io.Closer
+}
+
+func openBodyStore(dir string, budget int) (*bodyStore, error) {
+	folder, err := blob.OpenFolder(dir, blob.Scratch)
+	if err != nil {
+		return nil, err
+	}
+	return &bodyStore{folder: folder, budget: budget}, nil
+}
+
+func bodyBlobName(start uint64) string { return strconv.FormatUint(start, 10) }
+
+// attach gives m a body: the bytes themselves, or a reference to a copy of them.
+func (s *bodyStore) attach(ctx context.Context, m *shelf.Message, body []byte) error {
+	m.Size = int64(len(body))
+	if len(body) <= maxInlineBody && s.inline+len(body) <= s.budget {
+		m.Kind = shelf.Inline
+		m.Body = body
+		s.inline += len(body)
+		return nil
+	}
+
+	m.Kind = shelf.Large
+	m.Origin.Serial = s.unstoredStart + uint64(len(s.unstored))
+	s.unstored = append(s.unstored, body...)
+	if len(s.unstored) < bodyBlobSize {
+		return nil
+	}
+	if err := blob.Write(ctx, s.folder, bodyBlobName(s.unstoredStart), s.unstored); err != nil {
+		return err
+	}
+	s.blobStarts = append(s.blobStarts, s.unstoredStart)
+	s.unstoredStart += uint64(len(s.unstored))
+	s.unstored = s.unstored[:0]
+	return nil
+}
+
+// take returns the body of a message that is being delivered. The body is valid until the next call of any method.
+func (s *bodyStore) take(ctx context.Context, m *shelf.Message) ([]byte, error) {
+	if m.Kind == shelf.Inline {
+		s.inline -= len(m.Body)
+		return m.Body, nil
+	}
+	position := m.Origin.Serial
+	if position >= s.unstoredStart {
+		return s.unstored[position-s.unstoredStart:][:m.Size], nil
+	}
+
+	index, startsBlob := slices.BinarySearch(s.blobStarts, position)
+	if !startsBlob {
+		index--
+	}
+	file, err := s.blobAt(ctx, index)
+	if err != nil {
+		return nil, err
+	}
+	s.buffer = slices.Grow(s.buffer[:0], int(m.Size))[:m.Size]
+	_, err = file.ReadAt(s.buffer, int64(position-s.blobStarts[index]))
+	return s.buffer, err
+}
+
+// blobAt returns the blob with an index in blobStarts. The store closes it later.
+func (s *bodyStore) blobAt(ctx context.Context, index int) (blobFile, error) {
+	slot := &s.open[index%maxOpenBlobs]
+	if slot.file != nil && slot.index == index {
+		return slot.file, nil
+	}
+	slot.close()
+	object, _, err := s.folder.Open(ctx, bodyBlobName(s.blobStarts[index]))
+	if err != nil {
+		return nil, err
+	}
+	file, ok := object.(blobFile)
+	if !ok {
+		return nil, errors.Join(errors.New("a blob of bodies cannot be read in part"), object.Close())
+	}
+	*slot = openBlob{file: file, index: index}
+	return file, nil
+}
+
+func (s *bodyStore) closeBlobs() {
+	for i := range min(len(s.blobStarts), maxOpenBlobs) {
+		s.open[i].close()
+	}
+}
+
+// clear frees all bodies, including those of dropped messages. Call it only when the shelf is empty.
+func (s *bodyStore) clear(ctx context.Context) error {
+	s.closeBlobs()
+	for _, start := range s.blobStarts {
+		if err := s.folder.Delete(ctx, bodyBlobName(start)); err != nil {
+			return err
+		}
+	}
+	s.inline = 0
+	s.blobStarts = s.blobStarts[:0]
+	s.unstored = s.unstored[:0]
+	s.unstoredStart = 0
+	return nil
+}
+
+// close leaves the blobs, which go with the run's scratch folder.
+func (s *bodyStore) close() {
+	s.closeBlobs()
+	_ = s.folder.Close() // Nothing in the folder is needed any more.
+}

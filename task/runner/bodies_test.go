@@ -1,0 +1,50 @@
+package runner
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/shelf"
+)
+
+func TestBodiesPastTheBudgetComeBackFromBlobs(t *testing.T) {
+	s := expect.Must(openBodyStore(t.TempDir(), 100_000))
+	defer s.close()
+	random := rand.New(rand.NewPCG(1, 1))
+	for _, shuffled := range []bool{true, false, false} {
+		messages := make([]shelf.Message, 300)
+		bodies := make([][]byte, len(messages))
+		for i := range messages {
+			size := 1 + random.IntN(maxInlineBody/2)
+			if i%2 == 1 {
+				size *= 150
+			}
+			bodies[i] = bytes.Repeat([]byte{byte(i), byte(random.Uint32())}, size)
+			if err := s.attach(t.Context(), &messages[i], bodies[i]); err != nil || s.inline > s.budget {
+				t.Fatalf("%d bytes are in memory: %v", s.inline, err)
+			}
+		}
+		if messages[0].Kind != shelf.Inline || len(s.blobStarts) < 2 {
+			t.Fatalf("the first message is of kind %d, and there are %d blobs", messages[0].Kind, len(s.blobStarts))
+		}
+
+		order := random.Perm(len(messages))
+		if !shuffled {
+			slices.Sort(order)
+		}
+		for _, i := range order {
+			if got, err := s.take(t.Context(), &messages[i]); err != nil || !bytes.Equal(got, bodies[i]) {
+				t.Fatalf("got %d bytes for %d: %v", len(got), len(bodies[i]), err)
+			}
+		}
+		if err := s.clear(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if left := expect.Must(s.folder.Names()); len(left) > 0 {
+			t.Fatalf("the blobs %v are left", left)
+		}
+	}
+}
