@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,36 +14,53 @@ import (
 	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/sim/ray"
 )
 
 // Check says what is wrong with the task, and where. It reads no dataset, and starts nothing.
 func (t *Task) Check() error {
-	err := cmp.Or(t.checkTop(), t.checkParts(), strict.At("cloud", t.checkCloud()), t.checkPayload())
-	if err == nil {
-		err = t.checkResources()
+	// Each check may rely on those before it.
+	checks := []func() error{t.checkTopLevel, t.checkLists, t.checkCloud, t.checkPayload, t.checkResources, t.checkFlow}
+	for _, check := range checks {
+		if err := check(); err != nil {
+			return t.Locate(err)
+		}
 	}
-	if err == nil {
-		_, _, err = t.CompileFlow()
+	return nil
+}
+
+// firstError picks from the results of checks that are independent of each other, and have all been made.
+func firstError(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
 	}
-	return t.Locate(err)
+	return nil
 }
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 func checkName(key, name string) error {
 	if !validName.MatchString(name) {
-		return strict.Errorf(key, "a name is 1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit, not %.70q", name)
+		const rule = "1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit"
+		return strict.Errorf(key, "a name is %s, not %.70q", rule, name)
 	}
 	return nil
 }
 
-func oneOf[T ~string](key string, value T, choices ...T) error {
-	if !slices.Contains(choices, value) {
-		return strict.Errorf(key, "must be one of %s, not %.40q", strings.ReplaceAll(strings.Trim(fmt.Sprint(choices), "[]"), " ", ", "), value)
+func checkOneOf[T ~string](key string, value T, choices ...T) error {
+	if slices.Contains(choices, value) {
+		return nil
 	}
-	return nil
+	var words []string
+	for _, choice := range choices {
+		words = append(words, string(choice))
+	}
+	return strict.Errorf(key, "must be one of %s, not %.40q", strings.Join(words, ", "), value)
 }
 
+// CheckRange returns an error at key unless value is from least to most.
 func CheckRange(key string, value, least, most int) error {
 	if value < least || value > most {
 		return strict.Errorf(key, "must be from %d to %d, not %d", least, most, value)
@@ -52,26 +68,27 @@ func CheckRange(key string, value, least, most int) error {
 	return nil
 }
 
-func (t *Task) checkTop() error {
+func (t *Task) checkTopLevel() error {
 	switch {
-	case !(t.Sample > 0 && t.Sample <= 1):
+	case !(t.Sample > 0 && t.Sample <= 1): // This form refuses NaN too.
 		return strict.Errorf("sample", "is the share of devices in each round, above 0 and at most 1 (0.1 is 10%%), not %v", t.Sample)
-	case t.Duration < 0 || t.Duration > 0 && t.Rounds == 1:
+	case t.Duration < 0, t.Duration > 0 && t.Rounds == 1:
 		return strict.Errorf("duration", "must be positive, and needs `rounds`, the most that may begin within it")
 	case t.Clock == Virtual && t.Ray != "":
 		return strict.Errorf("ray", "needs `clock: real`")
 	}
-	return cmp.Or(
+	return firstError(
 		checkName("id", t.ID),
 		CheckRange("priority", t.Priority, 0, 10),
 		CheckRange("rounds", t.Rounds, 1, 1_000_000),
 		CheckRange("model_size", t.ModelSize, 2, operator.MaxModelSize),
-		oneOf("clock", t.Clock, Real, Virtual),
-		oneOf("order", t.Order, fleet.Orders...),
+		checkOneOf("clock", t.Clock, Real, Virtual),
+		checkOneOf("order", t.Order, fleet.Orders...),
 	)
 }
 
-func (t *Task) checkParts() (err error) {
+// checkLists checks the operators, the datasets and the fleet.
+func (t *Task) checkLists() error {
 	switch {
 	case len(t.Operators) == 0:
 		return strict.Errorf("operators", "are missing: say what each device runs, as in [{use: logistic-regression}]")
@@ -81,58 +98,78 @@ func (t *Task) checkParts() (err error) {
 		return strict.Errorf("fleet", "is missing: list its grades, as in [{grade: high, dataset: ads, devices: 500}]")
 	}
 	for i, op := range t.Operators {
-		err = cmp.Or(err, strict.At(fmt.Sprintf("operators[%d]", i), op.Check()))
+		if err := op.Check(); err != nil {
+			return strict.At(fmt.Sprintf("operators[%d]", i), err)
+		}
 	}
 	for _, name := range t.datasetNames() {
-		err = cmp.Or(err, checkName("datasets."+name, name), strict.At("datasets."+name, t.Datasets[name].Check()))
+		if err := checkName("datasets."+name, name); err != nil {
+			return err
+		}
+		if err := t.Datasets[name].Check(); err != nil {
+			return strict.At("datasets."+name, err)
+		}
 	}
 	for i, e := range t.Fleet {
-		err = cmp.Or(err, strict.At(EntryKey(i), t.checkEntry(e)))
+		if err := t.checkEntry(e); err != nil {
+			return strict.At(EntryKey(i), err)
+		}
 	}
-	if err == nil && t.Devices() > MaxDevices {
-		err = strict.Errorf("fleet", "has %d devices, and the limit is %d", t.Devices(), MaxDevices)
+	if t.Devices() > MaxDevices {
+		return strict.Errorf("fleet", "has %d devices, and the limit is %d", t.Devices(), MaxDevices)
 	}
-	return err
+	return nil
 }
-
-// EntryKey is the place of a fleet entry in a task file.
-func EntryKey(i int) string { return fmt.Sprintf("fleet[%d]", i) }
 
 func (t *Task) datasetNames() []string { return slices.Sorted(maps.Keys(t.Datasets)) }
 
 func (t *Task) checkEntry(e Entry) error {
-	switch _, known := t.Datasets[e.Dataset]; {
+	_, known := t.Datasets[e.Dataset]
+	switch {
 	case !known:
-		return strict.Errorf("dataset", "there is no dataset %.70q; did you mean %q?", e.Dataset, strict.Nearest(e.Dataset, t.datasetNames()))
-	case t.Clock == Virtual && e.Phones+e.BenchmarkPhones > 0:
+		nearest := strict.Nearest(e.Dataset, t.datasetNames())
+		return strict.Errorf("dataset", "there is no dataset %.70q; did you mean %q?", e.Dataset, nearest)
+	case t.Clock == Virtual && e.usesPhones():
 		return errors.New("phones need `clock: real`")
 	case min(e.Times.Logical, e.Times.Phone, e.Times.Startup) < 0:
 		return strict.Errorf("times", "cannot be negative")
 	}
-	return cmp.Or(
+	return firstError(
 		checkName("grade", e.Grade),
 		CheckRange("devices", e.Devices, 1, MaxDevices),
 		CheckRange("tolerate", e.Tolerate, 0, MaxDevices),
-		CheckRange("bundles", *cmp.Or(e.Bundles, new(0)), 0, MaxDevices),
+		CheckRange("bundles", e.namedBundles(), 0, MaxDevices),
 		CheckRange("bundles_per_device", e.BundlesPerDevice, 0, MaxDevices),
 		CheckRange("phones", e.Phones, 0, MaxDevices),
 		CheckRange("benchmark_phones", e.BenchmarkPhones, 0, MaxDevices),
 	)
 }
 
-func (t *Task) checkCloud() error {
-	c := t.Cloud
-	err := cmp.Or(strict.At("aggregate", c.Aggregate.Check()), oneOf("format", c.FormatOrDefault(), aggregator.JSON, aggregator.Binary))
-	switch {
-	case c.Timeout < 0:
+func (t *Task) checkCloud() error { return strict.At("cloud", t.Cloud.check(t.Clock)) }
+
+func (c Cloud) check(clock Clock) error {
+	if c.Timeout < 0 {
 		return strict.Errorf("timeout", "must be positive, not %v", c.Timeout)
-	case c.Connections < 0 || c.Connections > 1<<16:
-		return CheckRange("connections", c.Connections, 1, 1<<16)
-	case err != nil || c.URL == "":
+	}
+	if c.Connections != 0 {
+		if err := CheckRange("connections", c.Connections, 1, 1<<16); err != nil {
+			return err
+		}
+	}
+	if err := c.Aggregate.Check(); err != nil {
+		return strict.At("aggregate", err)
+	}
+	if err := checkOneOf("format", c.FormatOrDefault(), aggregator.JSON, aggregator.Binary); err != nil {
 		return err
-	case c.Aggregate != aggregator.Rule{}:
+	}
+	if c.URL == "" {
+		return nil
+	}
+
+	if c.Aggregate != (aggregator.Rule{}) {
 		return strict.Errorf("aggregate", "sets the built-in cloud; the service at url decides for itself")
-	case t.Clock == Virtual:
+	}
+	if clock == Virtual {
 		return strict.Errorf("url", "needs `clock: real`: another service cannot follow the virtual clock")
 	}
 	address, err := upstream.Parse(c.URL)
@@ -143,11 +180,49 @@ func (t *Task) checkCloud() error {
 }
 
 func (t *Task) checkPayload() error {
-	switch {
-	case t.Payload == Inline && t.Storage != "":
+	if t.Payload == Inline && t.Storage != "" {
 		return strict.Errorf("storage", "needs `payload: reference`")
-	case t.Payload == Reference && t.Storage == "" && (t.Cloud.URL != "" || t.Ray != ""):
+	}
+	spansMachines := t.Cloud.URL != "" || t.Ray != "" // A temporary folder would then be out of reach.
+	if t.Payload == Reference && t.Storage == "" && spansMachines {
 		return strict.Errorf("storage", "is missing: give a folder or a bucket that the devices and the cloud service can both reach")
 	}
-	return cmp.Or(oneOf("payload", t.Payload, Inline, Reference), strict.At("storage", blob.Check(t.Storage)))
+	if err := checkOneOf("payload", t.Payload, Inline, Reference); err != nil {
+		return err
+	}
+	return strict.At("storage", blob.Check(t.Storage))
+}
+
+// checkResources checks what the task says about where it runs.
+func (t *Task) checkResources() error {
+	inRange := func(amount float64) bool { return amount >= 0.001 && amount <= 1e6 }
+	switch b := t.Bundle; {
+	case b.CPU != 0 && !inRange(b.CPU):
+		return strict.Errorf("bundle.cpu", "must be from 0.001 to 1,000,000 cores, not %v", b.CPU)
+	case b.GPU != 0 && !inRange(b.GPU):
+		return strict.Errorf("bundle.gpu", "must be 0, or from 0.001 to 1,000,000 cards, not %v", b.GPU)
+	case b.Memory != 0 && b.Memory < 1e6:
+		return strict.Errorf("bundle.memory", "must be 1MB or more, not %v; write its unit, as in 2GB", b.Memory)
+	}
+	if t.Ray != "" {
+		if _, err := ray.ParseCluster(t.Ray); err != nil {
+			return strict.At("ray", err)
+		}
+	}
+
+	grades, err := t.grades()
+	if err != nil {
+		return err
+	}
+	// Whether a split exists does not depend on the size of the machine, so one slot will do for each flexible grade.
+	for _, g := range t.flexibleGrades(grades) {
+		g.Bundles = g.PerDevice
+	}
+	_, err = BestSplit(grades)
+	return err
+}
+
+func (t *Task) checkFlow() error {
+	_, _, err := t.CompileFlow()
+	return err
 }

@@ -2,7 +2,6 @@ package task
 
 import (
 	"context"
-
 	"time"
 
 	"github.com/simdc/deviceflow/internal/strict"
@@ -16,42 +15,69 @@ const scoredDevices = 1000
 
 // Data is a task's datasets, dealt out to its fleet.
 type Data struct {
-	Grades      []*fleet.Grade // one for each entry, without its Shares
-	Test, Train []*operator.Rows
+	// Grades has a grade for each fleet entry. The runner fills in their Shares.
+	Grades []*fleet.Grade
+	// Test has the rows of each dataset's held-out devices, and TestDevices counts those devices.
+	Test        []*operator.Rows
 	TestDevices int
+	// Train has the rows of some of each grade's own devices.
+	Train []*operator.Rows
 }
 
-// OpenData loads the datasets that the fleet uses. Entries that share one get different devices of it.
+// OpenData loads the datasets that the fleet uses. Entries that share a dataset get different devices of it.
 func (t *Task) OpenData(ctx context.Context) (*Data, error) {
-	d, needed := &Data{}, map[string]int{}
+	d := &Data{}
+	dealt := map[string]int{} // This counts the devices of each dataset that entries have taken.
 	for _, e := range t.Fleet {
-		pace := fleet.Pace{Takes: t.deviceTime(e), AtOnce: e.Slots()}
-		d.Grades = append(d.Grades, &fleet.Grade{Name: e.Grade, Dataset: e.Dataset, First: needed[e.Dataset], Devices: e.Devices, Tolerate: e.Tolerate, Pace: pace})
-		needed[e.Dataset] += e.Devices
+		d.Grades = append(d.Grades, &fleet.Grade{
+			Name:     e.Grade,
+			Dataset:  e.Dataset,
+			First:    dealt[e.Dataset],
+			Devices:  e.Devices,
+			Tolerate: e.Tolerate,
+			Pace:     fleet.Pace{Takes: t.deviceTime(e), AtOnce: e.Slots()},
+		})
+		dealt[e.Dataset] += e.Devices
 	}
-	sets, all := map[string]*dataset.Set{}, int64(t.Devices())
+
+	sets := map[string]*dataset.Set{}
+	fleetSize := int64(t.Devices())
 	for _, g := range d.Grades {
 		if sets[g.Dataset] == nil {
-			spec := t.Datasets[g.Dataset]
-			if spec.CSV != "" {
-				spec.CSV = t.Path(spec.CSV)
+			set, err := t.openDataset(ctx, g.Dataset, dealt[g.Dataset])
+			if err != nil {
+				return nil, err
 			}
-			set, err := spec.Open(ctx, dataset.Options{Name: g.Dataset, Devices: needed[g.Dataset], ModelSize: t.ModelSize, Seed: t.Seed})
-			if ctx.Err() != nil {
-				return nil, context.Cause(ctx)
-			} else if err != nil {
-				return nil, t.Locate(strict.At("datasets."+g.Dataset, err))
-			}
-			sets[g.Dataset], d.Test, d.TestDevices = set, append(d.Test, &set.Test), d.TestDevices+set.TestDevices
+			sets[g.Dataset] = set
+			d.Test = append(d.Test, &set.Test)
+			d.TestDevices += set.TestDevices
 		}
 		g.Data = sets[g.Dataset].Source
-		scored := min(g.Devices, max(1, int(int64(scoredDevices)*int64(g.Devices)/all)))
-		d.Train = append(d.Train, new(dataset.Gather(g.Data, scored, func(i int) int { return g.First + i })))
+
+		// Each grade is scored in proportion to its size.
+		share := int(scoredDevices * int64(g.Devices) / fleetSize)
+		rows := dataset.Gather(g.Data, min(max(share, 1), g.Devices), func(i int) int { return g.First + i })
+		d.Train = append(d.Train, &rows)
 	}
 	return d, nil
 }
 
-// deviceTime returns how long one logical device is said to take.
+func (t *Task) openDataset(ctx context.Context, name string, devices int) (*dataset.Set, error) {
+	spec := t.Datasets[name]
+	if spec.CSV != "" {
+		spec.CSV = t.Path(spec.CSV)
+	}
+	set, err := spec.Open(ctx, dataset.Options{Name: name, Devices: devices, ModelSize: t.ModelSize, Seed: t.Seed})
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if err != nil {
+		return nil, t.Locate(strict.At("datasets."+name, err))
+	}
+	return set, nil
+}
+
+// deviceTime returns how long one logical device takes, by what the task file says.
 func (t *Task) deviceTime(e Entry) (total time.Duration) {
 	if e.Times.Logical > 0 {
 		return time.Duration(e.Times.Logical)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -14,59 +15,50 @@ import (
 	"github.com/simdc/deviceflow/sim/ray"
 )
 
-// checkResources checks what the task says of where it runs.
-func (t *Task) checkResources() (err error) {
-	switch b := t.Bundle; {
-	case b.CPU != 0 && !(b.CPU >= 0.001 && b.CPU <= 1e6):
-		return strict.Errorf("bundle.cpu", "must be from 0.001 to 1,000,000 cores, not %v", b.CPU)
-	case b.GPU != 0 && !(b.GPU >= 0.001 && b.GPU <= 1e6):
-		return strict.Errorf("bundle.gpu", "must be 0, or from 0.001 to 1,000,000 cards, not %v", b.GPU)
-	case b.Memory != 0 && b.Memory < 1e6:
-		return strict.Errorf("bundle.memory", "must be 1MB or more, not %v; write its unit, as in 2GB", b.Memory)
-	case t.Ray != "":
-		_, err = ray.ParseCluster(t.Ray)
-	}
-	if err != nil {
-		return strict.At("ray", err)
-	}
-	// Whether there is a split does not depend on how large a machine is.
-	grades, err := t.grades(func(e Entry) int { return e.perDevice() })
-	if err == nil {
-		_, err = BestSplit(grades)
-	}
-	return err
-}
+// A bundle has these resources, unless the task says otherwise.
+const (
+	defaultBundleCPU    = 1
+	defaultBundleMemory = 1e9 // bytes
+)
 
-func (e *Entry) perDevice() int { return max(e.BundlesPerDevice, 1) }
-
-// Cluster is empty for this machine.
+// Cluster returns the task's Ray cluster. It is empty if the task runs on this machine.
 func (t *Task) Cluster() ray.Cluster {
 	if t.Ray == "" {
 		return ""
 	}
-	c, _ := ray.ParseCluster(t.Ray) // it has been checked
-	return c
+	cluster, _ := ray.ParseCluster(t.Ray) // Check has parsed it before.
+	return cluster
 }
 
-// BundleResources returns the resources of n bundles.
+// BundleResources returns the resources of n of the task's bundles.
 func (t *Task) BundleResources(n int) ray.Resources {
-	b, times := t.Bundle, float64(n)
-	return ray.Resources{CPU: times * cmp.Or(b.CPU, 1), Memory: times * float64(cmp.Or(b.Memory, 1e9)), GPU: times * b.GPU}
+	cpu := cmp.Or(t.Bundle.CPU, defaultBundleCPU)
+	memory := cmp.Or(t.Bundle.Memory, defaultBundleMemory)
+	return ray.Resources{CPU: float64(n) * cpu, Memory: float64(n) * float64(memory), GPU: float64(n) * t.Bundle.GPU}
 }
 
-// grades returns the fleet as alloc takes it. An entry that names no bundles gets what fallback says.
-func (t *Task) grades(fallback func(Entry) int) ([]alloc.Grade, error) {
+// grades returns the devices of one round as package alloc takes them. An entry that names no bundles has none yet.
+func (t *Task) grades() ([]alloc.Grade, error) {
 	grades := make([]alloc.Grade, len(t.Fleet))
 	for i, e := range t.Fleet {
 		g := alloc.Grade{
-			Name: e.Grade, Devices: fleet.Sampled(t.Sample, e.Devices),
-			Benchmark: e.BenchmarkPhones, Bundles: *cmp.Or(e.Bundles, new(fallback(e))), PerDevice: e.perDevice(), Phones: e.Phones,
-			Times: alloc.Times{Logical: time.Duration(e.Times.Logical), Phone: time.Duration(e.Times.Phone), Startup: time.Duration(e.Times.Startup)},
+			Name:      e.Grade,
+			Devices:   fleet.Sampled(t.Sample, e.Devices),
+			Benchmark: e.BenchmarkPhones,
+			Bundles:   e.namedBundles(),
+			PerDevice: e.bundlesPerDevice(),
+			Phones:    e.Phones,
+			Times: alloc.Times{
+				Logical: time.Duration(e.Times.Logical),
+				Phone:   time.Duration(e.Times.Phone),
+				Startup: time.Duration(e.Times.Startup),
+			},
 		}
 		if e.Logical != nil {
 			logical, err := e.Logical.Of(max(g.Devices-g.Benchmark, 0))
 			if err != nil {
-				return nil, strict.Errorf(EntryKey(i)+".logical", "must be a number of devices, such as 200, or a share, such as 75%%, not %.40q", *e.Logical)
+				return nil, strict.Errorf(EntryKey(i)+".logical",
+					"must be a number of devices, such as 200, or a share, such as 75%%, not %.40q", *e.Logical)
 			}
 			g.Logical = &logical
 		}
@@ -75,16 +67,37 @@ func (t *Task) grades(fallback func(Entry) int) ([]alloc.Grade, error) {
 	return grades, nil
 }
 
+// flexibleGrades picks the grades whose entries name no bundles. Such a grade takes what there is.
+func (t *Task) flexibleGrades(grades []alloc.Grade) (flexible []*alloc.Grade) {
+	for i, e := range t.Fleet {
+		if e.Bundles == nil {
+			flexible = append(flexible, &grades[i])
+		}
+	}
+	return flexible
+}
+
+// BestSplit is [alloc.Best] for the grades of a task's fleet. Its error names the fleet entry that is at fault.
+func BestSplit(grades []alloc.Grade) (alloc.Plan, error) {
+	plan, err := alloc.Best(grades)
+	if fault, ok := errors.AsType[*alloc.GradeError](err); ok {
+		err = strict.At(EntryKey(fault.Index), fault.Err)
+	}
+	return plan, err
+}
+
 // A Demand is what a task takes while it runs.
 type Demand struct {
-	Need    alloc.Amounts
-	Slack   alloc.Slack   // what entries without bundles take only because it is there
-	Cluster alloc.Amounts // the capacity of its Ray cluster, if it has one
-
+	Need alloc.Amounts
+	// Slack is the part of Need that entries without bundles take only because it is there.
+	Slack alloc.Slack
+	// Cluster is the capacity of the task's Ray cluster, if it has one.
+	Cluster alloc.Amounts
+	// Grades has a grade for each fleet entry, with the bundles that it gets.
 	Grades []alloc.Grade
 }
 
-// Demand works out what the task takes of a machine with so much capacity, or of its Ray cluster.
+// Demand works out what the task takes of a machine with the given capacity, or of the task's Ray cluster.
 func (t *Task) Demand(ctx context.Context, machine alloc.Amounts) (Demand, error) {
 	if t.Ray == "" {
 		return t.DemandWithin(machine)
@@ -94,95 +107,109 @@ func (t *Task) Demand(ctx context.Context, machine alloc.Amounts) (Demand, error
 		return Demand{}, err
 	}
 	for i, e := range t.Fleet {
-		if err := t.BundleResources(e.perDevice()).Check(); err != nil && (e.Bundles == nil || e.Slots() > 0) {
+		if err := t.checkDeviceFits(e, nodes); err != nil {
 			return Demand{}, t.Locate(strict.At(EntryKey(i), err))
 		}
-		worker := t.Cluster().Amounts(t.BundleResources(e.perDevice()))
-		fits := func(node ray.Resources) bool { return t.Cluster().Amounts(node).Covers(worker) }
-		if (e.Bundles == nil || e.Slots() > 0) && !slices.ContainsFunc(nodes, fits) {
-			return Demand{}, t.Locate(strict.Errorf(EntryKey(i), "none of the %d nodes of %s is large enough for one device, which needs %v",
-				len(nodes), t.Cluster(), t.BundleResources(e.perDevice())))
-		}
 	}
+
 	capacity := t.Cluster().Amounts(nodes...)
 	d, err := t.DemandWithin(capacity)
+	if err != nil {
+		return d, err
+	}
 	d.Cluster = capacity
 	onCluster := maps.Clone(d.Need)
 	maps.DeleteFunc(onCluster, func(r alloc.Resource, _ int64) bool { return r.Kind == alloc.Phones })
-	if short := capacity.Lacks(onCluster); short != nil {
-		return d, t.Locate(strict.Errorf("fleet", "could never fit, even alone: %w", short))
+	if err := capacity.Lacks(onCluster); err != nil {
+		return d, t.Locate(strict.Errorf("fleet", "could never fit, even alone: %w", err))
 	}
-	return d, err
+	return d, nil
 }
 
-// DemandWithin gives the entries that name no bundles what there is, but no more than their devices can use.
-// A run calls it again with what it was granted, and then stays within that.
-func (t *Task) DemandWithin(capacity alloc.Amounts) (Demand, error) {
-	grades, err := t.grades(func(Entry) int { return 0 })
-	d := Demand{Need: alloc.Amounts{}, Grades: grades}
-	if err != nil {
-		return d, t.Locate(err)
+// checkDeviceFits refuses an entry whose logical devices no node of a Ray cluster could play.
+func (t *Task) checkDeviceFits(e Entry, nodes []ray.Resources) error {
+	if e.Bundles != nil && e.Slots() <= 0 {
+		return nil // The entry plays only on phones.
 	}
-	bundle, named := t.Cluster().Amounts(t.BundleResources(1)), 0
-	var open []*alloc.Grade
-	for i, e := range t.Fleet {
-		if named += grades[i].Bundles; e.Bundles == nil {
-			open = append(open, &grades[i])
+	device := t.BundleResources(e.bundlesPerDevice())
+	if err := device.Check(); err != nil {
+		return err
+	}
+	cluster := t.Cluster()
+	for _, node := range nodes {
+		if cluster.Amounts(node).Covers(cluster.Amounts(device)) {
+			return nil
 		}
+	}
+	return fmt.Errorf("none of the %d nodes of %s is large enough for one device, which needs %v", len(nodes), cluster, device)
+}
+
+// DemandWithin works out what the task takes of a capacity, and asks no cluster. The entries that name no bundles
+// get what there is, but no more than their devices can use.
+//
+// A run calls DemandWithin again with what it was granted, and then stays within that.
+func (t *Task) DemandWithin(capacity alloc.Amounts) (Demand, error) {
+	grades, err := t.grades()
+	if err != nil {
+		return Demand{}, t.Locate(err)
+	}
+	d := Demand{Need: alloc.Amounts{}, Grades: grades}
+	named := 0
+	for _, e := range t.Fleet {
+		named += e.namedBundles()
 		d.Need.Add(alloc.Amounts{alloc.PhonesOf(e.Grade): int64(e.Phones + e.BenchmarkPhones)}, 1)
 	}
-	share := takeTurns
+
+	share := shareMachine
 	if t.Ray != "" {
-		share = divide
+		share = shareCluster
 	}
-	least := share(open, named, 0)
-	total := share(open, named, capacity.Holds(bundle))
-	if d.Need.Add(bundle, total); total > least {
+	flexible := t.flexibleGrades(grades)
+	bundle := t.Cluster().Amounts(t.BundleResources(1))
+	least := share(flexible, named, 0)
+	total := share(flexible, named, capacity.Holds(bundle)) // This call is last, so the grades keep its bundles.
+	d.Need.Add(bundle, total)
+	if total > least {
 		d.Slack = alloc.Slack{Bundle: bundle, Count: total - least}
 	}
 	return d, nil
 }
 
-// useful is how many bundles would play all of a grade's devices at once.
-func useful(g *alloc.Grade) int { return g.Devices * g.PerDevice }
+// usefulBundles returns how many bundles would play all of a grade's devices at once.
+func usefulBundles(g *alloc.Grade) int { return g.Devices * g.PerDevice }
 
-// give gives a grade the whole slots that are in so many bundles and of use to it, and at least one.
-func give(g *alloc.Grade, bundles int) {
-	g.Bundles = max(min(bundles, useful(g))/g.PerDevice, 1) * g.PerDevice
+// offerBundles gives a grade as many whole slots as the offered bundles make and it can use, but at least one slot.
+func offerBundles(g *alloc.Grade, offered int) {
+	slots := min(offered, usefulBundles(g)) / g.PerDevice
+	g.Bundles = max(slots, 1) * g.PerDevice
 }
 
-// takeTurns gives each open grade all of a machine that holds so many bundles, since they can share its cores.
-// It returns what the task takes, with the bundles that other grades have named.
-func takeTurns(open []*alloc.Grade, named, holds int) (total int) {
+// shareMachine offers all of a machine's available bundles to each flexible grade, since the grades can take turns
+// on its cores. It returns the number of bundles that the task takes, given that other grades have named some.
+func shareMachine(flexible []*alloc.Grade, named, available int) (total int) {
 	total = named
-	for _, g := range open {
-		give(g, holds)
+	for _, g := range flexible {
+		offerBundles(g, available)
 		total = max(total, g.Bundles)
 	}
 	return total
 }
 
-// divide is takeTurns for a cluster, where each job keeps its own bundles.
-func divide(open []*alloc.Grade, named, holds int) (total int) {
-	slices.SortStableFunc(open, func(a, b *alloc.Grade) int { return cmp.Compare(useful(a), useful(b)) })
-	kept := 0 // one slot for each grade that is still to come
-	for _, g := range open {
-		kept += g.PerDevice
+// shareCluster is like shareMachine, but divides the bundles, since each Ray job keeps its own.
+// Small grades go first, so that larger ones get what they leave.
+func shareCluster(flexible []*alloc.Grade, named, available int) (total int) {
+	slices.SortStableFunc(flexible, func(a, b *alloc.Grade) int { return cmp.Compare(usefulBundles(a), usefulBundles(b)) })
+	reserved := 0 // These bundles make one slot for each grade that is still to come.
+	for _, g := range flexible {
+		reserved += g.PerDevice
 	}
 	total = named
-	for i, g := range open {
-		kept -= g.PerDevice
-		give(g, min((holds-total)/(len(open)-i), holds-total-kept))
+	for i, g := range flexible {
+		reserved -= g.PerDevice
+		left := available - total
+		equalShare := left / (len(flexible) - i)
+		offerBundles(g, min(equalShare, left-reserved))
 		total += g.Bundles
 	}
 	return total
-}
-
-// BestSplit is [alloc.Best], with errors placed in the task file.
-func BestSplit(grades []alloc.Grade) (alloc.Plan, error) {
-	p, err := alloc.Best(grades)
-	if fault, ok := errors.AsType[*alloc.GradeError](err); ok {
-		err = strict.At(EntryKey(fault.Index), fault.Err)
-	}
-	return p, err
 }

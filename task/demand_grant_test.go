@@ -19,7 +19,11 @@ func TestWhatIsGrantedIsWhatWasNeeded(t *testing.T) {
 		some := *base
 		some.Fleet = nil
 		for i := range rapid.IntRange(1, 3).Draw(t, "grades") {
-			e := task.Entry{Grade: fmt.Sprint(i), Devices: rapid.IntRange(1, 9).Draw(t, "devices"), BundlesPerDevice: rapid.IntRange(0, 3).Draw(t, "k")}
+			e := task.Entry{
+				Grade:            fmt.Sprint(i),
+				Devices:          rapid.IntRange(1, 9).Draw(t, "devices"),
+				BundlesPerDevice: rapid.IntRange(0, 3).Draw(t, "k"),
+			}
 			e.Bundles = rapid.Ptr(rapid.IntRange(3, 9), true).Draw(t, "bundles")
 			some.Fleet = append(some.Fleet, e)
 		}

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,11 +9,10 @@ import (
 
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/phones"
-	"github.com/simdc/deviceflow/sim/operator"
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// AllFiles returns the paths of all files that a run of the task reads, as they are written. Some may be empty.
+// AllFiles returns the paths of all files that a run of the task reads, as they are written. Some paths may be empty.
 func (t *Task) AllFiles() []string {
 	paths := append(t.ProgramFiles(), t.phoneFiles()...)
 	for _, e := range t.Fleet {
@@ -23,8 +21,8 @@ func (t *Task) AllFiles() []string {
 	return append(paths, t.strategyFiles()...)
 }
 
-// DataFiles returns the paths of the files that a task file has the server itself read, as they are
-// written. It reads none of them. A file that cannot be decoded names none.
+// DataFiles takes the text of a task file, and returns the paths that the server itself would read for it, as they
+// are written. It opens no file. A text that cannot be decoded names none.
 func DataFiles(text []byte) []string {
 	t := New()
 	if _, err := strict.Decode("", text, t); err != nil {
@@ -42,6 +40,7 @@ func DataFiles(text []byte) []string {
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 
+// strategyFiles returns the paths of the strategy's tables, such as a trace.
 func (t *Task) strategyFiles() (paths []string) {
 	_, _ = t.Strategy.WithFiles(func(f *strategy.File) error {
 		paths = append(paths, f.Path)
@@ -59,6 +58,7 @@ func (t *Task) ProgramFiles() []string {
 	return paths
 }
 
+// filesAmong returns the arguments of a command that name existing files.
 func (t *Task) filesAmong(arguments []string) []string {
 	return slices.DeleteFunc(slices.Clone(arguments), func(argument string) bool {
 		info, err := os.Stat(t.Path(argument))
@@ -66,22 +66,24 @@ func (t *Task) filesAmong(arguments []string) []string {
 	})
 }
 
-// phoneFiles returns the files that the operators need for phones, for every ABI that has one.
+// phoneFiles returns the files that the operators need for phones, including a binary's build for each ABI.
 func (t *Task) phoneFiles() (paths []string) {
-	if !slices.ContainsFunc(t.Fleet, func(e Entry) bool { return e.Phones+e.BenchmarkPhones > 0 }) {
+	if !slices.ContainsFunc(t.Fleet, func(e Entry) bool { return e.usesPhones() }) {
 		return nil
 	}
 	for _, op := range t.Operators {
-		form := cmp.Or(op.Phone, &operator.OnPhone{})
-		paths = slices.Concat(paths, form.Files, []string{form.APK}, t.filesAmong(form.Script))
-		if len(form.Binary) > 0 {
-			paths = append(paths, t.filesAmong(phones.ForEachArch(form.Binary[0]))...)
+		if op.Phone == nil {
+			continue
+		}
+		paths = slices.Concat(paths, op.Phone.Files, []string{op.Phone.APK}, t.filesAmong(op.Phone.Script))
+		if len(op.Phone.Binary) > 0 {
+			paths = append(paths, t.filesAmong(phones.ForEachArch(op.Phone.Binary[0]))...)
 		}
 	}
 	return paths
 }
 
-// CheckFiles refuses a task whose data or programs are not here. It reads none of them.
+// CheckFiles refuses a task whose data or programs are not on this machine. It reads no file.
 func (t *Task) CheckFiles() error {
 	for _, e := range t.Fleet {
 		if path := t.Datasets[e.Dataset].CSV; path != "" {
@@ -102,16 +104,21 @@ func (t *Task) CheckPrograms() error {
 		if len(op.Run) == 0 {
 			continue
 		}
-		program, err := op.Run[0], error(nil)
-		if filepath.Base(program) != program {
-			program, err = filepath.Abs(t.Path(program))
-		}
-		if err == nil {
-			_, err = exec.LookPath(program)
-		}
-		if err != nil {
-			return strict.Errorf(fmt.Sprintf("operators[%d].run", i), "%w; give the program and its arguments as a list, as in [python3, train.py]", err)
+		if err := t.findProgram(op.Run[0]); err != nil {
+			key := fmt.Sprintf("operators[%d].run", i)
+			return strict.Errorf(key, "%w; give the program and its arguments as a list, as in [python3, train.py]", err)
 		}
 	}
 	return nil
+}
+
+// findProgram looks for a bare name on the PATH, and for any other name from the task's folder.
+func (t *Task) findProgram(name string) (err error) {
+	if filepath.Base(name) != name {
+		if name, err = filepath.Abs(t.Path(name)); err != nil {
+			return err
+		}
+	}
+	_, err = exec.LookPath(name)
+	return err
 }

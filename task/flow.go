@@ -17,15 +17,24 @@ import (
 // CompileFlow returns the task's flow, which lacks only its upstream, and the flow's strategy.
 func (t *Task) CompileFlow() (flow.Flow, *strategy.Strategy, error) {
 	f := flow.Flow{
-		ID: t.ID, Seed: &t.Seed, Strategy: t.Strategy, MaxRate: t.MaxRate,
-		Match: sorter.Match{Path: aggregator.UpdatePath}, Device: sorter.Field{Header: fleet.DeviceHeader},
-		Key:   sorter.Field{Header: fleet.MessageHeader},
-		Reply: flow.Ack, Order: flow.Unordered, Round: strategy.Round{Manual: true},
-		// A round must fit on the shelf whole, so only the disk bounds it.
-		Limits: flow.Quotas{Connections: cmp.Or(t.Cloud.Connections, DefaultConnections), Repeats: 1 << 16, ShelvedBytes: 1 << 60},
+		ID:       t.ID,
+		Seed:     &t.Seed,
+		Strategy: t.Strategy,
+		MaxRate:  t.MaxRate,
+		Match:    sorter.Match{Path: aggregator.UpdatePath},
+		Device:   sorter.Field{Header: fleet.DeviceHeader},
+		Key:      sorter.Field{Header: fleet.MessageHeader},
+		Reply:    flow.Ack,
+		Order:    flow.Unordered,
+		Round:    strategy.Round{Manual: true},
+		Limits: flow.Quotas{
+			Connections:  cmp.Or(t.Cloud.Connections, DefaultConnections),
+			Repeats:      1 << 16,
+			ShelvedBytes: 1 << 60, // A round must fit on the shelf whole, so only the disk bounds it.
+		},
 	}
 	if reflect.ValueOf(f.Strategy).IsZero() {
-		f.Strategy.Batches = []int{1}
+		f.Strategy.Batches = []int{1} // Without a strategy, each message leaves as it comes.
 	}
 	var err error
 	if f.Strategy, err = flow.ReadFiles(f.Strategy, t.Dir); err != nil {
@@ -33,7 +42,7 @@ func (t *Task) CompileFlow() (flow.Flow, *strategy.Strategy, error) {
 	}
 	s, _, err := flow.Config{Flows: []flow.Flow{f}}.Strategy(0)
 	if e, ok := errors.AsType[*strict.Error](err); ok {
-		// A task has the flow's keys at its top.
+		// A task file has the flow's keys at its top level.
 		err = strict.At(strings.TrimPrefix(e.Path, "flows[0]."), e.Err)
 	}
 	return f, s, err

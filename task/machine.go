@@ -14,6 +14,7 @@ import (
 // GPUs are not looked for.
 func MachineCapacity() (alloc.Amounts, error) { return machineWithin(memlimit.FromCgroup) }
 
+// machineWithin is MachineCapacity for a container whose memory limit comes from containerLimit.
 func machineWithin(containerLimit memlimit.Provider) (alloc.Amounts, error) {
 	memory, err := mem.VirtualMemory()
 	if err != nil {

@@ -6,16 +6,17 @@ import (
 	"github.com/simdc/deviceflow/sim/fleet"
 )
 
-// What a run keeps in memory, in bytes. These are the sizes of its tables, without spare capacity or garbage.
+// These are the sizes of the tables that a run keeps in memory, in bytes and without spare capacity or garbage.
 const (
-	bytesPerDevice        = 4  // its position in a round
-	bytesPerSampledDevice = 36 // its place in the plan, and whether it has reported
-	bytesPerUpdate        = 40 // the built-in cloud's note of its arrival, and its check for repeats
-	bytesPerWeight        = 16 // two versions of the model, and the sums that make the next
+	bytesPerDevice        = 4  // This is a device's position in a round.
+	bytesPerSampledDevice = 36 // This is a device's entry in the round's plan, and whether it has reported.
+	bytesPerUpdate        = 40 // This is an update's time of arrival, and the built-in cloud's check for repeats.
+	bytesPerWeight        = 16 // This is two versions of the model, and the sums that make the next.
 )
 
 // leastMemory returns a lower bound of the bytes that a run needs in the process that runs it.
 // It leaves out CSV files and operators' programs, whose needs are not known before they are used.
+// It also leaves out the bodies of shelved messages, which go to disk once they have used a fixed budget.
 func (t *Task) leastMemory() int64 {
 	perSampled := int64(bytesPerSampledDevice)
 	if t.Cloud.URL == "" {
@@ -33,8 +34,8 @@ func (t *Task) leastMemory() int64 {
 	return total
 }
 
-// MemoryLimit returns the bytes that a task's own process may use in a pool: those that the task has frozen on this
-// machine. A task that freezes none here, since its devices play on Ray or on phones, may use the pool's.
+// MemoryLimit returns the bytes that a task's own process may use in a pool: the memory that the task has frozen
+// on this machine. A task that freezes none here, since its devices play on Ray or on phones, may use all of the pool's.
 func MemoryLimit(frozen, pool alloc.Amounts) int64 {
 	if bytes := frozen[alloc.LocalMemory]; bytes > 0 {
 		return bytes
@@ -45,15 +46,18 @@ func MemoryLimit(frozen, pool alloc.Amounts) int64 {
 // FitMemory refuses a task that cannot run in the memory which d would give it in a pool.
 // Otherwise it returns d without the slack that the task cannot spare.
 func (t *Task) FitMemory(d Demand, pool alloc.Amounts) (Demand, error) {
-	least, given := t.leastMemory(), MemoryLimit(d.Need, pool)
+	least := t.leastMemory()
+	given := MemoryLimit(d.Need, pool)
 	if least > given {
-		giver, remedy := "its bundles have", "raise bundle.memory"
+		source := "its bundles have"
+		remedy := "raise bundle.memory"
 		if d.Need[alloc.LocalMemory] == 0 {
-			giver, remedy = "the server's pool has", "raise the server's --memory"
+			source = "the server's pool has"
+			remedy = "raise the server's --memory"
 		}
 		return d, t.Locate(strict.Errorf("fleet",
 			"the task needs at least %s of memory, and %s %s; %s, or lower devices, sample or model_size",
-			alloc.Memory.Format(float64(least)), giver, alloc.Memory.Format(float64(given)), remedy))
+			alloc.Memory.Format(float64(least)), source, alloc.Memory.Format(float64(given)), remedy))
 	}
 	if perBundle := d.Slack.Bundle[alloc.LocalMemory]; perBundle > 0 {
 		d.Slack.Count = int(min(int64(d.Slack.Count), (given-least)/perBundle))

@@ -8,7 +8,6 @@
 package task
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -46,24 +45,28 @@ type Task struct {
 
 	Operators []operator.Spec         `json:"operators"`
 	Datasets  map[string]dataset.Spec `json:"datasets"`
-	Files     []string                `json:"files,omitempty"` // that programs need, besides those in their arguments
-	ModelSize int                     `json:"model_size"`
+	// Files are the files that programs need, besides those in their arguments.
+	Files     []string `json:"files,omitempty"`
+	ModelSize int      `json:"model_size"`
 
-	Bundle Bundle      `json:"bundle,omitzero"`
-	Ray    string      `json:"ray,omitempty"`
-	Fleet  []Entry     `json:"fleet"`
-	Sample float64     `json:"sample"` // the share of each grade that plays in a round
+	Bundle Bundle  `json:"bundle,omitzero"`
+	Ray    string  `json:"ray,omitempty"`
+	Fleet  []Entry `json:"fleet"`
+	// Sample is the share of each grade that plays in a round.
+	Sample float64     `json:"sample"`
 	Order  fleet.Order `json:"order"`
 
-	Payload  Payload       `json:"payload"`
-	Storage  string        `json:"storage,omitempty"` // with Reference; default: a temporary folder
+	Payload Payload `json:"payload"`
+	// Storage is where results go if the payload is Reference. The default is a temporary folder.
+	Storage  string        `json:"storage,omitempty"`
 	Cloud    Cloud         `json:"cloud,omitzero"`
 	Strategy strategy.Spec `json:"strategy,omitzero"`
 	MaxRate  float64       `json:"max_rate,omitempty"`
 
-	// Dir is where relative paths begin, and programs start.
-	Dir    string           `json:"-"`
-	source *strict.Document // gives errors their lines
+	// Dir is the folder in which relative paths begin, and programs start.
+	Dir string `json:"-"`
+	// source is the file that the task was read from. It gives errors their lines.
+	source *strict.Document
 }
 
 // A Clock says whether a task waits.
@@ -80,8 +83,8 @@ type Payload string
 
 // The payloads.
 const (
-	Inline    Payload = "inline"    // each result itself
-	Reference Payload = "reference" // a notice that it is in shared storage
+	Inline    Payload = "inline"    // Each message carries its result.
+	Reference Payload = "reference" // Each message is a notice that its result is in shared storage.
 )
 
 // A Bundle is the unit of server resources.
@@ -91,20 +94,40 @@ type Bundle struct {
 	GPU    float64    `json:"gpu,omitempty"`
 }
 
-// An Entry is the devices of one grade and dataset.
+// An Entry is the part of a fleet that has one grade and one dataset.
 type Entry struct {
-	Grade    string `json:"grade"`
-	Dataset  string `json:"dataset"`
-	Devices  int    `json:"devices"`
-	Tolerate int    `json:"tolerate,omitempty"` // devices that may fail in a round
+	Grade   string `json:"grade"`
+	Dataset string `json:"dataset"`
+	Devices int    `json:"devices"`
+	// Tolerate is how many devices may fail in a round.
+	Tolerate int `json:"tolerate,omitempty"`
 
-	Bundles          *int             `json:"bundles,omitempty"` // nil for this machine
-	BundlesPerDevice int              `json:"bundles_per_device,omitempty"`
-	Phones           int              `json:"phones,omitempty"`
-	BenchmarkPhones  int              `json:"benchmark_phones,omitempty"`
-	Times            Times            `json:"times,omitzero"`
-	Logical          *strategy.Amount `json:"logical,omitempty"` // a manual split
+	// Bundles is nil if the entry takes what the machine or the cluster has.
+	Bundles          *int  `json:"bundles,omitempty"`
+	BundlesPerDevice int   `json:"bundles_per_device,omitempty"`
+	Phones           int   `json:"phones,omitempty"`
+	BenchmarkPhones  int   `json:"benchmark_phones,omitempty"`
+	Times            Times `json:"times,omitzero"`
+	// Logical, if set, is a manual split: the number or the share of devices that play on servers.
+	Logical *strategy.Amount `json:"logical,omitempty"`
 }
+
+// Slots returns how many logical devices the entry's bundles play at once, or 0 if the entry names no bundles.
+func (e *Entry) Slots() int { return e.namedBundles() / e.bundlesPerDevice() }
+
+func (e *Entry) namedBundles() int {
+	if e.Bundles == nil {
+		return 0
+	}
+	return *e.Bundles
+}
+
+func (e *Entry) bundlesPerDevice() int { return max(e.BundlesPerDevice, 1) }
+
+func (e *Entry) usesPhones() bool { return e.Phones+e.BenchmarkPhones > 0 }
+
+// EntryKey returns the key of a fleet entry in a task file, as [strict.At] takes it.
+func EntryKey(index int) string { return fmt.Sprintf("fleet[%d]", index) }
 
 // Times say how long a grade's devices take.
 type Times struct {
@@ -113,34 +136,49 @@ type Times struct {
 	Startup units.Duration `json:"startup,omitzero"`
 }
 
-// Slots returns how many logical devices the entry's bundles play at once, or 0 if it names none.
-func (e *Entry) Slots() int { return *cmp.Or(e.Bundles, new(0)) / max(e.BundlesPerDevice, 1) }
-
-// Cloud is the built-in aggregator, or the service at URL.
+// Cloud is the built-in aggregator, or the user's own service at URL.
 type Cloud struct {
 	Aggregate aggregator.Rule   `json:"aggregate,omitzero"`
 	URL       string            `json:"url,omitempty"`
-	Format    aggregator.Format `json:"format,omitempty"` // default: JSON with URL, and otherwise binary
+	Format    aggregator.Format `json:"format,omitempty"`
 	// Connections is how many messages may be on their way to the cloud at once.
 	Connections int `json:"connections,omitempty"`
 	// Timeout is how long the cloud may leave messages untaken, or devices without their next model.
 	Timeout units.Duration `json:"timeout,omitzero"`
 }
 
+// TimeoutOrDefault returns Timeout, or [DefaultTimeout] if that is not set.
 func (c Cloud) TimeoutOrDefault() time.Duration {
-	return cmp.Or(time.Duration(c.Timeout), DefaultTimeout)
+	if c.Timeout == 0 {
+		return DefaultTimeout
+	}
+	return time.Duration(c.Timeout)
 }
 
+// FormatOrDefault returns Format. The default is JSON for the user's own service, and binary for the built-in cloud.
 func (c Cloud) FormatOrDefault() aggregator.Format {
-	if c.URL != "" {
-		return cmp.Or(c.Format, aggregator.JSON)
+	switch {
+	case c.Format != "":
+		return c.Format
+	case c.URL != "":
+		return aggregator.JSON
+	default:
+		return aggregator.Binary
 	}
-	return cmp.Or(c.Format, aggregator.Binary)
 }
 
 // New returns a task that has only its defaults.
 func New() *Task {
-	return &Task{ID: "task", Rounds: 1, Seed: flow.DefaultSeed, Clock: Real, ModelSize: DefaultModelSize, Sample: 1, Order: fleet.Random, Payload: Inline}
+	return &Task{
+		ID:        "task",
+		Rounds:    1,
+		Seed:      flow.DefaultSeed,
+		Clock:     Real,
+		ModelSize: DefaultModelSize,
+		Sample:    1,
+		Order:     fleet.Random,
+		Payload:   Inline,
+	}
 }
 
 // Load reads and checks a task file.
@@ -152,7 +190,8 @@ func Load(path string) (*Task, error) {
 	return Parse(path, data, filepath.Dir(path))
 }
 
-// Parse reads and checks the text of a task file, which errors call name. It loads no dataset.
+// Parse reads and checks the text of a task file, and loads no dataset. Errors call the file by name.
+// Relative paths begin in dir.
 func Parse(name string, data []byte, dir string) (_ *Task, err error) {
 	if len(data) > int(MaxFile) {
 		return nil, &strict.Error{File: name, Err: fmt.Errorf("it is over the limit of %v for a task file", MaxFile)}
@@ -166,16 +205,20 @@ func Parse(name string, data []byte, dir string) (_ *Task, err error) {
 	return t, t.Check()
 }
 
+// foldCase lets the task's keywords be written in any case.
 func (t *Task) foldCase() {
-	for _, word := range []*string{(*string)(&t.Clock), (*string)(&t.Order), (*string)(&t.Payload), (*string)(&t.Cloud.Format)} {
-		*word = strings.ToLower(*word)
-	}
+	t.Clock = toLower(t.Clock)
+	t.Order = toLower(t.Order)
+	t.Payload = toLower(t.Payload)
+	t.Cloud.Format = toLower(t.Cloud.Format)
 }
+
+func toLower[T ~string](word T) T { return T(strings.ToLower(string(word))) }
 
 // Locate gives an error that was made with [strict.At] the file's name and a line.
 func (t *Task) Locate(err error) error { return t.source.Locate(err) }
 
-// Path returns where a path of the task file leads.
+// Path resolves a path that is written in the task file.
 func (t *Task) Path(path string) string {
 	if filepath.IsAbs(path) {
 		return path
@@ -183,7 +226,7 @@ func (t *Task) Path(path string) string {
 	return filepath.Join(t.Dir, path)
 }
 
-// Devices returns how many the whole fleet has.
+// Devices returns the number of devices in the whole fleet.
 func (t *Task) Devices() (n int) {
 	for _, e := range t.Fleet {
 		n += e.Devices

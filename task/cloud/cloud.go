@@ -20,43 +20,56 @@ import (
 	"github.com/simdc/deviceflow/task/internal/text"
 )
 
+// defaultInterval is how often a service aggregates if its rule does not say when.
+const defaultInterval = 10 * time.Second
+
 // A Service is the built-in cloud, run by itself.
 type Service struct {
 	Rule      aggregator.Rule
 	ModelSize int
-	Storage   string           // may be empty
-	Test      []*operator.Rows // to score each model on
+	// Storage is the folder or the bucket that notices refer to. It may be empty.
+	Storage string
+	// Test has the rows that each model is scored on. It may be empty.
+	Test []*operator.Rows
 }
 
-// ForTask returns the cloud of a task. What rule and storage leave unset is the task's.
+// ForTask returns the cloud of a task. The task supplies what rule and storage leave unset.
 func ForTask(ctx context.Context, t *task.Task, rule aggregator.Rule, storage string) (*Service, error) {
 	data, err := t.OpenData(ctx)
 	if err != nil {
 		return nil, err
 	}
-	own := t.Cloud.Aggregate
+	taskRule := t.Cloud.Aggregate
 	if !rule.Triggered() {
-		rule.Samples, rule.Every = cmp.Or(rule.Samples, own.Samples), cmp.Or(rule.Every, own.Every)
+		rule.Samples = cmp.Or(rule.Samples, taskRule.Samples)
+		rule.Every = cmp.Or(rule.Every, taskRule.Every)
 	}
-	rule.MaxStaleness = cmp.Or(rule.MaxStaleness, own.MaxStaleness)
-	return &Service{rule, t.ModelSize, cmp.Or(storage, t.StorageLocation()), data.Test}, nil
+	rule.MaxStaleness = cmp.Or(rule.MaxStaleness, taskRule.MaxStaleness)
+	if storage == "" {
+		storage = t.StorageLocation()
+	}
+	return &Service{Rule: rule, ModelSize: t.ModelSize, Storage: storage, Test: data.Test}, nil
 }
 
 // Check says what is wrong with s, in the words of the command's flags.
 func (s *Service) Check() error {
-	return cmp.Or(
-		task.CheckRange("max-staleness", s.Rule.MaxStaleness, 0, 1<<30),
-		s.Rule.Check(),
-		task.CheckRange("model-size", s.ModelSize, 2, operator.MaxModelSize),
-		strict.At("storage", blob.Check(s.Storage)),
-	)
+	if err := task.CheckRange("max-staleness", s.Rule.MaxStaleness, 0, 1<<30); err != nil {
+		return err
+	}
+	if err := s.Rule.Check(); err != nil {
+		return err
+	}
+	if err := task.CheckRange("model-size", s.ModelSize, 2, operator.MaxModelSize); err != nil {
+		return err
+	}
+	return strict.At("storage", blob.Check(s.Storage))
 }
 
-// rule has a trigger, because no runner is there to say when a round is over.
-func (s *Service) rule() aggregator.Rule {
+// triggeredRule returns the service's rule with a trigger, because no runner is there to say when a round is over.
+func (s *Service) triggeredRule() aggregator.Rule {
 	rule := s.Rule
 	if !rule.Triggered() {
-		rule.Every = units.Duration(10 * time.Second)
+		rule.Every = units.Duration(defaultInterval)
 	}
 	return rule
 }
@@ -64,57 +77,71 @@ func (s *Service) rule() aggregator.Rule {
 // Describe says in a phrase when the service aggregates.
 func (s *Service) Describe() string {
 	var when []string
-	if s.Rule.Samples > 0 {
-		when = append(when, "at "+text.Count(s.Rule.Samples)+" samples")
+	rule := s.triggeredRule()
+	if rule.Samples > 0 {
+		when = append(when, "at "+text.Count(rule.Samples)+" samples")
 	}
-	if every := s.rule().Every; every > 0 {
-		when = append(when, "every "+every.String())
+	if rule.Every > 0 {
+		when = append(when, "every "+rule.Every.String())
 	}
 	return strings.Join(when, ", and ")
 }
 
-// A Version describes a new model. Its counts are since the service started.
+// A Version describes a new model. Its counts run from the start of the service.
 type Version struct {
 	aggregator.Status
 	aggregator.Score
 }
 
+// String describes the version in a line.
 func (v Version) String() string {
-	line := fmt.Sprintf("version %d: so far %s updates, %s stale, %s repeats, %s refused", v.Version, text.Count(v.Updates), text.Count(v.Stale), text.Count(v.Repeats), text.Count(v.Refused))
-	return line + text.ScoreSuffix(v.Score)
+	return fmt.Sprintf("version %d: so far %s updates, %s stale, %s repeats, %s refused%s",
+		v.Version, text.Count(v.Updates), text.Count(v.Stale), text.Count(v.Repeats), text.Count(v.Refused), text.ScoreSuffix(v.Score))
 }
 
-// Serve serves l until ctx ends or made fails. made is told of each model, unless it is still busy
-// when a yet newer one comes: scoring never holds up the devices.
-func (s *Service) Serve(ctx context.Context, l net.Listener, made func(Version) error) (err error) {
-	type news struct {
-		model  *operator.Model
-		counts aggregator.Counts
-	}
-	fresh := make(chan news, 4)
-	o := aggregator.Options{Rule: s.rule(), Model: &operator.Model{Weights: make([]float32, s.ModelSize)}, Made: func(m *operator.Model, c aggregator.Counts) {
-		if len(fresh) == cap(fresh) {
-			select {
-			case <-fresh:
-			default:
+// An unscoredModel is a new model, with the aggregator's counts at the time when it was made.
+type unscoredModel struct {
+	model  *operator.Model
+	counts aggregator.Counts
+}
+
+// Serve serves l until ctx ends or report fails. It scores each new model, and calls report with the result.
+// If scoring falls behind, the oldest models are skipped, so that it never holds up the devices.
+func (s *Service) Serve(ctx context.Context, l net.Listener, report func(Version) error) error {
+	unscored := make(chan unscoredModel, 4)
+	options := aggregator.Options{
+		Rule:  s.triggeredRule(),
+		Model: &operator.Model{Weights: make([]float32, s.ModelSize)},
+		Made: func(model *operator.Model, counts aggregator.Counts) {
+			if len(unscored) == cap(unscored) {
+				select {
+				case <-unscored:
+				default: // The loop below has just emptied the channel.
+				}
 			}
-		}
-		fresh <- news{m, c}
-	}}
+			unscored <- unscoredModel{model, counts}
+		},
+	}
 	if s.Storage != "" {
-		if o.Storage, err = blob.Open(ctx, s.Storage); err != nil {
+		storage, err := blob.Open(ctx, s.Storage)
+		if err != nil {
 			return err
 		}
-		defer o.Storage.Close()
+		defer storage.Close()
+		options.Storage = storage
 	}
-	defer aggregator.New(o).Serve(l).Close()
-	for err == nil {
+	server := aggregator.New(options).Serve(l)
+	defer server.Close()
+
+	for {
 		select {
-		case n := <-fresh:
-			err = made(Version{aggregator.Status{Version: n.model.Version, Counts: n.counts}, aggregator.Evaluate(n.model, s.Test...)})
+		case next := <-unscored:
+			status := aggregator.Status{Version: next.model.Version, Counts: next.counts}
+			if err := report(Version{Status: status, Score: aggregator.Evaluate(next.model, s.Test...)}); err != nil {
+				return err
+			}
 		case <-ctx.Done():
 			return nil
 		}
 	}
-	return err
 }
