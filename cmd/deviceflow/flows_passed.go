@@ -10,6 +10,7 @@ import (
 	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/passed"
 )
 
 func passedCommand() *cobra.Command {
@@ -40,7 +41,7 @@ func printPassed(w io.Writer, rows []sorter.Passed) error {
 	switch len(rows) {
 	case 0:
 		text = "Nothing has passed through unshaped.\n"
-	case sorter.MaxPassed:
+	case passed.MaxRows:
 		text += fmt.Sprintf("\nThese are the %d busiest paths; there may be more.\n", len(rows))
 	}
 	_, err := io.WriteString(w, text)

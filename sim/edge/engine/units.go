@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -43,11 +42,6 @@ type Bandwidth float64
 // Mbit is one megabit a second.
 const Mbit Bandwidth = 1e6 / 8
 
-// bandwidthText does not take Mb/s: only the letter case tells it from MB/s, and people mix them up.
-var bandwidthText = regexp.MustCompile(`^([\d.]+(?:[eE][-+]?\d+)?) *((?i)[kmgt]?)((?i:bit/s|bits/s)|bps|B/s)$`)
-
-var prefixFactors = map[string]float64{"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
-
 // MarshalText implements encoding.TextMarshaler.
 func (b Bandwidth) MarshalText() ([]byte, error) {
 	return fmt.Appendf(nil, "%gMbit/s", float64(b/Mbit)), nil
@@ -55,16 +49,11 @@ func (b Bandwidth) MarshalText() ([]byte, error) {
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (b *Bandwidth) UnmarshalText(text []byte) error {
-	if parts := bandwidthText.FindStringSubmatch(string(text)); parts != nil {
-		x, err := strconv.ParseFloat(parts[1], 64)
-		x *= prefixFactors[strings.ToLower(parts[2])]
-		if unit := parts[3]; unit != "B/s" {
-			x /= 8
-		}
-		if err == nil && x > 0 {
-			*b = Bandwidth(x)
-			return nil
-		}
+	parsed, ok := units.ParseBandwidth(string(text))
+	// A scenario does not take Mb/s: only the letter case tells it from MB/s, and people mix them up.
+	if !ok || strings.HasSuffix(string(text), "b/s") {
+		return fmt.Errorf("%.40q is not a bandwidth above zero, such as 200Mbit/s or 25MB/s", text)
 	}
-	return fmt.Errorf("%.40q is not a bandwidth above zero, such as 200Mbit/s or 25MB/s", text)
+	*b = Bandwidth(parsed.BytesPerSecond())
+	return nil
 }
