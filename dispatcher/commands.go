@@ -5,25 +5,10 @@ import (
 	"time"
 )
 
-// Status describes the flow now.
-func (d *Dispatcher) Status(ctx context.Context) (Status, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.reportFinished()
-	return d.core.Status(ctx, d.env.Now())
-}
-
-// Timeline describes the five minutes on each side of now.
-func (d *Dispatcher) Timeline(ctx context.Context) (Timeline, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.core.Timeline(ctx, d.env.Now())
-}
-
 // Configure changes the flow's settings, as [Core.Configure] does. It does not wait for the change to be committed.
 func (d *Dispatcher) Configure(config Config) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.lockCore()
+	defer d.unlockCore()
 	d.core.Configure(config, d.env.Now())
 	d.wake.Wake()
 	// The flow keeps a strategy's files for as long as the stored state names them, so that state must not lag.
@@ -75,14 +60,6 @@ func (d *Dispatcher) Purge(ctx context.Context, sel Selection) (int, error) {
 	})
 }
 
-// Refate calls Resend if fate is Retry, and Purge otherwise.
-func (d *Dispatcher) Refate(ctx context.Context, sel Selection, fate Fate) (int, error) {
-	if fate == Retry {
-		return d.Resend(ctx, sel)
-	}
-	return d.Purge(ctx, sel)
-}
-
 // changeFailures calls change until nothing is left of the selection, and returns the sum of its counts.
 // Each call has a commit of its own, and the flow goes on running in between.
 func (d *Dispatcher) changeFailures(
@@ -106,16 +83,16 @@ func (d *Dispatcher) changeFailures(
 	return total, nil
 }
 
-// runAndCommit runs a command while it holds the core's mutex, and asks for a commit at once.
+// runAndCommit runs a command with the core locked, and asks for a commit at once.
 // Unless the command fails, it then waits for that commit.
 func (d *Dispatcher) runAndCommit(ctx context.Context, command func(now time.Time) error) error {
-	d.mu.Lock()
+	d.lockCore()
 	d.reportFinished()
 	err := command(d.env.Now())
 	d.core.changes.dirty = true
 	committed := make(chan error, 1)
 	d.commitWaiters = append(d.commitWaiters, committed)
-	d.mu.Unlock()
+	d.unlockCore()
 
 	d.wake.Wake()
 	d.commitNeeded.Wake()

@@ -18,7 +18,7 @@ const (
 	maxCommitGap     = time.Second
 )
 
-// requestCommit tells the commit loop whether the core has changes, and how pressing they are. The caller holds mu.
+// requestCommit tells the commit loop whether the core has changes, and how pressing they are. The caller has locked the core.
 func (d *Dispatcher) requestCommit() {
 	changes := &d.core.changes
 	if changes.dirty {
@@ -75,17 +75,17 @@ func (d *Dispatcher) pauseBetweenCommits(stop <-chan struct{}) {
 }
 
 // commit stores the core's changes, if it has any, and answers the commands that wait for that. It keeps trying
-// until it succeeds, stop closes or another dispatcher takes the shelf. It does not hold mu while it writes.
+// until it succeeds, stop closes or another dispatcher takes the shelf. It unlocks the core while it writes.
 func (d *Dispatcher) commit(ctx context.Context, stop <-chan struct{}) error {
-	d.mu.Lock()
+	d.lockCore()
 	if !d.core.Dirty() {
-		d.mu.Unlock()
+		d.unlockCore()
 		return nil
 	}
 	commit, err := d.core.Changes()
 	waiters := d.commitWaiters
 	d.commitWaiters = nil
-	d.mu.Unlock()
+	d.unlockCore()
 	if err != nil {
 		return err
 	}
@@ -103,10 +103,10 @@ func (d *Dispatcher) commit(ctx context.Context, stop <-chan struct{}) error {
 			d.core.logger.Error("cannot store progress; trying again", "error", err)
 		}
 		// No command waits out a failing store, not even one that came after this commit began.
-		d.mu.Lock()
+		d.lockCore()
 		answerWaiters(append(waiters, d.commitWaiters...), fmt.Errorf("the change is in force, but cannot be stored yet: %w", err))
 		waiters, d.commitWaiters = nil, nil
-		d.mu.Unlock()
+		d.unlockCore()
 		select {
 		case <-time.After(storeRetryInterval):
 		case <-stop:
@@ -114,9 +114,9 @@ func (d *Dispatcher) commit(ctx context.Context, stop <-chan struct{}) error {
 		}
 	}
 
-	d.mu.Lock()
+	d.lockCore()
 	d.core.Committed(commit)
-	d.mu.Unlock()
+	d.unlockCore()
 	answerWaiters(waiters, nil)
 	d.wake.Wake()
 	return nil

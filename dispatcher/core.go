@@ -34,6 +34,9 @@ type Core struct {
 	// committing has the counts of the commit that is being written, between Changes and Committed.
 	committing uncommitted
 
+	// tail is the end of the log, as last read. Only the status uses it.
+	tail shelf.Tail
+
 	// cutter divides arriving messages into rounds.
 	cutter strategy.Cutter
 	// newPages says that the log may have pages that the cutter has not been told of.
@@ -104,8 +107,9 @@ type Options struct {
 // Its error wraps [shelf.ErrDamaged] if no later try can succeed.
 func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Core, error) {
 	data, version, err := o.Source.State(ctx)
+	var tail shelf.Tail
 	if err == nil {
-		_, err = o.Source.Tail(ctx) // A damaged tail is reported here, or it would fail each append instead.
+		tail, err = o.Source.Tail(ctx) // A damaged tail is reported here, or it would fail each append instead.
 	}
 	if errors.Is(err, shelf.ErrDamaged) {
 		return nil, err
@@ -120,6 +124,7 @@ func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Cor
 		logger:   o.Log,
 		observe:  o.Observe,
 		version:  version,
+		tail:     tail,
 		changes:  changes{pages: map[uint64]shelf.Page{}},
 		newPages: true,
 		index:    indexReader{claimed: map[uint64]struct{}{}},

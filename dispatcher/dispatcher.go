@@ -45,16 +45,19 @@ type Env struct {
 type Dispatcher struct {
 	env Env
 
-	// mu guards the core and the two fields after it.
-	mu   sync.Mutex
-	core *Core
+	// The core has two locks, so that its status can be read while it waits for the store. Whoever changes the core
+	// or the two fields after it holds writer throughout, and holds mu except during reads of the source.
+	// The lock writer is a channel with room for one value, so that a wait for it can time out.
+	writer chan struct{}
+	mu     sync.Mutex
+	core   *Core
 	// commitWaiters belong to the commands that wait for the next commit. Each has room for one result.
 	commitWaiters []chan<- error
 	// spareFinished is swapped with finished, so that neither buffer is allocated again.
 	spareFinished []finishedJob
 
-	// finished has the outcomes that the core has not yet been given. It has a mutex of its own, because mu is
-	// held while the core reads the store, and a Sender must not wait for that.
+	// finished has the outcomes that the core has not yet been given. It has a mutex of its own, because the core
+	// stays locked while it reads the store, and a Sender must not wait for that.
 	finishedMu sync.Mutex
 	finished   []finishedJob
 
@@ -82,8 +85,9 @@ func New(core *Core, env Env) *Dispatcher {
 	if env.Resting == nil {
 		env.Resting = new(atomic.Int64)
 	}
-	return &Dispatcher{
+	d := &Dispatcher{
 		env:          env,
+		writer:       make(chan struct{}, 1),
 		core:         core,
 		wake:         notify.New(),
 		commitNeeded: notify.New(),
@@ -91,6 +95,8 @@ func New(core *Core, env Env) *Dispatcher {
 		commitNow:    notify.New(),
 		stopped:      make(chan struct{}),
 	}
+	core.source = unlockingSource{source: core.source, mu: &d.mu}
+	return d
 }
 
 // Run dispatches until ctx ends. It then waits up to grace for the jobs in flight, and commits their fates.
@@ -185,8 +191,8 @@ func (d *Dispatcher) awaitLease(ctx context.Context, stop <-chan struct{}) bool 
 
 // step tells the core what has happened since the last step, and then calls [Core.Step], whose results it returns.
 func (d *Dispatcher) step(ctx context.Context, appended bool, jobs []*Job) ([]*Job, time.Time, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.lockCore()
+	defer d.unlockCore()
 	defer d.requestCommit()
 	if appended {
 		d.core.Appended()
@@ -211,7 +217,7 @@ func (d *Dispatcher) jobDone(job *Job, o Outcome) {
 	d.wake.Wake()
 }
 
-// reportFinished gives the core the outcomes that jobDone has collected. The caller holds mu.
+// reportFinished gives the core the outcomes that jobDone has collected. The caller has locked the core.
 func (d *Dispatcher) reportFinished() {
 	d.finishedMu.Lock()
 	batch := d.finished
@@ -229,11 +235,11 @@ func (d *Dispatcher) awaitJobs(ctx context.Context, grace time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
 	for ctx.Err() == nil {
-		d.mu.Lock()
+		d.lockCore()
 		d.reportFinished()
 		d.requestCommit()
 		idle := d.core.inFlight.all == 0
-		d.mu.Unlock()
+		d.unlockCore()
 		if idle {
 			return
 		}

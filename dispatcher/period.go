@@ -2,10 +2,13 @@ package dispatcher
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"fmt"
 	"math"
 	"time"
 
+	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -67,4 +70,26 @@ func (s *state) periodIndex(round int) int {
 		i--
 	}
 	return i
+}
+
+// StoredStrategies returns the strategies that a source's last commit still needs. A dispatcher that starts from that
+// commit asks Options.Fill for their files. The error wraps [shelf.ErrDamaged] if the commit cannot be read.
+func StoredStrategies(ctx context.Context, source Source) ([]strategy.Spec, error) {
+	data, _, err := source.State(ctx)
+	if err != nil || data == nil {
+		return nil, err
+	}
+	var stored struct {
+		Periods []period `json:"rules"`
+	}
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return nil, fmt.Errorf("%w: %w", shelf.ErrDamaged, err)
+	}
+	specs := make([]strategy.Spec, len(stored.Periods))
+	for i, p := range stored.Periods {
+		if err := json.Unmarshal(p.Spec, &specs[i]); err != nil {
+			return nil, fmt.Errorf("%w: %w", shelf.ErrDamaged, err)
+		}
+	}
+	return specs, nil
 }

@@ -53,12 +53,26 @@ func (s *Status) Empty() bool { return s.Shelved+s.InFlight+s.FailedKept == 0 }
 
 // Status describes the flow at now.
 func (c *Core) Status(ctx context.Context, now time.Time) (Status, error) {
-	tail, err := c.source.Tail(ctx)
-	if err != nil {
+	if err := c.readTail(ctx); err != nil {
 		return Status{}, err
 	}
+	return c.status(now), nil
+}
+
+// readTail learns how many messages the source has received. Other replicas append to it too, so only it can tell.
+func (c *Core) readTail(ctx context.Context) error {
+	tail, err := c.source.Tail(ctx)
+	// Of two reads that overlap, the older may return last.
+	if err == nil && tail.Next >= c.tail.Next {
+		c.tail = tail
+	}
+	return err
+}
+
+// status describes the flow at now, from memory.
+func (c *Core) status(now time.Time) Status {
 	s := &c.state
-	received := tail.Next
+	received := max(c.tail.Next, s.Backlog.End) // The rounds may have taken in pages since the tail was read.
 
 	// The state counts a job in flight as still being in the log or the index. These four counts leave such jobs out.
 	inLog := s.Live.count(0, received) - uint64(c.inFlight.fromLog())
@@ -77,7 +91,7 @@ func (c *Core) Status(ctx context.Context, now time.Time) (Status, error) {
 			Abandoned: s.Fates[Abandoned],
 		},
 		Answers:       c.answers(),
-		ShelvedBytes:  tail.Bytes,
+		ShelvedBytes:  c.tail.Bytes,
 		Released:      received - inLog - delayedInIndex - queuedInIndex,
 		Delayed:       delayedInIndex + uint64(c.delays.Len()-c.delays.fromIndex),
 		Queued:        queuedInIndex + uint64(c.ordering.unspilled.jobs),
@@ -103,7 +117,7 @@ func (c *Core) Status(ctx context.Context, now time.Time) (Status, error) {
 	if delayedInIndex > 0 {
 		status.NextDue = sooner(status.NextDue, c.indexDue())
 	}
-	return status, nil
+	return status
 }
 
 // overdue returns how many of a round's messages have fallen due by now and are not yet released.

@@ -95,10 +95,15 @@ func (r *round) report(ended time.Time) RoundReport {
 
 // Timeline describes the five minutes on each side of now.
 func (c *Core) Timeline(ctx context.Context, now time.Time) (Timeline, error) {
-	status, err := c.Status(ctx, now)
-	if err != nil {
+	if err := c.readTail(ctx); err != nil {
 		return Timeline{}, err
 	}
+	return c.timeline(now), nil
+}
+
+// timeline describes the five minutes on each side of now, from memory.
+func (c *Core) timeline(now time.Time) Timeline {
+	status := c.status(now)
 
 	// seconds[i] is the second at the Unix time start+i.
 	const present = timelineSeconds
@@ -130,7 +135,7 @@ func (c *Core) Timeline(ctx context.Context, now time.Time) (Timeline, error) {
 		s.At = start + int64(i)
 	}
 	fillShelved(seconds[first:present+1], status.Shelved+status.InFlight)
-	return Timeline{Now: now, Seconds: seconds[first : last+1], Rounds: rounds}, nil
+	return Timeline{Now: now, Seconds: seconds[first : last+1], Rounds: rounds}
 }
 
 // fillShelved sets Shelved in each second. It works backwards from shelvedNow, which is the count for the last second.

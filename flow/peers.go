@@ -14,6 +14,9 @@ import (
 )
 
 // An operation is what a request between replicas asks for. Each [Command] is one too.
+//
+// The operations and the JSON keys below travel between replicas, which may be different builds during an upgrade.
+// They must not change with the Go names.
 type operation string
 
 // These operations go to whichever replica runs a flow's dispatcher.
@@ -27,8 +30,8 @@ const (
 
 // These operations go to a given replica.
 const (
-	opResolve   operation = "resolve"
-	opReconcile operation = "reconcile"
+	opResolve   operation = "judge"
+	opReconcile operation = "tend"
 	opPassed    operation = "passed"
 	opHeld      operation = "held"
 )
@@ -39,14 +42,14 @@ type request struct {
 	Flow      string               `json:"flow,omitempty"`
 	Selection dispatcher.Selection `json:"selection,omitzero"`
 	// Serial names the held request that is to get Verdict, among those of the replica that is asked.
-	Serial  uint64       `json:"serial,omitempty"`
+	Serial  uint64       `json:"ticket,omitempty"`
 	Verdict gate.Verdict `json:"verdict,omitempty"`
 }
 
 // A response answers a request. The request's operation decides which fields are set.
 type response struct {
 	// NotOwner means that the replica does not run the flow's dispatcher, and so has done nothing.
-	NotOwner bool   `json:"not_owner,omitempty"`
+	NotOwner bool   `json:"elsewhere,omitempty"`
 	Error    string `json:"error,omitempty"`
 
 	Status   *dispatcher.Status   `json:"status,omitempty"`
@@ -56,7 +59,7 @@ type response struct {
 	Passed  []sorter.Passed `json:"passed,omitempty"`
 	// HeldBytes is the size of the bodies that the replica holds, by flow.
 	HeldBytes map[string]int64 `json:"held,omitempty"`
-	Result    gate.Result      `json:"result,omitzero"`
+	Result    gate.Result      `json:"ending,omitzero"`
 }
 
 // peers makes this replica's calls to the others, and answers theirs. A call that is for this replica is carried

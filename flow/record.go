@@ -1,15 +1,17 @@
 package flow
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow/config"
 	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/shelf"
 )
 
 const (
@@ -74,14 +76,22 @@ func (f *runningFlow) filesInUse(ctx context.Context) (config.Files, error) {
 	if len(s.record.Files) == 0 {
 		return nil, nil
 	}
-	inUse := config.FilesOf(Flow{Strategy: s.Strategy})
-	state, _, err := f.shelf.State(ctx)
-	for digest, data := range s.record.Files {
-		if bytes.Contains(state, []byte(digest)) {
-			inUse[digest] = data
+	specs, err := dispatcher.StoredStrategies(ctx, f.shelf)
+	if errors.Is(err, shelf.ErrDamaged) {
+		return s.record.Files, nil // If the state is restored later, it may need any of them.
+	}
+	if err != nil {
+		return nil, err
+	}
+	inUse := config.Files{}
+	for _, spec := range append(specs, s.Strategy) {
+		for digest := range config.FilesOf(Flow{Strategy: spec}) {
+			if data := s.record.Files[digest]; data != nil {
+				inUse[digest] = data
+			}
 		}
 	}
-	return inUse, err
+	return inUse, nil
 }
 
 func (r *record) setUpstream(address upstream.Address) {

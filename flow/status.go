@@ -12,8 +12,8 @@ import (
 	"github.com/simdc/deviceflow/internal/parallel"
 )
 
-// The calls in this file read the catalog's snapshot and the dispatchers' memory. They take no lock that is held
-// during a call to the store, so they answer while the store is slow.
+// The calls in this file read the catalog's snapshot and the dispatchers' memory. They queue behind no
+// change, and they answer while the store is slow or away: see [dispatcher.Dispatcher.Status].
 
 // Status describes a flow at one instant.
 type Status struct {

@@ -25,7 +25,8 @@ type Store interface {
 	// Put stores all that r yields, and returns the number of bytes. The caller gives that number as size
 	// if it knows it, and otherwise UnknownSize. After an error, no part of r is kept.
 	//
-	// Put replaces an object of the same name. Only a store from [Open] lets others read the name meanwhile.
+	// Put replaces an object of the same name. Only a store from [Open] does that all at once. In the others,
+	// nobody may read the name meanwhile, and an error may leave no object at all.
 	Put(ctx context.Context, name string, r io.Reader, size int64) (int64, error)
 
 	// Open returns an object, which the caller closes, and its size or UnknownSize.

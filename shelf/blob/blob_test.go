@@ -29,6 +29,9 @@ func checkSharedStore(t *testing.T, s blob.StoreCloser, parent string) {
 	if err := os.WriteFile(outside, []byte("x"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	if blob.Write(t.Context(), s, "../outside", []byte("y")) == nil || s.Delete(t.Context(), "../outside") == nil {
+		t.Error("a name that leads outside was written or deleted")
+	}
 	for _, unusable := range []string{name, "missing", "../outside", outside, ""} {
 		if _, err := blob.Read(t.Context(), s, unusable, 5); !errors.Is(err, blob.ErrNoObject) {
 			t.Errorf("%q: %v", unusable, err)

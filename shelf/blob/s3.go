@@ -125,6 +125,9 @@ func isMissing(err error) bool {
 }
 
 func (b *bucket) Put(ctx context.Context, name string, r io.Reader, size int64) (int64, error) {
+	if err := checkName(name); err != nil {
+		return 0, err
+	}
 	// Aborting an upload in parts takes another permission, so only an object of unknown size goes that way.
 	options := minio.PutObjectOptions{DisableMultipart: true}
 	if size == UnknownSize {
@@ -148,6 +151,9 @@ func (b *bucket) Open(ctx context.Context, name string) (io.ReadCloser, int64, e
 }
 
 func (b *bucket) Delete(ctx context.Context, name string) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
 	return b.client.RemoveObject(ctx, b.name, path.Join(b.prefix, name), minio.RemoveObjectOptions{})
 }
 

@@ -60,6 +60,9 @@ func (c chunkedStore) Put(ctx context.Context, name string, r io.Reader, _ int64
 			return 0, err
 		}
 	}
+	if err := c.Delete(ctx, name); err != nil {
+		return 0, err
+	}
 	size, err := c.writeChunks(ctx, c.prefix+name, r)
 	if err == nil && c.shelf == nil {
 		err = c.store.translateError(c.store.client.Persist(ctx, c.prefix+name).Err())
@@ -88,22 +91,37 @@ func (c chunkedStore) writeChunks(ctx context.Context, key string, r io.Reader) 
 }
 
 // addField adds a field to an object, and checks that the object still has the given number of earlier fields.
-// The first field replaces any object of that name.
 func (c chunkedStore) addField(ctx context.Context, key string, earlier int, field string, value any) error {
-	pipeline := c.store.client.TxPipeline()
-	if earlier == 0 {
-		pipeline.Unlink(ctx, key)
+	set := c.setBodyField
+	if c.shelf == nil {
+		set = c.setBlobField
 	}
+	fields, err := set(ctx, key, field, value)
+	if err != nil {
+		return err
+	}
+	if fields != int64(earlier+1) {
+		return errors.New("redis lost part of a body while it was being written")
+	}
+	return nil
+}
+
+// setBodyField returns the object's number of fields. A full Redis refuses it, as it refuses the body's message.
+func (c chunkedStore) setBodyField(ctx context.Context, key, field string, value any) (int64, error) {
+	pipeline := c.store.client.TxPipeline()
 	set := pipeline.HSet(ctx, key, field, value)
 	pipeline.Expire(ctx, key, unclaimedTTL)
 	fields := pipeline.HLen(ctx, key)
 	if _, err := pipeline.Exec(ctx); err != nil {
-		return c.store.translateError(errors.Join(set.Err(), err))
+		return 0, c.store.translateError(errors.Join(set.Err(), err))
 	}
-	if fields.Val() != int64(earlier+1) {
-		return errors.New("redis lost part of a body while it was being written")
-	}
-	return nil
+	return fields.Val(), nil
+}
+
+// setBlobField is setBodyField for a blob. Like a record, a blob is written even to a full Redis,
+// so that a backlog of messages does not fail the tasks that are running.
+func (c chunkedStore) setBlobField(ctx context.Context, key, field string, value any) (int64, error) {
+	return c.store.run(ctx, storeScript, []string{key}, "add_blob_field", field, value, int(unclaimedTTL.Seconds())).Int64()
 }
 
 func (c chunkedStore) Delete(ctx context.Context, name string) error {

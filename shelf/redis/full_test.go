@@ -11,6 +11,8 @@ import (
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/blob"
+	"github.com/simdc/deviceflow/shelf/blob/blobtest"
 )
 
 // overfill adds messages until Redis refuses one, and then takes it well past its limit.
@@ -81,4 +83,16 @@ func TestASubscriptionThatBreaksWhileRedisIsFullComesBack(t *testing.T) {
 	drain(t, r)
 	awaitSubscriber(server)
 	wantPayloadArrives(t, filler, r, "afterwards")
+}
+
+func TestAFullRedisTakesBlobsButNoBodies(t *testing.T) {
+	t.Parallel()
+	server := redisrig.Start(t)
+	r := open(t, server.URL())
+	server.Do("config", "set", "maxmemory", "1")
+
+	blobtest.Run(t, r.Blobs())
+	if err := blob.Write(t.Context(), r.shelf.Bodies(), "body", []byte("x")); err == nil || !strings.Contains(err.Error(), "full") {
+		t.Errorf("writing a body gave %v", err)
+	}
 }

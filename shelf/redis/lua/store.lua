@@ -20,4 +20,13 @@ function ops.format()
   return format or ARGV[2]
 end
 
+-- Sets the field ARGV[2] of a blob to ARGV[3], even if Redis is full, and returns the blob's number of fields.
+-- The blob then expires after ARGV[4] seconds.
+function ops.add_blob_field()
+  redis.call('HDEL', key, ARGV[2]) -- A full Redis allows the writes after a deletion.
+  redis.call('HSET', key, ARGV[2], ARGV[3])
+  redis.call('EXPIRE', key, ARGV[4])
+  return redis.call('HLEN', key)
+end
+
 return ops[ARGV[1]]()
