@@ -82,6 +82,14 @@ linters:
             - github.com/simdc/deviceflow/sorter
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: sorter builds on shelf's contracts}
+        gate:
+          list-mode: lax
+          files: ["${base-path}/sorter/gate/**", "!$test"]
+          deny:
+            - {pkg: net, desc: the gate knows no protocol}
+            - {pkg: github.com/simdc/deviceflow/internal/wire, desc: the gate knows no protocol}
+            - {pkg: github.com/simdc/deviceflow/internal/upstream, desc: the gate knows no protocol}
+            - {pkg: github.com/simdc/deviceflow/sorter, desc: the gate lies below the rest of the sorter}
         dispatcher:
           list-mode: lax
           files: ["${base-path}/dispatcher/**", "!$test"]

@@ -60,13 +60,13 @@ func (p *Pool) Freeze(owner string, need Amounts) error {
 	if err := p.Free().Lacks(need); err != nil {
 		return err
 	}
-	p.Note(owner, need)
+	p.Record(owner, need)
 	return nil
 }
 
-// Note records what owner has frozen through another pool that shares these resources.
+// Record records what owner has frozen through another pool that shares these resources.
 // That has already happened, so Note does not check the capacity.
-func (p *Pool) Note(owner string, frozen Amounts) {
+func (p *Pool) Record(owner string, frozen Amounts) {
 	if p.owners == nil {
 		p.owners = map[string]Amounts{}
 	}

@@ -18,8 +18,8 @@ type Config struct {
 	MaxRate float64
 	// MaxAttempts is the number of attempts after which a message fails. Zero means no limit.
 	MaxAttempts int
-	// Slots is how many jobs may be in flight at once. It must be at least 1.
-	Slots int
+	// MaxInFlight is how many jobs may be in flight at once. It must be at least 1.
+	MaxInFlight int
 	// Repeats is how many messages a crash may cause to be sent twice: those in flight, and those whose
 	// outcomes are not yet committed. It must be at least 1.
 	Repeats int

@@ -179,7 +179,7 @@ func (c *Core) Blocked() bool {
 	pending := c.changes.counts.plus(c.committing)
 	// A delivered message stops counting as in flight at once, so that a slow commit does not stall a schedule.
 	// Any other message counts until its commit, because it stays in memory and makes that commit larger.
-	tooManyInFlight := c.inFlight.all+pending.undelivered >= c.config.Slots
+	tooManyInFlight := c.inFlight.all+pending.undelivered >= c.config.MaxInFlight
 	tooManyToRepeat := c.inFlight.all+pending.attempts >= c.config.Repeats
 	tooManyPostponed := pending.postponed >= maxWaitingJobs || pending.postponedBytes >= maxWaitingBytes
 	return tooManyInFlight || tooManyToRepeat || tooManyPostponed

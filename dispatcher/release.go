@@ -69,7 +69,7 @@ func (c *Core) roundDue() time.Time {
 // half of the jobs that can be in flight, so that messages which always fail cannot hold up the rounds.
 func (c *Core) indexDue() time.Time {
 	due := c.index.due()
-	maxRetries := max(1, c.config.Slots/2)
+	maxRetries := max(1, c.config.MaxInFlight/2)
 	if due.IsZero() || c.state.paused() || c.inFlight.retries >= maxRetries {
 		return time.Time{}
 	}

@@ -44,7 +44,7 @@ func configure(text string) dispatcher.Config {
 	}
 	return dispatcher.Config{
 		Strategy: expect.Must(strategy.Compile(f.Strategy, 0)), Round: f.Round, Seed: 1,
-		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, Slots: f.Slots, Repeats: f.Repeats, MaxBytes: f.MaxBytes,
+		MaxRate: f.MaxRate, MaxAttempts: f.MaxAttempts, MaxInFlight: f.Slots, Repeats: f.Repeats, MaxBytes: f.MaxBytes,
 		Order: order,
 	}
 }

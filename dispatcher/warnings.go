@@ -168,7 +168,7 @@ func (c *Core) warnIfLateForOrder(job *Job, now time.Time) {
 		return
 	}
 	// A flow that is at one of its caps would be late without any order too.
-	atInFlightCap := c.config.Slots > 1 && c.inFlight.all+1 >= c.config.Slots
+	atInFlightCap := c.config.MaxInFlight > 1 && c.inFlight.all+1 >= c.config.MaxInFlight
 	atRateCap := c.ratePacer.next.After(now.Add(-paceSlack))
 	if atInFlightCap || atRateCap {
 		return

@@ -17,7 +17,7 @@ type Cluster struct {
 	log    *slog.Logger
 	live   liveReadings
 	// lender hands out the phones. It is the cluster itself, unless the phones belong to another process.
-	lender Lender
+	lender Allocator
 
 	// refreshing lets only one refresh run at a time.
 	refreshing sync.Mutex
@@ -27,8 +27,8 @@ type Cluster struct {
 	phones []Phone
 	// listErr is the error of the last refresh.
 	listErr error
-	// lent maps the id of each phone that is in use to its task.
-	lent map[string]string
+	// reserved maps the id of each phone that is in use to its task.
+	reserved map[string]string
 	// unreached maps an address to the reason why `adb connect` failed for it.
 	unreached map[string]string
 }
@@ -39,7 +39,7 @@ func New(config Config, log *slog.Logger) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{config: config, log: cmp.Or(log, slog.New(slog.DiscardHandler)), lent: map[string]string{}}
+	c := &Cluster{config: config, log: cmp.Or(log, slog.New(slog.DiscardHandler)), reserved: map[string]string{}}
 	c.lender = c
 	return c, nil
 }
@@ -66,11 +66,11 @@ func (c *Cluster) list() []Phone {
 	list := append([]Phone{}, c.phones...)
 
 	// A phone may be listed twice, such as by cable and by Wi-Fi. Only one of its ids may be used:
-	// the id that is lent, or else the first.
+	// the id that is reserved, or else the first.
 	idInUse := map[string]string{} // by boot id
 	for i := range list {
 		p := &list[i]
-		if task, lent := c.lent[p.ID]; lent && p.State == Free {
+		if task, reserved := c.reserved[p.ID]; reserved && p.State == Free {
 			p.State = Busy
 			p.Task = task
 			p.Reading = c.live.reading(p.ID)

@@ -1,4 +1,4 @@
-// Package phones manages a cluster of Android phones: it finds and grades them, lends them out,
+// Package phones manages a cluster of Android phones: it finds and grades them, reserves them for tasks,
 // runs operators on them, and measures them.
 //
 // It serves the deviceflow command, and its names may change in any release.

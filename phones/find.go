@@ -152,7 +152,7 @@ func (c *Cluster) refresh(ctx context.Context) (err error) {
 }
 
 // stillCurrent reports whether an earlier inspection still holds for a phone that was just listed.
-// A phone that is lent is not disturbed, however old its inspection is.
+// A phone that is reserved is not disturbed, however old its inspection is.
 func (c *Cluster) stillCurrent(before, listed Phone) bool {
 	replugged := before.transport != listed.transport
 	if replugged || before.inspected.IsZero() {

@@ -40,7 +40,7 @@ func askApp(t *testing.T, profile phonerig.Profile, config phones.Config, script
 	config.Grades = []phones.Rule{{Grade: "high"}}
 	form := &operator.OnPhone{App: "com.example.app"}
 	work := phones.Work{Operators: []operator.Spec{{Run: []string{"here"}, Phone: form}}}
-	team, err := cluster(t, lab, config).Gather(t.Context(), phones.Call{Grade: "high", Phones: 1}, work)
+	team, err := cluster(t, lab, config).StartPool(t.Context(), phones.Request{Grade: "high", Phones: 1}, work)
 	if err != nil {
 		return err.Error()
 	}

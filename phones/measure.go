@@ -14,8 +14,8 @@ import (
 	"github.com/simdc/deviceflow/phones/meter"
 )
 
-// A Trial is an app or a command to measure. With both, the app is measured while the command drives it.
-type Trial struct {
+// A Measurement is an app or a command to measure. With both, the app is measured while the command drives it.
+type Measurement struct {
 	// App is PACKAGE or PACKAGE/ACTIVITY.
 	App string
 	// APK, if set, is installed first.
@@ -29,7 +29,7 @@ type Trial struct {
 }
 
 // Measure takes phones through the five stages, all at once. It returns what was sampled even with an error.
-func (c *Cluster) Measure(ctx context.Context, ids []string, trial Trial) ([]meter.Recording, error) {
+func (c *Cluster) Measure(ctx context.Context, ids []string, trial Measurement) ([]meter.Recording, error) {
 	recordings := make([][]meter.Recording, len(ids))
 	failures := make([]error, len(ids))
 	var all sync.WaitGroup
@@ -51,7 +51,7 @@ func (c *Cluster) Measure(ctx context.Context, ids []string, trial Trial) ([]met
 	return slices.Concat(recordings...), errors.Join(failures...)
 }
 
-func (c *Cluster) measureOne(ctx context.Context, id string, trial Trial) ([]meter.Recording, error) {
+func (c *Cluster) measureOne(ctx context.Context, id string, trial Measurement) ([]meter.Recording, error) {
 	phone, ok := c.reserve("", func(p Phone) bool { return p.ID == id }, nil)
 	if !ok {
 		for _, p := range c.List() {
@@ -77,7 +77,7 @@ func (c *Cluster) measureOne(ctx context.Context, id string, trial Trial) ([]met
 }
 
 // runStages copies the files to the phone, and takes it through the five stages.
-func (s *session) runStages(ctx context.Context, trial Trial) (err error) {
+func (s *session) runStages(ctx context.Context, trial Measurement) (err error) {
 	for _, file := range trial.Files {
 		if err := s.push(ctx, file); err != nil {
 			return err
@@ -139,7 +139,7 @@ func (s *session) launchStage(ctx context.Context, a *app, args []string) (comma
 }
 
 // trainingStage goes through the training stage, and enters the next stage.
-func (s *session) trainingStage(ctx context.Context, command *program, trial Trial) error {
+func (s *session) trainingStage(ctx context.Context, command *program, trial Measurement) error {
 	if err := s.enterStage(ctx, meter.Training, 1); err != nil {
 		return err
 	}

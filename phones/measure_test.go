@@ -18,7 +18,7 @@ import (
 )
 
 // measure measures all of a lab's phones, and returns the recordings in their order.
-func measure(t *testing.T, lab *phonerig.Lab, config phones.Config, trial phones.Trial) []meter.Recording {
+func measure(t *testing.T, lab *phonerig.Lab, config phones.Config, trial phones.Measurement) []meter.Recording {
 	t.Helper()
 	var ids []string
 	for _, p := range lab.Phones {
@@ -48,7 +48,7 @@ const training = 2 // the index of meter.Training in meter.Stages
 func TestEveryVendorsGaugeGivesTheSameFigures(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, phonerig.Stock, phonerig.Guarded, phonerig.Milli, phonerig.Inverse, phonerig.Old, phonerig.Sealed)
-	for i, r := range measure(t, lab, phones.Config{}, phones.Trial{Command: []string{"sleep", "0.3"}}) {
+	for i, r := range measure(t, lab, phones.Config{}, phones.Measurement{Command: []string{"sleep", "0.3"}}) {
 		profile, s := lab.Phones[i].Profile, r.Stages()[training]
 		if profile.Gauge == "" {
 			if s.Milliamps.Known() || s.Energy.Known() || s.Invalid || r.Samples[0].Millivolts != 3871 {
@@ -80,7 +80,7 @@ func TestAKnownCurrentIntegratesToWithinOnePercent(t *testing.T) {
 	load := func(s float64) float64 { return 400 + 30*s + 150*math.Sin(s/2) }
 	integral := func(s float64) float64 { return 400*s + 15*s*s - 300*math.Cos(s/2) }
 	lab := phonerig.New(t, with(phonerig.Guarded, func(p *phonerig.Profile) { p.Load = load }))
-	r := measure(t, lab, phones.Config{}, phones.Trial{Command: []string{"sleep", "2"}})[0]
+	r := measure(t, lab, phones.Config{}, phones.Measurement{Command: []string{"sleep", "2"}})[0]
 
 	from := lab.Phones[0].Uptime() - time.Since(r.Started).Seconds()
 	want := (integral(from+r.Samples[len(r.Samples)-1].Seconds) - integral(from)) / 3600
@@ -94,7 +94,7 @@ func TestEnergyOnACableIsInvalid(t *testing.T) {
 	plugged := with(phonerig.Stock, func(p *phonerig.Profile) { p.Plugged = true })
 	lab := phonerig.New(t, phonerig.Stock, plugged, plugged)
 	told := map[string]phones.Settings{lab.Phones[2].Serial: {Current: android.NegativeMicroamps}}
-	recordings := measure(t, lab, phones.Config{Phones: told}, phones.Trial{Command: []string{"true"}})
+	recordings := measure(t, lab, phones.Config{Phones: told}, phones.Measurement{Command: []string{"true"}})
 
 	if s := recordings[1].Samples[0]; s.Milliamps.Known() || s.Raw != 238000 {
 		t.Errorf("a convention was guessed on a cable: %+v", s)
@@ -117,7 +117,7 @@ func TestAGaugeThatShowsNoDischargeGivesNoEnergy(t *testing.T) {
 	lab := phonerig.New(t,
 		showing(phonerig.Milli, 0), showing(phonerig.Stock, 0), showing(phonerig.Stock, math.MaxInt32/1000), phonerig.Stock)
 	wrong := map[string]phones.Settings{lab.Phones[3].Serial: {Current: android.PositiveMicroamps}}
-	for _, r := range measure(t, lab, phones.Config{Phones: wrong}, phones.Trial{Command: []string{"true"}}) {
+	for _, r := range measure(t, lab, phones.Config{Phones: wrong}, phones.Measurement{Command: []string{"true"}}) {
 		alone := []meter.Recording{r}
 		if g := meter.Groups(alone)[0]; g.Charge.Known() || g.Energy.Known() || r.Samples[0].Milliamps.Known() {
 			t.Errorf("readings of %v gave %v mAh", r.Samples[0].Raw, g.Charge)
@@ -137,7 +137,7 @@ func TestStaleFirstReadingsDoNotDecideTheConvention(t *testing.T) {
 			return 412
 		}
 	}))
-	r := measure(t, lab, phones.Config{}, phones.Trial{Command: []string{"sleep", "0.3"}})[0]
+	r := measure(t, lab, phones.Config{}, phones.Measurement{Command: []string{"sleep", "0.3"}})[0]
 	if !near(r.Stages()[training].Milliamps, 412, 1e-9) {
 		t.Errorf("%v mA, written as %s", r.Stages()[training].Milliamps, r.Sources.Convention)
 	}
@@ -147,7 +147,7 @@ func TestTheCPUOfAnAppsLaunchIsCounted(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, with(phonerig.Stock, func(p *phonerig.Profile) { p.SlowLaunch = 1500 * time.Millisecond }))
 	lab.Phones[0].Install("com.example.trainer", "i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done; exec sleep 100")
-	if launch := measure(t, lab, phones.Config{}, phones.Trial{App: "com.example.trainer"})[0].Stages()[1]; !(launch.CPU > 0) {
+	if launch := measure(t, lab, phones.Config{}, phones.Measurement{App: "com.example.trainer"})[0].Stages()[1]; !(launch.CPU > 0) {
 		t.Errorf("its launch is %+v", launch)
 	}
 }
@@ -158,7 +158,7 @@ func TestACommandIsMeasuredWithItsChildrenAndStoppedOnTime(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, phonerig.Stock)
 	file := write(t, t.TempDir(), hostile, "#!/bin/sh\n[ $# = 1 ] || exit 9; sh -c '"+spin+"' & wait")
-	trial := phones.Trial{Command: []string{"./" + hostile, hostile}, Files: []string{file}, For: 500 * time.Millisecond}
+	trial := phones.Measurement{Command: []string{"./" + hostile, hostile}, Files: []string{file}, For: 500 * time.Millisecond}
 	stages := measure(t, lab, phones.Config{}, trial)[0].Stages()
 	if cpu := stages[training].CPU; !(cpu > 0 && cpu < 120) || stages[training+1].CPU.Known() {
 		t.Errorf("its CPU is %v%%, and then %v%%", cpu, stages[training+1].CPU)
@@ -170,7 +170,7 @@ func TestAnAppWithAHostileNameIsMeasured(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, phonerig.Stock, phonerig.Inverse, phonerig.Milli) // each has another source of an app's traffic
 	apk := write(t, t.TempDir(), "app.apk", "# package: "+hostile+"\nexec sleep 100")
-	for i, r := range measure(t, lab, phones.Config{}, phones.Trial{App: hostile, APK: apk}) {
+	for i, r := range measure(t, lab, phones.Config{}, phones.Measurement{App: hostile, APK: apk}) {
 		s := r.Stages()[training]
 		if r.Kind != meter.App || !(s.PSS > 1) || !(s.App > 0) || !s.CPU.Known() || r.Stages()[4].PSS.Known() {
 			t.Errorf("%s: %+v", r.Model, s)
@@ -188,20 +188,20 @@ func TestFailedMeasurementsSayWhy(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, phonerig.Stock, with(phonerig.Stock, func(p *phonerig.Profile) { p.Unauthorized = true }))
 	c, good := cluster(t, lab, phones.Config{}), lab.Phones[0]
-	fails := func(id string, trial phones.Trial, want string) []meter.Recording {
+	fails := func(id string, trial phones.Measurement, want string) []meter.Recording {
 		t.Helper()
 		recordings, err := c.Measure(t.Context(), []string{id}, trial)
 		rig.Contains(t, fmt.Sprint(err), want)
 		return recordings
 	}
-	fails(lab.Phones[1].Serial, phones.Trial{App: "a.b"}, "it is unauthorized: unlock the phone")
-	fails("other", phones.Trial{App: "a.b"}, "no such phone")
-	fails(good.Serial, phones.Trial{App: "a.b"}, `"a.b" is not installed`)
-	fails(good.Serial, phones.Trial{App: "a.b", APK: write(t, t.TempDir(), "a.apk", "rubbish")}, "INSTALL_PARSE_FAILED_NOT_APK")
-	fails(good.Serial, phones.Trial{Command: []string{"sh", "-c", "echo no data >&2; exit 3"}}, "status 3: no data")
+	fails(lab.Phones[1].Serial, phones.Measurement{App: "a.b"}, "it is unauthorized: unlock the phone")
+	fails("other", phones.Measurement{App: "a.b"}, "no such phone")
+	fails(good.Serial, phones.Measurement{App: "a.b"}, `"a.b" is not installed`)
+	fails(good.Serial, phones.Measurement{App: "a.b", APK: write(t, t.TempDir(), "a.apk", "rubbish")}, "INSTALL_PARSE_FAILED_NOT_APK")
+	fails(good.Serial, phones.Measurement{Command: []string{"sh", "-c", "echo no data >&2; exit 3"}}, "status 3: no data")
 
 	good.After("read -r go", 1, good.Unplug)
-	got := fails(good.Serial, phones.Trial{Command: []string{"sleep", "100"}}, "is lost")
+	got := fails(good.Serial, phones.Measurement{Command: []string{"sleep", "100"}}, "is lost")
 	if len(got) != 1 || len(got[0].Samples) < 3 || got[0].Error == "" {
 		t.Errorf("what was sampled until then is %+v", got)
 	}

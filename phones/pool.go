@@ -14,8 +14,8 @@ import (
 	"github.com/simdc/deviceflow/sim/operator"
 )
 
-// A Call asks for phones of one grade.
-type Call struct {
+// A Request asks for phones of one grade.
+type Request struct {
 	// Task is the id of the task that asks.
 	Task   string
 	Grade  string
@@ -24,21 +24,21 @@ type Call struct {
 	Measured bool
 }
 
-// A Team is a pool of phones that play a task's devices. It plays one round at a time, and must be closed.
-type Team struct {
+// A Pool is a pool of phones that play a task's devices. It plays one round at a time, and must be closed.
+type Pool struct {
 	cluster *Cluster
-	request Call
+	request Request
 	work    Work
 	// slots has an element for each phone that was asked for, which is nil while there is no phone.
 	// During a round, each slot belongs to one goroutine.
 	slots []*worker
 
 	mu      sync.Mutex
-	outcome Outcome
+	outcome Stats
 }
 
-// An Outcome sums up what a pool of phones has done.
-type Outcome struct {
+// Stats sums up what a pool of phones has done.
+type Stats struct {
 	// Played counts the devices that were played, including failures. Playing is their total time.
 	Played  int
 	Playing time.Duration
@@ -52,13 +52,13 @@ type Outcome struct {
 	Recordings []meter.Recording
 }
 
-// Gather reserves free phones and starts the operators on them. A phone that fails meanwhile is
+// StartPool reserves free phones and starts the operators on them. A phone that fails meanwhile is
 // replaced if another is free. If none is, the pool is smaller than was asked for.
-func (c *Cluster) Gather(ctx context.Context, request Call, work Work) (*Team, error) {
+func (c *Cluster) StartPool(ctx context.Context, request Request, work Work) (*Pool, error) {
 	if err := work.Check(); err != nil {
 		return nil, err
 	}
-	t := &Team{cluster: c, request: request, work: work, slots: make([]*worker, request.Phones)}
+	t := &Pool{cluster: c, request: request, work: work, slots: make([]*worker, request.Phones)}
 	failures := make([]error, request.Phones)
 	t.eachSlot(func(slot int) { failures[slot] = t.fill(ctx, slot) })
 	err := context.Cause(ctx)
@@ -79,7 +79,7 @@ func (c *Cluster) Gather(ctx context.Context, request Call, work Work) (*Team, e
 }
 
 // eachSlot calls do for all slots at once, and waits for the calls.
-func (t *Team) eachSlot(do func(slot int)) {
+func (t *Pool) eachSlot(do func(slot int)) {
 	var all sync.WaitGroup
 	for slot := range t.slots {
 		all.Go(func() { do(slot) })
@@ -88,15 +88,15 @@ func (t *Team) eachSlot(do func(slot int)) {
 }
 
 // record changes the outcome under the lock.
-func (t *Team) record(change func(*Outcome)) {
+func (t *Pool) record(change func(*Stats)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change(&t.outcome)
 }
 
 // recordLoss records and logs a loss, unless the same message has been recorded before.
-func (t *Team) recordLoss(loss error) {
-	t.record(func(o *Outcome) {
+func (t *Pool) recordLoss(loss error) {
+	t.record(func(o *Stats) {
 		if !slices.Contains(o.Losses, loss.Error()) {
 			o.Losses = append(o.Losses, loss.Error())
 			cmp.Or(t.work.Log, t.cluster.log).Warn(loss.Error())
@@ -106,7 +106,7 @@ func (t *Team) recordLoss(loss error) {
 
 // fill tries free phones until one works in the slot, or none is left.
 // An error is a fault of the work, which any phone would meet.
-func (t *Team) fill(ctx context.Context, slot int) error {
+func (t *Pool) fill(ctx context.Context, slot int) error {
 	for {
 		phone, ok := t.cluster.acquire(t.request)
 		if !ok {
@@ -125,7 +125,7 @@ func (t *Team) fill(ctx context.Context, slot int) error {
 }
 
 // startWorker sets a phone up in a slot. After an error the slot is empty, and the phone has been given back.
-func (t *Team) startWorker(ctx context.Context, slot int, phone Phone) error {
+func (t *Pool) startWorker(ctx context.Context, slot int, phone Phone) error {
 	began := time.Now()
 	s, err := t.cluster.openSession(ctx, phone)
 	if err != nil {
@@ -140,7 +140,7 @@ func (t *Team) startWorker(ctx context.Context, slot int, phone Phone) error {
 		t.stopWorker(cancelled, slot)
 		return err
 	}
-	t.record(func(o *Outcome) {
+	t.record(func(o *Stats) {
 		o.Started++
 		o.Starting += opening + took
 		o.Simulated = o.Simulated || phone.Simulated
@@ -149,7 +149,7 @@ func (t *Team) startWorker(ctx context.Context, slot int, phone Phone) error {
 }
 
 // stopWorker stops the slot's worker, if it has one, and keeps the worker's samples.
-func (t *Team) stopWorker(ctx context.Context, slot int) {
+func (t *Pool) stopWorker(ctx context.Context, slot int) {
 	w := t.slots[slot]
 	if w == nil {
 		return
@@ -159,7 +159,7 @@ func (t *Team) stopWorker(ctx context.Context, slot int) {
 		t.recordLoss(lost)
 	}
 	t.slots[slot] = nil
-	t.record(func(o *Outcome) { o.Recordings = append(o.Recordings, recordings...) })
+	t.record(func(o *Stats) { o.Recordings = append(o.Recordings, recordings...) })
 }
 
 // A Round is a set of devices to play. Its functions are called from many goroutines.
@@ -179,7 +179,7 @@ const maxPasses = 3
 
 // Play plays a round's devices, each on the phone that is next free. If a phone is lost, its device goes
 // to another phone. After an error, some devices have not been reported.
-func (t *Team) Play(ctx context.Context, round Round) error {
+func (t *Pool) Play(ctx context.Context, round Round) error {
 	for pass := 0; len(round.Devices) > 0; pass++ {
 		if err := context.Cause(ctx); err != nil {
 			return err
@@ -199,7 +199,7 @@ func (t *Team) Play(ctx context.Context, round Round) error {
 
 // pass offers each of the round's devices to one phone. It returns the devices whose phone was lost,
 // and then the devices that no phone took.
-func (t *Team) pass(ctx context.Context, round Round) (unplayed []int) {
+func (t *Pool) pass(ctx context.Context, round Round) (unplayed []int) {
 	var taken atomic.Int64
 	interrupted := make([][]int, len(t.slots))
 	t.eachSlot(func(slot int) {
@@ -222,7 +222,7 @@ func (t *Team) pass(ctx context.Context, round Round) (unplayed []int) {
 }
 
 // ready replaces the slot's phone if it is lost, and reports whether the slot can play a device.
-func (t *Team) ready(ctx context.Context, slot int) bool {
+func (t *Pool) ready(ctx context.Context, slot int) bool {
 	if w := t.slots[slot]; w != nil && w.alive.Err() != nil {
 		t.stopWorker(ctx, slot)
 	}
@@ -235,13 +235,13 @@ func (t *Team) ready(ctx context.Context, slot int) bool {
 }
 
 // play plays one device. It does not report the device if the phone was lost or ctx ended meanwhile.
-func (t *Team) play(ctx context.Context, w *worker, round Round, device int) (reported bool) {
+func (t *Pool) play(ctx context.Context, w *worker, round Round, device int) (reported bool) {
 	round.Prepare(&w.turn, device)
 	took, err := w.play(ctx)
 	if err != nil && (ctx.Err() != nil || w.alive.Err() != nil) {
 		return false
 	}
-	t.record(func(o *Outcome) {
+	t.record(func(o *Stats) {
 		o.Played++
 		o.Playing += took
 	})
@@ -251,13 +251,13 @@ func (t *Team) play(ctx context.Context, w *worker, round Round, device int) (re
 
 // Close stops the operators, removes their files and gives the phones back. Unless ctx is done,
 // measured phones first go through their last two stages. It is safe to repeat.
-func (t *Team) Close(ctx context.Context) Outcome {
+func (t *Pool) Close(ctx context.Context) Stats {
 	t.eachSlot(func(slot int) { t.stopWorker(ctx, slot) })
-	return t.Outcome()
+	return t.Stats()
 }
 
-// Outcome returns what has been done so far. It must not be called during a round.
-func (t *Team) Outcome() Outcome {
+// Stats returns what has been done so far. It must not be called during a round.
+func (t *Pool) Stats() Stats {
 	running := make([][]meter.Recording, len(t.slots))
 	t.eachSlot(func(slot int) { // Each call may wait for a reading that is under way.
 		if w := t.slots[slot]; w != nil && w.meter != nil {

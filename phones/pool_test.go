@@ -53,7 +53,7 @@ type played struct {
 }
 
 // play plays n devices, and fails the test if any is reported twice.
-func play(ctx context.Context, t *testing.T, team *phones.Team, round, n int) (map[int]played, error) {
+func play(ctx context.Context, t *testing.T, team *phones.Pool, round, n int) (map[int]played, error) {
 	var mu sync.Mutex
 	results, devices := map[int]played{}, make([]int, n)
 	for i := range devices {
@@ -76,7 +76,7 @@ func play(ctx context.Context, t *testing.T, team *phones.Team, round, n int) (m
 }
 
 // trains requires that the team gives, for each of n devices, exactly the update that this process does.
-func trains(t *testing.T, team *phones.Team, round, n int) {
+func trains(t *testing.T, team *phones.Pool, round, n int) {
 	t.Helper()
 	results, err := play(t.Context(), t, team, round, n)
 	if err != nil || len(results) != n {
@@ -92,10 +92,10 @@ func trains(t *testing.T, team *phones.Team, round, n int) {
 	}
 }
 
-func gather(t *testing.T, c *phones.Cluster, call phones.Call, work phones.Work) *phones.Team {
+func gather(t *testing.T, c *phones.Cluster, call phones.Request, work phones.Work) *phones.Pool {
 	t.Helper()
 	call.Grade = "high"
-	team, err := c.Gather(t.Context(), call, work)
+	team, err := c.StartPool(t.Context(), call, work)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,7 +124,7 @@ func TestALostPhonesDevicesRunElsewhere(t *testing.T) {
 			lab := phonerig.New(t, with(phonerig.Stock, func(p *phonerig.Profile) { p.FullDisk = c.full }), phonerig.Guarded)
 			all := cluster(t, lab, phones.Config{Patience: units.Duration(3 * time.Second)})
 			c.harm(lab.Phones[0])
-			team := gather(t, all, phones.Call{Phones: 2}, regression)
+			team := gather(t, all, phones.Request{Phones: 2}, regression)
 			trains(t, team, 1, 200)
 			trains(t, team, 2, 10)
 
@@ -142,7 +142,7 @@ func TestALostPhonesDevicesRunElsewhere(t *testing.T) {
 func TestASparePhoneTakesOverUntilNoneIsLeft(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, phonerig.Stock, phonerig.Stock)
-	team := gather(t, cluster(t, lab, phones.Config{}), phones.Call{Phones: 1}, regression)
+	team := gather(t, cluster(t, lab, phones.Config{}), phones.Request{Phones: 1}, regression)
 	for _, p := range lab.Phones {
 		p.After("deviceflow-phone", 3000, p.Unplug)
 	}
@@ -192,7 +192,7 @@ func TestUsersOwnOperators(t *testing.T) {
 			write(t, dir, hostile, "#!/bin/sh\n"+answering+c.text)
 			c.form.Timeout = units.Duration(2 * time.Second)
 			work := phones.Work{Dir: dir, Operators: []operator.Spec{regression.Operators[0], {Run: []string{"here"}, Phone: &c.form}}}
-			team := gather(t, cluster(t, lab, phones.Config{}), phones.Call{Phones: 1}, work)
+			team := gather(t, cluster(t, lab, phones.Config{}), phones.Request{Phones: 1}, work)
 			results, err := play(t.Context(), t, team, 1, 5)
 			for _, device := range []int{0, 3, 4} {
 				if r := results[device]; err != nil || r.err != nil || r.data != `"Simulated Stock"` || r.update.Samples != 2 {
@@ -214,7 +214,7 @@ func TestStoppingEndsProcessesAndRemovesFiles(t *testing.T) {
 	lab := phonerig.New(t, phonerig.Stock)
 	c := cluster(t, lab, phones.Config{})
 	slow := operator.Spec{Use: operator.Payload, With: operator.Settings{Load: operator.Load{Compute: units.Duration(time.Hour)}}}
-	team := gather(t, c, phones.Call{Phones: 1, Measured: true}, phones.Work{Operators: []operator.Spec{slow}})
+	team := gather(t, c, phones.Request{Phones: 1, Measured: true}, phones.Work{Operators: []operator.Spec{slow}})
 	ctx, stop := context.WithCancel(t.Context())
 	lab.Phones[0].After("deviceflow-phone", 1, stop)
 	if results, err := play(ctx, t, team, 1, 1); len(results) > 0 || err == nil || c.List()[0].State != phones.Busy {
@@ -230,7 +230,7 @@ func TestBenchmarkPhonesPlayOneDeviceARound(t *testing.T) {
 	t.Parallel()
 	lab := phonerig.New(t, with(phonerig.Stock, func(p *phonerig.Profile) { p.Plugged = true }), phonerig.Stock, phonerig.Guarded)
 	c := cluster(t, lab, phones.Config{})
-	team := gather(t, c, phones.Call{Phones: 2, Measured: true}, regression)
+	team := gather(t, c, phones.Request{Phones: 2, Measured: true}, regression)
 	trains(t, team, 1, 2)
 	trains(t, team, 2, 2)
 	registry := prometheus.NewPedanticRegistry()
@@ -265,7 +265,7 @@ func TestWhatAScriptSendsOverADBIsUnknown(t *testing.T) {
 	work := phones.Work{Operators: []operator.Spec{{Run: []string{"here"}, Phone: &operator.OnPhone{
 		Script: []string{"sh", "-c", answering + `while read -r line; do answer "$line"; done`},
 	}}}}
-	team := gather(t, cluster(t, phonerig.New(t, phonerig.Stock), phones.Config{}), phones.Call{Phones: 1, Measured: true}, work)
+	team := gather(t, cluster(t, phonerig.New(t, phonerig.Stock), phones.Config{}), phones.Request{Phones: 1, Measured: true}, work)
 	if results, err := play(t.Context(), t, team, 1, 1); err != nil || results[0].err != nil {
 		t.Fatalf("got %v, %v", results, err)
 	}
@@ -284,7 +284,7 @@ func TestWorkThatNoPhoneCanDoIsRefused(t *testing.T) {
 		"no such file":               {Use: operator.Payload, Phone: &operator.OnPhone{Binary: []string{"train-{arch}"}}},
 		`"com.a.b" is not installed`: {Use: operator.Payload, Phone: &operator.OnPhone{App: "com.a.b"}},
 	} {
-		_, err := c.Gather(t.Context(), phones.Call{Grade: "high", Phones: 1}, phones.Work{Operators: []operator.Spec{spec}})
+		_, err := c.StartPool(t.Context(), phones.Request{Grade: "high", Phones: 1}, phones.Work{Operators: []operator.Spec{spec}})
 		rig.Contains(t, fmt.Sprint(err), want)
 	}
 	rig.Eventually(t, lab.Tidy)

@@ -9,20 +9,20 @@ import (
 	"github.com/simdc/deviceflow/phones/meter"
 )
 
-// A Lender keeps track of which task has which phone. [Cluster] implements it for the phones of
+// An Allocator keeps track of which task has which phone. [Cluster] implements it for the phones of
 // this process. Its methods are called from many goroutines.
-type Lender interface {
-	// Lend reserves the free phone that best suits the request, if there is one.
-	Lend(Call) (Phone, bool)
-	// Return frees a phone. If fault is not empty, the phone is set aside until it is next inspected.
-	Return(id, fault string)
+type Allocator interface {
+	// Reserve reserves the free phone that best suits the request, if there is one.
+	Reserve(Request) (Phone, bool)
+	// Release frees a phone. If fault is not empty, the phone is set aside until it is next inspected.
+	Release(id, fault string)
 	// Observe records the latest sample of a phone that is in use.
 	Observe(meter.Subject, meter.Sample)
 }
 
-// Borrow returns a cluster that gets its phones from a cluster in another process. Both must have the same
+// NewRemote returns a cluster that gets its phones from a cluster in another process. Both must have the same
 // configuration. The result can only run a task's operators: it does not list phones.
-func Borrow(config Config, lender Lender) (*Cluster, error) {
+func NewRemote(config Config, lender Allocator) (*Cluster, error) {
 	c, err := New(config, nil)
 	if err != nil {
 		return nil, err
@@ -32,16 +32,16 @@ func Borrow(config Config, lender Lender) (*Cluster, error) {
 }
 
 // acquire gets a phone from c.lender, and restores the private fields, which do not pass between processes.
-func (c *Cluster) acquire(request Call) (Phone, bool) {
-	p, ok := c.lender.Lend(request)
+func (c *Cluster) acquire(request Request) (Phone, bool) {
+	p, ok := c.lender.Reserve(request)
 	listed := c.fromEntry(p.Server, adb.Entry{Serial: p.Serial})
 	p.adb = listed.adb
 	p.convention = listed.convention
 	return p, ok
 }
 
-// Lend implements [Lender].
-func (c *Cluster) Lend(request Call) (Phone, bool) {
+// Reserve implements [Allocator].
+func (c *Cluster) Reserve(request Request) (Phone, bool) {
 	suitable := func(p Phone) bool { return p.usableByTasks() && p.Grade == request.Grade }
 	// Only a phone on its battery can be measured, and a phone on a cable can compute for longer.
 	preferred := func(p Phone) bool {
@@ -51,7 +51,7 @@ func (c *Cluster) Lend(request Call) (Phone, bool) {
 	return c.reserve(request.Task, suitable, preferred)
 }
 
-// Observe implements [Lender].
+// Observe implements [Allocator].
 func (c *Cluster) Observe(subject meter.Subject, sample meter.Sample) {
 	c.live.observe(subject, sample)
 }
@@ -71,16 +71,16 @@ func (c *Cluster) reserve(task string, suitable, preferred func(Phone) bool) (Ph
 			best = candidates[i]
 		}
 	}
-	c.lent[best.ID] = task
+	c.reserved[best.ID] = task
 	return best, true
 }
 
-// Return implements [Lender].
-func (c *Cluster) Return(id, fault string) {
+// Release implements [Allocator].
+func (c *Cluster) Release(id, fault string) {
 	c.live.forget(id)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.lent, id)
+	delete(c.reserved, id)
 	i := slices.IndexFunc(c.phones, func(p Phone) bool { return p.ID == id })
 	if i >= 0 && fault != "" && c.phones[i].State == Free {
 		p := &c.phones[i]
@@ -93,6 +93,6 @@ func (c *Cluster) Return(id, fault string) {
 func (c *Cluster) isLent(id string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	_, lent := c.lent[id]
-	return lent
+	_, reserved := c.reserved[id]
+	return reserved
 }

@@ -58,7 +58,7 @@ func (c *Cluster) openSession(ctx context.Context, p Phone) (_ *session, err err
 	s := &session{Phone: p, cluster: c, timeout: time.Duration(c.config.Patience), pushed: map[string]string{}}
 	s.alive, s.end = context.WithCancelCause(context.Background())
 	if s.control, err = p.adb.Open(controlSetup, controlExit); err != nil {
-		c.lender.Return(p.ID, "")
+		c.lender.Release(p.ID, "")
 		return nil, err
 	}
 	if err := s.makeFolder(ctx); err != nil {
@@ -227,5 +227,5 @@ func (s *session) close() {
 	if lost, ok := errors.AsType[*LostError](context.Cause(s.alive)); ok {
 		fault = lost.Err.Error()
 	}
-	s.cluster.lender.Return(s.ID, fault)
+	s.cluster.lender.Release(s.ID, fault)
 }

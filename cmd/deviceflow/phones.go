@@ -1,9 +1,7 @@
 package main
 
 import (
-	"context"
 	"os"
-	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -84,21 +82,7 @@ func openCluster(cmd *cobra.Command) (*phones.Cluster, error) {
 // localPhones gives phones to the tasks of `run` and `alloc`. It does not run adb until a task needs a phone.
 // The caller must call stop.
 func localPhones(cmd *cobra.Command) (source runner.PhoneSource, stop func()) {
-	ctx, cancel := context.WithCancel(cmd.Context())
-	var watching sync.WaitGroup
-	open := sync.OnceValues(func() (*phones.Cluster, error) {
-		cluster, err := openCluster(cmd)
-		if err != nil {
-			return nil, err
-		}
-		_ = cluster.Find(ctx) // If the phones are too few, the task's error names the adb server that did not answer.
-		watching.Go(func() { cluster.Watch(ctx, func(map[string]int) {}) })
-		return cluster, nil
-	})
-	return runner.PhonesFrom(open), func() {
-		cancel()
-		watching.Wait()
-	}
+	return runner.LocalPhones(cmd.Context(), func() (*phones.Cluster, error) { return openCluster(cmd) })
 }
 
 func listPhones(cmd *cobra.Command, _ []string) error {

@@ -20,7 +20,7 @@ import (
 )
 
 type measureFlags struct {
-	trial         phones.Trial
+	trial         phones.Measurement
 	ids           []string
 	grade         string
 	all           bool

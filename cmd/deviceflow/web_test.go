@@ -92,7 +92,7 @@ func TestATaskIsAllocatedSubmittedAndWatched(t *testing.T) {
 	v.press("Open report")
 	v.must(v.Await(`location.protocol === "blob:" && document.images[0]?.naturalWidth > 0 &&
 		getComputedStyle(document.body).maxWidth !== "none"`))
-	if console, _ := v.Heard(); len(console) > 0 {
+	if console, _ := v.TakeLogs(); len(console) > 0 {
 		t.Errorf("the report's console has %q", console)
 	}
 }
@@ -175,7 +175,7 @@ func TestWithoutTheTokenThereIsNoDataAndNoAction(t *testing.T) {
 	}
 	var console []string
 	rig.Until(t, "the frame is refused", func() bool {
-		heard, _ := v.Heard()
+		heard, _ := v.TakeLogs()
 		console = append(console, heard...)
 		return strings.Contains(strings.Join(console, " "), "frame-ancestors")
 	})
@@ -191,7 +191,7 @@ func TestThePageSaysWhenTheServerIsGoneAndRecovers(t *testing.T) {
 	admin := "127.0.0.1:" + program.FreePort(t)
 	v := newVisit(t, rig.Command{Args: []string{"--tasks", "--admin", admin}})
 	v.signIn()
-	v.must(v.Dress(360, "dark"))
+	v.must(v.Emulate(360, "dark"))
 	v.press("Strategy editor")
 	v.must(v.Await(drawn("sent") + " && document.documentElement.scrollWidth <= 360"))
 	v.server.Signal(syscall.SIGKILL)

@@ -95,7 +95,7 @@ func (v visit) fill(name, text string) {
 func (v visit) wantCleanPage() {
 	v.Helper()
 	v.must(v.Await(`!document.querySelector("main img")`))
-	console, requests := v.Heard()
+	console, requests := v.TakeLogs()
 	if len(console) > 0 || len(requests) == 0 {
 		v.Errorf("after %d requests, the console has %q", len(requests), console)
 	}

@@ -83,7 +83,7 @@ func (f *Compiled) dispatcherConfig(s *strategy.Strategy) dispatcher.Config {
 		MaxAttempts: f.MaxAttempts,
 		NoResends:   f.Preset != "",
 		MaxBytes:    int64(f.Limits.ShelvedBytes),
-		Slots:       f.Limits.Connections,
+		MaxInFlight: f.Limits.Connections,
 		Repeats:     cmp.Or(f.Limits.Repeats, 8*min(f.Limits.Connections, 1<<24)),
 	}
 }

@@ -166,8 +166,8 @@ func TestTheUplinkOutlastsAProxyThatIsBusy(t *testing.T) {
 	}))
 	defer proxy.Close()
 	carry := func(bodies ...string) error {
-		uplink := fleet.Uplink{URL: proxy.URL, Connections: 4, Patience: time.Minute}
-		return uplink.Carry(t.Context(), func(_ context.Context, send func(*fleet.Message) error) (err error) {
+		uplink := fleet.Uplink{URL: proxy.URL, Connections: 4, RetryFor: time.Minute}
+		return uplink.Send(t.Context(), func(_ context.Context, send func(*fleet.Message) error) (err error) {
 			for _, body := range bodies {
 				err = errors.Join(err, send(&fleet.Message{Key: body, Device: "d/1", Body: []byte(body)}))
 			}

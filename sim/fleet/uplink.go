@@ -43,18 +43,18 @@ type Uplink struct {
 	URL string
 	// RunID begins every idempotency key.
 	RunID string
-	// Courier is the encoder that made the messages, which knows their task and format.
-	Courier Encoder
+	// Encoder is the encoder that made the messages, which knows their task and format.
+	Encoder Encoder
 	// Connections is how many connections to use. With one, messages arrive in their order.
 	Connections int
-	// Patience is how long to keep trying while the proxy is away or full.
-	Patience time.Duration
+	// RetryFor is how long to keep trying while the proxy is away or full.
+	RetryFor time.Duration
 }
 
-// Carry calls produce, and posts each message that it passes to send. send may be called from many
+// Send calls produce, and posts each message that it passes to send. send may be called from many
 // goroutines, and waits while all connections are busy. Carry returns once the proxy has acknowledged
 // every message, or with the first error.
-func (u Uplink) Carry(ctx context.Context, produce func(ctx context.Context, send func(*Message) error) error) error {
+func (u Uplink) Send(ctx context.Context, produce func(ctx context.Context, send func(*Message) error) error) error {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	var (
@@ -131,8 +131,8 @@ func (u Uplink) newConnection() *connection {
 	c.head.SetMethod(http.MethodPost)
 	c.head.SetRequestURI(aggregator.UpdatePath)
 	c.head.SetHost(c.host)
-	c.head.SetContentType(u.Courier.Format.ContentType())
-	c.head.Set(TaskHeader, u.Courier.Task)
+	c.head.SetContentType(u.Encoder.Format.ContentType())
+	c.head.Set(TaskHeader, u.Encoder.Task)
 	return c
 }
 
@@ -142,7 +142,7 @@ type refusal struct{ error }
 // post tries until the proxy has taken all the messages. Their idempotency keys make repeats safe.
 // It returns nil if ctx ends first, since the context has the cause.
 func (c *connection) post(ctx context.Context, messages []*Message) error {
-	giveUp := time.Now().Add(c.Patience)
+	giveUp := time.Now().Add(c.RetryFor)
 	for pause := 10 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) {
 		var err error
 		messages, err = c.exchange(ctx, messages, giveUp)

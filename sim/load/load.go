@@ -218,7 +218,7 @@ func (r *run) dispatch(ctx context.Context, s *sender) error {
 		dispatcher.Options{Flow: r.Flow, Source: r.generator, Log: slog.New(slog.DiscardHandler), Observe: r.observe},
 		dispatcher.Config{
 			Strategy: r.Strategy, Round: strategy.Round{Messages: r.Messages}, Seed: r.Seed,
-			MaxRate: r.MaxRate, Slots: r.Connections, Repeats: r.Connections, AtMostOnce: true,
+			MaxRate: r.MaxRate, MaxInFlight: r.Connections, Repeats: r.Connections, AtMostOnce: true,
 		}, r.start)
 	if err != nil {
 		return err

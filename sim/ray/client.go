@@ -126,7 +126,7 @@ func (c Cluster) Amounts(parts ...Resources) alloc.Amounts {
 	return alloc.Bundle(string(c), sum.CPU, sum.Memory, sum.GPU)
 }
 
-// Nodes returns the capacity of each living node.
+// Nodes returns the capacity of each running node.
 func (c Cluster) Nodes(ctx context.Context) ([]Resources, error) {
 	var answer struct {
 		Data struct {

@@ -16,8 +16,8 @@ func TestATeamAssemblesBeforeItIsTimed(t *testing.T) {
 		took  time.Duration
 	}{{2, 7 * time.Second}, {3, 4*time.Second + stragglerTime}} {
 		synctest.Test(t, func(t *testing.T) {
-			team := &Team{gateway: &Gateway{}, slots: test.slots}
-			team.changed.L = &team.mu
+			pool := &Pool{gateway: &Gateway{}, slots: test.slots}
+			pool.changed.L = &pool.mu
 			var working sync.WaitGroup
 			defer working.Wait()
 			ctx, cancel := context.WithCancel(t.Context())
@@ -27,11 +27,11 @@ func TestATeamAssemblesBeforeItIsTimed(t *testing.T) {
 				working.Go(func() { _, _ = io.Copy(io.Discard, theirs) })
 				working.Go(func() {
 					time.Sleep(late)
-					_ = (&workerConn{team: team, slot: slot}).run(ctx, ours)
+					_ = (&workerConn{pool: pool, slot: slot}).run(ctx, ours)
 				})
 			}
 			began := time.Now()
-			if n := team.Assemble(ctx); n != 2 || time.Since(began) != test.took {
+			if n := pool.AwaitWorkers(ctx); n != 2 || time.Since(began) != test.took {
 				t.Errorf("%d of %d workers came in %v", n, test.slots, time.Since(began))
 			}
 		})

@@ -1,7 +1,6 @@
 package ray
 
 import (
-	"archive/zip"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -14,9 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/klauspost/compress/flate"
-
 	"github.com/simdc/deviceflow/internal/child"
+	"github.com/simdc/deviceflow/internal/unzip"
 	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/operator"
@@ -96,8 +94,8 @@ func (w *worker) setUp(ctx context.Context, s setup) (undo func(), err error) {
 	if err := json.Unmarshal(s.Work, &work); err != nil {
 		return undo, err
 	}
-	if err := Unzip(s.Files, dir, work.Dir); err != nil {
-		return undo, err
+	if err := unzip.Into(dir, work.Dir, bytes.NewReader(s.Files), int64(len(s.Files))); err != nil {
+		return undo, fmt.Errorf("unpack the task's files: %w", err)
 	}
 	w.encoder = fleet.Encoder{Task: work.Task, Format: work.Format}
 	if work.Storage != "" {
@@ -107,20 +105,6 @@ func (w *worker) setUp(ctx context.Context, s setup) (undo func(), err error) {
 	}
 	w.chain, err = operator.NewChain(work.Operators, operator.Env{Dir: filepath.Join(dir, work.Dir), Stderr: w})
 	return undo, err
-}
-
-// Unzip unpacks a task's files into root, and creates the task's own folder dir there if the archive lacks it.
-func Unzip(archive []byte, root, dir string) error {
-	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
-	if err == nil {
-		files.RegisterDecompressor(zip.Deflate, flate.NewReader)
-		copyErr := os.CopyFS(root, files)
-		err = errors.Join(copyErr, os.MkdirAll(filepath.Join(root, dir), 0o700))
-	}
-	if err != nil {
-		return fmt.Errorf("unpack the task's files: %w", err)
-	}
-	return nil
 }
 
 // listen passes on the gateway's assignments until the connection fails.

@@ -22,7 +22,7 @@ const (
 
 // A workerConn is the gateway's side of one worker's connection.
 type workerConn struct {
-	team *Team
+	pool *Pool
 	slot int
 	conn *gobConn
 
@@ -52,20 +52,20 @@ func (c *workerConn) run(ctx context.Context, conn net.Conn) error {
 			disconnect(err)
 		}
 	}
-	send(c.team.gateway.setup)
-	c.team.update(func() { c.team.connected++ })
-	defer c.team.update(func() { c.team.connected-- })
+	send(c.pool.gateway.setup)
+	c.pool.update(func() { c.pool.connected++ })
+	defer c.pool.update(func() { c.pool.connected-- })
 
 	var current *batch // the batch that the worker is playing
 	assignNext := func() {
-		current = c.team.take(c.slot, c.size)
+		current = c.pool.take(c.slot, c.size)
 		if current != nil {
 			send(c.assignment(current))
 		}
 	}
 	for ctx.Err() == nil {
 		if current == nil {
-			c.team.awaitWork(ctx)
+			c.pool.awaitWork(ctx)
 			assignNext()
 			continue
 		}
@@ -80,11 +80,11 @@ func (c *workerConn) run(ctx context.Context, conn net.Conn) error {
 			c.played = true
 			c.resizeBatch(a)
 			assignNext() // first, so that the worker is busy while its results are sent on
-			c.team.deliver(done, func(i int) fleet.Result { return a.Outcomes[i].result(done.devices[i]) })
+			c.pool.deliver(done, func(i int) fleet.Result { return a.Outcomes[i].result(done.devices[i]) })
 		}
 	}
 	if current != nil {
-		c.team.putBack(current)
+		c.pool.putBack(current)
 	}
 	return context.Cause(ctx)
 }
@@ -97,7 +97,7 @@ func (c *workerConn) listen(ctx context.Context, answers chan<- *answer) error {
 			return fmt.Errorf("its connection ended: %w", err)
 		}
 		if len(a.Stderr) > 0 {
-			_, _ = c.team.gateway.stderr.Write(a.Stderr) // a log that cannot be written stops nothing
+			_, _ = c.pool.gateway.stderr.Write(a.Stderr) // a log that cannot be written stops nothing
 		}
 		if a.Quits != "" {
 			return errors.New(a.Quits)
@@ -130,7 +130,7 @@ func (c *workerConn) assignment(b *batch) assignment {
 		d := device{Name: job.Grade.Data.Name(number)}
 		job.Grade.Data.Rows(number, &d.Rows)
 		size := 4*len(d.Rows.Features) + len(d.Rows.Labels) + 128
-		fits := float64(c.keptBytes+size) <= c.team.need.Memory/4
+		fits := float64(c.keptBytes+size) <= c.pool.need.Memory/4
 		if b.home == c.slot && fits {
 			d.Keep = true
 			c.kept[number] = true

@@ -17,6 +17,7 @@ import (
 	"github.com/klauspost/compress/flate"
 
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/unzip"
 	"github.com/simdc/deviceflow/task"
 )
 
@@ -160,14 +161,14 @@ func Unpack(zipFile, root, dir string) error {
 }
 
 func unpack(zipFile, root, dir string) error {
-	archive, err := zip.OpenReader(zipFile)
+	archive, err := os.Open(zipFile)
 	if err != nil {
 		return err
 	}
 	defer archive.Close()
-	archive.RegisterDecompressor(zip.Deflate, flate.NewReader)
-	if err := os.CopyFS(root, archive); err != nil {
+	info, err := archive.Stat()
+	if err != nil {
 		return err
 	}
-	return os.MkdirAll(filepath.Join(root, dir), 0o700)
+	return unzip.Into(root, dir, archive, info.Size())
 }

@@ -108,7 +108,7 @@ func (m *Manager) apply(id string, r *record) {
 		delete(m.queued, old.Serial)
 		if a := m.attempts[old.Key]; a != nil {
 			a.recordChanged(r)
-			m.pool.Note(old.Key, old.Need) // The attempt keeps its resources until it has really ended.
+			m.pool.Record(old.Key, old.Need) // The attempt keeps its resources until it has really ended.
 		}
 	}
 	if r == nil {
@@ -143,7 +143,7 @@ func (m *Manager) freeze(r *record) {
 	if r.Replica != m.store.Self() && m.attempts[r.Key] == nil {
 		maps.DeleteFunc(frozen, func(resource alloc.Resource, _ int64) bool { return clusterOf(resource) == "" })
 	}
-	m.pool.Note(r.Key, frozen)
+	m.pool.Record(r.Key, frozen)
 }
 
 // find returns a copy of a task's record. It needs mu held.

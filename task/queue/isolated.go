@@ -71,7 +71,7 @@ func (r Isolated) supervise(ctx context.Context, job Job, work Assignment) (*Com
 	if r.Phones != nil {
 		work.Phones = new(r.Phones.Config())
 	}
-	s := &supervisor{ctx: ctx, job: job, work: work, phones: r.Phones, lent: map[string]bool{}}
+	s := &supervisor{ctx: ctx, job: job, work: work, phones: r.Phones, reserved: map[string]bool{}}
 	defer s.reclaimPhones()
 	server := rpc.NewServer()
 	if err := server.RegisterName(serviceName, s); err != nil {

@@ -77,7 +77,7 @@ func (c *supervisorClient) callOrStop(method string, argument any) {
 func (c *supervisorClient) perform(ctx context.Context, work Assignment) (Completion, error) {
 	var local InProcess
 	if work.Phones != nil {
-		local.Phones = runner.PhonesFrom(func() (*phones.Cluster, error) { return phones.Borrow(*work.Phones, c) })
+		local.Phones = runner.PhonesFrom(func() (*phones.Cluster, error) { return phones.NewRemote(*work.Phones, c) })
 	}
 	watched := make(chan func() runner.Snapshot, 1)
 	go c.report(ctx, watched) // This goroutine ends with ctx, or with the process.
@@ -126,19 +126,19 @@ func (c *supervisorClient) Write(line []byte) (int, error) {
 	return len(line), c.call("Log", line, &None{})
 }
 
-// Lend implements [phones.Lender].
-func (c *supervisorClient) Lend(call phones.Call) (phones.Phone, bool) {
-	var loan Loan
-	err := c.call("LendPhone", call, &loan)
-	return loan.Phone, err == nil && loan.Found
+// Reserve implements [phones.Allocator].
+func (c *supervisorClient) Reserve(request phones.Request) (phones.Phone, bool) {
+	var reservation Reservation
+	err := c.call("ReservePhone", request, &reservation)
+	return reservation.Phone, err == nil && reservation.Found
 }
 
-// Return implements [phones.Lender].
-func (c *supervisorClient) Return(id, fault string) {
-	_ = c.call("ReturnPhone", PhoneReturn{id, fault}, &None{})
+// Release implements [phones.Allocator].
+func (c *supervisorClient) Release(id, fault string) {
+	_ = c.call("ReleasePhone", PhoneRelease{id, fault}, &None{})
 }
 
-// Observe implements [phones.Lender].
+// Observe implements [phones.Allocator].
 func (c *supervisorClient) Observe(subject meter.Subject, sample meter.Sample) {
 	_ = c.call("ObservePhone", PhoneSample{subject, sample}, &None{})
 }

@@ -61,14 +61,14 @@ type ErrorLocation struct {
 	Line              int
 }
 
-// A Loan is the answer to a call for a phone.
-type Loan struct {
+// A Reservation is the answer to a request for a phone.
+type Reservation struct {
 	Phone phones.Phone
 	Found bool
 }
 
-// A PhoneReturn ends a loan.
-type PhoneReturn struct{ ID, Fault string }
+// A PhoneRelease ends a reservation.
+type PhoneRelease struct{ ID, Fault string }
 
 // A PhoneSample is a reading of a phone that is measured.
 type PhoneSample struct {

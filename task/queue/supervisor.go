@@ -20,7 +20,7 @@ type supervisor struct {
 	phones *phones.Cluster // This is nil if the server has no phones. The process then asks for none.
 
 	mu         sync.Mutex
-	lent       map[string]bool // The keys are the ids of the phones that the process has.
+	reserved   map[string]bool // The keys are the ids of the phones that the process has.
 	completion *Completion
 }
 
@@ -60,23 +60,23 @@ func (s *supervisor) Complete(c Completion, _ *None) error {
 	return nil
 }
 
-// LendPhone lends the process a free phone, if there is one.
-func (s *supervisor) LendPhone(call phones.Call, loan *Loan) error {
+// ReservePhone reserves a free phone for the process, if there is one.
+func (s *supervisor) ReservePhone(request phones.Request, reservation *Reservation) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	loan.Phone, loan.Found = s.phones.Lend(call)
-	if loan.Found {
-		s.lent[loan.Phone.ID] = true
+	reservation.Phone, reservation.Found = s.phones.Reserve(request)
+	if reservation.Found {
+		s.reserved[reservation.Phone.ID] = true
 	}
 	return nil
 }
 
-// ReturnPhone takes a phone back.
-func (s *supervisor) ReturnPhone(r PhoneReturn, _ *None) error {
+// ReleasePhone takes a phone back.
+func (s *supervisor) ReleasePhone(r PhoneRelease, _ *None) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.lent, r.ID)
-	s.phones.Return(r.ID, r.Fault)
+	delete(s.reserved, r.ID)
+	s.phones.Release(r.ID, r.Fault)
 	return nil
 }
 
@@ -90,7 +90,7 @@ func (s *supervisor) ObservePhone(p PhoneSample, _ *None) error {
 func (s *supervisor) reclaimPhones() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for id := range s.lent {
-		s.phones.Return(id, "")
+	for id := range s.reserved {
+		s.phones.Release(id, "")
 	}
 }

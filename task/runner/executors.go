@@ -15,7 +15,7 @@ import (
 )
 
 // newRayTeam submits a Ray job for each slot. The jobs are stopped when the run ends.
-func (r *Runner) newRayTeam(slots, bundlesPerSlot int) (*ray.Team, error) {
+func (r *Runner) newRayTeam(slots, bundlesPerSlot int) (*ray.Pool, error) {
 	if r.gateway == nil {
 		work, err := rayWork(r.task)
 		if err != nil {

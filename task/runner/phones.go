@@ -37,6 +37,26 @@ type PhoneUse struct {
 	Recordings []meter.Recording `json:"recordings,omitempty"`
 }
 
+// LocalPhones is PhonesFrom for a cluster that no server watches. On first use it finds the cluster's phones,
+// and then watches them until the caller calls stop.
+func LocalPhones(ctx context.Context, openCluster func() (*phones.Cluster, error)) (source PhoneSource, stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	openAndWatch := sync.OnceValues(func() (*phones.Cluster, error) {
+		cluster, err := openCluster()
+		if err != nil {
+			return nil, err
+		}
+		_ = cluster.Find(ctx) // If the phones are too few, the task's error names the adb server that did not answer.
+		watching.Go(func() { cluster.Watch(ctx, func(map[string]int) {}) })
+		return cluster, nil
+	})
+	return PhonesFrom(openAndWatch), func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
 // PhonesFrom returns the source of a cluster's phones. It calls openCluster only for a task that uses a phone.
 func PhonesFrom(openCluster func() (*phones.Cluster, error)) PhoneSource {
 	return func(ctx context.Context, r *Runner, grade string, n int, measured bool) (fleet.Executor, error) {
@@ -48,8 +68,8 @@ func PhonesFrom(openCluster func() (*phones.Cluster, error)) PhoneSource {
 		if err != nil {
 			return nil, err
 		}
-		if len(r.phoneTeams) == 0 { // These are the run's first phones.
-			if r.options.Granted == nil { // A pool grants only phones that exist.
+		if len(r.phonePools) == 0 { // These are the run's first phones.
+			if r.options.Granted == nil { // A server grants only phones that exist.
 				if err := checkEnoughPhones(r.task, cluster); err != nil {
 					return nil, err
 				}
@@ -57,13 +77,13 @@ func PhonesFrom(openCluster func() (*phones.Cluster, error)) PhoneSource {
 			r.Defer(func() { r.releasePhones(ctx) })
 		}
 
-		team := newPhoneTeam(ctx, cluster, phones.Call{Task: r.task.ID, Grade: grade, Phones: n, Measured: measured}, work)
-		r.phoneTeams = append(r.phoneTeams, team)
+		pool := newPhonePool(ctx, cluster, phones.Request{Task: r.task.ID, Grade: grade, Phones: n, Measured: measured}, work)
+		r.phonePools = append(r.phonePools, pool)
 		if measured {
-			return team, nil // awaitPhones takes the benchmark phones of all grades through their first stages together.
+			return pool, nil // awaitPhones takes the benchmark phones of all grades through their first stages together.
 		}
-		_, err = team.gather()
-		return team, err
+		_, err = pool.ready()
+		return pool, err
 	}
 }
 
@@ -89,8 +109,8 @@ func checkEnoughPhones(t *task.Task, cluster *phones.Cluster) error {
 
 // awaitPhones returns once all phones are ready for the first round.
 func (r *Runner) awaitPhones() error {
-	errs := make([]error, len(r.phoneTeams))
-	r.eachPhoneTeam(func(i int, team *phoneTeam) { _, errs[i] = team.gather() })
+	errs := make([]error, len(r.phonePools))
+	r.eachPhonePool(func(i int, pool *phonePool) { _, errs[i] = pool.ready() })
 	for _, err := range errs {
 		if err != nil {
 			return err
@@ -99,11 +119,11 @@ func (r *Runner) awaitPhones() error {
 	return nil
 }
 
-// eachPhoneTeam calls do for all teams at once, and waits for those calls.
-func (r *Runner) eachPhoneTeam(do func(index int, team *phoneTeam)) {
+// eachPhonePool calls do for all pools at once, and waits for those calls.
+func (r *Runner) eachPhonePool(do func(index int, pool *phonePool)) {
 	var calls sync.WaitGroup
-	for i, team := range r.phoneTeams {
-		calls.Go(func() { do(i, team) })
+	for i, pool := range r.phonePools {
+		calls.Go(func() { do(i, pool) })
 	}
 	calls.Wait()
 }
@@ -116,39 +136,39 @@ func (r *Runner) releasePhones(ctx context.Context) {
 	if r.result.Error != "" || len(r.result.Rounds) == 0 {
 		cancel()
 	}
-	r.eachPhoneTeam(func(_ int, team *phoneTeam) { team.close(ctx) })
+	r.eachPhonePool(func(_ int, pool *phonePool) { pool.close(ctx) })
 	r.result.Phones = r.phoneUses()
-	r.phoneTeams = nil
+	r.phonePools = nil
 }
 
 // phoneUses returns what phones have done so far, also in earlier runs. It must not be called while devices play.
 func (r *Runner) phoneUses() []PhoneUse {
-	uses := make([]PhoneUse, len(r.phoneTeams))
-	r.eachPhoneTeam(func(i int, team *phoneTeam) { uses[i] = team.use() })
+	uses := make([]PhoneUse, len(r.phonePools))
+	r.eachPhonePool(func(i int, pool *phonePool) { uses[i] = pool.use() })
 	idle := func(use PhoneUse) bool { return use.Played == 0 && len(use.Losses) == 0 && len(use.Recordings) == 0 }
 	return slices.Concat(r.result.Phones, slices.DeleteFunc(uses, idle))
 }
 
-// A phoneTeam is the executor that plays devices on phones.
-type phoneTeam struct {
-	call phones.Call
-	// gather waits until the phones are ready. The first call starts them, and all calls return the same team.
-	gather func() (*phones.Team, error)
+// A phonePool is the executor that plays devices on phones.
+type phonePool struct {
+	call phones.Request
+	// ready waits until the phones are ready. The first call starts them, and all calls return the same pool.
+	ready func() (*phones.Pool, error)
 	// cancelGather ends that wait.
 	cancelGather context.CancelFunc
 	// played counts the devices of real rounds, and not those of a trial.
 	played atomic.Int64
 }
 
-func newPhoneTeam(ctx context.Context, cluster *phones.Cluster, call phones.Call, work phones.Work) *phoneTeam {
+func newPhonePool(ctx context.Context, cluster *phones.Cluster, call phones.Request, work phones.Work) *phonePool {
 	ctx, cancel := context.WithCancel(ctx)
-	gather := sync.OnceValues(func() (*phones.Team, error) { return cluster.Gather(ctx, call, work) })
-	return &phoneTeam{call: call, gather: gather, cancelGather: cancel}
+	gather := sync.OnceValues(func() (*phones.Pool, error) { return cluster.StartPool(ctx, call, work) })
+	return &phonePool{call: call, ready: gather, cancelGather: cancel}
 }
 
 // Play implements [fleet.Executor].
-func (p *phoneTeam) Play(ctx context.Context, job fleet.Job, report func(fleet.Result)) error {
-	team, err := p.gather()
+func (p *phonePool) Play(ctx context.Context, job fleet.Job, report func(fleet.Result)) error {
+	pool, err := p.ready()
 	if err != nil {
 		return err
 	}
@@ -161,24 +181,24 @@ func (p *phoneTeam) Play(ctx context.Context, job fleet.Job, report func(fleet.R
 		}
 		report(fleet.Result{Device: device, Turn: turn, Err: err})
 	}
-	return team.Play(ctx, phones.Round{Devices: job.Devices, Prepare: job.Prepare, Report: reportDevice})
+	return pool.Play(ctx, phones.Round{Devices: job.Devices, Prepare: job.Prepare, Report: reportDevice})
 }
 
 // close gives the phones back. It is safe to repeat.
-func (p *phoneTeam) close(ctx context.Context) {
+func (p *phonePool) close(ctx context.Context) {
 	p.cancelGather()
-	if team, err := p.gather(); err == nil {
-		team.Close(ctx)
+	if pool, err := p.ready(); err == nil {
+		pool.Close(ctx)
 	}
 }
 
 // use returns what the phones have done so far.
-func (p *phoneTeam) use() PhoneUse {
-	team, err := p.gather()
+func (p *phonePool) use() PhoneUse {
+	pool, err := p.ready()
 	if err != nil {
 		return PhoneUse{}
 	}
-	outcome := team.Outcome()
+	outcome := pool.Stats()
 	mean := func(sum time.Duration, n int) units.Duration {
 		return units.Duration((sum / time.Duration(max(n, 1))).Round(time.Microsecond))
 	}

@@ -58,9 +58,9 @@ func (r *Runner) openRealPipeline(ctx context.Context, f flow.Flow) (*realPipeli
 	uplink := fleet.Uplink{
 		URL:         "http://" + address.String(),
 		RunID:       runID,
-		Courier:     r.fleet.Encoder,
+		Encoder:     r.fleet.Encoder,
 		Connections: fleet.DefaultConnections,
-		Patience:    proxyTimeout,
+		RetryFor:    proxyTimeout,
 	}
 	if dropsByPosition(r.strategy) { // For the same devices to be dropped in each run, they must arrive in the same order.
 		uplink.Connections = 1
@@ -97,7 +97,7 @@ func (r *Runner) startProxy(ctx context.Context, config flow.Config, runID strin
 func (*realPipeline) now() time.Time { return time.Now() }
 
 func (p *realPipeline) carry(ctx context.Context, produce producer) error {
-	return p.uplink.Carry(ctx, produce)
+	return p.uplink.Send(ctx, produce)
 }
 
 func (p *realPipeline) closeRound(ctx context.Context) error {

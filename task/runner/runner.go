@@ -94,7 +94,7 @@ type Runner struct {
 	transport  *http.Transport
 
 	gateway    *ray.Gateway // This is nil until a grade needs Ray.
-	phoneTeams []*phoneTeam
+	phonePools []*phonePool
 	tracker    *tracker // This is nil unless Options.Started is set.
 
 	model *operator.Model

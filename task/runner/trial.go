@@ -42,8 +42,8 @@ func (w *gradeWorkers) measureServers(ctx context.Context) error {
 		return err
 	}
 	concurrency := w.concurrency
-	if team, ok := servers.(*ray.Team); ok {
-		concurrency = max(team.Assemble(ctx), 1) // If no worker has started, the trial says why.
+	if pool, ok := servers.(*ray.Pool); ok {
+		concurrency = max(pool.AwaitWorkers(ctx), 1) // If no worker has started, the trial says why.
 	}
 	if w.Times.Logical, err = w.trial(ctx, servers, concurrency); err != nil {
 		return err
@@ -60,10 +60,10 @@ func (w *gradeWorkers) measurePhones(ctx context.Context) error {
 	}
 	startup := time.Since(began)
 	w.Times.Phone, err = w.trial(ctx, executor, concurrency)
-	if team, ok := executor.(*phoneTeam); ok {
-		w.simulated = team.use().Simulated
+	if pool, ok := executor.(*phonePool); ok {
+		w.simulated = pool.use().Simulated
 		if w.Phones == 0 {
-			team.close(ctx) // The phone is wanted as a benchmark phone.
+			pool.close(ctx) // The phone is wanted as a benchmark phone.
 		}
 	}
 
@@ -89,8 +89,8 @@ func (w *gradeWorkers) measurePhones(ctx context.Context) error {
 // A grade that has only benchmark phones uses one of those.
 func (w *gradeWorkers) trialPhones(ctx context.Context) (fleet.Executor, int, error) {
 	if w.Phones > 0 {
-		team, err := w.computingPhones(ctx)
-		return team, w.Phones, err
+		pool, err := w.computingPhones(ctx)
+		return pool, w.Phones, err
 	}
 	phone, err := w.openPhones(ctx, 1, false)
 	return phone, 1, err

@@ -55,7 +55,7 @@ func (r *Runner) openVirtualPipeline(ctx context.Context, f flow.Flow, elapsed t
 	if v.shelf, err = memory.NewWithClock(v.now).Shelf(ctx, f.ID); err != nil {
 		return nil, err
 	}
-	config := dispatcher.Config{Strategy: r.strategy, Round: f.Round, Seed: *f.Seed, MaxRate: f.MaxRate, Slots: 4096, Repeats: 4096}
+	config := dispatcher.Config{Strategy: r.strategy, Round: f.Round, Seed: *f.Seed, MaxRate: f.MaxRate, MaxInFlight: 4096, Repeats: 4096}
 	core, err := dispatcher.NewCore(ctx, dispatcher.Options{Flow: f.ID, Source: v.shelf, Log: r.log}, config, v.clock)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ type Tab struct {
 	ctx   context.Context
 	Close func()
 
-	// mu guards what has been recorded since the last call of Heard.
+	// mu guards what has been recorded since the last call of TakeLogs.
 	mu       sync.Mutex
 	console  []string
 	requests []string
@@ -84,8 +84,8 @@ func (t *Tab) record(list *[]string, text string) {
 	*list = append(*list, text)
 }
 
-// Heard returns what the console has shown since the last call, and the URLs that were asked for.
-func (t *Tab) Heard() (console, requests []string) {
+// TakeLogs returns what the console has shown since the last call, and the URLs that were asked for.
+func (t *Tab) TakeLogs() (console, requests []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	console, requests = t.console, t.requests
@@ -124,8 +124,8 @@ func (t *Tab) Await(expression string) error {
 // Says is the expression that holds when the page shows some text.
 func Says(text string) string { return "document.body.innerText.includes(" + strconv.Quote(text) + ")" }
 
-// Dress sets the tab's width in pixels, and the system's theme: light or dark.
-func (t *Tab) Dress(width int64, theme string) error {
+// Emulate sets the tab's width in pixels, and the system's theme: light or dark.
+func (t *Tab) Emulate(width int64, theme string) error {
 	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}
 	if _, err := chromedp.Call(t.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}); err != nil {
 		return err

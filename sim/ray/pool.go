@@ -17,12 +17,12 @@ const maxFailedJobs = 3
 // stragglerTime bounds the wait for jobs that Ray may have no room for.
 const stragglerTime = 15 * time.Second
 
-// A Team is the workers of one grade, each of which plays one device at a time. It is a [fleet.Executor].
+// A Pool is the workers of one grade, each of which plays one device at a time. It is a [fleet.Executor].
 //
-// A team has a fixed number of slots, and keeps one Ray job running for each. Every device has a home slot,
+// A pool has a fixed number of slots, and keeps one Ray job running for each. Every device has a home slot,
 // whose worker keeps the device's rows from round to round. A worker that has played its own devices takes
 // devices from other slots, so a slow, late or lost worker holds nobody up.
-type Team struct {
+type Pool struct {
 	gateway *Gateway
 	slots   int
 	need    Resources // of each worker
@@ -37,7 +37,7 @@ type Team struct {
 	cause     error
 }
 
-// A round is the job that a team is playing. The team's lock guards its queues and counts.
+// A round is the job that a pool is playing. The pool's lock guards its queues and counts.
 type round struct {
 	job    fleet.Job
 	report func(fleet.Result)
@@ -58,21 +58,21 @@ type batch struct {
 }
 
 // Start keeps so many jobs running, each with what it needs, until the gateway is closed.
-func (g *Gateway) Start(workers int, need Resources) *Team {
-	t := &Team{gateway: g, slots: workers, need: need}
-	t.changed.L = &t.mu
+func (g *Gateway) Start(workers int, need Resources) *Pool {
+	p := &Pool{gateway: g, slots: workers, need: need}
+	p.changed.L = &p.mu
 	for slot := range workers {
-		g.working.Go(func() { t.superviseSlot(slot) })
+		g.working.Go(func() { p.superviseSlot(slot) })
 	}
-	return t
+	return p
 }
 
 // superviseSlot keeps a job running for a slot, until the gateway is closed or too many jobs in a row have failed.
-func (t *Team) superviseSlot(slot int) {
-	g := t.gateway
+func (p *Pool) superviseSlot(slot int) {
+	g := p.gateway
 	for failedJobs := 1; ; failedJobs++ {
-		worker := &workerConn{team: t, slot: slot, size: 1, kept: map[int]bool{}}
-		err := g.runJob(t.need, func(conn net.Conn) error { return worker.run(g.open, conn) })
+		worker := &workerConn{pool: p, slot: slot, size: 1, kept: map[int]bool{}}
+		err := g.runJob(p.need, func(conn net.Conn) error { return worker.run(g.open, conn) })
 		if g.open.Err() != nil {
 			return
 		}
@@ -80,9 +80,9 @@ func (t *Team) superviseSlot(slot int) {
 		if worker.played {
 			failedJobs = 0
 		} else if failedJobs >= maxFailedJobs {
-			t.update(func() {
-				t.abandoned++
-				t.cause = err
+			p.update(func() {
+				p.abandoned++
+				p.cause = err
 			})
 			return
 		}
@@ -94,99 +94,99 @@ func (t *Team) superviseSlot(slot int) {
 }
 
 // update makes a change under the lock, and wakes all who wait for one.
-func (t *Team) update(change func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func (p *Pool) update(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	change()
-	t.changed.Broadcast()
+	p.changed.Broadcast()
 }
 
 // await returns once ready reports true, or ctx ends. It needs mu held.
-func (t *Team) await(ctx context.Context, ready func() bool) {
-	wakeAll := func() { t.update(func() {}) }
+func (p *Pool) await(ctx context.Context, ready func() bool) {
+	wakeAll := func() { p.update(func() {}) }
 	stopWatching := context.AfterFunc(ctx, wakeAll)
 	defer stopWatching()
 	for !ready() && ctx.Err() == nil {
-		t.changed.Wait()
+		p.changed.Wait()
 	}
 }
 
-// Assemble waits for the team's first worker, and then a while for the others. It returns how many there are.
-func (t *Team) Assemble(ctx context.Context) int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.await(ctx, func() bool { return t.connected > 0 || t.abandoned == t.slots })
+// AwaitWorkers waits for the pool's first worker, and then a while for the others. It returns how many there are.
+func (p *Pool) AwaitWorkers(ctx context.Context) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.await(ctx, func() bool { return p.connected > 0 || p.abandoned == p.slots })
 	ctx, cancel := context.WithTimeout(ctx, stragglerTime)
 	defer cancel()
-	t.await(ctx, func() bool { return t.connected+t.abandoned == t.slots })
-	return t.connected
+	p.await(ctx, func() bool { return p.connected+p.abandoned == p.slots })
+	return p.connected
 }
 
 // Play implements [fleet.Executor].
-func (t *Team) Play(ctx context.Context, job fleet.Job, report func(fleet.Result)) error {
-	r := &round{job: job, report: report, queues: make([][]int, t.slots), queued: len(job.Devices), left: len(job.Devices)}
+func (p *Pool) Play(ctx context.Context, job fleet.Job, report func(fleet.Result)) error {
+	r := &round{job: job, report: report, queues: make([][]int, p.slots), queued: len(job.Devices), left: len(job.Devices)}
 	for _, device := range job.Devices {
-		r.queues[device%t.slots] = append(r.queues[device%t.slots], device)
+		r.queues[device%p.slots] = append(r.queues[device%p.slots], device)
 	}
 	defer r.reporting.Wait()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.round = r
-	t.changed.Broadcast()
-	t.await(ctx, func() bool { return r.left == 0 || t.abandoned == t.slots })
-	t.round = nil
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.round = r
+	p.changed.Broadcast()
+	p.await(ctx, func() bool { return r.left == 0 || p.abandoned == p.slots })
+	p.round = nil
 	if r.left > 0 && ctx.Err() == nil {
-		return fmt.Errorf("no Ray worker is left: %w", t.cause)
+		return fmt.Errorf("no Ray worker is left: %w", p.cause)
 	}
 	return nil
 }
 
 // take returns up to size devices for a slot, or nil if there are none now.
-func (t *Team) take(slot, size int) *batch {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	r := t.round
+func (p *Pool) take(slot, size int) *batch {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r := p.round
 	if r == nil || r.queued == 0 {
 		return nil
 	}
 	home := slot
 	for len(r.queues[home]) == 0 {
-		home = (home + 1) % t.slots
+		home = (home + 1) % p.slots
 	}
 	// Batches shrink towards the end of a round, so that the workers finish together.
-	n := min(size, len(r.queues[home]), r.queued/(2*t.slots)+1)
+	n := min(size, len(r.queues[home]), r.queued/(2*p.slots)+1)
 	b := &batch{round: r, home: home, devices: r.queues[home][:n:n]}
 	r.queues[home] = r.queues[home][n:]
 	r.queued -= n
 	return b
 }
 
-func (t *Team) awaitWork(ctx context.Context) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.await(ctx, func() bool { return t.round != nil && t.round.queued > 0 })
+func (p *Pool) awaitWork(ctx context.Context) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.await(ctx, func() bool { return p.round != nil && p.round.queued > 0 })
 }
 
 // putBack queues a lost worker's batch again. No part of it has been reported, so nothing counts twice.
-func (t *Team) putBack(b *batch) {
-	t.update(func() {
+func (p *Pool) putBack(b *batch) {
+	p.update(func() {
 		b.round.queues[b.home] = slices.Concat(b.devices, b.round.queues[b.home])
 		b.round.queued += len(b.devices)
 	})
 }
 
 // deliver reports a batch, unless its round has been given up.
-func (t *Team) deliver(b *batch, result func(i int) fleet.Result) {
-	t.mu.Lock()
-	if t.round != b.round {
-		t.mu.Unlock()
+func (p *Pool) deliver(b *batch, result func(i int) fleet.Result) {
+	p.mu.Lock()
+	if p.round != b.round {
+		p.mu.Unlock()
 		return
 	}
 	b.round.reporting.Add(1)
-	t.mu.Unlock()
+	p.mu.Unlock()
 	defer b.round.reporting.Done()
 	for i := range b.devices {
 		b.round.report(result(i))
 	}
-	t.update(func() { b.round.left -= len(b.devices) })
+	p.update(func() { b.round.left -= len(b.devices) })
 }
