@@ -56,7 +56,7 @@ func (c *Core) addMove(m shelf.Move) {
 	c.changes.dirty = true
 }
 
-// free has the next commit give back the space of a message that is gone for good.
+// free makes the next commit give back the space of a message that is gone for good.
 func (c *Core) free(m *shelf.Message) {
 	c.changes.freedBytes += m.Weight()
 	if m.Kind == shelf.Large {

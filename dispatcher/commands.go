@@ -15,9 +15,9 @@ func (d *Dispatcher) Configure(config Config) {
 	d.commitNow.Wake()
 }
 
-// Close closes the open round, as [Core.Close] does, and waits until that is committed. It does not stop the dispatcher.
-func (d *Dispatcher) Close(ctx context.Context) error {
-	return d.runAndCommit(ctx, func(now time.Time) error { return d.core.Close(ctx, now) })
+// CloseRound closes the open round, as [Core.CloseRound] does, and waits until that is committed.
+func (d *Dispatcher) CloseRound(ctx context.Context) error {
+	return d.runAndCommit(ctx, func(now time.Time) error { return d.core.CloseRound(ctx, now) })
 }
 
 // Flush makes all messages due now, as [Core.Flush] does, and waits until that is committed.

@@ -52,8 +52,8 @@ func (d *Dispatcher) commitLoop(ctx context.Context, stop <-chan struct{}) error
 // pauseBetweenCommits waits for minCommitGap, and then for the rest of the gap that the number of busy flows calls
 // for. The signal commitNow ends either wait, and commitSoon only the second.
 func (d *Dispatcher) pauseBetweenCommits(stop <-chan struct{}) {
-	busyFlows := d.env.Resting.Add(1)
-	defer d.env.Resting.Add(-1)
+	busyFlows := d.env.BetweenCommits.Add(1)
+	defer d.env.BetweenCommits.Add(-1)
 	gap := min(time.Duration(busyFlows)*commitGapPerFlow, maxCommitGap)
 
 	select {

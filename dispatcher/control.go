@@ -58,8 +58,8 @@ func (c *Core) setStrategy(config Config, now time.Time) {
 	c.changes.dirty = true
 }
 
-// Close closes the open round, with all the messages that have been received so far.
-func (c *Core) Close(ctx context.Context, now time.Time) error {
+// CloseRound closes the open round, with all the messages that have been received so far.
+func (c *Core) CloseRound(ctx context.Context, now time.Time) error {
 	return c.requestClose(ctx, closeRequest{At: now})
 }
 

@@ -128,7 +128,7 @@ func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Cor
 		changes:  changes{pages: map[uint64]shelf.Page{}},
 		newPages: true,
 		index:    indexReader{claimed: map[uint64]struct{}{}},
-		ordering: ordering{heads: map[senderID]bool{}, queues: map[senderID]*senderQueue{}},
+		ordering: ordering{heads: map[senderID]headPlace{}, queues: map[senderID]*senderQueue{}},
 		warnings: warnings{lastDisruption: now},
 	}
 	c.cutter = strategy.Cutter{Backlog: &c.state.Backlog, Emit: c.applyCut}

@@ -146,7 +146,7 @@ func TestNothingIsLostWhateverHappens(t *testing.T) {
 				commands := []func(){
 					h.crash,
 					func() { h.config = rapid.SampledFrom(configs).Draw(t, "config"); h.core.Configure(h.config, h.now) },
-					func() { expect.Must(0, h.core.Close(h.ctx, h.now)) },
+					func() { expect.Must(0, h.core.CloseRound(h.ctx, h.now)) },
 					func() { expect.Must(0, h.core.Flush(h.ctx, h.now)) },
 					func() { h.core.Pause(h.now) },
 					func() { h.core.Resume(h.now) },

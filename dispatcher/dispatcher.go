@@ -30,9 +30,9 @@ type Env struct {
 	Now      func() time.Time
 	// Waker makes the dispatcher's timer punctual. It may be nil.
 	Waker *Waker
-	// Resting is shared by the dispatchers of one store, and counts how many are pausing between two commits.
+	// BetweenCommits is shared by the dispatchers of one store, and counts how many are pausing between two commits.
 	// The more there are, the longer each pauses. It may be nil.
-	Resting *atomic.Int64
+	BetweenCommits *atomic.Int64
 	// Leased reports whether this replica still has its lease, so that no other can have taken the shelf. Without
 	// the lease nothing is sent, because a stale fence stops commits but not requests. Nil means always leased.
 	Leased func() bool
@@ -82,8 +82,8 @@ type finishedJob struct {
 
 // New returns a dispatcher for core. The caller must not use the core afterwards.
 func New(core *Core, env Env) *Dispatcher {
-	if env.Resting == nil {
-		env.Resting = new(atomic.Int64)
+	if env.BetweenCommits == nil {
+		env.BetweenCommits = new(atomic.Int64)
 	}
 	d := &Dispatcher{
 		env:          env,

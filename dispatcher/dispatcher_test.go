@@ -34,7 +34,7 @@ func TestBatchesWaitOnlySoLong(t *testing.T) {
 		r.add(6)
 		r.until(15)
 		r.add(1)
-		expect.Must(0, r.Close(r.Context()))
+		expect.Must(0, r.CloseRound(r.Context()))
 		r.until(60)
 		r.wantSent("5@0s 1@10s 1@15s")
 	})

@@ -28,6 +28,10 @@
 // A ticket is the shelf's entry for a held request: a request whose device is still waiting for the upstream's
 // answer. A ticket has no body, since the request stays with the process that has the device's connection.
 //
+// A period is a run of rounds that share one strategy and seed. Its pace is how far a strategy with a rate has got.
+//
+// A flush is an operator's command that makes all messages received so far due at once.
+//
 // # Crashes
 //
 // Messages are sent first and their fates committed afterwards, so a crash loses no message. It repeats the messages

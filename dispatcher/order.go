@@ -24,10 +24,10 @@ const (
 )
 
 // A senderID is a hash of the device or connection that sent a message. Zero means that the message needs no order.
-// It has nothing to do with the interface Sender.
 type senderID uint64
 
-// senderBits is the size of a senderID. It is small enough for every sender to have a time of its own in the index.
+// senderBits is the size of a senderID. The index sorts only by time, so a sender's queue is stored there under a
+// made-up time, centuries away: firstQueueTime plus the id in nanoseconds. With this many bits, all such times fit.
 const senderBits = 60
 
 // ordering keeps each sender's messages in order, by letting a sender have only one message under way: its head.
@@ -37,8 +37,8 @@ const senderBits = 60
 // A queued job that has to wait long is spilled from memory to the index: see order_queue.go. A job also waits while a
 // round has yet to release an earlier message of its sender: see order_lookahead.go.
 type ordering struct {
-	// heads has a key for each sender that has a head. The value is true once that head has gone to the index.
-	heads  map[senderID]bool
+	// heads has a key for each sender that has a head. The value says where that head waits.
+	heads  map[senderID]headPlace
 	queues map[senderID]*senderQueue
 	// ready lists the queues that may be able to send, first come first served.
 	ready []*senderQueue
@@ -56,6 +56,14 @@ type ordering struct {
 	// recoverFrom is where recoverOrder goes on reading the index. It is nil once all heads and queues are known.
 	recoverFrom *shelf.Slot
 }
+
+// A headPlace says where a sender's head is.
+type headPlace bool
+
+const (
+	headInMemory headPlace = false
+	headInIndex  headPlace = true
+)
 
 // senderOf returns the sender of a message, or zero if the message needs no order.
 func (c *Core) senderOf(m *shelf.Message) senderID {
@@ -94,7 +102,7 @@ func (c *Core) queueIfBehind(job *Job, now time.Time) bool {
 		return false
 	}
 	o := &c.ordering
-	headInIndex, hasHead := o.heads[job.sender]
+	place, hasHead := o.heads[job.sender]
 	behindRound, known := c.behindRound(job)
 	if !hasHead && known && !behindRound && o.queues[job.sender] == nil {
 		o.makeHead(job)
@@ -108,7 +116,7 @@ func (c *Core) queueIfBehind(job *Job, now time.Time) bool {
 	job.queuedAt = now
 	o.unspilled.add(job)
 
-	behindSlowMessage := headInIndex || behindRound || q.inIndex
+	behindSlowMessage := place == headInIndex || behindRound || q.inIndex
 	expectsLongWait := behindSlowMessage || job.sentBefore() || job.Due.Sub(now) >= shortWait
 	if expectsLongWait || memoryWasFull || o.exceedsFairShare(q) {
 		c.spill(job, now)
@@ -138,14 +146,14 @@ func (c *Core) nextFromQueues(ctx context.Context, now time.Time) (*Job, error) 
 	// A flow that has been changed to Unordered may still have queues, which then empty without waiting.
 	ordered := c.config.Order != Unordered
 	if _, hasHead := o.heads[q.sender]; hasHead && ordered {
-		o.popReady() // until finishHead
+		o.popReady() // finishHead makes the queue ready again.
 		return nil, nil
 	}
 	if q.mustLoad() {
 		return nil, c.loadQueue(ctx, q)
 	}
 	if len(q.jobs) == 0 || q.jobs[0].spilled {
-		o.popReady() // until the commit that stores the spilled job, if there is one
+		o.popReady() // The commit that stores a spilled job makes its queue ready again.
 		return nil, nil
 	}
 
@@ -156,7 +164,7 @@ func (c *Core) nextFromQueues(ctx context.Context, now time.Time) (*Job, error) 
 			return nil, c.scanAhead(ctx, job.Message.Number)
 		}
 		if behindRound {
-			o.popReady() // until updateLookahead
+			o.popReady() // updateLookahead makes the queue ready again.
 			return nil, nil
 		}
 	}
@@ -181,7 +189,7 @@ func (c *Core) nextFromQueues(ctx context.Context, now time.Time) (*Job, error) 
 // makeHead makes a job the one message that its sender has under way.
 func (o *ordering) makeHead(job *Job) {
 	job.isHead = true
-	o.heads[job.sender] = false // The head is not in the index.
+	o.heads[job.sender] = headInMemory
 }
 
 // finishHead lets a sender go on, now that its head has a final fate.
@@ -224,6 +232,7 @@ func (c *Core) recoverOrder(ctx context.Context) error {
 	o := &c.ordering
 	foundAllHeads := uint64(len(o.heads)) >= c.state.Heads
 	if foundAllHeads && o.recoverFrom.Due.Before(firstQueueTime) {
+		// The other entries with real times say nothing of order, so the read skips to the queues.
 		*o.recoverFrom = shelf.Slot{Due: firstQueueTime}
 	}
 	entries, _, err := c.source.Due(ctx, *o.recoverFrom, lastQueueTime, indexReadLimit)
@@ -237,7 +246,8 @@ func (c *Core) recoverOrder(ctx context.Context) error {
 		e := &entries[i]
 		if sender := senderAt(e.Due); sender != 0 {
 			o.queuedInIndex(sender, e.Message.Number)
-			*o.recoverFrom = shelf.Slot{Due: e.Due.Add(1)} // The rest of this queue says nothing new.
+			// The rest of this queue says nothing new. The next sender's queue is at least a nanosecond later.
+			*o.recoverFrom = shelf.Slot{Due: e.Due.Add(time.Nanosecond)}
 			continue
 		}
 		n, err := decodeNote(e)
@@ -245,7 +255,7 @@ func (c *Core) recoverOrder(ctx context.Context) error {
 			return err
 		}
 		if n.HeadOf != 0 {
-			o.heads[n.HeadOf] = true
+			o.heads[n.HeadOf] = headInIndex
 		}
 		*o.recoverFrom = slotAfter(e)
 	}

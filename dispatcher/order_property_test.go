@@ -163,7 +163,7 @@ func checkOrder(t *rapid.T, reopen func() shelf.Shelf) {
 	commands := []func(){
 		func() { h.takeOver(reopen()) },
 		func() { h.configure(t); h.core.Configure(h.config, h.now) },
-		func() { expect.Must(0, h.core.Close(h.ctx, h.now)) },
+		func() { expect.Must(0, h.core.CloseRound(h.ctx, h.now)) },
 		func() { expect.Must(0, h.core.Flush(h.ctx, h.now)) },
 		func() { h.core.Pause(h.now); h.step(t); h.core.Resume(h.now) },
 		h.resend,

@@ -126,7 +126,7 @@ func (c *Core) loadQueue(ctx context.Context, q *senderQueue) error {
 	return nil
 }
 
-// spill has the next commit move an unspilled job to its sender's queue in the index.
+// spill makes the next commit move an unspilled job to its sender's queue in the index.
 func (c *Core) spill(job *Job, now time.Time) {
 	c.ordering.unspilled.remove(job)
 	job.unspilled = false

@@ -9,16 +9,19 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
+// This file picks the next message to send. The package comment defines round, index, job and ticket.
+
 // nextJob does one small piece of work, for at most one message. It returns a job if that message is to be sent now.
 // It also returns when it may have more work, which is now if it should be called again at once, and zero for never.
 //
 // A message can be due in four places: a round, the delays in memory, the index, or a sender's queue. So that no
 // place starves another, the queues take turns with the other three, and the index takes turns with the remaining two.
-func (c *Core) nextJob(ctx context.Context, now time.Time) (*Job, time.Time, error) {
+func (c *Core) nextJob(ctx context.Context, now time.Time) (_ *Job, wakeAt time.Time, _ error) {
 	o := &c.ordering
-	if o.recoverFrom != nil {
+	if recovering := o.recoverFrom != nil; recovering {
 		return nil, now, c.recoverOrder(ctx)
 	}
+	// A flush has made the delayed messages in the index due, so they are read before their stored times.
 	if c.mustLoadFlushed() {
 		return nil, now, c.loadFlushed(ctx)
 	}
@@ -59,7 +62,8 @@ func (c *Core) nextJob(ctx context.Context, now time.Time) (*Job, time.Time, err
 // roundDue returns when a round may next release a message, or the zero time. While the senders' queues have
 // used up their memory, the rounds wait until a queued job is sent or spilled.
 func (c *Core) roundDue() time.Time {
-	if len(c.dueRounds) == 0 || c.ordering.unspilled.full() {
+	queueMemoryFull := c.ordering.unspilled.full()
+	if len(c.dueRounds) == 0 || queueMemoryFull {
 		return time.Time{}
 	}
 	return c.dueRounds[0].due
@@ -73,7 +77,7 @@ func (c *Core) indexDue() time.Time {
 	if due.IsZero() || c.state.paused() || c.inFlight.retries >= maxRetries {
 		return time.Time{}
 	}
-	if c.retriesInARow >= failingAfter {
+	if upstreamFailing := c.retriesInARow >= failingAfter; upstreamFailing {
 		due = later(due, c.probePacer.next)
 	}
 	return later(due, c.ratePacer.next)
@@ -92,12 +96,12 @@ func (c *Core) nextFromRounds(ctx context.Context, now time.Time) (*Job, time.Ti
 	paced := p.strategy.Paced() && !flushed
 
 	due := r.due
-	if r.batched {
+	if r.untimed { // Without a time from a schedule, a message is due no sooner than it arrived.
 		due = later(due, m.Page.At)
 	}
 	if paced {
 		// The round's due time was only an estimate. The rate may have been zero when the message arrived,
-		// or another round may have used this turn.
+		// or another round may have used this turn. Open returns the first turn that the rate really allows.
 		p.Pace = p.strategy.Open(p.Pace, p.origin(), later(r.Start, m.Page.At))
 		due = p.Pace.Time(p.origin())
 		if due.After(now) {
@@ -166,6 +170,6 @@ func (c *Core) start(job *Job, now time.Time) {
 	}
 	if !job.Drop {
 		c.ratePacer.take(now)
-		c.indexTurn = job.round != nil
+		c.indexTurn = job.round != nil // After a job from a round, the index goes next.
 	}
 }

@@ -60,7 +60,7 @@ type rig struct {
 	stop     func() error
 	// lapsed takes the dispatcher's lease away.
 	lapsed atomic.Bool
-	// resting is the dispatcher's Env.Resting. A test adds to it to stand for other busy flows.
+	// resting is the dispatcher's Env.BetweenCommits. A test adds to it to stand for other busy flows.
 	resting atomic.Int64
 
 	mu sync.Mutex
@@ -106,7 +106,7 @@ func (r *rig) start(config string) {
 	options := dispatcher.Options{Flow: "flow", Source: r.shelf, Log: slog.New(slog.NewTextHandler(r, nil))}
 	env := dispatcher.Env{
 		Sender: r, Committer: r.shelf, Fence: fence, Appended: r.shelf.Appended(),
-		Now: r.store.Now, Resting: &r.resting, Leased: func() bool { return !r.lapsed.Load() },
+		Now: r.store.Now, BetweenCommits: &r.resting, Leased: func() bool { return !r.lapsed.Load() },
 	}
 	d := dispatcher.New(expect.Must(dispatcher.NewCore(ctx, options, configure(config), r.store.Now())), env)
 	ended := make(chan error, 1)

@@ -41,8 +41,8 @@ type round struct {
 	schedule *strategy.Schedule
 	// dice makes the round's random draws.
 	dice strategy.Dice
-	// batched says that the strategy has batches or a rate, so the schedule gives no times.
-	batched bool
+	// untimed says that the strategy has batches or a rate, so the schedule gives no times.
+	untimed bool
 	// usesDevices says that the strategy's decisions depend on which device sent a message.
 	usesDevices bool
 
@@ -69,7 +69,7 @@ func (c *Core) buildSchedule(r *round) {
 	r.period = p
 	r.dice = strategy.NewDice(p.Seed, c.flow).Round(r.Index)
 	r.schedule = p.strategy.Schedule(r.Index-p.FirstRound, r.Size, r.Start).Seed(r.dice)
-	r.batched = !p.strategy.Scheduled()
+	r.untimed = !p.strategy.Scheduled()
 	r.usesDevices = p.strategy.UsesDevices()
 }
 
@@ -108,7 +108,7 @@ func (c *Core) seekLive(r *round) bool {
 		return false
 	}
 	// A flush can put more messages into a round than its schedule has times for.
-	hasScheduledTime := !r.batched && r.position() < r.schedule.Len()
+	hasScheduledTime := !r.untimed && r.position() < r.schedule.Len()
 	switch {
 	case hasScheduledTime:
 		r.due = r.schedule.Due(r.position())

@@ -130,7 +130,7 @@ func (c *Core) enterIndex(n entryNote) []byte {
 	}
 	if n.HeadOf != 0 {
 		s.Heads++
-		c.ordering.heads[n.HeadOf] = true
+		c.ordering.heads[n.HeadOf] = headInIndex
 	}
 	return n.encode()
 }

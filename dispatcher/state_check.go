@@ -26,16 +26,3 @@ func (s *state) valid() bool {
 	numbersAscend := open.First <= open.Ready && open.Ready <= open.End && open.End < math.MaxInt64
 	return open.Round >= minIndex && open.Batch >= 0 && numbersAscend
 }
-
-// valid reports whether the ranges ascend, none is empty, and the last never ends.
-func (r ranges) valid() bool {
-	var previousEnd uint64
-	for _, span := range r {
-		first, end := span[0], span[1]
-		if first < previousEnd || first >= end {
-			return false
-		}
-		previousEnd = end
-	}
-	return previousEnd == math.MaxUint64
-}

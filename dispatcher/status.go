@@ -126,7 +126,7 @@ func (c *Core) overdue(r *round, now time.Time) uint64 {
 	switch {
 	case c.flushed(r):
 		dueEnd = r.End
-	case !r.batched:
+	case !r.untimed:
 		// A schedule stands still during a pause.
 		dueEnd = r.First + uint64(r.schedule.DueBy(sooner(c.state.PausedAt, now)))
 	case r.period.strategy.Paced():

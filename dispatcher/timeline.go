@@ -153,7 +153,7 @@ func fillShelved(seconds []Second, shelvedNow uint64) {
 // forecast counts the messages that a round has yet to release as planned, if its schedule alone says when they will
 // be sent. The first of seconds is at the Unix time start.
 func (c *Core) forecast(r *round, seconds []Second, start int64) {
-	if r.batched || r.period.strategy.Delays() || !c.mayRelease(r) || c.flushed(r) {
+	if r.untimed || r.period.strategy.Delays() || !c.mayRelease(r) || c.flushed(r) {
 		return
 	}
 	// Each turn takes all the messages of one second, or all that were due before start.

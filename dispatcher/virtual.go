@@ -11,7 +11,7 @@ import (
 // A Virtual drives a Core on a clock that its caller sets, so nothing waits. It has no goroutines, so the same
 // calls give the same fates at the same times. The shelf's store must read the same clock.
 //
-// Call the core's own methods for appends, commands and status, and then call Settle.
+// Call the core's own methods for appends, commands and status, and then call RunDue.
 type Virtual struct {
 	*Core
 	deliver   func(*Job) Outcome
@@ -34,8 +34,8 @@ func NewVirtual(ctx context.Context, core *Core, progress shelf.Progress, delive
 	return &Virtual{Core: core, deliver: deliver, committer: progress, fence: fence}, nil
 }
 
-// Settle does all that is due at now. It returns when more will be due, or the zero time.
-func (v *Virtual) Settle(ctx context.Context, now time.Time) (next time.Time, err error) {
+// RunDue does all that is due at now. It returns when more will be due, or the zero time.
+func (v *Virtual) RunDue(ctx context.Context, now time.Time) (next time.Time, err error) {
 	for {
 		v.jobs, next, err = v.Step(ctx, now, v.jobs[:0])
 		if err != nil {
@@ -51,7 +51,7 @@ func (v *Virtual) Settle(ctx context.Context, now time.Time) (next time.Time, er
 		}
 		// A commit costs more than a delivery, so it is put off until the core cannot go on without it.
 		if v.Blocked() || v.hasNewMoveToIndex() {
-			if err := v.Store(ctx); err != nil {
+			if err := v.Commit(ctx); err != nil {
 				return next, err
 			}
 			stepAgain = true
@@ -73,8 +73,8 @@ func (v *Virtual) hasNewMoveToIndex() bool {
 	return slices.ContainsFunc(unchecked, func(m shelf.Move) bool { return !m.To.IsZero() })
 }
 
-// Store commits all that has changed. A command takes full effect only after that.
-func (v *Virtual) Store(ctx context.Context) error {
+// Commit commits all that has changed. A command takes full effect only after that.
+func (v *Virtual) Commit(ctx context.Context) error {
 	commit, err := v.Changes()
 	if err != nil {
 		return err

@@ -36,8 +36,8 @@ func newCatalog(s *services, compiler *config.Compiler) *catalog {
 	return c
 }
 
-// snapshot returns the flows as this replica last saw them, and never waits. A replica that changes a flow has the
-// others refresh before it reports success, and each refreshes at every heartbeat too.
+// snapshot returns the flows as this replica last saw them, and never waits. A replica that changes a flow asks the
+// others to refresh before it reports success, and each refreshes at every heartbeat too.
 func (c *catalog) snapshot() *snapshot { return c.latest.Load() }
 
 // compiler returns the settings that the flows share, as of the last flow file that was loaded. It never waits.

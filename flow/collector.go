@@ -92,7 +92,7 @@ func (f *runningFlow) collect(ctx context.Context, out chan<- prometheus.Metric,
 	}
 	send(heldMetric, uint64(f.held.Requests()))
 	send(departedMetric, uint64(f.held.Departed()))
-	if f.stopError() != nil {
+	if f.damageErr() != nil {
 		send(stoppedMetric, 1)
 	}
 

@@ -2,6 +2,10 @@
 //
 // Fill a [Config] or [Load] one, [Open] it, and [Proxy.Serve] a listener.
 //
+// A flow takes some of the devices' requests, keeps them as messages on its shelf in the store, and releases them by
+// its strategy. Several proxies, called replicas, may share one store. Each flow is then owned by one replica, which
+// runs the flow's dispatcher. That dispatcher has a fence: a token without which the shelf accepts no commit.
+//
 // A [Proxy] wires the other packages together. Its catalog keeps the flows' settings in the store, and gives the
 // sorter a route for each flow. Its supervisor runs a dispatcher for each flow that this replica owns, and its
 // peers reach the dispatchers and held requests of the other replicas.

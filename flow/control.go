@@ -171,7 +171,7 @@ func (p *Proxy) Do(ctx context.Context, id string, command Command) error {
 	return err
 }
 
-// command finds a flow, and has its dispatcher carry out a request that needs the store.
+// command finds a flow, and asks its dispatcher to carry out a request that needs the store.
 func (p *Proxy) command(ctx context.Context, id string, r request) (*runningFlow, response, error) {
 	f, err := p.catalog.findStored(ctx, id)
 	if err != nil {

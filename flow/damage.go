@@ -25,16 +25,19 @@ func (f *runningFlow) setUnreadable(encoded []byte, cause error) {
 	f.rejectHeld()
 }
 
-// stopError returns why the flow has stopped, or nil if it has not.
-func (f *runningFlow) stopError() error {
+// damageErr returns why damage has stopped the flow, or nil if it has not.
+func (f *runningFlow) damageErr() error {
 	if cause := f.settings().record.Stopped; cause != "" {
 		return fmt.Errorf("flow %s has stopped: %s; %s", f.id, cause, damageAdvice)
 	}
 	return nil
 }
 
+// repaired stands in place of a cause of damage, for a flow that has none any more.
+const repaired = ""
+
 // setStopped stores why some flows have stopped, by id, so that all replicas refuse their requests.
-// An empty cause marks a flow as running again.
+// The cause repaired marks a flow as running again.
 func (c *catalog) setStopped(ctx context.Context, causes map[string]string) error {
 	if len(causes) == 0 {
 		return nil

@@ -32,7 +32,7 @@ func (p *Proxy) Describe() []string {
 }
 
 func (f *runningFlow) describe() string {
-	if err := f.stopError(); err != nil {
+	if err := f.damageErr(); err != nil {
 		return fmt.Sprintf("Note: %v.", err)
 	}
 	s := f.settings()

@@ -100,7 +100,7 @@ func (p *peers) callOthers(ctx context.Context, op operation) ([]response, error
 	return p.endpoint.CallAll(ctx, p.node.Others(), request{Op: op})
 }
 
-// announce has the other replicas reconcile now, and reports whether all did so in good time.
+// announce asks the other replicas to reconcile now, and reports whether all did so in good time.
 // Any that did not will at its next heartbeat.
 func (p *peers) announce(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*cluster.HeartbeatInterval)

@@ -69,7 +69,7 @@ func (p *peers) whyNoDispatcher(f *runningFlow, op operation) error {
 	if p.running.Err() != nil {
 		return ErrStopping
 	}
-	if err := f.stopError(); err != nil || !op.readOnly() {
+	if err := f.damageErr(); err != nil || !op.readOnly() {
 		return err
 	}
 	return p.outage()
@@ -148,7 +148,7 @@ func (o *ownedFlow) do(ctx context.Context, r request) (response, error) {
 	case opSync:
 		return response{}, o.Sync(ctx)
 	case operation(CloseRound):
-		return response{}, o.Close(ctx)
+		return response{}, o.CloseRound(ctx)
 	case operation(Pause):
 		return response{}, o.Pause(ctx)
 	case operation(Resume):

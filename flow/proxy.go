@@ -69,21 +69,21 @@ type services struct {
 }
 
 // Open checks a Config, opens its shelf and starts dispatching what the shelf holds. Close the proxy.
-func Open(ctx context.Context, file Config, o Options) (*Proxy, error) {
-	compiler, flows, err := config.Compile(file)
+func Open(ctx context.Context, cfg Config, o Options) (*Proxy, error) {
+	compiler, flows, err := config.Compile(cfg)
 	if err != nil {
 		return nil, err
 	}
 	s := &services{log: cmp.Or(o.Log, slog.Default()), store: o.Store, idSalt: o.IDSalt, metrics: newMetrics()}
-	if s.journal, err = openJournal(file.Journal, s.log); err != nil {
-		return nil, file.Locate(strict.At("journal", err))
+	if s.journal, err = openJournal(cfg.Journal, s.log); err != nil {
+		return nil, cfg.Locate(strict.At("journal", err))
 	}
 	if s.store == nil {
-		if s.store, err = openStore(ctx, file.Shelf, compiler.Redis, s.log); err != nil {
+		if s.store, err = openStore(ctx, cfg.Shelf, compiler.Redis, s.log); err != nil {
 			return nil, errors.Join(err, s.journal.Close())
 		}
 	}
-	p := newProxy(ctx, s, compiler, file.Forwarded)
+	p := newProxy(ctx, s, compiler, cfg.Forwarded)
 	if err := p.start(ctx, flows, o); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}

@@ -46,7 +46,7 @@ type record struct {
 	UpstreamHost string      `json:"upstream_host,omitempty"`
 	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
 
-	config.PresetNotes
+	config.PresetExtras
 
 	// Files has the contents of the flow's files. Only format 2 stored them here. Later formats store Digests,
 	// and Files is filled from the records that those name.
@@ -56,7 +56,7 @@ type record struct {
 
 // newRecord returns the record that gives a flow new settings. The flow is nil if it is new itself.
 func newRecord(ctx context.Context, compiled *config.Compiled, f *runningFlow) (record, error) {
-	r := record{Flow: compiled.Given, PresetNotes: compiled.Notes, Files: config.FilesOf(compiled.Flow)}
+	r := record{Flow: compiled.Given, PresetExtras: compiled.Extras, Files: config.FilesOf(compiled.Flow)}
 	r.setUpstream(compiled.Address)
 	if f == nil {
 		return r, nil
@@ -135,7 +135,7 @@ func (r *record) compile(compiler *config.Compiler, id string) (*config.Compiled
 		f.UpstreamHost = r.UpstreamHost
 		f.UpstreamTLS = r.UpstreamTLS
 	}
-	compiled, err := compiler.CompileStored(f, r.PresetNotes, r.Files)
+	compiled, err := compiler.CompileStored(f, r.PresetExtras, r.Files)
 	if err == nil && compiled.ID != id {
 		return nil, fmt.Errorf("they have the id %s", compiled.ID)
 	}

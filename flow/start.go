@@ -13,8 +13,8 @@ import (
 
 // start stores the file's flows, joins the cluster, and starts dispatching. All that can make it fail
 // comes before the first change, so a proxy that fails to start leaves the other replicas' flows as they were.
-func (p *Proxy) start(ctx context.Context, file []*config.Compiled, o Options) error {
-	if err := p.storeFirstFile(ctx, file, o); err != nil {
+func (p *Proxy) start(ctx context.Context, fileFlows []*config.Compiled, o Options) error {
+	if err := p.storeFirstFile(ctx, fileFlows, o); err != nil {
 		return err
 	}
 	if err := p.node.Join(ctx); err != nil {
@@ -37,10 +37,10 @@ func (p *Proxy) start(ctx context.Context, file []*config.Compiled, o Options) e
 	return ctx.Err()
 }
 
-func (p *Proxy) storeFirstFile(ctx context.Context, file []*config.Compiled, o Options) error {
+func (p *Proxy) storeFirstFile(ctx context.Context, fileFlows []*config.Compiled, o Options) error {
 	p.catalog.mu.Lock()
 	defer p.catalog.mu.Unlock()
-	if err := p.catalog.checkFile(ctx, file); err != nil {
+	if err := p.catalog.checkFile(ctx, fileFlows); err != nil {
 		return err
 	}
 	if o.BeforeStart != nil {
@@ -49,11 +49,11 @@ func (p *Proxy) storeFirstFile(ctx context.Context, file []*config.Compiled, o O
 		}
 	}
 	if o.Fresh {
-		if err := p.resetShelves(ctx, file); err != nil {
+		if err := p.resetShelves(ctx, fileFlows); err != nil {
 			return err
 		}
 	}
-	return p.catalog.storeFile(ctx, p.catalog.compiler(), file)
+	return p.catalog.storeFile(ctx, p.catalog.compiler(), fileFlows)
 }
 
 // runMember runs the supervisor until the proxy stops, and keeps the lease until the last dispatcher has ended.
@@ -90,7 +90,7 @@ func (p *Proxy) announceArrival(ctx context.Context) error {
 }
 
 // resetShelves starts the numbering of the flows' shelves again, if no stored message would be lost.
-func (p *Proxy) resetShelves(ctx context.Context, file []*config.Compiled) error {
+func (p *Proxy) resetShelves(ctx context.Context, fileFlows []*config.Compiled) error {
 	alone, err := p.node.Alone(ctx)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (p *Proxy) resetShelves(ctx context.Context, file []*config.Compiled) error
 		return errors.New("cannot start afresh while other replicas use the shelf")
 	}
 	received := map[string]uint64{}
-	for _, given := range file {
+	for _, given := range fileFlows {
 		f := p.catalog.snapshot().byID[given.ID]
 		if f == nil {
 			continue

@@ -91,7 +91,7 @@ func (p *Proxy) status(ctx context.Context, f *runningFlow, heldBytes int64) (St
 		status.ShelvedBytes += heldBytes
 		return status, nil
 	}
-	if stopped := f.stopError(); stopped != nil {
+	if stopped := f.damageErr(); stopped != nil {
 		status.Error = stopped.Error()
 		return status, nil
 	}
@@ -117,7 +117,7 @@ func (p *Proxy) heldBytes(ctx context.Context, flows []*runningFlow) map[string]
 	return sizes
 }
 
-// heldBytesHere is heldBytes for this replica alone.
+// heldBytesHere returns the size of the bodies that this replica holds for some flows, by id.
 func heldBytesHere(flows []*runningFlow) map[string]int64 {
 	sizes := map[string]int64{}
 	for _, f := range flows {

@@ -29,13 +29,14 @@ type supervisor struct {
 	// wake asks for a reconcile before the next heartbeat.
 	wake notify.Signal
 
-	// All dispatchers share waker and resting. See [dispatcher.Env].
-	waker   *dispatcher.Waker
-	resting atomic.Int64
+	// waker makes the timers of all dispatchers punctual.
+	waker *dispatcher.Waker
+	// betweenCommits counts the dispatchers that are pausing between two commits. The more there are, the longer each pauses.
+	betweenCommits atomic.Int64
 
 	dispatchers sync.WaitGroup
-	// stopError is the error of the last dispatcher that could not stop cleanly when the proxy stopped.
-	stopError atomic.Pointer[error]
+	// shutdownErr is the error of the last dispatcher that could not stop cleanly when the proxy stopped.
+	shutdownErr atomic.Pointer[error]
 }
 
 // An ownedFlow is the dispatcher that this replica runs for a flow.
@@ -73,9 +74,14 @@ func (s *supervisor) run() {
 			failureLog.Do(func() { s.logFailure(err) })
 		}
 	}
-	// This call starts nothing. It waits out any other that was starting a dispatcher, and none can start one after it.
-	_ = s.reconcile(s.running)
+	s.awaitStarts()
 	s.dispatchers.Wait()
+}
+
+// awaitStarts waits for a reconcile that may be starting dispatchers. Once the proxy is stopping, no later one starts any.
+func (s *supervisor) awaitStarts() {
+	s.catalog.mu.Lock()
+	defer s.catalog.mu.Unlock()
 }
 
 func (s *supervisor) logFailure(err error) {
@@ -85,7 +91,7 @@ func (s *supervisor) logFailure(err error) {
 // close returns the error of a dispatcher that could not stop cleanly. Call it after run has returned, if that was called.
 func (s *supervisor) close() error {
 	s.waker.Close()
-	if err := s.stopError.Load(); err != nil {
+	if err := s.shutdownErr.Load(); err != nil {
 		return *err
 	}
 	return nil
@@ -104,10 +110,11 @@ func (s *supervisor) reconcile(ctx context.Context) error {
 	}
 
 	var (
-		lease      = s.node.Lease()
-		toStart    []*runningFlow
-		stopCauses = map[string]string{} // This is the argument of setStopped.
-		errs       []error
+		lease   = s.node.Lease()
+		toStart []*runningFlow
+		// damage says, by id, why a flow has just been found damaged, or that it has been repaired.
+		damage = map[string]string{}
+		errs   []error
 	)
 	for _, f := range s.catalog.snapshot().flows {
 		owned, settings := f.owned.Load(), f.settings()
@@ -124,21 +131,21 @@ func (s *supervisor) reconcile(ctx context.Context) error {
 		case owned.term.Load() != int64(lease.Term):
 			s.confirmFence(owned, lease.Term)
 		case settings.record.Stopped != "":
-			stopCauses[f.id] = "" // The dispatcher runs, so the damage has been mended.
+			damage[f.id] = repaired // Its dispatcher runs, so the flow is no longer damaged.
 		case settings.record.Draining:
 			if err := s.drain(ctx, f, owned); err != nil {
 				errs = append(errs, err)
 			}
 		}
 	}
-	errs = append(errs, s.startAll(ctx, toStart, lease, stopCauses))
-	errs = append(errs, s.catalog.setStopped(ctx, stopCauses))
+	errs = append(errs, s.startAll(ctx, toStart, lease, damage))
+	errs = append(errs, s.catalog.setStopped(ctx, damage))
 	return cmp.Or(errs...)
 }
 
 // startAll starts the dispatchers of some flows, and returns the first error other than damage.
-// It adds to stopCauses the flows that turn out to be damaged, and those that turn out to have been mended.
-func (s *supervisor) startAll(ctx context.Context, flows []*runningFlow, lease *cluster.Lease, stopCauses map[string]string) error {
+// It adds to damage the flows that turn out to be damaged, and those that turn out to have been repaired.
+func (s *supervisor) startAll(ctx context.Context, flows []*runningFlow, lease *cluster.Lease, damage map[string]string) error {
 	errs := make([]error, len(flows))
 	_ = parallel.For(len(flows), storeCalls, func(i int) error {
 		errs[i] = s.start(ctx, flows[i], lease)
@@ -147,11 +154,11 @@ func (s *supervisor) startAll(ctx context.Context, flows []*runningFlow, lease *
 	for i, f := range flows {
 		if errors.Is(errs[i], shelf.ErrDamaged) {
 			f.log.Error("the flow has stopped, and refuses requests; "+damageAdvice, "error", errs[i])
-			stopCauses[f.id] = errs[i].Error()
+			damage[f.id] = errs[i].Error()
 			f.retryAt = time.Now().Add(repairInterval)
 			errs[i] = nil
-		} else if f.owned.Load() != nil && f.stopError() != nil {
-			stopCauses[f.id] = ""
+		} else if f.owned.Load() != nil && f.damageErr() != nil {
+			damage[f.id] = repaired
 		}
 	}
 	return cmp.Or(errs...)
@@ -159,9 +166,10 @@ func (s *supervisor) startAll(ctx context.Context, flows []*runningFlow, lease *
 
 // start starts a flow's dispatcher. If another replica has yet to let go of the flow, it does nothing.
 func (s *supervisor) start(ctx context.Context, f *runningFlow, lease *cluster.Lease) error {
+	// Acquire refuses if one of members has the shelf. Once the last owner has had time to stop, only its release
+	// can be missing, and an empty list takes the shelf by force.
 	members := lease.Members
-	if !f.blockedSince.IsZero() && time.Since(f.blockedSince) > s.grace+cluster.LeaseTime {
-		// The other replica has had time to stop, so only its release is missing. Naming no members takes the shelf anyway.
+	if takeByForce := !f.blockedSince.IsZero() && time.Since(f.blockedSince) > s.grace+cluster.LeaseTime; takeByForce {
 		members = nil
 	}
 	fence, err := f.shelf.Acquire(ctx, s.node.Self(), members)
@@ -186,14 +194,14 @@ func (s *supervisor) start(ctx context.Context, f *runningFlow, lease *cluster.L
 	owned := &ownedFlow{stop: stop}
 	owned.term.Store(int64(lease.Term))
 	owned.Dispatcher = dispatcher.New(core, dispatcher.Env{
-		Sender:    f,
-		Committer: f.shelf,
-		Fence:     fence,
-		Appended:  f.shelf.Appended(),
-		Now:       s.store.Now,
-		Waker:     s.waker,
-		Resting:   &s.resting,
-		Leased:    func() bool { return owned.leased(s.node) },
+		Sender:         f,
+		Committer:      f.shelf,
+		Fence:          fence,
+		Appended:       f.shelf.Appended(),
+		Now:            s.store.Now,
+		Waker:          s.waker,
+		BetweenCommits: &s.betweenCommits,
+		Leased:         func() bool { return owned.leased(s.node) },
 	})
 	f.owned.Store(owned)
 	s.dispatchers.Go(func() {
@@ -215,7 +223,7 @@ func (s *supervisor) afterRun(f *runningFlow, err error) {
 	}
 	if s.running.Err() != nil {
 		if err != nil {
-			s.stopError.Store(new(fmt.Errorf("flow %s: %w", f.id, err)))
+			s.shutdownErr.Store(new(fmt.Errorf("flow %s: %w", f.id, err)))
 		}
 		return
 	}
@@ -264,7 +272,7 @@ func (s *supervisor) drain(ctx context.Context, f *runningFlow, owned *ownedFlow
 		f.log.Info("flow has drained, and is removed", "delivered", status.Delivered)
 		return s.catalog.remove(ctx, f.id, status.Received)
 	case status.RoundMessages > 0:
-		return owned.Close(ctx)
+		return owned.CloseRound(ctx)
 	}
 	return nil
 }

@@ -8,10 +8,14 @@ import (
 
 // These are the sizes of the tables that a run keeps in memory, in bytes and without spare capacity or garbage.
 const (
-	bytesPerDevice        = 4  // This is a device's position in a round.
-	bytesPerSampledDevice = 36 // This is a device's entry in the round's plan, and whether it has reported.
-	bytesPerUpdate        = 40 // This is an update's time of arrival, and the built-in cloud's check for repeats.
-	bytesPerWeight        = 16 // This is two versions of the model, and the sums that make the next.
+	// bytesPerDevice covers a device's position in a round.
+	bytesPerDevice = 4
+	// bytesPerSampledDevice covers a device's entry in the round's plan, and whether it has reported.
+	bytesPerSampledDevice = 36
+	// bytesPerUpdate covers an update's time of arrival, and the built-in cloud's check for repeats.
+	bytesPerUpdate = 40
+	// bytesPerWeight covers two versions of the model, and the sums that make the next.
+	bytesPerWeight = 16
 )
 
 // leastMemory returns a lower bound of the bytes that a run needs in the process that runs it.

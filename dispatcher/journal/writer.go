@@ -177,7 +177,7 @@ func (w *Writer) flush() {
 	w.writeLines()
 }
 
-// writeLines writes the waiting lines, after a header if a CSV file needs one. It needs mu held.
+// writeLines writes the waiting lines, after a header if a CSV file needs one. The caller holds mu.
 func (w *Writer) writeLines() {
 	if w.begun && len(w.lines) == 0 {
 		return

@@ -50,19 +50,19 @@ func malformedKey(urls URLs) string {
 }
 
 // sharedUpstream checks the upstream at the top of a Config. It returns the zero Address if there rightly is none.
-func (c *Compiler) sharedUpstream(file Config) (upstream.Address, error) {
-	if len(file.Upstream) > 0 {
-		address, err := c.Address(file.Upstream, file.UpstreamHost, file.UpstreamTLS)
+func (c *Compiler) sharedUpstream(cfg Config) (upstream.Address, error) {
+	if len(cfg.Upstream) > 0 {
+		address, err := c.Address(cfg.Upstream, cfg.UpstreamHost, cfg.UpstreamTLS)
 		if err != nil {
 			return address, err
 		}
-		return address, checkCertificates(file.UpstreamTLS)
+		return address, checkCertificates(cfg.UpstreamTLS)
 	}
 	var none upstream.Address
-	if len(file.Flows) == 0 && !file.MayBeEmpty {
+	if len(cfg.Flows) == 0 && !cfg.MayBeEmpty {
 		return none, strict.Errorf("upstream", "is missing: give the cloud service's URL, such as http://127.0.0.1:9000")
 	}
-	if file.UpstreamTLS != (UpstreamTLS{}) || file.UpstreamHost != "" {
+	if cfg.UpstreamTLS != (UpstreamTLS{}) || cfg.UpstreamHost != "" {
 		return none, strict.Errorf("upstream", "is missing, and the upstream_tls and upstream_host beside it apply only to it")
 	}
 	return none, nil

@@ -18,8 +18,8 @@ type Compiled struct {
 	// Flow has its defaults filled in.
 	Flow
 	// Given is the flow without defaults, but with what its preset filled in. This is what is stored.
-	Given Flow
-	Notes PresetNotes
+	Given  Flow
+	Extras PresetExtras
 
 	Address  upstream.Address
 	Dispatch dispatcher.Config
@@ -29,18 +29,18 @@ type Compiled struct {
 	KeyLocator, DeviceLocator *match.Locator
 	// OnAck and OnDrop are the compiled AckReply and DropReply.
 	OnAck, OnDrop *relay.Reply
-	// Routine and NoMaxHold are the compiled paths of Notes.
+	// Routine and NoMaxHold are the compiled paths of Extras.
 	Routine, NoMaxHold match.Paths
 }
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // compile compiles a flow whose preset has been applied, and whose files have been read.
-func (c *Compiler) compile(f Flow, notes PresetNotes) (_ *Compiled, err error) {
+func (c *Compiler) compile(f Flow, extras PresetExtras) (_ *Compiled, err error) {
 	if !validID.MatchString(f.ID) {
 		return nil, strict.Errorf("id", "must be 1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit")
 	}
-	out := &Compiled{Flow: f, Given: f, Notes: notes}
+	out := &Compiled{Flow: f, Given: f, Extras: extras}
 	out.Reply = f.Reply.orDefault()
 	if out.Address, err = c.Address(f.Upstream, f.UpstreamHost, f.UpstreamTLS); err != nil {
 		return nil, err
@@ -118,10 +118,10 @@ func (f *Compiled) compileSorting() (err error) {
 	if f.KeyLocator, err = key.Compile(); err != nil {
 		return strict.At("key", err)
 	}
-	if f.Routine, err = match.CompilePaths(f.Notes.Routine); err != nil {
+	if f.Routine, err = match.CompilePaths(f.Extras.Routine); err != nil {
 		return strict.At("routine", err)
 	}
-	if f.NoMaxHold, err = match.CompilePaths(f.Notes.NoMaxHold); err != nil {
+	if f.NoMaxHold, err = match.CompilePaths(f.Extras.NoMaxHold); err != nil {
 		return strict.At("no_max_hold", err)
 	}
 	if f.Device.Body {

@@ -77,14 +77,14 @@ func newCompiler(c Config) (_ *Compiler, err error) {
 var shelfURL = regexp.MustCompile(`(?i)://|^rediss?(\+\w+)?:`)
 
 // compileFile compiles the flows of a Config, on all cores.
-func (c *Compiler) compileFile(file Config) ([]*Compiled, error) {
-	if len(file.Flows) > c.Limits.Flows {
-		return nil, strict.Errorf("flows", "there are %d, and limits.flows is %d", len(file.Flows), c.Limits.Flows)
+func (c *Compiler) compileFile(cfg Config) ([]*Compiled, error) {
+	if len(cfg.Flows) > c.Limits.Flows {
+		return nil, strict.Errorf("flows", "there are %d, and limits.flows is %d", len(cfg.Flows), c.Limits.Flows)
 	}
-	flows := make([]*Compiled, len(file.Flows))
-	files := &fileReader{dir: file.dir}
+	flows := make([]*Compiled, len(cfg.Flows))
+	files := &fileReader{dir: cfg.dir}
 	err := parallel.For(len(flows), runtime.GOMAXPROCS(0), func(i int) (err error) {
-		flows[i], err = c.compileToRun(file.Flows[i], files)
+		flows[i], err = c.compileToRun(cfg.Flows[i], files)
 		return strict.At(flowKey(i), err)
 	})
 	if err != nil {
@@ -99,7 +99,7 @@ func (c *Compiler) CompileNew(f Flow) (*Compiled, error) {
 }
 
 // CompileStored compiles a flow that was accepted once, and so must still run. The limits on new flows do not apply.
-func (c *Compiler) CompileStored(f Flow, notes PresetNotes, files Files) (*Compiled, error) {
+func (c *Compiler) CompileStored(f Flow, extras PresetExtras, files Files) (*Compiled, error) {
 	f, err := withFiles(f, files.Fill)
 	if err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func (c *Compiler) CompileStored(f Flow, notes PresetNotes, files Files) (*Compi
 	lenient := *c
 	lenient.Limits.Expression = math.MaxInt32
 	lenient.listen = ""
-	return lenient.compile(f, notes)
+	return lenient.compile(f, extras)
 }
 
 // Preview returns the strategy and dice of a flow that will send nothing, and so needs no upstream.
@@ -124,7 +124,7 @@ func (c *Compiler) Preview(f Flow, dir string) (*strategy.Strategy, strategy.Dic
 	return compiled.Dispatch.Strategy, strategy.NewDice(f.seed(), f.ID), nil
 }
 
-// compileToRun is compileGiven for a flow that this process must be able to run.
+// compileToRun compiles a flow as a user gave it, and checks that this process has room to run it.
 func (c *Compiler) compileToRun(f Flow, files *fileReader) (*Compiled, error) {
 	compiled, err := c.compileGiven(f, files)
 	if err != nil {
@@ -135,13 +135,13 @@ func (c *Compiler) compileToRun(f Flow, files *fileReader) (*Compiled, error) {
 
 // compileGiven compiles a flow as a user gave it, which may name a preset and files.
 func (c *Compiler) compileGiven(f Flow, files *fileReader) (*Compiled, error) {
-	var notes PresetNotes
+	var extras PresetExtras
 	if f.Preset != "" {
 		address, err := c.Address(f.Upstream, f.UpstreamHost, f.UpstreamTLS)
 		if err != nil {
 			return nil, err
 		}
-		if f, notes, err = applyPreset(f, address.GRPC()); err != nil {
+		if f, extras, err = applyPreset(f, address.GRPC()); err != nil {
 			return nil, strict.At("preset", err)
 		}
 	}
@@ -149,7 +149,7 @@ func (c *Compiler) compileGiven(f Flow, files *fileReader) (*Compiled, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled, err := c.compile(f, notes)
+	compiled, err := c.compile(f, extras)
 	if err != nil {
 		return nil, err
 	}

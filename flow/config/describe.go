@@ -36,7 +36,7 @@ func (f *Compiled) Describe() []string {
 	if f.MaxHold > 0 {
 		lines = append(lines, fmt.Sprintf("after %v it is told to retry, and the retry keeps its place", f.MaxHold))
 	}
-	if f.Notes.Advice != "" && s.Drops() {
+	if f.Extras.Advice != "" && s.Drops() {
 		lines = append(lines, f.advice())
 	}
 	return lines
@@ -96,7 +96,7 @@ const workAllowance = time.Minute
 // advice returns the preset's advice. Its {wait} becomes the seconds for which the flow may keep a round's last
 // message, and its {timeout} a time-out that the server could safely use.
 func (f *Compiled) advice() string {
-	s, text := f.Dispatch.Strategy, f.Notes.Advice
+	s, text := f.Dispatch.Strategy, f.Extras.Advice
 	wait := time.Duration(cmp.Or(f.Round.Timeout, f.Round.Idle))
 	if s.LargestBatch() > 1 {
 		wait = time.Duration(f.maxBatchWait())

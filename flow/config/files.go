@@ -54,7 +54,7 @@ func ReuseFiles(f, current Flow) Flow {
 	})
 }
 
-// eachFile is withFiles for a visit that cannot fail.
+// eachFile returns a copy of f in which visit has been given each file that the flow names.
 func eachFile(f Flow, visit func(*strategy.File)) Flow {
 	visited, _ := withFiles(f, func(file *strategy.File) error {
 		visit(file)
@@ -71,7 +71,7 @@ func withFiles(f Flow, fill func(*strategy.File) error) (_ Flow, err error) {
 	return withReplyFiles(f, fill)
 }
 
-// withReplyFiles is withFiles for the bodies of replies alone.
+// withReplyFiles returns a copy of f in which fill has been given the body_file of each reply.
 func withReplyFiles(f Flow, fill func(*strategy.File) error) (_ Flow, err error) {
 	if f.AckReply, err = f.AckReply.withFile(fill); err != nil {
 		return f, strict.At("ack_reply", err)

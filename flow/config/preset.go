@@ -18,7 +18,7 @@ import (
 //go:embed presets/*.yaml
 var presetFiles embed.FS
 
-// A Preset is what a flow needs to know of one kind of server.
+// A Preset is default settings for a flow in front of one kind of server, such as Flower.
 type Preset struct {
 	Name string `json:"name,omitempty"`
 	// Text is the preset's file, with its comments.
@@ -28,11 +28,12 @@ type Preset struct {
 	// GRPC applies with a grpc or grpcs upstream, and HTTP with any other.
 	GRPC *PresetSettings `json:"grpc,omitempty"`
 	HTTP *PresetSettings `json:"http,omitempty"`
-	// Advice is shown for a flow that drops messages. It may have the placeholders {wait} and {timeout}.
+	// Advice is shown for a flow that drops messages. In it, {wait} becomes the seconds for which the flow may
+	// keep a round's last message, and {timeout} a time-out that the server could safely use.
 	Advice string `json:"advice,omitempty"`
 }
 
-// PresetSettings are the keys of a Flow that a preset can fill in, and what else it knows of a protocol.
+// PresetSettings are a preset's defaults for one protocol: keys of a Flow, and two lists of paths that Flow has no key for.
 type PresetSettings struct {
 	Match       sorter.Match      `json:"match,omitzero"`
 	Reply       Reply             `json:"reply,omitempty"`
@@ -49,8 +50,8 @@ type PresetSettings struct {
 	Routine []string `json:"routine,omitempty"`
 }
 
-// PresetNotes are what a flow keeps of its preset, besides the keys that were filled in.
-type PresetNotes struct {
+// PresetExtras are the parts of a preset that Flow has no key for. They are stored beside the flow, and affect how it runs.
+type PresetExtras struct {
 	Advice    string   `json:"advice,omitempty"`
 	NoMaxHold []string `json:"no_max_hold,omitempty"`
 	Routine   []string `json:"routine,omitempty"`
@@ -99,33 +100,33 @@ func readPreset(name string) ([]byte, error) {
 }
 
 // applyPreset fills in what f leaves unset.
-func applyPreset(f Flow, grpc bool) (Flow, PresetNotes, error) {
+func applyPreset(f Flow, grpc bool) (Flow, PresetExtras, error) {
 	p, err := LoadPreset(f.Preset)
 	if err != nil {
-		return f, PresetNotes{}, errors.New(err.Error()) // The error's key belongs to the preset's file, so only its text is kept.
+		return f, PresetExtras{}, errors.New(err.Error()) // Only the text is kept, or the place in the preset's file would join the flow's.
 	}
 	s := p.HTTP
 	if grpc {
 		s = p.GRPC
 	}
-	const noSection = "%s has no `%s` section, so its upstream must begin with %s://"
 	switch {
 	case s == nil && grpc:
-		return f, PresetNotes{}, fmt.Errorf(noSection, p.Name, "grpc", "http")
+		return f, PresetExtras{}, fmt.Errorf("%s has no `grpc` section, so its upstream must begin with http://", p.Name)
 	case s == nil:
-		return f, PresetNotes{}, fmt.Errorf(noSection, p.Name, "http", "grpc")
+		return f, PresetExtras{}, fmt.Errorf("%s has no `http` section, so its upstream must begin with grpc://", p.Name)
 	case f.Reply.orDefault() == Ack && s.Reply.orDefault() != Ack:
-		return f, PresetNotes{}, fmt.Errorf("%s is for clients that need the server's own answer, so it cannot have `reply: ack`",
+		return f, PresetExtras{}, fmt.Errorf("%s is for clients that need the server's own answer, so it cannot have `reply: ack`",
 			p.Name)
 	}
-	f, notes := s.fillIn(f)
-	notes.Advice = p.Advice
-	return f, notes, nil
+	f, extras := s.applyDefaults(f)
+	extras.Advice = p.Advice
+	return f, extras, nil
 }
 
-// fillIn gives f the preset's value for each field that it leaves unset.
-func (s *PresetSettings) fillIn(f Flow) (Flow, PresetNotes) {
-	// Conditions add up, so that a flow can narrow a preset without repeating it.
+// applyDefaults gives f the preset's value for each field that it leaves unset.
+func (s *PresetSettings) applyDefaults(f Flow) (Flow, PresetExtras) {
+	// The flow's methods, paths and task id replace the preset's. Its conditions on headers and fields are added to the
+	// preset's, so that a flow can narrow a preset without repeating it.
 	m := &f.Match
 	if len(m.Methods) == 0 {
 		m.Methods = s.Match.Methods
@@ -144,10 +145,11 @@ func (s *PresetSettings) fillIn(f Flow) (Flow, PresetNotes) {
 	f.DropReply = cmp.Or(f.DropReply, s.DropReply)
 	f.MaxHold = cmp.Or(f.MaxHold, s.MaxHold)
 	f.ResendPause = cmp.Or(f.ResendPause, s.ResendPause)
+	// The preset's ack_reply would be an error in a flow that has chosen to hold instead.
 	if f.Reply.orDefault() == s.Reply.orDefault() {
 		f.AckReply = cmp.Or(f.AckReply, s.AckReply)
 	}
-	return f, PresetNotes{NoMaxHold: s.NoMaxHold, Routine: s.Routine}
+	return f, PresetExtras{NoMaxHold: s.NoMaxHold, Routine: s.Routine}
 }
 
 // merged returns the entries of both maps. Those of over win.
@@ -175,12 +177,12 @@ func (s *PresetSettings) check(scheme string) error {
 	if s == nil {
 		return nil
 	}
-	filled, notes := s.fillIn(Flow{Reply: s.Reply.orDefault()})
+	filled, extras := s.applyDefaults(Flow{Reply: s.Reply.orDefault()})
 	filled, err := withFiles(filled, new(fileReader).fill)
 	if err != nil {
 		return strict.At(scheme, err)
 	}
-	f := Compiled{Flow: filled, Notes: notes, Address: upstream.Address{Scheme: scheme}}
+	f := Compiled{Flow: filled, Extras: extras, Address: upstream.Address{Scheme: scheme}}
 	if err := f.compileSorting(); err != nil {
 		return strict.At(scheme, err)
 	}

@@ -21,11 +21,11 @@ func fixedSettingsOf(c Config) fixedSettings {
 }
 
 // Reload is [Compile] for a proxy that is already running with c. The new compiler takes the upstream, the folders
-// and the certificates from file, and keeps all other settings of c.
-func (c *Compiler) Reload(file Config) (*Compiler, []*Compiled, error) {
-	given, err := newCompiler(file)
+// and the certificates from cfg, and keeps all other settings of c.
+func (c *Compiler) Reload(cfg Config) (*Compiler, []*Compiled, error) {
+	given, err := newCompiler(cfg)
 	if err != nil {
-		return nil, nil, file.Locate(err)
+		return nil, nil, cfg.Locate(err)
 	}
 	next := *c
 	next.Upstream = given.Upstream
@@ -33,13 +33,13 @@ func (c *Compiler) Reload(file Config) (*Compiler, []*Compiled, error) {
 	if c.TLS != nil && given.TLS != nil {
 		next.TLS = given.TLS
 	}
-	flows, err := next.compileFile(file)
-	return &next, flows, file.Locate(err)
+	flows, err := next.compileFile(cfg)
+	return &next, flows, cfg.Locate(err)
 }
 
-// NeedRestart returns, in sorted order, the keys that file changes and that Reload leaves as they are.
-func (c *Compiler) NeedRestart(file Config) []string {
-	was, now := c.fixed, fixedSettingsOf(file)
+// NeedRestart returns, in sorted order, the keys that cfg changes and that Reload leaves as they are.
+func (c *Compiler) NeedRestart(cfg Config) []string {
+	was, now := c.fixed, fixedSettingsOf(cfg)
 	var keys []string
 	addIf := func(changed bool, key string) {
 		if changed {

@@ -53,7 +53,7 @@ func (v *intervals) spec() (spec strategy.Spec, err error) {
 		for _, bound := range v.Rules.Domains[i] {
 			c.Domain = append(c.Domain, strategy.Bound(strconv.FormatFloat(bound, 'f', -1, 64)))
 		}
-		c.Dropout, c.Discard = v.loss(i)
+		c.Dropout, c.Discard = v.drops(i)
 		spec.Curves = append(spec.Curves, c)
 	}
 	return spec, nil

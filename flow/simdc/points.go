@@ -28,7 +28,7 @@ func (t *timing) spec(total int) (spec strategy.Spec, err error) {
 	}
 	for i, amount := range t.Amounts {
 		p := strategy.Point{Send: strategy.Amount(strconv.Itoa(amount))}
-		p.Dropout, p.Discard = t.loss(i)
+		p.Dropout, p.Discard = t.drops(i)
 		spec.Points = append(spec.Points, p)
 		total -= amount
 	}

@@ -1,4 +1,6 @@
-// Package simdc reads the strategies of SimDC (arXiv 2503.22288), which its authors write in JSON.
+// Package simdc reads the strategies of SimDC (arXiv 2503.22288), which its authors write in JSON, and turns
+// them into flows. SimDC's real-time dispatch becomes batches, its timings become points, and its intervals become
+// curves, whose Python expressions are translated.
 //
 // It serves the deviceflow command, and its names may change in any release.
 package simdc
@@ -28,7 +30,7 @@ type document struct {
 			Chance float64 `json:"drop_probability"`
 		} `json:"drop_simulation"`
 	} `json:"real_time_dispatch"`
-	Flow struct {
+	FlowDispatch struct {
 		Use       bool      `json:"use_strategy"`
 		Total     int       `json:"total_dispatch_amount"`
 		Timing    timing    `json:"specific_timing"`
@@ -51,6 +53,7 @@ func Load(path string) (f flow.Flow, err error) {
 		f, err = parse(data)
 	}
 	if err != nil {
+		// At always returns a *strict.Error, and with an empty key it adds nothing to the path.
 		fault, _ := errors.AsType[*strict.Error](strict.At("", err))
 		fault.File = path
 		return f, fault
@@ -60,7 +63,7 @@ func Load(path string) (f flow.Flow, err error) {
 
 // parse converts SimDC's JSON to a flow, and checks that the flow's strategy compiles.
 func parse(data []byte) (f flow.Flow, err error) {
-	// In a task, the strategy travels as a string.
+	// SimDC's task files embed this JSON as a quoted string, so that form is accepted too.
 	var inner string
 	if json.Unmarshal(data, &inner) == nil {
 		data = []byte(inner)
@@ -69,10 +72,10 @@ func parse(data []byte) (f flow.Flow, err error) {
 	if err := decode(data, &d); err != nil {
 		return f, err
 	}
-	f.Reply = flow.Ack // SimDC's devices hand their messages to a queue
+	f.Reply = flow.Ack // SimDC's devices hand their messages to a queue, and wait for no answer.
 	key := "real_time_dispatch"
 	switch {
-	case d.RealTime.Use == d.Flow.Use:
+	case d.RealTime.Use == d.FlowDispatch.Use: // The file uses both, or neither.
 		return f, errors.New("exactly one of real_time_dispatch and flow_dispatch must have use_strategy: true")
 	case d.RealTime.Use:
 		f.Strategy.Batches = d.RealTime.Batches
@@ -82,23 +85,23 @@ func parse(data []byte) (f flow.Flow, err error) {
 		if p := d.RealTime.Drops.Chance; p != 0 {
 			f.Strategy.Dropout = strategy.Lose(p)
 		}
-	case d.Flow.Total <= 0:
+	case d.FlowDispatch.Total <= 0:
 		return f, strict.Errorf("flow_dispatch.total_dispatch_amount", "must be 1 or more, or nothing would be sent")
-	case d.Flow.Timing.Use == d.Flow.Intervals.Use:
+	case d.FlowDispatch.Timing.Use == d.FlowDispatch.Intervals.Use:
 		return f, strict.Errorf("flow_dispatch", "exactly one of specific_timing and specific_interval must have use: true")
-	case d.Flow.Timing.Use:
+	case d.FlowDispatch.Timing.Use:
 		key = "flow_dispatch.specific_timing"
-		f.Round.Messages = d.Flow.Total
-		f.Strategy, err = d.Flow.Timing.spec(d.Flow.Total)
+		f.Round.Messages = d.FlowDispatch.Total
+		f.Strategy, err = d.FlowDispatch.Timing.spec(d.FlowDispatch.Total)
 	default:
 		key = "flow_dispatch.specific_interval"
-		f.Round.Messages = d.Flow.Total
-		f.Strategy, err = d.Flow.Intervals.spec()
+		f.Round.Messages = d.FlowDispatch.Total
+		f.Strategy, err = d.FlowDispatch.Intervals.spec()
 	}
 	if err != nil {
 		return f, strict.At(key, err)
 	}
-	if _, err := strategy.Compile(f.Strategy, 0); err != nil {
+	if _, err := strategy.Compile(f.Strategy, strategy.DefaultMaxFormula); err != nil {
 		return f, strict.Errorf(key, "as a flow's strategy: %w", err)
 	}
 	return f, nil
@@ -111,12 +114,14 @@ func decode(data []byte, into any) error {
 		return &strict.Error{Line: 1 + strings.Count(string(data[:fault.Offset]), "\n"), Err: err}
 	}
 	if fault, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		// The decoder's path has the name of the embedded struct schedule, which is no key of the file.
 		return strict.Errorf(strings.ReplaceAll(fault.Field, "schedule.", ""), "cannot be a JSON %s", fault.Value)
 	}
 	return err
 }
 
-// schedule is what points and intervals share.
+// A schedule has the keys that specific_timing and specific_interval share. Its parts are the time points of the
+// first, or the intervals of the second.
 type schedule struct {
 	Use   bool   `json:"use"`
 	Type  string `json:"time_type"`
@@ -127,7 +132,8 @@ type schedule struct {
 	} `json:"drop_simulation"`
 }
 
-// check returns the zone of a schedule of n parts, which is empty if its times are relative.
+// check checks the drops and the kind of time of a schedule that has n parts. It returns the schedule's time zone,
+// which is empty if the times are relative.
 func (s *schedule) check(n int) (zone string, err error) {
 	switch drops := len(s.Drops.Chances) + len(s.Drops.Amounts); {
 	case len(s.Drops.Chances) > 0 && len(s.Drops.Amounts) > 0:
@@ -142,8 +148,8 @@ func (s *schedule) check(n int) (zone string, err error) {
 	return "", nil
 }
 
-// loss returns the dropout and the discard of part i.
-func (s *schedule) loss(i int) (dropout *strategy.Chance, discard strategy.Amount) {
+// drops returns the chance that part i loses each message, and how many messages it loses for certain.
+func (s *schedule) drops(i int) (dropout *strategy.Chance, discard strategy.Amount) {
 	if len(s.Drops.Chances) > 0 && s.Drops.Chances[i] != 0 {
 		dropout = strategy.Lose(s.Drops.Chances[i])
 	}

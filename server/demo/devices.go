@@ -17,7 +17,7 @@ type Devices struct {
 	Connections int
 }
 
-// Report has every device send one update, and counts the answers by status.
+// Report makes every device send one update, and counts the answers by status.
 func (d Devices) Report(ctx context.Context) (map[int]int, error) {
 	atOnce, err := strategy.Compile(strategy.Spec{Batches: []int{1}}, 0)
 	if err != nil {

@@ -213,7 +213,7 @@ type identity struct {
 	round        int
 }
 
-// take adds a checked message to the waiting updates, unless it is stale or a repeat. It needs mu held.
+// take adds a checked message to the waiting updates, unless it is stale or a repeat. The caller holds mu.
 func (a *Aggregator) take(m *Message) (Verdict, error) {
 	behind := a.model.Version - m.Version
 	if behind < 0 || m.Version < 0 {
@@ -243,7 +243,7 @@ func (a *Aggregator) take(m *Message) (Verdict, error) {
 	return Accepted, nil
 }
 
-// markSeen records a message's identity, and reports whether it is new. It needs mu held.
+// markSeen records a message's identity, and reports whether it is new. The caller holds mu.
 func (a *Aggregator) markSeen(m *Message) bool {
 	if a.seen[m.Version] == nil {
 		a.seen[m.Version] = map[uint64]struct{}{}
@@ -269,7 +269,7 @@ func (a *Aggregator) Aggregate() {
 	}
 }
 
-// aggregate moves the model by the mean of the waiting updates. It needs mu held.
+// aggregate moves the model by the mean of the waiting updates. The caller holds mu.
 func (a *Aggregator) aggregate() {
 	if a.shared {
 		a.model = &operator.Model{Version: a.model.Version, Weights: slices.Clone(a.model.Weights)}

@@ -55,7 +55,7 @@ func (b *reorderBuffer) add(position int, m *Message) {
 	}
 }
 
-// emitReady emits messages in order until one is missing. It needs mu held, and releases it during each emit.
+// emitReady emits messages in order until one is missing. The caller holds mu, which is released during each emit.
 func (b *reorderBuffer) emitReady() {
 	b.emitting = true
 	for {

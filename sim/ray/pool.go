@@ -101,7 +101,7 @@ func (p *Pool) update(change func()) {
 	p.changed.Broadcast()
 }
 
-// await returns once ready reports true, or ctx ends. It needs mu held.
+// await returns once ready reports true, or ctx ends. The caller holds mu.
 func (p *Pool) await(ctx context.Context, ready func() bool) {
 	wakeAll := func() { p.update(func() {}) }
 	stopWatching := context.AfterFunc(ctx, wakeAll)

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxTries is how often one round may end with its server's crash, or with a retryable error, before the
-	// task fails. By then the task itself is the likely cause.
+	// maxTries is how often one round may end with its replica's crash before the task fails. Retryable errors
+	// have a count of their own, with the same limit. By then the task itself is the likely cause.
 	maxTries = 5
 	// finishTimeout is how long an attempt tries to store a checkpoint, or its end.
 	// An attempt whose end is not stored counts as lost.
@@ -37,30 +37,33 @@ type retryableError struct{ error }
 func (r retryableError) Unwrap() error { return r.error }
 
 // An attempt is one run of a task on this replica, from a claim until the task ends or goes back to the queue.
+// It is also the io.Writer of the task's log.
 type attempt struct {
-	claim   record
-	memory  int64 // This is the job's Memory.
-	records taskRecords
-	cancel  context.CancelCauseFunc
-	log     *slog.Logger // This logger writes to the task's own log.
+	claim       record
+	memoryLimit int64 // bytes
+	records     taskRecords
+	cancel      context.CancelCauseFunc
+	// log writes to the task's own log.
+	log *slog.Logger
 
 	// checkpoints needs no lock, since a runner saves one checkpoint at a time.
 	checkpoints checkpointWriter
 	publisher   viewPublisher
 
-	mu       sync.Mutex
-	view     liveView
-	saveErr  error // This says why the last checkpoint is not in the store.
-	advanced bool  // The attempt has stored a new round.
+	mu   sync.Mutex
+	view liveView
+	// saveErr says why the last checkpoint is not in the store.
+	saveErr  error
+	advanced bool // The attempt has stored a new round.
 }
 
-// startAttempt starts an attempt at a task that this replica has claimed. It needs mu held.
+// startAttempt starts an attempt at a task that this replica has claimed. The caller holds m.mu.
 func (m *Manager) startAttempt(claim record) {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(m.lifetime))
 	records := m.recordsOf(claim.Key)
 	a := &attempt{
 		claim:       claim,
-		memory:      task.MemoryLimit(claim.Need, m.pool.Capacity()),
+		memoryLimit: task.MemoryLimit(claim.Need, m.pool.Capacity()),
 		records:     records,
 		cancel:      cancel,
 		checkpoints: checkpointWriter{fencedWriter: fencedWriter{task: records, set: checkpointSet, attempt: claim.Attempt}},
@@ -71,7 +74,7 @@ func (m *Manager) startAttempt(claim record) {
 	m.attempts[claim.Key] = a
 	m.log.Info("task started", "task", claim.ID)
 	m.goroutines.Go(func() {
-		// These are two goroutines, since a store that is down would keep one from looking at the lease.
+		// Publishing can block on the store, so the lease is watched on a goroutine of its own.
 		var background sync.WaitGroup
 		background.Go(func() { a.watchReplica(ctx, m.lifetime) })
 		background.Go(func() { a.keepPublishing(ctx) })
@@ -96,7 +99,7 @@ func (a *attempt) recordChanged(r *record) {
 	}
 }
 
-// owns reports whether a record still has the attempt's claim.
+// owns reports whether a record still has the attempt's claim. A replica of zero means that nobody runs the task.
 func (a *attempt) owns(r *record) bool {
 	return r.Key == a.claim.Key && r.Attempt == a.claim.Attempt && r.Replica != 0
 }
@@ -129,7 +132,7 @@ func (a *attempt) run(ctx context.Context, r Runner) error {
 	if err != nil {
 		return unreadable(err)
 	}
-	if a.claim.Crashes-stored.crashes() >= maxTries {
+	if crashesSinceCheckpoint := a.claim.Crashes - stored.crashes(); crashesSinceCheckpoint >= maxTries {
 		return fmt.Errorf("its server went down %d times during round %d", maxTries, from.Round+1)
 	}
 
@@ -155,7 +158,7 @@ func (a *attempt) run(ctx context.Context, r Runner) error {
 		Source:  source.Source,
 		RunID:   a.claim.Key,
 		Granted: a.claim.Need,
-		Memory:  a.memory,
+		Memory:  a.memoryLimit,
 		From:    from,
 		Log:     a,
 		Scratch: scratch,
@@ -175,7 +178,7 @@ func (a *attempt) run(ctx context.Context, r Runner) error {
 }
 
 // takeOver shuts earlier attempts out, and goes on from the log and the checkpoint that they stored.
-// It returns that checkpoint as it is stored, and as a job takes it but without its model.
+// It returns the stored checkpoint, and the Checkpoint for the job to resume from, which still lacks its model.
 func (a *attempt) takeOver(ctx context.Context) (storedCheckpoint, Checkpoint, error) {
 	a.publisher.mu.Lock()
 	defer a.publisher.mu.Unlock()
@@ -191,7 +194,7 @@ func (a *attempt) takeOver(ctx context.Context) (storedCheckpoint, Checkpoint, e
 	if err != nil {
 		return nil, Checkpoint{}, err
 	}
-	a.publisher.published = map[string][]byte{}
+	a.publisher.published = map[string][]byte{} // Nothing is published while this map is nil.
 
 	a.mu.Lock()
 	defer a.mu.Unlock()

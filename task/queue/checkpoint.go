@@ -99,10 +99,13 @@ type checkpointWriter struct {
 	fencedWriter
 
 	// Each of these fields is the name of a model blob, or empty.
-	current  string // The last checkpoint that is known to be stored has this model.
-	reserved string // This name has been reserved, and nothing has been written under it.
-	written  string // This blob was the last to be written, whether or not its checkpoint was then stored.
-	deleted  string // This blob has been deleted, and the next write ends its reservation.
+	current string // The last checkpoint that is known to be stored has this model.
+	// reserved is a name that has been reserved, and under which nothing has been written.
+	reserved string
+	// written names the last blob that was written, whether or not its checkpoint was then stored.
+	written string
+	// deleted names a blob that has been deleted. The next write ends its reservation.
+	deleted string
 }
 
 // takeOver shuts earlier attempts out, deletes the unused models that they left, and returns their last checkpoint.

@@ -83,7 +83,7 @@ func (m *Manager) Submit(ctx context.Context, s Submission) (Task, error) {
 	return m.Task(ctx, r.ID)
 }
 
-// checkIDFree needs mu held.
+// checkIDFree refuses an id that another task has. The caller holds m.mu.
 func (m *Manager) checkIDFree(id string) error {
 	other := m.tasks[id]
 	if other == nil {

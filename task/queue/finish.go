@@ -9,8 +9,9 @@ import (
 
 // An outcome is what the end of an attempt changes in its task's record.
 type outcome struct {
-	state    State
-	cause    string // This is set if the state is Failed.
+	state State
+	// cause is set if the state is Failed.
+	cause    string
 	failures int
 }
 
@@ -116,7 +117,7 @@ func (m *Manager) storeEnd(ctx context.Context, a *attempt, o outcome) error {
 	})
 }
 
-// forget drops an attempt that has ended. The pool then keeps frozen only what the records say. It needs mu held.
+// forget drops an attempt that has ended. The pool then keeps frozen only what the records say. The caller holds m.mu.
 func (m *Manager) forget(a *attempt) {
 	if m.attempts[a.claim.Key] != a {
 		return

@@ -44,7 +44,7 @@ func (m *Manager) withIndex(ctx context.Context, work func() error) error {
 	}
 }
 
-// refresh applies the changes that the stored index has had since the manager's revision. It needs mu held.
+// refresh applies the changes that the stored index has had since the manager's revision. The caller holds m.mu.
 func (m *Manager) refresh(ctx context.Context) error {
 	stored, revision, err := m.store.Records(ctx, indexSet, m.revision)
 	if stored == nil { // The index is unchanged, or could not be read.
@@ -73,7 +73,7 @@ func (m *Manager) refresh(ctx context.Context) error {
 	return nil
 }
 
-// put stores a record, unless the index has changed since it was read. It needs mu held.
+// put stores a record, unless the index has changed since it was read. The caller holds m.mu.
 func (m *Manager) put(ctx context.Context, r record) (err error) {
 	if r.encoded, err = json.Marshal(r); err != nil {
 		return err
@@ -81,7 +81,7 @@ func (m *Manager) put(ctx context.Context, r record) (err error) {
 	return m.swap(ctx, r.ID, &r)
 }
 
-// swap replaces a task's record with r, or removes it if r is nil. It needs mu held.
+// swap replaces a task's record with r, or removes it if r is nil. The caller holds m.mu.
 func (m *Manager) swap(ctx context.Context, id string, r *record) error {
 	var data []byte
 	if r != nil {
@@ -96,7 +96,7 @@ func (m *Manager) swap(ctx context.Context, id string, r *record) error {
 }
 
 // apply brings the queue, the pool and this replica's attempts in line with a task's new record.
-// A nil record means that the task has been removed. It needs mu held.
+// A nil record means that the task has been removed. The caller holds m.mu.
 func (m *Manager) apply(id string, r *record) {
 	m.scheduleNeeded = true
 	if old := m.tasks[id]; old != nil {
@@ -127,7 +127,7 @@ func (m *Manager) apply(id string, r *record) {
 	}
 }
 
-// trimmedRequest is what a queued task asks of this replica's pool at the pool's present size. It needs mu held.
+// trimmedRequest is what a queued task asks of this replica's pool at the pool's present size. The caller holds m.mu.
 func (m *Manager) trimmedRequest(r *record) alloc.Request {
 	request := r.request()
 	if r.Slack.Count > 0 {
@@ -137,7 +137,7 @@ func (m *Manager) trimmedRequest(r *record) alloc.Request {
 }
 
 // freeze notes what a running task takes from this replica's pool. Of a task on another replica, that is only
-// what it takes of Ray clusters, since replicas share nothing else. It needs mu held.
+// what it takes of Ray clusters, since replicas share nothing else. The caller holds m.mu.
 func (m *Manager) freeze(r *record) {
 	frozen := maps.Clone(r.Need)
 	if r.Replica != m.store.Self() && m.attempts[r.Key] == nil {
@@ -146,7 +146,7 @@ func (m *Manager) freeze(r *record) {
 	m.pool.Record(r.Key, frozen)
 }
 
-// find returns a copy of a task's record. It needs mu held.
+// find returns a copy of a task's record. The caller holds m.mu.
 func (m *Manager) find(id string) (record, error) {
 	if r := m.tasks[id]; r != nil {
 		return *r, nil

@@ -162,8 +162,9 @@ func (s *checkpointSaver) save() error {
 type operatorLog struct {
 	log *slog.Logger
 
-	mu      sync.Mutex
-	partial []byte // This is the start of a line whose end has not come yet.
+	mu sync.Mutex
+	// partial is the start of a line whose end has not come yet.
+	partial []byte
 }
 
 func (w *operatorLog) Write(p []byte) (int, error) {

@@ -4,6 +4,12 @@
 // which only one replica can do. The frozen resources are worked out from the records of running tasks, so nothing
 // can stay frozen after a crash.
 //
+// # Terms
+//
+// A replica is one server among those that share the store. Its pool is the CPUs, memory and phones that it offers,
+// and a running task's share of the pool is frozen. An attempt is one run of a task on one replica. A checkpoint is the
+// result and the model after a round, from which a later attempt goes on. A task's view is what users see of it.
+//
 // It serves the deviceflow command, and its names may change in any release.
 package queue
 
@@ -60,8 +66,10 @@ type Manager struct {
 	runner Runner
 	log    *slog.Logger
 
-	started    time.Time       // This is by the store's clock.
-	lifetime   context.Context // This context ends when the manager is told to stop.
+	// started is when the manager started, by the store's clock.
+	started time.Time
+	// lifetime ends when the manager is told to stop.
+	lifetime   context.Context
 	goroutines sync.WaitGroup
 	metrics    atomic.Pointer[metricValues]
 

@@ -47,7 +47,7 @@ type metricValues struct {
 	resources []Usage
 }
 
-// updateMetrics needs mu held.
+// updateMetrics publishes the values that a scrape reads without the lock. The caller holds m.mu.
 func (m *Manager) updateMetrics() {
 	m.metrics.Store(&metricValues{tasks: maps.Clone(m.stateCounts), resources: m.usage()})
 }

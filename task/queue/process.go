@@ -43,7 +43,7 @@ func RunProcess(ctx context.Context, in io.ReadCloser, out io.Writer) error {
 	return server.call("Complete", completion, &None{})
 }
 
-// limitMemory has Go collect garbage well before this process has the bytes at which the server would kill it.
+// limitMemory makes Go collect garbage well before this process has the bytes at which the server would kill it.
 // It also asks Linux to kill this process and its programs, and not the server, when memory runs out.
 func limitMemory(limit int64) {
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), limit/5*4))
@@ -53,7 +53,8 @@ func limitMemory(limit int64) {
 // A supervisorClient makes a process's calls to its [supervisor]. It is safe for concurrent use.
 type supervisorClient struct {
 	client *rpc.Client
-	stop   context.CancelFunc // This ends the work.
+	// stop ends the work.
+	stop context.CancelFunc
 }
 
 // call calls a method of the supervisor. It ends the work if the server has gone, so most callers can ignore its error.

@@ -35,7 +35,7 @@ type Assignment struct {
 	From    ViaJSON[Checkpoint]
 	Scratch string
 
-	// AllocateOnly has the process split the devices, and play no round.
+	// AllocateOnly makes the process split the devices, and play no round.
 	AllocateOnly bool
 	// MemoryLimit is in bytes. The server kills a process that uses more.
 	MemoryLimit int64

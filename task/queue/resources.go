@@ -54,7 +54,7 @@ func (m *Manager) Resources(ctx context.Context) (all []Usage, err error) {
 	return all, err
 }
 
-// usage needs mu held.
+// usage lists how much of each resource the pool has, and how much is frozen. The caller holds m.mu.
 func (m *Manager) usage() (all []Usage) {
 	capacity := m.pool.Capacity()
 	frozen := m.pool.Frozen()
@@ -84,7 +84,7 @@ func (m *Manager) Resize(capacity alloc.Amounts) {
 	m.reconcile(m.lifetime)
 }
 
-// resize sets capacities in the pool, and trims the requests of queued tasks to fit. It needs mu held.
+// resize sets capacities in the pool, and trims the requests of queued tasks to fit. The caller holds m.mu.
 func (m *Manager) resize(capacity alloc.Amounts) {
 	before := m.pool.Capacity()
 	m.pool.Resize(capacity)

@@ -20,7 +20,7 @@ func (m *Manager) reconcile(ctx context.Context) {
 	})
 }
 
-// requeueAbandoned queues the tasks again that count as running although nobody runs them. It needs mu held.
+// requeueAbandoned queues the tasks again that count as running although nobody runs them. The caller holds m.mu.
 func (m *Manager) requeueAbandoned(ctx context.Context) error {
 	for _, r := range m.running {
 		ours := r.Replica == m.store.Self()
@@ -47,7 +47,7 @@ func (m *Manager) requeueAbandoned(ctx context.Context) error {
 
 // awaitsTakeover reports whether this replica has just started, and tasks from before that still count as running
 // elsewhere. They may be those of its own crashed predecessor, whose lease has yet to lapse, so the pool is kept
-// free for them. It needs mu held.
+// free for them. The caller holds m.mu.
 func (m *Manager) awaitsTakeover() bool {
 	if m.store.Now().Sub(m.started) >= takeoverTime {
 		return false
@@ -60,7 +60,7 @@ func (m *Manager) awaitsTakeover() bool {
 	return false
 }
 
-// schedule starts tasks until none fits. It needs mu held.
+// schedule starts tasks until none fits. The caller holds m.mu.
 func (m *Manager) schedule(ctx context.Context) error {
 	for m.scheduleNeeded && m.lifetime.Err() == nil && m.store.Leased() {
 		request, found := m.queue.Next(&m.pool)

@@ -47,7 +47,7 @@ type Quantity struct {
 	Amount float64 `json:"amount"`
 }
 
-// status needs mu held.
+// status describes a task as users see it. The caller holds m.mu.
 func (m *Manager) status(r *record) Status {
 	s := Status{
 		ID:        r.ID,
@@ -135,7 +135,7 @@ func (m *Manager) Task(ctx context.Context, id string) (Task, error) {
 	return t, err
 }
 
-// whyWaiting says why a queued task has not started. It needs mu held.
+// whyWaiting says why a queued task has not started. The caller holds m.mu.
 func (m *Manager) whyWaiting(r *record) string {
 	if err := m.pool.Capacity().Lacks(r.Need); err != nil {
 		return fmt.Sprint("the pool has too little ", err)

@@ -17,9 +17,12 @@ import (
 
 // A task has sets of records of its own. They are apart because they are read at different times.
 const (
-	sourceSet     = "source"     // This set has the task file.
-	checkpointSet = "checkpoint" // This set has what the next attempt starts from.
-	viewSet       = "view"       // This set has what users look at: the result, the progress and the log.
+	// sourceSet has the task file.
+	sourceSet = "source"
+	// checkpointSet has what the next attempt starts from.
+	checkpointSet = "checkpoint"
+	// viewSet has what users look at: the result, the progress and the log.
+	viewSet = "view"
 )
 
 // pieceSet names the set in which format 1 kept one piece of the archive of a task's files.

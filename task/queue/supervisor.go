@@ -14,10 +14,12 @@ const serviceName = "Supervisor"
 // A supervisor answers the calls of one task's process. Its exported methods are those calls, and net/rpc makes
 // each on a goroutine of its own.
 type supervisor struct {
-	ctx    context.Context // This context ends when the process should stop.
-	job    Job
-	work   Assignment
-	phones *phones.Cluster // This is nil if the server has no phones. The process then asks for none.
+	// ctx ends when the process should stop.
+	ctx  context.Context
+	job  Job
+	work Assignment
+	// phones is nil if the server has no phones. The process then asks for none.
+	phones *phones.Cluster
 
 	mu         sync.Mutex
 	reserved   map[string]bool // The keys are the ids of the phones that the process has.

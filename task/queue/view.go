@@ -81,10 +81,11 @@ func (v storedView) resultSoFar() (*runner.Result, error) {
 
 // A liveView is the view of a task that runs on this replica.
 type liveView struct {
-	round    int
-	lines    Log
-	result   *runner.Result
-	snapshot func() runner.Snapshot // This is nil unless devices are playing.
+	round  int
+	lines  Log
+	result *runner.Result
+	// snapshot is nil unless devices are playing.
+	snapshot func() runner.Snapshot
 }
 
 func (v liveView) lastRound() int                       { return v.round }
@@ -127,7 +128,8 @@ func truncate(text string) string {
 
 // A viewPublisher remembers what an attempt has stored of its view, so that only changes are written.
 type viewPublisher struct {
-	mu     sync.Mutex // This lock is held while the store is called.
+	// mu is held while the store is called.
+	mu     sync.Mutex
 	writer fencedWriter
 	// published has the records that the attempt has stored. It is nil until the attempt has taken over.
 	published map[string][]byte

@@ -49,11 +49,11 @@ func (all Results) Chart(plot, axis string) dashboards.Chart {
 func (all Results) defaultPlot() string {
 	switch {
 	case len(all[0].Rounds) > 1 && all.learned():
-		return auc.key
+		return aucMeasure.key
 	case hasArrivals(all[0]):
 		return arrivals
 	default:
-		return seconds.key
+		return secondsMeasure.key
 	}
 }
 
@@ -67,7 +67,7 @@ func addPoint(s *dashboards.Series, x, y float64) {
 
 // addMean adds the mean of a variant's runs to a series. If there are several runs, it also adds their spread.
 func addMean(s *dashboards.Series, x float64, runs Results, of func(*runner.Result) float64) {
-	y, spread := runs.mean(of)
+	y, spread := runs.meanAndDeviation(of)
 	addPoint(s, x, y)
 	if len(runs) > 1 {
 		s.Spread = append(s.Spread, spread)
@@ -86,12 +86,12 @@ func (all Results) lineChart(m measure, axis string) dashboards.Chart {
 		line := dashboards.Series{Name: variantName(runs[0])}
 		shortest := slices.MinFunc(runs, func(a, b *runner.Result) int { return len(a.Rounds) - len(b.Rounds) })
 		for round := range shortest.Rounds {
-			x, _ := runs.mean(func(r *runner.Result) float64 { return position(&r.Rounds[round]) })
+			x, _ := runs.meanAndDeviation(func(r *runner.Result) float64 { return position(&r.Rounds[round]) })
 			addMean(&line, x, runs, func(r *runner.Result) float64 { return m.of(&r.Rounds[round]) })
 		}
 		chart.Series = append(chart.Series, line)
 	}
-	if m.key == accuracy.key {
+	if m.key == accuracyMeasure.key {
 		chart.Series = all.withBaseline(chart.Series)
 	}
 	return chart
@@ -102,7 +102,7 @@ func (all Results) lineChart(m measure, axis string) dashboards.Chart {
 func (all Results) withBaseline(lines []dashboards.Series) []dashboards.Series {
 	var levels, xs []float64
 	for i, runs := range all.variants() {
-		level, _ := runs.mean(func(r *runner.Result) float64 { return text.OrNaN(r.Baseline) })
+		level, _ := runs.meanAndDeviation(func(r *runner.Result) float64 { return text.OrNaN(r.Baseline) })
 		levels = append(levels, level)
 		xs = append(xs, lines[i].X...)
 	}

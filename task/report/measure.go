@@ -9,33 +9,35 @@ import (
 
 // A measure is a number that each round has. It is NaN in a round that lacks it.
 type measure struct {
-	key   string // This is the measure's name in [Plots].
+	// key is the measure's name in [Plots].
+	key   string
 	label string
-	axis  string // This is the label of a chart's y axis.
-	of    func(*runner.Round) float64
+	// axis is the label of a chart's y axis.
+	axis string
+	of   func(*runner.Round) float64
 }
 
 var (
-	auc = measure{"auc", "AUC on held-out devices", "AUC",
+	aucMeasure = measure{"auc", "AUC on held-out devices", "AUC",
 		func(r *runner.Round) float64 { return text.OrNaN(r.AUC) }}
-	loss = measure{"loss", "loss on held-out devices", "loss",
+	lossMeasure = measure{"loss", "loss on held-out devices", "loss",
 		func(r *runner.Round) float64 { return text.OrNaN(r.Loss) }}
-	accuracy = measure{"accuracy", "accuracy on held-out devices", "accuracy",
+	accuracyMeasure = measure{"accuracy", "accuracy on held-out devices", "accuracy",
 		func(r *runner.Round) float64 { return text.OrNaN(r.Accuracy) }}
-	trainLoss = measure{"train_loss", "training loss", "loss",
+	trainLossMeasure = measure{"train_loss", "training loss", "loss",
 		func(r *runner.Round) float64 { return text.OrNaN(r.Train.Loss) }}
-	trainAccuracy = measure{"train_accuracy", "training accuracy", "accuracy",
+	trainAccuracyMeasure = measure{"train_accuracy", "training accuracy", "accuracy",
 		func(r *runner.Round) float64 { return text.OrNaN(r.Train.Accuracy) }}
-	updates = measure{"updates", "updates in a round", "updates",
+	updatesMeasure = measure{"updates", "updates in a round", "updates",
 		func(r *runner.Round) float64 { return float64(r.Updates) }}
-	seconds = measure{"seconds", "seconds in a round", "seconds",
+	secondsMeasure = measure{"seconds", "seconds in a round", "seconds",
 		func(r *runner.Round) float64 { return r.Seconds }}
 
-	measures = []measure{auc, loss, accuracy, trainLoss, trainAccuracy, updates, seconds}
+	measures = []measure{aucMeasure, lossMeasure, accuracyMeasure, trainLossMeasure, trainAccuracyMeasure, updatesMeasure, secondsMeasure}
 )
 
 // isScore reports whether the measure scores the model, and is not a count or a time.
-func (m measure) isScore() bool { return m.key != updates.key && m.key != seconds.key }
+func (m measure) isScore() bool { return m.key != updatesMeasure.key && m.key != secondsMeasure.key }
 
 // inLastRound returns the measure of a run's last round.
 func (m measure) inLastRound(r *runner.Result) float64 {

@@ -42,7 +42,7 @@ func headlineFigures(r *runner.Result) []dashboards.Figure {
 		{Label: "rounds", Value: text.Count(len(r.Rounds))},
 	}
 	if (Results{r}).learned() {
-		for _, m := range []measure{auc, accuracy, loss} {
+		for _, m := range []measure{aucMeasure, accuracyMeasure, lossMeasure} {
 			figures = append(figures, dashboards.Figure{Label: m.axis, Value: text.Decimal(m.inLastRound(r), 4)})
 		}
 	}
@@ -53,9 +53,9 @@ func headlineFigures(r *runner.Result) []dashboards.Figure {
 func (all Results) chartSections() (sections []dashboards.Section) {
 	if len(all[0].Rounds) > 1 {
 		if all.learned() {
-			sections = append(sections, all.measureSection("Learning", auc, loss, accuracy, trainAccuracy))
+			sections = append(sections, all.measureSection("Learning", aucMeasure, lossMeasure, accuracyMeasure, trainAccuracyMeasure))
 		}
-		sections = append(sections, all.measureSection("Traffic", updates, seconds))
+		sections = append(sections, all.measureSection("Traffic", updatesMeasure, secondsMeasure))
 	}
 	if hasArrivals(all[0]) {
 		sections = append(sections, dashboards.Section{Title: "Arrivals", Charts: []dashboards.Chart{all.arrivalsChart()}})
@@ -99,7 +99,7 @@ func roundTable(r *runner.Result) dashboards.Table {
 		for _, n := range []int{round.Devices, round.Failed, round.Delivered, round.Dropped, round.Stale, round.Updates} {
 			row = append(row, text.Count(n))
 		}
-		for _, m := range []measure{loss, accuracy, auc} {
+		for _, m := range []measure{lossMeasure, accuracyMeasure, aucMeasure} {
 			row = append(row, text.Decimal(m.of(&round), 4))
 		}
 		table.Rows = append(table.Rows, row)

@@ -17,7 +17,8 @@ import (
 	"github.com/simdc/deviceflow/task/runner"
 )
 
-// Results are runs to be compared. The runs of one variant are its repeats, and are averaged.
+// Results are runs to be compared. A variant is one combination of the settings that a user has varied. The runs of
+// one variant are its repeats, which differ only by seed and are averaged. There must be at least one run.
 type Results []*runner.Result
 
 // variants groups the runs by variant, in the order in which the variants first appear.
@@ -36,15 +37,15 @@ func (all Results) variants() (groups []Results) {
 // variantName returns what tables and charts call a run's variant.
 func variantName(r *runner.Result) string { return cmp.Or(r.Variant, r.ID) }
 
-// learned reports whether any run has a model that is not blind. A blind model has an AUC of exactly 0.5.
+// learned reports whether any round's AUC differs from 0.5, which is the score of a model that has learned nothing.
 func (all Results) learned() bool {
 	return slices.ContainsFunc(all, func(r *runner.Result) bool {
 		return slices.ContainsFunc(r.Rounds, func(round runner.Round) bool { return round.AUC != nil && *round.AUC != 0.5 })
 	})
 }
 
-// mean returns the mean and the standard deviation of a number that each run has.
-func (all Results) mean(of func(*runner.Result) float64) (mean, deviation float64) {
+// meanAndDeviation returns the mean and the standard deviation of a number that each run has.
+func (all Results) meanAndDeviation(of func(*runner.Result) float64) (meanAndDeviation, deviation float64) {
 	values := make([]float64, len(all))
 	for i, r := range all {
 		values[i] = of(r)
@@ -53,6 +54,7 @@ func (all Results) mean(of func(*runner.Result) float64) (mean, deviation float6
 }
 
 // repeatsSuffix returns the end of a title that says how many runs were averaged. It is empty without repeats.
+// All variants have the same number of repeats.
 func (all Results) repeatsSuffix() string {
 	if n := len(all.variants()[0]); n > 1 {
 		return fmt.Sprintf(", mean of %d seeds", n)
@@ -69,6 +71,7 @@ func Summary(r *runner.Result) string {
 
 // Swing returns how far the accuracy moves from one round to the next, on average over the second half of a run.
 func Swing(r *runner.Result) float64 {
+	// The slice starts one round early, for the first difference. With fewer than two rounds, the result is NaN.
 	rounds := r.Rounds[max(len(r.Rounds)/2-1, 0):]
 	sum := 0.0
 	for i := 1; i < len(rounds); i++ {
@@ -88,18 +91,19 @@ type column struct {
 func (all Results) columns() []column {
 	columns := []column{
 		{"Rounds", 0, func(r *runner.Result) float64 { return float64(len(r.Rounds)) }},
-		{"s/round", 3, seconds.meanOverRounds},
-		{"Updates/round", 0, updates.meanOverRounds},
+		{"s/round", 3, secondsMeasure.meanOverRounds},
+		{"Updates/round", 0, updatesMeasure.meanOverRounds},
 	}
 	if all.learned() {
 		columns = append(columns,
-			column{"Loss", 4, loss.inLastRound},
-			column{"AUC", 4, auc.inLastRound},
-			column{"Accuracy", 4, accuracy.inLastRound},
+			column{"Loss", 4, lossMeasure.inLastRound},
+			column{"AUC", 4, aucMeasure.inLastRound},
+			column{"Accuracy", 4, accuracyMeasure.inLastRound},
 			column{"Swing", 4, Swing},
-			column{"Training", 4, trainAccuracy.inLastRound},
+			column{"Training", 4, trainAccuracyMeasure.inLastRound},
 		)
 	}
+	// Only the first round is compared with its curve, so that figure describes a run only if it has no other round.
 	showsCurve := func(r *runner.Result) bool { return len(r.Rounds) == 1 && !math.IsNaN(correlation(r)) }
 	if slices.ContainsFunc(all, showsCurve) {
 		columns = append(columns, column{"Correlation", 6, correlation})
@@ -125,7 +129,7 @@ func (all Results) Table() dashboards.Table {
 	for _, runs := range all.variants() {
 		row := []string{variantName(runs[0])}
 		for _, c := range columns {
-			mean, _ := runs.mean(c.of)
+			mean, _ := runs.meanAndDeviation(c.of)
 			row = append(row, text.Decimal(mean, c.decimals))
 		}
 		table.Rows = append(table.Rows, row)

@@ -16,7 +16,8 @@ import (
 type gradeWorkers struct {
 	alloc.Grade
 	runner *Runner
-	index  int // This is the entry's index in the task's fleet.
+	// index is the entry's index in the task's fleet.
+	index int
 
 	// local says that logical devices are played on this machine, and not on Ray.
 	local bool

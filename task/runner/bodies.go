@@ -21,19 +21,22 @@ const (
 	// bodyBlobSize is the size, in bytes, at which the bodies that have gathered in memory are stored as a blob.
 	// Bodies that are delivered before so many gather never reach the disk.
 	bodyBlobSize = 16 << 20
-	// maxOpenBlobs is how many blobs stay open for reading, since delays have bodies read in no order.
+	// maxOpenBlobs is how many blobs stay open for reading, since delayed messages read their bodies out of order.
 	maxOpenBlobs = 128
 )
 
 // A bodyStore lets a round on the virtual clock be larger than memory. Messages carry small bodies until a budget is
-// used up. All other messages are [shelf.Large], and their bodies go to a blob folder.
+// used up. All other messages are [shelf.Large], whatever their size, and
+// their bodies go to a blob folder.
 //
-// A file for each of millions of small bodies would be far too slow, so bodies are stored end to end, and cut into
-// blobs between two bodies. The serial of a large message's origin counts the bytes that come before its body.
+// A file for each of millions of small bodies would be far too slow, so a blob holds many bodies, end to end.
+// No body spans two blobs. A large message's origin names its body, as on any shelf. Here the origin's serial is the
+// body's position: the number of bytes that were stored before it, since the store was last cleared.
 type bodyStore struct {
 	folder *blob.Folder
 	budget int
-	inline int // This counts the bytes that undelivered messages carry.
+	// inlineBytes is the size of the bodies that messages carry. A dropped message counts until the next clear.
+	inlineBytes int
 
 	// blobStarts has the position of each blob's first byte, in ascending order. A blob is named by that position.
 	blobStarts []uint64
@@ -78,10 +81,10 @@ func bodyBlobName(start uint64) string { return strconv.FormatUint(start, 10) }
 // attach gives m a body: the bytes themselves, or a reference to a copy of them.
 func (s *bodyStore) attach(ctx context.Context, m *shelf.Message, body []byte) error {
 	m.Size = int64(len(body))
-	if len(body) <= maxInlineBody && s.inline+len(body) <= s.budget {
+	if len(body) <= maxInlineBody && s.inlineBytes+len(body) <= s.budget {
 		m.Kind = shelf.Inline
 		m.Body = body
-		s.inline += len(body)
+		s.inlineBytes += len(body)
 		return nil
 	}
 
@@ -103,7 +106,7 @@ func (s *bodyStore) attach(ctx context.Context, m *shelf.Message, body []byte) e
 // take returns the body of a message that is being delivered. The body is valid until the next call of any method.
 func (s *bodyStore) take(ctx context.Context, m *shelf.Message) ([]byte, error) {
 	if m.Kind == shelf.Inline {
-		s.inline -= len(m.Body)
+		s.inlineBytes -= len(m.Body)
 		return m.Body, nil
 	}
 	position := m.Origin.Serial
@@ -157,7 +160,7 @@ func (s *bodyStore) clear(ctx context.Context) error {
 			return err
 		}
 	}
-	s.inline = 0
+	s.inlineBytes = 0
 	s.blobStarts = s.blobStarts[:0]
 	s.unstored = s.unstored[:0]
 	s.unstoredStart = 0

@@ -23,8 +23,8 @@ func TestBodiesPastTheBudgetComeBackFromBlobs(t *testing.T) {
 				size *= 150
 			}
 			bodies[i] = bytes.Repeat([]byte{byte(i), byte(random.Uint32())}, size)
-			if err := s.attach(t.Context(), &messages[i], bodies[i]); err != nil || s.inline > s.budget {
-				t.Fatalf("%d bytes are in memory: %v", s.inline, err)
+			if err := s.attach(t.Context(), &messages[i], bodies[i]); err != nil || s.inlineBytes > s.budget {
+				t.Fatalf("%d bytes are in memory: %v", s.inlineBytes, err)
 			}
 		}
 		if messages[0].Kind != shelf.Inline || len(s.blobStarts) < 2 {

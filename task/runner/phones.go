@@ -144,7 +144,7 @@ func (r *Runner) releasePhones(ctx context.Context) {
 // phoneUses returns what phones have done so far, also in earlier runs. It must not be called while devices play.
 func (r *Runner) phoneUses() []PhoneUse {
 	uses := make([]PhoneUse, len(r.phonePools))
-	r.eachPhonePool(func(i int, pool *phonePool) { uses[i] = pool.use() })
+	r.eachPhonePool(func(i int, pool *phonePool) { uses[i] = pool.usage() })
 	idle := func(use PhoneUse) bool { return use.Played == 0 && len(use.Losses) == 0 && len(use.Recordings) == 0 }
 	return slices.Concat(r.result.Phones, slices.DeleteFunc(uses, idle))
 }
@@ -192,8 +192,8 @@ func (p *phonePool) close(ctx context.Context) {
 	}
 }
 
-// use returns what the phones have done so far.
-func (p *phonePool) use() PhoneUse {
+// usage returns what the phones have done so far.
+func (p *phonePool) usage() PhoneUse {
 	pool, err := p.ready()
 	if err != nil {
 		return PhoneUse{}

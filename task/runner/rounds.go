@@ -126,7 +126,7 @@ func (r *Runner) roundEnd(before totals) condition {
 	}
 }
 
-// builtInRoundEnd is roundEnd for the built-in cloud.
+// builtInRoundEnd says whether the built-in cloud has ended the round. Its results are those of roundEnd.
 func (r *Runner) builtInRoundEnd() condition {
 	base := r.model
 	rule := r.task.Cloud.Aggregate

@@ -1,6 +1,17 @@
 // Package runner runs a task: it splits the devices between servers and phones, plays them round after round,
 // and passes their messages through the task's flow to the cloud, on the real or the virtual clock.
 //
+// # Terms
+//
+// A grade is a kind of device, and the task's fleet has an entry for each. To play a device is to run the task's
+// operators for it in one round, which gives its message. An executor plays devices: in this process, on Ray or on
+// phones. A slot is room on the servers for one device at a time.
+//
+// Computing phones play many devices each, to share the work. A benchmark phone plays one device a round, while its
+// power and traffic are measured.
+//
+// A pipeline carries a round's messages through the flow to the cloud. Each of the two clocks has its own.
+//
 // It serves the deviceflow command, and its names may change in any release.
 package runner
 
@@ -78,10 +89,11 @@ const (
 
 // A Runner is one run of a task.
 type Runner struct {
-	task     *task.Task
-	options  Options
-	log      *slog.Logger
-	scratch  string // This temporary folder is removed when the run ends.
+	task    *task.Task
+	options Options
+	log     *slog.Logger
+	// scratch is a temporary folder, which is removed when the run ends.
+	scratch  string
 	deferred []func()
 
 	data     *task.Data
@@ -93,9 +105,11 @@ type Runner struct {
 	aggregator *aggregator.Aggregator
 	transport  *http.Transport
 
-	gateway    *ray.Gateway // This is nil until a grade needs Ray.
+	// gateway is nil until a grade needs Ray.
+	gateway    *ray.Gateway
 	phonePools []*phonePool
-	tracker    *tracker // This is nil unless Options.Started is set.
+	// tracker is nil unless Options.Started is set.
+	tracker *tracker
 
 	model *operator.Model
 	// began is when the first round began, by the pipeline's clock. Pauses between resumed runs do not count.
@@ -123,7 +137,7 @@ func newRunner(t *task.Task, o Options) *Runner {
 	return r
 }
 
-// Defer has cleanup called when the run ends. The last function to be deferred is called first.
+// Defer arranges for cleanup to be called when the run ends. The last function to be deferred is called first.
 func (r *Runner) Defer(cleanup func()) { r.deferred = append(r.deferred, cleanup) }
 
 func (r *Runner) close() {

@@ -39,7 +39,7 @@ func (r *Runner) fetchModel(ctx context.Context, known *operator.Model) (*operat
 // serviceRoundEnd is [Runner.roundEnd] for the user's own service, which is polled for its model.
 func (r *Runner) serviceRoundEnd(before totals) condition {
 	base := r.model
-	var changed time.Time // This is when the new model was first seen.
+	var changed time.Time // The new model was first seen then.
 	var sent uint64       // This many messages had been sent to the service by the poll after that.
 	return func(ctx context.Context, now *totals) (bool, error) {
 		if !changed.IsZero() {

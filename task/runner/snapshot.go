@@ -65,7 +65,7 @@ func (t *tracker) enterStage(round int, stage string) {
 	t.snapshot.Stage = stage
 }
 
-// enterRound starts the counts again if round is a new one. It needs mu held.
+// enterRound starts the counts again if round is a new one. The caller holds mu.
 func (t *tracker) enterRound(round int) {
 	if round <= t.snapshot.Round {
 		return

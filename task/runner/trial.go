@@ -12,15 +12,17 @@ import (
 	"github.com/simdc/deviceflow/sim/ray"
 )
 
+// A trial times a few devices of one grade, so that the allocation can split the grade between servers and phones.
+
 const (
-	// trialTime is about how long a trial plays for, unless one device takes longer.
-	trialTime = 200 * time.Millisecond
+	// minTimedBatch is how long a batch of devices must take for its time to be trusted.
+	minTimedBatch = 50 * time.Millisecond
 	// maxTrialDevices ends a trial of devices that take next to no time.
 	maxTrialDevices = 100_000
 )
 
-// measureTimes runs trials for the grade's times that matter and that the task does not give.
-// A task that gives a phone's time and no start-up time means that phones start at once.
+// measureTimes measures the times that the task does not give: a device's time on a server if the grade has slots
+// there, and on a phone if it has phones. If the task gives a phone's time and no start-up time, phones start at once.
 func (w *gradeWorkers) measureTimes(ctx context.Context) error {
 	if w.Times.Logical == 0 && w.Slots() > 0 {
 		if err := w.measureServers(ctx); err != nil {
@@ -43,7 +45,8 @@ func (w *gradeWorkers) measureServers(ctx context.Context) error {
 	}
 	concurrency := w.concurrency
 	if pool, ok := servers.(*ray.Pool); ok {
-		concurrency = max(pool.AwaitWorkers(ctx), 1) // If no worker has started, the trial says why.
+		started := pool.AwaitWorkers(ctx)
+		concurrency = max(started, 1) // With no worker, playing one device fails with the cause.
 	}
 	if w.Times.Logical, err = w.trial(ctx, servers, concurrency); err != nil {
 		return err
@@ -60,18 +63,13 @@ func (w *gradeWorkers) measurePhones(ctx context.Context) error {
 	}
 	startup := time.Since(began)
 	w.Times.Phone, err = w.trial(ctx, executor, concurrency)
-	if pool, ok := executor.(*phonePool); ok {
-		w.simulated = pool.use().Simulated
-		if w.Phones == 0 {
-			pool.close(ctx) // The phone is wanted as a benchmark phone.
-		}
-	}
+	w.endPhoneTrial(ctx, executor)
 
-	roundsFollow := w.runner.fleet != nil // Allocate opens no fleet.
+	roundsFollow := w.runner.fleet != nil // The function Allocate only splits the devices, and opens no fleet.
 	if roundsFollow && errors.Is(err, phones.ErrNoneLeft) && w.Slots() > 0 {
-		// The servers take over, as they would in a round.
+		// All phones are lost, so the servers take over, as they would in a round.
 		w.Phones = 0
-		w.Logical = nil
+		w.Logical = nil // A split that the task file gave cannot be kept.
 		return nil
 	}
 	if err != nil {
@@ -85,6 +83,19 @@ func (w *gradeWorkers) measurePhones(ctx context.Context) error {
 	return nil
 }
 
+// endPhoneTrial notes whether the trial's phones were simulated. If the trial used a benchmark phone,
+// it releases that phone, so that the benchmark can reserve it.
+func (w *gradeWorkers) endPhoneTrial(ctx context.Context, executor fleet.Executor) {
+	pool, ok := executor.(*phonePool)
+	if !ok {
+		return
+	}
+	w.simulated = pool.usage().Simulated
+	if w.Phones == 0 {
+		pool.close(ctx)
+	}
+}
+
 // trialPhones returns the phones for a trial, and their number. They are the grade's computing phones.
 // A grade that has only benchmark phones uses one of those.
 func (w *gradeWorkers) trialPhones(ctx context.Context) (fleet.Executor, int, error) {
@@ -92,7 +103,8 @@ func (w *gradeWorkers) trialPhones(ctx context.Context) (fleet.Executor, int, er
 		pool, err := w.computingPhones(ctx)
 		return pool, w.Phones, err
 	}
-	phone, err := w.openPhones(ctx, 1, false)
+	const asBenchmark = false
+	phone, err := w.openPhones(ctx, 1, asBenchmark)
 	return phone, 1, err
 }
 
@@ -102,7 +114,7 @@ func (w *gradeWorkers) trial(ctx context.Context, e fleet.Executor, concurrency 
 		return 0, err
 	}
 	concurrency = min(concurrency, w.Devices)
-	// The first devices are not timed, since programs start with them.
+	// The first batch is a warm-up, since it pays for starting the operators' programs.
 	if _, err := w.timeDevices(ctx, e, concurrency); err != nil {
 		return 0, err
 	}
@@ -112,14 +124,14 @@ func (w *gradeWorkers) trial(ctx context.Context, e fleet.Executor, concurrency 
 		if err != nil {
 			return 0, err
 		}
-		if took > trialTime/4 || devices > maxTrialDevices {
+		if took > minTimedBatch || devices > maxTrialDevices {
 			return max(took/time.Duration(perSlot), 1), nil
 		}
 	}
 }
 
 // timeDevices plays n of the grade's devices in round 0, which sends nothing, and returns how long that took.
-// It fails if all the devices do, unless the grade tolerates so many failures.
+// It fails only if all n devices fail, and n is more than the grade tolerates.
 func (w *gradeWorkers) timeDevices(ctx context.Context, e fleet.Executor, n int) (time.Duration, error) {
 	r := w.runner
 	grade := r.data.Grades[w.index]

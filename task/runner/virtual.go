@@ -14,11 +14,15 @@ import (
 	"github.com/simdc/deviceflow/sim/fleet"
 )
 
-// epoch is when the virtual clock starts: a Thursday, at midnight.
+// epoch is when the virtual clock starts. It is fixed, so that strategies which follow the calendar give the same
+// result in every run.
 var epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // pageMessages is how many messages of one instant are appended to the shelf together.
 const pageMessages = 256
+
+// messagesPerCommit is how many messages the dispatcher may deliver before it must commit, which frees their memory.
+const messagesPerCommit = 4096
 
 // A virtualPipeline is the [pipeline] of the virtual clock. It calls the flow's dispatcher and the aggregator
 // directly, with no sockets, and moves its clock from one event to the next in place of waiting.
@@ -55,7 +59,10 @@ func (r *Runner) openVirtualPipeline(ctx context.Context, f flow.Flow, elapsed t
 	if v.shelf, err = memory.NewWithClock(v.now).Shelf(ctx, f.ID); err != nil {
 		return nil, err
 	}
-	config := dispatcher.Config{Strategy: r.strategy, Round: f.Round, Seed: *f.Seed, MaxRate: f.MaxRate, MaxInFlight: 4096, Repeats: 4096}
+	config := dispatcher.Config{
+		Strategy: r.strategy, Round: f.Round, Seed: *f.Seed, MaxRate: f.MaxRate,
+		MaxInFlight: messagesPerCommit, Repeats: messagesPerCommit,
+	}
 	core, err := dispatcher.NewCore(ctx, dispatcher.Options{Flow: f.ID, Source: v.shelf, Log: r.log}, config, v.clock)
 	if err != nil {
 		return nil, err
@@ -64,7 +71,7 @@ func (r *Runner) openVirtualPipeline(ctx context.Context, f flow.Flow, elapsed t
 	if v.dispatcher, err = dispatcher.NewVirtual(ctx, core, v.shelf, deliver); err != nil {
 		return nil, err
 	}
-	r.fleet.InOrder = true
+	r.fleet.InOrder = true // The clock cannot go back, so the messages must come in the order of their times.
 	return v, nil
 }
 
@@ -126,10 +133,10 @@ func (v *virtualPipeline) appendPage(ctx context.Context) error {
 	}
 	v.page = shelf.Draft{Data: v.page.Data[:0]}
 	v.dispatcher.Appended()
-	if _, err := v.dispatcher.Settle(ctx, v.clock); err != nil {
+	if _, err := v.dispatcher.RunDue(ctx, v.clock); err != nil {
 		return err
 	}
-	_, err := v.status(ctx)
+	_, err := v.status(ctx) // This call is for its effect: it frees the bodies if all have been delivered.
 	return err
 }
 
@@ -143,7 +150,7 @@ func (v *virtualPipeline) status(ctx context.Context) (dispatcher.Status, error)
 }
 
 func (v *virtualPipeline) closeRound(ctx context.Context) error {
-	if err := v.dispatcher.Close(ctx, v.clock); err != nil {
+	if err := v.dispatcher.CloseRound(ctx, v.clock); err != nil {
 		return err
 	}
 	return v.applyCommand(ctx)
@@ -158,10 +165,10 @@ func (v *virtualPipeline) flush(ctx context.Context) error {
 
 // applyCommand gives the dispatcher's last command its effect: it commits, and delivers what has become due.
 func (v *virtualPipeline) applyCommand(ctx context.Context) error {
-	if err := v.dispatcher.Store(ctx); err != nil {
+	if err := v.dispatcher.Commit(ctx); err != nil {
 		return err
 	}
-	_, err := v.dispatcher.Settle(ctx, v.clock)
+	_, err := v.dispatcher.RunDue(ctx, v.clock)
 	return err
 }
 
@@ -170,35 +177,35 @@ func (v *virtualPipeline) nextTick() time.Time {
 	if v.tickInterval <= 0 || v.aggregator.Status().Waiting == 0 {
 		return time.Time{}
 	}
-	earliest := max(v.clock.Sub(epoch), v.lastTick+1)
+	earliest := max(v.clock.Sub(epoch), v.lastTick+1)         // The last tick must not fire again.
 	ticks := (earliest + v.tickInterval - 1) / v.tickInterval // This rounds up.
 	return epoch.Add(ticks * v.tickInterval)
 }
 
 // step moves the clock to the next event and carries that event out. An event is a tick of the aggregator's timer, or
-// the time wake, when the dispatcher has work. At the same instant, the dispatcher goes first.
+// the instant wakeAt, at which the dispatcher has work. At the same instant, the dispatcher goes first.
 //
-// step does not move if there is no event before limit. A zero wake or limit means that there is none.
+// step does not move if there is no event before limit. A zero wakeAt or limit means that there is none.
 // It returns the dispatcher's new time to wake.
-func (v *virtualPipeline) step(ctx context.Context, wake, limit time.Time) (nextWake time.Time, moved bool, err error) {
+func (v *virtualPipeline) step(ctx context.Context, wakeAt, limit time.Time) (nextWake time.Time, moved bool, err error) {
 	tick := v.nextTick()
-	tickIsNext := !tick.IsZero() && (wake.IsZero() || tick.Before(wake))
-	at := wake
+	tickIsNext := !tick.IsZero() && (wakeAt.IsZero() || tick.Before(wakeAt))
+	at := wakeAt
 	if tickIsNext {
 		at = tick
 	}
 	pastLimit := !limit.IsZero() && !at.Before(limit)
 	if at.IsZero() || pastLimit {
-		return wake, false, nil
+		return wakeAt, false, nil
 	}
 
 	v.clock = at
 	if tickIsNext {
 		v.lastTick = at.Sub(epoch)
 		v.aggregator.Aggregate()
-		return wake, true, nil
+		return wakeAt, true, nil
 	}
-	if nextWake, err = v.dispatcher.Settle(ctx, at); err != nil {
+	if nextWake, err = v.dispatcher.RunDue(ctx, at); err != nil {
 		return nextWake, false, err
 	}
 	return nextWake, true, ctx.Err()
@@ -206,10 +213,10 @@ func (v *virtualPipeline) step(ctx context.Context, wake, limit time.Time) (next
 
 // advance sets the clock forward to a time, and carries out all events before that time.
 func (v *virtualPipeline) advance(ctx context.Context, to time.Time) error {
-	wake, err := v.dispatcher.Settle(ctx, v.clock)
+	wakeAt, err := v.dispatcher.RunDue(ctx, v.clock)
 	moved := true
 	for moved && err == nil {
-		wake, moved, err = v.step(ctx, wake, to)
+		wakeAt, moved, err = v.step(ctx, wakeAt, to)
 	}
 	v.clock = to
 	return err
@@ -218,17 +225,17 @@ func (v *virtualPipeline) advance(ctx context.Context, to time.Time) error {
 // wait carries out events until there is a new model, or the dispatcher has nothing more to do.
 func (v *virtualPipeline) wait(ctx context.Context, _ time.Duration) error {
 	version := v.aggregator.Status().Version
-	wake, err := v.dispatcher.Settle(ctx, v.clock)
+	wakeAt, err := v.dispatcher.RunDue(ctx, v.clock)
 	if err != nil {
 		return err
 	}
-	wake, moved, err := v.step(ctx, wake, time.Time{})
+	wakeAt, moved, err := v.step(ctx, wakeAt, time.Time{})
 	if err == nil && !moved {
 		return errors.New("messages remain that the strategy will never release")
 	}
-	// A zero wake means that the last message has gone. The caller must see that before any further tick.
-	for err == nil && !wake.IsZero() && v.aggregator.Status().Version == version {
-		wake, _, err = v.step(ctx, wake, time.Time{})
+	// A zero wakeAt means that the last message has gone. The caller must see that before any further tick.
+	for err == nil && !wakeAt.IsZero() && v.aggregator.Status().Version == version {
+		wakeAt, _, err = v.step(ctx, wakeAt, time.Time{})
 	}
 	return err
 }

@@ -13,8 +13,8 @@ import (
 
 // Reload applies a Config's flows, upstream and certificates as a start would, while requests go on.
 // If it fails, the proxy is as it was. The log names the settings that need a restart.
-func (p *Proxy) Reload(ctx context.Context, file Config) error {
-	compiler, flows, err := p.catalog.compiler().Reload(file)
+func (p *Proxy) Reload(ctx context.Context, cfg Config) error {
+	compiler, flows, err := p.catalog.compiler().Reload(cfg)
 	if err != nil {
 		return err
 	}
@@ -31,22 +31,22 @@ func (p *Proxy) Reload(ctx context.Context, file Config) error {
 	if err != nil {
 		return err
 	}
-	if keys := compiler.NeedRestart(file); len(keys) > 0 {
+	if keys := compiler.NeedRestart(cfg); len(keys) > 0 {
 		p.log.Warn("these settings have changed, and take effect only at a restart", "keys", strings.Join(keys, ", "))
 	}
 	return nil
 }
 
-// checkFile reads the stored flows, and checks that the store suits the flows that will run once a flow file's are
-// stored. It changes nothing in the store.
-func (c *catalog) checkFile(ctx context.Context, file []*config.Compiled) error {
+// checkFile reads the stored flows, and changes nothing. If any flow will acknowledge messages once the flow file
+// is applied, it checks that the store is safe for such messages.
+func (c *catalog) checkFile(ctx context.Context, fileFlows []*config.Compiled) error {
 	if err := c.refresh(ctx); err != nil {
 		return err
 	}
-	acknowledges := slices.ContainsFunc(file, func(f *config.Compiled) bool { return f.Reply == Ack })
+	acknowledges := slices.ContainsFunc(fileFlows, func(f *config.Compiled) bool { return f.Reply == Ack })
 	for _, f := range c.snapshot().flows {
 		s := f.settings()
-		replaced := s.record.FromFile && len(file) > 0
+		replaced := s.record.FromFile && len(fileFlows) > 0
 		if s.Reply == Ack && s.takesRequests() && !replaced {
 			acknowledges = true
 		}
@@ -58,17 +58,17 @@ func (c *catalog) checkFile(ctx context.Context, file []*config.Compiled) error 
 }
 
 // storeFile replaces the flows of the last flow file by those of a new one. A file that has no flows replaces none.
-func (c *catalog) storeFile(ctx context.Context, compiler *config.Compiler, file []*config.Compiled) error {
-	// While the compiled flows live, package strategy shares their curves and tables with the flows that apply compiles.
-	defer runtime.KeepAlive(file)
-	if len(file) == 0 {
+func (c *catalog) storeFile(ctx context.Context, compiler *config.Compiler, fileFlows []*config.Compiled) error {
+	// The catalog compiles the stored records again. While these flows are alive, that reuses their curves and tables.
+	defer runtime.KeepAlive(fileFlows)
+	if len(fileFlows) == 0 {
 		return c.storeUpstream(ctx, compiler)
 	}
-	return c.update(ctx, func(current *snapshot) (edits, error) { return c.fileEdits(ctx, current, compiler, file) })
+	return c.update(ctx, func(current *snapshot) (edits, error) { return c.fileEdits(ctx, current, compiler, fileFlows) })
 }
 
-// storeUpstream is storeFile for a file that has no flows. The flows from the API take its upstream,
-// unless other replicas are running them.
+// storeUpstream gives the flows from the API the upstream at the top of a flow file, unless other replicas are
+// running them. It is all that a flow file without flows changes.
 func (c *catalog) storeUpstream(ctx context.Context, compiler *config.Compiler) error {
 	if stored := len(c.snapshot().flows); stored > 0 {
 		c.log.Info("no flows are given, so the stored ones stay", "flows", stored)
@@ -99,12 +99,14 @@ func (c *catalog) storeUpstream(ctx context.Context, compiler *config.Compiler) 
 	})
 }
 
-// fileEdits returns the edits that put a flow file's flows in force. The flows of an earlier file drain. Each flow
-// from the API stays before the file's flows that it came before, and goes before any that would hide it.
-func (c *catalog) fileEdits(ctx context.Context, current *snapshot, compiler *config.Compiler, file []*config.Compiled) (edits, error) {
-	fromFile := make(matchOrder, len(file))
+// fileEdits returns the edits that put a flow file's flows in force. The flows of an earlier file drain.
+//
+// A flow from the API keeps its place among the file's flows: if [A, x, B] is stored and the file has [A, B], the order
+// stays [A, x, B]. It moves forward if a flow before it would take all its requests, and drains if no place is left.
+func (c *catalog) fileEdits(ctx context.Context, current *snapshot, compiler *config.Compiler, fileFlows []*config.Compiled) (edits, error) {
+	fromFile := make(matchOrder, len(fileFlows))
 	indexInFile := map[string]int{}
-	for i, compiled := range file {
+	for i, compiled := range fileFlows {
 		r, err := newRecord(ctx, compiled, current.byID[compiled.ID])
 		if err != nil {
 			return nil, err
@@ -116,12 +118,12 @@ func (c *catalog) fileEdits(ctx context.Context, current *snapshot, compiler *co
 
 	// The stored flows that the file does not name go into gaps. Gap i comes just before the file's flow i, and one
 	// more comes last. The walk goes backwards, so that it knows the first of the file's flows that each came before.
-	gaps := make([]matchOrder, len(file)+1)
-	lastGap := len(file)
-	following := lastGap
+	gaps := make([]matchOrder, len(fileFlows)+1)
+	lastGap := len(fileFlows)
+	nextInFile := lastGap
 	for _, f := range slices.Backward(current.flows) {
 		if i, inFile := indexInFile[f.id]; inFile {
-			following = min(following, i)
+			nextInFile = min(nextInFile, i)
 			continue
 		}
 		s := f.settings()
@@ -133,7 +135,7 @@ func (c *catalog) fileEdits(ctx context.Context, current *snapshot, compiler *co
 			entry.drain()
 		} else {
 			c.inheritUpstream(compiler, &entry.record)
-			gap = fromFile[:following].firstHider(entry.matcher)
+			gap = fromFile[:nextInFile].firstHider(entry.matcher)
 		}
 		gaps[gap] = append(gaps[gap], entry)
 	}
