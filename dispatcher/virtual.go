@@ -2,7 +2,6 @@ package dispatcher
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
@@ -19,8 +18,10 @@ type Virtual struct {
 	fence     shelf.Fence
 	// jobs is the buffer that each step reuses.
 	jobs []*Job
-	// movesChecked is how many of the core's uncommitted moves hasNewMoveToIndex has looked at.
+	// movesChecked is how many of the core's uncommitted moves updateCommitBy has looked at.
 	movesChecked int
+	// commitBy is when the core next needs a commit to go on. It is zero if no message waits for one.
+	commitBy time.Time
 }
 
 // NewVirtual returns a driver for a core whose source nobody else uses. The argument progress must belong to that
@@ -36,6 +37,11 @@ func NewVirtual(ctx context.Context, core *Core, progress shelf.Progress, delive
 
 // RunDue does all that is due at now. It returns when more will be due, or the zero time.
 func (v *Virtual) RunDue(ctx context.Context, now time.Time) (next time.Time, err error) {
+	if isDue(v.commitBy, now) {
+		if err := v.Commit(ctx); err != nil {
+			return next, err
+		}
+	}
 	for {
 		v.jobs, next, err = v.Step(ctx, now, v.jobs[:0])
 		if err != nil {
@@ -50,14 +56,15 @@ func (v *Virtual) RunDue(ctx context.Context, now time.Time) (next time.Time, er
 			stepAgain = true
 		}
 		// A commit costs more than a delivery, so it is put off until the core cannot go on without it.
-		if v.Blocked() || v.hasNewMoveToIndex() {
+		v.updateCommitBy(now)
+		if v.Blocked() || isDue(v.commitBy, now) {
 			if err := v.Commit(ctx); err != nil {
 				return next, err
 			}
 			stepAgain = true
 		}
 		if !stepAgain {
-			return next, nil
+			return sooner(next, v.commitBy), nil
 		}
 		if err := ctx.Err(); err != nil {
 			return next, err
@@ -65,12 +72,17 @@ func (v *Virtual) RunDue(ctx context.Context, now time.Time) (next time.Time, er
 	}
 }
 
-// hasNewMoveToIndex reports whether a message has been moved to the index since the last call.
-// Step cannot see such a message until the move is committed.
-func (v *Virtual) hasNewMoveToIndex() bool {
-	unchecked := v.changes.moves[v.movesChecked:]
+// updateCommitBy takes account of the messages that have been moved to the index since the last call.
+// Step cannot see such a message until the move is committed, so that must happen before the message is due.
+func (v *Virtual) updateCommitBy(now time.Time) {
+	for _, move := range v.changes.moves[v.movesChecked:] {
+		if move.To.Before(firstQueueTime) {
+			v.commitBy = sooner(v.commitBy, move.To)
+		} else {
+			v.commitBy = now // The message has failed or joined a sender's queue, and so has no real due time.
+		}
+	}
 	v.movesChecked = len(v.changes.moves)
-	return slices.ContainsFunc(unchecked, func(m shelf.Move) bool { return !m.To.IsZero() })
 }
 
 // Commit commits all that has changed. A command takes full effect only after that.
@@ -80,6 +92,7 @@ func (v *Virtual) Commit(ctx context.Context) error {
 		return err
 	}
 	v.movesChecked = 0
+	v.commitBy = time.Time{}
 	commit.Fence = v.fence
 	if err := v.committer.Commit(ctx, commit); err != nil {
 		return err

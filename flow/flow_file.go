@@ -103,7 +103,9 @@ func (c *catalog) storeUpstream(ctx context.Context, compiler *config.Compiler) 
 //
 // A flow from the API keeps its place among the file's flows: if [A, x, B] is stored and the file has [A, B], the order
 // stays [A, x, B]. It moves forward if a flow before it would take all its requests, and drains if no place is left.
-func (c *catalog) fileEdits(ctx context.Context, current *snapshot, compiler *config.Compiler, fileFlows []*config.Compiled) (edits, error) {
+func (c *catalog) fileEdits(
+	ctx context.Context, current *snapshot, compiler *config.Compiler, fileFlows []*config.Compiled,
+) (edits, error) {
 	fromFile := make(matchOrder, len(fileFlows))
 	indexInFile := map[string]int{}
 	for i, compiled := range fileFlows {
