@@ -16,25 +16,44 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// The types of a configuration. Package config defines and describes them.
+// Package config defines the types of a configuration. They are named here too, so that a program needs only this package.
+
 type (
-	Config         = config.Config
-	ConfigError    = config.Error
-	Flow           = config.Flow
-	Reply          = config.Reply
-	Order          = config.Order
-	Retry          = config.Retry
-	Response       = config.Response
-	Code           = config.Code
-	URLs           = config.URLs
-	TLS            = config.TLS
-	UpstreamTLS    = config.UpstreamTLS
-	Journal        = config.Journal
-	Limits         = config.Limits
-	Quotas         = config.Quotas
-	Size           = config.Size
-	Folders        = config.Folders
-	Preset         = config.Preset
+	// Config is a flow file.
+	Config = config.Config
+	// ConfigError is a fault in a Config or a Flow.
+	ConfigError = config.Error
+	// Flow is one shelf, one strategy and one upstream.
+	Flow = config.Flow
+	// Reply says when a device gets its answer.
+	Reply = config.Reply
+	// Order says which messages reach the upstream one at a time.
+	Order = config.Order
+	// Retry says which of the upstream's answers lead to another attempt.
+	Retry = config.Retry
+	// Response is an answer that the proxy gives in the upstream's place.
+	Response = config.Response
+	// Code is an HTTP status, or the name of a gRPC code.
+	Code = config.Code
+	// URLs are the addresses of one upstream.
+	URLs = config.URLs
+	// TLS names the proxy's certificate.
+	TLS = config.TLS
+	// UpstreamTLS says whom to trust, and who to be, towards an upstream.
+	UpstreamTLS = config.UpstreamTLS
+	// Journal is a file that gets a line for each message.
+	Journal = config.Journal
+	// Limits bound what the proxy accepts.
+	Limits = config.Limits
+	// Quotas are the limits of one flow.
+	Quotas = config.Quotas
+	// Size is a number of bytes.
+	Size = config.Size
+	// Folders are where the control API may read files.
+	Folders = config.Folders
+	// Preset is default settings for one kind of server.
+	Preset = config.Preset
+	// PresetSettings are a preset's defaults for one protocol.
 	PresetSettings = config.PresetSettings
 )
 
