@@ -46,22 +46,33 @@ func (r *Request) hold(route *Route) {
 		return
 	}
 
-	if err := r.loadToHold(route); errors.Is(err, shelf.ErrFull) {
-		r.Refuse(r.flowFull(route, "shelved_bytes"))
-		return
-	} else if err != nil {
-		r.Refuse(r.intakeFailure(err))
-		return
-	}
-	r.message.Size = r.Body.Loaded()
-	if err := r.relay.Gate.Enter(gateRoute, &r.message, &r.entry); errors.Is(err, gate.ErrStopped) {
-		r.Refuse(stopping)
-		return
-	} else if err != nil {
-		r.Refuse(r.intakeFailure(err))
+	if refusal, entered := r.enter(route, gateRoute); !entered {
+		// The body's room is given back first, so that a device which tries again at once finds it free.
+		r.Body.Release()
+		r.Refuse(refusal)
 		return
 	}
 	r.carryOut(<-r.verdicts, route)
+}
+
+// enter loads the request's body and puts the request into the gate. If it cannot, it returns why.
+func (r *Request) enter(route *Route, gateRoute gate.Route) (_ Refusal, entered bool) {
+	err := r.loadToHold(route)
+	if errors.Is(err, shelf.ErrFull) {
+		return r.flowFull(route, "shelved_bytes"), false
+	}
+	if err != nil {
+		return r.intakeFailure(err), false
+	}
+	r.message.Size = r.Body.Loaded()
+	err = r.relay.Gate.Enter(gateRoute, &r.message, &r.entry)
+	if errors.Is(err, gate.ErrStopped) {
+		return stopping, false
+	}
+	if err != nil {
+		return r.intakeFailure(err), false
+	}
+	return Refusal{}, true
 }
 
 // loadToHold loads the body before the request gets a ticket, so that a request which is cut short leaves nothing behind.

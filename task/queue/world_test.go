@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -39,9 +40,10 @@ type world struct {
 	started  []string
 	runs     map[string]*replica
 	sets     map[string]bool
-	flaky    *rand.Rand // If this is set, the store sometimes fails, before or after it has made a change.
-	failNext string     // The next call on a set or a blob whose name ends with this fails.
-	refused  string     // Every write of a record with this name, or of a blob with this in its name, fails.
+	flaky    *rand.Rand     // If this is set, the store sometimes fails, before or after it has made a change.
+	faults   map[string]int // The flaky store counts its faults here, by task.
+	failNext string         // The next call on a set or a blob whose name ends with this fails.
+	refused  string         // Every write of a record with this name, or of a blob with this in its name, fails.
 }
 
 type replica struct {
@@ -92,10 +94,28 @@ func (r *replica) crash() {
 
 var errAway = errors.New("the store is away")
 
-func (r *replica) fails() bool {
+// maxFaultsPerTask is one less than the tries after which the queue rightly gives a task up.
+const maxFaultsPerTask = 4
+
+// taskKey finds a task's key in the name of one of its sets or blobs.
+var taskKey = regexp.MustCompile(`^task[/-][A-Z2-7]+`)
+
+// fails reports whether a write to the set or blob of this name is to fail.
+func (r *replica) fails(name string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.crashed.Load() || r.flaky != nil && r.flaky.IntN(40) == 0
+	if r.crashed.Load() {
+		return true
+	}
+	if r.flaky == nil || r.flaky.IntN(40) != 0 {
+		return false
+	}
+	key := taskKey.FindString(name)
+	if r.faults == nil {
+		r.faults = map[string]int{}
+	}
+	r.faults[key]++
+	return key == "" || r.faults[key] <= maxFaultsPerTask
 }
 
 func (w *world) failOnce(suffix string) {
@@ -122,7 +142,7 @@ func (r *replica) Records(ctx context.Context, set string, known uint64) (map[st
 }
 
 func (r *replica) Swap(ctx context.Context, set string, revision uint64, changes map[string][]byte) error {
-	if r.fails() || r.failsNow(set) {
+	if r.fails(set) || r.failsNow(set) {
 		return errAway
 	}
 	r.mu.Lock()
@@ -132,14 +152,14 @@ func (r *replica) Swap(ctx context.Context, set string, revision uint64, changes
 	if refused {
 		return errAway
 	}
-	if err := r.store.Swap(ctx, set, revision, changes); err != nil || !r.fails() {
+	if err := r.store.Swap(ctx, set, revision, changes); err != nil || !r.fails(set) {
 		return err
 	}
 	return errAway
 }
 
 func (r *replica) DeleteSet(ctx context.Context, set string) error {
-	if r.fails() {
+	if r.fails(set) {
 		return errAway
 	}
 	return r.store.DeleteSet(ctx, set)
@@ -151,14 +171,14 @@ func (r *replica) Blobs() blob.Store { return faultyBlobs{r} }
 type faultyBlobs struct{ *replica }
 
 func (b faultyBlobs) Put(ctx context.Context, name string, r io.Reader, size int64) (int64, error) {
-	if b.fails() || b.failsNow(name) || b.refused != "" && strings.Contains(name, b.refused) {
+	if b.fails(name) || b.failsNow(name) || b.refused != "" && strings.Contains(name, b.refused) {
 		return 0, errAway
 	}
 	if old, _, err := b.blobs.Open(ctx, name); err == nil {
 		old.Close()
 		b.t.Errorf("the blob %s is written again", name)
 	}
-	if size, err := b.blobs.Put(ctx, name, r, size); err != nil || !b.fails() {
+	if size, err := b.blobs.Put(ctx, name, r, size); err != nil || !b.fails(name) {
 		return size, err
 	}
 	return 0, errAway
@@ -172,7 +192,7 @@ func (b faultyBlobs) Open(ctx context.Context, name string) (io.ReadCloser, int6
 }
 
 func (b faultyBlobs) Delete(ctx context.Context, name string) error {
-	if b.fails() || b.failsNow(name) {
+	if b.fails(name) || b.failsNow(name) {
 		return errAway
 	}
 	return b.blobs.Delete(ctx, name)
