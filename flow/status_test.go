@@ -113,4 +113,6 @@ func TestStatusGivesTheLastCountsWhileRedisIsFrozen(t *testing.T) {
 
 	expect.Must(0, server.Signal(syscall.SIGCONT))
 	p.AwaitMetric("deviceflow_ready", 1)
+	p.Tell("f", flow.CloseRound)
+	p.Await("f", rig.Counts{Received: 2, Delivered: 2})
 }
