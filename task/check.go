@@ -29,16 +29,6 @@ func (t *Task) Check() error {
 	return nil
 }
 
-// firstError picks from the results of checks that are independent of each other, and have all been made.
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 func checkName(key, name string) error {
@@ -77,7 +67,7 @@ func (t *Task) checkTopLevel() error {
 	case t.Clock == Virtual && t.Ray != "":
 		return strict.Errorf("ray", "needs `clock: real`")
 	}
-	return firstError(
+	return strict.FirstError(
 		checkName("id", t.ID),
 		CheckRange("priority", t.Priority, 0, 10),
 		CheckRange("rounds", t.Rounds, 1, 1_000_000),
@@ -134,7 +124,7 @@ func (t *Task) checkEntry(e Entry) error {
 	case min(e.Times.Logical, e.Times.Phone, e.Times.Startup) < 0:
 		return strict.Errorf("times", "cannot be negative")
 	}
-	return firstError(
+	return strict.FirstError(
 		checkName("grade", e.Grade),
 		CheckRange("devices", e.Devices, 1, MaxDevices),
 		CheckRange("tolerate", e.Tolerate, 0, MaxDevices),

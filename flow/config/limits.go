@@ -62,23 +62,21 @@ func divideDescriptors(total int) Descriptors {
 }
 
 func (l Limits) withDefaults(descriptors Descriptors) (Limits, error) {
-	var err error
-	setDefault(&err, "body", &l.Body, 1<<30)
-	setDefault(&err, "headers", &l.Headers, 32<<10)
-	setDefault(&err, "expression", &l.Expression, strategy.DefaultMaxFormula)
-	setDefault(&err, "flows", &l.Flows, 10_000)
-	setDefault(&err, "read_timeout", &l.ReadTimeout, strategy.Duration(30*time.Second))
-	setDefault(&err, "idle_timeout", &l.IdleTimeout, strategy.Duration(5*time.Minute))
-	setDefault(&err, "stop_timeout", &l.StopTimeout, strategy.Duration(5*time.Second))
-	if err != nil {
-		return l, err
-	}
-	err = l.fill(Quotas{
-		ShelvedBytes:    16 << 30,
-		Held:            descriptors.Held,
-		Connections:     descriptors.Upstream,
-		UpstreamTimeout: strategy.Duration(time.Minute),
-	})
+	err := strict.FirstError(
+		setDefault("body", &l.Body, 1<<30),
+		setDefault("headers", &l.Headers, 32<<10),
+		setDefault("expression", &l.Expression, strategy.DefaultMaxFormula),
+		setDefault("flows", &l.Flows, 10_000),
+		setDefault("read_timeout", &l.ReadTimeout, strategy.Duration(30*time.Second)),
+		setDefault("idle_timeout", &l.IdleTimeout, strategy.Duration(5*time.Minute)),
+		setDefault("stop_timeout", &l.StopTimeout, strategy.Duration(5*time.Second)),
+		l.fill(Quotas{
+			ShelvedBytes:    16 << 30,
+			Held:            descriptors.Held,
+			Connections:     descriptors.Upstream,
+			UpstreamTimeout: strategy.Duration(time.Minute),
+		}),
+	)
 	if err == nil && l.Headers > maxHeaders {
 		err = strict.Errorf("headers", "can be at most %v", maxHeaders)
 	}
@@ -86,21 +84,23 @@ func (l Limits) withDefaults(descriptors Descriptors) (Limits, error) {
 }
 
 // fill gives the quotas that are not set their defaults.
-func (q *Quotas) fill(defaults Quotas) (err error) {
-	setDefault(&err, "shelved_bytes", &q.ShelvedBytes, defaults.ShelvedBytes)
-	setDefault(&err, "held", &q.Held, defaults.Held)
-	setDefault(&err, "connections", &q.Connections, defaults.Connections)
-	setDefault(&err, "repeats", &q.Repeats, defaults.Repeats)
-	setDefault(&err, "upstream_timeout", &q.UpstreamTimeout, defaults.UpstreamTimeout)
-	return err
+func (q *Quotas) fill(defaults Quotas) error {
+	return strict.FirstError(
+		setDefault("shelved_bytes", &q.ShelvedBytes, defaults.ShelvedBytes),
+		setDefault("held", &q.Held, defaults.Held),
+		setDefault("connections", &q.Connections, defaults.Connections),
+		setDefault("repeats", &q.Repeats, defaults.Repeats),
+		setDefault("upstream_timeout", &q.UpstreamTimeout, defaults.UpstreamTimeout),
+	)
 }
 
-// setDefault replaces a limit of zero by its default. A negative limit sets *firstErr, unless an earlier one has.
-func setDefault[T ~int | ~int64](firstErr *error, key string, limit *T, fallback T) {
-	if *limit < 0 && *firstErr == nil {
-		*firstErr = strict.Errorf(key, "must be positive, not %v", *limit)
+// setDefault replaces a limit of zero by its default, and refuses a negative limit.
+func setDefault[T ~int | ~int64](key string, limit *T, fallback T) error {
+	if *limit < 0 {
+		return strict.Errorf(key, "must be positive, not %v", *limit)
 	}
 	if *limit == 0 {
 		*limit = fallback
 	}
+	return nil
 }

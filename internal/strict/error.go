@@ -1,6 +1,7 @@
 package strict
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -91,3 +92,7 @@ func clip(text string) string {
 	}
 	return strings.ToValidUTF8(text[:most], "") + "…"
 }
+
+// FirstError returns the first error that is not nil. It is for a list of checks that do not depend on each other,
+// since all of them have run by the time it is called.
+func FirstError(errs ...error) error { return cmp.Or(errs...) }

@@ -97,7 +97,7 @@ func (s *Scenario) cases() ([]engine.Case, error) {
 	if s.Duration == 0 {
 		return nil, strict.Errorf("duration", "give the simulated time, such as 30m")
 	}
-	err := engine.FirstError(
+	err := strict.FirstError(
 		engine.CheckDuration("duration", s.Duration, time.Millisecond),
 		engine.CheckDuration("warm_up", s.WarmUp, 0),
 		s.checkPart("warm_up", s.WarmUp),

@@ -17,10 +17,6 @@ const MaxFile Size = 16 << 20
 // huge limits other numbers, so that no product of a few of them overflows.
 const huge = 1e18
 
-// FirstError returns the first error that is not nil. It is for lists of checks that have no effects,
-// since all the checks have run by the time that it is called.
-func FirstError(errs ...error) error { return cmp.Or(errs...) }
-
 // CheckRange returns an error at the given key if a value is outside a range.
 func CheckRange[T cmp.Ordered](key string, value, least, most T) error {
 	if value >= least && value <= most {

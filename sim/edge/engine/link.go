@@ -3,6 +3,8 @@ package engine
 import (
 	"math/rand/v2"
 	"time"
+
+	"github.com/simdc/deviceflow/internal/strict"
 )
 
 // Link describes a connection between two places.
@@ -18,7 +20,7 @@ type Link struct {
 
 // Check refuses values that are out of range, such as a jitter that could make the latency negative.
 func (l Link) Check() error {
-	return FirstError(
+	return strict.FirstError(
 		CheckNotNegative("bandwidth", float64(l.Bandwidth)),
 		CheckDuration("latency", l.Latency, 0),
 		CheckRange("jitter", l.Jitter, 0, l.Latency),

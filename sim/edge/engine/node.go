@@ -21,7 +21,7 @@ func (c CPU) Capacity() float64 { return c.cores() * c.MIPS }
 
 // Check refuses a processor that could do no work.
 func (c CPU) Check() error {
-	return FirstError(CheckRange("cores", c.Cores, 0, 1<<20), CheckPositive("mips", c.MIPS))
+	return strict.FirstError(CheckRange("cores", c.Cores, 0, 1<<20), CheckPositive("mips", c.MIPS))
 }
 
 // Machine describes a computer in any tier.
@@ -42,7 +42,7 @@ type Price struct {
 }
 
 func (p Price) check() error {
-	return FirstError(
+	return strict.FirstError(
 		CheckNotNegative("per_second", p.PerSecond),
 		CheckNotNegative("per_mi", p.PerMI),
 		CheckNotNegative("per_mb", p.PerMB),

@@ -54,7 +54,7 @@ func (p Power) compileLine() (func(u float64) float64, error) {
 	if p.Busy < p.Idle {
 		return nil, strict.Errorf("busy", "%g W is less than the %g W of idle", p.Busy, p.Idle)
 	}
-	if err := FirstError(CheckNotNegative("idle", p.Idle), CheckNotNegative("busy", p.Busy)); err != nil {
+	if err := strict.FirstError(CheckNotNegative("idle", p.Idle), CheckNotNegative("busy", p.Busy)); err != nil {
 		return nil, err
 	}
 	idle := p.Idle

@@ -159,7 +159,7 @@ func (a *application) addEdge(spec Edge) error {
 		a.countsSenders[e.from] = true
 	}
 	a.edges = append(a.edges, e)
-	return engine.FirstError(
+	return strict.FirstError(
 		engine.CheckNotNegative("length", e.Length),
 		engine.CheckNotNegative("size", float64(e.Size)),
 		engine.CheckRange("selectivity", engine.Share(e.chance), 0, 1),

@@ -107,7 +107,7 @@ func (in *importer) addNode(n topologyNode) error {
 	})
 	switch {
 	case kind == fogDevice:
-		return engine.FirstError(
+		return strict.FirstError(
 			engine.CheckPositive("mips", n.MIPS),
 			engine.CheckNotNegative("upBw", n.Up),
 			engine.CheckNotNegative("downBw", n.Down),
@@ -130,14 +130,14 @@ func (n topologyNode) sensor() (Sensor, error) {
 	case normalDistribution:
 		s.Every = milliseconds(n.Mean)
 		s.Deviation = milliseconds(n.Deviation)
-		return s, engine.FirstError(engine.CheckRange("mean", n.Mean, least, most), engine.CheckRange("stdDev", n.Deviation, 0, most))
+		return s, strict.FirstError(engine.CheckRange("mean", n.Mean, least, most), engine.CheckRange("stdDev", n.Deviation, 0, most))
 	case fixedDistribution:
 		s.Every = milliseconds(n.Value)
 		return s, engine.CheckRange("value", n.Value, least, most)
 	case uniformDistribution:
 		s.Every = milliseconds((n.Min + n.Max) / 2)
 		s.Jitter = milliseconds((n.Max - n.Min) / 2)
-		return s, engine.FirstError(engine.CheckRange("max", n.Max, 2*least, most), engine.CheckRange("min", n.Min, 0, n.Max))
+		return s, strict.FirstError(engine.CheckRange("max", n.Max, 2*least, most), engine.CheckRange("min", n.Min, 0, n.Max))
 	}
 	return s, strict.Errorf("distribution", "give 1 (normal), 2 (fixed) or 3 (uniform)")
 }

@@ -88,7 +88,7 @@ func compileKinds(nodes []Node) (kinds []kind, err error) {
 }
 
 func (n Node) check() error {
-	return engine.FirstError(
+	return strict.FirstError(
 		strict.At("uplink", n.Uplink.Check()),
 		engine.CheckNotNegative("downlink", float64(n.Downlink)),
 		engine.CheckEach("count", n.Count, func(count int) error { return engine.CheckRange("", count, 1, MaxPlaces) }),
@@ -98,7 +98,7 @@ func (n Node) check() error {
 }
 
 func (a Actuator) check() error {
-	return engine.FirstError(checkType(a.Type), engine.CheckDuration("latency", a.Latency, 0))
+	return strict.FirstError(checkType(a.Type), engine.CheckDuration("latency", a.Latency, 0))
 }
 
 // shortestInterval keeps a sensor or a periodic edge from holding the clock still.
@@ -108,7 +108,7 @@ func (s Sensor) check() error {
 	if s.Deviation != 0 && s.Jitter != 0 {
 		return errors.New("give deviation or jitter, not both")
 	}
-	return engine.FirstError(
+	return strict.FirstError(
 		checkType(s.Type),
 		engine.CheckDuration("every", s.Every, shortestInterval),
 		engine.CheckDuration("deviation", s.Deviation, 0),

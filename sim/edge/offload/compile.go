@@ -125,7 +125,7 @@ func (s *system) checkDevices() error {
 	if len(s.Devices) == 0 {
 		return strict.Errorf("devices", "give the number of devices, or a list of numbers to sweep")
 	}
-	return engine.FirstError(
+	return strict.FirstError(
 		engine.CheckDuration("start", s.Start, 0),
 		engine.CheckEach("devices", s.Devices, func(n int) error { return engine.CheckRange("", n, 1, MaxDevices) }),
 	)
@@ -184,7 +184,7 @@ func (a Application) check() error {
 	if a.Share != nil {
 		share = *a.Share
 	}
-	return engine.FirstError(
+	return strict.FirstError(
 		engine.CheckDuration("gap", a.Gap, time.Microsecond),
 		engine.CheckDuration("active", a.Active, 0),
 		engine.CheckDuration("idle", a.Idle, 0),
@@ -225,7 +225,7 @@ func (s *system) compileMachines() (err error) {
 			return err
 		}
 		count := countOrOne(site.Count)
-		err = engine.FirstError(
+		err = strict.FirstError(
 			engine.CheckDuration("stay", site.Stay, 0),
 			engine.CheckRange("count", count, 0, MaxSites-len(s.sites)),
 		)
@@ -283,7 +283,7 @@ func (h Host) compile(power engine.Power) (d hostDesign, vms int, err error) {
 		count := countOrOne(vm.Count)
 		vms += count
 		asked += float64(count) * vm.Capacity()
-		return engine.FirstError(vm.Check(), engine.CheckRange("count", count, 1, MaxVMs))
+		return strict.FirstError(vm.Check(), engine.CheckRange("count", count, 1, MaxVMs))
 	})
 	if err != nil {
 		return d, 0, err
@@ -291,7 +291,7 @@ func (h Host) compile(power engine.Power) (d hostDesign, vms int, err error) {
 	if h.CPU == (engine.CPU{}) {
 		h.MIPS = asked
 	}
-	if err := engine.FirstError(engine.CheckRange("count", d.count, 0, MaxVMs), h.Check()); err != nil {
+	if err := strict.FirstError(engine.CheckRange("count", d.count, 0, MaxVMs), h.Check()); err != nil {
 		return d, 0, err
 	}
 	if asked > h.Capacity()*(1+1e-9) {

@@ -36,7 +36,7 @@ func (s *system) compileNetwork() error {
 	if err != nil {
 		return strict.At("model", err)
 	}
-	err = engine.FirstError(
+	err = strict.FirstError(
 		strict.At("wlan", n.WLAN.Check()),
 		strict.At("wan", n.WAN.Check()),
 		engine.CheckDuration("lan", n.LAN, 0),
