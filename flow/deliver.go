@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
@@ -24,6 +26,9 @@ const (
 
 // deliver makes one attempt at a stored message. The attempt follows redirects within the upstream.
 func (f *runningFlow) deliver(m *shelf.Message) dispatcher.Outcome {
+	if m.Damage != nil {
+		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: m.Damage}
+	}
 	s := f.settings()
 	if isCall := m.Protocol == shelf.GRPC; isCall != s.Address.GRPC() {
 		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: errors.New("the flow's upstream no longer speaks this message's protocol")}
@@ -70,17 +75,39 @@ func (f *runningFlow) sendOnce(m *shelf.Message, head wire.Lines, s *settings) (
 		Timeout: time.Duration(s.Limits.UpstreamTimeout),
 		Others:  others,
 	}
-	if m.Kind == shelf.Large {
-		body, err := m.OpenBody(context.Background(), f.shelf.Bodies())
-		if err != nil {
-			return upstream.Result{}, err
-		}
-		defer body.Close()
-		releaseDescriptor := f.services.descriptors.Count()
-		defer releaseDescriptor()
-		request.Rest = body
+	if m.Kind != shelf.Large {
+		return s.route.Upstream.Deliver(&request), nil
 	}
-	return s.route.Upstream.Deliver(&request), nil
+
+	body, err := m.OpenBody(context.Background(), f.shelf.Bodies())
+	if err != nil {
+		return upstream.Result{}, err
+	}
+	defer body.Close()
+	releaseDescriptor := f.services.descriptors.Count()
+	defer releaseDescriptor()
+	stored := &storedBody{reader: body}
+	request.Rest = stored
+	result := s.route.Upstream.Deliver(&request)
+	if err := stored.failure.Load(); err != nil {
+		return upstream.Result{}, *err
+	}
+	return result, nil
+}
+
+// A storedBody reads a body from the shelf and remembers any failure, so that the upstream is not blamed for it.
+type storedBody struct {
+	reader  io.Reader
+	failure atomic.Pointer[error]
+}
+
+func (b *storedBody) Read(p []byte) (int, error) {
+	n, err := b.reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		failure := err // A copy keeps err itself off the heap.
+		b.failure.Store(&failure)
+	}
+	return n, err
 }
 
 // outcomeOfDelivery tells the dispatcher what an attempt's result means for its message.

@@ -55,6 +55,13 @@ type group struct {
 	written chan struct{}
 	receipt Receipt
 	err     error
+	// callbacks are for the messages that came from Submit.
+	callbacks []callback
+}
+
+type callback struct {
+	origin Origin
+	done   func(displaced Origin, err error)
 }
 
 var errBrokenOff = errors.New("a write to the shelf was broken off")
@@ -85,6 +92,24 @@ func (a *Appender) Append(m *Message) (displaced Origin, err error) {
 		return Origin{}, err
 	}
 	return a.enqueue(m)
+}
+
+// Submit is Append for a caller that must not wait for the write, such as a connection that carries many requests. It keeps
+// no reference to m. It calls done once, on another goroutine, and done must not block, since it holds up the rest of its batch.
+// Submit may ask the store how full the shelf is, but never for a ticket.
+func (a *Appender) Submit(m *Message, done func(displaced Origin, err error)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := a.admit(m.Weight()); err != nil {
+		go done(Origin{}, err)
+		return
+	}
+	g := a.openGroup()
+	g.add(m)
+	g.callbacks = append(g.callbacks, callback{origin: m.Origin, done: done})
+	if work := a.nextWork(); work != nil {
+		go work()
+	}
 }
 
 // enqueue writes a message whose weight is pending. The caller holds mu, which enqueue releases.
@@ -187,7 +212,6 @@ func (a *Appender) finish(g *group) {
 	groupBuffers.Put(g.data)
 
 	a.mu.Lock()
-	defer a.mu.Unlock()
 	a.pendingWeight -= g.weight
 	if g.err == nil {
 		a.storedWeight = g.receipt.Tail.Bytes
@@ -196,6 +220,17 @@ func (a *Appender) finish(g *group) {
 	a.writing = false
 	if work := a.nextWork(); work != nil {
 		go work() // This goroutine ends when it has written one group.
+	}
+	a.mu.Unlock()
+
+	if len(g.callbacks) > 0 {
+		go g.callBack() // This goroutine may be a caller of Append, which has an answer to send.
+	}
+}
+
+func (g *group) callBack() {
+	for _, c := range g.callbacks {
+		c.done(g.receipt.Displaced[c.origin], g.err)
 	}
 }
 

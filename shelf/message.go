@@ -70,6 +70,9 @@ type Message struct {
 	// The store sets Number and Page when it reads a message. In an entry of the index, Page has only At.
 	Number uint64
 	Page   Page
+	// Damage says why the store could not read the message back. Such a message must fail. It has no head, body,
+	// key or device, and its Size is its whole weight.
+	Damage error
 }
 
 // Weight is what the message counts against its flow's cap on shelved bytes.

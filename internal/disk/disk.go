@@ -1,4 +1,5 @@
 // Package disk keeps what devices send from filling a disk, since delivering needs writes too.
+// It also sets files up for direct I/O.
 package disk
 
 import (
