@@ -17,7 +17,7 @@ var openssl = &tool{"openssl", "version", debian("openssl", "openssl").obtain}
 // conditions say how a race differs from the usual race. The zero value is the usual race.
 type conditions struct {
 	connections int
-	// flows is the number of flows over which the requests are spread.
+	// flows is the contender's number of flows.
 	flows int
 	// reconnect makes a new connection for every request.
 	reconnect bool

@@ -21,6 +21,10 @@ type contender struct {
 	baseline bool
 	work     work
 	start    func(ctx context.Context, l *lab, sink string) (instance, error)
+	// flows is the number of flows over which the requests are spread. Zero means one.
+	flows int
+	// try replaces start for a contender that takes no HTTP. It runs a whole trial with bodies of the given size.
+	try func(ctx context.Context, l *lab, size int) (score, error)
 }
 
 // work says what a contender does with a request, and so what its rate counts.

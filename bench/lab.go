@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -64,13 +65,18 @@ func (l *lab) prepare(ctx context.Context, chosen []scenario) (err error) {
 	versions := []string{runtime.Version()}
 	for _, s := range chosen {
 		for _, t := range s.tools() {
-			if l.paths[t] != "" {
+			if _, sought := l.paths[t]; sought {
 				continue
 			}
-			if l.paths[t], err = t.obtain(ctx, l); err != nil {
+			l.paths[t], err = t.obtain(ctx, l)
+			switch {
+			case errors.Is(err, errSkipped):
+				l.report.paragraph("Note: %v.", err)
+			case err != nil:
 				return err
+			default:
+				versions = append(versions, t.describe(ctx, l.paths[t]))
 			}
-			versions = append(versions, t.describe(ctx, l.paths[t]))
 		}
 	}
 
@@ -83,6 +89,11 @@ func (l *lab) prepare(ctx context.Context, chosen []scenario) (err error) {
 	l.report.paragraph("%s; %s. The proxy under test has one core. Senders and receivers share another.",
 		describeMachine(), strings.Join(versions, ", "))
 	return nil
+}
+
+// lacksTools reports whether a contender needs a tool that prepare could not get.
+func (l *lab) lacksTools(c contender) bool {
+	return slices.ContainsFunc(c.needs, func(t *tool) bool { return l.paths[t] == "" })
 }
 
 // folder makes a folder that holds the given files. Any that is not discarded goes when the lab closes.

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Command bench measures DeviceFlow beside nginx, HAProxy and Toxiproxy, on loopback, and prints
+// Command bench measures DeviceFlow beside nginx, HAProxy, Toxiproxy and NATS JetStream, on loopback, and prints
 // Markdown. It exits with 1 if a scenario fails or a target is missed.
 //
 //	go run ./bench
@@ -19,8 +19,11 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/dustin/go-humanize"
 )
 
 type options struct {
@@ -30,6 +33,8 @@ type options struct {
 	quick   bool
 	binary  string
 	dir     string
+	// drainSize is the size of the cold shelf, in bytes.
+	drainSize uint64
 }
 
 func main() {
@@ -56,6 +61,10 @@ func parseFlags() (o options, err error) {
 	flag.BoolVar(&o.quick, "quick", false, "make everything tiny: a smoke test that judges nothing")
 	flag.StringVar(&o.binary, "binary", "", "measure the deviceflow at this `path` (default: build it)")
 	flag.StringVar(&o.dir, "dir", "/var/tmp", "keep shelves in this `folder`, which must be on a real disk")
+	flag.Func("drain", "fill the cold shelf of disk/drain to this `size` (default 10GB)", func(size string) (err error) {
+		o.drainSize, err = humanize.ParseBytes(size)
+		return err
+	})
 	flag.Parse()
 
 	if o.repeats == 0 {
@@ -63,6 +72,9 @@ func parseFlags() (o options, err error) {
 	}
 	if o.seconds == 0 {
 		o.seconds = sized(o, 5, 1)
+	}
+	if o.drainSize == 0 {
+		o.drainSize = sized[uint64](o, 10e9, 50e6)
 	}
 	o.only, err = regexp.Compile(*only)
 	switch {
@@ -101,6 +113,7 @@ func run(ctx context.Context, o options) (err error) {
 	var failures []error
 	for _, s := range chosen {
 		log.Print(s.name)
+		s.contenders = slices.DeleteFunc(slices.Clone(s.contenders), l.lacksTools)
 		err := s.run(ctx, l, s)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)

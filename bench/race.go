@@ -16,6 +16,13 @@ type race struct {
 	workload   workload
 	contenders []contender
 	targets    map[string]float64 // by contender, the least ratio to the fastest baseline
+	duels      []duel
+}
+
+// A duel is a target for the ratio of one contender's rate to another's, both by name.
+type duel struct {
+	name, against string
+	least         float64
 }
 
 // A workload is the load and the sink that a race's contenders stand between.
@@ -35,22 +42,36 @@ type standing struct {
 	rates, cpus []float64
 }
 
+func (s standing) spread() string {
+	return whole(slices.Min(s.rates)) + " to " + whole(slices.Max(s.rates))
+}
+
 func (r race) run(ctx context.Context, l *lab, s scenario) error {
-	entries := make([]standing, len(s.contenders))
-	for i, c := range s.contenders {
+	entries, err := compete(ctx, l, r.workload, s.contenders)
+	if err != nil {
+		return err
+	}
+	r.publish(l, entries)
+	r.judgeDuels(l, entries)
+	return nil
+}
+
+// compete lets the contenders take turns at a workload, and returns their standings in the same order.
+func compete(ctx context.Context, l *lab, w workload, contenders []contender) ([]standing, error) {
+	entries := make([]standing, len(contenders))
+	for i, c := range contenders {
 		entries[i].contender = c
 	}
 	for lap, next := range inTurns(l.repeats, entries) {
-		result, err := r.workload.try(ctx, l, next.contender)
+		result, err := w.try(ctx, l, next.contender)
 		if err != nil {
-			return fmt.Errorf("%s: %w", next.name, err)
+			return nil, fmt.Errorf("%s: %w", next.name, err)
 		}
 		next.rates = append(next.rates, result.rate)
 		next.cpus = append(next.cpus, result.cpu)
 		log.Printf("  %d/%d %-10s %8s a second, %5.1f µs each", lap+1, l.repeats, next.name, whole(result.rate), result.cpu)
 	}
-	r.publish(l, entries)
-	return nil
+	return entries, nil
 }
 
 // inTurns yields each of the entries once in each lap. Taking turns spreads the machine's drift over all of them,
@@ -77,14 +98,13 @@ func (r race) publish(l *lab, entries []standing) {
 			ratio = fmt.Sprintf("%.2f×", rate/best)
 		}
 		if micros := median(s.cpus); micros > 0 {
-			cpu, busy = fmt.Sprintf("%.1f", micros), fmt.Sprintf("%.0f%%", 100*rate*micros/1e6)
+			cpu, busy = fmt.Sprintf("%.1f", micros), coreInUse(rate, micros)
 		}
-		spread := whole(slices.Min(s.rates)) + " to " + whole(slices.Max(s.rates))
-		rows = append(rows, []string{s.label, whole(rate), spread, ratio, cpu, busy})
+		rows = append(rows, []string{s.label, whole(rate), s.spread(), ratio, cpu, busy})
 
 		// A baseline that -only left out might have been the fastest.
 		if least, ok := r.targets[s.name]; ok && !r.missesBaseline(entries) {
-			l.report.atLeast(fmt.Sprintf("%s, against %s", s.label, baseline), "%.3f×", least, rate/best)
+			l.report.atLeast(fmt.Sprintf("%s: %s, against %s", r.name, s.label, baseline), "%.3f×", least, rate/best)
 		}
 	}
 
@@ -93,6 +113,28 @@ func (r race) publish(l *lab, entries []standing) {
 	if best > 0 {
 		l.report.paragraph("Ratios are to %s.", baseline)
 	}
+}
+
+func coreInUse(rate, micros float64) string { return fmt.Sprintf("%.0f%%", 100*rate*micros/1e6) }
+
+// judgeDuels judges those duels of which both sides ran.
+func (r race) judgeDuels(l *lab, entries []standing) {
+	for _, d := range r.duels {
+		one, ran := standingOf(entries, d.name)
+		other, otherRan := standingOf(entries, d.against)
+		if ran && otherRan {
+			what := fmt.Sprintf("%s: %s, against %s", r.name, one.label, other.label)
+			l.report.atLeast(what, "%.3f×", d.least, median(one.rates)/median(other.rates))
+		}
+	}
+}
+
+func standingOf(entries []standing, name string) (_ standing, found bool) {
+	i := slices.IndexFunc(entries, func(s standing) bool { return s.name == name })
+	if i < 0 {
+		return standing{}, false
+	}
+	return entries[i], true
 }
 
 func fastestBaseline(entries []standing) (label string, rate float64) {
@@ -106,6 +148,7 @@ func fastestBaseline(entries []standing) (label string, rate float64) {
 
 func (r race) missesBaseline(entries []standing) bool {
 	return slices.ContainsFunc(r.contenders, func(c contender) bool {
-		return c.baseline && !slices.ContainsFunc(entries, func(s standing) bool { return s.name == c.name })
+		_, ran := standingOf(entries, c.name)
+		return c.baseline && !ran
 	})
 }

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"slices"
 	"time"
 
 	"github.com/simdc/deviceflow/flow"
@@ -28,7 +27,6 @@ func init() {
 			smallBody, "an upstream that takes 200 ms",
 			conditions{slow: 200 * time.Millisecond, connections: 10 * connections},
 		}},
-		{"flows", posts{smallBody, "1,000 busy flows", conditions{flows: 1000}}},
 		{"cores", posts{smallBody, "two cores, shared with the load", conditions{bothCores: true}}},
 	} {
 		contenders := []contender{
@@ -39,10 +37,12 @@ func init() {
 			ours("hold", "`hold` with `batches: [1]`", forwards, forwarding(floodID, flow.Hold)),
 			ours("redis-ack", "`ack` with `batches: [1]`", relays, forwarding(floodID, flow.Ack)).onRedis(),
 		}
-		if r.posts.flows > 0 {
-			contenders = slices.Delete(contenders, 1, 2) // pass-through has no flows
+		changed := race{name: "conditions/" + r.name, workload: r.posts, contenders: contenders}
+		if r.posts.size > largeBody {
+			changed.contenders = append(changed.contenders, jetStream, diskCeiling)
+			changed.targets, changed.duels = map[string]float64{"accept": 0.45}, againstJetStream
 		}
-		register(race{name: "conditions/" + r.name, workload: r.posts, contenders: contenders}.scenario())
+		register(changed.scenario())
 	}
 }
 

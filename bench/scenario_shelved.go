@@ -67,10 +67,15 @@ func fillAndRestart(ctx context.Context, l *lab, _ scenario) error {
 	return nil
 }
 
-// fill shelves at least n messages. wrk runs by the clock, so there will be a few more.
-func (l *lab) fill(ctx context.Context, p *proxy, n uint64) (counts dispatcher.Counts, err error) {
+// fill shelves at least n small messages. wrk runs by the clock, so there will be a few more.
+func (l *lab) fill(ctx context.Context, p *proxy, n uint64) (dispatcher.Counts, error) {
+	return l.fillWith(ctx, p, n, smallBody, l.seconds)
+}
+
+// fillWith is fill for bodies of any size, in floods of so many seconds.
+func (l *lab) fillWith(ctx context.Context, p *proxy, n uint64, size, seconds int) (counts dispatcher.Counts, err error) {
 	for counts.Shelved < n {
-		f, err := l.flood(ctx, p.address, smallBody, l.seconds)
+		f, err := l.flood(ctx, p.address, size, seconds)
 		if err != nil {
 			return counts, err
 		}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -18,6 +19,9 @@ type tool struct {
 	versionFlag string
 	obtain      func(context.Context, *lab) (path string, err error)
 }
+
+// errSkipped marks the absence of a tool that a run can do without. The contenders that need it are left out.
+var errSkipped = errors.New("a contender and its targets are skipped")
 
 // Toxiproxy is installed by version, so that it stays out of go.mod.
 const (

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"strings"
 	"time"
 
@@ -45,6 +46,10 @@ type score struct {
 	cpu  float64 // the proxy's microseconds a request
 }
 
+func newScore(requests float64, elapsed, cpu time.Duration) score {
+	return score{rate: requests / elapsed.Seconds(), cpu: float64(cpu.Microseconds()) / requests}
+}
+
 // posts is the workload on which wrk POSTs bodies of size bytes.
 type posts struct {
 	size int
@@ -69,9 +74,13 @@ func (p posts) introduce(l *lab) {
 }
 
 func (p posts) try(ctx context.Context, l *lab, c contender) (score, error) {
+	p.flows = c.flows
 	l, err := l.withConditions(ctx, p.conditions)
 	if err != nil {
 		return score{}, err
+	}
+	if c.try != nil {
+		return c.try(ctx, l, p.size)
 	}
 	s, err := l.startSink(ctx)
 	if err != nil {
@@ -85,10 +94,33 @@ func (p posts) try(ctx context.Context, l *lab, c contender) (score, error) {
 	defer e.close()
 
 	t := &trial{instance: e, lab: l, sink: s, work: c.work, size: p.size}
-	if _, err := t.measure(ctx, warmUpSeconds); err != nil {
+	stored := p.size
+	if c.work == forwards {
+		stored = 0
+	}
+	return l.afterWarmUp(stored, func(seconds int) (score, error) { return t.measure(ctx, seconds) })
+}
+
+// afterWarmUp measures twice, and returns the second score. Each request stores so many bytes, and the
+// second time is cut short if it would otherwise fill the shelf or the disk.
+func (l *lab) afterWarmUp(stored int, measure func(seconds int) (score, error)) (score, error) {
+	room, err := l.room()
+	if err != nil {
+		return score{}, err
+	}
+	warm, err := measure(warmUpSeconds)
+	if err != nil {
 		return score{}, fmt.Errorf("warming up: %w", err)
 	}
-	return t.measure(ctx, l.seconds)
+	seconds := l.seconds
+	if bytesASecond := warm.rate * float64(stored); bytesASecond*float64(warmUpSeconds+seconds) > room {
+		seconds = int(room/bytesASecond) - warmUpSeconds
+		if seconds < 1 {
+			return score{}, fmt.Errorf("%s has room for %s, which is too little at %s a second", l.dir, megabytes(room), megabytes(bytesASecond))
+		}
+		log.Printf("  measuring for %d s, since there is room for %s", seconds, megabytes(room))
+	}
+	return measure(seconds)
 }
 
 func (t *trial) measure(ctx context.Context, seconds int) (score, error) {
@@ -113,7 +145,7 @@ func (t *trial) measure(ctx context.Context, seconds int) (score, error) {
 	if t.work == relays {
 		done, elapsed = float64(t.last.atSink-before.atSink), untilDrained
 	}
-	return score{rate: done / elapsed.Seconds(), cpu: float64((t.last.cpu - before.cpu).Microseconds()) / done}, nil
+	return newScore(done, elapsed, t.last.cpu-before.cpu), nil
 }
 
 func (t *trial) tally(ctx context.Context) (now tally, err error) {
