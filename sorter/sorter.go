@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/sorter/gate"
 	"github.com/simdc/deviceflow/sorter/http1"
@@ -83,6 +84,9 @@ func (s *Sorter) Passed() uint64 { return s.relay.Passed() }
 // PassedPaths lists the busiest paths of the requests that no flow has taken, the busiest first.
 func (s *Sorter) PassedPaths() []Passed { return s.relay.PassedPaths.Rows() }
 
+// Links returns the senders' links, for their counts.
+func (s *Sorter) Links() *link.Table { return s.relay.Links }
+
 // Resolve passes a verdict to the request whose ticket has this serial number, and returns at once.
 // It calls done exactly once, when the upstream has no more to do with the request.
 func (s *Sorter) Resolve(serial uint64, v gate.Verdict, done func(gate.Result)) {
@@ -116,7 +120,10 @@ func (s *Sorter) Serve(ctx context.Context, l net.Listener, grace time.Duration)
 		a.GoAway()
 	}
 	s.eachConnection((*relay.Conn).CloseIfIdle)
-	force := time.AfterFunc(grace, func() { s.eachConnection((*relay.Conn).Abort) })
+	force := time.AfterFunc(grace, func() {
+		s.eachConnection((*relay.Conn).Abort)
+		s.relay.StopLinks()
+	})
 	s.serving.Wait()
 	force.Stop()
 	for _, a := range s.adapters {

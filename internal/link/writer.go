@@ -2,6 +2,7 @@ package link
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -31,6 +32,17 @@ type Writer struct {
 	arrived [][]byte
 	closed  bool
 	writing sync.WaitGroup
+}
+
+// WriteOver calls write with a writer to out, and returns when all that was written has been passed on. The bytes cross a
+// link, unless t is nil.
+func WriteOver(t *Transfer, out io.Writer, write func(io.Writer) error) error {
+	if t == nil {
+		return write(out)
+	}
+	w := NewWriter(t, out)
+	err := write(w)
+	return cmp.Or(w.Close(), err)
 }
 
 // NewWriter returns a writer to out, which is called from other goroutines until Close returns.

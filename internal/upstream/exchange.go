@@ -125,7 +125,7 @@ func (x *Exchange) send(r *Request) (mayResend bool, err error) {
 func (x *Exchange) upload(start *[]byte, rest io.Reader, chunked bool) {
 	defer close(x.uploading)
 	defer requestBuffers.Put(start)
-	x.uploadErr = x.conn.Stream(*start, rest, chunked)
+	x.uploadErr = wire.Stream(x.conn, *start, rest, chunked)
 	// If the server has hung up, the connection is left to the reader, since the server's answer may say why.
 	if x.uploadErr != nil && !x.conn.InputEnded() {
 		_ = x.conn.Close() // the server would wait for ever for the rest

@@ -120,7 +120,7 @@ func (s side) passOn(t *testing.T, text string) (message string, head wire.Lines
 	if h.Length == wire.Chunked {
 		head = head.Add("Transfer-Encoding", "chunked")
 	}
-	if err := c.Stream(slices.Clone(head).End(), &c.Body, h.Length == wire.Chunked); err != nil {
+	if err := wire.Stream(c, slices.Clone(head).End(), &c.Body, h.Length == wire.Chunked); err != nil {
 		t.Fatalf("a body that can be read cannot be passed on: %v", err)
 	}
 	return p.received.String(), head

@@ -22,10 +22,10 @@ var largeChunks = sync.Pool{New: func() any { return new([largeChunk]byte) }}
 
 // Stream writes start and then body, in chunks if chunked. It passes on what has arrived before it waits for more.
 // If body is a *Body, Stream passes on its trailer too.
-func (c *Conn) Stream(start []byte, body io.Reader, chunked bool) error {
+func Stream(to io.Writer, start []byte, body io.Reader, chunked bool) error {
 	buffers := streamBufferPool.Get().(*streamBuffers)
 	defer streamBufferPool.Put(buffers)
-	buffers.out.Reset(c)
+	buffers.out.Reset(to)
 	defer buffers.out.Reset(nil)
 
 	// The writer keeps its first error, and returns it from every later call.

@@ -1,9 +1,11 @@
 package http1
 
 import (
+	"context"
 	"net/http"
 	"strconv"
 
+	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/sorter/relay"
 )
 
@@ -59,7 +61,27 @@ func (c *connection) appendBody(body []byte) {
 
 // flush writes the answer in c.out.
 func (c *connection) flush() {
-	if _, err := c.wire.Write(c.presence.beginAnswer(c.out)); err != nil {
+	if err := c.write(c.out); err != nil {
 		c.closeAfter = true
 	}
+}
+
+// write writes the start of an answer, or all of it, once that has crossed the device's link.
+func (c *connection) write(start []byte) error {
+	if down := c.downlink(); down != nil {
+		down.Send(int64(len(start)), nil)
+		if err := down.Wait(context.Background()); err != nil {
+			return err
+		}
+	}
+	_, err := c.wire.Write(c.presence.beginAnswer(start))
+	return err
+}
+
+// downlink returns nil unless the request's sender has a link.
+func (c *connection) downlink() *link.Transfer {
+	if stream := c.request.Link(); stream != nil {
+		return &stream.Down
+	}
+	return nil
 }

@@ -64,7 +64,7 @@ type connection struct {
 	// closeAfter says that no request can follow this one.
 	closeAfter bool
 
-	// exchange has the upstream's answer, from Send until CopyAnswer returns.
+	// exchange has the upstream's answer, from Send until the answer has been read.
 	exchange *upstream.Exchange
 	// unflushed says that CopyAnswer has left a whole answer in out, for EndAnswer to write.
 	unflushed bool

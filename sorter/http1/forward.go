@@ -1,8 +1,10 @@
 package http1
 
 import (
+	"io"
 	"net/http"
 
+	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/sorter/relay"
@@ -39,6 +41,10 @@ func (c *connection) CopyAnswer() (code string, err error) {
 	switch {
 	case answer.Status == http.StatusSwitchingProtocols:
 		c.switchProtocols(x)
+	case !arrived && c.request.Link() != nil && x.Uploaded():
+		// The download may take long, and must not count as the upstream's time, or keep a place of the dispatcher's.
+		c.exchange = x
+		return "", nil
 	case !arrived:
 		c.streamAnswer(answer, body)
 	case !x.Uploaded():
@@ -57,6 +63,11 @@ func (c *connection) EndAnswer() {
 		c.unflushed = false
 		c.flush()
 	}
+	if x := c.exchange; x != nil {
+		c.exchange = nil
+		c.streamAnswer(&x.Answer, &x.Conn().Body)
+		_ = x.Close() // the request's result has been reported
+	}
 }
 
 // switchProtocols passes on a 101 answer. If the device's request for an upgrade was passed on, it then carries bytes
@@ -64,11 +75,11 @@ func (c *connection) EndAnswer() {
 func (c *connection) switchProtocols(x *upstream.Exchange) {
 	c.closeAfter = true
 	head := c.out.AddUpgrade(x.Answer.Upgrade).End()
-	if _, err := c.wire.Write(c.presence.beginAnswer(head)); err != nil {
+	if err := c.write(head); err != nil {
 		return
 	}
 	if !c.request.Shaped() && len(c.request.Upgrade) > 0 && x.Uploaded() {
-		wire.Tunnel(c.wire, x.Conn(), c.request.PassedBytes())
+		wire.Tunnel(c.wire, x.Conn(), c.request.PassedBytes(), c.request.Link())
 	}
 }
 
@@ -82,7 +93,8 @@ func (c *connection) streamAnswer(answer *wire.Head, body *wire.Body) {
 		c.closeAfter = true // an HTTP/1.0 device learns of the end by the close
 	}
 	c.endHead()
-	if err := c.wire.Stream(c.presence.beginAnswer(c.out), body, chunked); err != nil {
+	stream := func(to io.Writer) error { return wire.Stream(to, c.presence.beginAnswer(c.out), body, chunked) }
+	if err := link.WriteOver(c.downlink(), c.wire, stream); err != nil {
 		c.Reset() // so that the device does not take part of an answer for all of it
 	}
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 )
 
+// DeviceHeader names the device of a request, unless the settings give another field.
+const DeviceHeader = "X-Device-Id"
+
 // A Field says where in a request a value is. Exactly one of its fields is set.
 type Field struct {
 	Header string `json:"header,omitempty"`
@@ -40,6 +43,9 @@ type Locator struct {
 	// text describes the locator to users. Equal locators have equal texts.
 	text string
 }
+
+// InBody reports whether finding the value takes a look at the body.
+func (l *Locator) InBody() bool { return l != nil && l.header == "" }
 
 // protoPaths finds the paths that + joins. A + inside a map's key joins nothing.
 var protoPaths = regexp.MustCompile(`(?:\[[^\]]*\]|[^+])*`)

@@ -2,8 +2,10 @@ package relay
 
 import (
 	"net"
+	"sync"
 	"sync/atomic"
 
+	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/wire"
 )
 
@@ -12,6 +14,10 @@ type Peer struct {
 	serial uint64       // numbers the process's connections, from 1
 	ip     string       // is set only if the relay adds X-Forwarded-For
 	held   atomic.Int64 // counts the connection's held requests
+
+	// link is for the connection's requests that name no device. It is chosen at the first.
+	link       link.Settings
+	chooseLink sync.Once
 }
 
 // NewPeer returns the peer of a new connection from address.

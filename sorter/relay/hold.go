@@ -79,7 +79,8 @@ func (r *Request) enter(route *Route, gateRoute gate.Route) (_ Refusal, entered 
 func (r *Request) loadToHold(route *Route) error {
 	r.Body.CountTowards(route.State.ByteCounter(), route.MaxHeldBytes)
 	if r.isGRPC() {
-		// A call may be a stream that has no end yet, so its body stays with HTTP/2's flow control.
+		// A call may be a stream that has no end yet, so its body stays with HTTP/2's flow control unless its size matters.
+		r.loadHeldCall(route)
 		return r.Body.Err()
 	}
 	return r.Body.LoadToHold()

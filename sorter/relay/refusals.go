@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter/match"
@@ -150,7 +151,7 @@ func (r *Request) intakeFailure(err error) Refusal {
 		return TooManyConnections
 	case errors.Is(err, wire.ErrBodyTooLarge): // the body is too large once it is decompressed
 		return r.relay.unreadable(err)
-	case errors.Is(err, errSearchStopped):
+	case errors.Is(err, errSearchStopped), errors.Is(err, errDeviceLeft), errors.Is(err, link.ErrClosed):
 		return stopping
 	case errors.Is(err, shelf.ErrFull):
 		return searchFull

@@ -13,11 +13,13 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter/gate"
 	"github.com/simdc/deviceflow/sorter/internal/spool"
+	"github.com/simdc/deviceflow/sorter/match"
 	"github.com/simdc/deviceflow/sorter/passed"
 )
 
@@ -29,6 +31,10 @@ type Options struct {
 	Log *slog.Logger
 	// Forwarded adds X-Forwarded-For and X-Forwarded-Proto to every request.
 	Forwarded bool
+	// Network is nil if senders have neither links nor profiles.
+	Network Network
+	// Device is the field that names the device of a request which passes through. It may be nil.
+	Device *match.Locator
 
 	MaxBody int64 // bytes
 	MaxHead int   // bytes
@@ -60,6 +66,10 @@ type Relay struct {
 	Gate *gate.Gate
 	// PassedPaths counts the requests that no flow took, by path.
 	PassedPaths passed.Table
+	// Links are the senders' links.
+	Links *link.Table
+	// weights has a link for each sender whose weights are being charged to a flow's bandwidth.
+	weights *link.Table
 
 	routes atomic.Pointer[routeTable]
 	passTo atomic.Pointer[upstream.Pool]
@@ -77,6 +87,7 @@ type Relay struct {
 // New returns a relay that has no routes yet.
 func New(o Options) *Relay {
 	r := &Relay{Options: o, Gate: gate.New(o.Displaced), space: spool.Space{Files: o.Files, MaxSpooled: o.MaxSpooled}}
+	r.Links, r.weights = link.NewTable(), link.NewTable()
 	for _, limiter := range []*rate.Sometimes{&r.storeErrors, &r.upstreamErrors, &r.protocolErrors, &r.searchErrors, &r.limitErrors} {
 		limiter.Interval = LogInterval
 	}
@@ -104,6 +115,12 @@ func (r *Relay) Passed() uint64 { return r.passed.Load() }
 
 // BeginClosing breaks off searches of bodies, and tells the adapters to keep no connection for another request.
 func (r *Relay) BeginClosing() { r.closing.Store(true) }
+
+// StopLinks breaks off the requests that wait for a link or a bandwidth.
+func (r *Relay) StopLinks() {
+	r.Links.Stop()
+	r.weights.Stop()
+}
 
 // Closing reports whether BeginClosing has been called.
 func (r *Relay) Closing() bool { return r.closing.Load() }

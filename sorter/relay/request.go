@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
@@ -37,6 +38,8 @@ type Request struct {
 	receipt []byte
 	// passedBytes counts the bytes that the device sends. It is set only if the request passes through.
 	passedBytes *atomic.Int64
+	// link is nil unless the sender has a link.
+	link *link.Stream
 
 	protocol   shelf.Protocol
 	entry      gate.Entry
@@ -71,6 +74,7 @@ func (r *Request) isGRPC() bool { return r.protocol == shelf.GRPC }
 func (r *Request) Serve() {
 	defer r.Body.Release()
 	defer r.candidate.Reset()
+	defer r.leaveLink()
 	r.begin()
 	if r.Body.Size() > r.relay.MaxBody {
 		r.Refuse(r.relay.unreadable(wire.ErrBodyTooLarge))
@@ -84,14 +88,23 @@ func (r *Request) Serve() {
 	if r.relay.Forwarded {
 		r.addForwarded()
 	}
-	route := r.relay.routes.Load().find(&r.candidate)
+	routes := r.relay.routes.Load()
+	route := routes.find(&r.candidate)
 	if route != nil {
 		r.identify(route)
+	}
+	if r.relay.Network != nil {
+		r.joinLink(routes, route)
+	}
+	if route == nil && len(routes.presets) > 0 {
+		r.chargeWeights(routes)
 	}
 	r.candidate.ForgetTable()
 
 	switch {
-	case r.Body.Err() != nil: // the search for a field has failed
+	case r.Body.Err() == errDeviceLeft: //nolint:errorlint // awaitCrossing sets exactly this
+		r.device.Reset()
+	case r.Body.Err() != nil: // the search for a field has failed, or the wait for a link
 		r.Refuse(r.intakeFailure(r.Body.Err()))
 	case route == nil:
 		r.passThrough()

@@ -20,6 +20,10 @@ type Route struct {
 	State *FlowState
 
 	Upstream *upstream.Pool
+	// Bandwidth is that of the strategy's delay, in bytes a second, or zero.
+	Bandwidth float64
+	// Preset is nil unless the flow has one.
+	Preset *Preset
 	// Stopped refuses all the flow's requests.
 	Stopped bool
 
@@ -68,6 +72,8 @@ type routeTable struct {
 	routes []*Route
 	rules  *match.Table // has a rule for each route, at the same index
 
+	// presets has the routes that have a Preset.
+	presets []*Route
 	// hasGRPC and hasHTTP say whether some route takes that protocol.
 	hasGRPC, hasHTTP bool
 }
@@ -77,6 +83,9 @@ func newRouteTable(routes []*Route) *routeTable {
 	rules := make([]match.Rule, len(routes))
 	for i, route := range routes {
 		rules[i] = match.Rule{Matcher: route.Matcher, Wanted: []*match.Locator{route.Key, route.Device}}
+		if route.Preset != nil {
+			t.presets = append(t.presets, route)
+		}
 		if route.Matcher.GRPC() {
 			t.hasGRPC = true
 		} else {

@@ -88,6 +88,14 @@ func (b *Body) StartLoaded(data []byte) {
 	b.loaded = b.size
 }
 
+// ReadThrough reads what is left of the body through the reader that wrap returns. It gives wrap the size of that rest, which
+// is negative if it is unknown.
+func (b *Body) ReadThrough(wrap func(rest io.Reader, size int64) io.Reader) {
+	if b.rest != nil {
+		b.rest = wrap(b.rest, b.size-b.loaded)
+	}
+}
+
 // Size returns the size of the whole body, or wire.Chunked while that is unknown.
 func (b *Body) Size() int64 { return b.size }
 
