@@ -45,7 +45,6 @@ modules on a tree of fog nodes. Nothing is sent; --arrivals makes a trace that c
 	set.StringSliceVar(&f.Architectures, "architecture", nil, "these `names`: single_tier, two_tier, two_tier_with_eo")
 	set.StringSliceVar(&f.Policies, "policy", nil, "these `names` of policies or placements, the scenario's or built in")
 	set.StringToIntVar(&f.Counts, "count", nil, "how many of a fog node each parent has, as `NODE=N`")
-	set.Lookup("count").DefValue = "" // Otherwise the help shows "[]".
 	set.IntVar(&f.workers, "workers", 0, "`N` runs at once (default: one for each core)")
 	set.BoolVar(&f.details, "details", false, "print every table, even for more than four cases")
 	set.StringVar(&f.csv, "csv", "", "write every figure to this `file`")

@@ -97,6 +97,7 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 		runCommand(), tasksCommand(), allocCommand(), aggregatorCommand(), phonesCommand(), edgeCommand(), workerCommand())
 	root.AddCommand(versionCommand(), taskProcessCommand())
 	addCompletions(root)
+	acceptPointZero(root)
 	return root
 }
 

@@ -66,19 +66,37 @@ func decode(name string, data []byte, into any, limit int) (*Document, error) {
 	if target.Kind() != reflect.Pointer || target.IsNil() {
 		return nil, fmt.Errorf("strict: Decode needs a pointer, not %T", into)
 	}
-	root, err := parse(data, limit)
+	doc := &Document{name: name}
+	data, err := normalise(data)
 	if err == nil {
-		err = assign(root, target.Elem())
+		err = doc.read(data, target.Elem(), limit)
 	}
-	doc := &Document{name: name, root: root}
 	if err != nil {
 		return nil, doc.Locate(err)
 	}
 	return doc, nil
 }
 
-// parse reads a document of at most limit items.
-func parse(data []byte, limit int) (*node, error) {
+// read parses a document of at most limit items, and assigns it to target.
+func (d *Document) read(data []byte, target reflect.Value, limit int) (err error) {
+	isJSON := json.Valid(data)
+	if isJSON {
+		d.root, err = parseJSON(data, limit)
+	} else {
+		d.root, err = parseYAML(string(data), limit)
+	}
+	if err == nil {
+		err = assign(d.root, target)
+	}
+	// YAML forgives some slips in JSON, such as a trailing comma. What it makes of the others would only confuse.
+	if err != nil && !isJSON && meantAsJSON(d.name, data) {
+		return CheckJSON(data)
+	}
+	return err
+}
+
+// normalise returns text as UTF-8 with plain line feeds.
+func normalise(data []byte) ([]byte, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, err
@@ -92,10 +110,7 @@ func parse(data []byte, limit int) (*node, error) {
 			return nil, errorOnLine(number, "this is not UTF-8 text")
 		}
 	}
-	if json.Valid(data) {
-		return parseJSON(data, limit)
-	}
-	return parseYAML(string(data), limit)
+	return data, nil
 }
 
 // Locate adds the file's name and a line to an error made with At. The line is that of the nearest

@@ -3,8 +3,39 @@ package strict
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
 )
+
+var (
+	opensCollection = regexp.MustCompile(`^\s*[{[]`)
+	opensJSONObject = regexp.MustCompile(`^\s*\{\s*"`)
+)
+
+// meantAsJSON reports whether a document's author took it for JSON, to judge by its name or else by its first key.
+func meantAsJSON(name string, data []byte) bool {
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".json":
+		return opensCollection.Match(data)
+	case ".yaml", ".yml":
+		return false
+	default:
+		return opensJSONObject.Match(data)
+	}
+}
+
+// CheckJSON returns an *Error with the line of the first fault in JSON's syntax, or nil if data has none.
+func CheckJSON(data []byte) error {
+	fault, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage)))
+	if !ok {
+		return nil
+	}
+	before := data[:max(fault.Offset-1, 0)] // The offset counts the byte at fault, which may be a line feed.
+	return errorOnLine(1+bytes.Count(before, []byte("\n")), "not valid JSON: %v", fault)
+}
 
 // jsonReader builds nodes from valid JSON. The YAML parser would do for most of it, but JSON has its
 // own rules for tabs and escapes, and what encoding/json wrote must come back unchanged.

@@ -165,6 +165,21 @@ func TestDecodeRefuses(t *testing.T) {
 	}
 }
 
+func TestFaultsInJSONSayJSON(t *testing.T) {
+	for _, c := range []struct{ name, text, want string }{
+		{"f.json", "{\n\"body\": 1\n\"listen\": \"a\"}", `f.json:3: not valid JSON: invalid character '"' after object key:value pair`},
+		{"f.JSON", `{"body": 1 "listen": "a"}`, "f.JSON:1: not valid JSON"},
+		{"topology", "\ufeff {\n\"flows\": [\n", "topology:2: not valid JSON: unexpected end"},
+		{"f.json", `{"bdy": 1}`, `unknown key "bdy"`},
+		{"f.json", "bdy: 1", `unknown key "bdy"`},
+		{"f", "{bdy: 1}", `unknown key "bdy"`},
+	} {
+		if _, err := strict.Decode(c.name, []byte(c.text), new(file)); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%q: got %v, want %q", c.text, err, c.want)
+		}
+	}
+}
+
 func TestLocate(t *testing.T) {
 	doc, err := strict.Decode("f.yaml", []byte("listen: a\nflows:\n- id: a\n- id: b\n  Batches: 0\n  headers:\n    a.b: c"), new(file))
 	if err != nil {
