@@ -1,0 +1,191 @@
+package profile
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/simdc/deviceflow/internal/sheet"
+	"github.com/simdc/deviceflow/internal/units"
+)
+
+const (
+	// MaxRows limits a table.
+	MaxRows = 1_000_000
+	// maxName is the most bytes of a name. It leaves room for the number that a later deal adds.
+	maxName = 1000
+)
+
+// A Table is the contents of a file of profiles.
+type Table struct {
+	// File is the name that the table was read under.
+	File string
+	Rows []Profile
+	// Ignored names the columns that mean nothing to a profile.
+	Ignored []string
+}
+
+// A column is one of a table's, with the way to read a cell that is not empty.
+type column struct {
+	names sheet.Column
+	read  func(p *Profile, text string) error
+	// example is a cell with a unit, if the column's cells need one.
+	example string
+}
+
+var columns = []column{
+	{names: sheet.Column{"device", "device_id", "client", "client_id"}, read: func(p *Profile, text string) error {
+		return readName(&p.Device, text)
+	}},
+	{names: sheet.Column{"name"}, read: func(p *Profile, text string) error {
+		return readName(&p.Name, text)
+	}},
+	{names: sheet.Column{"up", "upload", "uplink"}, example: "10Mbit/s", read: func(p *Profile, text string) error {
+		return p.Up.UnmarshalText([]byte(withDecimalPoint(text)))
+	}},
+	{names: sheet.Column{"down", "download", "downlink"}, example: "10Mbit/s", read: func(p *Profile, text string) error {
+		return p.Down.UnmarshalText([]byte(withDecimalPoint(text)))
+	}},
+	{names: sheet.Column{"latency", "rtt"}, example: "60ms", read: func(p *Profile, text string) error {
+		p.Latency = new(time.Duration)
+		return readDuration(p.Latency, text)
+	}},
+	{names: sheet.Column{"compute"}, example: "5s", read: func(p *Profile, text string) error {
+		return readDuration(&p.Compute, text)
+	}},
+	{names: sheet.Column{"dropout"}, example: "10%", read: func(p *Profile, text string) error {
+		p.Dropout = new(float64)
+		return readChance(p.Dropout, text)
+	}},
+}
+
+// ReadTable reads the contents of a file. Its error is a [*sheet.Error].
+func ReadTable(file string, data []byte) (*Table, error) {
+	var anyColumn sheet.Column
+	for _, c := range columns {
+		anyColumn = append(anyColumn, c.names...)
+	}
+	r, err := sheet.Read(file, bytes.NewReader(data), anyColumn)
+	if _, noHeader := errors.AsType[*sheet.NoHeaderError](err); noHeader {
+		err = &sheet.Error{File: file, Err: errors.New("no header row has any of the columns device, name, up, down, latency, " +
+			"compute and dropout; units belong in the cells")}
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	t := &Table{File: file}
+	indexes, err := t.findColumns(r)
+	if err != nil {
+		return nil, err
+	}
+	devices, names := firstLines{}, firstLines{}
+	for r.Next() {
+		if len(t.Rows) == MaxRows {
+			return nil, r.Errorf(-1, "there are more rows than the limit of %d", MaxRows)
+		}
+		p, err := readRow(r, indexes)
+		if err = cmp.Or(err, devices.add(r, "device", p.Device), names.add(r, "name", p.Name)); err != nil {
+			return nil, err
+		}
+		t.Rows = append(t.Rows, p)
+	}
+	if len(t.Rows) == 0 && r.Err() == nil {
+		return nil, &sheet.Error{File: file, Err: errors.New("there are no rows under the header")}
+	}
+	return t, r.Err()
+}
+
+// findColumns returns where each of columns stands, or -1. It notes the other columns in t.Ignored.
+func (t *Table) findColumns(r *sheet.Reader) ([]int, error) {
+	indexes := make([]int, len(columns))
+	for i, c := range columns {
+		indexes[i] = r.Index(c.names)
+	}
+	for at, header := range r.Header {
+		if header == "" || slices.Contains(indexes, at) {
+			continue
+		}
+		firstWord := header[:strings.IndexAny(header+"_", "_([")]
+		for i, c := range columns {
+			if slices.Contains(c.names, header) {
+				return nil, r.Errorf(at, "the column %s says this already", r.Header[indexes[i]])
+			}
+			if indexes[i] < 0 && c.example != "" && slices.Contains(c.names, firstWord) {
+				return nil, r.Errorf(at, "call this column %s, and give each cell its unit, as in %s", c.names[0], c.example)
+			}
+		}
+		t.Ignored = append(t.Ignored, header)
+	}
+	return indexes, nil
+}
+
+func readRow(r *sheet.Reader, indexes []int) (p Profile, _ error) {
+	for i, c := range columns {
+		if text := r.Text(indexes[i]); text != "" {
+			if err := c.read(&p, text); err != nil {
+				return p, r.Errorf(indexes[i], "%w", err)
+			}
+		}
+	}
+	return p, nil
+}
+
+// firstLines has the line of each value that a column has had so far.
+type firstLines map[string]int
+
+func (f firstLines) add(r *sheet.Reader, what, value string) error {
+	if first, repeated := f[value]; repeated && value != "" {
+		return r.Errorf(-1, "the %s %.40q is on line %d already", what, value, first)
+	}
+	f[value] = r.Line()
+	return nil
+}
+
+func readName(into *string, text string) error {
+	*into = strings.Clone(strings.TrimSpace(sheet.Plain(text))) // or it would keep the whole row in memory
+	if len(*into) > maxName {
+		return fmt.Errorf("the cell is over %d bytes", maxName)
+	}
+	return nil
+}
+
+func readDuration(into *time.Duration, text string) error {
+	if err := (*units.Duration)(into).UnmarshalText([]byte(withDecimalPoint(text))); err != nil {
+		return err
+	}
+	if *into < 0 {
+		return fmt.Errorf("%v is negative", *into)
+	}
+	return nil
+}
+
+func readChance(into *float64, text string) (err error) {
+	number, isPercent := strings.CutSuffix(withDecimalPoint(text), "%")
+	*into, err = strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if isPercent {
+		*into /= 100
+	}
+	if err != nil || !(*into >= 0 && *into <= 1) {
+		return fmt.Errorf("%.40q is not a chance from 0 to 1, or from 0%% to 100%%", text)
+	}
+	return nil
+}
+
+// thousands fits the start of 1,234ms, whose comma could be a decimal mark or a separator.
+var thousands = regexp.MustCompile(`^[1-9]\d{0,2},\d{3}(\D|$)`)
+
+// withDecimalPoint rewrites a decimal comma. It leaves an ambiguous comma, so that the cell is refused.
+func withDecimalPoint(text string) string {
+	text = strings.Join(strings.Fields(text), " ") // spreadsheets put a no-break space before a unit
+	if thousands.MatchString(text) {
+		return text
+	}
+	return strings.Replace(text, ",", ".", 1)
+}
