@@ -13,6 +13,8 @@ type Config struct {
 	// Seed decides the strategy's random draws.
 	Seed  int64
 	Order Order
+	// ProfileOf returns the profile of a device, or nil. It may itself be nil.
+	ProfileOf func(device []byte) *strategy.Profile
 
 	// MaxRate caps the attempts in a second. Zero means no cap.
 	MaxRate float64

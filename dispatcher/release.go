@@ -112,6 +112,9 @@ func (c *Core) nextFromRounds(ctx context.Context, now time.Time) (*Job, time.Ti
 	}
 
 	facts := strategy.Message{Position: r.position(), Key: m.Key, Device: m.Device, Size: m.Size, Due: due}
+	if c.config.ProfileOf != nil {
+		facts.Profile = c.config.ProfileOf(m.Device)
+	}
 	sendAt, drop := r.schedule.Decide(&facts, r.dice, p.origin())
 	if flushed {
 		sendAt = sooner(sendAt, later(due, c.state.FlushedAt))

@@ -39,6 +39,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(passedDesc, prometheus.CounterValue, float64(p.sorter.Passed()))
 	out <- prometheus.MustNewConstMetric(readyDesc, prometheus.GaugeValue, float64(oneIf(p.Ready() == nil)))
 
+	if p.catalog.compiler().Fleet != nil {
+		collectLinks(out, p.sorter.Links())
+	}
+
 	flows := p.catalog.snapshot().flows
 	heldBytes := p.heldBytes(ctx, flows)
 	_ = parallel.For(len(flows), storeCalls, func(i int) error {

@@ -43,6 +43,12 @@ type (
 	UpstreamTLS = config.UpstreamTLS
 	// Journal is a file that gets a line for each message.
 	Journal = config.Journal
+	// Network describes every sender's link.
+	Network = config.Network
+	// Rates are a rate, or a distribution from which each device draws one.
+	Rates = config.Rates
+	// Latencies are a latency, or a distribution from which each device draws one.
+	Latencies = config.Latencies
 	// Limits bound what the proxy accepts.
 	Limits = config.Limits
 	// Quotas are the limits of one flow.

@@ -11,6 +11,9 @@ const maxDescribed = 10
 // Describe says in lines of text what the proxy does to requests.
 func (p *Proxy) Describe() []string {
 	var lines []string
+	if fleet := p.catalog.compiler().Fleet; fleet != nil {
+		lines = fleet.Describe()
+	}
 	flows := p.catalog.snapshot().flows
 	for _, f := range flows[:min(len(flows), maxDescribed)] {
 		lines = append(lines, f.describe())

@@ -87,6 +87,7 @@ func Open(ctx context.Context, cfg Config, o Options) (*Proxy, error) {
 	if err := p.start(ctx, flows, o); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
+	p.warnOfIdleSettings()
 	return p, nil
 }
 
@@ -125,6 +126,7 @@ func (p *Proxy) newSorter(compiler *config.Compiler, forwarded bool) *sorter.Sor
 		Replica:         p.node.Self(),
 		Log:             p.log,
 		Forwarded:       forwarded,
+		Device:          compiler.Device,
 		MaxBody:         int64(limits.Body),
 		MaxHead:         int(limits.Headers),
 		ReadTimeout:     time.Duration(limits.ReadTimeout),
@@ -134,6 +136,9 @@ func (p *Proxy) newSorter(compiler *config.Compiler, forwarded bool) *sorter.Sor
 		MaxSpooled:      int64(limits.ShelvedBytes),
 		Displaced:       func(ticket shelf.Origin) { p.peers.resolve(ticket, gate.Supersede, func(gate.Result) {}) },
 		Refused:         p.metrics.countRefusal,
+	}
+	if compiler.Fleet != nil {
+		o.Network = compiler.Fleet
 	}
 	if compiler.TLS != nil {
 		// Each handshake asks for the settings, since a reload may have brought a new certificate.
@@ -153,6 +158,7 @@ func (p *Proxy) Serve(ctx context.Context, l net.Listener) {
 	defer watching.Wait()
 	watch := newUnshapedWatch(p.services, p.catalog)
 	watching.Go(func() { watch.run(ctx) })
+	watching.Go(func() { p.watchTables(ctx) })
 
 	p.sorter.Serve(ctx, l, time.Duration(p.catalog.compiler().Limits.StopTimeout))
 }

@@ -93,6 +93,8 @@ func (f *runningFlow) newRoute(c *config.Compiled, stopped bool) *relay.Route {
 		Appender:     f.appender,
 		State:        &f.held,
 		Upstream:     f.services.pools.get(c.Address),
+		Bandwidth:    c.Dispatch.Strategy.Bandwidth(),
+		Preset:       c.Passing,
 		Stopped:      stopped,
 		AckReply:     c.OnAck,
 		Hold:         c.Reply == Hold,

@@ -1,13 +1,12 @@
 package strategy
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/distribution"
 	"github.com/simdc/deviceflow/internal/splitmix"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/units"
@@ -33,29 +32,15 @@ type Delay struct {
 
 type (
 	// Uniform is any time from Min to Max.
-	Uniform struct {
-		Min Duration `json:"min"`
-		Max Duration `json:"max"`
-	}
-	// Normal is the bell curve. A draw below zero is no delay.
-	Normal struct {
-		Mean Duration `json:"mean"`
-		SD   Duration `json:"sd"`
-	}
+	Uniform = distribution.Uniform[Duration]
+	// Normal is the bell curve, with a Mean and an SD. A draw below zero is no delay.
+	Normal = distribution.Normal[Duration]
 	// Lognormal is Median times e to the power of a normal draw whose deviation is Sigma.
-	Lognormal struct {
-		Median Duration `json:"median"`
-		Sigma  float64  `json:"sigma"`
-	}
-	// Exponential is the wait for an event that is as likely at any moment.
-	Exponential struct {
-		Mean Duration `json:"mean"`
-	}
+	Lognormal = distribution.Lognormal[Duration]
+	// Exponential is the wait for an event that is as likely at any moment, with a Mean.
+	Exponential = distribution.Exponential[Duration]
 	// Pareto is at least Min, and more than x times that with the chance x to the power of -Alpha.
-	Pareto struct {
-		Min   Duration `json:"min"`
-		Alpha float64  `json:"alpha"`
-	}
+	Pareto = distribution.Pareto[Duration]
 )
 
 // Shorthand reads Fixed alone.
@@ -78,111 +63,41 @@ func (d *Delay) clone() *Delay {
 	return &c
 }
 
-// A distribution is one of a Delay's, with what is needed to check, describe and draw from it.
-type distribution struct {
-	key, phrase string
-	valid       bool
-	rule        string                  // what makes it valid
-	quantile    func(p float64) float64 // in nanoseconds, for p in (0, 1)
-}
-
-// distributions returns the distributions that d gives. A valid Delay has at most one.
-func (d *Delay) distributions() (given []distribution) {
-	gauss := func(p float64) float64 { return math.Sqrt2 * math.Erfinv(2*p-1) }
-	if x := d.Fixed; x != nil {
-		given = append(given, distribution{
-			key:      "fixed",
-			phrase:   x.String(),
-			valid:    *x >= 0,
-			rule:     "cannot be negative",
-			quantile: func(float64) float64 { return float64(*x) },
-		})
-	}
-	if x := d.Uniform; x != nil {
-		given = append(given, distribution{
-			key:      "uniform",
-			phrase:   fmt.Sprintf("%v to %v", x.Min, x.Max),
-			valid:    0 <= x.Min && x.Min < x.Max,
-			rule:     "needs a max above its min, as in {min: 1s, max: 3s}",
-			quantile: func(p float64) float64 { return float64(x.Min) + p*float64(x.Max-x.Min) },
-		})
-	}
-	if x := d.Normal; x != nil {
-		given = append(given, distribution{
-			key:      "normal",
-			phrase:   fmt.Sprintf("a normal delay of %v ± %v", x.Mean, x.SD),
-			valid:    x.Mean >= 0 && x.SD > 0,
-			rule:     "needs a mean and a positive sd, as in {mean: 2s, sd: 500ms}",
-			quantile: func(p float64) float64 { return float64(x.Mean) + float64(x.SD)*gauss(p) },
-		})
-	}
-	if x := d.Lognormal; x != nil {
-		given = append(given, distribution{
-			key:      "lognormal",
-			phrase:   fmt.Sprintf("a log-normal delay with a median of %v", x.Median),
-			valid:    x.Median > 0 && x.Sigma > 0 && x.Sigma <= 100,
-			rule:     "needs a positive median and sigma, as in {median: 2s, sigma: 1}",
-			quantile: func(p float64) float64 { return float64(x.Median) * math.Exp(x.Sigma*gauss(p)) },
-		})
-	}
-	if x := d.Exponential; x != nil {
-		given = append(given, distribution{
-			key:      "exponential",
-			phrase:   fmt.Sprintf("an exponential delay with a mean of %v", x.Mean),
-			valid:    x.Mean > 0,
-			rule:     "needs a positive mean, as in {mean: 2s}",
-			quantile: func(p float64) float64 { return -float64(x.Mean) * math.Log1p(-p) },
-		})
-	}
-	if x := d.Pareto; x != nil {
-		given = append(given, distribution{
-			key:      "pareto",
-			phrase:   fmt.Sprintf("a Pareto delay of at least %v", x.Min),
-			valid:    x.Min > 0 && x.Alpha > 0 && x.Alpha <= 100,
-			rule:     "needs a positive min and alpha, as in {min: 1s, alpha: 2}",
-			quantile: func(p float64) float64 { return float64(x.Min) * math.Pow(1-p, -1/x.Alpha) },
-		})
-	}
-	return given
-}
-
 // delay is a compiled Delay.
 type delay struct {
-	quantile func(p float64) float64
-	maxDraw  float64 // nanoseconds
-	perByte  float64 // nanoseconds
-	per      Per     // canonical
-	phrases  []string
+	draws     *distribution.Distribution // in nanoseconds; may be nil
+	bandwidth float64                    // bytes a second; zero for none
+	per       Per                        // canonical
+	phrases   []string
 }
 
 func (d *Delay) compile() (_ *delay, err error) {
 	if d == nil {
 		return nil, nil
 	}
-	out := &delay{maxDraw: float64(cmp.Or(time.Duration(d.Max), maxOffset)), quantile: func(float64) float64 { return 0 }}
-	given := d.distributions()
-	switch {
-	case d.malformed != nil:
+	if d.malformed != nil {
 		return nil, d.malformed
-	case d.Max < 0:
-		return nil, strict.Errorf("max", "cannot be negative")
-	case len(given) == 0 && d.Bandwidth == "":
-		return nil, errors.New("give a time such as 2s, " +
-			"or one of fixed, uniform, normal, lognormal, exponential and pareto, or a bandwidth")
-	case len(given) > 1:
-		return nil, strict.Errorf(given[1].key, "a delay has one distribution, and this one already has %s", given[0].key)
-	case len(given) == 1 && !given[0].valid:
-		return nil, strict.Errorf(given[0].key, "%s", given[0].rule)
-	case len(given) == 1:
-		out.quantile = given[0].quantile
-		out.phrases = []string{given[0].phrase}
 	}
+
+	out := new(delay)
+	spec := distribution.Spec[Duration]{
+		Fixed: d.Fixed, Uniform: d.Uniform, Normal: d.Normal, Lognormal: d.Lognormal, Exponential: d.Exponential, Pareto: d.Pareto,
+		Max: d.Max,
+	}
+	out.draws, err = spec.Compile("delay", Duration(time.Second))
+	switch {
+	case err != nil:
+		return nil, err
+	case out.draws != nil:
+		out.phrases = []string{out.draws.String()}
+	case d.Bandwidth == "":
+		return nil, errors.New("give a time such as 2s, or one of " + distribution.Names + ", or a bandwidth")
+	}
+
 	if d.Bandwidth != "" {
-		perSecond, err := parseBandwidth(d.Bandwidth)
-		if err != nil {
+		if out.bandwidth, err = parseBandwidth(d.Bandwidth); err != nil {
 			return nil, strict.At("bandwidth", err)
 		}
-		out.perByte = 1e9 / perSecond
 		out.phrases = append(out.phrases, "its upload at "+d.Bandwidth)
 	}
 	out.per, err = d.Per.canonical()
@@ -215,7 +130,9 @@ func (d *delay) of(m *Message, dice Dice) time.Duration {
 	if d == nil {
 		return 0
 	}
-	p := max(splitmix.Uniform(splitmix.At(dice.hash(m, d.per), forDelay)), 0x1p-53) // some quantiles are infinite at 0
-	wait := min(max(d.quantile(p), 0), d.maxDraw) + float64(m.Size)*d.perByte
+	wait := d.draws.Draw(splitmix.At(dice.hash(m, d.per), forDelay))
+	if d.bandwidth > 0 {
+		wait += float64(m.Size) * (float64(time.Second) / d.bandwidth)
+	}
 	return time.Duration(min(wait, float64(maxOffset)))
 }

@@ -92,12 +92,16 @@ type Message struct {
 	Key, Device []byte // may be empty
 	Size        int64  // of its body, in bytes
 	Due         time.Time
+	Profile     *Profile // of its device; may be nil
 }
 
 // Decide returns when a message that has fallen due leaves, and whether it is then lost.
 // origin is from [Strategy.Origin].
 func (s *Schedule) Decide(m *Message, dice Dice, origin time.Time) (leaves time.Time, dropped bool) {
 	leaves = m.Due.Add(s.strategy.delay.of(m, dice))
+	if m.Profile != nil {
+		leaves = leaves.Add(m.Profile.Compute)
+	}
 	zero := origin
 	if s.strategy.Scheduled() {
 		zero = s.closed
@@ -107,7 +111,8 @@ func (s *Schedule) Decide(m *Message, dice Dice, origin time.Time) (leaves time.
 	if inSchedule && s.loses(m, dice, zero) {
 		return leaves, true
 	}
-	return s.strategy.availability.admit(m.Device, leaves, origin)
+	available := s.strategy.availability
+	return available.admit(available.nameOf(m.Device, m.Profile), leaves, origin)
 }
 
 // Dropped reports whether dropout or discard takes message i, which names no device. With a key, the draw
@@ -125,7 +130,11 @@ func (s *Schedule) Dropped(i int, dice Dice, key []byte) bool {
 func (s *Schedule) loses(m *Message, dice Dice, zero time.Time) bool {
 	i, k := m.Position, s.windowOf(m.Position)
 	loss := &s.windows[k].loss
-	if chance := s.chance(k, m.Due, zero); chance > 0 && splitmix.Uniform(dice.hash(m, loss.per)) < chance {
+	chance := s.chance(k, m.Due, zero)
+	if m.Profile != nil && m.Profile.Dropout != nil {
+		chance = *m.Profile.Dropout
+	}
+	if chance > 0 && splitmix.Uniform(dice.hash(m, loss.per)) < chance {
 		return true
 	}
 	first, end := s.span(k)

@@ -33,7 +33,7 @@ var flagOfPath = map[string]string{
 }
 
 // compoundKeys are the keys whose flags take a value that has keys of its own.
-var compoundKeys = []string{"delay", "dropout", "stages", "ack_reply", "drop_reply"}
+var compoundKeys = []string{"delay", "dropout", "stages", "ack_reply", "drop_reply", "up", "down", "latency"}
 
 // inFlagTerms is for errors about a configuration that was built from flags. Such an error names a key, as if
 // there were a file. The usage error that inFlagTerms returns names the flag instead. Other errors are returned as they are.

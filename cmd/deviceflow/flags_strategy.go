@@ -63,6 +63,13 @@ func (f *strategyFlags) firstGiven() (name string) {
 	return name
 }
 
+// onlySeedGiven reports whether the user gave no flag of the set but --seed.
+func (f *strategyFlags) onlySeedGiven() bool {
+	only := true
+	f.set.VisitAll(func(flag *pflag.Flag) { only = only && flag.Changed == (flag.Name == "seed") })
+	return only
+}
+
 // hasCurve reports whether the flags give a curve, in any of its three forms.
 func (f *strategyFlags) hasCurve() bool { return f.curve != "" || f.trace != "" || f.stages != "" }
 

@@ -20,6 +20,7 @@ type serveFlags struct {
 	maxFile *flow.Size
 	// overrides has the top-level settings that flags gave. They win over the file's.
 	overrides flow.Config
+	network   networkFlags
 
 	// These fields describe the single flow of a proxy that has no file. describedFlow puts them together.
 	strategy            *strategyFlags
@@ -43,6 +44,7 @@ Requests that no flow takes pass through. SIGHUP reloads the file, and SIGTERM o
   deviceflow serve --tasks --cpu 8
   deviceflow serve --upstream http://127.0.0.1:9000 --batches 10 --dropout 0.1
   deviceflow serve --preset flower --upstream grpc://127.0.0.1:9092 --dropout 0.2
+  deviceflow serve --upstream http://127.0.0.1:9000 --up 1MB/s --down 40Mbit/s --latency 60ms
   deviceflow serve --upstream http://127.0.0.1:9000 --reply ack --round-messages 10000 \
       --curve "normal(t, 0, 1)" --domain -4,4 --over 60s`,
 		Args: cobra.NoArgs,
@@ -52,6 +54,7 @@ Requests that no flow takes pass through. SIGHUP reloads the file, and SIGTERM o
 	set.SortFlags = false
 	set.StringVarP(&f.file, "config", "c", "", "the flow `file`")
 	f.addOverrideFlags(set)
+	f.network.add(set)
 	f.addFlowFlags(f.strategy.set)
 	set.AddFlagSet(f.strategy.set)
 	set.BoolVar(&f.takeTasks, "tasks", false, "take tasks, which run programs as this user; it needs no upstream")
@@ -132,11 +135,19 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 // blameFlags rewords an error about the configuration if a flag gave the setting at fault, and not the file.
 func (f *serveFlags) blameFlags(cmd *cobra.Command, err error) error {
 	fault, ok := errors.AsType[*strict.Error](err)
-	overridden := ok && cmd.Flags().Changed(flagOfKey(fault.Path))
+	overridden := ok && cmd.Flags().Changed(flagOfKey(overridableKey(fault.Path)))
 	if f.file == "" || overridden {
 		return inFlagTerms(err)
 	}
 	return err
+}
+
+// overridableKey returns the key of the setting that a flag would replace, given the path of a fault.
+func overridableKey(path string) string {
+	if keys := keysOf(path); len(keys) > 1 && keys[0] == "network" {
+		return keys[1]
+	}
+	return path
 }
 
 // proxyConfig returns the proxy's configuration. It reads the file again at each call.
@@ -146,6 +157,9 @@ func (f *serveFlags) proxyConfig() (flow.Config, error) {
 		return flow.Config{}, err
 	}
 	f.applyOverrides(&config)
+	if err := f.network.apply(&config); err != nil {
+		return flow.Config{}, err
+	}
 	if f.overrides.Journal.Devices && config.Journal.File == "" {
 		return flow.Config{}, usagef("--journal-devices needs a journal; add --journal FILE")
 	}
@@ -169,6 +183,9 @@ func (f *serveFlags) baseConfig() (flow.Config, error) {
 	}
 	if flowFlag == "" {
 		return flow.Config{}, nil
+	}
+	if f.network.given() && f.strategy.onlySeedGiven() {
+		return flow.Config{Network: flow.Network{Seed: &f.strategy.seed}}, nil
 	}
 	settings, err := f.describedFlow()
 	return flow.Config{Flows: []flow.Flow{settings}}, err

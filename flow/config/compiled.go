@@ -5,6 +5,7 @@ import (
 	"regexp"
 
 	"github.com/simdc/deviceflow/dispatcher"
+	"github.com/simdc/deviceflow/internal/profile"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/sorter"
@@ -31,6 +32,13 @@ type Compiled struct {
 	OnAck, OnDrop *relay.Reply
 	// Routine and NoMaxHold are the compiled paths of Extras.
 	Routine, NoMaxHold match.Paths
+	// Passing is nil unless the flow has a preset.
+	Passing *relay.Preset
+
+	// Coverage finds out whether the strategy's availability lists any device that comes. It is nil if there is no such table.
+	Coverage *profile.Coverage
+	// fleet is nil if the Config has neither a network nor profiles.
+	fleet *profile.Fleet
 }
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
@@ -40,7 +48,7 @@ func (c *Compiler) compile(f Flow, extras PresetExtras) (_ *Compiled, err error)
 	if !validID.MatchString(f.ID) {
 		return nil, strict.Errorf("id", "must be 1 to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit")
 	}
-	out := &Compiled{Flow: f, Given: f, Extras: extras}
+	out := &Compiled{Flow: f, Given: f, Extras: extras, fleet: c.Fleet}
 	out.Reply = f.Reply.orDefault()
 	if out.Address, err = c.Address(f.Upstream, f.UpstreamHost, f.UpstreamTLS); err != nil {
 		return nil, err
@@ -49,9 +57,8 @@ func (c *Compiler) compile(f Flow, extras PresetExtras) (_ *Compiled, err error)
 	if err != nil {
 		return nil, strict.At("strategy", err)
 	}
-	// A device's name is read and stored only if something uses it.
-	if s.UsesDevices() || c.fixed.journal.Devices || out.needsDevice() {
-		out.Device = cmp.Or(f.Device, sorter.Field{Header: "X-Device-Id"})
+	if c.usesDevices(out, s) {
+		out.Device = cmp.Or(f.Device, c.defaultDevice())
 	}
 	if err := out.compileSorting(); err != nil {
 		return nil, err
@@ -69,6 +76,12 @@ func (c *Compiler) compile(f Flow, extras PresetExtras) (_ *Compiled, err error)
 		return nil, strict.Errorf("max_rate", "must be a positive number of messages a second, not %v", f.MaxRate)
 	}
 	out.Dispatch = out.dispatcherConfig(s)
+	if f.Strategy.Availability != nil {
+		out.Coverage = new(profile.Coverage)
+	}
+	if out.Coverage != nil || out.fleet != nil {
+		out.Dispatch.ProfileOf = out.profileOf
+	}
 	return out, nil
 }
 
@@ -100,12 +113,6 @@ func (o Order) forDispatcher() (_ dispatcher.Order, known bool) {
 	return 0, false
 }
 
-// needsDevice reports whether a setting other than the strategy depends on who sent a message.
-func (f *Compiled) needsDevice() bool {
-	orderedBySender := f.Reply == Ack && f.Order.orDefault() == BySender
-	return orderedBySender || f.Key.Body || f.ResendPause > 0
-}
-
 // compileSorting compiles the settings that say which requests the flow takes, and what it reads from them.
 func (f *Compiled) compileSorting() (err error) {
 	if f.Matcher, err = f.Match.Compile(); err != nil {
@@ -124,11 +131,10 @@ func (f *Compiled) compileSorting() (err error) {
 	if f.NoMaxHold, err = match.CompilePaths(f.Extras.NoMaxHold); err != nil {
 		return strict.At("no_max_hold", err)
 	}
-	if f.Device.Body {
-		return strict.Errorf("device", "cannot be a digest of the body; for a header of that name, write {header: body}")
+	if f.DeviceLocator, err = compileDevice(f.Device); err != nil || f.Preset == "" {
+		return err
 	}
-	f.DeviceLocator, err = f.Device.Compile()
-	return strict.At("device", err)
+	return f.compilePassing()
 }
 
 // compileReplies compiles the settings that say how devices are answered, and when a delivery is retried.

@@ -8,10 +8,12 @@ import (
 	"runtime"
 
 	"github.com/simdc/deviceflow/internal/parallel"
+	"github.com/simdc/deviceflow/internal/profile"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf/redis"
+	"github.com/simdc/deviceflow/sorter/match"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -24,6 +26,10 @@ type Compiler struct {
 	Upstream upstream.Address
 	// Redis is nil if the shelf is a folder.
 	Redis *redis.Options
+	// Device is the Config's own. It is nil if the Config has none.
+	Device *match.Locator
+	// Fleet is nil if the Config has neither a network nor profiles.
+	Fleet *profile.Fleet
 
 	Limits      Limits
 	Descriptors Descriptors
@@ -68,6 +74,12 @@ func newCompiler(c Config) (_ *Compiler, err error) {
 	}
 	if compiler.TLS, err = c.TLS.load(); err != nil {
 		return nil, strict.At("tls", err)
+	}
+	if compiler.Device, err = compileDevice(c.Device); err != nil {
+		return nil, err
+	}
+	if compiler.Fleet, err = loadFleet(c); err != nil {
+		return nil, err
 	}
 	compiler.Upstream, err = compiler.sharedUpstream(c)
 	return compiler, err
@@ -141,6 +153,7 @@ func (c *Compiler) compileGiven(f Flow, files *fileReader) (*Compiled, error) {
 		if err != nil {
 			return nil, err
 		}
+		f.Device = cmp.Or(f.Device, c.fixed.device) // What the user has written wins over the preset.
 		if f, extras, err = applyPreset(f, address.GRPC()); err != nil {
 			return nil, strict.At("preset", err)
 		}

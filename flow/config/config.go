@@ -44,6 +44,13 @@ type Config struct {
 	// Forwarded adds X-Forwarded-For and X-Forwarded-Proto to requests.
 	Forwarded bool `json:"forwarded,omitempty"`
 
+	// Device is the field that names the sender of every request. The default is a preset's, or the header X-Device-Id.
+	Device sorter.Field `json:"device,omitzero"`
+	// Network gives each sender a link.
+	Network Network `json:"network,omitzero"`
+	// Profiles is the path of a table that describes devices. In a file, a relative path begins at the file's folder.
+	Profiles string `json:"profiles,omitempty"`
+
 	// Shelf is a folder, or the URL of a Redis.
 	Shelf   string  `json:"shelf,omitempty"`
 	Journal Journal `json:"journal,omitzero"`
@@ -77,7 +84,7 @@ type Flow struct {
 	Reply Reply `json:"reply,omitempty"`
 	// Key is the field that names a message. The default is the header Idempotency-Key.
 	Key sorter.Field `json:"key,omitzero"`
-	// Device is the field that names a message's sender. The default is the header X-Device-Id.
+	// Device is the field that names a message's sender. The default is that of the Config.
 	Device   sorter.Field   `json:"device,omitzero"`
 	Round    strategy.Round `json:"round,omitzero"`
 	Strategy strategy.Spec  `json:"strategy"`

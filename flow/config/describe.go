@@ -30,13 +30,27 @@ func (f *Compiled) Describe() []string {
 	} else {
 		lines = append(lines, "a lone request "+f.describeWait()+", and then gets the upstream's answer")
 	}
-	if f.Device != f.Given.Device {
-		lines = append(lines, "the header X-Device-Id names the device")
+	switch {
+	case f.Device == f.Given.Device:
+	case f.DeviceLocator.InBody():
+		lines = append(lines, fmt.Sprintf("%v in the body names the device", f.DeviceLocator))
+	default:
+		lines = append(lines, fmt.Sprintf("the header %v names the device", f.DeviceLocator))
+	}
+	if f.fleet.Any(func(p *strategy.Profile) bool { return p.Compute > 0 }) {
+		lines = append(lines, "a device's profile adds its compute time to the wait")
+	}
+	dropsByProfile := f.fleet.Any((*strategy.Profile).Drops)
+	if dropsByProfile {
+		lines = append(lines, "a device's profile may give it a dropout of its own")
+	}
+	if len(f.Extras.Weights) > 0 && s.Bandwidth() > 0 {
+		lines = append(lines, fmt.Sprintf("requests to %v carry the weights, and wait for their upload too", f.Passing.Weights))
 	}
 	if f.MaxHold > 0 {
 		lines = append(lines, fmt.Sprintf("after %v it is told to retry, and the retry keeps its place", f.MaxHold))
 	}
-	if f.Extras.Advice != "" && s.Drops() {
+	if f.Extras.Advice != "" && (s.Drops() || dropsByProfile) {
 		lines = append(lines, f.advice())
 	}
 	return lines

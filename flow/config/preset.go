@@ -33,7 +33,7 @@ type Preset struct {
 	Advice string `json:"advice,omitempty"`
 }
 
-// PresetSettings are a preset's defaults for one protocol: keys of a Flow, and two lists of paths that Flow has no key for.
+// PresetSettings are a preset's defaults for one protocol: keys of a Flow, and some lists that Flow has no key for.
 type PresetSettings struct {
 	Match       sorter.Match      `json:"match,omitzero"`
 	Reply       Reply             `json:"reply,omitempty"`
@@ -48,13 +48,19 @@ type PresetSettings struct {
 	NoMaxHold []string `json:"no_max_hold,omitempty"`
 	// Routine has the paths that are expected to pass through, and so cause no warning.
 	Routine []string `json:"routine,omitempty"`
+	// Weights has the paths that pass through and carry the bulk of a result. A delay's bandwidth applies to them too.
+	Weights []string `json:"weights,omitempty"`
+	// PassingDevices say where other paths than those of Match name their device, if Device is not a header.
+	PassingDevices []PassingDevice `json:"passing_devices,omitempty"`
 }
 
 // PresetExtras are the parts of a preset that Flow has no key for. They are stored beside the flow, and affect how it runs.
 type PresetExtras struct {
-	Advice    string   `json:"advice,omitempty"`
-	NoMaxHold []string `json:"no_max_hold,omitempty"`
-	Routine   []string `json:"routine,omitempty"`
+	Advice         string          `json:"advice,omitempty"`
+	NoMaxHold      []string        `json:"no_max_hold,omitempty"`
+	Routine        []string        `json:"routine,omitempty"`
+	Weights        []string        `json:"weights,omitempty"`
+	PassingDevices []PassingDevice `json:"passing_devices,omitempty"`
 }
 
 // PresetNames lists the presets that are built in.
@@ -149,7 +155,7 @@ func (s *PresetSettings) applyDefaults(f Flow) (Flow, PresetExtras) {
 	if f.Reply.orDefault() == s.Reply.orDefault() {
 		f.AckReply = cmp.Or(f.AckReply, s.AckReply)
 	}
-	return f, PresetExtras{NoMaxHold: s.NoMaxHold, Routine: s.Routine}
+	return f, PresetExtras{NoMaxHold: s.NoMaxHold, Routine: s.Routine, Weights: s.Weights, PassingDevices: s.PassingDevices}
 }
 
 // merged returns the entries of both maps. Those of over win.
@@ -177,7 +183,7 @@ func (s *PresetSettings) check(scheme string) error {
 	if s == nil {
 		return nil
 	}
-	filled, extras := s.applyDefaults(Flow{Reply: s.Reply.orDefault()})
+	filled, extras := s.applyDefaults(Flow{Preset: scheme, Reply: s.Reply.orDefault()})
 	filled, err := withFiles(filled, new(fileReader).fill)
 	if err != nil {
 		return strict.At(scheme, err)

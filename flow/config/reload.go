@@ -1,14 +1,25 @@
 package config
 
+import (
+	"encoding/json"
+	"reflect"
+
+	"github.com/simdc/deviceflow/sorter"
+)
+
 // fixedSettings are the parts of a Config that a running proxy cannot change.
 type fixedSettings struct {
 	listen, admin, shelf string
 	journal              Journal
 	limits               Limits
 	forwarded, usesTLS   bool
+	device               sorter.Field
+	// network is the Network as JSON, and profiles is the path of the table.
+	network, profiles string
 }
 
 func fixedSettingsOf(c Config) fixedSettings {
+	network, _ := json.Marshal(c.Network) // JSON refuses only numbers that no file or flag can give.
 	return fixedSettings{
 		listen:    c.Listen,
 		admin:     c.Admin,
@@ -17,6 +28,9 @@ func fixedSettingsOf(c Config) fixedSettings {
 		limits:    c.Limits,
 		forwarded: c.Forwarded,
 		usesTLS:   c.TLS != TLS{},
+		device:    c.Device,
+		network:   string(network),
+		profiles:  c.profilesPath(),
 	}
 }
 
@@ -47,11 +61,23 @@ func (c *Compiler) NeedRestart(cfg Config) []string {
 		}
 	}
 	addIf(was.admin != now.admin, "admin")
+	addIf(was.device != now.device, "device")
 	addIf(was.forwarded != now.forwarded, "forwarded")
 	addIf(was.journal != now.journal, "journal")
 	addIf(was.limits != now.limits, "limits")
 	addIf(was.listen != now.listen, "listen")
+	addIf(was.network != now.network, "network")
+	addIf(was.profiles != now.profiles || c.profilesChanged(), "profiles")
 	addIf(was.shelf != now.shelf, "shelf")
 	addIf(was.usesTLS != now.usesTLS, "tls")
 	return keys
+}
+
+// profilesChanged reports whether the table of profiles no longer has the contents that are in use.
+func (c *Compiler) profilesChanged() bool {
+	if c.fixed.profiles == "" {
+		return false
+	}
+	table, err := readProfiles(c.fixed.profiles)
+	return err != nil || !reflect.DeepEqual(table, c.Fleet.Table)
 }

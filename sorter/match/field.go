@@ -44,6 +44,9 @@ type Locator struct {
 	text string
 }
 
+// String describes the locator to users.
+func (l *Locator) String() string { return l.text }
+
 // InBody reports whether finding the value takes a look at the body.
 func (l *Locator) InBody() bool { return l != nil && l.header == "" }
 

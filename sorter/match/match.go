@@ -102,6 +102,9 @@ func (m *Matcher) require(values map[string]string, field func(string) Field) er
 // ForGRPC makes m fit gRPC calls, and no longer other requests.
 func (m *Matcher) ForGRPC() { m.grpc = true }
 
+// Paths returns the paths that m fits.
+func (m *Matcher) Paths() Paths { return m.paths }
+
 // GRPC reports whether m fits gRPC calls, and not other requests.
 func (m *Matcher) GRPC() bool { return m.grpc }
 

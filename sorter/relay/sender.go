@@ -19,11 +19,16 @@ type Network interface {
 
 // A Preset is what a flow knows of the requests that pass through beside its own.
 type Preset struct {
-	// Devices are the fields that may name the device of a request for one of Paths. The first that has a value counts.
-	Devices []*match.Locator
-	Paths   match.Paths
+	// Devices say where a request names its device. The first rule that finds a value counts.
+	Devices []DeviceRule
 	// Weights has the paths of the requests that carry the bulk of the flow's messages. Route.Bandwidth applies to them.
 	Weights match.Paths
+}
+
+// A DeviceRule gives the field that names the device in the requests for some paths.
+type DeviceRule struct {
+	Paths  match.Paths
+	Device *match.Locator
 }
 
 // firstBytesWait is how long a gRPC call may take to begin its body. After that, it is taken for a call in which the server
@@ -39,12 +44,11 @@ func (r *Request) passingDevice(routes *routeTable) []byte {
 		if route.Matcher.GRPC() != r.isGRPC() {
 			continue
 		}
-		for _, field := range route.Preset.Devices {
-			// The body of a request that the preset does not know may be endless, or mean something else by the same field.
-			if field.InBody() && !route.Preset.Paths.Fit(r.candidate.Path) {
+		for _, rule := range route.Preset.Devices {
+			if !rule.Paths.Fit(r.candidate.Path) {
 				continue
 			}
-			if id := r.deviceAt(field); len(id) > 0 {
+			if id := r.deviceAt(rule.Device); len(id) > 0 {
 				return id
 			}
 		}

@@ -1,6 +1,6 @@
 about: Flower's Fleet API, over HTTP or gRPC. It holds training results, and nothing else.
 
-# A node announces a result with push-messages. Holding the push-object calls that follow it would stall
+# A node announces a result with push-messages. Dropping the push-object calls that follow it would stall
 # the server, and holding heartbeats would take nodes offline.
 
 # Flower 1.40 and later use /v1, and the REST transport of older versions /api/v0.
@@ -18,6 +18,12 @@ http:
     /api/v0/fleet/pull-*, /api/v0/fleet/get-*, /api/v0/fleet/send-*, /api/v0/fleet/confirm-*,
     /api/v0/fleet/register-node, /api/v0/fleet/unregister-node, /api/v0/fleet/activate-node,
     /api/v0/fleet/deactivate-node]
+  weights: [/v1/fleet/push-object, /api/v0/fleet/push-object]
+  passing_devices:
+    - device: {proto: "1.1"}
+      paths: [/v1/fleet/push-object, /v1/fleet/pull-*, /v1/fleet/get-*, /v1/fleet/send-*, /v1/fleet/confirm-*,
+        /api/v0/fleet/push-object, /api/v0/fleet/pull-*, /api/v0/fleet/get-*, /api/v0/fleet/send-*,
+        /api/v0/fleet/confirm-*]
 
 # Versions before 1.40 use gRPC by default.
 grpc:
@@ -31,6 +37,7 @@ grpc:
   routine: [/flwr.proto.Fleet/Pull*, /flwr.proto.Fleet/Get*, /flwr.proto.Fleet/Send*, /flwr.proto.Fleet/Confirm*,
     /flwr.proto.Fleet/RegisterNode, /flwr.proto.Fleet/UnregisterNode, /flwr.proto.Fleet/ActivateNode,
     /flwr.proto.Fleet/DeactivateNode]
+  weights: [/flwr.proto.Fleet/PushObject]
 
 # Shown at start if the strategy drops messages. {wait} and {timeout} become seconds.
 advice: >-

@@ -13,6 +13,7 @@ grpc:
     copy: {"1.1": "2.1.2", "1.2": "2.1.1", "1.3": "2.1.3", "1.4": "2.1.4"}
   resend_pause: 5s                # the aggregator hands the task out again until the round ends
   routine: [/openfl.aggregator.Aggregator/*]    # a validation result comes first, through the same call
+  passing_devices: [{paths: [/openfl.aggregator.Aggregator/Get*], device: {proto: "1.1"}}]
 
 advice: >-
   OpenFL waits for every collaborator by default. In plan.yaml, set straggler_handling_policy's template to
