@@ -47,7 +47,7 @@ func TestATableReadsTheSameHoweverItIsSaved(t *testing.T) {
 		"device,name,up,down,latency,compute,dropout\n007,lab,1.5MB/s,40Mbit/s,60ms,2.5s,\n,rural,,,0,,0.25\n",
 		"\ufeffOur fleet\r\n\r\nDevice ID;Name;Upload;Download;RTT;Compute;Dropout\r\n" +
 			"007;lab;1,5 MB/s;40\u00a0Mbps;60 ms;2,5 s;\r\n;;;\r\n;rural;;;0;;25 %\r\n",
-		"dropout\tcompute\tlatency\tdown\tup\tname\tdevice\n\t2500ms\t0.06s\t5000kB/s\t12Mbit/s\tlab\t007\n0,25\t\t0s\t\t\trural",
+		"dropout\tcompute\tlatency\tdown\tup\tname\tdevice\n\t2500ms\t0.06s\t5000kB/s\t12Mbit/s\tlab\t007\n0,25\t\t0s\t\t\trural\t",
 	} {
 		if got := fleetOf(t, "{}", table).Table.Rows; !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gives %+v", table, got)
