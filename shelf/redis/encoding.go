@@ -1,7 +1,8 @@
 package redis
 
 import (
-	"fmt"
+	"encoding/binary"
+	"encoding/hex"
 	"strconv"
 	"strings"
 	"time"
@@ -20,7 +21,11 @@ const (
 )
 
 // hex64 writes a number so that the order of texts is the order of numbers. Lua's own numbers have only 53 bits.
-func hex64[T ~uint64 | ~int64](n T) string { return fmt.Sprintf("%016x", uint64(n)) }
+func hex64[T ~uint64 | ~int64](n T) string {
+	var number [8]byte
+	binary.BigEndian.PutUint64(number[:], uint64(n))
+	return hex.EncodeToString(number[:])
+}
 
 func parseHex64(text string) uint64 {
 	n, _ := strconv.ParseUint(text, 16, 64)

@@ -148,7 +148,7 @@ func (b *inbox) listen(subscription *redis.PubSub) {
 			return
 		case *redis.Message:
 			if strings.HasPrefix(event.Channel, s.appendedChannelPrefix()) {
-				s.wakeDispatcher(event.Payload)
+				s.wakeDispatchers(event.Payload)
 			} else {
 				b.deliver(event.Payload)
 			}

@@ -2,56 +2,21 @@ package redis
 
 import (
 	"context"
+	"math"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// Append implements [shelf.Log].
-func (s *flowShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, error) {
-	if err := s.store.checkReachable(); err != nil {
-		return shelf.Receipt{}, err
-	}
-	s.appendMu.Lock()
-	defer s.appendMu.Unlock()
-	s.appendSerial++
-	keys := []string{s.receiptKey}
-	args := []any{
-		"append", s.appendSerial, s.store.Now().UnixMicro(),
-		hex64(s.currentView().replica), s.store.appendedChannelPrefix(), s.flow, // for waking a dispatcher elsewhere
-		len(b.Drafts),
-	}
-	for _, d := range b.Drafts {
-		args = append(args, d.Count, d.Weight, d.Key, d.Ticket.String(), d.Data)
-		keys = append(keys, s.bodyKeys(d.Bodies)...)
-	}
-	run := s.run
-	if b.Durable {
-		run = s.runDurably
-	}
-	reply, err := run(ctx, keys, args...).Slice()
-	s.signalAppended() // Even after an error, the pages may be there.
-	if err != nil {
-		return shelf.Receipt{}, err
-	}
-	return parseReceipt(reply), nil
-}
-
-// parseReceipt reads the reply to an append: its serial number, the tail's two numbers, and then one text for each
-// ticket that took over a key. That text has the ticket's origin and the previous owner's.
-func parseReceipt(reply []any) shelf.Receipt {
-	next, _ := reply[1].(int64)
-	bytes, _ := reply[2].(int64)
-	receipt := shelf.Receipt{Tail: shelf.Tail{Next: uint64(next), Bytes: bytes}}
-	for _, pair := range reply[3:] {
-		if receipt.Displaced == nil {
-			receipt.Displaced = map[shelf.Origin]shelf.Origin{}
-		}
-		origins, _ := pair.(string)
-		receipt.Displaced[parseOrigin(origins[:originDigits])] = parseOrigin(origins[originDigits:])
-	}
-	return receipt
-}
+const (
+	// maxPrefetch is how many bytes of pages a listing may bring along.
+	maxPrefetch = 16 << 10
+	// maxScriptedRead is how many bytes of pages a read takes through its script. Lua copies and hashes all that it
+	// touches, which for more bytes costs Redis more than a second round trip does.
+	maxScriptedRead = 64 << 10
+)
 
 // Appended implements [shelf.Log]. News of another process's appends comes through the dispatcher's inbox.
 func (s *flowShelf) Appended() <-chan struct{} {
@@ -60,18 +25,37 @@ func (s *flowShelf) Appended() <-chan struct{} {
 	return s.appended
 }
 
-func (s *flowShelf) signalAppended() {
+// Watch implements [shelf.Log].
+func (s *flowShelf) Watch(appended func(next uint64)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.appended.Wake()
+	s.watcher = appended
 }
 
-// wakeDispatcher signals an append to a flow's dispatcher, if this process knows the flow.
-func (s *Store) wakeDispatcher(flow string) {
+// signal tells the dispatcher that the log reaches to next. The caller holds mu.
+func (s *flowShelf) signal(next uint64) {
+	s.appended.Wake()
+	if s.watcher != nil {
+		s.watcher(next)
+	}
+}
+
+// signalUnknownPages tells the dispatcher that the log may have pages of which only Redis knows.
+func (s *flowShelf) signalUnknownPages() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if sh := s.shelves[flow]; sh != nil {
-		sh.signalAppended()
+	s.view.incomplete = true
+	s.signal(math.MaxUint64)
+}
+
+// wakeDispatchers signals appends to those of some flows that this process knows. Each line of flows names one.
+func (s *Store) wakeDispatchers(flows string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for flow := range strings.SplitSeq(flows, "\n") {
+		if sh := s.shelves[flow]; sh != nil {
+			sh.signalUnknownPages()
+		}
 	}
 }
 
@@ -80,7 +64,7 @@ func (s *Store) wakeAllDispatchers() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sh := range s.shelves {
-		sh.signalAppended()
+		sh.signalUnknownPages()
 	}
 }
 
@@ -96,7 +80,11 @@ func (s *flowShelf) Tail(ctx context.Context) (shelf.Tail, error) {
 
 // Pages implements [shelf.Log]. For the shelf's dispatcher, it fails with ErrStale if Redis does not confirm the view.
 func (s *flowShelf) Pages(ctx context.Context, from uint64, limit int) ([]shelf.Page, error) {
-	v := s.currentView()
+	pages, v := s.listOwnPages(from, limit)
+	if len(pages) > 0 {
+		return pages, nil
+	}
+
 	fence := ""
 	if v.fence != 0 {
 		fence = hex64(v.fence)
@@ -106,60 +94,83 @@ func (s *flowShelf) Pages(ctx context.Context, from uint64, limit int) ([]shelf.
 		prefetchBytes = maxPrefetch
 	}
 	args := append([]any{"pages", from + 1, limit, prefetchBytes, fence, v.version}, v.lastListedArgs()...)
-	reply, err := s.run(ctx, nil, args...).StringSlice()
-	if err != nil {
-		return nil, err
+	listed, err := s.fetchPages(ctx, prefetchBytes, args...)
+	s.updateView(v.fence, func(v *view) {
+		v.recordListing(listed, s.store.cacheShare())
+		v.incomplete = v.incomplete || err != nil || len(listed) == limit
+	})
+	for _, p := range listed {
+		pages = append(pages, p.Page)
 	}
-	pages, prefetched, err := parsePages(reply)
-	if err != nil {
-		prefetched = nil // Read will fetch the damaged page again, and report it.
-	}
-	if len(pages) > 0 {
-		s.updateView(v.fence, func(v *view) {
-			v.lastListed = pages[len(pages)-1]
-			v.readerKeepsUp = false
-			v.prefetched = prefetched
-		})
-	}
-	return pages, nil
+	return pages, err
 }
 
 // Read implements [shelf.Log].
 func (s *flowShelf) Read(ctx context.Context, from uint64, maxBytes int) ([]shelf.Message, error) {
 	fence := s.currentView().fence
-	var messages []shelf.Message
-	s.updateView(fence, func(v *view) {
-		if len(v.prefetched) > 0 && v.prefetched[0].Number == from && maxBytes >= maxPrefetch {
-			messages = v.prefetched
-			v.prefetched = nil
-		}
-	})
-	if messages == nil {
-		reply, err := s.run(ctx, nil, "read", from+1, maxBytes).StringSlice()
-		if err != nil {
-			return nil, err
-		}
-		_, messages, err = parsePages(reply)
-		if err != nil {
+	var pages []storedPage
+	s.updateView(fence, func(v *view) { pages = v.takeUnread(from, maxBytes) })
+	if len(pages) == 0 {
+		var err error
+		if pages, err = s.readPages(ctx, from, maxBytes); err != nil || len(pages) == 0 {
 			return nil, err
 		}
 	}
-	if len(messages) > 0 {
-		lastRead := messages[len(messages)-1].Page
-		s.updateView(fence, func(v *view) { v.readerKeepsUp = lastRead.End >= v.lastListed.End })
+
+	s.updateView(fence, func(v *view) {
+		v.hasRead = true
+		v.readerKeepsUp = pages[len(pages)-1].End >= v.lastListed.End
+	})
+	var messages []shelf.Message
+	for _, p := range pages {
+		messages = p.decode(messages, s.keys.log)
 	}
 	return messages, nil
 }
 
-// parsePages reads the id, time and data of each page in a reply. The data may be empty. If some data is damaged,
-// parsePages returns the error and no messages, but still all the pages.
-func parsePages(reply []string) (pages []shelf.Page, messages []shelf.Message, err error) {
-	for fields := range slices.Chunk(reply, 3) {
-		page := parsePage(fields[0], fields[1])
-		pages = append(pages, page)
-		if data := fields[2]; data != "" && err == nil {
-			messages, err = page.Decode(messages, []byte(data))
-		}
+// readPages fetches pages with their data.
+func (s *flowShelf) readPages(ctx context.Context, from uint64, maxBytes int) ([]storedPage, error) {
+	pages, err := s.fetchPages(ctx, maxScriptedRead, "read", from+1, maxBytes, maxScriptedRead)
+	first := slices.IndexFunc(pages, func(p storedPage) bool { return p.data == nil })
+	if first < 0 {
+		return pages, err
 	}
-	return pages, messages, err
+
+	rest := pages[first:]
+	entries, err := s.store.client.XRange(ctx, s.keys.log, pageID(rest[0].Page), pageID(rest[len(rest)-1].Page)).Result()
+	if err != nil {
+		return nil, s.store.translateError(err)
+	}
+	for i := range rest {
+		if i >= len(entries) || entries[i].ID != pageID(rest[i].Page) {
+			// Only an atomic read can tell a page that has just been freed from one that is lost.
+			return s.fetchPages(ctx, maxBytes, "read", from+1, maxBytes, math.MaxInt32)
+		}
+		data, _ := entries[i].Values["d"].(string)
+		rest[i].data = []byte(data)
+		rest[i].sums, _ = entries[i].Values["sums"].(string)
+	}
+	return pages, nil
+}
+
+// fetchPages runs an operation that describes pages, in a reply of about size bytes.
+func (s *flowShelf) fetchPages(ctx context.Context, size int, args ...any) ([]storedPage, error) {
+	reply, err := s.store.do(ctx, &call{script: shelfScript, keys: s.keys.forShelfScript, args: args, size: size}).Slice()
+	if err != nil {
+		return nil, err
+	}
+	var pages []storedPage
+	for fields := range slices.Chunk(reply, 5) {
+		text := func(i int) string {
+			field, _ := fields[i].(string)
+			return field
+		}
+		p := storedPage{Page: parsePage(text(0), text(1)), sums: text(4)}
+		p.weight, _ = strconv.ParseInt(text(2), 10, 64)
+		if hasData := fields[3] != nil; hasData {
+			p.data = []byte(text(3))
+		}
+		pages = append(pages, p)
+	}
+	return pages, nil
 }

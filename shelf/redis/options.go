@@ -26,6 +26,9 @@ const PasswordVariable = "DEVICEFLOW_REDIS_PASSWORD"
 type Options struct {
 	// AcceptLoss lets acknowledged messages be kept in a Redis that can lose them.
 	AcceptLoss bool
+	// Bodies is a folder that all replicas share, or an S3 bucket as [blob.Open] takes it. If it is set, large bodies are
+	// kept there, and Redis has only references to them.
+	Bodies string
 
 	client      redis.UniversalOptions
 	prefix      string
@@ -97,7 +100,7 @@ func hasUnescapedPassword(u *url.URL) bool {
 func baseOptions() redis.UniversalOptions {
 	return redis.UniversalOptions{
 		Protocol:                 2,
-		PoolSize:                 128, // One sync serves all waiting commands, and each needs a connection.
+		PoolSize:                 128, // One sync serves the chunks of many bodies, and each needs a connection.
 		DialTimeout:              callTimeout,
 		DialerRetries:            1,
 		ReadTimeout:              callTimeout,

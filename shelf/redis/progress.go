@@ -2,8 +2,6 @@ package redis
 
 import (
 	"context"
-	"encoding/binary"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -24,12 +22,12 @@ func (s *flowShelf) Acquire(ctx context.Context, replica shelf.ReplicaID, member
 	for _, member := range members {
 		args = append(args, hex64(member))
 	}
-	if err := s.run(ctx, nil, args...).Err(); err != nil {
+	if err := s.run(ctx, args...).Err(); err != nil {
 		return 0, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.view = view{replica: replica, fence: fence}
+	s.view = view{fence: fence, incomplete: true}
 	s.appended = notify.New() // An earlier dispatcher may still be waiting on the old channel.
 	return fence, nil
 }
@@ -37,7 +35,7 @@ func (s *flowShelf) Acquire(ctx context.Context, replica shelf.ReplicaID, member
 // Release implements [shelf.Progress].
 func (s *flowShelf) Release(ctx context.Context, f shelf.Fence) error {
 	s.updateView(f, func(v *view) { *v = view{} })
-	return s.run(ctx, nil, "release", hex64(f)).Err()
+	return s.run(ctx, "release", hex64(f)).Err()
 }
 
 // State implements [shelf.Progress].
@@ -54,7 +52,9 @@ func (s *flowShelf) State(ctx context.Context) ([]byte, uint64, error) {
 
 // Commit implements [shelf.Progress]. It also fails with ErrStale if Redis has lost a page that the dispatcher has seen.
 func (s *flowShelf) Commit(ctx context.Context, c *shelf.Commit) error {
-	args := append([]any{"commit", hex64(c.Fence), c.Version, c.State, c.Freed}, s.currentView().lastListedArgs()...)
+	v := s.currentView()
+	size := len(c.State)
+	args := append([]any{"commit", hex64(c.Fence), c.Version, c.State, c.Freed}, v.lastListedArgs()...)
 	args = append(args, len(c.Pages))
 	for _, p := range c.Pages {
 		args = append(args, pageID(p))
@@ -66,20 +66,18 @@ func (s *flowShelf) Commit(ctx context.Context, c *shelf.Commit) error {
 			stored = encodeIndexed(m.Message)
 		}
 		args = append(args, hex64(m.Message.Number), dueText(m.From), dueText(m.To), m.Note, stored)
+		size += len(stored)
 	}
-	if err := s.run(ctx, s.bodyKeys(c.Bodies), args...).Err(); err != nil {
+	keys := slices.Concat(s.keys.forShelfScript, s.keys.ofBodies(c.Bodies))
+	if err := s.store.do(ctx, &call{script: shelfScript, keys: keys, args: args, size: size}).Err(); err != nil {
 		return err
+	}
+	if len(c.Bodies) > 0 {
+		s.store.sweeper.request(s.flow)
 	}
 	s.updateView(c.Fence, func(v *view) {
 		v.version = c.Version
-		if len(v.prefetched) == 0 {
-			return
-		}
-		// Read must not return a page that has been freed.
-		mayBePrefetched := func(p shelf.Page) bool { return p.End > v.prefetched[0].Number }
-		if slices.ContainsFunc(c.Pages, mayBePrefetched) {
-			v.prefetched = nil
-		}
+		v.forgetPages(c.Pages)
 	})
 	return nil
 }
@@ -91,7 +89,9 @@ func (s *flowShelf) Due(ctx context.Context, from shelf.Slot, until time.Time, l
 		start = dueText(from.Due) + hex64(from.Number)
 	}
 	end := hex64(uint64(until.UnixNano()) + 1)
-	reply, err := s.run(ctx, nil, "due", start, end, limit, shelf.MaxBatch).StringSlice()
+	args := []any{"due", start, end, limit, shelf.MaxBatch}
+	read := &call{script: shelfScript, keys: s.keys.forShelfScript, args: args, size: maxScriptedRead}
+	reply, err := s.store.do(ctx, read).StringSlice()
 	if err != nil {
 		return nil, time.Time{}, err
 	}
@@ -102,23 +102,8 @@ func (s *flowShelf) Due(ctx context.Context, from shelf.Slot, until time.Time, l
 	var entries []shelf.Entry
 	for fields := range slices.Chunk(reply[1:], 3) {
 		slot := parseSlot(fields[0])
-		e := shelf.Entry{Due: slot.Due, Note: []byte(fields[1]), Message: shelf.Message{Number: slot.Number}}
-		if err := decodeIndexed(&e.Message, []byte(fields[2])); err != nil {
-			return nil, time.Time{}, fmt.Errorf("message %d: %w", slot.Number, err)
-		}
-		entries = append(entries, e)
+		m := decodeIndexed(slot.Number, []byte(fields[2]), s.keys.entries)
+		entries = append(entries, shelf.Entry{Due: slot.Due, Note: []byte(fields[1]), Message: m})
 	}
 	return entries, next, nil
-}
-
-// encodeIndexed returns the form in which the index keeps a message: eight bytes for the time of its arrival
-// in Unix nanoseconds, and then the message.
-func encodeIndexed(m *shelf.Message) []byte {
-	return m.Encode(binary.BigEndian.AppendUint64(nil, uint64(m.Page.At.UnixNano())))
-}
-
-func decodeIndexed(m *shelf.Message, stored []byte) error {
-	m.Page.At = time.Unix(0, int64(binary.BigEndian.Uint64(stored)))
-	_, err := m.Decode(stored[8:])
-	return err
 }

@@ -279,8 +279,8 @@ func TestAnotherWriterWakesTheDispatcher(t *testing.T) {
 func TestLaterFormatIsRefused(t *testing.T) {
 	t.Parallel()
 	server := redisrig.Start(t)
-	server.Do("set", "deviceflow:format", "2")
-	if _, err := tryOpen(t, server.URL()); err == nil || !strings.Contains(err.Error(), "format 2") {
+	server.Do("set", "deviceflow:format", "3")
+	if _, err := tryOpen(t, server.URL()); err == nil || !strings.Contains(err.Error(), "format 3") {
 		t.Fatalf("Open gave %v", err)
 	}
 }

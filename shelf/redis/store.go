@@ -4,23 +4,29 @@
 // Two things are called replicas here. A [shelf.ReplicaID] names one of the proxies that share the store.
 // Redis's own replicas are copies of a master, which durable writes wait for.
 //
-// These are the keys of format 1, each after the prefix and a colon. A flow's keys share a hash tag, and so a node.
+// These are the keys of format 2, each after the prefix and a colon. A flow's keys share a hash tag, and so a node.
 //
 //	format           the format
+//	bodies           the id of the folder or bucket that has the large bodies, and its location as it was first given
+//	sweeps           sorted set: the flows that may have bodies to delete, by the time until which they stay listed
 //	living           sorted set: each member, by the end of its lease
 //	queue:REPLICA    list: the posts to a member that cannot subscribe, because Redis is full
 //	records:SET      hash: a set of records
-//	blob:NAME        hash: the chunks of a large value that belongs to no message
-//	{FLOW}:meta      hash: the tail, the owner and its fence, and the last commit
-//	{FLOW}:log       stream: the pages, each under the id END-COUNT
-//	{FLOW}:pages     stream: the pages' times and sizes, under the same ids
+//	blob:NAME        hash: the chunks of a large value that belongs to no message, and their checksums
+//	{FLOW}:meta      hash: the tail, the owner and its fence, the last commit, and a generation that each removal changes
+//	{FLOW}:log       stream: the pages and their messages' checksums, each under the id END-COUNT
+//	{FLOW}:pages     stream: the pages' times, sizes and weights, under the same ids
 //	{FLOW}:due       sorted set: the slots of the index
 //	{FLOW}:entries   hash: the index's messages, and the dispatcher's notes on them
 //	{FLOW}:places    hash: the owner of each live key of a ticket
-//	{FLOW}:body:ID   hash: the chunks of a large body
+//	{FLOW}:body:ID   hash: a large body's checksums, and its chunks or the name of its file
 //	{FLOW}:bodies    set: the keys of the bodies that messages have claimed
+//	{FLOW}:removed   set: the keys of the bodies that the flow had when it was removed
+//	{FLOW}:garbage   sorted set: the files that no message has, by the time from which they may be deleted
 //
-// Each writer's last receipt is under {FLOW}:last:WRITER for a while, so that an append can be repeated.
+// Format 1 had no checksums and no files. What it stored is read as it is.
+//
+// Each writer's last result is under last:WRITER or {FLOW}:last:WRITER for a while, so that an append can be repeated.
 // Each member listens on two channels: notes:REPLICA for posts, and appended:REPLICA for the names of flows that have grown.
 package redis
 
@@ -41,13 +47,16 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-const (
-	storeFormat = "1"
-	// callTimeout bounds a command with all its retries.
-	callTimeout = 3 * time.Second
-)
+// callTimeout bounds a command with all its retries.
+const callTimeout = 3 * time.Second
 
 var (
+	//go:embed lua/common.lua
+	commonSource string
+	//go:embed lua/append.lua
+	appendSource string
+	//go:embed lua/bodies.lua
+	bodiesSource string
 	//go:embed lua/shelf.lua
 	shelfSource string
 	//go:embed lua/records.lua
@@ -57,7 +66,9 @@ var (
 	//go:embed lua/store.lua
 	storeSource string
 
-	shelfScript   = redis.NewScript(shelfSource)
+	appendScript  = redis.NewScript(commonSource + appendSource)
+	bodiesScript  = redis.NewScript(commonSource + bodiesSource)
+	shelfScript   = redis.NewScript(commonSource + shelfSource)
 	recordsScript = redis.NewScript(recordsSource)
 	membersScript = redis.NewScript(membersSource)
 	storeScript   = redis.NewScript(storeSource)
@@ -82,6 +93,13 @@ type Store struct {
 	// sentinels is empty unless the address names Sentinels.
 	sentinels []*redis.SentinelClient
 
+	// pipelines has a *batcher[*call] for each target.
+	pipelines sync.Map
+	merger    appendMerger
+
+	external externalBodies
+	sweeper  sweeper
+
 	// cachedSets has the *recordSet that was last read of each large set, by the name of the set.
 	cachedSets sync.Map
 	versions   versions
@@ -89,6 +107,8 @@ type Store struct {
 	mu      sync.Mutex
 	shelves map[string]*flowShelf
 	inboxes map[shelf.ReplicaID]*inbox
+	// shelfCount is the length of shelves, for those who do not hold mu.
+	shelfCount atomic.Int64
 
 	// closing ends when Close is called, which stops the goroutines in background.
 	closing      context.Context
@@ -105,6 +125,8 @@ func Open(ctx context.Context, o *Options, log *slog.Logger) (*Store, error) {
 		shelves: map[string]*flowShelf{}, inboxes: map[shelf.ReplicaID]*inbox{},
 	}
 	s.inspector.init()
+	s.merger.init(s)
+	s.sweeper.init(s)
 	options := o.client
 	options.OnConnect = s.onConnect
 	s.client = redis.NewUniversalClient(&options)
@@ -115,23 +137,16 @@ func Open(ctx context.Context, o *Options, log *slog.Logger) (*Store, error) {
 	if err == nil {
 		err = s.updateHealth(ctx)
 	}
+	if err == nil {
+		err = s.external.open(ctx, s)
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the shelf in %v: %w", o, err), s.Close())
 	}
 	s.background.Go(s.watchHealth)
+	s.background.Go(s.external.watch)
+	s.background.Go(s.sweeper.run)
 	return s, nil
-}
-
-// checkFormat makes sure that the keys under the prefix have this version's format. It marks a new store as such.
-func (s *Store) checkFormat(ctx context.Context) error {
-	format, err := s.run(ctx, storeScript, []string{s.key("format")}, "format", storeFormat).Text()
-	if err != nil {
-		return err
-	}
-	if format != storeFormat {
-		return fmt.Errorf("it has format %s, and this version reads %s", format, storeFormat)
-	}
-	return nil
 }
 
 // Close implements [shelf.Store].
@@ -142,12 +157,12 @@ func (s *Store) Close() error {
 		err = errors.Join(err, sentinel.Close())
 	}
 	s.background.Wait()
-	return err
+	return errors.Join(err, s.external.close())
 }
 
 func (s *Store) key(name string) string { return s.options.prefix + ":" + name }
 
-// run runs one operation of a script, and translates its error.
+// run runs one operation of a script, and translates its error. Unlike do, it never waits behind the calls of flows.
 func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
 	cmd := script.Run(ctx, s.client, keys, args...)
 	cmd.SetErr(s.translateError(cmd.Err()))
@@ -164,7 +179,7 @@ func (s *Store) translateError(err error) error {
 		return shelf.ErrStale
 	case redis.HasErrorPrefix(err, "OWNED"):
 		return shelf.ErrOwned
-	case redis.HasErrorPrefix(err, "REMOVED"):
+	case strings.HasPrefix(err.Error(), "REMOVED"):
 		return shelf.ErrRemoved
 	case strings.Contains(err.Error(), "WRONGTYPE"): // Older servers put this after a script's name.
 		return fmt.Errorf("%w: a key in Redis has the wrong type", shelf.ErrDamaged)

@@ -1,4 +1,4 @@
--- The operations on the replicas' leases and queues. The rules at the top of shelf.lua apply.
+-- The operations on the replicas' leases and queues. The rules at the top of common.lua apply.
 
 local key, ops = KEYS[1], {}
 

@@ -1,4 +1,4 @@
--- The operations on one set of records. The rules at the top of shelf.lua apply.
+-- The operations on one set of records. The rules at the top of common.lua apply.
 --
 -- A set is a hash with these fields:
 --

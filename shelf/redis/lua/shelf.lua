@@ -1,29 +1,7 @@
--- The operations on one shelf. The package comment in store.go describes its keys.
---
--- These rules hold for all the scripts here. ARGV[1] names an operation. Each operation may be repeated without harm,
--- because a client that loses an answer sends its command again. A script is never rolled back, so each operation
--- makes all its checks before its first write. A full Redis refuses a script only if that first write could use
--- more memory, so every operation that must work on a full Redis begins its writes with a deletion.
+-- The operations of a shelf's dispatcher. The rules at the top of common.lua apply.
 
-local meta, log, pages, due, entries, key_owners, bodies = unpack(KEYS, 1, 7)
-local shelf_keys = 7 -- Any further KEYS belong to the operation.
-local receipt_seconds = 300 -- An append can be repeated for this long.
-
--- An operation reads its arguments in order, with next_arg and number_arg.
-local last_arg = 1
-local function next_arg()
-  last_arg = last_arg + 1
-  return ARGV[last_arg]
-end
-
-local function number_arg()
-  return tonumber(next_arg())
-end
-
--- Lua itself would write a large number with an exponent.
-local function integer_text(number)
-  return string.format('%d', number)
-end
+local meta, log, pages, due, entries, key_owners, bodies, garbage = unpack(KEYS, 1, 8)
+local shelf_keys = 8 -- Any further KEYS belong to the operation.
 
 local function get_meta(...)
   return unpack(redis.call('HMGET', meta, ...))
@@ -36,7 +14,7 @@ end
 
 local stale = redis.error_reply('STALE changed by someone else')
 
--- A page here is an entry of the stream `pages`, as XRANGE returns it: {id, {'at', time, 'size', bytes}}.
+-- A page here is an entry of the stream `pages`, as XRANGE returns it: {id, {'at', time, 'size', bytes, 'weight', weight}}.
 local function time_of(page)
   return page[2][2]
 end
@@ -45,8 +23,17 @@ local function size_of(page)
   return tonumber(page[2][4])
 end
 
-local function data_of(page)
-  return redis.call('XRANGE', log, page[1], page[1])[1][2][2]
+-- Adds five fields for a page to the list `found`: its id, time and weight, and then its data and checksums if those
+-- are wanted. A page of format 1 has no weight and no checksums.
+local function describe(found, page, with_data)
+  local contents = {false, false, false, ''}
+  if with_data then
+    local entry = redis.call('XRANGE', log, page[1], page[1])[1]
+    contents = entry and entry[2] or {'d', ''}
+  end
+  local last = #found
+  found[last + 1], found[last + 2], found[last + 3] = page[1], time_of(page), page[2][6] or page[2][4]
+  found[last + 4], found[last + 5] = contents[2], contents[4] or ''
 end
 
 -- A crash or a failover can take back writes, after which numbers are given out again. So the last
@@ -59,76 +46,9 @@ local function log_intact(seen_id, seen_end, seen_at)
   return page ~= nil and time_of(page) == seen_at
 end
 
--- The hash key_owners has a value for each live key: the origin of the ticket that owns the key, in 32 digits, and then
--- the number at which the key's first ticket stands in the log. This returns those two parts.
-local function split_key_owner(value)
-  return value:sub(1, 32), value:sub(33)
-end
-
-local ops = {}
-
 -- The log ----------------------------------------------------------------------------------------------------------------
 
--- Appends pages, and returns a receipt, which parseReceipt in log.go reads. The further KEYS are the key of the
--- writer's last receipt, and then the large bodies that the pages claim.
-function ops.append()
-  local serial, now = number_arg(), next_arg()
-  local writer, channel_prefix, flow = next_arg(), next_arg(), next_arg()
-  local receipt_key = KEYS[shelf_keys + 1]
-  local last = redis.call('GET', receipt_key)
-  if last and cmsgpack.unpack(last)[1] >= serial then
-    -- This append has been done before. It writes all the same, so that the caller's WAIT covers the first try.
-    redis.call('SET', receipt_key, last, 'EX', receipt_seconds)
-    return cmsgpack.unpack(last)
-  end
-
-  local next_number, bytes, at, owner, removed = get_meta('next', 'bytes', 'at', 'owner', 'removed')
-  if removed then
-    return redis.error_reply('REMOVED the flow is gone')
-  end
-  for i = shelf_keys + 2, #KEYS do
-    if redis.call('HEXISTS', KEYS[i], 'chunks') == 0 then
-      return redis.error_reply('ERR a large body was lost before its message was appended')
-    end
-  end
-  next_number, bytes = tonumber(next_number) or 0, tonumber(bytes) or 0
-  if not at or tonumber(now) > tonumber(at) then
-    at = now
-  end
-
-  local receipt = {serial, 0, 0}
-  for _ = 1, number_arg() do
-    local messages, weight, key, ticket, data = number_arg(), number_arg(), next_arg(), next_arg(), next_arg()
-    local live_key = key ~= '' and redis.call('HGET', key_owners, key)
-    if live_key then
-      -- The ticket takes over the key, and gets no page of its own.
-      local displaced, number = split_key_owner(live_key)
-      redis.call('HSET', key_owners, key, ticket .. number)
-      receipt[#receipt + 1] = ticket .. displaced
-    else
-      if key ~= '' then
-        redis.call('HSET', key_owners, key, ticket .. integer_text(next_number))
-      end
-      next_number, bytes = next_number + messages, bytes + weight
-      local id = integer_text(next_number) .. '-' .. integer_text(messages)
-      redis.call('XADD', log, id, 'd', data)
-      redis.call('XADD', pages, id, 'at', at, 'size', #data)
-    end
-  end
-  for i = shelf_keys + 2, #KEYS do
-    redis.call('PERSIST', KEYS[i])
-    redis.call('SADD', bodies, KEYS[i])
-  end
-  receipt[2], receipt[3] = next_number, bytes
-  redis.call('HSET', meta, 'next', integer_text(next_number), 'bytes', integer_text(bytes), 'at', at)
-  redis.call('SET', receipt_key, cmsgpack.pack(receipt), 'EX', receipt_seconds)
-  if owner and owner ~= writer then -- Another process dispatches the shelf, and must be woken.
-    redis.call('PUBLISH', channel_prefix .. owner, flow)
-  end
-  return receipt
-end
-
--- Returns the id, time and data of each page. The data is empty once `room` bytes are used up.
+-- Describes pages, with their data until `room` bytes are used up.
 -- A caller that gives a fence is the dispatcher, and is first told if its view is out of date.
 function ops.pages()
   local from, limit, room, fence, version = next_arg(), next_arg(), number_arg(), next_arg(), number_arg()
@@ -141,24 +61,20 @@ function ops.pages()
   end
   local found = {}
   for _, page in ipairs(redis.call('XRANGE', pages, from, '+', 'COUNT', limit)) do
-    found[#found + 1] = page[1]
-    found[#found + 1] = time_of(page)
     room = room - size_of(page)
-    found[#found + 1] = room >= 0 and data_of(page) or ''
+    describe(found, page, room >= 0)
   end
   return found
 end
 
--- Returns the id, time and data of each page, until `room` bytes are used up.
+-- Describes pages until they have `wanted` bytes, with their data until `room` bytes are used up.
 function ops.read()
-  local from, room = next_arg(), number_arg()
-  local found = {}
+  local from, wanted, room = next_arg(), number_arg(), number_arg()
+  local found, bytes = {}, 0
   for _, page in ipairs(redis.call('XRANGE', pages, from, '+', 'COUNT', 64)) do
-    found[#found + 1] = page[1]
-    found[#found + 1] = time_of(page)
-    found[#found + 1] = data_of(page)
-    room = room - size_of(page)
-    if room <= 0 then
+    bytes = bytes + size_of(page)
+    describe(found, page, bytes <= room)
+    if bytes >= wanted then
       break
     end
   end
@@ -179,10 +95,10 @@ function ops.due()
     local number = slot:sub(17)
     local note, message = unpack(redis.call('HMGET', entries, 'n' .. number, 'm' .. number))
     found[#found + 1] = slot
-    found[#found + 1] = note
-    found[#found + 1] = message
+    found[#found + 1] = note or ''
+    found[#found + 1] = message or ''
     from = '(' .. slot
-    room = room - #message
+    room = room - #found[#found]
     if room <= 0 then
       break
     end
@@ -227,10 +143,13 @@ function ops.commit()
   end
 
   allow_when_full()
-  for _ = 1, number_arg() do
-    local id = next_arg()
-    redis.call('XDEL', log, id)
-    redis.call('XDEL', pages, id)
+  local page_count = number_arg()
+  local last_page = last_arg + page_count
+  while last_arg < last_page do
+    local first = last_arg + 1
+    last_arg = math.min(last_arg + 1000, last_page) -- Lua can pass only so many values at once.
+    redis.call('XDEL', log, unpack(ARGV, first, last_arg))
+    redis.call('XDEL', pages, unpack(ARGV, first, last_arg))
   end
   for _ = 1, number_arg() do
     local number, from, to, note, message = next_arg(), next_arg(), next_arg(), next_arg(), next_arg()
@@ -247,8 +166,7 @@ function ops.commit()
     end
   end
   for i = shelf_keys + 1, #KEYS do
-    redis.call('UNLINK', KEYS[i])
-    redis.call('SREM', bodies, KEYS[i])
+    discard_body(KEYS[i], bodies, garbage)
   end
   return redis.call('HSET', meta, 'version', integer_text(version), 'state', state,
     'bytes', integer_text((tonumber(bytes) or 0) - freed), 'seen', integer_text(math.max(tonumber(seen) or 0, tonumber(seen_end))))
@@ -275,17 +193,19 @@ end
 
 -- Removal ----------------------------------------------------------------------------------------------------------------
 
--- Deletes the shelf, unless it has received more than up_to messages. Returns the keys of its large bodies, for the
--- caller to delete.
+-- Deletes the shelf, unless it has received more than up_to messages. Its large bodies may be many, so they only move
+-- to the set in the further key, which the operation `tidy` empties. The new generation refuses the uploads under way.
 function ops.remove()
-  local up_to = number_arg()
+  local up_to, generation = number_arg(), next_arg()
+  local removed_bodies = KEYS[shelf_keys + 1]
   local next_number = redis.pcall('HMGET', meta, 'next')[1] -- With pcall, a damaged shelf can be removed too.
   if (tonumber(next_number) or 0) > up_to then
     return stale
   end
   redis.call('UNLINK', meta, log, pages, due, entries, key_owners)
-  redis.call('HSET', meta, 'removed', 1)
-  return redis.call('SMEMBERS', bodies)
+  redis.call('HSET', meta, 'removed', 1, 'generation', generation)
+  redis.pcall('SUNIONSTORE', removed_bodies, removed_bodies, bodies)
+  return redis.call('UNLINK', bodies)
 end
 
 return ops[ARGV[1]]()

@@ -1,0 +1,59 @@
+package location
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"path"
+
+	"github.com/simdc/deviceflow/shelf/blob"
+)
+
+// A bucket is a storage in S3.
+type bucket struct{ blob.StoreCloser }
+
+func (b bucket) createDirectory(ctx context.Context, id string) error {
+	return blob.Write(ctx, b, path.Join(id, markerName), []byte(markerText))
+}
+
+// put takes in the whole body, and then sends it in one request, which can be repeated. If the body went
+// in parts, a crash would leave an upload that nothing here could find or delete.
+func (b bucket) put(ctx context.Context, name string, r io.Reader) error {
+	block := blocks.Get().(*[BlockSize]byte)
+	n, ended, err := fill(r, block[:])
+	start := bytes.Clone(block[:n]) // An HTTP client may go on reading a body after its request has failed.
+	blocks.Put(block)
+	if err != nil {
+		return err
+	}
+	if ended {
+		return blob.Write(ctx, b, name, start)
+	}
+
+	spool, err := os.CreateTemp("", "deviceflow-body-")
+	if err != nil {
+		return err
+	}
+	// A file without a name goes with its process. Windows removes a file only once it is closed.
+	if os.Remove(spool.Name()) != nil {
+		defer os.Remove(spool.Name())
+	}
+	defer spool.Close()
+	size, err := io.Copy(spool, io.MultiReader(bytes.NewReader(start), r))
+	if err != nil {
+		return err
+	}
+	_, err = b.Put(ctx, name, io.NewSectionReader(spool, 0, size), size)
+	return err
+}
+
+func (b bucket) open(ctx context.Context, name string) (io.ReadCloser, int64, error) {
+	return b.Open(ctx, name)
+}
+
+func (b bucket) remove(ctx context.Context, name string) error { return b.Delete(ctx, name) }
+
+func (bucket) syncDirectory(string) error { return nil }
+
+func (bucket) checkRoom() error { return nil }
