@@ -32,6 +32,7 @@ type lab struct {
 	report    *report
 
 	redis    *child // where shelves are kept; nil for a folder
+	bodies   string // the folder for that Redis's large bodies, if it has one
 	replicas int    // proxies that share it, beside the first
 }
 

@@ -39,6 +39,7 @@ func (l *lab) startProxy(ctx context.Context, upstream string, flows ...flow.Flo
 	}
 	if l.redis != nil {
 		config.Shelf = "redis://" + l.redis.address
+		config.Bodies = l.bodies
 	}
 	p, err := l.startWith(ctx, config)
 	for i := 0; err == nil && i < l.replicas; i++ {

@@ -39,14 +39,42 @@ func (c contender) onRedis() contender {
 			return instance{}, err
 		}
 		e, err := start(ctx, l, sink)
-		e.after = l.redis.close
 		if err != nil {
 			l.redis.close()
+			return instance{}, err
 		}
-		return e, err
+		after := e.after
+		e.after = func() {
+			l.redis.close()
+			if after != nil {
+				after()
+			}
+		}
+		return e, nil
 	}
 	return c
 }
+
+// onRedisWithBodies is onRedis with `bodies` in a folder.
+func (c contender) onRedisWithBodies() contender {
+	start := c.start
+	c.start = func(ctx context.Context, l *lab, sink string) (instance, error) {
+		withBodies := *l
+		var err error
+		if withBodies.bodies, err = l.folder(nil); err != nil {
+			return instance{}, err
+		}
+		e, err := start(ctx, &withBodies, sink)
+		e.after = func() { discard(withBodies.bodies) }
+		return e, err
+	}
+	c = c.onRedis()
+	c.label = strings.Replace(c.label, "on Redis", "on Redis with `bodies`", 1)
+	return c
+}
+
+// bodiesTarget is the least speed of Redis with `bodies`, to that of a shelf in a folder.
+const bodiesTarget = 0.7
 
 // redisMemory returns the bytes that Redis has allocated.
 func (l *lab) redisMemory(ctx context.Context) (float64, error) {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"github.com/simdc/deviceflow/flow"
@@ -39,8 +40,15 @@ func init() {
 		}
 		changed := race{name: "conditions/" + r.name, workload: r.posts, contenders: contenders}
 		if r.posts.size > largeBody {
-			changed.contenders = append(changed.contenders, jetStream, diskCeiling)
-			changed.targets, changed.duels = map[string]float64{"accept": 0.45}, againstJetStream
+			changed.contenders = append(changed.contenders,
+				ours("bodies-accept", "`ack`, accepting only", keeps, shelving(floodID)).onRedisWithBodies(),
+				ours("bodies-ack", "`ack` with `batches: [1]`", relays, forwarding(floodID, flow.Ack)).onRedisWithBodies(),
+				jetStream, diskCeiling)
+			changed.targets = map[string]float64{"accept": 0.45}
+			changed.duels = slices.Concat(againstJetStream, []duel{
+				{"bodies-accept", "accept", bodiesTarget},
+				{"bodies-ack", "ack", bodiesTarget},
+			})
 		}
 		register(changed.scenario())
 	}

@@ -24,6 +24,7 @@ func init() {
 		ours("hold", "`hold`", forwards, batchingAll(flow.Hold)),
 		ours("ack", "`ack`", relays, batchingAll(flow.Ack)),
 		ours("redis-ack", "`ack`", relays, batchingAll(flow.Ack)).onRedis(),
+		ours("bodies-ack", "`ack`", relays, batchingAll(flow.Ack)).onRedisWithBodies(),
 		direct,
 	}})
 }
@@ -70,7 +71,7 @@ func uploadLarge(ctx context.Context, l *lab, s scenario) error {
 		entries[i].contender = c
 	}
 	for lap, next := range inTurns(l.repeats, entries) {
-		if next.shaped && lap > 0 {
+		if judgedBySpeed := next.name == "ack" || next.name == "bodies-ack"; next.shaped && !judgedBySpeed && lap > 0 {
 			continue // it is judged only by its memory, and the disk makes it slow
 		}
 		if err := next.measure(ctx, l, uploads); err != nil {
@@ -142,6 +143,7 @@ func transfer(ctx context.Context, uploads []upload, address string, c *checker)
 func publishUploads(l *lab, entries []uploadFigures, size float64) {
 	load := fmt.Sprintf("%d uploads of %s", uploadsAtOnce, megabytes(size))
 	baseline := slices.IndexFunc(entries, func(h uploadFigures) bool { return h.baseline })
+	embedded := slices.IndexFunc(entries, func(h uploadFigures) bool { return h.name == "ack" })
 	rows := [][]string{{"Contender", "MB a second", "Slowest to fastest", "Ratio", "CPU seconds", "Core in use", "Peak memory"}}
 	for _, h := range entries {
 		speed := func(seconds float64) string { return whole(uploadsAtOnce * size / 1e6 / seconds) }
@@ -157,6 +159,10 @@ func publishUploads(l *lab, entries []uploadFigures, size float64) {
 				l.report.atLeast(fmt.Sprintf("%s, %s: speed against nginx", h.label, load), "%.3f×", 0.8, times)
 			}
 		}
+		if h.name == "bodies-ack" && embedded >= 0 {
+			what := fmt.Sprintf("%s, %s: speed against a shelf in a folder", h.label, load)
+			l.report.atLeast(what, "%.3f×", bodiesTarget, median(entries[embedded].seconds)/seconds)
+		}
 		if h.memory > 0 {
 			cpu = fmt.Sprintf("%.2f", median(h.cpus))
 			busy = fmt.Sprintf("%.0f%%", 100*median(h.cpus)/seconds)
@@ -170,8 +176,9 @@ func publishUploads(l *lab, entries []uploadFigures, size float64) {
 
 	l.report.heading("Large uploads")
 	l.report.paragraph("%s start at once, and the clock stops when all are answered and have arrived with the length and CRC-32C "+
-		"that they left with. Figures are medians of %d runs, taken in turns, each with a fresh process. `hold` and `ack` run once, "+
-		"with `batches: [%d]`, so that they keep all the bodies before they send any. CPU and memory (VmHWM, the worst run's) are the "+
+		"that they left with. Figures are medians of %d runs, taken in turns, each with a fresh process. `hold` and `ack` have "+
+		"`batches: [%d]`, so that they keep all the bodies before they send any. `hold`, and Redis without `bodies`, run once. "+
+		"CPU and memory (VmHWM, the worst run's) are the "+
 		"proxy's own, without Redis or the page cache. nginx has request buffering off.", load, l.repeats, uploadsAtOnce)
 	l.report.table(rows)
 }

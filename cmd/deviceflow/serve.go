@@ -80,6 +80,7 @@ func (f *serveFlags) addOverrideFlags(set *pflag.FlagSet) {
 	set.StringVar(&f.overrides.Listen, "listen", "", "the `address` that devices connect to (default "+flow.DefaultListen+")")
 	set.StringVar(&f.overrides.Admin, "admin", "", "the `address` of the control API and metrics (default "+flow.DefaultAdmin+")")
 	set.StringVar(&f.overrides.Shelf, "shelf", "", "the `folder` or redis:// URL where messages wait (default "+flow.DefaultShelf+")")
+	set.StringVar(&f.overrides.Bodies, "bodies", "", "with Redis, keep large bodies in this shared `folder` or s3:// bucket")
 	set.StringVar(&f.overrides.Journal.File, "journal", "", "add a line for each message to this `file`, for 'deviceflow report'")
 	set.BoolVar(&f.overrides.Journal.Devices, "journal-devices", false, "name each message's device in the journal")
 	set.StringVar(&f.overrides.Files, "files", "", "let the control API read the files under this `folder`, besides the flow file's")
@@ -223,6 +224,7 @@ func (f *serveFlags) applyOverrides(c *flow.Config) {
 	c.Listen = cmp.Or(o.Listen, c.Listen, flow.DefaultListen)
 	c.Admin = cmp.Or(o.Admin, c.Admin, flow.DefaultAdmin)
 	c.Shelf = cmp.Or(o.Shelf, c.Shelf)
+	c.Bodies = cmp.Or(o.Bodies, c.Bodies)
 	c.Files = cmp.Or(o.Files, c.Files)
 	c.Journal.File = cmp.Or(o.Journal.File, c.Journal.File)
 	c.Journal.Devices = o.Journal.Devices || c.Journal.Devices

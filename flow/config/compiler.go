@@ -69,6 +69,9 @@ func newCompiler(c Config) (_ *Compiler, err error) {
 	if compiler.Limits, err = c.Limits.withDefaults(compiler.Descriptors); err != nil {
 		return nil, strict.At("limits", err)
 	}
+	if err := compiler.setBodies(c.Bodies); err != nil {
+		return nil, strict.At("bodies", err)
+	}
 	if compiler.Folders, err = foldersOf(c, compiler.Redis); err != nil {
 		return nil, err
 	}

@@ -52,7 +52,9 @@ type Config struct {
 	Profiles string `json:"profiles,omitempty"`
 
 	// Shelf is a folder, or the URL of a Redis.
-	Shelf   string  `json:"shelf,omitempty"`
+	Shelf string `json:"shelf,omitempty"`
+	// Bodies is where a shelf in Redis keeps its large bodies: a folder that all replicas share, or the URL of an S3 bucket.
+	Bodies  string  `json:"bodies,omitempty"`
 	Journal Journal `json:"journal,omitzero"`
 	// Files is a folder whose files the control API may read, besides those in the flow file's folder.
 	Files  string `json:"files,omitempty"`

@@ -52,6 +52,7 @@ func secretPaths(c Config, store *redis.Options) []string {
 		secrets = append(secrets, cmp.Or(c.Shelf, DefaultShelf))
 	} else {
 		secrets = append(secrets, store.SecretFiles()...)
+		secrets = append(secrets, c.Bodies)
 	}
 	for _, f := range c.Flows {
 		if f.UpstreamTLS.Key != "" {

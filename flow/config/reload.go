@@ -9,11 +9,12 @@ import (
 
 // fixedSettings are the parts of a Config that a running proxy cannot change.
 type fixedSettings struct {
-	listen, admin, shelf string
-	journal              Journal
-	limits               Limits
-	forwarded, usesTLS   bool
-	device               sorter.Field
+	listen, admin      string
+	shelf, bodies      string
+	journal            Journal
+	limits             Limits
+	forwarded, usesTLS bool
+	device             sorter.Field
 	// network is the Network as JSON, and profiles is the path of the table.
 	network, profiles string
 }
@@ -24,6 +25,7 @@ func fixedSettingsOf(c Config) fixedSettings {
 		listen:    c.Listen,
 		admin:     c.Admin,
 		shelf:     c.Shelf,
+		bodies:    c.Bodies,
 		journal:   c.Journal,
 		limits:    c.Limits,
 		forwarded: c.Forwarded,
@@ -62,6 +64,7 @@ func (c *Compiler) NeedRestart(cfg Config) []string {
 	}
 	addIf(was.admin != now.admin, "admin")
 	addIf(was.device != now.device, "device")
+	addIf(was.bodies != now.bodies, "bodies")
 	addIf(was.forwarded != now.forwarded, "forwarded")
 	addIf(was.journal != now.journal, "journal")
 	addIf(was.limits != now.limits, "limits")

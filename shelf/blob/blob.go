@@ -55,8 +55,10 @@ func Open(ctx context.Context, location string) (StoreCloser, error) {
 	return folder, nil
 }
 
-// IsURL reports whether a location is something other than a folder.
-func IsURL(location string) bool { return strings.Contains(location, "://") }
+// IsURL reports whether a location is something other than a folder. A mistyped URL must not become a folder's name.
+func IsURL(location string) bool {
+	return strings.Contains(location, "://") || strings.HasPrefix(strings.ToLower(location), "s3:")
+}
 
 // Check says what is wrong with a location, and opens nothing.
 func Check(location string) error {

@@ -25,6 +25,9 @@ const (
 	probeName = ".deviceflow-probe"
 )
 
+// MaxBucketObject is the most bytes that S3 takes for an object whose size is known, which goes in one request.
+const MaxBucketObject = 5 << 30
+
 // A bucket is a Store in S3. It makes only calls on objects, so its keys need no right to the bucket itself.
 type bucket struct {
 	name, prefix, region string
