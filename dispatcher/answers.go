@@ -69,6 +69,9 @@ func statusName(status int) string {
 
 // countAnswer counts what the upstream said to a job, and warns if the upstream is in trouble.
 func (c *Core) countAnswer(job *Job, o *Outcome, now time.Time) {
+	if job.Message.Damage != nil {
+		return // The upstream was not asked.
+	}
 	held := job.Message.Kind == shelf.Ticket
 	if held && o.Fate != Delivered && o.Fate != Failed {
 		return // A ticket's other fates say nothing about the upstream.

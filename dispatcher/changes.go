@@ -2,8 +2,6 @@ package dispatcher
 
 import (
 	"encoding/json"
-	"maps"
-	"slices"
 
 	"github.com/simdc/deviceflow/shelf"
 )
@@ -14,8 +12,8 @@ type changes struct {
 	dirty bool
 	// moves put messages into the index, give them other times there, or take them out.
 	moves []shelf.Move
-	// pages has the pages that have lost a message, by their End. The commit frees those that have none left.
-	pages map[uint64]shelf.Page
+	// pages has the pages that have lost their last message.
+	pages []shelf.Page
 	// freedBodies names the large bodies of the messages that are gone for good.
 	freedBodies []shelf.Origin
 	// freedBytes is the weight of the messages that are gone for good.
@@ -82,20 +80,17 @@ func (c *Core) Changes() (*shelf.Commit, error) {
 		return nil, err
 	}
 
-	hasLiveMessage := func(p shelf.Page) bool { return s.Live.next(p.First) < p.End }
-	emptyPages := slices.DeleteFunc(slices.Collect(maps.Values(c.changes.pages)), hasLiveMessage)
 	commit := &shelf.Commit{
 		Version: c.version + 1,
 		State:   data,
 		Moves:   c.changes.moves,
-		Pages:   emptyPages,
+		Pages:   c.changes.pages,
 		Bodies:  c.changes.freedBodies,
 		Freed:   c.changes.freedBytes,
 		Floor:   s.Live.next(0),
 	}
 	c.committing = c.changes.counts
-	clear(c.changes.pages)
-	c.changes = changes{pages: c.changes.pages, lastBacklogEnd: s.Backlog.End}
+	c.changes = changes{lastBacklogEnd: s.Backlog.End}
 	return commit, nil
 }
 

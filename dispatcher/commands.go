@@ -7,10 +7,11 @@ import (
 
 // Configure changes the flow's settings, as [Core.Configure] does. It does not wait for the change to be committed.
 func (d *Dispatcher) Configure(config Config) {
-	d.lockCore()
-	defer d.unlockCore()
+	d.catchUp(context.Background()) // The arrivals so far came under the old settings.
+	d.lock.lock()
+	defer d.lock.unlock()
 	d.core.Configure(config, d.env.Now())
-	d.wake.Wake()
+	d.requestTurn()
 	// The flow keeps a strategy's files for as long as the stored state names them, so that state must not lag.
 	d.commitNow.Wake()
 }
@@ -86,16 +87,16 @@ func (d *Dispatcher) changeFailures(
 // runAndCommit runs a command with the core locked, and asks for a commit at once.
 // Unless the command fails, it then waits for that commit.
 func (d *Dispatcher) runAndCommit(ctx context.Context, command func(now time.Time) error) error {
-	d.lockCore()
-	d.reportFinished()
+	d.lock.lock()
+	d.reportOutcomes()
 	err := command(d.env.Now())
 	d.core.changes.dirty = true
 	committed := make(chan error, 1)
 	d.commitWaiters = append(d.commitWaiters, committed)
-	d.unlockCore()
+	d.lock.unlock()
 
-	d.wake.Wake()
-	d.commitNeeded.Wake()
+	d.requestTurn()
+	d.needCommit()
 	d.commitNow.Wake()
 	if err != nil {
 		return err

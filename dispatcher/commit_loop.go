@@ -22,7 +22,7 @@ const (
 func (d *Dispatcher) requestCommit() {
 	changes := &d.core.changes
 	if changes.dirty {
-		d.commitNeeded.Wake()
+		d.needCommit()
 	}
 	// A message that moves to the index cannot be sent until the move is committed. Nor is space free until then.
 	if len(changes.moves) > 0 || changes.freedBytes >= d.core.config.bytesWorthFreeing() {
@@ -31,6 +31,15 @@ func (d *Dispatcher) requestCommit() {
 	// Sending has stopped, and a commit may let it go on.
 	if changes.counts != (uncommitted{}) && d.core.Blocked() {
 		d.commitNow.Wake()
+	}
+}
+
+// needCommit tells the commit loop that there is something to store. It is called for each message, so it mostly
+// reads only a flag.
+func (d *Dispatcher) needCommit() {
+	if !d.commitRequested.Load() {
+		d.commitRequested.Store(true)
+		d.commitNeeded.Wake()
 	}
 }
 
@@ -52,8 +61,8 @@ func (d *Dispatcher) commitLoop(ctx context.Context, stop <-chan struct{}) error
 // pauseBetweenCommits waits for minCommitGap, and then for the rest of the gap that the number of busy flows calls
 // for. The signal commitNow ends either wait, and commitSoon only the second.
 func (d *Dispatcher) pauseBetweenCommits(stop <-chan struct{}) {
-	busyFlows := d.env.BetweenCommits.Add(1)
-	defer d.env.BetweenCommits.Add(-1)
+	busyFlows := d.env.Scheduler.betweenCommits.Add(1)
+	defer d.env.Scheduler.betweenCommits.Add(-1)
 	gap := min(time.Duration(busyFlows)*commitGapPerFlow, maxCommitGap)
 
 	select {
@@ -77,15 +86,17 @@ func (d *Dispatcher) pauseBetweenCommits(stop <-chan struct{}) {
 // commit stores the core's changes, if it has any, and answers the commands that wait for that. It keeps trying
 // until it succeeds, stop closes or another dispatcher takes the shelf. It unlocks the core while it writes.
 func (d *Dispatcher) commit(ctx context.Context, stop <-chan struct{}) error {
-	d.lockCore()
+	d.lock.lock()
+	d.commitRequested.Store(false)
+	d.reportOutcomes()
 	if !d.core.Dirty() {
-		d.unlockCore()
+		d.lock.unlock()
 		return nil
 	}
 	commit, err := d.core.Changes()
 	waiters := d.commitWaiters
 	d.commitWaiters = nil
-	d.unlockCore()
+	d.lock.unlock()
 	if err != nil {
 		return err
 	}
@@ -94,6 +105,9 @@ func (d *Dispatcher) commit(ctx context.Context, stop <-chan struct{}) error {
 	for attempt := 0; ; attempt++ {
 		err := d.env.Committer.Commit(ctx, commit)
 		if err == nil {
+			if attempt > 0 {
+				d.core.logger.Info("progress is being stored again")
+			}
 			break
 		}
 		if errors.Is(err, shelf.ErrStale) {
@@ -103,10 +117,11 @@ func (d *Dispatcher) commit(ctx context.Context, stop <-chan struct{}) error {
 			d.core.logger.Error("cannot store progress; trying again", "error", err)
 		}
 		// No command waits out a failing store, not even one that came after this commit began.
-		d.lockCore()
+		d.lock.lock()
 		answerWaiters(append(waiters, d.commitWaiters...), fmt.Errorf("the change is in force, but cannot be stored yet: %w", err))
 		waiters, d.commitWaiters = nil, nil
-		d.unlockCore()
+		d.reportOutcomes() // The metrics and the journal need not wait for the store.
+		d.lock.unlock()
 		select {
 		case <-time.After(storeRetryInterval):
 		case <-stop:
@@ -114,11 +129,11 @@ func (d *Dispatcher) commit(ctx context.Context, stop <-chan struct{}) error {
 		}
 	}
 
-	d.lockCore()
+	d.lock.lock()
 	d.core.Committed(commit)
-	d.unlockCore()
+	d.lock.unlock()
 	answerWaiters(waiters, nil)
-	d.wake.Wake()
+	d.requestTurn()
 	return nil
 }
 

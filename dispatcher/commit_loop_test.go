@@ -16,7 +16,7 @@ func TestCommitsAreSpacedFurtherWhenManyFlowsAreBusy(t *testing.T) {
 	for others, want := range map[int64]uint64{0: 20, 499: 3} {
 		withRig(t, "strategy: {batches: [1]}", func(r *rig) {
 			r.until(2)
-			r.resting.Add(others)
+			r.scheduler.AddBusyFlows(others)
 			before := r.commits()
 			for i := range 20 {
 				r.add(1)
@@ -32,7 +32,7 @@ func TestCommitsAreSpacedFurtherWhenManyFlowsAreBusy(t *testing.T) {
 
 func TestManyBusyFlowsDoNotHoldUpADelayedMessage(t *testing.T) {
 	withRig(t, "strategy: {delay: {fixed: 300ms}}", func(r *rig) {
-		r.resting.Add(5000)
+		r.scheduler.AddBusyFlows(5000)
 		for i := range 3 {
 			r.add(1)
 			r.until(float64(i+1) * 0.1)
@@ -50,7 +50,7 @@ func TestManyBusyFlowsDoNotKeepASmallShelfFull(t *testing.T) {
 		config.MaxBytes = 3 * weight
 		r.Configure(config)
 		r.appender.SetLimit(config.MaxBytes)
-		r.resting.Add(5000)
+		r.scheduler.AddBusyFlows(5000)
 		for i := range 20 {
 			r.add(1) // it panics if the shelf is full
 			r.until(float64(i+1) * 0.05)
@@ -62,7 +62,7 @@ func TestManyBusyFlowsDoNotKeepASmallShelfFull(t *testing.T) {
 func TestManyBusyFlowsDoNotHoldUpTheStoringOfANewStrategy(t *testing.T) {
 	withRig(t, "strategy: {batches: [1]}", func(r *rig) {
 		r.until(2)
-		r.resting.Add(5000)
+		r.scheduler.AddBusyFlows(5000)
 		r.add(1)
 		r.until(2.1)
 		before := r.commits()

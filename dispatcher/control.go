@@ -17,7 +17,7 @@ func (c *Core) Configure(config Config, now time.Time) {
 		c.changes.dirty = true
 	}
 	if c.config.Order != config.Order {
-		c.ordering.orderChanged()
+		c.ordering.forgetLookahead()
 	}
 	c.config = config
 	c.cutter.Strategy = config.Strategy

@@ -125,7 +125,6 @@ func NewCore(ctx context.Context, o Options, config Config, now time.Time) (*Cor
 		observe:  o.Observe,
 		version:  version,
 		tail:     tail,
-		changes:  changes{pages: map[uint64]shelf.Page{}},
 		newPages: true,
 		index:    indexReader{claimed: map[uint64]struct{}{}},
 		ordering: ordering{heads: map[senderID]headPlace{}, queues: map[senderID]*senderQueue{}},

@@ -3,7 +3,6 @@ package dispatcher
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,14 +24,9 @@ type Env struct {
 	// made, so that no other dispatcher can have committed since the core read its state.
 	Committer Committer
 	Fence     shelf.Fence
-	// Appended signals that the core's source has new messages.
-	Appended <-chan struct{}
-	Now      func() time.Time
-	// Waker makes the dispatcher's timer punctual. It may be nil.
-	Waker *Waker
-	// BetweenCommits is shared by the dispatchers of one store, and counts how many are pausing between two commits.
-	// The more there are, the longer each pauses. It may be nil.
-	BetweenCommits *atomic.Int64
+	Now       func() time.Time
+	// Scheduler may be shared with other dispatchers.
+	Scheduler *Scheduler
 	// Leased reports whether this replica still has its lease, so that no other can have taken the shelf. Without
 	// the lease nothing is sent, because a stale fence stops commits but not requests. Nil means always leased.
 	Leased func() bool
@@ -40,29 +34,24 @@ type Env struct {
 
 // A Dispatcher drives a Core in real time. Its methods are safe for concurrent use.
 //
-// It runs two loops. The send loop steps the core and hands the core's jobs to the Sender. The commit loop
-// stores the core's changes, so that the send loop never waits for a write.
+// Its sending side has no goroutine. Each arrival, outcome or timer that may give the core work asks the Scheduler for
+// a turn, which steps the core and hands its jobs to the Sender. The commit loop stores the core's changes, so that
+// no turn waits for a write.
 type Dispatcher struct {
-	env Env
+	// The fields that each message needs come first, so that they share few cache lines.
 
-	// The core has two locks, so that its status can be read while it waits for the store. Whoever changes the core
-	// or the two fields after it holds writer throughout, and holds mu except during reads of the source.
-	// The lock writer is a channel with room for one value, so that a wait for it can time out.
-	writer chan struct{}
-	mu     sync.Mutex
-	core   *Core
+	turns    turns
+	arrivals arrivals
+	outcomes outcomes
+	// lock guards core and commitWaiters.
+	lock coreLock
+	core *Core
 	// commitWaiters belong to the commands that wait for the next commit. Each has room for one result.
 	commitWaiters []chan<- error
-	// spareFinished is swapped with finished, so that neither buffer is allocated again.
-	spareFinished []finishedJob
 
-	// finished has the outcomes that the core has not yet been given. It has a mutex of its own, because the core
-	// stays locked while it reads the store, and a Sender must not wait for that.
-	finishedMu sync.Mutex
-	finished   []finishedJob
-
-	// wake makes the send loop step the core.
-	wake notify.Signal
+	env Env
+	// commitRequested says that commitNeeded has been signalled, and that its commit has not begun.
+	commitRequested atomic.Bool
 	// commitNeeded tells the commit loop that the core has changes.
 	commitNeeded notify.Signal
 	// commitSoon cuts the commit loop's pause down to minCommitGap.
@@ -73,29 +62,22 @@ type Dispatcher struct {
 	stopped chan struct{}
 }
 
-// A finishedJob holds the arguments for a call of [Core.Report].
-type finishedJob struct {
-	job     *Job
-	outcome Outcome
-	at      time.Time
-}
-
-// New returns a dispatcher for core. The caller must not use the core afterwards.
+// New returns a dispatcher for core. The caller must not use the core afterwards, and must pass news of appends
+// to [Dispatcher.Appended].
 func New(core *Core, env Env) *Dispatcher {
-	if env.BetweenCommits == nil {
-		env.BetweenCommits = new(atomic.Int64)
-	}
 	d := &Dispatcher{
 		env:          env,
-		writer:       make(chan struct{}, 1),
 		core:         core,
-		wake:         notify.New(),
 		commitNeeded: notify.New(),
 		commitSoon:   notify.New(),
 		commitNow:    notify.New(),
 		stopped:      make(chan struct{}),
 	}
-	core.source = unlockingSource{source: core.source, mu: &d.mu}
+	d.lock.init()
+	d.outcomes.drained = notify.New()
+	d.turns.done = d.jobDone
+	d.turns.requests.Store(1) // Requests wait for the first turn, which Run queues.
+	core.source = unlockingSource{source: core.source, mu: &d.lock.mu}
 	return d
 }
 
@@ -104,7 +86,7 @@ func New(core *Core, env Env) *Dispatcher {
 func (d *Dispatcher) Run(ctx context.Context, grace time.Duration) error {
 	defer close(d.stopped)
 	// Store calls outlive ctx, so that stopping never leaves the result of a commit unknown.
-	// A loop that fails ends storeCtx, which stops the other loop too.
+	// A turn or a commit that fails for good ends storeCtx, which stops the other side too.
 	storeCtx, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abort(nil)
 
@@ -112,9 +94,12 @@ func (d *Dispatcher) Run(ctx context.Context, grace time.Duration) error {
 	var committing sync.WaitGroup
 	committing.Go(func() { abort(d.commitLoop(storeCtx, stopCommits)) })
 
-	if err := d.sendLoop(storeCtx, ctx.Done()); err != nil {
-		abort(err)
+	d.startTurns(storeCtx, abort)
+	select {
+	case <-ctx.Done():
+	case <-storeCtx.Done():
 	}
+	d.stopTurns()
 	d.awaitJobs(storeCtx, grace)
 	close(stopCommits)
 	committing.Wait()
@@ -122,130 +107,4 @@ func (d *Dispatcher) Run(ctx context.Context, grace time.Duration) error {
 		return err
 	}
 	return nil
-}
-
-// sendLoop steps the core and sends its jobs, until stop closes, ctx ends or another dispatcher takes the shelf.
-func (d *Dispatcher) sendLoop(ctx context.Context, stop <-chan struct{}) error {
-	var (
-		jobs     []*Job
-		appended bool // the log has grown since the last step
-		failing  bool // the last step could not read the store
-		done     = d.jobDone
-		timer    = time.NewTimer(time.Hour)
-	)
-	defer timer.Stop()
-	for {
-		var next time.Time
-		var err error
-		jobs, next, err = d.step(ctx, appended, jobs[:0])
-		// The step may have waited long for the store, so the lease is checked again.
-		if len(jobs) > 0 && !d.awaitLease(ctx, stop) {
-			return nil
-		}
-		for _, job := range jobs {
-			d.env.Sender.Send(job, done)
-		}
-		clear(jobs)
-		if errors.Is(err, shelf.ErrStale) {
-			return err
-		}
-		if err != nil && !failing {
-			d.core.logger.Error("cannot read the shelf; trying again", "error", err)
-		}
-		failing = err != nil
-
-		timer.Stop()
-		if !next.IsZero() {
-			d.env.Waker.reset(timer, next.Sub(d.env.Now()))
-		}
-		appended = false
-		select {
-		case <-d.env.Appended:
-			appended = true
-		case <-timer.C:
-		case <-d.wake:
-			runtime.Gosched() // Other answers may have come. Let them be reported, so that one step takes them all.
-		case <-stop:
-			return nil
-		case <-ctx.Done():
-			return nil
-		}
-	}
-}
-
-func (d *Dispatcher) leased() bool { return d.env.Leased == nil || d.env.Leased() }
-
-// awaitLease waits until this replica has its lease. It returns false if the dispatcher is stopped first.
-func (d *Dispatcher) awaitLease(ctx context.Context, stop <-chan struct{}) bool {
-	for !d.leased() {
-		select {
-		case <-time.After(storeRetryInterval):
-		case <-stop:
-			return false
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
-}
-
-// step tells the core what has happened since the last step, and then calls [Core.Step], whose results it returns.
-func (d *Dispatcher) step(ctx context.Context, appended bool, jobs []*Job) ([]*Job, time.Time, error) {
-	d.lockCore()
-	defer d.unlockCore()
-	defer d.requestCommit()
-	if appended {
-		d.core.Appended()
-	}
-	d.reportFinished()
-	if !d.leased() {
-		return jobs, d.env.Now().Add(storeRetryInterval), nil
-	}
-	jobs, next, err := d.core.Step(ctx, d.env.Now(), jobs)
-	if err != nil {
-		next = d.env.Now().Add(storeRetryInterval)
-	}
-	return jobs, next, err
-}
-
-// jobDone is what the Sender calls with a job's outcome.
-func (d *Dispatcher) jobDone(job *Job, o Outcome) {
-	finished := finishedJob{job: job, outcome: o, at: d.env.Now()}
-	d.finishedMu.Lock()
-	d.finished = append(d.finished, finished)
-	d.finishedMu.Unlock()
-	d.wake.Wake()
-}
-
-// reportFinished gives the core the outcomes that jobDone has collected. The caller has locked the core.
-func (d *Dispatcher) reportFinished() {
-	d.finishedMu.Lock()
-	batch := d.finished
-	d.finished = d.spareFinished[:0]
-	d.finishedMu.Unlock()
-	for _, f := range batch {
-		d.core.Report(f.job, f.outcome, f.at)
-	}
-	clear(batch)
-	d.spareFinished = batch
-}
-
-// awaitJobs waits up to grace for the outcomes of the jobs in flight.
-func (d *Dispatcher) awaitJobs(ctx context.Context, grace time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, grace)
-	defer cancel()
-	for ctx.Err() == nil {
-		d.lockCore()
-		d.reportFinished()
-		d.requestCommit()
-		idle := d.core.inFlight.all == 0
-		d.unlockCore()
-		if idle {
-			return
-		}
-		select {
-		case <-d.wake:
-		case <-ctx.Done():
-		}
-	}
 }

@@ -21,20 +21,32 @@ func (d *Dispatcher) Status(ctx context.Context) (status Status, err error) {
 
 // Timeline describes the five minutes on each side of now. Like Status, it does not depend on the store.
 func (d *Dispatcher) Timeline(ctx context.Context) (timeline Timeline, err error) {
+	d.catchUp(ctx)
 	err = d.inspect(ctx, func(now time.Time) { timeline = d.core.timeline(now) })
 	return timeline, err
 }
 
+// catchUp has the core list the arrivals that have had no turn, as far as it can without a long wait.
+func (d *Dispatcher) catchUp(ctx context.Context) {
+	if d.arrivals.tail.Load() == 0 || !d.lock.lockWithin(statusPatience) {
+		return
+	}
+	defer d.requestTurn()
+	defer d.lock.unlock()
+	brief, cancel := context.WithTimeout(ctx, statusPatience)
+	defer cancel()
+	now := d.env.Now()
+	d.reportArrivals(now)
+	_, _ = d.core.cutRounds(brief, now) // The turn that follows tries again, and deals with any error.
+}
+
 // inspect brings the core up to date as far as it can without a long wait, and then calls read, which must not change it.
 func (d *Dispatcher) inspect(ctx context.Context, read func(now time.Time)) error {
-	isWriter := d.tryBecomeWriter()
-	if isWriter {
-		defer func() { <-d.writer }()
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if isWriter {
-		d.reportFinished()
+	l := &d.lock
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.awaitWriter(statusPatience) {
+		d.reportOutcomes()
 	}
 
 	brief, cancel := context.WithTimeout(ctx, statusPatience)
@@ -50,25 +62,60 @@ func (d *Dispatcher) inspect(ctx context.Context, read func(now time.Time)) erro
 	return nil
 }
 
-// tryBecomeWriter takes the lock writer, and reports whether it could within statusPatience.
-func (d *Dispatcher) tryBecomeWriter() bool {
-	select {
-	case d.writer <- struct{}{}:
-		return true
-	case <-time.After(statusPatience):
+// A coreLock lets one goroutine at a time change a core, and lets others read the core while that writer waits for the store.
+type coreLock struct {
+	// mu is held by a reader, and by the writer except during its reads of the source.
+	mu sync.Mutex
+	// hasWriter is guarded by mu. So whoever holds mu and finds no writer may change the core, if it does not read the source.
+	hasWriter  bool
+	writerLeft sync.Cond
+}
+
+func (l *coreLock) init() { l.writerLeft.L = &l.mu }
+
+// lock makes the caller the writer.
+func (l *coreLock) lock() {
+	l.mu.Lock()
+	for l.hasWriter {
+		l.writerLeft.Wait()
+	}
+	l.hasWriter = true
+}
+
+// lockWithin is lock, but gives up after patience. It reports whether the caller is the writer.
+func (l *coreLock) lockWithin(patience time.Duration) bool {
+	l.mu.Lock()
+	if !l.awaitWriter(patience) {
+		l.mu.Unlock()
 		return false
 	}
+	l.hasWriter = true
+	return true
 }
 
-// lockCore takes both locks, as anyone must who changes the core.
-func (d *Dispatcher) lockCore() {
-	d.writer <- struct{}{}
-	d.mu.Lock()
+func (l *coreLock) unlock() {
+	l.hasWriter = false
+	l.writerLeft.Broadcast()
+	l.mu.Unlock()
 }
 
-func (d *Dispatcher) unlockCore() {
-	d.mu.Unlock()
-	<-d.writer
+// awaitWriter waits up to patience for the writer to leave, and reports whether there is none. The caller holds mu.
+func (l *coreLock) awaitWriter(patience time.Duration) bool {
+	if !l.hasWriter {
+		return true
+	}
+	expired := false
+	timer := time.AfterFunc(patience, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		expired = true
+		l.writerLeft.Broadcast()
+	})
+	defer timer.Stop()
+	for l.hasWriter && !expired {
+		l.writerLeft.Wait()
+	}
+	return !l.hasWriter
 }
 
 // An unlockingSource unlocks mu for the length of each read. A core reads its source only between two messages,

@@ -217,9 +217,9 @@ func (o *ordering) popReady() {
 	}
 }
 
-// orderChanged is called when the flow gets another Order, which gives messages other senders.
+// forgetLookahead is called when messages may have other senders than the lookahead found, as under a new Order.
 // Jobs that are queued already stay in their queues.
-func (o *ordering) orderChanged() {
+func (o *ordering) forgetLookahead() {
 	o.lookahead = lookahead{}
 	for sender := range o.queues {
 		o.setReady(sender)

@@ -81,6 +81,10 @@ func (c *Core) updateLookahead(job *Job) {
 	if len(l.unreleased) == 0 {
 		return
 	}
+	if job.Message.Damage != nil {
+		c.ordering.forgetLookahead() // The message may have had a sender when the lookahead read it.
+		return
+	}
 	sender := c.senderOf(job.Message)
 	numbers := l.unreleased[sender]
 	for len(numbers) > 0 && !c.isUnreleased(numbers[0]) {

@@ -59,9 +59,8 @@ type rig struct {
 	began    time.Time
 	stop     func() error
 	// lapsed takes the dispatcher's lease away.
-	lapsed atomic.Bool
-	// resting is the dispatcher's Env.BetweenCommits. A test adds to it to stand for other busy flows.
-	resting atomic.Int64
+	lapsed    atomic.Bool
+	scheduler dispatcher.Scheduler
 
 	mu sync.Mutex
 	// answer gives the outcome of each job, which is reported after its Latency.
@@ -78,7 +77,16 @@ type attempt struct {
 // A flakyShelf refuses commits while failing is set.
 type flakyShelf struct {
 	shelf.Shelf
-	failing atomic.Bool
+	failing  atomic.Bool
+	appended func(uint64)
+}
+
+func (s *flakyShelf) Watch(appended func(uint64)) { s.appended = appended }
+
+func (s *flakyShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, error) {
+	receipt, err := s.Shelf.Append(ctx, b)
+	s.appended(receipt.Tail.Next)
+	return receipt, err
 }
 
 func (s *flakyShelf) Commit(ctx context.Context, c *shelf.Commit) error {
@@ -94,6 +102,7 @@ func withRig(t *testing.T, config string, test func(*rig)) {
 		r.answer = func(*dispatcher.Job) dispatcher.Outcome { return dispatcher.Outcome{Fate: dispatcher.Delivered} }
 		r.shelf = &flakyShelf{Shelf: expect.Must(r.store.Shelf(t.Context(), "flow"))}
 		r.appender = expect.Must(shelf.NewAppender(t.Context(), r.shelf, 1<<30))
+		defer r.scheduler.Close()
 		r.start(config)
 		defer func() { _ = r.stop() }()
 		test(r)
@@ -105,10 +114,11 @@ func (r *rig) start(config string) {
 	fence := expect.Must(r.shelf.Acquire(ctx, 1, nil))
 	options := dispatcher.Options{Flow: "flow", Source: r.shelf, Log: slog.New(slog.NewTextHandler(r, nil))}
 	env := dispatcher.Env{
-		Sender: r, Committer: r.shelf, Fence: fence, Appended: r.shelf.Appended(),
-		Now: r.store.Now, BetweenCommits: &r.resting, Leased: func() bool { return !r.lapsed.Load() },
+		Sender: r, Committer: r.shelf, Fence: fence,
+		Now: r.store.Now, Scheduler: &r.scheduler, Leased: func() bool { return !r.lapsed.Load() },
 	}
 	d := dispatcher.New(expect.Must(dispatcher.NewCore(ctx, options, configure(config), r.store.Now())), env)
+	r.shelf.Watch(d.Appended)
 	ended := make(chan error, 1)
 	go func() { ended <- d.Run(ctx, time.Hour) }()
 	r.Dispatcher = d

@@ -154,7 +154,9 @@ func (c *Core) leaveIndex(job *Job) {
 func (c *Core) leaveLog(job *Job, now time.Time) {
 	m := job.Message
 	c.state.Live.remove(m.Number)
-	c.changes.pages[m.Page.End] = m.Page
+	if pageIsEmpty := c.state.Live.next(m.Page.First) >= m.Page.End; pageIsEmpty {
+		c.changes.pages = append(c.changes.pages, m.Page)
+	}
 	job.round.live--
 	c.endRoundIfDone(job.round, now)
 }

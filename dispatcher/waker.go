@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// preciseWait is the longest wait for which a Waker sets its kernel timer.
+	// preciseWait is the longest wait for which a waker sets its kernel timer.
 	preciseWait = 3 * time.Millisecond
 	// wakeResolution is the least time between two wake-ups, so that a fast schedule is sent in small groups and costs little.
 	wakeResolution = 100 * time.Microsecond
@@ -16,12 +16,12 @@ const (
 // wakerEpoch is the start of the monotonic clock on which wakers keep their times.
 var wakerEpoch = time.Now()
 
-// A Waker makes Go's timers punctual. One waker serves all dispatchers. A nil *Waker does nothing.
+// A waker makes Go's timers punctual. One waker serves all dispatchers. A nil *waker does nothing.
 //
 // An idle Go program on Linux sleeps for whole milliseconds, so its timers fire up to a millisecond late. But whenever
 // a file becomes readable, the runtime wakes and fires the timers that are due. So the waker keeps a kernel timer,
 // which is a file, and sets it to expire just after a dispatcher's timer is due.
-type Waker struct {
+type waker struct {
 	timer   kernelTimer
 	running sync.WaitGroup
 
@@ -39,9 +39,9 @@ type kernelTimer interface {
 	Close() error
 }
 
-// NewWaker starts a waker, which the caller closes. It returns nil if the system needs none, or has no timer to offer.
-func NewWaker() *Waker {
-	w := &Waker{timer: newKernelTimer()}
+// newWaker starts a waker, which the caller closes. It returns nil if the system needs none, or has no timer to offer.
+func newWaker() *waker {
+	w := &waker{timer: newKernelTimer()}
 	if w.timer == nil {
 		return nil
 	}
@@ -53,8 +53,8 @@ func NewWaker() *Waker {
 	return w
 }
 
-// Close stops the waker.
-func (w *Waker) Close() {
+// close stops the waker.
+func (w *waker) close() {
 	if w != nil {
 		_ = w.timer.Close() // A timer has no data to lose.
 		w.running.Wait()
@@ -63,7 +63,7 @@ func (w *Waker) Close() {
 
 // reset sets timer to fire punctually after wait. If that is far off, the timer fires a little early instead.
 // The caller then finds nothing due, and calls reset again for the short wait that is left.
-func (w *Waker) reset(timer *time.Timer, wait time.Duration) {
+func (w *waker) reset(timer *time.Timer, wait time.Duration) {
 	switch {
 	case w == nil || wait <= 0:
 		timer.Reset(wait)
@@ -80,7 +80,7 @@ func (w *Waker) reset(timer *time.Timer, wait time.Duration) {
 }
 
 // addWakeUp asks for a wake-up at the given time. Both arguments are times since wakerEpoch.
-func (w *Waker) addWakeUp(at, now time.Duration) {
+func (w *waker) addWakeUp(at, now time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	i, found := slices.BinarySearch(w.times, at)
@@ -94,7 +94,7 @@ func (w *Waker) addWakeUp(at, now time.Duration) {
 }
 
 // setNextWakeUp forgets the wake-ups that have passed, and sets the kernel timer for the next.
-func (w *Waker) setNextWakeUp() {
+func (w *waker) setNextWakeUp() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Since(wakerEpoch)

@@ -201,6 +201,9 @@ func (c *Core) warnIfRoundStuck(now time.Time) time.Time {
 // warnOfMissingIdentity says, once each, that a message lacks the device or the key on which the strategy's
 // random draws should depend. The argument drop says that the strategy drops the message.
 func (c *Core) warnOfMissingIdentity(r *round, m *shelf.Message, drop bool) {
+	if m.Damage != nil {
+		return
+	}
 	w := &c.warnings
 	if r.usesDevices {
 		if len(m.Device) == 0 && !w.saidNoDevice {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/dispatcher/journal"
 	"github.com/simdc/deviceflow/flow/cluster"
 	"github.com/simdc/deviceflow/flow/config"
@@ -59,6 +60,8 @@ type services struct {
 	sorter  *sorter.Sorter
 	pools   *pools
 	metrics *metrics
+	// scheduler runs the dispatchers, and their deliveries.
+	scheduler *dispatcher.Scheduler
 	// journal is nil if the Config names none.
 	journal *journal.Writer
 	// descriptors counts the sockets and files that devices, upstreams and large bodies take.
@@ -83,6 +86,7 @@ func Open(ctx context.Context, cfg Config, o Options) (*Proxy, error) {
 			return nil, errors.Join(err, s.journal.Close())
 		}
 	}
+	s.scheduler = dispatcher.NewScheduler()
 	p := newProxy(ctx, s, compiler, cfg.Forwarded)
 	if err := p.start(ctx, flows, o); err != nil {
 		return nil, errors.Join(err, p.Close())

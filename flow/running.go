@@ -125,10 +125,10 @@ func (f *runningFlow) close() {
 func (f *runningFlow) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
 	m := job.Message
 	switch {
-	case m.Kind != shelf.Ticket:
-		go func() { done(job, f.deliver(m)) }()
+	case m.Kind != shelf.Ticket || m.Damage != nil:
+		f.services.scheduler.Go(func() { done(job, f.deliver(m)) })
 	case len(m.Key) > 0:
-		go f.resolveKeyed(job, done)
+		f.services.scheduler.Go(func() { f.resolveKeyed(job, done) })
 	default:
 		f.resolve(m.Origin, job, done)
 	}

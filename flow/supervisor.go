@@ -29,11 +29,6 @@ type supervisor struct {
 	// wake asks for a reconcile before the next heartbeat.
 	wake notify.Signal
 
-	// waker makes the timers of all dispatchers punctual.
-	waker *dispatcher.Waker
-	// betweenCommits counts the dispatchers that are pausing between two commits. The more there are, the longer each pauses.
-	betweenCommits atomic.Int64
-
 	dispatchers sync.WaitGroup
 	// shutdownErr is the error of the last dispatcher that could not stop cleanly when the proxy stopped.
 	shutdownErr atomic.Pointer[error]
@@ -53,7 +48,7 @@ type ownedFlow struct {
 func (o *ownedFlow) leased(node *cluster.Node) bool { return node.Lease().Holds(int(o.term.Load())) }
 
 func newSupervisor(s *services, c *catalog, grace time.Duration) *supervisor {
-	return &supervisor{services: s, catalog: c, grace: grace, wake: notify.New(), waker: dispatcher.NewWaker()}
+	return &supervisor{services: s, catalog: c, grace: grace, wake: notify.New()}
 }
 
 // run reconciles at each heartbeat until the proxy stops, and returns when the last dispatcher has ended.
@@ -90,7 +85,7 @@ func (s *supervisor) logFailure(err error) {
 
 // close returns the error of a dispatcher that could not stop cleanly. Call it after run has returned, if that was called.
 func (s *supervisor) close() error {
-	s.waker.Close()
+	s.scheduler.Close()
 	if err := s.shutdownErr.Load(); err != nil {
 		return *err
 	}
@@ -194,15 +189,14 @@ func (s *supervisor) start(ctx context.Context, f *runningFlow, lease *cluster.L
 	owned := &ownedFlow{stop: stop}
 	owned.term.Store(int64(lease.Term))
 	owned.Dispatcher = dispatcher.New(core, dispatcher.Env{
-		Sender:         f,
-		Committer:      f.shelf,
-		Fence:          fence,
-		Appended:       f.shelf.Appended(),
-		Now:            s.store.Now,
-		Waker:          s.waker,
-		BetweenCommits: &s.betweenCommits,
-		Leased:         func() bool { return owned.leased(s.node) },
+		Sender:    f,
+		Committer: f.shelf,
+		Fence:     fence,
+		Now:       s.store.Now,
+		Scheduler: s.scheduler,
+		Leased:    func() bool { return owned.leased(s.node) },
 	})
+	watch(running, f.shelf, owned.Appended)
 	f.owned.Store(owned)
 	s.dispatchers.Go(func() {
 		defer stop()
@@ -214,6 +208,25 @@ func (s *supervisor) start(ctx context.Context, f *runningFlow, lease *cluster.L
 		s.afterRun(f, err)
 	})
 	return nil
+}
+
+// watch passes a shelf's signals of appends on, until ctx ends.
+func watch(ctx context.Context, log shelf.Log, appended func(next uint64)) {
+	if w, ok := log.(interface{ Watch(func(uint64)) }); ok {
+		w.Watch(appended)
+		return
+	}
+	signals := log.Appended()
+	go func() {
+		for {
+			select {
+			case <-signals:
+				appended(dispatcher.UnknownTail)
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
 }
 
 // afterRun deals with the end of a flow's dispatcher.

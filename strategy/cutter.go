@@ -1,6 +1,9 @@
 package strategy
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // A Backlog is the open round: the messages numbered [First, End). Store it to resume a Cutter.
 type Backlog struct {
@@ -66,6 +69,24 @@ func (c Cutter) Fill(at time.Time) {
 	if ready > c.Ready {
 		c.release(ready, at)
 	}
+}
+
+// NextChange returns the least End at which an arrival can cause a cut, or bring the Deadline forward.
+// It is [math.MaxUint64] if no arrival can.
+func (c Cutter) NextChange() uint64 {
+	sizes := c.Strategy.batches
+	startsClock := c.End == c.First || c.End == c.Ready
+	if startsClock {
+		return c.End + 1
+	}
+	end := uint64(math.MaxUint64)
+	if c.Rule.Messages > 0 {
+		end = c.First + uint64(c.Rule.Messages)
+	}
+	if len(sizes) > 0 {
+		end = min(end, c.Ready+uint64(sizes[c.Batch%len(sizes)]))
+	}
+	return end
 }
 
 // release cuts the open round up to the number ready, and leaves it open.

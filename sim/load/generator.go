@@ -7,7 +7,6 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/shelf"
 )
@@ -24,8 +23,6 @@ const (
 type generator struct {
 	dueIndex
 	test *Test
-	// grown wakes the dispatcher to look for more rounds.
-	grown notify.Signal
 
 	// roundSize is how many messages each round sends, and so the size of a page.
 	// The first page is larger, by the messages that each round leaves over for the next.
@@ -60,7 +57,6 @@ func newGenerator(t *Test) (*generator, error) {
 	return &generator{
 		dueIndex:  dueIndex{waiting: btree.NewBTreeGOptions(dueEntry.before, btree.Options{NoLocks: true})},
 		test:      t,
-		grown:     notify.New(),
 		roundSize: uint64(roundSize),
 		total:     t.Rounds * roundSize,
 		devices:   uint64(devices),
@@ -103,9 +99,6 @@ func (g *generator) Tail(context.Context) (shelf.Tail, error) { return shelf.Tai
 
 // State implements [dispatcher.Source]. The state is always empty, since a load test is never resumed.
 func (g *generator) State(context.Context) ([]byte, uint64, error) { return nil, 0, nil }
-
-// advance tells the dispatcher that time has passed, so that more rounds may be listed.
-func (g *generator) advance() { g.grown.Wake() }
 
 // Pages implements [dispatcher.Source]. It also lists the rounds that are about to close. They do not close early,
 // since the dispatcher cuts a round by the time on its page.

@@ -203,8 +203,8 @@ func (t *Test) fitMessagesToTime() error {
 
 // dispatch runs a dispatcher from the generator to the sender, until the test is over or ctx ends.
 func (r *run) dispatch(ctx context.Context, s *sender) error {
-	waker := dispatcher.NewWaker()
-	defer waker.Close()
+	scheduler := dispatcher.NewScheduler()
+	defer scheduler.Close()
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	running, finish := context.WithCancel(ctx)
@@ -226,9 +226,7 @@ func (r *run) dispatch(ctx context.Context, s *sender) error {
 	if r.FlatOut && r.Over > 0 {
 		defer time.AfterFunc(r.Over, finish).Stop()
 	}
-	d := dispatcher.New(core, dispatcher.Env{
-		Sender: s, Committer: r.generator, Appended: r.generator.grown, Now: time.Now, Waker: waker,
-	})
+	d := dispatcher.New(core, dispatcher.Env{Sender: s, Committer: r.generator, Now: time.Now, Scheduler: scheduler})
 	watchers.Go(func() { s.bottleneck.watch(running, s.full) })
 	watchers.Go(func() { r.follow(running, d) })
 	grace := r.Timeout + time.Minute // for the requests under way, which time out by themselves before that
@@ -262,7 +260,7 @@ func (r *run) follow(ctx context.Context, d *dispatcher.Dispatcher) {
 			return
 		case <-ticks:
 		}
-		r.generator.advance()
+		d.Appended(dispatcher.UnknownTail) // Time has passed, so more rounds may be listed.
 		if r.Progress != nil {
 			r.Progress(r.progress())
 		}
