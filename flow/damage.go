@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/flow/config"
+	"github.com/simdc/deviceflow/shelf"
 )
 
 // A flow whose stored settings or state are damaged stops, and the others go on. Its messages stay on its
@@ -53,4 +54,16 @@ func (c *catalog) setStopped(ctx context.Context, causes map[string]string) erro
 		}
 		return e, nil
 	})
+}
+
+// storeDamage describes the damage that a store has found in its files, or returns nil. The flows go on around it.
+func storeDamage(store shelf.Store) error {
+	reporter, reports := store.(shelf.DamageReporter)
+	if !reports {
+		return nil
+	}
+	if err := reporter.Damage(); err != nil {
+		return fmt.Errorf("%w; purge the messages that fail because of it, or stop the proxy and run: deviceflow shelf check --repair", err)
+	}
+	return nil
 }

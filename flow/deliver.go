@@ -1,13 +1,11 @@
 package flow
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
@@ -79,35 +77,15 @@ func (f *runningFlow) sendOnce(m *shelf.Message, head wire.Lines, s *settings) (
 		return s.route.Upstream.Deliver(&request), nil
 	}
 
-	body, err := m.OpenBody(context.Background(), f.shelf.Bodies())
-	if err != nil {
+	body := &storedBody{message: m, bodies: f.shelf.Bodies()}
+	if _, err := body.Seek(0, io.SeekStart); err != nil {
 		return upstream.Result{}, err
 	}
-	defer body.Close()
 	releaseDescriptor := f.services.descriptors.Count()
 	defer releaseDescriptor()
-	stored := &storedBody{reader: body}
-	request.Rest = stored
+	request.Rest = body
 	result := s.route.Upstream.Deliver(&request)
-	if err := stored.failure.Load(); err != nil {
-		return upstream.Result{}, *err
-	}
-	return result, nil
-}
-
-// A storedBody reads a body from the shelf and remembers any failure, so that the upstream is not blamed for it.
-type storedBody struct {
-	reader  io.Reader
-	failure atomic.Pointer[error]
-}
-
-func (b *storedBody) Read(p []byte) (int, error) {
-	n, err := b.reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		failure := err // A copy keeps err itself off the heap.
-		b.failure.Store(&failure)
-	}
-	return n, err
+	return result, body.close()
 }
 
 // outcomeOfDelivery tells the dispatcher what an attempt's result means for its message.

@@ -184,7 +184,10 @@ func (p *Proxy) Ready() error {
 	if p.running.Err() != nil {
 		return ErrStopping
 	}
-	return checkStore(p.store, p.catalog.snapshot().flows)
+	if err := checkStore(p.store, p.catalog.snapshot().flows); err != nil {
+		return err
+	}
+	return storeDamage(p.store)
 }
 
 // Cluster returns the proxy's node, for work besides flows that the replicas divide between them.

@@ -3,6 +3,7 @@ package shelf
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 
 	"github.com/simdc/deviceflow/shelf/blob"
@@ -61,9 +62,16 @@ func (r *reservation) Read(p []byte) (int, error) {
 
 // OpenBody returns the message's body, which the caller closes. The body of a Large message is read from bodies.
 func (m *Message) OpenBody(ctx context.Context, bodies blob.Store) (io.ReadCloser, error) {
+	if m.Damage != nil {
+		return nil, fmt.Errorf("%w: %w", blob.ErrNoObject, m.Damage)
+	}
 	if m.Kind != Large {
 		return io.NopCloser(bytes.NewReader(m.Body)), nil
 	}
-	body, _, err := bodies.Open(ctx, m.Origin.String())
+	body, size, err := bodies.Open(ctx, m.Origin.String())
+	if err == nil && size != blob.UnknownSize && size != m.Size {
+		_ = body.Close() // The body has not been read.
+		return nil, fmt.Errorf("%w: the shelf has %d bytes of a body of %d", blob.ErrNoObject, size, m.Size)
+	}
 	return body, err
 }

@@ -83,6 +83,12 @@ type Shelf interface {
 	Bodies() blob.Store
 }
 
+// A DamageReporter is a Store that looks for damage to what it keeps. Such a store goes on working around the damage.
+type DamageReporter interface {
+	// Damage describes the damage that has been found, for as long as it affects anything. Otherwise it returns nil.
+	Damage() error
+}
+
 // A SharedStore is a Store on a server that several replicas may use, and whose durability depends on how
 // that server is run.
 type SharedStore interface {

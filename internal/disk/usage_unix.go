@@ -2,7 +2,11 @@
 
 package disk
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
 
 // Of measures the file system on which dir lies.
 func Of(dir string) (Usage, error) {
@@ -10,3 +14,6 @@ func Of(dir string) (Usage, error) {
 	err := unix.Statfs(dir, &stat)
 	return Usage{Free: stat.Bavail * uint64(stat.Bsize), Total: stat.Blocks * uint64(stat.Bsize)}, err
 }
+
+// IsFull reports whether an error comes from a disk, or a quota, that has no room left.
+func IsFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }

@@ -1,206 +1,143 @@
-// Package embedded is the store that lives in a folder: shelves in Pebble, and large bodies in
-// files beside it. One process at a time can use a folder.
+// Package embedded is the store that lives in a folder. One process at a time can use a folder.
+//
+// Every write goes to a log of segments, with one sync for all the flows that write at the same time. Messages stay
+// where the log put them. Pebble is the index: it has the small things, and references to the messages. Pebble
+// keeps no log of its own, so a start replays the segments from the last checkpoint.
 package embedded
 
 import (
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
-	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/simdc/deviceflow/shelf"
-	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/shelf/internal/local"
+	"github.com/simdc/deviceflow/shelf/internal/segment"
 )
 
-// ErrLocked means that another process has the folder open.
-var ErrLocked = errors.New("another process is using it")
+var (
+	// ErrLocked means that another process has the folder open.
+	ErrLocked = errors.New("another process is using it")
+	// ErrNeedsRepair means that damage has left it unknown what the shelf holds. Nothing has been changed. See [Repair].
+	ErrNeedsRepair = errors.New("it cannot be used until it is repaired")
+)
 
-// engine implements [local.Engine] with Pebble.
-type engine struct {
-	db   *pebble.DB
-	fs   vfs.FS
-	lock *pebble.Lock
-	dir  string
-	log  *slog.Logger
+// These are the entries of a store's folder.
+const (
+	lockName     = "lock"
+	indexName    = "pebble"
+	segmentsName = "segments"
+)
 
-	// Large values are plain files, so they are written only once, and their space is free as soon as they are deleted.
-	bodies, blobs *blob.Folder
-
-	// Pebble panics with its own locks held when it cannot write its log, and any other write would then wait for
-	// ever. So writes enter Pebble one at a time, and none enters after a failure. Their syncs still overlap.
-	writeMu sync.Mutex
-	// panicked says that Pebble has panicked, and so cannot even be closed. It is guarded by writeMu.
-	panicked bool
-
-	// permanentErr is set by failForGood, and temporaryErr by failForNow.
-	permanentErr atomic.Pointer[error]
-	temporaryErr atomic.Pointer[error]
-
-	garbage        garbageTable
-	stopBackground func()
+// A location is a store's folder, and how its files are written.
+type location struct {
+	fs  vfs.FS
+	dir string
+	log *slog.Logger
+	// scratch says that nobody would open the folder after a crash, and plain that direct I/O is not to be used.
+	scratch, plain bool
+	// minSegment and maxSegment bound the sizes of segments.
+	minSegment, maxSegment int64
 }
 
-// Open opens the store in dir, making the folder if need be.
-func Open(dir string, log *slog.Logger) (shelf.Store, error) { return openStore(dir, vfs.Default, log) }
+func locate(dir string, log *slog.Logger) location {
+	return location{fs: vfs.Default, dir: dir, log: log, minSegment: 4 << 20, maxSegment: 64 << 20}
+}
 
-func openStore(dir string, fs vfs.FS, log *slog.Logger) (shelf.Store, error) {
-	e, err := open(dir, fs, log)
+func (l location) path(names ...string) string {
+	return l.fs.PathJoin(append([]string{l.dir}, names...)...)
+}
+
+func (l location) segments() segment.Folder {
+	return segment.Folder{FS: l.fs, Path: l.path(segmentsName), Plain: l.plain}
+}
+
+// exists reports whether the folder has an entry.
+func (l location) exists(names ...string) (bool, error) {
+	_, err := l.fs.Stat(l.path(names...))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// lock takes the folder for this process, until the result is closed.
+func (l location) lock() (io.Closer, error) {
+	lock, err := l.fs.Lock(l.path(lockName))
+	return lock, asLockError(err)
+}
+
+// asLockError returns ErrLocked for an error from taking a lock, unless the lock's file could not even be made.
+func asLockError(err error) error {
+	if _, cannotCreate := errors.AsType[*os.PathError](err); err == nil || cannotCreate {
+		return err
+	}
+	return ErrLocked
+}
+
+// Open opens the store in dir, making the folder if need be. It converts a store of an earlier format.
+func Open(dir string, log *slog.Logger) (shelf.Store, error) { return locate(dir, log).openStore() }
+
+func (l location) openStore() (shelf.Store, error) {
+	e, err := l.open()
+	if errors.Is(err, ErrNeedsRepair) {
+		err = fmt.Errorf("%w; restore it from a copy, or run: deviceflow shelf check --repair %s", err, l.dir)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("open the shelf in %s: %w", dir, err)
+		return nil, fmt.Errorf("open the shelf in %s: %w", l.dir, err)
 	}
 	return local.New(e), nil
 }
 
-func open(dir string, fs vfs.FS, log *slog.Logger) (_ *engine, err error) {
-	e := &engine{fs: fs, dir: dir, log: log, garbage: garbageTable{byShelf: map[string]*shelfGarbage{}}}
-	pebbleDir := filepath.Join(dir, "pebble")
-	if err := os.MkdirAll(pebbleDir, 0o700); err != nil {
+// open returns an engine that holds the folder's lock, and looks after the folder in the background.
+func (l location) open() (*engine, error) {
+	if err := l.makeDir(); err != nil {
 		return nil, err
 	}
-	if e.lock, err = pebble.LockDirectory(pebbleDir, fs); err != nil {
-		if _, cannotCreate := errors.AsType[*os.PathError](err); cannotCreate {
-			return nil, err
-		}
-		return nil, ErrLocked
+	lock, err := l.lock()
+	if err != nil {
+		return nil, err
 	}
-	if err := e.openFolders(); err != nil {
-		return nil, errors.Join(err, e.lock.Close())
+	e, err := l.openLocked()
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
 	}
-	if e.db, err = pebble.Open(pebbleDir, e.options()); err != nil {
-		return nil, errors.Join(err, e.bodies.Close(), e.blobs.Close(), e.lock.Close())
-	}
-	e.startBackground()
-	if err := local.Recover(e); err != nil {
+	e.lock = lock
+	if err := e.startBackground(); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil
 }
 
-func (e *engine) openFolders() (err error) {
-	mode := blob.Durable
-	if e.isScratch() {
-		mode = blob.Scratch
+func (l location) openLocked() (*engine, error) {
+	if err := l.finishRebuild(); err != nil {
+		return nil, err
 	}
-	if e.bodies, err = blob.OpenFolder(filepath.Join(e.dir, "bodies"), mode); err != nil {
-		return err
-	}
-	if e.blobs, err = blob.OpenFolder(filepath.Join(e.dir, "blobs"), mode); err != nil {
-		return errors.Join(err, e.bodies.Close())
-	}
-	return nil
-}
-
-func (e *engine) Bodies() local.ListedStore { return e.bodies }
-
-func (e *engine) Blobs() blob.Store { return e.blobs }
-
-func (e *engine) options() *pebble.Options {
-	o := &pebble.Options{
-		FS:                          e.fs,
-		Lock:                        e.lock,
-		FormatMajorVersion:          pebble.FormatValueSeparation,
-		CacheSize:                   64 << 20, // The memory tables count against this.
-		MemTableSize:                16 << 20,
-		MemTableStopWritesThreshold: 3,
-		MaxOpenFiles:                128,
-		L0StopWritesThreshold:       200, // A stall would hold up every flow, and reads are sequential.
-		Logger:                      pebbleLog{e.log},
-		EventListener:               &pebble.EventListener{BackgroundError: e.failForNow},
-	}
-	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	o.TargetFileSizes[0] = 32 << 20
-	// Pages are written once, to Pebble's own blob files, and compactions move only their keys.
-	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
-		return pebble.ValueSeparationPolicy{
-			Enabled: true, MinimumSize: 1 << 10, MaxBlobReferenceDepth: 1000,
-			// These two let Pebble rewrite a file that only a few failed messages keep alive.
-			RewriteMinimumAge: time.Minute, TargetGarbageRatio: 0.5,
-		}
-	}
-	return o
-}
-
-func (e *engine) Scan(from, to []byte, visit func(key, value []byte) bool) error {
-	it, err := e.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+	found, err := l.examine()
 	if err != nil {
+		return nil, err
+	}
+	if found.format == 1 {
+		if err := l.migrate(); err != nil {
+			return nil, fmt.Errorf("convert it to format %d: %w", storeFormat, err)
+		}
+		return l.openLocked()
+	}
+	return l.startEngine(found)
+}
+
+// makeDir makes the folder, so that it outlasts a crash.
+func (l location) makeDir() error {
+	if exists, err := l.exists(); exists || err != nil {
 		return err
 	}
-	for it.First(); it.Valid(); it.Next() {
-		value, err := it.ValueAndErr()
-		if err != nil || !visit(it.Key(), value) {
-			break
-		}
-	}
-	return it.Close() // Close returns any error that the iterator has met.
-}
-
-func (e *engine) Write(ops []local.Op, durable bool) error {
-	if e.isScratch() {
-		durable = false
-	}
-	b := e.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * shelf.MaxBatch))
-	for _, op := range ops {
-		// These calls can fail only on an indexed batch, which b is not.
-		switch {
-		case op.Value != nil:
-			_ = b.Set(op.Key, op.Value, nil)
-		case op.End == nil:
-			_ = b.Delete(op.Key, nil)
-		default:
-			_ = b.DeleteRange(op.Key, op.End, nil)
-		}
-	}
-	if err := e.apply(b, durable); err != nil {
+	if err := l.fs.MkdirAll(l.dir, 0o700); err != nil {
 		return err
 	}
-	if durable {
-		if err := b.SyncWait(); err != nil {
-			return e.failForGood(err)
-		}
-	}
-	return b.Close()
+	return segment.SyncDir(l.fs, l.fs.PathDir(l.dir))
 }
-
-// apply hands a batch to Pebble, and turns a panic there into an error. It does not wait for the sync.
-func (e *engine) apply(b *pebble.Batch, durable bool) (err error) {
-	e.writeMu.Lock()
-	defer e.writeMu.Unlock()
-	if failure := e.permanentErr.Load(); failure != nil {
-		return *failure
-	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			e.panicked = true
-			err = e.failForGood(fmt.Errorf("%v", cause))
-		}
-	}()
-	if durable {
-		return e.db.ApplyNoSyncWait(b, pebble.Sync)
-	}
-	return e.db.Apply(b, pebble.NoSync)
-}
-
-func (e *engine) Close() error {
-	e.stopBackground()
-	e.writeMu.Lock()
-	defer e.writeMu.Unlock()
-	if e.panicked {
-		return e.Check()
-	}
-	return errors.Join(e.db.Close(), e.bodies.Close(), e.blobs.Close(), e.lock.Close())
-}
-
-// pebbleLog passes on what Pebble logs. A fatal error becomes a panic, which apply recovers from, and not an exit.
-type pebbleLog struct{ log *slog.Logger }
-
-func (l pebbleLog) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
-func (l pebbleLog) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
-func (l pebbleLog) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

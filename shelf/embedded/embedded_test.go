@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -16,7 +15,6 @@ import (
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/blob"
-	"github.com/simdc/deviceflow/shelf/internal/local"
 	"github.com/simdc/deviceflow/shelf/shelftest"
 )
 
@@ -49,7 +47,9 @@ type rig struct {
 }
 
 func openRig(t *testing.T, dir string, on vfs.FS) rig {
-	store := local.New(expect.Must(open(dir, on, quiet)))
+	l := locate(dir, quiet)
+	l.fs = on
+	store := expect.Must(l.openStore())
 	s := expect.Must(store.Shelf(t.Context(), "flow"))
 	return rig{store, s, expect.Must(shelf.NewAppender(t.Context(), s, 1<<40))}
 }
@@ -70,18 +70,6 @@ func TestOneUserAtATime(t *testing.T) {
 	}
 }
 
-func TestLaterFormatIsRefused(t *testing.T) {
-	dir := t.TempDir()
-	e := expect.Must(open(dir, vfs.Default, quiet))
-	format2 := local.Op{Key: []byte("F"), Value: []byte{0, 0, 0, 0, 0, 0, 0, 2}}
-	if err := errors.Join(e.Write([]local.Op{format2}, true), e.Close()); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := Open(dir, quiet); err == nil || !strings.Contains(err.Error(), "format 2") {
-		t.Fatalf("Open gave %v", err)
-	}
-}
-
 func TestUnclaimedBodiesGoAtTheNextStart(t *testing.T) {
 	dir, orphan := t.TempDir(), shelf.Origin{Replica: 1, Serial: 1}
 	r := openRig(t, dir, vfs.Default)
@@ -92,41 +80,6 @@ func TestUnclaimedBodiesGoAtTheNextStart(t *testing.T) {
 	defer r.Close()
 	if _, _, err := r.shelf.Bodies().Open(t.Context(), orphan.String()); !errors.Is(err, blob.ErrNoObject) {
 		t.Fatalf("opening the body gave %v", err)
-	}
-}
-
-// tableBytes leaves out the write-ahead logs, which are reused and never grow past four.
-func tableBytes(dir string) (total int64) {
-	for _, pattern := range []string{"*.sst", "*.blob"} {
-		for _, name := range expect.Must(filepath.Glob(filepath.Join(dir, "pebble", pattern))) {
-			if info, err := vfs.Default.Stat(name); err == nil {
-				total += info.Size()
-			}
-		}
-	}
-	return total
-}
-
-func TestSpaceComesBack(t *testing.T) {
-	t.Parallel()
-	const size, count = 200 << 10, 300
-	dir := t.TempDir()
-	r := openRig(t, dir, vfs.Default)
-	defer r.Close()
-	for range count {
-		expect.Must(0, r.add(size))
-	}
-	expect.Until(t, "most messages are in tables", func() bool { return tableBytes(dir) > size*count/2 })
-
-	expect.Must(0, r.shelf.Commit(t.Context(), &shelf.Commit{
-		Fence: expect.Must(r.shelf.Acquire(t.Context(), 1, nil)), Version: 1,
-		Pages: expect.Must(r.shelf.Pages(t.Context(), 0, count)), Freed: size * count, Floor: count,
-	}))
-	expect.Until(t, "the tables have shrunk", func() bool { return tableBytes(dir) < size })
-
-	expect.Must(0, r.add(10))
-	if left := expect.Must(r.shelf.Read(t.Context(), 0, 1<<20)); len(left) != 1 || left[0].Number != count {
-		t.Fatalf("after reclaiming, read %d messages", len(left))
 	}
 }
 

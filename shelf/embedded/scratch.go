@@ -11,12 +11,14 @@ import (
 // OpenScratch is Open for a folder that nobody would open again after a crash. The store never waits
 // for a sync. Pebble otherwise does that some twenty times just to open.
 func OpenScratch(dir string, log *slog.Logger) (shelf.Store, error) {
-	return openStore(dir, unsyncedFS{vfs.Default}, log)
+	return locate(dir, log).asScratch().openStore()
 }
 
-func (e *engine) isScratch() bool {
-	_, unsynced := e.fs.(unsyncedFS)
-	return unsynced
+func (l location) asScratch() location {
+	l.fs = unsyncedFS{l.fs}
+	l.scratch = true
+	l.plain = true
+	return l
 }
 
 // An unsyncedFS is a file system whose files ignore every request to sync.
@@ -28,8 +30,8 @@ func (u unsyncedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fil
 	return unsynced(u.FS.Create(name, category))
 }
 
-func (u unsyncedFS) ReuseForWrite(from, to string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return unsynced(u.FS.ReuseForWrite(from, to, category))
+func (u unsyncedFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, options ...vfs.OpenOption) (vfs.File, error) {
+	return unsynced(u.FS.OpenReadWrite(name, category, options...))
 }
 
 func (u unsyncedFS) OpenDir(name string) (vfs.File, error) { return unsynced(u.FS.OpenDir(name)) }

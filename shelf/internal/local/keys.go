@@ -13,14 +13,30 @@ type keyOwner struct {
 	ticket shelf.Origin
 }
 
-// ownerOf returns the owner of a key, if the key is live. The argument pending has the changes of an append that is
-// not yet written, which come first. The caller holds appendMu.
-func (s *flowShelf) ownerOf(key string, pending map[string]keyOwner) (owner keyOwner, live bool) {
-	owner, live = pending[key]
-	if !live {
-		owner, live = s.keyOwners[key]
+// keyChanges are what a batch does to the live keys. They take effect once the batch has been written.
+type keyChanges struct {
+	owners map[string]keyOwner
+	// displaced maps each ticket that takes over a key to the key's previous owner.
+	displaced map[shelf.Origin]shelf.Origin
+}
+
+// takeOver makes a draft's ticket the owner of its key, and reports whether the key was live. If it was not, the
+// ticket must be appended under the given number.
+func (c *keyChanges) takeOver(liveKeys map[string]keyOwner, d shelf.Draft, number uint64) bool {
+	if c.owners == nil {
+		c.owners = map[string]keyOwner{}
+		c.displaced = map[shelf.Origin]shelf.Origin{}
 	}
-	return owner, live
+	old, live := c.owners[d.Key]
+	if !live {
+		old, live = liveKeys[d.Key]
+	}
+	if live {
+		c.displaced[d.Ticket] = old.ticket
+		number = old.number
+	}
+	c.owners[d.Key] = keyOwner{number: number, ticket: d.Ticket}
+	return live
 }
 
 // ClaimKey implements [shelf.Keys].

@@ -7,41 +7,47 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// These are the engine's keys under storeFormat, and their values. Numbers and times are eight big-endian
-// bytes each, so that they sort.
+// These are the engine's keys, their values and, after the semicolon, their parts. Numbers and times are eight
+// big-endian bytes each, so that they sort.
 //
-//	F                           the format
-//	R set 0                     the set's revision
-//	R set 0 r name              a record
-//	S flow 0 b origin           empty; says that an appended message has this large body
-//	S flow 0 d due number       an index entry: the dispatcher's note
-//	S flow 0 m number           a message in the index: arrival time, message
-//	S flow 0 p end first at     a page: its messages
-//	S flow 0 s                  the last commit: version, weight freed, state
-//	S flow 0 t                  the tail: next number, weight appended, last arrival time
+//	R set 0                       the set's revision
+//	R set 0 r name                a record
+//	S flow 0 b origin 0           the size of a large body
+//	S flow 0 b origin 0 c offset  empty; a chunk of that body
+//	S flow 0 d due number         an index entry: the dispatcher's note
+//	S flow 0 m number             a message in the index: arrival time, summary; the message
+//	S flow 0 p end first at       a page: weight appended so far, summaries; the messages
+//	S flow 0 s                    the last commit: version, weight freed, the tail then, state
+//	U key                         empty: the body or blob under this key is being uploaded
+//	V name 0                      the size of a blob
+//	V name 0 c offset             empty; a chunk of that blob
 //
-// Every write touches a flow's state or its tail. Those keys sort just after the newest page, so that the
-// range of keys which an engine writes out at once overlaps no old pages.
+// The log's tail is in its last page or, once that has been freed, in the last commit. So an append writes only its pages.
 const (
-	storeFormat = 1
-
-	formatKey   = "F"
 	recordSpace = "R"
 	shelfSpace  = "S"
+	uploadSpace = "U"
+	blobSpace   = "V"
 
 	bodyTag    = 'b'
+	chunkTag   = 'c'
 	dueTag     = 'd'
 	messageTag = 'm'
 	pageTag    = 'p'
 	recordTag  = 'r'
 	stateTag   = 's'
-	tailTag    = 't'
 
 	// numberSize is how many bytes a number or a time takes.
 	numberSize = 8
 )
 
-// A prefix begins all the keys of one shelf, or of one set of records. It ends in a zero byte.
+// AllKeys returns a range that has all the keys of a store. An engine may keep keys of its own outside it.
+func AllKeys() Range { return Range{From: []byte(recordSpace), To: spaceEnd(blobSpace)} }
+
+// spaceEnd returns the first key after all those that begin with the given letter.
+func spaceEnd(space string) []byte { return []byte{space[0] + 1} }
+
+// A prefix begins all the keys of one shelf, set of records, body or blob. It ends in a zero byte.
 type prefix string
 
 func newPrefix(space, name string) prefix { return prefix(space + name + "\x00") }
@@ -70,7 +76,18 @@ func (p prefix) parsePageKey(key []byte) shelf.Page {
 	return shelf.Page{End: numberAt(numbers, 0), First: numberAt(numbers, 1), At: fromNanos(numberAt(numbers, 2))}
 }
 
-func (p prefix) bodyKey(o shelf.Origin) []byte { return o.Append(p.key(bodyTag)) }
+// keys returns the range of all the keys that have the prefix.
+func (p prefix) keys() Range { return Range{From: []byte(p), To: p.end()} }
+
+// tagged returns the range of the keys that have a tag.
+func (p prefix) tagged(tag byte) Range { return Range{From: p.key(tag), To: p.key(tag + 1)} }
+
+// bodySpace begins the keys of all the large bodies of a shelf.
+func (p prefix) bodySpace() string { return string(p.key(bodyTag)) }
+
+func (p prefix) body(o shelf.Origin) prefix { return newPrefix(p.bodySpace(), o.String()) }
+
+func (p prefix) uploadKey() []byte { return []byte(uploadSpace + p) }
 
 func appendNumbers(dst []byte, numbers ...uint64) []byte {
 	for _, n := range numbers {

@@ -1,14 +1,13 @@
 package local
 
 import (
-	"bytes"
 	"context"
 	"maps"
 
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// A tail is the end of a log, as it is stored.
+// A tail is the end of a log.
 type tail struct {
 	// next is the number that the next message will get.
 	next uint64
@@ -18,69 +17,98 @@ type tail struct {
 	lastArrival uint64
 }
 
-func (t tail) encode() []byte {
-	return appendNumbers(nil, t.next, uint64(t.appendedWeight), t.lastArrival)
-}
-
-func decodeTail(value []byte) tail {
-	return tail{next: numberAt(value, 0), appendedWeight: int64(numberAt(value, 1)), lastArrival: numberAt(value, 2)}
-}
-
-// Append implements [shelf.Log]. Nothing in memory changes until the engine has taken the write.
+// Append implements [shelf.Log]. Readers see the pages only once they are on the disk. Meanwhile, other appends go ahead.
 func (s *flowShelf) Append(_ context.Context, b *shelf.Batch) (shelf.Receipt, error) {
-	if err := s.engine.Check(); err != nil {
+	w, err := s.write(b)
+	if err != nil {
 		s.deleteBodiesOf(b)
 		return shelf.Receipt{}, err
+	}
+	if err := w.lastDurable.Sync(); err != nil {
+		return shelf.Receipt{}, err
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if w.generation != s.generation {
+		return shelf.Receipt{}, shelf.ErrRemoved
+	}
+	if w.tail.next > s.tail.next {
+		s.tail = w.tail
+		s.appended.Wake()
+		if s.watcher != nil {
+			s.watcher(s.tail.next)
+		}
+	}
+	return shelf.Receipt{Tail: s.tailLocked(), Displaced: w.displaced}, nil
+}
+
+// A writtenBatch is a batch that the engine has taken, and that readers do not see yet.
+type writtenBatch struct {
+	tail       tail
+	generation uint64
+	displaced  map[shelf.Origin]shelf.Origin
+	// lastDurable is the batch's write or, if that need not be durable, the shelf's last write that must be.
+	lastDurable Pending
+}
+
+// write numbers a batch's messages, and hands it to the engine. After an error, nothing has changed.
+func (s *flowShelf) write(b *shelf.Batch) (writtenBatch, error) {
+	if err := s.engine.Check(); err != nil {
+		return writtenBatch{}, err
 	}
 	s.appendMu.Lock()
 	defer s.appendMu.Unlock()
 	if s.removed {
-		s.deleteBodiesOf(b)
-		return shelf.Receipt{}, shelf.ErrRemoved
+		return writtenBatch{}, shelf.ErrRemoved
 	}
 
-	t := s.tail
+	t := s.written
 	t.lastArrival = max(t.lastArrival, toNanos(s.store.Now()))
-	ops := make([]Op, 0, len(b.Drafts)+1)
+	ops := make([]Op, 0, len(b.Drafts))
 	pages := make([]cachedPage, 0, len(b.Drafts))
-	newOwners := map[string]keyOwner{}
-	var displaced map[shelf.Origin]shelf.Origin
+	var keys keyChanges
 	for _, d := range b.Drafts {
-		if d.Key != "" {
-			if old, live := s.ownerOf(d.Key, newOwners); live {
-				// The ticket takes over the key, and gets no page of its own.
-				if displaced == nil {
-					displaced = map[shelf.Origin]shelf.Origin{}
-				}
-				displaced[d.Ticket] = old.ticket
-				newOwners[d.Key] = keyOwner{number: old.number, ticket: d.Ticket}
-				continue
-			}
-			newOwners[d.Key] = keyOwner{number: t.next, ticket: d.Ticket}
+		if d.Key != "" && keys.takeOver(s.keyOwners, d, t.next) {
+			continue // The ticket gets no page of its own.
 		}
 		page := shelf.Page{First: t.next, End: t.next + uint64(d.Count), At: fromNanos(t.lastArrival)}
-		pages = append(pages, cachedPage{Page: page, data: d.Data})
-		ops = append(ops, Op{Key: s.prefix.pageKey(page), Value: d.Data})
-		for _, origin := range d.Bodies {
-			ops = append(ops, Op{Key: s.prefix.bodyKey(origin), Value: []byte{}})
-		}
 		t.next = page.End
 		t.appendedWeight += d.Weight
+		op, err := s.prefix.pageOp(page, d.Data, t)
+		if err != nil {
+			return writtenBatch{}, err
+		}
+		ops = append(ops, op)
+		pages = append(pages, cachedPage{Page: page, data: d.Data})
+		for _, origin := range d.Bodies {
+			if _, current := s.uploads[origin.String()]; !current {
+				return writtenBatch{}, shelf.ErrRemoved // The body went with an earlier flow of this name.
+			}
+			ops = append(ops, Op{Key: s.prefix.body(origin).uploadKey()})
+		}
 	}
-	ops = append(ops, Op{Key: s.prefix.key(tailTag), Value: t.encode()})
-	if err := s.engine.Write(ops, b.Durable); err != nil {
-		return shelf.Receipt{}, err
+	pending, err := s.engine.Write(ops)
+	if err != nil {
+		return writtenBatch{}, err
 	}
-	maps.Copy(s.keyOwners, newOwners)
 
+	s.written = t
+	if b.Durable {
+		s.lastDurable = pending
+	}
+	maps.Copy(s.keyOwners, keys.owners)
+	for _, d := range b.Drafts {
+		for _, origin := range d.Bodies {
+			delete(s.uploads, origin.String())
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tail = t
 	for _, p := range pages {
 		s.cache.add(p)
 	}
-	s.appended.Wake()
-	return shelf.Receipt{Tail: s.tailLocked(), Displaced: displaced}, nil
+	return writtenBatch{tail: t, generation: s.generation, displaced: keys.displaced, lastDurable: s.lastDurable}, nil
 }
 
 // Appended implements [shelf.Log].
@@ -88,6 +116,13 @@ func (s *flowShelf) Appended() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.appended
+}
+
+// Watch implements [shelf.Log].
+func (s *flowShelf) Watch(appended func(next uint64)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watcher = appended
 }
 
 // Tail implements [shelf.Log].
@@ -105,16 +140,18 @@ func (s *flowShelf) tailLocked() shelf.Tail {
 // Pages implements [shelf.Log]. It asks the engine only if the cache cannot answer.
 func (s *flowShelf) Pages(_ context.Context, from uint64, limit int) (pages []shelf.Page, err error) {
 	s.mu.Lock()
-	cached := s.cache.pagesFrom(from)
+	next := s.tail.next
+	cached := s.cache.pagesIn(from, next)
 	for _, p := range cached[:min(limit, len(cached))] {
 		pages = append(pages, p.Page)
 	}
 	s.mu.Unlock()
-	if len(pages) > 0 {
+	if len(pages) > 0 || from >= next {
 		return pages, nil
 	}
-	err = s.scanLog(from, func(p shelf.Page, _ []byte) bool {
-		pages = append(pages, p)
+	keys := s.pageKeys(from, next)
+	err = s.engine.Scan(keys.From, keys.To, func(key, _ []byte) bool {
+		pages = append(pages, s.prefix.parsePageKey(key))
 		return len(pages) < limit
 	})
 	return pages, err
@@ -123,38 +160,32 @@ func (s *flowShelf) Pages(_ context.Context, from uint64, limit int) (pages []sh
 // Read implements [shelf.Log]. It asks the engine only if the cache cannot answer.
 func (s *flowShelf) Read(_ context.Context, from uint64, maxBytes int) (messages []shelf.Message, err error) {
 	s.mu.Lock()
-	pages := s.cache.take(from, maxBytes)
-	s.cache.readerKeepsUp = len(s.cache.pagesFrom(from)) > 0
+	next := s.tail.next
+	cached := s.cache.take(from, next, maxBytes)
+	s.cache.readerKeepsUp = len(s.cache.pagesIn(from, next)) > 0
 	s.mu.Unlock()
-	if len(pages) == 0 {
-		err := s.scanLog(from, func(p shelf.Page, data []byte) bool {
-			pages = append(pages, cachedPage{Page: p, data: bytes.Clone(data)})
-			maxBytes -= len(data)
-			return maxBytes > 0
-		})
-		if err != nil {
+	for _, p := range cached {
+		if messages, err = p.Decode(messages, p.data); err != nil {
 			return nil, err
 		}
 	}
-	for _, p := range pages {
-		messages, err = p.Decode(messages, p.data)
-		if err != nil {
+	if len(cached) > 0 || from >= next {
+		return messages, nil
+	}
+
+	items, _, err := s.engine.Load([]Range{s.pageKeys(from, next)}, maxBytes, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, item := range items {
+		if messages, err = s.prefix.decodePage(messages, item); err != nil {
 			return nil, err
 		}
 	}
 	return messages, nil
 }
 
-// scanLog visits the pages that end after the number from. It stops at the tail, because an engine may show a
-// page before its sync has succeeded.
-func (s *flowShelf) scanLog(from uint64, visit func(shelf.Page, []byte) bool) error {
-	s.mu.Lock()
-	next := s.tail.next
-	s.mu.Unlock()
-	if from >= next {
-		return nil
-	}
-	return s.engine.Scan(s.prefix.key(pageTag, from+1), s.prefix.key(pageTag, next+1), func(key, data []byte) bool {
-		return visit(s.prefix.parsePageKey(key), data)
-	})
+// pageKeys returns the range of the pages that end after the number from, and not after the number upTo.
+func (s *flowShelf) pageKeys(from, upTo uint64) Range {
+	return Range{From: s.prefix.key(pageTag, from+1), To: s.prefix.key(pageTag, upTo+1)}
 }

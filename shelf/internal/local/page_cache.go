@@ -18,7 +18,7 @@ const (
 // search the engine twice for each page, to list it and to read it. When many flows share the traffic, that would
 // be twice for each message.
 type pageCache struct {
-	// pages are consecutive, and reach up to the log's tail.
+	// pages are consecutive, and reach up to the last page that has been written.
 	pages []cachedPage
 	// totalBytes counts the data that the caches of all shelves hold.
 	totalBytes *atomic.Int64
@@ -55,18 +55,19 @@ func (c *pageCache) search(number uint64) int {
 	return sort.Search(len(c.pages), func(i int) bool { return c.pages[i].End > number })
 }
 
-// pagesFrom returns the pages that end after the given number. It returns none if the cache does not reach back so far.
-func (c *pageCache) pagesFrom(number uint64) []cachedPage {
-	if len(c.pages) == 0 || number < c.pages[0].First {
+// pagesIn returns the pages that end after the number from, and not after the number upTo. It returns none if the
+// cache does not reach back so far.
+func (c *pageCache) pagesIn(from, upTo uint64) []cachedPage {
+	if len(c.pages) == 0 || from < c.pages[0].First || from >= upTo {
 		return nil
 	}
-	return c.pages[c.search(number):]
+	return c.pages[c.search(from):c.search(upTo)]
 }
 
-// take hands over the data of the pages that end after the number from. It stops at a page whose data it does not
+// take hands over the data of the pages that pagesIn returns. It stops at a page whose data it does not
 // have, or once it has handed over maxBytes.
-func (c *pageCache) take(from uint64, maxBytes int) (taken []cachedPage) {
-	pages := c.pagesFrom(from)
+func (c *pageCache) take(from, upTo uint64, maxBytes int) (taken []cachedPage) {
+	pages := c.pagesIn(from, upTo)
 	for i := range pages {
 		p := &pages[i]
 		if p.data == nil {

@@ -25,7 +25,7 @@ func TestCachedPagesAreCountedWhileTheyAreKept(t *testing.T) {
 			},
 			"take": func(t *rapid.T) {
 				from := number(t)
-				for i, p := range c.take(from, rapid.IntRange(0, 50).Draw(t, "bytes")) {
+				for i, p := range c.take(from, next, rapid.IntRange(0, 50).Draw(t, "bytes")) {
 					if want := from + uint64(i); p.First != want || p.data[0] != byte(want) {
 						t.Fatalf("took %+v for page %d", p, want)
 					}

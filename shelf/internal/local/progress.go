@@ -3,7 +3,6 @@ package local
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -43,8 +42,36 @@ func (s *flowShelf) State(context.Context) ([]byte, uint64, error) {
 	if value == nil {
 		return nil, 0, err
 	}
-	version := numberAt(value, 0)
-	return value[2*numberSize:], version, nil // The state follows the version and the weight freed.
+	last := decodeCommit(value)
+	if last.version == 0 {
+		return nil, 0, nil // The shelf comes from the first format, and has only a tail.
+	}
+	return last.state, last.version, nil
+}
+
+// A storedCommit is what stays of a shelf's last commit.
+type storedCommit struct {
+	version     uint64
+	freedWeight int64
+	tail        tail
+	state       []byte
+}
+
+func (c storedCommit) encode() []byte {
+	const numbers = 5
+	value := make([]byte, 0, numbers*numberSize+len(c.state))
+	value = appendNumbers(value, c.version, uint64(c.freedWeight), c.tail.next, uint64(c.tail.appendedWeight), c.tail.lastArrival)
+	return append(value, c.state...)
+}
+
+// decodeCommit is the inverse of encode. The state shares the memory of value.
+func decodeCommit(value []byte) storedCommit {
+	return storedCommit{
+		version:     numberAt(value, 0),
+		freedWeight: int64(numberAt(value, 1)),
+		tail:        tail{next: numberAt(value, 2), appendedWeight: int64(numberAt(value, 3)), lastArrival: numberAt(value, 4)},
+		state:       value[5*numberSize:],
+	}
 }
 
 // Commit implements [shelf.Progress].
@@ -58,8 +85,11 @@ func (s *flowShelf) Commit(_ context.Context, c *shelf.Commit) error {
 		return shelf.ErrStale
 	}
 
-	state := append(appendNumbers(nil, c.Version, uint64(s.freedWeight+c.Freed)), c.State...)
-	ops := []Op{{Key: s.prefix.key(stateTag), Value: state}}
+	s.mu.Lock()
+	stored := storedCommit{version: c.Version, freedWeight: s.freedWeight + c.Freed, tail: s.tail, state: c.State}
+	s.mu.Unlock()
+	ops := make([]Op, 0, 1+2*len(c.Moves)+len(c.Pages))
+	ops = append(ops, Op{Key: s.prefix.key(stateTag), Value: stored.encode()})
 	for _, m := range c.Moves {
 		ops = s.appendMove(ops, m)
 	}
@@ -67,9 +97,12 @@ func (s *flowShelf) Commit(_ context.Context, c *shelf.Commit) error {
 		ops = append(ops, Op{Key: s.prefix.pageKey(p)})
 	}
 	for _, origin := range c.Bodies {
-		ops = append(ops, Op{Key: s.prefix.bodyKey(origin)})
+		var err error
+		if ops, err = appendDeletion(ops, s.engine, s.prefix.body(origin)); err != nil {
+			return err
+		}
 	}
-	if err := s.engine.Write(ops, true); err != nil {
+	if err := writeDurably(s.engine, ops); err != nil {
 		return err
 	}
 	s.version = c.Version
@@ -80,25 +113,20 @@ func (s *flowShelf) Commit(_ context.Context, c *shelf.Commit) error {
 	}
 	s.mu.Unlock()
 
-	s.deleteBodies(c.Bodies)
-	if len(c.Pages) > 0 || c.Freed > 0 {
-		s.engine.Reclaim(Garbage{
-			From:     []byte(s.prefix),
-			DeadFrom: s.prefix.key(pageTag),
-			To:       s.prefix.key(pageTag, c.Floor+1),
-			Size:     c.Freed,
-		})
-	}
 	return nil
 }
 
 // appendMove appends the operations for a move to ops. A message in the index has one key for its due time and another
-// for its contents. The contents are written only when it enters the index, so that a retry changes two small keys.
+// for its contents. The second links to the bytes that were appended, so that no move copies a message.
 func (s *flowShelf) appendMove(ops []Op, m shelf.Move) []Op {
 	number := m.Message.Number
 	if m.From.IsZero() {
-		arrival := appendNumbers(nil, toNanos(m.Message.Page.At))
-		ops = append(ops, Op{Key: s.prefix.key(messageTag, number), Value: m.Message.Encode(arrival)})
+		page := m.Message.Page
+		ops = append(ops, Op{
+			Key:   s.prefix.key(messageTag, number),
+			Value: summarize(m.Message).encode(appendNumbers(nil, toNanos(page.At))),
+			Link:  &Link{Key: s.prefix.pageKey(page), Part: int(number - page.First)},
+		})
 	} else {
 		ops = append(ops, Op{Key: s.prefix.key(dueTag, toNanos(m.From), number)})
 	}
@@ -115,25 +143,27 @@ func (s *flowShelf) Due(_ context.Context, from shelf.Slot, until time.Time, lim
 	if err != nil {
 		return nil, time.Time{}, err
 	}
+	contents := make([]Range, len(listed))
+	for i, e := range listed {
+		contents[i] = only(s.prefix.key(messageTag, e.Message.Number))
+	}
+	items, more, err := s.engine.Load(contents, shelf.MaxBatch, nil)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
 	entries := listed[:0]
-	size := 0
-	for _, e := range listed {
-		if size >= shelf.MaxBatch {
+	for i, e := range listed {
+		if len(items) == 0 && more {
 			return entries, e.Due, nil
 		}
-		value, err := get(s.engine, s.prefix.key(messageTag, e.Message.Number))
-		if err != nil {
-			return nil, time.Time{}, err
-		}
-		if value == nil {
+		if len(items) == 0 || !bytes.Equal(items[0].Key, contents[i].From) {
 			continue // A commit has deleted the message since it was listed.
 		}
-		if _, err := e.Message.Decode(value[numberSize:]); err != nil {
-			return nil, time.Time{}, fmt.Errorf("message %d: %w", e.Message.Number, err)
+		if e.Message, err = s.prefix.decodeIndexed(items[0]); err != nil {
+			return nil, time.Time{}, err
 		}
-		e.Message.Page.At = fromNanos(numberAt(value, 0))
 		entries = append(entries, e)
-		size += len(value)
+		items = items[1:]
 	}
 	return entries, next, nil
 }

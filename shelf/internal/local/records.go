@@ -49,7 +49,7 @@ func (s *Store) Swap(_ context.Context, set string, revision uint64, changes map
 	for name, value := range changes {
 		ops = append(ops, Op{Key: append(p.key(recordTag), name...), Value: value})
 	}
-	return s.engine.Write(ops, true)
+	return writeDurably(s.engine, ops)
 }
 
 // DeleteSet implements [shelf.Records].
@@ -57,5 +57,5 @@ func (s *Store) DeleteSet(_ context.Context, set string) error {
 	s.recordsMu.Lock()
 	defer s.recordsMu.Unlock()
 	p := newPrefix(recordSpace, set)
-	return s.engine.Write([]Op{{Key: []byte(p), End: p.end()}}, true)
+	return writeDurably(s.engine, []Op{{Key: []byte(p), End: p.end()}})
 }

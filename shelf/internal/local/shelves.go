@@ -8,8 +8,8 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 )
 
-// flowShelf implements [shelf.Shelf]. Only one append runs at a time, and only one commit. But an append, a commit
-// and reads may all run at once, so that none waits for another's sync.
+// flowShelf implements [shelf.Shelf]. Only one commit runs at a time. Appends take turns to write, but wait for
+// their syncs together. Appends, a commit and reads may all run at once, so that none waits for another's sync.
 //
 // Each mutex guards the fields after it. Code that needs several takes them in the order in which they are declared.
 type flowShelf struct {
@@ -30,14 +30,22 @@ type flowShelf struct {
 	removed  bool
 	// keyOwners has the live keys. They are not stored, because their held requests end with this process.
 	keyOwners map[string]keyOwner
+	// uploads has the names of the bodies that an append may claim. Removing the shelf empties it.
+	uploads map[string]struct{}
+	// written is the tail with the appends that still wait for the disk, and lastDurable the last write that must wait.
+	written     tail
+	lastDurable Pending
 
 	mu sync.Mutex
-	// tail changes only while appendMu is held too, so an append may read it without mu.
+	// tail is as far as readers may see the log.
 	tail tail
+	// generation counts the removals of the shelf.
+	generation uint64
 	// freedWeight is the weight that all commits have freed. It changes only while commitMu is held too.
 	freedWeight int64
 	cache       pageCache
 	appended    notify.Signal
+	watcher     func(next uint64)
 }
 
 // Shelf implements [shelf.Shelves].
@@ -74,20 +82,32 @@ func (s *Store) findOrLoadShelf(flow string) (*flowShelf, error) {
 
 // load reads the shelf's last commit and its tail from the engine. Nobody else may be using the shelf.
 func (s *flowShelf) load() error {
-	s.version = 0
-	s.keyOwners = map[string]keyOwner{}
-	s.tail = tail{}
-	s.freedWeight = 0
-	// The state and the tail are the shelf's last two keys.
-	return s.engine.Scan(s.prefix.key(stateTag), s.prefix.end(), func(key, value []byte) bool {
-		if tag := key[len(s.prefix)]; tag == stateTag {
-			s.version = numberAt(value, 0)
-			s.freedWeight = int64(numberAt(value, 1))
-		} else {
-			s.tail = decodeTail(value)
-		}
+	value, err := get(s.engine, s.prefix.key(stateTag))
+	if err != nil {
+		return err
+	}
+	var last storedCommit
+	if value != nil {
+		last = decodeCommit(value)
+	}
+	err = s.engine.Scan(s.prefix.key(pageTag, last.tail.next+1), s.prefix.key(pageTag+1), func(key, value []byte) bool {
+		page := s.prefix.parsePageKey(key)
+		last.tail = tail{next: page.End, appendedWeight: int64(numberAt(value, 0)), lastArrival: toNanos(page.At)}
 		return true
 	})
+	s.reset(last)
+	return err
+}
+
+// reset makes the shelf's memory start from a commit. The caller holds all the shelf's mutexes, or is its only user.
+func (s *flowShelf) reset(last storedCommit) {
+	s.version = last.version
+	s.keyOwners = map[string]keyOwner{}
+	s.uploads = map[string]struct{}{}
+	s.written = last.tail
+	s.lastDurable = Settled{}
+	s.tail = last.tail
+	s.freedWeight = last.freedWeight
 }
 
 // Remove implements [shelf.Shelves].
@@ -106,23 +126,19 @@ func (s *flowShelf) remove(upTo uint64) error {
 	defer s.appendMu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.tail.next > upTo {
+	if s.written.next > upTo {
 		return shelf.ErrStale
 	}
-	// The numbers will be used again. So the engine must first be given Garbage without DeadFrom, or it could
-	// go on to delete new pages as part of the span that a commit reported as dead.
-	s.engine.Reclaim(Garbage{From: []byte(s.prefix), To: s.prefix.end(), Size: s.tail.appendedWeight - s.freedWeight})
-	if err := s.engine.Write([]Op{{Key: []byte(s.prefix), End: s.prefix.end()}}, true); err != nil {
+	if err := writeDurably(s.engine, []Op{{Key: []byte(s.prefix), End: s.prefix.end()}}); err != nil {
 		return err
 	}
 	s.owner = 0
 	s.fence++
 	s.removed = true
-	s.cache.forget(s.tail.next)
-	if err := s.load(); err != nil {
-		return err
-	}
-	return deleteUnclaimedBodies(s.engine, s.flow)
+	s.generation++
+	s.cache.forget(s.written.next)
+	s.reset(storedCommit{})
+	return nil
 }
 
 // Forget implements [shelf.Shelves].

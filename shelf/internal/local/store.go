@@ -1,7 +1,6 @@
 package local
 
 import (
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,22 +38,14 @@ func NewWithClock(e Engine, now func() time.Time) *Store {
 	return &Store{engine: e, now: now, shelves: map[string]*flowShelf{}}
 }
 
-// Recover checks the format of what e holds, and removes the bodies that a crash left unclaimed.
-func Recover(e Engine) error {
-	format, err := get(e, []byte(formatKey))
-	switch {
-	case err != nil:
-		return err
-	case format == nil: // The engine is new.
-		return e.Write([]Op{{Key: []byte(formatKey), Value: appendNumbers(nil, storeFormat)}}, true)
-	case numberAt(format, 0) != storeFormat:
-		return fmt.Errorf("it has format %d, and this version reads %d", numberAt(format, 0), storeFormat)
-	}
-	return deleteUnclaimedBodies(e, allFlows)
-}
+// Recover deletes the uploads that a crash left in e.
+func Recover(e Engine) error { return deleteUploads(e) }
 
 // Blobs implements [shelf.Store].
-func (s *Store) Blobs() blob.Store { return s.engine.Blobs() }
+func (s *Store) Blobs() blob.Store { return objects{engine: s.engine, space: blobSpace} }
+
+// Damage implements [shelf.DamageReporter].
+func (s *Store) Damage() error { return s.engine.Damage() }
 
 // Now implements [shelf.Store].
 func (s *Store) Now() time.Time { return s.now() }

@@ -1,0 +1,116 @@
+package segment
+
+import (
+	"runtime"
+	"slices"
+)
+
+const (
+	// writerCount is how many frames can be on their way to the disk. With two, the disk does not idle between frames.
+	writerCount = 2
+	// minOverlap is the size from which a frame is written although another write is under way. A smaller frame
+	// waits and grows, since a sync costs more than its bytes.
+	minOverlap = 256 << 10
+	// maxYield is the size up to which a frame first lets the goroutines that are ready to run add to it.
+	maxYield = 16 << 10
+)
+
+// writeFrames is the loop of one writer. It ends when the log has failed or is closed.
+func (l *Log) writeFrames() {
+	for f := l.takeFrame(); f != nil; f = l.takeFrame() {
+		err := l.options.Retry(func() error {
+			_, err := f.segment.file.WriteAt(f.buffer, f.Offset)
+			return err
+		})
+		if err == nil {
+			err = f.segment.file.SyncData()
+		}
+		l.finish(f, err)
+	}
+}
+
+// takeFrame waits for a frame that should be written now. It returns nil if there will be no more.
+func (l *Log) takeFrame() *Frame {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	yielded := false
+	for len(l.queue) == 0 {
+		switch {
+		case l.err != nil:
+			return nil
+		case !l.openFrameIsDue():
+			l.frameReady.Wait()
+		case !yielded && l.openSize() < maxYield:
+			yielded = true
+			l.mu.Unlock()
+			runtime.Gosched()
+			l.mu.Lock()
+		default:
+			l.seal()
+		}
+	}
+	f := l.queue[0]
+	l.queue = slices.Delete(l.queue, 0, 1)
+	l.writing++
+	return f
+}
+
+// openFrameIsDue reports whether a free writer should take the open frame. The caller holds mu.
+func (l *Log) openFrameIsDue() bool {
+	return l.open != nil && l.open.wanted && (l.writing == 0 || l.openSize() >= minOverlap)
+}
+
+// finish records the result of a frame's write, and wakes those who wait for frames that are now settled.
+// A frame is settled only after all the frames before it, since a replay stops at the first gap.
+func (l *Log) finish(written *Frame, err error) {
+	l.markMu.Lock()
+	defer l.markMu.Unlock()
+	l.mu.Lock()
+	written.written = true
+	if err != nil {
+		l.fail(err)
+	}
+	count := 0
+	for count < len(l.unsynced) && l.unsynced[count].written {
+		count++
+	}
+	if count > 0 && l.failure == nil {
+		last := l.unsynced[count-1]
+		l.mark.Synced = last.Sequence
+		l.mark.Segment = max(l.mark.Segment, last.Segment)
+		l.mu.Unlock()
+		err = l.writeMark()
+		l.mu.Lock()
+		if err != nil {
+			l.fail(err)
+		}
+	}
+	for _, f := range l.unsynced[:count] {
+		l.settle(f)
+	}
+	l.unsynced = slices.Delete(l.unsynced, 0, count)
+	l.writing--
+	l.progress.Broadcast()
+	l.mu.Unlock()
+}
+
+// fail ends all appends. The writers still pass over the frames that were begun, so that those are settled.
+// The caller holds mu.
+func (l *Log) fail(cause error) {
+	if l.failure == nil {
+		l.failure = l.options.Failed(cause)
+		l.err = l.failure
+		l.seal()
+	}
+}
+
+// settle frees what a frame holds, and wakes those who wait for it. The caller holds mu.
+func (l *Log) settle(f *Frame) {
+	if cap(f.buffer) == bufferSize {
+		buffers.Put((*[bufferSize]byte)(f.buffer[:bufferSize]))
+	}
+	f.buffer = nil
+	f.segment.release()
+	f.err = l.failure
+	close(f.synced)
+}
