@@ -95,6 +95,9 @@ func (p *Proxy) Put(ctx context.Context, f Flow, conditions ...Precondition) (cr
 
 // changeCatalog calls change with the catalog locked, and returns once all replicas have had time to apply the result.
 func (p *Proxy) changeCatalog(ctx context.Context, change func() error) error {
+	if err := whyUnusable(p.store); err != nil {
+		return err
+	}
 	p.catalog.mu.Lock()
 	err := change()
 	p.catalog.mu.Unlock()

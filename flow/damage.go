@@ -28,6 +28,9 @@ func (f *runningFlow) setUnreadable(encoded []byte, cause error) {
 
 // damageErr returns why damage has stopped the flow, or nil if it has not.
 func (f *runningFlow) damageErr() error {
+	if err := whyUnusable(f.services.store); err != nil {
+		return fmt.Errorf("flow %s has stopped: %w", f.id, err)
+	}
 	if cause := f.settings().record.Stopped; cause != "" {
 		return fmt.Errorf("flow %s has stopped: %s; %s", f.id, cause, damageAdvice)
 	}

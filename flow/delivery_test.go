@@ -71,7 +71,7 @@ flows:
 			mend()
 			p.Await("sick", rig.Counts{Received: 20, Delivered: 20})
 			wantStableIDs(t, sick, bodies)
-			rig.Until(t, "the large body's file has gone", func() bool { return bodyFiles(t, p) == 0 })
+			rig.Until(t, "the large body has gone", func() bool { return storedBodies(t, p, "sick") == 0 })
 		})
 	}
 }

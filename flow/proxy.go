@@ -184,10 +184,7 @@ func (p *Proxy) Ready() error {
 	if p.running.Err() != nil {
 		return ErrStopping
 	}
-	if err := checkStore(p.store, p.catalog.snapshot().flows); err != nil {
-		return err
-	}
-	return storeDamage(p.store)
+	return checkStore(p.store, p.catalog.snapshot().flows)
 }
 
 // Cluster returns the proxy's node, for work besides flows that the replicas divide between them.

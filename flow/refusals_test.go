@@ -3,8 +3,6 @@ package flow_test
 import (
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/expect"
 )
 
 // post returns the head of a request that has these fields, and no framing but theirs.
@@ -23,20 +22,18 @@ func sized(n int) string { return post(fmt.Sprint("Content-Length: ", n)) }
 
 var inChunks = post("Transfer-Encoding: chunked")
 
-func bodyFiles(t *testing.T, p *rig.Proxy) int {
+// storedBodies counts the large bodies that a flow has in the embedded store, whole or not.
+func storedBodies(t *testing.T, p *rig.Proxy, id string) int {
 	t.Helper()
-	files, err := os.ReadDir(filepath.Join(p.Shelf, "bodies"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return len(files)
+	bodies := expect.Must(p.Store.Shelf(t.Context(), id)).Bodies()
+	return len(expect.Must(bodies.(interface{ Names() ([]string, error) }).Names()))
 }
 
 // leftNothing checks that no request so far was forwarded, counted or kept.
 func leftNothing(t *testing.T, p *rig.Proxy, up *rig.Upstream, via path) {
 	t.Helper()
 	up.Want()
-	equal(t, "files of bodies", bodyFiles(t, p), 0)
+	equal(t, "stored bodies", storedBodies(t, p, "f"), 0)
 	if via != passing {
 		status := p.Status("f")
 		equal(t, "counts", status.Counts, rig.Counts{})
@@ -170,7 +167,7 @@ flows:
 	refusedAsFull(t, p.Say(rig.Request("POST /", body)), "limits.shelved_bytes")
 	refusedAsFull(t, p.Say(sized(large)), "limits.shelved_bytes") // before the body is sent
 	refusedAsFull(t, p.Say(inChunks+rig.Chunk(noise(large))+"0\r\n\r\n"), "limits.shelved_bytes")
-	equal(t, "files of bodies", bodyFiles(t, p), 0)
+	equal(t, "stored bodies", storedBodies(t, p, "f"), 0)
 	p.Shelve("/other", "not held up")
 
 	p.Tell("f", flow.Flush)

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/simdc/deviceflow/shelf"
-	"github.com/simdc/deviceflow/shelf/embedded"
 	"github.com/simdc/deviceflow/shelf/redis"
 )
 
@@ -18,7 +17,7 @@ const storeCalls = 32
 // openStore opens a Redis or, if server is nil, a folder.
 func openStore(ctx context.Context, folder string, server *redis.Options, log *slog.Logger) (shelf.Store, error) {
 	if server == nil {
-		return embedded.Open(cmp.Or(folder, DefaultShelf), log)
+		return openFolder(cmp.Or(folder, DefaultShelf), log)
 	}
 	store, err := redis.Open(ctx, server, log)
 	if err != nil {
@@ -40,7 +39,7 @@ func auditStore(ctx context.Context, store shelf.Store) error {
 	return err
 }
 
-// checkStore says why a store cannot take the messages of some flows now, or returns nil.
+// checkStore says why a store cannot take the messages of some flows now, or has lost some, or returns nil.
 // Only flows that acknowledge need the store to be durable.
 func checkStore(store shelf.Store, flows []*runningFlow) error {
 	if err := store.Check(); err != nil {
@@ -48,7 +47,7 @@ func checkStore(store shelf.Store, flows []*runningFlow) error {
 	}
 	server, shared := store.(shelf.SharedStore)
 	if !shared {
-		return nil
+		return storeDamage(store)
 	}
 	err := server.CheckDurable()
 	acknowledges := func(f *runningFlow) bool { return f.settings().Reply == Ack }

@@ -91,7 +91,7 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 		SilenceUsage:  true,
 	}
 	addGroup(root, "Shape traffic:",
-		demoCommand(), serveCommand(), planCommand(), flowsCommand(), webCommand(), presetsCommand(), importCommand())
+		demoCommand(), serveCommand(), planCommand(), flowsCommand(), shelfCommand(), webCommand(), presetsCommand(), importCommand())
 	addGroup(root, "Test a service:", loadCommand(), reportCommand())
 	addGroup(root, "Simulate devices:",
 		runCommand(), tasksCommand(), allocCommand(), aggregatorCommand(), phonesCommand(), edgeCommand(), workerCommand())

@@ -9,6 +9,7 @@ import (
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/server"
+	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/task/queue"
 )
 
@@ -18,6 +19,8 @@ type Proxy struct {
 	Proxy *flow.Proxy
 	// Shelf is the folder or URL of the proxy's store.
 	Shelf string
+	// Store is that store, opened.
+	Store shelf.Store
 	// Stop stops the proxy cleanly, as the end of the test otherwise does.
 	Stop func()
 }
@@ -43,6 +46,14 @@ func OpenWith(t testing.TB, file string, o flow.Options) *Proxy {
 	}
 	p := &Proxy{Front: newFront(t), Shelf: config.Shelf}
 	o.Log = slog.New(slog.NewTextHandler(p.Log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	beforeStart := o.BeforeStart
+	o.BeforeStart = func(ctx context.Context, store shelf.Store) error {
+		p.Store = store
+		if beforeStart == nil {
+			return nil
+		}
+		return beforeStart(ctx, store)
+	}
 
 	// The test's context ends before its cleanups run, and some of those still need the proxy.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))

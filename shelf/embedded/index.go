@@ -41,10 +41,10 @@ func (l location) indexOptions() *pebble.Options {
 	return o
 }
 
-// pebbleLog passes on what Pebble logs.
+// pebbleLog passes on the errors that Pebble logs.
 type pebbleLog struct{ log *slog.Logger }
 
-func (l pebbleLog) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (pebbleLog) Infof(string, ...any)                {}
 func (l pebbleLog) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
 func (l pebbleLog) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
 

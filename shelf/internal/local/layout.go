@@ -44,8 +44,12 @@ const (
 // AllKeys returns a range that has all the keys of a store. An engine may keep keys of its own outside it.
 func AllKeys() Range { return Range{From: []byte(recordSpace), To: spaceEnd(blobSpace)} }
 
-// spaceEnd returns the first key after all those that begin with the given letter.
-func spaceEnd(space string) []byte { return []byte{space[0] + 1} }
+// spaceEnd returns the first key after all those that begin with space, which ends in a letter.
+func spaceEnd(space string) []byte {
+	end := []byte(space)
+	end[len(end)-1]++
+	return end
+}
 
 // A prefix begins all the keys of one shelf, set of records, body or blob. It ends in a zero byte.
 type prefix string

@@ -118,6 +118,9 @@ func (o objects) Delete(_ context.Context, name string) error {
 	return pending.Sync()
 }
 
+// Names returns the names of all objects, with those that are being uploaded.
+func (o objects) Names() ([]string, error) { return namesIn(o.engine, o.space) }
+
 // deleteUploads deletes the objects that a crash left unfinished or unclaimed.
 func deleteUploads(e Engine) error {
 	var uploads []prefix
