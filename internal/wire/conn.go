@@ -31,6 +31,7 @@ type Conn struct {
 	socket          net.Conn
 	io              io.ReadWriter // reads and writes socket, by the fastest way that the system has
 	in              *bufio.Reader
+	receiver        receiver // takes the place of in once Receive has been called
 	readBy, writeBy deadline
 	probe           probe
 }
@@ -73,15 +74,19 @@ func (d *deadline) renew(timeout time.Duration) (time.Time, bool) {
 	return epoch.Add(time.Duration(latest)), true
 }
 
+func (c *Conn) renewReadDeadline() {
+	at, changed := c.readBy.renew(c.ReadTimeout)
+	if changed {
+		_ = c.socket.SetReadDeadline(at) // if the socket is closed, the read says so
+	}
+}
+
 // A socketReader reads from the socket under the Conn's ReadTimeout.
 type socketReader struct{ *Conn }
 
 func (c socketReader) Read(p []byte) (int, error) {
 	for {
-		at, changed := c.readBy.renew(c.ReadTimeout)
-		if changed {
-			_ = c.socket.SetReadDeadline(at) // if the socket is closed, Read says so
-		}
+		c.renewReadDeadline()
 		n, err := c.io.Read(p)
 		if n > 0 || c.KeepWaiting == nil || !IsTimeout(err) || !c.KeepWaiting() {
 			return n, err

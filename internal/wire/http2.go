@@ -1,35 +1,6 @@
 package wire
 
-import (
-	"bufio"
-	"bytes"
-	"io"
-	"math"
-	"net"
-	"net/http"
-	"runtime"
-	"sync"
-	"time"
-)
-
-// PlainHTTP2 returns the protocols for net/http: only HTTP/2 without TLS, because any TLS is already under the connection.
-func PlainHTTP2() *http.Protocols {
-	p := new(http.Protocols)
-	p.SetUnencryptedHTTP2(true)
-	return p
-}
-
-// HTTP2Config gives a connection room for the buffers of all its streams, so that a stream which is
-// held, or not read, never blocks another.
-func HTTP2Config() *http.HTTP2Config {
-	const perStream = 1 << 20
-	return &http.HTTP2Config{
-		MaxConcurrentStreams:          math.MaxInt32/perStream - 1,
-		MaxReceiveBufferPerStream:     perStream,
-		MaxReceiveBufferPerConnection: math.MaxInt32 - perStream,
-		MaxReadFrameSize:              64 << 10,
-	}
-}
+import "io"
 
 // BeginsHTTP2 reports whether the connection begins with HTTP/2's preface. It waits for more bytes only while those
 // that have come fit the preface.
@@ -43,92 +14,45 @@ func (c *Conn) BeginsHTTP2() bool {
 	return true
 }
 
-// Multiplex gives the connection over to HTTP/2. The returned connection calls closed when it has been closed.
-func (c *Conn) Multiplex(closed func()) net.Conn {
-	_ = c.socket.SetDeadline(time.Time{}) // if the socket is closed, the next read says so
-	early, _ := c.in.Peek(c.in.Buffered())
-	b := &batchingConn{
-		Conn: c.socket, out: c.io, closed: sync.OnceFunc(closed),
-		in: bufio.NewReaderSize(io.MultiReader(bytes.NewReader(early), c.io), 16<<10),
-	}
-	b.drained.L = &b.mu
-	return b
+// A receiver reads a socket into memory of its own.
+type receiver interface {
+	// receive returns the bytes that have come. They are valid until the next call.
+	receive() ([]byte, error)
 }
 
-// maxPending is how many bytes may wait to be written before a writer has to wait too.
-const maxPending = 64 << 10
-
-// A batchingConn gathers the frames of many streams into one write, since net/http flushes after
-// nearly every frame.
-type batchingConn struct {
-	net.Conn
-	in     *bufio.Reader
-	out    io.Writer
-	closed func()
-
-	mu       sync.Mutex
-	drained  sync.Cond     // is signalled each time flush takes the pending bytes
-	pending  *bytes.Buffer // nil if nothing waits
-	flushing bool          // a goroutine is running flush
-	err      error
+// A bufferedReceiver keeps one buffer, which has room for a TLS record.
+type bufferedReceiver struct {
+	in     io.Reader
+	buffer []byte
 }
 
-var pendingBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-func (b *batchingConn) Read(p []byte) (int, error) { return b.in.Read(p) }
-
-func (b *batchingConn) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for b.err == nil && b.pending != nil && b.pending.Len() >= maxPending {
-		b.drained.Wait()
-	}
-	if b.err != nil {
-		return 0, b.err
-	}
-	if b.pending == nil {
-		b.pending = pendingBuffers.Get().(*bytes.Buffer)
-	}
-	if !b.flushing {
-		b.flushing = true
-		go b.flush()
-	}
-	return b.pending.Write(p)
+func newBufferedReceiver(in io.Reader) receiver {
+	return &bufferedReceiver{in: in, buffer: make([]byte, 16<<10)}
 }
 
-// flush writes batches until nothing is pending. After Close nothing more is added, so flush then ends.
-func (b *batchingConn) flush() {
-	for {
-		runtime.Gosched() // streams that are ready to write go first
-		b.mu.Lock()
-		batch := b.pending
-		b.pending = nil
-		b.flushing = batch != nil
-		b.drained.Broadcast()
-		b.mu.Unlock()
-		if batch == nil {
-			return
+func (r *bufferedReceiver) receive() ([]byte, error) {
+	n, err := r.in.Read(r.buffer)
+	return r.buffer[:n], err
+}
+
+// Receive waits up to ReadTimeout for input, and returns as much as has come. The bytes are valid until the next call.
+// It is for a protocol that parses its own frames: after the first call, the connection can be read in no other way.
+func (c *Conn) Receive() ([]byte, error) {
+	if c.receiver == nil {
+		early, _ := c.in.Peek(c.in.Buffered())
+		c.in, c.receiver = nil, newReceiver(c.io)
+		if len(early) > 0 {
+			return early, nil
 		}
-		if _, err := batch.WriteTo(b.out); err != nil {
-			b.mu.Lock()
-			b.err = err
-			b.mu.Unlock()
-			_ = b.Conn.Close() // so that the reader learns of it
-		}
-		batch.Reset()
-		pendingBuffers.Put(batch)
 	}
+	c.renewReadDeadline()
+	return c.receiver.receive()
 }
 
-// Close gives the pending bytes a moment to leave, and closes the connection.
-func (b *batchingConn) Close() error {
-	defer b.closed()
-	_ = b.SetWriteDeadline(time.Now().Add(250 * time.Millisecond))
-	b.mu.Lock()
-	b.err = net.ErrClosed
-	for b.flushing {
-		b.drained.Wait()
+// CloseWrite ends the sending side, or the whole connection if it has no sides.
+func (c *Conn) CloseWrite() {
+	socket, ok := c.socket.(interface{ CloseWrite() error })
+	if !ok || socket.CloseWrite() != nil {
+		c.Abort()
 	}
-	b.mu.Unlock()
-	return b.Conn.Close()
 }

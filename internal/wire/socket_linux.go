@@ -1,10 +1,12 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net"
 	"os"
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -110,6 +112,55 @@ func (d *directSocket) Write(p []byte) (written int, err error) {
 		written += n
 	}
 	return written, nil
+}
+
+// newReceiver returns the best receiver for what direct has returned.
+func newReceiver(in io.Reader) receiver {
+	d, ok := in.(*directSocket)
+	if !ok {
+		return newBufferedReceiver(in)
+	}
+	r := &borrowingReceiver{socket: d}
+	r.try = r.tryReceive
+	return r
+}
+
+type receiveBuffer [256 << 10]byte
+
+var receiveBuffers = sync.Pool{New: func() any { return new(receiveBuffer) }}
+
+// A borrowingReceiver has a buffer only while there is input. So reads can be large, and an idle connection takes no memory.
+type borrowingReceiver struct {
+	socket *directSocket
+	buffer *receiveBuffer
+	try    func(fd uintptr) (done bool) // tryReceive, bound once
+}
+
+func (r *borrowingReceiver) tryReceive(fd uintptr) (done bool) {
+	r.buffer = receiveBuffers.Get().(*receiveBuffer)
+	r.socket.in.p = r.buffer[:]
+	done = r.socket.in.try(fd)
+	if !done {
+		r.giveBack()
+	}
+	return done
+}
+
+func (r *borrowingReceiver) giveBack() {
+	if r.buffer != nil {
+		receiveBuffers.Put(r.buffer)
+		r.buffer, r.socket.in.p = nil, nil
+	}
+}
+
+func (r *borrowingReceiver) receive() ([]byte, error) {
+	r.giveBack()
+	n, err := r.socket.in.result("recv", r.socket.raw.Read(r.try))
+	if n == 0 {
+		r.giveBack()
+		return nil, cmp.Or(err, io.EOF)
+	}
+	return r.buffer[:n], nil
 }
 
 // inheritKeepAlive sets Go's usual keep-alive options on a listener, whose sockets inherit them. That saves four system

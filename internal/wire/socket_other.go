@@ -16,3 +16,5 @@ func unsent(uintptr) bool         { return false }
 func direct(socket net.Conn) io.ReadWriter { return socket }
 
 func inheritKeepAlive(*net.ListenConfig) {}
+
+func newReceiver(in io.Reader) receiver { return newBufferedReceiver(in) }
