@@ -11,11 +11,11 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/simdc/deviceflow/internal/rig"
-	"github.com/simdc/deviceflow/internal/wire"
 )
 
 func postOverHTTP2(t *testing.T, p *rig.Proxy, body io.Reader) (*http.Response, error) {
-	transport := &http.Transport{Protocols: wire.PlainHTTP2()}
+	transport := &http.Transport{Protocols: new(http.Protocols)}
+	transport.Protocols.SetUnencryptedHTTP2(true)
 	t.Cleanup(transport.CloseIdleConnections)
 	return (&http.Client{Transport: transport}).Post("http://"+p.Listen+"/", "text/plain", body)
 }

@@ -46,7 +46,7 @@ type adapter interface {
 // startAdapters returns an adapter for each protocol. The first that recognizes a connection serves it.
 func startAdapters(r *relay.Relay) []adapter {
 	return []adapter{
-		http2.StartServer(r),
+		http2.NewServer(r),
 		http1.NewServer(r), // recognizes every connection, so it comes last
 	}
 }

@@ -82,11 +82,6 @@ func (c *Conn) Ended() <-chan struct{} { return c.client.ended }
 
 // Open opens a stream, and sends the head of m. [Stream.Send] sends the rest. The error is ErrBusy if another connection might do.
 func (c *Conn) Open(m *Message, w Watcher) (*Stream, error) {
-	size := int64(0)
-	for i := range m.Head {
-		size += int64(m.Head[i].Size())
-	}
-
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.lastID >= math.MaxInt32-1 {
@@ -96,7 +91,7 @@ func (c *Conn) Open(m *Message, w Watcher) (*Stream, error) {
 	if c.goingAway || stalled || c.client.keepalive.suspect || int64(len(c.streams)) >= c.client.maxStreams {
 		return nil, ErrBusy
 	}
-	if size > c.client.maxHead { // the server might close the connection, which others share
+	if m.Head.Size() > c.client.maxHead { // the server might close the connection, which others share
 		return nil, HeadTooLargeError{c.client.maxHead}
 	}
 
@@ -121,7 +116,7 @@ func (c *Conn) takeAnswer(s *Stream, head Fields) error {
 	length, validLength := head.declaredLength()
 	status := head.Status()
 	switch {
-	case !validLength || !head.isAnswer() || status < http.StatusOK && c.block.endsStream:
+	case !validLength || !head.isAnswer() || status < http.StatusOK && c.block.endsStream, status == http.StatusSwitchingProtocols:
 		return c.reject(s, http2.ErrCodeProtocol, "the answer's head is malformed")
 	case status < http.StatusOK:
 		return c.countChatter()

@@ -88,7 +88,7 @@ func (c *Conn) run(readPreface func() error) (err error) {
 
 // end breaks the open streams, and closes the connection. A peer that is at fault is told so first.
 func (c *Conn) end(cause error) {
-	fault, peerAtFault := errors.AsType[violation](cause)
+	fault, peerAtFault := errors.AsType[Violation](cause)
 	broken := errors.New("the connection was closed")
 	if cause != nil && !errors.Is(cause, io.EOF) {
 		broken = fmt.Errorf("the connection broke: %w", cause)

@@ -38,7 +38,7 @@ func (c *Conn) addCredit(id uint32, credit int64) error {
 	if id == 0 {
 		c.sendCredit += credit
 		if c.sendCredit > maxCredit {
-			return violation{http2.ErrCodeFlowControl, overflow}
+			return Violation{http2.ErrCodeFlowControl, overflow}
 		}
 		return nil
 	}
@@ -85,7 +85,7 @@ func (c *Conn) applySettings(f *http2.SettingsFrame) error {
 		return nil
 	}
 	if f.NumSettings() > maxSettings {
-		return violation{http2.ErrCodeEnhanceYourCalm, "a frame has too many settings"}
+		return Violation{http2.ErrCodeEnhanceYourCalm, "a frame has too many settings"}
 	}
 	if err := f.ForeachSetting(c.applySetting); err != nil {
 		return explainFrameError(err)

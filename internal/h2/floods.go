@@ -33,7 +33,7 @@ func (a *allowance) earn() { a.spent = max(a.spent-1, 0) }
 // such frames with pings, to measure the bandwidth. The caller holds mu.
 func (c *Conn) countChatter() error {
 	if !c.chatter.spend(c.now) {
-		return violation{http2.ErrCodeEnhanceYourCalm, "too many frames carry no message"}
+		return Violation{http2.ErrCodeEnhanceYourCalm, "too many frames carry no message"}
 	}
 	return nil
 }
@@ -61,7 +61,7 @@ func (c *Conn) countIgnored() error {
 // round the limit on open streams. Each stream that ends in good order earns one. The caller holds mu.
 func (c *Conn) countReset() error {
 	if !c.isClient() && !c.resets.spend(c.now) {
-		return violation{http2.ErrCodeEnhanceYourCalm, "too many streams were reset"}
+		return Violation{http2.ErrCodeEnhanceYourCalm, "too many streams were reset"}
 	}
 	return nil
 }
@@ -73,6 +73,6 @@ func (c *Conn) shed(s *Stream) bool {
 	if s.err != nil || s.ended() || s.unconsumed <= chunkSizes[0] {
 		return false
 	}
-	s.reset(http2.ErrCodeEnhanceYourCalm, violation{http2.ErrCodeEnhanceYourCalm, "too many bytes of streams are waiting in the proxy"})
+	s.reset(http2.ErrCodeEnhanceYourCalm, Violation{http2.ErrCodeEnhanceYourCalm, "too many bytes of streams are waiting in the proxy"})
 	return true
 }

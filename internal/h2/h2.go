@@ -55,12 +55,12 @@ type ResetError struct{ Code http2.ErrCode }
 
 func (e ResetError) Error() string { return fmt.Sprintf("the stream was reset (%v)", e.Code) }
 
-// A violation is a fault of the peer's that ends the connection. The peer gets the reason in a GOAWAY frame.
-type violation struct {
+// A Violation is a fault of the peer's that ends the connection. The peer gets the reason in a GOAWAY frame.
+type Violation struct {
 	code   http2.ErrCode
 	reason string
 }
 
-func (v violation) Error() string { return fmt.Sprintf("%s (%v)", v.reason, v.code) }
+func (v Violation) Error() string { return fmt.Sprintf("%s (%v)", v.reason, v.code) }
 
-func protocolViolation(reason string) error { return violation{http2.ErrCodeProtocol, reason} }
+func protocolViolation(reason string) error { return Violation{http2.ErrCodeProtocol, reason} }

@@ -49,7 +49,7 @@ func (c *Conn) readFragment(fragment []byte, last bool) error {
 	b := &c.block
 	b.cost += max(len(fragment), leastCost)
 	if b.cost > 2*c.maxHead+frameSize {
-		return violation{http2.ErrCodeEnhanceYourCalm, "a header block is too large"}
+		return Violation{http2.ErrCodeEnhanceYourCalm, "a header block is too large"}
 	}
 	if !last || b.fragments != nil {
 		b.fragments = append(b.fragments, fragment...)
@@ -62,7 +62,7 @@ func (c *Conn) readFragment(fragment []byte, last bool) error {
 	b.began, b.fragments = time.Time{}, nil
 	_, err := c.decoder.Write(fragment)
 	if err != nil || c.decoder.Close() != nil {
-		return violation{http2.ErrCodeCompression, "a header block cannot be decoded"}
+		return Violation{http2.ErrCodeCompression, "a header block cannot be decoded"}
 	}
 	if b.dependsOnItself {
 		return protocolViolation("a stream depends on itself")
@@ -85,7 +85,7 @@ func (c *Conn) takeFields(fields Fields) error {
 	case err != nil:
 		return err
 	case s == nil && !c.isClient() && fields.Get(":method") != "":
-		return violation{http2.ErrCodeStreamClosed, "a request uses the number of an earlier stream"}
+		return Violation{http2.ErrCodeStreamClosed, "a request uses the number of an earlier stream"}
 	case s == nil:
 		return c.countIgnored()
 	case s.in.Ended:

@@ -1,6 +1,9 @@
 package h2
 
 import (
+	"io"
+	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,6 +34,15 @@ func (m *Message) Append(from *Message) {
 	}
 }
 
+// Read reads what has come of the body, and never waits. It returns io.EOF with the last bytes.
+func (m *Message) Read(p []byte) (n int, err error) {
+	n = len(m.Body.Take(p[:0], len(p)))
+	if m.Ended && m.Body.Len() == 0 {
+		err = io.EOF
+	}
+	return n, err
+}
+
 // A Field is a header field, whose name is in lower case.
 type Field = hpack.HeaderField
 
@@ -50,6 +62,33 @@ func (f Fields) Get(name string) string {
 // Add appends a field. It puts the name into lower case.
 func (f Fields) Add(name, value string) Fields {
 	return append(f, Field{Name: strings.ToLower(name), Value: value})
+}
+
+// FieldsOf returns the fields of a header that HTTP/2 allows.
+func FieldsOf(header http.Header) (f Fields) {
+	for name, values := range header {
+		for _, value := range values {
+			f = f.Add(name, value)
+		}
+	}
+	return slices.DeleteFunc(f, IsConnectionField)
+}
+
+// Header returns the fields as net/http keeps them.
+func (f Fields) Header() http.Header {
+	header := make(http.Header, len(f))
+	for _, field := range f {
+		header.Add(field.Name, field.Value)
+	}
+	return header
+}
+
+// Size returns the size of the fields in bytes, as HTTP/2's limits count it.
+func (f Fields) Size() (size int64) {
+	for i := range f {
+		size += int64(f[i].Size())
+	}
+	return size
 }
 
 // Regular returns the fields that follow the pseudo-fields.

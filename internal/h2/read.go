@@ -120,13 +120,13 @@ func (c *Conn) readFrame() error {
 func explainFrameError(err error) error {
 	const malformed = "a frame is malformed or out of place"
 	if code, ok := errors.AsType[http2.ConnectionError](err); ok {
-		return violation{http2.ErrCode(code), malformed}
+		return Violation{http2.ErrCode(code), malformed}
 	}
 	if fault, ok := errors.AsType[http2.StreamError](err); ok {
-		return violation{fault.Code, malformed}
+		return Violation{fault.Code, malformed}
 	}
 	if errors.Is(err, http2.ErrFrameTooLarge) {
-		return violation{http2.ErrCodeFrameSize, "a frame is too large"}
+		return Violation{http2.ErrCodeFrameSize, "a frame is too large"}
 	}
 	return err
 }
@@ -141,7 +141,7 @@ func (c *Conn) find(id uint32) (*Stream, error) {
 
 // reject resets a stream for a fault of the peer's. The caller holds mu.
 func (c *Conn) reject(s *Stream, code http2.ErrCode, reason string) error {
-	s.reset(code, violation{code, reason})
+	s.reset(code, Violation{code, reason})
 	c.touch(s)
 	return c.countReset()
 }

@@ -66,7 +66,7 @@ func (c *Conn) readClientPreface() error {
 func (c *Conn) checkClient() error {
 	s := c.server
 	if began := c.block.began; !began.IsZero() && c.now.Sub(began) > s.ReadTimeout {
-		return violation{http2.ErrCodeEnhanceYourCalm, "a head has stalled"}
+		return Violation{http2.ErrCodeEnhanceYourCalm, "a head has stalled"}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

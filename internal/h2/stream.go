@@ -50,6 +50,9 @@ type Stream struct {
 // Watch sets the watcher of a server's stream. Call it before any other method, and before [ServerOptions.Accept] returns.
 func (s *Stream) Watch(w Watcher) { s.watcher = w }
 
+// Head returns the head of a server's stream, which does not change.
+func (s *Stream) Head() Fields { return s.in.Head }
+
 // Receive moves into m what has arrived. It returns an error once the stream has broken, which may be after m has ended.
 func (s *Stream) Receive(m *Message) error {
 	s.conn.mu.Lock()
@@ -83,6 +86,16 @@ func (s *Stream) Consume(n int) {
 	s.replenish()
 }
 
+// Widen lets the peer have at least window bytes unconsumed, unless memory is tight. It is for an owner that delays the bytes.
+func (s *Stream) Widen(window int) {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	if window > s.window && !MemoryIsTight() {
+		s.window = window
+		s.replenish()
+	}
+}
+
 // replenish grants the peer more credit, if enough of the window is free to be worth a frame. The caller holds Conn.mu.
 func (s *Stream) replenish() {
 	free := func() int { return s.window - s.unconsumed - s.receiveCredit }
@@ -91,7 +104,7 @@ func (s *Stream) replenish() {
 	}
 	if MemoryIsTight() {
 		s.window = InitialWindow
-	} else if s.unconsumed == 0 {
+	} else if s.unconsumed == 0 && s.window < maxWindow {
 		s.window = min(4*s.window, maxWindow)
 	}
 	if grant := free(); grant > 0 {

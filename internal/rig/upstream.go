@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -95,6 +96,10 @@ func (u *Upstream) serve(c *Conn) {
 	for {
 		request, err := c.ReadMessage()
 		if err != nil {
+			return
+		}
+		if strings.HasPrefix(request.Head, "PRI * HTTP/2.0") { // to a server of HTTP/1.1, the preface of HTTP/2 is no request
+			_ = c.Send(Answer(http.StatusHTTPVersionNotSupported, ""))
 			return
 		}
 		u.mu.Lock()

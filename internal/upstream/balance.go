@@ -5,13 +5,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"net/http"
 	"net/url"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/h2"
 	"github.com/simdc/deviceflow/internal/wire"
 )
 
@@ -28,14 +27,8 @@ type endpoint struct {
 	hostPort  string
 	downUntil atomic.Pointer[time.Time] // nil while the endpoint is up
 
-	idle idleList
-
-	// mu guards the fields for gRPC below. It is held while dialling, so that calls which come together share one connection.
-	mu     sync.Mutex
-	shared []*http.ClientConn
-	// failure is the error of the last dial that failed, and failedAt is its time.
-	failure  error
-	failedAt time.Time
+	idle   idleList
+	shared sharedList
 }
 
 // candidates returns the endpoints in the order in which to try them. First comes at most one endpoint that is down
@@ -69,28 +62,34 @@ func (e *endpoint) claimRetry(until *time.Time) bool {
 
 // connect gets a connection from the first endpoint that gives one. Nothing has been sent by then, so
 // moving on repeats no request. It waits if the process is short of files, since that is no fault of
-// the request or the upstream.
-func connect[C any](p *Pool, r *Request, get func(*endpoint) (C, error)) (c C, err error) {
+// the request or the upstream, for as long as wanted is nil or returns true.
+func connect[C any](p *Pool, candidates []*endpoint, wanted func() bool, get func(*endpoint) (C, error)) (c C, err error) {
 	for {
-		for _, e := range p.candidates() {
+		for _, e := range candidates {
 			if c, err = get(e); err == nil {
 				if e.downUntil.Load() != nil { // a store on every request would make the cores fight over the cache line
 					e.downUntil.Store(nil)
 				}
 				return c, nil
 			}
-			if !errors.Is(err, wire.ErrNoFiles) {
+			if isOutage(err) {
 				e.downUntil.Store(new(time.Now().Add(downFor)))
 			}
 		}
 		if !errors.Is(err, wire.ErrNoFiles) || p.closing.Err() != nil {
 			return c, err
 		}
-		if r.Wanted != nil && !r.Wanted() {
+		if wanted != nil && !wanted() {
 			return c, err
 		}
 		time.Sleep(shortagePause)
 	}
+}
+
+// isOutage reports whether an error in connecting shows that an endpoint is down.
+func isOutage(err error) bool {
+	_, tooLarge := errors.AsType[h2.HeadTooLargeError](err)
+	return !tooLarge && !errors.Is(err, wire.ErrNoFiles) && !errors.Is(err, ErrNoHTTP2)
 }
 
 // dial returns a socket, and the function that gives its file back to the budget.

@@ -3,12 +3,13 @@ package upstream
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/simdc/deviceflow/internal/h2"
 )
 
 // A Code is a gRPC status.
@@ -44,18 +45,24 @@ func ParseCode(name string) (Code, bool) {
 	return Code(i), i >= 0
 }
 
-// statusFields returns the fields that hold the status of a call whose answer has been read to its end.
-func statusFields(answer *http.Response) http.Header {
-	if answer.Header.Get("Grpc-Status") != "" {
-		return answer.Header
-	}
-	return answer.Trailer
+// IsGRPC reports whether a head belongs to a gRPC call. A gRPC-Web request is plain HTTP.
+func IsGRPC(head h2.Fields) bool {
+	suffix, ok := strings.CutPrefix(head.Get("content-type"), "application/grpc")
+	return ok && !strings.HasPrefix(suffix, "-web")
 }
 
-// CodeOf returns the name of the code with which a call ended, or "" if it has none. The answer must
-// have been read to its end. Numbers that gRPC does not define count as UNKNOWN.
-func CodeOf(answer *http.Response) string {
-	number, err := strconv.Atoi(statusFields(answer).Get("Grpc-Status"))
+// statusFields returns the fields that hold the status of a call whose answer has ended.
+func statusFields(answer *h2.Message) h2.Fields {
+	if answer.Trailer != nil {
+		return answer.Trailer
+	}
+	return answer.Head
+}
+
+// CodeOf returns the name of the code with which a call ended, or "" if it has none. Numbers that gRPC does not define
+// count as UNKNOWN.
+func CodeOf(answer *h2.Message) string {
+	number, err := strconv.Atoi(statusFields(answer).Get("grpc-status"))
 	switch {
 	case err != nil:
 		return ""
@@ -65,16 +72,16 @@ func CodeOf(answer *http.Response) string {
 	return codeNames[number]
 }
 
-// callResult says how a call went. The answer must have been read to its end.
-func callResult(answer *http.Response) Result {
-	r := Result{Status: answer.StatusCode, Code: CodeOf(answer)}
+// callResult says how a call went. The answer must have ended.
+func callResult(answer *h2.Message) Result {
+	r := Result{Status: answer.Head.Status(), Code: CodeOf(answer)}
 	switch r.Code {
 	case "":
 		r.Err = fmt.Errorf("the answer has HTTP status %d and no gRPC status", r.Status)
 	case OK.String():
 		r.Accepted = true
 	default:
-		message := statusFields(answer).Get("Grpc-Message")
+		message := statusFields(answer).Get("grpc-message")
 		if decoded, err := url.PathUnescape(message); err == nil {
 			message = decoded
 		}

@@ -1,8 +1,9 @@
 package upstream
 
 import (
-	"net/http"
 	"testing"
+
+	"github.com/simdc/deviceflow/internal/h2"
 )
 
 func TestAMessageThatIsTooLargeIsToldFromABusyServer(t *testing.T) {
@@ -22,7 +23,7 @@ func TestAMessageThatIsTooLargeIsToldFromABusyServer(t *testing.T) {
 		"message queue size exceeded":                                                  false,
 		"":                                                                             false,
 	} {
-		answer := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Grpc-Status": {"8"}, "Grpc-Message": {message}}}
+		answer := &h2.Message{Head: h2.Fields{}.Add("grpc-status", "8").Add("grpc-message", message)}
 		if r := callResult(answer); r.TooLarge != want || r.Code != "RESOURCE_EXHAUSTED" {
 			t.Errorf("%q gave %+v", message, r)
 		}

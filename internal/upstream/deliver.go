@@ -2,13 +2,11 @@ package upstream
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strconv"
-	"sync/atomic"
 	"time"
 )
 
@@ -96,7 +94,7 @@ func (x *Exchange) result(r *Request) Result {
 
 // readBody reads the answer's body for as long as the request deserves, and returns the start of the body.
 func (x *Exchange) readBody(r *Request, mayBeReading bool) (start []byte, err error) {
-	if data, arrived := x.conn.Body.Arrived(); arrived {
+	if data, arrived := x.Body.Arrived(); arrived {
 		return data, nil
 	}
 	switch {
@@ -122,15 +120,15 @@ func (x *Exchange) drain(limit time.Duration, after <-chan struct{}) (start []by
 		}
 		select {
 		case <-time.After(limit):
-			_ = x.conn.Close()
+			x.breakOff()
 			gaveUp <- true
 		case <-read:
 			gaveUp <- false
 		}
 	}()
-	start, err = io.ReadAll(io.LimitReader(&x.conn.Body, maxReason))
+	start, err = io.ReadAll(io.LimitReader(x.Body, maxReason))
 	if err == nil {
-		_, err = io.Copy(io.Discard, &x.conn.Body)
+		_, err = io.Copy(io.Discard, x.Body)
 	}
 	close(read)
 	if <-gaveUp {
@@ -157,51 +155,4 @@ func parseRetryAfter(retryAfter string) time.Duration {
 		return time.Until(at)
 	}
 	return 0
-}
-
-// deliverCall is Deliver for gRPC. The time-out starts again each time the upstream takes more of a large body.
-func (p *Pool) deliverCall(r *Request) Result {
-	ctx, cancel := context.WithCancelCause(p.closing)
-	defer cancel(nil)
-	timeout := r.Timeout // a closure that used r would move every caller's Request to the heap
-	silence := time.AfterFunc(timeout, func() { cancel(ErrTimeout) })
-	defer silence.Stop()
-	call := *r
-	var taken atomic.Int64
-	if r.Rest != nil || r.Size > smallBody {
-		call.Rest = progressReader{Reader: r.bodyReader(), onRead: func(n int) {
-			taken.Add(int64(n))
-			silence.Reset(timeout)
-		}}
-	}
-
-	answer, err := p.Call(ctx, &call)
-	if err == nil {
-		defer answer.Body.Close()
-		_, err = io.Copy(io.Discard, answer.Body)
-	}
-	if err != nil {
-		if cause := context.Cause(ctx); cause != nil {
-			err = cause
-		}
-		return Result{Err: err}
-	}
-	result := callResult(answer)
-	if result.Accepted && r.Size > smallBody && taken.Load() < r.Size {
-		result.Accepted = false
-		result.Err = ErrIncomplete
-	}
-	return result
-}
-
-// A progressReader calls onRead with the size of each read.
-type progressReader struct {
-	io.Reader
-	onRead func(n int)
-}
-
-func (p progressReader) Read(b []byte) (int, error) {
-	n, err := p.Reader.Read(b)
-	p.onRead(n)
-	return n, err
 }

@@ -23,12 +23,16 @@ const (
 // because the Exchange stays with its connection and serves for that connection's next request.
 type Exchange struct {
 	Answer wire.Head
+	// Body reads the answer's body until Close.
+	Body *wire.Body
 	// Sent is when the request began to leave.
 	Sent time.Time
 
 	pool     *Pool
 	endpoint *endpoint
-	conn     *wire.Conn
+	// The exchange has conn to itself in HTTP/1.1, and has stream in HTTP/2.
+	conn   *wire.Conn
+	stream *stream
 	// release gives the connection's file back to the budget.
 	release   func()
 	idleSince time.Time
@@ -47,7 +51,7 @@ type Exchange struct {
 }
 
 func newExchange(p *Pool, e *endpoint, conn *wire.Conn, release func()) *Exchange {
-	x := &Exchange{pool: p, endpoint: e, conn: conn, release: release}
+	x := &Exchange{Body: &conn.Body, pool: p, endpoint: e, conn: conn, release: release}
 	conn.KeepWaiting = x.keepWaiting
 	return x
 }
@@ -64,13 +68,24 @@ var requestBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Do sends a request and reads the head of its answer.
 func (p *Pool) Do(r *Request) (*Exchange, error) {
-	x, err := connect(p, r, func(e *endpoint) (*Exchange, error) { return p.get(e, r) })
+	if p.usesHTTP2() {
+		return p.doHTTP2(r)
+	}
+	x, err := p.doHTTP1(r)
+	if err != nil && p.detectHTTP2(err) && r.rewind() {
+		return p.doHTTP2(r)
+	}
+	return x, err
+}
+
+func (p *Pool) doHTTP1(r *Request) (*Exchange, error) {
+	x, err := connect(p, p.candidates(), r.Wanted, func(e *endpoint) (*Exchange, error) { return p.get(e, r) })
 	if err != nil {
 		return nil, err
 	}
 	mayResend, err := x.send(r)
 	if mayResend && r.rewind() {
-		x, err = connect(p, r, func(e *endpoint) (*Exchange, error) { return p.open(e, r) })
+		x, err = connect(p, p.candidates(), r.Wanted, func(e *endpoint) (*Exchange, error) { return p.open(e, r) })
 		if err == nil {
 			_, err = x.send(r)
 		}
@@ -110,6 +125,9 @@ func (x *Exchange) send(r *Request) (mayResend bool, err error) {
 		err = x.conn.ReadAnswer(&x.Answer, maxAnswerHead, method)
 	}
 	if err == nil {
+		if !x.pool.spokeHTTP1.Load() { // a store on every request would make the cores fight over the cache line
+			x.pool.spokeHTTP1.Store(true)
+		}
 		return false, nil
 	}
 
@@ -156,18 +174,23 @@ func (x *Exchange) uploadFailure() error {
 // ErrTimeout means that the upstream was silent for too long.
 var ErrTimeout = errors.New("the upstream did not answer in time")
 
+var (
+	errAnswersInHTTP2 = errors.New("the upstream answers in HTTP/2")
+	errUnanswered     = errors.New("the upstream closed the connection without answering")
+)
+
 // explain turns the errors of a failed exchange into one error for users.
 func explain(readErr, uploadErr error) error {
 	foreign, isForeign := errors.AsType[*wire.ProtocolError](readErr)
 	switch {
 	case isForeign && foreign.Protocol == wire.HTTP2:
-		return errors.New("the upstream answers in HTTP/2; if it is a gRPC server, its URL must begin with grpc://")
+		return errAnswersInHTTP2
 	case isForeign && foreign.Protocol == wire.TLS:
 		return errors.New("the upstream answers in TLS; its URL must begin with https://")
 	case wire.IsTimeout(readErr), wire.IsTimeout(uploadErr):
 		return ErrTimeout
 	case errors.Is(readErr, io.EOF):
-		return errors.New("the upstream closed the connection without answering")
+		return errUnanswered
 	case uploadErr != nil:
 		return fmt.Errorf("send the request: %w", uploadErr)
 	default:
@@ -175,14 +198,14 @@ func explain(readErr, uploadErr error) error {
 	}
 }
 
-// Conn is the connection, from which the answer's Body can be read until Close.
+// Conn is the connection of an answer that switches protocols.
 func (x *Exchange) Conn() *wire.Conn { return x.conn }
 
 // Close ends the exchange. Once it returns, the request's Rest is no longer read. An upstream may
 // accept a request before it has read it, so Close then lets the upload end. If that fails, the error
 // is an [ErrIncomplete].
 func (x *Exchange) Close() (err error) {
-	answered := x.conn.Body.Done()
+	answered := x.Body.Done()
 	accepted := x.Answer.Status/100 == 2
 	if accepted && answered && x.uploading != nil {
 		<-x.uploading
@@ -225,7 +248,7 @@ func (x *Exchange) finish(reuse bool) {
 		select {
 		case <-x.uploading:
 		case <-time.After(uploadGrace):
-			_ = x.conn.Close()
+			x.breakOff()
 			reuse = false
 			if x.abort != nil {
 				x.abort()
@@ -234,9 +257,21 @@ func (x *Exchange) finish(reuse bool) {
 		}
 	}
 	x.wanted, x.abort = nil, nil
-	if reuse && x.uploadErr == nil {
+	switch {
+	case x.stream != nil:
+		x.stream.close()
+	case reuse && x.uploadErr == nil:
 		x.pool.put(x)
-	} else {
+	default:
 		x.pool.discard(x)
+	}
+}
+
+// breakOff makes the reads and writes that are under way fail.
+func (x *Exchange) breakOff() {
+	if x.stream != nil {
+		x.stream.close()
+	} else {
+		_ = x.conn.Close()
 	}
 }

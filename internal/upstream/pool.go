@@ -1,6 +1,6 @@
-// Package upstream talks to the cloud service, in HTTP/1.1 or gRPC: it dials, balances, and keeps
-// connections for reuse. It sends a request twice only if a reused connection turns out to have been
-// closed, and a repeat can do no harm. All other retries are for its callers to decide on.
+// Package upstream talks to the cloud service, in HTTP/1.1, HTTP/2 or gRPC: it dials, balances, and keeps
+// connections for reuse. It sends a request twice only if the upstream cannot have processed it, or if a reused
+// connection turns out to have been closed and a repeat can do no harm. All other retries are for its callers to decide on.
 package upstream
 
 import (
@@ -22,6 +22,7 @@ type Pool struct {
 	budget    *wire.Budget
 	closing   context.Context // ends at Close
 	close     context.CancelFunc
+	detection
 
 	mu      sync.Mutex
 	all     map[*Exchange]struct{} // has every HTTP/1.1 connection, busy or idle
@@ -38,7 +39,7 @@ func NewPool(address Address, budget *wire.Budget) *Pool {
 	return p
 }
 
-// GRPC reports whether the pool is for [Pool.Call], and not for [Pool.Do].
+// GRPC reports whether the upstream's URL says gRPC. Any pool may be given both a [Call] and a plain request.
 func (p *Pool) GRPC() bool { return p.address.GRPC() }
 
 // Idle reports whether no call is under way, and no HTTP/1.1 connection is open.
@@ -46,14 +47,14 @@ func (p *Pool) Idle() bool {
 	p.mu.Lock()
 	open := len(p.all)
 	p.mu.Unlock()
-	return open == 0 && !slices.ContainsFunc(p.endpoints, (*endpoint).calling)
+	return open == 0 && !slices.ContainsFunc(p.endpoints, func(e *endpoint) bool { return e.shared.busy() })
 }
 
 // Close breaks off all exchanges and calls, and refuses new ones.
 func (p *Pool) Close() {
 	p.close()
 	for _, e := range p.endpoints {
-		e.closeShared()
+		e.shared.close()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -60,18 +60,15 @@ func (r *Request) appendStart(dst []byte, host string) []byte {
 	}
 	if r.Size == wire.Chunked {
 		lines = lines.Add("Transfer-Encoding", "chunked")
-	} else if r.Lines.Get("Content-Length") == nil && (r.Size > 0 || r.expectsBody()) {
-		lines = lines.AddLength(r.Size) // the device declared no length
+	} else if r.lacksLength() {
+		lines = lines.AddLength(r.Size)
 	}
 	return append(lines.End(), r.Body...)
 }
 
-// bodyReader returns a reader of the request's body.
-func (r *Request) bodyReader() io.Reader {
-	if r.Rest != nil {
-		return r.Rest
-	}
-	return bytes.NewReader(r.Body)
+// lacksLength reports whether the device has declared no length, and the upstream will want one.
+func (r *Request) lacksLength() bool {
+	return r.Lines.Get("Content-Length") == nil && (r.Size > 0 || r.expectsBody())
 }
 
 // expectsBody reports whether servers expect a length with the request's method, even if the body is empty.

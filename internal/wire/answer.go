@@ -27,7 +27,7 @@ func (c *Conn) ReadAnswer(h *Head, limit int, method []byte) error {
 	if err := h.readAnswerLength(&f); err != nil {
 		return err
 	}
-	if string(method) == http.MethodHead || !allowsBody(h.Status) {
+	if !AnswerHasBody(method, h.Status) {
 		h.Length = 0
 	}
 	h.Close = f.close || h.HTTP10 && !f.keepAlive || h.Length == UntilClose
@@ -40,8 +40,9 @@ func isFinal(status int) bool {
 	return status >= http.StatusOK || status == http.StatusSwitchingProtocols
 }
 
-func allowsBody(status int) bool {
-	return status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified
+// AnswerHasBody reports whether a body may follow an answer with this status to a request with this method.
+func AnswerHasBody(method []byte, status int) bool {
+	return string(method) != http.MethodHead && status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified
 }
 
 // readAnswerLength sets h.Length from the fields that frame an answer's body.

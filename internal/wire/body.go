@@ -23,7 +23,9 @@ type Body struct {
 	// Trailer has the fields that followed a chunked body, once it has ended.
 	Trailer http.Header
 
+	// The body comes from conn, or else from source.
 	conn   *Conn
+	source Source
 	length int64 // bytes, or Chunked or UntilClose
 	read   int64
 	chunks io.Reader // nil unless the body is chunked
@@ -38,6 +40,18 @@ func (b *Body) begin(c *Conn, length int64) {
 	case Chunked:
 		b.chunks = httputil.NewChunkedReader(c.in)
 	}
+}
+
+// A Source is a body that another protocol than HTTP/1.1 has framed.
+type Source interface {
+	io.Reader
+	// Trailer returns the fields that followed the body, once Read has returned io.EOF.
+	Trailer() http.Header
+}
+
+// BeginFrom makes b read a source, whose length may be Chunked.
+func (b *Body) BeginFrom(source Source, length int64) {
+	*b = Body{Limit: math.MaxInt64, source: source, length: length}
 }
 
 // Done reports whether the whole body has been read.
@@ -57,7 +71,7 @@ func (b *Body) Err() error {
 // Arrived returns the whole body if it came with the head. The bytes are valid until the
 // connection is next read.
 func (b *Body) Arrived() ([]byte, bool) {
-	if b.length < 0 || b.read > 0 || b.length > int64(b.conn.in.Buffered()) {
+	if b.source != nil || b.length < 0 || b.read > 0 || b.length > int64(b.conn.in.Buffered()) {
 		return nil, false
 	}
 	data, _ := b.conn.in.Peek(int(b.length))
@@ -71,10 +85,15 @@ func (b *Body) Read(p []byte) (n int, err error) {
 	if b.err != nil {
 		return 0, b.err
 	}
-	switch b.length {
-	case UntilClose:
+	switch {
+	case b.source != nil:
+		n, err = b.source.Read(p)
+		if errors.Is(err, io.EOF) {
+			b.Trailer = b.source.Trailer()
+		}
+	case b.length == UntilClose:
 		n, err = b.conn.in.Read(p)
-	case Chunked:
+	case b.length == Chunked:
 		n, err = b.chunks.Read(p)
 		if errors.Is(err, io.EOF) {
 			err = b.readTrailer()

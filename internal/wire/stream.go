@@ -78,7 +78,7 @@ func (s *streamBuffers) copyBody(body io.Reader, chunked bool) error {
 // mayBlock reports whether the next read of body may have to wait for the peer.
 func mayBlock(body io.Reader) bool {
 	b, ok := body.(*Body)
-	if !ok {
+	if !ok || b.source != nil {
 		return true
 	}
 	// Once a chunked body has begun, the buffered bytes may be only framing.

@@ -66,7 +66,7 @@ type Gate struct {
 }
 
 // New returns an empty gate. The gate calls displaced with each ticket whose place on a shelf a retry has taken.
-// That ticket's request may be held by any replica, and displaced must get the verdict Supersede to it.
+// That ticket's request may be held by any replica, and displaced must get the verdict Supersede to it without blocking.
 func New(displaced func(shelf.Origin)) *Gate {
 	g := &Gate{displaced: displaced, entries: map[uint64]*Entry{}, departed: map[uint64]*Flow{}}
 	g.running, g.cancel = context.WithCancel(context.Background())
@@ -77,23 +77,57 @@ func New(displaced func(shelf.Origin)) *Gate {
 // it a ticket, and does not keep it. Unless Enter returns an error, the entry's Waiter gets exactly one verdict, after
 // which the caller must call Finish. The error is ErrStopped, or else the shelf's.
 func (g *Gate) Enter(route Route, m *shelf.Message, e *Entry) error {
-	m.Kind = shelf.Ticket
-	serial, keyed := m.Origin.Serial, len(m.Key) > 0
-	*e = Entry{Waiter: e.Waiter, serial: serial, flow: route.Flow, reportTo: e.reportTo[:0]}
-	if !g.add(e) {
-		return ErrStopped
+	t, err := g.newTicket(route, m, e)
+	if err != nil {
+		return err
 	}
+	return t.shelved(route.Appender.Append(m))
+}
 
-	// The verdict may come at any moment from here on, so the entry is reached only through its serial number.
-	displaced, err := route.Appender.Append(m)
-	if err != nil && g.withdraw(serial) {
+// Submit is Enter for a caller that must not wait for the shelf. In place of returning an error, it calls failed with it,
+// from any goroutine. Like [Waiter.Receive], failed must not block.
+func (g *Gate) Submit(route Route, m *shelf.Message, e *Entry, failed func(error)) {
+	t, err := g.newTicket(route, m, e)
+	if err != nil {
+		failed(err)
+		return
+	}
+	route.Appender.Submit(m, func(displaced shelf.Origin, err error) {
+		if err := t.shelved(displaced, err); err != nil {
+			failed(err)
+		}
+	})
+}
+
+// A ticket is on its way to the shelf. Its verdict may come at any moment, so it knows its entry only by the serial number.
+type ticket struct {
+	gate    *Gate
+	serial  uint64
+	keyed   bool
+	maxHold time.Duration
+}
+
+// newTicket makes m a ticket, and adds its entry.
+func (g *Gate) newTicket(route Route, m *shelf.Message, e *Entry) (ticket, error) {
+	m.Kind = shelf.Ticket
+	t := ticket{gate: g, serial: m.Origin.Serial, keyed: len(m.Key) > 0, maxHold: route.MaxHold}
+	*e = Entry{Waiter: e.Waiter, serial: t.serial, flow: route.Flow, reportTo: e.reportTo[:0]}
+	if !g.add(e) {
+		return t, ErrStopped
+	}
+	return t, nil
+}
+
+// shelved acts on the result of the append. It returns an error only if the request will get no verdict.
+func (t ticket) shelved(displaced shelf.Origin, err error) error {
+	if err != nil && t.gate.withdraw(t.serial) {
 		return err
 	}
 	if displaced != (shelf.Origin{}) {
-		g.displaced(displaced)
+		t.gate.displaced(displaced)
 	}
-	if route.MaxHold > 0 {
-		g.expireAfter(serial, route.MaxHold, keyed)
+	if t.maxHold > 0 {
+		t.gate.expireAfter(t.serial, t.maxHold, t.keyed)
 	}
 	return nil
 }

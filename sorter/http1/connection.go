@@ -9,7 +9,6 @@ import (
 
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
-	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter/relay"
 )
 
@@ -48,7 +47,7 @@ func Refuse(r *relay.Relay, conn *relay.Conn, refusal relay.Refusal) {
 	newConnection(r, conn).request.Refuse(refusal)
 }
 
-// A connection is the [relay.Device] of the requests on one socket.
+// A connection is the [relay.Exchanger] of the requests on one socket.
 type connection struct {
 	relay *relay.Relay
 	wire  *wire.Conn
@@ -75,7 +74,7 @@ type connection struct {
 func newConnection(r *relay.Relay, conn *relay.Conn) *connection {
 	c := &connection{relay: r, wire: conn.Conn}
 	c.present = c.Present
-	c.request.Init(r, r.NewPeer(conn.RemoteAddr()), shelf.HTTP, c)
+	c.request.Init(r, r.NewPeer(conn.RemoteAddr()), c)
 	return c
 }
 

@@ -28,10 +28,10 @@ func (c *connection) Send(f *relay.Forwarding) (status int, err error) {
 }
 
 // CopyAnswer closes the exchange as early as it can. For a short answer, that is before the device has the answer.
-func (c *connection) CopyAnswer() (code string, err error) {
+func (c *connection) CopyAnswer() error {
 	x := c.exchange
 	c.exchange = nil
-	answer, body := &x.Answer, &x.Conn().Body
+	answer, body := &x.Answer, x.Body
 	c.out = append(c.out[:0], answer.Lines...)
 	if answer.Status >= http.StatusMultipleChoices && !c.request.Body.Complete() {
 		c.closeAfter = true // the upstream may well leave the rest of the body unread
@@ -44,7 +44,7 @@ func (c *connection) CopyAnswer() (code string, err error) {
 	case !arrived && c.request.Link() != nil && x.Uploaded():
 		// The download may take long, and must not count as the upstream's time, or keep a place of the dispatcher's.
 		c.exchange = x
-		return "", nil
+		return nil
 	case !arrived:
 		c.streamAnswer(answer, body)
 	case !x.Uploaded():
@@ -55,7 +55,7 @@ func (c *connection) CopyAnswer() (code string, err error) {
 		c.appendBody(data)
 		c.unflushed = true
 	}
-	return "", x.Close()
+	return x.Close()
 }
 
 func (c *connection) EndAnswer() {
@@ -65,7 +65,7 @@ func (c *connection) EndAnswer() {
 	}
 	if x := c.exchange; x != nil {
 		c.exchange = nil
-		c.streamAnswer(&x.Answer, &x.Conn().Body)
+		c.streamAnswer(&x.Answer, x.Body)
 		_ = x.Close() // the request's result has been reported
 	}
 }

@@ -1,57 +1,35 @@
-// Package http2 is the sorter's adapter for HTTP/2 and gRPC. It leaves the frames to net/http, which serves each
-// stream on a goroutine of its own.
+// Package http2 is the sorter's adapter for HTTP/2 and gRPC, on top of package h2. A plain request has a goroutine, as it
+// does in HTTP/1.1. A gRPC call has none: it is joined to its upstream stream, and moves whenever either of the two does.
 //
 // It serves the deviceflow command, and its names may change in any release.
 package http2
 
 import (
-	"context"
-	"log/slog"
-	"net"
-	"net/http"
+	"errors"
 	"sync"
 
-	"github.com/simdc/deviceflow/internal/wire"
+	"golang.org/x/time/rate"
+
+	"github.com/simdc/deviceflow/internal/h2"
+	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/sorter/relay"
 )
 
-// peerKey finds a connection's peer in the contexts of its streams.
-type peerKey struct{}
-
 // A Server serves the connections that turn out to speak HTTP/2.
 type Server struct {
-	server   http.Server
-	listener *listener
-	serving  sync.WaitGroup
+	relay *relay.Relay
+	// exchanges counts the goroutines of plain requests.
+	exchanges sync.WaitGroup
+	faults    rate.Sometimes
 
-	// Each stream holds a read lock on handling, because net/http does not wait for its handlers.
-	handling sync.RWMutex
-	ended    bool
+	mu          sync.Mutex
+	connections map[*h2.Conn]struct{}
+	goingAway   bool
 }
 
-// StartServer returns a server that hands its requests to r. End it with GoAway and then Wait.
-func StartServer(r *relay.Relay) *Server {
-	s := &Server{listener: &listener{arriving: make(chan net.Conn), closed: make(chan struct{})}}
-	s.server = http.Server{
-		Protocols:         wire.PlainHTTP2(),
-		HTTP2:             wire.HTTP2Config(),
-		MaxHeaderBytes:    r.MaxHead,
-		ReadHeaderTimeout: r.ReadTimeout,
-		IdleTimeout:       r.IdleTimeout,
-		ErrorLog:          slog.NewLogLogger(r.Log.Handler(), slog.LevelDebug), // net/http may quote what devices send
-		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-			return context.WithValue(ctx, peerKey{}, r.NewPeer(c.RemoteAddr()))
-		},
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-			s.handling.RLock()
-			defer s.handling.RUnlock()
-			if !s.ended {
-				serveStream(r, w, req)
-			}
-		}),
-	}
-	s.serving.Go(func() { _ = s.server.Serve(s.listener) }) // GoAway ends this goroutine
-	return s
+// NewServer returns a server that hands its requests to r. End it with GoAway and then Wait.
+func NewServer(r *relay.Relay) *Server {
+	return &Server{relay: r, faults: rate.Sometimes{Interval: relay.LogInterval}, connections: map[*h2.Conn]struct{}{}}
 }
 
 // Recognizes reports whether a connection begins with HTTP/2's preface.
@@ -59,47 +37,62 @@ func (*Server) Recognizes(conn *relay.Conn) bool { return conn.BeginsHTTP2() }
 
 // Serve returns when the connection has closed.
 func (s *Server) Serve(conn *relay.Conn) {
-	closed := make(chan struct{})
-	select {
-	case s.listener.arriving <- conn.Multiplex(func() { close(closed) }):
-		<-closed
-	case <-s.listener.closed:
+	peer := s.relay.NewPeer(conn.RemoteAddr())
+	c := h2.NewServer(conn.Conn, h2.ServerOptions{
+		Accept:      func(stream *h2.Stream) { s.accept(stream, peer) },
+		MaxHead:     s.relay.MaxHead,
+		ReadTimeout: s.relay.ReadTimeout,
+		IdleTimeout: s.relay.IdleTimeout,
+	})
+	s.add(c)
+	defer s.remove(c)
+	if fault, ok := errors.AsType[h2.Violation](c.Serve()); ok {
+		s.faults.Do(func() {
+			s.relay.Log.Warn("a device's HTTP/2 connection is closed for a fault of the device's", "error", fault)
+		})
+	}
+}
+
+func (s *Server) add(c *h2.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.connections[c] = struct{}{}
+	if s.goingAway {
+		c.GoAway()
+	}
+}
+
+func (s *Server) remove(c *h2.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.connections, c)
+}
+
+// accept starts a stream's request. It does not block.
+func (s *Server) accept(stream *h2.Stream, peer *relay.Peer) {
+	if upstream.IsGRPC(stream.Head()) {
+		c := new(call)
+		c.init(s.relay, peer, stream, c)
+		c.start()
+	} else {
+		x := new(exchange)
+		x.init(s.relay, peer, stream, x)
+		s.exchanges.Go(x.serve)
 	}
 }
 
 // GoAway tells devices to start no more streams, and returns at once.
 func (s *Server) GoAway() {
-	now, cancel := context.WithCancel(context.Background())
-	cancel()
-	_ = s.server.Shutdown(now) // the sorter does the waiting
-}
-
-// Wait waits for the last streams to end. Call it when all connections have closed.
-func (s *Server) Wait() {
-	s.serving.Wait()
-	s.handling.Lock()
-	defer s.handling.Unlock()
-	s.ended = true
-}
-
-// A listener hands connections that are already open to net/http.
-type listener struct {
-	arriving chan net.Conn
-	closed   chan struct{}
-}
-
-func (l *listener) Accept() (net.Conn, error) {
-	select {
-	case c := <-l.arriving:
-		return c, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.goingAway = true
+	for c := range s.connections {
+		c.GoAway()
 	}
 }
 
-func (l *listener) Close() error {
-	close(l.closed) // net/http closes a listener only once
-	return nil
+// Wait waits for the last requests to end. Call it when all connections have closed.
+func (s *Server) Wait() {
+	s.exchanges.Wait()
+	s.relay.WaitForCalls()
 }
-
-func (*listener) Addr() net.Addr { return &net.TCPAddr{} }

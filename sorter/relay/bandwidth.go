@@ -37,11 +37,10 @@ func (r *Request) loadHeldCall(route *Route) {
 // loadCall loads a gRPC call for as long as its device keeps sending. A stream may wait for an answer or go on for ever, so
 // the device may be silent only for patience in all, and for perByte more nanoseconds with each byte that it sends.
 func (r *Request) loadCall(patience time.Duration, perByte float64) {
-	call, ok := r.device.(Call)
-	for ok && !r.Body.Complete() && r.Body.Err() == nil {
+	for !r.Body.Complete() && r.Body.Err() == nil {
 		earned := float64(patience) + float64(r.Body.Loaded())*perByte
 		began := time.Now()
-		available, arrived := call.AwaitBody(time.Duration(min(max(earned, 0), float64(maxCallSilence))))
+		available, arrived := r.call.AwaitBody(time.Duration(min(max(earned, 0), float64(maxCallSilence))))
 		patience -= time.Since(began)
 
 		upTo := r.Body.Loaded() + max(available, 1)
@@ -56,7 +55,7 @@ func (r *Request) loadCall(patience time.Duration, perByte float64) {
 // that flow's messages. The requests of one device share the bandwidth. It leaves any error in the request's Body.
 func (r *Request) chargeWeights(routes *routeTable) {
 	for _, route := range routes.presets {
-		if route.Bandwidth == 0 || route.Matcher.GRPC() != r.isGRPC() || !route.Preset.Weights.Fit(r.candidate.Path) {
+		if !r.carriesWeights(route) {
 			continue
 		}
 		sender := r.senderOf(r.passingDevice(routes))
@@ -69,4 +68,9 @@ func (r *Request) chargeWeights(routes *routeTable) {
 		upload.Close()
 		return
 	}
+}
+
+// carriesWeights reports whether the bandwidth of a route with a preset applies to the request, which passes through.
+func (r *Request) carriesWeights(route *Route) bool {
+	return route.Bandwidth > 0 && route.Matcher.GRPC() == r.isGRPC() && route.Preset.Weights.Fit(r.candidate.Path)
 }

@@ -1,12 +1,17 @@
 package relay
 
-// A Device is the other end of a request: an HTTP/1.1 connection, an HTTP/2 stream, or a gRPC call. A protocol's
-// adapter implements it. The relay decides what happens to the request, and the Device only reads and writes.
+import (
+	"sync/atomic"
+	"time"
+)
+
+// A Device is the other end of a request. A protocol's adapter implements it, as an [Exchanger] or as a [Call]. The relay
+// decides what happens to the request, and the Device only reads and writes.
 //
-// Every request ends in one of three ways: with Answer, with Reset, or with CopyAnswer and then EndAnswer.
+// Every request ends in one of three ways: with Answer, with Reset, or with the upstream's answer.
 type Device interface {
 	// Present reports at once whether the device may still be waiting. While the request is held, the gate calls it from
-	// another goroutine. It is never called at the same time as another method.
+	// another goroutine.
 	Present() bool
 	// ConfirmPresent is like Present, but may take a round trip to make sure.
 	ConfirmPresent() bool
@@ -17,17 +22,35 @@ type Device interface {
 
 	// Answer writes an answer of the proxy's own.
 	Answer(Answer)
-	// Reset breaks off the request, so that the device sees an error. It need not return.
+	// Reset breaks off the request, so that the device sees an error.
 	Reset()
+}
 
-	// Send sends the request on in the upstream's protocol. It returns when the upstream has answered, with the status
-	// of that answer. It writes none of the answer to the device.
+// An Exchanger is the device of a plain request, which has a goroutine that runs [Request.Serve].
+// Its Present is never called at the same time as another method.
+type Exchanger interface {
+	Device
+	// Send sends the request on. It returns when the upstream has answered, with the status of that answer.
+	// It writes none of the answer to the device.
 	Send(*Forwarding) (status int, err error)
 	// CopyAnswer follows a successful Send. It passes the answer to the device, and returns as soon as the upstream has
-	// no more to do with the request. The code is the name of the answer's gRPC code, if it has one. An error means that
-	// the upstream did not get the whole request.
-	CopyAnswer() (code string, err error)
+	// no more to do with the request. An error means that the upstream did not get the whole request.
+	CopyAnswer() error
 	// EndAnswer does what CopyAnswer has left, such as writing a short answer or breaking off a partial one.
-	// It need not return.
 	EndAnswer()
+}
+
+// A Call is the device of a gRPC call, which begins with [Request.Start] and has no goroutine. Its body may be a stream with no
+// end in sight. Only AwaitBody and the reading of the body may block.
+type Call interface {
+	Device
+	// AwaitBody waits up to limit until a read of the body would not block. It returns how many bytes can then be read at
+	// once, which is zero at the end of the body and after an error.
+	AwaitBody(limit time.Duration) (available int64, arrived bool)
+	// CountTowards makes the bytes that have arrived and are unread count towards total, until the call is forwarded or ends.
+	// It reports whether they fit under limit. If later ones do not, the call ends itself with [Request.Overflow].
+	CountTowards(total *atomic.Int64, limit int64) (fits bool)
+	// Forward joins the call to the upstream. It is followed by one call of [Request.Answered] or [Request.Unanswered].
+	// What the relay has loaded of the body goes first, and stays in the request's Body.
+	Forward(*Forwarding)
 }

@@ -4,19 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
 
 	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/sorter/gate"
 	"github.com/simdc/deviceflow/sorter/match"
 )
-
-// A Call is a [Device] whose body may be a stream with no end in sight.
-type Call interface {
-	// AwaitBody waits up to limit until a read of the body would not block. It returns how many bytes can then be read at
-	// once, which is zero at the end of the body and after an error.
-	AwaitBody(limit time.Duration) (available int64, arrived bool)
-}
 
 // errDeviceLeft means that a device left while its request crossed a link.
 var errDeviceLeft = errors.New("the device has left")
@@ -59,9 +51,9 @@ func (r *Request) joinLink(routes *routeTable, route *Route) {
 
 // startUpload puts what has arrived of the request on the link, and makes the rest of the body follow it.
 func (r *Request) startUpload() {
-	if call, ok := r.device.(Call); ok && r.Body.Loaded() > 0 && !r.Body.Complete() {
+	if r.isGRPC() && r.Body.Loaded() > 0 && !r.Body.Complete() {
 		// The end of a unary call is read with its message, or it would pay the latency again.
-		if available, arrived := call.AwaitBody(0); arrived && available == 0 {
+		if available, arrived := r.call.AwaitBody(0); arrived && available == 0 {
 			_ = r.Body.LoadAll() // the Body keeps the error
 		}
 	}

@@ -14,15 +14,13 @@ func (r *Request) passThrough() {
 	}
 	if to == nil {
 		if routes.takesOnlyOtherProtocol(r.isGRPC()) {
-			r.warnOfProtocol()
+			r.warnOfProtocol("no flow takes that; a flow takes gRPC calls if its upstream's URL begins with grpc://, and otherwise HTTP")
 		}
 		r.Refuse(noFlow)
 		return
 	}
-	if to.GRPC() != r.isGRPC() {
-		r.warnOfProtocol()
-		r.Refuse(wrongProtocol)
-		return
+	if r.isGRPC() && routes.takesOnlyOtherProtocol(true) {
+		r.warnOfUnshapedCall()
 	}
 	if err := r.Body.LoadIfSmall(); err != nil {
 		r.Refuse(r.intakeFailure(err))

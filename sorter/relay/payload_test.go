@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/wire"
-	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter/match"
 )
 
@@ -39,7 +38,7 @@ func packedRequest() (*Request, *fakeDevice) {
 
 	device := &fakeDevice{}
 	r := &Request{Lines: wire.Lines("POST / HTTP/1.1\r\nContent-Encoding: gzip\r\n")}
-	r.Init(New(Options{MaxBody: 1 << 30, MaxSpooled: 1 << 30}), &Peer{}, shelf.HTTP, device)
+	r.Init(New(Options{MaxBody: 1 << 30, MaxSpooled: 1 << 30}), &Peer{}, device)
 	r.Body.StartLoaded(packed.Bytes())
 	var routes []*Route
 	for _, f := range []match.Field{early, late, absent} {

@@ -34,7 +34,10 @@ var (
 	noConnect   = Refusal{http.StatusMethodNotAllowed, "CONNECT is not served"}
 	superseded  = Refusal{http.StatusConflict, "a later request with the same key has taken this one's place"}
 
-	wrongProtocol = Refusal{http.StatusUnsupportedMediaType, "gRPC calls need a grpc:// upstream, and other requests an http:// one"}
+	wrongProtocol = Refusal{
+		http.StatusUnsupportedMediaType,
+		"the upstream does not speak this protocol: gRPC calls need a grpc:// upstream, and other requests an http:// one",
+	}
 
 	searchFull     = Refusal{http.StatusTooManyRequests, "too many large bodies are being searched for a field (limits.shelved_bytes)"}
 	connectionFull = Refusal{
@@ -90,17 +93,26 @@ func (r *Request) flowFull(route *Route, limit string) Refusal {
 	return Refusal{http.StatusTooManyRequests, fmt.Sprintf("flow %s is at its limit (limits.%s)", route.Flow, limit)}
 }
 
-// warnOfProtocol logs that a request is refused because the upstream has the other protocol.
-func (r *Request) warnOfProtocol() {
+// warnOfProtocol logs that a request is refused because of its protocol.
+func (r *Request) warnOfProtocol(cause string) {
 	r.relay.protocolErrors.Do(func() {
-		text := "a device speaks HTTP, and is refused because the upstream is a gRPC one; " +
-			"for such devices its URL must begin with http://"
-		if r.isGRPC() {
-			text = "a device speaks gRPC, and is refused because the upstream is an HTTP one; " +
-				"for such devices its URL must begin with grpc://"
-		}
-		r.relay.Log.Warn(text, "path", r.pathForLog())
+		r.relay.Log.Warn("a device speaks "+r.protocolName()+", and is refused because "+cause, "path", r.pathForLog())
 	})
+}
+
+// warnOfUnshapedCall logs, once, that gRPC calls pass beside flows which cannot take them.
+func (r *Request) warnOfUnshapedCall() {
+	r.relay.unshapedCalls.Do(func() {
+		r.relay.Log.Warn("no flow takes gRPC calls, so they pass unshaped; a flow takes them only if its upstream's URL begins with grpc://",
+			"path", r.pathForLog())
+	})
+}
+
+func (r *Request) protocolName() string {
+	if r.isGRPC() {
+		return "gRPC"
+	}
+	return "HTTP"
 }
 
 // pathForLog returns the request's path, cut to a length that suits a log line.

@@ -8,6 +8,7 @@ package relay
 import (
 	"crypto/tls"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -80,6 +81,8 @@ type Relay struct {
 	passing        atomic.Int64  // requests that are passing through now
 	passed         atomic.Uint64
 	closing        atomic.Bool
+	calls          sync.WaitGroup // counts the calls from Init until their release
+	unshapedCalls  sync.Once
 
 	storeErrors, upstreamErrors, protocolErrors, searchErrors, limitErrors rate.Sometimes
 }

@@ -18,7 +18,8 @@ import (
 const TimeoutHeader = "Grpc-Timeout"
 
 // A Request is one request from a device. An adapter calls Init once. Then, for each request, it sets Lines and Upgrade,
-// starts Body, and calls Serve. The requests of a connection can so reuse one Request's memory.
+// starts Body, and calls Serve. The requests of a connection can so reuse one Request's memory. A gRPC call has a Request
+// to itself, and begins with Start.
 type Request struct {
 	// Lines is the request's head as HTTP/1.1 text, whatever protocol it came in. Serve may change it.
 	Lines wire.Lines
@@ -26,8 +27,11 @@ type Request struct {
 	Upgrade []byte
 	Body    spool.Body
 
-	relay     *Relay
+	relay *Relay
+	// device is also either exchanger or call.
 	device    Device
+	exchanger Exchanger
+	call      Call
 	peer      *Peer
 	candidate match.Candidate
 
@@ -41,20 +45,35 @@ type Request struct {
 	// link is nil unless the sender has a link.
 	link *link.Stream
 
-	protocol   shelf.Protocol
-	entry      gate.Entry
-	verdicts   chan gate.Verdict // made when a request is first held
+	entry    gate.Entry
+	verdicts chan gate.Verdict // made when a request is first held
+	// heldUnder is set while the request counts as held, and resent says that it repeats a message which was dropped.
+	heldUnder *Route
+	resent    bool
+
 	forwarding Forwarding
+	// underWay is the counter towards which a forwarded request counts, or nil.
+	underWay *atomic.Int64
+
+	// steps counts a call's steps that have begun and not ended, and needsBody says that its match depends on its payload.
+	steps     atomic.Int32
+	needsBody bool
 }
 
 // Init prepares a zero Request for the requests of one device.
-func (r *Request) Init(relay *Relay, peer *Peer, protocol shelf.Protocol, device Device) {
+func (r *Request) Init(relay *Relay, peer *Peer, device Device) {
 	r.relay = relay
 	r.peer = peer
-	r.protocol = protocol
 	r.device = device
 	r.candidate.Source = source{r}
-	r.entry.Waiter = waiter{r}
+	switch device := device.(type) {
+	case Call:
+		r.call, r.entry.Waiter = device, callWaiter{r}
+		relay.calls.Add(1)
+		r.beginStep() // End ends it
+	case Exchanger:
+		r.exchanger, r.entry.Waiter = device, waiter{r}
+	}
 	r.Body.Init(&relay.space, device)
 }
 
@@ -65,31 +84,54 @@ func (r *Request) Method() []byte { return r.candidate.Method }
 func (r *Request) Shaped() bool { return len(r.id) > 0 }
 
 // PassedBytes returns the counter for the bytes that the device sends, or nil unless the request passes through.
-// The relay counts the bytes that it has loaded before [Device.Send], and the adapter counts all later ones.
+// The relay counts the bytes that it has loaded before it forwards the request, and the adapter counts all later ones.
 func (r *Request) PassedBytes() *atomic.Int64 { return r.passedBytes }
 
-func (r *Request) isGRPC() bool { return r.protocol == shelf.GRPC }
+func (r *Request) isGRPC() bool { return r.call != nil }
 
-// Serve takes the request to its end, which for a held request may be hours away.
+// Serve takes a plain request to its end, which for a held request may be hours away.
 func (r *Request) Serve() {
-	defer r.Body.Release()
-	defer r.candidate.Reset()
-	defer r.leaveLink()
-	r.begin()
-	if r.Body.Size() > r.relay.MaxBody {
-		r.Refuse(r.relay.unreadable(wire.ErrBodyTooLarge))
-		return
+	defer r.release()
+	if r.prepare() {
+		routes := r.relay.routes.Load()
+		r.handle(routes, routes.find(&r.candidate))
 	}
-	if string(r.Method()) == http.MethodConnect {
-		r.Refuse(noConnect)
-		return
-	}
+}
 
-	if r.relay.Forwarded {
+// release gives back all that the request has taken. An idle connection then keeps neither its last body nor its last pool.
+func (r *Request) release() {
+	if r.underWay != nil {
+		r.underWay.Add(-1)
+		r.underWay, r.forwarding = nil, Forwarding{}
+	}
+	if r.heldUnder != nil {
+		r.heldUnder.State.Leave()
+		r.peer.held.Add(-1)
+		r.heldUnder = nil
+	}
+	r.leaveLink()
+	r.candidate.Reset()
+	r.Body.Release()
+}
+
+// prepare readies the request for the search of its route. It reports false if it has refused the request.
+func (r *Request) prepare() bool {
+	r.begin()
+	switch {
+	case r.Body.Size() > r.relay.MaxBody:
+		r.Refuse(r.relay.unreadable(wire.ErrBodyTooLarge))
+		return false
+	case string(r.Method()) == http.MethodConnect:
+		r.Refuse(noConnect)
+		return false
+	case r.relay.Forwarded:
 		r.addForwarded()
 	}
-	routes := r.relay.routes.Load()
-	route := routes.find(&r.candidate)
+	return true
+}
+
+// handle does with the request what its route says. The route is nil if the request passes through.
+func (r *Request) handle(routes *routeTable, route *Route) {
 	if route != nil {
 		r.identify(route)
 	}
@@ -161,10 +203,13 @@ func (r *Request) identify(route *Route) {
 		r.Lines = r.Lines.Without(TimeoutHeader) // the device's call ends with the acknowledgement
 	}
 	r.message = shelf.Message{
-		Protocol:   r.protocol,
+		Protocol:   shelf.HTTP,
 		Origin:     shelf.Origin{Replica: r.relay.Replica, Serial: r.relay.lastMessage.Add(1)},
 		Connection: r.peer.serial,
 		Device:     r.candidate.Value(route.Device),
+	}
+	if r.isGRPC() {
+		r.message.Protocol = shelf.GRPC
 	}
 	r.message.Key = r.candidate.Value(route.Key) // this comes second, because a digest covers the device
 	r.id = r.message.AppendID(r.id, route.Flow)
