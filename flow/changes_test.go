@@ -114,7 +114,7 @@ func TestRemovalIsRefusedUnlessForced(t *testing.T) {
 	p.Call("DELETE /v1/flows/f?force=false", "", http.StatusConflict)
 	p.Call("DELETE /v1/flows/f?force", "", http.StatusNoContent)
 	p.Say(rig.Request("POST /", "passes")).Answer(http.StatusOK)
-	rig.Until(t, "the large body's file has gone", func() bool { return storedBodies(t, p, "f") == 0 })
+	rig.Until(t, "the large body has gone", func() bool { return storedBodies(t, p, "f") == 0 })
 
 	// The id can be used again, for a flow that starts from nothing.
 	p.Call("PUT /v1/flows/f", settings, http.StatusCreated)

@@ -20,7 +20,7 @@ import (
 type Config struct {
 	// Proxy describes the proxy. Its Listen and Admin must be set.
 	Proxy flow.Config
-	// Options are passed to [flow.Open], apart from BeforeStart, which Run replaces. Their Log is the whole server's.
+	// Options are passed to [flow.Open]. Their Log is the whole server's.
 	Options flow.Options
 	// Token is the control API's token. If it is empty, the server uses [api.EnsureToken].
 	Token string
@@ -112,6 +112,11 @@ func (s *server) open(ctx context.Context) (err error) {
 // beforeProxyStarts takes the steps that can fail, while the proxy has not yet changed the store.
 // A server that cannot start therefore leaves the flows of other replicas as they were.
 func (s *server) beforeProxyStarts(ctx context.Context, store shelf.Store) error {
+	if before := s.config.Options.BeforeStart; before != nil {
+		if err := before(ctx, store); err != nil {
+			return err
+		}
+	}
 	if s.tasks != nil {
 		if err := queue.Check(ctx, store); err != nil {
 			return err
