@@ -5,6 +5,7 @@
 package formula
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,7 +15,7 @@ import (
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/parser"
 
-	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/units"
 )
 
 // MaxTerms limits the numbers, names, operators and calls in a formula, and so the cost of one evaluation.
@@ -68,7 +69,7 @@ func (c *compiler) compile(maxBytes int) (term, error) {
 	}
 	tree, err := parser.Parse(c.source)
 	if err != nil {
-		return term{}, syntaxError(c.source, err)
+		return term{}, cmp.Or(c.unitError(), syntaxError(c.source, err))
 	}
 	return c.term(tree.Node)
 }
@@ -113,15 +114,32 @@ func (c *compiler) name(n *ast.IdentifierNode) (term, error) {
 	if x, ok := constants[n.Value]; ok {
 		return constant(x), nil
 	}
+	if unit := units.TimeUnit(n.Value); unit != 0 && dividesBy(c.source, n.Value) {
+		return term{}, c.errorAt(n, "an expression has no units, and a rate is per second; %s", perSecondHint(n.Value, unit))
+	}
 	if f, ok := functions[n.Value]; ok {
 		return term{}, c.errorAt(n, "%s is a function: write %[1]s(%s)", n.Value, f.parameters)
 	}
-	var known string
-	if len(c.names) > 1 {
-		known = " (known: " + strings.Join(c.names, ", ") + ")"
+	known := append(slices.Clip(c.names), "pi", "e")
+	return term{}, c.errorAt(n, "unknown name %q%s (known: %s)", n.Value, didYouMean(n.Value, known), strings.Join(c.names, ", "))
+}
+
+// nameSpelledAsCall returns the name that a call may stand for, as k6's p(95) does for p95_ms. Without one, it returns "".
+func (c *compiler) nameSpelledAsCall(function string, arguments []ast.Node) string {
+	if len(arguments) != 1 {
+		return ""
 	}
-	nearest := strict.Nearest(n.Value, append(slices.Clip(c.names), "pi", "e"))
-	return term{}, c.errorAt(n, "unknown name %q; did you mean %s?%s", n.Value, nearest, known)
+	stem := function + strings.ReplaceAll(arguments[0].String(), ".", "")
+	var related []string
+	for _, name := range c.names {
+		if name == stem || strings.HasPrefix(name, stem+"_") {
+			return name
+		}
+		if rest, ok := strings.CutPrefix(name, function); ok && strings.IndexAny(rest, "0123456789") == 0 {
+			related = append(related, name)
+		}
+	}
+	return strings.Join(related, " or ")
 }
 
 func (c *compiler) operator(at ast.Node, known map[string]builder, symbol string, operands ...ast.Node) (term, error) {
@@ -138,9 +156,11 @@ func (c *compiler) call(at ast.Node, name string, arguments []ast.Node) (term, e
 	}
 	f, ok := functions[name]
 	if !ok {
+		if meant := c.nameSpelledAsCall(name, arguments); meant != "" {
+			return term{}, c.errorAt(at, "%s is not a function; write %s", name, meant)
+		}
 		known := slices.Sorted(maps.Keys(functions))
-		return term{}, c.errorAt(at, "unknown function %q; did you mean %s? (known: %s)",
-			name, strict.Nearest(name, known), strings.Join(known, ", "))
+		return term{}, c.errorAt(at, "unknown function %q%s (known: %s)", name, didYouMean(name, known), strings.Join(known, ", "))
 	}
 	if !f.takes(len(arguments)) {
 		return term{}, c.errorAt(at, "wrong number of arguments: write %s(%s)", name, f.parameters)

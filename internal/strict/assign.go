@@ -150,8 +150,11 @@ func unknownKey(e entry, fields []field) error {
 	for i, f := range fields {
 		keys[i] = f.key
 	}
-	return errorOnLine(e.line, "unknown key %q; did you mean %q? (known here: %s)",
-		clip(e.key), Nearest(e.key, keys), strings.Join(keys, ", "))
+	var hint string
+	if likely := Likely(e.key, keys); likely != "" {
+		hint = fmt.Sprintf("; did you mean %q?", likely)
+	}
+	return errorOnLine(e.line, "unknown key %q%s (known here: %s)", clip(e.key), hint, strings.Join(keys, ", "))
 }
 
 func mismatch(got *node, want string) error {

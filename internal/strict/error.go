@@ -70,8 +70,21 @@ func errorOnLine(line int, format string, args ...any) error {
 // Nearest returns the known word that is the fewest edits from word, whatever their letter case.
 // The first wins a tie. It returns "" only when nothing is known.
 func Nearest(word string, known []string) string {
+	nearest, _ := nearestWithEdits(word, known)
+	return nearest
+}
+
+// Likely returns the known word that word is likely a slip for, or "" if all are too far from it to be of help.
+func Likely(word string, known []string) string {
+	nearest, edits := nearestWithEdits(word, known)
+	if edits > 1+len(clip(word))/3 || edits >= len(word) && len(word) > 1 {
+		return ""
+	}
+	return nearest
+}
+
+func nearestWithEdits(word string, known []string) (nearest string, fewest int) {
 	word = strings.ToLower(clip(word))
-	nearest, fewest := "", 0
 	for i, candidate := range known {
 		edits := levenshtein.ComputeDistance(word, strings.ToLower(candidate))
 		if len(word) > 2 && strings.HasPrefix(strings.ToLower(candidate), word+"_") {
@@ -81,7 +94,22 @@ func Nearest(word string, known []string) string {
 			nearest, fewest = candidate, edits
 		}
 	}
-	return nearest
+	return nearest, fewest
+}
+
+// Choose returns the choice that a word spells, whatever its letter case. An empty word stays empty. An error is placed at key.
+func Choose[T ~string](key string, word T, choices ...T) (T, error) {
+	if word == "" {
+		return "", nil
+	}
+	var names []string
+	for _, choice := range choices {
+		if strings.EqualFold(string(word), string(choice)) {
+			return choice, nil
+		}
+		names = append(names, string(choice))
+	}
+	return "", Errorf(key, "expected %s, not %.40q", strings.Join(names, " or "), word)
 }
 
 // clip shortens a user's text to what a message can quote.
