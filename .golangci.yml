@@ -62,6 +62,7 @@ linters:
           files: ["${base-path}/strategy/**", "!$test"]
           allow:
             - github.com/simdc/deviceflow/internal/
+            - net/url
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: strategy builds on no layer}
             - {pkg: net, desc: strategy is pure}

@@ -92,7 +92,7 @@ func (t *timingTable) tracedFlow(dir string) (flow.Flow, error) {
 	}
 	f := shelving("traced")
 	f.Strategy = strategy.Spec{
-		Trace:        &strategy.File{Path: dir + "/trace.csv"},
+		Trace:        &strategy.Trace{File: strategy.File{Path: dir + "/trace.csv"}},
 		Availability: &strategy.Availability{File: strategy.File{Path: dir + "/online.csv"}},
 	}
 	if err := os.WriteFile(f.Strategy.Trace.Path, trace, 0o600); err != nil {

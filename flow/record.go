@@ -18,8 +18,8 @@ const (
 	// recordSet names the store's set of records that has the flows and their files.
 	recordSet = "flows"
 	// recordFormat is the format that is written. Format 2 added files, 3 moved them to records of their own,
-	// and 4 added order and whole replies.
-	recordFormat = 4
+	// 4 added order and whole replies, and 5 the options of traces.
+	recordFormat = 5
 	// filePrefix and a digest name the record of a file's contents. No flow's id begins with this prefix.
 	filePrefix = "#"
 )

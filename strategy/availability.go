@@ -3,6 +3,8 @@ package strategy
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"net/url"
 	"slices"
 	"sort"
 	"strings"
@@ -18,6 +20,9 @@ type Availability struct {
 	File             // with a row for each window: device, from, until
 	Offline Offline  `json:"offline,omitempty"`
 	Repeat  Duration `json:"repeat,omitzero"` // for windows in seconds; times of day repeat daily
+	// BareIDs lets the table name a device such as ads/17 by what follows its slash, escaped as in a URL's query or not.
+	// Tasks set it.
+	BareIDs bool `json:"bare_ids,omitempty"`
 }
 
 // Offline says what becomes of a message whose device is offline when it is due.
@@ -41,12 +46,15 @@ type availability struct {
 	devices []string
 	numbers map[string]int
 	// online has each device's windows, by that index.
-	online [][]span
-	form   timeForm
-	zone   *time.Location
-	period time.Duration // zero if the windows do not repeat
-	drop   bool
+	online  [][]span
+	form    sheet.TimeForm
+	zone    *time.Location
+	period  time.Duration // zero if the windows do not repeat
+	drop    bool
+	bareIDs bool
 }
+
+const day = 24 * time.Hour
 
 // A span includes from, and not until. A device's spans are ascending and apart.
 type span struct{ from, until time.Duration }
@@ -62,36 +70,47 @@ func (a *Availability) compile(zone *time.Location) (*availability, error) {
 	if a.Repeat < 0 || time.Duration(a.Repeat) > maxOffset {
 		return nil, strict.Errorf("repeat", "must be positive, and at most ten years")
 	}
-	key := availabilityKey{fileKey: a.key(zone), repeat: a.Repeat, drop: offline == OfflineDrop}
-	return availabilities.get(key, func() (availability, error) { return a.read(zone, key.drop) })
+	key := availabilityKey{fileKey: a.key(zone), repeat: a.Repeat, drop: offline == OfflineDrop, bareIDs: a.BareIDs}
+	table, err := availabilities.get(key, func() (availability, error) { return a.read(zone, key) })
+	if err != nil && a.Stored {
+		key.stored = true
+		return availabilities.get(key, func() (availability, error) { return a.read(zone, key) })
+	}
+	return table, err
 }
 
 // An availabilityKey is all that decides what an Availability compiles to.
 type availabilityKey struct {
 	fileKey
-	repeat Duration
-	drop   bool
+	repeat                Duration
+	drop, bareIDs, stored bool
 }
 
 var availabilities memo[availabilityKey, availability]
 
-func (a *Availability) read(zone *time.Location, drop bool) (out availability, _ error) {
+func (a *Availability) read(zone *time.Location, key availabilityKey) (out availability, _ error) {
 	r, err := a.open(deviceColumn, fromColumn, untilColumn)
 	if err != nil {
 		return out, err
 	}
-	out = availability{numbers: map[string]int{}, zone: zone, period: time.Duration(a.Repeat), drop: drop}
-	rows := &timeReader{Reader: r, zone: zone}
+	out = availability{numbers: map[string]int{}, zone: zone, period: time.Duration(a.Repeat), drop: key.drop}
+	rows := &windowRows{Reader: r}
+	rows.times.Timestamps.Zone = zone
+	rows.times.Numbers.Wary = r.MayGroupByPoints()
 	device := r.Index(deviceColumn)
 	from, until := r.Index(fromColumn), r.Index(untilColumn)
 	if err := a.eachRow(r, func() error { return out.add(rows, device, from, until) }); err != nil {
 		return out, err
 	}
-	out.form = rows.form
+	if err := rows.times.Numbers.Check(); err != nil && !key.stored {
+		return out, a.fault(err)
+	}
+	out.form = rows.times.Form
+	out.bareIDs = a.BareIDs
 	switch {
-	case out.form != asSeconds && a.Repeat != 0:
+	case out.form != sheet.AsSeconds && a.Repeat != 0:
 		return out, strict.Errorf("repeat", "only windows in seconds take one; times of day repeat daily")
-	case out.form == asClock && zone == nil:
+	case out.form == sheet.AsClock && zone == nil:
 		return out, a.fault(errors.New("times of day could be anywhere: give the strategy a time_zone, such as Europe/Berlin"))
 	}
 	for i, spans := range out.online {
@@ -100,8 +119,26 @@ func (a *Availability) read(zone *time.Location, drop bool) (out availability, _
 	return out, nil
 }
 
+// windowRows reads the rows of a table of availability.
+type windowRows struct {
+	*sheet.Reader
+	times sheet.Times
+}
+
+// at returns the time in a column of the present row.
+func (r *windowRows) at(column int) (time.Duration, error) {
+	since, err := r.times.Parse(r.Text(column))
+	if errors.Is(err, sheet.ErrTimeUnit) {
+		err = fmt.Errorf("%w; write dates as in 2027-03-14 09:30:00, and seconds as in 90s", err)
+	}
+	if err != nil {
+		return 0, r.Errorf(column, "%w", err)
+	}
+	return since, nil
+}
+
 // add takes the window of the present row.
-func (a *availability) add(r *timeReader, device, from, until int) (err error) {
+func (a *availability) add(r *windowRows, device, from, until int) (err error) {
 	name := strings.TrimSpace(sheet.Plain(r.Text(device)))
 	if name == "" {
 		return r.Errorf(device, "the cell is empty, and should name a device")
@@ -115,11 +152,11 @@ func (a *availability) add(r *timeReader, device, from, until int) (err error) {
 	}
 	spans := []span{w}
 	switch {
-	case r.form == asClock && w.until < w.from: // overnight
+	case r.times.Form == sheet.AsClock && w.until < w.from: // overnight
 		spans = []span{{w.from, day}, {0, w.until}}
 	case w.until <= w.from:
 		return r.Errorf(until, "a window must end after it begins, at %.40s", r.Text(from))
-	case r.form == asSeconds && a.period > 0 && (w.from < 0 || w.until > a.period):
+	case r.times.Form == sheet.AsSeconds && a.period > 0 && (w.from < 0 || w.until > a.period):
 		return r.Errorf(until, "the window does not lie within the %v after which all repeat", a.period)
 	}
 	number, listed := a.numbers[name]
@@ -156,12 +193,27 @@ func (s *Strategy) Devices() []string {
 	return s.availability.devices
 }
 
+// find returns the index of a device's windows. Its full name comes before its bare id.
+func (a *availability) find(device []byte) (number int, listed bool) {
+	if number, listed = a.numbers[string(device)]; listed || !a.bareIDs {
+		return number, listed
+	}
+	prefix, id, _ := strings.Cut(string(device), "/")
+	plain, _ := url.QueryUnescape(id) // A malformed one is empty, which no device is.
+	for _, name := range []string{prefix + "/" + plain, id, plain} {
+		if number, listed = a.numbers[name]; listed {
+			break
+		}
+	}
+	return number, listed
+}
+
 // admit returns when a device can send a message that is ready at a given time, and whether it is lost instead.
 func (a *availability) admit(device []byte, ready, origin time.Time) (leaves time.Time, dropped bool) {
 	if a == nil {
 		return ready, false
 	}
-	number, listed := a.numbers[string(device)]
+	number, listed := a.find(device)
 	if !listed {
 		return ready, false
 	}
@@ -180,7 +232,7 @@ func (a *availability) admit(device []byte, ready, origin time.Time) (leaves tim
 	default:
 		opens = spans[i].from
 	}
-	if a.form != asClock {
+	if a.form != sheet.AsClock {
 		return ready.Add(opens - now), false
 	}
 	// Times of day go by the wall clock, which daylight saving may move before the window opens.
@@ -192,9 +244,9 @@ func (a *availability) admit(device []byte, ready, origin time.Time) (leaves tim
 // spanTime converts an instant to the scale of the spans. It also returns their period, or zero if they do not repeat.
 func (a *availability) spanTime(at, origin time.Time) (since, period time.Duration) {
 	switch a.form {
-	case asTimestamp:
+	case sheet.AsTimestamp:
 		return time.Duration(at.UnixNano()), 0
-	case asClock:
+	case sheet.AsClock:
 		_, offset := at.In(a.zone).Zone()
 		since = time.Duration(at.UnixNano()) + time.Duration(offset)*time.Second
 		period = day

@@ -46,7 +46,9 @@ type shape struct {
 	spread
 
 	name string
-	mean float64
+	// reading says how a trace's file was read.
+	reading string
+	mean    float64
 	// length is how long a trace or stages last by themselves. It is zero for a formula.
 	length time.Duration
 
@@ -111,7 +113,7 @@ func (c *curveCompiler) shape(curve Curve, zone *time.Location) (s *shape, domai
 	case traced && staged, (traced || staged) && hasFormula:
 		return nil, domain, errors.New("a curve has one shape: f with its domain, a trace, or stages")
 	case traced:
-		s, err = traceShapes.get(curve.Trace.key(zone), func() (shape, error) { return traceShape(curve.Trace, zone) })
+		s, err = curve.Trace.compile(zone)
 		return s, domain, strict.At("trace", err)
 	case staged:
 		s, err := stagesShape(curve.Stages)

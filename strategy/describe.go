@@ -63,6 +63,9 @@ func (s *Strategy) describeTiming() string {
 	case len(points) > 1:
 		return fmt.Sprintf("at %d points over %v%s", len(points), last.start.since(first.start, 0), from)
 	case s.rate != nil:
+		if perSecond(s.spec.Rate) != string(s.spec.Rate) {
+			return fmt.Sprintf("at %.6g a second", s.rate.at(0))
+		}
 		return fmt.Sprintf("at %s a second", shorten(string(s.spec.Rate)))
 	case s.LargestBatch() == 1:
 		return "at once"

@@ -9,10 +9,11 @@ import (
 
 	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/trace"
 )
 
 // MaxRows limits a trace or a table of availability.
-const MaxRows = 5_000_000
+const MaxRows = trace.MaxRows
 
 // A File is a table that a strategy names. A flow file gives Path alone.
 type File struct {
@@ -21,6 +22,8 @@ type File struct {
 	SHA256 string `json:"sha256,omitempty"`
 	// Data is the file's contents. The caller sets it, since Compile reads no file itself.
 	Data []byte `json:"-"`
+	// Stored says that Data comes from a store. An earlier version may have accepted it, so doubts about it are no error.
+	Stored bool `json:"-"`
 }
 
 // Shorthand reads Path alone.
@@ -31,13 +34,17 @@ func (s Spec) WithFiles(fill func(*File) error) (Spec, error) {
 	s = s.clone()
 	var first error
 	visit := func(key string, f *File) {
-		if f != nil && first == nil {
+		if first == nil {
 			first = strict.At(key, fill(f))
 		}
 	}
-	visit("trace", s.Trace)
+	if s.Trace != nil {
+		visit("trace", &s.Trace.File)
+	}
 	for i, c := range s.Curves {
-		visit(fmt.Sprintf("curves[%d].trace", i), c.Trace)
+		if c.Trace != nil {
+			visit(fmt.Sprintf("curves[%d].trace", i), &c.Trace.File)
+		}
 	}
 	if s.Availability != nil {
 		visit("availability", &s.Availability.File)
@@ -60,10 +67,18 @@ func (f *File) key(zone *time.Location) fileKey {
 	return key
 }
 
+// checkRead returns an error unless the caller has set the contents.
+func (f *File) checkRead() error {
+	if f.Data == nil {
+		return fmt.Errorf("the contents of %q have not been read", f.Path)
+	}
+	return nil
+}
+
 // open finds the table's header.
 func (f *File) open(needed ...sheet.Column) (*sheet.Reader, error) {
-	if f.Data == nil {
-		return nil, fmt.Errorf("the contents of %q have not been read", f.Path)
+	if err := f.checkRead(); err != nil {
+		return nil, err
 	}
 	return sheet.Read(f.Path, bytes.NewReader(f.Data), needed...)
 }

@@ -8,15 +8,13 @@ import (
 	"time"
 	_ "time/tzdata" // zones must resolve in an empty container
 
+	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/units"
 )
 
-// These keep the distance between any two times of a schedule within a time.Duration.
-const (
-	maxOffset           = 10 * 365 * 24 * time.Hour
-	firstYear, lastYear = 1970, 2199
-)
+// maxOffset keeps, with sheet.CheckYear, the distance between any two times of a schedule within a time.Duration.
+const maxOffset = 10 * 365 * 24 * time.Hour
 
 // moment is a compiled When: an offset from a round's timestamp or, with none, from its close.
 type moment struct {
@@ -96,7 +94,7 @@ func parseWhen(when When, zone *time.Location) (moment, error) {
 	for i, text := range when {
 		t, err := units.ParseTimestamp(text, zone)
 		if err == nil {
-			err = checkYear(t)
+			err = sheet.CheckYear(t)
 		}
 		if err != nil && len(when) > 1 {
 			err = strict.At(fmt.Sprintf("[%d]", i), err)
@@ -107,13 +105,6 @@ func parseWhen(when When, zone *time.Location) (moment, error) {
 		m.timestamps[i] = t
 	}
 	return m, nil
-}
-
-func checkYear(t time.Time) error {
-	if t.Year() < firstYear || t.Year() > lastYear {
-		return fmt.Errorf("the year %d is not between %d and %d", t.Year(), firstYear, lastYear)
-	}
-	return nil
 }
 
 // loadZone returns the first zone named, or nil if none is.

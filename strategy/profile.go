@@ -35,6 +35,6 @@ func (a *availability) lists(device []byte) bool {
 	if a == nil {
 		return false
 	}
-	_, listed := a.numbers[string(device)]
+	_, listed := a.find(device)
 	return listed
 }

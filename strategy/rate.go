@@ -1,12 +1,16 @@
 package strategy
 
 import (
+	"cmp"
 	"errors"
 	"math"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/formula"
 	"github.com/simdc/deviceflow/internal/splitmix"
+	"github.com/simdc/deviceflow/internal/units"
 )
 
 const (
@@ -28,7 +32,7 @@ func (s *Strategy) compileRate() error {
 	if s.spec.Rate == "" {
 		return nil
 	}
-	f, err := formula.Compile(string(s.spec.Rate), s.maxFormula)
+	f, err := formula.Compile(perSecond(s.spec.Rate), s.maxFormula)
 	if err != nil {
 		return err
 	}
@@ -38,6 +42,17 @@ func (s *Strategy) compileRate() error {
 		return errors.New(rule + ", up to a billion")
 	}
 	return checkSometimesValid(f, rule, func(y float64) bool { return y > 0 })
+}
+
+// perSecond returns a rate as an expression in messages a second. A number may have a unit, as in 0.5/s or 50 req/min.
+func perSecond(rate Bound) string {
+	digits, suffix := units.CutNumber(strings.TrimSpace(string(rate)))
+	number, err := strconv.ParseFloat(digits, 64)
+	unit, ok := units.ParseTraffic(suffix)
+	if err != nil || !ok || suffix == "" {
+		return string(rate)
+	}
+	return strconv.FormatFloat(number*unit.Factor/cmp.Or(unit.Per, time.Second).Seconds(), 'f', -1, 64)
 }
 
 // A Pace is how far a rate has got: the seconds after its origin at which the next message may leave.

@@ -1,9 +1,9 @@
 package strategy
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/strict"
@@ -27,7 +27,7 @@ type Spec struct {
 	Curves []Curve `json:"curves,omitempty"`
 
 	// Trace or Stages, with Over and Start, are short for one curve.
-	Trace  *File    `json:"trace,omitempty"`
+	Trace  *Trace   `json:"trace,omitempty"`
 	Stages []Stage  `json:"stages,omitempty"`
 	Over   Duration `json:"over,omitzero"`
 	// Start is also, for a strategy without rounds, the timestamp at which t is 0. The default is when
@@ -60,7 +60,7 @@ type Point struct {
 type Curve struct {
 	F        string   `json:"f,omitempty"`
 	Domain   []Bound  `json:"domain,omitempty"` // from and to; needed when F uses t
-	Trace    *File    `json:"trace,omitempty"`  // a table of times and rates, or of the times of events
+	Trace    *Trace   `json:"trace,omitempty"`  // a table of times and rates, or of the times of events
 	Stages   []Stage  `json:"stages,omitempty"`
 	Start    When     `json:"start,omitempty"`     // empty for the end of the window before
 	Over     Duration `json:"over,omitzero"`       // zero for a trace's or the stages' own length
@@ -174,7 +174,7 @@ func (s Spec) clone() Spec {
 	s.Batches = slices.Clone(s.Batches)
 	s.Points = slices.Clone(s.Points)
 	s.Curves = slices.Clone(s.Curves)
-	s.Trace = copyOf(s.Trace)
+	s.Trace = s.Trace.clone()
 	s.Stages = cloneStages(s.Stages)
 	s.Start = slices.Clone(s.Start)
 	s.Dropout = copyOf(s.Dropout)
@@ -190,7 +190,7 @@ func (s Spec) clone() Spec {
 		c.Domain = slices.Clone(c.Domain)
 		c.Start = slices.Clone(c.Start)
 		c.Dropout = copyOf(c.Dropout)
-		c.Trace = copyOf(c.Trace)
+		c.Trace = c.Trace.clone()
 		c.Stages = cloneStages(c.Stages)
 	}
 	return s
@@ -205,17 +205,8 @@ func copyOf[T any](p *T) *T {
 
 // choose returns the choice that a word spells, whatever its letter case. An empty word means the first choice.
 func choose[T ~string](key string, word T, choices ...T) (T, error) {
-	if word == "" {
-		return choices[0], nil
-	}
-	var names []string
-	for _, choice := range choices {
-		if strings.EqualFold(string(word), string(choice)) {
-			return choice, nil
-		}
-		names = append(names, string(choice))
-	}
-	return choices[0], strict.Errorf(key, "expected %s, not %.40q", strings.Join(names, " or "), word)
+	choice, err := strict.Choose(key, word, choices...)
+	return cmp.Or(choice, choices[0]), err
 }
 
 // canonical returns the constant that p spells.

@@ -53,18 +53,18 @@ func TestBadTablesNameTheLineAndTheCause(t *testing.T) {
 	const trace, availability = `trace: a.csv`, `availability: a.csv`
 	for _, c := range [][3]string{
 		{trace, "", "trace: a.csv: the file is empty"},
-		{trace, "0,10\n1,20\n", `no header row has the column "time"`},
+		{trace, "0,10\n1,20\n", "the file has no header"},
 		{trace, "time,rate\n", "no rows under the header"},
 		{trace, "time,rate\n0,10\n\n1,many\n", `a.csv:4: rate: "many" is not a number`},
 		{trace, "time,rate\n0,10\n1,-1\n", "a.csv:3: rate: -1 is not between"},
 		{trace, "time,rate\n0,10\n1,5\n1,6\n", "lines 3 and 4 have the same time"},
 		{trace, "time,rate\n0,0\n1,0\n", "every rate is zero"},
-		{trace, "time,load\n0,10\n1,20\n2,5\n", `rename the column "load"`},
+		{trace, "time,load\n0,10\n1,20\n2,5\n", "the numbers in 'load' could be"},
 		{trace, "time\n5\n5\n", "two different times"},
-		{trace, "time\n01/02/2027 10:00\n", "a.csv:2: time: \"01/02/2027 10:00\" could have the day or the month first"},
-		{trace, "time\n46389.41\n46389.42\n", "spreadsheet's date number"},
-		{trace, "time\n1800000000000\n", "milliseconds"},
-		{trace, "time\n5\n2027-01-01 10:00\n", "a.csv:3: time: \"2027-01-01 10:00\" is a timestamp, and an earlier time is a number"},
+		{`trace: {file: a.csv, kind: sum}`, "time\n1\n2\n", "trace.kind: expected rate or count"},
+		{availability, "device,from,until\na,01/02/2027 10:00Z,01/02/2027 11:00Z\n", "could have the day or the month first"},
+		{availability, "device,from,until\na,0,1.500\n", `"1.500" may have a thousands separator`},
+		{availability, "a,0,5\n", "the file has no header"},
 		{availability, "device,from,until\na,5,5\n", "a.csv:2: until: a window must end after it begins"},
 		{availability, "device,from,until\n,5,6\n", "a.csv:2: device: the cell is empty"},
 		{availability, "device,from,until\na,08:00,09:00\n", "give the strategy a time_zone"},
@@ -94,9 +94,53 @@ func TestBadTablesNameTheLineAndTheCause(t *testing.T) {
 	}
 }
 
+func TestOneFileIsReadByEachCurvesOwnOptions(t *testing.T) {
+	s := loadWith(t, `curves: [{trace: {file: a.csv, kind: count}}, {trace: {file: a.csv, kind: rate}}]`, "time,n\n0,1\n10,2\n")
+	if s.Recorded() != 3+30 || len(s.Readings()) != 2 {
+		t.Errorf("it has %d messages, and the readings %q", s.Recorded(), s.Readings())
+	}
+}
+
+func TestAStoredTraceThatIsNowInDoubtKeepsItsEarlierReading(t *testing.T) {
+	for table, want := range map[string]int{
+		"timestamp,value\n0,100\n5,200\n20,300\n": 3,
+		"seconds;count\n0;1.500\n60;800\n":        802,
+		"time,count,rate\n0,5,1\n10,5,2\n":        30,
+	} {
+		spec := withTable(decode(t, `trace: a.csv`), table)
+		if _, err := strategy.Compile(spec, 0); err == nil {
+			t.Errorf("%q is taken from a file", table)
+		}
+		spec.Trace.Stored = true
+		if got := compile(t, spec).Recorded(); got != want {
+			t.Errorf("%q has %d messages once stored, want %d", table, got, want)
+		}
+	}
+}
+
+func TestARateMayHaveAUnit(t *testing.T) {
+	for rate, want := range map[string]string{"0.5/s": "0.5", "30/1m": "0.5", "90 req/min": "1.5", "2k rps": "2000", "10/4": "10/4"} {
+		if got := compile(t, strategy.Spec{Rate: strategy.Bound(rate)}).Describe(); got != "at "+want+" a second" {
+			t.Errorf("%s is described as %q", rate, got)
+		}
+	}
+}
+
+func TestBareIDsStandForATasksDevices(t *testing.T) {
+	const table = "device,from,until\np1,0,1\nAnn Lee,0,1\nads/B+C,0,1\nads/D E,0,1\n"
+	bare, exact := loadWith(t, `availability: {file: a.csv, bare_ids: true}`, table), loadWith(t, `availability: a.csv`, table)
+	for device, want := range map[string]bool{"ads/p1": true, "ads/Ann+Lee": true, "ads/B+C": true, "ads/D+E": true, "ads/p2": false} {
+		listed, listedExactly := bare.Lists([]byte(device), nil), exact.Lists([]byte(device), nil)
+		if listed != want || listedExactly != (device == "ads/B+C") {
+			t.Errorf("%s is listed: %v, and without bare ids: %v", device, listed, listedExactly)
+		}
+	}
+}
+
 func TestBehaviourSurvivesStorage(t *testing.T) {
 	spec := decode(t, `{rate: "5 + t", start: "2027-01-01T00:00:00Z", spacing: poisson, dropout: {chance: "t/9", per: device},
-		delay: 2s, availability: {file: a.csv, sha256: abc, offline: drop, repeat: 1h}, trace: b.csv, stages: [{over: 1s, rate: 0}]}`)
+		delay: 2s, availability: {file: a.csv, sha256: abc, offline: drop, repeat: 1h}, stages: [{over: 1s, rate: 0}],
+		trace: {file: b.csv, time: [date, 2], value: n, kind: rate, unit: ms, where: a=b, dates: dmy, decimal: comma}}`)
 	stored, err := json.Marshal(spec)
 	var byJSON, byAPI strategy.Spec
 	_, strictErr := strict.Decode("", stored, &byAPI)

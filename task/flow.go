@@ -40,10 +40,31 @@ func (t *Task) CompileFlow() (flow.Flow, *strategy.Strategy, error) {
 	if f.Strategy, err = flow.ReadFiles(f.Strategy, t.Dir); err != nil {
 		return f, nil, strict.At("strategy", err)
 	}
+	if f.Strategy.Availability != nil {
+		f.Strategy.Availability.BareIDs = true // ReadFiles has made a copy.
+	}
 	s, _, err := flow.Config{Flows: []flow.Flow{f}}.Strategy(0)
 	if e, ok := errors.AsType[*strict.Error](err); ok {
 		// A task file has the flow's keys at its top level.
 		err = strict.At(strings.TrimPrefix(e.Path, "flows[0]."), e.Err)
 	}
 	return f, s, err
+}
+
+// CheckAvailability refuses a table of availability that names none of the fleet's devices, since it would have no effect.
+func (d *Data) CheckAvailability(s *strategy.Strategy) error {
+	listed := s.Devices()
+	if len(listed) == 0 {
+		return nil
+	}
+	for _, g := range d.Grades {
+		for i := range g.Devices {
+			if s.Lists([]byte(fleet.EscapeDeviceID(g.DeviceID(g.First+i))), nil) {
+				return nil
+			}
+		}
+	}
+	first := d.Grades[0]
+	return strict.Errorf("strategy.availability", "it names none of the task's devices: it begins with %.70q, and they have ids such as %.70q",
+		listed[0], first.Data.Name(first.First))
 }

@@ -50,6 +50,9 @@ func inFlagTerms(err error) error {
 		keys = keys[1:]
 	}
 	last := len(keys) - 1
+	if last > 0 && keys[last-1] == "trace" {
+		return usagef("--trace-%s: %w", keys[last], fault.Err)
+	}
 	for i, key := range keys[:last] {
 		if slices.Contains(compoundKeys, key) {
 			return usagef("--%s: %s: %w", flagOfKey(key), strings.Join(keys[i+1:], "."), fault.Err)

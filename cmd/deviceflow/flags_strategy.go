@@ -19,13 +19,14 @@ type strategyFlags struct {
 	set     *pflag.FlagSet
 	curve   string
 	domain  string
-	trace   string
+	trace   traceFlags
 	stages  string
 	over    time.Duration
 	rate    string
 	batches []int
 	maxWait time.Duration
 	spacing string
+	zone    string
 	delay   string
 	dropout string
 	seed    int64
@@ -37,7 +38,8 @@ func newStrategyFlags() *strategyFlags {
 	f := &strategyFlags{set: set}
 	set.StringVar(&f.curve, "curve", "", "release each round along the curve `F`, such as \"sin(t) + 1\"")
 	set.StringVar(&f.domain, "domain", "", "the curve's range of t, `A,B`, such as 0,6*pi")
-	set.StringVar(&f.trace, "trace", "", "or along this CSV `file` of times and rates, or of the times of events")
+	f.trace.add(set)
+	set.StringVar(&f.zone, "time-zone", "", "the `zone` of a trace's local timestamps, such as Europe/Berlin, if its clocks change")
 	set.StringVar(&f.stages, "stages", "", "or along ramps, each `D:R` to the rate R in the time D, such as 30s:100,1m:100,10s:0")
 	set.DurationVar(&f.over, "over", 0, "how long the curve takes; it stretches a trace or stages")
 	set.StringVar(&f.rate, "rate", "", "release `R` messages a second: a number, or an expression in t such as \"200 + 100*sin(t/60)\"")
@@ -71,7 +73,7 @@ func (f *strategyFlags) onlySeedGiven() bool {
 }
 
 // hasCurve reports whether the flags give a curve, in any of its three forms.
-func (f *strategyFlags) hasCurve() bool { return f.curve != "" || f.trace != "" || f.stages != "" }
+func (f *strategyFlags) hasCurve() bool { return f.curve != "" || f.trace.path != "" || f.stages != "" }
 
 // kinds returns the names of the given flags that each choose a kind of strategy.
 func (f *strategyFlags) kinds() []string {
@@ -82,7 +84,7 @@ func (f *strategyFlags) kinds() []string {
 		}
 	}
 	add("curve", f.curve != "")
-	add("trace", f.trace != "")
+	add("trace", f.trace.path != "")
 	add("stages", f.stages != "")
 	add("rate", f.rate != "")
 	add("batches", len(f.batches) > 0)
@@ -92,10 +94,14 @@ func (f *strategyFlags) kinds() []string {
 // flow returns the flow that the flags describe. It has only an id, a strategy and a seed.
 func (f *strategyFlags) flow() (flow.Flow, error) {
 	spec := strategy.Spec{
-		Batches: f.batches,
-		MaxWait: strategy.Duration(f.maxWait),
-		Rate:    strategy.Bound(f.rate),
-		Spacing: strategy.Spacing(f.spacing),
+		Batches:  f.batches,
+		MaxWait:  strategy.Duration(f.maxWait),
+		Rate:     strategy.Bound(f.rate),
+		Spacing:  strategy.Spacing(f.spacing),
+		TimeZone: f.zone,
+	}
+	if err := f.trace.check(); err != nil {
+		return flow.Flow{}, err
 	}
 	kinds := f.kinds()
 	switch {
@@ -129,19 +135,17 @@ func (f *strategyFlags) curveSpec() (strategy.Curve, error) {
 	if err != nil {
 		return strategy.Curve{}, err
 	}
-	curve := strategy.Curve{F: f.curve, Stages: stages, Over: strategy.Duration(f.over)}
+	curve := strategy.Curve{F: f.curve, Trace: f.trace.spec(), Stages: stages, Over: strategy.Duration(f.over)}
 	for _, bound := range splitDomain(f.domain) {
 		curve.Domain = append(curve.Domain, strategy.Bound(strings.TrimSpace(bound)))
-	}
-	if f.trace != "" {
-		curve.Trace = &strategy.File{Path: f.trace}
 	}
 	return curve, nil
 }
 
-// parseStages reads a list such as 30s:100,1m:100.
+// parseStages reads a list such as 30s:100,1m:100. A stage of no length is a jump to the rate at which the next begins.
 func parseStages(text string) ([]strategy.Stage, error) {
 	var stages []strategy.Stage
+	var jump *float64
 	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }) {
 		length, rate, _ := strings.Cut(part, ":")
 		over, lengthErr := time.ParseDuration(length)
@@ -149,7 +153,15 @@ func parseStages(text string) ([]strategy.Stage, error) {
 		if lengthErr != nil || rateErr != nil {
 			return nil, usagef("--stages: %q is not a time and a rate such as 30s:100", part)
 		}
-		stages = append(stages, strategy.Stage{Over: strategy.Duration(over), To: &to})
+		if over == 0 {
+			jump = &to
+			continue
+		}
+		stages = append(stages, strategy.Stage{Over: strategy.Duration(over), Rate: jump, To: &to})
+		jump = nil
+	}
+	if jump != nil {
+		return nil, usagef("--stages: a jump such as 0s:500 needs a stage after it, such as 1m:500")
 	}
 	return stages, nil
 }

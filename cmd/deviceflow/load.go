@@ -183,6 +183,7 @@ func (f *loadFlags) run(cmd *cobra.Command, args []string) error {
 		runtime.SetDefaultGOMAXPROCS() // This undoes what main did for the disk's sake. A load test syncs nothing.
 	}
 
+	printReadings(cmd, f.test.Strategy)
 	bar := newProgress(cmd)
 	f.test.Request.URL = args[0]
 	f.test.Progress = func(p load.Progress) {

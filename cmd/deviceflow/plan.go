@@ -66,6 +66,7 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 		return usagef("give the size of the round with --messages, from 1 to 10^15; --step cannot be negative")
 	}
 
+	printReadings(cmd, chosen.strategy)
 	plan := chosen.strategy.Plan(f.messages, time.Now(), f.step, chosen.dice)
 	chart := planChart(chosen.strategy, plan)
 	if err := writeChart(f.out, chart); err != nil {

@@ -13,6 +13,16 @@ func isCSV(path string) bool {
 	return filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")) == ".csv"
 }
 
+// isTable reports whether a journal that is to be read is a table. A spreadsheet may have saved it as .tsv or .txt.
+func isTable(path string) bool {
+	r, err := sheet.Open(path, sheet.Column{"format"}, sheet.Column{"fate"})
+	if err != nil {
+		return isCSV(path)
+	}
+	defer r.Close()
+	return true
+}
+
 func csvHeader(written []column) string {
 	names := make([]string, len(written))
 	for i, c := range written {

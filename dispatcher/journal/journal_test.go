@@ -10,6 +10,8 @@ import (
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/dispatcher/journal"
+	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/sheet"
 )
 
 var at = time.Date(2027, 1, 1, 0, 0, 0, 5, time.UTC)
@@ -71,6 +73,55 @@ func TestASpaceMayPartTheDateFromTheTime(t *testing.T) {
 	got, _, err := read(path)
 	if err != nil || len(got) != 1 || !got[0].Received.Equal(at) {
 		t.Errorf("got %+v (error: %v)", got, err)
+	}
+}
+
+func TestACutAnywhereInTheLastLineCostsOnlyThatLine(t *testing.T) {
+	for _, name := range []string{"journal.csv", "journal.csv.gz", "journal.jsonl.gz"} {
+		path := filepath.Join(t.TempDir(), name)
+		want := write(t, path, "a", "x")
+		first := len(expect.Must(os.ReadFile(path)))
+		write(t, path, "a", "x")
+		if sheet.Gzipped(name) {
+			first += 20 // A writer begins with an empty gzip member, after which the file is whole.
+		}
+		whole := expect.Must(os.ReadFile(path))
+		for size := first + 1; size < len(whole)-len(`"x"`+"\n"); size++ {
+			expect.Must(0, os.WriteFile(path, whole[:size], 0o600))
+			if name == "journal.csv" {
+				write(t, path, "a", "x") // The proxy starts again.
+			}
+			got, torn, err := read(path)
+			if err != nil || torn != 1 || len(got) == 0 || got[0] != want || got[len(got)-1] != want {
+				t.Fatalf("%s, cut after %d of %d bytes, has %d entries and %d torn (error: %v)", name, size, len(whole), len(got), torn, err)
+			}
+		}
+	}
+}
+
+func TestAJournalThatWasSavedAgainStillReads(t *testing.T) {
+	const header = "format,flow,number,round,received,due,sent,done,attempts,fate,status,error\n"
+	row := func(sent, done string) string {
+		return strings.Join([]string{"1", "f", "0", "1", sent, sent, sent, done, "1", "delivered", "200", ""}, ",")
+	}
+	plain := header + row("2027-05-03 09:00:00", "2027-05-03 09:00:00.020")
+	for name, text := range map[string]string{
+		"pandas.csv":    "," + header + "0," + row("2027-05-03 09:00:00+00:00", "2027-05-03 09:00:00.020000+00:00"),
+		"floats.csv":    strings.Replace(plain, ",200,", ",200.0,", 1),
+		"trimmed.csv":   strings.TrimSuffix(plain, ","),
+		"tabs.txt":      strings.ToUpper(strings.ReplaceAll(plain, ",", "\t")),
+		"semicolon.csv": strings.Replace(strings.ReplaceAll(header+row("03.05.2027 09:00:00", "03.05.2027 09:00:00~02"), ",", ";"), "~", ",", 1),
+	} {
+		path := filepath.Join(t.TempDir(), name)
+		expect.Must(0, os.WriteFile(path, []byte(text), 0o600))
+		got, torn, err := read(path)
+		if err != nil || torn > 0 || len(got) != 1 {
+			t.Fatalf("%s has %+v and %d torn (error: %v)", name, got, torn, err)
+		}
+		e := got[0]
+		if !e.Sent.Equal(time.Date(2027, 5, 3, 9, 0, 0, 0, time.UTC)) || e.Done.Sub(e.Sent) != 20*time.Millisecond || e.Status != 200 {
+			t.Errorf("%s has %+v", name, e)
+		}
 	}
 }
 

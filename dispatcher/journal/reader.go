@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,13 +14,22 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/simdc/deviceflow/internal/sheet"
+	"github.com/simdc/deviceflow/internal/units"
 )
 
 // Read calls visit for each entry of the journal at path, which may be gzipped. It returns how many
 // lines it passed over because a crash cut them short. Its errors are of type *sheet.Error.
 func Read(path string, visit func(*Entry)) (torn int, err error) {
-	if isCSV(path) {
-		return 0, readCSV(path, visit)
+	torn, err = readAny(path, &parser{visit: visit, timestamps: units.TimestampParser{Zone: time.UTC}})
+	if errors.Is(err, io.ErrUnexpectedEOF) { // A gzipped file ends within its last block.
+		return max(torn, 1), nil
+	}
+	return torn, err
+}
+
+func readAny(path string, p *parser) (torn int, err error) {
+	if isTable(path) {
+		return readCSV(path, p)
 	}
 	text, err := sheet.OpenText(path)
 	if err != nil {
@@ -36,7 +46,7 @@ func Read(path string, visit func(*Entry)) (torn int, err error) {
 		}
 		switch {
 		case gjson.ValidBytes(line):
-			if err := parse(fields(string(line), values), visit); err != nil {
+			if err := p.parse(fields(string(line), values)); err != nil {
 				return torn, &sheet.Error{File: path, Line: number, Err: err}
 			}
 		case beginsLikeAnEntry(line):
@@ -76,16 +86,17 @@ func fields(object string, values []string) []string {
 	return values[:width]
 }
 
-func readCSV(path string, visit func(*Entry)) error {
+func readCSV(path string, p *parser) (torn int, err error) {
 	needed := make([]sheet.Column, len(requiredColumns))
 	for i, c := range requiredColumns {
 		needed[i] = sheet.Column{c.name}
 	}
 	r, err := sheet.Open(path, needed...)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer r.Close()
+	r.SkipTorn(len(requiredColumns) - 1) // The last of them, the error, may be empty.
 	var indexes []int
 	for _, c := range columns {
 		if index := r.Index(sheet.Column{c.name}); index >= 0 { // only the device can be missing
@@ -97,35 +108,50 @@ func readCSV(path string, visit func(*Entry)) error {
 		for i, index := range indexes {
 			values[i] = r.Text(index)
 		}
-		if err := parse(values, visit); err != nil {
-			return r.Errorf(-1, "%w", err)
+		if err := p.parse(values); err != nil {
+			return r.Torn, r.Errorf(-1, "%w", err)
 		}
 	}
-	return r.Err()
+	return r.Torn, r.Err()
+}
+
+// A parser turns the lines of one journal into entries.
+type parser struct {
+	visit func(*Entry)
+	// timestamps reads the times that a spreadsheet has rewritten. A journal is in UTC.
+	timestamps units.TimestampParser
 }
 
 // parse reads values that are in the order of the columns, and calls visit with their entry. It returns the first error.
-func parse(values []string, visit func(*Entry)) (first error) {
+func (p *parser) parse(values []string) (first error) {
 	check := func(i int, err error) {
 		if err != nil && first == nil {
 			first = fmt.Errorf("%s: %.40q does not belong there in a journal", columns[i].name, values[i])
 		}
 	}
 	number := func(i int) int {
-		n, err := strconv.ParseUint(values[i], 10, 63)
+		digits := values[i]
+		if mark := strings.IndexAny(digits, ".,"); mark > 0 && len(digits)-mark <= 3 && strings.Trim(digits[mark+1:], "0") == "" {
+			digits = digits[:mark] // Tools such as pandas write 200.0.
+		}
+		n, err := strconv.ParseUint(digits, 10, 63)
 		check(i, err)
 		return int(n)
 	}
 	instant := func(i int) time.Time {
-		// Tools such as pandas write a space between the date and the time.
-		t, err := time.Parse(time.RFC3339, strings.Replace(values[i], " ", "T", 1))
-		check(i, err)
+		t, err := time.Parse(time.RFC3339, values[i])
+		if err != nil {
+			t, err = p.timestamps.Parse(values[i])
+		}
+		if err != nil && first == nil {
+			first = fmt.Errorf("%s: %w", columns[i].name, err)
+		}
 		return t
 	}
 	e := Entry{
 		Format: number(0), Flow: values[1], Number: uint64(number(2)), Round: number(3),
 		Received: instant(4), Due: instant(5), Sent: instant(6), Done: instant(7),
-		Attempts: number(8), Fate: values[9], Status: number(10), Error: values[11],
+		Attempts: number(8), Fate: strings.ToLower(values[9]), Status: number(10), Error: values[11],
 	}
 	if len(values) > deviceColumn {
 		e.Device, e.HasDeviceField = parseDevice(values[deviceColumn]), true
@@ -134,7 +160,7 @@ func parse(values []string, visit func(*Entry)) (first error) {
 		return fmt.Errorf("it has format %d, and this version reads %d", e.Format, format)
 	}
 	if first == nil {
-		visit(&e)
+		p.visit(&e)
 	}
 	return first
 }

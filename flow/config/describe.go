@@ -23,6 +23,7 @@ func (f *Compiled) Describe() []string {
 		leave += fmt.Sprintf(", at most %v a second", f.MaxRate)
 	}
 	lines = append(lines, leave)
+	lines = append(lines, s.Readings()...)
 
 	if f.Reply == Ack {
 		lone := fmt.Sprintf("a lone request gets %s once it is stored; its message %s", f.describeAck(), f.describeWait())

@@ -28,7 +28,7 @@ func FilesOf(f Flow) Files {
 
 // Fill gives a file the contents that are stored under its digest.
 func (all Files) Fill(file *strategy.File) error {
-	file.Data = all[file.SHA256]
+	file.Data, file.Stored = all[file.SHA256], true
 	if file.Data == nil {
 		return fmt.Errorf("the contents of %s are not stored", file.Path)
 	}

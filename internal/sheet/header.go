@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/simdc/deviceflow/internal/units"
 )
 
 // headerWithin is how many lines may stand above a header.
@@ -15,10 +17,10 @@ const headerWithin = 50
 // dashes for underscores, do not matter.
 type Column []string
 
-// in returns the column's index in a header, or -1.
-func (c Column) in(header []string) int {
+// In returns the column's index among normalized names, or -1.
+func (c Column) In(header []string) int {
 	for _, name := range c {
-		if i := slices.Index(header, normalizeName(name)); i >= 0 {
+		if i := slices.Index(header, NormalizeName(name)); i >= 0 {
 			return i
 		}
 	}
@@ -32,41 +34,74 @@ func (c Column) String() string {
 	return fmt.Sprintf("%q (or %s)", c[0], strings.Join(c[1:], ", "))
 }
 
-// normalizeName spells a column's name in lower case, with underscores for spaces and dashes.
-func normalizeName(name string) string {
+// NormalizeName spells a column's name in lower case, with underscores for spaces and dashes.
+func NormalizeName(name string) string {
 	return strings.Join(strings.Fields(strings.ReplaceAll(strings.ToLower(name), "-", " ")), "_")
 }
 
 // A header is the row that names a table's columns.
 type header struct {
-	names     []string
-	separator rune
+	// titles are the cells as they are written, and names are their normalized forms.
+	titles, names []string
+	separator     rune
 	// line is the row's number, from 1, and end is the offset of the line after it.
 	line, end int
-	// bareCR is set if the file's lines end in a bare carriage return.
-	bareCR bool
+}
+
+// A line is one of the first lines of a file, which has something in it.
+type line struct {
+	text        []byte
+	number, end int
+}
+
+// topLines returns the lines among which a header may be.
+func topLines(top []byte) (lines []line) {
+	var number, end int
+	for text := range bytes.Lines(top) {
+		number++
+		end += len(text)
+		if number > headerWithin {
+			break
+		}
+		if len(bytes.Trim(text, " \t\r\n,;|")) > 0 {
+			lines = append(lines, line{text, number, end})
+		}
+	}
+	return lines
+}
+
+// split reads the line as a header with the given separator. It has no names if it is not CSV.
+func (l line) split(separator rune) header {
+	h := header{separator: separator, line: l.number, end: l.end}
+	cells, err := newCSV(bytes.NewReader(l.text), separator).Read()
+	if err != nil || len(trimEmpty(cells)) == 0 {
+		return h
+	}
+	for _, cell := range cells {
+		h.titles = append(h.titles, strings.TrimSpace(cell))
+		h.names = append(h.names, NormalizeName(cell))
+	}
+	return h
+}
+
+// widest reads the line as a header, with whichever separator gives the most cells.
+func (l line) widest() (widest header) {
+	for _, separator := range ",;\t|" {
+		if h := l.split(separator); len(h.names) > len(widest.names) {
+			widest = h
+		}
+	}
+	return widest
 }
 
 // findHeader returns the first row of top that has all the needed columns.
 func findHeader(top []byte, needed []Column) (header, error) {
-	bareCR := !bytes.Contains(top, []byte("\n"))
-	if bareCR {
-		top = bytes.ReplaceAll(top, []byte("\r"), []byte("\n"))
-	}
 	var nearest header // the row that lacks the fewest columns, for the error
-	var line, end int
-	for text := range bytes.Lines(top) {
-		line++
-		end += len(text)
-		if line > headerWithin {
-			break
-		}
-		h := split(text)
+	for _, l := range topLines(top) {
+		h := l.widest()
 		if len(h.names) == 0 {
 			continue
 		}
-		h.line, h.end = line, end
-		h.bareCR = bareCR
 		lacks := h.missing(needed)
 		if len(lacks) == 0 {
 			return h, h.checkRepeats(needed)
@@ -75,13 +110,18 @@ func findHeader(top []byte, needed []Column) (header, error) {
 			nearest = h
 		}
 	}
-	if nearest.names == nil && len(bytes.Trim(top, " \t\r\n,;|")) > 0 {
-		return nearest, fmt.Errorf("no header row is within the first %d lines; is this CSV?", headerWithin)
-	}
 	if nearest.names == nil {
-		return nearest, errors.New("the file is empty")
+		return nearest, errNoRows(top)
 	}
 	return nearest, &NoHeaderError{Missing: nearest.missing(needed)[0], nearest: nearest}
+}
+
+// errNoRows is the error about a file none of whose first lines is a row.
+func errNoRows(top []byte) error {
+	if len(bytes.Trim(top, " \t\r\n,;|")) > 0 {
+		return fmt.Errorf("no header row is within the first %d lines; is this CSV?", headerWithin)
+	}
+	return errors.New("the file is empty")
 }
 
 // A NoHeaderError means that a file is not the table that was expected. Its text quotes the file.
@@ -91,33 +131,27 @@ type NoHeaderError struct {
 }
 
 func (e *NoHeaderError) Error() string {
-	return fmt.Sprintf("no header row has the column %v; line %d has %.200q",
-		e.Missing, e.nearest.line, strings.Join(e.nearest.names, ", "))
+	row := strings.Join(e.nearest.titles, ", ")
+	if slices.ContainsFunc(e.nearest.titles, isDatum) {
+		return fmt.Sprintf("the file has no header: line %d has %.200q; add a first line that names the columns, among them %v",
+			e.nearest.line, row, e.Missing)
+	}
+	return fmt.Sprintf("no header row has the column %v; line %d has %.200q", e.Missing, e.nearest.line, row)
 }
 
-// split reads a line as a header, with whichever separator gives the most cells.
-func split(line []byte) (h header) {
-	for _, separator := range ",;\t|" {
-		if cells, err := newCSV(bytes.NewReader(line), separator).Read(); err == nil && len(cells) > len(h.names) {
-			h.names, h.separator = cells, separator
-		}
-	}
-	for i, name := range h.names {
-		h.names[i] = normalizeName(name)
-	}
-	if len(trimEmpty(h.names)) == 0 {
-		h.names = nil
-	}
-	return h
+// isDatum reports whether a cell is a number or a time, as a column's name seldom is. Names such as 95% and 5xx are not.
+func isDatum(cell string) bool {
+	_, unit := units.CutNumber(cell)
+	return unit == "" && IsNumeric(cell) || IsTime(cell)
 }
 
 func (h header) missing(needed []Column) []Column {
-	return slices.DeleteFunc(slices.Clone(needed), func(c Column) bool { return c.in(h.names) >= 0 })
+	return slices.DeleteFunc(slices.Clone(needed), func(c Column) bool { return c.In(h.names) >= 0 })
 }
 
 func (h header) checkRepeats(needed []Column) error {
 	for _, c := range needed {
-		if i := c.in(h.names); slices.Contains(h.names[i+1:], h.names[i]) {
+		if i := c.In(h.names); slices.Contains(h.names[i+1:], h.names[i]) {
 			return fmt.Errorf("line %d has two columns named %q", h.line, h.names[i])
 		}
 	}

@@ -5,6 +5,7 @@ package sheet
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -42,6 +43,10 @@ type Reader struct {
 	// Header has the columns' names in lower case, with underscores for spaces and dashes.
 	// A column without a name has an empty one.
 	Header []string
+	// Titles has the same names as they are written.
+	Titles []string
+	// Torn counts the rows that were passed over after a call of SkipTorn.
+	Torn int
 
 	name   string
 	file   io.Closer
@@ -58,8 +63,12 @@ type Reader struct {
 	row  []string
 	line int
 	err  error
-	// decimal is the decimal mark that numbers have used so far, or 0.
-	decimal byte
+	// numbers has an entry for each column, once Number has been called.
+	numbers []Numbers
+	// leastCells is positive after a call of SkipTorn.
+	leastCells int
+	// quoted says, after such a call, whether the present row has quotes.
+	quoted bool
 }
 
 // Open opens the table at path, which is gzipped if it ends in .gz. Its header is the first row that has
@@ -69,7 +78,7 @@ func Open(path string, needed ...Column) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := read(path, text, needed)
+	r, err := read(path, text, having(needed))
 	if err != nil {
 		return nil, errors.Join(err, text.Close())
 	}
@@ -79,38 +88,50 @@ func Open(path string, needed ...Column) (*Reader, error) {
 
 // Read is Open for a stream that has a file's name.
 func Read(name string, from io.Reader, needed ...Column) (*Reader, error) {
-	text, err := decode(name, from)
+	text, err := Decode(name, from)
 	if err != nil {
 		return nil, err
 	}
-	return read(name, text, needed)
+	return read(name, text, having(needed))
 }
 
-func read(name string, text io.Reader, needed []Column) (*Reader, error) {
+// A headerFinder returns the header, given the beginning of a file.
+type headerFinder func(top []byte) (header, error)
+
+func having(needed []Column) headerFinder {
+	return func(top []byte) (header, error) { return findHeader(top, needed) }
+}
+
+func read(name string, text io.Reader, find headerFinder) (*Reader, error) {
 	r := &Reader{name: name}
-	if err := r.start(bufio.NewReaderSize(text, MaxRow), needed); err != nil {
+	if err := r.start(bufio.NewReaderSize(text, MaxRow), find); err != nil {
 		return nil, &Error{File: name, Err: err}
 	}
 	return r, nil
 }
 
 // start finds the header, and prepares to read the rows after it.
-func (r *Reader) start(text *bufio.Reader, needed []Column) error {
+func (r *Reader) start(text *bufio.Reader, find headerFinder) error {
 	top, err := text.Peek(MaxRow)
-	if err != nil && !errors.Is(err, io.EOF) {
+	// Of a gzipped file that is cut short, the rows before the cut can still be read.
+	if err != nil && !errors.Is(err, io.EOF) && (!errors.Is(err, io.ErrUnexpectedEOF) || len(top) == 0) {
 		return err
 	}
-	h, err := findHeader(top, needed)
+	bareCR := !bytes.Contains(top, []byte("\n"))
+	if bareCR {
+		top = bytes.ReplaceAll(top, []byte("\r"), []byte("\n"))
+	}
+	h, err := find(top)
 	if err != nil {
 		return err
 	}
 	_, _ = text.Discard(h.end) // it has been peeked at
-	r.Header = h.names
+	r.Header, r.Titles = h.names, h.titles
 	r.skipped = h.line
 	r.line = h.line
-	r.width = len(trimEmpty(h.names))
-	r.source = &rowLimiter{Reader: text, bareCR: h.bareCR}
-	r.text = bufio.NewReader(r.source)
+	r.width = cmp.Or(len(trimEmpty(h.names)), len(h.names))
+	r.source = &rowLimiter{Reader: text, bareCR: bareCR}
+	r.text = bufio.NewReaderSize(r.source, 64<<10)
 	r.csv = newCSV(r.text, h.separator) // csv adds no buffer to a bufio.Reader, so splitPlain can share r.text
 	return nil
 }
@@ -127,19 +148,26 @@ func newCSV(text io.Reader, separator rune) *csv.Reader {
 // Next moves to the next row that is not empty. When it returns false, look at Err.
 func (r *Reader) Next() bool {
 	for r.err == nil {
+		if r.leastCells > 0 && r.skipOpenQuote() {
+			continue
+		}
 		if !r.splitPlain() && !r.parse() {
 			return false
 		}
 		filled := len(trimEmpty(r.row))
 		isCodeFence := filled == 1 && strings.HasPrefix(r.Text(0), "```") // around a table pasted from Markdown
-		if filled == 0 || isCodeFence {
-			continue
-		}
-		if len(r.row) < r.width || filled > len(r.Header) {
+		short := len(r.row) < r.width
+		switch {
+		case filled == 0 || isCodeFence:
+		case short && r.leastCells > 0 && (r.quoted || len(r.row) < r.leastCells):
+			r.Torn++
+		case short && r.leastCells == 0 && r.endsTorn():
+			r.err = r.Errorf(-1, "%w: it has %d cells, and the header %d", ErrTorn, len(r.row), r.width)
+		case short && r.leastCells == 0 || filled > len(r.Header):
 			r.err = r.Errorf(-1, "the row has %d cells, and the header %d", len(r.row), r.width)
-			return false
+		default:
+			return true
 		}
-		return true
 	}
 	return false
 }
@@ -174,12 +202,8 @@ func (r *Reader) splitPlain() bool {
 func (r *Reader) parse() bool {
 	r.source.left = MaxRow
 	row, err := r.csv.Read()
-	if fault, ok := errors.AsType[*csv.ParseError](err); ok {
-		r.err = &Error{File: r.name, Line: r.skipped + fault.StartLine, Err: fault.Err}
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		r.err = &Error{File: r.name, Line: r.Line() + 1, Err: err}
-	}
 	if err != nil {
+		r.err = r.stoppedBy(err)
 		return false
 	}
 	first, _ := r.csv.FieldPos(0)
@@ -188,6 +212,20 @@ func (r *Reader) parse() bool {
 	r.line = r.skipped + first
 	r.parsed = last + strings.Count(row[len(row)-1], "\n")
 	return true
+}
+
+// stoppedBy returns what Err is to say when encoding/csv gives no row.
+func (r *Reader) stoppedBy(err error) error {
+	fault, malformed := errors.AsType[*csv.ParseError](err)
+	switch {
+	case errors.Is(err, io.EOF):
+		return r.checkNumbers()
+	case !malformed:
+		return &Error{File: r.name, Line: r.Line() + 1, Err: err}
+	case fault.StartLine == fault.Line && errors.Is(fault.Err, csv.ErrQuote) && r.endsTorn():
+		fault.Err = ErrTorn
+	}
+	return &Error{File: r.name, Line: r.skipped + fault.StartLine, Err: fault.Err}
 }
 
 func trimEmpty(cells []string) []string {
@@ -209,7 +247,7 @@ func (r *Reader) Close() error {
 }
 
 // Index returns where a column stands, or -1.
-func (r *Reader) Index(c Column) int { return c.in(r.Header) }
+func (r *Reader) Index(c Column) int { return c.In(r.Header) }
 
 // Line returns the line of the present row, from 1.
 func (r *Reader) Line() int { return r.line }
@@ -232,6 +270,7 @@ type rowLimiter struct {
 	io.Reader
 	left   int  // bytes that may be read for the present row
 	bareCR bool // lines end in a bare carriage return
+	last   byte // the last byte that was read
 }
 
 func (b *rowLimiter) Read(p []byte) (int, error) {
@@ -242,6 +281,9 @@ func (b *rowLimiter) Read(p []byte) (int, error) {
 	b.left -= n
 	if b.bareCR {
 		copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
+	}
+	if n > 0 {
+		b.last = p[n-1]
 	}
 	return n, err
 }

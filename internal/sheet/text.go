@@ -21,7 +21,7 @@ func OpenText(path string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, &Error{File: path, Err: errors.Unwrap(err)}
 	}
-	text, err := decode(path, f)
+	text, err := Decode(path, f)
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
@@ -34,8 +34,8 @@ func OpenText(path string) (io.ReadCloser, error) {
 // Gzipped reports whether a file's name says that it is.
 func Gzipped(name string) bool { return strings.EqualFold(filepath.Ext(name), ".gz") }
 
-// decode returns a file's contents as UTF-8: unzipped if its name says so, and converted by its byte-order mark.
-func decode(name string, from io.Reader) (_ io.Reader, err error) {
+// Decode returns a file's contents as UTF-8: unzipped if its name says so, and converted by its byte-order mark.
+func Decode(name string, from io.Reader) (_ io.Reader, err error) {
 	from = bufio.NewReaderSize(from, 64<<10) // the decoders ask for 4 KiB at a time
 	if Gzipped(name) {
 		if from, err = gzip.NewReader(from); err != nil {

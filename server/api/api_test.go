@@ -18,6 +18,7 @@ import (
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/strategy"
 	"github.com/simdc/deviceflow/task/queue"
 	"github.com/simdc/deviceflow/task/runner"
 )
@@ -227,6 +228,7 @@ func TestOpenAPINamesExactlyWhatIsServed(t *testing.T) {
 		"RoundReport": jsonFields[dispatcher.RoundReport](),
 		"Status":      jsonFields[flow.Status](),
 		"Flow":        jsonFields[flow.Flow](),
+		"Trace":       slices.DeleteFunc(jsonFields[strategy.Trace](), func(key string) bool { return key == "-" }),
 		"Failure":     jsonFields[flow.Failure](),
 		"Attempt":     jsonFields[dispatcher.Attempt](),
 		"Passed":      jsonFields[sorter.Passed](),

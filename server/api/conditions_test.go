@@ -84,11 +84,15 @@ func TestSecretsInTheNamedFolderAreNotGivenAway(t *testing.T) {
 	for _, name := range []string{"notes.txt", ".env"} {
 		expect.Must(0, os.WriteFile(filepath.Join(dir, name), []byte("hunter2: hunter2\n"), 0o600))
 	}
+	expect.Must(0, os.WriteFile(filepath.Join(dir, "users.csv"), []byte("created,password\n1809000000,hunter2\n"), 0o600))
 	p := rig.Open(t, fmt.Sprintf("upstream: https://cloud.test\nupstream_tls: {cert: %q, key: %q}\nfiles: %q\nshelf: %q\njournal: %q",
 		keys.Cert, keys.Key, dir, filepath.Join(dir, "shelf"), filepath.Join(dir, "journal.jsonl")))
+	const traceWith = "{round: {messages: 5}, strategy: {trace: {file: users.csv, %s}}}"
 	const bodyFile = "{drop_reply: {body_file: %q}, strategy: {dropout: 1}}"
 	for body, want := range map[string]string{
 		"{round: {messages: 5}, strategy: {trace: notes.txt}}": "strategy.trace: no header row of the file",
+		fmt.Sprintf(traceWith, "value: password, kind: rate"):  "users.csv:2: password: ",
+		fmt.Sprintf(traceWith, "where: password=x"):            "there is no row where",
 		"{strategy: {availability: notes.txt}}":                "no header row of the file",
 		"{preset: notes.txt, strategy: {delay: 1s}}":           "is not a valid preset",
 		fmt.Sprintf(bodyFile, ".env"):                          "may hold secrets",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -172,12 +173,21 @@ func splitList(values []string) []string {
 	return strings.Fields(strings.ReplaceAll(strings.Join(values, ","), ",", " "))
 }
 
-// redactFileContents rewords the error about a table without a header row. That error quotes the file,
-// which may be no table at all, but one of the server's secrets.
+// quotedCell fits the text of a table's cell within an error.
+var quotedCell = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// redactFileContents takes what an error quotes of a file out of it. The file may be no table at all, but one of the
+// server's secrets, and a trace's options can name any of its columns.
 func redactFileContents(err error) error {
-	noHeader, quotesFile := errors.AsType[*sheet.NoHeaderError](err)
-	if located, ok := errors.AsType[*strict.Error](err); ok && quotesFile {
+	located, ok := errors.AsType[*strict.Error](err)
+	if !ok {
+		return err
+	}
+	if noHeader, ok := errors.AsType[*sheet.NoHeaderError](err); ok {
 		return strict.Errorf(located.Path, "no header row of the file has the column %v", noHeader.Missing)
+	}
+	if inTable, ok := errors.AsType[*sheet.Error](err); ok && strings.HasSuffix(located.Path, "trace") {
+		return strict.At(located.Path, errors.New(quotedCell.ReplaceAllString(inTable.Error(), `"…"`)))
 	}
 	return err
 }

@@ -324,6 +324,7 @@ components:
         fault: {type: object, description: "An error's fields but code; then there is nothing else"}
         plan: {type: object, description: What `deviceflow plan --json` prints}
         summary: {type: string}
+        readings: {type: array, items: {type: string}, description: How each trace was read}
         flow: {$ref: "#/components/schemas/Flow"}
         yaml: {type: string}
     Second:
@@ -378,6 +379,20 @@ components:
         memory_gb: {type: [number, "null"]}
         battery_percent: {type: [number, "null"]}
         supply: {type: string, enum: [battery, external, unknown]}
+    Trace:
+      type: object
+      description: A file of recorded traffic, in a strategy or in one of its curves. A column is given by its name, or its number from 1.
+      required: [file]
+      properties:
+        file: {type: string}
+        sha256: {type: string, description: Of the stored contents. Put it back to keep them}
+        time: {type: [string, integer, array], description: "The column of times, or one of dates and one of times of day"}
+        value: {type: [string, integer, array], description: "The column of rates or counts, or several to add up"}
+        kind: {enum: [rate, count, total, events]}
+        unit: {type: string, description: "Of times that are bare numbers: ns, us, ms, s, m, h or d"}
+        where: {type: [string, array], description: "Conditions on the rows, such as method=POST, path=/api/* or status!=404"}
+        dates: {enum: [dmy, mdy, ymd]}
+        decimal: {enum: [point, comma]}
     Flow:
       type: object
       description: One entry of `flows` in a flow file. docs/configuration.md describes the keys.
@@ -394,7 +409,11 @@ components:
         device: {type: [string, object]}
         max_hold: {type: string}
         round: {type: object}
-        strategy: {type: object}
+        strategy:
+          type: object
+          description: docs/strategies.md describes the keys.
+          properties:
+            trace: {oneOf: [{type: string}, {$ref: "#/components/schemas/Trace"}]}
         seed: {type: integer}
         max_rate: {type: number}
         max_attempts: {type: integer}

@@ -21,8 +21,10 @@ type Preview struct {
 
 	Plan    *strategy.Plan `json:"plan,omitempty"`
 	Summary string         `json:"summary,omitempty"`
-	Flow    *flow.Flow     `json:"flow,omitempty"`
-	YAML    string         `json:"yaml,omitempty"`
+	// Readings say how each trace was read.
+	Readings []string   `json:"readings,omitempty"`
+	Flow     *flow.Flow `json:"flow,omitempty"`
+	YAML     string     `json:"yaml,omitempty"`
 }
 
 func (h flowHandlers) plan(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -68,5 +70,5 @@ func (h flowHandlers) preview(r *http.Request, body []byte) (*Preview, error) {
 		return nil, err
 	}
 	plan := compiled.Plan(int(messages), time.Now(), 0, dice)
-	return &Preview{Plan: &plan, Summary: compiled.Describe(), Flow: &draft, YAML: string(text)}, nil
+	return &Preview{Plan: &plan, Summary: compiled.Describe(), Readings: compiled.Readings(), Flow: &draft, YAML: string(text)}, nil
 }

@@ -60,7 +60,7 @@ func (e Encoder) Encode(ctx context.Context, t *operator.Turn) (*Message, error)
 	if len(body) > aggregator.MaxMessage {
 		return nil, fmt.Errorf("its message has %d bytes, and the limit is %d", len(body), aggregator.MaxMessage)
 	}
-	device := escapeDeviceID(t.Device)
+	device := EscapeDeviceID(t.Device)
 	m := &Message{Key: e.Task + "/" + strconv.Itoa(t.Round) + "/" + device, Device: device, Body: body}
 	if e.Storage == nil {
 		return m, nil
@@ -76,8 +76,8 @@ func (e Encoder) Encode(ctx context.Context, t *operator.Turn) (*Message, error)
 	return m, err
 }
 
-// escapeDeviceID escapes the part of an id that follows the dataset's name, which is any text from a user's file.
-func escapeDeviceID(id string) string {
+// EscapeDeviceID escapes the part of an id that follows the dataset's name, which is any text from a user's file.
+func EscapeDeviceID(id string) string {
 	dataset, name, _ := strings.Cut(id, "/")
 	if escaped := url.QueryEscape(name); escaped != name {
 		return dataset + "/" + escaped

@@ -29,6 +29,8 @@ type replay struct {
 
 	// torn and misdated count the lines that were left out, for being cut short or for an impossible date.
 	torn, misdated int
+	// precise is set once a time has had a fraction of a second.
+	precise bool
 }
 
 // Replay sums up the messages of one flow in a journal, or of all if flow is empty.
@@ -69,6 +71,7 @@ func (r *replay) add(e *journal.Entry) {
 	if r.tally == nil {
 		r.tally = newTally(e.Due, 0, 0)
 	}
+	r.precise = r.precise || e.Due.Nanosecond()+e.Sent.Nanosecond()+e.Done.Nanosecond() > 0
 	r.tally.add(e)
 	r.devices.add(e)
 }
@@ -89,6 +92,9 @@ func (r *replay) summary() *Summary {
 	s.Title = fmt.Sprintf("Journal of %.200s", strings.Join(flows, ", "))
 	began := r.tally.origin.Add(r.tally.first).UTC().Format(time.DateTime)
 	s.Plan = "From " + began + " UTC. A message that was retried counts as sent at its last attempt."
+	if !r.precise {
+		s.Plan += " All times are whole seconds, as a spreadsheet may leave them, so latencies are no more exact than that."
+	}
 	if r.torn > 0 {
 		s.Plan += fmt.Sprintf(" Left out: %s cut short.", formatCount(r.torn, "line"))
 	}

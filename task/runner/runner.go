@@ -165,6 +165,9 @@ func (r *Runner) open(ctx context.Context) error {
 	if err := r.openData(ctx); err != nil {
 		return err
 	}
+	if err := r.data.CheckAvailability(compiled); err != nil {
+		return t.Locate(err)
+	}
 	if r.scratch, err = os.MkdirTemp(r.options.Scratch, "deviceflow-task-"); err != nil {
 		return err
 	}
