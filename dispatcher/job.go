@@ -36,7 +36,7 @@ type Job struct {
 	// entryIsHead says that the entry was stored as its sender's head.
 	entryIsHead bool
 
-	// The remaining fields keep a sender's messages in order. See the type ordering.
+	// The next fields keep a sender's messages in order. See the type ordering.
 
 	// sender is zero if the message needs no order.
 	sender senderID
@@ -48,6 +48,12 @@ type Job struct {
 	spilled bool
 	// queuedAt is when the job joined its sender's queue.
 	queuedAt time.Time
+
+	// A Dispatcher keeps a finished job in these fields until it reports the job to its core. See the type outcomes.
+
+	outcome    Outcome
+	finishedAt time.Time
+	earlier    *Job
 }
 
 // sentBefore reports whether the job is a retry, or a failed message that an operator has resent.

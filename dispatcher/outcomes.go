@@ -2,87 +2,87 @@ package dispatcher
 
 import (
 	"context"
-	"sync"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/notify"
 )
 
-// maxUnreportedWeight bounds the memory that delivered messages keep while their outcomes wait for a turn.
-const maxUnreportedWeight = 16 << 10
+const (
+	// maxUnreportedBytes bounds the memory that delivered jobs keep while their outcomes wait for the core.
+	maxUnreportedBytes = 32 << 10
+	// jobBytes is about how much memory a job takes besides its message's weight.
+	jobBytes = 1 << 10
+)
 
-// outcomes has the outcomes that the core has not yet been given. Mostly a delivery lets nothing else be sent. Its
-// outcome then gets no turn of its own, and waits for the next turn, commit or status call.
+// outcomes has the finished jobs that the core has not yet been told of. It takes no lock, because the core's is held
+// while the core reads the store, and a Sender must not wait for that.
+//
+// Mostly a delivery lets nothing else be sent. Its outcome then gets no turn, and waits for a commit, a status call
+// or more outcomes. Among many flows, counting several outcomes together costs little more than counting one.
 type outcomes struct {
-	// mu guards the next two fields. It is not the core's lock, because that is held while the core reads the store,
-	// and a Sender must not wait for that.
-	mu       sync.Mutex
-	finished []finishedJob
-	// patience is the weight of the delivered messages that may yet join finished without calling for a turn.
-	// It is zero or less if every outcome calls for one.
-	patience int64
-
-	// spare is swapped with finished, so that neither buffer is allocated again. The core's lock guards it.
-	spare []finishedJob
+	// latest is the job that finished last. The others follow through their field earlier.
+	latest atomic.Pointer[Job]
+	// bytes is the memory that the jobs take, or more if one of them was not delivered.
+	bytes atomic.Int64
+	// urgentBytes is the least value of bytes that calls for a turn. It is above zero once a job has been sent.
+	urgentBytes atomic.Int64
 	// drained tells awaitJobs of each outcome, since no turns run by then.
 	drained notify.Signal
 }
 
-// A finishedJob holds the arguments for a call of [Core.Report].
-type finishedJob struct {
-	job     *Job
-	outcome Outcome
-	at      time.Time
-}
+func (o *outcomes) urgent() bool { return o.bytes.Load() >= o.urgentBytes.Load() }
 
 // jobDone is what the Sender calls with a job's outcome.
 func (d *Dispatcher) jobDone(job *Job, outcome Outcome) {
-	o, now := &d.outcomes, d.env.Now()
-	weight := job.Message.Weight()
-	o.mu.Lock()
-	o.finished = append(o.finished, finishedJob{job: job, outcome: outcome, at: now})
-	o.patience -= weight
-	urgent := o.patience <= 0 || outcome.Fate != Delivered
-	o.mu.Unlock()
+	o := &d.outcomes
+	bytes := jobBytes + job.Message.Weight()
+	if outcome.Fate != Delivered {
+		bytes += maxUnreportedBytes
+	}
+	job.outcome, job.finishedAt = outcome, d.env.Now()
+	for {
+		job.earlier = o.latest.Load()
+		if o.latest.CompareAndSwap(job.earlier, job) {
+			break
+		}
+	}
+	o.bytes.Add(bytes)
 
 	switch {
 	case d.turns.stopping.Load():
 		o.drained.Wake()
-	case urgent:
+	case o.urgent():
 		d.requestTurn()
 	default:
 		d.needCommit()
 	}
 }
 
-// reportOutcomes gives the core the outcomes that jobDone has collected. The caller has locked the core.
+// reportOutcomes gives the core the outcomes that jobDone has collected, oldest first. The caller has locked the core.
 func (d *Dispatcher) reportOutcomes() {
 	o := &d.outcomes
-	o.mu.Lock()
-	batch := o.finished
-	o.finished = o.spare[:0]
-	o.mu.Unlock()
-
-	for i := range batch {
-		f := &batch[i]
-		d.core.Report(f.job, f.outcome, f.at)
+	o.bytes.Store(0)
+	jobs := make([]*Job, 0, 64)
+	for job := o.latest.Swap(nil); job != nil; job = job.earlier {
+		jobs = append(jobs, job)
 	}
-	clear(batch)
-	o.spare = batch
+	for _, job := range slices.Backward(jobs) {
+		job.earlier = nil // The core may keep the job for a while, and must not keep the others with it.
+		d.core.Report(job, job.outcome, job.finishedAt)
+	}
 }
 
 // expectOutcomes decides which outcomes call for the next turn. The caller has locked the core.
 func (d *Dispatcher) expectOutcomes() {
 	o, c := &d.outcomes, d.core
-	var patience int64
-	if !c.awaitsDeliveries() {
-		patience = min(maxUnreportedWeight, c.config.bytesWorthFreeing()-c.changes.freedBytes)
+	urgentBytes := min(maxUnreportedBytes, c.config.bytesWorthFreeing()-c.changes.freedBytes)
+	if urgentBytes < 1 || c.awaitsDeliveries() {
+		urgentBytes = 1
 	}
-	o.mu.Lock()
-	o.patience = patience
-	missed := len(o.finished) > 0 // An outcome during this step was judged by the old patience.
-	o.mu.Unlock()
-	if missed {
+	o.urgentBytes.Store(urgentBytes)
+	if o.urgent() { // The outcomes so far were judged by the old threshold.
 		d.requestTurn()
 	}
 }
@@ -90,7 +90,8 @@ func (d *Dispatcher) expectOutcomes() {
 // awaitsDeliveries reports whether the news that a job has been delivered could let another be sent sooner.
 func (c *Core) awaitsDeliveries() bool {
 	retriesHeldBack := c.inFlight.retries > 0 || c.retriesInARow > 0
-	return c.Blocked() || retriesHeldBack || len(c.ordering.queues) > 0 || len(c.state.Rounds) >= maxRounds
+	sendersHeldBack := len(c.ordering.queues) > 0 || c.state.Heads > 0
+	return c.Blocked() || retriesHeldBack || sendersHeldBack || len(c.state.Rounds) >= maxRounds
 }
 
 // awaitJobs waits up to grace for the outcomes of the jobs in flight. The turns have stopped.

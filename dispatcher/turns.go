@@ -123,7 +123,9 @@ func (d *Dispatcher) step() (next time.Time, err error) {
 	d.lock.lock()
 	defer d.lock.unlock()
 	defer d.requestCommit()
-	d.reportOutcomes()
+	if d.outcomes.urgent() {
+		d.reportOutcomes()
+	}
 	now := d.env.Now()
 	if !d.leased() {
 		return now.Add(storeRetryInterval), nil
