@@ -11,8 +11,12 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// maxStepMessages bounds the messages that one step handles, so that the first of a burst is sent at once.
-const maxStepMessages = 256
+// These bound the messages that one step handles and the bodies that it takes from the log, so that the first of a burst
+// is sent at once, and is on its way while the next are read.
+const (
+	maxStepMessages = 256
+	maxStepBytes    = 1 << 20
+)
 
 // A Core makes all the decisions for one flow. It is not safe for concurrent use.
 //
@@ -49,6 +53,9 @@ type Core struct {
 	ordering  ordering
 	// indexTurn says that the index goes before the rounds and the delays, if several have a message due.
 	indexTurn bool
+
+	// stepBytes is the size of the bodies that the rounds have released in this step.
+	stepBytes int
 
 	inFlight inFlightCounts
 	// ratePacer holds all attempts to Config.MaxRate.
@@ -157,7 +164,11 @@ func (c *Core) Step(ctx context.Context, now time.Time, jobs []*Job) ([]*Job, ti
 	}
 	next = sooner(next, c.warnIfFilling(now))
 	c.spillOldJobs(now)
+	c.stepBytes = 0
 	for range maxStepMessages {
+		if c.stepBytes >= maxStepBytes && len(jobs) > 0 {
+			break
+		}
 		if c.Blocked() {
 			return jobs, sooner(next, c.ordering.spillDue()), nil
 		}

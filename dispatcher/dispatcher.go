@@ -49,7 +49,8 @@ type Dispatcher struct {
 	// commitWaiters belong to the commands that wait for the next commit. Each has room for one result.
 	commitWaiters []chan<- error
 
-	env Env
+	env    Env
+	source prefetchingSource
 	// commitRequested says that commitNeeded has been signalled, and that its commit has not begun.
 	commitRequested atomic.Bool
 	// commitNeeded tells the commit loop that the core has changes.
@@ -77,7 +78,8 @@ func New(core *Core, env Env) *Dispatcher {
 	d.outcomes.drained = notify.New()
 	d.turns.done = d.jobDone
 	d.turns.requests.Store(1) // Requests wait for the first turn, which Run queues.
-	core.source = unlockingSource{source: core.source, mu: &d.lock.mu}
+	d.source = prefetchingSource{Source: core.source, scheduler: env.Scheduler, listed: &core.state.Backlog.End}
+	core.source = unlockingSource{source: &d.source, mu: &d.lock.mu}
 	return d
 }
 
@@ -100,6 +102,7 @@ func (d *Dispatcher) Run(ctx context.Context, grace time.Duration) error {
 	case <-storeCtx.Done():
 	}
 	d.stopTurns()
+	defer d.source.running.Wait()
 	d.awaitJobs(storeCtx, grace)
 	close(stopCommits)
 	committing.Wait()

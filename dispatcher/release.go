@@ -133,6 +133,7 @@ func (c *Core) nextFromRounds(ctx context.Context, now time.Time) (*Job, time.Ti
 	}
 	c.warnOfMissingIdentity(r, m, drop)
 	c.advanceFirstRound()
+	c.stepBytes += len(m.Body)
 	job := &Job{Message: m, Round: r.Index, Attempt: 1, Due: sendAt, Drop: drop, round: r, firstDue: sendAt}
 	c.updateLookahead(job)
 
