@@ -16,6 +16,8 @@ const (
 	minCommitGap     = 10 * time.Millisecond
 	commitGapPerFlow = time.Millisecond
 	maxCommitGap     = time.Second
+	// commitTick is the grid on which long pauses end, so that the commits of many flows share a sync or a round trip.
+	commitTick = 25 * time.Millisecond
 )
 
 // requestCommit tells the commit loop whether the core has changes, and how pressing they are. The caller has locked the core.
@@ -58,28 +60,29 @@ func (d *Dispatcher) commitLoop(ctx context.Context, stop <-chan struct{}) error
 	}
 }
 
-// pauseBetweenCommits waits for minCommitGap, and then for the rest of the gap that the number of busy flows calls
-// for. The signal commitNow ends either wait, and commitSoon only the second.
+// pauseBetweenCommits waits for the gap that the number of busy flows calls for. The signal commitSoon cuts the gap
+// down to minCommitGap, and commitNow ends it.
 func (d *Dispatcher) pauseBetweenCommits(stop <-chan struct{}) {
 	busyFlows := d.env.Scheduler.betweenCommits.Add(1)
 	defer d.env.Scheduler.betweenCommits.Add(-1)
-	gap := min(time.Duration(busyFlows)*commitGapPerFlow, maxCommitGap)
+	began := time.Now()
+	gap := min(max(time.Duration(busyFlows)*commitGapPerFlow, minCommitGap), maxCommitGap)
+	if gap >= minCommitGap+commitTick {
+		gap = began.Add(gap).Truncate(commitTick).Sub(began)
+	}
 
-	select {
-	case <-time.After(minCommitGap):
-	case <-d.commitNow:
+	timer := time.NewTimer(gap)
+	defer timer.Stop()
+	for soon := d.commitSoon; ; soon = nil {
+		select {
+		case <-soon:
+			timer.Reset(minCommitGap - time.Since(began))
+			continue
+		case <-timer.C:
+		case <-d.commitNow:
+		case <-stop:
+		}
 		return
-	case <-stop:
-		return
-	}
-	if gap <= minCommitGap {
-		return
-	}
-	select {
-	case <-time.After(gap - minCommitGap):
-	case <-d.commitSoon:
-	case <-d.commitNow:
-	case <-stop:
 	}
 }
 
