@@ -196,11 +196,12 @@ func (s *supervisor) start(ctx context.Context, f *runningFlow, lease *cluster.L
 		Scheduler: s.scheduler,
 		Leased:    func() bool { return owned.leased(s.node) },
 	})
-	watch(running, f.shelf, owned.Appended)
+	f.shelf.Watch(owned.Appended)
 	f.owned.Store(owned)
 	s.dispatchers.Go(func() {
 		defer stop()
 		err := owned.Run(running, s.grace)
+		f.shelf.Watch(nil)
 		if err == nil {
 			err = f.shelf.Release(context.WithoutCancel(running), fence)
 		}
@@ -208,25 +209,6 @@ func (s *supervisor) start(ctx context.Context, f *runningFlow, lease *cluster.L
 		s.afterRun(f, err)
 	})
 	return nil
-}
-
-// watch passes a shelf's signals of appends on, until ctx ends.
-func watch(ctx context.Context, log shelf.Log, appended func(next uint64)) {
-	if w, ok := log.(interface{ Watch(func(uint64)) }); ok {
-		w.Watch(appended)
-		return
-	}
-	signals := log.Appended()
-	go func() {
-		for {
-			select {
-			case <-signals:
-				appended(dispatcher.UnknownTail)
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
 }
 
 // afterRun deals with the end of a flow's dispatcher.

@@ -11,8 +11,11 @@ type Log interface {
 	Append(ctx context.Context, b *Batch) (Receipt, error)
 	// Tail reports how far the log reaches.
 	Tail(ctx context.Context) (Tail, error)
-	// Appended signals after appends. Signals may merge. The channel is for one reader: whoever last
-	// acquired the shelf before this call.
+	// Watch has the shelf call appended after appends, with the new Tail.Next, or math.MaxUint64 if it does not know that.
+	// Calls may merge. The function replaces any earlier one, and may be nil. It must not block or call the store.
+	// Only a process that has acquired the shelf hears of the appends of other processes.
+	Watch(appended func(next uint64))
+	// Appended signals after appends. Signals may merge.
 	Appended() <-chan struct{}
 
 	// Pages lists up to limit pages that end after the number from, without reading them.

@@ -2,12 +2,15 @@ package shelftest
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -142,13 +145,24 @@ func testReaderFollowsAppends(f *fixture) {
 
 func testAppendsSignal(f *fixture) {
 	f.acquire(alice)
-	appended := f.shelf.Appended()
-	for range 3 {
+	var told atomic.Uint64
+	signal := notify.New()
+	f.shelf.Watch(func(next uint64) {
+		told.Store(next)
+		signal.Wake()
+	})
+	for appended := uint64(1); appended <= 3; appended++ {
+		told.Store(0)
 		f.fill(1)
-		select {
-		case <-appended:
-		case <-time.After(10 * time.Second):
-			f.Fatal("no signal after an append")
+		for told.Load() == 0 {
+			select {
+			case <-signal:
+			case <-time.After(10 * time.Second):
+				f.Fatal("no signal after an append")
+			}
+		}
+		if next := told.Load(); next != math.MaxUint64 {
+			f.equal("the tail that the watcher is told", next, appended)
 		}
 	}
 }
