@@ -73,3 +73,35 @@ func TestManyBusyFlowsDoNotHoldUpTheStoringOfANewStrategy(t *testing.T) {
 		}
 	})
 }
+
+func TestAnHourOfFailingCommitsIsRiddenOut(t *testing.T) {
+	withRig(t, `{repeats: 6, order: flow, max_attempts: 2, strategy: {batches: [1]}}`, func(r *rig) {
+		r.answers(func(job *dispatcher.Job) dispatcher.Outcome {
+			if refused := job.Message.Number == 3 && job.Attempt == 1 || job.Message.Number == 7; refused {
+				return retryable(job)
+			}
+			return dispatcher.Outcome{Fate: dispatcher.Delivered}
+		})
+		r.until(1)
+		r.shelf.failing.Store(true)
+		r.add(20)
+		r.until(3600)
+		r.wantCounts(dispatcher.Counts{Received: 20, Shelved: 17, Delivered: 3})
+		r.wantLogged("cannot store progress", 1)
+
+		r.shelf.failing.Store(false)
+		r.until(3602)
+		r.wantLogged("stored again", 1)
+		want := dispatcher.Counts{Received: 20, Delivered: 19, Failed: 1}
+		r.wantCounts(want)
+
+		// All of it has been stored, so a restart repeats nothing.
+		expect.Must(0, r.stop())
+		r.start(`strategy: {batches: [1]}`)
+		r.until(3700)
+		r.wantCounts(want)
+		if attempts := len(r.attempts()); attempts != 22 {
+			t.Errorf("20 messages and two retries took %d attempts", attempts)
+		}
+	})
+}

@@ -74,19 +74,46 @@ type attempt struct {
 	at     time.Duration
 }
 
-// A flakyShelf refuses commits while failing is set.
+// A flakyShelf refuses commits while failing is set. It can also be slow to read, and lose messages to damage.
 type flakyShelf struct {
 	shelf.Shelf
-	failing  atomic.Bool
-	appended func(uint64)
+	failing atomic.Bool
+	// listings counts the calls of Pages.
+	listings atomic.Int64
+	// readTime is how long each read of the log takes, in nanoseconds.
+	readTime atomic.Int64
+	// damaged has as its keys the numbers of the messages that cannot be read back.
+	damaged sync.Map
 }
 
-func (s *flakyShelf) Watch(appended func(uint64)) { s.appended = appended }
+var errFlippedBit = errors.New("a bit has flipped")
 
-func (s *flakyShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, error) {
-	receipt, err := s.Shelf.Append(ctx, b)
-	s.appended(receipt.Tail.Next)
-	return receipt, err
+func (s *flakyShelf) Pages(ctx context.Context, from uint64, limit int) ([]shelf.Page, error) {
+	s.listings.Add(1)
+	return s.Shelf.Pages(ctx, from, limit)
+}
+
+func (s *flakyShelf) Read(ctx context.Context, from uint64, maxBytes int) ([]shelf.Message, error) {
+	time.Sleep(time.Duration(s.readTime.Load()))
+	messages, err := s.Shelf.Read(ctx, from, maxBytes)
+	for i := range messages {
+		s.damage(&messages[i])
+	}
+	return messages, err
+}
+
+func (s *flakyShelf) Due(ctx context.Context, from shelf.Slot, until time.Time, limit int) ([]shelf.Entry, time.Time, error) {
+	entries, next, err := s.Shelf.Due(ctx, from, until, limit)
+	for i := range entries {
+		s.damage(&entries[i].Message)
+	}
+	return entries, next, err
+}
+
+func (s *flakyShelf) damage(m *shelf.Message) {
+	if _, damaged := s.damaged.Load(m.Number); damaged {
+		*m = shelf.Message{Kind: m.Kind, Size: m.Weight(), Number: m.Number, Page: m.Page, Damage: errFlippedBit}
+	}
 }
 
 func (s *flakyShelf) Commit(ctx context.Context, c *shelf.Commit) error {
@@ -137,6 +164,10 @@ func (r *rig) Write(p []byte) (int, error) {
 func (r *rig) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if damage := job.Message.Damage; damage != nil { // A flow fails such a message without asking the upstream.
+		go done(job, dispatcher.Outcome{Fate: dispatcher.Failed, Err: damage})
+		return
+	}
 	r.sent = append(r.sent, attempt{job.Message.Number, time.Since(r.began)})
 	o := r.answer(job)
 	time.AfterFunc(o.Latency, func() { done(job, o) })
@@ -148,9 +179,11 @@ func (r *rig) answers(answer func(*dispatcher.Job) dispatcher.Outcome) {
 	r.answer = answer
 }
 
-func (r *rig) add(n int) {
+func (r *rig) add(n int) { r.addLike(n, shelf.Message{Body: []byte("update"), Size: 6}) }
+
+func (r *rig) addLike(n int, m shelf.Message) {
 	for range n {
-		expect.Must(r.appender.Append(&shelf.Message{Body: []byte("update"), Size: 6}))
+		expect.Must(r.appender.Append(&m))
 	}
 	synctest.Wait()
 }
