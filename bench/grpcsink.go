@@ -5,10 +5,10 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
-	"io"
 	"net"
 	"sync/atomic"
 
@@ -17,31 +17,32 @@ import (
 )
 
 const (
-	grpcType      = "application/grpc"
-	initialWindow = 65_535 // HTTP/2's
-	sinkWindow    = 1 << 24
+	grpcType = "application/grpc"
+	// initialWindow and frameSize are HTTP/2's defaults.
+	initialWindow = 65_535
+	frameSize     = 16 << 10
+	// sinkWindow is the sink's window for a connection, and for each stream. No call of the benchmark's is larger.
+	sinkWindow = 1 << 26
+	sinkBuffer = 256 << 10
 )
 
-// grpcMessage is every request and every answer: gRPC's prefix, and then smallBody random bytes.
-var grpcMessage = func() []byte {
-	body := make([]byte, smallBody)
-	rand.Read(body)
-	return append(binary.BigEndian.AppendUint32([]byte{0}, smallBody), body...)
-}()
-
-// A grpcSink is the cheapest gRPC server that reads a whole request before it answers, with headers,
-// a message and trailers. nginx cannot stand in: its `return` answers first and discards the request.
+// A grpcSink is the cheapest gRPC server that reads a whole message before it sends it back, and ends each call with trailers.
+// nginx cannot stand in: its `return` answers first and discards the request.
 type grpcSink struct {
 	net.Listener
+	// message is every message of every call: gRPC's prefix, and then random bytes.
+	message  []byte
 	answered atomic.Int64
 }
 
-func startGRPCSink() (*grpcSink, error) {
+func startGRPCSink(size int) (*grpcSink, error) {
 	listener, err := net.Listen("tcp", anyLoopbackPort)
 	if err != nil {
 		return nil, err
 	}
-	s := &grpcSink{Listener: listener}
+	payload := make([]byte, size)
+	rand.Read(payload)
+	s := &grpcSink{Listener: listener, message: append(binary.BigEndian.AppendUint32([]byte{0}, uint32(size)), payload...)}
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -60,85 +61,125 @@ func startGRPCSink() (*grpcSink, error) {
 // A grpcSession is one connection to a grpcSink.
 type grpcSession struct {
 	sink    *grpcSink
+	in      *bufio.Reader
 	framer  *http2.Framer
 	encoder *hpack.Encoder
 	block   bytes.Buffer // the encoder's output
 
-	matched map[uint32]int // by stream, the bytes of grpcMessage that have come
-	due     []uint32       // streams whose answers wait for credit
-	credit  int            // what the peer lets us send; a stream's own window is taken to fit one message
-	taken   uint32         // what we have read and not yet credited
+	calls map[uint32]*sinkCall
+	// waiting has the calls whose answers lack credit.
+	waiting []*sinkCall
+	// credit is what the peer lets the connection send, and streamCredit what it lets each stream send at first.
+	credit, streamCredit int
+	// taken is what has been read and not yet credited.
+	taken uint32
+}
+
+// A sinkCall counts the bytes of one stream.
+type sinkCall struct {
+	id                     uint32
+	received, sent, credit int
+	ended, waiting         bool
 }
 
 func (s *grpcSink) serve(conn net.Conn) error {
-	in, out := bufio.NewReaderSize(conn, 32<<10), bufio.NewWriterSize(conn, 32<<10)
-	c := &grpcSession{sink: s, framer: http2.NewFramer(out, in), matched: map[uint32]int{}, credit: initialWindow}
+	in, out := bufio.NewReaderSize(conn, sinkBuffer), bufio.NewWriterSize(conn, sinkBuffer)
+	c := &grpcSession{
+		sink: s, in: in, framer: http2.NewFramer(out, in), calls: map[uint32]*sinkCall{}, credit: initialWindow, streamCredit: initialWindow,
+	}
 	c.encoder = hpack.NewEncoder(&c.block)
-	c.framer.SetReuseFrames()
-	if _, err := io.CopyN(io.Discard, in, int64(len(http2.ClientPreface))); err != nil {
+	if _, err := in.Discard(len(http2.ClientPreface)); err != nil {
 		return err
 	}
-	if err := errors.Join(c.framer.WriteSettings(), c.framer.WriteWindowUpdate(0, sinkWindow)); err != nil {
+	window := http2.Setting{ID: http2.SettingInitialWindowSize, Val: sinkWindow}
+	if err := errors.Join(c.framer.WriteSettings(window), c.framer.WriteWindowUpdate(0, sinkWindow)); err != nil {
 		return err
 	}
 	for {
 		if in.Buffered() == 0 {
-			if err := out.Flush(); err != nil {
+			if err := errors.Join(c.answerWaiting(), out.Flush()); err != nil {
 				return err
 			}
 		}
-		frame, err := c.framer.ReadFrame()
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(c.take(frame), c.answer()); err != nil {
+		if err := c.readFrame(); err != nil {
 			return err
 		}
 	}
 }
 
-// take leaves headers undecoded: every call gets the same answer.
-func (c *grpcSession) take(frame http2.Frame) error {
+// readFrame leaves headers undecoded: every call gets the same answer.
+func (c *grpcSession) readFrame() error {
+	header, err := c.framer.ReadFrameHeader()
+	if err != nil {
+		return err
+	}
+	if header.Type == http2.FrameData {
+		return c.readData(header)
+	}
+	frame, err := c.framer.ReadFrameForHeader(header)
 	switch f := frame.(type) {
-	case *http2.DataFrame:
-		return c.takeData(f)
+	case *http2.HeadersFrame:
+		c.calls[f.StreamID] = &sinkCall{id: f.StreamID, credit: c.streamCredit}
 	case *http2.WindowUpdateFrame:
 		if f.StreamID == 0 {
 			c.credit += int(f.Increment)
+		} else if call := c.calls[f.StreamID]; call != nil {
+			call.credit += int(f.Increment)
 		}
 	case *http2.SettingsFrame:
-		if size, ok := f.Value(http2.SettingHeaderTableSize); ok {
-			c.encoder.SetMaxDynamicTableSize(size)
-		}
-		if !f.IsAck() {
-			return c.framer.WriteSettingsAck()
-		}
+		return c.applySettings(f)
 	case *http2.PingFrame:
 		if !f.IsAck() {
 			return c.framer.WritePing(true, f.Data)
 		}
 	}
-	return nil
+	return err
 }
 
-func (c *grpcSession) takeData(f *http2.DataFrame) error {
-	rest, ok := bytes.CutPrefix(grpcMessage[c.matched[f.StreamID]:], f.Data())
-	switch {
-	case !ok || (f.StreamEnded() && len(rest) > 0):
-		return errors.New("a request was altered")
-	case f.StreamEnded():
-		delete(c.matched, f.StreamID)
-		c.due = append(c.due, f.StreamID)
-	default:
-		c.matched[f.StreamID] += len(f.Data())
+// applySettings is right only for settings that come before the first call, as those of all contenders do.
+func (c *grpcSession) applySettings(f *http2.SettingsFrame) error {
+	if size, ok := f.Value(http2.SettingHeaderTableSize); ok {
+		c.encoder.SetMaxDynamicTableSize(size)
 	}
-	c.taken += f.Length
-	if c.taken < sinkWindow/2 {
+	if size, ok := f.Value(http2.SettingInitialWindowSize); ok {
+		c.streamCredit = int(size)
+	}
+	if f.IsAck() {
 		return nil
 	}
-	taken := c.taken
-	c.taken = 0
-	return c.framer.WriteWindowUpdate(0, taken)
+	return c.framer.WriteSettingsAck()
+}
+
+var errAltered = errors.New("a request was altered")
+
+// readData checks a frame's bytes where they lie, since the sink shares its core with h2load.
+func (c *grpcSession) readData(header http2.FrameHeader) error {
+	call, message := c.calls[header.StreamID], c.sink.message
+	data, err := c.in.Peek(int(header.Length))
+	if err != nil || call == nil {
+		return cmp.Or(err, errAltered)
+	}
+	for len(data) > 0 {
+		want := message[call.received%len(message):]
+		n := min(len(data), len(want))
+		if !bytes.Equal(data[:n], want[:n]) {
+			return errAltered
+		}
+		call.received += n
+		data = data[n:]
+	}
+	_, _ = c.in.Discard(int(header.Length))
+
+	call.ended = header.Flags.Has(http2.FlagDataEndStream)
+	if call.ended && call.received%len(message) != 0 {
+		return errAltered
+	}
+	c.taken += header.Length
+	if c.taken >= sinkWindow/2 {
+		err = c.framer.WriteWindowUpdate(0, c.taken)
+		c.taken = 0
+	}
+	return errors.Join(err, c.answer(call))
 }
 
 var (
@@ -146,20 +187,44 @@ var (
 	grpcTrailers = []hpack.HeaderField{{Name: "grpc-status", Value: "0"}}
 )
 
-// answer answers as many of the calls that are due as there is credit for.
-func (c *grpcSession) answer() error {
-	n := min(len(c.due), c.credit/len(grpcMessage))
-	c.credit -= n * len(grpcMessage)
-	c.sink.answered.Add(int64(n))
-	for _, stream := range c.due[:n] {
-		err := errors.Join(c.writeHeaders(stream, grpcHeaders, false),
-			c.framer.WriteData(stream, false, grpcMessage), c.writeHeaders(stream, grpcTrailers, true))
-		if err != nil {
-			return err
-		}
+func (c *grpcSession) answerWaiting() (err error) {
+	waiting := c.waiting
+	c.waiting = nil
+	for _, call := range waiting {
+		call.waiting = false
+		err = errors.Join(err, c.answer(call))
 	}
-	c.due = append(c.due[:0], c.due[n:]...)
-	return nil
+	return err
+}
+
+// answer sends back as much of a call's whole messages as there is credit for, and then the trailers if the call has ended.
+func (c *grpcSession) answer(call *sinkCall) (err error) {
+	if call.waiting {
+		return nil
+	}
+	message := c.sink.message
+	for err == nil && call.sent < call.received-call.received%len(message) {
+		rest := message[call.sent%len(message):]
+		n := min(len(rest), frameSize, call.credit, c.credit)
+		if n <= 0 {
+			call.waiting = true
+			c.waiting = append(c.waiting, call)
+			return nil
+		}
+		if call.sent == 0 {
+			err = c.writeHeaders(call.id, grpcHeaders, false)
+		}
+		err = errors.Join(err, c.framer.WriteData(call.id, false, rest[:n]))
+		call.sent += n
+		call.credit -= n
+		c.credit -= n
+	}
+	if err != nil || !call.ended {
+		return err
+	}
+	delete(c.calls, call.id)
+	c.sink.answered.Add(1)
+	return c.writeHeaders(call.id, grpcTrailers, true)
 }
 
 func (c *grpcSession) writeHeaders(stream uint32, fields []hpack.HeaderField, last bool) error {

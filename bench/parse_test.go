@@ -28,7 +28,7 @@ requests: 1000 total, 1000 started, 1000 done, 1000 succeeded, 0 failed, 0 error
 status codes: 1000 2xx, 0 3xx, 0 4xx, 0 5xx
 traffic: 289.06KB (296000) total, 3.91KB (4000) headers (space savings 92.00%), 254.88KB (261000) data
 `
-	if rate, err := parseCalls(out, 1000); rate != 50_000 || err != nil {
+	if rate, err := parseCalls(out, 1000, 261); rate != 50_000 || err != nil {
 		t.Errorf("got %v, %v", rate, err)
 	}
 	for name, bad := range map[string]string{
@@ -36,7 +36,7 @@ traffic: 289.06KB (296000) total, 3.91KB (4000) headers (space savings 92.00%), 
 		"a reset":                   strings.Replace(out, "1000 succeeded, 0 failed", "999 succeeded, 1 failed", 1),
 		"a 200 that has no message": strings.Replace(out, "261000", "260739", 1),
 	} {
-		if _, err := parseCalls(bad, 1000); err == nil {
+		if _, err := parseCalls(bad, 1000, 261); err == nil {
 			t.Errorf("%s passed", name)
 		}
 	}

@@ -60,12 +60,17 @@ func nginxUnder(p posts) peer {
 	case p.size > largeBody:
 		return nginxStreaming
 	case p.tls:
-		return nginxProxy.with("backlog", "ssl backlog", "access_log off;",
-			"access_log off; ssl_protocols TLSv1.3; ssl_certificate "+certFile+"; ssl_certificate_key "+keyFile+";")
+		return withTLS(nginxProxy)
 	case p.bothCores:
 		return nginxProxy.with("master_process off;", "worker_processes 2;", "$LISTEN", "$LISTEN reuseport")
 	case p.connections > 0:
 		return nginxProxy.with("keepalive 1024;", "keepalive 4096;")
 	}
 	return nginxProxy
+}
+
+// withTLS returns nginx with the lab's certificate.
+func withTLS(nginx peer) peer {
+	return nginx.with("backlog", "ssl backlog", "access_log off;",
+		"access_log off; ssl_protocols TLSv1.3; ssl_certificate "+certFile+"; ssl_certificate_key "+keyFile+";")
 }
