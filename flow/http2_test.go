@@ -10,7 +10,10 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/h2"
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/grpcrig"
 )
 
 func postOverHTTP2(t *testing.T, p *rig.Proxy, body io.Reader) (*http.Response, error) {
@@ -70,4 +73,44 @@ func TestAConditionNarrowsItsPreset(t *testing.T) {
 	text := startUpText(t,
 		`flows: [{id: f, preset: flower, upstream: "grpc://cloud.test", match: {proto: {"1.1": "42"}}, strategy: {dropout: 0}}]`)
 	rig.Contains(t, text, "1.1: 42", "2.1.8: train*")
+}
+
+func TestTheBytesOfHeldCallsWaitAtTheDeviceAndCount(t *testing.T) {
+	t.Parallel()
+	p, up, client := startGRPC(t, "limits: {shelved_bytes: 150KB}\n"+uploads(untilClosed))
+	model := noise(4 << 20)
+	held := []*grpcrig.Stream{client.Start(upload, model), client.Start(upload, model)}
+	p.AwaitMetric(`deviceflow_shelved_bytes{flow="f"}`, 2*h2.InitialWindow)
+
+	// This call is held before any of its bytes comes.
+	late := client.Open(upload)
+	awaitReceived(p, 3)
+	rig.Contains(t, late.Say(model).End(codes.ResourceExhausted).Status.Message(), "shelved_bytes")
+
+	p.Tell("f", flow.CloseRound)
+	for _, call := range held {
+		sameBytes(t, "a held call", call.End(codes.OK).Body(), model)
+	}
+	p.Await("f", rig.Counts{Received: 3, Delivered: 2, Abandoned: 1})
+	p.AwaitMetric(`deviceflow_shelved_bytes{flow="f"}`, 0)
+	equal(t, "calls at the server", len(up.Calls()), 2)
+}
+
+func TestACallWhoseAnswerIsNotReadGivesUpItsSlot(t *testing.T) {
+	t.Parallel()
+	p, _, client := startGRPC(t, "limits: {idle_timeout: 1s, connections: 1}\n"+uploads(atOnce))
+	client.Start(upload, noise(20<<20))
+	awaitReceived(p, 1)
+	client.Call(upload, hello, codes.OK)
+	p.Await("f", rig.Counts{Received: 2, Delivered: 2})
+}
+
+func TestTheHeadOfAPlainRequestSuitsHTTP1(t *testing.T) {
+	t.Parallel()
+	p, up := start(t, "limits: {headers: 8KiB}")
+	send := dialHTTP2(t, p.Listen, nil)
+	equal(t, "outcome", send("m", "cookie", "a=1; b=2", "expect", "100-continue", "x-round", "7"), outcome{succeeded, "m"})
+	head := up.Await(1)[0].Head
+	rig.Contains(t, head, "\r\nCookie: a=1; b=2\r\n", "\r\nX-Round: 7\r\n", "\r\nContent-Length: 1\r\n")
+	equal(t, "Expect is passed on", strings.Contains(head, "Expect"), false)
 }

@@ -9,8 +9,10 @@ import (
 var (
 	// tightMemory is where windows go back to their first size.
 	tightMemory int64 = 256 << 20
-	// maxMemory is where a stream is reset if more of its bytes arrive and cannot move on.
-	maxMemory int64 = 1 << 30
+	// heldMemory is where a stream is reset if it brings more bytes, and none of its bytes has moved on yet.
+	heldMemory int64 = 1 << 30
+	// maxMemory is where any stream is reset if it brings more bytes than can move on at once.
+	maxMemory int64 = 3 << 29
 )
 
 var buffered atomic.Int64

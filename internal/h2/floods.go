@@ -66,11 +66,11 @@ func (c *Conn) countReset() error {
 	return nil
 }
 
-// shed resets a stream whose bytes pile up, and reports whether it did. It is for when the process is at maxMemory.
+// shed resets a stream whose bytes pile up, and reports whether it did. It is for when the process is past heldMemory.
 func (c *Conn) shed(s *Stream) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s.err != nil || s.ended() || s.unconsumed <= chunkSizes[0] {
+	if s.err != nil || s.ended() || s.unconsumed <= chunkSizes[0] || s.moved && buffered.Load() <= maxMemory {
 		return false
 	}
 	s.reset(http2.ErrCodeEnhanceYourCalm, Violation{http2.ErrCodeEnhanceYourCalm, "too many bytes of streams are waiting in the proxy"})

@@ -76,7 +76,7 @@ func (c *Conn) wakeTouched() {
 		} else {
 			s.watcher.Wake()
 		}
-		if buffered.Load() > maxMemory && c.shed(s) {
+		if buffered.Load() > heldMemory && c.shed(s) {
 			s.watcher.Wake()
 		}
 	}

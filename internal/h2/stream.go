@@ -36,6 +36,8 @@ type Stream struct {
 	bodyless bool
 	// window is how many bytes may be unconsumed, and receiveCredit how many more the peer may send now.
 	window, receiveCredit, unconsumed int
+	// moved says that some bytes have been consumed.
+	moved bool
 
 	sendCredit int64
 	// queued says that the stream is in Conn.queue.
@@ -83,6 +85,7 @@ func (s *Stream) Consume(n int) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
 	s.unconsumed -= n
+	s.moved = true
 	s.replenish()
 }
 

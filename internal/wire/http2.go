@@ -1,10 +1,16 @@
 package wire
 
-import "io"
+import (
+	"crypto/tls"
+	"io"
+)
 
-// BeginsHTTP2 reports whether the connection begins with HTTP/2's preface. It waits for more bytes only while those
-// that have come fit the preface.
+// BeginsHTTP2 reports whether the connection has agreed on HTTP/2 in its TLS handshake, or begins with HTTP/2's preface.
+// It waits for more bytes only while those that have come fit the preface.
 func (c *Conn) BeginsHTTP2() bool {
+	if secure, ok := c.socket.(*tls.Conn); ok && secure.ConnectionState().NegotiatedProtocol == "h2" {
+		return true
+	}
 	const preface = "PRI * HTTP/2"
 	for n := 1; n <= len(preface); n++ {
 		if start, _ := c.in.Peek(n); string(start) != preface[:n] {

@@ -44,7 +44,7 @@ func linesOf(head h2.Fields, isCall bool) wire.Lines {
 	var cookies []string
 	for _, f := range head.Regular() {
 		switch {
-		case f.Name == "host", f.Name == "content-length", f.Name == "expect", f.Name == "trailer", f.Name == "proxy-authorization":
+		case f.Name == "host", f.Name == "content-length", f.Name == "expect", f.Name == "proxy-authorization":
 		case isCall:
 			lines = lines.Add(f.Name, f.Value)
 		case f.Name == "cookie":

@@ -32,7 +32,7 @@ func NewServer(r *relay.Relay) *Server {
 	return &Server{relay: r, faults: rate.Sometimes{Interval: relay.LogInterval}, connections: map[*h2.Conn]struct{}{}}
 }
 
-// Recognizes reports whether a connection begins with HTTP/2's preface.
+// Recognizes reports whether a connection speaks HTTP/2.
 func (*Server) Recognizes(conn *relay.Conn) bool { return conn.BeginsHTTP2() }
 
 // Serve returns when the connection has closed.
