@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/redis/internal/batch"
 )
 
 // A writer makes appends safe to repeat. Redis keeps the result of the writer's last append under key, with that append's
@@ -23,7 +24,7 @@ func newWriter(keyPrefix string) *writer { return &writer{key: keyPrefix + "last
 // An appendMerger puts the appends of many flows into one call of lua/append.lua, which costs Redis less than a call for each.
 type appendMerger struct {
 	// Tickets have a batcher of their own, because they do not wait for Redis's replicas.
-	durable, tickets batcher[*appendRequest]
+	durable, tickets *batch.Batcher[*appendRequest]
 	// writers has the writers that are not in use.
 	writers chan *writer
 	// forbidden says that the server lets a script use only one hash slot. Each flow's append is then a call of its own.
@@ -44,16 +45,16 @@ type appendRequest struct {
 }
 
 func (m *appendMerger) init(s *Store) {
-	m.writers = make(chan *writer, 2*maxSenders)
+	m.writers = make(chan *writer, 2*batch.MaxSenders)
 	for range cap(m.writers) {
 		m.writers <- newWriter(s.key(""))
 	}
-	m.durable.send = func(requests []*appendRequest) {
+	send := func(requests []*appendRequest) {
 		w := <-m.writers
 		s.sendAppends(context.Background(), &call{alone: true}, w, requests)
 		m.writers <- w
 	}
-	m.tickets.send = m.durable.send
+	m.durable, m.tickets = newBatcher(send), newBatcher(send)
 	m.forbidden.Store(s.options.client.IsClusterMode)
 }
 
@@ -63,9 +64,9 @@ func (m *appendMerger) try(r *appendRequest, size int) bool {
 		return false
 	}
 	if r.batch.Durable {
-		m.durable.do(r, size)
+		m.durable.Do(r, size)
 	} else {
-		m.tickets.do(r, size)
+		m.tickets.Do(r, size)
 	}
 	// A Cluster with one shard, or behind a proxy, passes for a single server until now.
 	if r.err != nil && strings.Contains(r.err.Error(), "CROSSSLOT") {

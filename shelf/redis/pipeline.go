@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/redis/internal/batch"
 )
 
 // A call is a command that may share its round trip with the commands of other flows.
@@ -31,7 +34,7 @@ type target struct {
 	replicas int
 }
 
-// do sends a call, and returns its reply with the error translated.
+// do sends a call, and returns its reply with the error translated. Once the call has begun, only callTimeout ends it.
 func (s *Store) do(ctx context.Context, c *call) *redis.Cmd { return s.doAt(ctx, target{}, c) }
 
 // doAt is do for a given target. Each target has a batcher of its own, so a slow replica delays only the calls that need it.
@@ -45,18 +48,23 @@ func (s *Store) doAt(ctx context.Context, to target, c *call) *redis.Cmd {
 	if c.alone {
 		s.sendCalls(to, []*call{c})
 	} else {
-		s.batcherFor(to).do(c, c.size)
+		s.batcherFor(to).Do(c, c.size)
 	}
 	c.reply.SetErr(s.translateError(c.reply.Err()))
 	return c.reply
 }
 
-func (s *Store) batcherFor(to target) *batcher[*call] {
+func (s *Store) batcherFor(to target) *batch.Batcher[*call] {
 	found, known := s.pipelines.Load(to)
 	if !known {
-		found, _ = s.pipelines.LoadOrStore(to, &batcher[*call]{send: func(calls []*call) { s.sendCalls(to, calls) }})
+		found, _ = s.pipelines.LoadOrStore(to, newBatcher(func(calls []*call) { s.sendCalls(to, calls) }))
 	}
-	return found.(*batcher[*call])
+	return found.(*batch.Batcher[*call])
+}
+
+// newBatcher returns a batcher whose batches do not keep Redis from its other clients for long.
+func newBatcher[T any](send func([]T)) *batch.Batcher[T] {
+	return &batch.Batcher[T]{Send: send, MaxItems: 256, MaxBytes: shelf.MaxBatch}
 }
 
 // sendCalls sends calls as one pipeline. Those whose scripts Redis does not know go again, with their source.

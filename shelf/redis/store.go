@@ -93,7 +93,7 @@ type Store struct {
 	// sentinels is empty unless the address names Sentinels.
 	sentinels []*redis.SentinelClient
 
-	// pipelines has a *batcher[*call] for each target.
+	// pipelines has a *batch.Batcher[*call] for each target.
 	pipelines sync.Map
 	merger    appendMerger
 

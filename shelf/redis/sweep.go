@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/notify"
@@ -23,8 +24,8 @@ import (
 //
 // A file is never deleted because Redis does not know it. Redis may have lost data, or be the wrong one.
 const (
-	// sweepDelay is the wait before a requested sweep, so that it covers several commits.
-	sweepDelay = 10 * time.Millisecond
+	// sweepDelay is the wait before a requested sweep, so that it covers many commits, and whole packs of files.
+	sweepDelay = 250 * time.Millisecond
 	// fullSweepInterval is how often all the listed flows are swept, for what crashes and failures have left.
 	fullSweepInterval = time.Minute
 	// sweepBatch is how many bodies or files one call deals with.
@@ -41,6 +42,8 @@ const (
 type sweeper struct {
 	store *Store
 	wake  notify.Signal
+	// behind says that a sweep has left files that are due, so the next must not wait.
+	behind atomic.Bool
 
 	mu sync.Mutex
 	// requested has the flows that are to be swept soon.
@@ -94,7 +97,9 @@ func (w *sweeper) run() {
 		failing = err != nil
 		select {
 		case <-w.wake:
-			w.store.sleep(sweepDelay)
+			if !w.behind.Swap(false) {
+				w.store.sleep(sweepDelay)
+			}
 			err = w.sweepRequested(ctx)
 		case <-fullSweeps:
 			err = w.sweepListed(ctx)
@@ -160,6 +165,7 @@ func (w *sweeper) sweep(ctx context.Context, flow string) error {
 		return errors.Join(deleteErr, err)
 	}
 	if len(files) == sweepBatch {
+		w.behind.Store(true)
 		w.request(flow)
 	}
 	return deleteErr

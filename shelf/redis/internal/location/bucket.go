@@ -3,10 +3,13 @@ package location
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 
+	"github.com/simdc/deviceflow/internal/parallel"
 	"github.com/simdc/deviceflow/shelf/blob"
 )
 
@@ -15,6 +18,19 @@ type bucket struct{ blob.StoreCloser }
 
 func (b bucket) createDirectory(ctx context.Context, id string) error {
 	return blob.Write(ctx, b, path.Join(id, markerName), []byte(markerText))
+}
+
+func (b bucket) removeDirectory(ctx context.Context, id string) error {
+	return b.Delete(ctx, path.Join(id, markerName))
+}
+
+func (b bucket) findMarker(ctx context.Context, id string) error {
+	marker, _, err := b.open(ctx, path.Join(id, markerName))
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, marker) // Otherwise the connection could not be used again.
+	return errors.Join(err, marker.Close())
 }
 
 // put takes in the whole body, and then sends it in one request, which can be repeated. If the body went
@@ -49,11 +65,16 @@ func (b bucket) put(ctx context.Context, name string, r io.Reader) error {
 }
 
 func (b bucket) open(ctx context.Context, name string) (io.ReadCloser, int64, error) {
-	return b.Open(ctx, name)
+	body, size, err := b.Open(ctx, name)
+	if errors.Is(err, blob.ErrNoObject) {
+		return nil, 0, fs.ErrNotExist
+	}
+	return body, size, err
 }
 
-func (b bucket) remove(ctx context.Context, name string) error { return b.Delete(ctx, name) }
-
-func (bucket) syncDirectory(string) error { return nil }
+func (b bucket) remove(ctx context.Context, names []string) error {
+	const parallelRequests = 16
+	return parallel.For(len(names), parallelRequests, func(i int) error { return b.Delete(ctx, names[i]) })
+}
 
 func (bucket) checkRoom() error { return nil }

@@ -11,13 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"path/filepath"
 	"strings"
 	"sync"
 
 	"github.com/simdc/deviceflow/internal/disk"
-	"github.com/simdc/deviceflow/internal/parallel"
 	"github.com/simdc/deviceflow/shelf/blob"
 )
 
@@ -25,12 +25,11 @@ import (
 const BlockSize = 512 << 10
 
 const (
-	// markerName has the version of the directory's format. In format 1 each other file is one body, perhaps followed by zeros.
+	// markerName has the version of the directory's format. In format 1 each other file is a body in a bucket, and a pack in a folder.
 	markerName = "deviceflow-bodies-1.txt"
 	markerText = "This directory has the large bodies of a DeviceFlow shelf in Redis. Keep it whole, with its name and this file.\n"
-
-	// parallelDeletes is how many files one call of Delete removes at once.
-	parallelDeletes = 4
+	// nameSize is the number of random bytes in a file's own name.
+	nameSize = 16
 )
 
 // blocks has buffers of BlockSize bytes that suit direct I/O.
@@ -40,14 +39,16 @@ var blocks = sync.Pool{New: func() any { return (*[BlockSize]byte)(disk.AlignedB
 type storage interface {
 	// createDirectory durably makes a directory with its marker.
 	createDirectory(ctx context.Context, id string) error
+	// removeDirectory removes a directory that has only its marker.
+	removeDirectory(ctx context.Context, id string) error
+	// findMarker returns an error that wraps [fs.ErrNotExist] if a directory's marker is missing.
+	findMarker(ctx context.Context, id string) error
 	// put durably stores a new file. After an error, a part of the file may be there.
 	put(ctx context.Context, name string, r io.Reader) error
-	// open returns a file and its size. If there is no such file, its error wraps [blob.ErrNoObject].
+	// open returns a file's body, and at least its size. If there is no such file, the error wraps [fs.ErrNotExist].
 	open(ctx context.Context, name string) (io.ReadCloser, int64, error)
-	// remove succeeds if there is no such file or empty directory.
-	remove(ctx context.Context, name string) error
-	// syncDirectory makes the removals from a directory outlast a crash.
-	syncDirectory(id string) error
+	// remove durably removes files of one directory. It succeeds for those that are missing.
+	remove(ctx context.Context, names []string) error
 	checkRoom() error
 	io.Closer
 }
@@ -62,7 +63,7 @@ type Location struct {
 func Open(ctx context.Context, name string) (*Location, error) {
 	if !blob.IsURL(name) {
 		dir, err := filepath.Abs(name)
-		return &Location{name: dir, storage: &folder{dir: dir}}, err
+		return &Location{name: dir, storage: newFolder(dir)}, err
 	}
 	objects, err := blob.Open(ctx, name)
 	if err != nil {
@@ -79,7 +80,7 @@ func (l *Location) String() string { return l.name }
 func (l *Location) Describe(name string) string { return l.name + "/" + name }
 
 func randomName() string {
-	var name [16]byte
+	var name [nameSize]byte
 	rand.Read(name[:])
 	return hex.EncodeToString(name[:])
 }
@@ -95,23 +96,19 @@ func (l *Location) CreateDirectory(ctx context.Context) (string, error) {
 
 // RemoveDirectory removes a directory that has no body.
 func (l *Location) RemoveDirectory(ctx context.Context, id string) error {
-	if err := l.storage.remove(ctx, path.Join(id, markerName)); err != nil {
-		return err
-	}
-	return l.storage.remove(ctx, id)
+	return l.storage.removeDirectory(ctx, id)
 }
 
 // CheckDirectory says why a directory cannot be seen now, or returns nil. Its error never wraps [blob.ErrNoObject].
 func (l *Location) CheckDirectory(ctx context.Context, id string) error {
-	name := path.Join(id, markerName)
-	marker, _, err := l.storage.open(ctx, name)
-	if errors.Is(err, blob.ErrNoObject) {
-		return fmt.Errorf("the shelf's large bodies are not in %s, which has no %s: mount it, or correct `bodies`", l.name, name)
+	err := l.storage.findMarker(ctx, id)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the shelf's large bodies are not in %s, which has no %s/%s: mount it, or correct `bodies`", l.name, id, markerName)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot reach the bodies in %s: %w", l.name, err)
 	}
-	return marker.Close()
+	return nil
 }
 
 // CheckRoom returns an error if the location is known to be too full for more bodies.
@@ -133,13 +130,13 @@ func (l *Location) OpenFile(ctx context.Context, name string, size int64) (*File
 		return nil, fmt.Errorf("%w: its reference %.80q is damaged", blob.ErrNoObject, name)
 	}
 	reader, stored, err := l.storage.open(ctx, name)
-	if errors.Is(err, blob.ErrNoObject) {
+	if errors.Is(err, fs.ErrNotExist) {
 		if err := l.CheckDirectory(ctx, path.Dir(name)); err != nil {
 			return nil, err
 		}
 		reader, stored, err = l.storage.open(ctx, name) // The folder may have been mounted just now.
 	}
-	if errors.Is(err, blob.ErrNoObject) {
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: %s is missing", blob.ErrNoObject, l.Describe(name))
 	}
 	if err != nil {
@@ -156,7 +153,7 @@ func (l *Location) OpenFile(ctx context.Context, name string, size int64) (*File
 func isFileName(name string) bool {
 	isHex := func(text string) bool { return text != "" && strings.Trim(text, "0123456789abcdef") == "" }
 	id, file, _ := strings.Cut(name, "/")
-	return isHex(id) && isHex(file)
+	return isHex(id) && isHex(file) && len(file) == 2*nameSize
 }
 
 // Delete durably removes files, and returns those that are now surely gone. Its error is about the others.
@@ -184,10 +181,7 @@ func (l *Location) deleteFrom(ctx context.Context, id string, names []string) er
 	if err := l.CheckDirectory(ctx, id); err != nil {
 		return err
 	}
-	if err := parallel.For(len(names), parallelDeletes, func(i int) error { return l.storage.remove(ctx, names[i]) }); err != nil {
-		return err
-	}
-	if err := l.storage.syncDirectory(id); err != nil {
+	if err := l.storage.remove(ctx, names); err != nil {
 		return err
 	}
 	return l.CheckDirectory(ctx, id)
