@@ -8,44 +8,21 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/rig/expect"
-	"github.com/simdc/deviceflow/internal/rig/program"
+	"github.com/simdc/deviceflow/internal/rig/s3rig"
 	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/shelf/blob/blobtest"
 )
-
-// serveBucket starts rclone's S3 server with the bucket "results", and returns its URL and that bucket's folder.
-func serveBucket(t *testing.T) (endpoint, folder string) {
-	root, address := t.TempDir(), "127.0.0.1:"+program.FreePort(t)
-	endpoint, folder = "http://"+address, filepath.Join(root, "results")
-	expect.Must(0, os.Mkdir(folder, 0o700))
-	program.Start(t, exec.Command(program.Need(t, "rclone"), "serve", "s3", root, "--addr", address,
-		"--auth-key", "key,secret", "--config", filepath.Join(t.TempDir(), "none"), "--cache-dir", t.TempDir()))
-	t.Setenv("AWS_ACCESS_KEY_ID", "key")
-	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
-	t.Setenv("AWS_SESSION_TOKEN", "")
-	t.Setenv("AWS_REGION", "")
-	expect.Eventually(t, func() error {
-		s, err := openBucket(t, "results", endpoint)
-		if err != nil {
-			return err
-		}
-		return s.Close()
-	})
-	return endpoint, folder
-}
 
 func openBucket(t *testing.T, name, endpoint string) (blob.StoreCloser, error) {
 	return blob.Open(t.Context(), "s3://"+name+"/inside?endpoint="+endpoint)
 }
 
 func TestBucket(t *testing.T) {
-	endpoint, folder := serveBucket(t)
+	endpoint, folder := s3rig.Start(t, "results")
 	s := expect.Must(openBucket(t, "results", endpoint))
 	blobtest.Run(t, s)
 	checkSharedStore(t, s, folder)
@@ -91,7 +68,7 @@ func objectsOnly(t *testing.T, endpoint string) http.Handler {
 }
 
 func TestABucketNeedsOnlyTheObjectCalls(t *testing.T) {
-	endpoint, folder := serveBucket(t)
+	endpoint, folder := s3rig.Start(t, "results")
 	front := httptest.NewServer(objectsOnly(t, endpoint))
 	defer front.Close()
 	s := expect.Must(openBucket(t, "results", front.URL))

@@ -25,8 +25,12 @@ import (
 
 func init() { redis.Silence() }
 
-func tryOpen(t *testing.T, url string) (*redis.Store, error) {
-	return redis.Open(t.Context(), expect.Must(redis.ParseURL(url)), slog.New(slog.DiscardHandler))
+func tryOpen(t *testing.T, url string) (*redis.Store, error) { return tryOpenWith(t, url, "") }
+
+func tryOpenWith(t *testing.T, url, bodies string) (*redis.Store, error) {
+	options := expect.Must(redis.ParseURL(url))
+	options.Bodies = bodies
+	return redis.Open(t.Context(), options, slog.New(slog.DiscardHandler))
 }
 
 type rig struct {
@@ -37,16 +41,36 @@ type rig struct {
 
 func open(t *testing.T, url string) rig { return openFlow(t, url, "flow") }
 
-func openFlow(t *testing.T, url, flow string) rig {
-	store := expect.Must(tryOpen(t, url))
+func openFlow(t *testing.T, url, flow string) rig { return openWith(t, url, "").withFlow(t, flow) }
+
+// openWith is open with a location for large bodies.
+func openWith(t *testing.T, url, bodies string) rig {
+	store := expect.Must(tryOpenWith(t, url, bodies))
 	t.Cleanup(func() { _ = store.Close() })
-	s := expect.Must(store.Shelf(t.Context(), flow))
-	return rig{store, s, expect.Must(shelf.NewAppender(t.Context(), s, 1<<40))}
+	return rig{Store: store}.withFlow(t, "flow")
+}
+
+// withFlow returns a rig for another shelf of the same store.
+func (r rig) withFlow(t *testing.T, flow string) rig {
+	s := expect.Must(r.Shelf(t.Context(), flow))
+	return rig{r.Store, s, expect.Must(shelf.NewAppender(t.Context(), s, 1<<40))}
 }
 
 func (r rig) add(body string) error {
 	_, err := r.appender.Append(&shelf.Message{Body: []byte(body), Size: int64(len(body))})
 	return err
+}
+
+// appendSignals returns a channel that has a value after each signal of an append, or after several.
+func (r rig) appendSignals() <-chan struct{} { return r.shelf.Appended() }
+
+func wantError(t *testing.T, err error, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if err == nil || !strings.Contains(err.Error(), text) {
+			t.Fatalf("got the error %v, want %q in it", err, text)
+		}
+	}
 }
 
 func (r rig) awaitAccepted(t *testing.T) {
@@ -69,13 +93,23 @@ func (r rig) awaitRefusal(t *testing.T, reason string) {
 }
 
 // place gives a test a prefix of its own. The URL must end in ? or &.
-func place(t *testing.T, url string) shelftest.Place {
+func place(t *testing.T, url, bodies string) shelftest.Place {
 	url += "prefix=deviceflow:" + rand.Text()
-	return shelftest.Place{Lasts: true, Open: func() shelf.Store { return expect.Must(tryOpen(t, url)) }}
+	return shelftest.Place{Lasts: true, Open: func() shelf.Store { return expect.Must(tryOpenWith(t, url, bodies)) }}
 }
 
+// runSuite checks every contract, and those that involve large bodies once more with a folder for them.
 func runSuite(t *testing.T, url string) {
-	shelftest.Run(t, func(t *testing.T) shelftest.Place { return place(t, url) })
+	shelftest.Run(t, func(t *testing.T) shelftest.Place { return place(t, url, "") })
+	runBodiesSuite(t, url, t.TempDir())
+}
+
+func runBodiesSuite(t *testing.T, url, bodies string) {
+	t.Run("with bodies", func(t *testing.T) {
+		newPlace := func(t *testing.T) shelftest.Place { return place(t, url, bodies) }
+		shelftest.Bodies(t, newPlace)
+		shelftest.Shelves(t, newPlace)
+	})
 }
 
 func TestContract(t *testing.T) {
@@ -111,7 +145,7 @@ func TestContractThroughAFailover(t *testing.T) {
 	t.Run("suite", func(t *testing.T) {
 		// Run makes every place before any of its parallel tests goes on.
 		shelftest.Run(t, func(t *testing.T) shelftest.Place {
-			p := place(t, url+"?")
+			p := place(t, url+"?", "")
 			early, reopen := p.Open(), p.Open
 			p.Open = func() shelf.Store {
 				store := early
@@ -273,15 +307,6 @@ func TestAnotherWriterWakesTheDispatcher(t *testing.T) {
 		case <-time.After(time.Minute):
 			t.Fatal("no signal")
 		}
-	}
-}
-
-func TestLaterFormatIsRefused(t *testing.T) {
-	t.Parallel()
-	server := redisrig.Start(t)
-	server.Do("set", "deviceflow:format", "3")
-	if _, err := tryOpen(t, server.URL()); err == nil || !strings.Contains(err.Error(), "format 3") {
-		t.Fatalf("Open gave %v", err)
 	}
 }
 
