@@ -96,6 +96,10 @@ var faults = []struct{ name, text, place, says string }{
 		top + "flows:\n  - id: a\n    round: {messages: 99000000}\n    strategy: {points: [{at: 0s, send: 1}]}\n",
 		":4: flows[0].round.messages", "reply: ack"},
 	{"shelf", top + "shelf: ftp://shelf.test\n", ":2: shelf", "ftp"},
+	{"bodies without Redis", top + "bodies: /mnt/bodies\n", ":2: bodies", "needs `shelf` to be a Redis"},
+	{"bodies in a mistyped bucket", top + "bodies: s3:/bucket\nshelf: redis://127.0.0.1:1\n", ":2: bodies", "s3://bucket/prefix"},
+	{"bodies too large for a bucket", top + "bodies: s3://bucket\nshelf: redis://127.0.0.1:1\nlimits: {body: 6GB}\n",
+		":2: bodies", "limits.body"},
 }
 
 func TestFaultsAreNamedWithTheirLines(t *testing.T) {

@@ -48,7 +48,7 @@ func Open(ctx context.Context, location string) (StoreCloser, error) {
 	if IsURL(location) {
 		return openBucket(ctx, location)
 	}
-	folder, err := OpenFolder(location, Shared)
+	folder, err := OpenFolder(location)
 	if err != nil {
 		return nil, err
 	}

@@ -56,12 +56,12 @@ func TestFolder(t *testing.T) {
 
 func TestEveryStoreKeepsTheContract(t *testing.T) {
 	blobtest.Run(t, new(blob.Memory))
-	for _, mode := range []blob.Mode{blob.Shared, blob.Durable, blob.Scratch} {
-		folder := expect.Must(blob.OpenFolder(t.TempDir(), mode))
-		blobtest.Run(t, folder)
-		if left := expect.Must(folder.Names()); len(left) > 0 {
-			t.Errorf("mode %d left the files %q", mode, left)
-		}
-		expect.Must(0, folder.Close())
+
+	dir := t.TempDir()
+	folder := expect.Must(blob.OpenFolder(dir))
+	defer folder.Close()
+	blobtest.Run(t, folder)
+	if left := expect.Must(os.ReadDir(dir)); len(left) > 0 {
+		t.Errorf("the folder still has %v", left)
 	}
 }

@@ -9,61 +9,35 @@ import (
 	"math/rand/v2"
 	"os"
 	"path"
-	"runtime"
 	"sync"
 	"syscall"
 )
 
-// A Mode says who uses a folder, and so how its files are written.
-type Mode int
-
-const (
-	// Shared is for a folder that other processes and users read. An object appears whole, by a rename.
-	Shared Mode = iota
-	// Durable is for a folder that only its owner uses. An object has reached the disk when Put returns.
-	Durable
-	// Scratch is Durable without the wait for the disk, for a folder that nobody would open after a crash.
-	Scratch
-)
-
-// A Folder is a Store that keeps each object in a file of its name.
-type Folder struct {
-	root *os.Root
-	mode Mode
-}
+// A Folder is a Store that keeps each object in a file of its name. An object appears whole, by a rename, so other
+// processes may read the folder. Nothing is synced to the disk.
+type Folder struct{ root *os.Root }
 
 // OpenFolder opens dir, and makes it if need be.
-func OpenFolder(dir string, mode Mode) (*Folder, error) {
-	if err := os.MkdirAll(dir, mode.permissions()); err != nil {
+func OpenFolder(dir string) (*Folder, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
-	return &Folder{root: root, mode: mode}, nil
-}
-
-// permissions returns the permissions for a new directory. A file gets the same, less the right to execute it.
-func (m Mode) permissions() fs.FileMode {
-	if m == Shared {
-		return 0o777
-	}
-	return 0o700
+	return &Folder{root: root}, nil
 }
 
 // Put implements [Store].
 func (f *Folder) Put(_ context.Context, name string, r io.Reader, _ int64) (int64, error) {
-	target := name
-	if f.mode == Shared {
-		target = path.Join(path.Dir(name), fmt.Sprintf(".%x", rand.Uint64()))
-	}
-	size, err := f.writeFile(target, r)
-	if err == nil && target != name {
-		err = f.root.Rename(target, name)
+	temporary := path.Join(path.Dir(name), fmt.Sprintf(".%x", rand.Uint64()))
+	size, err := f.writeFile(temporary, r)
+	if err == nil {
+		err = f.root.Rename(temporary, name)
 	}
 	if err != nil {
-		_ = f.root.Remove(target) // The file may never have been made.
+		_ = f.root.Remove(temporary) // The file may never have been made.
 		return 0, err
 	}
 	return size, nil
@@ -82,39 +56,19 @@ func (f *Folder) writeFile(name string, r io.Reader) (int64, error) {
 	defer copyBuffers.Put(buffer)
 	// The wrapper hides the file's ReadFrom, which would copy through a small buffer of its own.
 	size, err := io.CopyBuffer(struct{ io.Writer }{file}, r, buffer[:])
-	if err == nil && f.mode == Durable {
-		err = errors.Join(file.Sync(), f.syncDir(path.Dir(name)))
-	}
 	return size, errors.Join(err, file.Close())
 }
 
 // create makes a file, and the directories above it if they are missing.
 func (f *Folder) create(name string) (*os.File, error) {
-	const flags = os.O_WRONLY | os.O_CREATE | os.O_TRUNC
-	permissions := f.mode.permissions()
-	file, err := f.root.OpenFile(name, flags, permissions&^0o111)
+	file, err := f.root.Create(name)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
-	if err := f.root.MkdirAll(path.Dir(name), permissions); err != nil {
+	if err := f.root.MkdirAll(path.Dir(name), 0o777); err != nil {
 		return nil, err
 	}
-	return f.root.OpenFile(name, flags, permissions&^0o111)
-}
-
-// syncDir makes the entries of a directory, and of those above it within the folder, outlast a crash.
-func (f *Folder) syncDir(name string) error {
-	if runtime.GOOS == "windows" { // Windows cannot sync a directory.
-		return nil
-	}
-	dir, err := f.root.Open(name)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(dir.Sync(), dir.Close()); err != nil || name == "." {
-		return err
-	}
-	return f.syncDir(path.Dir(name))
+	return f.root.Create(name)
 }
 
 // Open implements [Store].
@@ -150,18 +104,6 @@ func (f *Folder) Delete(_ context.Context, name string) error {
 		return err
 	}
 	return nil
-}
-
-// Names returns the names of all objects.
-func (f *Folder) Names() ([]string, error) {
-	var names []string
-	err := fs.WalkDir(f.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			names = append(names, name)
-		}
-		return err
-	})
-	return names, err
 }
 
 // Close closes the folder. Its files stay.

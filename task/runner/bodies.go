@@ -69,7 +69,7 @@ type blobFile interface {
 }
 
 func openBodyStore(dir string, budget int) (*bodyStore, error) {
-	folder, err := blob.OpenFolder(dir, blob.Scratch)
+	folder, err := blob.OpenFolder(dir)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package runner
 import (
 	"bytes"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 
@@ -11,7 +12,8 @@ import (
 )
 
 func TestBodiesPastTheBudgetComeBackFromBlobs(t *testing.T) {
-	s := expect.Must(openBodyStore(t.TempDir(), 100_000))
+	dir := t.TempDir()
+	s := expect.Must(openBodyStore(dir, 100_000))
 	defer s.close()
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, shuffled := range []bool{true, false, false} {
@@ -43,7 +45,7 @@ func TestBodiesPastTheBudgetComeBackFromBlobs(t *testing.T) {
 		if err := s.clear(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		if left := expect.Must(s.folder.Names()); len(left) > 0 {
+		if left := expect.Must(os.ReadDir(dir)); len(left) > 0 {
 			t.Fatalf("the blobs %v are left", left)
 		}
 	}
