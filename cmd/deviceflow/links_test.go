@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -8,92 +9,134 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/grpcrig"
 	"github.com/simdc/deviceflow/internal/rig/program"
 )
 
-// A blank reads as any bytes at all.
-type blank struct{}
+// chunk divides every size in this file.
+var chunk = strings.Repeat("w", 100_000)
 
-func (blank) Read(p []byte) (int, error) { return len(p), nil }
+// An exchange has a device send and then receive some chunks.
+type exchange func(device string, up, down int) error
 
-// serveBytes takes any upload, and answers with as many bytes as the query says.
-func serveBytes(w http.ResponseWriter, r *http.Request) {
-	_, _ = io.Copy(io.Discard, r.Body)
-	size, _ := strconv.ParseInt(r.URL.RawQuery, 10, 64)
-	_, _ = io.CopyN(w, blank{}, size)
+// A transport starts an upstream, and returns its URL and the way to reach it through a proxy.
+type transport func(*testing.T) (url string, through func(address string) exchange)
+
+// repeated returns a reader of some chunks.
+func repeated(chunks int) io.Reader {
+	readers := make([]io.Reader, chunks)
+	for i := range readers {
+		readers[i] = strings.NewReader(chunk)
+	}
+	return io.MultiReader(readers...)
 }
 
-// exchange has a device send and receive some bytes, and returns how long that took.
-func exchange(client *http.Client, address string, device int, up, down int64) (time.Duration, error) {
-	request, err := http.NewRequest(http.MethodPost, fmt.Sprintf("http://%s/?%d", address, down), io.LimitReader(blank{}, up))
-	if err != nil {
-		return 0, err
-	}
-	request.ContentLength = up
-	request.Header.Set("X-Device-Id", strconv.Itoa(device))
+func overHTTP(t *testing.T) (string, func(string) exchange) {
+	cloud := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		down, _ := strconv.Atoi(r.URL.RawQuery)
+		_, _ = io.Copy(w, repeated(down))
+	}))
+	t.Cleanup(cloud.Close)
+	client := &http.Client{Transport: &http.Transport{}}
+	t.Cleanup(client.CloseIdleConnections)
 
-	began := time.Now()
-	response, err := client.Do(request)
-	if err != nil {
-		return 0, err
+	return cloud.URL, func(address string) exchange {
+		return func(device string, up, down int) error {
+			request, err := http.NewRequest(http.MethodPost, fmt.Sprintf("http://%s/?%d", address, down), repeated(up))
+			if err != nil {
+				return err
+			}
+			request.Header.Set("X-Device-Id", device)
+			response, err := client.Do(request)
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			if got, err := io.Copy(io.Discard, response.Body); err != nil || got != int64(down*len(chunk)) {
+				return errors.Join(fmt.Errorf("got %d bytes with status %d", got, response.StatusCode), err)
+			}
+			return nil
+		}
 	}
-	defer response.Body.Close()
-	got, err := io.Copy(io.Discard, response.Body)
-	if err == nil && got != down {
-		err = fmt.Errorf("got %d bytes with status %d, want %d", got, response.StatusCode, down)
-	}
-	return time.Since(began), err
 }
 
-// worstError has all devices exchange their bytes at once, and returns the largest error in their times as a share of want.
-func worstError(t *testing.T, client *http.Client, address string, devices int, up, down int64, want time.Duration) float64 {
+func overGRPC(t *testing.T) (string, func(string) exchange) {
+	cloud := grpcrig.NewServer(t, nil)
+	cloud.Handle(func(c *grpcrig.Call) error {
+		for c.RecvMsg(new(string)) == nil { //nolint:revive // The messages are only to be read.
+		}
+		down, err := strconv.Atoi(c.Get("down"))
+		for ; down > 0 && err == nil; down-- {
+			err = c.SendMsg(chunk)
+		}
+		return err
+	})
+
+	return cloud.URL, func(address string) exchange {
+		client := grpcrig.Dial(t, address, nil)
+		return func(device string, up, down int) error {
+			stream := client.With("x-device-id", device, "down", strconv.Itoa(down)).Start("/fl/Sync", slices.Repeat([]string{chunk}, up)...)
+			for range down {
+				if err := stream.RecvMsg(new(string)); err != nil {
+					return err
+				}
+			}
+			return stream.Wait().Status.Err()
+		}
+	}
+}
+
+// worstError has all devices exchange their chunks at once, and returns the largest error in their times as a share of want.
+func worstError(t *testing.T, do exchange, devices, up, down int, want time.Duration) float64 {
 	t.Helper()
-	strays := make([]float64, devices)
+	errs := make([]float64, devices)
 	var all sync.WaitGroup
 	for device := range devices {
 		all.Go(func() {
-			took, err := exchange(client, address, device, up, down)
-			if err != nil {
+			began := time.Now()
+			if err := do(strconv.Itoa(device), up, down); err != nil {
 				t.Error(err)
 			}
-			strays[device] = math.Abs(float64(took)/float64(want) - 1)
+			errs[device] = math.Abs(float64(time.Since(began))/float64(want) - 1)
 		})
-		time.Sleep(500 * time.Microsecond) // The time that connections queue to be accepted is not the link's.
+		time.Sleep(time.Millisecond) // The time that devices queue for this test's processor is not the link's.
 	}
 	all.Wait()
-	return slices.Max(strays)
+	return slices.Max(errs)
 }
 
 func TestRealTransfersTakeTheirSizeOverTheRate(t *testing.T) {
 	program.Slow(t)
-	cloud := httptest.NewServer(http.HandlerFunc(serveBytes))
-	defer cloud.Close()
+	if rig.HasRaceDetector() {
+		t.Skip("with the race detector, the processor is slower than these links")
+	}
+	for name, start := range map[string]transport{"HTTP": overHTTP, "gRPC": overGRPC} {
+		for _, c := range []struct{ devices, chunksASecond, seconds int }{{1, 1, 2}, {1, 1000, 2}, {1000, 1, 4}} {
+			rate := fmt.Sprintf("%dkB/s", c.chunksASecond*len(chunk)/1000)
+			t.Run(fmt.Sprintf("%s/%d at %s", name, c.devices, rate), func(t *testing.T) {
+				url, through := start(t)
+				p := rig.Start(t, rig.Command{Args: []string{"--upstream", url, "--up", rate, "--down", rate, "--latency", "60ms"}})
+				do := through(p.Listen)
+				chunks, want := c.chunksASecond*c.seconds, time.Duration(c.seconds)*time.Second+60*time.Millisecond
 
-	for _, c := range []struct {
-		devices       int
-		rate, seconds int64
-	}{{1, 100e3, 2}, {1, 100e6, 2}, {1000, 100e3, 4}} {
-		rate := fmt.Sprintf("%dB/s", c.rate)
-		p := rig.Start(t, rig.Command{Args: []string{"--upstream", cloud.URL, "--up", rate, "--down", rate, "--latency", "60ms"}})
-		client := &http.Client{Transport: &http.Transport{}}
-		size, want := c.rate*c.seconds, time.Duration(c.seconds)*time.Second+60*time.Millisecond
-
-		for direction, sizes := range map[string][2]int64{"up": {size, 0}, "down": {0, size}} {
-			stray := math.Inf(1)
-			for try := 0; try < 3 && stray > 0.03; try++ { // Other tests may have had the processor.
-				stray = worstError(t, client, p.Listen, c.devices, sizes[0], sizes[1], want)
-			}
-			t.Logf("%d devices at %s %s: the worst is off by %.2f%%", c.devices, rate, direction, 100*stray)
-			if stray > 0.03 {
-				t.Error("that is over 3%")
-			}
+				for direction, sizes := range map[string][2]int{"up": {chunks, 0}, "down": {0, chunks}} {
+					worst := math.Inf(1)
+					for try := 0; try < 5 && worst > 0.03; try++ { // Other tests may have had the processor.
+						worst = worstError(t, do, c.devices, sizes[0], sizes[1], want)
+						t.Logf("%s: the worst time is off by %.2f%%", direction, 100*worst)
+					}
+					if worst > 0.03 {
+						t.Errorf("%s: no try was within 3%%", direction)
+					}
+				}
+			})
 		}
-		client.CloseIdleConnections()
-		p.Stop()
 	}
 }

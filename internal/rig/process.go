@@ -43,7 +43,7 @@ var build = sync.OnceValues(func() (string, error) {
 		path += ".exe"
 	}
 	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if HasRaceDetector() {
 		args = append(args, "-race")
 	}
 	if out, err := exec.Command("go", append(args, "github.com/simdc/deviceflow/cmd/deviceflow")...).CombinedOutput(); err != nil {
@@ -51,6 +51,12 @@ var build = sync.OnceValues(func() (string, error) {
 	}
 	return path, nil
 })
+
+// HasRaceDetector reports whether the tests were built with -race.
+func HasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
 
 // Binary builds deviceflow once, with the race detector if the tests have it, and returns its path.
 func Binary(t testing.TB) string {

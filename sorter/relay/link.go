@@ -51,18 +51,12 @@ func (r *Request) joinLink(routes *routeTable, route *Route) {
 
 // startUpload puts what has arrived of the request on the link, and makes the rest of the body follow it.
 func (r *Request) startUpload() {
-	if r.isGRPC() && r.Body.Loaded() > 0 && !r.Body.Complete() {
-		// The end of a unary call is read with its message, or it would pay the latency again.
-		if available, arrived := r.call.AwaitBody(0); arrived && available == 0 {
-			_ = r.Body.LoadAll() // the Body keeps the error
-		}
-	}
 	up := &r.link.Up
 	up.Send(int64(len(r.Lines))+r.Body.Loaded(), nil)
 	r.Body.ReadThrough(func(rest io.Reader, size int64) io.Reader { return link.NewReader(up, rest, size) })
 
-	// A body that is read later waits for these bytes as well.
-	if r.Body.Complete() || r.isGRPC() && r.Body.Loaded() > 0 {
+	// The rest of a body queues behind these bytes. Waiting for them now would make it pay the latency again.
+	if r.Body.Complete() {
 		r.awaitCrossing(up)
 	}
 }
