@@ -20,6 +20,9 @@ const (
 	// writeAtOnce is the number of messages that make a write worth starting without delay. If the write waited for all
 	// the requests that are ready to run, the processor would have nothing to do during the sync.
 	writeAtOnce = 64
+	// overlapSize is the size in bytes from which a batch is written while one other is under way, which keeps a
+	// disk busy. A smaller batch waits and grows, since a sync costs more than its bytes.
+	overlapSize = MaxBatch / 2
 )
 
 // An Appender gathers the messages that arrive while a write is under way into the next write,
@@ -33,8 +36,9 @@ type Appender struct {
 	mu sync.Mutex
 	// groups wait to be written, oldest first. Only the last takes more messages.
 	groups []*group
-	// writing says that a write is under way, and gathering that a goroutine is about to start one.
-	writing, gathering bool
+	// writing counts the writes that are under way, and gathering says that a goroutine is about to start one.
+	writing   int
+	gathering bool
 	// storedWeight is the weight on the shelf, as the appender last saw it.
 	storedWeight int64
 	// pendingWeight is the weight that has been admitted and is not yet stored.
@@ -161,14 +165,17 @@ func (a *Appender) openGroup() *group {
 // nextWork returns what must be done for the first group to get written, or nil if another goroutine will see to that.
 // The caller holds mu, and runs the result without it.
 func (a *Appender) nextWork() func() {
-	if a.writing || len(a.groups) == 0 {
+	if len(a.groups) == 0 {
 		return nil
 	}
-	if len(a.groups) > 1 || a.groups[0].count >= writeAtOnce {
+	first := a.groups[0]
+	isLarge := len(*first.data) >= overlapSize
+	isReady := isLarge || len(a.groups) > 1 || first.count >= writeAtOnce
+	if (a.writing == 0 && isReady) || (a.writing == 1 && isLarge) {
 		g := a.takeGroup()
 		return func() { a.write(g) }
 	}
-	if a.gathering {
+	if a.writing > 0 || a.gathering {
 		return nil
 	}
 	a.gathering = true
@@ -181,7 +188,7 @@ func (a *Appender) gather() {
 	runtime.Gosched()
 	a.mu.Lock()
 	a.gathering = false
-	if a.writing || len(a.groups) == 0 {
+	if a.writing > 0 || len(a.groups) == 0 {
 		a.mu.Unlock()
 		return
 	}
@@ -194,7 +201,7 @@ func (a *Appender) gather() {
 func (a *Appender) takeGroup() *group {
 	g := a.groups[0]
 	a.groups = slices.Delete(a.groups, 0, 1)
-	a.writing = true
+	a.writing++
 	return g
 }
 
@@ -214,11 +221,12 @@ func (a *Appender) finish(g *group) {
 	a.mu.Lock()
 	a.pendingWeight -= g.weight
 	if g.err == nil {
-		a.storedWeight = g.receipt.Tail.Bytes
+		// Two writes can end in either order. If this is too much, admit asks the shelf before it refuses anything.
+		a.storedWeight = max(a.storedWeight, g.receipt.Tail.Bytes)
 	}
 	close(g.written)
-	a.writing = false
-	if work := a.nextWork(); work != nil {
+	a.writing--
+	for work := a.nextWork(); work != nil; work = a.nextWork() {
 		go work() // This goroutine ends when it has written one group.
 	}
 	a.mu.Unlock()

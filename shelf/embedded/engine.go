@@ -52,33 +52,13 @@ type engine struct {
 
 // Write implements [local.Engine].
 func (e *engine) Write(ops []local.Op) (local.Pending, error) {
-	parts := describeParts(ops)
 	e.writeMu.Lock()
 	defer e.writeMu.Unlock()
-	return e.write(ops, parts)
+	return e.write(ops)
 }
 
-// describeParts returns the descriptions of all the operations' parts, in order.
-func describeParts(ops []local.Op) []segment.Part {
-	count := 0
-	for i := range ops {
-		count += len(ops[i].Parts)
-	}
-	described := make([]segment.Part, 0, count)
-	for i := range ops {
-		for _, part := range ops[i].Parts {
-			if len(part) == 0 {
-				described = append(described, segment.Lost)
-			} else {
-				described = append(described, segment.Describe(part))
-			}
-		}
-	}
-	return described
-}
-
-// write is Write for a caller that holds writeMu, and has described the parts.
-func (e *engine) write(ops []local.Op, described []segment.Part) (local.Pending, error) {
+// write is Write for a caller that holds writeMu.
+func (e *engine) write(ops []local.Op) (local.Pending, error) {
 	if err := e.health.permanent(); err != nil {
 		return nil, err
 	}
@@ -97,12 +77,11 @@ func (e *engine) write(ops []local.Op, described []segment.Part) (local.Pending,
 	}
 
 	e.changes = e.changes[:0]
-	frame, err := e.log.Append(e.parts, maxChanges, func(at segment.Address) []byte {
+	frame, err := e.log.Append(e.parts, maxChanges, func(rest segment.Extent) []byte {
 		for i := range ops {
 			op := &ops[i]
-			extent := segment.Extent{Address: at, Parts: described[:len(op.Parts)]}
-			described = described[len(op.Parts):]
-			at.Offset += extent.Size()
+			var extent segment.Extent
+			extent, rest = rest.Cut(len(op.Parts))
 			if op.Link != nil {
 				extent = linked[i]
 			}

@@ -69,5 +69,5 @@ func (e *engine) rewrite(references []reference, items []local.Item) (local.Pend
 		}
 	}
 	e.deletions++ // The old copies are garbage now.
-	return e.write(ops, describeParts(ops))
+	return e.write(ops)
 }

@@ -22,8 +22,12 @@ type Part struct {
 // Lost stands for a part that was damaged, and has been given up. No bytes have its checksum.
 var Lost = Part{Size: 0, Sum: 1}
 
-// Describe returns the description of a part that has the given bytes.
-func Describe(data []byte) Part { return Part{Size: len(data), Sum: checksum(data)} }
+func describe(data []byte) Part {
+	if len(data) == 0 {
+		return Lost
+	}
+	return Part{Size: len(data), Sum: checksum(data)}
+}
 
 // Size returns the size of all the parts together.
 func (e Extent) Size() (size int64) {
@@ -33,11 +37,18 @@ func (e Extent) Size() (size int64) {
 	return size
 }
 
+// Cut returns the extents of the first n parts, and of the rest.
+func (e Extent) Cut(n int) (first, rest Extent) {
+	first = Extent{Address: e.Address, Parts: e.Parts[:n]}
+	rest = Extent{Address: Address{Segment: e.Segment, Offset: e.Offset + first.Size()}, Parts: e.Parts[n:]}
+	return first, rest
+}
+
 // Slice returns the extent of part i alone.
 func (e Extent) Slice(i int) Extent {
-	e.Offset += Extent{Parts: e.Parts[:i]}.Size()
-	e.Parts = e.Parts[i : i+1]
-	return e
+	_, rest := e.Cut(i)
+	only, _ := rest.Cut(1)
+	return only
 }
 
 // MaxEncodedSize returns the most that Encode appends for an extent of so many parts.

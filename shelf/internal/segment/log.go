@@ -54,6 +54,8 @@ type Log struct {
 	open *Frame
 	// changes are those of the open frame.
 	changes []byte
+	// parts is reused by each append.
+	parts []Part
 	// unsynced has the frames that are open, queued or being written, oldest first. The sealed ones that no writer
 	// has taken are in queue too.
 	unsynced, queue []*Frame
@@ -103,10 +105,11 @@ func Open(folder Folder, mark Mark, options Options) (*Log, error) {
 	return l, nil
 }
 
-// Append adds parts to a frame's payload, end to end. It then calls changes with their address, which returns at most
-// maxChanges bytes for the frame's changes. After an error nothing has been added. The frame is written in its own time,
+// Append adds parts to a frame's payload, end to end. An empty part is [Lost]. Append then calls changes with
+// their extent, which is valid during that call, and adds the result, of at most maxChanges bytes, to the frame's changes.
+// After an error nothing has been added. The frame is written in its own time,
 // unless someone waits for it.
-func (l *Log) Append(parts [][]byte, maxChanges int, changes func(at Address) []byte) (*Frame, error) {
+func (l *Log) Append(parts [][]byte, maxChanges int, changes func(Extent) []byte) (*Frame, error) {
 	size := maxChanges
 	for _, part := range parts {
 		size += len(part)
@@ -122,10 +125,12 @@ func (l *Log) Append(parts [][]byte, maxChanges int, changes func(at Address) []
 		return nil, err
 	}
 	at := Address{Segment: f.Segment, Offset: f.Offset + int64(len(f.buffer))}
+	l.parts = l.parts[:0]
 	for _, part := range parts {
 		f.buffer = append(f.buffer, part...)
+		l.parts = append(l.parts, describe(part)) // The copy has just brought the bytes into the processor's cache.
 	}
-	l.changes = append(l.changes, changes(at)...)
+	l.changes = append(l.changes, changes(Extent{Address: at, Parts: l.parts})...)
 	return f, nil
 }
 
