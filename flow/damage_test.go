@@ -1,9 +1,13 @@
 package flow_test
 
 import (
+	"bytes"
 	"errors"
 	"log/slog"
 	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/simdc/deviceflow/flow"
@@ -76,4 +80,40 @@ func TestDamagedSettingsStopOnlyTheirFlowAndKeepItsMessages(t *testing.T) {
 	p.Call("PUT /v1/flows/f", waiting, http.StatusOK)
 	p.Tell("f", flow.CloseRound)
 	p.Await("f", rig.Counts{Received: 1, Delivered: 1})
+}
+
+// flipInSegment flips one bit where a folder's segments have some text.
+func flipInSegment(t *testing.T, dir, text string) {
+	t.Helper()
+	for _, name := range expect.Must(filepath.Glob(filepath.Join(dir, "segments", "*.seg"))) {
+		data := expect.Must(os.ReadFile(name))
+		if at := bytes.Index(data, []byte(text)); at >= 0 {
+			data[at] ^= 1
+			expect.Must(0, os.WriteFile(name, data, 0o600))
+			return
+		}
+	}
+	t.Fatalf("no segment has %q", text)
+}
+
+func TestDamagedMessagesFailAndTheRestAreDelivered(t *testing.T) {
+	t.Parallel()
+	p, up := start(t, "flows: [{id: f, reply: ack, "+untilClosed+"}]")
+	p.Shelve("/", "first", "a small one, damaged", strings.Repeat("x", 4*large)+"a large one, damaged at its end", "last")
+	p.Stop()
+	flipInSegment(t, p.Shelf, "a small one")
+	flipInSegment(t, p.Shelf, "a large one")
+
+	p = rig.Open(t, file(up.URL, "shelf: "+p.Shelf+"\nflows: [{id: f, reply: ack, "+untilClosed+"}]"))
+	p.AwaitLog("a file of the shelf is damaged")
+	rig.Contains(t, p.Call("GET /readyz", "", http.StatusServiceUnavailable), "00000001.seg is damaged", "shelf check --repair")
+	p.Shelve("/", "new")
+	p.Tell("f", flow.CloseRound)
+	p.Await("f", rig.Counts{Received: 5, Delivered: 3, Failed: 2})
+	up.Want("first", "last", "new")
+	equal(t, "causes", strings.Count(p.Call("GET /v1/flows/f/failed", "", http.StatusOK), "fail their checksum"), 2)
+
+	p.Call("DELETE /v1/flows/f/failed", "", http.StatusOK)
+	equal(t, "shelved bytes", p.Status("f").ShelvedBytes, 0)
+	rig.Until(t, "the proxy is ready", func() bool { return p.Proxy.Ready() == nil })
 }

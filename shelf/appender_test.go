@@ -2,6 +2,8 @@ package shelf_test
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -36,6 +38,25 @@ func TestAppendsGoOnAfterAPanic(t *testing.T) {
 		}()
 		if _, err := a.Append(m); err != nil {
 			t.Error(err)
+		}
+	})
+}
+
+func TestSubmitCallsBackInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := expect.Must(memory.New().Shelf(t.Context(), "flow"))
+		a := expect.Must(shelf.NewAppender(t.Context(), s, 0))
+		results := make([]string, 3)
+		for i, m := range []shelf.Message{
+			{Kind: shelf.Ticket, Origin: shelf.Origin{Serial: 1}, Key: []byte("key")},
+			{Kind: shelf.Ticket, Origin: shelf.Origin{Serial: 2}, Key: []byte("key")},
+			{Body: []byte("x"), Size: 1},
+		} {
+			a.Submit(&m, func(displaced shelf.Origin, err error) { results[i] = fmt.Sprint(displaced.Serial, err) })
+		}
+		synctest.Wait()
+		if want := []string{"0 <nil>", "1 <nil>", "0 the shelf is full"}; !slices.Equal(results, want) {
+			t.Errorf("got %q, want %q", results, want)
 		}
 	})
 }

@@ -21,7 +21,7 @@ const (
 // startBackground finishes what a crash left, and starts the goroutines that watch the disk's free space, verify the
 // files and reclaim space. Close stops them.
 func (e *engine) startBackground() error {
-	if err := errors.Join(e.view.checkEnds(), local.Recover(e)); err != nil {
+	if err := errors.Join(e.view.checkEnds(e.log.Head()), local.Recover(e)); err != nil {
 		return err
 	}
 	e.checkDisk()

@@ -110,7 +110,7 @@ func (l location) surveyAndCopy(found findings, report *Report, repair bool) (er
 	}
 
 	v := view{index: s.index, segments: l.segments(), damage: newDamageTable(slog.New(slog.DiscardHandler))}
-	if err := v.checkEnds(); err != nil {
+	if err := v.checkEnds(found.lastSegment()); err != nil {
 		return err
 	}
 	if report.Survey, err = local.TakeSurvey(v, s.inDoubt); err != nil {

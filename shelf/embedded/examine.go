@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"path"
 	"slices"
 	"syscall"
@@ -26,6 +27,14 @@ type findings struct {
 	changes    []byte
 }
 
+// lastSegment returns the number of the last segment that may hold anything that was acknowledged.
+func (f findings) lastSegment() uint64 {
+	if f.markErr != nil {
+		return math.MaxUint64
+	}
+	return max(f.mark.Segment, f.next.Segment)
+}
+
 // needsRepair wraps the cause of damage in ErrNeedsRepair.
 func needsRepair(format string, args ...any) error {
 	return fmt.Errorf("%w, so %w", fmt.Errorf(format, args...), ErrNeedsRepair)
@@ -44,7 +53,10 @@ func (l location) examine() (findings, error) {
 	}
 	switch f.format {
 	case 0:
-		return findings{}, l.checkUnused(f)
+		if err := l.checkUnused(f); err != nil {
+			return f, err
+		}
+		return findings{}, nil
 	case 1:
 		return f, nil
 	case storeFormat:

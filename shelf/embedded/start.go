@@ -67,7 +67,7 @@ func (l location) prepareSegments(f findings) (segment.Mark, error) {
 				return mark, err
 			}
 		}
-		if f.markErr != nil { // Without a mark, it would be a guess that a later segment has nothing.
+		if number <= f.lastSegment() {
 			mark.Segment = max(mark.Segment, number)
 		}
 	}

@@ -105,13 +105,16 @@ func (v view) read(references []reference, buffer []byte) ([]local.Item, error) 
 	return items, nil
 }
 
-// checkEnds records each segment that does not end as it should.
-func (v view) checkEnds() error {
+// checkEnds records each segment, up to the number last, that does not end as it should.
+func (v view) checkEnds(last uint64) error {
 	numbers, err := v.segments.List()
 	if err != nil {
 		return err
 	}
 	for _, number := range numbers {
+		if number > last {
+			break
+		}
 		if err := v.segments.CheckEnd(number); errors.Is(err, segment.ErrDamaged) {
 			v.damage.addSegment(number, err)
 		} else if err != nil {

@@ -18,6 +18,32 @@ import (
 func Bodies(t *testing.T, newPlace func(*testing.T) Place) {
 	run(t, newPlace, "they are a blob store", testBodiesAsBlobStore)
 	run(t, newPlace, "a body stays from its append until its commit", testLargeBodies)
+	run(t, newPlace, "a body that went with its flow is never acknowledged", testBodyOfRemovedFlow)
+}
+
+// A readerFunc is an io.Reader that calls the function.
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func testBodyOfRemovedFlow(f *fixture) {
+	half := make([]byte, 3<<20)
+	removeAndMakeAgain := readerFunc(func([]byte) (int, error) {
+		f.ok(f.store.Remove(f.Context(), f.flow, 0))
+		_, err := f.store.Shelf(f.Context(), f.flow)
+		f.ok(err)
+		return 0, io.EOF
+	})
+	m := f.message("")
+	m.Kind = shelf.Large
+	err := f.appender.AppendLarge(m, io.MultiReader(bytes.NewReader(half), removeAndMakeAgain, bytes.NewReader(half)))
+	if err == nil { // A store may also keep the whole body for the new flow.
+		f.equal("size of the acknowledged body", len(f.body(&f.read(0)[0])), 2*len(half))
+		return
+	}
+	f.equal("tail", f.tail(), shelf.Tail{})
+	_, err = m.OpenBody(f.Context(), f.shelf.Bodies())
+	f.fails(err, blob.ErrNoObject)
 }
 
 func testLargeBodies(f *fixture) {
