@@ -122,6 +122,24 @@ func TestATableIsStoredOnceAndOnlyWhileItIsUsed(t *testing.T) {
 	want(0)
 }
 
+func TestATracesOptionsAreStoredWithItsFlow(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	trace := filepath.Join(dir, "trace.csv")
+	writeTable(t, trace, "offset,host,n\n0,a,1\n0,b,5\n1500,a,2\n")
+	settings := fmt.Sprintf("upstream: %s\nshelf: %s/shelf\nfiles: %[2]s\n", rig.NewUpstream(t).URL, dir)
+	p := rig.Open(t, settings)
+	p.Call("PUT /v1/flows/a", "{round: {manual: true}, strategy: {trace: {file: trace.csv, time: 1, unit: ms, kind: count, where: host=a}}}",
+		http.StatusCreated)
+	p.Stop()
+	if err := os.Remove(trace); err != nil {
+		t.Fatal(err)
+	}
+	shown := rig.Open(t, settings).Call("GET /v1/flows/a", "", http.StatusOK)
+	rig.Contains(t, shown, "along trace.csv over 3s")
+	rig.Contains(t, shown, "host=a")
+}
+
 // eachSample runs test on a copy of each store in a folder of samples.
 func eachSample(t *testing.T, samples string, test func(t *testing.T, shelf string, up *rig.Upstream)) {
 	for name, shelf := range map[string]func(t *testing.T, dir string) string{

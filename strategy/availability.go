@@ -195,17 +195,18 @@ func (s *Strategy) Devices() []string {
 
 // find returns the index of a device's windows. Its full name comes before its bare id.
 func (a *availability) find(device []byte) (number int, listed bool) {
-	if number, listed = a.numbers[string(device)]; listed || !a.bareIDs {
+	number, listed = a.numbers[string(device)]
+	if listed || !a.bareIDs {
 		return number, listed
 	}
 	prefix, id, _ := strings.Cut(string(device), "/")
 	plain, _ := url.QueryUnescape(id) // A malformed one is empty, which no device is.
 	for _, name := range []string{prefix + "/" + plain, id, plain} {
-		if number, listed = a.numbers[name]; listed {
-			break
+		if number, listed := a.numbers[name]; listed {
+			return number, true
 		}
 	}
-	return number, listed
+	return 0, false
 }
 
 // admit returns when a device can send a message that is ready at a given time, and whether it is lost instead.

@@ -20,10 +20,14 @@ type Trace struct {
 type TraceOptions = trace.Options
 
 func (t *Trace) clone() *Trace {
-	if t = copyOf(t); t != nil {
-		t.Time, t.Value, t.Where = slices.Clone(t.Time), slices.Clone(t.Value), slices.Clone(t.Where)
+	if t == nil {
+		return nil
 	}
-	return t
+	clone := *t
+	clone.Time = slices.Clone(t.Time)
+	clone.Value = slices.Clone(t.Value)
+	clone.Where = slices.Clone(t.Where)
+	return &clone
 }
 
 // A traceKey is all that decides what a Trace compiles to.

@@ -65,6 +65,7 @@ func (d *Data) CheckAvailability(s *strategy.Strategy) error {
 		}
 	}
 	first := d.Grades[0]
-	return strict.Errorf("strategy.availability", "it names none of the task's devices: it begins with %.70q, and they have ids such as %.70q",
+	return strict.Errorf("strategy.availability",
+		"it names none of the task's devices: it begins with %.70q, and they have ids such as %.70q",
 		listed[0], first.Data.Name(first.First))
 }

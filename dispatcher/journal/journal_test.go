@@ -93,7 +93,7 @@ func TestACutAnywhereInTheLastLineCostsOnlyThatLine(t *testing.T) {
 			}
 			got, torn, err := read(path)
 			if err != nil || torn != 1 || len(got) == 0 || got[0] != want || got[len(got)-1] != want {
-				t.Fatalf("%s, cut after %d of %d bytes, has %d entries and %d torn (error: %v)", name, size, len(whole), len(got), torn, err)
+				t.Fatalf("%s, cut after %d bytes, has %d entries and %d torn (error: %v)", name, size, len(got), torn, err)
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -130,11 +131,7 @@ func (p *parser) parse(values []string) (first error) {
 		}
 	}
 	number := func(i int) int {
-		digits := values[i]
-		if mark := strings.IndexAny(digits, ".,"); mark > 0 && len(digits)-mark <= 3 && strings.Trim(digits[mark+1:], "0") == "" {
-			digits = digits[:mark] // Tools such as pandas write 200.0.
-		}
-		n, err := strconv.ParseUint(digits, 10, 63)
+		n, err := parseWhole(values[i])
 		check(i, err)
 		return int(n)
 	}
@@ -163,4 +160,17 @@ func (p *parser) parse(values []string) (first error) {
 		p.visit(&e)
 	}
 	return first
+}
+
+// parseWhole reads a whole number, also as tools such as pandas rewrite one: 200.0, 200,00 or 2E+02.
+func parseWhole(text string) (uint64, error) {
+	n, err := strconv.ParseUint(text, 10, 63)
+	if err == nil {
+		return n, nil
+	}
+	numbers := sheet.Numbers{Wary: true}
+	if x, fault := numbers.Parse(text); fault == nil && numbers.Check() == nil && x == math.Trunc(x) && x >= 0 && x < 1<<53 {
+		return uint64(x), nil
+	}
+	return 0, err
 }

@@ -19,7 +19,8 @@ func TestEachFormatGivesItsFields(t *testing.T) {
 			Client: "::1", User: "ann", Method: "GET", Target: "/a?b=1", Protocol: "HTTP/1.1", Status: 200, Bytes: 5,
 		},
 		"shop.test:443 10.0.0.1 - -" + stamp + `"POST /a b HTTP/2.0" 204 - "http://x/" "say \"hi\" \x22" 0.004`: {
-			Client: "10.0.0.1", Method: "POST", Target: "/a b", Protocol: "HTTP/2.0", Status: 204, Referer: "http://x/", UserAgent: `say "hi" "`,
+			Client: "10.0.0.1", Method: "POST", Target: "/a b", Protocol: "HTTP/2.0", Status: 204,
+			Referer: "http://x/", UserAgent: `say "hi" "`,
 		},
 		"host - -" + stamp + `"GET /old" 200 1`:              {Client: "host", Method: "GET", Target: "/old", Status: 200, Bytes: 1},
 		"host - -" + stamp + `"\x16\x03 \x01" 400 0 "-" "-"`: {Client: "host", Status: 400},

@@ -5,7 +5,6 @@
 package formula
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -69,7 +68,10 @@ func (c *compiler) compile(maxBytes int) (term, error) {
 	}
 	tree, err := parser.Parse(c.source)
 	if err != nil {
-		return term{}, cmp.Or(c.unitError(), syntaxError(c.source, err))
+		if hint := c.unitError(); hint != nil {
+			return term{}, hint
+		}
+		return term{}, syntaxError(c.source, err)
 	}
 	return c.term(tree.Node)
 }

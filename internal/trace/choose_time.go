@@ -40,7 +40,8 @@ func (p *plan) chooseTime() (err error) {
 	// Each list is looked at only if those before it are empty.
 	for _, candidates := range [][]int{namedInstants, slices.Concat(named, namedDates, stamps, dates, clocks), unixTimes} {
 		slices.Sort(candidates)
-		switch candidates = slices.Compact(candidates); len(candidates) {
+		candidates = slices.Compact(candidates)
+		switch len(candidates) {
 		case 0:
 			continue
 		case 1:

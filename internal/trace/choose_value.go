@@ -74,12 +74,24 @@ func (p *plan) guessValue(numeric []int) ([]int, error) {
 		return nil, p.file.fault(fmt.Errorf("no column has numbers that could be a %s; name it with %s", p.kind, option("value", "COLUMN")))
 	case p.kind != "":
 		candidates = amounts
+	default:
+		return nil, p.checkNotEmpty()
 	}
 	if len(candidates) > 1 {
 		return nil, p.file.fault(fmt.Errorf("%s could each be the value; name one, or several to add up, with %s%s",
 			t.list(candidates), option("value", t.argument(candidates[0])), p.orEvents()))
 	}
 	return candidates, nil
+}
+
+// checkNotEmpty refuses a table that has nothing beside its times, though it names other columns: a series without data.
+func (p *plan) checkNotEmpty() error {
+	t := p.table
+	others := t.columns(func(i int) bool { return t.names[i] != "" && !slices.Contains(p.timeColumns, i) })
+	if len(others) == 0 || slices.ContainsFunc(others, func(i int) bool { return p.columns[i].filled > 0 }) {
+		return nil
+	}
+	return p.file.fault(fmt.Errorf("there are no values in %s; export them again%s", t.list(others), p.orEvents()))
 }
 
 // orEvents offers the other way out of a doubt about the value.
@@ -114,7 +126,8 @@ func (p *plan) chooseKind() error {
 		}
 		shown = m.kind
 	}
-	if p.kind = cmp.Or(p.kind, shown); p.kind != "" {
+	p.kind = cmp.Or(p.kind, shown)
+	if p.kind != "" {
 		return nil
 	}
 	return p.file.fault(p.errKind(p.valueColumns))

@@ -21,9 +21,10 @@ func (r *pass) describe() string {
 	if r.layout.name != "" {
 		line += " as " + r.layout.name
 	}
-	line += fmt.Sprintf(": %s rows", humanize.Comma(int64(r.kept)))
-	if len(r.filter) > 0 {
-		line += " where " + r.filter.describe(t)
+	if kept := humanize.Comma(int64(r.kept)); len(r.filter) > 0 {
+		line += fmt.Sprintf(": the %s of %s rows where %s", kept, humanize.Comma(int64(r.kept+r.rejected)), r.filter.describe(t))
+	} else {
+		line += fmt.Sprintf(": %s rows", kept)
 	}
 	sentences := []string{fmt.Sprintf("%s, each %s; the time is %s%s.", line, r.describeValue(), t.list(r.timeColumns), r.describeTime())}
 	if len(r.unused) > 0 {
@@ -48,7 +49,11 @@ func (r *pass) describeValue() string {
 	}
 	switch r.kind {
 	case rates:
-		return fmt.Sprintf("a rate per %s in %s", strings.TrimSuffix(cmp.Or(units.TimeUnitName(r.per[0]), r.per[0].String()), "s"), columns)
+		per := r.per[0].String()
+		if name := units.TimeUnitName(r.per[0]); name != "" {
+			per = strings.TrimSuffix(name, "s")
+		}
+		return fmt.Sprintf("a rate per %s in %s", per, columns)
 	case counts:
 		return "a count in " + columns
 	case totals:

@@ -131,7 +131,7 @@ type valueSet []string
 
 func (s *valueSet) add(cell string) {
 	const most = 12
-	if len(*s) < most && !slices.Contains(*s, cell) {
+	if len(*s) < most && !slices.ContainsFunc(*s, func(known string) bool { return strings.EqualFold(known, cell) }) {
 		*s = append(*s, strings.Clone(cell))
 	}
 }

@@ -80,7 +80,7 @@ func (r *jsonLines) Next() bool {
 		case r.object == "" || strings.HasPrefix(r.object, "```"):
 		case r.object[0] == '{' && gjson.Valid(r.object):
 			return true
-		case r.object[0] == '{':
+		case r.object[0] == '{' && !isBalanced(r.object):
 			r.torn++
 		default:
 			r.err = &sheet.Error{File: r.file, Line: r.line, Err: errors.New("the line is not a JSON object")}
@@ -90,6 +90,11 @@ func (r *jsonLines) Next() bool {
 		r.err = &sheet.Error{File: r.file, Line: r.line + 1, Err: err}
 	}
 	return false
+}
+
+// isBalanced reports whether a line closes all that it opens, so that its fault is not that it is cut short.
+func isBalanced(line string) bool {
+	return strings.Count(line, "{") == strings.Count(line, "}") && strings.Count(line, `"`)%2 == 0
 }
 
 func (r *jsonLines) Text(column int) string {

@@ -76,7 +76,7 @@ func findLayout(t *table) layout {
 		return layout{name: "the results of a load test", time: "due", kind: events}
 	case i >= 0:
 		return layouts[i]
-	case t.names[0] == "label" && t.next() && units.IsTimestamp(t.Text(0)):
+	case t.has("label") && t.next() && units.IsTimestamp(t.Text(slices.Index(t.names, "label"))):
 		// The console's export has rows of facts about each metric, the last of which is its label.
 		return layout{name: cloudWatch, time: "label", periodic: true}
 	case !t.hasHeader() && t.next() && isJMeterRow(t):

@@ -97,8 +97,8 @@ var exactNames = map[string]kind{
 var (
 	// ratePhrase finds the unit in names such as "Requests/s", "api (req/min)", "requests_per_second" and "GET rps".
 	ratePhrase = regexp.MustCompile(`(?i)(?:\pL+ ?/ ?\pL+|(?:\pL+ )?per \pL+|\b(?:r|q|t|req)p[sm])\b`)
-	// promRate fits a Prometheus query for a rate, which Grafana gives as the name of a series.
-	promRate = regexp.MustCompile(`(?i)\bi?rate\( *(\w+)[^)]*\)[^*/]*$`)
+	// promRate fits a Prometheus query for a rate that is not scaled, which Grafana gives as the name of a series.
+	promRate = regexp.MustCompile(`(?i)^[^*/]*\bi?rate\( *(\w+)[^)]*\)[^*/]*$`)
 )
 
 // meaningOf returns what a name says. Its kind is empty if that is too little.
@@ -106,7 +106,7 @@ func meaningOf(title string) meaning {
 	if k := exactNames[strings.Join(wordsOf(title), " ")]; k != "" && !strings.ContainsAny(title, "0123456789%") {
 		return meaning{kind: k, per: time.Second, exact: true}
 	}
-	if m := promRate.FindStringSubmatch(title); m != nil && !strings.ContainsAny(title[:strings.Index(title, m[0])], "*/") {
+	if m := promRate.FindStringSubmatch(title); m != nil {
 		if metric := strings.TrimSuffix(m[1], "_total"); trafficWords.in(metric) && !otherWords.in(metric) && !measureWords.in(metric) {
 			return meaning{kind: rates, per: time.Second}
 		}

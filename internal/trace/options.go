@@ -51,13 +51,15 @@ type settings struct {
 	literal bool
 }
 
+var decimalMarks = map[string]byte{"point": '.', "comma": ','}
+
 func (o Options) parse() (s settings, err error) {
 	s = settings{time: o.Time, value: o.Value, unit: units.TimeUnit(o.Unit)}
 	var kindErr, orderErr error
 	s.kind, kindErr = strict.Choose("kind", kind(o.Kind), rates, counts, totals, events)
 	s.order, orderErr = strict.Choose("dates", units.DateOrder(o.Dates), units.DateOrders...)
 	decimal, decimalErr := strict.Choose("decimal", o.Decimal, "point", "comma")
-	s.decimal = map[string]byte{"point": '.', "comma": ','}[decimal]
+	s.decimal = decimalMarks[decimal]
 	switch {
 	case len(o.Time) > 2:
 		return s, strict.Errorf("time", "give one column, or a column of dates and one of times of day")

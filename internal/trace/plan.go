@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -64,8 +63,8 @@ func (p *plan) chooseUnit() error {
 	switch c := &p.columns[i]; {
 	case p.unit != 0 && c.mostly(clock, timestamp):
 		return strict.Errorf("unit", "is for times that are bare numbers, and those in %s are not", p.table.list(p.timeColumns))
-	case c.mostly(number):
-		p.unit = cmp.Or(p.unit, unitInName(p.table.titles[i]))
+	case p.unit == 0 && c.mostly(number):
+		p.unit = unitInName(p.table.titles[i])
 	}
 	return nil
 }

@@ -31,10 +31,10 @@ type pass struct {
 
 	events  []time.Duration
 	samples []sample
-	// kept counts the rows that passed the filter, and missing their empty values.
-	kept, missing int
-	previous      time.Duration
-	seriesSeen    valueSet
+	// kept and rejected count the rows by what the filter said of them, and missing counts the empty values.
+	kept, rejected, missing int
+	previous                time.Duration
+	seriesSeen              valueSet
 	// finalRate is the cell of the layout's column of that name, in the row whose time is the latest so far.
 	finalRate       float64
 	finalRateColumn int
@@ -83,6 +83,7 @@ func (r *pass) readRows() error {
 	}
 	for r.rows.next() {
 		if r.filter.rejects(r.rows) >= 0 {
+			r.rejected++
 			continue
 		}
 		if err := r.readRow(); err != nil {

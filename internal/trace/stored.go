@@ -30,8 +30,9 @@ func (f File) ReadAsStored() (t *Trace, err error) {
 	}
 	for _, s.decimal = range []byte{0, '.'} {
 		if t, err = f.read(s); err == nil {
-			break
+			t.Reading += " That is the guess of the version that stored the flow; `deviceflow plan` says what is in doubt."
+			return t, nil
 		}
 	}
-	return t, err
+	return nil, err
 }

@@ -57,9 +57,12 @@ func (f File) open(wanted []string) (*table, error) {
 	buffered := bufio.NewReaderSize(text, sheet.MaxRow)
 	top, _ := buffered.Peek(sheet.MaxRow) // An error comes again when the rows are read.
 	first, _, _ := strings.Cut(string(skipPreamble(top)), "\n")
-	switch first = strings.TrimSpace(first); {
+	first = strings.TrimSpace(first)
+	switch {
 	case strings.HasPrefix(first, "{"):
 		return openJSON(f, buffered, top)
+	case first == "[" || strings.HasPrefix(first, "[{"):
+		return nil, f.fault(errOtherJSON)
 	case strings.HasPrefix(first, "<?xml") || strings.HasPrefix(first, "<testResults"):
 		return openJMeterXML(f, buffered)
 	case accesslog.IsLine(first):

@@ -93,15 +93,18 @@ func TestExportsNeedNoOptions(t *testing.T) {
 			"1809000002,0,,Aggregated,0,3,40\n", "", "40 in 2"},
 
 		{"timeStamp,elapsed,label\n1809000000100,20,home\n1809000000600,31,home\n1809000002100,18,cart\n", "", "3 in 2"},
-		{"timeStamp,elapsed,label,failureMessage\n2027/05/03 09:00:00.100,20,a,\"two\nlines\"\n2027/05/03 09:00:01.350,3,a,\n", "", "2 in 1.25"},
+		{"timeStamp,elapsed,label,failureMessage\n2027/05/03 09:00:00.100,20,a,\"two\nlines\"\n" +
+			"2027/05/03 09:00:01.350,3,a,\n", "", "2 in 1.25"},
 		{"1809000000100,20,a,200,OK,Users 1-1,text,true,9,20\n1809000004100,20,a,200,OK,Users 1-1,text,true,9,20\n", "", "2 in 4"},
 		{`<?xml version="1.0" encoding="UTF-8"?><testResults><httpSample ts="1809000000100"><httpSample ts="1809000000101"/></httpSample>` +
 			`<sample ts="1809000001100"/></testResults>`, "", "2 in 1"},
 
-		{"\"Time\",\"api\"\n2027-05-03 09:00:00,10 req/s\n2027-05-03 09:00:15,1.20K req/s\n2027-05-03 09:00:30,0.500 req/s\n", "", "18157.5 in 45"},
+		{"\"Time\",\"api\"\n2027-05-03 09:00:00,10 req/s\n2027-05-03 09:00:15,1.20K req/s\n" +
+			"2027-05-03 09:00:30,0.500 req/s\n", "", "18157.5 in 45"},
 		{"sep=,\r\n\"Time\",\"Requests\"\r\n1809000000000,60 ops/m\r\n1809000010000,\r\n1809000020000,120 ops/m\r\n", "", "30 in 30"},
 		{"Time,\"sum(rate(http_requests_total{job=\"\"a\"\"}[5m]))\"\n1809000000000,1.5\n1809000010000,2\n", "", "35 in 20"},
-		{"Series;Time;Value\nreq/s;2027-05-03T09:00:00Z;1.5\nreq/s;2027-05-03T09:01:00Z;null\nreq/s;2027-05-03T09:02:00Z;1\n", "", "150 in 180"},
+		{"Series;Time;Value\nreq/s;2027-05-03T09:00:00Z;1.5\nreq/s;2027-05-03T09:01:00Z;null\n" +
+			"req/s;2027-05-03T09:02:00Z;1\n", "", "150 in 180"},
 
 		{"Id,m1\nStatusCode,Complete\nMessages,\nFull label,AWS/ELB RequestCount\nLabel,RequestCount\n" +
 			"2027/05/03 09:00:00,100\n2027/05/03 09:05:00,200\n2027/05/03 09:20:00,300\n", "", "600 in 1500"},
@@ -130,7 +133,8 @@ func TestAPeriodWithoutARowIsSilentInCloudWatch(t *testing.T) {
 func TestTimesAreFoundInAnyForm(t *testing.T) {
 	wantResults(t, []example{
 		{"period,count\n2027-05-03 09:00:00,60\n2027-05-03 09:01:00,120\n", "", "180 in 120"},
-		{"Date,Time,path\n2027-05-03,09:00:00,/a\n2027-05-03,09:00:10,/b\n2027-05-04,09:00:05,/a\n2027-05-05,09:00:20,/c\n", "", "4 in 172820"},
+		{"Date,Time,path\n2027-05-03,09:00:00,/a\n2027-05-03,09:00:10,/b\n" +
+			"2027-05-04,09:00:05,/a\n2027-05-05,09:00:20,/c\n", "", "4 in 172820"},
 		{"Uhrzeit;Tag\n9:00:00 PM;03.05.2027 00:00\n9:00:00 AM;04.05.2027 00:00\n", "", "2 in 43200"},
 		{"Time,path\n\"09:00:00,250\",/a\n\"09:00:01,750\",/b\n\"09:00:02,250\",/c\n", "", "3 in 2"},
 		{"created\n1809000000000000\n1809000000000250\n", "", "2 in 0.00025"},
@@ -213,6 +217,8 @@ func TestADoubtNamesTheColumnAndTheOption(t *testing.T) {
 		{"time\n2027-03-28 01:59 CET\n2027-03-28 03:00 CEST\n", "", "a.csv:3: … --time-zone"},
 		{"time\n5\n2027-01-01 10:00\n", "", `a.csv:3: time: "2027-01-01 10:00" is a timestamp, and an earlier time is a number`},
 		{strings.ReplaceAll(k6, "http_reqs", "ws_sessions"), "", `'metric_name' has values such as "ws_sessions" … --trace-where`},
+		{"Time,api\n0,null\n60,\n", "", "no values in 'api'"},
+		{"{\"t\":1}\n{\"t\":2,}\n", "", "a.csv:2: the line is not a JSON object"},
 		{gapped, "value: valeu", "value: a.csv has no column 'valeu'; it has 'timestamp' and 'value'"},
 		{gapped, "kind: count, unit: ms", "unit: is for times that are bare numbers"},
 		{gapped, "where: value>=5", "where: … is not a condition"},
@@ -222,7 +228,8 @@ func TestADoubtNamesTheColumnAndTheOption(t *testing.T) {
 		rest := result(read(e.text, e.options))
 		for part := range strings.SplitSeq(e.want, " … ") {
 			var found bool
-			if _, rest, found = strings.Cut(rest, part); !found {
+			_, rest, found = strings.Cut(rest, part)
+			if !found {
 				t.Errorf("%.200q with {%s}:\n got %s\nwant %s", e.text, e.options, result(read(e.text, e.options)), e.want)
 				break
 			}
@@ -232,10 +239,10 @@ func TestADoubtNamesTheColumnAndTheOption(t *testing.T) {
 
 func TestTheReadingSaysWhatWasUsedAndWhatWasNot(t *testing.T) {
 	for _, e := range []example{
-		{k6, "", "Read a.csv as k6's results: 3 rows where 'metric_name' is http_reqs, each one message; " +
+		{k6, "", "Read a.csv as k6's results: the 3 of 6 rows where 'metric_name' is http_reqs, each one message; " +
 			"the time is 'timestamp', in Unix seconds."},
-		{"time,rate,errors\n0,1,0\n1,,0\n2,3,0\n3", "", "Read a.csv: 3 rows, each a rate per second in 'rate'; the time is 'time', in seconds. " +
-			"Not used: 'errors'. Taken as 0: 1 empty value. Left out: 1 line cut short."},
+		{"time,rate,errors\n0,1,0\n1,,0\n2,3,0\n3", "", "Read a.csv: 3 rows, each a rate per second in 'rate'; " +
+			"the time is 'time', in seconds. Not used: 'errors'. Taken as 0: 1 empty value. Left out: 1 line cut short."},
 	} {
 		if got := expect.Must(read(e.text, e.options)).Reading; got != e.want {
 			t.Errorf("got  %s\nwant %s", got, e.want)
@@ -271,8 +278,8 @@ func TestAZoneMendsTheNightInWhichClocksChange(t *testing.T) {
 
 // Any text gives a fault in the file, or a trace that is in order and has no negative part.
 func FuzzRead(f *testing.F) {
-	for _, text := range []string{gapped, seriesAsRows, thousands, byPath, twoSeries, k6, locust, accessLog, journalHeader + journalRow(0, 1),
-		"time\nMon May 3 09:00:00 CET 2027\n3-May-27 9:00 PM\n", `{"t":1}` + "\n" + `{"t":2}`} {
+	for _, text := range []string{gapped, seriesAsRows, thousands, byPath, twoSeries, k6, locust, accessLog,
+		journalHeader + journalRow(0, 1), "time\nMon May 3 09:00:00 CET 2027\n3-May-27 9:00 PM\n", `{"t":1}` + "\n" + `{"t":2}`} {
 		f.Add(text, uint8(0))
 	}
 	f.Fuzz(func(t *testing.T, text string, kind uint8) {

@@ -18,10 +18,10 @@ func ParseClock(text string) (time.Duration, bool) {
 func parseClock(text, meridiem string) (time.Duration, bool) {
 	const day = 24 * time.Hour
 	var layout string
-	switch colons := strings.Count(text, ":"); {
-	case colons == 1:
+	switch strings.Count(text, ":") {
+	case 1:
 		layout = "15:04"
-	case colons == 2:
+	case 2:
 		layout = time.TimeOnly // It takes a fraction after a point or a comma too.
 	default:
 		return 0, false

@@ -16,7 +16,8 @@ func TestOneInstantInTheFormsThatLogsUse(t *testing.T) {
 		"Mon, 03 May 2027 21:04:05 GMT|Mon May  3 21:04:05 2027|Mon May 3 21:04:05 UTC 2027|Monday, May 3, 2027 at 9:04:05\u202fPM|"+
 		"May 3, 2027 @ 21:04:05.000|3 MAY 2027 9:04:05 pm|03-May-2027 21:04:05|3-May-27 21:04:05|2027-May-03 21:04:05|"+
 		"20270503T210405Z|20270503210405|2027-05-03_21:04:05|2027-05-03 23:04:05 +0200 CEST m=+0.01|2027-05-04 02:34:05+05:30|"+
-		"Mon May 03 2027 23:04:05 GMT+0200 (Central European Summer Time)|2027-05-03T23:04:05+02:00[Europe/Berlin]|2027-05-03 22:04:05+01", "|") {
+		"Mon May 03 2027 23:04:05 GMT+0200 (Central European Summer Time)|"+
+		"2027-05-03T23:04:05+02:00[Europe/Berlin]|2027-05-03 22:04:05+01", "|") {
 		if got, err := parser.Parse(text); err != nil || !got.Equal(want) {
 			t.Errorf("%q is read as %v (error: %v)", text, got, err)
 		}
