@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,9 +12,10 @@ import (
 const (
 	// prefetchBytes is how much of the log one read in the background fetches.
 	prefetchBytes = 2 << 20
-	// prefetchWithin is the longest time between two reads of a core that counts as draining. So few flows can drain at
-	// once, and a slow schedule keeps little in memory.
-	prefetchWithin = 50 * time.Millisecond
+	// A core counts as draining once it has read drainingBytes in a row, with less than drainingGap between two reads.
+	// So a slow schedule, or one of many flows that share the upstream, keeps little in memory.
+	drainingBytes = 8 << 20
+	drainingGap   = 50 * time.Millisecond
 )
 
 // A prefetchingSource reads the next part of the log in the background while its core drains a backlog, so that the
@@ -24,11 +26,14 @@ type prefetchingSource struct {
 	// listed is the core's Backlog.End. Pages beyond it are not fetched, since a shared store may yet take them back.
 	listed *uint64
 
-	// lastEnd is where the last read ended that left a backlog, and lastRead is when.
-	lastEnd  uint64
-	lastRead time.Time
-	// next is nil unless the messages from lastEnd on have been asked for.
-	next *prefetch
+	// end is where the last read ended.
+	end uint64
+	// runBytes is how much the latest run of reads has asked for, and readAt is the time of its last read.
+	runBytes int
+	readAt   time.Time
+	// fetched has messages from end on, and next is the read that goes on after them. Either may be nil.
+	fetched []shelf.Message
+	next    *prefetch
 	// running counts the reads in the background, including any whose result is no longer wanted.
 	running sync.WaitGroup
 }
@@ -41,31 +46,66 @@ type prefetch struct {
 }
 
 func (s *prefetchingSource) Read(ctx context.Context, from uint64, maxBytes int) (messages []shelf.Message, err error) {
-	continues := from == s.lastEnd
-	draining := continues && time.Since(s.lastRead) < prefetchWithin
-	if continues && s.next != nil {
-		<-s.next.done
-		messages, s.next = s.next.messages, nil
+	if from == s.end {
+		messages = s.takeFetched(maxBytes)
+	} else {
+		s.fetched, s.next, s.runBytes = nil, nil, 0
 	}
 	if len(messages) == 0 {
 		if messages, err = s.Source.Read(ctx, from, maxBytes); err != nil || len(messages) == 0 {
 			return messages, err
 		}
 	}
-	if end := messages[len(messages)-1].Page.End; end < *s.listed {
-		s.lastEnd, s.lastRead, s.next = end, time.Now(), nil
-		if draining {
-			s.start(ctx)
-		}
+	s.end = messages[len(messages)-1].Page.End
+	if s.end < *s.listed && s.draining(maxBytes) && s.next == nil {
+		s.start(ctx, s.end+uint64(len(s.fetched)))
 	}
 	return messages, nil
 }
 
-// start begins to read from lastEnd on.
-func (s *prefetchingSource) start(ctx context.Context) {
+// draining counts a read that has left a backlog, and reports whether the core is draining.
+func (s *prefetchingSource) draining(bytes int) bool {
+	now := time.Now()
+	if now.Sub(s.readAt) > drainingGap {
+		s.runBytes = 0
+	}
+	s.readAt = now
+	s.runBytes = min(s.runBytes+bytes, drainingBytes)
+	return s.runBytes == drainingBytes
+}
+
+// takeFetched returns the whole pages of about maxBytes from the reads in the background, and waits for one if it must.
+func (s *prefetchingSource) takeFetched(maxBytes int) []shelf.Message {
+	if len(s.fetched) == 0 && s.next != nil {
+		<-s.next.done
+		s.fetched, s.next = s.next.messages, nil
+	}
+	count := 0
+	for count < len(s.fetched) {
+		m := &s.fetched[count]
+		count++
+		maxBytes -= len(m.Head) + len(m.Body)
+		if maxBytes <= 0 && m.Number+1 == m.Page.End {
+			break
+		}
+	}
+	// A job points into the result. The copy keeps one slow delivery from holding all that was fetched in memory.
+	messages := slices.Clone(s.fetched[:count])
+	s.fetched = s.fetched[count:]
+	if len(s.fetched) == 0 {
+		s.fetched = nil
+	}
+	return messages
+}
+
+// start begins to read from the given number on.
+func (s *prefetchingSource) start(ctx context.Context, from uint64) {
+	listed := *s.listed
+	if from >= listed {
+		return
+	}
 	p := &prefetch{done: make(chan struct{})}
 	s.next = p
-	from, listed := s.lastEnd, *s.listed
 	s.running.Add(1)
 	s.scheduler.Go(func() {
 		defer s.running.Done()

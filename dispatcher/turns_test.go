@@ -95,8 +95,9 @@ func TestABacklogIsReadWhileItIsDelivered(t *testing.T) {
 				t.Fatalf("attempt %d was for message %d", i, a.number)
 			}
 		}
-		if took, inTurns := sent[messages-1].at, messages/20*(readTime+latency); took > inTurns*2/3 {
-			t.Errorf("the backlog took %v, and reading and delivering in turns would take %v", took, inTurns)
+		// By the second half the flow counts as draining. Its deliveries alone take one latency for each 20 messages.
+		if took, want := sent[messages-1].at-sent[messages/2-1].at, messages/2/20*latency; took > want+readTime {
+			t.Errorf("the second half of the backlog took %v, want about %v", took, want)
 		}
 	})
 }

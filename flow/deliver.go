@@ -28,7 +28,7 @@ func (f *runningFlow) deliver(m *shelf.Message) dispatcher.Outcome {
 		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: m.Damage}
 	}
 	s := f.settings()
-	if isCall := m.Protocol == shelf.GRPC; isCall != s.Address.GRPC() {
+	if isCall := m.Protocol == shelf.GRPC; isCall != s.route.Upstream.GRPC() {
 		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: errors.New("the flow's upstream no longer speaks this message's protocol")}
 	}
 	head := wire.Lines(m.Head)
