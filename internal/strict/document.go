@@ -85,11 +85,12 @@ func (d *Document) read(data []byte, target reflect.Value, limit int) (err error
 	} else {
 		d.root, err = parseYAML(string(data), limit)
 	}
-	if err == nil {
+	parsed := err == nil
+	if parsed {
 		err = assign(d.root, target)
 	}
 	// YAML forgives some slips in JSON, such as a trailing comma. What it makes of the others would only confuse.
-	if err != nil && !isJSON && meantAsJSON(d.name, data) {
+	if err != nil && !isJSON && meantAsJSON(d.name, data, parsed) {
 		return CheckJSON(data)
 	}
 	return err

@@ -16,10 +16,10 @@ var (
 )
 
 // meantAsJSON reports whether a document's author took it for JSON, to judge by its name or else by its first key.
-func meantAsJSON(name string, data []byte) bool {
+func meantAsJSON(name string, data []byte, validYAML bool) bool {
 	switch strings.ToLower(filepath.Ext(name)) {
 	case ".json":
-		return opensCollection.Match(data)
+		return !validYAML || opensCollection.Match(data)
 	case ".yaml", ".yml":
 		return false
 	default:

@@ -170,6 +170,7 @@ func TestFaultsInJSONSayJSON(t *testing.T) {
 		{"f.json", "{\n\"body\": 1\n\"listen\": \"a\"}", `f.json:3: not valid JSON: invalid character '"' after object key:value pair`},
 		{"f.JSON", `{"body": 1 "listen": "a"}`, "f.JSON:1: not valid JSON"},
 		{"topology", "\ufeff {\n\"flows\": [\n", "topology:2: not valid JSON: unexpected end"},
+		{"f.json", "// mine\n{\"body\": 1}", "f.json:1: not valid JSON"},
 		{"f.json", `{"bdy": 1}`, `unknown key "bdy"`},
 		{"f.json", "bdy: 1", `unknown key "bdy"`},
 		{"f", "{bdy: 1}", `unknown key "bdy"`},
