@@ -23,6 +23,7 @@ linters:
     - usetesting
   settings:
     lll: {line-length: 140, tab-width: 4}
+    misspell: {ignore-rules: [propogation]} # EdgeCloudSim's older files spell a key so.
     # The layers of docs/architecture.md. In lax mode the longest matching prefix decides.
     # Tests may import any layer, since they often drive a part through the whole.
     depguard:

@@ -11,6 +11,7 @@ import (
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/edge"
 	"github.com/simdc/deviceflow/sim/edge/edgecloudsim"
+	"github.com/simdc/deviceflow/sim/edge/offload"
 )
 
 type edgeFlags struct {
@@ -18,7 +19,7 @@ type edgeFlags struct {
 	edgeCloudSim, details, printScenario bool
 	seed                                 int64
 	workers                              int
-	csv, report, arrivals                string
+	sample, csv, report, arrivals        string
 }
 
 func edgeCommand() *cobra.Command {
@@ -37,12 +38,14 @@ modules on a tree of fog nodes. Nothing is sent; --arrivals makes a trace that c
 	set := cmd.Flags()
 	set.SortFlags = false
 	set.BoolVar(&f.edgeCloudSim, "edgecloudsim", false, "read EdgeCloudSim's three files in place of a scenario")
+	set.StringVar(&f.sample, "sample", "",
+		"the `program` that the three files are for, if they do not tell: "+strings.Join(edgecloudsim.Samples(), ", "))
 	set.BoolVar(&f.AsPublished, "as-published", false, "keep EdgeCloudSim's defects, to compare with its results")
 	set.IntVar(&f.Repeats, "repeats", 0, "run each case `N` times (default: the scenario's, or 1)")
 	set.Int64Var(&f.seed, "seed", 0, "seed of all chance (default: the scenario's, or 1)")
 	set.DurationVar(&f.Duration, "duration", 0, "simulated time, in place of the scenario's")
 	set.IntSliceVar(&f.Devices, "devices", nil, "these `numbers` of devices, in place of the scenario's")
-	set.StringSliceVar(&f.Architectures, "architecture", nil, "these `names`: single_tier, two_tier, two_tier_with_eo")
+	set.StringSliceVar(&f.Architectures, "architecture", nil, "these `names`: "+strings.Join(offload.Architectures, ", "))
 	set.StringSliceVar(&f.Policies, "policy", nil, "these `names` of policies or placements, the scenario's or built in")
 	set.StringToIntVar(&f.Counts, "count", nil, "how many of a fog node each parent has, as `NODE=N`")
 	set.IntVar(&f.workers, "workers", 0, "`N` runs at once (default: one for each core)")
@@ -61,8 +64,11 @@ func (f *edgeFlags) scenario(cmd *cobra.Command, args []string) (s *edge.Scenari
 	switch {
 	case given("repeats") && f.Repeats < 1, given("workers") && f.workers < 1, given("duration") && f.Duration <= 0:
 		return nil, usagef("--repeats, --workers and --duration must be above zero")
+	case f.sample != "" && !f.edgeCloudSim:
+		return nil, usagef("--sample is for the files of --edgecloudsim")
 	case f.edgeCloudSim && len(args) == 3:
-		s, err = edgecloudsim.Load(args[0], args[1], args[2])
+		choices := edgecloudsim.Choices{Sample: f.sample, Architectures: f.Architectures, Policies: f.Policies}
+		s, err = edgecloudsim.Load(args[0], args[1], args[2], choices)
 	case !f.edgeCloudSim && len(args) == 1:
 		s, err = edge.Load(args[0])
 	default:
@@ -88,6 +94,9 @@ func (f *edgeFlags) run(cmd *cobra.Command, args []string) error {
 	s, err := f.scenario(cmd, args)
 	if err != nil {
 		return err
+	}
+	for _, note := range s.Notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
 	}
 	if f.printScenario {
 		text, err := s.YAML()

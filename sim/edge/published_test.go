@@ -21,16 +21,16 @@ func number(t *testing.T, text string) float64 {
 	return x
 }
 
-// A measurement is a row of testdata/edgecloudsim-results.txt.
+// A measurement is a row of a file in testdata.
 type measurement struct {
 	runs    float64
 	figures map[string]string // by path: the mean, and perhaps ± the deviation
 }
 
 // readMeasurements returns the measurements by their setting, such as "TWO_TIER/100".
-func readMeasurements(t *testing.T) map[string][]measurement {
+func readMeasurements(t *testing.T, name string) map[string][]measurement {
 	t.Helper()
-	text, err := os.ReadFile("testdata/edgecloudsim-results.txt")
+	text, err := os.ReadFile("testdata/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,16 +78,22 @@ var deviationOfTwentyRuns = map[string]float64{
 	"TWO_TIER_WITH_EO/4000 failures.mobility_percent": 0.015,
 }
 
+// manyTasks marks a test that simulates millions of tasks.
+func manyTasks(t *testing.T) {
+	t.Helper()
+	program.Slow(t)
+	if racing || testing.Short() {
+		t.Skip("millions of tasks take minutes under the race detector: run `go test ./sim/edge` without -race or -short")
+	}
+}
+
 func TestAsPublishedMatchesEdgeCloudSim(t *testing.T) {
-	for setting, measurements := range readMeasurements(t) {
+	for setting, measurements := range readMeasurements(t, "edgecloudsim-results.txt") {
 		t.Run(setting, func(t *testing.T) {
 			architecture, count, _ := strings.Cut(setting, "/")
 			devices := int(number(t, count))
 			if devices > 100 {
-				program.Slow(t)
-				if racing || testing.Short() {
-					t.Skip("millions of tasks take minutes under the race detector: run `go test ./sim/edge` without -race or -short")
-				}
+				manyTasks(t)
 			}
 			o := edge.Overrides{AsPublished: true, Repeats: repeats, Architectures: []string{architecture}, Devices: []int{devices}}
 			r := run(t, example(t, "city"), o)[0]

@@ -27,6 +27,14 @@ func (r *Results) Report() dashboards.Report {
 	page.Sections = append(page.Sections, r.summarySection())
 	page.Sections = append(page.Sections, r.overTime()...)
 	page.Sections = append(page.Sections, dashboards.Section{Title: "Details", Tables: r.Details()})
+	if len(r.Notes) > 0 {
+		notes := dashboards.Table{Head: []string{"note"}}
+		for _, note := range r.Notes {
+			notes.Rows = append(notes.Rows, []string{note})
+		}
+		section := dashboards.Section{Title: "How the files were read", Tables: []dashboards.Table{notes}}
+		page.Sections = slices.Insert(page.Sections, 1, section)
+	}
 	return page
 }
 

@@ -25,6 +25,7 @@ type Results struct {
 	Seed        int64    `json:"seed"`
 	Repeats     int      `json:"repeats"`
 	Arrivals    *int     `json:"arrivals,omitempty"` // rows written to Options.Arrivals
+	Notes       []string `json:"notes,omitempty"`    // of the scenario
 	Results     []Result `json:"results"`
 }
 
@@ -33,6 +34,7 @@ const fogModel = "fog"
 func (s *Scenario) newResults(cases int) *Results {
 	r := &Results{
 		Name:     s.Name,
+		Notes:    s.Notes,
 		Model:    fogModel,
 		Duration: time.Duration(s.Duration).Seconds(),
 		WarmUp:   time.Duration(s.WarmUp).Seconds(),

@@ -41,6 +41,8 @@ type Scenario struct {
 
 	// Dir is where relative paths start, and where policy programs run.
 	Dir string `json:"-"`
+	// Notes say how imported files were read. The results repeat them.
+	Notes []string `json:"-"`
 }
 
 // Load reads and checks a scenario file.
@@ -57,7 +59,7 @@ func Parse(path string, data []byte) (*Scenario, error) {
 	s := &Scenario{Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), Dir: filepath.Dir(path)}
 	document, err := strict.DecodeLarge(path, data, s)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(otherKindOfFile(path, data), err)
 	}
 	if s.Fog != nil && s.Fog.Topology != "" {
 		if len(s.Fog.Nodes) > 0 {
@@ -72,6 +74,21 @@ func Parse(path string, data []byte) (*Scenario, error) {
 		return nil, document.Locate(err)
 	}
 	return s, nil
+}
+
+// otherKindOfFile returns an error that says what to do with a file of iFogSim or EdgeCloudSim, or nil for any other file.
+func otherKindOfFile(path string, data []byte) error {
+	var hint string
+	switch extension := strings.ToLower(filepath.Ext(path)); {
+	case fog.IsTopology(data):
+		hint = "this is an iFogSim topology, which holds no application; name it as fog.topology in a scenario that adds the " +
+			"modules and edges, as examples/edge/topology.yaml does"
+	case extension == ".properties" || extension == ".xml":
+		hint = "this is no scenario; for EdgeCloudSim's files, give --edgecloudsim and all three: properties, edge devices, applications"
+	default:
+		return nil
+	}
+	return &strict.Error{File: path, Err: errors.New(hint)}
 }
 
 func (s *Scenario) readTopology() ([]fog.Node, error) {

@@ -14,6 +14,9 @@ const MaxDuration = Duration(365 * 24 * time.Hour)
 // MaxFile limits a scenario, and each file that is imported.
 const MaxFile Size = 16 << 20
 
+// MaxCores limits the cores of a machine, and of a task.
+const MaxCores = 1 << 20
+
 // huge limits other numbers, so that no product of a few of them overflows.
 const huge = 1e18
 

@@ -21,7 +21,7 @@ func (c CPU) Capacity() float64 { return c.cores() * c.MIPS }
 
 // Check refuses a processor that could do no work.
 func (c CPU) Check() error {
-	return strict.FirstError(CheckRange("cores", c.Cores, 0, 1<<20), CheckPositive("mips", c.MIPS))
+	return strict.FirstError(CheckRange("cores", c.Cores, 0, MaxCores), CheckPositive("mips", c.MIPS))
 }
 
 // Machine describes a computer in any tier.

@@ -70,6 +70,16 @@ type importer struct {
 	linked []bool
 }
 
+// IsTopology reports whether data has the shape of one of iFogSim's JSON topologies, whatever its values.
+func IsTopology(data []byte) bool {
+	var shape struct {
+		Nodes []map[string]string `json:"nodes"`
+		Links []map[string]string `json:"links"`
+	}
+	_, err := strict.DecodeLarge("", data, &shape)
+	return err == nil && len(shape.Nodes) > 0
+}
+
 // ReadTopology reads one of iFogSim's JSON topologies. The name is for error messages.
 func ReadTopology(name string, data []byte) ([]Node, error) {
 	var in importer

@@ -1,10 +1,13 @@
 package offload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/strict"
@@ -32,9 +35,9 @@ type system struct {
 	cloud    []hostDesign
 	edgeVMs  int
 	cloudVMs int
-	// formula is nil under the "sized" network model.
-	formula *mm1
-	maxWait time.Duration
+	// choosesEarly says that a task's VM is chosen when the task is made.
+	choosesEarly bool
+	linkDesign
 }
 
 // An application is a checked Application that has a share of the devices.
@@ -74,6 +77,11 @@ func (s Spec) Cases(dir string) ([]engine.Case, error) {
 	if err := sys.compileNetwork(); err != nil {
 		return nil, strict.At("network", err)
 	}
+	when, err := engine.Choose(cmp.Or(s.ChooseVM, "on_arrival"), "on_arrival", "on_creation")
+	if err != nil {
+		return nil, strict.At("choose_vm", err)
+	}
+	sys.choosesEarly = when == 1
 	s = s.withDefaults()
 	if n := len(s.Architectures) * len(s.Policies) * len(s.Devices); n > engine.MaxCases {
 		return nil, fmt.Errorf("the sweep has %d cases, over the limit of %d", n, engine.MaxCases)
@@ -84,13 +92,13 @@ func (s Spec) Cases(dir string) ([]engine.Case, error) {
 	}
 	var cases []engine.Case
 	err = engine.CheckEach("architectures", s.Architectures, func(name string) error {
-		architecture, err := engine.Choose(name, Architectures...)
+		architecture, err := s.architecture(name)
 		switch {
 		case err != nil:
 			return err
-		case architecture != singleTier && sys.cloudVMs == 0:
+		case architecture.cloud && sys.cloudVMs == 0:
 			return fmt.Errorf("%s needs a cloud, and the scenario has none", name)
-		case architecture == singleTier && sys.edgeVMs == 0 && sys.device == nil:
+		case !architecture.cloud && sys.edgeVMs == 0 && sys.device == nil:
 			return fmt.Errorf("%s leaves out the cloud, and nothing else can run a task", name)
 		}
 		for _, p := range policies {
@@ -107,12 +115,28 @@ func (s Spec) Cases(dir string) ([]engine.Case, error) {
 	return cases, err
 }
 
+// architecture returns the architecture with a name, which may be one of the user's own.
+func (s Spec) architecture(name string) (architecture, error) {
+	own := slices.Sorted(maps.Keys(s.ArchitectureNames))
+	i, err := engine.Choose(name, slices.Concat(own, Architectures)...)
+	if err != nil {
+		return architecture{}, err
+	}
+	if i >= len(own) {
+		return architectures[i-len(own)], nil
+	}
+	if i, err = engine.Choose(s.ArchitectureNames[own[i]], Architectures...); err != nil {
+		return architecture{}, fmt.Errorf("by architecture_names, %w", err)
+	}
+	return architectures[i], nil
+}
+
 // withDefaults fills in the architectures and policies, if s names none.
 func (s Spec) withDefaults() Spec {
 	if len(s.Architectures) == 0 {
-		s.Architectures = []string{Architectures[twoTier]}
+		s.Architectures = []string{"two_tier"}
 		if len(s.Cloud) == 0 {
-			s.Architectures[0] = Architectures[singleTier]
+			s.Architectures[0] = "single_tier"
 		}
 	}
 	if len(s.Policies) == 0 {
@@ -191,7 +215,7 @@ func (a Application) check() error {
 		engine.CheckPositive("length", a.Length),
 		engine.CheckNotNegative("upload", float64(a.Upload)),
 		engine.CheckNotNegative("download", float64(a.Download)),
-		engine.CheckRange("cores", a.Cores, 0, 1<<20),
+		engine.CheckRange("cores", a.Cores, 0, engine.MaxCores),
 		engine.CheckDuration("deadline", a.Deadline, 0),
 		engine.CheckRange("share", share, 0, 1),
 		engine.CheckRange("cloud_share", a.CloudShare, 0, 1),

@@ -2,43 +2,75 @@ package offload
 
 import (
 	"cmp"
+	"reflect"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/edge/engine"
 )
 
-// A hop is one link of a site, in one direction.
+// A hop is one link in one direction.
 type hop uint8
 
+// Each site has its own of the first four hops. All sites share the MAN.
 const (
 	wlanUp hop = iota
 	wanUp
 	wanDown
 	wlanDown
-	hopCount
+	manUp
+	manDown
+
+	siteHops = manUp
 )
 
-func (h hop) upward() bool { return h <= wanUp }
+func (h hop) upward() bool { return h <= wanUp || h == manUp }
+
+func (h hop) onWAN() bool { return h == wanUp || h == wanDown }
+
+func (h hop) onMAN() bool { return h >= siteHops }
 
 func (n *Network) link(h hop) *engine.Link {
-	if h == wanUp || h == wanDown {
+	switch {
+	case h.onWAN():
 		return &n.WAN
+	case h.onMAN():
+		return &n.MAN
+	default:
+		return &n.WLAN
 	}
-	return &n.WLAN
 }
 
-// compileNetwork checks the network, and sets s.maxWait and s.formula.
-func (s *system) compileNetwork() error {
+// The network models, in the order of their names.
+const (
+	sizedModel = iota
+	mm1Model
+	mm2Model
+	measuredModel
+)
+
+var modelNames = []string{"sized", "mm1", "mm2", "measured"}
+
+// A linkDesign is a checked Network.
+type linkDesign struct {
+	model   int
+	maxWait time.Duration
+	hasMAN  bool
+	formula *mm1
+	// wlanSpeeds and wanSpeeds are the tables of the measured model.
+	wlanSpeeds, wanSpeeds speeds
+}
+
+// compileNetwork checks the network, and sets s.linkDesign.
+func (s *system) compileNetwork() (err error) {
 	n := s.Network
-	models := []string{"sized", "mm1"}
-	model, err := engine.Choose(cmp.Or(n.Model, "sized"), models...)
-	if err != nil {
+	if s.model, err = engine.Choose(cmp.Or(n.Model, modelNames[sizedModel]), modelNames...); err != nil {
 		return strict.At("model", err)
 	}
 	err = strict.FirstError(
 		strict.At("wlan", n.WLAN.Check()),
 		strict.At("wan", n.WAN.Check()),
+		strict.At("man", n.MAN.Check()),
 		engine.CheckDuration("lan", n.LAN, 0),
 		engine.CheckDuration("max_wait", n.MaxWait, 0),
 	)
@@ -46,134 +78,125 @@ func (s *system) compileNetwork() error {
 		return err
 	}
 	s.maxWait = cmp.Or(time.Duration(n.MaxWait), 5*time.Second)
+	s.hasMAN = n.MAN != engine.Link{}
+	s.formula = correctedMM1(s.apps)
+	byFormula := s.model == mm1Model || s.model == mm2Model
 	switch {
-	case models[model] == "sized":
+	case s.hasMAN && n.LAN > 0:
+		return strict.Errorf("lan", "give lan or man, not both: each is the way to another site")
+	case n.EvenSpread && !byFormula:
+		return strict.Errorf("even_spread", "only the mm1 and mm2 models count the devices at a site")
+	case s.model == measuredModel:
+		return s.compileThroughput()
+	case !reflect.ValueOf(n.Throughput).IsZero():
+		return strict.Errorf("throughput", "it needs `model: measured`")
+	case !byFormula:
 		return nil
 	case n.WLAN.Bandwidth == 0:
-		return strict.Errorf("wlan", "the mm1 model needs its bandwidth")
+		return strict.Errorf("wlan", "the %s model needs its bandwidth", modelNames[s.model])
 	case n.WAN.Bandwidth == 0 && s.cloudVMs > 0:
-		return strict.Errorf("wan", "the mm1 model needs its bandwidth")
+		return strict.Errorf("wan", "the %s model needs its bandwidth", modelNames[s.model])
 	case s.AsPublished:
 		s.formula = publishedMM1(s.apps)
-	default:
-		s.formula = correctedMM1(s.apps)
 	}
 	return nil
 }
 
-// mm1 holds the constants of EdgeCloudSim's delay formula, which takes every device at a site to
-// send tasks of the mean size at the mean rate, whatever the devices really do.
-type mm1 struct {
-	wlanGap, wanGap float64 // seconds between one device's tasks
-	up, down        float64 // bytes
+// These are the hops of a site that a task crosses, there and back.
+var (
+	edgeHops          = []hop{wlanUp, wlanDown}
+	cloudHops         = []hop{wlanUp, wanUp, wanDown, wlanDown}
+	measuredCloudHops = []hop{wanUp, wanDown}
+)
+
+// hops returns the hops of a site that a task for a tier crosses.
+func (s *system) hops(tier Tier) []hop {
+	switch {
+	case tier == Device:
+		return nil
+	case tier == Edge:
+		return edgeHops
+	case s.model == measuredModel:
+		return measuredCloudHops
+	default:
+		return cloudHops
+	}
 }
 
-// correctedMM1 takes the means over the applications, weighted by their shares.
-func correctedMM1(apps []application) *mm1 {
-	m := &mm1{}
-	offloading := 0.0 // the share of the devices that use the WAN
-	for _, a := range apps {
-		gap := time.Duration(a.Gap).Seconds()
-		m.wlanGap += a.share * gap
-		m.up += a.share * float64(a.Upload)
-		m.down += a.share * float64(a.Download)
-		if a.CloudShare > 0 {
-			m.wanGap += a.share * gap / float64(a.CloudShare)
-			offloading += a.share
-		}
-	}
-	if offloading == 0 {
-		m.wanGap = engine.Never.Seconds()
-	} else {
-		// One division gives the mean over the devices that use the WAN. The other is because
-		// the formula counts all the devices at a site, and only this share of them sends.
-		m.wanGap /= offloading * offloading
-	}
-	return m
-}
-
-// publishedMM1 divides weighted means by the number of applications, and builds the WAN's gap from
-// a running sum, as EdgeCloudSim does.
-func publishedMM1(apps []application) *mm1 {
-	m := correctedMM1(apps)
-	count := float64(len(apps))
-	m.wlanGap /= count
-	m.up /= count
-	m.down /= count
-	m.wanGap = 0
-	sum := 0.0
-	for _, a := range apps {
-		sum += a.share * time.Duration(a.Gap).Seconds()
-		m.wanGap += sum / float64(a.CloudShare) * a.share
-	}
-	return m
-}
-
-// mm1Wait returns the time that a transfer spends in a hop's queue and on its transmitter, by the M/M/1
-// formula for a site with the given number of devices. It also reports whether the hop can carry the transfer.
-func (s *system) mm1Wait(h hop, devices int) (time.Duration, bool) {
-	link := s.Network.link(h)
-	gap := s.formula.wlanGap
-	if link == &s.Network.WAN {
-		gap = s.formula.wanGap
-	}
-	size := s.formula.down
-	if h.upward() {
-		size = s.formula.up
-	}
-	serviceRate := float64(link.Bandwidth) / size
-	arrivalRate := float64(devices) / gap
-	wait := 1 / (serviceRate - arrivalRate)
-	total := wait + engine.Seconds(time.Duration(link.Latency))
-	// An overloaded link has a negative wait. EdgeCloudSim misses that if the latency makes the total positive.
-	overloaded := wait < 0 && (!s.AsPublished || total <= 0)
-	if overloaded || total > engine.Seconds(s.maxWait) {
-		return 0, false
-	}
-	return time.Duration(wait * 1e9), true
-}
-
-// transfer sends bytes over one hop of a site, and returns how long they take. The fate is Completed if they get across.
+// transfer sends bytes over one hop from a site, and returns how long they take. The fate is Completed if they get across.
 func (w *world) transfer(at *site, h hop, bytes float64) (time.Duration, Fate) {
 	wait, ok := w.wait(at, h, bytes)
+	if h.onMAN() {
+		w.sharedHop(h).offer(w.Now)
+	}
 	if !ok {
 		return 0, NoBandwidth
 	}
 	link := w.Network.link(h)
-	if w.formula == nil {
-		at.transmitters[h].Send(w.Now, link.Bandwidth.Time(bytes))
+	if w.model == sizedModel {
+		w.transmitter(at, h).Send(w.Now, link.Bandwidth.Time(bytes))
 	}
 	latency, arrives := link.DrawTransfer(w.links)
 	if !arrives {
 		return 0, Lost
 	}
+	w.countTransfer(at, h, 1)
 	return max(wait+latency, 0), Completed
+}
+
+func (w *world) transmitter(at *site, h hop) *engine.Transmitter {
+	if h.onMAN() {
+		return &w.sharedHop(h).Transmitter
+	}
+	return &at.transmitters[h]
 }
 
 // wait returns how long a hop would take now, without its latency, and whether the hop can carry the bytes.
 func (w *world) wait(at *site, h hop, bytes float64) (time.Duration, bool) {
-	if w.formula != nil {
-		return w.mm1Wait(h, at.deviceCount)
+	switch {
+	case w.model == sizedModel:
+		queue := w.transmitter(at, h).Wait(w.Now)
+		return queue + w.Network.link(h).Bandwidth.Time(bytes), queue <= w.maxWait
+	case h.onMAN():
+		return w.manWait(h)
+	case w.model == measuredModel && h.onWAN():
+		return w.wanSpeeds.wait(at.wanTransfers, bytes)
+	case w.model == measuredModel:
+		return w.wlanSpeeds.wait(at.wlanTransfers, bytes)
+	case w.Network.EvenSpread:
+		return w.formulaWait(h, len(w.devices)/len(w.sites))
+	default:
+		return w.formulaWait(h, at.deviceCount)
 	}
-	queue := at.transmitters[h].Wait(w.Now)
-	return queue + w.Network.link(h).Bandwidth.Time(bytes), queue <= w.maxWait
 }
 
-// estimateNetwork returns the time that a task would spend on the network if nothing changed.
-func (w *world) estimateNetwork(t *task, tier Tier) (total time.Duration, ok bool) {
-	for h := range hopCount {
-		link := w.Network.link(h)
-		unused := tier == Device || (tier == Edge && link == &w.Network.WAN)
-		if unused {
-			continue
-		}
+// estimateNetwork returns the time that a task would spend on the links of its site if nothing changed.
+func (w *world) estimateNetwork(t *task, tier Tier) (time.Duration, bool) {
+	return w.estimate(t, w.hops(tier))
+}
+
+func (w *world) estimate(t *task, hops []hop) (total time.Duration, ok bool) {
+	for _, h := range hops {
 		wait, ok := w.wait(&w.siteStates[t.Site], h, t.bytes(h))
 		if !ok {
 			return 0, false
 		}
-		total += wait + time.Duration(link.Latency)
+		total += wait + time.Duration(w.Network.link(h).Latency)
 	}
 	return total, true
+}
+
+// wanSpeed returns the speed at which a site's WAN would take a megabit now, or zero if it would refuse it.
+func (w *world) wanSpeed(at *site) engine.Bandwidth {
+	bytes := float64(engine.Mbit)
+	if w.model == mm1Model || w.model == mm2Model {
+		bytes = w.formula.up // The formulas know only transfers of this size.
+	}
+	wait, ok := w.wait(at, wanUp, bytes)
+	if !ok {
+		return 0
+	}
+	return engine.Bandwidth(bytes / engine.Seconds(wait))
 }
 
 // bytes returns how much the task sends over a hop.

@@ -1,8 +1,6 @@
 package offload
 
 import (
-	"time"
-
 	"github.com/simdc/deviceflow/sim/edge/engine"
 )
 
@@ -133,7 +131,7 @@ func (w *world) offer(t *task, tier Tier, v *vm) Offer {
 		Cost:       v.Node.Cost(t.Length*float64(t.Cores), t.Upload+t.Download),
 	}
 	if o.Remote {
-		o.Network = 2 * engine.Seconds(time.Duration(w.Network.LAN))
+		o.Network = w.estimateRemote(t)
 	}
 	o.Delay = o.Processing + o.Network
 	o.Energy = o.Processing * v.Node.Watts(more)

@@ -57,13 +57,13 @@ func TestTheConstantsOfTheDelayFormula(t *testing.T) {
 func TestPublishedDelays(t *testing.T) {
 	s := stock(t, true)
 	for h, want := range map[hop]float64{wlanUp: 0.012640, wlanDown: 0.006781, wanUp: 0.169716, wanDown: 0.090753} {
-		if got, ok := s.mm1Wait(h, 20); !ok || math.Abs(got.Seconds()-want) > 1e-6 {
+		if got, ok := s.formulaWait(h, 20); !ok || math.Abs(got.Seconds()-want) > 1e-6 {
 			t.Errorf("hop %d with 20 devices takes %v (carried: %v), want %g s", h, got, ok, want)
 		}
 	}
 	for h, limit := range map[hop]int{wanUp: 377, wlanUp: 447} {
-		_, below := s.mm1Wait(h, limit-1)
-		if _, at := s.mm1Wait(h, limit); !below || at {
+		_, below := s.formulaWait(h, limit-1)
+		if _, at := s.formulaWait(h, limit); !below || at {
 			t.Errorf("hop %d should fail from exactly %d devices", h, limit)
 		}
 	}
@@ -71,7 +71,7 @@ func TestPublishedDelays(t *testing.T) {
 
 func TestOnlyAsPublishedDoesLatencyHideOverload(t *testing.T) {
 	for _, published := range []bool{true, false} {
-		if _, carried := stock(t, published).mm1Wait(wanUp, 2000); carried != published {
+		if _, carried := stock(t, published).formulaWait(wanUp, 2000); carried != published {
 			t.Errorf("as published %v: an overloaded WAN carries tasks: %v", published, carried)
 		}
 	}
@@ -149,4 +149,11 @@ func TestFitsChooseAsAPlainSearchWould(t *testing.T) {
 			plain.room[slot] -= need
 		}
 	})
+}
+
+func TestMeasurementsAreInterpolated(t *testing.T) {
+	got, err := interpolate("", []Measurement{{1, 100}, {2, 70}, {5, 10}}, nil)
+	if want := (speeds{100, 70, 50, 30, 10}); err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
 }

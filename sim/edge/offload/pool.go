@@ -35,6 +35,9 @@ type vm struct {
 	slot, host int32
 	// site is -1 outside the edge.
 	site int32
+	// billionths and unbooked are the sums of the two halves of the running tasks' bookings. They are kept apart
+	// because a VM that was chosen ahead of time can be overbooked by more than a booking holds.
+	billionths, unbooked int64
 }
 
 // A host is a range of a pool's VMs: the slots from first up to, but not including, end.
@@ -73,20 +76,34 @@ func (p *pool) open() {
 	leaves := 1 << bits.Len(uint(max(len(p.vms), 1)-1)) // the next power of two
 	p.room = make([]booking, 2*leaves)
 	for slot := range p.vms {
-		p.take(int32(slot), -wholeVM)
+		p.setRoom(int32(slot), wholeVM)
 	}
 }
+
+// load returns the mean share of the VMs that is booked. Rounding keeps the drift of the sum from tipping a comparison.
+func (p *pool) load() float64 { return max(math.Round(1e9*p.booked/float64(len(p.vms)))/1e9, 0) }
 
 func (p *pool) roomOf(slot int32) booking { return p.room[len(p.room)/2+int(slot)] }
 
 // take books an amount of a VM, or frees it if negative.
 func (p *pool) take(slot int32, amount booking) {
+	v := &p.vms[slot]
+	v.billionths += int64(amount / billionth)
+	v.unbooked += int64(amount % billionth)
+	room := booking(0)
+	if v.billionths <= int64(wholeVM/billionth) {
+		room = wholeVM - booking(v.billionths)*billionth - booking(v.unbooked)
+	}
+	p.setRoom(slot, room)
+}
+
+func (p *pool) setRoom(slot int32, room booking) {
 	i := len(p.room)/2 + int(slot)
 	if p.ranked != nil {
 		p.ranked.Delete(ranking{p.room[i], slot})
-		p.ranked.Set(ranking{p.room[i] - amount, slot})
+		p.ranked.Set(ranking{room, slot})
 	}
-	p.room[i] -= amount
+	p.room[i] = room
 	// Update the ancestors, until one does not change. i^1 is the sibling of i.
 	for ; i > 1; i /= 2 {
 		most := max(p.room[i], p.room[i^1])

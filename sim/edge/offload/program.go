@@ -72,6 +72,9 @@ func (p *program) Node(t *Task, n Nodes) (Tier, error) {
 	if p.spec.Node != "" {
 		return p.rules.Node(t, n)
 	}
+	if tier, ok := firstHolding(p.rules.conditions, n); ok {
+		return tier, nil
+	}
 	p.offers = p.offers[:0]
 	for _, tier := range n.Tiers() {
 		p.offers = append(p.offers, n.At(tier))

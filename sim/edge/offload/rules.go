@@ -20,6 +20,9 @@ type PolicySpec struct {
 	// Node and VM are each a built-in rule, or an expression whose lowest score wins.
 	Node string `json:"node,omitempty"`
 	VM   string `json:"vm,omitempty"`
+	// LocalIf and CloudIf are conditions that come before Node, in this order. A task for which one holds goes to that tier.
+	LocalIf string `json:"local_if,omitempty"`
+	CloudIf string `json:"cloud_if,omitempty"`
 	// Run is a program and its arguments. It makes the choices that Node and VM leave open.
 	Run []string `json:"run,omitempty"`
 	// Timeout limits each answer of the program. The default is 30s.
@@ -63,13 +66,20 @@ func atEdge(fit func(VMs) int) vmRule {
 
 // rules is a policy that does not learn.
 type rules struct {
-	node nodeRule
-	vm   vmRule
+	conditions []condition
+	node       nodeRule
+	vm         vmRule
 }
 
-func (r *rules) Node(t *Task, n Nodes) (Tier, error) { return r.node(t, n), nil }
-func (r *rules) VM(t *Task, v VMs) (int, error)      { return r.vm(t, v), nil }
-func (*rules) Learn(*Task, *Outcome) error           { return nil }
+func (r *rules) Node(t *Task, n Nodes) (Tier, error) {
+	if tier, ok := firstHolding(r.conditions, n); ok {
+		return tier, nil
+	}
+	return r.node(t, n), nil
+}
+
+func (r *rules) VM(t *Task, v VMs) (int, error) { return r.vm(t, v), nil }
+func (*rules) Learn(*Task, *Outcome) error      { return nil }
 
 // A policyMaker is a checked PolicySpec, which makes a Policy for each run.
 type policyMaker struct {
@@ -90,11 +100,13 @@ func (s *system) compilePolicies(specs []PolicySpec, dir string) (makers []polic
 	return makers, err
 }
 
+var errNoDevice = errors.New("local needs devices that can run tasks: give `device` its mips")
+
 func (s *system) compilePolicy(p PolicySpec, dir string) (func(context.Context, Setting) (Policy, error), error) {
 	switch {
 	case p.New != nil:
 		return func(_ context.Context, setting Setting) (Policy, error) { return p.New(setting), nil }, nil
-	case p.Node == "" && p.VM == "" && len(p.Run) == 0:
+	case p.Node == "" && p.VM == "" && p.LocalIf == "" && p.CloudIf == "" && len(p.Run) == 0:
 		i, err := engine.Choose(p.Name, slices.Concat(nodeRuleNames, vmRuleNames)...)
 		if err != nil {
 			return nil, fmt.Errorf("the policy %w; one of your own needs node, vm or run", err)
@@ -106,7 +118,11 @@ func (s *system) compilePolicy(p PolicySpec, dir string) (func(context.Context, 
 		}
 	}
 	if engine.SameName(p.Node, "local") && s.device == nil {
-		return nil, errors.New("local needs devices that can run tasks: give `device` its mips")
+		return nil, errNoDevice
+	}
+	conditions, err := s.compileConditions(p)
+	if err != nil {
+		return nil, err
 	}
 	node, err := compileRule(p.Node, nodeRuleNames, nodeRules, bestNode)
 	if err != nil {
@@ -121,9 +137,9 @@ func (s *system) compilePolicy(p PolicySpec, dir string) (func(context.Context, 
 	}
 	return func(ctx context.Context, setting Setting) (Policy, error) {
 		if len(p.Run) > 0 {
-			return startProgram(ctx, p, dir, setting, rules{node, vm})
+			return startProgram(ctx, p, dir, setting, rules{conditions, node, vm})
 		}
-		return &rules{node, vm}, nil
+		return &rules{conditions, node, vm}, nil
 	}, nil
 }
 

@@ -12,6 +12,11 @@ type Spec struct {
 	Architectures []string     `json:"architectures,omitempty"` // default two_tier, or single_tier without a cloud
 	Policies      []PolicySpec `json:"policies,omitempty"`      // default next_fit
 
+	// ArchitectureNames gives architectures names of the user's own, for Architectures and the results.
+	ArchitectureNames map[string]string `json:"architecture_names,omitempty"`
+	// ChooseVM says when a policy chooses a task's VM: "on_arrival" at its tier (default), or "on_creation".
+	ChooseVM string `json:"choose_vm,omitempty"`
+
 	// Start is when the devices begin to make tasks and to move.
 	Start        engine.Duration `json:"start,omitempty"`
 	Applications []Application   `json:"applications"`
@@ -82,15 +87,37 @@ type VMSpec struct {
 
 // Network describes the links, which are alike at every site.
 type Network struct {
-	// Model is "sized" (default), where each task's own bytes queue for the link, or "mm1",
-	// EdgeCloudSim's formula of the number of devices at a site.
+	// Model is "sized" (default), where each task's own bytes queue for the link; "mm1" or "mm2", EdgeCloudSim's
+	// formulas of the number of devices at a site; or "measured", where a transfer's speed comes from a table.
 	Model string      `json:"model,omitempty"`
 	WLAN  engine.Link `json:"wlan,omitzero"`
 	WAN   engine.Link `json:"wan,omitzero"`
 	// LAN is the time, each way, to a host at another site.
 	LAN engine.Duration `json:"lan,omitempty"`
-	// MaxWait is the longest queue that a transfer joins, or with mm1 its longest delay. Default 5s.
+	// MAN is one link that all sites share, which takes the place of LAN.
+	MAN engine.Link `json:"man,omitzero"`
+	// MaxWait is the longest queue that a transfer joins, or the longest delay that a formula allows. Default 5s.
 	MaxWait engine.Duration `json:"max_wait,omitempty"`
+	// EvenSpread makes mm1 and mm2 take every site to have an equal part of the devices.
+	EvenSpread bool `json:"even_spread,omitempty"`
+	// Throughput is for the measured model.
+	Throughput Throughput `json:"throughput,omitzero"`
+}
+
+// Throughput has the tables of the measured model. A table that is left out is EdgeCloudSim's.
+type Throughput struct {
+	WLAN []Measurement `json:"wlan,omitempty"`
+	// WAN is measured from the device to the cloud, so a task that takes it does not also take the WLAN.
+	WAN []Measurement `json:"wan,omitempty"`
+	// UploadsOnly keeps downloads from slowing other transfers.
+	UploadsOnly bool `json:"uploads_only,omitempty"`
+}
+
+// A Measurement is the speed of each of some transfers that share a link. A table begins with one transfer, and is
+// interpolated. The link refuses more transfers than the table's last row has.
+type Measurement struct {
+	Transfers int              `json:"transfers"`
+	Each      engine.Bandwidth `json:"each"`
 }
 
 // A Tier is where a task runs.
@@ -116,13 +143,12 @@ func (t Tier) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (t Tier) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
 
-// Architectures are the names that Spec.Architectures takes: edge only; edge and cloud; and edge and cloud
-// with an edge orchestrator, which may use the hosts of every site.
-var Architectures = []string{"single_tier", "two_tier", "two_tier_with_eo"}
+// Architectures are the names that Spec.Architectures takes: edge only; edge and cloud; and the latter and
+// the former with an edge orchestrator, which may use the hosts of every site.
+var Architectures = []string{"single_tier", "two_tier", "two_tier_with_eo", "single_tier_with_eo"}
 
-// The indexes of Architectures.
-const (
-	singleTier = iota
-	twoTier
-	orchestrated
-)
+// An architecture says which machines a task may use, beside its own device.
+type architecture struct{ cloud, orchestrated bool }
+
+// architectures are in the order of their names.
+var architectures = []architecture{{}, {cloud: true}, {cloud: true, orchestrated: true}, {orchestrated: true}}

@@ -56,6 +56,15 @@ func (w *world) EndWarmUp() {
 	}
 }
 
+// countRefusal counts a task that was refused before it left its device even during the warm-up, if the run is as
+// published. EdgeCloudSim learns that a task belongs to the warm-up only when the task sets out.
+func (w *world) countRefusal(t *task) {
+	if w.AsPublished && !t.counted {
+		t.counted = true
+		w.stats.created++
+	}
+}
+
 // count adds a task that has ended to the statistics.
 func (w *world) count(t *task, o *Outcome) {
 	w.countFate(t, o)
@@ -121,7 +130,13 @@ func (w *world) record() *engine.Record {
 	s := &w.stats
 	unfinished := w.countBacklog()
 	whole := r.Row("", "")
-	s.all.report(whole)
+	s.all.report(func(name string, value float64) {
+		// EdgeCloudSim's samples that use the devices leave their tasks out of the mean network delay.
+		if name == "network_delay" && w.AsPublished && w.choosesEarly {
+			value = s.all.network / (s.all.fates[Completed] - w.tiers[Device].fates[Completed])
+		}
+		whole(name, value)
+	})
 	for fate := NoCapacity; fate < fateCount; fate++ {
 		r.Row("failures", "")(fate.String()+"_percent", 100*s.all.fates[fate]/s.all.tasks())
 	}

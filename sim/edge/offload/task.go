@@ -12,10 +12,10 @@ import (
 type task struct {
 	Task
 	app *application
-	// vm is nil until the task starts.
-	vm      *vm
-	created time.Duration
-	started time.Duration
+	// chosen is nil until the policy has chosen a VM, and vm until the task starts there.
+	chosen, vm *vm
+	created    time.Duration
+	started    time.Duration
 	// running is how long the task ran. It is zero until the task finishes.
 	running time.Duration
 	// watts is the power of the host when the task started.
@@ -82,8 +82,20 @@ func (w *world) create(deviceID int32) {
 	case tier == Device:
 		w.start(id)
 	default:
-		w.send(id, wlanUp)
+		w.upload(id)
 	}
+}
+
+// upload sends a new task on its way. If its VM is chosen first, a task that finds none is never sent.
+func (w *world) upload(id int32) {
+	t := w.tasks.At(id)
+	first := w.hops(t.tier)[0]
+	if w.choosesEarly {
+		if _, carried := w.wait(&w.siteStates[t.route], first, t.Upload); carried && !w.choose(id) {
+			return
+		}
+	}
+	w.send(id, first)
 }
 
 // send starts a task, or its result, across a hop.
@@ -91,10 +103,8 @@ func (w *world) send(id int32, h hop) {
 	t := w.tasks.At(id)
 	delay, fate := w.transfer(&w.siteStates[t.route], h, t.bytes(h))
 	if fate != Completed {
-		// EdgeCloudSim counts an upload that finds no bandwidth even during the warm-up.
-		if w.AsPublished && fate == NoBandwidth && h.upward() && !t.counted {
-			t.counted = true
-			w.stats.created++
+		if fate == NoBandwidth && h.upward() && !h.onMAN() {
+			w.countRefusal(t)
 		}
 		w.endTask(id, fate)
 		return
@@ -109,6 +119,7 @@ func (w *world) send(id int32, h hop) {
 // afterHop takes the next step for a task that has reached the far end of a hop.
 func (w *world) afterHop(id int32) {
 	t := w.tasks.At(id)
+	w.countTransfer(&w.siteStates[t.route], t.hop, -1)
 	switch {
 	case t.hop == wlanUp && t.tier == Cloud:
 		w.send(id, wanUp)
@@ -117,7 +128,7 @@ func (w *world) afterHop(id int32) {
 			w.Arrival(w.Now)
 		}
 		w.start(id)
-	case t.hop == wanDown:
+	case t.hop == manDown, t.hop == wanDown && w.model != measuredModel:
 		w.send(id, wlanDown)
 	case int(w.devices[t.Device].site) != t.Site:
 		w.endTask(id, Moved)
@@ -126,13 +137,13 @@ func (w *world) afterHop(id int32) {
 	}
 }
 
-// start runs a task on the VM that the policy chooses. There is no queue and no second try.
-func (w *world) start(id int32) {
+// choose asks the policy for a task's VM. There is no queue and no second try: a task that gets none has ended.
+func (w *world) choose(id int32) (found bool) {
 	t := w.tasks.At(id)
 	p := w.poolFor(t, t.tier)
 	if p == nil {
 		w.endTask(id, NoCapacity)
-		return
+		return false
 	}
 	slot, err := w.policy.VM(&t.Task, VMs{w, t, p})
 	switch {
@@ -141,15 +152,34 @@ func (w *world) start(id int32) {
 	case slot < -1 || slot >= len(p.vms):
 		w.Fail(fmt.Errorf("the policy chose VM %d, and there are only %d", slot, len(p.vms)))
 	case slot == -1 || p.roomOf(int32(slot)) < t.app.books[t.tier]:
+		if w.choosesEarly {
+			w.countRefusal(t)
+		}
 		w.endTask(id, NoCapacity)
 	default:
-		t.vm = &p.vms[slot]
-		t.started = w.Now
-		w.occupy(t, 1)
-		t.vm.Start(0, id, t.Length, t.Cores)
-		t.vm.Node.AddTraffic(t.Upload)
-		t.watts = t.vm.Node.Watts(0)
+		t.chosen = &p.vms[slot]
+		return true
 	}
+	return false
+}
+
+// start runs a task that has reached its tier, or first sends it on to its VM's site. A VM that had room
+// when it was chosen takes the task, even if others have filled it since.
+func (w *world) start(id int32) {
+	t := w.tasks.At(id)
+	if t.chosen == nil && !w.choose(id) {
+		return
+	}
+	if t.hop == wlanUp && w.crossesMAN(t) {
+		w.send(id, manUp)
+		return
+	}
+	t.vm = t.chosen
+	t.started = w.Now
+	w.occupy(t, 1)
+	t.vm.Start(0, id, t.Length, t.Cores)
+	t.vm.Node.AddTraffic(t.Upload)
+	t.watts = t.vm.Node.Watts(0)
 }
 
 // occupy books a task's part of its VM, or with a sign of -1 frees it.
@@ -170,10 +200,12 @@ func (w *world) finish(id int32) {
 	t.vm.Node.AddTraffic(t.Download)
 	t.running = w.Now - t.started
 	t.route = w.devices[t.Device].site
-	switch t.tier {
-	case Device:
+	switch {
+	case t.tier == Device:
 		w.deliver(id)
-	case Edge:
+	case w.crossesMAN(t):
+		w.send(id, manDown)
+	case t.tier == Edge:
 		w.send(id, wlanDown)
 	default:
 		w.send(id, wanDown)

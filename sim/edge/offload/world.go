@@ -22,7 +22,7 @@ type world struct {
 	*engine.Engine
 	policy Policy
 
-	// CheckEach use of chance has its own stream, so that a policy's choices do not change the load or the movement.
+	// Each use of chance has its own stream, so that a policy's choices do not change the load or the movement.
 	workload, movement, links, choices, scoring *rand.Rand
 
 	devices    []device
@@ -33,6 +33,8 @@ type world struct {
 	// cloudPool is nil if the architecture has no cloud.
 	cloudPool *pool
 	tiers     [len(tierNames)]tierStats
+	// manUp and manDown are the state of the link between the sites.
+	manUp, manDown sharedHop
 	// present lists the tiers that have VMs.
 	present []Tier
 
@@ -42,9 +44,10 @@ type world struct {
 	stats  stats
 
 	// These buffers are reused, so that an event allocates nothing.
-	finished []int32
-	outcome  Outcome
-	values   [len(variables)]float64
+	finished        []int32
+	outcome         Outcome
+	values          [len(variables)]float64
+	conditionValues []float64
 }
 
 // A site is the state of one site in a run.
@@ -53,12 +56,14 @@ type site struct {
 	deviceCount int
 	// pool has the VMs that tasks at this site may use. With an orchestrator, all sites share one pool.
 	pool         *pool
-	transmitters [hopCount]engine.Transmitter
+	transmitters [siteHops]engine.Transmitter
+	// wlanTransfers and wanTransfers count the transfers that are under way, for the measured model.
+	wlanTransfers, wanTransfers int32
 }
 
 // run simulates one case once.
 func (s *system) run(
-	ctx context.Context, o engine.Options, architecture int, p policyMaker, setting Setting,
+	ctx context.Context, o engine.Options, layout architecture, p policyMaker, setting Setting,
 ) (_ *engine.Record, err error) {
 	e := engine.New(o)
 	w := &world{
@@ -70,8 +75,9 @@ func (s *system) run(
 		choices:  e.Stream(3),
 		scoring:  e.Stream(5), // Stream 4 is the policy's.
 	}
+	w.conditionValues = make([]float64, len(conditionVariables))
 	w.stats.apps = make([]tally, len(s.apps))
-	w.build(architecture, setting.Devices)
+	w.build(layout, setting.Devices)
 	w.populate(setting.Devices)
 
 	setting.Rand = e.Stream(4)
@@ -96,7 +102,7 @@ func (s *system) run(
 }
 
 // build makes the machines of every tier.
-func (w *world) build(architecture, devices int) {
+func (w *world) build(layout architecture, devices int) {
 	if w.device != nil {
 		w.devicePools = make([]pool, devices)
 	}
@@ -114,12 +120,12 @@ func (w *world) build(architecture, devices int) {
 	for i, design := range w.sites {
 		w.siteStates[i].pool = edge
 		w.addHosts(edge, Edge, int32(i), design.hosts)
-		if architecture != orchestrated || i == len(w.sites)-1 { // With an orchestrator, one pool takes the hosts of all sites.
+		if !layout.orchestrated || i == len(w.sites)-1 { // With an orchestrator, one pool takes the hosts of all sites.
 			edge.open()
 			edge = &pool{}
 		}
 	}
-	if architecture != singleTier {
+	if layout.cloud {
 		w.cloudPool = &pool{}
 		w.addHosts(w.cloudPool, Cloud, -1, w.cloud)
 		w.cloudPool.open()
