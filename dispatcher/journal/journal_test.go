@@ -110,7 +110,7 @@ func TestAJournalThatWasSavedAgainStillReads(t *testing.T) {
 		"floats.csv":    strings.Replace(plain, ",200,", ",200.0,", 1),
 		"trimmed.csv":   strings.TrimSuffix(plain, ","),
 		"tabs.txt":      strings.ToUpper(strings.ReplaceAll(plain, ",", "\t")),
-		"semicolon.csv": strings.Replace(strings.ReplaceAll(header+row("03.05.2027 09:00:00", "03.05.2027 09:00:00~02"), ",", ";"), "~", ",", 1),
+		"semicolon.csv": strings.NewReplacer(",", ";", ".020", ",02", "2027-05-03", "03.05.2027").Replace(plain),
 	} {
 		path := filepath.Join(t.TempDir(), name)
 		expect.Must(0, os.WriteFile(path, []byte(text), 0o600))
