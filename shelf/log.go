@@ -15,8 +15,6 @@ type Log interface {
 	// Calls may merge. The function replaces any earlier one, and may be nil. It must not block or call the store.
 	// Only a process that has acquired the shelf hears of the appends of other processes.
 	Watch(appended func(next uint64))
-	// Appended signals after appends. Signals may merge.
-	Appended() <-chan struct{}
 
 	// Pages lists up to limit pages that end after the number from, without reading them.
 	Pages(ctx context.Context, from uint64, limit int) ([]Page, error)

@@ -18,14 +18,7 @@ const (
 	maxScriptedRead = 64 << 10
 )
 
-// Appended implements [shelf.Log]. News of another process's appends comes through the dispatcher's inbox.
-func (s *flowShelf) Appended() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.appended
-}
-
-// Watch implements [shelf.Log].
+// Watch implements [shelf.Log]. News of another process's appends comes through the dispatcher's inbox.
 func (s *flowShelf) Watch(appended func(next uint64)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -34,7 +27,6 @@ func (s *flowShelf) Watch(appended func(next uint64)) {
 
 // signal tells the dispatcher that the log reaches to next. The caller holds mu.
 func (s *flowShelf) signal(next uint64) {
-	s.appended.Wake()
 	if s.watcher != nil {
 		s.watcher(next)
 	}

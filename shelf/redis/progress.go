@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -28,7 +27,6 @@ func (s *flowShelf) Acquire(ctx context.Context, replica shelf.ReplicaID, member
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.view = view{fence: fence, incomplete: true}
-	s.appended = notify.New() // An earlier dispatcher may still be waiting on the old channel.
 	return fence, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/internal/rig/certs"
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/program"
@@ -62,7 +63,11 @@ func (r rig) add(body string) error {
 }
 
 // appendSignals returns a channel that has a value after each signal of an append, or after several.
-func (r rig) appendSignals() <-chan struct{} { return r.shelf.Appended() }
+func (r rig) appendSignals() <-chan struct{} {
+	signals := notify.New()
+	r.shelf.Watch(func(uint64) { signals.Wake() })
+	return signals
+}
 
 func wantError(t *testing.T, err error, texts ...string) {
 	t.Helper()
@@ -300,10 +305,11 @@ func TestAnotherWriterWakesTheDispatcher(t *testing.T) {
 	url := redisrig.Start(t).URL()
 	dispatching, accepting := open(t, url), open(t, url)
 	expect.Must(dispatching.shelf.Acquire(t.Context(), 1, nil))
+	signals := dispatching.appendSignals()
 	for range 5 { // subscribing gives a signal too
 		expect.Must(0, accepting.add("x"))
 		select {
-		case <-dispatching.shelf.Appended():
+		case <-signals:
 		case <-time.After(time.Minute):
 			t.Fatal("no signal")
 		}

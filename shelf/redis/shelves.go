@@ -12,7 +12,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -29,11 +28,10 @@ type flowShelf struct {
 	// listedAt is when this process last listed the flow for sweeps.
 	listedAt atomic.Pointer[time.Time]
 
-	mu       sync.Mutex
-	appended notify.Signal
+	mu sync.Mutex
 	// watcher is the function from Watch, or nil.
 	watcher func(next uint64)
-	view     view
+	view    view
 }
 
 // shelfKeys are a flow's keys, which the package comment describes.
