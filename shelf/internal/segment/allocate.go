@@ -4,15 +4,29 @@ import (
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/simdc/deviceflow/internal/disk"
 )
 
 // A segmentFile is a segment that is open for writing.
 type segmentFile struct {
 	file     vfs.File
+	direct   bool
 	number   uint64
 	capacity int64
 	// users counts the segment's unsynced frames, and one more while it is the head or the spare.
 	users int
+}
+
+// write returns once data is on the disk at an offset.
+func (s *segmentFile) write(data []byte, offset int64) error {
+	if s.direct {
+		return disk.WriteAndSync(s.file.Fd(), data, offset)
+	}
+	if _, err := s.file.WriteAt(data, offset); err != nil {
+		return err
+	}
+	return s.file.SyncData()
 }
 
 func (s *segmentFile) release() {
@@ -73,9 +87,9 @@ func (l *Log) startSegment(minCapacity int64) error {
 
 // makeSpare makes the next segment. The caller has set allocating, and holds mu, which is released meanwhile.
 func (l *Log) makeSpare(minCapacity int64) error {
-	s := &segmentFile{number: l.lastNumber + 1, capacity: max(l.nextCapacity, minCapacity), users: 1}
+	number, capacity := l.lastNumber+1, max(l.nextCapacity, minCapacity)
 	l.mu.Unlock()
-	file, err := l.folder.create(s.number, s.capacity)
+	s, err := l.folder.create(number, capacity)
 	l.mu.Lock()
 	l.allocating = false
 	l.progress.Broadcast()
@@ -83,7 +97,6 @@ func (l *Log) makeSpare(minCapacity int64) error {
 		l.nextCapacity = l.options.MinSegment // The disk may have room for a small segment.
 		return err
 	}
-	s.file = file
 	l.spare = s
 	l.lastNumber = s.number
 	return nil

@@ -81,20 +81,17 @@ func (f Folder) open(name string) (vfs.File, error) {
 	return file, err
 }
 
-func (f Folder) useDirectIO(file vfs.File) {
-	if !f.Plain {
-		disk.UseDirectIO(file.Fd())
-	}
-}
+// useDirectIO turns direct I/O on for a file if it can, and reports whether it did.
+func (f Folder) useDirectIO(file vfs.File) bool { return !f.Plain && disk.UseDirectIO(file.Fd()) }
 
 // create makes a segment with room for capacity bytes of frames. A crash leaves the segment whole, or not at all.
-func (f Folder) create(number uint64, capacity int64) (vfs.File, error) {
+func (f Folder) create(number uint64, capacity int64) (*segmentFile, error) {
 	name := f.FileName(number)
 	file, err := f.FS.Create(name+draftSuffix, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return nil, err
 	}
-	f.useDirectIO(file)
+	direct := f.useDirectIO(file)
 	err = allocate(file, number, capacity)
 	if err == nil {
 		err = f.FS.Rename(name+draftSuffix, name)
@@ -105,7 +102,7 @@ func (f Folder) create(number uint64, capacity int64) (vfs.File, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close(), f.FS.RemoveAll(name+draftSuffix))
 	}
-	return file, nil
+	return &segmentFile{file: file, direct: direct, number: number, capacity: capacity, users: 1}, nil
 }
 
 // allocate gives a new segment its space and its trailer.

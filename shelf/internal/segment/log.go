@@ -59,6 +59,8 @@ type Log struct {
 	// unsynced has the frames that are open, queued or being written, oldest first. The sealed ones that no writer
 	// has taken are in queue too.
 	unsynced, queue []*Frame
+	// buffers are free for new frames.
+	buffers [][]byte
 	// writing counts the frames that writers have taken.
 	writing int
 	// err is why the log takes no more appends: it is closed, or a write has failed. Only the latter sets failure too.
@@ -79,8 +81,6 @@ type Frame struct {
 	synced chan struct{}
 	err    error
 }
-
-var buffers = sync.Pool{New: func() any { return (*[bufferSize]byte)(disk.AlignedBuffer(bufferSize)) }}
 
 // Open starts to append after the frames that a mark covers, in a new segment. The folder has its mark's file already.
 func Open(folder Folder, mark Mark, options Options) (*Log, error) {
@@ -166,10 +166,14 @@ func (f *Frame) capacity() int { return min(cap(f.buffer), int(f.segment.capacit
 // openFrame starts a frame at the end of the log. The caller holds mu.
 func (l *Log) openFrame(minCapacity int) {
 	f := &Frame{Position: l.next, log: l, segment: l.head, synced: make(chan struct{})}
-	if minCapacity > bufferSize {
+	switch last := len(l.buffers) - 1; {
+	case minCapacity > bufferSize:
 		f.buffer = disk.AlignedBuffer(minCapacity)[:headerSize]
-	} else {
-		f.buffer = buffers.Get().(*[bufferSize]byte)[:headerSize]
+	case last < 0:
+		f.buffer = disk.LastingBuffer(bufferSize)[:headerSize]
+	default:
+		f.buffer = l.buffers[last][:headerSize]
+		l.buffers = l.buffers[:last]
 	}
 	l.head.users++
 	l.open = f

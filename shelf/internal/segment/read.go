@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sync/errgroup"
 
@@ -91,11 +90,11 @@ func (s *span) reaches(segment uint64, offset int64) bool {
 
 // takeAligned returns size bytes that suit direct I/O, from buffer if that has room, and what is left of buffer.
 func takeAligned(buffer []byte, size int) (taken, rest []byte) {
-	start := int(-uintptr(unsafe.Pointer(unsafe.SliceData(buffer))) % disk.BlockSize)
-	if start+size > len(buffer) {
+	buffer = disk.Align(buffer, disk.BlockSize)
+	if size > len(buffer) {
 		return disk.AlignedBuffer(size), buffer
 	}
-	return buffer[start : start+size], buffer[start+size:]
+	return buffer[:size], buffer[size:]
 }
 
 // readSpan reads a span into blocks, and sets the contents of its extents.

@@ -18,13 +18,8 @@ const (
 // writeFrames is the loop of one writer. It ends when the log has failed or is closed.
 func (l *Log) writeFrames() {
 	for f := l.takeFrame(); f != nil; f = l.takeFrame() {
-		err := l.options.Retry(func() error {
-			_, err := f.segment.file.WriteAt(f.buffer, f.Offset)
-			return err
-		})
-		if err == nil {
-			err = f.segment.file.SyncData()
-		}
+		// Another try writes the whole frame again, so it does not rely on what the system has kept of a failed one.
+		err := l.options.Retry(func() error { return f.segment.write(f.buffer, f.Offset) })
 		l.finish(f, err)
 	}
 }
@@ -107,7 +102,7 @@ func (l *Log) fail(cause error) {
 // settle frees what a frame holds, and wakes those who wait for it. The caller holds mu.
 func (l *Log) settle(f *Frame) {
 	if cap(f.buffer) == bufferSize {
-		buffers.Put((*[bufferSize]byte)(f.buffer[:bufferSize]))
+		l.buffers = append(l.buffers, f.buffer)
 	}
 	f.buffer = nil
 	f.segment.release()
