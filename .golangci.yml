@@ -30,9 +30,9 @@ linters:
       rules:
         pebble:
           list-mode: lax
-          files: ["$all", "!**/shelf/embedded/**"]
+          files: ["$all", "!**/shelf/embedded/**", "!**/shelf/internal/segment/**"]
           deny:
-            - {pkg: github.com/cockroachdb/pebble, desc: only shelf/embedded knows Pebble}
+            - {pkg: github.com/cockroachdb/pebble, desc: only the embedded store knows Pebble}
         redis:
           list-mode: lax
           files: ["$all", "!**/shelf/redis/**"]

@@ -16,7 +16,13 @@ import (
 )
 
 func shelfCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "shelf", Short: "Check or repair a shelf's folder", Args: cobra.NoArgs, RunE: showHelp}
+	cmd := &cobra.Command{
+		Use:     "shelf",
+		Short:   "Check or repair a shelf's folder",
+		Example: "  deviceflow shelf check",
+		Args:    cobra.NoArgs,
+		RunE:    showHelp,
+	}
 	cmd.AddCommand(shelfCheckCommand())
 	return cmd
 }

@@ -41,4 +41,4 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} is down, or its shelf takes no messages; /readyz says why"
+          summary: "{{ $labels.instance }} is down, or its shelf is damaged or takes no messages; /readyz says why"

@@ -13,7 +13,7 @@ paths:
       responses: {"200": {description: Up}}
   /readyz:
     get:
-      summary: The shelf takes messages
+      summary: The shelf takes messages, and has no known damage
       security: []
       responses: {"200": {description: Ready}, "503": {description: Not ready; the body says why}}
   /metrics:

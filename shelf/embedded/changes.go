@@ -1,8 +1,10 @@
 package embedded
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -93,4 +95,51 @@ func (c change) addTo(b *pebble.Batch) error {
 	default:
 		return errBadChange
 	}
+}
+
+// A changeSorter adds changes to a batch in the order of their keys, and leaves out each that a later one replaces.
+// Pebble takes sorted keys several times faster, and a page that is soon delivered is then never set.
+type changeSorter struct {
+	// run has the changes since the last deletion of a range, past which no change may move.
+	run []numberedChange
+}
+
+type numberedChange struct {
+	change
+	number int
+}
+
+func (s *changeSorter) addTo(b *pebble.Batch, changes []byte) error {
+	err := forEachChange(changes, func(c change) error {
+		if c.kind != deleteRange {
+			s.run = append(s.run, numberedChange{change: c, number: len(s.run)})
+			return nil
+		}
+		if err := s.endRun(b); err != nil {
+			return err
+		}
+		return c.addTo(b)
+	})
+	return errors.Join(err, s.endRun(b))
+}
+
+func (s *changeSorter) endRun(b *pebble.Batch) error {
+	run := s.run
+	s.run = s.run[:0]
+	defer clear(run)
+	slices.SortFunc(run, func(x, y numberedChange) int {
+		if order := bytes.Compare(x.key, y.key); order != 0 {
+			return order
+		}
+		return x.number - y.number
+	})
+	for i, c := range run {
+		if isReplaced := i+1 < len(run) && bytes.Equal(c.key, run[i+1].key); isReplaced {
+			continue
+		}
+		if err := c.addTo(b); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxUnapplied is the size in bytes at which changes are applied to the index although nobody has asked to read them.
-	maxUnapplied = 64 << 10
+	maxUnapplied = 512 << 10
 	// maxRetained is the size in bytes above which a buffer of changes is not kept for reuse.
 	maxRetained = 1 << 20
 )
@@ -46,6 +46,7 @@ type engine struct {
 	indexMu sync.Mutex
 	// unapplied has the changes that are in the log and not yet in the index. Applying many at once is cheaper.
 	unapplied []byte
+	sorter    changeSorter
 	// position is that of the frame which has the last of those changes, or a later one.
 	position segment.Position
 }
@@ -170,7 +171,7 @@ func (e *engine) catchUp() error {
 // The caller holds indexMu.
 func (e *engine) apply() error {
 	b := e.db.NewBatch()
-	err := forEachChange(e.unapplied, func(c change) error { return c.addTo(b) })
+	err := e.sorter.addTo(b, e.unapplied)
 	if err == nil {
 		err = b.Set([]byte(positionKey), encodePosition(e.position), nil)
 	}

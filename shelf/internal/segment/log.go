@@ -63,6 +63,8 @@ type Log struct {
 	buffers [][]byte
 	// writing counts the frames that writers have taken.
 	writing int
+	// framesWithoutPause counts down the frames that gather must not pause for.
+	framesWithoutPause int
 	// err is why the log takes no more appends: it is closed, or a write has failed. Only the latter sets failure too.
 	err, failure error
 }
@@ -75,8 +77,12 @@ type Frame struct {
 	segment *segmentFile
 	// buffer has room for the header, and then the payload so far. Sealing adds the changes and the padding.
 	buffer []byte
-	// wanted says that a caller waits for the frame, and written that its own write and sync have ended.
-	wanted, written bool
+	// waiters counts the callers that have asked for the frame while it was open.
+	waiters int
+	// gathering says that a writer is letting more callers join the frame, and gathered that one has begun to.
+	gathering, gathered bool
+	// written says that the frame's own write and sync have ended.
+	written bool
 	// synced is closed once this frame and all before it are on the disk, or err is set.
 	synced chan struct{}
 	err    error
@@ -229,7 +235,7 @@ func (f *Frame) Sync() error {
 	l := f.log
 	l.mu.Lock()
 	if f == l.open {
-		f.wanted = true
+		f.waiters++
 		if l.openFrameIsDue() {
 			l.frameReady.Signal()
 		}

@@ -3,6 +3,7 @@ package segment
 import (
 	"runtime"
 	"slices"
+	"time"
 )
 
 const (
@@ -11,8 +12,16 @@ const (
 	// minOverlap is the size from which a frame is written although another write is under way. A smaller frame
 	// waits and grows, since a sync costs more than its bytes.
 	minOverlap = 256 << 10
-	// maxYield is the size up to which a frame first lets the goroutines that are ready to run add to it.
-	maxYield = 16 << 10
+	// maxGather is the size from which a frame no longer waits for more, and enoughWaiters the number of callers.
+	maxGather     = 16 << 10
+	enoughWaiters = 64
+
+	// A frame for which minPauseWaiters callers wait pauses for gatherPause. If that brings fewer than minPauseGain more,
+	// the devices were waiting for their answers, and the next pauseBackoff frames do not pause.
+	minPauseWaiters = 4
+	gatherPause     = 700 * time.Microsecond
+	minPauseGain    = 16
+	pauseBackoff    = 100
 )
 
 // writeFrames is the loop of one writer. It ends when the log has failed or is closed.
@@ -28,18 +37,14 @@ func (l *Log) writeFrames() {
 func (l *Log) takeFrame() *Frame {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	yielded := false
 	for len(l.queue) == 0 {
 		switch {
 		case l.err != nil:
 			return nil
 		case !l.openFrameIsDue():
 			l.frameReady.Wait()
-		case !yielded && l.openSize() < maxYield:
-			yielded = true
-			l.mu.Unlock()
-			runtime.Gosched()
-			l.mu.Lock()
+		case !l.open.gathered && l.openSize() < maxGather:
+			l.gather()
 		default:
 			l.seal()
 		}
@@ -52,7 +57,34 @@ func (l *Log) takeFrame() *Frame {
 
 // openFrameIsDue reports whether a free writer should take the open frame. The caller holds mu.
 func (l *Log) openFrameIsDue() bool {
-	return l.open != nil && l.open.wanted && (l.writing == 0 || l.openSize() >= minOverlap)
+	f := l.open
+	if f == nil || f.waiters == 0 {
+		return false
+	}
+	return l.openSize() >= minOverlap || (l.writing == 0 && (!f.gathering || f.waiters >= enoughWaiters))
+}
+
+// gather lets more callers join a small frame, since a sync costs the processor as much as ten small appends do.
+// If several callers wait already, it pauses for more. Otherwise it only lets those run that are ready to.
+// The caller holds mu, which is released meanwhile.
+func (l *Log) gather() {
+	f := l.open
+	f.gathered = true
+	before := f.waiters
+	l.framesWithoutPause = max(l.framesWithoutPause-1, 0)
+	pauses := before >= minPauseWaiters && l.framesWithoutPause == 0
+	f.gathering = true
+	l.mu.Unlock()
+	if pauses {
+		time.Sleep(gatherPause)
+	} else {
+		runtime.Gosched()
+	}
+	l.mu.Lock()
+	f.gathering = false
+	if pauses && f.waiters-before < minPauseGain {
+		l.framesWithoutPause = pauseBackoff
+	}
 }
 
 // finish records the result of a frame's write, and wakes those who wait for frames that are now settled.
