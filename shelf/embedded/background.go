@@ -22,7 +22,7 @@ const (
 // files and reclaim space. Close stops them.
 func (e *engine) startBackground() error {
 	if err := errors.Join(e.view.checkEnds(e.log.Head()), local.Recover(e)); err != nil {
-		return err
+		return e.location.blameIndex(err)
 	}
 	e.checkDisk()
 
