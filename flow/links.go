@@ -44,7 +44,8 @@ func (p *Proxy) warnOfUnlistedDevices(grace time.Duration) {
 		}
 		if device, missed := s.Coverage.TakeMiss(grace); missed {
 			f.log.Warn("the availability table has none of the devices that have come so far, so they are always online; "+
-				"`profiles` can give them the table's names", "file", s.Strategy.Availability.Path, "first_device", journal.DeviceText(device))
+				"`profiles` can give them the table's names",
+				"file", s.Strategy.Availability.Path, "first_device", journal.DeviceText(device))
 		}
 	}
 }

@@ -171,7 +171,8 @@ func TestADelaysBandwidthChargesAllOfACall(t *testing.T) {
 
 func TestOpenFLsCallsShareTheirCollaboratorsLink(t *testing.T) {
 	t.Parallel()
-	_, up, client := startGRPC(t, "profiles: "+table(t, "device,latency\none,300ms\n")+"\n"+presetFlow("openfl", "strategy: {batches: [1]}"))
+	profiles := "profiles: " + table(t, "device,latency\none,300ms\n") + "\n"
+	_, up, client := startGRPC(t, profiles+presetFlow("openfl", "strategy: {batches: [1]}"))
 	up.Handle(collect(""))
 	takes(t, "GetTasks", linkTime, func() { client.Call("/openfl.aggregator.Aggregator/GetTasks", field(1, field(1, "one")), codes.OK) })
 	for _, task := range []string{"validate", "train"} {

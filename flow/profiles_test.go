@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/simdc/deviceflow/flow/config"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/grpcrig"
 )
@@ -79,4 +80,36 @@ func TestSettingsAboutDevicesThatHaveNoEffectCauseWarnings(t *testing.T) {
 		p, _ := start(t, settings)
 		rig.Contains(t, p.Log.String(), want)
 	}
+}
+
+func TestTheTopLevelDeviceWinsOverAPresets(t *testing.T) {
+	t.Parallel()
+	journal, devices := deviceJournal(t)
+	p, _ := start(t, journal+"device: X-Phone\n"+presetFlow("nvflare", "strategy: {batches: [1]}"))
+	p.Say(rig.Request("POST /result", "", "X-Flare-Device-ID: random", "X-Phone: mine")).Answer(http.StatusOK)
+	p.AwaitSettled("f")
+	equal(t, "the journal's devices", devices(p), "mine")
+}
+
+func TestChangesToLinksNeedARestart(t *testing.T) {
+	t.Parallel()
+	profiles := table(t, "up\n1MB/s\n")
+	parse := func(text string) config.Config {
+		c, err := config.Parse("flows.yaml", []byte(file("http://127.0.0.1:9000", "profiles: "+profiles+"\n"+text)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c
+	}
+	running, _, err := config.Compile(parse("network: {up: 1MB/s}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "with the same rate", len(running.NeedRestart(parse("network: {up: 8Mbit/s}"))), 0)
+
+	if err := os.WriteFile(profiles, []byte("up\n2MB/s\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	changed := running.NeedRestart(parse("network: {up: 2MB/s}\ndevice: X-Phone"))
+	equal(t, "the changed keys", strings.Join(changed, " "), "device network profiles")
 }

@@ -38,7 +38,7 @@ type flight struct {
 }
 
 func (d *direction) init(rate float64, delay time.Duration, counters *Counters) {
-	d.rate, d.delay, d.counters = rate, delay, counters
+	*d = direction{rate: rate, delay: delay, counters: counters}
 	if rate <= 0 {
 		d.rate = math.Inf(1)
 	}
@@ -84,7 +84,8 @@ func (d *direction) remove(t *Transfer) {
 	d.flying = slices.DeleteFunc(d.flying, func(f flight) bool { return f.transfer == t })
 	d.countWait(t, now)
 	d.counters.waiting.Add(-1)
-	t.queue, t.pieces, t.bytes = nil, 0, 0
+	t.queue = nil
+	t.pieces, t.bytes = 0, 0
 	d.setTimer(now)
 }
 

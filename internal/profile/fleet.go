@@ -47,8 +47,14 @@ func NewFleet(n Network, table *Table) (*Fleet, error) {
 		table = new(Table)
 	}
 
-	f := &Fleet{Table: table, network: compiled, slows: len(compiled.describe()) > 0}
-	f.byDevice, f.byName, f.turns = map[string]*Profile{}, map[string]*Profile{}, map[uint64]uint32{}
+	f := &Fleet{
+		Table:    table,
+		network:  compiled,
+		slows:    n.Up != nil || n.Down != nil || n.Latency != nil,
+		byDevice: map[string]*Profile{},
+		byName:   map[string]*Profile{},
+		turns:    map[uint64]uint32{},
+	}
 	for i := range table.Rows {
 		p := &table.Rows[i]
 		f.slows = f.slows || p.Slows()
@@ -151,7 +157,8 @@ func (f *Fleet) turnOf(device uint64) uint64 {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if turn, known = f.turns[device]; !known {
+	turn, known = f.turns[device] // another goroutine may have added it
+	if !known {
 		if len(f.turns) == maxDealt {
 			return maxDealt + device>>8
 		}

@@ -2,7 +2,6 @@ package profile
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -91,7 +90,13 @@ func ReadTable(file string, data []byte) (*Table, error) {
 			return nil, r.Errorf(-1, "there are more rows than the limit of %d", MaxRows)
 		}
 		p, err := readRow(r, indexes)
-		if err = cmp.Or(err, devices.add(r, "device", p.Device), names.add(r, "name", p.Name)); err != nil {
+		if err != nil {
+			return nil, err
+		}
+		if err := devices.add(r, "device", p.Device); err != nil {
+			return nil, err
+		}
+		if err := names.add(r, "name", p.Name); err != nil {
 			return nil, err
 		}
 		t.Rows = append(t.Rows, p)
