@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"strings"
 	"sync/atomic"
@@ -104,7 +105,7 @@ func (s *flowShelf) Append(ctx context.Context, b *shelf.Batch) (shelf.Receipt, 
 
 // sendAppends completes c as an append, sends it, and gives each request its result. All are durable, or none is.
 func (s *Store) sendAppends(ctx context.Context, c *call, w *writer, requests []*appendRequest) {
-	const usualKeys, usualArgs = 3, 11 // for each request
+	const usualKeys, usualArgs = 3, 7 // for each request
 	w.serial++
 	c.script = appendScript
 	c.keys = append(make([]string, 0, 1+usualKeys*len(requests)), w.key)
@@ -145,16 +146,23 @@ func (r *appendRequest) addTo(c *call) {
 		c.keys = append(c.keys, bodyKeys...)
 	}
 
-	ends := len(c.args) // Two arguments there say where this request's keys and arguments end.
-	c.args = append(c.args, nil, nil, hex64(r.fence), r.version, len(bodyKeys), len(r.batch.Drafts))
+	headerIndex := len(c.args)
+	c.args = append(c.args, nil)
 	for _, d := range r.batch.Drafts {
-		c.args = append(c.args, d.Count, d.Weight, d.Data, sumMessages(d.Data), d.Key)
+		c.args = append(c.args, d.Count, len(d.Data), d.Weight, d.Data, sumMessages(d.Data), d.Key)
 		if d.Key != "" {
 			c.keys = append(c.keys, keys.keyOwners)
 			c.args = append(c.args, d.Ticket.String())
 		}
 	}
-	c.args[ends], c.args[ends+1] = len(c.keys), len(c.args)
+
+	// One binary argument costs Redis less than six that are text.
+	header := make([]byte, 0, 4*4+8+hexDigits)
+	for _, n := range [...]int{len(c.keys), len(c.args), len(bodyKeys), len(r.batch.Drafts)} {
+		header = binary.BigEndian.AppendUint32(header, uint32(n))
+	}
+	header = binary.BigEndian.AppendUint64(header, r.version)
+	c.args[headerIndex] = append(header, hex64(r.fence)...)
 }
 
 // An appendReceipt is what Redis says of one shelf's append.

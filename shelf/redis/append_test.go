@@ -58,11 +58,12 @@ func TestManyFlowsShareAnAppendAndFailApart(t *testing.T) {
 	server.Do("config", "resetstat")
 	server.Do("client", "pause", "300", "write") // The appends gather meanwhile.
 	errs := addToAll(flows)
+	refusals := map[int]error{removed: shelf.ErrRemoved, damaged: shelf.ErrDamaged}
 	if got := calls(server); got["evalsha"]-got["time"] > len(flows)/4 {
 		t.Errorf("%d appends took %v", len(flows), got)
 	}
 	for i, f := range flows {
-		want := map[int]error{removed: shelf.ErrRemoved, damaged: shelf.ErrDamaged}[i]
+		want := refusals[i]
 		if !errors.Is(errs[i], want) {
 			t.Errorf("flow %d gave %v, want %v", i, errs[i], want)
 		}

@@ -130,8 +130,8 @@ func TestRedisHoldsOnlyReferencesAndFilesGoWithTheirMessages(t *testing.T) {
 		expect.Must(r.readBody(t, messages[2]))
 		expect.Must(0, r.Remove(t.Context(), "flow", math.MaxInt64))
 		awaitFiles(t, folder, 0)
-		expect.Until(t, "only the removal's mark and receipts are left", func() bool {
-			return server.Do("keys", "deviceflow:{flow}:[^l]*") == "deviceflow:{flow}:meta"
+		expect.Until(t, "only the removal's mark is left", func() bool {
+			return server.Do("keys", "deviceflow:{flow}:*") == "deviceflow:{flow}:meta"
 		})
 	})
 }

@@ -225,5 +225,7 @@ func (v *view) forgetPages(freed []shelf.Page) {
 
 // forgetAllPages drops all the pages that the view keeps.
 func (v *view) forgetAllPages() {
-	v.unlisted, v.unread, v.cached = nil, nil, 0
+	v.unlisted = nil
+	v.unread = nil
+	v.cached = 0
 }

@@ -51,9 +51,8 @@ local function take_key(key_owners, key, ticket, number)
 end
 
 -- Appends the pages of one shelf. Returns a receipt, or an error's text.
-local function append_to_shelf(now)
+local function append_to_shelf(now, now_text, writer_fence, writer_version, body_count, page_count)
   local meta, log, pages = next_key(), next_key(), next_key()
-  local writer_fence, writer_version, body_count, page_count = next_arg(), number_arg(), number_arg(), number_arg()
   local next_number, bytes, last_at, fence, version, removed =
     unpack(redis.call('HMGET', meta, 'next', 'bytes', 'at', 'fence', 'version', 'removed'))
   if removed then
@@ -67,28 +66,34 @@ local function append_to_shelf(now)
     end
   end
 
+  -- Turning numbers into text is much of what this script costs, so it keeps the texts that it has.
+  local next_text, last_at_text = next_number or '0', last_at
   next_number, bytes, last_at = tonumber(next_number) or 0, tonumber(bytes) or 0, tonumber(last_at) or 0
-  local at = math.max(now, last_at)
-  local at_text = integer_text(at)
+  local at, at_text = now, now_text
+  if last_at > now then
+    at, at_text = last_at, last_at_text
+  end
   local view_confirmed = fence == writer_fence and (tonumber(version) or 0) >= writer_version
   local receipt = {0, 0, at, view_confirmed and last_at or -1}
   for _ = 1, page_count do
-    local messages, weight, data, sums, key = next_arg(), next_arg(), next_arg(), next_arg(), next_arg()
+    local messages, size, weight, data, sums, key = unpack(ARGV, last_arg + 1, last_arg + 6)
+    last_arg = last_arg + 6
     local ticket = key ~= '' and next_arg()
-    local displaced = ticket and take_key(next_key(), key, ticket, integer_text(next_number))
+    local displaced = ticket and take_key(next_key(), key, ticket, next_text)
     if displaced then
       receipt[#receipt + 1] = ticket .. displaced
     else
       next_number, bytes = next_number + messages, bytes + weight
-      local id = integer_text(next_number) .. '-' .. messages
+      next_text = integer_text(next_number)
+      local id = next_text .. '-' .. messages
       redis.call('XADD', log, id, 'd', data, 'sums', sums)
-      redis.call('XADD', pages, id, 'at', at_text, 'size', integer_text(#data), 'weight', weight)
+      redis.call('XADD', pages, id, 'at', at_text, 'size', size, 'weight', weight)
     end
   end
   if claim_bodies then
     claim_bodies()
   end
-  redis.call('HSET', meta, 'next', integer_text(next_number), 'bytes', integer_text(bytes), 'at', at_text)
+  redis.call('HSET', meta, 'next', next_text, 'bytes', integer_text(bytes), 'at', at_text)
 
   local owner = fence and fence ~= writer_fence and redis.call('HGET', meta, 'owner')
   if owner then
@@ -99,10 +104,11 @@ local function append_to_shelf(now)
   return receipt
 end
 
--- Returns a result for each shelf. KEYS[1] keeps the writer's last results. Each shelf's arguments begin with the
--- positions of its last key and its last argument, so that a shelf that fails does not disturb the next.
+-- Returns a result for each shelf. KEYS[1] keeps the writer's last results. Each shelf's arguments begin with a
+-- binary header. That says where the shelf's keys and arguments end, so that a shelf that fails does not disturb the next.
 function ops.append()
-  local serial, now, channel_prefix = number_arg(), number_arg(), next_arg()
+  local serial, now_text, channel_prefix = number_arg(), next_arg(), next_arg()
+  local now = tonumber(now_text)
   local last = redis.call('GET', KEYS[1])
   if last then
     local _, last_serial = cmsgpack.unpack_one(last)
@@ -115,8 +121,8 @@ function ops.append()
 
   local results = {}
   while last_arg < #ARGV do
-    local keys_end, args_end = number_arg(), number_arg()
-    local _, result = pcall(append_to_shelf, now)
+    local keys_end, args_end, body_count, page_count, version, fence = struct.unpack('>I4I4I4I4I8c16', next_arg())
+    local _, result = pcall(append_to_shelf, now, now_text, fence, version, body_count, page_count)
     results[#results + 1] = type(result) == 'table' and result.err or result
     last_key, last_arg = keys_end, args_end
   end

@@ -103,7 +103,8 @@ func (l *Location) RemoveDirectory(ctx context.Context, id string) error {
 func (l *Location) CheckDirectory(ctx context.Context, id string) error {
 	err := l.storage.findMarker(ctx, id)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("the shelf's large bodies are not in %s, which has no %s/%s: mount it, or correct `bodies`", l.name, id, markerName)
+		return fmt.Errorf("the shelf's large bodies are not in %s, which has no %s/%s: mount it, or correct `bodies`",
+			l.name, id, markerName)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot reach the bodies in %s: %w", l.name, err)
