@@ -15,7 +15,7 @@ import (
 
 const bodySize = 300_000
 
-func bodyOf(name string) []byte { return bytes.Repeat([]byte(name), bodySize)[:bodySize] }
+func bodyOf(name string) []byte { return bytes.Repeat([]byte(name), bodySize/len(name)+1)[:bodySize] }
 
 func newNames(t *testing.T, n int) (l *Location, names []string) {
 	l = expect.Must(Open(t.Context(), t.TempDir()))
