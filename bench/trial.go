@@ -116,7 +116,8 @@ func (l *lab) afterWarmUp(stored int, measure func(seconds int) (score, error)) 
 	if bytesASecond := warm.rate * float64(stored); bytesASecond*float64(warmUpSeconds+seconds) > room {
 		seconds = int(room/bytesASecond) - warmUpSeconds
 		if seconds < 1 {
-			return score{}, fmt.Errorf("%s has room for %s, which is too little at %s a second", l.dir, megabytes(room), megabytes(bytesASecond))
+			return score{}, fmt.Errorf("%s has room for %s, too little at %s a second",
+				l.dir, megabytes(room), megabytes(bytesASecond))
 		}
 		log.Printf("  measuring for %d s, since there is room for %s", seconds, megabytes(room))
 	}

@@ -49,7 +49,8 @@ func (s *prefetchingSource) Read(ctx context.Context, from uint64, maxBytes int)
 	if from == s.end {
 		messages = s.takeFetched(maxBytes)
 	} else {
-		s.fetched, s.next, s.runBytes = nil, nil, 0
+		s.fetched, s.next = nil, nil
+		s.runBytes = 0
 	}
 	if len(messages) == 0 {
 		if messages, err = s.Source.Read(ctx, from, maxBytes); err != nil || len(messages) == 0 {
