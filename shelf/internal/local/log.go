@@ -35,7 +35,6 @@ func (s *flowShelf) Append(_ context.Context, b *shelf.Batch) (shelf.Receipt, er
 	}
 	if w.tail.next > s.tail.next {
 		s.tail = w.tail
-		s.appended.Wake()
 		if s.watcher != nil {
 			s.watcher(s.tail.next)
 		}
@@ -109,13 +108,6 @@ func (s *flowShelf) write(b *shelf.Batch) (writtenBatch, error) {
 		s.cache.add(p)
 	}
 	return writtenBatch{tail: t, generation: s.generation, displaced: keys.displaced, lastDurable: s.lastDurable}, nil
-}
-
-// Appended implements [shelf.Log].
-func (s *flowShelf) Appended() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.appended
 }
 
 // Watch implements [shelf.Log].

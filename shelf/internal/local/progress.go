@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -17,9 +16,6 @@ func (s *flowShelf) Acquire(_ context.Context, replica shelf.ReplicaID, members 
 	if s.owner != replica && slices.Contains(members, s.owner) {
 		return 0, shelf.ErrOwned
 	}
-	s.mu.Lock()
-	s.appended = notify.New() // An earlier dispatcher may still be waiting on the old channel.
-	s.mu.Unlock()
 	s.owner = replica
 	s.fence++
 	return s.fence, nil

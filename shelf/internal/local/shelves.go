@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync"
 
-	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -44,7 +43,6 @@ type flowShelf struct {
 	// freedWeight is the weight that all commits have freed. It changes only while commitMu is held too.
 	freedWeight int64
 	cache       pageCache
-	appended    notify.Signal
 	watcher     func(next uint64)
 }
 
