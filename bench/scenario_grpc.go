@@ -74,7 +74,7 @@ type calls struct {
 
 func (w calls) contenders() []contender {
 	nginx, haproxy := nginxGRPC, haproxyGRPC
-	if w.size > sinkBuffer {
+	if w.size*w.messages > sinkBuffer {
 		haproxy = haproxy.with("http-reuse always", "http-reuse safe") // otherwise its calls stall behind each other
 	}
 	if w.tls {
