@@ -33,7 +33,8 @@ func (w calls) call(ctx context.Context, l *lab, address string, message []byte,
 	defer cancel()
 	out, err := l.pinned(ctx, l.loadCore, h2load, "--requests", strconv.Itoa(n),
 		"--clients", strconv.Itoa(w.connections), "--max-concurrent-streams", strconv.Itoa(w.streams),
-		"--connection-inactivity-timeout", "30", "--tls13-ciphers", "TLS_AES_128_GCM_SHA256", "--data", body,
+		"--connection-inactivity-timeout", "30", "--data", body,
+		"--npn-list", "h2", "--tls13-ciphers", "TLS_AES_128_GCM_SHA256", // as gRPC's clients do, it offers only HTTP/2
 		"--header", "content-type: "+grpcType, "--header", "te: trailers", l.callURL(address)).CombinedOutput()
 	if err != nil {
 		return 0, fmt.Errorf("h2load: %w\n%s", err, out)

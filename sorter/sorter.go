@@ -24,6 +24,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/sorter/gate"
 	"github.com/simdc/deviceflow/sorter/http1"
 	"github.com/simdc/deviceflow/sorter/http2"
@@ -164,7 +165,7 @@ func (s *Sorter) start(socket net.Conn) {
 	}
 
 	if s.relay.TLS != nil {
-		socket = tls.Server(socket, s.relay.TLS)
+		socket = tls.Server(wire.UnderTLS(socket), s.relay.TLS)
 	}
 	conn := s.relay.NewConn(socket)
 	s.mu.Lock()

@@ -155,7 +155,7 @@ func (c *Conn) flush() {
 		if batch == nil {
 			return
 		}
-		_, err := c.wire.Write(*batch)
+		err := c.wire.WriteBatch(*batch)
 		recycle(batch, body)
 		if err != nil {
 			c.mu.Lock()

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -97,24 +98,36 @@ func (p *Pool) dial(hostPort string, others int64, protocol string) (_ net.Conn,
 	if release, err = p.budget.Take(others); err != nil {
 		return nil, nil, err
 	}
-	dial := new(net.Dialer).DialContext
-	if p.address.Secure() {
-		config, err := p.address.TLS.Config()
-		if err != nil {
-			release()
-			return nil, nil, err
-		}
-		config.NextProtos = []string{protocol}
-		if config.ServerName == "" {
-			config.ServerName = (&url.URL{Host: p.address.Host}).Hostname()
-		}
-		dial = (&tls.Dialer{Config: config}).DialContext
-	}
 	ctx, cancel := context.WithTimeout(p.closing, dialTimeout)
 	defer cancel()
-	socket, err := dial(ctx, "tcp", hostPort)
+	socket, err := p.dialSocket(ctx, hostPort, protocol)
 	if err != nil {
 		release()
 	}
 	return socket, release, err
+}
+
+func (p *Pool) dialSocket(ctx context.Context, hostPort, protocol string) (net.Conn, error) {
+	if !p.address.Secure() {
+		return new(net.Dialer).DialContext(ctx, "tcp", hostPort)
+	}
+	config, err := p.address.TLS.Config()
+	if err != nil {
+		return nil, err
+	}
+	config.NextProtos = []string{protocol}
+	if config.ServerName == "" {
+		config.ServerName = (&url.URL{Host: cmp.Or(p.address.Host, hostPort)}).Hostname()
+	}
+
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", hostPort)
+	if err != nil {
+		return nil, err
+	}
+	secure := tls.Client(wire.UnderTLS(socket), config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return secure, nil
 }

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"cmp"
+	"net/textproto"
 	"strconv"
 	"strings"
 
@@ -23,7 +24,7 @@ func (r *Request) fields(p *Pool) h2.Fields {
 	var deviceHost string
 	for line := range strings.Lines(text[strings.IndexByte(text, '\n')+1:]) {
 		name, value, _ := strings.Cut(line, ":")
-		f := h2.Field{Name: strings.ToLower(name), Value: strings.Trim(value, " \t\r\n")}
+		f := h2.Field{Name: strings.ToLower(name), Value: textproto.TrimString(value)}
 		switch f.Name {
 		case "host":
 			deviceHost = f.Value

@@ -81,6 +81,13 @@ func (c *Conn) renewReadDeadline() {
 	}
 }
 
+func (c *Conn) renewWriteDeadline() {
+	at, changed := c.writeBy.renew(c.WriteTimeout)
+	if changed {
+		_ = c.socket.SetWriteDeadline(at) // if the socket is closed, the write says so
+	}
+}
+
 // A socketReader reads from the socket under the Conn's ReadTimeout.
 type socketReader struct{ *Conn }
 
@@ -97,10 +104,7 @@ func (c socketReader) Read(p []byte) (int, error) {
 // Write sends all of p.
 func (c *Conn) Write(p []byte) (written int, err error) {
 	for {
-		at, changed := c.writeBy.renew(c.WriteTimeout)
-		if changed {
-			_ = c.socket.SetWriteDeadline(at) // if the socket is closed, Write says so
-		}
+		c.renewWriteDeadline()
 		n, err := c.io.Write(p[written:])
 		written += n
 		if n == 0 || !IsTimeout(err) {
