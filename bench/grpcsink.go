@@ -85,7 +85,8 @@ type sinkCall struct {
 func (s *grpcSink) serve(conn net.Conn) error {
 	in, out := bufio.NewReaderSize(conn, sinkBuffer), bufio.NewWriterSize(conn, sinkBuffer)
 	c := &grpcSession{
-		sink: s, in: in, framer: http2.NewFramer(out, in), calls: map[uint32]*sinkCall{}, credit: initialWindow, streamCredit: initialWindow,
+		sink: s, in: in, framer: http2.NewFramer(out, in), calls: map[uint32]*sinkCall{},
+		credit: initialWindow, streamCredit: initialWindow,
 	}
 	c.encoder = hpack.NewEncoder(&c.block)
 	if _, err := in.Discard(len(http2.ClientPreface)); err != nil {

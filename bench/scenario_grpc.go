@@ -137,7 +137,8 @@ func (w calls) introduce(l *lab) {
 	if w.tls {
 		security = "TLS"
 	}
-	l.report.heading("gRPC, %s messages, %s, %d × %d streams, %s", humanize.SI(float64(w.size), "B"), kind, w.connections, w.streams, security)
+	size := humanize.SI(float64(w.size), "B")
+	l.report.heading("gRPC, %s messages, %s, %d × %d streams, %s", size, kind, w.connections, w.streams, security)
 	l.report.paragraph("h2load keeps %d calls in flight on each of %d connections. The sink, which speaks no TLS, checks each message and "+
 		"sends it back, and ends each call with trailers. Every call must reach it once and bring its messages back; h2load reads no gRPC "+
 		"status, so another client checks that before and after. A request in the table is one message each way. Figures are medians of "+

@@ -40,7 +40,7 @@ func TestH2spec(t *testing.T) {
 			up := rig.NewUpstream(t)
 			up.Handle(rig.Says(rig.Answer(http.StatusOK, "an answer of more than a few bytes")))
 			host, port, _ := net.SplitHostPort(inMemory(t, file(up.URL, test.settings)).Listen)
-			flags := append(test.flags, "--strict", "--host", host, "--port", port)
+			flags := append([]string{"--strict", "--host", host, "--port", port}, test.flags...)
 			out, _ := exec.CommandContext(t.Context(), h2spec, flags...).CombinedOutput() // its summary says more than its status
 			_, failures, _ := strings.Cut(string(out), "Failures:")
 			summary := "146 passed, 0 skipped, 0 failed"
@@ -79,7 +79,8 @@ func TestGRPCsInteropCases(t *testing.T) {
 		t.Cleanup(server.Stop)
 
 		p := inMemory(t, file("grpc://"+l.Addr().String(), via.flows))
-		conn, err := grpc.NewClient("passthrough:///"+p.Listen, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+		cleartext := grpc.WithTransportCredentials(insecure.NewCredentials())
+		conn, err := grpc.NewClient("passthrough:///"+p.Listen, cleartext, grpc.WithNoProxy())
 		if err != nil {
 			t.Fatal(err)
 		}

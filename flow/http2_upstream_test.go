@@ -206,7 +206,8 @@ func TestTrailersOfPlainRequestsCrossBetweenTheVersions(t *testing.T) {
 		}))
 		p.Say(rig.Request("GET /", "")).Answer(http.StatusOK) // a streamed request could not be sent twice to find the version
 		for version := 1; version <= 2; version++ {
-			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+p.Listen, io.MultiReader(strings.NewReader("m")))
+			unsized := io.MultiReader(strings.NewReader("m"))
+			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+p.Listen, unsized)
 			request.Trailer = http.Header{"X-Sum": {"7"}}
 			answer, err := httpClient(t, version, nil).Do(request)
 			if err != nil {

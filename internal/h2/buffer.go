@@ -116,7 +116,8 @@ func (b *Buffer) trim() {
 		return
 	}
 	if b.unread == 0 {
-		b.current, b.last, b.offset = nil, nil, 0
+		b.current, b.offset = nil, 0
+		b.last = nil
 	}
 	for b.first != b.current {
 		read := b.first

@@ -31,8 +31,8 @@ func addSeeds(f *testing.F, head Fields) {
 			_ = p.WriteData(3, true, []byte("ab"))
 		},
 		func(p *peer) {
-			block := p.encode(head)
-			_ = p.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: block[:1], PadLength: 1, Priority: http2.PriorityParam{Weight: 1}})
+			block, priority := p.encode(head), http2.PriorityParam{Weight: 1}
+			_ = p.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: block[:1], PadLength: 1, Priority: priority})
 			_ = p.WriteContinuation(1, true, block[1:])
 			_ = p.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize}, http2.Setting{ID: http2.SettingHeaderTableSize})
 			_ = p.WriteData(1, false, []byte("hello"))

@@ -39,12 +39,14 @@ const (
 	pinged
 )
 
+func (k *keepalive) enter(state silence) { k.state, k.ticks = state, 0 }
+
 func (k *keepalive) sawMessage() { k.pings = 0 }
 
 // markAsked notes that part of a message has been sent. The caller holds mu.
 func (c *Conn) markAsked() {
 	if c.isClient() && c.client.keepalive.state == unasked {
-		c.client.keepalive.state, c.client.keepalive.ticks = asked, 0
+		c.client.keepalive.enter(asked)
 	}
 }
 
@@ -59,7 +61,8 @@ func (c *Conn) checkServer(heard bool) error {
 	defer c.mu.Unlock()
 	k := &c.client.keepalive
 	if heard {
-		k.ticks, k.state, k.suspect = 0, unasked, false
+		k.enter(unasked)
+		k.suspect = false
 		return nil
 	}
 
@@ -77,7 +80,8 @@ func (c *Conn) checkServer(heard bool) error {
 		}
 	case k.mayPing(c.now):
 		_ = c.framer.WritePing(false, [8]byte{})
-		k.ticks, k.state, k.lastPing = 0, pinged, c.now
+		k.enter(pinged)
+		k.lastPing = c.now
 		k.pings++
 	case k.state == asked:
 		k.suspect = true // there is no way to find out

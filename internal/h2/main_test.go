@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"sync"
 	"testing"
@@ -77,7 +78,9 @@ func newPeer(t *testing.T) (*peer, *wire.Conn) {
 	p := &peer{Framer: http2.NewFramer(ours, ours), socket: ours}
 	p.AllowIllegalWrites = true
 	p.encoder = hpack.NewEncoder(&p.encoded)
-	p.record = record{counts: map[http2.FrameType]int{}, body: map[uint32]int{}, credit: map[uint32]int{}, resets: map[uint32]http2.ErrCode{}}
+	p.record = record{
+		counts: map[http2.FrameType]int{}, body: map[uint32]int{}, credit: map[uint32]int{}, resets: map[uint32]http2.ErrCode{},
+	}
 	t.Cleanup(func() {
 		_ = ours.Close()
 		synctest.Wait()
@@ -120,7 +123,10 @@ func (p *peer) heard() record {
 	synctest.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.record
+	r := p.record
+	r.counts, r.resets = maps.Clone(r.counts), maps.Clone(r.resets)
+	r.body, r.credit = maps.Clone(r.body), maps.Clone(r.credit)
+	return r
 }
 
 func (p *peer) encode(f Fields) []byte {
@@ -197,8 +203,8 @@ type served struct {
 
 var testOptions = ServerOptions{MaxHead: 8 << 10, ReadTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
 
-func echo(pairs ...string) Fields {
-	head := post(pairs...)
+func echo() Fields {
+	head := post()
 	head[3].Value = "/echo"
 	return head
 }

@@ -42,8 +42,10 @@ func TestAWindowGrowsOnlyWhileItsBytesMoveOn(t *testing.T) {
 			return window
 		}
 
-		for fill() > 0 { // the peer grants no credit for the echo
+		for range 10 { // the peer grants no credit for the echo
+			fill()
 		}
+		equal(t, "credit is left", fill(), 0)
 		equal(t, "bytes echoed", s.heard().body[1], InitialWindow)
 		equal(t, "bytes taken meanwhile are bounded", sent <= InitialWindow+maxWindow, true)
 

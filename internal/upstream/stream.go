@@ -160,13 +160,18 @@ func (p *Pool) doHTTP2(r *Request) (*Exchange, error) {
 		s.timeout = wantedGap
 	}
 
-	body, rest, timeout := r.Body, r.Rest, r.Timeout
+	// A closure that used r would move every caller's Request to the heap.
+	body, rest := r.Body, r.Rest
+	timeout := r.Timeout
 	if rest != nil {
 		s.Wake() // the head leaves now, since the body may be slow to begin
 	}
 	go func() {
 		defer close(x.uploading)
-		x.uploadErr = s.upload(body, rest, timeout)
+		// As in HTTP/1.1, an upstream that answers has had its chance at a small body.
+		if err := s.upload(body, rest, timeout); rest != nil || len(body) > smallBody {
+			x.uploadErr = err
+		}
 	}()
 
 	method, _ := r.Lines.Request()

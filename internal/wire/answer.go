@@ -42,7 +42,8 @@ func isFinal(status int) bool {
 
 // AnswerHasBody reports whether a body may follow an answer with this status to a request with this method.
 func AnswerHasBody(method []byte, status int) bool {
-	return string(method) != http.MethodHead && status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified
+	neverHasBody := status < http.StatusOK || status == http.StatusNoContent || status == http.StatusNotModified
+	return !neverHasBody && string(method) != http.MethodHead
 }
 
 // readAnswerLength sets h.Length from the fields that frame an answer's body.

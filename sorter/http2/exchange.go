@@ -1,7 +1,6 @@
 package http2
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 	"sync"
@@ -103,7 +102,8 @@ func (x *exchange) write(part []byte, last bool, trailer h2.Fields) error {
 		return x.err
 	}
 	_, _ = x.answer.Body.Write(part)
-	x.answer.Head, x.answer.Trailer, x.answer.Ended = x.head, trailer, last
+	x.answer.Head = x.head
+	x.answer.Trailer, x.answer.Ended = trailer, last
 	x.advance()
 	x.Await(h2.NoLimit, func() bool { return x.sentAll || x.err != nil || !last && x.hasRoom() })
 	return x.err
@@ -175,7 +175,9 @@ func (x *exchange) copyBody(body *wire.Body) error {
 	err := x.write(nil, false, nil)
 	for err == nil && !body.Done() {
 		n, _ := body.Read(buffer[:]) // the body keeps its error
-		err = cmp.Or(x.write(buffer[:n], body.Done(), h2.FieldsOf(body.Trailer)), body.Err())
+		if err = x.write(buffer[:n], body.Done(), h2.FieldsOf(body.Trailer)); err == nil {
+			err = body.Err()
+		}
 	}
 	return err
 }

@@ -55,7 +55,9 @@ type stream struct {
 }
 
 func (s *stream) init(r *relay.Relay, peer *relay.Peer, from *h2.Stream, o owner) {
-	s.relay, s.h2, s.owner = r, from, o
+	s.relay = r
+	s.h2 = from
+	s.owner = o
 	s.request.Init(r, peer, o)
 	from.Watch(o)
 	s.receive()

@@ -103,7 +103,7 @@ func (r *Request) warnOfProtocol(cause string) {
 // warnOfUnshapedCall logs, once, that gRPC calls pass beside flows which cannot take them.
 func (r *Request) warnOfUnshapedCall() {
 	r.relay.unshapedCalls.Do(func() {
-		r.relay.Log.Warn("no flow takes gRPC calls, so they pass unshaped; a flow takes them only if its upstream's URL begins with grpc://",
+		r.relay.Log.Warn("gRPC calls pass unshaped, because a flow takes them only if its upstream's URL begins with grpc://",
 			"path", r.pathForLog())
 	})
 }
