@@ -56,7 +56,7 @@ var nginxGRPC = nginxWith(nginxUpstream+`
 	}
 `).with("client_body_buffer_size 64k", "client_body_buffer_size 256k")
 
-// HAProxy gets the window that DeviceFlow's streams grow to.
+// HAProxy gets the largest window that DeviceFlow's streams grow to.
 var haproxyGRPC = haproxyProxy.with(
 	"bind $LISTEN", "bind $LISTEN proto h2", "$UPSTREAM", "$UPSTREAM proto h2",
 	"tune.bufsize", "tune.h2.initial-window-size 1048576\n\ttune.bufsize")

@@ -50,7 +50,11 @@ type Conn struct {
 	// goingAway says that no more streams may be opened, and that the connection ends with the last of them.
 	goingAway bool
 	// peerWindow is the credit with which each stream starts to send.
-	peerWindow      int64
+	peerWindow int64
+	// fullWindow is what the streams' windows may grow to. It follows from how long after greetedAt the peer acknowledges the settings.
+	fullWindow int
+	greetedAt  time.Time
+
 	resets, chatter allowance
 
 	encoder *hpack.Encoder
@@ -71,6 +75,7 @@ func newConn(w *wire.Conn, maxHead int) *Conn {
 
 // greet sends this side's settings, and opens the connection's window. The caller holds mu.
 func (c *Conn) greet(settings ...http2.Setting) {
+	c.fullWindow, c.greetedAt = farWindow, c.now
 	_ = c.framer.WriteSettings(append(settings, http2.Setting{ID: http2.SettingMaxHeaderListSize, Val: uint32(c.maxHead)})...)
 	_ = c.framer.WriteWindowUpdate(0, connectionWindow-InitialWindow)
 }

@@ -82,6 +82,8 @@ func (c *Conn) resetByPeer(id uint32, code http2.ErrCode) error {
 func (c *Conn) applySettings(f *http2.SettingsFrame) error {
 	const maxSettings = 32 // six are in use, and each may cost a pass over the streams
 	if f.IsAck() {
+		roundTrip := c.now.Sub(c.greetedAt)
+		c.fullWindow = int(min(max(fullRate*roundTrip.Seconds(), nearWindow), farWindow))
 		return nil
 	}
 	if f.NumSettings() > maxSettings {

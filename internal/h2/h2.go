@@ -27,8 +27,11 @@ const MaxStreams = 2046
 const (
 	// InitialWindow is how much of a body the peer may send before any is consumed. It is the protocol's default.
 	InitialWindow = 65_535
-	// maxWindow is what a stream's window grows to while its bytes are consumed as fast as they come.
-	maxWindow = 1 << 20
+	// While a stream's bytes are consumed as fast as they come, its window grows to what fullRate, in bytes a second, brings in a
+	// round trip, but to between nearWindow and farWindow. More than that would only push bytes out of the processor's cache.
+	nearWindow = 256 << 10
+	farWindow  = 1 << 20
+	fullRate   = 125e6
 	// connectionWindow is so large that it never holds the peer back.
 	connectionWindow = 1 << 30
 	// maxCredit is the largest window that the protocol allows.

@@ -47,15 +47,34 @@ func TestAWindowGrowsOnlyWhileItsBytesMoveOn(t *testing.T) {
 		}
 		equal(t, "credit is left", fill(), 0)
 		equal(t, "bytes echoed", s.heard().body[1], InitialWindow)
-		equal(t, "bytes taken meanwhile are bounded", sent <= InitialWindow+maxWindow, true)
+		equal(t, "bytes taken meanwhile are bounded", sent <= InitialWindow+farWindow, true)
 
 		_ = s.WriteWindowUpdate(0, 1<<30)
 		_ = s.WriteWindowUpdate(1, 1<<30)
 		fill()
 		fill()
-		equal(t, "the window has grown", fill() > maxWindow*3/4, true)
+		equal(t, "the window has grown", fill() > farWindow*3/4, true)
 		equal(t, "bytes echoed in the end", s.heard().body[1], sent)
 	})
+}
+
+func TestAWindowGrowsWithTheRoundTrip(t *testing.T) {
+	for roundTrip, want := range map[time.Duration]int{0: nearWindow, 4 * time.Millisecond: 500_000, time.Second: farWindow} {
+		inBubble(t, func(t *testing.T) {
+			s := serve(t)
+			time.Sleep(roundTrip)
+			_ = s.WriteSettingsAck()
+			_ = s.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 30})
+			_ = s.WriteWindowUpdate(0, 1<<30)
+			s.fields(1, echo(), false)
+			widest := 0
+			for sent := 0; sent < 4*farWindow; sent += frameSize {
+				widest = max(widest, InitialWindow+s.heard().credit[1]-sent)
+				s.data(1, frameSize)
+			}
+			equal(t, "the widest window", widest, want)
+		})
+	}
 }
 
 func TestPaddingIsCreditedBack(t *testing.T) {

@@ -107,8 +107,8 @@ func (s *Stream) replenish() {
 	}
 	if MemoryIsTight() {
 		s.window = InitialWindow
-	} else if s.unconsumed == 0 && s.window < maxWindow {
-		s.window = min(4*s.window, maxWindow)
+	} else if s.unconsumed == 0 && s.window < s.conn.fullWindow {
+		s.window = min(4*s.window, s.conn.fullWindow)
 	}
 	if grant := free(); grant > 0 {
 		s.receiveCredit += grant
