@@ -32,8 +32,9 @@ var gauges = []gauge{
 	{"live heap MB", 4, summed("go_memstats_next_gc_bytes", 2*megabyte)}, // the goal is twice what the last collection left
 	{"goroutines", 15, summed("go_goroutines", 1)},
 	{"open files", 15, func(r *reading) float64 { return summed("process_open_fds", 1)(r) - r.redis["connected_clients"] }},
-	{"disk MB", 16, func(r *reading) float64 { return (r.disk - r.logs) / megabyte }},
-	{"reused logs MB", 80, func(r *reading) float64 { return r.logs / megabyte }},
+	{"disk MB", 16, func(r *reading) float64 { return (r.disk - r.segments) / megabyte }},
+	// The head and the spare segment grow to 64 MiB each.
+	{"segments MB", 140, func(r *reading) float64 { return r.segments / megabyte }},
 	{"Redis MB", 1, func(r *reading) float64 { return r.redis["used_memory"] / megabyte }},
 	{"Redis lasting keys", 10, func(r *reading) float64 { return r.redis["keys"] - r.redis["expires"] }},
 	{"Redis clients", 30, func(r *reading) float64 { return r.redis["connected_clients"] }},
@@ -41,9 +42,9 @@ var gauges = []gauge{
 
 // A reading is what the gauges are read from.
 type reading struct {
-	replicas   []map[string]float64 // their metrics
-	redis      map[string]float64   // the numbers of INFO; nil for a folder
-	disk, logs float64              // bytes of all the proxies' files, and of Pebble's logs among them
+	replicas       []map[string]float64 // their metrics
+	redis          map[string]float64   // the numbers of INFO; nil for a folder
+	disk, segments float64              // bytes of all the proxies' files, and of the segments among them
 }
 
 func summed(metric string, unit float64) func(*reading) float64 {
@@ -69,8 +70,8 @@ func (s *site) read() *reading {
 		if err == nil { // files come and go
 			size := float64(info.Sys().(*syscall.Stat_t).Blocks) * 512
 			r.disk += size
-			if strings.HasSuffix(path, ".log") {
-				r.logs += size
+			if strings.HasSuffix(path, ".seg") {
+				r.segments += size
 			}
 		}
 		return nil
