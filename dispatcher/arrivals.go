@@ -53,7 +53,11 @@ func (d *Dispatcher) reportArrivals(now time.Time) {
 func (d *Dispatcher) expectArrivals(now time.Time) (listBy time.Time) {
 	a, listed := &d.arrivals, d.core.state.Backlog.End
 	var urgentTail uint64
-	if needed := d.core.cutter.NextChange(); needed > listed+1 && a.listBy.After(now) {
+	needed := d.core.cutter.NextChange()
+	if closing := d.core.state.CloseRequests; len(closing) > 0 {
+		needed = min(needed, closing[0].UpTo)
+	}
+	if needed > listed+1 && a.listBy.After(now) {
 		urgentTail = min(needed, listed+maxUnlistedMessages)
 		listBy = a.listBy
 	}

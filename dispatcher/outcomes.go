@@ -48,12 +48,13 @@ func (d *Dispatcher) jobDone(job *Job, outcome Outcome) {
 			break
 		}
 	}
-	o.bytes.Add(bytes)
+	// A status call or a commit may report this outcome at any moment, and reset o.bytes. That does not replace a turn.
+	unreportedBytes := o.bytes.Add(bytes)
 
 	switch {
 	case d.turns.stopping.Load():
 		o.drained.Wake()
-	case o.urgent():
+	case unreportedBytes >= o.urgentBytes.Load():
 		d.requestTurn()
 	default:
 		d.needCommit()

@@ -59,9 +59,18 @@ func (s *prefetchingSource) Read(ctx context.Context, from uint64, maxBytes int)
 	}
 	s.end = messages[len(messages)-1].Page.End
 	if s.end < *s.listed && s.draining(maxBytes) && s.next == nil {
-		s.start(ctx, s.end+uint64(len(s.fetched)))
+		s.start(ctx, s.fetchedEnd())
 	}
 	return messages, nil
+}
+
+// fetchedEnd returns the number that follows all that has been read or fetched. Counting the fetched messages would not
+// give that, because the log has gaps where pages have been freed.
+func (s *prefetchingSource) fetchedEnd() uint64 {
+	if len(s.fetched) == 0 {
+		return s.end
+	}
+	return s.fetched[len(s.fetched)-1].Page.End
 }
 
 // draining counts a read that has left a backlog, and reports whether the core is draining.

@@ -82,11 +82,19 @@ type flakyShelf struct {
 	listings atomic.Int64
 	// readTime is how long each read of the log takes, in nanoseconds.
 	readTime atomic.Int64
+	// tailLead is how many messages Tail counts that are not yet in the log.
+	tailLead atomic.Uint64
 	// damaged has as its keys the numbers of the messages that cannot be read back.
 	damaged sync.Map
 }
 
 var errFlippedBit = errors.New("a bit has flipped")
+
+func (s *flakyShelf) Tail(ctx context.Context) (shelf.Tail, error) {
+	tail, err := s.Shelf.Tail(ctx)
+	tail.Next += s.tailLead.Load()
+	return tail, err
+}
 
 func (s *flakyShelf) Pages(ctx context.Context, from uint64, limit int) ([]shelf.Page, error) {
 	s.listings.Add(1)

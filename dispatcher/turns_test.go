@@ -1,6 +1,7 @@
 package dispatcher_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -99,5 +100,56 @@ func TestABacklogIsReadWhileItIsDelivered(t *testing.T) {
 		if took, want := sent[messages-1].at-sent[messages/2-1].at, messages/2/20*latency; took > want+readTime {
 			t.Errorf("the second half of the backlog took %v, want about %v", took, want)
 		}
+	})
+}
+
+// A restart finds gaps in the log, where later messages were delivered before earlier ones.
+func TestABacklogWithGapsIsDeliveredOnce(t *testing.T) {
+	const messages = 300
+	const config = `{round: {manual: true}, strategy: {points: [{at: 0s, send: 100%}]}}`
+	// Each read of four messages then has a gap in its middle.
+	wentThrough := func(number uint64) bool { return number%5 == 2 }
+	withRig(t, config, func(r *rig) {
+		r.answers(func(job *dispatcher.Job) dispatcher.Outcome {
+			if wentThrough(job.Message.Number) {
+				return dispatcher.Outcome{Fate: dispatcher.Delivered}
+			}
+			return dispatcher.Outcome{Fate: dispatcher.Delivered, Latency: 2 * time.Hour} // This outlasts the dispatcher.
+		})
+		r.addLike(messages, shelf.Message{Body: make([]byte, 64<<10), Size: 64 << 10})
+		expect.Must(0, r.CloseRound(r.Context()))
+		r.until(1)
+		expect.Must(0, r.stop())
+
+		r.answers(func(*dispatcher.Job) dispatcher.Outcome { return dispatcher.Outcome{Fate: dispatcher.Delivered} })
+		r.start(config)
+		r.until(3 * time.Hour.Seconds())
+		var got, want []uint64
+		for _, a := range r.attempts()[messages:] {
+			got = append(got, a.number)
+		}
+		for number := range uint64(messages) {
+			if !wentThrough(number) {
+				want = append(want, number)
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("after the restart, the attempts were for %v", got)
+		}
+		r.wantCounts(dispatcher.Counts{Received: messages, Delivered: messages})
+	})
+}
+
+// A shared store can count a message in its tail before it lists that message's page.
+func TestACloseWaitsForNoLaterArrival(t *testing.T) {
+	withRig(t, `{round: {manual: true}, strategy: {points: [{at: 0s, send: 100%}]}}`, func(r *rig) {
+		r.add(2)
+		r.shelf.tailLead.Store(1)
+		expect.Must(0, r.CloseRound(r.Context()))
+		r.shelf.tailLead.Store(0)
+		r.until(0.1)
+		r.add(1)
+		r.until(5)
+		r.wantSent("3@100ms")
 	})
 }
