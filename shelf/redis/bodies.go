@@ -34,6 +34,9 @@ func (b bodyStore) Put(ctx context.Context, name string, r io.Reader, _ int64) (
 		return 0, err
 	}
 	size, err := u.write(ctx, r)
+	if errors.Is(err, location.ErrUnconfirmed) {
+		return 0, err // A sweep now could come before the file does. The reservation's deadline leaves time for that.
+	}
 	if err != nil {
 		return 0, errors.Join(err, u.discard(ctx, u.file))
 	}

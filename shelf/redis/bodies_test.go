@@ -8,6 +8,10 @@ import (
 	"io/fs"
 	"math"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -189,6 +193,7 @@ func TestDamagedChunksFailTheirBodyWithTheCause(t *testing.T) {
 		"eval|" + flipLastChunk + "|1|KEY": "checksum",
 		"hset|KEY|1|short":                 "checksum",
 		"hset|KEY|sums|x":                  "checksums",
+		"hdel|KEY|sums":                    "checksums",
 		"hdel|KEY|1":                       "lost its chunk 1",
 		"del|KEY":                          "Redis has no",
 		"set|KEY|x":                        "wrong type",
@@ -202,6 +207,61 @@ func TestDamagedChunksFailTheirBodyWithTheCause(t *testing.T) {
 			t.Errorf("%v is not final", err)
 		}
 		expect.Must(0, r.free(t, m))
+	}
+}
+
+func TestTheBodyOfADamagedMessageGoesOnceTheShelfIsEmpty(t *testing.T) {
+	t.Parallel()
+	server, folder := redisrig.Start(t), t.TempDir()
+	restrict(t, "acl", server)
+	r := openWith(t, asDocumentedUser(server.URL()), folder)
+	expect.Must(r.addLarge(300_000))
+	sound := expect.Must(r.addLarge(400_000))
+	server.Do("xdel", "deviceflow:{flow}:log", "1-1")
+	m := expect.Must(r.shelf.Read(t.Context(), 0, 1<<20))
+
+	fence, version := expect.Must(r.shelf.Acquire(t.Context(), 1, nil)), uint64(0)
+	commit := func(c shelf.Commit) {
+		version++
+		c.Fence, c.Version = fence, version
+		expect.Must(0, r.shelf.Commit(t.Context(), &c))
+	}
+	commit(shelf.Commit{Pages: []shelf.Page{m[0].Page}, Freed: m[0].Weight()})
+	expect.Must(r.readBody(t, sound))
+	commit(shelf.Commit{Pages: []shelf.Page{m[1].Page}, Moves: []shelf.Move{{Message: &m[1], To: shelf.Never}}})
+	expect.Must(r.readBody(t, sound))
+	commit(shelf.Commit{Moves: []shelf.Move{{Message: &m[1], From: shelf.Never}}, Freed: m[1].Weight(), Bodies: []shelf.Origin{sound.Origin}})
+	awaitFiles(t, folder, 0)
+	if left := server.Do("keys", "deviceflow:{flow}:bod*"); left != "" {
+		t.Errorf("Redis still has %s", left)
+	}
+}
+
+// A bucket may carry out a request after its client has given up, and so after a sweep has deleted nothing.
+func TestAFailedPutToABucketStaysReserved(t *testing.T) {
+	endpoint, _ := s3rig.Start(t, "bodies")
+	var failing atomic.Bool
+	toBucket := httputil.NewSingleHostReverseProxy(expect.Must(url.Parse(endpoint)))
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if failing.Load() && r.Method == http.MethodPut {
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.WriteHeader(http.StatusConflict)
+			return
+		}
+		toBucket.ServeHTTP(w, r)
+	}))
+	defer gateway.Close()
+	server := redisrig.Start(t)
+	r := openWith(t, server.URL(), "s3://bodies?endpoint="+gateway.URL)
+
+	failing.Store(true)
+	for _, size := range []int{300_000, 600_000} {
+		if _, err := r.addLarge(size); err == nil {
+			t.Fatal("the body was taken")
+		}
+	}
+	if reserved := server.Do("zcount", "deviceflow:{flow}:garbage", "1", "+inf"); reserved != "2" {
+		t.Errorf("%s files of 2 are reserved", reserved)
 	}
 }
 

@@ -28,6 +28,8 @@ const (
 	sumsField = "sums"
 	// fileField names the file of a body that has no chunks.
 	fileField = "file"
+	// generationField has the shelf's generation at a body's upload. A body of format 1 has none.
+	generationField = "generation"
 )
 
 // A fieldSetter sets one field of a hash, and returns how many fields the hash then has.
@@ -58,7 +60,7 @@ func writeChunks(r io.Reader, set fieldSetter) (int, error) {
 
 // openValue opens the body or the blob under a key, wherever its bytes are.
 func (s *Store) openValue(ctx context.Context, key string) (io.ReadCloser, int64, error) {
-	fields, err := s.do(ctx, &call{args: []any{"hmget", key, countField, sumsField, fileField}}).Slice()
+	fields, err := s.do(ctx, &call{args: []any{"hmget", key, countField, sumsField, fileField, generationField}}).Slice()
 	if errors.Is(err, shelf.ErrDamaged) {
 		return nil, 0, fmt.Errorf("%w: the key %s in Redis has the wrong type", blob.ErrNoObject, key)
 	}
@@ -76,7 +78,7 @@ func (s *Store) openValue(ctx context.Context, key string) (io.ReadCloser, int64
 	}
 
 	chunks := &chunkSource{key: key, get: func(field string) *redis.StringCmd { return s.client.HGet(ctx, key, field) }}
-	if !hasSums {
+	if isFormat1 := !hasSums && fields[3] == nil; isFormat1 {
 		return &unverifiedReader{chunkSource: chunks, count: count}, blob.UnknownSize, nil
 	}
 	r, err := newVerifyingReader("the key "+key+" in Redis", []byte(sums), chunkSize)

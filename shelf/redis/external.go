@@ -138,12 +138,19 @@ func (e *externalBodies) watch() {
 		if stored, err := e.readRecord(ctx, fallback); err == nil {
 			record = stored
 		}
-		err := e.checkDirectory(ctx, record)
-		if err == nil {
-			err = e.checkRoom()
-		}
+		err := e.probe(ctx, record)
 		e.status.Store(&locationStatus{at: time.Now(), record: record, err: err})
 	}
+}
+
+// probe says why the location cannot take bodies. It gives up on a silent bucket, so that the next probe can find it back.
+func (e *externalBodies) probe(ctx context.Context, record locationRecord) error {
+	ctx, cancel := context.WithTimeout(ctx, locationPatience)
+	defer cancel()
+	if err := e.checkDirectory(ctx, record); err != nil {
+		return err
+	}
+	return e.checkRoom()
 }
 
 // check says what the last probe found wrong, or returns nil.

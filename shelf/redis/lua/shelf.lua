@@ -129,6 +129,16 @@ function ops.release()
   return redis.call('HDEL', meta, 'owner', 'fence')
 end
 
+-- A damaged message cannot name its large body, so no commit frees that. Once no message is left, no body is needed.
+local function discard_bodies_if_empty()
+  if redis.call('EXISTS', bodies) == 0 or redis.call('EXISTS', entries) == 1 or redis.call('XRANGE', pages, '-', '+', 'COUNT', 1)[1] then
+    return
+  end
+  for _, body in ipairs(redis.call('SPOP', bodies, 1000)) do -- They share the declared keys' hash tag.
+    discard_body(body, bodies, garbage)
+  end
+end
+
 -- Applies a commit. The last arguments are the pages to free and the moves. The further KEYS are the bodies to free.
 function ops.commit()
   local fence, version, state, freed = next_arg(), number_arg(), next_arg(), number_arg()
@@ -168,8 +178,12 @@ function ops.commit()
   for i = shelf_keys + 1, #KEYS do
     discard_body(KEYS[i], bodies, garbage)
   end
+  bytes = (tonumber(bytes) or 0) - freed
+  if bytes == 0 then
+    discard_bodies_if_empty()
+  end
   return redis.call('HSET', meta, 'version', integer_text(version), 'state', state,
-    'bytes', integer_text((tonumber(bytes) or 0) - freed), 'seen', integer_text(math.max(tonumber(seen) or 0, tonumber(seen_end))))
+    'bytes', integer_text(bytes), 'seen', integer_text(math.max(tonumber(seen) or 0, tonumber(seen_end))))
 end
 
 -- Keys -------------------------------------------------------------------------------------------------------------------

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -44,7 +45,7 @@ func (b bucket) put(ctx context.Context, name string, r io.Reader) error {
 		return err
 	}
 	if ended {
-		return blob.Write(ctx, b, name, start)
+		return b.send(ctx, name, bytes.NewReader(start), int64(n))
 	}
 
 	spool, err := os.CreateTemp("", "deviceflow-body-")
@@ -60,8 +61,14 @@ func (b bucket) put(ctx context.Context, name string, r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	_, err = b.Put(ctx, name, io.NewSectionReader(spool, 0, size), size)
-	return err
+	return b.send(ctx, name, io.NewSectionReader(spool, 0, size), size)
+}
+
+func (b bucket) send(ctx context.Context, name string, body io.ReadSeeker, size int64) error {
+	if _, err := b.Put(ctx, name, body, size); err != nil {
+		return fmt.Errorf("%w: %w", ErrUnconfirmed, err)
+	}
+	return nil
 }
 
 func (b bucket) open(ctx context.Context, name string) (io.ReadCloser, int64, error) {

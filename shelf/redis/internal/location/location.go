@@ -32,6 +32,9 @@ const (
 	nameSize = 16
 )
 
+// ErrUnconfirmed marks a failed Put whose file may still appear, because a server can outlast its client's patience.
+var ErrUnconfirmed = errors.New("the bucket has not confirmed the body")
+
 // blocks has buffers of BlockSize bytes that suit direct I/O.
 var blocks = sync.Pool{New: func() any { return (*[BlockSize]byte)(disk.AlignedBuffer(BlockSize)) }}
 
