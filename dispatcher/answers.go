@@ -69,8 +69,11 @@ func statusName(status int) string {
 
 // countAnswer counts what the upstream said to a job, and warns if the upstream is in trouble.
 func (c *Core) countAnswer(job *Job, o *Outcome, now time.Time) {
-	if job.Message.Damage != nil {
-		return // The upstream was not asked.
+	if o.ShelfFailed { // The upstream is not to blame.
+		if o.Fate == Retry {
+			c.warnOfUnreadableBody(o, now)
+		}
+		return
 	}
 	held := job.Message.Kind == shelf.Ticket
 	if held && o.Fate != Delivered && o.Fate != Failed {

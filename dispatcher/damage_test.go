@@ -1,6 +1,7 @@
 package dispatcher_test
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/simdc/deviceflow/dispatcher"
@@ -67,5 +68,28 @@ func TestDamageAfterTheLookaheadHoldsNoSenderUp(t *testing.T) {
 		r.until(20)
 		r.wantSent("1@10s")
 		r.wantDamaged(0)
+	})
+}
+
+func TestAShelfThatIsAwayUsesUpNoAttempt(t *testing.T) {
+	withRig(t, `{max_attempts: 2, strategy: {batches: [1]}}`, func(r *rig) {
+		r.answers(func(*dispatcher.Job) dispatcher.Outcome {
+			return dispatcher.Outcome{Fate: dispatcher.Retry, Err: errors.New("the folder is away"), ShelfFailed: true}
+		})
+		r.add(1)
+		r.until(4.5)
+		r.wantSent("1@0s 1@1s 1@2s 1@3s 1@4s")
+		if status := r.wantCounts(dispatcher.Counts{Received: 1, Shelved: 1}); len(status.Statuses) > 0 || status.Failing {
+			t.Errorf("the upstream is blamed: %+v", status.Answers)
+		}
+		r.wantLogged("the folder is away", 1)
+
+		r.answers(func(*dispatcher.Job) dispatcher.Outcome {
+			return dispatcher.Outcome{Fate: dispatcher.Retry, Status: 503}
+		})
+		r.until(20)
+		if status := r.wantCounts(dispatcher.Counts{Received: 1, Failed: 1}); status.Statuses["503"] != 2 {
+			t.Errorf("the upstream's answers are %v", status.Statuses)
+		}
 	})
 }

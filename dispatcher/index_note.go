@@ -50,7 +50,9 @@ func (j *Job) noteBeforeAttempt() entryNote {
 // noteAfterAttempt returns the note for a job that goes to the index because its attempt ended in o.
 func (j *Job) noteAfterAttempt(o *Outcome) entryNote {
 	n := j.noteBeforeAttempt()
-	n.Attempts = j.Attempt
+	if waitsForShelf := o.ShelfFailed && o.Fate == Retry; !waitsForShelf {
+		n.Attempts = j.Attempt
+	}
 	n.Status = o.Status
 	if o.Err != nil {
 		n.Error = o.Err.Error()

@@ -110,6 +110,9 @@ type Outcome struct {
 	Body string
 	// Err is what went wrong, if Status does not say.
 	Err error
+	// ShelfFailed says that the shelf could not give the whole message, so the upstream cannot have taken it.
+	// With the fate Retry, that does not count as an attempt.
+	ShelfFailed bool
 	// TimedOut says that the upstream did not answer in time, so it may have the message all the same.
 	TimedOut bool
 	// Limit bounds the retries for a kind of error that may never pass. With the fate Retry, the message

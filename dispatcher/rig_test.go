@@ -173,7 +173,7 @@ func (r *rig) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Ou
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if damage := job.Message.Damage; damage != nil { // A flow fails such a message without asking the upstream.
-		go done(job, dispatcher.Outcome{Fate: dispatcher.Failed, Err: damage})
+		go done(job, dispatcher.Outcome{Fate: dispatcher.Failed, Err: damage, ShelfFailed: true})
 		return
 	}
 	r.sent = append(r.sent, attempt{job.Message.Number, time.Since(r.began)})

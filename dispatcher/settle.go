@@ -11,6 +11,8 @@ const (
 	maxBackoff       = 5 * time.Second
 	maxTicketBackoff = 500 * time.Millisecond // shorter, because a device may be waiting
 	maxRetryAfter    = time.Hour
+	// shelfBackoff is the wait after the shelf has failed to give a body. Such tries are not counted, so it cannot grow.
+	shelfBackoff = time.Second
 
 	// After failingAfter attempts in a row have failed, retries slow to probeRate a second until an attempt
 	// succeeds. A large backlog would otherwise flood an upstream that is trying to come back.
@@ -52,6 +54,9 @@ func (c *Core) durable(m *shelf.Message) bool {
 // retryOrFail counts an attempt that asks for a retry. It returns Failed if the message has had all its attempts,
 // and Retry otherwise.
 func (c *Core) retryOrFail(job *Job, o *Outcome) Fate {
+	if o.ShelfFailed {
+		return Retry
+	}
 	if o.Limit > 0 {
 		job.limitedAttempts++
 		if job.limitedAttempts >= o.Limit {
@@ -72,6 +77,9 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	switch {
 	case o.Fate == Retry:
 		wait := max(backoff(job), min(o.RetryAfter, maxRetryAfter))
+		if o.ShelfFailed {
+			wait = shelfBackoff
+		}
 		move.To = now.Add(wait)
 		move.Note = c.enterIndex(job.noteAfterAttempt(&o))
 	case o.Fate == Failed && c.durable(m):

@@ -41,7 +41,7 @@ type warnings struct {
 	// saidNoDevice and saidNoKey belong to two messages that are logged only once.
 	saidNoDevice, saidNoKey bool
 
-	timeouts, failures, shelfFilling, senderStalled, lateForOrder repeatedWarning
+	timeouts, failures, unreadableBodies, shelfFilling, senderStalled, lateForOrder repeatedWarning
 }
 
 // A repeatedWarning is given for as long as its cause goes on, but at most once in warningInterval.
@@ -127,6 +127,14 @@ func (c *Core) warnIfSenderStalled(job *Job, attempt *Attempt, now time.Time) {
 		c.logger.Warn("a message is retried again and again, and its sender's later ones wait and take up the shelf; "+
 			"to give such messages up, set max_attempts",
 			"number", job.Message.Number, "attempts", job.Attempt, "status", attempt.Status, "queued", c.state.Queued)
+	}
+}
+
+// warnOfUnreadableBody warns of a message that waits because the shelf cannot give its body at present.
+func (c *Core) warnOfUnreadableBody(o *Outcome, now time.Time) {
+	tries := c.warnings.unreadableBodies.count(now)
+	if tries > 0 {
+		c.logger.Warn("cannot read a body from the shelf; its message stays shelved and is retried", errorAttr(o.Err), "tries", tries)
 	}
 }
 

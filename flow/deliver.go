@@ -25,7 +25,7 @@ const (
 // deliver makes one attempt at a stored message. The attempt follows redirects within the upstream.
 func (f *runningFlow) deliver(m *shelf.Message) dispatcher.Outcome {
 	if m.Damage != nil {
-		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: m.Damage}
+		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: m.Damage, ShelfFailed: true}
 	}
 	s := f.settings()
 	if isCall := m.Protocol == shelf.GRPC; isCall != s.route.Upstream.GRPC() {
@@ -36,10 +36,10 @@ func (f *runningFlow) deliver(m *shelf.Message) dispatcher.Outcome {
 	for redirects := 0; ; redirects++ {
 		result, err := f.sendOnce(m, head, s)
 		if errors.Is(err, blob.ErrNoObject) {
-			return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err}
+			return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err, ShelfFailed: true}
 		}
 		if err != nil {
-			return dispatcher.Outcome{Fate: dispatcher.Retry, Err: err}
+			return dispatcher.Outcome{Fate: dispatcher.Retry, Err: err, ShelfFailed: true}
 		}
 		elapsed += result.Latency
 		result.Latency = elapsed
