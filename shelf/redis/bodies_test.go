@@ -230,7 +230,8 @@ func TestTheBodyOfADamagedMessageGoesOnceTheShelfIsEmpty(t *testing.T) {
 	expect.Must(r.readBody(t, sound))
 	commit(shelf.Commit{Pages: []shelf.Page{m[1].Page}, Moves: []shelf.Move{{Message: &m[1], To: shelf.Never}}})
 	expect.Must(r.readBody(t, sound))
-	commit(shelf.Commit{Moves: []shelf.Move{{Message: &m[1], From: shelf.Never}}, Freed: m[1].Weight(), Bodies: []shelf.Origin{sound.Origin}})
+	purge := []shelf.Move{{Message: &m[1], From: shelf.Never}}
+	commit(shelf.Commit{Moves: purge, Freed: m[1].Weight(), Bodies: []shelf.Origin{sound.Origin}})
 	awaitFiles(t, folder, 0)
 	if left := server.Do("keys", "deviceflow:{flow}:bod*"); left != "" {
 		t.Errorf("Redis still has %s", left)

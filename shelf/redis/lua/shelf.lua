@@ -131,7 +131,11 @@ end
 
 -- A damaged message cannot name its large body, so no commit frees that. Once no message is left, no body is needed.
 local function discard_bodies_if_empty()
-  if redis.call('EXISTS', bodies) == 0 or redis.call('EXISTS', entries) == 1 or redis.call('XRANGE', pages, '-', '+', 'COUNT', 1)[1] then
+  if redis.call('EXISTS', bodies) == 0 then
+    return
+  end
+  local has_messages = redis.call('EXISTS', entries) == 1 or #redis.call('XRANGE', pages, '-', '+', 'COUNT', 1) > 0
+  if has_messages then
     return
   end
   for _, body in ipairs(redis.call('SPOP', bodies, 1000)) do -- They share the declared keys' hash tag.
