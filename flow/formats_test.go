@@ -129,8 +129,8 @@ func TestATracesOptionsAreStoredWithItsFlow(t *testing.T) {
 	writeTable(t, trace, "offset,host,n\n0,a,1\n0,b,5\n1500,a,2\n")
 	settings := fmt.Sprintf("upstream: %s\nshelf: %s/shelf\nfiles: %[2]s\n", rig.NewUpstream(t).URL, dir)
 	p := rig.Open(t, settings)
-	p.Call("PUT /v1/flows/a", "{round: {manual: true}, strategy: {trace: {file: trace.csv, time: 1, unit: ms, kind: count, where: host=a}}}",
-		http.StatusCreated)
+	const columns = "{file: trace.csv, time: 1, unit: ms, kind: count, where: host=a}"
+	p.Call("PUT /v1/flows/a", "{round: {manual: true}, strategy: {trace: "+columns+"}}", http.StatusCreated)
 	p.Stop()
 	if err := os.Remove(trace); err != nil {
 		t.Fatal(err)
