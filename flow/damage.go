@@ -65,8 +65,5 @@ func storeDamage(store shelf.Store) error {
 	if !reports {
 		return nil
 	}
-	if err := reporter.Damage(); err != nil {
-		return fmt.Errorf("%w; purge the messages that fail because of it, or stop the proxy and run: deviceflow shelf check --repair", err)
-	}
-	return nil
+	return reporter.Damage()
 }

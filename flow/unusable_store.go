@@ -16,7 +16,7 @@ import (
 func openFolder(dir string, log *slog.Logger) (shelf.Store, error) {
 	store, err := embedded.Open(dir, log)
 	if errors.Is(err, embedded.ErrNeedsRepair) {
-		log.Error("the shelf is damaged, so all flows refuse their requests; nothing in it has been changed", "error", err)
+		log.Error("the shelf is damaged, so all flows refuse their requests; its messages are left as they are", "error", err)
 		return unusableStore{Store: memory.New(), cause: err}, nil
 	}
 	return store, err

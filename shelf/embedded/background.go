@@ -2,7 +2,6 @@ package embedded
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -21,7 +20,10 @@ const (
 // startBackground finishes what a crash left, and starts the goroutines that watch the disk's free space, verify the
 // files and reclaim space. Close stops them.
 func (e *engine) startBackground() error {
-	if err := errors.Join(e.view.checkEnds(e.log.Head()), local.Recover(e)); err != nil {
+	if err := e.view.checkEnds(e.log.Head()); err != nil {
+		return err
+	}
+	if err := local.Recover(e); err != nil {
 		return e.location.blameIndex(err)
 	}
 	e.checkDisk()

@@ -84,7 +84,21 @@ func forEachChange(data []byte, visit func(change) error) error {
 	return nil
 }
 
-func (c change) addTo(b *pebble.Batch) error {
+// clipTo narrows a change to a range of keys, and reports whether any of it is left.
+func (c *change) clipTo(keys local.Range) bool {
+	if c.kind != deleteRange {
+		return keys.Contains(c.key)
+	}
+	if bytes.Compare(c.key, keys.From) < 0 {
+		c.key = keys.From
+	}
+	if bytes.Compare(c.argument, keys.To) > 0 {
+		c.argument = keys.To
+	}
+	return bytes.Compare(c.key, c.argument) < 0
+}
+
+func (c *change) addTo(b *pebble.Batch) error {
 	switch c.kind {
 	case setKey:
 		return b.Set(c.key, c.argument, nil)

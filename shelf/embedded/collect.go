@@ -74,16 +74,16 @@ func (c *collector) collect(ctx context.Context, now time.Time) error {
 		c.lastWrite = now
 	}
 	idle := now.Sub(c.lastWrite) >= idleTime
-	short := e.health.check() != nil // The disk is short of room.
+	shortOfRoom := e.health.check() != nil
 
-	if idle && !short {
+	if idle && !shortOfRoom {
 		if err := e.log.Shrink(); err != nil {
 			return err
 		}
 	}
 	state := censusState{deletions: deletions, head: e.log.Head()}
 	mayFreeMore := state != c.counted || c.relocationIsDue(now)
-	if mayFreeMore && (short || !now.Before(c.nextCensus)) {
+	if mayFreeMore && (shortOfRoom || !now.Before(c.nextCensus)) {
 		if err := c.freeSegments(ctx, now); err != nil {
 			return err
 		}
@@ -95,7 +95,7 @@ func (c *collector) collect(ctx context.Context, now time.Time) error {
 		}
 	}
 	// Left to itself, Pebble would keep deleted keys until enough new ones had come to cause a compaction.
-	if idle && !short && deletions-c.compacted >= max(minCompaction, c.keys) {
+	if idle && !shortOfRoom && deletions-c.compacted >= max(minCompaction, c.keys) {
 		c.compacted = deletions
 		return e.db.Compact(ctx, local.AllKeys().From, local.AllKeys().To, false)
 	}
@@ -140,6 +140,7 @@ func (c *collector) freeSegments(ctx context.Context, now time.Time) error {
 
 	var dead []uint64
 	toEmpty := map[uint64]bool{}
+	room := e.roomToRelocate()
 	sparseSince := map[uint64]time.Time{}
 	for _, number := range full {
 		live := usage.liveBytes[number]
@@ -151,10 +152,11 @@ func (c *collector) freeSegments(ctx context.Context, now time.Time) error {
 			continue
 		case !wasSparse:
 			sparseSince[number] = now
-		case now.Sub(since) < sparseTime:
+		case now.Sub(since) < sparseTime || (live > room && len(toEmpty) > 0):
 			sparseSince[number] = since
 		default:
 			toEmpty[number] = true
+			room -= live
 		}
 	}
 	c.sparseSince = sparseSince

@@ -307,3 +307,35 @@ func TestARepairKeepsProgressUnlessItIsInDoubt(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIndexThatIsDamagedWhileInUseAsksForARepair(t *testing.T) {
+	l := small(vfs.Default, t.TempDir())
+	r := openRig(t, l)
+	defer r.Close()
+	expect.Must(0, errors.Join(r.Swap(t.Context(), "set", 0, map[string][]byte{"name": bodyOf(1, 100)}), r.engine.checkpoint()))
+	for name, contents := range filesOf(l.fs, l.path(indexName)) {
+		if at := strings.Index(contents, string(bodyOf(1, 100))); at >= 0 {
+			file := expect.Must(l.fs.OpenReadWrite(name, vfs.WriteCategoryUnspecified))
+			expect.Must(file.WriteAt([]byte{^contents[at]}, int64(at)))
+			expect.Must(0, file.Close())
+		}
+	}
+	if _, _, err := r.Records(t.Context(), "set", 0); err == nil {
+		t.Error("a damaged record was read")
+	}
+	if said := fmt.Sprint(r.Check()); !strings.Contains(said, "shelf check --repair") || strings.Contains(said, "restarted") {
+		t.Errorf("the store says: %s", said)
+	}
+}
+
+func TestTheAdviceAboutAMissingMarkWorks(t *testing.T) {
+	disk, _ := sampleDisks(t)
+	expect.Must(0, disk.Remove("shelf/segments/mark"))
+	r := openRig(t, small(disk, "shelf"))
+	if said := fmt.Sprint(r.Damage()); !strings.Contains(said, "a restart ends this report") {
+		t.Errorf("the store says: %s", said)
+	}
+	expect.Must(0, r.Close())
+	r = openRig(t, small(disk, "shelf"))
+	expect.Must(0, errors.Join(r.Damage(), r.Close()))
+}

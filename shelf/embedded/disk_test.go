@@ -166,3 +166,54 @@ func TestCloseDoesNotWaitForAFullDisk(t *testing.T) {
 	defer r.Close()
 	wantIntact(t, r.flow("f"), 1)
 }
+
+// A boundedDisk has room for so many bytes of segments.
+type boundedDisk struct {
+	vfs.FS
+	size *atomic.Int64
+}
+
+func (d boundedDisk) free() int64 {
+	free := d.size.Load()
+	names, _ := d.List("shelf/segments")
+	for _, name := range names {
+		if info, err := d.Stat("shelf/segments/" + name); err == nil {
+			free -= info.Size()
+		}
+	}
+	return max(free, 0)
+}
+
+func (d boundedDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{TotalBytes: uint64(d.size.Load()), AvailBytes: uint64(d.free())}, nil
+}
+
+func (d boundedDisk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.Contains(name, ".seg") && d.free() == 0 {
+		return nil, syscall.ENOSPC
+	}
+	return d.FS.Create(name, category)
+}
+
+func TestRelocationDoesNotFillTheDisk(t *testing.T) {
+	disk := boundedDisk{FS: vfs.NewMem(), size: new(atomic.Int64)}
+	disk.size.Store(1 << 30)
+	l := small(disk, "shelf")
+	r := openRig(t, l)
+	defer r.Close()
+	// Each segment has a little of two flows that stay, and much of one that goes.
+	a, b, gone := r.flow("a"), r.flow("b"), r.flow("gone")
+	for serial := range uint64(100) {
+		expect.Must(0, errors.Join(a.add(serial, 7000), b.add(serial, 7000), gone.add(serial, 40_000)))
+	}
+	expect.Must(0, r.Remove(t.Context(), "gone", 100))
+	before := int64(segmentBytes(l))
+	disk.size.Store(before + 4*l.maxSegment)
+
+	r.collect(30)
+	if after := int64(segmentBytes(l)); after > before/2 {
+		t.Errorf("the segments went from %d to %d bytes", before, after)
+	}
+	wantIntact(t, a, 100)
+	wantIntact(t, b, 100)
+}

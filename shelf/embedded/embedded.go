@@ -23,7 +23,7 @@ import (
 var (
 	// ErrLocked means that another process has the folder open.
 	ErrLocked = errors.New("another process is using it")
-	// ErrNeedsRepair means that damage has left it unknown what the shelf holds. Nothing has been changed. See [Repair].
+	// ErrNeedsRepair means that damage has left it unknown what the shelf holds. Its messages are left as they are. See [Repair].
 	ErrNeedsRepair = errors.New("it cannot be used until it is repaired")
 )
 
@@ -85,14 +85,21 @@ func Open(dir string, log *slog.Logger) (shelf.Store, error) { return locate(dir
 
 func (l location) openStore() (shelf.Store, error) {
 	e, err := l.open()
-	if errors.Is(err, ErrNeedsRepair) {
-		err = fmt.Errorf("%w; restore it from a copy, or run: deviceflow shelf check --repair %s", err, l.dir)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("open the shelf in %s: %w", l.dir, err)
+		return nil, fmt.Errorf("open the shelf in %s: %w", l.dir, l.withAdvice(err))
 	}
 	return local.New(e), nil
 }
+
+// withAdvice tells the operator what to do about an error that wraps ErrNeedsRepair. It returns any other as it is.
+func (l location) withAdvice(err error) error {
+	if !errors.Is(err, ErrNeedsRepair) {
+		return err
+	}
+	return fmt.Errorf("%w; restore it from a copy, or run: %s", err, l.repairCommand())
+}
+
+func (l location) repairCommand() string { return "deviceflow shelf check --repair " + l.dir }
 
 // open returns an engine that holds the folder's lock, and looks after the folder in the background.
 func (l location) open() (*engine, error) {

@@ -246,22 +246,22 @@ func (e *engine) checkpoint() error {
 }
 
 // Check implements [local.Engine].
-func (e *engine) Check() error { return e.health.check() }
+func (e *engine) Check() error { return e.location.withAdvice(e.health.check()) }
 
 // Damage implements [local.Engine].
 func (e *engine) Damage() error {
 	causes := e.view.damage.causes()
-	if e.markErr != nil {
-		causes = append(causes, e.markErr)
+	if len(causes) == 0 && e.markErr != nil {
+		return fmt.Errorf("%w; it has been made again, and a restart ends this report", e.markErr)
 	}
-	switch len(causes) {
-	case 0:
+	if len(causes) == 0 {
 		return nil
-	case 1:
-		return causes[0]
-	default:
-		return fmt.Errorf("%w; %d files of the shelf are damaged in all", causes[0], len(causes))
 	}
+	err := causes[0]
+	if len(causes) > 1 {
+		err = fmt.Errorf("%w; %d segments are damaged in all", err, len(causes))
+	}
+	return fmt.Errorf("%w; purge the messages that fail because of it, or stop the proxy and run: %s", err, e.location.repairCommand())
 }
 
 // Close implements [local.Engine]. It does not wait for a disk that takes no writes. All that was acknowledged is

@@ -19,7 +19,7 @@ import (
 type findings struct {
 	// format is zero if the folder has no store yet. The other fields are set only for the present format.
 	format uint64
-	// mark is the folder's mark, or zero if markErr says that it is damaged.
+	// mark is the folder's mark, advanced by what the frames prove. It starts from zero if markErr says that its file is damaged.
 	mark    segment.Mark
 	markErr error
 	// from is the position in the index. The changes are those of all the whole frames from there up to next.
@@ -112,6 +112,11 @@ func (l location) checkUnused(f findings) error {
 			used = used || slices.ContainsFunc(names, func(name string) bool { return l.hasData(dir, name) })
 		}
 	}
+	if l.hasFormat1Folders() {
+		bodies, _ := l.fs.List(l.path(bodiesName))
+		blobs, _ := l.fs.List(l.path(blobsName))
+		used = used || len(bodies)+len(blobs) > 0
+	}
 	if used {
 		return needsRepair("its index %s is missing or empty, although the shelf has been used", l.path(indexName))
 	}
@@ -139,8 +144,12 @@ func (l location) replay(f *findings) error {
 		}
 	}
 
+	var err error
+	if f.mark, err = segments.AdvanceMark(f.mark, f.from.Address); err != nil {
+		return err
+	}
 	f.next = f.from
-	err := segments.Replay(f.from, func(r segment.Record) (bool, error) {
+	err = segments.Replay(f.from, func(r segment.Record) (bool, error) {
 		// Nobody was told of a frame beyond the mark, so it may be torn. Damage to the payload of another frame fails its messages.
 		if r.Sequence > f.mark.Synced && f.markErr == nil {
 			if whole, err := payloadIsWhole(segments, r); err != nil || !whole {
@@ -151,6 +160,9 @@ func (l location) replay(f *findings) error {
 		f.next = r.Next
 		return true, nil
 	})
+	if errors.Is(err, segment.ErrDamaged) {
+		return needsRepair("its last writes cannot be read: %w", err)
+	}
 	if err != nil || f.next.Sequence > f.mark.Synced {
 		return err
 	}

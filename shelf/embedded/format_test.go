@@ -144,3 +144,11 @@ func TestAMessageWhoseOldFileWasCutFailsAfterTheMigration(t *testing.T) {
 		t.Errorf("opening the body gave %v", err)
 	}
 }
+
+func TestAFormat1FolderWithoutItsIndexIsNotAnEmptyShelf(t *testing.T) {
+	dir := format1Sample(t)
+	expect.Must(0, os.RemoveAll(filepath.Join(dir, indexName)))
+	if _, err := Open(dir, quiet); !errors.Is(err, ErrNeedsRepair) {
+		t.Errorf("Open gave %v", err)
+	}
+}

@@ -42,7 +42,10 @@ func (h *health) check() error {
 // failForGood ends all writing, and returns the error that says so. After a failed sync nobody knows
 // what the disk holds, until a restart has read it again.
 func (h *health) failForGood(cause error) error {
-	err := fmt.Errorf("the shelf takes nothing more until it is restarted: %w", cause)
+	err := cause
+	if !errors.Is(cause, ErrNeedsRepair) {
+		err = fmt.Errorf("the shelf takes nothing more until it is restarted: %w", cause)
+	}
 	if h.permanentErr.CompareAndSwap(nil, &err) {
 		h.log.Error("refusing messages", "error", err)
 	}

@@ -3,6 +3,7 @@ package embedded
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/simdc/deviceflow/shelf/internal/local"
@@ -12,11 +13,25 @@ import (
 // relocationBatch is about how many bytes are relocated in one write.
 const relocationBatch = 1 << 20
 
+// roomToRelocate returns how many bytes one relocation may copy. A relocation goes by keys, so it may empty no segment until
+// it ends. If it filled the disk before then, no space would come back, and no delivery could be recorded.
+func (e *engine) roomToRelocate() int64 {
+	const shareOfFreeSpace = 4
+	usage, err := e.location.fs.GetDiskUsage(e.location.dir)
+	if err != nil {
+		return math.MaxInt64
+	}
+	return int64(usage.AvailBytes / shareOfFreeSpace)
+}
+
 // relocate copies all that is live in some segments to the end of the log, so that a few messages which must wait
 // long do not keep those segments. Only the collector calls it, so no segment is deleted meanwhile.
 func (e *engine) relocate(ctx context.Context, segments map[uint64]bool) error {
 	if len(segments) == 0 {
 		return nil
+	}
+	if err := e.log.Sync(); err != nil { // A frame that still waits for the disk would look damaged.
+		return err
 	}
 	var (
 		batch    []reference

@@ -61,7 +61,7 @@ func (s *salvagedIndex) fill(l location, found findings, unusable bool) error {
 		}
 	}
 	if s.unread.To == nil && !unusable {
-		return s.applyChanges(found.changes, func([]byte) bool { return true })
+		return s.applyChanges(found.changes, func(*change) bool { return true })
 	}
 	return s.replayAll(l.segments(), found.from.Sequence)
 }
@@ -109,29 +109,31 @@ func (s *salvagedIndex) copyIndex(l location) error {
 
 // replayAll applies every frame that can be read. A frame from before the index's position fills in only the unread keys.
 func (s *salvagedIndex) replayAll(segments segment.Folder, position uint64) error {
-	unread := s.unread
-	isUnread := func(key []byte) bool {
-		return bytes.Compare(key, unread.From) >= 0 && bytes.Compare(key, unread.To) < 0
-	}
 	var (
 		next      uint64 = 1
 		lostOld   bool   // A frame from before the position is gone, as most are in a store that has been in use.
 		lostNewer bool   // A frame that the index does not have is gone.
+		lastGap   segment.Address
 	)
-	err := segments.Salvage(func(r segment.Record) error {
+	err := segments.Salvage(segment.Address{}, func(r segment.Record) error {
 		if r.Sequence != next {
 			lostOld = lostOld || next < position
 			lostNewer = lostNewer || r.Sequence > position
 		}
-		next = r.Sequence + 1
-		if r.Sequence < position {
-			return s.applyChanges(r.Changes, isUnread)
+		if r.Sequence > next {
+			lastGap = r.Address
 		}
-		return s.applyChanges(r.Changes, func(key []byte) bool {
-			if lostNewer {
-				s.afterGap = append(s.afterGap, bytes.Clone(key))
+		next = r.Sequence + 1
+		return s.applyChanges(r.Changes, func(c *change) bool {
+			if r.Sequence < position && !c.clipTo(s.unread) {
+				return false
 			}
-			return true
+			if lostNewer {
+				s.afterGap = append(s.afterGap, bytes.Clone(c.key))
+			}
+			// A lost frame may have moved messages out of a page to wait, and the page is then all that leads to them.
+			mustKeep := (lostNewer || s.unread.Contains(c.key)) && s.deletesPageFromBefore(c, lastGap)
+			return !mustKeep
 		})
 	})
 	if !lostOld && !lostNewer && next >= position && next > 1 {
@@ -141,12 +143,23 @@ func (s *salvagedIndex) replayAll(segments segment.Folder, position uint64) erro
 	return err
 }
 
-// applyChanges applies those changes whose key is wanted.
-func (s *salvagedIndex) applyChanges(changes []byte, wanted func(key []byte) bool) error {
+// deletesPageFromBefore reports whether a change deletes a page of messages that was written before an address.
+func (s *salvagedIndex) deletesPageFromBefore(c *change, at segment.Address) bool {
+	if c.kind != deleteKey || !local.IsPageKey(c.key) {
+		return false
+	}
+	raw, _ := getRaw(s.index, c.key) // The index is in memory, and a page that is not there fails to decode.
+	var page segment.Extent
+	_, err := page.Decode(raw)
+	return err == nil && page.Before(at)
+}
+
+// applyChanges applies the changes that are wanted. The function wanted may narrow a change.
+func (s *salvagedIndex) applyChanges(changes []byte, wanted func(*change) bool) error {
 	b := s.index.NewBatch()
 	defer b.Close()
 	err := forEachChange(changes, func(c change) error {
-		if !wanted(c.key) {
+		if !wanted(&c) {
 			return nil
 		}
 		return c.addTo(b)

@@ -25,7 +25,7 @@ func (l location) startEngine(f findings) (_ *engine, err error) {
 	options.FS = indexFS{FS: l.fs, engine: e}
 	options.EventListener.BackgroundError = e.health.failForNow
 	options.EventListener.DataCorruption = func(info pebble.DataCorruptionInfo) {
-		_ = e.health.failForGood(needsRepair("%s is damaged (%w)", info.Path, info.Details))
+		_ = e.health.failForGood(needsRepair("its index file %s is damaged (%w)", info.Path, info.Details))
 	}
 	if e.db, err = pebble.Open(l.path(indexName), options); err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (l location) startEngine(f findings) (_ *engine, err error) {
 		err = e.checkpoint()
 	}
 	if err != nil {
-		return nil, errors.Join(err, e.log.Close(), e.db.Close())
+		return nil, errors.Join(err, e.db.Close(), e.log.Close())
 	}
 	return e, nil
 }

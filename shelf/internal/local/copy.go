@@ -28,7 +28,26 @@ func Copy(from Reader, to Engine, inDoubt func(Range) bool) error {
 			return err
 		}
 	}
-	return copyRange(from, to, Range{From: []byte(uploadSpace), To: spaceEnd(blobSpace)})
+	if err := copyUploadKeys(from, to, inDoubt); err != nil {
+		return err
+	}
+	return copyRange(from, to, Range{From: []byte(blobSpace), To: spaceEnd(blobSpace)})
+}
+
+// copyUploadKeys leaves out the keys that are in doubt. Such an upload may have been finished, and the next start would delete it.
+func copyUploadKeys(from Reader, to Engine, inDoubt func(Range) bool) error {
+	uploads, err := listUploads(from)
+	if err != nil {
+		return err
+	}
+	var ops []Op
+	for _, object := range uploads {
+		if key := object.uploadKey(); !inDoubt(only(key)) {
+			ops = append(ops, Op{Key: key, Value: []byte{}})
+		}
+	}
+	_, err = to.Write(ops)
+	return err
 }
 
 func copyRange(from Reader, to Engine, keys Range) error {
@@ -79,7 +98,7 @@ func appendAnew(from Reader, to Engine, p prefix) error {
 			return nil
 		}
 		if m.Kind == shelf.Large {
-			if err := copyRange(from, to, p.body(m.Origin).keys()); err != nil {
+			if err := copyBody(from, to, p.body(m.Origin), m.Size); err != nil {
 				return err
 			}
 		}
@@ -95,4 +114,12 @@ func appendAnew(from Reader, to Engine, p prefix) error {
 		_, err := to.Write([]Op{op})
 		return err
 	})
+}
+
+// copyBody copies the chunks of a body. It takes the size from the message, since no segment is kept for a key without parts.
+func copyBody(from Reader, to Engine, body prefix, size int64) error {
+	if _, err := to.Write([]Op{{Key: []byte(body), Value: appendNumbers(nil, uint64(size))}}); err != nil {
+		return err
+	}
+	return copyRange(from, to, body.tagged(chunkTag))
 }

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 )
@@ -26,7 +27,7 @@ type Engine interface {
 	Write(ops []Op) (Pending, error)
 	// Check says why the engine should be given no new messages, or returns nil.
 	Check() error
-	// Damage describes the damage that the engine has found to parts that it still has, or returns nil.
+	// Damage describes the damage that the engine has found to parts that it still has, and what to do about it, or returns nil.
 	Damage() error
 	Close() error
 }
@@ -45,6 +46,11 @@ func (Settled) Sync() error { return nil }
 
 // A Range has the keys in [From, To).
 type Range struct{ From, To []byte }
+
+// Contains reports whether the range has a key.
+func (r Range) Contains(key []byte) bool {
+	return bytes.Compare(r.From, key) <= 0 && bytes.Compare(key, r.To) < 0
+}
 
 // An Item is a key with all that it has.
 type Item struct {

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"bytes"
 	"encoding/binary"
 	"time"
 
@@ -43,6 +44,12 @@ const (
 
 // AllKeys returns a range that has all the keys of a store. An engine may keep keys of its own outside it.
 func AllKeys() Range { return Range{From: []byte(recordSpace), To: spaceEnd(blobSpace)} }
+
+// IsPageKey reports whether a key is that of a page of some shelf's log.
+func IsPageKey(key []byte) bool {
+	name, rest, _ := bytes.Cut(key, []byte{0})
+	return bytes.HasPrefix(name, []byte(shelfSpace)) && bytes.HasPrefix(rest, []byte{pageTag})
+}
 
 // spaceEnd returns the first key after all those that begin with space, which ends in a letter.
 func spaceEnd(space string) []byte {

@@ -121,13 +121,18 @@ func (o objects) Delete(_ context.Context, name string) error {
 // Names returns the names of all objects, with those that are being uploaded.
 func (o objects) Names() ([]string, error) { return namesIn(o.engine, o.space) }
 
-// deleteUploads deletes the objects that a crash left unfinished or unclaimed.
-func deleteUploads(e Engine) error {
-	var uploads []prefix
-	err := e.Scan([]byte(uploadSpace), spaceEnd(uploadSpace), func(key, _ []byte) bool {
+// listUploads returns the objects that are unfinished or unclaimed.
+func listUploads(r Reader) (uploads []prefix, err error) {
+	err = r.Scan([]byte(uploadSpace), spaceEnd(uploadSpace), func(key, _ []byte) bool {
 		uploads = append(uploads, prefix(key[len(uploadSpace):]))
 		return true
 	})
+	return uploads, err
+}
+
+// deleteUploads deletes the uploads that a crash left.
+func deleteUploads(e Engine) error {
+	uploads, err := listUploads(e)
 	if err != nil {
 		return err
 	}

@@ -42,11 +42,10 @@ func TakeSurvey(r Reader, inDoubt func(Range) bool) (survey Survey, err error) {
 		return survey, err
 	}
 	for _, flow := range flows {
-		s, err := surveyShelf(r, flow)
+		s, err := surveyShelf(r, flow, inDoubt(newPrefix(shelfSpace, flow).keys()))
 		if err != nil {
 			return survey, err
 		}
-		s.InDoubt = inDoubt(newPrefix(shelfSpace, flow).keys())
 		survey.Shelves = append(survey.Shelves, s)
 	}
 
@@ -69,7 +68,7 @@ func TakeSurvey(r Reader, inDoubt func(Range) bool) (survey Survey, err error) {
 		object := newPrefix(blobSpace, name)
 		if upload, err := get(r, object.uploadKey()); err != nil {
 			return survey, err
-		} else if upload != nil {
+		} else if upload != nil && !inDoubt(only(object.uploadKey())) {
 			continue // The next start deletes it.
 		}
 		survey.Blobs++
@@ -82,8 +81,8 @@ func TakeSurvey(r Reader, inDoubt func(Range) bool) (survey Survey, err error) {
 	return survey, nil
 }
 
-func surveyShelf(r Reader, flow string) (ShelfSurvey, error) {
-	s := ShelfSurvey{Flow: flow}
+func surveyShelf(r Reader, flow string, inDoubt bool) (ShelfSurvey, error) {
+	s := ShelfSurvey{Flow: flow, InDoubt: inDoubt}
 	p := newPrefix(shelfSpace, flow)
 	err := forEachMessage(r, p, func(m *shelf.Message) error {
 		if m.Kind == shelf.Ticket {
@@ -94,6 +93,9 @@ func surveyShelf(r Reader, flow string) (ShelfSurvey, error) {
 		damage := m.Damage
 		if damage == nil && m.Kind == shelf.Large {
 			damage = verifyObject(r, p.body(m.Origin), m.Size)
+			if errors.Is(damage, errAbsent) && inDoubt { // A repair takes the size from the message.
+				damage = readToEnd(&objectReader{reader: r, object: p.body(m.Origin), size: m.Size})
+			}
 			if damage != nil && !errors.Is(damage, blob.ErrNoObject) {
 				return damage
 			}
@@ -127,11 +129,15 @@ func verifyObject(r Reader, p prefix, wantSize int64) error {
 	if object == nil {
 		return errAbsent
 	}
-	defer object.Close()
 	if wantSize != blob.UnknownSize && object.size != wantSize {
 		return fmt.Errorf("%w: it has %d bytes of %d", blob.ErrNoObject, object.size, wantSize)
 	}
-	_, err = io.Copy(io.Discard, object)
+	return readToEnd(object)
+}
+
+func readToEnd(object *objectReader) error {
+	defer object.Close()
+	_, err := io.Copy(io.Discard, object)
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -69,6 +70,14 @@ func (f Folder) List() ([]uint64, error) {
 // damaged returns an error that wraps ErrDamaged, and names the file.
 func damaged(file, format string, args ...any) error {
 	return fmt.Errorf("%s is %w: %s", file, ErrDamaged, fmt.Sprintf(format, args...))
+}
+
+// asDamage returns damage for the error of a read that the disk itself has failed, and any other error as it is.
+func asDamage(err error, file string, offset int64) error {
+	if errors.Is(err, syscall.EIO) {
+		return damaged(file, "the disk cannot read it at offset %d", offset)
+	}
+	return err
 }
 
 // open opens a file for reading. A file that is missing is damaged.
@@ -139,7 +148,7 @@ func (f Folder) CheckEnd(number uint64) error {
 	if capacity >= 0 {
 		block := make([]byte, disk.BlockSize)
 		if _, err := file.ReadAt(block, capacity); err != nil {
-			return err
+			return asDamage(err, name, capacity)
 		}
 		if bytes.Equal(block, trailer(number, capacity)) {
 			return nil

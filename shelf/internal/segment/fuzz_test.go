@@ -55,7 +55,7 @@ func FuzzReader(f *testing.F) {
 		expect.Must(0, file.Close())
 
 		intact := 0
-		expect.Must(0, folder.Salvage(func(r Record) error {
+		expect.Must(0, folder.Salvage(Address{}, func(r Record) error {
 			intact += checkRecord(t, folder, r)
 			return nil
 		}))

@@ -16,6 +16,7 @@ const (
 	// maxFrameSize is the most that a single append may need.
 	maxFrameSize = 1 << 30
 	// maxUnsynced bounds the frames that have not reached the disk, and so the memory for their buffers.
+	// It is part of the format, since [Folder.AdvanceMark] relies on it.
 	maxUnsynced = 4
 )
 

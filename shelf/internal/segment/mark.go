@@ -20,6 +20,7 @@ const (
 //
 // The mark's file is rewritten after each sync, before anyone is told of that sync. It is itself synced only at
 // checkpoints. So it is exact after the process has been killed, and may be a few seconds behind after a loss of power.
+// See [Folder.AdvanceMark].
 type Mark struct {
 	// Synced is the sequence number of the last frame that has reached the disk.
 	Synced uint64
@@ -48,7 +49,7 @@ func (f Folder) ReadMark() (Mark, error) {
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, markSize+1))
 	if err != nil {
-		return Mark{}, err
+		return Mark{}, asDamage(err, f.markFileName(), 0)
 	}
 	if len(data) == markSize {
 		m := Mark{
@@ -61,6 +62,19 @@ func (f Folder) ReadMark() (Mark, error) {
 		}
 	}
 	return Mark{}, damaged(f.markFileName(), "it fails its checksum")
+}
+
+// AdvanceMark moves a mark up to what the frames from an address on prove. No frame is begun until the one maxUnsynced
+// before it is on the disk. So even if a loss of power has left the mark behind, only the last few frames can be torn.
+func (f Folder) AdvanceMark(m Mark, from Address) (Mark, error) {
+	err := f.Salvage(from, func(r Record) error {
+		if r.Sequence > m.Synced+maxUnsynced {
+			m.Synced = r.Sequence - maxUnsynced
+			m.Segment = max(m.Segment, r.Segment)
+		}
+		return nil
+	})
+	return m, err
 }
 
 // WriteMark replaces the mark's file all at once.

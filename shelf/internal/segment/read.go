@@ -114,10 +114,12 @@ func (f Folder) readSpan(s span, blocks []byte, extents []Extent, contents [][]C
 				contents[i][p].Err = ErrLost
 			case end > size:
 				contents[i][p].Err = damage
-			case checksum(blocks[start:end]) != part.Sum:
-				contents[i][p].Err = damaged(f.FileName(s.Segment), "%d bytes at offset %d fail their checksum", part.Size, s.Offset+int64(start))
-			default:
+			case checksum(blocks[start:end]) == part.Sum:
 				contents[i][p].Data = blocks[start:end:end]
+			case damage != nil && size == len(blocks): // The disk could not read some of the blocks.
+				contents[i][p].Err = damage
+			default:
+				contents[i][p].Err = damaged(f.FileName(s.Segment), "%d bytes at offset %d fail their checksum", part.Size, s.Offset+int64(start))
 			}
 			start = end
 		}
@@ -125,7 +127,7 @@ func (f Folder) readSpan(s span, blocks []byte, extents []Extent, contents [][]C
 	return nil
 }
 
-// readAt fills blocks from a segment, and returns how many bytes it got. If those are too few, the error says why.
+// readAt fills blocks from a segment, and returns how far it got. The error says why it stopped short, or skipped some blocks.
 func (f Folder) readAt(at Address, blocks []byte) (int, error) {
 	name := f.FileName(at.Segment)
 	file, err := f.open(name)
@@ -146,8 +148,22 @@ func (f Folder) readAt(at Address, blocks []byte) (int, error) {
 	case errors.Is(err, io.EOF) || (statErr == nil && info.Size() < at.Offset+int64(len(blocks))):
 		return size, damaged(name, "it was cut before offset %d", at.Offset+int64(size)+1)
 	case errors.Is(err, syscall.EIO):
-		return size, damaged(name, "the disk cannot read it at offset %d", at.Offset+int64(size))
+		return len(blocks), readEachBlock(file, name, at.Offset, blocks)
 	default:
 		return size, err
 	}
+}
+
+// readEachBlock fills all the blocks that the disk can read, so that a bad sector costs only the parts that lie on it.
+// Its error is about the first block that it skipped.
+func readEachBlock(file io.ReaderAt, name string, offset int64, blocks []byte) (damage error) {
+	for block := range slices.Chunk(blocks, disk.BlockSize) {
+		_, err := file.ReadAt(block, offset)
+		if err = asDamage(err, name, offset); err != nil && !errors.Is(err, ErrDamaged) {
+			return err
+		}
+		damage = cmp.Or(damage, err)
+		offset += disk.BlockSize
+	}
+	return damage
 }

@@ -18,21 +18,15 @@ type Record struct {
 	Next Position
 }
 
-// Replay visits the frames in sequence from a position, until one is missing or cannot be read, or visit returns false.
+// Replay visits the frames in sequence from a position, until one is missing or fails its checksums, or visit returns false.
+// Its error wraps ErrDamaged if the disk cannot read the place where the next frame would be.
 func (f Folder) Replay(from Position, visit func(Record) (bool, error)) error {
-	numbers, err := f.List()
+	starts, err := f.startsFrom(from.Address)
 	if err != nil {
 		return err
 	}
 	next := from
-	for _, number := range numbers {
-		if number < from.Segment {
-			continue
-		}
-		at := Address{Segment: number}
-		if number == from.Segment {
-			at.Offset = from.Offset
-		}
+	for _, at := range starts {
 		goOn := true
 		err := f.scan(at, false, func(r Record) (_ bool, err error) {
 			if r.Sequence != next.Sequence {
@@ -49,23 +43,37 @@ func (f Folder) Replay(from Position, visit func(Record) (bool, error)) error {
 	return nil
 }
 
-// Salvage visits every frame that can still be read, in the order of their addresses. It searches past damage.
-func (f Folder) Salvage(visit func(Record) error) error {
-	numbers, err := f.List()
+// Salvage visits every frame from an address on that can still be read, in the order of their addresses. It searches past damage.
+func (f Folder) Salvage(from Address, visit func(Record) error) error {
+	starts, err := f.startsFrom(from)
 	if err != nil {
 		return err
 	}
-	for _, number := range numbers {
-		if err := f.scan(Address{Segment: number}, true, func(r Record) (bool, error) { return true, visit(r) }); err != nil {
+	for _, at := range starts {
+		if err := f.scan(at, true, func(r Record) (bool, error) { return true, visit(r) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// startsFrom returns where each segment begins, for a reader who skips all that comes before an address.
+func (f Folder) startsFrom(from Address) (starts []Address, _ error) {
+	numbers, err := f.List()
+	for _, number := range numbers {
+		if number == from.Segment {
+			starts = append(starts, from)
+		} else if number > from.Segment {
+			starts = append(starts, Address{Segment: number})
+		}
+	}
+	return starts, err
+}
+
 // scan visits the frames of one segment from an address. Where it finds no frame it stops, or searches on.
 func (f Folder) scan(at Address, search bool, visit func(Record) (bool, error)) error {
-	file, err := f.open(f.FileName(at.Segment))
+	name := f.FileName(at.Segment)
+	file, err := f.open(name)
 	if err != nil {
 		return err
 	}
@@ -76,7 +84,8 @@ func (f Folder) scan(at Address, search bool, visit func(Record) (bool, error)) 
 	}
 	for at.Offset < info.Size() {
 		record, found, err := readFrame(file, info.Size(), at)
-		if err != nil {
+		err = asDamage(err, name, at.Offset)
+		if isSkipped := search && errors.Is(err, ErrDamaged); err != nil && !isSkipped {
 			return err
 		}
 		if !found {
