@@ -8,11 +8,11 @@ import (
 	"github.com/simdc/deviceflow/shelf/internal/local"
 )
 
-// A Survey says what a store holds, and which of that cannot be read. A ShelfSurvey is its part about one flow.
-type (
-	Survey      = local.Survey
-	ShelfSurvey = local.ShelfSurvey
-)
+// A Survey says what a store holds, and which of that cannot be read.
+type Survey = local.Survey
+
+// A ShelfSurvey is the part of a Survey that is about one flow.
+type ShelfSurvey = local.ShelfSurvey
 
 // A Report is the result of checking a store.
 type Report struct {

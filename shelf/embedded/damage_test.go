@@ -287,7 +287,8 @@ func TestARepairKeepsProgressUnlessItIsInDoubt(t *testing.T) {
 		l := small(disk, "shelf")
 		before := filesOf(disk, "shelf")
 		report := expect.Must(l.check(false))
-		if f := report.Shelves[0]; report.Sound() || f.Messages != sampleMessages || len(f.Damaged) != test.lost || f.InDoubt != (test.state == "") {
+		f := report.Shelves[0]
+		if report.Sound() || f.Messages != sampleMessages || len(f.Damaged) != test.lost || f.InDoubt != (test.state == "") {
 			t.Errorf("%s: the check found %+v", name, report)
 		}
 		if !maps.Equal(before, filesOf(disk, "shelf")) {
@@ -303,7 +304,8 @@ func TestARepairKeepsProgressUnlessItIsInDoubt(t *testing.T) {
 			t.Fatal(err)
 		}
 		if string(state) != test.state || whole != test.whole || lost != test.lost || len(records) != 1 {
-			t.Errorf("%s: the repair left the state %q, the records %q, and %d whole and %d lost messages", name, state, records, whole, lost)
+			t.Errorf("%s: the repair left the state %q, the records %q, and %d whole and %d lost messages",
+				name, state, records, whole, lost)
 		}
 	}
 }

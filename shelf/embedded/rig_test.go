@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -208,9 +209,7 @@ func filesOf(fs vfs.FS, dir string) map[string]string {
 			continue // An open store is making its spare segment.
 		}
 		if expect.Must(fs.Stat(path)).IsDir() {
-			for inner, contents := range filesOf(fs, path) {
-				files[inner] = contents
-			}
+			maps.Copy(files, filesOf(fs, path))
 			continue
 		}
 		file := expect.Must(fs.Open(path))

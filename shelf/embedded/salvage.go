@@ -95,7 +95,8 @@ func (s *salvagedIndex) copyIndex(l location) error {
 		s.unread = local.Range{}
 		return nil
 	}
-	if s.indexErr = l.blameIndex(it.Error()); !errors.Is(s.indexErr, ErrNeedsRepair) {
+	s.indexErr = l.blameIndex(it.Error())
+	if !errors.Is(s.indexErr, ErrNeedsRepair) {
 		return s.indexErr
 	}
 	for it.Last(); it.Valid() && bytes.Compare(it.Key(), s.unread.From) >= 0; it.Prev() {

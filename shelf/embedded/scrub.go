@@ -3,6 +3,7 @@ package embedded
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/disk"
@@ -50,7 +51,7 @@ func (e *engine) verifyParts(ctx context.Context, slowingDown func()) error {
 		if err != nil || !more {
 			return err
 		}
-		keys.From = append(items[len(items)-1].Key, 0)
+		keys.From = slices.Concat(items[len(items)-1].Key, []byte{0})
 		if buffer == nil {
 			buffer = disk.AlignedBuffer(2 * scrubBatch)
 		}

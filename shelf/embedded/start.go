@@ -31,7 +31,12 @@ func (l location) startEngine(f findings) (_ *engine, err error) {
 		return nil, err
 	}
 	e.view = view{index: e.db, segments: l.segments(), damage: newDamageTable(l.log)}
-	logOptions := segment.Options{MinSegment: l.minSegment, MaxSegment: l.segmentLimit(), Retry: e.health.retry, Failed: e.health.failForGood}
+	logOptions := segment.Options{
+		MinSegment: l.minSegment,
+		MaxSegment: l.segmentLimit(),
+		Retry:      e.health.retry,
+		Failed:     e.health.failForGood,
+	}
 	if e.log, err = segment.Open(l.segments(), mark, logOptions); err != nil {
 		return nil, errors.Join(err, e.db.Close())
 	}
@@ -71,7 +76,7 @@ func (l location) prepareSegments(f findings) (segment.Mark, error) {
 			mark.Segment = max(mark.Segment, number)
 		}
 	}
-	// This comes first because it frees the spare segment, which lets a store start on a full disk.
+	// This comes first because it frees the spare segment, whose room a nearly full disk needs.
 	if err := segments.DeleteAfter(mark.Segment); err != nil {
 		return mark, err
 	}

@@ -119,7 +119,8 @@ func (f Folder) readSpan(s span, blocks []byte, extents []Extent, contents [][]C
 			case damage != nil && size == len(blocks): // The disk could not read some of the blocks.
 				contents[i][p].Err = damage
 			default:
-				contents[i][p].Err = damaged(f.FileName(s.Segment), "%d bytes at offset %d fail their checksum", part.Size, s.Offset+int64(start))
+				contents[i][p].Err = damaged(f.FileName(s.Segment), "%d bytes at offset %d fail their checksum",
+					part.Size, s.Offset+int64(start))
 			}
 			start = end
 		}
