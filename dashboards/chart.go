@@ -29,7 +29,8 @@ type Series struct {
 	Name  string
 	X, Y  []float64
 	Style Style
-	// Spread, if any, is how far an error bar reaches above and below each Y. A terminal leaves it out.
+	// Spread, if any, is how far an error bar reaches above and below each Y, but not from above zero to below it.
+	// A terminal leaves it out.
 	Spread []float64
 
 	// width is the width of a column. Chart.arranged sets it.
@@ -133,7 +134,11 @@ func (s Series) outline() []point {
 func (s Series) errorBars() (bars [][2]point) {
 	for i, spread := range s.Spread[:min(len(s.Spread), len(s.X), len(s.Y))] {
 		if spread > 0 && finite(s.X[i]+s.Y[i]+spread) {
-			bars = append(bars, [2]point{{s.X[i], s.Y[i] - spread}, {s.X[i], s.Y[i] + spread}})
+			low := s.Y[i] - spread
+			if s.Y[i] >= 0 {
+				low = max(low, 0)
+			}
+			bars = append(bars, [2]point{{s.X[i], low}, {s.X[i], s.Y[i] + spread}})
 		}
 	}
 	return bars

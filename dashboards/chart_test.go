@@ -101,3 +101,12 @@ func TestTextStaysText(t *testing.T) {
 		t.Error("an unknown format was accepted")
 	}
 }
+
+func TestAnErrorBarStopsAtZero(t *testing.T) {
+	withSpread := func(spread float64) string {
+		return string(write(t, chartOf(dashboards.Series{X: []float64{0, 1}, Y: []float64{1, 9}, Spread: []float64{spread, 0}}), "svg"))
+	}
+	if withSpread(5) == withSpread(0) || strings.Contains(withSpread(5), ">-") {
+		t.Errorf("the bar is missing, or the axis goes below zero: %s", withSpread(5))
+	}
+}

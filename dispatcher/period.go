@@ -58,6 +58,14 @@ func (p *period) compile(current *strategy.Strategy, fill func(*strategy.File) e
 	return err
 }
 
+// keepTraceReadings keeps the schedule of a period that was stored before traces had options.
+func (p *period) keepTraceReadings() {
+	var spec strategy.Spec
+	if json.Unmarshal(p.Spec, &spec) == nil && spec.KeepTraceReadings() { // compile reports a spec that is damaged.
+		p.Spec, _ = json.Marshal(spec) // It came from JSON.
+	}
+}
+
 func encodeSpec(s *strategy.Strategy) json.RawMessage {
 	data, _ := json.Marshal(s.Spec()) // A spec that compiled has no NaN, which is the only value that JSON refuses.
 	return data

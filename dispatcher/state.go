@@ -9,9 +9,12 @@ import (
 	"github.com/simdc/deviceflow/strategy"
 )
 
-// stateFormat is the version of the stored state. Format 2 added rates and delays, and format 3 the senders' queues.
-// Earlier formats are read as they are.
-const stateFormat = 3
+// stateFormat is the version of the stored state. Format 2 added rates and delays, format 3 the senders' queues,
+// and format 4 the options of traces. Earlier formats are read as they are.
+const stateFormat = 4
+
+// traceOptionsFormat is the first format whose traces are read as they are today.
+const traceOptionsFormat = 4
 
 // state is what each commit stores, as JSON. Its size does not grow with the number of messages.
 //
@@ -82,12 +85,15 @@ func (c *Core) restore(data []byte, current *strategy.Strategy, fill func(*strat
 	if !s.valid() {
 		return errors.New("it is damaged")
 	}
-	s.Format = stateFormat
 	for _, p := range s.Periods {
+		if s.Format < traceOptionsFormat {
+			p.keepTraceReadings()
+		}
 		if err := p.compile(current, fill); err != nil {
 			return err
 		}
 	}
+	s.Format = stateFormat
 	for _, r := range s.Rounds {
 		c.buildSchedule(r)
 		r.next = r.First

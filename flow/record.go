@@ -18,8 +18,10 @@ const (
 	// recordSet names the store's set of records that has the flows and their files.
 	recordSet = "flows"
 	// recordFormat is the format that is written. Format 2 added files, 3 moved them to records of their own,
-	// 4 added order and whole replies, and 5 the options of traces.
+	// 4 added order and whole replies, and 5 the options of traces, and the paths of presets that links apply to.
 	recordFormat = 5
+	// traceOptionsFormat is the first format whose traces are read as they are today.
+	traceOptionsFormat = 5
 	// filePrefix and a digest name the record of a file's contents. No flow's id begins with this prefix.
 	filePrefix = "#"
 )
@@ -120,6 +122,9 @@ func decodeRecord(data []byte, storedFiles config.Files) (record, error) {
 	}
 	if r.Format < 1 || r.Format > recordFormat {
 		return r, fmt.Errorf("it has format %d, and this version reads up to %d", r.Format, recordFormat)
+	}
+	if r.Format < traceOptionsFormat {
+		r.Flow.Strategy.KeepTraceReadings()
 	}
 	for _, digest := range r.Digests {
 		r.Files[digest] = storedFiles[digest]

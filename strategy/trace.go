@@ -3,10 +3,12 @@ package strategy
 import (
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"sort"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/trace"
 )
 
@@ -14,6 +16,22 @@ import (
 type Trace struct {
 	File
 	TraceOptions
+	// AsStored reads the file as versions without TraceOptions did, so that the flows they stored keep their schedules.
+	AsStored bool `json:"as_stored,omitempty"`
+}
+
+// KeepTraceReadings sets AsStored in each trace of a spec that such a version stored. It reports whether there was any.
+func (s *Spec) KeepTraceReadings() (found bool) {
+	traces := []*Trace{s.Trace}
+	for _, c := range s.Curves {
+		traces = append(traces, c.Trace)
+	}
+	for _, t := range traces {
+		if t != nil {
+			t.AsStored, found = true, true
+		}
+	}
+	return found
 }
 
 // TraceOptions say what a trace's file leaves open. Most files need none.
@@ -44,13 +62,14 @@ func (t *Trace) compile(zone *time.Location) (*shape, error) {
 		return nil, err
 	}
 	file := trace.File{Name: t.Path, Data: t.Data, Zone: zone}
-	key := traceKey{fileKey: t.key(zone), options: fmt.Sprintf("%q", t.TraceOptions)}
-	s, err := traceShapes.get(key, func() (shape, error) { return t.shape(file.Read(t.TraceOptions)) })
-	if err != nil && t.Stored {
-		key.asStored = true
-		return traceShapes.get(key, func() (shape, error) { return t.shape(file.ReadAsStored()) })
+	key := traceKey{fileKey: t.key(zone), options: fmt.Sprintf("%q", t.TraceOptions), asStored: t.AsStored}
+	switch {
+	case !t.AsStored:
+		return traceShapes.get(key, func() (shape, error) { return t.shape(file.Read(t.TraceOptions)) })
+	case !reflect.ValueOf(t.TraceOptions).IsZero():
+		return nil, strict.Errorf("as_stored", "takes no options; remove it")
 	}
-	return s, err
+	return traceShapes.get(key, func() (shape, error) { return t.shape(file.ReadAsStored()) })
 }
 
 // shape takes the results of reading the trace's file.

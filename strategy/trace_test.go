@@ -106,12 +106,14 @@ func TestAStoredTraceThatIsNowInDoubtKeepsItsEarlierReading(t *testing.T) {
 		"timestamp,value\n0,100\n5,200\n20,300\n": 3,
 		"seconds;count\n0;1.500\n60;800\n":        802,
 		"time,count,rate\n0,5,1\n10,5,2\n":        30,
+		"time,rate\n40000.5,1\n40010.5,2\n":       30,
+		"time,rate\n2027050309,1\n2027050319,2\n": 30,
 	} {
 		spec := withTable(decode(t, `trace: a.csv`), table)
 		if _, err := strategy.Compile(spec, 0); err == nil {
 			t.Errorf("%q is taken from a file", table)
 		}
-		spec.Trace.Stored = true
+		spec.KeepTraceReadings()
 		if got := compile(t, spec).Recorded(); got != want {
 			t.Errorf("%q has %d messages once stored, want %d", table, got, want)
 		}
@@ -146,5 +148,11 @@ func TestBehaviourSurvivesStorage(t *testing.T) {
 	_, strictErr := strict.Decode("", stored, &byAPI)
 	if jsonErr := json.Unmarshal(stored, &byJSON); !reflect.DeepEqual(spec, byJSON) || !reflect.DeepEqual(spec, byAPI) {
 		t.Errorf("%s comes back as %+v and %+v (errors: %v, %v, %v)", stored, byJSON, byAPI, err, jsonErr, strictErr)
+	}
+}
+
+func TestAnUnknownUnitOfRateIsNotTakenForAConstant(t *testing.T) {
+	if _, err := strategy.Compile(strategy.Spec{Rate: "5/sek"}, 100); err == nil || strings.Contains(err.Error(), "did you mean") {
+		t.Errorf("got %v", err)
 	}
 }

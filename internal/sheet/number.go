@@ -33,6 +33,9 @@ const groupSeparators = ".,' \u00a0\u202f"
 // grouped fits a whole number whose digits are in groups.
 var grouped = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}([` + groupSeparators + `]\d{2,3})*[` + groupSeparators + `]\d{3}$`)
 
+// MayBeGrouped reports whether text may be a whole number with thousands separators.
+func MayBeGrouped(text string) bool { return grouped.MatchString(text) }
+
 // Parse returns a cell as a finite number.
 func (n *Numbers) Parse(text string) (float64, error) {
 	if text == "" {
@@ -62,7 +65,7 @@ func (n *Numbers) Parse(text string) (float64, error) {
 	case n.seen != 0 && mark != n.seen:
 		return 0, fmt.Errorf("%.40q has the decimal mark %q, and earlier numbers %q, so one %w", text, mark, n.seen, ErrThousands)
 	case n.proven:
-	case n.Mark != 0 || !grouped.MatchString(text):
+	case n.Mark != 0 || !MayBeGrouped(text):
 		n.seen, n.proven = mark, true
 	case n.doubtful == "":
 		n.seen, n.doubtful = mark, strings.Clone(text)
@@ -73,7 +76,7 @@ func (n *Numbers) Parse(text string) (float64, error) {
 // ungroup takes the thousands separators out of a number whose decimal mark is known.
 func (n *Numbers) ungroup(text string) string {
 	whole, _, _ := strings.Cut(text, string(n.Mark))
-	if !strings.ContainsAny(whole, groupSeparators) || !grouped.MatchString(whole) {
+	if !strings.ContainsAny(whole, groupSeparators) || !MayBeGrouped(whole) {
 		return text
 	}
 	groups := strings.FieldsFunc(whole, func(r rune) bool { return strings.ContainsRune(groupSeparators, r) })

@@ -117,10 +117,6 @@ func (r *Reader) start(text *bufio.Reader, find headerFinder) error {
 	if err != nil && !errors.Is(err, io.EOF) && (!errors.Is(err, io.ErrUnexpectedEOF) || len(top) == 0) {
 		return err
 	}
-	bareCR := !bytes.Contains(top, []byte("\n"))
-	if bareCR {
-		top = bytes.ReplaceAll(top, []byte("\r"), []byte("\n"))
-	}
 	h, err := find(top)
 	if err != nil {
 		return err
@@ -130,7 +126,7 @@ func (r *Reader) start(text *bufio.Reader, find headerFinder) error {
 	r.skipped = h.line
 	r.line = h.line
 	r.width = cmp.Or(len(trimEmpty(h.names)), len(h.names))
-	r.source = &rowLimiter{Reader: text, bareCR: bareCR}
+	r.source = &rowLimiter{Reader: text}
 	r.text = bufio.NewReaderSize(r.source, 64<<10)
 	r.csv = newCSV(r.text, h.separator) // csv adds no buffer to a bufio.Reader, so splitPlain can share r.text
 	return nil
@@ -265,12 +261,11 @@ func (r *Reader) Errorf(column int, format string, args ...any) error {
 }
 
 // A rowLimiter bounds the bytes that are read for one row, so that a stray quote cannot make one cell
-// of all the rest of a file. It also turns bare carriage returns into newlines.
+// of all the rest of a file.
 type rowLimiter struct {
 	io.Reader
-	left   int  // bytes that may be read for the present row
-	bareCR bool // lines end in a bare carriage return
-	last   byte // the last byte that was read
+	left int  // bytes that may be read for the present row
+	last byte // the last byte that was read
 }
 
 func (b *rowLimiter) Read(p []byte) (int, error) {
@@ -279,9 +274,6 @@ func (b *rowLimiter) Read(p []byte) (int, error) {
 	}
 	n, err := b.Reader.Read(p)
 	b.left -= n
-	if b.bareCR {
-		copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
-	}
 	if n > 0 {
 		b.last = p[n-1]
 	}

@@ -2,6 +2,7 @@ package sheet
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	encodings "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 )
 
@@ -35,6 +37,7 @@ func OpenText(path string) (io.ReadCloser, error) {
 func Gzipped(name string) bool { return strings.EqualFold(filepath.Ext(name), ".gz") }
 
 // Decode returns a file's contents as UTF-8: unzipped if its name says so, and converted by its byte-order mark.
+// If its lines end in a bare carriage return, they get a newline instead.
 func Decode(name string, from io.Reader) (_ io.Reader, err error) {
 	from = bufio.NewReaderSize(from, 64<<10) // the decoders ask for 4 KiB at a time
 	if Gzipped(name) {
@@ -42,7 +45,17 @@ func Decode(name string, from io.Reader) (_ io.Reader, err error) {
 			return nil, &Error{File: name, Err: err}
 		}
 	}
-	return transform.NewReader(from, encodings.BOMOverride(transform.Nop)), nil
+	text := bufio.NewReaderSize(transform.NewReader(from, encodings.BOMOverride(transform.Nop)), MaxRow)
+	top, _ := text.Peek(MaxRow) // An error comes again when the text is read.
+	if bytes.Contains(top, []byte("\n")) || !bytes.Contains(top, []byte("\r")) {
+		return text, nil
+	}
+	return transform.NewReader(text, runes.Map(func(r rune) rune {
+		if r == '\r' {
+			return '\n'
+		}
+		return r
+	})), nil
 }
 
 // Plain keeps a user's text on one line, and free of terminal escapes and of what XML forbids.

@@ -77,7 +77,7 @@ func Nearest(word string, known []string) string {
 // Likely returns the known word that word is likely a slip for, or "" if all are too far from it to be of help.
 func Likely(word string, known []string) string {
 	nearest, edits := nearestWithEdits(word, known)
-	if edits > 1+len(clip(word))/3 || edits >= len(word) && len(word) > 1 {
+	if edits > min(1+len(clip(word))/3, len(nearest)) || edits >= len(word) && len(word) > 1 {
 		return ""
 	}
 	return nearest

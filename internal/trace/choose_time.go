@@ -27,6 +27,9 @@ func (p *plan) chooseTime() (err error) {
 	stamps := slices.DeleteFunc(holding(timestamp, date), func(i int) bool { return p.columns[i].cells[timestamp] == 0 })
 	dates := slices.DeleteFunc(holding(date), func(i int) bool { return slices.Contains(stamps, i) })
 	clocks, unixTimes := holding(clock), holding(unixTime)
+	if len(clocks) == 0 && len(dates) == 1 {
+		clocks = slices.DeleteFunc(holding(number), func(i int) bool { return !isHourName(t.titles[i]) })
+	}
 	named := t.columns(func(i int) bool { return isTimeName(t.titles[i]) && p.columns[i].filled > 0 && !p.isGivenValue(i) })
 	namedDates := t.columns(func(i int) bool { return isDateName(t.titles[i]) && p.columns[i].filled > 0 })
 	namedInstants := slices.DeleteFunc(slices.Concat(stamps, unixTimes), func(i int) bool {

@@ -6,12 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/simdc/deviceflow/internal/units"
 )
 
 // chooseValue finds the columns of values, and what kind they are.
 func (p *plan) chooseValue() (err error) {
 	t := p.table
 	p.series = slices.IndexFunc(t.names, func(name string) bool { return slices.Contains(seriesNames, name) && !p.literal })
+	p.unitColumn = slices.Index(t.names, "unit")
+	if p.unitColumn >= 0 && (p.literal || perOf(p.columns[p.unitColumn].first) == 0) {
+		p.unitColumn = -1
+	}
 	numeric := t.columns(func(i int) bool {
 		isRowNumber := i == 0 && t.names[i] == "" && t.hasHeader() // as pandas and R write one
 		return p.columns[i].mostly(number, unixTime) && !slices.Contains(p.timeColumns, i) && !isRowNumber
@@ -104,8 +110,14 @@ func (p *plan) orEvents() string {
 
 // meaning returns what a column's cells or name say of it. Where a row names its series, that name stands for "value".
 func (p *plan) meaning(column int) meaning {
-	if per := p.columns[column].rate.Per; per > 0 {
+	if per := p.columns[column].per; per > 0 {
 		return meaning{kind: rates, per: per}
+	}
+	if m, known := p.layout.metrics[column]; known {
+		return meaningOf(m.name)
+	}
+	if p.unitColumn >= 0 && (p.table.names[column] == "value" || meaningOf(p.table.titles[column]).kind != "") {
+		return meaning{kind: rates, per: perOf(p.columns[p.unitColumn].first)}
 	}
 	if p.series >= 0 && p.table.names[column] == "value" {
 		return meaningOf(p.columns[p.series].first)
@@ -113,9 +125,20 @@ func (p *plan) meaning(column int) meaning {
 	return meaningOf(p.table.titles[column])
 }
 
+// perOf returns the length of time in a unit such as req/min, or zero if it is not that of a rate.
+func perOf(unit string) time.Duration {
+	if traffic, ok := units.ParseTraffic(unit); ok {
+		return traffic.Per
+	}
+	return 0
+}
+
 // chooseKind settles whether the values are rates or counts, unless that is known.
 func (p *plan) chooseKind() error {
 	t := p.table
+	if err := p.checkStatistics(); err != nil && p.kind == "" {
+		return err
+	}
 	var shown kind
 	for n, i := range p.valueColumns {
 		m := p.meaning(i)

@@ -21,7 +21,7 @@ func (r *pass) describe() string {
 	if r.layout.name != "" {
 		line += " as " + r.layout.name
 	}
-	if kept := humanize.Comma(int64(r.kept)); len(r.filter) > 0 {
+	if kept := humanize.Comma(int64(r.kept)); r.rejected > 0 {
 		line += fmt.Sprintf(": the %s of %s rows where %s", kept, humanize.Comma(int64(r.kept+r.rejected)), r.filter.describe(t))
 	} else {
 		line += fmt.Sprintf(": %s rows", kept)
@@ -35,6 +35,13 @@ func (r *pass) describe() string {
 	}
 	if r.rows.torn > 0 {
 		sentences = append(sentences, "Left out: "+english.Plural(r.rows.torn, "line", "")+" cut short.")
+	}
+	if r.gaps > 0 {
+		sentences = append(sentences, fmt.Sprintf("The row before lasts through %s of up to %v; a row of 0 would end it.",
+			english.Plural(r.gaps, "gap", ""), r.longestGap))
+	}
+	if r.nested != nil {
+		sentences = append(sentences, r.nested.describe()...)
 	}
 	if r.finalRate > 0 {
 		sentences = append(sentences, "The last row adds one step at its "+t.list([]int{r.finalRateColumn})+".")
@@ -66,6 +73,8 @@ func (r *pass) describeTime() string {
 	switch {
 	case r.order != "":
 		return fmt.Sprintf(", with dates as %s", r.order)
+	case r.times.Form == sheet.AsClock:
+		return ", as times of day"
 	case r.times.UnixUnit != 0:
 		return ", in Unix " + units.TimeUnitName(r.times.UnixUnit)
 	case r.times.Form == sheet.AsSeconds && sheet.IsBareNumber(r.columns[r.timeColumns[0]].first):

@@ -13,12 +13,8 @@ import (
 	"github.com/simdc/deviceflow/internal/sheet"
 )
 
-const (
-	// maxKeys limits the columns of JSON Lines, and maxDepth how deep within a line they may lie.
-	maxKeys, maxDepth = 200, 3
-	// maxDocument limits an answer of the AWS command line, in bytes.
-	maxDocument = 64 << 20
-)
+// maxKeys limits the columns of JSON Lines, and maxDepth how deep within a line they may lie.
+const maxKeys, maxDepth = 200, 3
 
 var errOtherJSON = errors.New("this JSON is no trace: give one object on each line, or what `aws cloudwatch` prints of a metric")
 
@@ -107,60 +103,3 @@ func (r *jsonLines) Text(column int) string {
 
 func (r *jsonLines) Line() int  { return r.line }
 func (r *jsonLines) Err() error { return r.err }
-
-// openCloudWatchJSON opens the answer of get-metric-statistics or of get-metric-data.
-func openCloudWatchJSON(f File, text io.Reader) (*table, error) {
-	data, err := io.ReadAll(io.LimitReader(text, maxDocument))
-	if err != nil {
-		return nil, f.fault(err)
-	}
-	if !gjson.ValidBytes(data) {
-		return nil, f.fault(errOtherJSON)
-	}
-	document := gjson.ParseBytes(data)
-	r := &listedRows{}
-	titles := []string{"Timestamp", "Series", "Value"}
-	for _, result := range document.Get("MetricDataResults").Array() {
-		label, values := result.Get("Label").String(), result.Get("Values").Array()
-		for i, at := range result.Get("Timestamps").Array() {
-			if i < len(values) {
-				r.cells = append(r.cells, []string{at.String(), label, values[i].String()})
-			}
-		}
-	}
-	if points := document.Get("Datapoints").Array(); len(points) > 0 {
-		titles = []string{"Timestamp", "Sum", "SampleCount", "Average", "Minimum", "Maximum", "Unit"}
-		r.cells = nil
-		for _, point := range points {
-			var row []string
-			for _, title := range titles {
-				row = append(row, point.Get(title).String())
-			}
-			r.cells = append(r.cells, row)
-		}
-	}
-	if len(r.cells) == 0 {
-		return nil, f.fault(errOtherJSON)
-	}
-	t := newTable(f.Name, r, titles)
-	t.known = &layout{name: cloudWatch, time: "timestamp", periodic: true}
-	if first := document.Get("Datapoints.0"); first.Get("Sum").Exists() && first.Get("Unit").Str == "Count" {
-		t.known.value, t.known.kind = "sum", counts
-	}
-	return t, nil
-}
-
-// listedRows are rows in memory. Each row's number stands in for its line.
-type listedRows struct {
-	cells [][]string
-	line  int
-}
-
-func (r *listedRows) Next() bool {
-	r.line++
-	return r.line <= len(r.cells)
-}
-
-func (r *listedRows) Text(column int) string { return r.cells[r.line-1][column] }
-func (r *listedRows) Line() int              { return r.line }
-func (r *listedRows) Err() error             { return nil }

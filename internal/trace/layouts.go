@@ -2,7 +2,6 @@ package trace
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/simdc/deviceflow/internal/units"
 )
@@ -23,6 +22,8 @@ type layout struct {
 	repeats bool
 	// finalRate is a column of rates beside a value that is a running total. It gives the last row a step, as other traces' have.
 	finalRate string
+	// metrics has what CloudWatch says of each column, where it says anything.
+	metrics map[int]metric
 }
 
 const (
@@ -66,7 +67,7 @@ var layouts = []layout{
 }
 
 // findLayout returns the layout of a table whose rows have not been read, or an empty one. It may read some.
-func findLayout(t *table) layout {
+func findLayout(f File, t *table) layout {
 	if t.known != nil {
 		return *t.known
 	}
@@ -78,7 +79,7 @@ func findLayout(t *table) layout {
 		return layouts[i]
 	case t.has("label") && t.next() && units.IsTimestamp(t.Text(slices.Index(t.names, "label"))):
 		// The console's export has rows of facts about each metric, the last of which is its label.
-		return layout{name: cloudWatch, time: "label", periodic: true}
+		return layout{name: cloudWatch, time: "label", periodic: true, metrics: consoleMetrics(f)}
 	case !t.hasHeader() && t.next() && isJMeterRow(t):
 		return layout{name: jmeter, time: "1", kind: events}
 	}
@@ -97,14 +98,4 @@ func isLoadTest(t *table) bool {
 		starts[t.Text(round)] = t.Text(received)
 	}
 	return len(starts) < rows
-}
-
-// isJMeterRow reports whether the present row is one of those that JMeter wrote without a header until version 3.
-func isJMeterRow(t *table) bool {
-	const dataType, success = 6, 7
-	if len(t.names) <= success {
-		return false
-	}
-	isOneOf := func(column int, words ...string) bool { return slices.Contains(words, strings.ToLower(t.Text(column))) }
-	return isOneOf(dataType, "text", "bin", "") && isOneOf(success, "true", "false") && isUnixTime(t.Text(0))
 }

@@ -71,6 +71,9 @@ func isDateName(title string) bool {
 	return len(words) == 1 && (words[0] == "date" || words[0] == "day")
 }
 
+// isHourName reports whether a name is that of the hour of the day.
+func isHourName(title string) bool { return slices.Equal(wordsOf(title), []string{"hour"}) }
+
 // unitInName returns the unit of time that a name ends in, or zero.
 func unitInName(title string) time.Duration {
 	words := wordsOf(title)
@@ -96,13 +99,18 @@ var exactNames = map[string]kind{
 
 var (
 	// ratePhrase finds the unit in names such as "Requests/s", "api (req/min)", "requests_per_second" and "GET rps".
-	ratePhrase = regexp.MustCompile(`(?i)(?:\pL+ ?/ ?\pL+|(?:\pL+ )?per \pL+|\b(?:r|q|t|req)p[sm])\b`)
+	ratePhrase = regexp.MustCompile(`(?i)(?:\pL+ ?/ ?\d* ?\pL+|(?:\pL+ )?per \d* ?\pL+|\b(?:r|q|t|req)p[sm])\b`)
+	// scalePhrase finds a factor in names such as "rps (k)" and "requests x1000".
+	scalePhrase = regexp.MustCompile(`(?i)[(\[] *[km] *[)\]]|[x×*] ?10+|thousand|million`)
 	// promRate fits a Prometheus query for a rate that is not scaled, which Grafana gives as the name of a series.
 	promRate = regexp.MustCompile(`(?i)^[^*/]*\bi?rate\( *(\w+)[^)]*\)[^*/]*$`)
 )
 
 // meaningOf returns what a name says. Its kind is empty if that is too little.
 func meaningOf(title string) meaning {
+	if scalePhrase.MatchString(title) {
+		return meaning{}
+	}
 	if k := exactNames[strings.Join(wordsOf(title), " ")]; k != "" && !strings.ContainsAny(title, "0123456789%") {
 		return meaning{kind: k, per: time.Second, exact: true}
 	}

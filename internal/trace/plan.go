@@ -22,6 +22,8 @@ type plan struct {
 	per []time.Duration
 	// series is the column that says which series a row belongs to, or -1.
 	series int
+	// unitColumn is the column that gives each row's unit, such as req/min, or -1.
+	unitColumn int
 	// unused has the columns of numbers that are not read.
 	unused []int
 }
@@ -36,7 +38,7 @@ func makePlan(f File, s settings) (*plan, error) {
 		return nil, err
 	}
 	if !s.literal {
-		p.layout = findLayout(t)
+		p.layout = findLayout(f, t)
 	}
 	if p.filter, err = newFilter(t, s.where, p.layout); err != nil {
 		return nil, err

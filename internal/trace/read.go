@@ -35,6 +35,11 @@ type pass struct {
 	kept, rejected, missing int
 	previous                time.Duration
 	seriesSeen              valueSet
+	// nested is nil unless the file is JMeter's CSV.
+	nested *nestedSamples
+	// gaps counts the steps of a regular series that are far longer than the others, and longestGap is the longest.
+	gaps       int
+	longestGap time.Duration
 	// finalRate is the cell of the layout's column of that name, in the row whose time is the latest so far.
 	finalRate       float64
 	finalRateColumn int
@@ -58,6 +63,9 @@ func (p *plan) read() (*Trace, error) {
 	}
 	for range p.valueColumns {
 		r.numbers = append(r.numbers, sheet.Numbers{Mark: p.decimal, Wary: rows.mayGroupByPoints || p.kind != rates})
+	}
+	if p.layout.name == jmeter && rows.has("label", "responsemessage") {
+		r.nested = &nestedSamples{label: slices.Index(rows.names, "label"), message: slices.Index(rows.names, "responsemessage")}
 	}
 	if err := r.readRows(); err != nil {
 		return nil, err
@@ -110,6 +118,9 @@ func (r *pass) readRow() error {
 	if r.kept > MaxRows {
 		return r.rows.errorAt(-1, fmt.Errorf("there are more rows than the limit of %d", MaxRows))
 	}
+	if r.nested != nil {
+		r.nested.add(r.rows)
+	}
 	at, err := r.readTime()
 	if err != nil {
 		return r.rows.errorAt(r.timeColumns[0], err)
@@ -146,7 +157,11 @@ func (r *pass) readTime() (time.Duration, error) {
 	const day = 24 * time.Hour
 	cell := r.rows.Text(r.timeColumns[0])
 	if len(r.timeColumns) == 2 {
-		cell = units.DateOf(cell) + " " + r.rows.Text(r.timeColumns[1])
+		clock := r.rows.Text(r.timeColumns[1])
+		if len(clock) <= len("23") {
+			clock += ":00"
+		}
+		cell = units.DateOf(cell) + " " + clock
 	}
 	at, err := r.times.Parse(cell)
 	// A log of times of day that steps back by most of a day has passed midnight.
@@ -162,6 +177,9 @@ func (r *pass) readValue(n int, cell string) (float64, error) {
 	digits, suffix := units.CutNumber(cell)
 	if digits == "" {
 		return 0, fmt.Errorf("%.40q is not a number", cell)
+	}
+	if suffix == "" && r.unitColumn >= 0 {
+		suffix = r.rows.Text(r.unitColumn)
 	}
 	if suffix != r.suffix {
 		traffic, ok := units.ParseTraffic(suffix)
@@ -206,16 +224,19 @@ func (r *pass) sortEvents() ([]time.Duration, error) {
 		r.events[i] -= first
 	}
 	amounts := slices.DeleteFunc(slices.Clone(r.unused), func(i int) bool { return isIdentifierName(r.table.titles[i]) })
-	if len(amounts) > 0 && isRegular(r.events) {
+	if len(amounts) > 0 && usualStep(r.events) > 0 {
 		return nil, fmt.Errorf("the times are evenly spaced, so %w", r.errKind(amounts))
 	}
 	return r.events, nil
 }
 
-// isRegular reports whether sorted times are mostly one step apart, as those of a series are even if it has gaps or jitter.
+// stepRows is how many rows tell the step of a series.
+const stepRows = 10_000
+
+// usualStep returns the step by which most sorted times are apart, or zero. A series has one, even with gaps or jitter.
 // Busy logs with whole seconds are like that too, so a step of one second counts only if no time repeats.
-func isRegular(times []time.Duration) bool {
-	times = times[:min(len(times), 10_000)]
+func usualStep(times []time.Duration) time.Duration {
+	times = times[:min(len(times), stepRows)]
 	var gaps []time.Duration
 	for i := 1; i < len(times); i++ {
 		if gap := times[i] - times[i-1]; gap > 0 {
@@ -223,7 +244,7 @@ func isRegular(times []time.Duration) bool {
 		}
 	}
 	if len(gaps) < 2 {
-		return false
+		return 0
 	}
 	slices.Sort(gaps)
 	step := gaps[(len(gaps)-1)/2]
@@ -234,5 +255,8 @@ func isRegular(times []time.Duration) bool {
 		}
 	}
 	repeats := len(gaps) < len(times)-1
-	return 2*near > len(gaps) && (step > time.Second || !repeats)
+	if 2*near <= len(gaps) || step <= time.Second && repeats {
+		return 0
+	}
+	return step
 }

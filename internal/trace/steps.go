@@ -31,6 +31,11 @@ func (r *pass) steps() ([]Step, error) {
 	var period time.Duration
 	if r.layout.periodic {
 		period = shortestGap(samples)
+		if stated := r.layout.metrics[r.valueColumns[0]].period; stated > 0 {
+			period = min(period, stated)
+		}
+	} else {
+		r.countGaps(samples)
 	}
 	steps := make([]Step, 0, len(samples))
 	for i, s := range samples {
@@ -49,6 +54,21 @@ func (r *pass) steps() ([]Step, error) {
 		steps = steps[:last]
 	}
 	return steps, nil
+}
+
+// countGaps finds the rows of a regular series that hold for far longer than the others, as where rows are missing.
+func (r *pass) countGaps(samples []sample) {
+	var times []time.Duration
+	for _, s := range samples[:min(len(samples), stepRows)] {
+		times = append(times, s.at)
+	}
+	step := usualStep(times)
+	for i, s := range samples[1:] {
+		if gap := s.at - samples[i].at; step > 0 && gap > step*3/2 && samples[i].value > 0 {
+			r.gaps++
+			r.longestGap = max(r.longestGap, gap)
+		}
+	}
 }
 
 // addsUp reports whether rows that differ in a column are meant together: they are counts, and the user has chosen them by it.

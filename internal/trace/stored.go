@@ -3,6 +3,7 @@ package trace
 import (
 	"bytes"
 	"strconv"
+	"time"
 
 	"github.com/simdc/deviceflow/internal/sheet"
 )
@@ -14,8 +15,8 @@ var (
 	storedCount = sheet.Column{"count", "messages", "requests"}
 )
 
-// ReadAsStored reads a trace as those flows did, guesses included. It is for a stored flow whose trace Read refuses,
-// since that flow may have messages on its shelf.
+// ReadAsStored reads a trace as those flows did, guesses included. Such a flow may have messages on its shelf,
+// whose schedule must stay as it is.
 func (f File) ReadAsStored() (t *Trace, err error) {
 	r, err := sheet.Read(f.Name, bytes.NewReader(f.Data), storedTime)
 	if err != nil {
@@ -28,10 +29,13 @@ func (f File) ReadAsStored() (t *Trace, err error) {
 	} else if r.Index(storedCount) >= 0 {
 		s.value, s.kind = number(storedCount), counts
 	}
-	for _, s.decimal = range []byte{0, '.'} {
-		if t, err = f.read(s); err == nil {
-			t.Reading += " That is the guess of the version that stored the flow; `deviceflow plan` says what is in doubt."
-			return t, nil
+	// They took every bare number for seconds, and 1.500 for a fraction.
+	for _, s.unit = range []time.Duration{time.Second, 0} {
+		for _, s.decimal = range []byte{0, '.'} {
+			if t, err = f.read(s); err == nil {
+				t.Reading += " That is how the version that stored the flow read it."
+				return t, nil
+			}
 		}
 	}
 	return nil, err

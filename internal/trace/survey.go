@@ -1,11 +1,13 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/units"
@@ -51,7 +53,7 @@ func contentOf(cell string) content {
 		return date
 	case isUnixTime(cell):
 		return unixTime
-	case sheet.IsNumeric(cell):
+	case sheet.IsNumeric(strings.TrimLeft(cell, "'~≈<> ")): // A value with such a mark is refused, and not passed over.
 		return number
 	}
 	var length units.Duration
@@ -73,8 +75,8 @@ type column struct {
 	filled int
 	// first is the first cell that is not missing.
 	first string
-	// rate is the unit of a cell such as 10 req/s, or zero.
-	rate units.Traffic
+	// per is the length of time in a cell such as 10 req/s, or zero.
+	per time.Duration
 	// fractional is set if a cell is not a whole number.
 	fractional bool
 }
@@ -93,12 +95,10 @@ func (c *column) add(cell string) {
 		return
 	}
 	digits, unit := units.CutNumber(cell)
-	if traffic, ok := units.ParseTraffic(unit); ok && traffic.Per > 0 {
-		c.rate = traffic
-	}
+	c.per = cmp.Or(perOf(unit), c.per)
 	if mark := strings.LastIndexAny(digits, ".,"); mark >= 0 && unit == "" {
 		decimals := digits[mark+1:]
-		c.fractional = c.fractional || len(decimals) != 3 && strings.Trim(decimals, "0") != ""
+		c.fractional = c.fractional || !sheet.MayBeGrouped(digits) && strings.Trim(decimals, "0") != ""
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/simdc/deviceflow/internal/accesslog"
 	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/units"
 )
 
 // rows go through a file of any format, as those of a sheet.Reader do.
@@ -48,7 +49,7 @@ func newTable(file string, r rows, titles []string) *table {
 	return t
 }
 
-// open tells a file's format by its first line. wanted has the names that the user gave for columns.
+// open tells a file's format by its first lines. wanted has the names that the user gave for columns.
 func (f File) open(wanted []string) (*table, error) {
 	text, err := sheet.Decode(f.Name, bytes.NewReader(f.Data))
 	if err != nil {
@@ -56,8 +57,10 @@ func (f File) open(wanted []string) (*table, error) {
 	}
 	buffered := bufio.NewReaderSize(text, sheet.MaxRow)
 	top, _ := buffered.Peek(sheet.MaxRow) // An error comes again when the rows are read.
-	first, _, _ := strings.Cut(string(skipPreamble(top)), "\n")
-	first = strings.TrimSpace(first)
+	lines := firstLines(top)
+	first := lines[0]
+	// A table may have lines of a log in its cells. What is left of a torn line of a log has a space after a quote.
+	isHeader := strings.ContainsAny(first, ",;|\t") && !strings.Contains(first, `" `)
 	switch {
 	case strings.HasPrefix(first, "{"):
 		return openJSON(f, buffered, top)
@@ -65,10 +68,30 @@ func (f File) open(wanted []string) (*table, error) {
 		return nil, f.fault(errOtherJSON)
 	case strings.HasPrefix(first, "<?xml") || strings.HasPrefix(first, "<testResults"):
 		return openJMeterXML(f, buffered)
-	case accesslog.IsLine(first):
+	case accesslog.IsLine(first), accesslog.IsLine(lines[1]) && !isHeader:
 		return openAccessLog(f)
+	case slices.ContainsFunc(lines, isSeparatedBySpaces):
+		return nil, f.fault(errors.New("the columns seem to be separated by spaces; separate them by commas, semicolons or tabs"))
 	}
 	return openSheet(f, wanted)
+}
+
+// isSeparatedBySpaces reports whether a line is several numbers and times, with nothing but spaces between them.
+func isSeparatedBySpaces(line string) bool {
+	cells := strings.Fields(line)
+	isText := func(cell string) bool { return !sheet.IsBareNumber(cell) && !sheet.IsTime(cell) }
+	if len(cells) < 2 || strings.ContainsAny(line, ",;|\t") || slices.ContainsFunc(cells, isText) {
+		return false
+	}
+	_, err := new(sheet.Times{Timestamps: units.TimestampParser{Relative: true}}).Parse(line) // as 20270314 093000 is one time
+	return err != nil && slices.ContainsFunc(cells, sheet.IsBareNumber)
+}
+
+// firstLines returns two lines, since a title or a torn line may stand above the first row. They may be empty.
+func firstLines(top []byte) []string {
+	first, rest, _ := bytes.Cut(skipPreamble(top), []byte("\n"))
+	second, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte("\n"))
+	return []string{string(bytes.TrimSpace(first)), string(bytes.TrimSpace(second))}
 }
 
 // skipPreamble passes over empty lines, and the fence of a block that was pasted from Markdown.
@@ -91,7 +114,12 @@ func openSheet(f File, wanted []string) (*table, error) {
 	}
 	t := newTable(f.Name, r, r.Titles)
 	t.mayGroupByPoints = r.MayGroupByPoints()
-	if t.has(journalColumns...) {
+	switch {
+	case t.has("type", "name", "request_count", "failure_count"):
+		return nil, f.fault(errors.New("this is Locust's summary, which has no times; give the file that ends in _stats_history.csv"))
+	case t.has("label", "#_samples"):
+		return nil, f.fault(errors.New("this is JMeter's summary, which has no times; give the results that `jmeter -l` writes"))
+	case t.has(journalColumns...):
 		r.SkipTorn(len(journalColumns))
 	}
 	return t, nil

@@ -68,6 +68,9 @@ const (
 	accessLog = `10.0.0.1 - - [03/May/2027:09:00:00 +0000] "GET /a?b=1 HTTP/1.1" 200 5 "-" "one, two"` + "\n" +
 		`10.0.0.2 - ann [03/May/2027:11:00:07 +0200] "POST /api/b HTTP/1.1" 404 -` + "\n" +
 		`10.0.0.1 - - [03/May/2027:09:00:02 +0000] "POST /api/c HTTP/2.0" 200 5 "-" "probe"` + "\n"
+	// transaction has one request, which was redirected to a second.
+	transaction = "timeStamp,elapsed,label,responseMessage\n1809000000000,9,home,OK\n1809000000000,4,home-0,Found\n" +
+		"1809000000004,5,home-1,OK\n1809000000000,9,visit,\"Number of samples in transaction : 1, number of failing samples : 0\"\n"
 	journalHeader = "format,flow,number,round,received,due,sent,done,attempts,fate,status,error\n"
 )
 
@@ -96,6 +99,7 @@ func TestExportsNeedNoOptions(t *testing.T) {
 		{"timeStamp,elapsed,label,failureMessage\n2027/05/03 09:00:00.100,20,a,\"two\nlines\"\n" +
 			"2027/05/03 09:00:01.350,3,a,\n", "", "2 in 1.25"},
 		{"1809000000100,20,a,200,OK,Users 1-1,text,true,9,20\n1809000004100,20,a,200,OK,Users 1-1,text,true,9,20\n", "", "2 in 4"},
+		{"2027/05/03 09:00:00,20,a,200,OK,Users 1-1,text,true,9\n2027/05/03 09:00:04,20,a,200,OK,Users 1-1,text,true,9\n", "", "2 in 4"},
 		{`<?xml version="1.0" encoding="UTF-8"?><testResults><httpSample ts="1809000000100"><httpSample ts="1809000000101"/></httpSample>` +
 			`<sample ts="1809000001100"/></testResults>`, "", "2 in 1"},
 
@@ -123,6 +127,43 @@ func TestExportsNeedNoOptions(t *testing.T) {
 	})
 }
 
+// console is an export of CloudWatch's console, with two periods of five minutes that are an hour apart.
+func console(metric, label string) string {
+	return "Id,m1\nStatusCode,Complete\nMessages,\nFull label,eu-west-1:AWS/Lambda FunctionName:f " + metric + " 300\nLabel," + label +
+		"\n2027/05/03 09:00:00,30\n2027/05/03 10:00:00,60\n"
+}
+
+func TestCloudWatchIsReadByItsMetricsAndNotByTheirLabels(t *testing.T) {
+	wantResults(t, []example{
+		{console("Invocations Sum", `"Aufrufe [Summe: 1,090]"`), "", "90 in 3900"},
+		{console("Invocations Sum", "Invocations [max: 60]"), "", "90 in 3900"},
+		{console("Invocations Average", "Invocations"), "kind: count", "90 in 3900"},
+		{`{"Label": "Requests", "Datapoints": [{"Timestamp": "2027-05-03T09:01:00Z", "Sum": 3, "Unit": "None"},` +
+			`{"Timestamp": "2027-05-03T09:00:00Z", "Sum": 6, "Unit": "None"}]}`, "", "9 in 120"},
+	})
+}
+
+func TestJMetersXMLMayBeJoinedAndHaveBinaryAnswers(t *testing.T) {
+	const results = `<?xml version="1.0"?><testResults><sample ts="1809000000100" lb="a&amp;b"><responseData>&#x1f;&#x0;&#xffff;` +
+		`</responseData></sample><sample ts="1809000001100" lb="a&amp;b"/></testResults>` + "\n"
+	wantResults(t, []example{{results + results, `where: "label=a&b"`, "4 in 1"}})
+}
+
+func TestARatesUnitMayStandInItsNameOrInAColumn(t *testing.T) {
+	wantResults(t, []example{
+		{"time,requests per 5 minutes\n0,60\n300,120\n", "", "180 in 600"},
+		{"time,requests/5min\n0,60\n300,120\n", "", "180 in 600"},
+		{"time,rate,unit\n0,60,req/min\n60,2,req/s\n", "", "180 in 120"},
+		{"time,rate,unit\n0,1,kitchen\n60,2,hall\n", "", "180 in 120"},
+	})
+}
+
+func TestLinesMayEndInABareCarriageReturn(t *testing.T) {
+	for text, want := range map[string]string{accessLog: "3 in 7", k6: "3 in 3", "{\"t\":1}\n{\"t\":3}\n": "2 in 2"} {
+		wantResults(t, []example{{strings.ReplaceAll(text, "\n", "\r"), "", want}})
+	}
+}
+
 func TestAPeriodWithoutARowIsSilentInCloudWatch(t *testing.T) {
 	got := expect.Must(read("Label,Invocations\n2027/05/03 09:00:00,60\n2027/05/03 09:01:00,120\n2027/05/03 09:04:00,60\n", ""))
 	if want := "[{1m0s 1} {1m0s 2} {2m0s 0} {1m0s 1}]"; fmt.Sprint(got.Steps) != want {
@@ -145,6 +186,8 @@ func TestTimesAreFoundInAnyForm(t *testing.T) {
 		{"time (ms),device\n0,7\n250,3\n500,7\n", "", "3 in 0.5"},
 		{"minute,requests\n0,60\n1,120\n", "", "180 in 120"},
 		{"date,hits\n20270503,5\n20270504,7\n", "", "12 in 172800"},
+		{"date,hour,requests\n2027-05-03,23,5\n2027-05-04,0,7\n", "", "12 in 7200"},
+		{"20270503 090000\n20270503 090004\n", "", "2 in 4"},
 		{"day,count\n2027-05-03,5\n2027-05-04,7\n", "", "12 in 172800"},
 		{"time\n0.000\n1.500\n2.250\n", "", "3 in 2.25"},
 		{`{"ts":1809000000.5,"request":{"uri":"/a"},"status":200}` + "\n" + `{"ts":1809000002,"status":200}`, "", "2 in 1.5"},
@@ -178,6 +221,7 @@ func TestOptionsSettleWhatTheFileLeavesOpen(t *testing.T) {
 		{"a,b,c\n09:00,2027-05-03,10:00\n09:00,2027-05-04,11:00\n", "time: [c, b]", "2 in 90000"},
 		{k6, "where: method=POST", "2 in 2"},
 		{k6, "where: [metric_name=vus, metric_name=data_sent]", "2 in 8"},
+		{transaction, "where: [responseMessage!=Number of samples in transaction*, label!=*-0]", "2 in 0.004"},
 		{locust, "value: Requests/s", "120 in 5"},
 		{accessLog, "where: path=/api/*", "2 in 5"},
 		{accessLog, "where: status!=404", "2 in 2"},
@@ -198,6 +242,19 @@ func TestADoubtNamesTheColumnAndTheOption(t *testing.T) {
 		{twoSeries, "", "'GET' and 'POST' could each be the value … --trace-value"},
 		{"time,rate,count\n0,1,60\n60,2,120\n", "", "'rate' and 'count' could each be the value"},
 		{"Time,Requests\n0,1.25\n60,2.5\n", "", "'Requests' … --trace-kind"},
+		{"Time,Requests\n0,6.125\n60,0.375\n", "", "'Requests' … --trace-kind"},
+		{"time,rps (k)\n0,1\n60,2\n", "", "'rps (k)' … --trace-kind"},
+		{"time,load\n0,'100\n60,'200\n", "", "'load' … --trace-kind"},
+		{console("RequestCount Average", "RequestCount"), "", "'RequestCount' has the statistic Average … Sum … --trace-kind"},
+		{console("Errors Sum", "Requests"), "", "'Requests' … --trace-kind"},
+		{`{"Datapoints": [{"Timestamp": "2027-05-03T09:01:00Z", "Maximum": 1}]}`, "", "'Maximum' has the statistic Maximum"},
+		{`{"Label": "RequestCount", "Datapoints": []}`, "", "has no data points"},
+		{`{"MetricDataResults": [], "NextToken": "a"}`, "", "only one page"},
+		{"Type,Name,Request Count,Failure Count\nGET,/,5,0\n", "", "Locust's summary … _stats_history.csv"},
+		{"Label,# Samples,Average\nhome,5,20\n", "", "JMeter's summary"},
+		{"time rate\n0 60\n60 120\n", "", "separated by spaces"},
+		{"  60 2027-05-03T09:00\n 120 2027-05-03T09:01\n", "", "separated by spaces"},
+		{accessLog[30:], "", "a.csv:1: this is not a line of an access log"},
 		{"Time,User Count\n0,1\n60,2\n", "", "'User Count' … --trace-kind"},
 		{"Time,http_requests_total\n0,1\n60,2\n", "", "'http_requests_total' … --trace-kind"},
 		{"Time,node-1\n0,1\n7,2\n60,2\n", "", "'node-1' … --trace-kind"},
@@ -243,6 +300,11 @@ func TestTheReadingSaysWhatWasUsedAndWhatWasNot(t *testing.T) {
 			"the time is 'timestamp', in Unix seconds."},
 		{"time,rate,errors\n0,1,0\n1,,0\n2,3,0\n3", "", "Read a.csv: 3 rows, each a rate per second in 'rate'; " +
 			"the time is 'time', in seconds. Not used: 'errors'. Taken as 0: 1 empty value. Left out: 1 line cut short."},
+		{"time,rate\n09:00,1\n09:01,1\n09:02,1\n10:00,0\n", "", "Read a.csv: 4 rows, each a rate per second in 'rate'; " +
+			"the time is 'time', as times of day. The row before lasts through 1 gap of up to 58m0s; a row of 0 would end it."},
+		{transaction, "", "Read a.csv as JMeter's results: 4 rows, each one message; the time is 'timeStamp', in Unix milliseconds. " +
+			"Counted too: 1 transaction, which --trace-where 'responseMessage!=Number of samples in transaction*' leaves out. " +
+			"Counted twice, as a sample and as its first sub-sample: 1 request."},
 	} {
 		if got := expect.Must(read(e.text, e.options)).Reading; got != e.want {
 			t.Errorf("got  %s\nwant %s", got, e.want)

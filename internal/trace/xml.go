@@ -1,9 +1,11 @@
 package trace
 
 import (
+	"bufio"
 	"encoding/xml"
 	"errors"
 	"io"
+	"regexp"
 
 	"github.com/simdc/deviceflow/internal/sheet"
 )
@@ -23,8 +25,8 @@ type jmeterSamples struct {
 	err     error
 }
 
-func openJMeterXML(f File, text io.Reader) (*table, error) {
-	r := &jmeterSamples{file: f.Name, decoder: xml.NewDecoder(text)}
+func openJMeterXML(f File, text *bufio.Reader) (*table, error) {
+	r := &jmeterSamples{file: f.Name, decoder: xml.NewDecoder(withoutControls{text})}
 	if !r.nextElement() || r.sample.Name.Local != "testResults" {
 		return nil, f.fault(errors.New("this XML is not JMeter's results, which are the only XML that is a trace"))
 	}
@@ -49,7 +51,11 @@ func (r *jmeterSamples) nextElement() bool {
 }
 
 func (r *jmeterSamples) Next() bool {
-	if r.err != nil || !r.nextElement() {
+	found := r.err == nil && r.nextElement()
+	for found && r.sample.Name.Local == "testResults" { // It comes again where files were joined.
+		found = r.nextElement()
+	}
+	if !found {
 		return false
 	}
 	if err := r.decoder.Skip(); err != nil {
@@ -80,3 +86,22 @@ func (r *jmeterSamples) Text(column int) string {
 
 func (r *jmeterSamples) Line() int  { return r.line }
 func (r *jmeterSamples) Err() error { return r.err }
+
+// controlReference fits what follows the & of a control character. XML forbids those, and JMeter writes them for a binary answer.
+var controlReference = regexp.MustCompile(`^#x(?:1?[0-9a-f]|fff[ef]);`)
+
+// withoutControls gives an xml.Decoder a space for each control character. The decoder calls only ReadByte.
+type withoutControls struct{ *bufio.Reader }
+
+func (r withoutControls) ReadByte() (byte, error) {
+	b, err := r.Reader.ReadByte()
+	if b != '&' {
+		return b, err
+	}
+	ahead, _ := r.Peek(len("#xffff;")) // An error comes again at the next byte.
+	if reference := controlReference.Find(ahead); reference != nil {
+		_, err = r.Discard(len(reference))
+		return ' ', err
+	}
+	return b, err
+}

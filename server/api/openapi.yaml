@@ -393,6 +393,7 @@ components:
         where: {type: [string, array], description: "Conditions on the rows, such as method=POST, path=/api/* or status!=404"}
         dates: {enum: [dmy, mdy, ymd]}
         decimal: {enum: [point, comma]}
+        as_stored: {type: boolean, description: "Set in a flow from a version without these options, whose reading of the file is kept"}
     Flow:
       type: object
       description: One entry of `flows` in a flow file. docs/configuration.md describes the keys.
