@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
@@ -97,6 +98,22 @@ func TestFormat4StillOpens(t *testing.T) {
 	})
 }
 
+// In these samples, flow "traced" has one message that is due in the middle of a trace with a date and a time of day.
+// Format 3 passed over the date. testdata/format5 is for flows in format 5 and state in format 4, and its trace has options.
+func TestAStoredTraceKeepsItsSchedule(t *testing.T) {
+	t.Parallel()
+	for samples, due := range map[string]string{"format3-trace": "2099-01-01 00:00:10", "format5": "2099-01-02 00:00:10"} {
+		t.Run(samples, func(t *testing.T) {
+			t.Parallel()
+			eachSample(t, "testdata/"+samples, func(t *testing.T, shelf string, up *rig.Upstream) {
+				p := rig.Open(t, fmt.Sprintf("upstream: %s\nshelf: %s\n", up.URL, shelf))
+				s := p.Await("traced", rig.Counts{Received: 1, Shelved: 1})
+				equal(t, "the due time", s.NextDue.UTC().Format(time.DateTime), due)
+			})
+		})
+	}
+}
+
 func TestATableIsStoredOnceAndOnlyWhileItIsUsed(t *testing.T) {
 	t.Parallel()
 	trace, store := filepath.Join(t.TempDir(), "trace.csv"), memory.New()
@@ -148,6 +165,9 @@ func eachSample(t *testing.T, samples string, test func(t *testing.T, shelf stri
 			return redisrig.Start(t, fmt.Sprintf("dir %q", dir), "dbfilename redis.rdb", "appendonly no").URL() + "?accept_loss=true"
 		},
 	} {
+		if _, err := os.Stat(filepath.Join(samples, "folder")); err != nil && name == "folder" {
+			continue // The folder's segments take megabytes, so later samples have only Redis.
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
