@@ -84,10 +84,12 @@ func (l line) split(separator rune) header {
 	return h
 }
 
-// widest reads the line as a header, with whichever separator gives the most cells.
+// widest reads the line as a header, with whichever separator gives the most cells. Among equals, the first in the line wins.
 func (l line) widest() (widest header) {
 	for _, separator := range ",;\t|" {
-		if h := l.split(separator); len(h.names) > len(widest.names) {
+		h := l.split(separator)
+		isEarlier := len(h.names) > 1 && len(h.names) == len(widest.names) && len(h.titles[0]) < len(widest.titles[0])
+		if len(h.names) > len(widest.names) || isEarlier {
 			widest = h
 		}
 	}

@@ -52,7 +52,8 @@ func (n *nestedSamples) describe() (sentences []string) {
 			english.Plural(n.transactions, "transaction", ""), transactionMessage))
 	}
 	if n.parents > 0 {
-		sentences = append(sentences, "Counted twice, as a sample and as its first sub-sample: "+english.Plural(n.parents, "request", "")+".")
+		requests := english.Plural(n.parents, "request", "")
+		sentences = append(sentences, "Counted twice, as a sample and as its first sub-sample: "+requests+".")
 	}
 	return sentences
 }

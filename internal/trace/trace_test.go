@@ -136,6 +136,7 @@ func console(metric, label string) string {
 func TestCloudWatchIsReadByItsMetricsAndNotByTheirLabels(t *testing.T) {
 	wantResults(t, []example{
 		{console("Invocations Sum", `"Aufrufe [Summe: 1,090]"`), "", "90 in 3900"},
+		{strings.ReplaceAll(strings.ReplaceAll(console("Invocations Sum", "[Sum: 1_090]"), ",", ";"), "_", ","), "", "90 in 3900"},
 		{console("Invocations Sum", "Invocations [max: 60]"), "", "90 in 3900"},
 		{console("Invocations Average", "Invocations"), "kind: count", "90 in 3900"},
 		{`{"Label": "Requests", "Datapoints": [{"Timestamp": "2027-05-03T09:01:00Z", "Sum": 3, "Unit": "None"},` +
