@@ -26,6 +26,13 @@ func (f *runningFlow) setUnreadable(encoded []byte, cause error) {
 	f.rejectHeld()
 }
 
+// logStopped says that damage has stopped the flow. It says nothing if the whole store is unusable, which has been logged already.
+func (f *runningFlow) logStopped(cause error) {
+	if whyUnusable(f.services.store) == nil {
+		f.log.Error("the flow has stopped, and refuses requests; "+damageAdvice, "error", cause)
+	}
+}
+
 // damageErr returns why damage has stopped the flow, or nil if it has not.
 func (f *runningFlow) damageErr() error {
 	if err := whyUnusable(f.services.store); err != nil {

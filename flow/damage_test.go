@@ -112,6 +112,7 @@ func TestDamagedMessagesFailAndTheRestAreDelivered(t *testing.T) {
 	p.Await("f", rig.Counts{Received: 5, Delivered: 3, Failed: 2})
 	up.Want("first", "last", "new")
 	equal(t, "causes", strings.Count(p.Call("GET /v1/flows/f/failed", "", http.StatusOK), "fail their checksum"), 2)
+	rig.Contains(t, p.Call("GET /v1/flows/f/failed", "", http.StatusOK), `"number":1,"id":""`)
 
 	p.Call("DELETE /v1/flows/f/failed", "", http.StatusOK)
 	equal(t, "shelved bytes", p.Status("f").ShelvedBytes, 0)

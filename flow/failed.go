@@ -65,9 +65,13 @@ func (p *Proxy) Failed(ctx context.Context, id string, from uint64, limit int) (
 func (f *runningFlow) describeFailure(failure *dispatcher.Failure) Failure {
 	m := &failure.Message
 	method, target := wire.Lines(m.Head).Request()
+	var id []byte
+	if m.Damage == nil { // A damaged message has lost what its id is made from.
+		id = f.appendMessageID(nil, m)
+	}
 	return Failure{
 		Number:   m.Number,
-		ID:       string(f.appendMessageID(nil, m)),
+		ID:       string(id),
 		Device:   string(m.Device),
 		Round:    failure.Round + 1,
 		Received: m.Page.At,

@@ -148,7 +148,7 @@ func (s *supervisor) startAll(ctx context.Context, flows []*runningFlow, lease *
 	})
 	for i, f := range flows {
 		if errors.Is(errs[i], shelf.ErrDamaged) {
-			f.log.Error("the flow has stopped, and refuses requests; "+damageAdvice, "error", errs[i])
+			f.logStopped(errs[i])
 			damage[f.id] = errs[i].Error()
 			f.retryAt = time.Now().Add(repairInterval)
 			errs[i] = nil

@@ -95,6 +95,8 @@ type shelfResult struct {
 	Lost   []string `json:"lost"`
 	// RecordsInDoubt says that flows or tasks may have been lost.
 	RecordsInDoubt bool `json:"records_in_doubt"`
+	// WritesLost says that acknowledged writes are gone, with any messages that they had brought.
+	WritesLost bool `json:"writes_lost"`
 	// Kept is the folder to which a repair has moved the old files.
 	Kept string `json:"kept,omitempty"`
 }
@@ -120,6 +122,7 @@ func describeShelf(dir string, r *embedded.Report) shelfResult {
 		Damage:         []string{},
 		Lost:           []string{},
 		RecordsInDoubt: r.RecordsInDoubt,
+		WritesLost:     r.WritesLost,
 		Kept:           r.Kept,
 	}
 	if r.Unusable != nil {
@@ -154,8 +157,8 @@ func (r shelfResult) text() string {
 	if len(r.Flows) > 0 {
 		text.WriteString(table.Terminal() + "\n")
 	}
-	fmt.Fprintf(&text, "%s has the messages of %s, %s of flows and tasks, and %s of tasks.\n",
-		r.Shelf, english.Plural(len(r.Flows), "flow", ""), english.Plural(r.Records, "record", ""), english.Plural(r.TaskFiles, "file", ""))
+	fmt.Fprintf(&text, "%s has messages for %s. It also has %s (the settings of flows and tasks) and %s.\n",
+		r.Shelf, english.Plural(len(r.Flows), "flow", ""), english.Plural(r.Records, "record", ""), english.Plural(r.TaskFiles, "task file", ""))
 	writeList(&text, "Damage:", r.Damage)
 	writeList(&text, "These cannot be read. Such a message fails in its turn:", r.Lost)
 	writeList(&text, "A repair cannot bring back all:", r.doubts())
@@ -170,6 +173,9 @@ func (r shelfResult) text() string {
 }
 
 func (r shelfResult) doubts() (doubts []string) {
+	if r.WritesLost {
+		doubts = append(doubts, "messages that came with the unreadable writes are lost, although their devices got 202")
+	}
 	for _, f := range r.Flows {
 		if f.ProgressLost {
 			doubts = append(doubts, fmt.Sprintf(

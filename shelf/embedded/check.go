@@ -22,6 +22,8 @@ type Report struct {
 	Unconverted bool
 	// Unusable says why the store cannot be opened until it is repaired, or is nil.
 	Unusable error
+	// WritesLost says that acknowledged writes are gone, with any messages that they had brought.
+	WritesLost bool
 	// Files has an error for each damaged file that does not keep the store from being opened.
 	Files []error
 	// Kept is the folder to which a repair has moved the old files. It is empty if nothing was repaired.
@@ -67,6 +69,7 @@ func (l location) checkFolder(repair bool) (*Report, error) {
 	switch {
 	case errors.Is(err, ErrNeedsRepair):
 		report.Unusable = err
+		report.WritesLost = found.writesAreLost()
 	case err != nil:
 		return nil, err
 	case found.format == 0:

@@ -27,6 +27,11 @@ type findings struct {
 	changes    []byte
 }
 
+// writesAreLost reports whether the replay has stopped before a frame that had reached the disk.
+func (f findings) writesAreLost() bool {
+	return f.next.Sequence > 0 && f.next.Sequence <= f.mark.Synced
+}
+
 // lastSegment returns the number of the last segment that may hold anything that was acknowledged.
 func (f findings) lastSegment() uint64 {
 	if f.markErr != nil {

@@ -94,6 +94,9 @@ func TestARepairKeepsAllButABadSector(t *testing.T) {
 			if found := fmt.Sprint(report.Unusable, report.Files); !strings.Contains(found, "the disk cannot read it") {
 				t.Errorf("the check found %s", found)
 			}
+			if report.WritesLost == test.replayed {
+				t.Errorf("the check says that writes are lost: %t", report.WritesLost)
+			}
 			r := openRig(t, l)
 			defer r.Close()
 			if whole, lost := countWhole(t, r); whole != test.whole || lost != test.lost {
