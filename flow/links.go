@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -15,28 +16,50 @@ import (
 // listedGrace is how long after the first device a table may have listed none, before that is worth a warning.
 const listedGrace = time.Second
 
-// watchTables warns of the tables that list none of the devices that come, until ctx ends. It looks once more then, so that
+// watchTables warns of the tables that do not suit the devices that come, until ctx ends. It looks once more then, so that
 // a short run gets its warning too.
 func (p *Proxy) watchTables(ctx context.Context) {
+	profiles := profilesWatch{fleet: p.catalog.compiler().Fleet, log: p.log}
 	ticks := time.Tick(listedGrace)
-	for {
+	for grace := listedGrace; grace > 0; {
 		select {
 		case <-ticks:
-			p.warnOfUnlistedDevices(listedGrace)
 		case <-ctx.Done():
-			p.warnOfUnlistedDevices(0)
-			return
+			grace = 0
 		}
+		profiles.warn(grace)
+		p.warnOfAvailability(grace)
 	}
 }
 
-func (p *Proxy) warnOfUnlistedDevices(grace time.Duration) {
-	if fleet := p.catalog.compiler().Fleet; fleet != nil {
-		if device, missed := fleet.Coverage.TakeMiss(grace); missed {
-			p.log.Warn("the `device` column of the profiles has none of the devices that have come so far; "+
-				"leave that column out to have the rows dealt", "file", fleet.Table.File, "first_device", journal.DeviceText(device))
-		}
+// A profilesWatch gives each warning about the profiles once. Its fleet may be nil.
+type profilesWatch struct {
+	fleet        *profile.Fleet
+	log          *slog.Logger
+	saidMisnamed bool
+}
+
+func (w *profilesWatch) warn(grace time.Duration) {
+	if w.fleet == nil {
+		return
 	}
+	file := w.fleet.Table.File
+	if device, missed := w.fleet.Coverage.TakeMiss(grace); missed {
+		w.log.Warn("the `device` column of the profiles has none of the devices that have come so far; "+
+			"leave that column out to have the rows dealt", "file", file, "first_device", journal.DeviceText(device))
+	}
+	if _, missed := w.fleet.Named.TakeMiss(grace); missed && w.fleet.Any((*profile.Profile).NeedsDevice) {
+		w.log.Warn("no request has named a device so far, so the profiles' device, name, compute and dropout have no effect; "+
+			"send an X-Device-Id, or set `device`", "file", file)
+	}
+	if device, misnamed := w.fleet.Misnamed(); misnamed && !w.saidMisnamed {
+		w.saidMisnamed = true
+		w.log.Warn("a device's id is the `name` of a profile that it did not get; "+
+			"if that column has the devices' ids, call it `device`", "file", file, "device", journal.DeviceText(device))
+	}
+}
+
+func (p *Proxy) warnOfAvailability(grace time.Duration) {
 	for _, f := range p.catalog.snapshot().flows {
 		s := f.settings()
 		if s.Coverage == nil {
@@ -50,11 +73,19 @@ func (p *Proxy) warnOfUnlistedDevices(grace time.Duration) {
 	}
 }
 
-// warnOfIdleSettings names the top-level settings about devices that have no effect.
+// warnOfIdleSettings names the settings about devices that have no effect, or not the intended one.
 func (p *Proxy) warnOfIdleSettings() {
 	compiler := p.catalog.compiler()
 	fleet := compiler.Fleet
-	noFlow := len(p.catalog.snapshot().flows) == 0
+	flows := p.catalog.snapshot().flows
+	for _, f := range flows {
+		if s := f.settings(); s.takesRequests() && s.LacksPassingRules() {
+			f.log.Warn("the flow was stored before its preset knew of the requests that pass through, " +
+				"so they miss their device's link or the delay's bandwidth; put the flow again")
+		}
+	}
+
+	noFlow := len(flows) == 0
 	if fleet == nil {
 		if compiler.Device != nil && noFlow {
 			p.log.Warn("`device` has no effect without a flow, a `network` or `profiles`")
@@ -65,6 +96,10 @@ func (p *Proxy) warnOfIdleSettings() {
 	if ignored := fleet.Table.Ignored; len(ignored) > 0 {
 		p.log.Warn("the profiles have columns that are ignored; those in use are device, name, up, down, latency, compute and dropout",
 			"file", fleet.Table.File, "ignored", strings.Join(ignored, ", "))
+	}
+	if footer := fleet.Table.Footer; footer != "" {
+		p.log.Warn("the last row of the profiles counts as a profile, but looks like a summary or a note; if it is one, remove it",
+			"file", fleet.Table.File, "row", footer)
 	}
 	if noFlow && fleet.Any(func(p *profile.Profile) bool { return p.Compute > 0 || p.Drops() }) {
 		p.log.Warn("the profiles' compute and dropout apply only to a flow's messages, and there is no flow; add one, as with --path")

@@ -71,11 +71,51 @@ flows: [{id: f, strategy: {availability: `+table(t, "device,from,until\nphone-1,
 	rig.Contains(t, p.Log.String(), "first_device=Phone_1", "ignored=colour")
 }
 
+func TestProfilesCauseAWarningIfNoRequestNamesADevice(t *testing.T) {
+	t.Parallel()
+	p, _ := start(t, "profiles: "+table(t, "device,up\nphone-1,1MB/s\n"))
+	p.Say(rig.Request("POST /update", "", "X-Phone: phone-1")).Answer(http.StatusOK)
+	p.AwaitLog("no request has named a device")
+}
+
+func TestIdsInTheNameColumnCauseAWarning(t *testing.T) {
+	t.Parallel()
+	p, _ := start(t, "profiles: "+table(t, "name,up\nphone-1,1MB/s\nphone-2,2MB/s\n"))
+	p.Say(from("phone-2")).Answer(http.StatusOK)
+	p.AwaitLog("call it `device`")
+}
+
+func TestAFlowThatWasStoredWithAnOlderPresetIsFoundOut(t *testing.T) {
+	t.Parallel()
+	for settings, want := range map[string]bool{
+		presetFlow("flower", "strategy: {delay: 1s}"):                           false,
+		presetFlow("flower", "strategy: {delay: {bandwidth: 1MB/s}}"):           true,
+		slowUp + presetFlow("flower", "strategy: {delay: 1s}"):                  true,
+		slowUp + presetFlow("nvflare", "strategy: {delay: {bandwidth: 1MB/s}}"): false,
+	} {
+		c, err := config.Parse("flows.yaml", []byte(file("http://127.0.0.1:9000", settings)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		compiler, flows, err := config.Compile(c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		older, err := compiler.CompileStored(flows[0].Given, config.PresetExtras{}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, "today's flow lacks rules under "+settings, flows[0].LacksPassingRules(), false)
+		equal(t, "the older flow lacks rules under "+settings, older.LacksPassingRules(), want)
+	}
+}
+
 func TestSettingsAboutDevicesThatHaveNoEffectCauseWarnings(t *testing.T) {
 	t.Parallel()
 	for settings, want := range map[string]string{
-		"device: X-Phone":                        "`device` has no effect",
-		"profiles: " + table(t, "compute\n5s\n"): "apply only to a flow's messages",
+		"device: X-Phone":                          "`device` has no effect",
+		"profiles: " + table(t, "compute\n5s\n"):   "apply only to a flow's messages",
+		"profiles: " + table(t, "name\na\nMean\n"): "looks like a summary",
 	} {
 		p, _ := start(t, settings)
 		rig.Contains(t, p.Log.String(), want)

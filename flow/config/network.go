@@ -109,6 +109,21 @@ func (f *Compiled) compilePassing() (err error) {
 	return nil
 }
 
+// LacksPassingRules reports whether the flow's links or bandwidth need rules that its built-in preset has today, and did not
+// have when the flow was stored.
+func (f *Compiled) LacksPassingRules() bool {
+	if f.Preset == "" || isPresetFile(f.Preset) {
+		return false
+	}
+	_, today, err := applyPreset(f.Given, f.Address.GRPC())
+	if err != nil {
+		return false
+	}
+	lacksWeights := len(today.Weights) > 0 && len(f.Extras.Weights) == 0
+	lacksDevices := len(today.PassingDevices) > 0 && len(f.Extras.PassingDevices) == 0
+	return lacksWeights && f.Dispatch.Strategy.Bandwidth() > 0 || lacksDevices && f.fleet != nil && f.fleet.Slows()
+}
+
 func (p PassingDevice) compile() (rule relay.DeviceRule, err error) {
 	if len(p.Paths) == 0 || p.Device == (sorter.Field{}) {
 		return rule, strict.Errorf("device", "give both paths and a device, as in {paths: [/pull], device: {json: id}}")

@@ -91,6 +91,7 @@ func (s Spec[T]) Compile(noun string, unit T) (*Distribution, error) {
 	d.max = math.Inf(1)
 	if s.Max > 0 {
 		d.max = float64(s.Max)
+		d.phrase += fmt.Sprintf(" (at most %v)", s.Max)
 	}
 	return &d, nil
 }

@@ -20,8 +20,10 @@ const maxDealt = 1 << 20
 type Fleet struct {
 	// Table is never nil, but may have no rows.
 	Table *Table
-	// Coverage says whether the table suits the devices that come.
+	// Coverage finds out whether the table's device column has any of the devices that come.
 	Coverage Coverage
+	// Named finds out whether any request names a device. Its miss has no id.
+	Named Coverage
 
 	network          network
 	slows            bool
@@ -31,6 +33,9 @@ type Fleet struct {
 
 	// connections counts the senders that have named no device. They are dealt apart, so that a health check shifts no device's row.
 	connections atomic.Uint64
+
+	// misnamed is the id of the first device that did not get the row whose name is that id.
+	misnamed atomic.Pointer[string]
 
 	mu sync.RWMutex
 	// turns has each device's place in the order of appearance, by the hash of its id.
@@ -81,7 +86,11 @@ func (f *Fleet) Any(meets func(*Profile) bool) bool {
 // Device returns the name that stands for the device with this id, and its link. The name is the id unless the device's row
 // has one. When the rows are dealt again, their names become name#2, name#3 and so on, so that no two devices share one.
 func (f *Fleet) Device(id []byte) (name []byte, _ link.Settings) {
+	f.Named.Note(id, true)
 	p, deal := f.rowOf(id)
+	if namesake := f.byName[string(id)]; namesake != nil && namesake != p && f.misnamed.Load() == nil {
+		f.misnamed.Store(new(string(id)))
+	}
 	switch {
 	case p == nil || p.Name == "":
 		name = id
@@ -93,8 +102,18 @@ func (f *Fleet) Device(id []byte) (name []byte, _ link.Settings) {
 	return name, f.linkOf(xxhash.Sum64(name), p)
 }
 
+// Misnamed returns the id of the first device that did not get the row whose name is that id. The table's name column was then
+// probably meant to be its device column.
+func (f *Fleet) Misnamed() (id string, ok bool) {
+	if first := f.misnamed.Load(); first != nil {
+		return *first, true
+	}
+	return "", false
+}
+
 // Connection returns the link of a new sender that names no device.
 func (f *Fleet) Connection() link.Settings {
+	f.Named.Note(nil, false)
 	turn := f.connections.Add(1) - 1
 	p, _ := f.rowAt(turn)
 	return f.linkOf(turn, p)

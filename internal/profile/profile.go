@@ -46,3 +46,8 @@ func (p *Profile) Slows() bool { return p.applyTo(link.Settings{}) != link.Setti
 
 // Drops reports whether the profile can lose a result.
 func (p *Profile) Drops() bool { return p.Dropout != nil && *p.Dropout > 0 }
+
+// NeedsDevice reports whether any of the profile is lost on a sender that names no device.
+func (p *Profile) NeedsDevice() bool {
+	return p.Device != "" || p.Name != "" || p.Compute > 0 || p.Dropout != nil
+}

@@ -74,10 +74,31 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		{"{}", "compute\n-1s", "fleet.csv:2: compute: -1s is negative"},
 		{"{}", "dropout\n10", `fleet.csv:2: dropout: "10" is not a chance`},
 		{"{}", "name\na\nb\na", `fleet.csv:4: the name "a" is on line 2 already`},
+		{"{}", "name,up\na,1MB/s\nTotal,1MB/s", `fleet.csv:3: the row "Total" looks like a total`},
+		{"{}", "region,up\nnorth,1MB/s\nSUM (1):,1MB/s\nsouth,2MB/s", `fleet.csv:3: the row "SUM (1):" looks like a total`},
+		{"{}", "Device,,\nname,up,down\na,1MB/s,2MB/s", "fleet.csv:2: the row looks like a header"},
+		{"{}", "name\na\nName\nb", "fleet.csv:3: the row looks like a header"},
+		{"{}", "name;up\na;1.500 kB/s", `fleet.csv:2: up: "1.500 kB/s" has two readings`},
+		{"{}", "name\na\na#2", `fleet.csv:3: the name "a#2" is kept for a later deal of the row on line 2`},
+		{"{}", "device,name\na,\n,a", `fleet.csv:3: the name "a" is the id of the device on line 2`},
 		{"{}", "device\na\na", `fleet.csv:3: the device "a" is on line 2 already`},
 	} {
 		if _, err := newFleet(c.network, c.table); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s with %q:\n got %v\nwant %s", c.network, c.table, err, c.want)
+		}
+	}
+}
+
+func TestDoubtfulPartsOfATableAreNoted(t *testing.T) {
+	for _, c := range []struct{ table, ignored, footer string }{
+		{"name,up,\nslow,1B/s,\naverage,2B/s,\ntotal-3,1.500MB/s,", "", ""},
+		{"name,up\nslow,1B/s\nAverage,1B/s", "", "Average"},
+		{"name,up\nslow,1B/s\nSource: our lab,", "", "Source: our lab"},
+		{"name,\na,1MB/s\nb,2MB/s", "column 2", ""},
+	} {
+		got := fleetOf(t, "{}", c.table).Table
+		if strings.Join(got.Ignored, ", ") != c.ignored || got.Footer != c.footer {
+			t.Errorf("%q has the ignored columns %q and the footer %q", c.table, got.Ignored, got.Footer)
 		}
 	}
 }
@@ -109,6 +130,10 @@ func TestEachDeviceDrawsItsLinkFromTheSeedAndItsName(t *testing.T) {
 	const network = "{up: {lognormal: {median: 1MB/s, sigma: 1}, max: 5MB/s}, down: {normal: {mean: 1MB/s, sd: 1MB/s}}, seed: %d}"
 	first, other := fleetOf(t, fmt.Sprintf(network, 1), ""), fleetOf(t, fmt.Sprintf(network, 2), "")
 	again := fleetOf(t, fmt.Sprintf(network, 1), "name\n0")
+
+	if said := first.Describe()[0]; !strings.Contains(said, "median of 1MB/s (at most 5MB/s)") {
+		t.Errorf("the description leaves out the cap: %s", said)
+	}
 
 	var ups, downs []float64
 	for i := range 4000 {

@@ -28,13 +28,15 @@ type Table struct {
 	Rows []Profile
 	// Ignored names the columns that mean nothing to a profile.
 	Ignored []string
+	// Footer is the label of the last row, if that row may well be a summary or a note. It is read as a profile all the same.
+	Footer string
 }
 
-// A column is one of a table's, with the way to read a cell that is not empty.
+// A column is one that a table may have. Its read function is called for each cell that is not empty.
 type column struct {
 	names sheet.Column
 	read  func(p *Profile, text string) error
-	// example is a cell with a unit, if the column's cells need one.
+	// example is a cell with a unit. It is empty for the columns that hold text.
 	example string
 }
 
@@ -64,12 +66,16 @@ var columns = []column{
 	}},
 }
 
+// anyColumn has the names of all the columns.
+var anyColumn = func() (names sheet.Column) {
+	for _, c := range columns {
+		names = append(names, c.names...)
+	}
+	return names
+}()
+
 // ReadTable reads the contents of a file. Its error is a [*sheet.Error].
 func ReadTable(file string, data []byte) (*Table, error) {
-	var anyColumn sheet.Column
-	for _, c := range columns {
-		anyColumn = append(anyColumn, c.names...)
-	}
 	r, err := sheet.Read(file, bytes.NewReader(data), anyColumn)
 	if _, noHeader := errors.AsType[*sheet.NoHeaderError](err); noHeader {
 		err = &sheet.Error{File: file, Err: errors.New("no header row has any of the columns device, name, up, down, latency, " +
@@ -89,6 +95,9 @@ func ReadTable(file string, data []byte) (*Table, error) {
 		if len(t.Rows) == MaxRows {
 			return nil, r.Errorf(-1, "there are more rows than the limit of %d", MaxRows)
 		}
+		if err := checkIsProfile(r); err != nil {
+			return nil, err
+		}
 		p, err := readRow(r, indexes)
 		if err != nil {
 			return nil, err
@@ -100,11 +109,46 @@ func ReadTable(file string, data []byte) (*Table, error) {
 			return nil, err
 		}
 		t.Rows = append(t.Rows, p)
+		t.noteUnnamedColumns(r)
+		t.Footer = footerLabel(r)
 	}
-	if len(t.Rows) == 0 && r.Err() == nil {
+	if r.Err() != nil {
+		return nil, r.Err()
+	}
+	if len(t.Rows) == 0 {
 		return nil, &sheet.Error{File: file, Err: errors.New("there are no rows under the header")}
 	}
-	return t, r.Err()
+	return t, t.checkNames(devices, names)
+}
+
+// laterDeal fits the name that a row has when it is dealt again, and captures the row's own.
+var laterDeal = regexp.MustCompile(`^(.+)#(?:[2-9]|[1-9]\d+)$`)
+
+// checkNames refuses a name that another row's device would have too. The two would count as one in journals and draws.
+func (t *Table) checkNames(devices, names firstLines) error {
+	for _, p := range t.Rows {
+		if parts := laterDeal.FindStringSubmatch(p.Name); parts != nil && names[parts[1]] > 0 {
+			err := fmt.Errorf("the name %.40q is kept for a later deal of the row on line %d", p.Name, names[parts[1]])
+			return &sheet.Error{File: t.File, Line: names[p.Name], Err: err}
+		}
+		if line, taken := names[p.Device]; taken && p.Name == "" {
+			err := fmt.Errorf("the name %.40q is the id of the device on line %d", p.Device, devices[p.Device])
+			return &sheet.Error{File: t.File, Line: line, Err: err}
+		}
+	}
+	return nil
+}
+
+// noteUnnamedColumns adds to t.Ignored the columns in which the present row has a cell, and the header has none.
+func (t *Table) noteUnnamedColumns(r *sheet.Reader) {
+	for at, header := range r.Header {
+		if header != "" || r.Text(at) == "" {
+			continue
+		}
+		if name := fmt.Sprint("column ", at+1); !slices.Contains(t.Ignored, name) {
+			t.Ignored = append(t.Ignored, name)
+		}
+	}
 }
 
 // findColumns returns where each of columns stands, or -1. It notes the other columns in t.Ignored.
@@ -133,10 +177,15 @@ func (t *Table) findColumns(r *sheet.Reader) ([]int, error) {
 
 func readRow(r *sheet.Reader, indexes []int) (p Profile, _ error) {
 	for i, c := range columns {
-		if text := r.Text(indexes[i]); text != "" {
-			if err := c.read(&p, text); err != nil {
-				return p, r.Errorf(indexes[i], "%w", err)
-			}
+		text := r.Text(indexes[i])
+		if text == "" {
+			continue
+		}
+		if c.example != "" && r.MayGroupByPoints() && pointThousands.MatchString(text) {
+			return p, r.Errorf(indexes[i], "%.40q has two readings; leave out a thousands separator, or write a decimal comma", text)
+		}
+		if err := c.read(&p, text); err != nil {
+			return p, r.Errorf(indexes[i], "%w", err)
 		}
 	}
 	return p, nil
@@ -146,7 +195,10 @@ func readRow(r *sheet.Reader, indexes []int) (p Profile, _ error) {
 type firstLines map[string]int
 
 func (f firstLines) add(r *sheet.Reader, what, value string) error {
-	if first, repeated := f[value]; repeated && value != "" {
+	if value == "" {
+		return nil
+	}
+	if first, repeated := f[value]; repeated {
 		return r.Errorf(-1, "the %s %.40q is on line %d already", what, value, first)
 	}
 	f[value] = r.Line()
@@ -183,13 +235,16 @@ func readChance(into *float64, text string) (err error) {
 	return nil
 }
 
-// thousands fits the start of 1,234ms, whose comma could be a decimal mark or a separator.
-var thousands = regexp.MustCompile(`^[1-9]\d{0,2},\d{3}(\D|$)`)
+// These fit the start of 1,234ms and of 1.234ms, whose mark could be a decimal one or a thousands separator.
+var (
+	commaThousands = regexp.MustCompile(`^[1-9]\d{0,2},\d{3}(\D|$)`)
+	pointThousands = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}(\D|$)`)
+)
 
 // withDecimalPoint rewrites a decimal comma. It leaves an ambiguous comma, so that the cell is refused.
 func withDecimalPoint(text string) string {
 	text = strings.Join(strings.Fields(text), " ") // spreadsheets put a no-break space before a unit
-	if thousands.MatchString(text) {
+	if commaThousands.MatchString(text) {
 		return text
 	}
 	return strings.Replace(text, ",", ".", 1)
