@@ -1,9 +1,11 @@
 package flow_test
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -198,6 +200,50 @@ func TestADeviceThatLeavesFreesItsLink(t *testing.T) {
 	p.AwaitMetric("deviceflow_links", 0)
 	p.AwaitMetric(uploading, 0)
 	up.Want()
+}
+
+func TestADeviceThatLeavesBeforeItsAnswerFreesItsLink(t *testing.T) {
+	t.Parallel()
+	p, _ := start(t, "network: {down: 10B/s}")
+	device := p.Say(rig.Request("POST /update", noise(2000)))
+	p.AwaitMetric(downloading, 1)
+	device.Close()
+	p.AwaitMetric("deviceflow_links", 0)
+}
+
+func TestEachPartOfAStreamedUploadCrossesTheLink(t *testing.T) {
+	t.Parallel()
+	parts, trailers := make(chan string), make(chan string, 1)
+	for name, speak := range map[string]func(*http.Protocols, bool){
+		"HTTP/1.1": (*http.Protocols).SetHTTP1,
+		"HTTP/2":   (*http.Protocols).SetUnencryptedHTTP2,
+	} {
+		up := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			for lines := bufio.NewScanner(r.Body); lines.Scan(); {
+				parts <- lines.Text()
+			}
+			trailers <- r.Trailer.Get("Digest")
+		}))
+		up.Config.Protocols = new(http.Protocols)
+		speak(up.Config.Protocols, true)
+		up.Start()
+		t.Cleanup(up.Close)
+		p := rig.Open(t, file(up.URL, "network: {latency: 600ms}"))
+		p.Say(rig.Request("GET /", "")).Answer(http.StatusOK) // the proxy finds out the upstream's protocol
+		<-trailers
+
+		device := p.Say(rig.Head("POST /events HTTP/1.1", "Host: a", "Transfer-Encoding: chunked"))
+		for range 2 {
+			takes(t, "a line to "+name, linkTime, func() {
+				device.Say(rig.Chunk("event\n"))
+				equal(t, "the line", <-parts, "event")
+			})
+		}
+		device.Say("0\r\nDigest: 7\r\n\r\n").Answer(http.StatusOK)
+		if trailer := <-trailers; name == "HTTP/1.1" { // Go's HTTP/2 server hides a trailer that the head did not announce
+			equal(t, "the trailer", trailer, "7")
+		}
+	}
 }
 
 func TestLinksShowInTheMetrics(t *testing.T) {

@@ -77,6 +77,7 @@ func TestRoutineCallsAndDownloadsCauseNoWarning(t *testing.T) {
 
 	p, _ = start(t, "flows: [{id: f, preset: flower, "+atOnce+"}]")
 	p.Say(rig.Request("POST /v1/fleet/send-something-new", noise(large))).Answer(http.StatusOK)
+	awaitPassed(t, p, fmt.Sprintf("[{POST /v1/fleet/send-something-new false 1 %d}]", large)) // the bytes are counted after the answer
 	p.Stop()
 	rig.Contains(t, p.Log.String(), "taken nothing")
 }

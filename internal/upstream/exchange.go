@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/wire"
 )
 
@@ -116,7 +117,7 @@ func (x *Exchange) send(r *Request) (mayResend bool, err error) {
 		requestBuffers.Put(buffer)
 	} else {
 		x.uploading = make(chan struct{})
-		go x.upload(buffer, r.Rest, r.Size == wire.Chunked)
+		go x.upload(buffer, r.Rest, r.Size == wire.Chunked, r.Uplink)
 	}
 
 	method, _ := r.Lines.Request()
@@ -140,10 +141,14 @@ func (x *Exchange) send(r *Request) (mayResend bool, err error) {
 }
 
 // upload runs beside the reading of the answer, because a server may answer before it has read all.
-func (x *Exchange) upload(start *[]byte, rest io.Reader, chunked bool) {
+func (x *Exchange) upload(start *[]byte, rest io.Reader, chunked bool, uplink *link.Transfer) {
 	defer close(x.uploading)
 	defer requestBuffers.Put(start)
-	x.uploadErr = wire.Stream(x.conn, *start, rest, chunked)
+	if uplink == nil {
+		x.uploadErr = wire.Stream(x.conn, *start, rest, chunked)
+	} else if _, x.uploadErr = x.conn.Write(*start); x.uploadErr == nil { // a server may close a connection that stays idle
+		x.uploadErr = link.WriteOver(uplink, x.conn, func(w io.Writer) error { return wire.Stream(w, nil, rest, chunked) })
+	}
 	// If the server has hung up, the connection is left to the reader, since the server's answer may say why.
 	if x.uploadErr != nil && !x.conn.InputEnded() {
 		_ = x.conn.Close() // the server would wait for ever for the rest
@@ -161,6 +166,19 @@ func (x *Exchange) Uploaded() bool {
 	default:
 		return false
 	}
+}
+
+// AwaitUpload reports whether the whole request has been sent, or is sent within a moment. The answer can overtake the
+// goroutine that has written the last byte.
+func (x *Exchange) AwaitUpload() bool {
+	if !x.Uploaded() {
+		select {
+		case <-x.uploading:
+		case <-time.After(uploadGrace):
+			return false
+		}
+	}
+	return x.uploadErr == nil
 }
 
 // uploadFailure returns the error of an upload that has ended, and nil while the upload goes on.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/wire"
 )
 
@@ -31,6 +32,8 @@ type Request struct {
 	Size int64
 	// Abort, if set, makes a Read of Rest that is under way return.
 	Abort func()
+	// Uplink, if set, is a link that the bytes of Rest must cross on their way to the upstream.
+	Uplink *link.Transfer
 
 	// Timeout bounds each wait for the upstream. If Wanted is set, the wait for an answer lasts
 	// instead as long as Wanted returns true.

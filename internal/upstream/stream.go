@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/internal/h2"
+	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/wire"
 )
 
@@ -126,6 +128,40 @@ func (s *stream) upload(body []byte, rest io.Reader, timeout time.Duration) erro
 	}
 }
 
+// uploadOver is upload for a body that must cross a link.
+func (s *stream) uploadOver(uplink *link.Transfer, rest io.Reader, timeout time.Duration) error {
+	err := link.WriteOver(uplink, bodyWriter{s, timeout}, func(w io.Writer) error {
+		_, err := io.Copy(w, rest)
+		return err
+	})
+	if err == nil {
+		err = uplink.Wait(context.Background()) // if the body is empty, the head may still be on the link
+	}
+	if err == nil {
+		return s.upload(nil, rest, timeout) // only the trailer and the end are left
+	}
+
+	s.Lock()
+	defer s.Unlock()
+	if !s.over() { // an upstream that has stopped reading may have said why, and a reset would discard that
+		s.failLocked(fmt.Errorf("read the request's body: %w", err))
+	}
+	return err
+}
+
+// A bodyWriter adds to the body of a stream's request.
+type bodyWriter struct {
+	stream  *stream
+	timeout time.Duration
+}
+
+func (w bodyWriter) Write(p []byte) (int, error) {
+	if err := w.stream.write(p, false, w.timeout); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
 // deliverCall is Deliver for gRPC. The time-out starts again each time the upstream takes more of a large body.
 func (p *Pool) deliverCall(r *Request) Result {
 	s := &stream{discarding: true}
@@ -162,12 +198,16 @@ func (p *Pool) doHTTP2(r *Request) (*Exchange, error) {
 
 	// A closure that used r would move every caller's Request to the heap.
 	body, rest := r.Body, r.Rest
-	timeout := r.Timeout
+	timeout, uplink := r.Timeout, r.Uplink
 	if rest != nil {
 		s.Wake() // the head leaves now, since the body may be slow to begin
 	}
 	go func() {
 		defer close(x.uploading)
+		if uplink != nil {
+			x.uploadErr = s.uploadOver(uplink, rest, timeout)
+			return
+		}
 		// As in HTTP/1.1, an upstream that answers has had its chance at a small body.
 		if err := s.upload(body, rest, timeout); rest != nil || len(body) > smallBody {
 			x.uploadErr = err

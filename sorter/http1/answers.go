@@ -1,7 +1,6 @@
 package http1
 
 import (
-	"context"
 	"net/http"
 	"strconv"
 
@@ -70,7 +69,7 @@ func (c *connection) flush() {
 func (c *connection) write(start []byte) error {
 	if down := c.downlink(); down != nil {
 		down.Send(int64(len(start)), nil)
-		if err := down.Wait(context.Background()); err != nil {
+		if err := c.request.AwaitLink(down); err != nil {
 			return err
 		}
 	}

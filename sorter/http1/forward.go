@@ -37,12 +37,13 @@ func (c *connection) CopyAnswer() error {
 		c.closeAfter = true // the upstream may well leave the rest of the body unread
 	}
 
+	// Over a link, the download may take long. It must not count as the upstream's time, or keep a place of the dispatcher's.
+	downloadLater := c.request.Link() != nil && c.request.Shaped() && x.AwaitUpload()
 	data, arrived := body.Arrived()
 	switch {
 	case answer.Status == http.StatusSwitchingProtocols:
 		c.switchProtocols(x)
-	case !arrived && c.request.Link() != nil && x.Uploaded():
-		// The download may take long, and must not count as the upstream's time, or keep a place of the dispatcher's.
+	case !arrived && downloadLater:
 		c.exchange = x
 		return nil
 	case !arrived:

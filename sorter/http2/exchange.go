@@ -134,7 +134,7 @@ func (x *exchange) abortReads() {
 }
 
 func (x *exchange) CopyAnswer() error {
-	if x.request.Link() != nil && x.upstream.Uploaded() {
+	if x.request.Link() != nil && x.request.Shaped() && x.upstream.AwaitUpload() {
 		return nil // the download may take long, and must not count as the upstream's time, or keep a place of the dispatcher's
 	}
 	return x.finishAnswer()

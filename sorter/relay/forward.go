@@ -43,7 +43,7 @@ func (r *Request) forward(to *upstream.Pool, underWay *atomic.Int64) {
 		f.Request.Body = data
 	} else {
 		r.device.SendContinue()
-		f.Request.Rest = r.Body.Reader()
+		f.Request.Rest, f.Request.Uplink = r.Body.Reader(), r.uplink
 	}
 	status, err := r.exchanger.Send(f)
 	if err != nil {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/simdc/deviceflow/internal/link"
+	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/sorter/gate"
 	"github.com/simdc/deviceflow/sorter/match"
 )
@@ -43,10 +45,23 @@ func (r *Request) joinLink(routes *routeTable, route *Route) {
 	} else {
 		r.message.Device, settings = network.Device(id)
 	}
-	if settings != (link.Settings{}) && r.Body.Err() == nil {
-		r.link = r.relay.Links.Open(r.senderOf(id), settings)
+	if settings == (link.Settings{}) || r.Body.Err() != nil {
+		return
+	}
+
+	r.link = r.relay.Links.Open(r.senderOf(id), settings)
+	if route == nil && r.mayStream(routes) {
+		r.uplink = &r.link.Up
+		r.uplink.Send(int64(len(r.Lines)), nil)
+	} else {
 		r.startUpload()
 	}
+}
+
+// mayStream reports whether the upstream may act on each part of a plain body that passes through. No part may then reach it
+// ahead of the link, as it would through a [link.Reader].
+func (r *Request) mayStream(routes *routeTable) bool {
+	return !r.isGRPC() && r.Body.Size() == wire.Chunked && !slices.ContainsFunc(routes.presets, r.carriesWeights)
 }
 
 // startUpload puts what has arrived of the request on the link, and makes the rest of the body follow it.
@@ -61,19 +76,24 @@ func (r *Request) startUpload() {
 	}
 }
 
-// awaitCrossing waits until a transfer's bytes have crossed, or the device has left. It leaves any error in the request's Body.
+// awaitCrossing is [Request.AwaitLink] for an upload. It leaves any error in the request's Body.
 func (r *Request) awaitCrossing(t *link.Transfer) {
-	for r.Body.Err() == nil {
+	if r.Body.Err() == nil {
+		r.Body.Fail(r.AwaitLink(t))
+	}
+}
+
+// AwaitLink waits until a transfer's bytes have crossed. It fails if the device leaves or the link closes before then.
+func (r *Request) AwaitLink(t *link.Transfer) error {
+	for {
 		pause, cancel := context.WithTimeout(context.Background(), gate.WatchInterval)
 		err := t.Wait(pause)
 		cancel()
-		switch {
-		case err == nil:
-			return
-		case errors.Is(err, link.ErrClosed):
-			r.Body.Fail(err)
-		case !r.device.Present():
-			r.Body.Fail(errDeviceLeft)
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		if !r.device.Present() {
+			return errDeviceLeft
 		}
 	}
 }
@@ -82,6 +102,6 @@ func (r *Request) awaitCrossing(t *link.Transfer) {
 func (r *Request) leaveLink() {
 	if r.link != nil {
 		r.link.Close()
-		r.link = nil
+		r.link, r.uplink = nil, nil
 	}
 }

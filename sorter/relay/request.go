@@ -44,6 +44,8 @@ type Request struct {
 	passedBytes *atomic.Int64
 	// link is nil unless the sender has a link.
 	link *link.Stream
+	// uplink is set if the body crosses the link as it is forwarded, and not as it is read.
+	uplink *link.Transfer
 
 	entry    gate.Entry
 	verdicts chan gate.Verdict // made when a request is first held
