@@ -321,3 +321,18 @@ func TestStreamsTakeTurnsAtTheConnectionsWindow(t *testing.T) {
 		equal(t, "bytes of the third", s.heard().body[5], 2000)
 	})
 }
+
+func TestCancelledStreamsLeaveTheQueueForTheConnectionsWindow(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		s := serve(t)
+		for id := uint32(1); id < 20; id += 2 {
+			s.fields(id, echo(), false)
+			s.data(id, InitialWindow) // the first echo uses up the connection's window
+			_ = s.WriteRSTStream(id, http2.ErrCodeCancel)
+		}
+		s.heard()
+		s.conn.mu.Lock()
+		defer s.conn.mu.Unlock()
+		equal(t, "streams in the queue", len(s.conn.queue), 0)
+	})
+}

@@ -1,6 +1,7 @@
 package h2
 
 import (
+	"net/http"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -142,9 +143,10 @@ func (s *Stream) Send(m *Message) (n int, ended bool) {
 }
 
 // sendHead ends the stream with the head if nothing follows. That is how gRPC marks a status that has no messages.
+// A POST never ends there, because gRPC requires a call's request to end in a DATA frame, and some servers wait for one.
 func (s *Stream) sendHead(m *Message) {
 	s.sentHead = true
-	s.sentEnd = m.Ended && m.Body.Len() == 0 && len(m.Trailer) == 0
+	s.sentEnd = m.Ended && m.Body.Len() == 0 && len(m.Trailer) == 0 && m.Head.Get(":method") != http.MethodPost
 	s.conn.writeFields(s.id, m.Head, s.sentEnd)
 }
 
@@ -206,6 +208,7 @@ func (s *Stream) Close() {
 	}
 	s.closed = true
 	c.owned--
+	c.dequeue(s)
 	if s.sentEnd && !c.isClient() {
 		s.reset(http2.ErrCodeNo, ErrClosed)
 	} else {

@@ -3,6 +3,7 @@ package h2
 import (
 	"encoding/binary"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -117,6 +118,14 @@ func (o *output) enqueue(s *Stream) {
 	if !s.queued {
 		s.queued = true
 		o.queue = append(o.queue, s)
+	}
+}
+
+// dequeue takes a closed stream out of the queue, where a peer that grants no credit could keep it and its owner for ever.
+func (o *output) dequeue(s *Stream) {
+	if s.queued {
+		s.queued = false
+		o.queue = slices.DeleteFunc(o.queue, func(other *Stream) bool { return other == s })
 	}
 }
 

@@ -29,7 +29,7 @@ type endpoint struct {
 	downUntil atomic.Pointer[time.Time] // nil while the endpoint is up
 
 	idle   idleList
-	shared sharedList
+	shared [requestKinds]sharedList
 }
 
 // candidates returns the endpoints in the order in which to try them. First comes at most one endpoint that is down

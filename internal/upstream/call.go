@@ -59,6 +59,9 @@ func (c *Call) Init(p *Pool, r *Request, w h2.Watcher) {
 // Advance sends and receives what it can. It returns how many more bytes of the body have left. The error says that the
 // call has broken, which may be after its answer has ended.
 func (c *Call) Advance() (sent int, err error) {
+	if c.Request.Trailer != nil && IsGRPC(c.Request.Head) {
+		c.Request.Trailer = nil // gRPC allows a request none, and grpc-go would close the shared connection
+	}
 	for c.err == nil && c.connected() {
 		c.err = c.stream.Receive(&c.Answer)
 		if c.err == nil {
@@ -112,7 +115,7 @@ func (c *Call) open() {
 	pause := min(time.Duration(max(c.tries-1, 0))*time.Millisecond, maxTryPause)
 	c.tries++
 	if pause == 0 {
-		if s, err := endpoints[0].shared.open(&c.Request, c.watcher); !errors.Is(err, h2.ErrBusy) {
+		if s, err := endpoints[0].shared[kindOf(c.Request.Head)].open(&c.Request, c.watcher); !errors.Is(err, h2.ErrBusy) {
 			c.stream, c.err = s, err
 			return
 		}

@@ -47,14 +47,14 @@ func (p *Pool) Idle() bool {
 	p.mu.Lock()
 	open := len(p.all)
 	p.mu.Unlock()
-	return open == 0 && !slices.ContainsFunc(p.endpoints, func(e *endpoint) bool { return e.shared.busy() })
+	return open == 0 && !slices.ContainsFunc(p.sharedLists(), (*sharedList).busy)
 }
 
 // Close breaks off all exchanges and calls, and refuses new ones.
 func (p *Pool) Close() {
 	p.close()
-	for _, e := range p.endpoints {
-		e.shared.close()
+	for _, l := range p.sharedLists() {
+		l.close()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

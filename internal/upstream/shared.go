@@ -16,7 +16,34 @@ import (
 // ErrNoHTTP2 means that an upstream cannot take a gRPC call, because it does not speak HTTP/2.
 var ErrNoHTTP2 = errors.New("the upstream answers in HTTP/1, not gRPC; its URL must begin with http:// or https://")
 
-// A sharedList has an endpoint's HTTP/2 connections, each of which carries many requests.
+// A requestKind says which requests may share a connection. Some servers close the whole connection over one request that
+// they dislike, and that must not end other devices' ordinary requests.
+type requestKind int
+
+const (
+	grpcCall requestKind = iota
+	// A plainRequest may have a trailer, over which grpc-go closes the connection.
+	plainRequest
+	// A largeHead may be over a limit that the server does not announce, as nginx's is.
+	largeHead
+	requestKinds
+)
+
+// maxOrdinaryHead is the size of a head, in bytes, that the common servers take by default.
+const maxOrdinaryHead = 8 << 10
+
+func kindOf(head h2.Fields) requestKind {
+	switch {
+	case head.Size() > maxOrdinaryHead:
+		return largeHead
+	case IsGRPC(head):
+		return grpcCall
+	default:
+		return plainRequest
+	}
+}
+
+// A sharedList has an endpoint's HTTP/2 connections for one kind of request. Each carries many requests.
 type sharedList struct {
 	// conns is read without a lock, so that no request waits for another's dial. It is replaced, never changed.
 	conns atomic.Pointer[[]*h2.Conn]
@@ -66,10 +93,20 @@ func (l *sharedList) close() {
 	}
 }
 
+// sharedLists returns the lists of all the endpoints.
+func (p *Pool) sharedLists() (lists []*sharedList) {
+	for _, e := range p.endpoints {
+		for kind := range e.shared {
+			lists = append(lists, &e.shared[kind])
+		}
+	}
+	return lists
+}
+
 // openStream opens a stream to an endpoint, on a new connection if need be.
 func (p *Pool) openStream(e *endpoint, m *h2.Message, w h2.Watcher) (*h2.Stream, error) {
 	asked := time.Now()
-	l := &e.shared
+	l := &e.shared[kindOf(m.Head)]
 	l.dialing.Lock()
 	defer l.dialing.Unlock()
 	if s, err := l.open(m, w); !errors.Is(err, h2.ErrBusy) {

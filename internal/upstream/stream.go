@@ -92,13 +92,14 @@ func (s *stream) write(part []byte, last bool, timeout time.Duration) error {
 	}
 }
 
-type uploadBuffer [smallBody]byte
+// An uploadBuffer has room for a piece of a body, and for a read that looks for the body's end.
+type uploadBuffer [smallBody + 1]byte
 
 var uploadBuffers = sync.Pool{New: func() any { return new(uploadBuffer) }}
 
 // upload sends a request's body, which is in memory or else is rest. If that cannot be read, or the upstream does not take it in
-// time, the stream is reset. So the upstream never takes part of a body for all of it.
-func (s *stream) upload(body []byte, rest io.Reader, timeout time.Duration) error {
+// time, the stream is reset. So the upstream never takes part of a body for all of it. The size may be wire.Chunked.
+func (s *stream) upload(body []byte, rest io.Reader, size int64, timeout time.Duration) error {
 	if rest == nil {
 		for ; len(body) > smallBody; body = body[smallBody:] {
 			if err := s.write(body[:smallBody], false, timeout); err != nil {
@@ -110,8 +111,16 @@ func (s *stream) upload(body []byte, rest io.Reader, timeout time.Duration) erro
 
 	buffer := uploadBuffers.Get().(*uploadBuffer)
 	defer uploadBuffers.Put(buffer)
-	for {
-		n, readErr := rest.Read(buffer[:])
+	for read := int64(0); ; {
+		n, readErr := rest.Read(buffer[:smallBody])
+		read += int64(n)
+		if read == size && readErr == nil {
+			// The end must leave with the last bytes. A server may answer as soon as it has those, and the request would
+			// then look incomplete, and be repeated.
+			var more int
+			more, readErr = rest.Read(buffer[n:])
+			n += more
+		}
 		last := errors.Is(readErr, io.EOF)
 		if readErr != nil && !last {
 			s.fail(fmt.Errorf("read the request's body: %w", readErr))
@@ -138,7 +147,7 @@ func (s *stream) uploadOver(uplink *link.Transfer, rest io.Reader, timeout time.
 		err = uplink.Wait(context.Background()) // if the body is empty, the head may still be on the link
 	}
 	if err == nil {
-		return s.upload(nil, rest, timeout) // only the trailer and the end are left
+		return s.upload(nil, rest, wire.Chunked, timeout) // only the trailer and the end are left
 	}
 
 	s.Lock()
@@ -167,7 +176,7 @@ func (p *Pool) deliverCall(r *Request) Result {
 	s := &stream{discarding: true}
 	s.call.Init(p, r, s)
 	defer s.close()
-	uploadErr := s.upload(r.Body, r.Rest, r.Timeout)
+	uploadErr := s.upload(r.Body, r.Rest, r.Size, r.Timeout)
 
 	s.Lock()
 	defer s.Unlock()
@@ -198,7 +207,7 @@ func (p *Pool) doHTTP2(r *Request) (*Exchange, error) {
 
 	// A closure that used r would move every caller's Request to the heap.
 	body, rest := r.Body, r.Rest
-	timeout, uplink := r.Timeout, r.Uplink
+	size, timeout, uplink := r.Size, r.Timeout, r.Uplink
 	if rest != nil {
 		s.Wake() // the head leaves now, since the body may be slow to begin
 	}
@@ -209,7 +218,7 @@ func (p *Pool) doHTTP2(r *Request) (*Exchange, error) {
 			return
 		}
 		// As in HTTP/1.1, an upstream that answers has had its chance at a small body.
-		if err := s.upload(body, rest, timeout); rest != nil || len(body) > smallBody {
+		if err := s.upload(body, rest, size, timeout); rest != nil || len(body) > smallBody {
 			x.uploadErr = err
 		}
 	}()

@@ -30,9 +30,7 @@ func TestACallWhoseBodyCannotBeReadIsResetAndNotEnded(t *testing.T) {
 		})
 		return nil
 	})
-	address, _ := upstream.Parse(server.URL)
-	pool := upstream.NewPool(address, nil)
-	defer pool.Close()
+	pool := poolFor(t, server.URL)
 
 	lost := errors.New("the rest of the body is lost")
 	body := io.MultiReader(strings.NewReader("\x00\x00\x00\x00\x01a"), readerFunc(func([]byte) (int, error) {
