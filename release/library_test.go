@@ -37,13 +37,14 @@ func TestTheLibrarysAPIHasPublicNames(t *testing.T) {
 	if err != nil || packages.PrintErrors(loaded) > 0 {
 		t.Fatal("the packages do not load:", err)
 	}
-	reached, aliased := reach{}, map[types.Type]bool{}
+	// Types go by their names, since each package has its own instance of a generic type.
+	reached, aliased := reach{}, map[string]bool{}
 	for _, pkg := range loaded {
 		for _, name := range pkg.Types.Scope().Names() {
 			object := pkg.Types.Scope().Lookup(name)
 			reached.addObject(object, pkg.Name)
 			if _, isType := object.(*types.TypeName); isType && object.Exported() {
-				aliased[types.Unalias(object.Type())] = true
+				aliased[types.Unalias(object.Type()).String()] = true
 			}
 		}
 	}
@@ -51,7 +52,7 @@ func TestTheLibrarysAPIHasPublicNames(t *testing.T) {
 	for named, way := range reached {
 		if strings.Contains(named.String(), modulePath+"/internal/") {
 			internal++
-			if !aliased[named] {
+			if !aliased[named.String()] {
 				t.Errorf("%s has the type %s", way, named)
 			}
 		}

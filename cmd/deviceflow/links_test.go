@@ -82,7 +82,8 @@ func overGRPC(t *testing.T) (string, func(string) exchange) {
 	return cloud.URL, func(address string) exchange {
 		client := grpcrig.Dial(t, address, nil)
 		return func(device string, up, down int) error {
-			stream := client.With("x-device-id", device, "down", strconv.Itoa(down)).Start("/fl/Sync", slices.Repeat([]string{chunk}, up)...)
+			caller := client.With("x-device-id", device, "down", strconv.Itoa(down))
+			stream := caller.Start("/fl/Sync", slices.Repeat([]string{chunk}, up)...)
 			for range down {
 				if err := stream.RecvMsg(new(string)); err != nil {
 					return err

@@ -64,7 +64,8 @@ func TestBodiesOutlastAKillAndAnUnmountingAndDamageIsSmall(t *testing.T) {
 	command := rig.Command{
 		File: fmt.Sprintf("upstream: %s\nshelf: %s\nbodies: %s\nflows:%s", up.URL, redisrig.Start(t).URL(), bodies, waitingFlow),
 	}
-	files := func() []string { return expect.Must(filepath.Glob(filepath.Join(bodies, "*", strings.Repeat("?", 32)))) }
+	pattern := filepath.Join(bodies, "*", strings.Repeat("?", 32))
+	files := func() []string { return expect.Must(filepath.Glob(pattern)) }
 	first := rig.Start(t, command)
 	first.Shelve("/waiting", strings.Repeat("d", 2<<20))
 	damaged := files()[0]
@@ -81,7 +82,7 @@ func TestBodiesOutlastAKillAndAnUnmountingAndDamageIsSmall(t *testing.T) {
 	rig.Contains(t, p.Call("GET /readyz", "", http.StatusServiceUnavailable), bodies)
 	p.Say(rig.Request("POST /waiting", whole)).Answer(http.StatusServiceUnavailable)
 	p.Tell("waiting", flow.CloseRound)
-	p.AwaitStatus("waiting", "a delivery is put off", func(s flow.Status) bool { return s.LastRetried != nil })
+	p.AwaitLog("cannot read a body from the shelf")
 
 	expect.Must(0, os.Rename(bodies+".away", bodies))
 	p.Await("waiting", rig.Counts{Received: 2, Delivered: 1, Failed: 1})

@@ -172,6 +172,9 @@ func Launch(t testing.TB, c Command) *Process {
 	return p
 }
 
+// PID returns the id of the process.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Signal sends the process a signal.
 func (p *Process) Signal(s os.Signal) {
 	p.t.Helper()
