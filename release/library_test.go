@@ -6,6 +6,7 @@ import (
 	"go/types"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,14 +38,14 @@ func TestTheLibrarysAPIHasPublicNames(t *testing.T) {
 	if err != nil || packages.PrintErrors(loaded) > 0 {
 		t.Fatal("the packages do not load:", err)
 	}
-	// Types go by their names, since each package has its own instance of a generic type.
-	reached, aliased := reach{}, map[string]bool{}
+	reached := reach{}
+	var aliased []types.Type
 	for _, pkg := range loaded {
 		for _, name := range pkg.Types.Scope().Names() {
 			object := pkg.Types.Scope().Lookup(name)
 			reached.addObject(object, pkg.Name)
 			if _, isType := object.(*types.TypeName); isType && object.Exported() {
-				aliased[types.Unalias(object.Type()).String()] = true
+				aliased = append(aliased, object.Type())
 			}
 		}
 	}
@@ -52,7 +53,7 @@ func TestTheLibrarysAPIHasPublicNames(t *testing.T) {
 	for named, way := range reached {
 		if strings.Contains(named.String(), modulePath+"/internal/") {
 			internal++
-			if !aliased[named.String()] {
+			if !slices.ContainsFunc(aliased, func(alias types.Type) bool { return types.Identical(alias, named) }) {
 				t.Errorf("%s has the type %s", way, named)
 			}
 		}
