@@ -158,7 +158,8 @@ func (r shelfResult) text() string {
 		text.WriteString(table.Terminal() + "\n")
 	}
 	fmt.Fprintf(&text, "%s has messages for %s. It also has %s (the settings of flows and tasks) and %s.\n",
-		r.Shelf, english.Plural(len(r.Flows), "flow", ""), english.Plural(r.Records, "record", ""), english.Plural(r.TaskFiles, "task file", ""))
+		r.Shelf, english.Plural(len(r.Flows), "flow", ""), english.Plural(r.Records, "record", ""),
+		english.Plural(r.TaskFiles, "task file", ""))
 	writeList(&text, "Damage:", r.Damage)
 	writeList(&text, "These cannot be read. Such a message fails in its turn:", r.Lost)
 	writeList(&text, "A repair cannot bring back all:", r.doubts())
