@@ -19,7 +19,7 @@ import (
 type timing struct {
 	schedule
 	Timings json.RawMessage `json:"timings"`
-	Amounts []whole         `json:"amounts"`
+	Amounts []int           `json:"amounts"`
 }
 
 func (t *timing) spec(total int) (spec strategy.Spec, err error) {
@@ -27,10 +27,10 @@ func (t *timing) spec(total int) (spec strategy.Spec, err error) {
 		return spec, err
 	}
 	for i, amount := range t.Amounts {
-		p := strategy.Point{Send: strategy.Amount(strconv.Itoa(int(amount)))}
+		p := strategy.Point{Send: strategy.Amount(strconv.Itoa(amount))}
 		p.Dropout, p.Discard = t.drops(i)
 		spec.Points = append(spec.Points, p)
-		total -= int(amount)
+		total -= amount
 	}
 	switch {
 	case total != 0:

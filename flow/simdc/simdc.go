@@ -11,8 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"reflect"
 	"strconv"
 	"strings"
 
@@ -26,15 +24,15 @@ import (
 // a repeated key. That is why it decodes with encoding/json: package strict would refuse such files.
 type document struct {
 	RealTime struct {
-		Use     bool    `json:"use_strategy"`
-		Batches []whole `json:"dispatch_batch_sizes"`
+		Use     bool  `json:"use_strategy"`
+		Batches []int `json:"dispatch_batch_sizes"`
 		Drops   struct {
 			Chance float64 `json:"drop_probability"`
 		} `json:"drop_simulation"`
 	} `json:"real_time_dispatch"`
 	FlowDispatch struct {
 		Use       bool      `json:"use_strategy"`
-		Total     whole     `json:"total_dispatch_amount"`
+		Total     int       `json:"total_dispatch_amount"`
 		Timing    timing    `json:"specific_timing"`
 		Intervals intervals `json:"specific_interval"`
 	} `json:"flow_dispatch"`
@@ -80,9 +78,7 @@ func parse(data []byte) (f flow.Flow, err error) {
 	case d.RealTime.Use == d.FlowDispatch.Use: // The file uses both, or neither.
 		return f, errors.New("exactly one of real_time_dispatch and flow_dispatch must have use_strategy: true")
 	case d.RealTime.Use:
-		for _, size := range d.RealTime.Batches {
-			f.Strategy.Batches = append(f.Strategy.Batches, int(size))
-		}
+		f.Strategy.Batches = d.RealTime.Batches
 		if len(f.Strategy.Batches) == 0 {
 			f.Strategy.Batches = []int{1}
 		}
@@ -95,11 +91,11 @@ func parse(data []byte) (f flow.Flow, err error) {
 		return f, strict.Errorf("flow_dispatch", "exactly one of specific_timing and specific_interval must have use: true")
 	case d.FlowDispatch.Timing.Use:
 		key = "flow_dispatch.specific_timing"
-		f.Round.Messages = int(d.FlowDispatch.Total)
-		f.Strategy, err = d.FlowDispatch.Timing.spec(int(d.FlowDispatch.Total))
+		f.Round.Messages = d.FlowDispatch.Total
+		f.Strategy, err = d.FlowDispatch.Timing.spec(d.FlowDispatch.Total)
 	default:
 		key = "flow_dispatch.specific_interval"
-		f.Round.Messages = int(d.FlowDispatch.Total)
+		f.Round.Messages = d.FlowDispatch.Total
 		f.Strategy, err = d.FlowDispatch.Intervals.spec()
 	}
 	if err != nil {
@@ -116,29 +112,20 @@ func decode(data []byte, into any) error {
 	if err := strict.CheckJSON(data); err != nil {
 		return err
 	}
-	err := json.Unmarshal(data, into)
+	// Python may write a whole number as 5000.0. Encoding the values again writes it as 5000.
+	var values any
+	if err := json.Unmarshal(data, &values); err != nil {
+		return err
+	}
+	data, err := json.Marshal(values)
+	if err == nil {
+		err = json.Unmarshal(data, into)
+	}
 	if fault, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		// The decoder's path has the name of the embedded struct schedule, which is no key of the file.
 		return strict.Errorf(strings.ReplaceAll(fault.Field, "schedule.", ""), "cannot be a JSON %s", fault.Value)
 	}
 	return err
-}
-
-// A whole is a whole number, which Python may have written as 5000.0.
-type whole int
-
-// UnmarshalJSON implements json.Unmarshaler.
-func (w *whole) UnmarshalJSON(data []byte) error {
-	var x float64
-	if err := json.Unmarshal(data, &x); err != nil {
-		return err
-	}
-	const largestExact = 1 << 53
-	if x != math.Trunc(x) || math.Abs(x) > largestExact {
-		return &json.UnmarshalTypeError{Value: "number " + string(data), Type: reflect.TypeFor[int]()}
-	}
-	*w = whole(x)
-	return nil
 }
 
 // A schedule has the keys that specific_timing and specific_interval share. Its parts are the time points of the
@@ -149,7 +136,7 @@ type schedule struct {
 	Zone  string `json:"time_zone"`
 	Drops struct {
 		Chances []float64 `json:"drop_probability"`
-		Amounts []whole   `json:"drop_amounts"`
+		Amounts []int     `json:"drop_amounts"`
 	} `json:"drop_simulation"`
 }
 
@@ -175,7 +162,7 @@ func (s *schedule) drops(i int) (dropout *strategy.Chance, discard strategy.Amou
 		dropout = strategy.Lose(s.Drops.Chances[i])
 	}
 	if len(s.Drops.Amounts) > 0 && s.Drops.Amounts[i] != 0 {
-		discard = strategy.Amount(strconv.Itoa(int(s.Drops.Amounts[i])))
+		discard = strategy.Amount(strconv.Itoa(s.Drops.Amounts[i]))
 	}
 	return dropout, discard
 }
