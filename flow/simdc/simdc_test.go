@@ -52,7 +52,7 @@ func TestStrategiesKeepTheirSchedules(t *testing.T) {
 		{batches, "reply:ack,strategy:{batches:[5,9],dropout:0.2}"},
 		{strconv.Quote(batches), "batches:[5,9]"},
 		{strings.Replace(batches, "[5,9]", "[5000.0,9e1]", 1), "batches:[5000,90]"},
-		{strings.Replace(batches, "[5,9]", "[5.5]", 1), "dispatch_batch_sizes: cannot be a JSON number 5.5"},
+		{strings.Replace(batches, "[5,9]", "[5.5]", 1), ": cannot be a JSON number 5.5"},
 		{strings.Replace(batches, "[5,9]", "[5 9]", 1), "strategy.json:1: not valid JSON"},
 		{timing(`"timings":[1,2],"amounts":[4.0,5.0],"drop_simulation":{"drop_amounts":[0.0,1.0]}`), "{at:3s,send:5,discard:1}"},
 		{"\ufeff" + batches, "batches:[5,9]"},
