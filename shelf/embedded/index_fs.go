@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/simdc/deviceflow/shelf/internal/segment"
 )
 
 // An indexFS is the file system as Pebble sees it. It differs from the real one in two ways.
@@ -11,7 +13,8 @@ import (
 // It hides failed writes, since Pebble meets those by ending the process or by trying again without a pause. A write
 // waits until it succeeds, and the engine refuses new messages meanwhile.
 //
-// It also syncs the log before each new table, so that the index on the disk never refers to a frame that is not there.
+// It also syncs the log before each new table, and the directory before each new marker. So the index on the disk never
+// refers to a frame or a file that is not there.
 type indexFS struct {
 	vfs.FS
 	engine *engine
@@ -25,6 +28,13 @@ func (f indexFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, 
 	h := &f.engine.health
 	if strings.HasSuffix(name, ".sst") && h.started.Load() {
 		if err := h.haltOn(f.engine.log.Sync()); err != nil {
+			return nil, err
+		}
+	}
+	// A marker names the present manifest. Pebble syncs their directory only after it has made both, so a loss of
+	// power could keep the marker alone.
+	if strings.HasPrefix(f.PathBase(name), "marker.") {
+		if err := h.haltOn(segment.SyncDir(f.FS, f.PathDir(name))); err != nil {
 			return nil, err
 		}
 	}
