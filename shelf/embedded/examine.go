@@ -92,6 +92,9 @@ func (l location) readIndex(f *findings) error {
 	}
 	if f.format == storeFormat {
 		f.from = decodePosition(position)
+		if err := l.verifyTables(index); err != nil {
+			return l.blameIndex(err)
+		}
 	}
 	return nil
 }

@@ -2,12 +2,15 @@ package embedded
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
 
 	"github.com/simdc/deviceflow/shelf/internal/segment"
 )
@@ -115,4 +118,37 @@ func encodePosition(p segment.Position) []byte {
 func decodePosition(value []byte) segment.Position {
 	at := segment.Address{Segment: binary.BigEndian.Uint64(value[8:]), Offset: int64(binary.BigEndian.Uint64(value[16:]))}
 	return segment.Position{Sequence: binary.BigEndian.Uint64(value), Address: at}
+}
+
+// verifyTables checks every block of the index. A scan would pass over those that only a compaction reads.
+func (l location) verifyTables(index readOnlyIndex) error {
+	levels, err := index.SSTables()
+	if err != nil {
+		return err
+	}
+	for _, table := range slices.Concat(levels...) {
+		name := l.path(indexName, table.BackingSSTNum.String()+".sst")
+		if err := l.verifyTable(name); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (l location) verifyTable(name string) error {
+	file, err := l.fs.Open(name)
+	if err != nil {
+		return err
+	}
+	readable, err := sstable.NewSimpleReadable(file)
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	options := l.indexOptions()
+	options.EnsureDefaults()
+	reader, err := sstable.NewReader(context.Background(), readable, options.MakeReaderOptions())
+	if err != nil {
+		return errors.Join(err, readable.Close())
+	}
+	return errors.Join(reader.ValidateBlockChecksums(), reader.Close())
 }
