@@ -3,10 +3,10 @@ package redis
 import (
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"io"
 
 	"github.com/simdc/deviceflow/shelf/blob"
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 // A large value is verified in blocks, so that no byte of it is passed on unverified. Its sums are a CRC-32C for each
@@ -26,7 +26,7 @@ type summingReader struct {
 func (r *summingReader) Read(p []byte) (int, error) {
 	room := r.blockSize - r.size%r.blockSize
 	n, err := r.reader.Read(p[:min(int64(len(p)), room)])
-	r.crc = crc32.Update(r.crc, castagnoli, p[:n])
+	r.crc = chunk.Extend(r.crc, p[:n])
 	r.size += int64(n)
 	if int64(n) == room {
 		r.finished = binary.BigEndian.AppendUint32(r.finished, r.crc)
@@ -102,7 +102,7 @@ func (r *verifyingReader) nextVerified() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if int64(len(block)) != size || checksum(block) != binary.BigEndian.Uint32(r.crcs) {
+	if int64(len(block)) != size || chunk.Checksum(block) != binary.BigEndian.Uint32(r.crcs) {
 		return nil, fmt.Errorf("%w: %s is damaged: the checksum of bytes %d to %d does not match",
 			blob.ErrNoObject, r.where, r.next, r.next+size)
 	}

@@ -4,20 +4,16 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"slices"
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 // This file has the forms in which the log and the index keep messages, each with a CRC-32C of its own.
 
 const crcSize = 4
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
 
 // A storedPage is a page, with what Redis keeps for it.
 type storedPage struct {
@@ -35,7 +31,7 @@ func sumMessages(data []byte) (sums []byte) {
 	for len(data) > 0 {
 		rest, _ := m.Decode(data) // After an error there is no rest, and the reader reports the damage.
 		encoded := data[:len(data)-len(rest)]
-		sums = binary.BigEndian.AppendUint32(sums, checksum(encoded))
+		sums = binary.BigEndian.AppendUint32(sums, chunk.Checksum(encoded))
 		sums = binary.AppendUvarint(sums, uint64(len(encoded)))
 		data = rest
 	}
@@ -96,7 +92,7 @@ func (r *pageReader) next(m *shelf.Message) (err error) {
 	}
 	sum, encoded := binary.BigEndian.Uint32(r.sums), r.data[:length]
 	r.sums, r.data = r.sums[crcSize+lengthSize:], r.data[length:]
-	if checksum(encoded) != sum {
+	if chunk.Checksum(encoded) != sum {
 		return errChecksum
 	}
 	_, err = m.Decode(encoded)
@@ -114,12 +110,12 @@ const (
 func encodeIndexed(m *shelf.Message) []byte {
 	stored := binary.BigEndian.AppendUint64([]byte{indexedMarker}, uint64(m.Page.At.UnixNano()))
 	stored = binary.BigEndian.AppendUint64(stored, uint64(m.Weight()))
-	stored = binary.BigEndian.AppendUint32(stored, checksum(stored))
+	stored = binary.BigEndian.AppendUint32(stored, chunk.Checksum(stored))
 	if m.Damage != nil {
 		return stored
 	}
 	stored = m.Encode(stored)
-	return binary.BigEndian.AppendUint32(stored, checksum(stored[indexedHeaderSize:]))
+	return binary.BigEndian.AppendUint32(stored, chunk.Checksum(stored[indexedHeaderSize:]))
 }
 
 // decodeIndexed reads an entry of the index, which is under key. If it cannot, the message has a Damage.
@@ -164,7 +160,7 @@ func stripChecksum(data []byte) ([]byte, error) {
 	if end < 0 {
 		return nil, errMissing
 	}
-	if checksum(data[:end]) != binary.BigEndian.Uint32(data[end:]) {
+	if chunk.Checksum(data[:end]) != binary.BigEndian.Uint32(data[end:]) {
 		return nil, errChecksum
 	}
 	return data[:end], nil

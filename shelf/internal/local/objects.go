@@ -3,12 +3,12 @@ package local
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"sync"
 
 	"github.com/simdc/deviceflow/shelf/blob"
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 const (
@@ -59,7 +59,7 @@ func (o objects) upload(name string, r io.Reader, write func([]Op) error) (size 
 	defer chunkBuffers.Put(buffer)
 	for ended := false; !ended; ops = ops[:0] {
 		var n int
-		n, ended, err = fill(buffer[:], r)
+		n, ended, err = chunk.Fill(r, buffer[:])
 		if n > 0 {
 			ops = append(ops, Op{Key: p.key(chunkTag, uint64(size)), Value: []byte{}, Parts: [][]byte{buffer[:n]}})
 			size += int64(n)
@@ -76,19 +76,6 @@ func (o objects) upload(name string, r io.Reader, write func([]Op) error) (size 
 		}
 	}
 	return size, nil
-}
-
-// fill reads until buffer is full or r has ended. Unlike io.ReadFull, it lets r fail with io.ErrUnexpectedEOF.
-func fill(buffer []byte, r io.Reader) (size int, ended bool, err error) {
-	for size < len(buffer) && err == nil {
-		var n int
-		n, err = r.Read(buffer[size:])
-		size += n
-	}
-	if errors.Is(err, io.EOF) {
-		return size, true, nil
-	}
-	return size, false, err
 }
 
 // appendDeletion appends the operations that delete an object. They name each key, since a range deletion for each

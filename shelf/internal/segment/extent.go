@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 // An Extent refers to parts that stand end to end in a payload. Each part is verified alone, so that damage stays small.
@@ -26,7 +28,7 @@ func describe(data []byte) Part {
 	if len(data) == 0 {
 		return Lost
 	}
-	return Part{Size: len(data), Sum: checksum(data)}
+	return Part{Size: len(data), Sum: chunk.Checksum(data)}
 }
 
 // Size returns the size of all the parts together.

@@ -10,7 +10,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"slices"
 	"strconv"
@@ -32,10 +31,6 @@ const (
 
 // ErrDamaged means that a file is missing, or is not as it was written. Other errors may pass.
 var ErrDamaged = errors.New("damaged")
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
 
 // A Folder holds the files of one log.
 type Folder struct {

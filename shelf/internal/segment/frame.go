@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/simdc/deviceflow/internal/disk"
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 // A frame begins at a multiple of the block size, and is never written over. Its numbers are big-endian.
@@ -75,5 +76,5 @@ func parseHeader(frame []byte, at Address) (header, bool) {
 func headerSum(frame []byte, at Address) uint32 {
 	covered := append(make([]byte, 0, headerSize+12), frame[:headerSize-4]...)
 	covered = binary.BigEndian.AppendUint64(covered, at.Segment)
-	return checksum(binary.BigEndian.AppendUint64(covered, uint64(at.Offset)))
+	return chunk.Checksum(binary.BigEndian.AppendUint64(covered, uint64(at.Offset)))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/simdc/deviceflow/internal/disk"
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 const (
@@ -197,7 +198,7 @@ func (l *Log) seal() {
 		sequence:    f.Sequence,
 		payloadSize: int64(len(f.buffer) - headerSize),
 		changesSize: int64(len(l.changes)),
-		changesSum:  checksum(l.changes),
+		changesSum:  chunk.Checksum(l.changes),
 	}
 	h.put(f.buffer, f.Address)
 	f.buffer = append(f.buffer, l.changes...)

@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 const (
@@ -35,7 +37,7 @@ func (m Mark) encode() []byte {
 	for _, number := range [...]uint64{m.Synced, m.Segment, m.Checkpoint} {
 		data = binary.BigEndian.AppendUint64(data, number)
 	}
-	return binary.BigEndian.AppendUint32(data, checksum(data))
+	return binary.BigEndian.AppendUint32(data, chunk.Checksum(data))
 }
 
 func (f Folder) markFileName() string { return f.FS.PathJoin(f.Path, markName) }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/simdc/deviceflow/internal/disk"
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 const (
@@ -114,7 +115,7 @@ func (f Folder) readSpan(s span, blocks []byte, extents []Extent, contents [][]C
 				contents[i][p].Err = ErrLost
 			case end > size:
 				contents[i][p].Err = damage
-			case checksum(blocks[start:end]) == part.Sum:
+			case chunk.Checksum(blocks[start:end]) == part.Sum:
 				contents[i][p].Data = blocks[start:end:end]
 			case damage != nil && size == len(blocks): // The disk could not read some of the blocks.
 				contents[i][p].Err = damage

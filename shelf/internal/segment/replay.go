@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/simdc/deviceflow/internal/disk"
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 // A Record is what Replay finds in a frame.
@@ -124,7 +125,7 @@ func readFrame(file vfs.File, fileSize int64, at Address) (_ Record, found bool,
 		Changes:  changes,
 		Next:     Position{Sequence: h.sequence + 1, Address: Address{Segment: at.Segment, Offset: at.Offset + h.frameSize()}},
 	}
-	return record, checksum(changes) == h.changesSum, nil
+	return record, chunk.Checksum(changes) == h.changesSum, nil
 }
 
 // Sync makes sure that all that can be read from a segment is on the disk. After a kill, some may be only in the page cache.

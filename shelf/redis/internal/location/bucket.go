@@ -12,6 +12,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/parallel"
 	"github.com/simdc/deviceflow/shelf/blob"
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 // A bucket is a storage in S3.
@@ -38,7 +39,7 @@ func (b bucket) findMarker(ctx context.Context, id string) error {
 // in parts, a crash would leave an upload that nothing here could find or delete.
 func (b bucket) put(ctx context.Context, name string, r io.Reader) error {
 	block := blocks.Get().(*[BlockSize]byte)
-	n, ended, err := fill(r, block[:])
+	n, ended, err := chunk.Fill(r, block[:])
 	start := bytes.Clone(block[:n]) // An HTTP client may go on reading a body after its request has failed.
 	blocks.Put(block)
 	if err != nil {

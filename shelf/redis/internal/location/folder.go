@@ -13,6 +13,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/disk"
 	"github.com/simdc/deviceflow/internal/parallel"
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 	"github.com/simdc/deviceflow/shelf/redis/internal/batch"
 )
 
@@ -106,7 +107,7 @@ func (f *folder) put(_ context.Context, name string, r io.Reader) error {
 
 // fillPadded is fill, and returns the bytes with the zeros that direct I/O needs after them.
 func fillPadded(r io.Reader, buffer []byte) (data []byte, ended bool, err error) {
-	n, ended, err := fill(r, buffer)
+	n, ended, err := chunk.Fill(r, buffer)
 	data = buffer[:disk.RoundUp(n)]
 	clear(data[n:])
 	return data, ended, err

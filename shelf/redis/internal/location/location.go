@@ -220,16 +220,3 @@ func (f *File) Release() {
 
 // Close closes the file. It may be called while NextBlock is under way.
 func (f *File) Close() error { return f.reader.Close() }
-
-// fill reads until a buffer is full or r ends. Unlike [io.ReadFull], it does not take r's own [io.ErrUnexpectedEOF] for an end.
-func fill(r io.Reader, buffer []byte) (n int, ended bool, err error) {
-	for n < len(buffer) && err == nil {
-		var more int
-		more, err = r.Read(buffer[n:])
-		n += more
-	}
-	if err == io.EOF {
-		return n, true, nil
-	}
-	return n, false, err
-}

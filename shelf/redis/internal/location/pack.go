@@ -5,13 +5,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"path/filepath"
 	"slices"
 
 	"github.com/simdc/deviceflow/internal/disk"
 	"github.com/simdc/deviceflow/shelf/blob"
+	"github.com/simdc/deviceflow/shelf/internal/chunk"
 )
 
 // Making, syncing and deleting a file cost more than writing a few hundred kilobytes to it. So in a folder, bodies of up to
@@ -30,8 +30,6 @@ const (
 	entrySize  = entryName + 4
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 func packHeader(bodies []*pendingBody) []byte {
 	header := disk.AlignedBuffer(headerSize)
 	for i, b := range bodies {
@@ -39,7 +37,7 @@ func packHeader(bodies []*pendingBody) []byte {
 		copy(entry[:entryName], filepath.Base(b.path))
 		binary.BigEndian.PutUint32(entry[entryName:], uint32(len(b.data)))
 	}
-	binary.BigEndian.PutUint32(header, crc32.Checksum(header[crcSize:], castagnoli))
+	binary.BigEndian.PutUint32(header, chunk.Checksum(header[crcSize:]))
 	return header
 }
 
@@ -56,7 +54,7 @@ func findPart(pack io.ReaderAt, path string) (part, error) {
 	if err != nil {
 		return part{}, err
 	}
-	if crc32.Checksum(header[crcSize:], castagnoli) != binary.BigEndian.Uint32(header) {
+	if chunk.Checksum(header[crcSize:]) != binary.BigEndian.Uint32(header) {
 		return part{}, fmt.Errorf("%w: %s is damaged: the checksum of its header does not match", blob.ErrNoObject, path)
 	}
 
