@@ -13,6 +13,10 @@ import (
 // A Report is one HTML page that stands alone: it loads nothing, and has no script. All its text is escaped.
 type Report struct {
 	Title, Subtitle string
+	// Outcome opens the report. Only a page that describes no run leaves it out.
+	Outcome Outcome
+	// Remarks stand beneath the outcome, a paragraph each.
+	Remarks []string
 	// Verdict is a line above the figures. It may be empty.
 	Verdict string
 	// Failed shows the verdict as bad news.
