@@ -56,7 +56,7 @@ func (c Chart) Write(w io.Writer, format string) error {
 	format = strings.ToLower(format)
 	switch format {
 	case "svg", "png":
-		return c.arranged().writeImage(w, format)
+		return c.writeImage(w, format, wideLayout)
 	case "csv":
 		return c.writeCSV(w)
 	}

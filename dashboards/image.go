@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"image/color"
 	"io"
+	"math"
+	"slices"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -14,10 +16,21 @@ import (
 	"gonum.org/v1/plot/vg/vgsvg"
 )
 
-const (
-	imageWidth, imageHeight = 9 * vg.Inch, 4.5 * vg.Inch
-	imageMargin             = vg.Length(14)
-	pngDPI                  = 160
+const pngDPI = 160
+
+// A layout is the size of a chart's image, and what fits in it.
+type layout struct {
+	width, height, margin vg.Length
+	// xSteps is the most steps on the x axis.
+	xSteps int
+	// legendBelow puts the legend beneath the plot, which makes the image taller. Otherwise it stands beside the plot.
+	legendBelow bool
+}
+
+var (
+	wideLayout = layout{width: 9 * vg.Inch, height: 4.5 * vg.Inch, margin: 14, xSteps: 12}
+	// narrowLayout is for a phone, whose screen shows it at about its own size.
+	narrowLayout = layout{width: 3.9 * vg.Inch, height: 3.2 * vg.Inch, margin: 6, xSteps: 4, legendBelow: true}
 )
 
 var (
@@ -30,32 +43,43 @@ var (
 	labelGrey = color.Gray{Y: 80}
 )
 
-func (c Chart) writeImage(w io.Writer, format string) error {
-	p, err := c.plot()
+func (c Chart) writeImage(w io.Writer, format string, l layout) error {
+	p, err := c.arranged().plot(l)
 	if err != nil {
 		return fmt.Errorf("draw chart: %w", err)
 	}
-	var canvas vg.CanvasWriterTo = vgsvg.New(imageWidth, imageHeight)
+	// The legend is drawn outside the plot, where it hides nothing.
+	legend := p.Legend
+	p.Legend = plot.NewLegend()
+	legendSize := legend.Rectangle(draw.Canvas{}).Size()
+	if l.legendBelow {
+		l.height += legendSize.Y
+	}
+
+	var canvas vg.CanvasWriterTo = vgsvg.New(l.width, l.height)
 	if format == "png" {
-		canvas = vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(imageWidth, imageHeight), vgimg.UseDPI(pngDPI))}
+		canvas = vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(l.width, l.height), vgimg.UseDPI(pngDPI))}
 	}
 	page := draw.New(canvas)
 	page.SetColor(color.White)
 	page.Fill(page.Path())
-	page = draw.Crop(page, imageMargin, -imageMargin, imageMargin, -imageMargin)
-	if len(c.Series) > 1 { // The legend goes beside the plot, where it hides nothing.
-		legend := p.Legend
-		width := min(legend.Rectangle(page).Size().X, imageWidth/3)
-		legend.Draw(draw.Crop(page, page.Size().X-width, 0, 0, -2*imageMargin))
-		p.Legend = plot.NewLegend()
-		page = draw.Crop(page, 0, -width-imageMargin, 0, 0)
+	page = draw.Crop(page, l.margin, -l.margin, l.margin, -l.margin)
+	switch {
+	case len(c.Series) < 2:
+	case l.legendBelow:
+		legend.Draw(draw.Crop(page, 0, 0, 0, legendSize.Y-page.Size().Y))
+		page = draw.Crop(page, 0, 0, legendSize.Y+l.margin, 0)
+	default:
+		width := min(legendSize.X, l.width/3)
+		legend.Draw(draw.Crop(page, page.Size().X-width, 0, 0, -2*l.margin))
+		page = draw.Crop(page, 0, -width-l.margin, 0, 0)
 	}
 	p.Draw(page)
 	_, err = canvas.WriteTo(w)
 	return err
 }
 
-func (c Chart) plot() (*plot.Plot, error) {
+func (c Chart) plot(l layout) (*plot.Plot, error) {
 	p := plot.New()
 	p.Title.Text = plain(c.Title)
 	p.Title.TextStyle.Font = sans(14)
@@ -75,9 +99,10 @@ func (c Chart) plot() (*plot.Plot, error) {
 		}
 	}
 
-	x, y := c.axes(12, 6)
+	x, y := c.axes(l.xSteps, 6)
 	x.applyTo(&p.X, c.XLabel)
 	y.applyTo(&p.Y, c.YLabel)
+	slantCrowdedNames(&p.X, c.XNames, l.width)
 	return p, nil
 }
 
@@ -144,6 +169,18 @@ func (a axis) applyTo(target *plot.Axis, label string) {
 	target.Tick.Label.Color = labelGrey
 	target.Tick.Length = 4
 	target.Tick.Color = labelGrey
+}
+
+// slantCrowdedNames turns the names on an axis aslant if they would not fit side by side.
+func slantCrowdedNames(x *plot.Axis, names []string, imageWidth vg.Length) {
+	const plotShare = 0.75 // of the image's width
+	crowded := func(name string) bool {
+		return x.Tick.Label.Width(plain(name))*vg.Length(len(names)) > plotShare*imageWidth
+	}
+	if slices.ContainsFunc(names, crowded) {
+		x.Tick.Label.Rotation = math.Pi / 5
+		x.Tick.Label.XAlign = draw.XRight
+	}
 }
 
 func sans(size vg.Length) font.Font {

@@ -42,7 +42,8 @@ var reportPage = template.Must(template.New("report").Funcs(template.FuncMap{
 	"figures": Table.figureColumns,
 	"cells":   func(t Table) [][]string { return t.convertCells(plain) },
 	"flagged": func(t Table, line, column int) bool { return t.Flagged[Cell{line - 1, column}] }, // line 0 is the head
-	"image":   imageURL,
+	"wide":    func(c Chart) (template.URL, error) { return imageURL[template.URL](c, wideLayout) },
+	"narrow":  func(c Chart) (template.Srcset, error) { return imageURL[template.Srcset](c, narrowLayout) },
 }).Parse(reportSource))
 
 // ReportStyleHash returns what a content security policy needs in order to allow a report's style.
@@ -54,10 +55,10 @@ func ReportStyleHash() string {
 }
 
 // imageURL embeds a chart as an image, where nothing in it can act on the page.
-func imageURL(c Chart) (template.URL, error) {
+func imageURL[T ~string](c Chart, l layout) (T, error) {
 	var svg bytes.Buffer
-	err := c.Write(&svg, "svg")
-	return template.URL("data:image/svg+xml;base64," + base64.StdEncoding.EncodeToString(svg.Bytes())), err
+	err := c.writeImage(&svg, "svg", l)
+	return T("data:image/svg+xml;base64," + base64.StdEncoding.EncodeToString(svg.Bytes())), err
 }
 
 // WriteHTML writes the page.

@@ -31,7 +31,8 @@ func TestAReportHasNoMarkupButItsOwn(t *testing.T) {
 	}}
 	var page strings.Builder
 	err := dashboards.Report{
-		Title: hostile, Subtitle: hostile, Verdict: hostile, Figures: []dashboards.Figure{{Label: hostile, Value: hostile}},
+		Title: hostile, Subtitle: hostile, Figures: []dashboards.Figure{{Label: hostile, Value: hostile}},
+		Outcome: dashboards.Outcome{Line: hostile}, Remarks: []string{hostile},
 		Sections: []dashboards.Section{{Title: hostile, Note: hostile, Charts: []dashboards.Chart{chart},
 			Tables: []dashboards.Table{{Title: hostile, Head: []string{hostile}, Rows: [][]string{{hostile}}}}}},
 	}.WriteHTML(&page)
@@ -46,13 +47,13 @@ func TestAReportHasNoMarkupButItsOwn(t *testing.T) {
 			t.Fatalf("the page has a script:\n%s", &page)
 		case hostile:
 			texts++
-		case "img":
+		case "img", "source":
 			images++
 			_, encoded, _ := strings.Cut(node.Attr[1].Val, "data:image/svg+xml;base64,")
 			wantPlainSVG(t, base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded)))
 		}
 	}
-	if texts != 11 || images != 1 {
+	if texts != 12 || images != 2 {
 		t.Errorf("the page shows the text %d times, and has %d images", texts, images)
 	}
 }
