@@ -145,7 +145,7 @@ func (f *edgeFlags) simulate(cmd *cobra.Command, s *edge.Scenario) (results *edg
 const casesDetailed = 4
 
 func (f *edgeFlags) summarise(w io.Writer, results *edge.Results) error {
-	parts := []string{results.Describe() + "\n", results.Summary().Terminal()}
+	parts := []string{results.Outcome().Line, results.Describe() + "\n", results.Summary().Terminal()}
 	if f.details || len(results.Results) <= casesDetailed {
 		for _, table := range results.Details() {
 			parts = append(parts, table.Terminal())

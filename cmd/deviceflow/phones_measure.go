@@ -140,12 +140,26 @@ func (f *measureFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	// The recordings are worth having even if some phone failed.
-	return errors.Join(err, f.write(cmd, recordings))
+	return errors.Join(err, f.write(cmd, recordings, measureOutcome(cmd.Context(), len(ids), err)))
+}
+
+// measureOutcome opens the report of a measurement that ended with err, which may be nil.
+func measureOutcome(ctx context.Context, phones int, err error) dashboards.Outcome {
+	run := dashboards.Run{Ending: dashboards.Finished}
+	switch {
+	case ctx.Err() != nil:
+		run.Ending = dashboards.Interrupted
+	case err != nil:
+		run.Problem = "Not every phone was measured: " + err.Error()
+	default:
+		run.Failures = dashboards.Count{Of: phones, Unit: "phones"}
+	}
+	return run.Outcome()
 }
 
 // write writes the files that the flags ask for, and prints the recordings. It tries all, even if one fails.
-func (f *measureFlags) write(cmd *cobra.Command, recordings []meter.Recording) error {
-	page := dashboards.Report{Title: "Measured on phones", Subtitle: f.trial.App, Sections: report.Sections(recordings)}
+func (f *measureFlags) write(cmd *cobra.Command, recordings []meter.Recording, outcome dashboards.Outcome) error {
+	page := dashboards.Report{Title: "Measured on phones", Subtitle: f.trial.App, Outcome: outcome, Sections: report.Sections(recordings)}
 	if f.trial.App == "" {
 		page.Subtitle = strings.Join(f.trial.Command, " ")
 	}

@@ -21,8 +21,8 @@ func (r *Results) Report() dashboards.Report {
 	page := dashboards.Report{
 		Title:    cmp.Or(r.Name, "Edge simulation"),
 		Subtitle: strings.ReplaceAll(r.Describe(), "\n", " "),
-		Verdict:  strings.Join(r.Warnings(), ". "),
-		Failed:   true, // The verdict holds only warnings.
+		Outcome:  r.Outcome(),
+		Remarks:  r.Warnings(),
 	}
 	page.Sections = append(page.Sections, r.summarySection())
 	page.Sections = append(page.Sections, r.overTime()...)
