@@ -27,6 +27,8 @@ type (
 	Flow = config.Flow
 	// Reply says when a device gets its answer.
 	Reply = config.Reply
+	// Each says what a flow takes as one message.
+	Each = config.Each
 	// Order says which messages reach the upstream one at a time.
 	Order = config.Order
 	// Retry says which of the upstream's answers lead to another attempt.
@@ -63,10 +65,13 @@ type (
 	PresetSettings = config.PresetSettings
 )
 
-// The values of [Reply] and [Order].
+// The values of [Reply], [Each] and [Order].
 const (
 	Hold = config.Hold
 	Ack  = config.Ack
+
+	EachRequest = config.EachRequest
+	EachMessage = config.EachMessage
 
 	BySender  = config.BySender
 	ByFlow    = config.ByFlow

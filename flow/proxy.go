@@ -19,6 +19,7 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter"
 	"github.com/simdc/deviceflow/sorter/gate"
+	"github.com/simdc/deviceflow/strategy"
 )
 
 // Options are the settings of a Proxy that do not belong in a file.
@@ -34,6 +35,10 @@ type Options struct {
 	BeforeStart func(context.Context, shelf.Store) error
 	// IDSalt is mixed into the X-Deviceflow-Id of acknowledged messages that have keys. It changes no draw.
 	IDSalt string
+	// Observe, if set, is told of each attempt or drop in any flow. It must return at once, and not keep its argument.
+	Observe func(*dispatcher.Result)
+	// ProfileOf, if set, gives dispatchers the profile of a device, in place of Config.Profiles.
+	ProfileOf func(device []byte) *strategy.Profile
 }
 
 // A Proxy is a set of running flows. Its methods are safe for concurrent use.
@@ -66,7 +71,10 @@ type services struct {
 	journal *journal.Writer
 	// descriptors counts the sockets and files that devices, upstreams and large bodies take.
 	descriptors *wire.Budget
-	idSalt      string
+	// idSalt, observe and profileOf are from the Options.
+	idSalt    string
+	observe   func(*dispatcher.Result)
+	profileOf func(device []byte) *strategy.Profile
 	// running ends when the proxy is to stop releasing messages.
 	running context.Context
 }
@@ -77,7 +85,8 @@ func Open(ctx context.Context, cfg Config, o Options) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &services{log: cmp.Or(o.Log, slog.Default()), store: o.Store, idSalt: o.IDSalt, metrics: newMetrics()}
+	s := &services{log: cmp.Or(o.Log, slog.Default()), store: o.Store, metrics: newMetrics()}
+	s.idSalt, s.observe, s.profileOf = o.IDSalt, o.Observe, o.ProfileOf
 	if s.journal, err = openJournal(cfg.Journal, s.log); err != nil {
 		return nil, cfg.Locate(strict.At("journal", err))
 	}
@@ -138,6 +147,8 @@ func (p *Proxy) newSorter(compiler *config.Compiler, forwarded bool) *sorter.Sor
 		UpstreamTimeout: time.Duration(limits.UpstreamTimeout),
 		Files:           p.descriptors,
 		MaxSpooled:      int64(limits.ShelvedBytes),
+		MaxStream:       int64(limits.StreamBuffer),
+		MaxBuffered:     int64(limits.Buffers),
 		Displaced:       func(ticket shelf.Origin) { p.peers.resolve(ticket, gate.Supersede, func(gate.Result) {}) },
 		Refused:         p.metrics.countRefusal,
 	}

@@ -18,8 +18,9 @@ const (
 	// recordSet names the store's set of records that has the flows and their files.
 	recordSet = "flows"
 	// recordFormat is the format that is written. Format 2 added files, 3 moved them to records of their own,
-	// 4 added order and whole replies, and 5 the options of traces, and the paths of presets that links apply to.
-	recordFormat = 5
+	// 4 added order and whole replies, 5 the options of traces and the paths of presets that links apply to,
+	// and 6 the messages inside connections.
+	recordFormat = 6
 	// traceOptionsFormat is the first format whose traces are read as they are today.
 	traceOptionsFormat = 5
 	// filePrefix and a digest name the record of a file's contents. No flow's id begins with this prefix.
@@ -37,7 +38,8 @@ type record struct {
 	// Draining means that the flow takes no requests, and is removed once it is empty. That happens when it has
 	// left the flow file, or when the file's flows hide it.
 	Draining bool `json:"draining,omitempty"`
-	// Claim is set by a conditional removal as it begins. It changes the ETag, so no rival change succeeds.
+	// Claim is random text that goes into the ETag. It is set when the API adds the flow, and anew as a conditional
+	// removal begins, so that no outdated change succeeds.
 	Claim string `json:"claim,omitempty"`
 	// Stopped says why the flow's dispatcher cannot start. It is empty for a healthy flow.
 	Stopped string `json:"stopped,omitempty"`

@@ -9,6 +9,8 @@ import (
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow/config"
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/sorter/gate"
+	"github.com/simdc/deviceflow/sorter/pump"
 	"github.com/simdc/deviceflow/sorter/relay"
 )
 
@@ -77,11 +79,20 @@ func (f *runningFlow) configure(compiled *config.Compiled, r record, encoded []b
 		route:    f.newRoute(compiled, stopped),
 	})
 	if owned := f.owned.Load(); owned != nil {
-		owned.Configure(compiled.Dispatch)
+		owned.Configure(f.services.dispatchConfig(compiled))
 	}
 	if stopped {
 		f.rejectHeld()
 	}
+}
+
+// dispatchConfig returns the settings of a flow's dispatcher.
+func (s *services) dispatchConfig(c *config.Compiled) dispatcher.Config {
+	settings := c.Dispatch
+	if s.profileOf != nil {
+		settings.ProfileOf = s.profileOf
+	}
+	return settings
 }
 
 func (f *runningFlow) newRoute(c *config.Compiled, stopped bool) *relay.Route {
@@ -92,6 +103,7 @@ func (f *runningFlow) newRoute(c *config.Compiled, stopped bool) *relay.Route {
 		Device:       c.DeviceLocator,
 		Appender:     f.appender,
 		State:        &f.held,
+		Messages:     f.newMessageRoute(c, stopped),
 		Upstream:     f.services.pools.get(c.Address),
 		Bandwidth:    c.Dispatch.Strategy.Bandwidth(),
 		Preset:       c.Passing,
@@ -104,6 +116,20 @@ func (f *runningFlow) newRoute(c *config.Compiled, stopped bool) *relay.Route {
 		NoMaxHold:    c.NoMaxHold,
 		MaxHeld:      c.Limits.Held,
 		MaxHeldBytes: int64(c.Limits.ShelvedBytes),
+	}
+}
+
+// newMessageRoute returns nil unless the flow takes messages inside streams.
+func (f *runningFlow) newMessageRoute(c *config.Compiled, stopped bool) *pump.Route {
+	if c.Messages == nil {
+		return nil
+	}
+	return &pump.Route{
+		Rule:         *c.Messages,
+		Flow:         f.id,
+		Gate:         gate.Route{Flow: &f.held.Flow, Appender: f.appender, MaxHeld: c.Limits.Held},
+		MaxHeldBytes: int64(c.Limits.ShelvedBytes),
+		Stopped:      stopped,
 	}
 }
 

@@ -181,7 +181,7 @@ func (s *supervisor) start(ctx context.Context, f *runningFlow, lease *cluster.L
 
 	settings := f.settings()
 	options := dispatcher.Options{Flow: f.id, Source: f.shelf, Log: f.log, Observe: s.observer(f.id), Fill: settings.record.Files.Fill}
-	core, err := dispatcher.NewCore(ctx, options, settings.Dispatch, s.store.Now())
+	core, err := dispatcher.NewCore(ctx, options, s.dispatchConfig(settings.Compiled), s.store.Now())
 	if err != nil {
 		return err
 	}
@@ -228,14 +228,17 @@ func (s *supervisor) afterRun(f *runningFlow, err error) {
 	s.peers.requestReconcile(s.node.Lease().Owner(f.id))
 }
 
-// observer returns the function that passes a flow's results to the metrics and the journal.
+// observer returns the function that passes a flow's results to the metrics, the journal and [Options.Observe].
 func (s *supervisor) observer(id string) func(*dispatcher.Result) {
 	measure := s.metrics.observer(id)
-	if s.journal == nil {
-		return measure
-	}
 	return func(r *dispatcher.Result) {
 		measure(r)
+		if s.observe != nil {
+			s.observe(r)
+		}
+		if s.journal == nil {
+			return
+		}
 		if entry, final := journal.Of(id, r); final {
 			s.journal.Write(&entry)
 		}

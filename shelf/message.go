@@ -32,6 +32,8 @@ const (
 	HTTP Protocol = iota
 	// GRPC is a call. Its head has its metadata, and its body its messages with their prefixes.
 	GRPC
+	// InStream is a message inside an MQTT connection, a WebSocket or a call. It is only ever a ticket.
+	InStream
 )
 
 // An Origin names a message for all time: by the replica that accepted it, and a serial number from that replica.

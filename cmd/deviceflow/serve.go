@@ -71,7 +71,7 @@ Requests that no flow takes pass through. SIGHUP reloads the file, and SIGTERM o
 // addOverrideFlags adds the flags for top-level settings, which go with a file too.
 func (f *serveFlags) addOverrideFlags(set *pflag.FlagSet) {
 	set.StringSliceVar((*[]string)(&f.overrides.Upstream), "upstream", nil,
-		"the cloud service's `URL`: http, https, grpc or grpcs; several are balanced")
+		"the cloud service's `URL`: http(s), grpc(s), ws(s), mqtt(s), tcp or tls; several are balanced")
 	set.StringVar(&f.overrides.UpstreamTLS.CA, "upstream-ca", "", "trust the CAs in this `file` for the upstream, in place of the system's")
 	set.StringVar(&f.overrides.TLS.Cert, "tls-cert", "", "speak TLS to devices, with the certificate in this `file`")
 	set.StringVar(&f.overrides.TLS.Key, "tls-key", "", "and the key in this `file`")
@@ -98,9 +98,12 @@ func (f *serveFlags) addFlowFlags(set *pflag.FlagSet) {
 		"with ack, `whose` messages keep their order: each sender's (default), the flow's, or none")
 	set.StringVar(&f.ackReply, "ack-reply", "",
 		"with ack, the `answer` that devices get: a status, or as in a file, \"{status: 200, body: ok}\"")
-	set.StringVar(&f.dropReply, "drop-reply", "", "with hold, the `answer` to a dropped request: likewise, or reset")
+	set.StringVar(&f.dropReply, "drop-reply", "", "with hold, the `answer` to a dropped request: likewise, or reset; to a message: silent or reset")
 	set.StringVar(&f.flow.Match.Path, "path", "",
 		"shape only this `path`, or this prefix if it ends in * (default: every POST, PUT and PATCH)")
+	set.StringVar(&f.flow.Match.Topic, "topic", "", "shape only the MQTT publishes that fit this `filter`, such as fleet/+/update")
+	set.StringVar((*string)(&f.flow.Each), "each", "",
+		"the `unit` to shape: each request (default), or each message inside a WebSocket or a gRPC stream")
 	set.StringVar(&f.flow.Preset, "preset", "", "shape what the preset with this `name` or file says; 'deviceflow presets' lists them")
 	set.DurationVar((*time.Duration)(&f.flow.MaxHold), "max-hold", 0,
 		"tell a request that has been held this long to retry; with a key it keeps its place")

@@ -34,7 +34,7 @@ func (c *Compiler) Address(urls URLs, host string, secure UpstreamTLS) (address 
 	case !httpguts.ValidHostHeader(host):
 		return address, strict.Errorf("upstream_host", "%q is not a host name", host)
 	case address.TLS != UpstreamTLS{} && !address.Secure():
-		return address, strict.Errorf("upstream_tls", "needs an upstream that begins with https:// or grpcs://")
+		return address, strict.Errorf("upstream_tls", "needs an upstream that begins with https://, grpcs://, wss://, mqtts:// or tls://")
 	}
 	return address, nil
 }

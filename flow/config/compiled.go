@@ -10,6 +10,7 @@ import (
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/sorter"
 	"github.com/simdc/deviceflow/sorter/match"
+	"github.com/simdc/deviceflow/sorter/pump"
 	"github.com/simdc/deviceflow/sorter/relay"
 	"github.com/simdc/deviceflow/strategy"
 )
@@ -30,6 +31,8 @@ type Compiled struct {
 	KeyLocator, DeviceLocator *match.Locator
 	// OnAck and OnDrop are the compiled AckReply and DropReply.
 	OnAck, OnDrop *relay.Reply
+	// Messages is nil unless the flow takes messages inside streams.
+	Messages *pump.Rule
 	// Routine and NoMaxHold are the compiled paths of Extras.
 	Routine, NoMaxHold match.Paths
 	// Passing is nil unless the flow has a preset.
@@ -66,7 +69,7 @@ func (c *Compiler) compile(f Flow, extras PresetExtras) (_ *Compiled, err error)
 	if err := f.Round.Check(s); err != nil {
 		return nil, strict.At("round", err)
 	}
-	if err := out.Limits.fill(c.Limits.Quotas); err != nil {
+	if err := out.Limits.fill(c.quotasFor(out)); err != nil {
 		return nil, strict.At("limits", err)
 	}
 	if err := out.compileReplies(); err != nil {
@@ -115,6 +118,9 @@ func (o Order) forDispatcher() (_ dispatcher.Order, known bool) {
 
 // compileSorting compiles the settings that say which requests the flow takes, and what it reads from them.
 func (f *Compiled) compileSorting() (err error) {
+	if f.Each, err = eachOf(f.Flow, f.Address); err != nil {
+		return err
+	}
 	if f.Matcher, err = f.Match.Compile(); err != nil {
 		return strict.At("match", err)
 	}
@@ -131,7 +137,13 @@ func (f *Compiled) compileSorting() (err error) {
 	if f.NoMaxHold, err = match.CompilePaths(f.Extras.NoMaxHold); err != nil {
 		return strict.At("no_max_hold", err)
 	}
-	if f.DeviceLocator, err = compileDevice(f.Device); err != nil || f.Preset == "" {
+	if f.DeviceLocator, err = compileDevice(f.Device); err != nil {
+		return err
+	}
+	if f.Each == EachMessage {
+		err = f.compileMessages()
+	}
+	if err != nil || f.Preset == "" {
 		return err
 	}
 	return f.compilePassing()
@@ -139,7 +151,7 @@ func (f *Compiled) compileSorting() (err error) {
 
 // compileReplies compiles the settings that say how devices are answered, and when a delivery is retried.
 func (f *Compiled) compileReplies() (err error) {
-	if err := f.checkReplyKeys(); err != nil {
+	if err := f.checkReplyKeys(); err != nil || f.Each == EachMessage {
 		return err
 	}
 	grpc := f.Address.GRPC()

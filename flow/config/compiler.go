@@ -181,8 +181,8 @@ func (c *Compiler) checkRoomToHold(f *Compiled) error {
 	if s := f.Dispatch.Strategy; !s.Scheduled() && (needed == 0 || s.LargestBatch() < needed) {
 		key, needed = "strategy.batches", s.LargestBatch()
 	}
-	// Calls share their connections, so only HTTP requests need a descriptor each.
-	if needed > c.Descriptors.Held && !f.Address.GRPC() {
+	// Calls and messages share their connections, so only HTTP requests need a descriptor each.
+	if needed > c.Descriptors.Held && !f.Address.GRPC() && f.Each == EachRequest {
 		return strict.Errorf(key, "%d requests cannot be held at once, because the limit on open files allows %d; "+
 			"raise it (ulimit -n), or use `reply: ack`", needed, c.Descriptors.Held)
 	}

@@ -77,6 +77,7 @@ type Flow struct {
 	// Preset is the name of a built-in preset, or a file's path. It fills in the fields that are left unset.
 	Preset string       `json:"preset,omitempty"`
 	Match  sorter.Match `json:"match,omitzero"`
+	Each   Each         `json:"each,omitempty"`
 
 	// Upstream defaults to that of the Config, together with its host and TLS settings.
 	Upstream     URLs        `json:"upstream,omitempty"`

@@ -14,6 +14,9 @@ type Limits struct {
 	Headers    Size `json:"headers,omitempty"`
 	Expression Size `json:"expression,omitempty"`
 	Flows      int  `json:"flows,omitempty"`
+	// StreamBuffer is how much may wait in one connection or stream whose messages are shaped, and Buffers how much in all.
+	StreamBuffer Size `json:"stream_buffer,omitempty"`
+	Buffers      Size `json:"buffers,omitempty"`
 
 	// ReadTimeout is how long a device may take over a request's head, and over each part of its body.
 	ReadTimeout strategy.Duration `json:"read_timeout,omitzero"`
@@ -67,6 +70,8 @@ func (l Limits) withDefaults(descriptors Descriptors) (Limits, error) {
 		setDefault("headers", &l.Headers, 32<<10),
 		setDefault("expression", &l.Expression, strategy.DefaultMaxFormula),
 		setDefault("flows", &l.Flows, 10_000),
+		setDefault("stream_buffer", &l.StreamBuffer, 64<<20),
+		setDefault("buffers", &l.Buffers, 4<<30),
 		setDefault("read_timeout", &l.ReadTimeout, strategy.Duration(30*time.Second)),
 		setDefault("idle_timeout", &l.IdleTimeout, strategy.Duration(5*time.Minute)),
 		setDefault("stop_timeout", &l.StopTimeout, strategy.Duration(5*time.Second)),

@@ -14,7 +14,7 @@ import (
 
 // An Address is where an upstream listens, and how to reach it.
 type Address struct {
-	Scheme string // http, https, grpc or grpcs
+	Scheme string // a key of schemes
 	Hosts  string // each host:port, joined by commas
 	// Host, if set, replaces each request's Host header.
 	Host string
@@ -40,7 +40,16 @@ func (t TLS) Config() (*tls.Config, error) {
 func (a Address) GRPC() bool { return strings.HasPrefix(a.Scheme, "grpc") }
 
 // Secure reports whether the upstream speaks TLS.
-func (a Address) Secure() bool { return a.Scheme == "https" || a.Scheme == "grpcs" }
+func (a Address) Secure() bool { return schemes[a.Scheme].secure }
+
+// MQTT reports whether the upstream is a broker that speaks MQTT with no WebSocket around it.
+func (a Address) MQTT() bool { return strings.HasPrefix(a.Scheme, "mqtt") }
+
+// WebSocket reports whether the upstream's URL says WebSocket. Such an upstream is reached as any that speaks HTTP.
+func (a Address) WebSocket() bool { return strings.HasPrefix(a.Scheme, "ws") }
+
+// Opaque reports whether the upstream's protocol is unknown, so that its bytes are only copied.
+func (a Address) Opaque() bool { return a.Scheme == "tcp" || a.Scheme == "tls" }
 
 // URLs returns what Parse would make the address from.
 func (a Address) URLs() (urls []string) {
@@ -77,16 +86,19 @@ func parseOne(text string) (scheme, hostPort string, err error) {
 	if !strings.Contains(text, "://") || err != nil || u.Hostname() == "" || strings.Contains(u.Host, ",") {
 		return "", "", errors.New("must be a URL such as http://127.0.0.1:9000, or a list of them")
 	}
-	port, known := defaultPort(u.Scheme)
+	kind, known := schemes[u.Scheme]
+	port := kind.port
 	switch {
 	case !known:
-		return "", "", fmt.Errorf("must begin with http://, https://, grpc:// or grpcs://, not %s://", u.Scheme)
+		return "", "", fmt.Errorf("must begin with http, https, grpc, grpcs, ws, wss, mqtt, mqtts, tcp or tls, not %s://", u.Scheme)
 	case u.User != nil:
 		return "", "", errors.New("cannot hold a user or password: devices send their own")
 	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "":
 		return "", "", fmt.Errorf("cannot have a path or query, because each request keeps its own; use %s://%s", u.Scheme, u.Host)
 	case u.Port() != "":
 		port = u.Port()
+	case port == "":
+		return "", "", fmt.Errorf("needs a port, as in %s://%s:9000", u.Scheme, u.Host)
 	}
 	if n, err := net.LookupPort("tcp", port); err != nil || n == 0 {
 		return "", "", fmt.Errorf("%s is not a port", port)
@@ -94,13 +106,14 @@ func parseOne(text string) (scheme, hostPort string, err error) {
 	return u.Scheme, net.JoinHostPort(u.Hostname(), port), nil
 }
 
-func defaultPort(scheme string) (port string, known bool) {
-	switch scheme {
-	case "http", "grpc":
-		return "80", true
-	case "https", "grpcs":
-		return "443", true
-	default:
-		return "", false
-	}
+// schemes has each scheme's default port, if it has one, and says whether it uses TLS.
+var schemes = map[string]struct {
+	port   string
+	secure bool
+}{
+	"http": {"80", false}, "https": {"443", true},
+	"grpc": {"80", false}, "grpcs": {"443", true},
+	"ws": {"80", false}, "wss": {"443", true},
+	"mqtt": {"1883", false}, "mqtts": {"8883", true},
+	"tcp": {"", false}, "tls": {"", true},
 }

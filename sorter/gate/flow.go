@@ -12,7 +12,18 @@ import (
 type Flow struct {
 	requests, departed, bytes atomic.Int64
 
+	taken atomic.Bool
 	drops drops
+}
+
+// Taken reports whether the flow has taken anything since its match last changed.
+func (f *Flow) Taken() bool { return f.taken.Load() }
+
+// SetTaken sets what Taken reports.
+func (f *Flow) SetTaken(taken bool) {
+	if f.taken.Load() != taken { // a store for every message would make the cores fight over the cache line
+		f.taken.Store(taken)
+	}
 }
 
 // Requests returns how many requests are held.
@@ -51,5 +62,8 @@ func (r Route) Admit() (others int64, ok bool) {
 	return held - 1, true
 }
 
-// Leave ends the count that [Route.Admit] began.
+// Count is [Route.Admit] for a caller that keeps to the limit by itself.
+func (f *Flow) Count() { f.requests.Add(1) }
+
+// Leave ends the count that [Route.Admit] or Count began.
 func (f *Flow) Leave() { f.requests.Add(-1) }

@@ -12,6 +12,7 @@ package gate
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/simdc/deviceflow/shelf"
@@ -55,6 +56,8 @@ type Gate struct {
 	displaced func(shelf.Origin)
 	running   context.Context // ends at Stop
 	cancel    context.CancelFunc
+	// lastSerial numbers the process's messages.
+	lastSerial atomic.Uint64
 
 	mu sync.Mutex
 	// entries has the held requests by the serial numbers of their tickets. An entry stays until its verdict has been
@@ -72,6 +75,9 @@ func New(displaced func(shelf.Origin)) *Gate {
 	g.running, g.cancel = context.WithCancel(context.Background())
 	return g
 }
+
+// NextSerial returns a serial number that no other message of this process has.
+func (g *Gate) NextSerial() uint64 { return g.lastSerial.Add(1) }
 
 // Enter holds a request, and returns once its ticket is on the shelf. The message m describes the request: Enter makes
 // it a ticket, and does not keep it. Unless Enter returns an error, the entry's Waiter gets exactly one verdict, after

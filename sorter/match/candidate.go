@@ -32,6 +32,10 @@ type Candidate struct {
 	Method []byte
 	Path   []byte // as [PlainPath] returns it
 	Query  []byte
+	// Carrier is set for a message inside a stream, and for a request that opens a WebSocket. GRPC implies [Call].
+	Carrier Carrier
+	// Topic is set only for an MQTT publish.
+	Topic []byte
 
 	// table says which fields a pass over the payload looks for, besides the one that is asked for. It may be nil.
 	table *Table
@@ -42,6 +46,13 @@ type Candidate struct {
 
 	task      string
 	taskKnown bool
+}
+
+func (c *Candidate) carrier() Carrier {
+	if c.GRPC {
+		return Call
+	}
+	return c.Carrier
 }
 
 // Reset forgets the message. It keeps the Source.

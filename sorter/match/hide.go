@@ -9,6 +9,9 @@ func (m *Matcher) hidesPart(other *Matcher, method string, path pattern) bool {
 	if !m.paths.cover(path) || !slices.Contains(m.methods, method) || m.grpc != other.grpc || m.namesNoCall() {
 		return false
 	}
+	if m.carrier != other.carrier || !m.topic.covers(other.topic) {
+		return false
+	}
 	for _, c := range m.conditions {
 		implies := func(o condition) bool { return o.text == c.text && c.value.covers(o.value) }
 		if !slices.ContainsFunc(other.conditions, implies) {

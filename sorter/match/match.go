@@ -24,6 +24,7 @@ type Match struct {
 	Path    string            `json:"path,omitempty"`    // exact, or a prefix if it ends in *
 	Paths   []string          `json:"paths,omitempty"`   // several such, in place of Path
 	Headers map[string]string `json:"headers,omitempty"` // values are exact, or prefixes likewise
+	Topic   string            `json:"topic,omitempty"`   // an MQTT topic filter, as in fleet/+/update
 	JSON    map[string]string `json:"json,omitempty"`    // by a path of members, as in meta.kind
 	Proto   map[string]string `json:"proto,omitempty"`   // by a path of field numbers, as in 2.1.8
 	TaskID  string            `json:"task_id,omitempty"`
@@ -36,12 +37,21 @@ type Matcher struct {
 	conditions []condition // headers first, because the others read the body
 	taskID     string
 	grpc       bool // the matcher fits gRPC calls, and nothing else
+
+	// carrier is zero unless the matcher fits the messages inside streams. Only then may it have a topic.
+	carrier Carrier
+	topic   topicFilter
 }
 
 // A condition requires that a message has a value which fits a pattern.
 type condition struct {
 	*Locator
 	value pattern
+}
+
+func (required condition) holds(c *Candidate) bool {
+	value := c.Value(required.Locator)
+	return value != nil && required.value.fits(value)
 }
 
 // Compile checks the match.
@@ -59,6 +69,9 @@ func (m Match) Compile() (*Matcher, error) {
 	var err error
 	if matcher.paths, err = m.compilePaths(); err != nil {
 		return nil, err
+	}
+	if matcher.topic, err = compileTopic(m.Topic); err != nil {
+		return nil, strict.At("topic", err)
 	}
 	if err := matcher.require(m.Headers, func(name string) Field { return Field{Header: name} }); err != nil {
 		return nil, strict.At("headers", err)
@@ -114,13 +127,16 @@ func (m *Matcher) namesNoCall() bool {
 	return m.grpc && m.paths.all() && len(m.conditions) == 0 && m.taskID == ""
 }
 
+// fits reports whether m takes the request c or, if m is for messages, may take some of the messages inside it.
 func (m *Matcher) fits(c *Candidate) bool {
+	if m.Messages() {
+		return m.picksStream(c)
+	}
 	if m.grpc != c.GRPC || m.namesNoCall() || !m.paths.Fit(c.Path) || !m.hasMethod(c.Method) {
 		return false
 	}
 	for _, required := range m.conditions {
-		value := c.Value(required.Locator)
-		if value == nil || !required.value.fits(value) {
+		if !required.holds(c) {
 			return false
 		}
 	}
@@ -137,6 +153,8 @@ func (m *Matcher) String() string {
 	switch {
 	case m.namesNoCall():
 		return "no call until `match` or --path names one"
+	case m.Messages():
+		text = m.describeMessages()
 	case m.grpc && m.paths.all():
 		text = "every call"
 	case m.grpc:

@@ -43,6 +43,7 @@ func CompilePaths(texts []string) (Paths, error) {
 }
 
 func compilePath(text string) (pattern, error) {
+	text = strings.TrimSpace(text) // a request spells a space as %20, so this one was typed by mistake
 	switch {
 	case text != "*" && !strings.HasPrefix(text, "/"):
 		return "", fmt.Errorf("must begin with /, as in /%s", text)

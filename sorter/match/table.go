@@ -78,7 +78,7 @@ func (t *Table) Find(c *Candidate) int {
 // announces, or -1. A preflight shows only that request's method and path.
 func (t *Table) FindPreflight(method, path []byte) int {
 	for i, m := range t.matchers {
-		if !m.grpc && m.paths.Fit(path) && m.hasMethod(method) {
+		if !m.grpc && !m.Messages() && m.paths.Fit(path) && m.hasMethod(method) {
 			return i
 		}
 	}

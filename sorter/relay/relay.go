@@ -22,6 +22,7 @@ import (
 	"github.com/simdc/deviceflow/sorter/internal/spool"
 	"github.com/simdc/deviceflow/sorter/match"
 	"github.com/simdc/deviceflow/sorter/passed"
+	"github.com/simdc/deviceflow/sorter/pump"
 )
 
 // Options are the settings that stay fixed while the process runs.
@@ -50,6 +51,8 @@ type Options struct {
 	Files *wire.Budget
 	// MaxSpooled bounds the bytes of the large bodies that are being searched for a field.
 	MaxSpooled int64
+	// MaxStream and MaxBuffered bound the bytes of the messages inside connections, as in [pump.Options].
+	MaxStream, MaxBuffered int64
 
 	// Displaced is called with a ticket, held here or elsewhere, whose place a retry has taken.
 	Displaced func(shelf.Origin)
@@ -65,6 +68,8 @@ const LogInterval = 10 * time.Second
 type Relay struct {
 	Options
 	Gate *gate.Gate
+	// Pump holds the messages inside connections.
+	Pump *pump.Pump
 	// PassedPaths counts the requests that no flow took, by path.
 	PassedPaths passed.Table
 	// Links are the senders' links.
@@ -76,7 +81,6 @@ type Relay struct {
 	passTo atomic.Pointer[upstream.Pool]
 	space  spool.Space
 
-	lastMessage    atomic.Uint64 // a serial number
 	lastConnection atomic.Uint64 // a serial number
 	passing        atomic.Int64  // requests that are passing through now
 	passed         atomic.Uint64
@@ -94,19 +98,42 @@ func New(o Options) *Relay {
 	for _, limiter := range []*rate.Sometimes{&r.storeErrors, &r.upstreamErrors, &r.protocolErrors, &r.searchErrors, &r.limitErrors} {
 		limiter.Interval = LogInterval
 	}
+	r.Pump = pump.New(pump.Options{
+		Gate:        r.Gate,
+		Replica:     o.Replica,
+		Log:         o.Log,
+		LogInterval: LogInterval,
+		NameOf:      r.nameOf,
+		MaxStream:   o.MaxStream,
+		MaxBuffered: o.MaxBuffered,
+	})
 	r.SetRoutes(nil)
 	return r
+}
+
+// nameOf returns the name that stands for the device with this id.
+func (r *Relay) nameOf(id []byte) []byte {
+	if r.Network == nil {
+		return id
+	}
+	name, _ := r.Network.Device(id)
+	return name
 }
 
 // SetRoutes replaces the routes. The first route that fits a request takes it.
 // Requests that are held already go to their flow's new upstream.
 func (r *Relay) SetRoutes(routes []*Route) {
+	var messages []*pump.Route
 	for _, route := range routes {
+		if route.Messages != nil {
+			messages = append(messages, route.Messages)
+		}
 		old := route.State.route.Swap(route)
 		if old != nil && old != route && old.Matcher.String() != route.Matcher.String() {
-			route.State.taken.Store(false)
+			route.State.SetTaken(false)
 		}
 	}
+	r.Pump.SetRoutes(messages)
 	r.routes.Store(newRouteTable(routes))
 }
 

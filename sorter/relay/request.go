@@ -197,16 +197,14 @@ func (r *Request) addForwarded() {
 
 // identify starts the message of a request that a flow has taken: it finds the device and the key, and makes the id.
 func (r *Request) identify(route *Route) {
-	if !route.State.taken.Load() { // a store on every request would make the cores fight over the cache line
-		route.State.taken.Store(true)
-	}
+	route.State.SetTaken(true)
 	r.Lines = r.Lines.Without(upstream.IDHeader) // a device cannot choose its id
 	if r.isGRPC() && !route.Hold {
 		r.Lines = r.Lines.Without(TimeoutHeader) // the device's call ends with the acknowledgement
 	}
 	r.message = shelf.Message{
 		Protocol:   shelf.HTTP,
-		Origin:     shelf.Origin{Replica: r.relay.Replica, Serial: r.relay.lastMessage.Add(1)},
+		Origin:     shelf.Origin{Replica: r.relay.Replica, Serial: r.relay.Gate.NextSerial()},
 		Connection: r.peer.serial,
 		Device:     r.candidate.Value(route.Device),
 	}

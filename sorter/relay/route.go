@@ -8,6 +8,7 @@ import (
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/sorter/gate"
 	"github.com/simdc/deviceflow/sorter/match"
+	"github.com/simdc/deviceflow/sorter/pump"
 )
 
 // A Route is the part of a flow's settings that concerns its requests. It does not change once it is in use.
@@ -18,6 +19,8 @@ type Route struct {
 	Appender    *shelf.Appender
 	// State outlives the route, so that a change of settings keeps the counts.
 	State *FlowState
+	// Messages is nil unless the flow takes messages inside streams. If it takes nothing else, the two have one Matcher.
+	Messages *pump.Route
 
 	Upstream *upstream.Pool
 	// Bandwidth is that of the strategy's delay, in bytes a second, or zero.
@@ -51,6 +54,13 @@ func (r *Route) gateRoute(path []byte) gate.Route {
 	return route
 }
 
+// forStreams returns the route of a flow that takes both requests and messages, as if it took only the messages.
+func (r *Route) forStreams() *Route {
+	streams := *r
+	streams.Matcher, streams.Key, streams.Device = r.Messages.Matcher, r.Messages.Key, r.Messages.Device
+	return &streams
+}
+
 // A FlowState is what this process knows of a flow's requests. The zero FlowState is ready for use.
 type FlowState struct {
 	gate.Flow
@@ -59,13 +69,9 @@ type FlowState struct {
 	// the shelf. Each of these takes a file from the budget.
 	forwarding, uploading atomic.Int64
 
-	taken atomic.Bool
 	// route is the flow's latest route.
 	route atomic.Pointer[Route]
 }
-
-// Taken reports whether the flow has taken any request since its match last changed.
-func (s *FlowState) Taken() bool { return s.taken.Load() }
 
 // A routeTable has the routes that are in force together. It does not change.
 type routeTable struct {
@@ -79,10 +85,17 @@ type routeTable struct {
 }
 
 func newRouteTable(routes []*Route) *routeTable {
-	t := &routeTable{routes: routes}
-	rules := make([]match.Rule, len(routes))
-	for i, route := range routes {
-		rules[i] = match.Rule{Matcher: route.Matcher, Wanted: []*match.Locator{route.Key, route.Device}}
+	t := new(routeTable)
+	var rules []match.Rule
+	add := func(route *Route) {
+		t.routes = append(t.routes, route)
+		rules = append(rules, match.Rule{Matcher: route.Matcher, Wanted: []*match.Locator{route.Key, route.Device}})
+	}
+	for _, route := range routes {
+		if route.Messages != nil && !route.Matcher.Messages() {
+			add(route.forStreams())
+		}
+		add(route)
 		if route.Preset != nil {
 			t.presets = append(t.presets, route)
 		}
@@ -96,7 +109,7 @@ func newRouteTable(routes []*Route) *routeTable {
 	return t
 }
 
-// find returns the first route that fits c, or nil.
+// find returns the first route that fits c, or nil. If its Matcher is for messages, c opens a stream that may have some for it.
 func (t *routeTable) find(c *match.Candidate) *Route { return t.at(t.rules.Find(c)) }
 
 // findPreflight returns the first route that might take the request which a browser's preflight announces, or nil.

@@ -1,0 +1,115 @@
+package config
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/upstream"
+	"github.com/simdc/deviceflow/sorter"
+	"github.com/simdc/deviceflow/sorter/match"
+	"github.com/simdc/deviceflow/sorter/pump"
+)
+
+// Each says what a flow takes as one message.
+type Each string
+
+const (
+	// EachRequest takes whole requests. It is the default, unless the flow has a topic, or its upstream speaks MQTT or WebSocket.
+	EachRequest Each = "request"
+	// EachMessage takes the messages inside MQTT connections, WebSockets or gRPC calls.
+	EachMessage Each = "message"
+)
+
+// defaultHeldMessages is the default of limits.held for messages, which need no open file each.
+const defaultHeldMessages = 1_000_000
+
+// eachOf returns what a flow takes, with the default filled in.
+func eachOf(f Flow, address upstream.Address) (Each, error) {
+	if address.Opaque() {
+		return "", strict.Errorf("upstream", "begins with %s://, whose bytes are copied and have no messages for a flow to take; "+
+			"slow them with `network` (--up, --down, --latency), or name the protocol, as in mqtt://", address.Scheme)
+	}
+	given := Each(strings.ToLower(string(f.Each)))
+	hasTopic := f.Match.Topic != ""
+	switch {
+	case given != "" && given != EachRequest && given != EachMessage:
+		return "", strict.Errorf("each", "must be request or message, not %q", f.Each)
+	case given == EachRequest && (hasTopic || address.MQTT()):
+		return "", strict.Errorf("each", "must be message or left out, because MQTT has no requests")
+	case hasTopic || address.MQTT() || address.WebSocket():
+		return cmp.Or(given, EachMessage), nil
+	default:
+		return cmp.Or(given, EachRequest), nil
+	}
+}
+
+// carrierOf returns what the messages for an upstream travel in.
+func carrierOf(address upstream.Address) match.Carrier {
+	switch {
+	case address.GRPC():
+		return match.Call
+	case address.MQTT():
+		return match.MQTT
+	default:
+		return match.WebSocket
+	}
+}
+
+// compileMessages completes the sorting of a flow that takes each message. Its Matcher and locators have been compiled.
+func (f *Compiled) compileMessages() error {
+	if err := f.checkMessageKeys(); err != nil {
+		return err
+	}
+	f.Matcher.ForMessages(carrierOf(f.Address))
+	f.Messages = &pump.Rule{Matcher: f.Matcher, Device: f.DeviceLocator}
+	if f.Key != (sorter.Field{}) {
+		f.Messages.Key = f.KeyLocator
+	}
+	if r := f.DropReply; r != nil {
+		word := strings.ToLower(string(r.Status))
+		if word != "silent" && word != "reset" || r.hasBody() || len(r.Headers) > 0 {
+			return strict.Errorf("drop_reply", "must be silent or reset, because a message inside a connection has no answer of its own")
+		}
+		f.Messages.Reset = word == "reset"
+	}
+	return nil
+}
+
+// checkMessageKeys refuses the keys that would have no effect on the messages inside connections.
+func (f *Compiled) checkMessageKeys() error {
+	const noHead = "has no meaning with an upstream that begins with %s://, because MQTT has no paths or headers; use %s"
+	m, scheme, mqtt := f.Match, f.Address.Scheme, f.Address.MQTT()
+	switch {
+	case f.Reply == Ack:
+		return strict.Errorf("reply", "cannot be ack, because the messages inside a connection are held and never stored")
+	case f.Order != "":
+		return strict.Errorf("order", "is for requests; the messages of one connection or stream always keep their order")
+	case f.MaxHold != 0:
+		return strict.Errorf("max_hold", "is for requests; a message inside a connection cannot be told to retry")
+	case f.ResendPause != 0:
+		return strict.Errorf("resend_pause", "is for requests; a message inside a connection cannot be told to retry")
+	case f.Key.Header != "":
+		return strict.Errorf("key", "cannot be a header, which all the messages of a stream share; use json, proto or body")
+	case len(m.Methods) > 0:
+		return strict.Errorf("match.methods", "is for requests; `path` and `headers` pick the connections whose messages are taken")
+	case m.Topic != "" && f.Address.GRPC():
+		return strict.Errorf("match.topic", "is for MQTT, so the upstream must begin with mqtt://, mqtts://, ws:// or wss://")
+	case mqtt && (m.Path != "" || len(m.Paths) > 0):
+		return strict.Errorf("match.path", noHead, scheme, "`topic`")
+	case mqtt && len(m.Headers) > 0:
+		return strict.Errorf("match.headers", noHead, scheme, "`topic`, `json` or `proto`")
+	case mqtt && f.Given.Device.Header != "":
+		return strict.Errorf("device", noHead, scheme, "json or proto, or leave it out for the client id")
+	}
+	return nil
+}
+
+// quotasFor returns the limits of a flow that sets none of its own.
+func (c *Compiler) quotasFor(f *Compiled) Quotas {
+	quotas := c.Limits.Quotas
+	if f.Each == EachMessage {
+		quotas.Held = cmp.Or(c.fixed.limits.Held, defaultHeldMessages)
+	}
+	return quotas
+}
