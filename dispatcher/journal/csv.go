@@ -47,7 +47,7 @@ func checkHeader(path string, written []column) error {
 		return nil
 	case csvHeader(requiredColumns):
 		cause = "it was begun without devices, and has no column for them"
-	case csvHeader(columns):
+	case csvHeader(deviceColumns):
 		cause = "it was begun with devices, and they are not asked for now"
 	default:
 		cause = "its first line is not the header that a journal is written with"

@@ -1,6 +1,6 @@
 // Package journal keeps a line for each message: its times, its fate and, if asked, its device.
 // It keeps none of a message's contents.
-// A proxy and a load test write the same lines, as JSON or CSV.
+// A proxy and a load test write the same lines, as JSON or CSV. A load test's have some further fields.
 //
 // It serves the deviceflow command, and its names may change in any release.
 package journal
@@ -11,10 +11,23 @@ import (
 	"github.com/simdc/deviceflow/dispatcher"
 )
 
-// format is the version of a line's layout. Every line begins with it.
-const format = 1
+// Every line begins with the version of its layout.
+const (
+	// ProxyFormat has a line for each message.
+	ProxyFormat = 1
+	// ResultsFormat has a line for each request of a load test, so that the lines of one visit share a Number.
+	// Its Fate alone says whether a request succeeded, and its Error may be the service's own words.
+	ResultsFormat = 2
+)
 
-// An Entry is what became of one message.
+// These are the values of an entry's Part, if its visit has several lines.
+const (
+	FirstPart  = "first"
+	MiddlePart = "middle"
+	LastPart   = "last"
+)
+
+// An Entry is what became of one message, or of one request in a load test.
 type Entry struct {
 	Format   int
 	Flow     string
@@ -26,20 +39,37 @@ type Entry struct {
 	Done     time.Time
 	Attempts int // zero if it never left
 	Fate     string
-	Status   int // zero if there was no answer
+	Status   int    // zero if there was no answer in HTTP
+	Code     string // the answer in another protocol, such as gRPC's OK
 	Error    string
 
 	Device string // any bytes; empty if the message names none
 	// HasDeviceField is set by Read if the line has the field, even an empty one. A Writer ignores it.
 	HasDeviceField bool
+
+	// Only the ResultsFormat has the fields below. There, Received is when the visit was due.
+
+	Step string
+	// Part is empty if this line is the whole visit.
+	Part string
+	// Waited is how long the visit has spent in its scenario's waits so far.
+	Waited time.Duration
+	// Test is a JSON object about the whole test. Only a file's first and last line have one.
+	Test string
 }
+
+// BeginsVisit reports whether e is the first line of its message or visit.
+func (e *Entry) BeginsVisit() bool { return e.Part == "" || e.Part == FirstPart }
+
+// EndsVisit reports whether e is the last line of its message or visit.
+func (e *Entry) EndsVisit() bool { return e.Part == "" || e.Part == LastPart }
 
 // Of returns the entry for a result, or false if the message has no fate yet.
 func Of(flow string, r *dispatcher.Result) (Entry, bool) {
 	e := Entry{
-		Format: format, Flow: flow, Number: r.Number, Round: r.Round + 1,
+		Format: ProxyFormat, Flow: flow, Number: r.Number, Round: r.Round + 1,
 		Received: r.Received, Due: r.Planned, Sent: r.Sent, Done: r.Sent.Add(r.Latency),
-		Attempts: r.Attempt, Fate: r.Fate.String(), Status: r.Status, Device: string(r.Device),
+		Attempts: r.Attempt, Fate: r.Fate.String(), Status: r.Status, Code: r.Code, Device: string(r.Device),
 	}
 	if r.Err != nil {
 		e.Error = r.Err.Error()
@@ -50,35 +80,3 @@ func Of(flow string, r *dispatcher.Result) (Entry, bool) {
 	}
 	return e, r.Fate != dispatcher.Retry
 }
-
-// A column is one field of a line. Exactly one of its fields besides name is set, which gives its type.
-// Writing lines from these, without reflection, keeps a line to a fraction of what a request costs.
-type column struct {
-	name   string
-	number func(*Entry) uint64
-	time   func(*Entry) time.Time
-	text   func(*Entry) string
-	device bool
-}
-
-// columns are the fields of a line. The last is there only in a journal that names devices.
-var columns = []column{
-	{name: "format", number: func(e *Entry) uint64 { return uint64(e.Format) }},
-	{name: "flow", text: func(e *Entry) string { return e.Flow }},
-	{name: "number", number: func(e *Entry) uint64 { return e.Number }},
-	{name: "round", number: func(e *Entry) uint64 { return uint64(e.Round) }},
-	{name: "received", time: func(e *Entry) time.Time { return e.Received }},
-	{name: "due", time: func(e *Entry) time.Time { return e.Due }},
-	{name: "sent", time: func(e *Entry) time.Time { return e.Sent }},
-	{name: "done", time: func(e *Entry) time.Time { return e.Done }},
-	{name: "attempts", number: func(e *Entry) uint64 { return uint64(e.Attempts) }},
-	{name: "fate", text: func(e *Entry) string { return e.Fate }},
-	{name: "status", number: func(e *Entry) uint64 { return uint64(e.Status) }},
-	{name: "error", text: func(e *Entry) string { return e.Error }},
-	{name: "device", device: true},
-}
-
-var (
-	deviceColumn    = len(columns) - 1
-	requiredColumns = columns[:deviceColumn]
-)

@@ -61,11 +61,13 @@ func FuzzJournal(f *testing.F) {
 	})
 }
 
-// same allows for the zone of a time, for bytes that JSON cannot hold, and for a line that had no device.
+// same allows for the zone of a time, for bytes that JSON cannot hold, for a line that had no device,
+// and for the fields that only a load test writes.
 func same(a, b journal.Entry) bool {
 	for _, e := range []*journal.Entry{&a, &b} {
 		e.Received, e.Due, e.Sent, e.Done = e.Received.UTC(), e.Due.UTC(), e.Sent.UTC(), e.Done.UTC()
 		e.HasDeviceField = false
+		e.Step, e.Part, e.Waited, e.Test, e.Code = "", "", 0, "", string([]rune(e.Code))
 		e.Flow, e.Fate, e.Error = string([]rune(e.Flow)), string([]rune(e.Fate)), string([]rune(e.Error))
 	}
 	return a == b

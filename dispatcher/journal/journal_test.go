@@ -48,6 +48,24 @@ func TestEntriesComeBackInBothForms(t *testing.T) {
 	}
 }
 
+func TestResultsComeBackInBothForms(t *testing.T) {
+	plain := journal.Entry{
+		Format: journal.ResultsFormat, Flow: "a", Round: 1, Received: at, Due: at, Sent: at, Done: at, Attempts: 1, Fate: "failed",
+	}
+	full := plain
+	full.Code, full.Step, full.Part, full.Waited, full.Test = "NOT_FOUND", "update", journal.LastPart, time.Second, `{"a":"b, c"}`
+	for _, name := range []string{"results.jsonl", "results.csv"} {
+		path := filepath.Join(t.TempDir(), name)
+		w := expect.Must(journal.Create(path))
+		w.Write(&full)
+		w.Write(&plain)
+		expect.Must(0, w.Close())
+		if got, torn, err := read(path); err != nil || torn > 0 || len(got) != 2 || got[0] != full || got[1] != plain {
+			t.Errorf("%s has %+v and %d torn (error: %v)", name, got, torn, err)
+		}
+	}
+}
+
 // This line is format 1. It must be read for ever.
 const format1 = `{"format":1,"flow":"a","number":7,"round":1,` +
 	`"received":"2027-01-01T00:00:00.000000005Z","due":"2027-01-01T00:01:00.000000005Z",` +
@@ -129,7 +147,7 @@ func TestOtherFilesAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		format1 + "hello\n": ":2: this is not a line of a journal",
 		`{"flow":"a"}`:      ":1: format: ",
-		strings.Replace(format1, ":1,", ":2,", 1):     ":1: it has format 2",
+		strings.Replace(format1, ":1,", ":3,", 1):     ":1: it has format 3",
 		strings.Replace(format1, "01:00:01", "1h", 1): ":1: done: ",
 	} {
 		path := filepath.Join(t.TempDir(), "journal")

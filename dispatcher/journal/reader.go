@@ -47,7 +47,8 @@ func readAny(path string, p *parser) (torn int, err error) {
 		}
 		switch {
 		case gjson.ValidBytes(line):
-			if err := p.parse(fields(string(line), values)); err != nil {
+			hasDevice := readFields(string(line), values)
+			if err := p.parse(values, hasDevice); err != nil {
 				return torn, &sheet.Error{File: path, Line: number, Err: err}
 			}
 		case beginsLikeAnEntry(line):
@@ -68,10 +69,9 @@ func beginsLikeAnEntry(line []byte) bool {
 	return strings.HasPrefix(start, string(line[:min(len(line), len(start))]))
 }
 
-// fields puts the values of a JSON object into the order of the columns. It leaves off a missing device.
-func fields(object string, values []string) []string {
+// readFields puts the values of a JSON object into the order of the columns, and reports whether it has the field `device`.
+func readFields(object string, values []string) (hasDevice bool) {
 	clear(values)
-	width := len(requiredColumns)
 	next := 0 // the keys come in the columns' order, unless another program has rewritten the file
 	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
 		if next == len(columns) || columns[next].name != key.Str {
@@ -79,12 +79,12 @@ func fields(object string, values []string) []string {
 		}
 		if next >= 0 {
 			values[next] = value.String()
-			width = max(width, next+1)
+			hasDevice = hasDevice || next == deviceColumn
 		}
 		next++
 		return true
 	})
-	return values[:width]
+	return hasDevice
 }
 
 func readCSV(path string, p *parser) (torn int, err error) {
@@ -98,18 +98,16 @@ func readCSV(path string, p *parser) (torn int, err error) {
 	}
 	defer r.Close()
 	r.SkipTorn(len(requiredColumns) - 1) // The last of them, the error, may be empty.
-	var indexes []int
-	for _, c := range columns {
-		if index := r.Index(sheet.Column{c.name}); index >= 0 { // only the device can be missing
-			indexes = append(indexes, index)
-		}
+	indexes := make([]int, len(columns))
+	for i, c := range columns {
+		indexes[i] = r.Index(sheet.Column{c.name})
 	}
-	values := make([]string, len(indexes))
+	values := make([]string, len(columns))
 	for r.Next() {
 		for i, index := range indexes {
 			values[i] = r.Text(index)
 		}
-		if err := p.parse(values); err != nil {
+		if err := p.parse(values, indexes[deviceColumn] >= 0); err != nil {
 			return r.Torn, r.Errorf(-1, "%w", err)
 		}
 	}
@@ -124,7 +122,7 @@ type parser struct {
 }
 
 // parse reads values that are in the order of the columns, and calls visit with their entry. It returns the first error.
-func (p *parser) parse(values []string) (first error) {
+func (p *parser) parse(values []string, hasDevice bool) (first error) {
 	check := func(i int, err error) {
 		if err != nil && first == nil {
 			first = fmt.Errorf("%s: %.40q does not belong there in a journal", columns[i].name, values[i])
@@ -149,12 +147,19 @@ func (p *parser) parse(values []string) (first error) {
 		Format: number(0), Flow: values[1], Number: uint64(number(2)), Round: number(3),
 		Received: instant(4), Due: instant(5), Sent: instant(6), Done: instant(7),
 		Attempts: number(8), Fate: strings.ToLower(values[9]), Status: number(10), Error: values[11],
+		Device: parseDevice(values[deviceColumn]), HasDeviceField: hasDevice, Code: values[codeColumn],
 	}
-	if len(values) > deviceColumn {
-		e.Device, e.HasDeviceField = parseDevice(values[deviceColumn]), true
+	if e.Format > ResultsFormat {
+		return fmt.Errorf("it has format %d, and this version reads up to %d", e.Format, ResultsFormat)
 	}
-	if e.Format > format {
-		return fmt.Errorf("it has format %d, and this version reads %d", e.Format, format)
+	if e.Format == ResultsFormat {
+		e.Step, e.Part, e.Test = values[stepColumn], strings.ToLower(values[partColumn]), values[testColumn]
+		if values[waitedColumn] != "" {
+			e.Waited = time.Duration(number(waitedColumn)) * time.Microsecond
+		}
+		if !slices.Contains([]string{"", FirstPart, MiddlePart, LastPart}, e.Part) {
+			check(partColumn, strconv.ErrSyntax)
+		}
 	}
 	if first == nil {
 		p.visit(&e)

@@ -51,24 +51,23 @@ type Options struct {
 	Failed func(error)
 }
 
-// Create starts a new journal: in CSV if path ends in .csv, and otherwise in JSON Lines. A further .gz
-// compresses it.
-func Create(path string) (*Writer, error) { return open(path, os.O_TRUNC, Options{}) }
+// Create starts a new file for a load test's results: in CSV if path ends in .csv, and otherwise in JSON Lines.
+// A further .gz compresses it.
+func Create(path string) (*Writer, error) { return open(path, os.O_TRUNC, resultsColumns, nil) }
 
-// Continue adds to the journal at path, or starts one. It refuses a CSV file whose header does not fit
+// Continue adds to the proxy's journal at path, or starts one. It refuses a CSV file whose header does not fit
 // the lines that it would add.
-func Continue(path string, o Options) (*Writer, error) { return open(path, 0, o) }
+func Continue(path string, o Options) (*Writer, error) {
+	return open(path, 0, proxyColumns(o, isCSV(path)), o.Failed)
+}
 
-func open(path string, mode int, o Options) (*Writer, error) {
+func open(path string, mode int, written []column, failed func(error)) (*Writer, error) {
 	// The file is not opened for reading too, or a pipe would block for ever once its reader had left.
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|mode, 0o666)
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{file: f, csv: isCSV(path), columns: requiredColumns, failed: o.Failed, quoted: map[string][]byte{}}
-	if o.Devices {
-		w.columns = columns
-	}
+	w := &Writer{file: f, csv: isCSV(path), columns: written, failed: failed, quoted: map[string][]byte{}}
 	if w.csv && w.size() > 0 {
 		if err := checkHeader(path, w.columns); err != nil {
 			return nil, errors.Join(err, f.Close())
@@ -112,7 +111,9 @@ func (w *Writer) Write(e *Entry) {
 		line = append(line, '{')
 	}
 	for i := range w.columns {
-		line = append(w.appendColumn(line, &w.columns[i], e), ',')
+		if c := &w.columns[i]; w.csv || !c.optional || !c.isEmpty(e) {
+			line = append(w.appendColumn(line, c, e), ',')
+		}
 	}
 	line = line[:len(line)-1] // without the last comma
 	if !w.csv {
@@ -138,6 +139,10 @@ func (w *Writer) appendColumn(line []byte, c *column, e *Entry) []byte {
 		return strconv.AppendUint(line, c.number(e), 10)
 	case c.text != nil:
 		return append(line, w.quoteCached(c.text(e))...)
+	case c.object != nil && w.csv:
+		return append(line, w.quoteCached(c.object(e))...)
+	case c.object != nil:
+		return append(line, c.object(e)...)
 	case c.device: // a fleet's names would crowd out of the cache the few texts that recur
 		return append(line, w.quote(formatDevice(e.Device, w.csv))...)
 	}
