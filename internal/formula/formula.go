@@ -55,6 +55,8 @@ type compiler struct {
 	names  []string
 	// variable returns the term for one of the names.
 	variable func(index int) term
+	// member returns the term for a path such as a.b["c"]. It is nil if the expression may have none.
+	member func(path []string) (term, error)
 	// terms counts the terms so far.
 	terms int
 }
@@ -91,6 +93,14 @@ func (c *compiler) term(node ast.Node) (term, error) {
 		return constant(truth(n.Value)), nil
 	case *ast.IdentifierNode:
 		return c.name(n)
+	case *ast.MemberNode:
+		if path := pathOf(n); path != nil && c.member != nil {
+			t, err := c.member(path)
+			if err != nil {
+				return term{}, c.errorAt(n, "%v", err)
+			}
+			return t, nil
+		}
 	case *ast.UnaryNode:
 		return c.operator(n, prefixOperators, n.Operator, n.Node)
 	case *ast.BinaryNode:
