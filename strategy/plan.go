@@ -3,6 +3,8 @@ package strategy
 import (
 	"math"
 	"time"
+
+	"github.com/simdc/deviceflow/internal/units"
 )
 
 const (
@@ -14,6 +16,8 @@ const (
 	maxSampled = 200_000
 	// maxCounted is the most messages whose drops Plan draws one by one.
 	maxCounted = 1_000_000
+	// peakDigits is few enough to hide that times are rounded to the nanosecond.
+	peakDigits = 4
 )
 
 // Plan is a schedule laid out for people and charts.
@@ -28,6 +32,8 @@ type Plan struct {
 	Seconds  float64     `json:"seconds"`        // from the close to the end of the schedule
 	Step     float64     `json:"step,omitempty"` // seconds in each entry of Points; 0 for points and batches without a delay
 	Points   []PlanPoint `json:"points"`
+	// Peak is the highest rate after drops, in messages a second. It is zero without a Step, or for a single message.
+	Peak float64 `json:"peak,omitempty"`
 }
 
 // PlanPoint is one point, one batch, or one step along the curves.
@@ -76,6 +82,7 @@ func (s *Strategy) Plan(n int, now time.Time, step time.Duration, dice Dice) Pla
 			add(at, sch.DueBy(at.Add(step-1)))
 		}
 		add(at, n)
+		p.Peak = units.Significant(sch.peak(p.Points, step), peakDigits)
 	default:
 		for i := 0; sent < n && i < maxBins; i++ {
 			add(now, sent+min(s.batches[i%len(s.batches)], n-sent))
@@ -124,6 +131,9 @@ func (s *Schedule) sample(n int, step time.Duration, dice Dice) Plan {
 			bin.Dropped += count
 			p.Dropped += count
 		}
+	}
+	if samples > 1 {
+		p.Peak = units.Significant(s.strategy.sampledPeak(leaves, lost, float64(taken)/float64(samples), step), peakDigits)
 	}
 	return p
 }

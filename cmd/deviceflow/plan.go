@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -116,23 +117,22 @@ func planChart(s *strategy.Strategy, plan strategy.Plan) dashboards.Chart {
 
 // planSummary returns the lines under a plan's chart. It warns if maxRate, unless zero, may slow the plan.
 func planSummary(s *strategy.Strategy, plan strategy.Plan, maxRate float64) string {
-	due, peak := 0, 0
+	due := 0
 	for _, p := range plan.Points {
 		due += p.Send
-		peak = max(peak, p.Send-p.Dropped)
 	}
 	text := fmt.Sprintf("%d due, %d dropped, %d sent", due, plan.Dropped, due-plan.Dropped)
 	if s.Scheduled() || plan.Step > 0 {
 		text += fmt.Sprintf(", ending %.12g s after the close", math.Round(plan.Seconds*1e3)/1e3)
 	}
-	if plan.Step > 0 {
-		text += fmt.Sprintf(", at up to %.6g a second", float64(peak)/plan.Step)
+	if plan.Peak > 0 {
+		text += fmt.Sprintf(", at up to %s a second", strconv.FormatFloat(plan.Peak, 'f', -1, 64))
 	}
 	text += ".\n"
 	if plan.Leftover > 0 {
 		text += fmt.Sprintf("No point takes %d of them; `leftover` says what becomes of those.\n", plan.Leftover)
 	}
-	if maxRate > 0 && (plan.Step == 0 || float64(peak)/plan.Step > maxRate) {
+	if maxRate > 0 && (plan.Step == 0 || plan.Peak > maxRate) {
 		text += fmt.Sprintf("max_rate lets through %g a second, so some will leave later than drawn.\n", maxRate)
 	}
 	return text
