@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"slices"
 
+	"github.com/simdc/deviceflow/internal/rig/fence"
 	"github.com/simdc/deviceflow/internal/rig/rayrig"
 	"github.com/simdc/deviceflow/task/runner"
 )
@@ -26,7 +27,7 @@ var rayTool = &tool{"ray", "--version", func(context.Context, *lab) (string, err
 }}
 
 func init() {
-	if rayrig.Inside() {
+	if fence.Inside() {
 		if err := runBesideRay(os.Args[1], os.Args[2:]); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
@@ -101,13 +102,13 @@ func (l *lab) besideRay(ctx context.Context, dir string, files []string) (result
 		return nil, err
 	}
 	defer os.RemoveAll(short)
-	fence, err := rayrig.Fence(ctx, append([]string{l.paths[deviceflow]}, files...)...)
+	fenced, err := fence.Command(ctx, append([]string{l.paths[deviceflow]}, files...)...)
 	if err != nil {
 		return nil, err
 	}
-	cmd := command(ctx, l.paths[taskset], append([]string{"--cpu-list", fmt.Sprintf("%d,%d", l.loadCore, l.proxyCore)}, fence.Args...)...)
+	cmd := command(ctx, l.paths[taskset], append([]string{"--cpu-list", fmt.Sprintf("%d,%d", l.loadCore, l.proxyCore)}, fenced.Args...)...)
 	cmd.Dir = dir
-	cmd.Env = slices.Concat(fence.Env, []string{"TMPDIR=" + dir, "RAY_FOLDER=" + short})
+	cmd.Env = slices.Concat(fenced.Env, []string{"TMPDIR=" + dir, "RAY_FOLDER=" + short})
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return nil, fmt.Errorf("%w\n%s", err, exit.Stderr)
