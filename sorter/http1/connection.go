@@ -9,11 +9,16 @@ import (
 
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
+	"github.com/simdc/deviceflow/sorter/pump"
 	"github.com/simdc/deviceflow/sorter/relay"
+	"github.com/simdc/deviceflow/sorter/websocket"
 )
 
 // A Server serves HTTP/1.1 connections.
 type Server struct {
+	// BridgeMQTT serves the WebSockets that carry MQTT, and closes both pipes. If it is nil, they are WebSockets like any other.
+	BridgeMQTT func(device, broker *websocket.Pipe, origin pump.Origin)
+
 	relay *relay.Relay
 }
 
@@ -25,7 +30,7 @@ func (*Server) Recognizes(*relay.Conn) bool { return true }
 
 // Serve serves a connection's requests in turn, until the connection is fit for no more.
 func (s *Server) Serve(conn *relay.Conn) {
-	c := newConnection(s.relay, conn)
+	c := s.newConnection(conn)
 	for c.serveRequest() {
 		conn.ReadTimeout = s.relay.IdleTimeout
 		if !conn.WaitIdle(conn.AwaitHead) {
@@ -44,13 +49,14 @@ func (*Server) Wait() {}
 // Refuse answers a new connection without reading its request. It does not block, because a fresh socket takes so
 // short an answer at once.
 func Refuse(r *relay.Relay, conn *relay.Conn, refusal relay.Refusal) {
-	newConnection(r, conn).request.Refuse(refusal)
+	NewServer(r).newConnection(conn).request.Refuse(refusal)
 }
 
 // A connection is the [relay.Exchanger] of the requests on one socket.
 type connection struct {
-	relay *relay.Relay
-	wire  *wire.Conn
+	server *Server
+	relay  *relay.Relay
+	wire   *wire.Conn
 	// present is the method Present, bound once so that forwarding allocates nothing.
 	present func() bool
 
@@ -71,8 +77,9 @@ type connection struct {
 	loadedBeforeSend int64
 }
 
-func newConnection(r *relay.Relay, conn *relay.Conn) *connection {
-	c := &connection{relay: r, wire: conn.Conn}
+func (s *Server) newConnection(conn *relay.Conn) *connection {
+	r := s.relay
+	c := &connection{server: s, relay: r, wire: conn.Conn}
 	c.present = c.Present
 	c.request.Init(r, r.NewPeer(conn.RemoteAddr()), c)
 	return c

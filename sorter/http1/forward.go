@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	"github.com/simdc/deviceflow/internal/link"
-	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/sorter/relay"
 )
@@ -15,8 +14,8 @@ func (c *connection) Send(f *relay.Forwarding) (status int, err error) {
 	if !c.request.Body.Complete() {
 		f.Request.Abort = c.wire.Abort
 	}
-	if !c.request.Shaped() {
-		f.Request.Upgrade = c.request.Upgrade
+	if len(c.request.Upgrade) > 0 && !c.request.Shaped() {
+		c.offerUpgrade(&f.Request)
 	}
 	c.loadedBeforeSend = c.request.Body.Loaded()
 
@@ -68,19 +67,6 @@ func (c *connection) EndAnswer() {
 		c.exchange = nil
 		c.streamAnswer(&x.Answer, x.Body)
 		_ = x.Close() // the request's result has been reported
-	}
-}
-
-// switchProtocols passes on a 101 answer. If the device's request for an upgrade was passed on, it then carries bytes
-// both ways until either side ends.
-func (c *connection) switchProtocols(x *upstream.Exchange) {
-	c.closeAfter = true
-	head := c.out.AddUpgrade(x.Answer.Upgrade).End()
-	if err := c.write(head); err != nil {
-		return
-	}
-	if !c.request.Shaped() && len(c.request.Upgrade) > 0 && x.Uploaded() {
-		wire.Tunnel(c.wire, x.Conn(), c.request.PassedBytes(), c.request.Link())
 	}
 }
 

@@ -1,7 +1,6 @@
 package http2
 
 import (
-	"encoding/binary"
 	"net/http"
 	"strconv"
 	"strings"
@@ -22,7 +21,9 @@ type call struct {
 	stream
 	// splice is set from when the call is forwarded until the upstream has no more to do with it.
 	splice *splice
-	ended  bool
+	// early is a splice that AwaitSpeaker has opened, until Forward takes it over.
+	early *splice
+	ended bool
 
 	// While the call is held, its unread bytes count towards heldTotal, which may not pass heldLimit.
 	// So far, counted bytes have been added to it.
@@ -80,6 +81,9 @@ func (c *call) advance() (o outcome, ended bool) {
 	}
 	c.ended = true
 	c.stopCounting()
+	if c.early != nil {
+		c.early.upstream.Close()
+	}
 	c.close()
 	return o, true
 }
@@ -145,9 +149,7 @@ func (c *call) setAnswer(a relay.Answer) {
 		m.Head = withStatus(m.Head, code, relay.DroppedText) // an acknowledgement is always OK
 		return
 	}
-	// A message begins with a zero byte, which means that it is not compressed, and with its length.
-	_, _ = m.Body.Write(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(a.Body))))
-	_, _ = m.Body.Write(a.Body)
+	_, _ = m.Body.Write(appendMessage(nil, a.Body))
 	m.Trailer = withStatus(nil, upstream.OK, "")
 }
 

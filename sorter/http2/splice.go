@@ -28,6 +28,8 @@ type splice struct {
 	consumed int64
 	// up is nil unless the sender has a link.
 	up *crossing
+	// messages is nil unless flows may take the call's messages.
+	messages *messages
 
 	// passedBytes counts the bytes of a call that passes through, and is nil for any other.
 	passedBytes *atomic.Int64
@@ -35,14 +37,45 @@ type splice struct {
 	reported bool
 }
 
-func (c *call) Forward(f *relay.Forwarding) {
-	r := &c.request
-	s := &splice{consumed: r.Body.Loaded(), passedBytes: r.PassedBytes()}
-	if r.Body.Loaded() > 0 {
-		s.loaded = r.Body.Peek()
-	}
+func (c *call) newSplice(f *relay.Forwarding) *splice {
+	s := new(splice)
 	f.Request.Lines, s.deadline = keepDeadline(f.Request.Lines, c.h2.Arrived, f.Began)
 	s.upstream.Init(f.To, &f.Request, c)
+	return s
+}
+
+func (c *call) AwaitSpeaker(f *relay.Forwarding) (serverFirst bool) {
+	s := c.newSplice(f)
+	c.Lock()
+	defer c.Unlock()
+	c.Await(h2.NoLimit, func() bool {
+		_, err := s.upstream.Advance()
+		return err != nil || s.upstream.Answer.Head != nil || c.readable()
+	})
+	if s.upstream.Answer.Head == nil || c.err != nil {
+		s.upstream.Close()
+		return false
+	}
+	c.early = s
+	return true
+}
+
+func (c *call) Forward(f *relay.Forwarding) {
+	r := &c.request
+	c.Lock()
+	s := c.early
+	c.early = nil
+	c.Unlock()
+	if s == nil {
+		s = c.newSplice(f)
+	}
+	s.passedBytes = r.PassedBytes()
+	switch {
+	case r.HasMessages():
+		s.messages = newMessages(c)
+	case r.Body.Loaded() > 0:
+		s.loaded, s.consumed = r.Body.Peek(), r.Body.Loaded()
+	}
 	if l := r.Link(); l != nil {
 		s.up = newCrossing(&l.Up, c)
 		s.up.skipSent(r.Body.Complete())
@@ -93,6 +126,9 @@ func (c *call) forwardRequest() error {
 			return nil
 		}
 	}
+	if s.messages != nil {
+		return s.messages.advance(from, &s.upstream)
+	}
 
 	for {
 		if err := s.refill(from); err != nil {
@@ -142,6 +178,10 @@ func (c *call) endSplice(err error) outcome {
 	c.splice = nil
 	s.upstream.Close()
 	s.up.release()
+	s.messages.close()
+	if fault, ok := errors.AsType[streamFault](err); ok && !c.answer.Ended {
+		c.endWith(fault)
+	}
 
 	// Servers reset a stream when its deadline passes.
 	expired := !c.answer.Ended && !s.deadline.IsZero() && !time.Now().Before(s.deadline)

@@ -24,7 +24,7 @@ func (r *Request) Start() {
 	if route, ok := r.findAtOnce(routes); ok {
 		r.handle(routes, route)
 	} else {
-		r.inBackground(func() { r.handle(routes, routes.find(&r.candidate)) })
+		r.InBackground(func() { r.handle(routes, routes.find(&r.candidate)) })
 	}
 }
 
@@ -48,8 +48,8 @@ func (r *Request) endStep() {
 	}
 }
 
-// inBackground runs a step that may block.
-func (r *Request) inBackground(step func()) {
+// InBackground runs a step that may block. A call is not released before the step has ended.
+func (r *Request) InBackground(step func()) {
 	r.beginStep()
 	go func() {
 		defer r.endStep()
@@ -81,6 +81,8 @@ func (r *Request) findAtOnce(routes *routeTable) (route *Route, ok bool) {
 		return nil, false
 	case route == nil:
 		return nil, !slices.ContainsFunc(routes.presets, r.carriesWeights)
+	case route.Matcher.Messages():
+		return route, true
 	default:
 		return route, route.Hold && route.Bandwidth == 0 && !route.Key.InBody() && !route.Device.InBody()
 	}
@@ -108,7 +110,7 @@ func (w callWaiter) Receive(v gate.Verdict) {
 	r := w.request
 	defer r.endStep()
 	if v == gate.Drop { // the reply may copy fields of the body
-		r.inBackground(func() { r.carryOut(v) })
+		r.InBackground(func() { r.carryOut(v) })
 	} else {
 		r.carryOut(v)
 	}

@@ -41,12 +41,15 @@ type Exchanger interface {
 }
 
 // A Call is the device of a gRPC call, which begins with [Request.Start] and has no goroutine. Its body may be a stream with no
-// end in sight. Only AwaitBody and the reading of the body may block.
+// end in sight. Only AwaitBody, AwaitSpeaker and the reading of the body may block.
 type Call interface {
 	Device
 	// AwaitBody waits up to limit until a read of the body would not block. It returns how many bytes can then be read at
 	// once, which is zero at the end of the body and after an error.
 	AwaitBody(limit time.Duration) (available int64, arrived bool)
+	// AwaitSpeaker sends the call's head on, and waits until the device or the upstream sends more. It reports whether the
+	// upstream was first. If so, Forward goes on with that call. Otherwise it has been cancelled.
+	AwaitSpeaker(*Forwarding) (serverFirst bool)
 	// CountTowards makes the bytes that have arrived and are unread count towards total, until the call is forwarded or ends.
 	// It reports whether they fit under limit. If later ones do not, the call ends itself with [Request.Overflow].
 	CountTowards(total *atomic.Int64, limit int64) (fits bool)

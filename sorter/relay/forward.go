@@ -28,11 +28,8 @@ type Forwarding struct {
 // has ended as far as the upstream is concerned, which for a stream can be much later. The dispatcher is told at the second.
 func (r *Request) forward(to *upstream.Pool, underWay *atomic.Int64) {
 	r.underWay = underWay
-	f := &r.forwarding
-	f.To = to
-	f.Request = upstream.Request{Lines: r.Lines, ID: r.id, Size: r.Body.Size(), Timeout: r.relay.UpstreamTimeout}
+	f := r.forwardingTo(to)
 	f.Request.Others = underWay.Add(1) - 1
-	f.Began = time.Now()
 	if r.call != nil {
 		r.beginStep() // Answered or Unanswered ends it
 		r.call.Forward(f)
@@ -58,6 +55,14 @@ func (r *Request) forward(to *upstream.Pool, underWay *atomic.Int64) {
 	r.exchanger.EndAnswer()
 }
 
+func (r *Request) forwardingTo(to *upstream.Pool) *Forwarding {
+	f := &r.forwarding
+	f.To = to
+	f.Request = upstream.Request{Lines: r.Lines, ID: r.id, Size: r.Body.Size(), Timeout: r.relay.UpstreamTimeout}
+	f.Began = time.Now()
+	return f
+}
+
 // Answered reports the result of a forwarded request, with which the upstream has no more to do. It adds the latency.
 func (r *Request) Answered(result gate.Result) {
 	defer r.endStep()
@@ -72,7 +77,7 @@ func (r *Request) report(result gate.Result) {
 	switch {
 	case r.Shaped():
 		r.relay.Gate.Finish(&r.entry, result)
-	case result.Status != 0:
+	case result.Status != 0 && r.stream == nil:
 		r.relay.passed.Add(1)
 	}
 }

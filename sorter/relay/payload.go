@@ -64,7 +64,7 @@ func (s source) Open() (payload io.Reader, maxSize int64) {
 
 // Digest also covers the path and the device, so that equal results of two devices stay two messages.
 func (s source) Digest() []byte {
-	if err := s.Body.LoadAll(); err != nil {
+	if !s.deviceSpeaksFirst() || s.Body.LoadAll() != nil {
 		return nil
 	}
 	hash := sha256.New()
@@ -110,7 +110,7 @@ func (s source) rawPayload() (raw *io.SectionReader, compressed bool) {
 // firstMessage loads the first message of a gRPC call, and returns it without its prefix, or nil.
 func (s source) firstMessage() (raw *io.SectionReader, compressed bool) {
 	const prefixSize = 5 // a flag for compression, and the length
-	if err := s.Body.Load(prefixSize); err != nil {
+	if !s.deviceSpeaksFirst() || s.Body.Load(prefixSize) != nil {
 		return nil, false
 	}
 	var prefix [prefixSize]byte
@@ -124,6 +124,9 @@ func (s source) firstMessage() (raw *io.SectionReader, compressed bool) {
 	return io.NewSectionReader(s.Body.Peek(), prefixSize, length), prefix[0] == 1
 }
 
+// errUnknownEncoding ends the text of an error about a compression that is not undone.
+var errUnknownEncoding = errors.New("only gzip and deflate are undone")
+
 func decompress(in io.Reader, encoding string) (io.Reader, error) {
 	switch encoding {
 	case "gzip", "x-gzip":
@@ -134,7 +137,7 @@ func decompress(in io.Reader, encoding string) (io.Reader, error) {
 	if !slices.Contains([]string{"br", "compress", "lz4", "snappy", "zstd"}, encoding) {
 		encoding = "an unknown encoding" // devices' headers never reach the log
 	}
-	return nil, fmt.Errorf("it is packed with %s, and only gzip and deflate are undone", encoding)
+	return nil, fmt.Errorf("it is packed with %s, and %w", encoding, errUnknownEncoding)
 }
 
 func (r *Request) warnUnsearchable(cause error) {

@@ -82,20 +82,23 @@ type Relay struct {
 	space  spool.Space
 
 	lastConnection atomic.Uint64 // a serial number
+	lastStream     atomic.Uint64 // numbers the streams that name no device
 	passing        atomic.Int64  // requests that are passing through now
 	passed         atomic.Uint64
 	closing        atomic.Bool
 	calls          sync.WaitGroup // counts the calls from Init until their release
 	unshapedCalls  sync.Once
 
-	storeErrors, upstreamErrors, protocolErrors, searchErrors, limitErrors rate.Sometimes
+	storeErrors, upstreamErrors, protocolErrors, searchErrors, limitErrors, streamErrors, serverFirstCalls rate.Sometimes
 }
 
 // New returns a relay that has no routes yet.
 func New(o Options) *Relay {
 	r := &Relay{Options: o, Gate: gate.New(o.Displaced), space: spool.Space{Files: o.Files, MaxSpooled: o.MaxSpooled}}
 	r.Links, r.weights = link.NewTable(), link.NewTable()
-	for _, limiter := range []*rate.Sometimes{&r.storeErrors, &r.upstreamErrors, &r.protocolErrors, &r.searchErrors, &r.limitErrors} {
+	for _, limiter := range []*rate.Sometimes{
+		&r.storeErrors, &r.upstreamErrors, &r.protocolErrors, &r.searchErrors, &r.limitErrors, &r.streamErrors, &r.serverFirstCalls,
+	} {
 		limiter.Interval = LogInterval
 	}
 	r.Pump = pump.New(pump.Options{

@@ -12,6 +12,7 @@ import (
 	"github.com/simdc/deviceflow/sorter/gate"
 	"github.com/simdc/deviceflow/sorter/internal/spool"
 	"github.com/simdc/deviceflow/sorter/match"
+	"github.com/simdc/deviceflow/sorter/websocket"
 )
 
 // TimeoutHeader carries the time that a gRPC call has left.
@@ -38,6 +39,8 @@ type Request struct {
 	// message and id are set if a flow takes the request. The upstream gets the id in a header.
 	message shelf.Message
 	id      []byte
+	// stream is set in their place if flows may take the messages inside the request. It is the route of the first such flow.
+	stream *Route
 	// receipt is the memory for the standard body of an acknowledgement.
 	receipt []byte
 	// passedBytes counts the bytes that the device sends. It is set only if the request passes through.
@@ -60,6 +63,8 @@ type Request struct {
 	// steps counts a call's steps that have begun and not ended, and needsBody says that its match depends on its payload.
 	steps     atomic.Int32
 	needsBody bool
+	// serverFirst says that the upstream has answered a call whose first message was being waited for.
+	serverFirst bool
 }
 
 // Init prepares a zero Request for the requests of one device.
@@ -111,6 +116,7 @@ func (r *Request) release() {
 		r.peer.held.Add(-1)
 		r.heldUnder = nil
 	}
+	r.stream = nil
 	r.leaveLink()
 	r.candidate.Reset()
 	r.Body.Release()
@@ -134,10 +140,17 @@ func (r *Request) prepare() bool {
 
 // handle does with the request what its route says. The route is nil if the request passes through.
 func (r *Request) handle(routes *routeTable, route *Route) {
-	if route != nil {
+	switch {
+	case route == nil:
+	case route.Matcher.Messages():
+		r.identifyStream(route)
+	default:
 		r.identify(route)
 	}
-	if r.relay.Network != nil {
+	if r.serverFirst {
+		route, r.stream, r.id = nil, nil, nil
+	}
+	if r.relay.Network != nil && !r.OffersMQTT() {
 		r.joinLink(routes, route)
 	}
 	if route == nil && len(routes.presets) > 0 {
@@ -156,6 +169,8 @@ func (r *Request) handle(routes *routeTable, route *Route) {
 		r.Refuse(flowStopped(route))
 	case len(r.message.Key) > match.MaxName || len(r.message.Device) > match.MaxName:
 		r.Refuse(nameTooLong)
+	case r.stream != nil:
+		r.openStream()
 	case route.Hold:
 		r.hold(route)
 	default:
@@ -171,6 +186,9 @@ func (r *Request) begin() {
 	r.candidate.Method = method
 	r.candidate.Path = match.PlainPath(path)
 	r.candidate.Query = query
+	if websocket.IsUpgrade(r.Upgrade) {
+		r.candidate.Carrier = match.WebSocket
+	}
 	r.id = r.id[:0]
 	r.passedBytes = nil
 }

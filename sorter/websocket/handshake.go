@@ -58,3 +58,18 @@ func withExtensions(head wire.Lines, options []httphead.Option) wire.Lines {
 	_, _ = httphead.WriteOptions(&value, options) // a Buffer takes everything
 	return head.Add(extensionsHeader, value.String())
 }
+
+// NamesMQTT reports whether a request offers MQTT as its subprotocol, or an answer agrees to it.
+func NamesMQTT(head wire.Lines) bool {
+	for name, value := range head.Fields() {
+		if !bytes.EqualFold(name, []byte("Sec-WebSocket-Protocol")) {
+			continue
+		}
+		for protocol := range bytes.SplitSeq(value, []byte(",")) {
+			if p := string(bytes.TrimSpace(protocol)); p == "mqtt" || p == "mqttv3.1" {
+				return true
+			}
+		}
+	}
+	return false
+}
