@@ -1,11 +1,20 @@
 # `docker compose up`, then open http://127.0.0.1:3000. docs/compose.md explains the stack.
-name: deviceflow
+#
+# With DEVICEFLOW_UPSTREAM set, the stack stands before that service. It is then another project, with volumes of
+# its own, so that nothing which the example's fleet left on the shelf can reach a real service.
+name: deviceflow${DEVICEFLOW_UPSTREAM:+-own}
 
 x-deviceflow: &deviceflow
   build: .
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+
+# The example's services run only while DEVICEFLOW_UPSTREAM is unset, which leaves their profile empty.
+x-example: &example
+  <<: *deviceflow
+  profiles: ["${DEVICEFLOW_UPSTREAM:+example}"]
+  volumes: ["./examples/stack:/stack:ro"]
 
 x-check: &check
   interval: 5s
@@ -27,20 +36,21 @@ services:
       secrets: {condition: service_completed_successfully}
     healthcheck:
       <<: *check
-      test: [CMD, sh, -c, 'REDISCLI_AUTH=$$(cat /secrets/redis-password) redis-cli -p 6379 ping | grep -q PONG']
+      test: [CMD-SHELL, 'REDISCLI_AUTH=$$(cat /secrets/redis-password) redis-cli -p 6379 ping | grep -q PONG']
 
   cloud:
-    <<: *deviceflow
+    <<: *example
     command: [aggregator, --task, /stack/task.yaml, --samples, "80000", --listen, ":9000"]
-    volumes: ["./examples/stack:/stack:ro"]
     healthcheck:
       <<: *check
       test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9000/v1/status"]
 
   proxy:
     <<: *deviceflow
-    command: [serve, -c, /stack/flows.yaml] # with --tasks, whoever has the token can also run programs here
-    ports: ["127.0.0.1:8080:8080", "127.0.0.1:8081:8081"]
+    command: # with --tasks, whoever has the token can also run programs here
+      - serve
+      - --config=/stack/${DEVICEFLOW_UPSTREAM:+own-}flows.yaml
+      - --upstream=${DEVICEFLOW_UPSTREAM:-http://cloud:9000}
     # The home folder keeps the control API's token, which the proxy makes at its first start.
     volumes: ["./examples/stack:/stack:ro", "secrets:/secrets:ro", "proxy:/home/deviceflow"]
     stop_grace_period: 15s
@@ -50,10 +60,19 @@ services:
       <<: *check
       test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:8081/readyz"]
 
-  devices:
-    <<: *deviceflow
-    command: [run, /stack/task.yaml]
+  # Only one container can publish a port, so the proxies share theirs through this one.
+  balancer:
+    image: haproxy:3.2.4-alpine
+    restart: unless-stopped
+    command: [haproxy, -f, /stack/haproxy.cfg]
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:8081:8081"]
     volumes: ["./examples/stack:/stack:ro"]
+    depends_on:
+      proxy: {condition: service_healthy}
+
+  devices:
+    <<: *example
+    command: [run, /stack/task.yaml]
     depends_on:
       cloud: {condition: service_healthy}
       proxy: {condition: service_healthy}

@@ -4,5 +4,5 @@ global:
 rule_files: [alerts.yaml]
 scrape_configs:
   - job_name: deviceflow
-    static_configs:
-      - targets: ["proxy:8081"] # list every replica: each reports the flows that it dispatches
+    dns_sd_configs: # every replica is scraped, since each reports the flows that it dispatches
+      - {names: [proxy], type: A, port: 8081, refresh_interval: 5s}

@@ -1,7 +1,6 @@
 # The proxy of docker-compose.yml. Each burst of 5,000 updates leaves as two waves, less a tenth.
 listen: ":8080"
 admin: ":8081"
-upstream: http://cloud:9000
 shelf: redis://redis:6379?password_file=/secrets/redis-password
 limits: {shelved_bytes: 512MiB} # within Redis's maxmemory
 flows:
