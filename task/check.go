@@ -20,7 +20,7 @@ import (
 // Check says what is wrong with the task, and where. It reads no dataset, and starts nothing.
 func (t *Task) Check() error {
 	// Each check may rely on those before it.
-	checks := []func() error{t.checkTopLevel, t.checkLists, t.checkCloud, t.checkPayload, t.checkResources, t.checkFlow}
+	checks := []func() error{t.checkTopLevel, t.checkLists, t.checkModel, t.checkCloud, t.checkPayload, t.checkResources, t.checkFlow}
 	for _, check := range checks {
 		if err := check(); err != nil {
 			return t.Locate(err)
@@ -156,7 +156,7 @@ func (c Cloud) check(clock Clock) error {
 		return nil
 	}
 
-	if c.Aggregate != (aggregator.Rule{}) {
+	if !c.Aggregate.IsZero() {
 		return strict.Errorf("aggregate", "sets the built-in cloud; the service at url decides for itself")
 	}
 	if clock == Virtual {

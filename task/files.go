@@ -14,7 +14,7 @@ import (
 
 // AllFiles returns the paths of all files that a run of the task reads, as they are written. Some paths may be empty.
 func (t *Task) AllFiles() []string {
-	paths := append(t.ProgramFiles(), t.phoneFiles()...)
+	paths := slices.Concat(t.ProgramFiles(), t.filesAmong(t.Model.Run), t.filesAmong(t.Cloud.Aggregate.Run), t.phoneFiles())
 	for _, e := range t.Fleet {
 		paths = append(paths, t.Datasets[e.Dataset].CSV)
 	}
@@ -49,7 +49,7 @@ func (t *Task) strategyFiles() (paths []string) {
 	return paths
 }
 
-// ProgramFiles returns Files, and those of the programs' arguments that name files.
+// ProgramFiles returns Files, and those of the operators' arguments that name files.
 func (t *Task) ProgramFiles() []string {
 	paths := slices.Clone(t.Files)
 	for _, op := range t.Operators {
@@ -92,6 +92,9 @@ func (t *Task) CheckFiles() error {
 			}
 		}
 	}
+	if err := t.CheckModelPrograms(); err != nil {
+		return t.Locate(err)
+	}
 	if t.Ray != "" {
 		return nil
 	}
@@ -101,13 +104,24 @@ func (t *Task) CheckFiles() error {
 // CheckPrograms refuses a program that is missing, which would otherwise fail device after device.
 func (t *Task) CheckPrograms() error {
 	for i, op := range t.Operators {
-		if len(op.Run) == 0 {
-			continue
+		if err := t.checkProgram(fmt.Sprintf("operators[%d].run", i), op.Run); err != nil {
+			return err
 		}
-		if err := t.findProgram(op.Run[0]); err != nil {
-			key := fmt.Sprintf("operators[%d].run", i)
-			return strict.Errorf(key, "%w; give the program and its arguments as a list, as in [python3, train.py]", err)
-		}
+	}
+	return nil
+}
+
+// CheckModelPrograms refuses a model's or a server's program that is missing. Both run beside the cloud, and never on Ray.
+func (t *Task) CheckModelPrograms() error {
+	return strict.FirstError(t.checkProgram("model.run", t.Model.Run), t.checkProgram("cloud.aggregate.run", t.Cloud.Aggregate.Run))
+}
+
+func (t *Task) checkProgram(key string, command []string) error {
+	if len(command) == 0 {
+		return nil
+	}
+	if err := t.findProgram(command[0]); err != nil {
+		return strict.Errorf(key, "%w; give the program and its arguments as a list, as in [python3, train.py]", err)
 	}
 	return nil
 }

@@ -43,6 +43,7 @@ type Task struct {
 	Seed     int64          `json:"seed"`
 	Clock    Clock          `json:"clock"`
 
+	Model     operator.ModelSpec      `json:"model,omitzero"`
 	Operators []operator.Spec         `json:"operators"`
 	Datasets  map[string]dataset.Spec `json:"datasets"`
 	// Files are the files that programs need, besides those in their arguments.

@@ -1,4 +1,4 @@
-// Package aggregator is a cloud service to test against: federated averaging (FedAvg) over HTTP.
+// Package aggregator is a cloud service to test against: federated averaging (FedAvg) and its successors, over HTTP.
 //
 // An [Aggregator] has no clock or socket, so virtual time can drive it. A [Server] gives it both.
 //
@@ -7,46 +7,14 @@ package aggregator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/maphash"
-	"math"
-	"math/bits"
-	"slices"
 	"sync"
 
-	"github.com/simdc/deviceflow/internal/strict"
-	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/sim/tensor"
 )
-
-// A Rule says when to aggregate: at the first of the triggers that are set.
-type Rule struct {
-	// Samples triggers when the waiting updates have this many samples together.
-	Samples int `json:"samples,omitempty"`
-	// Every triggers at this interval, if an update is waiting.
-	Every units.Duration `json:"every,omitzero"`
-	// MaxStaleness is how many versions behind an update's model may be. An update that is s behind
-	// moves the model 1/√(1+s) as far. Updates that are further behind are counted and left out.
-	MaxStaleness int `json:"max_staleness,omitempty"`
-}
-
-// Check says what is wrong with r.
-func (r Rule) Check() error {
-	switch {
-	case r.Samples < 0:
-		return strict.Errorf("samples", "must be 1 or more, not %d", r.Samples)
-	case r.Every != 0 && r.Every < 1e6:
-		return strict.Errorf("every", "must be 1ms or more, not %v", r.Every)
-	case r.MaxStaleness < 0:
-		return strict.Errorf("max_staleness", "must be 0 or more, not %d", r.MaxStaleness)
-	}
-	return nil
-}
-
-// Triggered reports whether the rule ever aggregates by itself.
-func (r Rule) Triggered() bool { return r.Samples > 0 || r.Every > 0 }
 
 // Counts say what became of the messages so far.
 type Counts struct {
@@ -70,60 +38,127 @@ const (
 	Repeat   Verdict = "repeat"
 )
 
-// ErrMalformed means that a message will never be taken. After other errors it may be sent again.
-var ErrMalformed = errors.New("refused")
+// A Receipt tells of a message that was accepted or stale.
+type Receipt struct {
+	Round  int
+	Device string
+	// Staleness is how many versions behind its model was.
+	Staleness int
+	Verdict   Verdict
+}
 
 // Options set an Aggregator.
 type Options struct {
 	Rule
 	// Model is the model to begin from.
 	Model *operator.Model
+	// Files keeps dense models, and the state that [Aggregator.Save] returns.
+	Files *tensor.Folder
+	// Program is the program of Rule.Run, if that is set. The aggregator closes it.
+	Program *operator.ModelProgram
 	// Storage has the messages that notices refer to. It may be nil.
 	Storage blob.StoreCloser
-	// Received is told the round of each message that is neither malformed nor a repeat, and Made of each
+	// DeleteRead deletes each message from Storage once it has been read. No notice may then come twice.
+	DeleteRead bool
+	// Received is told of each message that is neither malformed nor a repeat, and Made of each
 	// new model. They are called one at a time, must not call the aggregator, and may be nil.
-	Received func(round int)
+	Received func(Receipt)
 	Made     func(*operator.Model, Counts)
 }
 
-// An Aggregator averages updates, weighted by their samples. It is safe for concurrent use.
+// An Aggregator makes models of updates. It is safe for concurrent use.
+//
+// Each weight has a sum of its own, to which updates are added in the order of their arrival. So the same
+// messages in the same order give the same model, bit for bit.
 type Aggregator struct {
 	options Options
-	size    int // of the model, in weights
-	// messages is a pool of *Message, for decoding into.
-	messages sync.Pool
-	hashSeed maphash.Seed
+	// A sparse model has size weights, and a dense one has a layout.
+	size   int
+	layout tensor.Layout
+	// receptions is a pool of *reception, each with a message to decode into.
+	receptions sync.Pool
+	hashSeed   maphash.Seed
+	// stop ends a call of the program.
+	stop context.CancelFunc
 
 	mu    sync.Mutex
 	model *operator.Model
 	// shared is set if others have the model, so that the next version must be a copy. Otherwise it is changed in place.
-	shared bool
-
-	// sums has, for each weight, the sum of the waiting deltas, each times its samples.
-	sums []float64
-	// touched has a bit for each sum that is in use, so that a few updates to a wide model cost little.
-	touched []uint64
-	// samples is the total of the waiting updates.
+	shared   bool
+	combiner combiner
+	// samples is the total of the waiting updates, and mass the divisor of their mean.
 	samples int
+	mass    float64
 	counts  Counts
 	// seen has the hashed identities of the messages that were taken, by model version. Versions that are too stale are removed.
 	seen map[int]map[uint64]struct{}
+	// failure is why no more models can be made.
+	failure error
 }
 
-// New returns an aggregator that has nothing waiting.
+// New returns an aggregator that has nothing waiting. If it has a program, it must be closed.
 func New(o Options) *Aggregator {
-	size := len(o.Model.Weights)
-	return &Aggregator{
+	a := &Aggregator{
 		options:  o,
-		size:     size,
-		messages: sync.Pool{New: func() any { return new(Message) }},
+		size:     len(o.Model.Weights),
 		hashSeed: maphash.MakeSeed(),
 		model:    o.Model,
 		shared:   true,
-		sums:     make([]float64, size),
-		touched:  make([]uint64, size/64+1),
 		seen:     map[int]map[uint64]struct{}{},
 	}
+	if o.Model.Dense() {
+		a.layout = o.Model.Tensors.Layout
+	}
+	a.options.Model = nil // The first version is not to be kept for good.
+	a.receptions.New = func() any { return &reception{Aggregator: a, message: new(Message)} }
+	var open context.Context
+	open, a.stop = context.WithCancel(context.Background())
+	a.combiner = newCombiner(open, o)
+	return a
+}
+
+// Close ends the program, even in the middle of a call. Any goroutine may call it, at any time.
+func (a *Aggregator) Close() {
+	a.stop()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.options.Program != nil {
+		a.options.Program.Close()
+		a.fail(context.Canceled)
+	}
+}
+
+// Err returns why the aggregator can make no more models, if its program or its disk has failed.
+func (a *Aggregator) Err() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.failure
+}
+
+// fail records the first failure. The caller holds mu.
+func (a *Aggregator) fail(err error) {
+	if a.failure == nil {
+		a.failure = err
+	}
+}
+
+// Save returns the present model, and the state of the optimizer or the program that goes with it. The state may be nil.
+func (a *Aggregator) Save() (*operator.Model, *tensor.File, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.failure != nil {
+		return nil, nil, a.failure
+	}
+	a.shared = true
+	state, err := a.combiner.save(a.options.Files)
+	return a.model, state, err
+}
+
+// Restore gives a new aggregator the state that was saved with its first model.
+func (a *Aggregator) Restore(state *tensor.File) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.combiner.restore(state)
 }
 
 // State returns the present model, which nobody changes, and the counts.
@@ -147,66 +182,6 @@ func (a *Aggregator) Status() Status {
 	return Status{a.model.Version, a.counts}
 }
 
-// Receive takes one message. It keeps no reference to body.
-func (a *Aggregator) Receive(ctx context.Context, body []byte) (verdict Verdict, err error) {
-	m := a.messages.Get().(*Message)
-	defer a.messages.Put(m)
-	err = a.read(ctx, body, m)
-	m.Data = nil // it may refer to body
-
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if err == nil {
-		verdict, err = a.take(m)
-	}
-	if errors.Is(err, ErrMalformed) {
-		a.counts.Refused++
-	}
-	return verdict, err
-}
-
-func malformed(err error) error { return fmt.Errorf("%w: %w", ErrMalformed, err) }
-
-// read decodes and checks a message. If that is a notice, it reads the message that the notice refers to.
-func (a *Aggregator) read(ctx context.Context, body []byte, m *Message) error {
-	if err := m.Decode(body); err != nil {
-		return malformed(err)
-	}
-	if m.Reference != "" {
-		if err := a.readReferenced(ctx, m); err != nil {
-			return err
-		}
-	}
-	if m.Device == "" {
-		return malformed(errors.New("device is missing"))
-	}
-	if err := m.Check(a.size); err != nil {
-		return malformed(err)
-	}
-	return nil
-}
-
-// readReferenced replaces a notice with the message that it refers to.
-func (a *Aggregator) readReferenced(ctx context.Context, m *Message) error {
-	if a.options.Storage == nil {
-		return malformed(errors.New("this is a notice, and the aggregator was given no storage"))
-	}
-	body, err := blob.Read(ctx, a.options.Storage, m.Reference, MaxMessage)
-	if errors.Is(err, blob.ErrNoObject) {
-		return malformed(err)
-	}
-	if err != nil {
-		return err // the storage may answer next time
-	}
-	if err := m.Decode(body); err != nil {
-		return malformed(err)
-	}
-	if m.Reference != "" {
-		return malformed(errors.New("the notice refers to another notice"))
-	}
-	return nil
-}
-
 // An identity is what a message shares with its repeats.
 type identity struct {
 	task, device string
@@ -215,13 +190,16 @@ type identity struct {
 
 // take adds a checked message to the waiting updates, unless it is stale or a repeat. The caller holds mu.
 func (a *Aggregator) take(m *Message) (Verdict, error) {
+	if a.failure != nil {
+		return "", a.failure
+	}
 	behind := a.model.Version - m.Version
 	if behind < 0 || m.Version < 0 {
 		return "", malformed(fmt.Errorf("there is no model of version %d; the newest is %d", m.Version, a.model.Version))
 	}
 	if behind > a.options.MaxStaleness {
 		a.counts.Stale++
-		a.received(m)
+		a.received(m, behind, Stale)
 		return Stale, nil
 	}
 	if !a.markSeen(m) {
@@ -229,18 +207,20 @@ func (a *Aggregator) take(m *Message) (Verdict, error) {
 		return Repeat, nil
 	}
 
-	weight := float64(m.Samples) / math.Sqrt(float64(1+behind))
-	for i, index := range m.Indices {
-		a.sums[index] += weight * float64(m.Deltas[i])
-		a.touched[index/64] |= 1 << (index % 64)
+	rule := &a.options.Rule
+	mass, weight := rule.weigh(m.Samples, behind)
+	if err := a.combiner.add(m, behind, weight); err != nil {
+		a.fail(err) // Part of the update may have been added.
+		return "", err
 	}
 	a.samples += m.Samples
+	a.mass += mass
 	a.counts.Waiting++
-	a.received(m)
-	if a.options.Samples > 0 && a.samples >= a.options.Samples {
+	a.received(m, behind, Accepted)
+	if rule.Samples > 0 && a.samples >= rule.Samples || rule.Updates > 0 && a.counts.Waiting >= rule.Updates {
 		a.aggregate()
 	}
-	return Accepted, nil
+	return Accepted, a.failure
 }
 
 // markSeen records a message's identity, and reports whether it is new. The caller holds mu.
@@ -254,9 +234,9 @@ func (a *Aggregator) markSeen(m *Message) bool {
 	return len(seen) > before
 }
 
-func (a *Aggregator) received(m *Message) {
+func (a *Aggregator) received(m *Message, staleness int, verdict Verdict) {
 	if a.options.Received != nil {
-		a.options.Received(m.Round)
+		a.options.Received(Receipt{Round: m.Round, Device: m.Device, Staleness: staleness, Verdict: verdict})
 	}
 }
 
@@ -264,32 +244,26 @@ func (a *Aggregator) received(m *Message) {
 func (a *Aggregator) Aggregate() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.counts.Waiting > 0 {
+	if a.counts.Waiting > 0 && a.failure == nil {
 		a.aggregate()
 	}
 }
 
-// aggregate moves the model by the mean of the waiting updates. The caller holds mu.
+// aggregate makes the next model of the waiting updates. The caller holds mu.
 func (a *Aggregator) aggregate() {
-	if a.shared {
-		a.model = &operator.Model{Version: a.model.Version, Weights: slices.Clone(a.model.Weights)}
-		a.shared = false
+	next, err := a.combiner.next(a.model, a.shared, max(a.mass, 1)) // Updates without samples have no deltas either.
+	if err != nil {
+		a.fail(err)
+		return
 	}
-	for word, set := range a.touched {
-		for ; set != 0; set &= set - 1 { // each pass takes the lowest bit that is set
-			if i := 64*word + bits.TrailingZeros64(set); a.sums[i] != 0 {
-				moved := float64(a.model.Weights[i]) + a.sums[i]/float64(a.samples)
-				a.model.Weights[i] = float32(min(max(moved, -math.MaxFloat32), math.MaxFloat32)) // finite deltas can add up to infinity
-				a.sums[i] = 0
-			}
-		}
+	if a.model.Dense() && !a.shared {
+		a.model.Tensors.Remove()
 	}
-	clear(a.touched)
-	delete(a.seen, a.model.Version-a.options.MaxStaleness)
-	a.model.Version++
+	a.model, a.shared = next, false
+	delete(a.seen, next.Version-1-a.options.MaxStaleness)
 	a.counts.Updates += a.counts.Waiting
 	a.counts.Samples += a.samples
-	a.samples, a.counts.Waiting = 0, 0
+	a.samples, a.mass, a.counts.Waiting = 0, 0, 0
 	if a.options.Made != nil {
 		a.shared = true
 		a.options.Made(a.model, a.counts)

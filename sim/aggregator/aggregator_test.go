@@ -106,15 +106,15 @@ func TestTheProtocolAndTheTimer(t *testing.T) {
 			t.Errorf("%s got %s: %s", body, answer.Status, text)
 		}
 	}
-	first := expect.Must(aggregator.FetchModel(t.Context(), web, url, nil))
+	first := expect.Must(aggregator.FetchModel(t.Context(), web, url, nil, nil))
 	post(`{"device": "a", "samples": 1, "indices": [5], "deltas": [1]}`, http.StatusBadRequest, "index 5 is outside")
-	if again := expect.Must(aggregator.FetchModel(t.Context(), web, url, first)); again != first {
+	if again := expect.Must(aggregator.FetchModel(t.Context(), web, url, first, nil)); again != first {
 		t.Errorf("an unchanged model was sent again: %+v", again)
 	}
 	post(`{"device": "a", "samples": 1, "indices": [1], "deltas": [0.1]}`, http.StatusOK, "accepted")
 	model := first
 	expect.Until(t, "there is a new model", func() bool {
-		model = expect.Must(aggregator.FetchModel(t.Context(), web, url, first))
+		model = expect.Must(aggregator.FetchModel(t.Context(), web, url, first, nil))
 		return model != first
 	})
 	if model.Version != 1 || !slices.Equal(model.Weights, []float32{0, 0.1}) {

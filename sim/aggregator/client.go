@@ -1,6 +1,7 @@
 package aggregator
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/sim/tensor"
 )
 
 // ErrNoModel means that a service answers, but serves no model.
@@ -19,7 +21,10 @@ var ErrNoModel = errors.New("the service has no model")
 const maxModelText = 32 * operator.MaxModelSize
 
 // FetchModel asks a service for its model. It returns known, which may be nil, if the service still has that version.
-func FetchModel(ctx context.Context, via http.RoundTripper, service string, known *operator.Model) (*operator.Model, error) {
+// A dense model is stored in files, which must be nil if the model is to be sparse.
+func FetchModel(
+	ctx context.Context, via http.RoundTripper, service string, known *operator.Model, files *tensor.Folder,
+) (*operator.Model, error) {
 	url := strings.TrimRight(service, "/") + ModelPath
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
@@ -41,9 +46,22 @@ func FetchModel(ctx context.Context, via http.RoundTripper, service string, know
 	case status != http.StatusOK:
 		return nil, fmt.Errorf("GET %s gave %s", url, answer.Status)
 	}
-	model := new(operator.Model)
-	if err := json.NewDecoder(io.LimitReader(answer.Body, maxModelText)).Decode(model); err != nil {
+	model, err := ReadModel(answer.Body, files)
+	if err != nil {
 		return nil, fmt.Errorf("GET %s gave no model: %w", url, err)
 	}
 	return model, nil
+}
+
+// ReadModel reads a dense model into files, or a sparse one if files is nil.
+func ReadModel(r io.Reader, files *tensor.Folder) (*operator.Model, error) {
+	if files != nil {
+		return operator.ReadDenseModel(files, io.LimitReader(r, tensor.MaxFile))
+	}
+	buffered := bufio.NewReader(io.LimitReader(r, maxModelText))
+	if start, _ := buffered.Peek(tensor.SniffBytes); tensor.Sniff(start) { // The decoder meets any error again.
+		return nil, errors.New("it is tensors, so the task needs a model, as in model: {run: [python3, model.py]}")
+	}
+	model := new(operator.Model)
+	return model, json.NewDecoder(buffered).Decode(model)
 }

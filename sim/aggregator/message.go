@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/sim/tensor"
 )
 
 // The paths of the protocol, which docs/cloud.md describes.
@@ -19,7 +20,7 @@ const (
 	StatusPath = "/v1/status"
 )
 
-// MaxMessage bounds a message, in bytes.
+// MaxMessage bounds a message, in bytes. The values of a dense model do not count.
 const MaxMessage = 128 << 20
 
 // A Message is what a device sends after its turn.
@@ -33,6 +34,8 @@ type Message struct {
 	Data json.RawMessage `json:"data,omitempty"`
 	// Reference makes this a notice. It names the whole message in shared storage.
 	Reference string `json:"reference,omitempty"`
+	// Tensors is the update to a dense model.
+	Tensors *tensor.Reader `json:"-"`
 }
 
 // A Format is a way to write messages.
@@ -42,6 +45,8 @@ type Format string
 const (
 	JSON   Format = "json"
 	Binary Format = "binary"
+	// Safetensors is the format of all messages about a dense model.
+	Safetensors Format = "safetensors"
 )
 
 // ContentType returns the media type of the format.
@@ -55,8 +60,11 @@ func (f Format) ContentType() string {
 // magic begins a binary message. Its last byte is the format's version.
 const magic = "DFU1"
 
-// Encode returns the message in a format.
+// Encode returns the message in a format. In Safetensors, the values of m.Tensors must follow what it returns.
 func (m *Message) Encode(f Format) ([]byte, error) {
+	if f == Safetensors {
+		return m.encodeTensors()
+	}
 	if f == JSON {
 		plain := *m
 		if len(m.Indices) == 0 { // write [] and not null
@@ -88,8 +96,12 @@ func (m *Message) encodeBinary() []byte {
 	return append(put(out, uint32(len(m.Data))), m.Data...)
 }
 
-// Decode reads a message of either format. It reuses m's memory, and m.Data may refer to body.
+// Decode reads a message of any format. It reuses m's memory, and m.Data and m.Tensors may refer to body.
 func (m *Message) Decode(body []byte) error {
+	if tensor.Sniff(body) {
+		return m.decodeTensors(bytes.NewReader(body), int64(len(body)))
+	}
+	m.Tensors = nil
 	rest, isBinary := bytes.CutPrefix(body, []byte(magic))
 	if !isBinary {
 		*m = Message{}

@@ -12,9 +12,11 @@ type Score struct {
 	Loss     *float64 `json:"loss"` // the mean log loss
 	Accuracy *float64 `json:"accuracy"`
 	AUC      *float64 `json:"auc"` // needs rows of both labels
+	// Metrics has all that a model's program gave. Those of the names above are there as well.
+	Metrics map[string]float64 `json:"metrics,omitempty"`
 }
 
-// Evaluate scores a model, which may be nil, on all the rows together.
+// Evaluate scores a sparse model, which may be nil, as logistic regression on all the rows together.
 func Evaluate(model *operator.Model, sets ...*operator.Rows) (s Score) {
 	if model == nil {
 		return s

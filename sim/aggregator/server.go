@@ -41,6 +41,10 @@ func (a *Aggregator) Serve(l net.Listener) *Server {
 		MaxRequestBodySize: MaxMessage, ReadBufferSize: 32 << 10, ReadTimeout: 5 * time.Minute,
 		NoDefaultServerHeader: true, NoDefaultDate: true, DisablePreParseMultipartForm: true, CloseOnShutdown: true,
 	}
+	if a.layout != nil {
+		s.http.StreamRequestBody = true
+		s.http.MaxRequestBodySize = 64 << 10 // With streaming, this is only how much is read ahead.
+	}
 	s.running.Go(func() { _ = s.http.Serve(l) }) // it ends with Close
 	s.running.Go(s.aggregateOnTimer)
 	return s
@@ -91,7 +95,17 @@ func (s *Server) model(c *fasthttp.RequestCtx) {
 		c.SetStatusCode(http.StatusNotModified)
 		return
 	}
-	c.Response.SetBodyRaw(s.textOf(model))
+	if !model.Dense() {
+		c.Response.SetBodyRaw(s.textOf(model))
+		return
+	}
+	contents, err := model.Tensors.Open()
+	if err != nil {
+		refuse(c, http.StatusServiceUnavailable, err)
+		return
+	}
+	c.SetContentType(Safetensors.ContentType())
+	c.SetBodyStream(contents, int(model.Tensors.Size)) // The server closes it.
 }
 
 // textOf returns a model's JSON. It encodes each model once, however many devices fetch it.
@@ -112,8 +126,10 @@ func (s *Server) textOf(model *operator.Model) []byte {
 func versionTag(version int) string { return fmt.Sprintf(`"%d"`, version) }
 
 func (s *Server) update(c *fasthttp.RequestCtx) {
-	verdict, err := s.aggregator.Receive(s.open, c.PostBody())
+	verdict, err := s.receive(c)
 	switch {
+	case errors.Is(err, errTooLarge):
+		refuse(c, http.StatusRequestEntityTooLarge, err)
 	case errors.Is(err, ErrMalformed):
 		refuse(c, http.StatusBadRequest, err)
 	case err != nil:
@@ -121,6 +137,17 @@ func (s *Server) update(c *fasthttp.RequestCtx) {
 	default:
 		c.SetBodyString(`{"verdict":"` + string(verdict) + `"}`)
 	}
+}
+
+func (s *Server) receive(c *fasthttp.RequestCtx) (Verdict, error) {
+	if !c.Request.IsBodyStream() {
+		return s.aggregator.Receive(s.open, c.PostBody())
+	}
+	verdict, err := s.aggregator.ReceiveFrom(s.open, c.RequestBodyStream(), int64(c.Request.Header.ContentLength()))
+	if err != nil {
+		c.SetConnectionClose() // The rest of the body may be unread.
+	}
+	return verdict, err
 }
 
 // refuseUnread answers a request that the server could not read.

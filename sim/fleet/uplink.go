@@ -52,7 +52,7 @@ type Uplink struct {
 }
 
 // Send calls produce, and posts each message that it passes to send. send may be called from many
-// goroutines, and waits while all connections are busy. Carry returns once the proxy has acknowledged
+// goroutines, and waits while all connections are busy. Send returns once the proxy has acknowledged
 // every message, or with the first error.
 func (u Uplink) Send(ctx context.Context, produce func(ctx context.Context, send func(*Message) error) error) error {
 	ctx, abort := context.WithCancelCause(ctx)
@@ -61,7 +61,7 @@ func (u Uplink) Send(ctx context.Context, produce func(ctx context.Context, send
 		posting  sync.WaitGroup
 		messages = make(chan *Message, u.Connections*pipelineMessages)
 		room     = semaphore.NewWeighted(maxBufferedBytes)
-		weight   = func(m *Message) int64 { return int64(min(m.size(), maxBufferedBytes)) }
+		weight   = func(m *Message) int64 { return min(m.Size(), maxBufferedBytes) }
 	)
 	for range u.Connections {
 		posting.Go(func() {
@@ -75,6 +75,7 @@ func (u Uplink) Send(ctx context.Context, produce func(ctx context.Context, send
 				}
 				for _, m := range batch {
 					room.Release(weight(m))
+					m.Discard()
 				}
 			}
 		})
@@ -96,7 +97,7 @@ func (u Uplink) Send(ctx context.Context, produce func(ctx context.Context, send
 
 // gather adds the messages that are ready to a batch, without waiting for more.
 func gather(batch []*Message, messages <-chan *Message) []*Message {
-	size := batch[0].size()
+	size := batch[0].Size()
 	for len(batch) < pipelineMessages && size < pipelineBytes {
 		select {
 		case m, ok := <-messages:
@@ -104,7 +105,7 @@ func gather(batch []*Message, messages <-chan *Message) []*Message {
 				return batch
 			}
 			batch = append(batch, m)
-			size += m.size()
+			size += m.Size()
 		default:
 			return batch
 		}
@@ -185,9 +186,9 @@ func (c *connection) writeRequests(messages []*Message) {
 			c.head.Set(idempotencyHeader, c.RunID+"/"+m.Key)
 		}
 		c.head.Set(DeviceHeader, m.Device)
-		c.head.SetContentLength(len(m.Body))
+		c.head.SetContentLength(int(m.Size()))
 		_ = c.head.Write(c.out)
-		_, _ = c.out.Write(m.Body)
+		_ = m.WriteBody(c.out)
 	}
 	_ = c.out.Flush()
 }

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,18 +16,33 @@ type line struct {
 	Device   string          `json:"device"`
 	Grade    string          `json:"grade"`
 	Seed     uint32          `json:"seed"`
-	Model    *Model          `json:"model"`
+	Model    json.RawMessage `json:"model"`
+	Rows     []uint32        `json:"rows"`
 	Features [][]uint32      `json:"features"`
 	Labels   []int           `json:"labels"`
-	Update   *Update         `json:"update"`
+	Update   *lineUpdate     `json:"update"`
+	State    string          `json:"state"`
+	Out      string          `json:"out"`
 	Data     json.RawMessage `json:"data"`
 	Error    string          `json:"error"`
 }
 
-// appendQuestion appends t as one line. The model is left out unless it is given here.
-func appendQuestion(dst []byte, t *Turn, model *Model) ([]byte, error) {
+// A lineUpdate has the indices and deltas of a sparse update, or the path of a dense one.
+type lineUpdate struct {
+	Update
+	Path string `json:"path"`
+}
+
+// appendQuestion appends t as one line. The model is left out unless it is given here, and so are paths that are empty.
+func appendQuestion(dst []byte, t *Turn, model *Model, state, out string) ([]byte, error) {
 	dst = fmt.Appendf(dst, `{"round":%d,"seed":%d`, t.Round, t.Seed)
 	dst, _ = appendMember(dst, "grade", t.Grade) // a string cannot fail
+	if state != "" {
+		dst, _ = appendMember(dst, "state", state)
+	}
+	if out != "" {
+		dst, _ = appendMember(dst, "out", out)
+	}
 	if model != nil {
 		text, err := model.MarshalJSON() // json.Marshal would go over it a second time
 		if err != nil {
@@ -34,13 +50,15 @@ func appendQuestion(dst []byte, t *Turn, model *Model) ([]byte, error) {
 		}
 		dst = appendRawMember(dst, "model", text)
 	}
-	return appendResults(appendRows(dst, &t.Rows), t)
+	return appendResults(appendRows(append(dst, ','), &t.Rows), t)
 }
 
 // appendResults ends a line with the device's name, and what operators have made so far.
 func appendResults(dst []byte, t *Turn) (_ []byte, err error) {
 	dst, err = appendMember(dst, "device", t.Device)
-	if err == nil && t.Update.Samples > 0 {
+	if err == nil && t.Tensors != "" {
+		dst, err = appendMember(dst, "update", map[string]any{"samples": t.Update.Samples, "path": t.Tensors})
+	} else if err == nil && t.Update.Samples > 0 {
 		u := t.Update
 		if len(u.Indices) == 0 { // write [] and not null
 			u.Indices, u.Deltas = []uint32{}, []float32{}
@@ -67,9 +85,22 @@ func appendRawMember(dst []byte, key string, value []byte) []byte {
 	return append(dst, value...)
 }
 
-// appendRows appends the members features and labels. It does without reflection, because rows are most of every question.
+// rowsJSON is rows as an object of their own.
+type rowsJSON struct{ rows *Rows }
+
+func (r rowsJSON) MarshalJSON() ([]byte, error) {
+	return append(appendRows([]byte("{"), r.rows), '}'), nil
+}
+
+// UnmarshalJSON ignores the rows of a question that a program repeats in its answer.
+func (*rowsJSON) UnmarshalJSON([]byte) error { return nil }
+
+// appendRows appends the member rows, or features and labels. It does without reflection, because rows are most of every question.
 func appendRows(dst []byte, rows *Rows) []byte {
-	dst = append(dst, `,"features":[`...)
+	if len(rows.Numbers) > 0 {
+		return appendNumbers(append(dst, `"rows":`...), rows.Numbers)
+	}
+	dst = append(dst, `"features":[`...)
 	for i := range rows.Len() {
 		if i > 0 {
 			dst = append(dst, ',')
@@ -90,16 +121,27 @@ func appendNumbers[T uint8 | uint32](dst []byte, numbers []T) []byte {
 	return append(dst, ']')
 }
 
-func parseLine(text []byte) (l line, err error) {
+func decodeLine(text []byte, into any) error {
 	if !utf8.Valid(text) {
-		return l, errors.New("it is not UTF-8")
+		return errors.New("it is not UTF-8")
 	}
-	err = DecodeJSON(text, &l)
-	return l, err
+	return DecodeJSON(text, into)
+}
+
+// notAnAnswer explains a line that could not be decoded.
+func notAnAnswer(text []byte, cause error) error {
+	hint := "logs belong on standard error"
+	if bytes.HasPrefix(text, []byte("{")) {
+		hint = "an answer is one line of JSON, with finite numbers"
+	}
+	return fmt.Errorf("it printed %.80q, which is not an answer (%w); %s", text, cause, hint)
 }
 
 // replace overwrites the turn's rows, update and data with those that the line gives.
 func (l *line) replace(t *Turn) error {
+	if l.Rows != nil {
+		t.Rows.Numbers = append(t.Rows.Numbers[:0], l.Rows...)
+	}
 	if l.Labels != nil {
 		t.Rows.Labels = t.Rows.Labels[:0]
 		for _, label := range l.Labels {
@@ -121,11 +163,11 @@ func (l *line) replace(t *Turn) error {
 			t.Rows.Features = append(t.Rows.Features, row...)
 		}
 	}
-	if len(t.Rows.Features) != t.Rows.Len()*t.Rows.Width {
-		return fmt.Errorf("there are %d labels, and not as many rows of features", t.Rows.Len())
+	if len(t.Rows.Features) != len(t.Rows.Labels)*t.Rows.Width {
+		return fmt.Errorf("there are %d labels, and not as many rows of features", len(t.Rows.Labels))
 	}
 	if l.Update != nil {
-		t.Update = *l.Update
+		t.Update = l.Update.Update
 	}
 	if l.Data != nil {
 		t.Data = l.Data

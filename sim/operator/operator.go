@@ -12,6 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+
+	"github.com/simdc/deviceflow/sim/tensor"
 )
 
 // An Operator plays one device after another. It is not safe for concurrent use.
@@ -34,23 +36,34 @@ type Turn struct {
 	Rows   Rows
 	Update Update
 	Data   json.RawMessage // anything else, for the next operator and then the cloud; never changed in place
+	// Tensors is the path of the update to a dense model. The program that wrote it writes over it in its next turn.
+	Tensors string
+	// State is what the device is to keep from now on, or nil if that stays as it was.
+	State *tensor.File
+	// Foreign is set if a program has shown that it does not train logistic regression on the device's own features.
+	Foreign bool
 }
 
 // Clear forgets the update and the data of the previous device, and keeps their memory.
 func (t *Turn) Clear() {
 	t.Update = Update{Indices: t.Update.Indices[:0], Deltas: t.Update.Deltas[:0]}
 	t.Data = nil
+	t.Tensors = ""
+	t.State = nil
+	t.Foreign = false
 }
 
 // Rows are a device's examples. Each has a label of 0 or 1, and Width features, which are indices of weights.
+// If only programs know the examples, Rows has their Numbers and nothing else.
 type Rows struct {
 	Width    int
 	Features []uint32 // row after row
 	Labels   []uint8
+	Numbers  []uint32 // counted from 0
 }
 
 // Len returns the number of rows.
-func (r *Rows) Len() int { return len(r.Labels) }
+func (r *Rows) Len() int { return max(len(r.Labels), len(r.Numbers)) }
 
 // Row returns the features of row i.
 func (r *Rows) Row(i int) []uint32 { return r.Features[i*r.Width:][:r.Width] }

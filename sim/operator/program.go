@@ -2,13 +2,13 @@ package operator
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"runtime"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/child"
@@ -29,19 +29,28 @@ type program struct {
 	// peer is nil until it is needed, and again after it has failed.
 	peer Peer
 
-	// ask sends the peer the question about a turn, and reads its answer. The model goes along only if it or the round is new.
+	// asked is set once the present peer has had a question.
 	asked bool
 	// model is the model that the peer was last given, and round is when.
 	model *Model
 	round int
 	// question is a buffer that each question reuses.
 	question []byte
+
+	// out has no workspace unless the model is dense.
+	out outbox
+	// features has a bit for each weight that the present device's rows use. It is all zeros between devices.
+	features []uint64
 }
 
 // NewProgram returns an operator that asks a peer about each device. It calls start for the first
 // device, and again after any that the peer failed to answer for. The errors of start and of the peer
 // can be unwrapped from its own. A timeout of zero means DefaultTimeout.
 func NewProgram(start func() (Peer, error), timeout time.Duration) Operator {
+	return newProgram(start, timeout)
+}
+
+func newProgram(start func() (Peer, error), timeout time.Duration) *program {
 	return &program{start: start, timeout: cmp.Or(timeout, DefaultTimeout)}
 }
 
@@ -63,10 +72,25 @@ func (p *program) Apply(ctx context.Context, t *Turn) error {
 	if answer.Error != "" {
 		return errors.New(answer.Error)
 	}
+	if err := p.takeFiles(&answer, t); err != nil {
+		return err
+	}
+	t.Foreign = t.Foreign || p.isForeign(&answer, t)
 	return answer.replace(t)
 }
 
+// ask sends the peer the question about a turn, and reads its answer. The model goes along only if it or the round is new.
 func (p *program) ask(ctx context.Context, t *Turn) (answer line, err error) {
+	var statePath string
+	if workspace := p.out.workspace; workspace != nil {
+		if err := p.out.open(); err != nil {
+			return answer, err
+		}
+		if state := cmp.Or(t.State, workspace.State(t.Device)); state != nil {
+			defer runtime.KeepAlive(state)
+			statePath = state.Path
+		}
+	}
 	first := !p.asked
 	p.asked = true
 	var newModel *Model
@@ -74,7 +98,7 @@ func (p *program) ask(ctx context.Context, t *Turn) (answer line, err error) {
 		newModel = t.Model
 		p.model, p.round = t.Model, t.Round
 	}
-	if p.question, err = appendQuestion(p.question[:0], t, newModel); err != nil {
+	if p.question, err = appendQuestion(p.question[:0], t, newModel, statePath, p.out.dir); err != nil {
 		return answer, err
 	}
 	text, err := p.peer.Ask(ctx, p.question, p.timeout)
@@ -84,17 +108,38 @@ func (p *program) ask(ctx context.Context, t *Turn) (answer line, err error) {
 	if err != nil {
 		return answer, err
 	}
-	if answer, err = parseLine(text); err != nil {
-		hint := "logs belong on standard error"
-		if bytes.HasPrefix(text, []byte("{")) {
-			hint = "an answer is one line of JSON, with finite numbers"
-		}
-		return answer, fmt.Errorf("it printed %.80q, which is not an answer (%w); %s", text, err, hint)
+	if err := decodeLine(text, &answer); err != nil {
+		return answer, notAnAnswer(text, err)
 	}
 	if answer.Device != t.Device {
 		return answer, fmt.Errorf(`its answer has "device": %.80q, and must repeat the question's`, answer.Device)
 	}
+	if answer.State == statePath {
+		answer.State = "" // It only repeats the question.
+	}
 	return answer, nil
+}
+
+// takeFiles gives the turn the update and the state whose paths an answer has.
+func (p *program) takeFiles(answer *line, t *Turn) (err error) {
+	update := cmp.Or(answer.Update, &lineUpdate{})
+	switch dense := p.out.workspace != nil; {
+	case !dense && (update.Path != "" || answer.State != ""):
+		return errors.New("it answered with a file, and the task has no model of tensors; add one, as in model: {run: [python3, model.py]}")
+	case !dense:
+		return nil
+	case answer.Update != nil && (update.Path == "" || len(update.Indices)+len(update.Deltas) > 0):
+		return errors.New("the model is tensors, so an update has samples and the path of a safetensors file, and no indices or deltas")
+	}
+	if update.Path != "" && update.Path != t.Tensors {
+		if t.Tensors, err = p.out.resolve("update", update.Path); err != nil {
+			return err
+		}
+	}
+	if answer.State != "" {
+		t.State, err = p.out.adopt("state", answer.State)
+	}
+	return err
 }
 
 func (p *program) Close() {
@@ -114,11 +159,11 @@ func Serve(ctx context.Context, op Operator, in io.Reader, out io.Writer) error 
 	)
 	lines.Buffer(nil, math.MaxInt32)
 	for lines.Scan() {
-		question, err := parseLine(lines.Bytes())
-		if err != nil {
+		var question line
+		if err := decodeLine(lines.Bytes(), &question); err != nil {
 			return fmt.Errorf("read a question: %w", err)
 		}
-		err = question.begin(&t)
+		err := question.begin(&t)
 		if err == nil {
 			err = op.Apply(ctx, &t)
 		}
@@ -138,7 +183,9 @@ func (l *line) begin(t *Turn) error {
 	t.Grade = l.Grade
 	t.Seed = l.Seed
 	if l.Model != nil {
-		t.Model = l.Model
+		if err := DecodeJSON(l.Model, &t.Model); err != nil {
+			return fmt.Errorf("read the model: %w", err)
+		}
 	}
 	return l.replace(t)
 }

@@ -116,6 +116,16 @@ type Env struct {
 	Dir     string    // programs start here
 	Stderr  io.Writer // gets programs' error output, from many goroutines; may be nil
 	Virtual bool      // the caller accounts for compute times, so nothing waits
+	// Workspace is nil unless the model is dense.
+	Workspace *Workspace
+}
+
+func (e Env) command(args []string) child.Command {
+	command := child.Command{Args: args, Dir: e.Dir, Stderr: e.Stderr}
+	if e.Workspace != nil {
+		command.Env = e.Workspace.env
+	}
+	return command
 }
 
 // New makes the operator. A program is not started before its first device.
@@ -129,8 +139,9 @@ func (s Spec) New(env Env) (Operator, error) {
 	case s.Is(Payload):
 		return newPayload(s.With.Load, env.Virtual), nil
 	}
-	command := child.Command{Args: s.Run, Dir: env.Dir, Stderr: env.Stderr}
-	return NewProgram(func() (Peer, error) { return child.Start(command) }, time.Duration(s.Timeout)), nil
+	p := newProgram(func() (Peer, error) { return child.Start(env.command(s.Run)) }, time.Duration(s.Timeout))
+	p.out.workspace = env.Workspace
+	return p, nil
 }
 
 // NewChain makes one worker's operators.

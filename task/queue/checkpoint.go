@@ -79,12 +79,26 @@ func (t taskRecords) latestModel(ctx context.Context) ([]byte, error) {
 		if c.modelBlob() == failedBlob {
 			return nil, failure
 		}
-		model, err := blob.Read(ctx, t.store.Blobs(), c.modelBlob(), maxCheckpoint)
+		model, err := t.readModel(ctx, c.modelBlob())
 		if err == nil {
 			return model, nil
 		}
 		failedBlob, failure = c.modelBlob(), err
 	}
+}
+
+// readModel reads the model in a blob, and not the state that may follow it.
+func (t taskRecords) readModel(ctx context.Context, name string) ([]byte, error) {
+	stored, _, err := t.store.Blobs().Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer stored.Close()
+	model, err := runner.StoredModel(stored)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(model)
 }
 
 // A checkpointWriter stores one attempt's checkpoints. Each takes four steps:

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -14,11 +15,12 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/sim/tensor"
 	"github.com/simdc/deviceflow/task/runner"
 )
 
 // maxCheckpoint bounds a task's stored model and result together, in bytes. The server holds them in memory when a
-// user asks for them.
+// user asks for them. The state that is stored with a model does not count.
 const maxCheckpoint = 256 << 20
 
 // InProcess is the [Runner] that runs tasks in this process, as `deviceflow run` does.
@@ -48,11 +50,12 @@ func (r InProcess) Run(ctx context.Context, job Job) (*runner.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	from, err := loadCheckpoint(job.From)
+	from, err := loadCheckpoint(job.From, job.Scratch)
 	if err != nil {
 		return nil, err
 	}
 	saver := &checkpointSaver{job: job, log: slog.New(slog.NewTextHandler(job.Log, nil)), last: from}
+	var saveErr error
 	result, err := runner.Run(ctx, t, runner.Options{
 		Log:      slog.New(slog.NewTextHandler(job.Log, &slog.HandlerOptions{Level: slog.LevelWarn})),
 		Stderr:   &operatorLog{log: saver.log},
@@ -66,11 +69,13 @@ func (r InProcess) Run(ctx context.Context, job Job) (*runner.Result, error) {
 			saver.runner = r
 			job.Watch(r.Snapshot)
 		},
+		KeepsCheckpoints: true,
+		Ended:            func() { saveErr = saver.save() },
 	})
-	if result != nil && len(result.Phones) > 0 && ctx.Err() != nil {
-		saver.unsaved = true // The phones have just handed in their samples, which the last checkpoint lacks.
+	if saveErr == nil && result != nil && len(result.Phones) > 0 && ctx.Err() != nil {
+		saveErr = saver.saveResult() // The phones have just handed in their samples, which the last checkpoint lacks.
 	}
-	if saveErr := saver.save(); err == nil {
+	if err == nil {
 		err = saveErr
 	}
 	interrupted := err != nil && ctx.Err() != nil
@@ -87,16 +92,21 @@ func (r InProcess) Run(ctx context.Context, job Job) (*runner.Result, error) {
 }
 
 // loadCheckpoint turns a checkpoint of the queue into one that a run can resume from.
-func loadCheckpoint(c Checkpoint) (runner.Checkpoint, error) {
+func loadCheckpoint(c Checkpoint, scratch string) (runner.Checkpoint, error) {
 	if c.Round == 0 {
 		return runner.Checkpoint{}, nil
 	}
 	loaded := runner.Checkpoint{Rounds: c.Result.Rounds, Phones: c.Result.Phones}
-	model, err := os.ReadFile(c.ModelFile)
+	files, err := tensor.NewFolder(filepath.Join(scratch, "resumed-tensors"))
 	if err != nil {
 		return loaded, err
 	}
-	err = json.Unmarshal(model, &loaded.Model)
+	stored, err := os.Open(c.ModelFile)
+	if err != nil {
+		return loaded, err
+	}
+	defer stored.Close()
+	err = loaded.ReadModel(stored, files)
 	return loaded, err
 }
 
@@ -108,6 +118,7 @@ type checkpointSaver struct {
 	runner *runner.Runner
 
 	last     runner.Checkpoint
+	written  bool      // The model file has the model of the last checkpoint.
 	unsaved  bool      // The store lacks the last checkpoint.
 	nextSave time.Time // Checkpoints before this time are skipped.
 }
@@ -119,7 +130,7 @@ func (s *checkpointSaver) roundFinished(c runner.Checkpoint) error {
 	}
 	s.log.Info(round.String())
 	s.last = c
-	s.unsaved = true
+	s.written, s.unsaved = false, true
 	if time.Now().Before(s.nextSave) {
 		return nil
 	}
@@ -131,31 +142,53 @@ func (s *checkpointSaver) save() error {
 	if !s.unsaved {
 		return nil
 	}
+	return s.saveResult()
+}
+
+// saveResult hands the last checkpoint to the job, with the phones' samples until now.
+func (s *checkpointSaver) saveResult() error {
 	began := time.Now()
 	c := Checkpoint{
 		Round:     len(s.last.Rounds),
 		Result:    s.runner.ResultAt(s.last),
-		ModelFile: filepath.Join(s.job.Scratch, "checkpoint.json"),
+		ModelFile: filepath.Join(s.job.Scratch, "checkpoint"),
 	}
 	result, err := json.Marshal(c.Result)
 	if err != nil {
 		return err
 	}
-	model, err := json.Marshal(s.last.Model)
+	if !s.written {
+		if err := writeFile(c.ModelFile, s.last.WriteModel); err != nil {
+			return fmt.Errorf("store round %d: %w", c.Round, err)
+		}
+		s.written = true
+	}
+	modelSize, err := storedModelSize(c.ModelFile)
 	if err != nil {
 		return err
 	}
-	if size := len(result) + len(model); size > maxCheckpoint {
+	if size := int64(len(result)) + modelSize; size > maxCheckpoint {
 		return fmt.Errorf("after round %d its model and result take %d MiB, and a server stores at most %d MiB",
 			c.Round, size>>20, maxCheckpoint>>20)
-	}
-	if err := os.WriteFile(c.ModelFile, model, 0o600); err != nil {
-		return fmt.Errorf("store round %d: %w", c.Round, err)
 	}
 	s.job.Save(c)
 	s.unsaved = false
 	s.nextSave = time.Now().Add(4 * time.Since(began))
 	return nil
+}
+
+// storedModelSize returns the bytes of the model in a checkpoint's file, without its state.
+func storedModelSize(path string) (int64, error) {
+	stored, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer stored.Close()
+	model, err := runner.StoredModel(stored)
+	if err != nil {
+		return 0, err
+	}
+	return io.Copy(io.Discard, model)
 }
 
 // An operatorLog logs each line that operators' programs print. It is safe for concurrent use.

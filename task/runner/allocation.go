@@ -7,7 +7,6 @@ import (
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/internal/units"
-	"github.com/simdc/deviceflow/sim/operator"
 	"github.com/simdc/deviceflow/task"
 )
 
@@ -58,7 +57,13 @@ func Allocate(ctx context.Context, t *task.Task, o Options) (*Allocation, error)
 	}
 	r := newRunner(t, o)
 	defer r.close()
-	r.model = &operator.Model{Weights: make([]float32, t.ModelSize)}
+	if err := r.openScratch(); err != nil {
+		return nil, err
+	}
+	var err error
+	if r.model, err = r.definition.First(ctx); err != nil {
+		return nil, err
+	}
 	r.result = &Result{}
 	workers, err := r.newWorkers(ctx)
 	if err != nil {

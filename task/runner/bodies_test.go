@@ -9,6 +9,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/shelf"
+	"github.com/simdc/deviceflow/sim/fleet"
 )
 
 func TestBodiesPastTheBudgetComeBackFromBlobs(t *testing.T) {
@@ -25,7 +26,7 @@ func TestBodiesPastTheBudgetComeBackFromBlobs(t *testing.T) {
 				size *= 150
 			}
 			bodies[i] = bytes.Repeat([]byte{byte(i), byte(random.Uint32())}, size)
-			if err := s.attach(t.Context(), &messages[i], bodies[i]); err != nil || s.inlineBytes > s.budget {
+			if err := s.attach(t.Context(), &messages[i], &fleet.Message{Body: bodies[i]}); err != nil || s.inlineBytes > s.budget {
 				t.Fatalf("%d bytes are in memory: %v", s.inlineBytes, err)
 			}
 		}
@@ -38,15 +39,20 @@ func TestBodiesPastTheBudgetComeBackFromBlobs(t *testing.T) {
 			slices.Sort(order)
 		}
 		for _, i := range order {
-			if got, err := s.take(t.Context(), &messages[i]); err != nil || !bytes.Equal(got, bodies[i]) {
+			if got, err := s.read(t.Context(), &messages[i]); err != nil || !bytes.Equal(got, bodies[i]) {
 				t.Fatalf("got %d bytes for %d: %v", len(got), len(bodies[i]), err)
 			}
+			if shuffled {
+				s.discard(&messages[i])
+			}
 		}
-		if err := s.clear(t.Context()); err != nil {
-			t.Fatal(err)
+		if !shuffled {
+			if err := s.clear(t.Context()); err != nil {
+				t.Fatal(err)
+			}
 		}
-		if left := expect.Must(os.ReadDir(dir)); len(left) > 0 {
-			t.Fatalf("the blobs %v are left", left)
+		if left := expect.Must(os.ReadDir(dir)); len(left) > 0 || s.inlineBytes+len(s.unstored) > 0 {
+			t.Fatalf("the blobs %v are left, and %d bytes in memory", left, s.inlineBytes+len(s.unstored))
 		}
 	}
 }

@@ -48,7 +48,7 @@ func rayWork(t *task.Task) (ray.Work, error) {
 	return ray.Work{
 		Task:      t.ID,
 		Operators: t.Operators,
-		Format:    t.Cloud.FormatOrDefault(),
+		Format:    t.MessageFormat(),
 		Storage:   storage,
 		Dir:       files.Dir,
 		Files:     zipped.Bytes(),
@@ -66,7 +66,7 @@ func (r *Runner) newLocal(slots int) (*fleet.Local, error) {
 	if virtual || !mayWait {
 		slots = min(slots, runtime.GOMAXPROCS(0)) // More slots than cores would only take turns.
 	}
-	local, err := fleet.NewLocal(t.Operators, operator.Env{Dir: t.Dir, Stderr: r.options.Stderr, Virtual: virtual}, slots)
+	local, err := fleet.NewLocal(t.Operators, r.operatorEnv(), slots)
 	if err != nil {
 		return nil, t.Locate(err)
 	}

@@ -102,7 +102,7 @@ func (r *Runner) newResult(rounds []Round) *Result {
 		Devices:     r.task.Devices(),
 		TestDevices: r.data.TestDevices,
 		Rounds:      append([]Round{}, rounds...),
-		Baseline:    aggregator.Baseline(r.data.Test...),
+		Baseline:    r.scorer.baseline(),
 	}
 	for _, round := range rounds {
 		result.Seconds = round.At
@@ -125,7 +125,8 @@ func (r *Runner) ResultAt(c Checkpoint) *Result {
 // completeResult fills in the rest of the result, once the rounds have ended with runErr.
 func (r *Runner) completeResult(ctx context.Context, runErr error) *Result {
 	result := r.result
-	result.Model = r.model
+	result.Model = r.lastingModel()
+	result.Baseline = r.scorer.baseline()
 	result.Seconds = r.pipeline.now().Sub(r.began).Seconds()
 	if status, err := r.pipeline.status(context.WithoutCancel(ctx)); err == nil {
 		// So far, the result counts only the messages of the runs that this one resumed.

@@ -35,7 +35,10 @@ func (r *Runner) playRounds(ctx context.Context) error {
 		if r.options.Finished == nil {
 			continue
 		}
-		checkpoint := Checkpoint{Rounds: slices.Clip(r.result.Rounds), Model: r.model, Phones: r.result.Phones}
+		checkpoint := Checkpoint{Rounds: slices.Clip(r.result.Rounds), Phones: r.result.Phones}
+		if checkpoint.Model, checkpoint.State, err = r.checkpointState(); err != nil {
+			return err
+		}
 		if err := r.options.Finished(checkpoint); err != nil {
 			return err
 		}
@@ -84,8 +87,9 @@ func (r *Runner) playRound(ctx context.Context, number int, counted *totals) (ro
 	if r.model != nil {
 		round.Version = r.model.Version
 	}
-	round.Score = aggregator.Evaluate(r.model, r.data.Test...)
-	round.Train = aggregator.Evaluate(r.model, r.data.Train...)
+	if round.Score, round.Train, err = r.scorer.score(ctx, number, r.model); err != nil {
+		return round, err
+	}
 	if counted.flow.Empty() { // No notice refers to the results in the temporary storage any more.
 		err = os.RemoveAll(filepath.Join(r.scratchStorage(), r.task.ID))
 	}
@@ -97,6 +101,7 @@ func (r *Runner) playDevices(ctx context.Context, number int) (outcome fleet.Out
 	r.fleet.Progress = func(done, total int) { r.reportProgress(number, Playing, done, total) }
 	err = r.pipeline.carry(ctx, func(ctx context.Context, send func(*fleet.Message) error) (err error) {
 		outcome, err = r.fleet.Play(ctx, number, r.model, func(m *fleet.Message) error {
+			r.scorer.observe(m)
 			if r.options.Unkeyed {
 				m.Key = ""
 			}
@@ -153,10 +158,16 @@ func (r *Runner) await(ctx context.Context, round int, before totals, until cond
 		if now.flow, err = r.pipeline.status(ctx); err != nil {
 			return now, err
 		}
+		if r.aggregator != nil && r.aggregator.Err() != nil {
+			return now, r.aggregator.Err()
+		}
 		if now.flow.Failed > 0 {
 			return now, fmt.Errorf("the cloud refused a message: %w", r.pipeline.describeFailure(ctx))
 		}
 		over, problem := until(ctx, &now)
+		if over && r.aggregator != nil {
+			return now, r.aggregator.Err()
+		}
 		if over {
 			return now, nil
 		}

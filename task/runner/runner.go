@@ -20,14 +20,10 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/simdc/deviceflow/alloc"
-	"github.com/simdc/deviceflow/internal/strict"
-	"github.com/simdc/deviceflow/shelf/blob"
 	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/operator"
@@ -48,6 +44,10 @@ type Options struct {
 	Started func(*Runner)
 	// Finished is called after each round, with all that is needed to go on from there. An error ends the run.
 	Finished func(Checkpoint) error
+	// KeepsCheckpoints says that a run may be resumed from them, so that they need the state of the optimizer too.
+	KeepsCheckpoints bool
+	// Ended is called last, while the files of the run's checkpoints still exist.
+	Ended func()
 
 	// Resume begins the run after the last round of an earlier run of the same task.
 	Resume *Checkpoint
@@ -65,11 +65,12 @@ type Options struct {
 	Scratch string
 }
 
-// A Checkpoint is a run between two rounds. It can be stored as JSON.
+// A Checkpoint is a run between two rounds. [Checkpoint.WriteModel] stores its model and state, and the rest can be stored as JSON.
 type Checkpoint struct {
 	Rounds []Round `json:"rounds"`
 	// Model is nil if the cloud has no model.
-	Model *operator.Model `json:"model"`
+	Model *operator.Model `json:"-"`
+	State State           `json:"-"`
 	// Phones is what phones did in the earlier runs that this run resumed.
 	Phones []PhoneUse `json:"phones,omitempty"`
 }
@@ -111,6 +112,7 @@ type Runner struct {
 	// tracker is nil unless Options.Started is set.
 	tracker *tracker
 
+	modelParts
 	model *operator.Model
 	// began is when the first round began, by the pipeline's clock. Pauses between resumed runs do not count.
 	began  time.Time
@@ -126,7 +128,11 @@ func Run(ctx context.Context, t *task.Task, o Options) (*Result, error) {
 		return nil, err
 	}
 	err := r.playRounds(ctx)
-	return r.completeResult(ctx, err), err
+	result := r.completeResult(ctx, err)
+	if o.Ended != nil {
+		o.Ended()
+	}
+	return result, err
 }
 
 func newRunner(t *task.Task, o Options) *Runner {
@@ -168,10 +174,9 @@ func (r *Runner) open(ctx context.Context) error {
 	if err := r.data.CheckAvailability(compiled); err != nil {
 		return t.Locate(err)
 	}
-	if r.scratch, err = os.MkdirTemp(r.options.Scratch, "deviceflow-task-"); err != nil {
+	if err := r.openScratch(); err != nil {
 		return err
 	}
-	r.Defer(func() { _ = os.RemoveAll(r.scratch) }) // There is nobody left to tell of a failure.
 
 	var from Checkpoint
 	if r.options.Resume != nil {
@@ -185,12 +190,12 @@ func (r *Runner) open(ctx context.Context) error {
 		Sample:  t.Sample,
 		Order:   t.Order,
 		InOrder: t.Order != fleet.Random,
-		Encoder: fleet.Encoder{Task: t.ID, Format: t.Cloud.FormatOrDefault()},
+		Encoder: r.newEncoder(),
 	}
 	if err := r.openStorage(ctx); err != nil {
 		return err
 	}
-	if err := r.openCloud(ctx, from.Model); err != nil {
+	if err := r.openCloud(ctx, from, aggregator.Options{Rule: t.Cloud.Aggregate, Received: r.received}); err != nil {
 		return err
 	}
 
@@ -217,51 +222,11 @@ func (r *Runner) open(ctx context.Context) error {
 	return nil
 }
 
-// openStorage opens the storage that devices put their results in, if the task sends only notices of them.
-func (r *Runner) openStorage(ctx context.Context) error {
-	if r.task.Payload != task.Reference {
-		return nil
+// received notes when the first round's messages reach the built-in cloud.
+func (r *Runner) received(receipt aggregator.Receipt) {
+	if receipt.Round == 1 {
+		r.result.Arrivals = append(r.result.Arrivals, r.pipeline.now())
 	}
-	location := r.task.StorageLocation()
-	if location == "" {
-		location = r.scratchStorage()
-	}
-	storage, err := blob.Open(ctx, location)
-	if err != nil {
-		return r.task.Locate(strict.At("storage", err))
-	}
-	r.Defer(func() { _ = storage.Close() }) // Every object was complete when it was put.
-	r.fleet.Encoder.Storage = storage
-	return nil
-}
-
-// scratchStorage is the storage of a task that names none.
-func (r *Runner) scratchStorage() string { return filepath.Join(r.scratch, "storage") }
-
-// openCloud gets the first model from the user's own service, or starts the built-in cloud.
-// The built-in cloud goes on from the model of a resumed run, if there is one.
-func (r *Runner) openCloud(ctx context.Context, resumed *operator.Model) error {
-	t := r.task
-	if t.Cloud.URL != "" {
-		r.transport = &http.Transport{}
-		r.Defer(r.transport.CloseIdleConnections)
-		return r.fetchFirstModel(ctx)
-	}
-	r.model = resumed
-	if r.model == nil {
-		r.model = &operator.Model{Weights: make([]float32, t.ModelSize)}
-	}
-	r.aggregator = aggregator.New(aggregator.Options{
-		Rule:    t.Cloud.Aggregate,
-		Model:   r.model,
-		Storage: r.fleet.Encoder.Storage,
-		Received: func(round int) {
-			if round == 1 {
-				r.result.Arrivals = append(r.result.Arrivals, r.pipeline.now())
-			}
-		},
-	})
-	return nil
 }
 
 func (r *Runner) reportProgress(round int, stage string, done, total int) {

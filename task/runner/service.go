@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/strict"
@@ -13,10 +12,10 @@ import (
 )
 
 // fetchFirstModel gets the model from the user's own service. The service may have none, unless a built-in operator
-// is to train it.
+// is to train it, or it is tensors.
 func (r *Runner) fetchFirstModel(ctx context.Context) (err error) {
 	r.model, err = r.fetchModel(ctx, nil)
-	trains := slices.ContainsFunc(r.task.Operators, func(op operator.Spec) bool { return op.Is(operator.LogisticRegression) })
+	trains := r.task.TrainsBuiltIn() || r.task.Model.Dense()
 	if errors.Is(err, aggregator.ErrNoModel) && !trains {
 		return nil
 	}
@@ -29,7 +28,10 @@ func (r *Runner) fetchModel(ctx context.Context, known *operator.Model) (*operat
 	timeout := t.Cloud.TimeoutOrDefault()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v (cloud.timeout)", timeout))
 	defer cancel()
-	model, err := aggregator.FetchModel(ctx, r.transport, t.Cloud.URL, known)
+	if t.Model.Dense() {
+		return aggregator.FetchModel(ctx, r.transport, t.Cloud.URL, known, r.files)
+	}
+	model, err := aggregator.FetchModel(ctx, r.transport, t.Cloud.URL, known, nil)
 	if err == nil && len(model.Weights) != t.ModelSize {
 		err = t.Locate(strict.Errorf("model_size", "is %d, and the service's model has %d weights", t.ModelSize, len(model.Weights)))
 	}

@@ -79,10 +79,7 @@ func (v *virtualPipeline) now() time.Time { return v.clock }
 
 // deliver hands a message to the aggregator.
 func (v *virtualPipeline) deliver(ctx context.Context, m *shelf.Message) dispatcher.Outcome {
-	body, err := v.bodies.take(ctx, m)
-	if err == nil {
-		_, err = v.aggregator.Receive(ctx, body)
-	}
+	err := v.bodies.deliver(ctx, m, v.aggregator)
 	if err == nil {
 		return dispatcher.Outcome{Fate: dispatcher.Delivered}
 	}
@@ -114,7 +111,7 @@ func (v *virtualPipeline) receive(ctx context.Context, sent *fleet.Message, at t
 		}
 	}
 	m := shelf.Message{Key: []byte(sent.Key), Device: []byte(sent.Device)}
-	if err := v.bodies.attach(ctx, &m, sent.Body); err != nil {
+	if err := v.bodies.attach(ctx, &m, sent); err != nil {
 		return err
 	}
 	v.page.Data = m.Encode(v.page.Data)

@@ -1,0 +1,300 @@
+"""Train a model of your own in DeviceFlow's tasks. This module needs only NumPy.
+
+    import deviceflow
+
+    def init(seed): ...              # returns the first weights, a dict of arrays
+    def train(weights, device): ...  # returns the weights after one device's training
+    def evaluate(weights, test): ... # returns a dict of metrics
+
+    deviceflow.run(init, train, evaluate)
+
+DeviceFlow puts the module on the path of a task's programs. `deviceflow new --module` prints it.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Weights = dict[str, Array]
+_Line = dict[str, Any]
+
+_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1"}
+_TYPE_NAMES = {np.dtype(code): name for name, code in _TYPES.items()}
+
+
+class Rows:
+    """Examples from a dataset of the task."""
+
+    def __init__(self, line: _Line) -> None:
+        self._line = line
+
+    @cached_property
+    def rows(self) -> NDArray[np.int64]:
+        """The row numbers, from 0, that were dealt from a table of labels."""
+        return np.array(self._line.get("rows", ()), dtype=np.int64)
+
+    @cached_property
+    def features(self) -> NDArray[np.int64]:
+        """For each row of a click dataset, its categories, hashed to numbers below the task's model_size."""
+        return np.array(self._line.get("features", ()), dtype=np.int64)
+
+    @cached_property
+    def labels(self) -> NDArray[np.int64]:
+        """For each row of a click dataset, 0 or 1."""
+        return np.array(self._line.get("labels", ()), dtype=np.int64)
+
+
+class Device(Rows):
+    """One device in one round."""
+
+    def __init__(self, line: _Line) -> None:
+        super().__init__(line)
+        self.name: str = line["device"]
+        self.grade: str = line["grade"]
+        self.round: int = line["round"]
+        self.seed: int = line["seed"]  # It differs by the task's seed, the round and the device.
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Random numbers that are the same in every run of the task."""
+        return np.random.default_rng(self.seed)
+
+    @cached_property
+    def state(self) -> Weights:
+        """Arrays that the device keeps between rounds. The dict is empty at first, and changes to it are saved."""
+        return load(self._line["state"]) if "state" in self._line else {}
+
+
+class Test(Rows):
+    """The held-out examples. If the task has several datasets, take them from `datasets`."""
+
+    def __init__(self, datasets: Mapping[str, _Line]) -> None:
+        super().__init__(next(iter(datasets.values())) if len(datasets) == 1 else {})
+        self.datasets = {name: Rows(line) for name, line in datasets.items()}
+        self.round = 0
+
+
+@dataclass
+class Update:
+    """What one device sent to the server."""
+
+    device: str
+    samples: int
+    staleness: int  # The device began from a model that is now so many versions old.
+    weight: float  # This is its share in the built-in average.
+    path: str
+
+    def delta(self) -> Weights:
+        """Read how the device moved the weights."""
+        return load(self.path)
+
+
+Init = Callable[[int], Mapping[str, Array]]
+Train = Callable[[Weights, Device], "Mapping[str, Array] | tuple[Mapping[str, Array], int]"]
+Evaluate = Callable[[Weights, Test], Mapping[str, Any]]
+Aggregate = Callable[[Weights, Sequence[Update], Weights], Mapping[str, Array]]
+
+
+def run(
+    init: Init | None = None,
+    train: Train | None = None,
+    evaluate: Evaluate | None = None,
+    aggregate: Aggregate | None = None,
+) -> None:
+    """Answer DeviceFlow's questions until the task ends. Each function gets arrays of its own, and may change them.
+
+    init(seed) returns the first weights.
+    train(weights, device) returns new weights, or those and the number of samples, which is otherwise the device's rows.
+    evaluate(weights, test) returns numbers by name.
+    aggregate(weights, updates, state) returns the next model. Changes to the dict `state` are saved.
+    """
+    if os.isatty(0):
+        sys.exit("This program is a model for a task. Start it with: deviceflow run task.yaml")
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # From here on, whatever anyone prints goes to the log, and is not taken for an answer.
+    sys.stdout.flush()
+    sys.stdout = sys.stderr
+    program = _Program(init, train, evaluate, aggregate)
+    for text in sys.stdin.buffer:
+        answers.write(json.dumps(program.answer(json.loads(text.decode()))).encode() + b"\n")
+        answers.flush()
+
+
+class FlowerClient(Protocol):
+    """What `flower` uses of a `flwr.client.NumPyClient`."""
+
+    def get_parameters(self, config: dict[str, Any]) -> list[Array]: ...
+
+    def fit(self, parameters: list[Array], config: dict[str, Any]) -> tuple[list[Array], int, dict[str, Any]]: ...
+
+    def evaluate(self, parameters: list[Array], config: dict[str, Any]) -> tuple[float, int, dict[str, Any]]: ...
+
+
+def flower(client: Callable[[Rows], FlowerClient], config: Mapping[str, Any] | None = None) -> None:
+    """Run Flower's `NumPyClient`s. `client` makes one for a Device, to fit, or for a Test, to give weights and evaluate.
+
+    Their methods get `config`, with `server_round` added. NumPy's and PyTorch's global generators are seeded first.
+    """
+
+    def make(rows: Rows, seed: int) -> FlowerClient:
+        np.random.seed(seed)
+        if "torch" in sys.modules:
+            sys.modules["torch"].manual_seed(seed)
+        return client(rows)
+
+    def named(arrays: Iterable[Array]) -> Weights:
+        return {str(i): array for i, array in enumerate(arrays)}
+
+    def listed(weights: Weights) -> list[Array]:
+        return [weights[str(i)] for i in range(len(weights))]
+
+    def configured(number: int) -> dict[str, Any]:
+        return {**(config or {}), "server_round": number}
+
+    def init(seed: int) -> Weights:
+        return named(make(Test({}), seed).get_parameters(configured(0)))
+
+    def train(weights: Weights, device: Device) -> tuple[Weights, int]:
+        arrays, samples, _ = make(device, device.seed).fit(listed(weights), configured(device.round))
+        return named(arrays), samples
+
+    def evaluate(weights: Weights, test: Test) -> dict[str, Any]:
+        loss, samples, metrics = make(test, test.round).evaluate(listed(weights), configured(test.round))
+        if samples == 0:  # The client has no evaluate of its own, or no examples.
+            return {}
+        return {"loss": loss, **{name: value for name, value in metrics.items() if not isinstance(value, (str, bytes))}}
+
+    run(init, train, evaluate)
+
+
+def load(path: str) -> Weights:
+    """Read a safetensors file."""
+    with open(path, "rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        header.pop("__metadata__", None)
+        start = file.tell()
+        arrays = {}
+        for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+            if entry["dtype"] not in _TYPES:
+                raise TypeError(f"tensor {name!r} has type {entry['dtype']}, which NumPy lacks")
+            arrays[name] = np.empty(entry["shape"], _TYPES[entry["dtype"]])
+            file.seek(start + entry["data_offsets"][0])
+            file.readinto(arrays[name].reshape(-1).view(np.uint8).data)
+    return arrays
+
+
+def save(path: str, weights: Mapping[str, Array]) -> None:
+    """Write a safetensors file."""
+    arrays = _arrays(weights)
+    _write(path, _header(arrays), arrays.values())
+
+
+def _arrays(weights: Mapping[str, Array]) -> Weights:
+    if not isinstance(weights, Mapping):
+        raise TypeError(f"expected a dict of arrays, not {type(weights).__name__}")
+    return {name: np.asarray(array, order="C") for name, array in weights.items()}
+
+
+def _header(arrays: Weights) -> bytes:
+    entries, offset = {}, 0
+    for name, array in arrays.items():
+        if array.dtype not in _TYPE_NAMES:
+            raise TypeError(f"tensor {name!r} has type {array.dtype}; use floats or signed integers")
+        end = offset + array.nbytes
+        entries[name] = {"dtype": _TYPE_NAMES[array.dtype], "shape": array.shape, "data_offsets": (offset, end)}
+        offset = end
+    text = json.dumps(entries).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
+
+
+def _write(path: str, header: bytes, arrays: Iterable[Array]) -> None:
+    # A file that exists is written over and then cut, since emptying it first makes file systems wait for the disk.
+    with open(path, "wb", buffering=1 << 16, opener=lambda name, flags: os.open(name, flags & ~os.O_TRUNC, 0o666)) as file:
+        file.write(header)
+        for array in arrays:
+            file.write(array.data)
+        file.truncate()
+
+
+def _need(function: Any, name: str) -> Any:
+    if function is None:
+        raise TypeError(f"the task needs the function {name}, and deviceflow.run was not given it")
+    return function
+
+
+class _Program:
+    """The program's side of the line protocol in docs/operators.md."""
+
+    def __init__(self, init: Init | None, train: Train | None, evaluate: Evaluate | None, aggregate: Aggregate | None) -> None:
+        self._init, self._train, self._evaluate, self._aggregate = init, train, evaluate, aggregate
+        self._model: Weights = {}
+        self._test = Test({})
+
+    def answer(self, line: _Line) -> _Line:
+        answer = {"device": line["device"]} if "device" in line else {}
+        try:
+            if "model" in line:
+                self._model = load(line["model"]["path"])
+            return {**answer, **getattr(self, line.get("call", "train"))(line)}
+        except Exception as error:  # It fails one device, and the program goes on with the next.
+            traceback.print_exc()
+            return {**answer, "error": f"{type(error).__name__}: {error}"}
+
+    def init(self, line: _Line) -> _Line:
+        return {"model": {"path": _save_as("model", line, _need(self._init, "init")(line["seed"]))}}
+
+    def train(self, line: _Line) -> _Line:
+        device = Device(line)
+        weights = {name: array.copy() for name, array in self._model.items()}
+        samples = len(line.get("rows") or line.get("labels") or ()) or 1
+        if "update" in line:  # An earlier operator has trained, and this one goes on from there.
+            samples = line["update"]["samples"]
+            for name, delta in load(line["update"]["path"]).items():
+                weights[name] += delta
+        trained = _need(self._train, "train")(weights, device)
+        if isinstance(trained, tuple):
+            trained, samples = trained
+        deltas = {name: self._delta(name, array) for name, array in _arrays(trained).items()}
+        answer: _Line = {"update": {"samples": int(samples), "path": _save_as("update", line, deltas)}}
+        if "state" in vars(device):
+            answer["state"] = _save_as("state", line, device.state)
+        return answer
+
+    def _delta(self, name: str, array: Array) -> Array:
+        before = self._model.get(name)
+        if before is None or before.shape != array.shape or before.dtype != array.dtype:
+            return array  # DeviceFlow refuses it, and says why.
+        return np.asarray(array - before)
+
+    def evaluate(self, line: _Line) -> _Line:
+        if "test" in line:
+            self._test = Test(line["test"])
+        self._test.round = line["round"]
+        metrics = self._evaluate(self._model, self._test) if self._evaluate else {}
+        if not isinstance(metrics, Mapping):
+            raise TypeError(f"evaluate must return a dict, as in {{'accuracy': 0.9}}, not {type(metrics).__name__}")
+        return {"metrics": {name: float(value) if math.isfinite(value) else None for name, value in metrics.items()}}
+
+    def aggregate(self, line: _Line) -> _Line:
+        state = load(line["state"]) if "state" in line else {}
+        model = _need(self._aggregate, "aggregate")(self._model, [Update(**update) for update in line["updates"]], state)
+        return {"model": {"path": _save_as("model", line, model)}, "state": _save_as("state", line, state)}
+
+
+def _save_as(name: str, line: _Line, weights: Mapping[str, Array]) -> str:
+    path = os.path.join(line["out"], name + ".safetensors")
+    save(path, weights)
+    return path
