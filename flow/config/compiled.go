@@ -97,7 +97,7 @@ func (f *Compiled) dispatcherConfig(s *strategy.Strategy) dispatcher.Config {
 		Order:       order,
 		MaxRate:     f.MaxRate,
 		MaxAttempts: f.MaxAttempts,
-		NoResends:   f.Preset != "",
+		NoResends:   f.Preset != "" || f.Each == EachMessage,
 		MaxBytes:    int64(f.Limits.ShelvedBytes),
 		MaxInFlight: f.Limits.Connections,
 		Repeats:     cmp.Or(f.Limits.Repeats, 8*min(f.Limits.Connections, 1<<24)),
@@ -142,6 +142,8 @@ func (f *Compiled) compileSorting() (err error) {
 	}
 	if f.Each == EachMessage {
 		err = f.compileMessages()
+	} else if f.Extras.Streams != nil {
+		err = f.compileStreams()
 	}
 	if err != nil || f.Preset == "" {
 		return err

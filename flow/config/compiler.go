@@ -157,7 +157,7 @@ func (c *Compiler) compileGiven(f Flow, files *fileReader) (*Compiled, error) {
 			return nil, err
 		}
 		f.Device = cmp.Or(f.Device, c.fixed.device) // What the user has written wins over the preset.
-		if f, extras, err = applyPreset(f, address.GRPC()); err != nil {
+		if f, extras, err = applyPreset(f, address); err != nil {
 			return nil, strict.At("preset", err)
 		}
 	}

@@ -61,8 +61,7 @@ func (f *Compiled) compileMessages() error {
 	if err := f.checkMessageKeys(); err != nil {
 		return err
 	}
-	f.Matcher.ForMessages(carrierOf(f.Address))
-	f.Messages = &pump.Rule{Matcher: f.Matcher, Device: f.DeviceLocator}
+	f.Messages = f.newRule(f.Matcher)
 	if f.Key != (sorter.Field{}) {
 		f.Messages.Key = f.KeyLocator
 	}
@@ -71,9 +70,30 @@ func (f *Compiled) compileMessages() error {
 		if word != "silent" && word != "reset" || r.hasBody() || len(r.Headers) > 0 {
 			return strict.Errorf("drop_reply", "must be silent or reset, because a message inside a connection has no answer of its own")
 		}
-		f.Messages.Reset = word == "reset"
+		f.Messages.Reset, f.Messages.Substitute = word == "reset", nil
 	}
 	return nil
+}
+
+// compileStreams adds the messages that a flow's preset has it take besides its requests.
+func (f *Compiled) compileStreams() error {
+	matcher, err := f.Extras.Streams.Compile()
+	if err != nil {
+		return strict.At("preset", err)
+	}
+	f.Messages = f.newRule(matcher)
+	f.Messages.Reset = f.DropReply != nil && strings.EqualFold(string(f.DropReply.Status), "reset")
+	return nil
+}
+
+// newRule makes a matcher fit messages, and returns the flow's rule for them.
+func (f *Compiled) newRule(matcher *match.Matcher) *pump.Rule {
+	matcher.ForMessages(carrierOf(f.Address))
+	rule := &pump.Rule{Matcher: matcher, Device: f.DeviceLocator, Parts: f.Extras.Parts}
+	if f.Extras.Substitute != "" {
+		rule.Substitute = []byte(f.Extras.Substitute)
+	}
+	return rule
 }
 
 // checkMessageKeys refuses the keys that would have no effect on the messages inside connections.

@@ -115,7 +115,7 @@ func (f *Compiled) LacksPassingRules() bool {
 	if f.Preset == "" || isPresetFile(f.Preset) {
 		return false
 	}
-	_, today, err := applyPreset(f.Given, f.Address.GRPC())
+	_, today, err := applyPreset(f.Given, f.Address)
 	if err != nil {
 		return false
 	}

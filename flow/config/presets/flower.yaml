@@ -1,4 +1,4 @@
-about: Flower's Fleet API, over HTTP or gRPC. It holds training results, and nothing else.
+about: Flower's Fleet API, over HTTP or gRPC, and its start_server. It holds training results, and nothing else.
 
 # A node announces a result with push-messages. Dropping the push-object calls that follow it would stall
 # the server, and holding heartbeats would take nodes offline.
@@ -39,8 +39,20 @@ grpc:
     /flwr.proto.Fleet/DeactivateNode]
   weights: [/flwr.proto.Fleet/PushObject]
 
+# start_server has one stream for each client, in which the server speaks first.
+grpc_stream:
+  match:
+    path: /flwr.proto.FlowerService/Join
+    proto: {"4": "*"}             # a FitRes
+  # A client exits when its stream ends, and the server ends it if no result comes. So the server gets a FitRes
+  # whose status is FIT_NOT_IMPLEMENTED, and counts a failure.
+  substitute: "\x22\x1b\x0a\x19\x08\x03\x12\x15dropped by deviceflow"
+  advice: >-
+    start_server counts a dropped result as a failure, so leave the strategy's accept_failures on.
+    A client that misses round_timeout exits, so leave that unset, or make it {timeout} s or more
+
 # Shown at start if the strategy drops messages. {wait} and {timeout} become seconds.
 advice: >-
   Flower waits out its round time-out, an hour by default, in every round that loses a client.
   Set it with strategy.start(..., timeout={timeout}): that is {wait} s here, and a minute for training;
-  add what yours takes beyond that
+  add what yours takes beyond that. start_server is told of each drop at once, and needs no time-out
