@@ -82,6 +82,9 @@ func (c *Core) requestClose(ctx context.Context, request closeRequest) error {
 		s.FlushedAt = request.At
 		s.FlushUpTo = request.UpTo
 		s.FlushedSincePause = true
+		if s.paused() {
+			c.heldUntil = request.At
+		}
 		c.flushDelays(request.At)
 		c.rebuildDueRounds()
 	}
@@ -119,6 +122,7 @@ func (c *Core) Resume(now time.Time) {
 		p.restartPace(now)
 	}
 	s.PausedAt = time.Time{}
+	c.heldUntil = now
 	c.warnings.lastDisruption = now
 	c.rebuildSchedules()
 }

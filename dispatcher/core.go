@@ -54,6 +54,9 @@ type Core struct {
 	// indexTurn says that the index goes before the rounds and the delays, if several have a message due.
 	indexTurn bool
 
+	// heldUntil is when a pause last let messages go, by its end or by a flush. None is late for the time before it.
+	heldUntil time.Time
+
 	// stepBytes is the size of the bodies that the rounds have released in this step.
 	stepBytes int
 

@@ -1,6 +1,7 @@
 package dispatcher_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -79,6 +80,41 @@ func TestPauseShiftsAndFlushSendsNow(t *testing.T) {
 		r.wantSent("1@1s 1@13s 3@14s")
 		r.wantCounts(dispatcher.Counts{Received: 9, Shelved: 4, Delivered: 5})
 	})
+}
+
+func TestAPauseIsNotLateness(t *testing.T) {
+	for name, config := range map[string]string{
+		"a curve":     flatCurve,
+		"batches":     `strategy: {batches: [1]}`,
+		"a rate":      `strategy: {rate: 2}`,
+		"a delay":     `strategy: {delay: 2s}`,
+		"drops":       `strategy: {dropout: 1}`,
+		"a timestamp": `{round: {messages: 4}, strategy: {points: [{at: "2000-01-01T00:00:05Z", send: 100%}]}}`,
+	} {
+		for end, command := range map[string]func(*dispatcher.Dispatcher, context.Context) error{
+			"flush": (*dispatcher.Dispatcher).Flush, "resume": (*dispatcher.Dispatcher).Resume,
+		} {
+			t.Run(name+" and "+end, func(t *testing.T) {
+				withRig(t, config, func(r *rig) {
+					expect.Must(0, r.Pause(r.Context()))
+					r.add(4)
+					r.until(30)
+					expect.Must(0, command(r.Dispatcher, r.Context()))
+					r.until(60)
+					released := 0
+					for _, second := range expect.Must(r.Timeline(r.Context())).Seconds {
+						released += int(second.Released)
+						if second.Lateness.Max > 0 {
+							r.Errorf("a message was %v ms late", second.Lateness.Max)
+						}
+					}
+					if released != 4 {
+						r.Errorf("%d messages were released", released)
+					}
+				})
+			})
+		}
+	}
 }
 
 func TestPauseLeavesTimestampsAlone(t *testing.T) {

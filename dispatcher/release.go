@@ -139,6 +139,7 @@ func (c *Core) nextFromRounds(ctx context.Context, now time.Time) (*Job, time.Ti
 
 	switch {
 	case drop && m.Kind != shelf.Ticket: // A dropped ticket goes on as a job, because its device waits to be told.
+		job.Due = later(job.Due, c.heldUntil)
 		c.history.countRelease(job, now)
 		c.settle(job, Outcome{Fate: Dropped}, now)
 		return nil, now, nil
@@ -169,6 +170,7 @@ func (c *Core) startOrQueue(job *Job, now time.Time) *Job {
 
 // start counts a job as in flight, and charges it to the caps on the rate. Step must then return the job.
 func (c *Core) start(job *Job, now time.Time) {
+	job.Due = later(job.Due, c.heldUntil)
 	c.inFlight.add(job, 1)
 	if job.sentBefore() {
 		c.probePacer.take(now)

@@ -42,6 +42,8 @@ type Status struct {
 	Round int `json:"round"`
 	// RoundMessages is how many messages the open round has so far.
 	RoundMessages uint64 `json:"round_messages"`
+	// Unscheduled counts those of them that no batch or schedule has taken yet. A new strategy takes them over.
+	Unscheduled uint64 `json:"unscheduled"`
 	// RunningRounds counts the rounds that have closed and not yet ended.
 	RunningRounds int `json:"running_rounds"`
 	// NextDue is when a message is next due for its first attempt. It is zero if no such time is known.
@@ -101,6 +103,7 @@ func (c *Core) status(now time.Time) Status {
 		Paused:        s.paused(),
 		Round:         s.Backlog.Round + 1,
 		RoundMessages: received - s.Backlog.First,
+		Unscheduled:   received - s.Backlog.Ready,
 	}
 	status.Planned = status.Released + status.Queued
 	for _, r := range s.Rounds {
