@@ -27,6 +27,8 @@ type catalog struct {
 	mu             sync.Mutex
 	latest         atomic.Pointer[snapshot]
 	latestCompiler atomic.Pointer[config.Compiler]
+	// fileIDs has the ids of the flows in the last flow file that was stored. It is nil before the first.
+	fileIDs atomic.Pointer[map[string]bool]
 }
 
 func newCatalog(s *services, compiler *config.Compiler) *catalog {

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"math"
@@ -86,6 +87,11 @@ func (p *Proxy) Put(ctx context.Context, f Flow, conditions ...Precondition) (cr
 		r, err := newRecord(ctx, compiled, existing)
 		if err != nil {
 			return nil, err
+		}
+		if created {
+			r.Claim = rand.Text() // Otherwise the flow could have the ETag of a removed one.
+		} else {
+			r.Claim = existing.settings().record.Claim
 		}
 		return current.putEdits(r, compiled.Matcher)
 	}

@@ -58,13 +58,29 @@ func (c *catalog) checkFile(ctx context.Context, fileFlows []*config.Compiled) e
 }
 
 // storeFile replaces the flows of the last flow file by those of a new one. A file that has no flows replaces none.
-func (c *catalog) storeFile(ctx context.Context, compiler *config.Compiler, fileFlows []*config.Compiled) error {
+func (c *catalog) storeFile(ctx context.Context, compiler *config.Compiler, fileFlows []*config.Compiled) (err error) {
 	// The catalog compiles the stored records again. While these flows are alive, that reuses their curves and tables.
 	defer runtime.KeepAlive(fileFlows)
 	if len(fileFlows) == 0 {
-		return c.storeUpstream(ctx, compiler)
+		err = c.storeUpstream(ctx, compiler)
+	} else {
+		err = c.update(ctx, func(current *snapshot) (edits, error) { return c.fileEdits(ctx, current, compiler, fileFlows) })
 	}
-	return c.update(ctx, func(current *snapshot) (edits, error) { return c.fileEdits(ctx, current, compiler, fileFlows) })
+	if err != nil {
+		return err
+	}
+	ids := map[string]bool{}
+	for _, f := range fileFlows {
+		ids[f.ID] = true
+	}
+	c.fileIDs.Store(&ids)
+	return nil
+}
+
+// fileNames reports whether this replica's flow file names a flow. It never waits.
+func (c *catalog) fileNames(id string) bool {
+	ids := c.fileIDs.Load()
+	return ids != nil && (*ids)[id]
 }
 
 // storeUpstream gives the flows from the API the upstream at the top of a flow file, unless other replicas are

@@ -25,6 +25,12 @@ type Status struct {
 	Error string `json:"error,omitempty"`
 	// ETag changes whenever Config does.
 	ETag string `json:"etag"`
+	// InFile says that a flow file or flags name the flow, so a restart or a reload undoes what the API has done to it.
+	InFile bool `json:"in_file"`
+	// Takes says in a phrase which requests the flow takes. Like Upstream and Reply, it has the defaults filled in.
+	Takes    string `json:"takes"`
+	Upstream URLs   `json:"upstream"`
+	Reply    Reply  `json:"reply"`
 	// Summary describes the strategy. It completes the sentence "messages leave …".
 	Summary string `json:"summary"`
 	// Config is the flow as it was given.
@@ -85,7 +91,10 @@ func (p *Proxy) Timeline(ctx context.Context, id string) (*dispatcher.Timeline, 
 func (p *Proxy) status(ctx context.Context, f *runningFlow, heldBytes int64) (Status, error) {
 	answer, err := p.peers.callDispatcher(ctx, f, request{Op: opStatus})
 	s := f.settings()
-	status := Status{ID: f.id, Draining: s.record.Draining, ETag: s.etag, Summary: s.summary, Config: s.record.Flow}
+	status := Status{ID: f.id, Draining: s.record.Draining, ETag: s.etag, InFile: p.inFile(f), Summary: s.summary, Config: s.record.Flow}
+	if !s.unreadable {
+		status.Takes, status.Upstream, status.Reply = s.Matcher.String(), s.Address.URLs(), s.Reply
+	}
 	if err == nil {
 		status.Status = *answer.Status
 		status.ShelvedBytes += heldBytes
@@ -96,6 +105,12 @@ func (p *Proxy) status(ctx context.Context, f *runningFlow, heldBytes int64) (St
 		return status, nil
 	}
 	return Status{}, err
+}
+
+// inFile reports whether this replica's file names a flow, or the flow may have come from another running replica's.
+func (p *Proxy) inFile(f *runningFlow) bool {
+	r := f.settings().record
+	return p.catalog.fileNames(f.id) || r.FromFile && !r.Draining && len(p.node.Others()) > 0
 }
 
 // heldBytes returns the size of the bodies that all replicas hold for some flows, by id. A replica that is slow
