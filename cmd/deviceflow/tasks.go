@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -50,6 +51,9 @@ func submitCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			t, err := client.Submit(cmd.Context(), args[0], options)
+			if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == "conflict" {
+				return fmt.Errorf("%w; --id gives it another", err)
+			}
 			if err != nil {
 				return err
 			}
@@ -119,7 +123,7 @@ func showTaskCommand() *cobra.Command {
 	f := &showTaskFlags{}
 	cmd := taskCommand("show", "Show a task's state, its progress and its rounds", f.run)
 	cmd.Flags().StringVar(&f.report, "report", "", "write its HTML report to this `file`")
-	cmd.Flags().StringVar(&f.model, "model", "", "write its last model to this JSON `file`")
+	cmd.Flags().StringVar(&f.model, "model", "", "write its last model to this `file`: JSON, or safetensors for named tensors")
 	cmd.Flags().StringVar(&f.samples, "samples", "", "write every sample of its benchmark phones to this CSV `file`")
 	return cmd
 }

@@ -40,11 +40,7 @@ func printTasks(w io.Writer, tasks ...queue.Status) error {
 			state += " #" + strconv.Itoa(t.Place)
 		}
 		if !t.Started.IsZero() {
-			end := t.Ended
-			if end.IsZero() {
-				end = time.Now()
-			}
-			took = end.Sub(t.Started).Round(100 * time.Millisecond).String()
+			took = time.Duration(t.Seconds * float64(time.Second)).Round(100 * time.Millisecond).String()
 		}
 		rounds := fmt.Sprintf("%d/%d", t.Round, t.Rounds)
 		submitted := t.Submitted.Local().Format(time.DateTime)

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -88,14 +90,19 @@ func resourceName(n queue.ResourceName) string {
 }
 
 func printResources(w io.Writer, resources []queue.Usage) error {
-	table := dashboards.Table{Head: []string{"RESOURCE", "CAPACITY", "FROZEN", "FREE", "MEASURED USE"}}
+	table := dashboards.Table{Head: []string{"RESOURCE", "CAPACITY", "FROZEN", "FREE", "MEASURED USE", "HELD BY"}}
 	for _, u := range resources {
 		format := u.Resource.Format
 		used := "-"
 		if u.Used != nil {
 			used = format(*u.Used)
 		}
-		table.Rows = append(table.Rows, []string{resourceName(u.ResourceName), format(u.Capacity), format(u.Frozen), format(u.Free), used})
+		var holders []string
+		for _, holder := range u.Holders {
+			holders = append(holders, holder.Task+" ("+format(holder.Amount)+")")
+		}
+		heldBy := cmp.Or(strings.Join(holders, ", "), "-")
+		table.Add(resourceName(u.ResourceName), format(u.Capacity), format(u.Frozen), format(u.Free), used, heldBy)
 	}
 	_, err := io.WriteString(w, table.Terminal())
 	return err

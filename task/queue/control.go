@@ -21,6 +21,9 @@ type Submission struct {
 	Uploaded *archive.Files
 }
 
+// A Precondition is given a task's [Status.ETag], and says whether a change to the task may go ahead.
+type Precondition func(etag string) bool
+
 // admit checks a task against all that this replica could ever give it, and returns the task and its demand.
 // It needs no process of the task's own, since it loads no data and runs nothing.
 func (m *Manager) admit(ctx context.Context, s Source) (*task.Task, task.Demand, error) {
@@ -83,14 +86,22 @@ func (m *Manager) Submit(ctx context.Context, s Submission) (Task, error) {
 	return m.Task(ctx, r.ID)
 }
 
+// CheckID refuses a task whose id another task has, as Submit would.
+func (m *Manager) CheckID(ctx context.Context, s Source) error {
+	t, err := s.parse()
+	if err != nil {
+		return &RefusedError{err}
+	}
+	return m.withIndex(ctx, func() error { return m.checkIDFree(t.ID) })
+}
+
 // checkIDFree refuses an id that another task has. The caller holds m.mu.
 func (m *Manager) checkIDFree(id string) error {
 	other := m.tasks[id]
 	if other == nil {
 		return nil
 	}
-	const advice = "give this one another id (--id), or remove that one"
-	return ConflictError(fmt.Sprintf("there is already a task %s (%s); %s", id, other.State, advice))
+	return ConflictError(fmt.Sprintf("there is already a task %s (%s); give this one another id, or remove that one", id, other.State))
 }
 
 // enqueue stores a submission under r's key, and then adds r to the index.
@@ -149,9 +160,9 @@ func (m *Manager) Allocate(ctx context.Context, s Source) (*runner.Allocation, e
 
 // Stop takes a task out of the queue, or ends it. It waits a while for the task to end, and then returns the task
 // as it is. Stopping a task that has ended does nothing.
-func (m *Manager) Stop(ctx context.Context, id string) (Task, error) {
+func (m *Manager) Stop(ctx context.Context, id string, conditions ...Precondition) (Task, error) {
 	err := m.withIndex(ctx, func() error {
-		r, err := m.find(id)
+		r, err := m.find(id, conditions...)
 		if err != nil {
 			return err
 		}
@@ -183,10 +194,10 @@ func (m *Manager) Stop(ctx context.Context, id string) (Task, error) {
 }
 
 // Remove deletes a task that has ended, with its files, its log, its result and its model.
-func (m *Manager) Remove(ctx context.Context, id string) error {
+func (m *Manager) Remove(ctx context.Context, id string, conditions ...Precondition) error {
 	var key string
 	err := m.withIndex(ctx, func() error {
-		r, err := m.find(id)
+		r, err := m.find(id, conditions...)
 		if err != nil {
 			return err
 		}

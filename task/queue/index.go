@@ -136,20 +136,29 @@ func (m *Manager) trimmedRequest(r *record) alloc.Request {
 	return request
 }
 
-// freeze notes what a running task takes from this replica's pool. Of a task on another replica, that is only
-// what it takes of Ray clusters, since replicas share nothing else. The caller holds m.mu.
+// takesFromPool reports whether a running task's need of a resource counts in this replica's pool. For a task on another
+// replica, that is so only for Ray clusters, since replicas share nothing else. The caller holds m.mu.
+func (m *Manager) takesFromPool(r *record, resource alloc.Resource) bool {
+	return r.Replica == m.store.Self() || m.attempts[r.Key] != nil || clusterOf(resource) != ""
+}
+
+// freeze notes what a running task takes from this replica's pool. The caller holds m.mu.
 func (m *Manager) freeze(r *record) {
 	frozen := maps.Clone(r.Need)
-	if r.Replica != m.store.Self() && m.attempts[r.Key] == nil {
-		maps.DeleteFunc(frozen, func(resource alloc.Resource, _ int64) bool { return clusterOf(resource) == "" })
-	}
+	maps.DeleteFunc(frozen, func(resource alloc.Resource, _ int64) bool { return !m.takesFromPool(r, resource) })
 	m.pool.Record(r.Key, frozen)
 }
 
-// find returns a copy of a task's record. The caller holds m.mu.
-func (m *Manager) find(id string) (record, error) {
-	if r := m.tasks[id]; r != nil {
-		return *r, nil
+// find returns a copy of a task's record, if the conditions hold for it. The caller holds m.mu.
+func (m *Manager) find(id string, conditions ...Precondition) (record, error) {
+	r := m.tasks[id]
+	if r == nil {
+		return record{}, fmt.Errorf("task %q: %w", id, ErrNotFound)
 	}
-	return record{}, fmt.Errorf("task %q: %w", id, ErrNotFound)
+	for _, holds := range conditions {
+		if !holds(r.etag()) {
+			return record{}, fmt.Errorf("task %s was left alone: %w", id, ErrReplaced)
+		}
+	}
+	return *r, nil
 }

@@ -32,6 +32,9 @@ const pollInterval = 200 * time.Millisecond
 // ErrNotFound means that there is no such task.
 var ErrNotFound = errors.New("not found")
 
+// ErrReplaced means that a task was left alone, because it is not the one that the caller expected under its id.
+var ErrReplaced = errors.New("it is not the task that you read")
+
 // A ConflictError says that a task's id is taken, or that the task's state does not allow what was asked.
 type ConflictError string
 

@@ -64,6 +64,8 @@ type record struct {
 	Started   time.Time `json:"started,omitzero"`
 	Claimed   time.Time `json:"claimed,omitzero"`
 	Ended     time.Time `json:"ended,omitzero"`
+	// Ran is how long the attempts that have ended took together. Older versions did not store it.
+	Ran time.Duration `json:"ran,omitempty"`
 
 	// encoded is the record as it is stored. It shows whether a record has changed without decoding it.
 	encoded []byte
@@ -80,6 +82,21 @@ func decodeRecord(id string, data []byte) (*record, error) {
 		return nil, fmt.Errorf("read the stored task %s: %w", id, err)
 	}
 	return r, nil
+}
+
+// etag names this submission of the task, in the form of an HTTP entity tag.
+func (r *record) etag() string { return `"` + r.Key + `"` }
+
+// runTime returns how long the task has run by now, without its waits in the queue and its server's downtime.
+func (r *record) runTime(now time.Time) time.Duration {
+	switch {
+	case r.Replica != 0:
+		return r.Ran + max(now.Sub(r.Claimed), 0)
+	case r.Ran == 0 && r.Attempt > 0 && r.State.Ended():
+		return r.Ended.Sub(r.Started) // This is all that an older version's record tells.
+	default:
+		return r.Ran
+	}
 }
 
 func (r *record) request() alloc.Request {
@@ -105,6 +122,7 @@ func (r record) released(state State, now time.Time) record {
 		state = Stopped
 		r.Error = ""
 	}
+	r.Ran = r.runTime(now)
 	r.State = state
 	r.Replica = 0
 	if state.Ended() {

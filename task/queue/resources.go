@@ -3,6 +3,8 @@ package queue
 import (
 	"context"
 	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -41,8 +43,27 @@ type Usage struct {
 	Capacity float64 `json:"capacity"`
 	Frozen   float64 `json:"frozen"`
 	Free     float64 `json:"free"`
+	// Holders are the running tasks that have frozen some of it, by id.
+	Holders []Holder `json:"holders,omitempty"`
 	// Used is what all programs on the machines use together. It is nil if that was not measured.
 	Used *float64 `json:"used,omitempty"`
+}
+
+// A Holder is a running task, and how much of a resource it has frozen.
+type Holder struct {
+	Task   string  `json:"task"`
+	Amount float64 `json:"amount"`
+}
+
+// holders lists the tasks that have frozen some of a resource in this replica's pool. The caller holds m.mu.
+func (m *Manager) holders(resource alloc.Resource) (all []Holder) {
+	for _, r := range m.running {
+		if amount := r.Need[resource]; amount > 0 && m.takesFromPool(r, resource) {
+			all = append(all, Holder{Task: r.ID, Amount: resource.Kind.Units(amount)})
+		}
+	}
+	slices.SortFunc(all, func(a, b Holder) int { return strings.Compare(a.Task, b.Task) })
+	return all
 }
 
 // Resources describes this replica's pool.
@@ -67,6 +88,7 @@ func (m *Manager) usage() (all []Usage) {
 			Capacity:     r.Kind.Units(capacity[r]),
 			Frozen:       r.Kind.Units(frozen[r]),
 			Free:         r.Kind.Units(free[r]),
+			Holders:      m.holders(r),
 		}
 		if used, ok := m.used[r]; ok {
 			u.Used = new(r.Kind.Units(used))

@@ -35,6 +35,7 @@ func (m *Manager) requeueAbandoned(ctx context.Context) error {
 			next.Crashes++
 			stored, _ := m.recordsOf(r.Key).read(ctx, viewSet) // If this fails, lists show an earlier round.
 			next.Round = max(next.Round, storedView(stored).lastRound())
+			next.Ran = max(r.Ran, storedView(stored).runTime()) // The time since the crash does not count.
 			m.goroutines.Go(func() { removeScratch(r) })
 			m.log.Warn("a task's replica has gone", "task", r.ID, "now", next.State)
 		}

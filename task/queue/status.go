@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/simdc/deviceflow/alloc"
@@ -18,6 +19,10 @@ type Status struct {
 	Priority int    `json:"priority"`
 	// Place is a queued task's position in the queue, counted from 1.
 	Place int `json:"place,omitempty"`
+	// WaitsFor names the running tasks that hold what a queued task lacks.
+	WaitsFor []string `json:"waits_for,omitempty"`
+	// Holds is what a running task has frozen.
+	Holds []Quantity `json:"holds,omitempty"`
 	// Round is the last round that has finished.
 	Round    int    `json:"round"`
 	Rounds   int    `json:"rounds"`
@@ -27,6 +32,10 @@ type Status struct {
 	Submitted time.Time `json:"submitted"`
 	Started   time.Time `json:"started,omitzero"`
 	Ended     time.Time `json:"ended,omitzero"`
+	// Seconds is how long the task has run, without its waits in the queue and its server's downtime.
+	Seconds float64 `json:"seconds"`
+	// ETag is the same for as long as the task exists, and differs for a later task with the same id.
+	ETag string `json:"etag"`
 }
 
 // Task describes one task in full.
@@ -47,10 +56,19 @@ type Quantity struct {
 	Amount float64 `json:"amount"`
 }
 
+func quantitiesOf(amounts alloc.Amounts) []Quantity {
+	all := []Quantity{}
+	for _, resource := range amounts.Resources() {
+		all = append(all, Quantity{ResourceName: nameOf(resource), Amount: resource.Kind.Units(amounts[resource])})
+	}
+	return all
+}
+
 // status describes a task as users see it. The caller holds m.mu.
 func (m *Manager) status(r *record) Status {
 	s := Status{
 		ID:        r.ID,
+		ETag:      r.etag(),
 		State:     r.State,
 		Priority:  r.Priority,
 		Round:     r.Round,
@@ -60,11 +78,36 @@ func (m *Manager) status(r *record) Status {
 		Submitted: r.Submitted,
 		Started:   r.Started,
 		Ended:     r.Ended,
+		Seconds:   r.runTime(m.store.Now()).Seconds(),
 	}
 	if r.State == Queued {
 		s.Place = m.queue.Place(r.request())
+		s.WaitsFor = m.blockers(m.trimmedRequest(r).Need)
+	}
+	if r.Replica != 0 {
+		s.Holds = quantitiesOf(r.Need)
 	}
 	return s
+}
+
+// maxBlockers bounds the tasks that a queued task's status names, since a list repeats them for each.
+const maxBlockers = 10
+
+// blockers returns the first ids of the tasks that hold a resource of which too little is free for a need.
+// The caller holds m.mu.
+func (m *Manager) blockers(need alloc.Amounts) (ids []string) {
+	free := m.pool.Free()
+	for resource, amount := range need {
+		if amount <= free[resource] {
+			continue
+		}
+		for _, holder := range m.holders(resource) {
+			ids = append(ids, holder.Task)
+		}
+	}
+	slices.Sort(ids)
+	ids = slices.Compact(ids)
+	return ids[:min(len(ids), maxBlockers)]
 }
 
 // Tasks lists the tasks in the order of submission: all tasks, or only those in the given states.
@@ -107,7 +150,7 @@ func (m *Manager) Task(ctx context.Context, id string) (Task, error) {
 		if r, err = m.find(id); err != nil {
 			return err
 		}
-		t = Task{Status: m.status(&r), Needs: []Quantity{}}
+		t = Task{Status: m.status(&r)}
 		if r.State == Queued {
 			r.Need = m.trimmedRequest(&r).Need
 			t.Waiting = m.whyWaiting(&r)
@@ -117,9 +160,7 @@ func (m *Manager) Task(ctx context.Context, id string) (Task, error) {
 	if err != nil {
 		return t, err
 	}
-	for _, resource := range r.Need.Resources() {
-		t.Needs = append(t.Needs, Quantity{ResourceName: nameOf(resource), Amount: resource.Kind.Units(r.Need[resource])})
-	}
+	t.Needs = quantitiesOf(r.Need)
 
 	v, err := m.viewOf(ctx, &r)
 	if err != nil {
@@ -142,6 +183,9 @@ func (m *Manager) whyWaiting(r *record) string {
 	}
 	if err := m.pool.Free().Lacks(r.Need); err != nil {
 		reason := fmt.Sprint("other tasks have frozen ", err)
+		if ids := m.blockers(r.Need); len(ids) > 0 {
+			reason += " (held by " + strings.Join(ids, ", ") + ")"
+		}
 		if r.Slack.Count > 0 {
 			reason += "; a grade without bundles takes all there is, so give bundles to tasks that should run side by side"
 		}
@@ -176,7 +220,7 @@ func (m *Manager) Log(ctx context.Context, id string, from int) (Log, error) {
 	log := v.log()
 	firstKept := log.Next - len(log.Lines)
 	skip := min(max(from-firstKept, 0), len(log.Lines))
-	return Log{Lines: append([]string{}, log.Lines[skip:]...), Next: log.Next, Ended: r.State.Ended()}, nil
+	return Log{Lines: append([]string{}, log.Lines[skip:]...), Next: log.Next, Ended: r.State.Ended(), ETag: r.etag()}, nil
 }
 
 // Source returns a task's file as it was submitted.

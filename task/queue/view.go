@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"strings"
 	"sync"
 	"time"
 
@@ -13,26 +12,15 @@ import (
 )
 
 const (
-	// A task's log keeps its last maxLines lines, and the first maxLineSize bytes of each.
-	maxLines    = 1000
-	maxLineSize = 4000
-
 	// publishInterval is how often an attempt stores its view for other replicas.
 	publishInterval = time.Second
 
 	// The view set has these records, besides roundRecord and resultRecord.
 	progressRecord = "progress"
 	logRecord      = "log"
+	// runTimeRecord has the whole seconds for which the task has run. After a crash, nothing else tells.
+	runTimeRecord = "ran"
 )
-
-// A Log is the end of what a task has logged.
-type Log struct {
-	Lines []string `json:"lines"`
-	// Next is the number of the line after these, counted from 0.
-	Next int `json:"next"`
-	// Ended says that no more lines will come.
-	Ended bool `json:"ended"`
-}
 
 // A view is what users see of a task's work. Its parts can take megabytes, so each is made only if it is wanted.
 type view interface {
@@ -64,6 +52,10 @@ func (m *Manager) viewOf(ctx context.Context, r *record) (view, error) {
 type storedView map[string][]byte
 
 func (v storedView) lastRound() int { return decodeNumber(v[roundRecord]) }
+
+func (v storedView) runTime() time.Duration {
+	return time.Duration(decodeNumber(v[runTimeRecord])) * time.Second
+}
 
 func (v storedView) log() Log {
 	var log Log
@@ -105,27 +97,6 @@ func (a *attempt) currentView() liveView {
 	return a.view
 }
 
-// Write adds one line to the task's log.
-func (a *attempt) Write(line []byte) (int, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	log := &a.view.lines
-	if excess := len(log.Lines) + 1 - maxLines; excess > 0 {
-		log.Lines = log.Lines[excess:]
-	}
-	log.Lines = append(log.Lines, truncate(strings.TrimSuffix(string(line), "\n")))
-	log.Next++
-	return len(line), nil
-}
-
-// truncate cuts a text down to maxLineSize bytes.
-func truncate(text string) string {
-	if len(text) <= maxLineSize {
-		return text
-	}
-	return strings.ToValidUTF8(text[:maxLineSize], "") + "…"
-}
-
 // A viewPublisher remembers what an attempt has stored of its view, so that only changes are written.
 type viewPublisher struct {
 	// mu is held while the store is called.
@@ -163,6 +134,7 @@ func (a *attempt) publish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	changes[runTimeRecord] = encodeNumber(int(a.claim.runTime(a.records.store.Now()).Seconds()))
 	maps.DeleteFunc(changes, func(name string, data []byte) bool {
 		last, known := p.published[name]
 		return known && bytes.Equal(data, last)
