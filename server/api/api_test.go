@@ -224,6 +224,8 @@ func TestOpenAPINamesExactlyWhatIsServed(t *testing.T) {
 	same("routes", routes, append(api.Routes(), "GET /healthz", "GET /readyz", "GET /metrics"))
 	for name, fields := range map[string][]string{
 		"Preview":     jsonFields[api.Preview](),
+		"Effects":     jsonFields[flow.Effects](),
+		"Overview":    jsonFields[flow.Overview](),
 		"Second":      jsonFields[dispatcher.Second](),
 		"RoundReport": jsonFields[dispatcher.RoundReport](),
 		"Status":      jsonFields[flow.Status](),

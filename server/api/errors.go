@@ -55,7 +55,7 @@ func classify(err error) *Error {
 		return errorf(http.StatusConflict, "conflict", "%v", err)
 	case errors.Is(err, flow.ErrNotFound), errors.Is(err, queue.ErrNotFound):
 		return errorf(http.StatusNotFound, "not_found", "%v", err)
-	case errors.Is(err, flow.ErrPrecondition):
+	case errors.Is(err, flow.ErrPrecondition), errors.Is(err, queue.ErrReplaced):
 		return errorf(http.StatusPreconditionFailed, "precondition_failed", "%v", err)
 	case errors.Is(err, flow.ErrNotEmpty):
 		return errorf(http.StatusConflict, "not_empty", "%v", err)

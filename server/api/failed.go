@@ -16,9 +16,11 @@ const MaxPage = 1000
 
 const defaultPage = 100
 
-// Changed says how many failed messages were sent again or purged.
+// Changed says how many failed messages were shelved again or purged.
 type Changed struct {
 	Messages int `json:"messages"`
+	// Paused says that the flow is paused, so that messages which are shelved again wait until it is resumed.
+	Paused bool `json:"paused,omitempty"`
 }
 
 func (h flowHandlers) listFailed(_ http.ResponseWriter, r *http.Request) (any, error) {
@@ -56,23 +58,36 @@ func (h flowHandlers) showFailed(w http.ResponseWriter, r *http.Request) (any, e
 	return nil, nil
 }
 
-// changeFailed returns an endpoint that applies change to the failed message that the path names.
-// If the path has no number, the change applies to all the flow's failed messages.
-func changeFailed(change func(ctx context.Context, id string, selection dispatcher.Selection) (int, error)) endpoint {
+// changeFailed returns an endpoint that applies change to the failed messages that a request selects.
+func (h flowHandlers) changeFailed(change func(ctx context.Context, id string, selection dispatcher.Selection) (int, error)) endpoint {
 	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
 		id := r.PathValue("id")
-		if r.PathValue("number") == "" {
-			count, err := change(r.Context(), id, dispatcher.AllFailed)
-			return Changed{count}, err
-		}
-		number, err := messageNumber(r)
+		selection, err := selectFailed(r)
 		if err != nil {
 			return nil, err
 		}
-		count, err := change(r.Context(), id, dispatcher.Selection{From: number, To: number + 1})
-		if err == nil && count == 0 {
-			err = fmt.Errorf("failed message %d of flow %s: %w", number, id, flow.ErrNotFound)
+		status, err := h.proxy.Flow(r.Context(), id)
+		if err != nil {
+			return nil, err
 		}
-		return Changed{count}, err
+		// A flow that is removed and added again numbers its messages anew.
+		if !allowedBy(r)(status.ETag) {
+			return nil, fmt.Errorf("flow %s was not changed: %w", id, flow.ErrPrecondition)
+		}
+		count, err := change(r.Context(), id, selection)
+		if err == nil && count == 0 && r.PathValue("number") != "" {
+			err = fmt.Errorf("failed message %d of flow %s: %w", selection.From, id, flow.ErrNotFound)
+		}
+		return Changed{Messages: count, Paused: status.Paused}, err
 	}
+}
+
+// selectFailed selects the message that a request's path names, or else all that are numbered below ?before.
+func selectFailed(r *http.Request) (dispatcher.Selection, error) {
+	if r.PathValue("number") == "" {
+		before, err := queryNumber(r, "before", dispatcher.AllFailed.To, 0, math.MaxInt64)
+		return dispatcher.Selection{To: before}, err
+	}
+	number, err := messageNumber(r)
+	return dispatcher.Selection{From: number, To: number + 1}, err
 }

@@ -38,15 +38,17 @@ func flowRoutes(p *flow.Proxy) map[string]endpoint {
 		"DELETE /v1/flows/{id}": h.remove,
 
 		"GET /v1/flows/{id}/timeline": h.timeline,
+		"POST /v1/flows/{id}/effects": h.effects,
+		"GET /v1/proxy":               h.overview,
 		"GET /v1/passed":              h.passed,
 		"POST /v1/plan":               h.plan,
 
 		"GET /v1/flows/{id}/failed":                  h.listFailed,
 		"GET /v1/flows/{id}/failed/{number}":         h.showFailed,
-		"POST /v1/flows/{id}/failed/resend":          changeFailed(p.Resend),
-		"POST /v1/flows/{id}/failed/{number}/resend": changeFailed(p.Resend),
-		"DELETE /v1/flows/{id}/failed":               changeFailed(p.Purge),
-		"DELETE /v1/flows/{id}/failed/{number}":      changeFailed(p.Purge),
+		"POST /v1/flows/{id}/failed/resend":          h.changeFailed(p.Resend),
+		"POST /v1/flows/{id}/failed/{number}/resend": h.changeFailed(p.Resend),
+		"DELETE /v1/flows/{id}/failed":               h.changeFailed(p.Purge),
+		"DELETE /v1/flows/{id}/failed/{number}":      h.changeFailed(p.Purge),
 	}
 	for _, command := range flow.Commands {
 		routes["POST /v1/flows/{id}/"+string(command)] = h.command(command)
@@ -76,57 +78,71 @@ func (h flowHandlers) timeline(_ http.ResponseWriter, r *http.Request) (any, err
 	return h.proxy.Timeline(r.Context(), r.PathValue("id"))
 }
 
-func (h flowHandlers) show(w http.ResponseWriter, r *http.Request) (any, error) {
-	status, err := h.proxy.Flow(r.Context(), r.PathValue("id"))
-	if err != nil {
-		return nil, err
-	}
-	w.Header().Set("ETag", status.ETag)
-	return status, nil
+func (h flowHandlers) overview(http.ResponseWriter, *http.Request) (any, error) {
+	return h.proxy.Overview(), nil
 }
 
-// command returns the endpoint that gives a flow a command, and answers with the flow's status.
-func (h flowHandlers) command(command flow.Command) endpoint {
-	return func(w http.ResponseWriter, r *http.Request) (any, error) {
-		if err := h.proxy.Do(r.Context(), r.PathValue("id"), command); err != nil {
-			return nil, err
-		}
-		return h.show(w, r)
+func (h flowHandlers) show(w http.ResponseWriter, r *http.Request) (any, error) {
+	return h.status(w, r)
+}
+
+// status returns the status of the flow that a request names, and sets the answer's ETag.
+func (h flowHandlers) status(w http.ResponseWriter, r *http.Request) (flow.Status, error) {
+	status, err := h.proxy.Flow(r.Context(), r.PathValue("id"))
+	if err == nil {
+		w.Header().Set("ETag", status.ETag)
 	}
+	return status, err
 }
 
 func (h flowHandlers) put(w http.ResponseWriter, r *http.Request) (any, error) {
-	body, err := readFlow(w, r)
+	var isNew bool
+	err := h.withFlow(w, r, func(settings flow.Flow) (err error) {
+		isNew, err = h.proxy.Put(r.Context(), settings, preconditions(r)...)
+		return err
+	})
 	if err != nil {
 		return nil, err
+	}
+	status, err := h.status(w, r)
+	if isNew {
+		return created{status}, err
+	}
+	return status, err
+}
+
+func (h flowHandlers) effects(w http.ResponseWriter, r *http.Request) (any, error) {
+	var effects flow.Effects
+	err := h.withFlow(w, r, func(settings flow.Flow) (err error) {
+		effects, err = h.proxy.Effects(r.Context(), settings)
+		return err
+	})
+	return effects, err
+}
+
+// withFlow reads the flow in a request's body, and calls use with it. It places any fault in the body's text.
+func (h flowHandlers) withFlow(w http.ResponseWriter, r *http.Request, use func(flow.Flow) error) error {
+	body, err := readFlow(w, r)
+	if err != nil {
+		return err
 	}
 	id := r.PathValue("id")
 	settings := flow.Flow{ID: id}
 	document, err := strict.Decode("body", body, &settings)
 	if err != nil {
-		return nil, &flow.ConfigError{Err: err}
+		return &flow.ConfigError{Err: err}
 	}
 	if settings.ID != id {
-		return nil, invalid("the body's id is %q, but the path's is %q", settings.ID, id)
+		return invalid("the body's id is %q, but the path's is %q", settings.ID, id)
 	}
 
-	var isNew bool
-	settings, err = h.proxy.Confine(settings)
-	if err == nil {
-		isNew, err = h.proxy.Put(r.Context(), settings, preconditions(r)...)
+	if settings, err = h.proxy.Confine(settings); err == nil {
+		err = use(settings)
 	}
 	if fault, ok := errors.AsType[*flow.ConfigError](err); ok {
-		return nil, &flow.ConfigError{Err: document.Locate(redactFileContents(fault.Err))}
+		return &flow.ConfigError{Err: document.Locate(redactFileContents(fault.Err))}
 	}
-	if err != nil {
-		return nil, err
-	}
-
-	status, err := h.show(w, r)
-	if isNew {
-		status = created{status}
-	}
-	return status, err
+	return err
 }
 
 func (h flowHandlers) remove(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -161,7 +177,14 @@ func preconditions(r *http.Request) []flow.Precondition {
 	return conditions
 }
 
-// matchesETag reports whether a header's values list a flow's ETag, or "*". A flow that does not exist has an empty ETag,
+// allowedBy returns the function that says whether all of a request's preconditions hold for an ETag.
+func allowedBy(r *http.Request) func(etag string) bool {
+	return func(etag string) bool {
+		return !slices.ContainsFunc(preconditions(r), func(holds flow.Precondition) bool { return !holds(etag) })
+	}
+}
+
+// matchesETag reports whether a header's values list an ETag, or "*". What does not exist has an empty ETag,
 // which nothing matches.
 func matchesETag(values []string, etag string) bool {
 	tags := splitList(values)

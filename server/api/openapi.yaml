@@ -39,6 +39,13 @@ paths:
                 properties: {flows: {type: array, items: {$ref: "#/components/schemas/Status"}}, total: {type: integer, description: On all pages}}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/proxy:
+    get:
+      summary: Show this replica's settings that belong to no flow
+      responses:
+        "200": {description: The settings, content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/passed:
     get:
       summary: List the busiest paths that no flow takes, over all replicas and the busiest first
@@ -58,9 +65,9 @@ paths:
     put:
       summary: Add a flow after all others, or change one in its place; it goes before a flow that would hide it
       parameters:
-        - &ifMatch {name: If-Match, in: header, description: "The flow's etag, or *; otherwise 412", schema: {type: string}}
+        - &ifMatch {name: If-Match, in: header, description: "The etag of the flow or task, or *; otherwise 412", schema: {type: string}}
         - {name: If-None-Match, in: header, description: "* allows only a new flow; otherwise 412", schema: {type: string}}
-      requestBody:
+      requestBody: &flowBody
         required: true
         content:
           application/json: {schema: {$ref: "#/components/schemas/Flow"}}
@@ -73,6 +80,15 @@ paths:
       summary: Remove a flow that holds no messages
       parameters: [*ifMatch, {name: force, in: query, description: Delete its messages too, schema: {type: boolean}}]
       responses: {"204": {description: Removed}, default: {$ref: "#/components/responses/Error"}}
+
+  /v1/flows/{id}/effects:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      summary: Say what a PUT of these settings would do to the messages that wait now, and change nothing
+      requestBody: *flowBody
+      responses:
+        "200": {description: The effects, content: {application/json: {schema: {$ref: "#/components/schemas/Effects"}}}}
+        default: {$ref: "#/components/responses/Error"}
 
   /v1/flows/{id}/timeline:
     parameters: [{$ref: "#/components/parameters/id"}]
@@ -94,12 +110,11 @@ paths:
   /v1/plan:
     post:
       summary: Check a flow and lay out one round of it, and change nothing
-      parameters: [{name: messages, in: query, description: "Default: the flow's own number, or 10,000", schema: {type: integer, minimum: 1}}]
-      requestBody:
-        required: true
-        content:
-          application/json: {schema: {$ref: "#/components/schemas/Flow"}}
-          application/yaml: {schema: {$ref: "#/components/schemas/Flow"}}
+      description: The body may also be a flow file with one flow, and with `upstream`, `device`, `network` or `profiles` beside it
+      parameters:
+        - {name: messages, in: query, description: "Default: the flow's own number, or 10,000", schema: {type: integer, minimum: 1}}
+        - {name: id, in: query, description: For a flow that has none, schema: {type: string, default: draft}}
+      requestBody: *flowBody
       responses:
         "200": {description: The plan or the fault, content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -118,22 +133,22 @@ paths:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
       summary: Close the open round, or let a part-filled batch leave
-      responses: {"200": {$ref: "#/components/responses/Status"}, default: {$ref: "#/components/responses/Error"}}
+      responses: {"200": {$ref: "#/components/responses/Commanded"}, default: {$ref: "#/components/responses/Error"}}
   /v1/flows/{id}/pause:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
       summary: Stop releasing messages
-      responses: {"200": {$ref: "#/components/responses/Status"}, default: {$ref: "#/components/responses/Error"}}
+      responses: {"200": {$ref: "#/components/responses/Commanded"}, default: {$ref: "#/components/responses/Error"}}
   /v1/flows/{id}/resume:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
       summary: Go on from where the schedules stood
-      responses: {"200": {$ref: "#/components/responses/Status"}, default: {$ref: "#/components/responses/Error"}}
+      responses: {"200": {$ref: "#/components/responses/Commanded"}, default: {$ref: "#/components/responses/Error"}}
   /v1/flows/{id}/flush:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
       summary: Make all that is shelved due now
-      responses: {"200": {$ref: "#/components/responses/Status"}, default: {$ref: "#/components/responses/Error"}}
+      responses: {"200": {$ref: "#/components/responses/Commanded"}, default: {$ref: "#/components/responses/Error"}}
 
   /v1/flows/{id}/failed:
     parameters: [{$ref: "#/components/parameters/id"}]
@@ -155,11 +170,15 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     delete:
       summary: Purge all failed messages
+      parameters:
+        - *ifMatch
+        - &before {name: before, in: query, description: "Only those with lower numbers, such as the flow's `received` when you looked", schema: {type: integer}}
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /v1/flows/{id}/failed/resend:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
-      summary: Send all failed messages again
+      summary: Shelve all failed messages again
+      parameters: [*ifMatch, *before]
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /v1/flows/{id}/failed/{number}:
     parameters: [{$ref: "#/components/parameters/id"}, {$ref: "#/components/parameters/number"}]
@@ -170,11 +189,13 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     delete:
       summary: Purge one failed message
+      parameters: [*ifMatch]
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /v1/flows/{id}/failed/{number}/resend:
     parameters: [{$ref: "#/components/parameters/id"}, {$ref: "#/components/parameters/number"}]
     post:
-      summary: Send one failed message again
+      summary: Shelve one failed message again
+      parameters: [*ifMatch]
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
 
   /v1/tasks:
@@ -192,7 +213,7 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     post:
       summary: Queue a task, and start it if it fits
-      parameters: [{$ref: "#/components/parameters/newID"}, {$ref: "#/components/parameters/dir"}]
+      parameters: [{$ref: "#/components/parameters/newID"}, {$ref: "#/components/parameters/dir"}, {$ref: "#/components/parameters/onlyUploaded"}]
       requestBody: {$ref: "#/components/requestBodies/Task"}
       responses: {"201": {$ref: "#/components/responses/Task"}, default: {$ref: "#/components/responses/Error"}}
   /v1/tasks/{id}:
@@ -202,11 +223,13 @@ paths:
       responses: {"200": {$ref: "#/components/responses/Task"}, default: {$ref: "#/components/responses/Error"}}
     delete:
       summary: Remove a task that has ended
+      parameters: [*ifMatch]
       responses: {"204": {description: Removed}, default: {$ref: "#/components/responses/Error"}}
   /v1/tasks/{id}/stop:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
       summary: Take a task out of the queue, or end it
+      parameters: [*ifMatch]
       responses: {"200": {$ref: "#/components/responses/Task"}, default: {$ref: "#/components/responses/Error"}}
   /v1/tasks/{id}/logs:
     parameters: [{$ref: "#/components/parameters/id"}]
@@ -230,7 +253,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/id"}]
     get:
       summary: The global model after the last finished round
-      responses: {"200": {description: The model, content: {application/json: {}}}, default: {$ref: "#/components/responses/Error"}}
+      responses: {"200": {description: "The model; named tensors come as a safetensors file", content: {application/json: {}, application/octet-stream: {}}}, default: {$ref: "#/components/responses/Error"}}
   /v1/tasks/{id}/samples:
     parameters: [{$ref: "#/components/parameters/id"}]
     get:
@@ -247,7 +270,11 @@ paths:
   /v1/allocation:
     post:
       summary: Split a task's devices, and queue nothing. A trial runs its operators, unless it gives its times
-      parameters: [{$ref: "#/components/parameters/newID"}, {$ref: "#/components/parameters/dir"}]
+      parameters:
+        - {$ref: "#/components/parameters/newID"}
+        - {$ref: "#/components/parameters/dir"}
+        - {$ref: "#/components/parameters/onlyUploaded"}
+        - {name: check_id, in: query, description: Answer 409 if the task's id is taken, schema: {type: boolean}}
       requestBody: {$ref: "#/components/requestBodies/Task"}
       responses:
         "200": {description: The split, content: {application/json: {schema: {$ref: "#/components/schemas/Allocation"}}}}
@@ -279,6 +306,11 @@ components:
       in: query
       description: Where the task's relative paths begin. With uploaded files it is a folder among them, and otherwise one on the server
       schema: {type: string, default: .}
+    onlyUploaded:
+      name: only_uploaded
+      in: query
+      description: Relative paths begin among the uploaded files, even if there are none
+      schema: {type: boolean}
   requestBodies:
     Task:
       description: A task file, which docs/tasks.md describes; or a form with that as `task`, and each other file under its relative path
@@ -302,9 +334,14 @@ components:
     Status:
       description: The flow
       content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+    Commanded:
+      description: The flow, and what the command did
+      content:
+        application/json:
+          schema: {allOf: [{$ref: "#/components/schemas/Status"}], properties: {done: {type: string, description: A sentence for people}}}
     Changed:
-      description: How many messages were changed
-      content: {application/json: {schema: {type: object, properties: {messages: {type: integer}}}}}
+      description: How many messages were changed, and whether the flow is paused
+      content: {application/json: {schema: {type: object, properties: {messages: {type: integer}, paused: {type: boolean}}}}}
     Error:
       description: What went wrong
       content:
@@ -321,12 +358,26 @@ components:
     Preview:
       type: object
       properties:
-        fault: {type: object, description: "An error's fields but code; then there is nothing else"}
+        fault: {type: object, description: "An error's fields but code; then there is no plan"}
         plan: {type: object, description: What `deviceflow plan --json` prints}
         summary: {type: string}
-        readings: {type: array, items: {type: string}, description: How each trace was read}
+        readings: {type: array, items: {type: string}, description: "How each trace was read, and what the network would do"}
         flow: {$ref: "#/components/schemas/Flow"}
-        yaml: {type: string}
+        network: {type: object}
+        profiles: {type: string}
+        yaml: {type: string, description: "The flow alone, or as `file` if the draft has a network or profiles"}
+        file: {type: string, description: A whole flow file}
+    Effects:
+      type: object
+      properties:
+        keys: {type: array, items: {type: string}, description: The flow's keys that would change}
+        waiting: {type: boolean, description: The change would reach messages that the flow has already}
+        sentences: {type: array, items: {type: string}}
+    Overview:
+      type: object
+      properties:
+        upstream: {type: array, items: {type: string}}
+        links: {type: array, items: {type: string}, description: What the network and the profiles do to senders}
     Second:
       type: object
       description: What is zero is left out
@@ -401,6 +452,7 @@ components:
       properties:
         id: {type: string}
         match: {type: object}
+        each: {enum: [request, message]}
         preset: {type: string}
         upstream: {type: [string, array]}
         upstream_host: {type: string}
@@ -449,12 +501,17 @@ components:
         retries: {type: integer, description: Attempts that led to another}
         failed_kept: {type: integer, description: Failed messages that can be sent again}
         paused: {type: boolean}
+        in_file: {type: boolean, description: "A flow file or flags name it, so a restart or a reload undoes what the API has done to it"}
+        takes: {type: string, description: Which requests it takes}
+        upstream: {type: array, items: {type: string}, description: "Its own, or the one that it inherits"}
+        reply: {type: string, description: hold or ack}
         summary: {type: string, description: How its messages leave}
         etag: {type: string, description: "Names its settings, for If-Match"}
         error: {type: string, description: Why it has stopped; its counts are then unknown}
         draining: {type: boolean, description: It has left the file and takes no requests}
         round: {type: integer, description: "The open round, counted from 1"}
         round_messages: {type: integer, description: Messages in the open round}
+        unscheduled: {type: integer, description: Those of them that no batch or schedule has taken yet}
         running_rounds: {type: integer, description: Rounds that have closed and not yet ended}
         next_due: {type: string, format: date-time}
         config: {$ref: "#/components/schemas/Flow"}
@@ -491,9 +548,16 @@ components:
       type: object
       properties:
         id: {type: string}
+        etag: {type: string, description: "Differs for a later task with the same id, for If-Match"}
         state: {enum: [queued, running, stopping, succeeded, failed, stopped]}
         priority: {type: integer}
         place: {type: integer, description: "In the queue, from 1"}
+        waits_for: {type: array, items: {type: string}, description: The running tasks that hold what it lacks}
+        holds: &quantities
+          type: array
+          items:
+            type: object
+            properties: {resource: {type: string}, grade: {type: string}, cluster: {type: string}, amount: {type: number}}
         round: {type: integer, description: The last that has finished}
         rounds: {type: integer}
         restarts: {type: integer}
@@ -501,15 +565,12 @@ components:
         submitted: {type: string, format: date-time}
         started: {type: string, format: date-time}
         ended: {type: string, format: date-time}
+        seconds: {type: number, description: "How long it has run, without waits in the queue and downtime"}
     Task:
       type: object
       allOf: [{$ref: "#/components/schemas/TaskStatus"}]
       properties:
-        needs:
-          type: array
-          items:
-            type: object
-            properties: {resource: {type: string}, grade: {type: string}, cluster: {type: string}, amount: {type: number}}
+        needs: *quantities
         waiting: {type: string, description: Why it is still queued}
         progress: {$ref: "#/components/schemas/Progress"}
         result: {type: object, description: "What `deviceflow run --json` prints, for the rounds so far"}
@@ -532,6 +593,7 @@ components:
         lines: {type: array, items: {type: string}}
         next: {type: integer}
         ended: {type: boolean, description: No more will come}
+        etag: {type: string, description: The task's}
     Allocation:
       type: object
       properties:
@@ -565,4 +627,5 @@ components:
         capacity: {type: number}
         frozen: {type: number}
         free: {type: number}
+        holders: {type: array, items: {type: object, properties: {task: {type: string}, amount: {type: number}}}}
         used: {type: number, description: "Measured, of all that runs on the machines"}

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"mime"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/sim/tensor"
 	"github.com/simdc/deviceflow/task/queue"
 	"github.com/simdc/deviceflow/task/report"
 )
@@ -84,7 +86,18 @@ func (h taskHandlers) submit(w http.ResponseWriter, r *http.Request) (any, error
 }
 
 func (h taskHandlers) allocate(w http.ResponseWriter, r *http.Request) (any, error) {
-	return h.withSubmission(w, r, func(s queue.Submission) (any, error) { return h.queue.Allocate(r.Context(), s.Source) })
+	checkID, err := queryBool(r, "check_id")
+	if err != nil {
+		return nil, err
+	}
+	return h.withSubmission(w, r, func(s queue.Submission) (any, error) {
+		if checkID {
+			if err := h.queue.CheckID(r.Context(), s.Source); err != nil {
+				return nil, err
+			}
+		}
+		return h.queue.Allocate(r.Context(), s.Source)
+	})
 }
 
 func (h taskHandlers) show(_ http.ResponseWriter, r *http.Request) (any, error) {
@@ -92,11 +105,11 @@ func (h taskHandlers) show(_ http.ResponseWriter, r *http.Request) (any, error) 
 }
 
 func (h taskHandlers) stop(_ http.ResponseWriter, r *http.Request) (any, error) {
-	return h.queue.Stop(r.Context(), r.PathValue("id"))
+	return h.queue.Stop(r.Context(), r.PathValue("id"), allowedBy(r))
 }
 
 func (h taskHandlers) remove(w http.ResponseWriter, r *http.Request) (any, error) {
-	if err := h.queue.Remove(r.Context(), r.PathValue("id")); err != nil {
+	if err := h.queue.Remove(r.Context(), r.PathValue("id"), allowedBy(r)); err != nil {
 		return nil, err
 	}
 	w.WriteHeader(http.StatusNoContent)
@@ -132,6 +145,7 @@ func (h taskHandlers) report(w http.ResponseWriter, r *http.Request) (any, error
 	if err := results.Page().WriteHTML(&page); err != nil {
 		return nil, err
 	}
+	suggestName(w, r.PathValue("id")+".html")
 	writeDocument(w, "text/html; charset=utf-8", page.Bytes())
 	return nil, nil
 }
@@ -150,6 +164,16 @@ func (h taskHandlers) model(w http.ResponseWriter, r *http.Request) (any, error)
 	if err != nil {
 		return nil, err
 	}
-	writeDocument(w, "application/json", model)
+	name, contentType := r.PathValue("id")+"-model.json", "application/json"
+	if tensor.Sniff(model) {
+		name, contentType = r.PathValue("id")+".safetensors", "application/octet-stream"
+	}
+	suggestName(w, name)
+	writeDocument(w, contentType, model)
 	return nil, nil
+}
+
+// suggestName says under which name a document should be saved.
+func suggestName(w http.ResponseWriter, name string) {
+	w.Header().Set("Content-Disposition", mime.FormatMediaType("inline", map[string]string{"filename": name}))
 }

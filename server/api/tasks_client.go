@@ -48,7 +48,7 @@ func (c *Client) DownloadReport(ctx context.Context, id string, w io.Writer) err
 	return c.download(ctx, taskPath(id)+"/report", w)
 }
 
-// DownloadModel writes a task's last model to w, as JSON.
+// DownloadModel writes a task's last model to w: as JSON, or as a safetensors file if it is named tensors.
 func (c *Client) DownloadModel(ctx context.Context, id string, w io.Writer) error {
 	return c.download(ctx, taskPath(id)+"/model", w)
 }

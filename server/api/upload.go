@@ -63,6 +63,13 @@ func (h taskHandlers) readSubmission(r *http.Request, s *queue.Submission) error
 	if err != nil {
 		return err
 	}
+	onlyUploaded, err := queryBool(r, "only_uploaded")
+	if err == nil && onlyUploaded {
+		err = makeUploadFolder(s)
+	}
+	if err != nil {
+		return err
+	}
 	dir := r.URL.Query().Get("dir")
 	if s.Uploaded != nil {
 		s.Dir, err = uploadedDir(dir, s.Uploaded)
@@ -127,18 +134,26 @@ func readPart(part *multipart.Part, s *queue.Submission) (err error) {
 	return err
 }
 
-// saveFile writes a part of a form into the submission's temporary folder, which it creates for the first file.
+// makeUploadFolder gives a submission a temporary folder for its files, unless it has one.
+func makeUploadFolder(s *queue.Submission) error {
+	if s.Uploaded != nil {
+		return nil
+	}
+	root, err := os.MkdirTemp("", uploadPattern)
+	if err == nil {
+		s.Uploaded = &archive.Files{Root: root}
+	}
+	return err
+}
+
+// saveFile writes a part of a form into the submission's temporary folder.
 func saveFile(part *multipart.Part, s *queue.Submission) error {
 	name := path.Clean(part.FormName())
 	if _, err := filepath.Localize(name); err != nil || name == "." {
 		return invalid("a file's field must be named by its relative path, without .., not %.80q", part.FormName())
 	}
-	if s.Uploaded == nil {
-		root, err := os.MkdirTemp("", uploadPattern)
-		if err != nil {
-			return err
-		}
-		s.Uploaded = &archive.Files{Root: root}
+	if err := makeUploadFolder(s); err != nil {
+		return err
 	}
 	s.Uploaded.Names = append(s.Uploaded.Names, name)
 	if len(s.Uploaded.Names) > maxFiles {
