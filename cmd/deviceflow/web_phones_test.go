@@ -22,7 +22,7 @@ func TestAMeasuredPhoneIsDrawnAndItsNameStaysText(t *testing.T) {
 	v := newVisit(t, rig.Command{Args: []string{"--tasks", "--phones", file}})
 	v.signIn()
 	v.press("Resources")
-	v.must(v.Await(browser.Says(hostile) + " && " + browser.Says("free\thigh")))
+	v.await(browser.Says(hostile) + " && " + browser.Says("free\thigh"))
 
 	v.server.Call("POST /v1/tasks", `
 id: measured
@@ -30,13 +30,13 @@ rounds: 10000
 operators: [{use: logistic-regression}]
 datasets: {ads: {synthetic: {rows_per_device: 5}}}
 fleet: [{grade: high, dataset: ads, devices: 1, benchmark_phones: 1}]`, http.StatusCreated)
-	v.must(v.Await(drawn("current") + " && " + browser.Says("3,871 mV") +
-		` && document.querySelector(".grid h2").innerText.includes("<img")`))
+	v.await(drawn("current") + " && " + browser.Says("3,871 mV") +
+		` && document.querySelector(".grid h2").innerText.includes("<img")`)
 	v.wantCleanPage()
 	v.press("measured")
 	v.press("Stop")
 	v.see("Delete")
 	v.press("Resources")
-	v.must(v.Await(browser.Says("free\thigh") + ` && !document.querySelector("df-chart")`))
+	v.await(browser.Says("free\thigh") + ` && !document.querySelector("df-chart")`)
 	v.wantCleanPage()
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/browser"
 	"github.com/simdc/deviceflow/internal/rig/program"
@@ -32,7 +30,7 @@ func wantStatus(t *testing.T, server *rig.Process, line, pass string, status int
 
 func (v visit) session() string {
 	v.Helper()
-	pass, err := browser.Eval[string](v.Tab, `localStorage.getItem("deviceflow-pass")`)
+	pass, err := browser.Eval[string](v.Page, `localStorage.getItem("deviceflow-pass")`)
 	v.must(err)
 	return pass
 }
@@ -45,7 +43,7 @@ func TestALinkAndASignOutHoldOnEveryReplicaAndAfterARestart(t *testing.T) {
 	other := rig.Start(t, v.server.Command)
 	link := api.Link(v.server.Admin, rig.Token)
 	_, linkPass, _ := strings.Cut(link, "#pass=")
-	v.do(chromedp.Navigate(link))
+	v.must(v.Navigate(link))
 	v.see("There is no flow yet")
 	session := v.session()
 	wantStatus(t, other, "GET /v1/flows", session, http.StatusOK)
@@ -55,16 +53,16 @@ func TestALinkAndASignOutHoldOnEveryReplicaAndAfterARestart(t *testing.T) {
 	redis.Kill()
 	v.see("The server has a problem: read the sessions")
 	redis.Restart()
-	v.must(v.Await(browser.Says("There is no flow yet") + " && !" + browser.Says("has a problem")))
+	v.await(browser.Says("There is no flow yet") + " && !" + browser.Says("has a problem"))
 
 	// A full store still lets an operator sign in and out.
 	redis.Do("config", "set", "maxmemory", "100kb")
 	wantStatus(t, other, "POST /v1/session", rig.Token, http.StatusOK)
 	v.press("Sign out")
-	v.must(v.Await(`performance.getEntriesByType("resource").some(e => e.responseStatus === 204)`))
+	v.await(`performance.getEntriesByType("resource").some(e => e.responseStatus === 204)`)
 	wantStatus(t, other, "GET /v1/flows", session, http.StatusUnauthorized)
 	redis.Do("config", "set", "maxmemory", "0")
-	v.do(chromedp.Navigate(link))
+	v.must(v.Navigate(link))
 	v.see("That link has been used")
 
 	other.Kill()

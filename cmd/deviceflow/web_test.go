@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/simdc/deviceflow/internal/rig"
@@ -23,21 +22,23 @@ import (
 )
 
 func TestFromAnEmptyServerToAFlowThatFollowsItsCurve(t *testing.T) {
-	program.Slow(t)
-	t.Parallel()
-	v, up := newVisit(t, rig.Command{Args: []string{"--tasks"}}), rig.NewUpstream(t)
-	v.signIn()
+	inBothBrowsers(t, createAndFollowAFlow)
+}
+
+func createAndFollowAFlow(v visit) {
+	up := rig.NewUpstream(v.T)
+	v.serve(rig.Command{Args: []string{"--tasks"}})
 	v.see("There is no flow yet")
 	v.press("New flow")
 	v.fill("strategy.curves[0].f", "sin(t) + foo")
-	v.must(v.Await(`document.querySelector('[aria-invalid]')?.name === "strategy.curves[0].f" && ` + browser.Says(`unknown name "foo"`)))
+	v.await(`document.querySelector('[aria-invalid]')?.name === "strategy.curves[0].f" && ` + browser.Says(`unknown name "foo"`))
 	v.press("Ramp")
 	v.fill("strategy.curves[0].over", "3s")
 	v.fill("strategy.curves[0].discard", "10")
 	v.fill("round.messages", "60")
 	v.fill("upstream", up.URL)
 	v.see("Messages leave along t over 3s, dropping some")
-	v.must(v.Await(browser.Says("Sent\n50") + " && " + drawn("sent")))
+	v.await(browser.Says("Sent\n50") + " && " + drawn("sent"))
 	v.press("Create flow")
 	v.see("No message has come yet")
 
@@ -46,9 +47,10 @@ func TestFromAnEmptyServerToAFlowThatFollowsItsCurve(t *testing.T) {
 	v.server.Shelve("/v1/update", rig.Numbered("update", 60)...)
 	v.see("Shelved\n60")
 	v.press("Resume")
-	v.must(v.Await(drawn("released") + " && " + drawn("planned") + " && " + browser.Says("Delivered\n50")))
-	v.do(chromedp.Focus(chromedp.CSS("df-chart")), chromedp.KeyEvent(kb.ArrowRight))
-	v.must(v.Await(`document.querySelector(".tip:not([hidden])")?.innerText.includes("released")`))
+	v.await(drawn("released") + " && " + drawn("planned") + " && " + browser.Says("Delivered\n50"))
+	v.run(selected("df-chart") + ".focus()")
+	v.must(v.Type(kb.ArrowRight))
+	v.await(`document.querySelector(".tip:not([hidden])")?.innerText.includes("released")`)
 
 	// A change keeps what the editor was not asked to change.
 	v.press("Edit")
@@ -57,14 +59,14 @@ func TestFromAnEmptyServerToAFlowThatFollowsItsCurve(t *testing.T) {
 	v.fill("strategy.batches", "5, 7")
 	v.see("in batches of 5, 7")
 	v.choose("YAML")
-	v.must(v.Await(`document.querySelector("textarea")?.value.includes("batches:")`))
+	v.await(`document.querySelector("textarea")?.value.includes("batches:")`)
 	v.press("Apply")
-	v.see("The strategy is applied")
+	v.see("The change is applied")
 	v.server.Shelve("/", "a", "b")
 	v.press("Close round")
 	up.Await(52)
 	if v.server.Status("updates").Config.Reply != "ack" {
-		t.Errorf("the flow is now %+v", v.server.Status("updates").Config)
+		v.Errorf("the flow is now %+v", v.server.Status("updates").Config)
 	}
 	v.wantCleanPage()
 }
@@ -83,15 +85,15 @@ func TestATaskIsAllocatedSubmittedAndWatched(t *testing.T) {
 	v.press("Check the allocation")
 	v.see("high\t150\t0")
 	v.press("Submit")
-	v.must(v.Await(browser.Says("succeeded") + " && " + browser.Says("3 of 3") + " && " + drawn("loss")))
+	v.await(browser.Says("succeeded") + " && " + browser.Says("3 of 3") + " && " + drawn("loss"))
 	v.see("round 3")
 
 	// The report opens under the page's policy, and keeps its style there.
 	v.run(`HTMLAnchorElement.prototype.click = function () { location.href = this.href }`)
 	v.wantCleanPage()
 	v.press("Open report")
-	v.must(v.Await(`location.protocol === "blob:" && document.images[0]?.naturalWidth > 0 &&
-		getComputedStyle(document.body).maxWidth !== "none"`))
+	v.await(`location.protocol === "blob:" && document.images[0]?.naturalWidth > 0 &&
+		getComputedStyle(document.body).maxWidth !== "none"`)
 	if console, _ := v.TakeLogs(); len(console) > 0 {
 		t.Errorf("the report's console has %q", console)
 	}
@@ -110,7 +112,7 @@ func TestHostileTextStaysTextOnThePage(t *testing.T) {
 	v.press("a")
 	v.see("from " + hostile)
 	v.press("Look")
-	v.must(v.Await(`document.activeElement.id === "message" && ` + browser.Says("body "+hostile)))
+	v.await(`document.activeElement.id === "message" && ` + browser.Says("body "+hostile))
 	up.Handle(rig.Echo)
 	v.press("Send again")
 	v.see("Delivered\n1")
@@ -126,9 +128,9 @@ func TestHostileTextStaysTextOnThePage(t *testing.T) {
 	v.press("Tasks")
 	v.press("Submit a task")
 	v.choose("File")
-	v.do(chromedp.SetUploadFiles(chromedp.CSS("[type=file][multiple]"), []string{dir + "/noisy.sh"}),
-		chromedp.SetUploadFiles(chromedp.CSS("[type=file]:not([multiple])"), []string{dir + "/task.yaml"}))
-	v.must(v.Await(`document.querySelector("textarea").value`))
+	v.must(v.ChooseFiles("[name=files]", dir+"/noisy.sh"))
+	v.must(v.ChooseFiles("[name=task-file]", dir+"/task.yaml"))
+	v.await(`document.querySelector("textarea").value`)
 	v.press("Check the allocation")
 	v.press("Submit")
 	v.see(hostile)
@@ -137,25 +139,25 @@ func TestHostileTextStaysTextOnThePage(t *testing.T) {
 	v.see("Delete")
 	v.wantCleanPage()
 
-	v.do(chromedp.Navigate("http://" + v.server.Admin + "/#/flows/" + strings.ReplaceAll(hostile, " ", "%20")))
-	v.must(v.Await(browser.Says("Not found") + ` && !document.querySelector("main img")`))
+	v.must(v.Navigate("http://" + v.server.Admin + "/#/flows/" + strings.ReplaceAll(hostile, " ", "%20")))
+	v.await(browser.Says("Not found") + ` && !document.querySelector("main img")`)
 }
 
 func TestWithoutTheTokenThereIsNoDataAndNoAction(t *testing.T) {
 	t.Parallel()
 	v := newVisit(t, rig.Command{File: "upstream: " + rig.Refusing(t) + "\nflows: [{id: secret-flow, strategy: {batches: [1]}}]"})
 	origin := "http://" + v.server.Admin
-	v.do(chromedp.Navigate(api.Link(v.server.Admin, "another server's token")))
-	v.must(v.Await(browser.Says("is for another server") + " && !" + browser.Says("secret-flow")))
-	v.must(v.Await(`!location.href.includes("pass")`))
-	v.fill("token", "a guess"+kb.Enter)
+	v.must(v.Navigate(api.Link(v.server.Admin, "another server's token")))
+	v.await(browser.Says("is for another server") + " && !" + browser.Says("secret-flow"))
+	v.await(`!location.href.includes("pass")`)
+	v.fill("token", "a guess for 5 €"+kb.Enter)
 	v.see("not this server's token")
 	v.fill("token", rig.Token+kb.Enter)
 	v.see("secret-flow")
-	v.must(v.Await(`!document.cookie && !JSON.stringify(localStorage).includes(` + strconv.Quote(rig.Token) + `)`))
+	v.await(`!document.cookie && !JSON.stringify(localStorage).includes(` + strconv.Quote(rig.Token) + `)`)
 
 	// The content security policy is in force.
-	refusal, err := browser.Eval[string](v.Tab, `(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e.message } })()`)
+	refusal, err := browser.Eval[string](v.Page, `(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e.message } })()`)
 	v.must(err)
 	rig.Contains(t, refusal, "TrustedHTML")
 
@@ -164,8 +166,8 @@ func TestWithoutTheTokenThereIsNoDataAndNoAction(t *testing.T) {
 		_, _ = io.WriteString(w, `<!doctype html><iframe src="`+origin+`/"></iframe>`)
 	}))
 	defer other.Close()
-	v.do(chromedp.Navigate(other.URL))
-	outcomes, err := browser.Eval[string](v.Tab, `Promise.allSettled([
+	v.must(v.Navigate(other.URL))
+	outcomes, err := browser.Eval[string](v.Page, `Promise.allSettled([
 		fetch("`+origin+`/v1/flows", {credentials: "include"}),
 		fetch("`+origin+`/v1/flows/secret-flow/pause", {method: "POST", mode: "no-cors", credentials: "include"}),
 		fetch("`+origin+`/v1/flows/secret-flow/pause", {method: "POST", headers: {Authorization: "Bearer `+rig.Token+`"}}),
@@ -180,26 +182,27 @@ func TestWithoutTheTokenThereIsNoDataAndNoAction(t *testing.T) {
 		return strings.Contains(strings.Join(console, " "), "frame-ancestors")
 	})
 
-	v.do(chromedp.Navigate(origin))
+	v.must(v.Navigate(origin))
 	v.press("Sign out")
-	v.must(v.Await(browser.Says("Sign in") + " && !" + browser.Says("secret-flow")))
+	v.await(browser.Says("Sign in") + " && !" + browser.Says("secret-flow"))
 }
 
 func TestThePageSaysWhenTheServerIsGoneAndRecovers(t *testing.T) {
 	program.Slow(t)
 	t.Parallel()
 	admin := "127.0.0.1:" + program.FreePort(t)
-	v := newVisit(t, rig.Command{Args: []string{"--tasks", "--admin", admin}})
-	v.signIn()
-	v.must(v.Emulate(360, "dark"))
+	tab := openChromium(t)
+	v := visit{T: t, Page: tab}
+	v.serve(rig.Command{Args: []string{"--tasks", "--admin", admin}})
+	v.must(tab.Emulate(360, "dark"))
 	v.press("Strategy editor")
-	v.must(v.Await(drawn("sent") + " && document.documentElement.scrollWidth <= 360"))
+	v.await(drawn("sent") + " && document.documentElement.scrollWidth <= 360")
 	v.server.Signal(syscall.SIGKILL)
 	v.server.Wait()
 	v.see("The connection to the server is lost")
 	v.press("Ramp")
 	v.server = rig.Start(t, v.server.Command)
-	v.must(v.Await(browser.Says("along t over") + " && !" + browser.Says("is lost")))
+	v.await(browser.Says("along t over") + " && !" + browser.Says("is lost"))
 
 	// A session that ends does not take the draft with it.
 	v.run(`localStorage.setItem("deviceflow-pass", "session.1.old")`)
@@ -211,7 +214,7 @@ func TestThePageSaysWhenTheServerIsGoneAndRecovers(t *testing.T) {
 	v.server.Signal(syscall.SIGKILL)
 	v.see("is lost")
 	v.press("Sign out")
-	v.must(v.Await(browser.Says("the server could not end it") + " && !" + browser.Says("is lost")))
+	v.await(browser.Says("the server could not end it") + " && !" + browser.Says("is lost"))
 }
 
 func TestTheWebDemoKeepsItsFlowsBusyAndLeavesNothing(t *testing.T) {
@@ -237,7 +240,7 @@ func TestTheShelfChartShowsWhatHasWaitedSinceBeforeARestart(t *testing.T) {
 	v.server = rig.Start(t, v.server.Command)
 	v.signIn()
 	v.press("a")
-	v.must(v.Await(drawn("waiting")))
+	v.await(drawn("waiting"))
 }
 
 func TestThePageOfAPlainProxySaysHowToTakeTasks(t *testing.T) {
@@ -246,7 +249,7 @@ func TestThePageOfAPlainProxySaysHowToTakeTasks(t *testing.T) {
 	v.signIn()
 	for _, tab := range []string{"Tasks", "Resources"} {
 		v.press(tab)
-		v.must(v.Await(`document.title.startsWith("` + tab + `")`))
+		v.await(`document.title.startsWith("` + tab + `")`)
 		v.see("deviceflow serve --tasks")
 	}
 }

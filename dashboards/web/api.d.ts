@@ -8,9 +8,21 @@ interface Counts { received: number; shelved: number; in_flight: number; deliver
 type Settings = Record<string, any>;
 
 interface Flow extends Counts {
-  id: string; summary: string; config: Settings; paused: boolean; draining: boolean; error?: string;
+  id: string; etag: string; in_file: boolean; takes: string; upstream: string[] | null; reply: string;
+  statuses: Record<string, number> | null; failing: boolean; last_error?: Attempt;
+  summary: string; config: Settings; paused: boolean; draining: boolean; error?: string;
   round: number; round_messages: number; running_rounds: number; failed_kept: number; retrying: number; delayed: number; shelved_bytes: number;
 }
+
+interface Attempt { at: string; status: string; error?: string; body?: string }
+
+interface Changed { messages: number; paused?: boolean }
+
+interface Effects { keys: string[]; waiting: boolean; sentences: string[] }
+
+interface Overview { upstream: string[]; links: string[] }
+
+interface Passed { method: string; path: string; upgrade?: boolean; count: number; bytes: number }
 
 interface Spread { mean: number; max: number }
 
@@ -23,7 +35,7 @@ interface FlowRound {
 
 interface Timeline { now: string; seconds: Second[]; rounds: FlowRound[] }
 
-interface Failure {
+interface FailedMessage {
   number: number; device?: string; received: string; method: string; target: string;
   size: number; attempts: number; status?: number; error?: string;
 }
@@ -33,7 +45,11 @@ interface Plan {
   points: { at: number; send: number; dropped: number }[];
 }
 
-interface Preview { fault?: Fault; plan: Plan; summary: string; flow: Settings; yaml: string }
+/** With a fault there is no plan, and if the draft could not be read there is nothing else either. */
+interface Preview {
+  fault?: Fault; plan: Plan; summary: string; readings?: string[];
+  flow: Settings; network?: Settings; profiles?: string; yaml: string; file: string;
+}
 
 interface Allocation {
   seconds?: number;
@@ -41,26 +57,42 @@ interface Allocation {
   fixed?: { on_phones: number; seconds?: number; error?: string }[];
 }
 
+interface ResourceName { resource: string; grade?: string; cluster?: string }
+
+interface Quantity extends ResourceName { amount: number }
+
 interface TaskStatus {
-  id: string; state: string; priority: number; place?: number; round: number;
+  id: string; etag: string; seconds: number; holds?: Quantity[]; waits_for?: string[];
+  state: string; priority: number; place?: number; round: number;
   rounds: number; error?: string; submitted: string; started?: string; ended?: string;
 }
 
 interface TaskRound {
   round: number; seconds: number; updates: number; dropped: number;
-  failed: number; loss: number | null; accuracy: number | null; auc: number | null;
+  failed: number; loss: number | null; accuracy: number | null; auc: number | null; metrics?: Record<string, number | null>;
+  devices: number; delivered: number; stale: number; busy?: number;
+}
+
+interface Target { metric: string; value: number; reached: boolean; round?: number; seconds?: number }
+
+interface TaskResult {
+  rounds: TaskRound[] | null; strategy: string; devices: number; clock: string; seconds: number;
+  baseline?: number; unscored?: string; targets?: Target[]; allocation?: Allocation;
 }
 
 interface Task extends TaskStatus {
   waiting?: string;
+  outcome?: { line: string; severity: string };
   progress?: {
     round: number; stage: string; grades: { grade: string; devices: number; done: number; failed: number }[];
     allocation: Allocation | null;
   };
-  result?: { rounds: TaskRound[] | null; strategy: string; devices: number; allocation?: Allocation };
+  result?: TaskResult;
 }
 
-interface Usage { resource: string; grade?: string; cluster?: string; capacity: number; frozen: number; free: number; used?: number }
+interface Usage extends ResourceName {
+  capacity: number; frozen: number; free: number; used?: number; holders?: { task: string; amount: number }[];
+}
 
 interface Reading {
   seconds: number; stage: string; supply: string; current_ma: number | null;

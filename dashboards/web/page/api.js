@@ -3,8 +3,11 @@
 const passKey = "deviceflow-pass";
 const patience = 15_000; // milliseconds, for a read
 
-/** A Refusal is an answer from the server that is not a success. Any other error means that there was none. */
-export class Refusal extends Error {
+/** A Failure has a message for the user. Any other error from a call means that there was no answer. */
+export class Failure extends Error {}
+
+/** A Refusal is an answer from the server that is not a success. */
+export class Refusal extends Failure {
   /** @param {number} status @param {Fault} fault */
   constructor(status, fault) {
     super(fault.error);
@@ -12,6 +15,9 @@ export class Refusal extends Error {
     this.fault = fault;
   }
 }
+
+/** @param {unknown} error @param {string} code One of the API's codes. */
+export const isRefusal = (error, code) => error instanceof Refusal && error.fault.code === code;
 
 /** A seed has 64 bits, which a number would round. @param {string} key @param {unknown} value @param {{source?: string}} [raw] */
 const exactSeed = (key, value, raw) => (key === "seed" && typeof value === "number" ? (raw?.source ?? value) : value);
@@ -30,31 +36,37 @@ export async function signOut() {
 /** @param {string | null} pass */
 async function endSession(pass) {
   try {
-    await send("DELETE", "session", undefined, pass);
+    await send("DELETE", "session", undefined, bearer(pass));
   } catch (error) {
-    const endedAlready = error instanceof Refusal && error.status === 401;
+    const endedAlready = isRefusal(error, "unauthorized");
     if (!endedAlready) throw error;
   }
 }
 
 /** signIn trades the token, or a link's pass, for a pass of this browser's own. @param {string} credential */
 export async function signIn(credential) {
-  const answer = await send("POST", "session", undefined, credential);
+  const answer = await send("POST", "session", undefined, bearer(credential));
   const replaced = localStorage.getItem(passKey);
   localStorage.setItem(passKey, (await answer.json()).pass);
   if (replaced) await endSession(replaced).catch(() => {}); // If this fails, it still expires within a day.
 }
 
-/** @param {string} method @param {string} path Under /v1. @param {BodyInit} [body] @param {string | null} [credential] */
-export async function send(method, path, body, credential = localStorage.getItem(passKey)) {
+/** A header holds bytes, so the credential goes as UTF-8. @param {string | null} credential */
+const bearer = (credential) => ({ Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(credential ?? ""))}` });
+
+/** unchanged makes a call fail if a flow or task is no longer the one that was seen. @param {{etag: string}} seen */
+export const unchanged = ({ etag }) => ({ "If-Match": etag });
+
+/** @param {string} method @param {string} path Under /v1. @param {BodyInit} [body] @param {Record<string, string>} [headers] */
+export async function send(method, path, body, headers) {
   const signal = method === "GET" ? AbortSignal.timeout(patience) : null;
-  const answer = await fetch(`v1/${path}`, { method, body, signal, headers: { Authorization: `Bearer ${credential}` } });
+  const answer = await fetch(`v1/${path}`, { method, body, signal, headers: { ...bearer(localStorage.getItem(passKey)), ...headers } });
   if (answer.ok) return answer;
   throw new Refusal(answer.status, await answer.json());
 }
 
-/** @param {string} method @param {string} path @param {BodyInit} [body] @returns {Promise<any>} */
-export const call = async (method, path, body) => JSON.parse(await (await send(method, path, body)).text(), exactSeed);
+/** call is send for an answer in JSON. @param {Parameters<typeof send>} request @returns {Promise<any>} */
+export const call = async (...request) => JSON.parse(await (await send(...request)).text(), exactSeed);
 
 /** @param {string} path */
 export const get = (path) => call("GET", path);

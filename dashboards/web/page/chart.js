@@ -1,7 +1,7 @@
 // A live chart, which fits its box and shows its values under the pointer or the arrow keys.
 
 import { h, render } from "./dom.js";
-import { clock, number } from "./format.js";
+import { clock, number, scientific, score } from "./format.js";
 
 /**
  * @typedef {{name: string, y: (number | null)[], ink: number, style?: "line" | "dashed" | "area" | "stems"}} Series
@@ -26,7 +26,11 @@ const dot = "m0,-1a1,1 0 0 0 0,2a1,1 0 0 0 0,-2"; // for a point that has no nei
 const margin = { top: 26, right: 22, bottom: 42, left: 56 };
 
 /** @param {number} at */
-const tickText = (at) => at.toLocaleString("en", { maximumFractionDigits: 9, notation: at >= 1e6 ? "compact" : "standard" });
+function tickText(at) {
+  const size = Math.abs(at);
+  if (size >= 1e15 || (size > 0 && size < 1e-4)) return scientific(at);
+  return at.toLocaleString("en", { maximumFractionDigits: 9, notation: size >= 1e6 ? "compact" : "standard" });
+}
 
 /** roundStep returns a step that cuts a span into at most so many parts. @param {number} span @param {number} most @param {number[]} [choices] */
 function roundStep(span, most, choices) {
@@ -45,7 +49,7 @@ function multiples(from, to, step) {
 function axes(c, width, height) {
   const values = c.series.flatMap((s) => s.y.filter((y) => y !== null));
   const [least, most] = c.zoom && values.length ? [Math.min(...values), Math.max(...values)] : [Math.min(0, ...values), Math.max(0, ...values)];
-  const yStep = roundStep(most - least || Math.abs(most) || 1, (height - 70) / 32);
+  const yStep = roundStep(Math.max(most - least, Math.abs(most) / 1000) || 1, (height - 70) / 32);
   const y0 = Math.floor(least / yStep) * yStep;
   const y1 = Math.max(Math.ceil(most / yStep) * yStep, y0 + yStep);
 
@@ -128,7 +132,7 @@ class LiveChart extends HTMLElement {
     const height = c.height ?? 210;
     const { x, y, xTicks, yTicks } = axes(c, width, height);
     const xText = c.xKind === "clock" ? clock : number;
-    const yText = (/** @type {number | null} */ value) => (c.zoom && value !== null ? value.toPrecision(4) : number(value));
+    const yText = c.zoom ? score : number;
     const floor = height - margin.bottom;
     this.#places = c.x.map((at) => x(at + (c.step ?? 0) / 2));
     const i = this.#nearest();

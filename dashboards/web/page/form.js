@@ -2,7 +2,7 @@
 // says where a fault lies, so the fault can be shown under its field.
 
 import { h, withValue } from "./dom.js";
-import { button } from "./parts.js";
+import { button, repeatable } from "./parts.js";
 
 /** @typedef {import("./dom.js").Child} Child @typedef {import("./dom.js").Props} Props */
 
@@ -12,9 +12,16 @@ const keys = (path) => path.split(/[.[\]]+/).filter(Boolean);
 /** items tidies a list that was typed with commas. @param {unknown[] | undefined} list */
 export const items = (list) => list?.map((item) => String(item).trim()).filter(Boolean);
 
+/** tidy takes off the spaces around what was typed, and the commas that group a number's digits. @param {string} typed */
+const tidy = (typed) => typed.trim().replace(/^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$/, (number) => number.replaceAll(",", ""));
+
+/** tidyList cuts at commas, but not at one before a zero, as in 1,000: no item begins so. @param {string} typed */
+const tidyList = (typed) => (typed.trim() ? typed.replace(/(?<=\d),(?=0\d\d\b)/g, "").split(",").map((item) => item.trim()) : "");
+
 export class Form {
   /** @type {Fault | undefined} */ fault;
   /** @type {string[]} The fields, as last drawn. */ #paths = [];
+  /** @type {Map<string, string>} What was typed into each field. The values have it tidied. */ #typed = new Map();
 
   /** @param {Settings} values @param {() => void} changed */
   constructor(values, changed) {
@@ -43,6 +50,12 @@ export class Form {
     return at && (this.#paths.find((path) => path === at) ?? this.#paths.find((path) => within(path, at) || within(at, path)));
   }
 
+  /** A fault that is in no field may be in a key that the fields do not show. Its remedy is to take that key out. */
+  get remedy() {
+    const at = this.fault?.at;
+    return !!at && !this.faulty && this.get(at) !== undefined && button(`Remove ${at}`, () => this.set(at, ""));
+  }
+
   /** draw calls fields twice, since the first time tells which fields there are. @param {() => Child} fields @returns {Child} */
   draw(fields) {
     this.#paths = [];
@@ -63,8 +76,13 @@ export class Form {
 
   /** A list is typed with commas. @param {string} path @param {string} label @param {Props & {kind?: string, list?: boolean}} [more] */
   text(path, label, { kind, list, ...props } = {}) {
-    const oninput = withValue((typed) => this.set(path, list && typed ? typed.split(",") : typed));
-    const value = [this.get(path) ?? ""].flat().join(",");
+    const read = list ? tidyList : tidy;
+    const oninput = withValue((typed) => {
+      this.#typed.set(path, typed);
+      this.set(path, read(typed));
+    });
+    const [held, typed] = [this.get(path) ?? "", this.#typed.get(path) ?? ""];
+    const value = String(read(typed)) === String(held) ? typed : [held].flat().join(", ");
     return this.#field(path, label, (common) => h("input", { ...common, value, oninput, spellcheck: "false", autocomplete: "off", ...props }), kind);
   }
 
@@ -85,7 +103,7 @@ export class Form {
     return [
       ...all.map((_, i) => h("div.fields.row", { role: "group", "aria-label": `${thing} ${i + 1}` }, ...row(`${path}[${i}]`),
         all.length > 1 && button("×", () => this.set(path, all.toSpliced(i, 1)), { class: "remove", "aria-label": `Remove ${thing} ${i + 1}` }))),
-      button(`Add a ${thing}`, () => this.set(path, [...all, make()]), { class: "quiet" }),
+      button(`Add a ${thing}`, () => this.set(path, [...all, make()]), { ...repeatable, class: "quiet" }),
     ];
   }
 }

@@ -6,11 +6,22 @@ const none = "–";
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const integer = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
-/** @param {Value} x @param {string} [unit] */
-export const number = (x, unit = "") => (x == null ? none : (Math.abs(x) < 100 ? threeDigits : integer).format(x) + (unit && ` ${unit}`));
+/** scientific writes a number that has too many digits to read, as in 7e29. @param {number} x */
+export const scientific = (x) => x.toExponential(2).replace(/\.?0*e\+?/, "e");
 
-/** @param {Value} x @param {number} digits */
-export const fixed = (x, digits) => x?.toFixed(digits) ?? none;
+/** @param {Value} x @param {string} [unit] */
+export function number(x, unit = "") {
+  if (x == null) return none;
+  const size = Math.abs(x);
+  return (size >= 1e15 ? scientific(x) : (size < 100 ? threeDigits : integer).format(x)) + (unit && ` ${unit}`);
+}
+
+/** score writes one of a model's metrics. @param {Value} x */
+export function score(x) {
+  if (x == null) return none;
+  const size = Math.abs(x);
+  return size >= 1e6 || (size > 0 && size < 1e-3) ? scientific(x) : x.toFixed(size < 100 ? 4 : 1);
+}
 
 /** @param {number} n @param {string} thing */
 export const count = (n, thing) => `${number(n)} ${thing}${n === 1 ? "" : "s"}`;
@@ -47,5 +58,13 @@ export function time(timestamp) {
   return (at.toDateString() === new Date().toDateString() ? clockFormat : dayFormat).format(at);
 }
 
-/** between returns the seconds from one timestamp to another, or to now. @param {string} from @param {string} [to] */
-export const between = (from, to) => Math.max((to ? Date.parse(to) : Date.now()) - Date.parse(from), 0) / 1000;
+/** between returns the seconds from one timestamp to another. @param {string} from @param {string} to */
+export const between = (from, to) => Math.max(Date.parse(to) - Date.parse(from), 0) / 1000;
+
+const wordList = new Intl.ListFormat("en-GB");
+
+/** series joins words, as in "a, b and c". @param {string[]} words */
+export const series = (words) => wordList.format(words);
+
+/** sentence gives the server's words a capital and a full stop. @param {string} text */
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");

@@ -1,8 +1,10 @@
 // The frame around the views: routing, signing in, refreshing, and saying when the server is gone.
 
-import { Refusal, forgetSession, signIn, signOut, signedIn } from "./api.js";
+import { Failure, Refusal, forgetSession, isRefusal, signIn, signOut, signedIn } from "./api.js";
 import { h, render } from "./dom.js";
-import { button, card, code, empty, linkButton } from "./parts.js";
+import { forgetDrafts } from "./drafts.js";
+import { sentence } from "./format.js";
+import { button, card, code, empty, ignoreSecondClick, linkButton } from "./parts.js";
 import { editor } from "./views/editor.js";
 import { flow } from "./views/flow.js";
 import { flows } from "./views/flows.js";
@@ -17,12 +19,13 @@ import { tasks } from "./views/tasks.js";
  * @prop {string} title
  * @prop {() => Promise<unknown>} load Called every second. The view is drawn once it has succeeded.
  * @prop {() => Child[]} draw
+ * @prop {() => void} [opened] Called once, after the view is first drawn.
  * @typedef {typeof app} App
  */
 
-/** @type {Record<string, [tab: string, (app: App, id: string) => View]>} */
+/** @type {Record<string, [tab: string, (app: App, id: string, query: URLSearchParams) => View]>} */
 const routes = {
-  flows: ["flows", (app, id) => (id ? flow(app, id) : flows(app))],
+  flows: ["flows", (app, id, query) => (id ? flow(app, id, query) : flows(app, query))],
   editor: ["editor", editor],
   tasks: ["tasks", (app, id) => (id ? task(app, id) : tasks(app))],
   submit: ["tasks", submit],
@@ -50,7 +53,8 @@ const app = {
     try {
       say((await action()) || "", false);
     } catch (error) {
-      say(error instanceof Refusal ? error.message : "The server did not answer. Check whether it was done before you try again.", true);
+      const unanswered = "The server did not answer. Check whether it was done before you try again.";
+      say(error instanceof Failure ? sentence(error.message) : unanswered, true);
     }
     await refresh();
   },
@@ -59,7 +63,7 @@ const app = {
 /** @param {string} text @param {boolean} bad */
 function say(text, bad) {
   const said = (toast = text ? { text, bad } : undefined);
-  if (!bad) setTimeout(() => toast === said && say("", true), 4000);
+  if (!bad) setTimeout(() => toast === said && say("", true), 4000 + 40 * text.length);
   draw();
 }
 
@@ -80,7 +84,7 @@ async function refresh() {
         signInFault = "Your session has ended.";
       }
       current.missing = status === 404 ? message : "";
-      current.noTasks = error instanceof Refusal && error.fault.code === "tasks_disabled";
+      current.noTasks = isRefusal(error, "tasks_disabled");
       if (status === 401 || status === 404 || current.noTasks) trouble = "";
       else trouble = status ? `The server has a problem: ${message}.` : "The connection to the server is lost.";
     }
@@ -103,6 +107,7 @@ async function enter(credential, refused) {
 
 async function leave() {
   signInFault = "";
+  forgetDrafts();
   const ending = signOut().catch(() => {
     signInFault = "This browser has forgotten your session, but the server could not end it. It expires within a day.";
   });
@@ -163,17 +168,21 @@ async function route() {
     history.replaceState(null, "", "#/flows"); // out of the address bar and the history
     await enter(pass, "That link has been used, has expired, or is for another server.");
   }
-  const [, name, id = ""] = location.hash.split("/");
+  const [place, ...query] = location.hash.split("?");
+  const [, name, id = ""] = place.split("/");
   const [tab, make] = Object.hasOwn(routes, name) ? routes[name] : routes.flows;
   const first = !page;
-  page = { tab, view: make(app, id), hash: location.hash, turn: 0 };
+  const view = make(app, id, new URLSearchParams(query.join("?")));
+  page = { tab, view, hash: location.hash, turn: 0 };
   if (toast?.bad) toast = undefined;
   draw();
   await refresh();
   if (!first && document.activeElement === document.body) document.querySelector("h1")?.focus();
+  if (page.view === view) view.opened?.();
 }
 
 document.documentElement.dataset.theme = localStorage.getItem("deviceflow-theme") ?? "";
+addEventListener("click", ignoreSecondClick, { capture: true });
 addEventListener("hashchange", route);
 await route();
 addEventListener("visibilitychange", refresh);

@@ -20,13 +20,48 @@ export const code = (text) => h("code", {}, text);
 /** @param {string} state */
 export const badge = (state) => h("span.badge", { "data-state": state }, state);
 
-/** @param {string} label @param {() => unknown} onclick @param {import("./dom.js").Props} [props] */
-export const button = (label, onclick, props) => h("button", { type: "button", onclick, ...props }, label);
+/** @type {WeakMap<EventTarget, string>} The label that a button had when it began an action that is still under way. */
+const underWay = new WeakMap();
+
+/**
+ * A button does nothing while the promise from its last press is pending.
+ * @param {string} label @param {() => unknown} action @param {import("./dom.js").Props} [props]
+ */
+export function button(label, action, props) {
+  const onclick = async (/** @type {{currentTarget: Element}} */ { currentTarget: element }) => {
+    if (underWay.get(element) === label) return;
+    underWay.set(element, label);
+    element.setAttribute("aria-busy", "true");
+    try {
+      await action();
+    } finally {
+      underWay.delete(element);
+      element.removeAttribute("aria-busy");
+    }
+  };
+  return h("button", { type: "button", onclick, ...props }, label);
+}
+
+/** repeatable marks a button on which each click of a double click counts. */
+export const repeatable = { "data-repeatable": true };
+
+/** ignoreSecondClick stops the rest of a double click, which would land on whatever the first click put there. @param {MouseEvent} e */
+export function ignoreSecondClick(e) {
+  if (e.detail < 2 || !(e.target instanceof Element) || !e.target.closest("a, button:not([data-repeatable])")) return;
+  e.preventDefault();
+  e.stopPropagation();
+}
+
+/** A notice stands out by its tone: good, pending, warning or bad. @param {string} tone @param {...Child} children */
+export const notice = (tone, ...children) => h("div.notice", { "data-tone": tone }, ...children);
+
+/** facts lists phrases by their labels. @param {[string, Child][]} items */
+export const facts = (items) => h("dl.facts", {}, items.map(([label, value]) => h("div", {}, h("dt", {}, label), h("dd", {}, value))));
 
 /** @param {string} href @param {string} label @param {string} [kind] */
 export const linkButton = (href, label, kind) => h("a.button", { href, class: kind }, label);
 
-/** @param {[string, string, string?][]} items Label, value and a note. */
+/** @param {[string, Child, Child?][]} items Label, value and a note. */
 export const figures = (items) =>
   h("dl.figures", {}, items.map(([label, value, note]) => h("div", {}, h("dt", {}, label), h("dd", {}, value), note && h("dd.note", {}, note))));
 
@@ -61,5 +96,5 @@ export const pageSize = 50;
 /** @param {number} from @param {number} total @param {(from: number) => void} turn */
 export const pager = (from, total, turn) => (from > 0 || total > pageSize) && h("div.pager", {},
   h("span.note", {}, `${Math.min(from + 1, total)} to ${Math.min(from + pageSize, total)} of ${total.toLocaleString("en")}`),
-  button("Previous", () => turn(from - pageSize), { disabled: from === 0 }),
-  button("Next", () => turn(from + pageSize), { disabled: from + pageSize >= total }));
+  button("Previous", () => turn(from - pageSize), { ...repeatable, disabled: from === 0 }),
+  button("Next", () => turn(from + pageSize), { ...repeatable, disabled: from + pageSize >= total }));

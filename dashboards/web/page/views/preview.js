@@ -2,13 +2,13 @@
 
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { count, duration, number, unitFor } from "../format.js";
+import { count, duration, number, sentence, unitFor } from "../format.js";
 import { figures } from "../parts.js";
 
 const batchesShown = 30;
 
 /** @param {Preview} preview */
-export function schedule({ plan, summary, flow }) {
+export function schedule({ plan, summary, flow, readings = [] }) {
   const batches = !plan.step && !flow.strategy.points;
   const points = batches ? plan.points.slice(0, batchesShown) : plan.points;
   const [size, , unit] = unitFor(Math.max(plan.seconds, plan.step ? 0 : 1));
@@ -33,6 +33,7 @@ export function schedule({ plan, summary, flow }) {
       ["Peak", number(Math.max(0, ...sent)), plan.step ? "a second" : "at once"],
       ["Ends after", duration(batches ? null : plan.seconds)],
     ]),
+    h("div", {}, readings.map((line) => h("p.note", {}, sentence(line)))),
     due < plan.messages && h("p.note", {}, `No point takes ${count(plan.messages - due, "message")}, so the next round opens with them.`),
   ];
 }

@@ -5,6 +5,7 @@ import { chart } from "../chart.js";
 import { h } from "../dom.js";
 import { bytes, number } from "../format.js";
 import { badge, bar, card, code, empty, figures, heading, table } from "../parts.js";
+import { amountOf, taskLink } from "./tasks.js";
 
 const readingsKept = 300;
 
@@ -40,20 +41,20 @@ export function resources() {
 function poolTable(pool) {
   /** @type {Record<string, string>} */
   const names = { cpu: "CPU cores", memory: "Memory", gpu: "GPUs" };
-  const amount = (/** @type {Usage} */ u, /** @type {number | undefined} */ n) => (u.resource === "memory" ? bytes(n) : number(n));
   return table(pool, {
     Resource: (u) => [h("span.name", {}, names[u.resource] ?? `Phones of grade ${u.grade}`), u.cluster && h("div.note", {}, `on ${u.cluster}`)],
-    Frozen: (u) => h("div.meter", {}, bar(u.frozen, u.capacity, `${u.resource} frozen`), amount(u, u.frozen)),
-    "#Free": (u) => amount(u, u.free),
-    "#Capacity": (u) => amount(u, u.capacity),
-    "#Measured use": (u) => amount(u, u.used),
+    Frozen: (u) => h("div.meter", {}, bar(u.frozen, u.capacity, `${u.resource} frozen`), amountOf(u, u.frozen)),
+    "Held by": (u) => u.holders?.map(({ task, amount }) => h("div", {}, taskLink(task), h("span.note", {}, ` ${amountOf(u, amount)}`))) ?? "–",
+    "#Free": (u) => amountOf(u, u.free),
+    "#Capacity": (u) => amountOf(u, u.capacity),
+    "#Measured use": (u) => amountOf(u, u.used),
   });
 }
 
 /** @param {Phone[]} phones */
 const phoneTable = (phones) => table(phones, {
   Phone: (p) => [h("span.name", {}, p.model || p.id), p.simulated && badge("simulated"), h("div.note", {}, p.remedy ?? p.id)],
-  State: (p) => [badge(p.state), p.task && h("div.note", {}, "in ", h("a", { href: `#/tasks/${p.task}` }, p.task))],
+  State: (p) => [badge(p.state), p.task && h("div.note", {}, "in ", taskLink(p.task))],
   Grade: (p) => p.grade || "–",
   "#Android": (p) => p.android || "–",
   "#Cores": (p) => number(p.cores),

@@ -59,7 +59,7 @@ export const editable = (s) => ({ ...s, dropout: typeof s.dropout === "object" ?
 /** finished leaves out what qualifies nothing. @param {Settings} s */
 export const finished = (s) => ({
   ...s,
-  dropout: s.dropout?.chance ? s.dropout : undefined,
+  dropout: s.dropout?.chance === undefined ? undefined : s.dropout,
   batches: items(s.batches),
   curves: s.curves?.map((/** @type {Settings} */ c) => (items(c.domain)?.length ? c : { ...c, domain: undefined })),
 });
@@ -75,18 +75,30 @@ export function kindSwitch(form) {
   };
 }
 
+/** shapeChips give one window a shape. @param {Form} form @param {string} at The window's path. */
+const shapeChips = (form, at) => h("div.chips", { role: "group", "aria-label": "Shapes" }, Object.keys(shapes).map((name) =>
+  button(name, () => form.set(at, { ...form.get(at), ...shape(name) }), { "aria-pressed": String(form.get(at).f === shapes[name][0]) })));
+
+/** @type {Record<string, number>} */
+const secondsIn = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86400 };
+
+/** tenSecondsAfter returns nothing for a time that is no duration, such as a timestamp. @param {string} [time] */
+function tenSecondsAfter(time = "0s") {
+  const part = /([\d.]+) ?(ms|s|m|h|d) ?/g;
+  if (!/^0?$/.test(time.replace(part, ""))) return undefined;
+  const seconds = Math.round([...time.matchAll(part)].reduce((sum, [, amount, unit]) => sum + Number(amount) * secondsIn[unit], 10));
+  const parts = [`${Math.floor(seconds / 3600)}h`, `${Math.floor(seconds / 60) % 60}m`, `${seconds % 60}s`];
+  return parts.filter((text) => !text.startsWith("0")).join("");
+}
+
 /** @param {Form} form @param {string} kind @returns {import("../dom.js").Child} */
 export function kindFields(form, kind) {
   const spacing = form.flag("strategy.spacing", "poisson", "Space messages at random, as independent devices would");
   switch (kind) {
     case "Curve":
       return [
-        h("div.chips", { role: "group", "aria-label": "Shapes" }, Object.keys(shapes).map((name) => {
-          const last = `strategy.curves[${form.get("strategy.curves").length - 1}]`;
-          const curve = form.get(last);
-          return button(name, () => form.set(last, { ...curve, ...shape(name) }), { "aria-pressed": String(curve.f === shapes[name][0]) });
-        })),
         form.rows("strategy.curves", "window", (at) => [
+          shapeChips(form, at),
           form.text(`${at}.f`, "f(t), the relative rate", { kind: "wide", class: "formula" }),
           form.text(`${at}.domain[0]`, "t from"), form.text(`${at}.domain[1]`, "t to"),
           form.text(`${at}.over`, "Stretched over"), form.text(`${at}.start`, "Starts at", { placeholder: "at once" }),
@@ -98,7 +110,7 @@ export function kindFields(form, kind) {
       return [
         form.rows("strategy.points", "point", (at) => [
           form.text(`${at}.at`, "At"), form.text(`${at}.send`, "Count or %"), form.text(`${at}.discard`, "Discard", { placeholder: "none" }),
-        ], () => ({ at: `${(parseFloat(form.get("strategy.points").at(-1).at) || 0) + 10}s`, send: "0%" })),
+        ], () => ({ at: tenSecondsAfter(form.get("strategy.points").at(-1).at), send: "0%" })),
         h("div.fields", {}, form.choice("strategy.leftover", "What no point takes",
           { "": "leaves with the last", drop: "is dropped", next: "opens the next round" }, "wide")),
       ];
@@ -120,7 +132,7 @@ export function behaviourFields(form) {
     form.set("strategy.delay", key && { [key]: key === "fixed" ? "2s" : { ...delays[key][1] }, per: delay?.per, bandwidth: delay?.bandwidth });
   return [
     h("div.fields", {}, form.text("strategy.dropout.chance", "Dropout: from 0 to 1, or an expression in t", { placeholder: "0" })),
-    !!form.get("strategy.dropout.chance") &&
+    form.get("strategy.dropout.chance") !== undefined &&
       h("div.fields", {}, form.choice("strategy.dropout.per", "Dropout is drawn for", drawnPer, "wide")),
     h("div.fields", {},
       h("label.field.half", {}, h("span", {}, "Delay"), select(choices, chosen, choose, { name: "delay" })),

@@ -1,13 +1,15 @@
-// Submitting a task, from a form or a file. The allocation is shown before anything is queued.
+// Submitting a task, from a form or from files. The allocation is shown before anything is queued.
 
-import { Refusal, call } from "../api.js";
+import { Failure, Refusal, call, isRefusal } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { Form, faultText, placed, showFault, textarea } from "../form.js";
+import { keptDraft } from "../drafts.js";
+import { Form, faultText, placed, select, showFault, textarea } from "../form.js";
 import { duration } from "../format.js";
-import { button, card, empty, heading, tabs } from "../parts.js";
-import { behaviourFields, editable, finished, kindFields, kindSwitch, kinds } from "./strategy.js";
+import { button, card, code, empty, heading, notice, tabs } from "../parts.js";
+import { behaviourFields, editable, finished, kindFields, kindOf, kindSwitch, kinds } from "./strategy.js";
 import { allocationTable } from "./task.js";
+import { Uploads } from "./uploads.js";
 
 const firstTask = () => ({
   id: `task-${Date.now().toString(36).slice(-4)}`,
@@ -18,35 +20,87 @@ const firstTask = () => ({
   strategy: editable({ curves: [{ ...kinds.Curve().curves[0], over: "1s" }] }),
 });
 
+const kept = keptDraft("task");
+
+/** A page cannot store the files that were chosen, so they outlast a visit to another view, but not a reload. */
+let uploads = new Uploads();
+
+/** A TaskDraft is a task that is being written, in fields or as a file. */
+class TaskDraft {
+  form = new Form(firstTask(), () => this.changed());
+  /** The field of the File tab: an id to replace the file's. */
+  fileForm = new Form({}, () => this.changed());
+  switchKind = kindSwitch(this.form);
+  tab = "Form";
+  text = "";
+  /** @type {Allocation | undefined} Of the task as it stands. */ allocation;
+  /** Counts the changes, so that an answer about an earlier draft is known. */ edits = 0;
+  /** Whether the draft had files that a reload has lost. */ lostFiles = false;
+
+  /** @param {() => void} draw */
+  constructor(draw) {
+    this.draw = draw;
+    const earlier = kept.read();
+    if (!earlier) return;
+    [this.form.values, this.fileForm.values, this.tab, this.text] = [earlier.values, earlier.fileValues, earlier.tab, earlier.text];
+    [this.edits, this.lostFiles] = [1, earlier.hasFiles && uploads.isEmpty];
+  }
+
+  /** The form of the tab that is open. */
+  get shown() {
+    return this.tab === "File" ? this.fileForm : this.form;
+  }
+
+  get #json() {
+    return JSON.stringify({ ...this.form.values, strategy: finished(this.form.values.strategy) }, null, 2);
+  }
+
+  changed() {
+    [this.allocation, this.form.fault, this.fileForm.fault, this.edits] = [undefined, undefined, undefined, this.edits + 1];
+    this.lostFiles &&= uploads.isEmpty;
+    const hasFiles = this.lostFiles || !uploads.isEmpty;
+    kept.write({ values: this.form.values, fileValues: this.fileForm.values, tab: this.tab, text: this.text, hasFiles });
+    this.draw();
+  }
+
+  /** editAsFile takes what the fields say to the File tab, which has room for every key. */
+  editAsFile() {
+    if (this.text && !confirm("Replace the text in the File tab?")) return;
+    [this.tab, this.text] = ["File", this.#json];
+    this.changed();
+  }
+
+  /** post sends the task. It never runs on files of the server's that happen to have the same names. @param {string} endpoint */
+  async post(endpoint) {
+    const isFile = this.tab === "File";
+    const body = new FormData();
+    body.append("task", new Blob([isFile ? this.text : this.#json]), "task");
+    if (isFile) await uploads.appendTo(body, this.text);
+    const where = isFile ? { dir: uploads.dir, id: this.fileForm.get("id") ?? "" } : { dir: "", id: "" };
+    return call("POST", `${endpoint}${new URLSearchParams({ ...where, only_uploaded: "true" })}`, body);
+  }
+}
+
+function forget() {
+  kept.forget();
+  uploads = new Uploads();
+}
+
 /** @param {import("../main.js").App} app @returns {import("../main.js").View} */
 export function submit(app) {
-  const form = new Form(firstTask(), changed);
-  const switchKind = kindSwitch(form);
-  /** @type {Allocation | undefined} Of the task as it stands. */ let allocation;
-  /** @type {File[]} */ let files = [];
-  let [tab, kind, text, busy, edits] = ["Form", "Curve", "", false, 0];
+  let draft = new TaskDraft(app.draw);
+  let busy = false;
 
-  function changed() {
-    [allocation, form.fault, edits] = [undefined, undefined, edits + 1];
-    app.draw();
-  }
-
-  function body() {
-    const all = new FormData();
-    all.set("task", new Blob([tab === "File" ? text : JSON.stringify({ ...form.values, strategy: finished(form.values.strategy) })]), "task");
-    if (tab === "File") for (const file of files) all.set(file.name, file);
-    return all;
-  }
-
-  /** @param {() => Promise<string | void>} action */
-  const attempt = (action) => busy || app.act(async () => {
-    busy = true;
+  /** attempt shows a fault of the task beside the task. @param {() => Promise<string | void>} action */
+  const attempt = (action) => app.act(async () => {
+    [busy, draft.shown.fault] = [true, undefined];
     app.draw();
     try {
       return await action();
     } catch (error) {
-      if (!(error instanceof Refusal && error.status < 500)) throw error;
-      form.fault = error.fault;
+      if (!(error instanceof Failure) || (error instanceof Refusal && error.status >= 500)) throw error;
+      const fault = error instanceof Refusal ? error.fault : { error: error.message };
+      [draft.shown.fault, draft.allocation] = [isRefusal(error, "conflict") ? { ...fault, at: "id" } : fault, undefined];
       app.draw();
       showFault();
     } finally {
@@ -54,49 +108,94 @@ export function submit(app) {
     }
   });
   const allocate = () => attempt(async () => {
-    const before = edits;
-    const answer = await call("POST", "allocation", body());
-    if (before === edits) allocation = answer;
+    const [asked, edits] = [draft, draft.edits];
+    const answer = await asked.post("allocation?check_id=true&");
+    if (edits === asked.edits) asked.allocation = answer;
   });
-  const queue = () => attempt(async () => (app.go(`#/tasks/${(await call("POST", "tasks", body())).id}`), "The task is submitted."));
-
-  /** @param {string} label @param {boolean} multiple @param {(files: File[]) => unknown} take */
-  const picker = (label, multiple, take) => h("label.field.half", {}, h("span", {}, label), h("input", {
-    type: "file", multiple, onchange: async (/** @type {{target: HTMLInputElement}} */ e) => (await take([...(e.target.files ?? [])]), changed()),
-  }));
-  const fileFields = () => h("div", {},
-    h("div.fields", {},
-      picker("The task file", false, async ([file]) => (text = (await file?.text()) ?? text)),
-      picker("Files beside it that it names", true, (chosen) => (files = chosen))),
-    textarea("The task in YAML", text, (typed) => ((text = typed), changed()), { placeholder: "Choose a file, or paste a task here." }),
-    form.fault && faultText(placed(form.fault, true)));
-  const chooseKind = (/** @type {string} */ next) => {
-    switchKind((kind = next));
-    changed();
+  const queue = () => attempt(async () => {
+    /** @type {Task} */
+    const { id, place } = await draft.post("tasks?");
+    forget();
+    app.go(`#/tasks/${id}`);
+    return place ? `The task is queued, in place ${place}.` : "The task has started.";
+  });
+  const discard = () => {
+    if (!confirm("Discard your changes?")) return;
+    forget();
+    draft = new TaskDraft(app.draw);
+    app.draw();
   };
-  const fields = () => [
-    card("Task", tabs("From", ["Form", "File"], tab, (next) => ((tab = next), changed())),
-      h("div", { key: tab }, tab === "File" ? fileFields() : taskFields(form))),
-    tab === "Form" && card("How updates reach the cloud", tabs("Kind", Object.keys(kinds), kind, chooseKind),
-      h("div", { key: kind }, kindFields(form, kind)), behaviourFields(form)),
-  ];
 
   return {
     title: "Submit a task",
     load: () => call("GET", "resources"), // only to notice if the server goes
     draw() {
-      const left = form.draw(fields);
+      const { form, tab, allocation } = draft;
+      const left = draft.shown.draw(() => draftCards(draft, app));
       return [
-        heading("Submit a task", "Devices train a model on their own data, and send their updates through a flow."),
+        heading("Submit a task", "Devices train a model on their own data, and send their updates through a flow.",
+          draft.edits > 0 && button("Discard changes", discard)),
         h("div.split", {}, h("div", {}, left), h("div.sticky", {}, card("Allocation",
           tab === "Form" && form.fault && !form.faulty && faultText(placed(form.fault, false)),
           allocation ? splits(allocation) : empty(busy ? "Timing a few devices…" : "Not checked yet",
             "The check splits each grade between this server and phones, and says how long its devices take."),
-          h("div.pager", {}, button(allocation ? "Submit" : "Check the allocation", allocation ? queue : allocate,
-            { class: "primary", "aria-busy": String(busy) }))))),
+          h("div.pager", {},
+            tab === "Form" && button("Edit as a file", () => draft.editAsFile()),
+            button(allocation ? "Submit" : "Check the allocation", allocation ? queue : allocate, { class: "primary" }))))),
       ];
     },
   };
+}
+
+/** @param {TaskDraft} draft @param {import("../main.js").App} app */
+function draftCards(draft, app) {
+  const { form, tab } = draft;
+  const kind = kindOf(form.values.strategy) ?? "";
+  return [
+    card("Task", tabs("From", ["Form", "File"], tab, (next) => ((draft.tab = next), draft.changed())),
+      h("div", { key: tab }, tab === "File" ? fileFields(draft, app) : taskFields(form))),
+    tab === "Form" && card("How updates reach the cloud",
+      tabs("Kind", Object.keys(kinds), kind, (next) => (draft.switchKind(next), draft.changed())),
+      h("div", { key: kind }, kindFields(form, kind)), behaviourFields(form)),
+  ];
+}
+
+/** @param {TaskDraft} draft @param {import("../main.js").App} app */
+function fileFields(draft, app) {
+  const { fileForm: form } = draft;
+  /** @param {() => Promise<string | void>} choose Returns the task's new text, if it has one. */
+  const take = (choose) => app.act(async () => {
+    draft.text = (await choose()) ?? draft.text;
+    draft.changed();
+  });
+  /** @param {string} name @param {string} label @param {import("../dom.js").Props} props @param {(files: File[]) => Promise<string | void>} use */
+  const picker = (name, label, props, use) => h("label.button.picker", {}, label, h("input", {
+    ...props, type: "file", name,
+    onchange(/** @type {{target: HTMLInputElement}} */ { target }) {
+      const files = [...(target.files ?? [])];
+      target.value = ""; // so that choosing the same files again counts
+      if (files.length > 0) take(() => use(files));
+    },
+  }));
+  const tasks = Object.fromEntries(uploads.tasks.map((path) => [path, path]));
+  const chooseTask = (/** @type {string} */ path) => take(() => ((uploads.task = path), uploads.readTask()));
+  return [
+    h("div.actions", {},
+      picker("folder", "Choose its folder", { webkitdirectory: true }, async (files) => (await uploads.setFolder(files), uploads.readTask())),
+      picker("task-file", "Choose a task file", {}, ([file]) => file.text()),
+      picker("files", "Add files", { multiple: true }, async (files) => uploads.add(files))),
+    draft.lostFiles && notice("warning", h("p", {}, "A browser forgets chosen files at a reload. Choose them again.")),
+    h("ul.uploads", { "aria-label": "Files to upload" }, uploads.groups(draft.text).map(({ name, note, files }) => h("li", {},
+      code(name), h("span.note", {}, note),
+      button("×", () => (uploads.remove(files), draft.changed()), { class: "quiet", "aria-label": `Leave out ${name}` })))),
+    h("div.fields", {},
+      uploads.tasks.length > 1 && h("label.field.half", {}, h("span", {}, "Task file"), select(tasks, uploads.task, chooseTask, { name: "task" })),
+      form.text("id", "Id", { kind: "half", placeholder: "the file's own" })),
+    textarea("The task in YAML", draft.text, (typed) => ((draft.text = typed), draft.changed()),
+      { placeholder: "Choose a folder or a file, or paste a task here." }),
+    form.fault && !form.faulty && faultText(placed(form.fault, true)),
+    /not uploaded/.test(form.fault?.error ?? "") && h("p.note", {}, "Add that file, or choose the folder that has the task and its files."),
+  ];
 }
 
 /** @param {Form} form */
@@ -108,9 +207,10 @@ const taskFields = (form) => [
     form.text("datasets.clicks.synthetic.rows_per_device", "Rows each")),
   h("h3", {}, "Fleet"),
   form.rows("fleet", "grade", (at) => [
-    form.text(`${at}.grade`, "Grade"), form.text(`${at}.devices`, "Devices"),
+    form.text(`${at}.grade`, "Grade"), form.text(`${at}.devices`, "Devices"), form.text(`${at}.bundles`, "Bundles", { placeholder: "all" }),
     form.text(`${at}.phones`, "Phones", { placeholder: "0" }), form.text(`${at}.benchmark_phones`, "Measured", { placeholder: "0" }),
   ], () => ({ grade: "low", dataset: "clicks", devices: "500" })),
+  h("p.note", {}, "A bundle is one core and 1 GB. Give bundles to tasks that should run side by side."),
 ];
 
 /** @param {Allocation} allocation */

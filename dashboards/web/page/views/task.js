@@ -1,101 +1,107 @@
-// One task: its progress, its model's scores, its log and its report.
+// One task: how it stands, its progress, its log, and what can be saved of it.
 
-import { get, path, send } from "../api.js";
-import { chart } from "../chart.js";
+import { Failure, call, get, isRefusal, path, send, unchanged } from "../api.js";
 import { h } from "../dom.js";
-import { count, duration, fixed, number, time } from "../format.js";
-import { badge, bar, button, card, empty, figures, heading, table } from "../parts.js";
-import { roundsDone, took } from "./tasks.js";
+import { count, duration, number, time } from "../format.js";
+import { badge, bar, button, card, empty, figures, heading, notice, table } from "../parts.js";
+import { resultCharts, resultFigures, roundsTable } from "./results.js";
+import { holding, roundsDone, took } from "./tasks.js";
 
 const linesKept = 1000;
 
 /** @param {import("../main.js").App} app @param {string} id @returns {import("../main.js").View} */
 export function task(app, id) {
   const base = path("tasks", id);
-  /** @type {Task} */ let t;
-  /** @type {string[]} */ let lines = [];
-  let [next, logEnded] = [0, false];
+  /** @type {Task} */ let shown;
+  /** @type {{etag: string, lines: string[], next: number}} */ let log = { etag: "", lines: [], next: 0 };
+  /** Whether the id has passed to another task while this view was open. */ let replaced = false;
 
-  const stop = () => confirm(`Stop the task ${id}? It cannot be resumed.`) &&
-    app.act(async () => (await send("POST", `${base}/stop`), "The task is stopped."));
-  const remove = () => confirm(`Delete the task ${id}, with its log and its result?`) &&
-    app.act(async () => (await send("DELETE", base), app.go("#/tasks"), "The task is deleted."));
-  /** The report needs the pass, so it is fetched, and then given a link of its own. @param {Partial<HTMLAnchorElement>} how */
-  const report = (how) => app.act(async () => {
-    const href = URL.createObjectURL(await (await send("GET", `${base}/report`)).blob());
-    Object.assign(document.createElement("a"), { href, ...how }).click();
+  /** @param {() => Promise<string | void>} action */
+  const act = (action) => app.act(() => action().catch((error) => {
+    throw isRefusal(error, "precondition_failed") ? new Failure("Nothing was done, because a newer task has this id now. Here it is.") : error;
+  }));
+  /** @param {Task} t */
+  const stop = (t) => confirm(`Stop the task ${id}? It cannot be resumed.`) &&
+    act(async () => describeStop(await call("POST", `${base}/stop`, undefined, unchanged(t))));
+  /** @param {Task} t */
+  const remove = (t) => confirm(`Delete the task ${id}, with its log, its result and its model?`) &&
+    act(async () => (await send("DELETE", base, undefined, unchanged(t)), app.go("#/tasks"), "The task is deleted."));
+  /** A document needs the pass, so it is fetched, and then given a link of its own. @param {string} part @param {string} [opensIn] */
+  const fetchDocument = (part, opensIn) => act(async () => {
+    const answer = await send("GET", `${base}/${part}`);
+    const download = /filename="?([^"]+)/.exec(answer.headers.get("Content-Disposition") ?? "")?.[1];
+    /** @type {Partial<HTMLAnchorElement>} */
+    const how = { href: URL.createObjectURL(await answer.blob()), ...(opensIn ? { target: opensIn } : { download }) };
+    Object.assign(document.createElement("a"), how).click();
   });
 
   return {
     title: id,
     async load() {
-      if (logEnded && t.ended) return void (await get("resources")); // nothing more will change, but the server may go
-      const from = next;
-      const [shown, log] = await Promise.all([get(base), get(`${base}/logs?from=${from}`)]);
-      if (from === next) [t, lines, next, logEnded] = [shown, [...lines, ...(log.lines ?? []).map(brief)].slice(-linesKept), log.next, log.ended];
+      const before = log;
+      let more = await get(`${base}/logs?from=${before.next}`);
+      const isOther = more.etag !== before.etag;
+      if (isOther && before.next > 0) more = await get(`${base}/logs`);
+      const t = isOther || !shown.ended ? await get(base) : shown; // a task that has ended changes no more
+      if (log !== before) return;
+      replaced ||= isOther && !!shown;
+      shown = t;
+      log = { etag: more.etag, next: more.next, lines: [...(isOther ? [] : before.lines), ...more.lines.map(brief)].slice(-linesKept) };
     },
     draw() {
+      const t = shown;
       const rounds = t.result?.rounds ?? [];
-      const last = rounds.at(-1);
+      const hasReport = rounds.length > 0 || !!t.ended;
       const allocation = t.progress?.allocation ?? t.result?.allocation;
       return [
         heading([id, badge(t.state)], summary(t),
-          button("Open report", () => report({ target: "_blank" }), { disabled: !last, class: "primary" }),
-          button("Save report", () => report({ download: `${id}.html` }), { disabled: !last }),
-          t.ended ? button("Delete", remove, { class: "danger" }) : button("Stop", stop, { class: "danger" })),
-        t.error && h("pre.text.bad", { role: "alert" }, t.error),
-        figures([
-          ["Rounds", roundsDone(t)], ["Time", took(t)],
-          ["Loss", fixed(last?.loss, 4)], ["Accuracy", fixed(last?.accuracy, 4)], ["AUC", fixed(last?.auc, 4)],
-        ]),
+          button("Open report", () => fetchDocument("report", "_blank"), { disabled: !hasReport, class: "primary" }),
+          button("Save report", () => fetchDocument("report"), { disabled: !hasReport }),
+          button("Save model", () => fetchDocument("model"), { disabled: t.round === 0 }),
+          t.ended ? button("Delete", () => remove(t), { class: "danger" }) : button("Stop", () => stop(t), { class: "danger" })),
+        replaced && notice("warning", h("p", {}, `The task that you opened has been deleted. This one was submitted at ${time(t.submitted)}.`)),
+        t.outcome && notice(t.outcome.severity, h("p", { id: "outcome" }, t.outcome.line), holding(t),
+          t.error && !t.outcome.line.includes(t.error) && h("pre.text", { tabindex: 0 }, t.error)),
+        figures([["Rounds", roundsDone(t)], ["Ran for", took(t), "on this server"], ...(t.result ? resultFigures(t.result) : [])]),
+        t.result?.clock === "virtual" && h("p.note", {}, "This task has a virtual clock, which skips all waiting. ",
+          "Its rounds' times are on that clock: they say how long real devices would take, not how long the server took."),
         t.progress && !t.ended && card(`Round ${t.progress.round}: ${t.progress.stage}`, table(t.progress.grades ?? [], {
           Grade: (g) => g.grade,
           Devices: (g) => h("div.meter", {}, bar(g.done, g.devices, `${g.grade} devices played`), `${number(g.done)} of ${number(g.devices)}`),
           "#Failed": (g) => number(g.failed),
         })),
-        rounds.some((r) => r.loss !== null) && scores(rounds),
+        t.result && rounds.length > 0 && resultCharts(t.result),
         h("div.grid", {},
-          card("Rounds", last ? roundsTable(rounds) : empty("No round has finished yet")),
-          card("Log", lines.length ? logBox(lines) : empty("Nothing is logged yet"))),
+          card("Rounds", rounds.length ? roundsTable(rounds) : empty("No round has finished")),
+          card("Log", log.lines.length ? logBox(log.lines) : empty("Nothing is logged yet"))),
         allocation && card("Allocation", allocationTable(allocation)),
       ];
     },
   };
 }
 
+/** @param {Task} t As it is after a stop. */
+function describeStop({ state }) {
+  if (state === "stopped") return "The task is stopped.";
+  return state === "stopping" ? "The task has been told to stop, and has not ended yet." : `Nothing was stopped: the task had ${state} already.`;
+}
+
 /** @param {Task} t */
 function summary({ waiting, place, result }) {
   if (waiting) return `Place ${place} in the queue: ${waiting}.`;
-  return result && `The updates of ${count(result.devices, "device")} leave ${result.strategy}.`;
+  return result?.strategy && `The updates of ${count(result.devices, "device")} leave ${result.strategy}.`;
 }
 
 /** @param {string[]} lines */
-const logBox = (lines) => h("div.log", { tabindex: 0, role: "log", "aria-live": "off" }, h("pre", {}, lines.join("\n")));
+const logBox = (lines) => h("div.log", { tabindex: 0, role: "log", "aria-label": "Log", "aria-live": "off" }, h("pre", {}, lines.join("\n")));
 
-/** brief leaves out the keys that every line of the server's own has. @param {string} line */
-const brief = (line) => line.replace(/^time=(\d{4}-[\dT:.Z+-]+) level=(\w+) msg=(?:"([^"\\]*)"|(\S+))/, (whole, at, level, quoted, word) =>
-  (isNaN(Date.parse(at)) ? whole : `${time(at)} ${level === "INFO" ? "" : level} ${quoted ?? word}`));
-
-/** @param {TaskRound[]} rounds */
-function scores(rounds) {
-  const over = { x: rounds.map((r) => r.round), xKind: /** @type {const} */ ("whole"), xLabel: "round", zoom: true };
-  return h("div.grid", {},
-    card("Loss", chart({ ...over, yLabel: "log loss on held-out devices", series: [{ name: "loss", ink: 1, y: rounds.map((r) => r.loss) }] })),
-    card("Accuracy", chart({ ...over, yLabel: "on held-out devices", series: [
-      { name: "accuracy", ink: 1, y: rounds.map((r) => r.accuracy) },
-      { name: "AUC", ink: 3, y: rounds.map((r) => r.auc) },
-    ] })));
+/** brief leaves out the keys that every line of the server's own has, and the quotes around its last value. @param {string} line */
+function brief(line) {
+  const [head, at, level, quoted, word] = /^time=(\d{4}-[\dT:.Z+-]+) level=(\w+) msg=(?:"([^"\\]*)"|(\S+))/.exec(line) ?? [];
+  if (!head || isNaN(Date.parse(at))) return line;
+  const values = line.slice(head.length).replace(/="((?:[^"\\]|\\.)*)"$/, (_, text) => `: ${text.replace(/\\(["\\])/g, "$1")}`);
+  return `${time(at)} ${level === "INFO" ? "" : `${level} `}${quoted ?? word}${values}`;
 }
-
-/** @param {TaskRound[]} rounds */
-const roundsTable = (rounds) => table(rounds.slice(-200).reverse(), {
-  Round: (r) => r.round,
-  "#Took": (r) => duration(r.seconds),
-  "#Updates": (r) => number(r.updates),
-  "#Dropped": (r) => number(r.dropped),
-  "#Failed": (r) => number(r.failed),
-  "#Loss": (r) => fixed(r.loss, 4),
-});
 
 /** @param {Allocation} allocation */
 export const allocationTable = (allocation) => table(allocation.fleet, {

@@ -2,14 +2,32 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { between, duration, number, time } from "../format.js";
+import { bytes, count, duration, number, series, time } from "../format.js";
 import { badge, bar, card, code, empty, heading, linkButton, pageSize, pager, table } from "../parts.js";
 
 /** @param {TaskStatus} t */
-export const took = (t) => duration(t.started ? between(t.started, t.ended) : null);
+export const took = (t) => duration(t.started ? t.seconds : null);
 
 /** @param {TaskStatus} t */
 export const roundsDone = (t) => `${number(t.round)} of ${number(t.rounds)}`;
+
+/** @param {string} id */
+export const taskLink = (id) => h("a", { href: `#/tasks/${id}` }, id);
+
+/** @param {ResourceName} name @param {number | undefined} amount */
+export const amountOf = ({ resource }, amount) => (resource === "memory" ? bytes(amount) : number(amount));
+
+/** @param {Quantity} quantity */
+function describe({ resource, grade, cluster, amount }) {
+  const things = { cpu: count(amount, "core"), gpu: count(amount, "GPU"), memory: `${bytes(amount)} of memory` }[resource];
+  return (things ?? `${count(amount, "phone")} of grade ${grade}`) + (cluster ? ` on ${cluster}` : "");
+}
+
+/** holding says what a running task holds, or for whose resources a queued one waits. @param {TaskStatus} t */
+export function holding({ holds, waits_for: holders }) {
+  if (holds) return h("div.note", {}, `Holds ${series(holds.map(describe))}.`);
+  return holders && h("div.note", {}, "Waits for ", holders.map((id, i) => [i > 0 && ", ", taskLink(id)]), ".");
+}
 
 /** Running tasks come first, then the queue in its order, then the latest to end. @param {TaskStatus} t */
 const rank = (t) => (t.ended ? 1e15 - Date.parse(t.ended) : (t.place ?? 0));
@@ -33,12 +51,12 @@ export function tasks(app) {
         ? empty("There is no task yet", [h("a", { href: "#/submit" }, "Submit one"), " from a form or a file."],
           ["Or run ", code("deviceflow tasks submit task.yaml")])
         : table(all.slice(from, from + pageSize), {
-          Task: (t) => [h("a.name", { href: `#/tasks/${t.id}` }, t.id), t.error && h("div.note.clipped", {}, t.error)],
+          Task: (t) => [h("a.name", { href: `#/tasks/${t.id}` }, t.id), t.error && h("div.note.clipped", {}, t.error), holding(t)],
           State: (t) => [badge(t.state), !!t.place && h("span.note", {}, ` place ${t.place}`)],
           Rounds: (t) => h("div.meter", {}, bar(t.round, t.rounds, "Rounds finished"), roundsDone(t)),
           "#Priority": (t) => t.priority,
           "#Submitted": (t) => time(t.submitted),
-          "#Took": took,
+          "#Ran for": took,
         }),
       pager(from, all.length, (start) => ((from = start), app.draw()))),
     ],
