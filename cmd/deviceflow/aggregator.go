@@ -12,9 +12,9 @@ import (
 )
 
 type aggregatorFlags struct {
-	listen, task, storage string
-	rule                  aggregator.Rule
-	modelSize             int
+	listen, task, storage   string
+	rule                    aggregator.Rule
+	modelSize, maxStaleness int
 }
 
 func aggregatorCommand() *cobra.Command {
@@ -31,10 +31,11 @@ new model. Aim a task at it with cloud: {url: http://127.0.0.1:9000}, or put the
 	set := cmd.Flags()
 	set.SortFlags = false
 	set.StringVar(&f.listen, "listen", "127.0.0.1:9000", "the `address` to listen on")
+	set.IntVar(&f.rule.Updates, "updates", 0, "aggregate when `N` updates are waiting")
 	set.IntVar(&f.rule.Samples, "samples", 0, "aggregate when the waiting updates have `N` samples")
 	set.DurationVar((*time.Duration)(&f.rule.Every), "every", 0, "aggregate this often (default: 10s, if nothing else says when)")
-	set.IntVar(&f.rule.MaxStaleness, "max-staleness", 0, "take updates to models that are up to `N` versions old")
-	set.StringVar(&f.task, "task", "", "score each model on this task `file`'s held-out devices, and take defaults from it")
+	set.IntVar(&f.maxStaleness, "max-staleness", 0, "take updates to models that are up to `N` versions old")
+	set.StringVar(&f.task, "task", "", "take the model, its scoring, the optimizer and defaults from this task `file`")
 	set.IntVar(&f.modelSize, "model-size", task.DefaultModelSize, "the number of `weights`")
 	set.StringVar(&f.storage, "storage", "", "the `folder` or s3:// URL that notices refer to")
 	addJSON(cmd)
@@ -42,6 +43,9 @@ new model. Aim a task at it with cloud: {url: http://127.0.0.1:9000}, or put the
 }
 
 func (f *aggregatorFlags) service(cmd *cobra.Command) (*cloud.Service, error) {
+	if cmd.Flags().Changed("max-staleness") {
+		f.rule.MaxStaleness = &f.maxStaleness
+	}
 	if f.task == "" {
 		return &cloud.Service{Rule: f.rule, ModelSize: f.modelSize, Storage: f.storage}, nil
 	}
@@ -69,6 +73,10 @@ func (f *aggregatorFlags) run(cmd *cobra.Command, _ []string) error {
 	}
 	defer listener.Close()
 	fmt.Fprintf(cmd.ErrOrStderr(), "The aggregator is at http://%v. It aggregates %s.\n", listener.Addr(), service.Describe())
+	for _, note := range service.Notes() {
+		fmt.Fprintln(cmd.ErrOrStderr(), note)
+	}
+	service.Stderr = cmd.ErrOrStderr()
 	return service.Serve(cmd.Context(), listener, func(v cloud.Version) error {
 		return printText(cmd, v, fmt.Sprintln(time.Now().Format(time.TimeOnly), v))
 	})

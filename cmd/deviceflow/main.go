@@ -94,7 +94,7 @@ and releases them by a threshold, at time points, or along a curve f(t), with dr
 		demoCommand(), serveCommand(), planCommand(), flowsCommand(), shelfCommand(), webCommand(), presetsCommand(), importCommand())
 	addGroup(root, "Test a service:", loadCommand(), reportCommand())
 	addGroup(root, "Simulate devices:",
-		runCommand(), tasksCommand(), allocCommand(), aggregatorCommand(), phonesCommand(), edgeCommand(), workerCommand())
+		newCommand(), runCommand(), tasksCommand(), allocCommand(), aggregatorCommand(), phonesCommand(), edgeCommand(), workerCommand())
 	root.AddCommand(versionCommand(), taskProcessCommand())
 	addCompletions(root)
 	acceptPointZero(root)

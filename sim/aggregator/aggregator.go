@@ -92,8 +92,9 @@ type Aggregator struct {
 	counts  Counts
 	// seen has the hashed identities of the messages that were taken, by model version. Versions that are too stale are removed.
 	seen map[int]map[uint64]struct{}
-	// failure is why no more models can be made.
+	// failure is why no more models can be made, and failed is closed when it is set.
 	failure error
+	failed  chan struct{}
 }
 
 // New returns an aggregator that has nothing waiting. If it has a program, it must be closed.
@@ -105,6 +106,7 @@ func New(o Options) *Aggregator {
 		model:    o.Model,
 		shared:   true,
 		seen:     map[int]map[uint64]struct{}{},
+		failed:   make(chan struct{}),
 	}
 	if o.Model.Dense() {
 		a.layout = o.Model.Tensors.Layout
@@ -135,10 +137,14 @@ func (a *Aggregator) Err() error {
 	return a.failure
 }
 
+// Failed returns a channel that is closed once [Aggregator.Err] has an error.
+func (a *Aggregator) Failed() <-chan struct{} { return a.failed }
+
 // fail records the first failure. The caller holds mu.
 func (a *Aggregator) fail(err error) {
 	if a.failure == nil {
 		a.failure = err
+		close(a.failed)
 	}
 }
 
@@ -197,7 +203,7 @@ func (a *Aggregator) take(m *Message) (Verdict, error) {
 	if behind < 0 || m.Version < 0 {
 		return "", malformed(fmt.Errorf("there is no model of version %d; the newest is %d", m.Version, a.model.Version))
 	}
-	if behind > a.options.MaxStaleness {
+	if behind > a.options.maxStaleness() {
 		a.counts.Stale++
 		a.received(m, behind, Stale)
 		return Stale, nil
@@ -260,7 +266,7 @@ func (a *Aggregator) aggregate() {
 		a.model.Tensors.Remove()
 	}
 	a.model, a.shared = next, false
-	delete(a.seen, next.Version-1-a.options.MaxStaleness)
+	delete(a.seen, next.Version-1-a.options.maxStaleness())
 	a.counts.Updates += a.counts.Waiting
 	a.counts.Samples += a.samples
 	a.samples, a.mass, a.counts.Waiting = 0, 0, 0

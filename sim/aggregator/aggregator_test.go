@@ -31,7 +31,7 @@ func update(device string, version, samples int, index uint32, delta float32) []
 }
 
 func TestAveragingRepeatsAndStaleness(t *testing.T) {
-	a := start(aggregator.Rule{Samples: 4, MaxStaleness: 1})
+	a := start(aggregator.Rule{Samples: 4, MaxStaleness: new(1)})
 	for i, step := range []struct {
 		body    []byte
 		verdict aggregator.Verdict

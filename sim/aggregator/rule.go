@@ -20,8 +20,8 @@ type Rule struct {
 	// Deadline triggers so long after a round's start. Only a task knows when that is, so it calls [Aggregator.Aggregate].
 	Deadline units.Duration `json:"deadline,omitzero"`
 	// MaxStaleness is how many versions behind an update's model may be. An update that is s behind
-	// moves the model 1/√(1+s) as far. Updates that are further behind are counted and left out.
-	MaxStaleness int `json:"max_staleness,omitempty"`
+	// moves the model 1/√(1+s) as far. Updates that are further behind are counted and left out. Nil means zero.
+	MaxStaleness *int `json:"max_staleness,omitempty"`
 
 	Weighting Weighting `json:"weighting,omitempty"`
 	Optimizer Optimizer `json:"optimizer,omitzero"`
@@ -53,8 +53,8 @@ func (r Rule) Check() error {
 		return strict.Errorf("every", "must be 1ms or more, not %v", r.Every)
 	case r.Deadline != 0 && r.Deadline < 1e6:
 		return strict.Errorf("deadline", "must be 1ms or more, not %v", r.Deadline)
-	case r.MaxStaleness < 0:
-		return strict.Errorf("max_staleness", "must be 0 or more, not %d", r.MaxStaleness)
+	case r.maxStaleness() < 0:
+		return strict.Errorf("max_staleness", "must be 0 or more, not %d", *r.MaxStaleness)
 	case r.Run != nil && len(r.Run) == 0:
 		return strict.Errorf("run", "must be a program and its arguments, as in [python3, server.py]")
 	case r.Run != nil && r.Optimizer != Optimizer{}:
@@ -72,6 +72,13 @@ func (r Rule) Check() error {
 
 // Triggered reports whether the aggregator ever aggregates by itself.
 func (r Rule) Triggered() bool { return r.Updates > 0 || r.Samples > 0 || r.Every > 0 }
+
+func (r *Rule) maxStaleness() int {
+	if r.MaxStaleness == nil {
+		return 0
+	}
+	return *r.MaxStaleness
+}
 
 // weigh returns what an update adds to the divisor of the mean, and the factor of its deltas.
 func (r *Rule) weigh(samples, staleness int) (mass, weight float64) {

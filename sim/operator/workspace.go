@@ -18,7 +18,6 @@ var threadVariables = []string{"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_N
 // A Workspace is the directory through which tensors pass to and from programs. It is safe for concurrent use.
 type Workspace struct {
 	Files *tensor.Folder
-	dir   string
 	// env is what programs' environment gains.
 	env []string
 
@@ -27,16 +26,10 @@ type Workspace struct {
 	states map[string]*tensor.File
 }
 
-// NewWorkspace makes a workspace in a new directory. The caller removes that at the end.
-func NewWorkspace(dir string) (_ *Workspace, err error) {
-	w := &Workspace{states: map[string]*tensor.File{}}
-	if w.dir, err = filepath.Abs(dir); err != nil {
-		return nil, err
-	}
-	if w.Files, err = tensor.NewFolder(w.dir); err != nil {
-		return nil, err
-	}
-	if w.env, err = python.Install(filepath.Join(w.dir, "python")); err != nil {
+// NewWorkspace makes a workspace in a new folder.
+func NewWorkspace(files *tensor.Folder) (_ *Workspace, err error) {
+	w := &Workspace{Files: files, states: map[string]*tensor.File{}}
+	if w.env, err = python.Install(filepath.Join(files.Dir(), "python")); err != nil {
 		return nil, err
 	}
 	w.env = append(w.env, oneThread()...)
@@ -87,7 +80,7 @@ type outbox struct {
 
 func (o *outbox) open() (err error) {
 	if o.dir == "" {
-		o.dir, err = os.MkdirTemp(o.workspace.dir, "out-")
+		o.dir, err = os.MkdirTemp(o.workspace.Files.Dir(), "out-")
 	}
 	return err
 }

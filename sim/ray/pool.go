@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/sim/fleet"
+	"github.com/simdc/deviceflow/sim/operator"
 )
 
 // maxFailedJobs is how many jobs in a row may end without playing a device before their slot is abandoned.
@@ -26,6 +27,8 @@ type Pool struct {
 	gateway *Gateway
 	slots   int
 	need    Resources // of each worker
+	// workspace has the devices' state, and gets their large updates. It is nil unless the model is dense.
+	workspace *operator.Workspace
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -58,8 +61,8 @@ type batch struct {
 }
 
 // Start keeps so many jobs running, each with what it needs, until the gateway is closed.
-func (g *Gateway) Start(workers int, need Resources) *Pool {
-	p := &Pool{gateway: g, slots: workers, need: need}
+func (g *Gateway) Start(workers int, need Resources, workspace *operator.Workspace) *Pool {
+	p := &Pool{gateway: g, slots: workers, need: need, workspace: workspace}
 	p.changed.L = &p.mu
 	for slot := range workers {
 		g.working.Go(func() { p.superviseSlot(slot) })

@@ -18,7 +18,7 @@ import (
 //
 // Gob matches fields by name, and a node may run another build. So renaming a field of these messages
 // needs a new version in the greeting.
-const greeting = "deviceflow-worker/1 "
+const greeting = "deviceflow-worker/2 "
 
 // These environment variables tell a job how to reach its gateway, and which program to run.
 const (
@@ -57,7 +57,11 @@ type assignment struct {
 	// NewModel says that Model replaces the model of the assignment before, even if it is nil.
 	NewModel bool
 	Model    *operator.Model
-	Devices  []int
+	// Tensors are those of a dense Model, which then has only its version.
+	Tensors attachment
+	Devices []int
+	// States has what each device has kept, if the model is dense.
+	States []attachment
 	// Data has the devices that the worker has not kept from earlier assignments.
 	Data map[int]device
 }
@@ -83,13 +87,17 @@ type answer struct {
 // An outcome is how one device's turn ended.
 type outcome struct {
 	// Letter is the device's message, unless there is an Error.
-	Letter        fleet.Message
+	Letter fleet.Message
+	// Tail is the message's tail, and State is what the device is to keep from now on.
+	Tail, State   attachment
 	Error, Stderr string
 }
 
 // A gobConn sends and receives gob values. Many goroutines may send, and one may receive.
 type gobConn struct {
 	net.Conn
+	// in is what the decoder reads. It reads no further than the end of each value.
+	in      *bufio.Reader
 	decoder *gob.Decoder
 
 	sending sync.Mutex
@@ -97,13 +105,8 @@ type gobConn struct {
 }
 
 func newGobConn(conn net.Conn, from io.Reader) *gobConn {
-	return &gobConn{Conn: conn, encoder: gob.NewEncoder(conn), decoder: gob.NewDecoder(bufio.NewReaderSize(from, 64<<10))}
-}
-
-func (c *gobConn) send(message any) error {
-	c.sending.Lock()
-	defer c.sending.Unlock()
-	return c.encoder.Encode(message)
+	in := bufio.NewReaderSize(from, 64<<10)
+	return &gobConn{Conn: conn, in: in, encoder: gob.NewEncoder(conn), decoder: gob.NewDecoder(in)}
 }
 
 // A deadlineReader fails when no byte has come for workerTimeout. A long message may take any time in all.

@@ -16,8 +16,10 @@ import (
 	"github.com/simdc/deviceflow/internal/child"
 	"github.com/simdc/deviceflow/internal/unzip"
 	"github.com/simdc/deviceflow/shelf/blob"
+	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/sim/tensor"
 )
 
 // maxStderr is how much of its programs' error output a worker passes on with each answer.
@@ -54,7 +56,7 @@ func Serve(ctx context.Context, gateway, credential string) error {
 	}
 	background.Go(func() { stop(w.sendHeartbeats(ctx)) })
 	var s setup
-	if err := w.conn.decoder.Decode(&s); err != nil {
+	if err := w.conn.receive(&s, nil); err != nil {
 		return errors.New("the task turned this worker away: " +
 			"it has ended, the credential is wrong or used, or it runs another version of deviceflow")
 	}
@@ -94,16 +96,30 @@ func (w *worker) setUp(ctx context.Context, s setup) (undo func(), err error) {
 	if err := json.Unmarshal(s.Work, &work); err != nil {
 		return undo, err
 	}
-	if err := unzip.Into(dir, work.Dir, bytes.NewReader(s.Files), int64(len(s.Files))); err != nil {
+	files := filepath.Join(dir, "files")
+	if err := os.Mkdir(files, 0o700); err != nil {
+		return undo, err
+	}
+	if err := unzip.Into(files, work.Dir, bytes.NewReader(s.Files), int64(len(s.Files))); err != nil {
 		return undo, fmt.Errorf("unpack the task's files: %w", err)
 	}
 	w.encoder = fleet.Encoder{Task: work.Task, Format: work.Format}
+	if work.Format == aggregator.Safetensors {
+		tensors, err := tensor.NewFolder(filepath.Join(dir, "tensors"))
+		if err != nil {
+			return undo, err
+		}
+		if w.encoder.Workspace, err = operator.NewWorkspace(tensors); err != nil {
+			return undo, err
+		}
+	}
 	if work.Storage != "" {
 		if w.encoder.Storage, err = blob.Open(ctx, work.Storage); err != nil {
 			return undo, err
 		}
 	}
-	w.chain, err = operator.NewChain(work.Operators, operator.Env{Dir: filepath.Join(dir, work.Dir), Stderr: w})
+	env := operator.Env{Dir: filepath.Join(files, work.Dir), Stderr: w, Workspace: w.encoder.Workspace}
+	w.chain, err = operator.NewChain(work.Operators, env)
 	return undo, err
 }
 
@@ -112,7 +128,7 @@ func (w *worker) listen(assignments chan<- *assignment) error {
 	defer close(assignments)
 	for {
 		work := new(assignment)
-		if err := w.conn.decoder.Decode(work); err != nil {
+		if err := w.conn.receive(work, w.encoder.Workspace); err != nil {
 			return err
 		}
 		assignments <- work // there is room: the next assignment follows the answer to this one
@@ -138,7 +154,13 @@ func (w *worker) answer(a answer) error {
 	w.mu.Lock()
 	a.Stderr, w.stderr = w.stderr, nil
 	w.mu.Unlock()
-	return w.conn.send(a)
+	err := w.conn.send(&a)
+	for _, o := range a.Outcomes {
+		if o.Tail.file != nil {
+			o.Tail.file.Remove()
+		}
+	}
+	return err
 }
 
 // Write takes the programs' error output.
@@ -154,6 +176,9 @@ func (w *worker) play(ctx context.Context, work *assignment) answer {
 	began := time.Now()
 	if work.NewModel {
 		w.model = work.Model
+		if work.Tensors.file != nil {
+			w.model.Tensors = work.Tensors.file
+		}
 	}
 	maps.Copy(w.data, work.Data)
 	grade := &fleet.Grade{Name: work.Grade, Dataset: work.Dataset, Data: w}
@@ -161,7 +186,14 @@ func (w *worker) play(ctx context.Context, work *assignment) answer {
 	outcomes := make([]outcome, len(work.Devices))
 	for i := 0; i < len(outcomes) && ctx.Err() == nil; i++ {
 		job.Prepare(&w.turn, work.Devices[i])
+		if len(work.States) == 0 {
+			outcomes[i] = w.playTurn(ctx)
+			continue
+		}
+		// The task keeps all state, so that it does not matter which worker plays a device, or whether that one is lost.
+		w.encoder.Workspace.SetState(w.turn.Device, work.States[i].file)
 		outcomes[i] = w.playTurn(ctx)
+		w.encoder.Workspace.SetState(w.turn.Device, nil)
 	}
 	for number, d := range work.Data {
 		if !d.Keep {
@@ -176,7 +208,8 @@ func (w *worker) playTurn(ctx context.Context) (o outcome) {
 	if err == nil && w.turn.Round > 0 {
 		var message *fleet.Message
 		if message, err = w.encoder.Encode(ctx, &w.turn); err == nil {
-			o.Letter = *message
+			o.Letter, o.Tail, o.State = *message, attach(message.Tail), attach(w.turn.State)
+			o.Letter.Tail = nil
 		}
 	}
 	if failure, ok := errors.AsType[*child.Error](err); ok {
@@ -197,4 +230,5 @@ func (w *worker) Rows(device int, into *operator.Rows) {
 	into.Width = rows.Width
 	into.Features = append(into.Features[:0], rows.Features...)
 	into.Labels = append(into.Labels[:0], rows.Labels...)
+	into.Numbers = append(into.Numbers[:0], rows.Numbers...)
 }

@@ -47,12 +47,12 @@ func (c *workerConn) run(ctx context.Context, conn net.Conn) error {
 	c.conn = newGobConn(conn, deadlineReader{conn})
 	answers := make(chan *answer, 1)
 	listening.Go(func() { disconnect(c.listen(ctx, answers)) })
-	send := func(message any) {
+	send := func(message value) {
 		if err := c.conn.send(message); err != nil {
 			disconnect(err)
 		}
 	}
-	send(c.pool.gateway.setup)
+	send(&c.pool.gateway.setup)
 	c.pool.update(func() { c.pool.connected++ })
 	defer c.pool.update(func() { c.pool.connected-- })
 
@@ -80,7 +80,7 @@ func (c *workerConn) run(ctx context.Context, conn net.Conn) error {
 			c.played = true
 			c.resizeBatch(a)
 			assignNext() // first, so that the worker is busy while its results are sent on
-			c.pool.deliver(done, func(i int) fleet.Result { return a.Outcomes[i].result(done.devices[i]) })
+			c.pool.deliver(done, func(i int) fleet.Result { return c.accept(&a.Outcomes[i], done, i) })
 		}
 	}
 	if current != nil {
@@ -93,7 +93,7 @@ func (c *workerConn) run(ctx context.Context, conn net.Conn) error {
 func (c *workerConn) listen(ctx context.Context, answers chan<- *answer) error {
 	for {
 		a := new(answer)
-		if err := c.conn.decoder.Decode(a); err != nil {
+		if err := c.conn.receive(a, c.pool.workspace); err != nil {
 			return fmt.Errorf("its connection ended: %w", err)
 		}
 		if len(a.Stderr) > 0 {
@@ -113,23 +113,29 @@ func (c *workerConn) listen(ctx context.Context, answers chan<- *answer) error {
 
 // assignment describes a batch to the worker, together with the model and rows that the worker lacks.
 // The worker may keep the rows of its home devices in up to a quarter of its memory.
-func (c *workerConn) assignment(b *batch) assignment {
+func (c *workerConn) assignment(b *batch) *assignment {
 	job := &b.round.job
-	work := assignment{
+	work := &assignment{
 		Round: job.Round, Seed: job.Seed, Grade: job.Grade.Name, Dataset: job.Grade.Dataset,
 		Devices: b.devices, Data: map[int]device{},
 	}
 	if job.Model != c.model {
 		work.NewModel, work.Model = true, job.Model
 		c.model = job.Model
+		if job.Model.Dense() {
+			work.Model, work.Tensors = &operator.Model{Version: job.Model.Version}, attach(job.Model.Tensors)
+		}
 	}
 	for _, number := range b.devices {
+		if workspace := c.pool.workspace; workspace != nil {
+			work.States = append(work.States, attach(workspace.State(job.Grade.DeviceID(number))))
+		}
 		if c.kept[number] {
 			continue
 		}
 		d := device{Name: job.Grade.Data.Name(number)}
 		job.Grade.Data.Rows(number, &d.Rows)
-		size := 4*len(d.Rows.Features) + len(d.Rows.Labels) + 128
+		size := 4*(len(d.Rows.Features)+len(d.Rows.Numbers)) + len(d.Rows.Labels) + 128
 		fits := float64(c.keptBytes+size) <= c.pool.need.Memory/4
 		if b.home == c.slot && fits {
 			d.Keep = true
@@ -143,20 +149,27 @@ func (c *workerConn) assignment(b *batch) assignment {
 
 // resizeBatch sizes the next batch by the time and the bytes that the last one took.
 func (c *workerConn) resizeBatch(a *answer) {
-	bytes, n := 1, len(a.Outcomes)
+	bytes, n := int64(1), len(a.Outcomes)
 	for i := range a.Outcomes {
-		bytes += len(a.Outcomes[i].Letter.Body)
+		o := &a.Outcomes[i]
+		bytes += o.Letter.Size() + o.Tail.Size + o.State.Size
 	}
-	withinBytes := n * batchBytes / bytes
+	withinBytes := int(int64(n) * batchBytes / bytes)
 	withinTime := int(time.Duration(n) * batchTime / max(a.Took, 1))
 	c.size = max(1, min(4*c.size, batchDevices, withinBytes, withinTime))
 }
 
-func (o *outcome) result(device int) fleet.Result {
-	if o.Error == "" {
-		return fleet.Result{Device: device, Message: &o.Letter}
+// accept returns the result of a batch's device, and lets the device keep its new state.
+func (c *workerConn) accept(o *outcome, b *batch, i int) fleet.Result {
+	device := b.devices[i]
+	if o.Error != "" {
+		return fleet.Result{Device: device, Err: remoteError{o}}
 	}
-	return fleet.Result{Device: device, Err: remoteError{o}}
+	if o.State.file != nil {
+		c.pool.workspace.SetState(b.round.job.Grade.DeviceID(device), o.State.file)
+	}
+	o.Letter.Tail = o.Tail.file
+	return fleet.Result{Device: device, Message: &o.Letter}
 }
 
 // A remoteError is why a device failed on a worker.

@@ -32,6 +32,9 @@ func NewFolder(dir string) (*Folder, error) {
 	return &Folder{dir: dir}, os.MkdirAll(dir, 0o700)
 }
 
+// Dir returns the folder's absolute path.
+func (f *Folder) Dir() string { return f.dir }
+
 // NewPath returns a path in the folder that has not been used.
 func (f *Folder) NewPath() string {
 	return filepath.Join(f.dir, strconv.FormatInt(f.named.Add(1), 10)+".safetensors")

@@ -7,7 +7,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net"
+	"os"
 	"strings"
 	"time"
 
@@ -29,32 +31,37 @@ type Service struct {
 	ModelSize int
 	// Storage is the folder or the bucket that notices refer to. It may be empty.
 	Storage string
-	// Test has the rows that each model is scored on. It may be empty.
-	Test []*operator.Rows
+	// Stderr gets the error output of a task's programs. It may be nil.
+	Stderr io.Writer
+
+	// task and data are nil unless the service is a task's.
+	task *task.Task
+	data *task.Data
 }
 
-// ForTask returns the cloud of a task. The task supplies what rule and storage leave unset.
-func ForTask(ctx context.Context, t *task.Task, rule aggregator.Rule, storage string) (*Service, error) {
+// ForTask returns the cloud of a task. The task supplies its model and optimizer, and what flags and storage leave unset.
+func ForTask(ctx context.Context, t *task.Task, flags aggregator.Rule, storage string) (*Service, error) {
 	data, err := t.OpenData(ctx)
 	if err != nil {
 		return nil, err
 	}
-	taskRule := t.Cloud.Aggregate
-	if !rule.Triggered() {
-		rule.Samples = cmp.Or(rule.Samples, taskRule.Samples)
-		rule.Every = cmp.Or(rule.Every, taskRule.Every)
+	rule := t.Cloud.Aggregate
+	if flags.Triggered() {
+		rule.Updates, rule.Samples, rule.Every = 0, 0, 0
 	}
-	rule.MaxStaleness = cmp.Or(rule.MaxStaleness, taskRule.MaxStaleness)
-	if storage == "" {
-		storage = t.StorageLocation()
-	}
-	return &Service{Rule: rule, ModelSize: t.ModelSize, Storage: storage, Test: data.Test}, nil
+	rule.Updates = cmp.Or(flags.Updates, rule.Updates)
+	rule.Samples = cmp.Or(flags.Samples, rule.Samples)
+	rule.Every = cmp.Or(flags.Every, rule.Every)
+	rule.MaxStaleness = cmp.Or(flags.MaxStaleness, rule.MaxStaleness)
+	return &Service{Rule: rule, ModelSize: t.ModelSize, Storage: cmp.Or(storage, t.StorageLocation()), task: t, data: data}, nil
 }
 
 // Check says what is wrong with s, in the words of the command's flags.
 func (s *Service) Check() error {
-	if err := task.CheckRange("max-staleness", s.Rule.MaxStaleness, 0, 1<<30); err != nil {
-		return err
+	if s.Rule.MaxStaleness != nil {
+		if err := task.CheckRange("max-staleness", *s.Rule.MaxStaleness, 0, 1<<30); err != nil {
+			return err
+		}
 	}
 	if err := s.Rule.Check(); err != nil {
 		return err
@@ -78,6 +85,9 @@ func (s *Service) triggeredRule() aggregator.Rule {
 func (s *Service) Describe() string {
 	var when []string
 	rule := s.triggeredRule()
+	if rule.Updates > 0 {
+		when = append(when, "at "+text.Count(rule.Updates)+" updates")
+	}
 	if rule.Samples > 0 {
 		when = append(when, "at "+text.Count(rule.Samples)+" samples")
 	}
@@ -85,6 +95,23 @@ func (s *Service) Describe() string {
 		when = append(when, "every "+rule.Every.String())
 	}
 	return strings.Join(when, ", and ")
+}
+
+// Notes says what the service leaves undone of its task's wishes.
+func (s *Service) Notes() (notes []string) {
+	if s.Rule.Deadline > 0 {
+		notes = append(notes, "The task's deadline has no effect here, since only the task knows when a round starts.")
+	}
+	if s.task != nil && !s.scores() {
+		notes = append(notes, "Models are not scored, since the task's `model` does not say what its operators train.")
+	}
+	return notes
+}
+
+// scores reports whether the service knows what its weights mean.
+func (s *Service) scores() bool {
+	t := s.task
+	return t != nil && (t.Model.Dense() || t.Model.Use != "" || t.TrainsBuiltIn() && !t.HasPrograms())
 }
 
 // A Version describes a new model. Its counts run from the start of the service.
@@ -110,8 +137,7 @@ type unscoredModel struct {
 func (s *Service) Serve(ctx context.Context, l net.Listener, report func(Version) error) error {
 	unscored := make(chan unscoredModel, 4)
 	options := aggregator.Options{
-		Rule:  s.triggeredRule(),
-		Model: &operator.Model{Weights: make([]float32, s.ModelSize)},
+		Rule: s.triggeredRule(),
 		Made: func(model *operator.Model, counts aggregator.Counts) {
 			if len(unscored) == cap(unscored) {
 				select {
@@ -122,6 +148,20 @@ func (s *Service) Serve(ctx context.Context, l net.Listener, report func(Version
 			unscored <- unscoredModel{model, counts}
 		},
 	}
+	scratch, err := os.MkdirTemp("", "deviceflow-aggregator-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	definition, err := s.define(scratch)
+	if err != nil {
+		return err
+	}
+	defer definition.Close()
+	if options.Model, err = definition.First(ctx); err != nil {
+		return err
+	}
+	options.Files, options.Program = definition.Files(), definition.ServerProgram(s.Rule)
 	if s.Storage != "" {
 		storage, err := blob.Open(ctx, s.Storage)
 		if err != nil {
@@ -130,18 +170,37 @@ func (s *Service) Serve(ctx context.Context, l net.Listener, report func(Version
 		defer storage.Close()
 		options.Storage = storage
 	}
-	server := aggregator.New(options).Serve(l)
-	defer server.Close()
+	a := aggregator.New(options)
+	defer a.Serve(l).Close()
+	defer a.Close()
 
 	for {
 		select {
 		case next := <-unscored:
-			status := aggregator.Status{Version: next.model.Version, Counts: next.counts}
-			if err := report(Version{Status: status, Score: aggregator.Evaluate(next.model, s.Test...)}); err != nil {
+			version := Version{Status: aggregator.Status{Version: next.model.Version, Counts: next.counts}}
+			if s.scores() {
+				version.Score, err = definition.Score(ctx, version.Version, next.model, s.data)
+			}
+			if err == nil {
+				err = report(version)
+			}
+			if err != nil && ctx.Err() == nil {
 				return err
 			}
+		case <-a.Failed():
+			return a.Err()
 		case <-ctx.Done():
 			return nil
 		}
 	}
+}
+
+// define returns the definition of the service's model, which keeps its files in scratch.
+func (s *Service) define(scratch string) (*Definition, error) {
+	t := s.task
+	if t == nil {
+		t = task.New()
+		t.ModelSize = s.ModelSize
+	}
+	return NewDefinition(t, scratch, s.Stderr)
 }

@@ -3,29 +3,47 @@ package cloud
 import (
 	"context"
 	"fmt"
+	"io"
+	"path/filepath"
 
 	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/operator"
+	"github.com/simdc/deviceflow/sim/tensor"
 	"github.com/simdc/deviceflow/task"
 )
 
 // A Definition knows what a task's weights mean: it gives the first model, and scores any.
 // It asks the task's model program, or else takes the weights for logistic regression.
 type Definition struct {
-	task *task.Task
-	env  operator.Env
+	task  *task.Task
+	env   operator.Env
+	files *tensor.Folder
 	// program is nil unless the model is dense.
 	program *operator.ModelProgram
 }
 
-// NewDefinition returns the definition of a task's model, which must be closed. A dense model needs a workspace in env.
-func NewDefinition(t *task.Task, env operator.Env) (*Definition, error) {
-	d := &Definition{task: t, env: env}
-	if t.Model.Dense() {
-		d.program = operator.NewModelProgram(t.Model, env)
+// NewDefinition returns the definition of a task's model, which must be closed. It keeps files in scratch, which the
+// caller then removes. stderr gets the error output of programs, and may be nil. No program is started yet.
+func NewDefinition(t *task.Task, scratch string, stderr io.Writer) (_ *Definition, err error) {
+	if err := t.CheckModelPrograms(); err != nil {
+		return nil, t.Locate(err)
 	}
-	return d, t.Locate(t.CheckModelPrograms())
+	d := &Definition{task: t, env: operator.Env{Dir: t.Dir, Stderr: stderr, Virtual: t.Clock == task.Virtual}}
+	if d.files, err = tensor.NewFolder(filepath.Join(scratch, "tensors")); err != nil || !t.Model.Dense() {
+		return d, err
+	}
+	if d.env.Workspace, err = operator.NewWorkspace(d.files); err != nil {
+		return nil, err
+	}
+	d.program = operator.NewModelProgram(t.Model, d.env)
+	return d, nil
 }
+
+// Env returns the environment of the task's operators on this machine.
+func (d *Definition) Env() operator.Env { return d.env }
+
+// Files returns the folder for the model's tensors, and for an optimizer's state.
+func (d *Definition) Files() *tensor.Folder { return d.files }
 
 // First returns the model of version 0.
 func (d *Definition) First(ctx context.Context) (*operator.Model, error) {

@@ -26,7 +26,7 @@ func (r *Runner) newRayTeam(slots, bundlesPerSlot int) (*ray.Pool, error) {
 		}
 		r.Defer(r.gateway.Close)
 	}
-	return r.gateway.Start(slots, r.task.BundleResources(bundlesPerSlot)), nil
+	return r.gateway.Start(slots, r.task.BundleResources(bundlesPerSlot), r.workspace), nil
 }
 
 // rayWork returns what each Ray worker needs to play a task's devices.
@@ -66,7 +66,7 @@ func (r *Runner) newLocal(slots int) (*fleet.Local, error) {
 	if virtual || !mayWait {
 		slots = min(slots, runtime.GOMAXPROCS(0)) // More slots than cores would only take turns.
 	}
-	local, err := fleet.NewLocal(t.Operators, r.operatorEnv(), slots)
+	local, err := fleet.NewLocal(t.Operators, r.definition.Env(), slots)
 	if err != nil {
 		return nil, t.Locate(err)
 	}

@@ -18,7 +18,7 @@ import (
 
 // modelParts are what a run needs for its kind of model.
 type modelParts struct {
-	// workspace is nil unless the model is dense. files is the workspace's folder, or one for an optimizer's state.
+	// workspace is nil unless the model is dense. It and files are the definition's.
 	workspace  *operator.Workspace
 	files      *tensor.Folder
 	definition *cloud.Definition
@@ -32,25 +32,13 @@ func (r *Runner) openScratch() (err error) {
 	}
 	r.Defer(func() { _ = os.RemoveAll(r.scratch) }) // There is nobody left to tell of a failure.
 
-	dir := filepath.Join(r.scratch, "tensors")
-	if r.task.Model.Dense() {
-		if r.workspace, err = operator.NewWorkspace(dir); err != nil {
-			return err
-		}
-		r.files = r.workspace.Files
-	} else if r.files, err = tensor.NewFolder(dir); err != nil {
-		return err
-	}
-	if r.definition, err = cloud.NewDefinition(r.task, r.operatorEnv()); err != nil {
+	if r.definition, err = cloud.NewDefinition(r.task, r.scratch, r.options.Stderr); err != nil {
 		return err
 	}
 	r.Defer(r.definition.Close)
+	r.workspace, r.files = r.definition.Env().Workspace, r.definition.Files()
 	r.scorer = &scorer{runner: r}
 	return nil
-}
-
-func (r *Runner) operatorEnv() operator.Env {
-	return operator.Env{Dir: r.task.Dir, Stderr: r.options.Stderr, Virtual: r.task.Clock == task.Virtual, Workspace: r.workspace}
 }
 
 // newEncoder returns the encoder of the devices' messages, which has no storage yet.
