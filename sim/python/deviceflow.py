@@ -21,7 +21,7 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,19 @@ _Line = dict[str, Any]
 
 _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1"}
 _TYPE_NAMES = {np.dtype(code): name for name, code in _TYPES.items()}
+
+
+def _take_output() -> BinaryIO:
+    """Keep standard output for answers. Whatever anyone prints from now on goes to the log."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    sys.stdout.flush()
+    sys.stdout = sys.stderr
+    return answers
+
+
+# The variable is removed so that the program's own children, such as a data loader's workers, leave their output alone.
+_answers = _take_output() if os.environ.pop("DEVICEFLOW_ASKS", "") else None
 
 
 class Rows:
@@ -120,16 +133,12 @@ def run(
     evaluate(weights, test) returns numbers by name.
     aggregate(weights, updates, state) returns the next model. Changes to the dict `state` are saved.
     """
-    if os.isatty(0):
-        sys.exit("This program is a model for a task. Start it with: deviceflow run task.yaml")
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # From here on, whatever anyone prints goes to the log, and is not taken for an answer.
-    sys.stdout.flush()
-    sys.stdout = sys.stderr
+    if _answers is None:
+        sys.exit("This program is a model for a task that has `model`. Start it with: deviceflow run task.yaml")
     program = _Program(init, train, evaluate, aggregate)
     for text in sys.stdin.buffer:
-        answers.write(json.dumps(program.answer(json.loads(text.decode()))).encode() + b"\n")
-        answers.flush()
+        _answers.write(json.dumps(program.answer(json.loads(text.decode()))).encode() + b"\n")
+        _answers.flush()
 
 
 class FlowerClient(Protocol):

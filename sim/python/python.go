@@ -18,6 +18,7 @@ var Module []byte
 const ModuleName = "deviceflow.py"
 
 // Install writes the module into a new directory, and returns the environment in which programs can import it.
+// That also tells the module that it has questions to answer.
 func Install(dir string) (env []string, err error) {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, err
@@ -26,5 +27,5 @@ func Install(dir string) (env []string, err error) {
 	if own := os.Getenv("PYTHONPATH"); own != "" {
 		path += string(os.PathListSeparator) + own
 	}
-	return []string{"PYTHONPATH=" + path}, os.WriteFile(filepath.Join(dir, ModuleName), Module, 0o600)
+	return []string{"PYTHONPATH=" + path, "DEVICEFLOW_ASKS=1"}, os.WriteFile(filepath.Join(dir, ModuleName), Module, 0o600)
 }
