@@ -128,22 +128,29 @@ func (c Cluster) Amounts(parts ...Resources) alloc.Amounts {
 
 // Nodes returns the capacity of each running node.
 func (c Cluster) Nodes(ctx context.Context) ([]Resources, error) {
+	nodes, err := c.nodes(ctx)
+	var capacities []Resources
+	for _, node := range nodes {
+		capacities = append(capacities, node.Total)
+	}
+	return capacities, err
+}
+
+// A node is one of Ray's, as the dashboard reports it. A machine may run several.
+type node struct {
+	ID    string    `json:"node_id"`
+	IP    string    `json:"node_ip"`
+	Total Resources `json:"resources_total"`
+}
+
+// nodes returns the running nodes.
+func (c Cluster) nodes(ctx context.Context) ([]node, error) {
 	var answer struct {
-		Data struct {
-			Result struct {
-				Result []struct {
-					Total Resources `json:"resources_total"`
-				}
-			}
-		}
+		Data struct{ Result struct{ Result []node } }
 	}
 	const livingNodes = "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates=%3D&filter_values=ALIVE"
 	err := c.call(ctx, http.MethodGet, livingNodes, nil, &answer)
-	var nodes []Resources
-	for _, node := range answer.Data.Result.Result {
-		nodes = append(nodes, node.Total)
-	}
-	return nodes, err
+	return answer.Data.Result.Result, err
 }
 
 // Used returns the cores and memory that the nodes measure as in use, by anything.
@@ -178,11 +185,23 @@ func (j job) ended() bool {
 	return j.Status == "SUCCEEDED" || j.Status == "FAILED" || j.Status == "STOPPED"
 }
 
-func (c Cluster) submit(ctx context.Context, id, command string, env map[string]string, need Resources) error {
-	return c.call(ctx, http.MethodPost, "/api/jobs/", map[string]any{
-		"submission_id": id, "entrypoint": command, "runtime_env": map[string]any{"env_vars": env},
-		"entrypoint_num_cpus": need.CPU, "entrypoint_memory": int64(need.Memory), "entrypoint_num_gpus": need.cards(),
-	}, &struct{}{})
+// A jobSpec says what Ray is to run, and where.
+type jobSpec struct {
+	command string
+	need    Resources
+	// nodeID is empty if any node will do.
+	nodeID string
+}
+
+func (c Cluster) submit(ctx context.Context, id string, spec jobSpec, env map[string]string) error {
+	request := map[string]any{
+		"submission_id": id, "entrypoint": spec.command, "runtime_env": map[string]any{"env_vars": env},
+		"entrypoint_num_cpus": spec.need.CPU, "entrypoint_memory": int64(spec.need.Memory), "entrypoint_num_gpus": spec.need.cards(),
+	}
+	if spec.nodeID != "" {
+		request["entrypoint_label_selector"] = map[string]string{"ray.io/node-id": spec.nodeID}
+	}
+	return c.call(ctx, http.MethodPost, "/api/jobs/", request, &struct{}{})
 }
 
 func (c Cluster) job(ctx context.Context, id string) (j job, err error) {

@@ -22,7 +22,9 @@ func TestCheckRefusesTheGPUsThatRayRefuses(t *testing.T) {
 		if err := need.Check(); (err == nil) != allowed {
 			t.Errorf("Check of %v GPUs gave %v", gpus, err)
 		}
-		expect.Eventually(t, func() error { return cluster.submit(t.Context(), id, "true", map[string]string{}, need) })
+		expect.Eventually(t, func() error {
+			return cluster.submit(t.Context(), id, jobSpec{command: "true", need: need}, map[string]string{})
+		})
 		var j job
 		expect.Until(t, "the job has ended", func() bool {
 			j = expect.Must(cluster.job(t.Context(), id))

@@ -52,16 +52,22 @@ func Open(cluster Cluster, work Work, log *slog.Logger, stderr io.Writer) (*Gate
 	if err != nil {
 		return nil, err
 	}
+	g, err := openGateway(cluster, work.Task, log)
+	if err != nil {
+		return nil, err
+	}
+	g.setup, g.stderr = setup{Work: description, Files: work.Files}, cmp.Or(stderr, io.Discard)
+	return g, nil
+}
+
+// openGateway starts a gateway whose jobs have the given name in their ids.
+func openGateway(cluster Cluster, name string, log *slog.Logger) (*Gateway, error) {
 	g := &Gateway{
 		cluster:    cluster,
-		task:       work.Task,
-		setup:      setup{Work: description, Files: work.Files},
+		task:       name,
 		log:        log,
-		stderr:     cmp.Or(stderr, io.Discard),
 		submitting: make(chan struct{}, 8),
-
-		// expect makes a credential, which is good until revoke is called. The connection that presents it arrives on call.
-		expected: map[[sha256.Size]byte]chan<- net.Conn{},
+		expected:   map[[sha256.Size]byte]chan<- net.Conn{},
 	}
 	if err := g.listen(); err != nil {
 		return nil, fmt.Errorf("listen for Ray's workers: %w", err)
@@ -156,7 +162,7 @@ func (g *Gateway) admit(conn net.Conn) bool {
 
 func greetingLine(credential string) []byte { return []byte(greeting + credential + "\n") }
 
-// expect makes a credential, which is good until revoke.
+// expect makes a credential, which is good until revoke is called. The connection that presents it arrives on call.
 func (g *Gateway) expect() (credential string, call <-chan net.Conn, revoke func()) {
 	credential, arrival := rand.Text(), make(chan net.Conn, 1)
 	digest := sha256.Sum256(greetingLine(credential))
@@ -177,8 +183,13 @@ func (g *Gateway) expect() (credential string, call <-chan net.Conn, revoke func
 // node's PATH. It is a constant, so no user's text reaches the shell.
 const entrypoint = `exec "$(command -v "$` + programVariable + `" || echo deviceflow)" worker`
 
-// runJob submits a job, waits for its worker to connect, and calls work with the connection. Then it stops the job.
+// runJob runs a task's worker on any node that has what it needs.
 func (g *Gateway) runJob(need Resources, work func(net.Conn) error) error {
+	return g.run(jobSpec{command: entrypoint, need: need}, work)
+}
+
+// run submits a job, waits for its worker to connect, and calls work with the connection. Then it stops the job.
+func (g *Gateway) run(spec jobSpec, work func(net.Conn) error) error {
 	credential, call, revoke := g.expect()
 	defer revoke()
 	program, _ := os.Executable() // without it, the PATH decides
@@ -191,7 +202,7 @@ func (g *Gateway) runJob(need Resources, work func(net.Conn) error) error {
 	// A submission that was broken off might still start a job, after the call to stop it.
 	uncancelable := context.WithoutCancel(g.open)
 	env := map[string]string{GatewayVariable: g.address, CredentialVariable: credential, programVariable: program}
-	err := g.cluster.submit(uncancelable, id, entrypoint, env, need)
+	err := g.cluster.submit(uncancelable, id, spec, env)
 	<-g.submitting
 	if err != nil {
 		return err
