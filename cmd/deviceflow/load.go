@@ -1,33 +1,27 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"io"
 	"mime"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/flow"
-	"github.com/simdc/deviceflow/internal/strict"
-	"github.com/simdc/deviceflow/sim/load"
+	"github.com/simdc/deviceflow/sim/load/visit"
 )
 
 type loadFlags struct {
-	test     load.Test
+	test     visit.Plan
 	strategy *strategyFlags
 	file     string
 	flowID   string
 	maxFile  *flow.Size
 	body     string
 	data     string
-	report   string
+	measure  *verdictFlags
 }
 
 func loadCommand() *cobra.Command {
@@ -48,7 +42,7 @@ It exits 1 if the plan is missed, if no request succeeds, or if an --expect is f
 		RunE: f.run,
 	}
 	t := &f.test
-	r := &f.test.Request
+	r := &f.test.Workload.Request
 	set := cmd.Flags()
 	set.SortFlags = false
 	set.IntVar(&t.Messages, "messages", 0,
@@ -67,18 +61,13 @@ It exits 1 if the plan is missed, if no request succeeds, or if an --expect is f
 	set.Var(sizeValue{(*flow.Size)(&r.BodySize)}, "body-size", "or this many random bytes, such as 33KB")
 	set.BoolVar(&r.Raw, "raw", false, "do not take the body for a template")
 	set.IntVar(&t.Connections, "connections", 0, "at most `N` requests under way (default: as needed; 64 for --rate max)")
-	set.DurationVar(&t.Timeout, "timeout", load.DefaultTimeout, "how long to wait for each answer")
+	set.DurationVar(&t.Timeout, "timeout", visit.DefaultTimeout, "how long to wait for each answer")
 	set.StringVar(&r.TLS.CA, "ca", "", "trust the CAs in this `file`, in place of the system's")
 	set.StringVar(&r.TLS.Cert, "cert", "", "present the client certificate in this `file`")
 	set.StringVar(&r.TLS.Key, "key", "", "with the key in this `file`")
 	set.BoolVar(&r.TLS.Insecure, "insecure", false, "accept any certificate")
-	set.DurationVar(&t.MaxLateness, "max-lateness", load.DefaultMaxLateness,
-		"the plan is missed if over 1% of the messages leave later than this")
-	set.StringArrayVar(&t.Expect, "expect", nil, "a `condition` on the summary that must hold; may be repeated")
-	set.StringVarP(&t.Results, "results", "o", "", "write a line for each message to this .jsonl or .csv `file`")
-	set.StringVar(&f.report, "report", "", "write a page with charts to this .html `file`")
+	f.measure = addVerdictFlags(cmd)
 	f.maxFile = addMaxFile(set)
-	addJSON(cmd)
 	return cmd
 }
 
@@ -112,7 +101,7 @@ func (f *loadFlags) takeLoadOnlyFlags() error {
 	if f.test.FlatOut && (s.hasCurve() || s.delay != "" || s.spacing != "" || len(s.batches) > 0) {
 		return usagef("--rate max has no plan, so it goes with no other strategy")
 	}
-	if f.file == "" && s.firstGiven() == "" {
+	if f.file == "" && s.firstGiven() == "" && !f.measure.finding() {
 		return usagef("say when to send: --rate R or --rate max with --over D, the curve flags with --messages N, or -c FILE")
 	}
 
@@ -134,7 +123,7 @@ func (f *loadFlags) takeLoadOnlyFlags() error {
 
 // readBody fills in the request's body and content type, from --data or --body.
 func (f *loadFlags) readBody(cmd *cobra.Command) error {
-	request := &f.test.Request
+	request := &f.test.Workload.Request
 	if f.body != "" && f.data != "" {
 		return usagef("give --body or --data, not both")
 	}
@@ -161,7 +150,7 @@ func (f *loadFlags) readBody(cmd *cobra.Command) error {
 		request.ContentType = mime.TypeByExtension(filepath.Ext(f.body))
 	}
 	// The extra byte lets the test tell that a body is too large.
-	body, err := io.ReadAll(io.LimitReader(source, load.MaxBody+1))
+	body, err := io.ReadAll(io.LimitReader(source, visit.MaxBody+1))
 	if err != nil {
 		return usagef("--body: %w", err)
 	}
@@ -176,54 +165,6 @@ func (f *loadFlags) run(cmd *cobra.Command, args []string) error {
 	if err := f.readBody(cmd); err != nil {
 		return err
 	}
-	if err := checkWritable(f.report); err != nil {
-		return err
-	}
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.SetDefaultGOMAXPROCS() // This undoes what main did for the disk's sake. A load test syncs nothing.
-	}
-
-	printReadings(cmd, f.test.Strategy)
-	bar := newProgress(cmd)
-	f.test.Request.URL = args[0]
-	f.test.Progress = func(p load.Progress) {
-		text := fmt.Sprintf("%s ok, %s errors, p99 %v",
-			humanize.Comma(int64(p.OK)), humanize.Comma(int64(p.Errors)), p.P99.Round(10*time.Microsecond))
-		bar.show(text, p.Done, p.Total)
-	}
-	summary, err := f.test.Run(cmd.Context())
-	bar.clear()
-	if err != nil {
-		return inLoadTerms(err)
-	}
-	if err := showSummary(cmd, summary, f.report); err != nil {
-		return err
-	}
-
-	switch {
-	case len(summary.Failures) == 0:
-		return nil
-	case wantsJSON(cmd):
-		return errors.New(strings.Join(summary.Failures, "\n"))
-	default:
-		return errors.New("the test failed") // The summary has listed the failures.
-	}
-}
-
-// inLoadTerms is inFlagTerms for a command whose argument is a URL.
-func inLoadTerms(err error) error {
-	if fault, ok := errors.AsType[*strict.Error](err); ok && fault.Path == "url" {
-		return usagef("the URL: %w", fault.Err)
-	}
-	return inFlagTerms(err)
-}
-
-// showSummary prints a summary, and writes its HTML page to reportPath unless that is empty. It tries both, even if one fails.
-func showSummary(cmd *cobra.Command, summary *load.Summary, reportPath string) error {
-	writeErr := writeFile(reportPath, func(w io.Writer) error { return summary.Report().WriteHTML(w) })
-	printErr := printResult(cmd, summary, func(w io.Writer) error {
-		_, err := fmt.Fprint(w, drawChart(summary.Traffic()), "\n", summary.Text())
-		return err
-	})
-	return errors.Join(writeErr, printErr)
+	f.test.Workload.Request.URL = args[0]
+	return f.measure.run(cmd, f.test)
 }

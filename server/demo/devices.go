@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/sim/load"
+	"github.com/simdc/deviceflow/sim/load/visit"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -23,18 +24,18 @@ func (d Devices) Report(ctx context.Context) (map[int]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	test := load.Test{
-		Request: load.Request{
+	test := load.Test{Plan: visit.Plan{
+		Workload: visit.Workload{Request: visit.Request{
 			URL:         d.URL,
 			Body:        []byte(`{"device": {{.Device}}, "weights": [0.12, -0.5, 0.33]}`),
 			ContentType: "application/json",
-		},
+		}},
 		Strategy:    atOnce,
 		FlatOut:     true,
 		Messages:    d.Count,
 		Connections: min(d.Connections, d.Count),
 		Timeout:     24 * time.Hour, // A request may be held for as long as its round stays open.
-	}
+	}}
 	summary, err := test.Run(ctx)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/server"
 	"github.com/simdc/deviceflow/sim/load"
+	"github.com/simdc/deviceflow/sim/load/visit"
 	"github.com/simdc/deviceflow/strategy"
 	"github.com/simdc/deviceflow/task/queue"
 )
@@ -98,17 +99,17 @@ func startDevices(ctx context.Context, proxyURL string, running *sync.WaitGroup)
 		if err != nil {
 			return err
 		}
-		test := load.Test{
+		test := load.Test{Plan: visit.Plan{
 			Flow:     path,
 			Strategy: compiled,
 			Messages: 1e12,
-			Request: load.Request{
+			Workload: visit.Workload{Request: visit.Request{
 				URL:         proxyURL + path,
 				Headers:     []string{"X-Device-Id: phone-{{.Int 1 2000}}"},
 				Body:        []byte(`{"seq": {{.Seq}}, "loss": {{printf "%.3f" .Float}}}`),
 				ContentType: "application/json",
-			},
-		}
+			}},
+		}}
 		running.Go(func() { _, _ = test.Run(ctx) }) // The web page shows the outcome.
 	}
 	return nil

@@ -24,6 +24,7 @@ import (
 	"github.com/simdc/deviceflow/internal/rig/grpcrig"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/load"
+	"github.com/simdc/deviceflow/sim/load/visit"
 	"github.com/simdc/deviceflow/strategy"
 )
 
@@ -44,7 +45,8 @@ func newTest(t *testing.T, url, rule string, n int) load.Test {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return load.Test{Request: load.Request{URL: url}, Flow: "test", Seed: 1, Strategy: s, Messages: n, MaxLateness: time.Hour}
+	workload := visit.Workload{Request: visit.Request{URL: url}}
+	return load.Test{Plan: visit.Plan{Workload: workload, Flow: "test", Seed: 1, Strategy: s, Messages: n, MaxLateness: time.Hour}}
 }
 
 func run(t *testing.T, test load.Test) *load.Summary {
@@ -77,7 +79,7 @@ func TestTemplatesGiveEachMessageItsOwnRequest(t *testing.T) {
 		up := rig.NewUpstream(t)
 		test := newTest(t, up.URL+"/{{.Seq}}?d={{.Device}}", `points: [{at: 10ms, send: 100%}]`, 3)
 		test.Rounds, test.Devices, test.Seed = 2, 2, seed
-		test.Request.Headers, test.Request.Body = []string{"X-Note: round-{{.Round}}"}, []byte("{{.UUID}}")
+		test.Workload.Request.Headers, test.Workload.Request.Body = []string{"X-Note: round-{{.Round}}"}, []byte("{{.UUID}}")
 		if s := run(t, test); s.OK != 6 || len(s.Failures) > 0 {
 			t.Fatalf("the summary is %+v", s)
 		}
@@ -100,7 +102,7 @@ func TestDevicesOfAnAvailabilityKeepTheirNamesAndWindows(t *testing.T) {
 	t.Parallel()
 	up, began := rig.NewUpstream(t), time.Now()
 	test := newTest(t, up.URL+"/?d={{.Device}}", `availability: a.csv`, 3)
-	test.Request.Body = []byte("{{json .Device}}")
+	test.Workload.Request.Body = []byte("{{json .Device}}")
 	s := run(t, test)
 	if want := []string{`/?d=a%26b%3Dc%20d  "a\u0026b=c d"`, `/?d=late  "late"`}; !slices.Equal(heard(up), want) || s.Dropped != 1 {
 		t.Errorf("the service heard %q, and %d were dropped", heard(up), s.Dropped)
@@ -215,7 +217,7 @@ func TestUnaryCalls(t *testing.T) {
 		return grpcrig.Echo(c)
 	})
 	test := newTest(t, server.URL+"/fl.Fleet/Push", `rate: 1000`, 3)
-	test.Request.Body, test.Request.Headers = []byte("{{.Seq}}"), []string{"X-Seq: {{.Seq}}"}
+	test.Workload.Request.Body, test.Workload.Request.Headers = []byte("{{.Seq}}"), []string{"X-Seq: {{.Seq}}"}
 	if s := run(t, test); s.OK != 2 || s.Statuses[http.StatusOK] != 2 || s.ErrorKinds[0].Kind != "gRPC NOT_FOUND" {
 		t.Errorf("the summary is %+v", s)
 	}
@@ -226,7 +228,7 @@ func TestALargeBodyArrivesWhole(t *testing.T) {
 	t.Parallel()
 	up := rig.NewUpstream(t)
 	test := newTest(t, up.URL, `batches: 1`, 4)
-	test.FlatOut, test.Connections, test.Request.BodySize = true, 2, 3<<20
+	test.FlatOut, test.Connections, test.Workload.Request.BodySize = true, 2, 3<<20
 	run(t, test)
 	for _, m := range up.Await(4) {
 		if len(m.Body) != 3<<20 || !strings.HasPrefix(m.Head, "POST / ") {
@@ -325,7 +327,7 @@ func TestABurstGetsAsManyConnectionsAsTheServiceKeepsWaiting(t *testing.T) {
 	var come sync.WaitGroup
 	come.Add(n)
 	test := newTest(t, serve(t, func(http.ResponseWriter, *http.Request) { come.Done(); come.Wait() }), `batches: 1`, n)
-	test.Request.Body = []byte(`{{define "unused"}}{{end}}`)
+	test.Workload.Request.Body = []byte(`{{define "unused"}}{{end}}`)
 	if s := run(t, test); s.OK != n {
 		t.Errorf("the summary is %+v", s)
 	}

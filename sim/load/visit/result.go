@@ -27,6 +27,8 @@ func (o Outcome) Left() bool { return o != Dropped && o != Abandoned }
 type Result struct {
 	// Visit is the visit's number in the whole plan, from 0.
 	Visit uint64
+	// Device is the name of the device that visits.
+	Device string
 	// Round is counted from 0.
 	Round int
 	// Step is an index into [Run.Steps], and Attempt is counted from 1.
@@ -37,6 +39,8 @@ type Result struct {
 	Due, Sent, Done time.Time
 	// Planned is when the visit's first attempt was due.
 	Planned time.Time
+	// Waited is the sum of the visit's waits so far, without the pauses before retries.
+	Waited time.Duration
 
 	Outcome Outcome
 	// Status is the answer in its protocol's words, such as "200", "OK" or "UNAVAILABLE". It is empty if there was no answer.
@@ -47,8 +51,11 @@ type Result struct {
 	// The service wrote it, so it may hold any text. It is valid UTF-8, of at most about 200 bytes, and may be empty.
 	Reason string
 
-	// First is set on a visit's first result, and Last on its last. The visit succeeded if its last result is OK.
+	// First is set on a visit's first result, and Last on its last.
 	First, Last bool
+	// AfterFailure says that an earlier step of the visit failed for good. Only a replay goes on after that.
+	// A visit has succeeded if its last result is OK and does not have this set.
+	AfterFailure bool
 	// Retried says that the step is tried again after this attempt.
 	Retried bool
 }

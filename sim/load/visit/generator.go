@@ -1,4 +1,4 @@
-package load
+package visit
 
 import (
 	"context"
@@ -22,7 +22,7 @@ const (
 // and stores none of them: a message is only a number, from which the sender makes the request.
 type generator struct {
 	dueIndex
-	test *Test
+	test *Plan
 
 	// roundSize is how many messages each round sends, and so the size of a page.
 	// The first page is larger, by the messages that each round leaves over for the next.
@@ -41,7 +41,7 @@ type generator struct {
 	period time.Duration
 }
 
-func newGenerator(t *Test) (*generator, error) {
+func newGenerator(t *Plan) (*generator, error) {
 	names := t.Strategy.Devices()
 	if names != nil && t.Devices > len(names) {
 		return nil, strict.Errorf("devices", "the strategy's availability lists only %d", len(names))
@@ -126,7 +126,7 @@ func (g *generator) Read(_ context.Context, from uint64, _ int) ([]shelf.Message
 }
 
 func (g *generator) message(number uint64, page shelf.Page) shelf.Message {
-	m := shelf.Message{Number: number, Page: page, Size: g.test.Request.size()}
+	m := shelf.Message{Number: number, Page: page, Size: g.test.Workload.Request.size()}
 	if g.byDevice {
 		m.Device = g.appendDevice(nil, number)
 	}

@@ -1,4 +1,4 @@
-package load
+package visit
 
 import (
 	"bytes"
@@ -28,7 +28,7 @@ func (v *Values) reset(t *requestTemplate, number uint64, round int) {
 	if v.random == nil {
 		v.random = rand.New(&v.source)
 	}
-	v.Seq = number
+	v.Seq = number + t.generator.test.FirstVisit
 	v.Round = round + 1
 	v.Device = string(t.generator.appendDevice(nil, number))
 	// Neighbouring seeds give similar first draws, so the source is seeded again from its own output.

@@ -1,7 +1,9 @@
-package load
+package visit
 
 import (
 	"context"
+	"errors"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -11,7 +13,8 @@ import (
 
 // A sender carries out the dispatcher's jobs: it makes a request for each, and sends it to the service.
 type sender struct {
-	test       *Test
+	test       *Plan
+	record     func(*Result)
 	template   *requestTemplate
 	pool       *upstream.Pool
 	workers    *workerPool
@@ -26,11 +29,9 @@ type sender struct {
 }
 
 // newSender returns a sender that breaks off its requests soon after ctx ends. Close it.
-func newSender(ctx context.Context, t *Test, g *generator) (_ *sender, err error) {
-	s := &sender{test: t}
-	if s.template, err = t.Request.compile(t.Seed, g); err != nil {
-		return nil, err
-	}
+func newSender(ctx context.Context, r *Run, record func(*Result)) (_ *sender, err error) {
+	t := &r.Plan
+	s := &sender{test: t, template: r.template, record: record}
 	if s.workers, err = newWorkerPool(t.Connections, s.newHandler); err != nil {
 		return nil, err
 	}
@@ -55,6 +56,10 @@ func (s *sender) full() bool { return s.inFlight.Load() >= int64(s.test.Connecti
 
 // Send implements [dispatcher.Sender].
 func (s *sender) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
+	if !s.test.Share.has(job.Message.Number % s.template.generator.devices) {
+		done(job, dispatcher.Outcome{Fate: dispatcher.Delivered})
+		return
+	}
 	s.inFlight.Add(1)
 	if s.full() {
 		s.bottleneck.full.Store(true)
@@ -66,32 +71,57 @@ func (s *sender) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher
 func (s *sender) newHandler() func(queuedJob) {
 	builder := s.template.newBuilder()
 	return func(q queuedJob) {
-		outcome := s.send(q.job, builder)
+		result := Result{Visit: q.job.Message.Number, Round: q.job.Round, Attempt: 1, Due: q.job.Due, Sent: time.Now(), First: true, Last: true}
+		if s.test.FlatOut {
+			result.Due = result.Sent
+		}
+		s.send(&result, builder)
+		result.Planned, result.Done = result.Due, time.Now()
+		s.record(&result)
 		s.inFlight.Add(-1)
-		q.done(q.job, outcome)
+		q.done(q.job, dispatcher.Outcome{Fate: dispatcher.Delivered})
 	}
 }
 
 // send makes one request and waits for its answer. The latency includes opening a connection, as it would for a device.
-func (s *sender) send(job *dispatcher.Job, builder *requestBuilder) dispatcher.Outcome {
+func (s *sender) send(result *Result, builder *requestBuilder) {
 	if s.aborted.Load() {
-		return dispatcher.Outcome{Fate: dispatcher.Abandoned}
+		result.Outcome = Abandoned
+		return
 	}
-	request, err := builder.build(job.Message.Number, job.Round)
+	request, err := builder.build(result.Visit, result.Round)
 	if err != nil {
-		return dispatcher.Outcome{Fate: dispatcher.Failed, Err: err}
+		result.Outcome, result.Reason = Failed, err.Error()
+		return
 	}
-	began := time.Now()
-	if !s.test.FlatOut && began.Sub(job.Due) > s.test.MaxLateness {
+	if result.Sent.Sub(result.Due) > s.test.MaxLateness {
 		s.bottleneck.late.Store(true)
 	}
 	request.Timeout = s.test.Timeout
 	r := s.pool.Deliver(request)
-	o := dispatcher.Outcome{Fate: dispatcher.Failed, Status: r.Status, Err: r.Err, Latency: time.Since(began)}
-	if r.Accepted {
-		o.Fate = dispatcher.Delivered
-	} else if r.Status == 0 && s.aborted.Load() {
-		o.Fate, o.Err = dispatcher.Abandoned, nil
+	result.Status, result.Reason = r.Code, r.Reason
+	if r.Code == "" && r.Err != nil {
+		result.Reason = r.Err.Error()
+	} else if r.Code == "" {
+		result.Status, result.HTTP = strconv.Itoa(r.Status), r.Status
 	}
-	return o
+	switch {
+	case r.Accepted:
+	case r.Status == 0 && s.aborted.Load():
+		result.Outcome, result.Reason = Unanswered, ""
+	case errors.Is(r.Err, upstream.ErrTimeout):
+		result.Outcome = TimedOut
+	default:
+		result.Outcome = Failed
+	}
+}
+
+// drop records a visit that the strategy has lost.
+func (s *sender) drop(r *dispatcher.Result) {
+	if s.test.Share.has(r.Number % s.template.generator.devices) {
+		s.record(&Result{
+			Visit: r.Number, Round: r.Round, Attempt: 1, Outcome: Dropped, First: true, Last: true,
+			Planned: r.Planned, Due: r.Planned, Sent: r.Sent, Done: r.Sent,
+		})
+	}
 }

@@ -1,4 +1,4 @@
-package load
+package visit
 
 import (
 	"bytes"
@@ -8,7 +8,7 @@ import (
 )
 
 func TestDirectCallsWriteWhatTheTemplateWould(t *testing.T) {
-	m := &requestTemplate{seed: 7, generator: &generator{devices: 3}}
+	m := &requestTemplate{seed: 7, generator: &generator{devices: 3, test: new(Plan)}}
 	for source, isDirect := range map[string]bool{
 		`{{.Seq}} {{ .Round }} {{- .Device}} {{.Float}} {{.UUID}} {{"x"}}`:       true,
 		`{{.Int -5 1e3}} {{.Hex 0x10}} {{.Normal 1 0.5}} {{.Pick "a" .Float}}`:   true,
