@@ -1,0 +1,138 @@
+package template
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+	gotemplate "text/template"
+	"text/template/parse"
+)
+
+// A Context is where a text stands. Names, cells and kept values are escaped to suit it, so that they stay text.
+type Context int
+
+const (
+	// Plain escapes nothing.
+	Plain Context = iota
+	// URL is a path, a query or a form.
+	URL
+	// JSON escapes a value between quotes. Elsewhere a value is written as it is, so that it can be a number or an object.
+	JSON
+)
+
+// The names of the filters that Parse adds to a template.
+const (
+	escapeURLFilter  = "_url"
+	escapeJSONFilter = "_json"
+)
+
+// filters are the functions that make text of one value.
+var filters = map[string]func(any) string{
+	"json":           encodeJSON,
+	"base64":         func(value any) string { return base64.StdEncoding.EncodeToString([]byte(asText(value))) },
+	"raw":            asText,
+	escapeURLFilter:  func(value any) string { return EscapeURL(asText(value)) },
+	escapeJSONFilter: func(value any) string { return EscapeJSON(asText(value)) },
+}
+
+var functions = func() gotemplate.FuncMap {
+	all := gotemplate.FuncMap{}
+	for name, filter := range filters {
+		all[name] = filter
+	}
+	return all
+}()
+
+func asText(value any) string {
+	if text, ok := value.(string); ok {
+		return text
+	}
+	return fmt.Sprint(value)
+}
+
+func encodeJSON(value any) string {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return "null" // The value is a number that JSON cannot spell.
+	}
+	return string(encoded)
+}
+
+// EscapeURL makes text safe both in a path and in a query.
+func EscapeURL(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+// EscapeJSON makes text safe between the quotes of a JSON string.
+func EscapeJSON(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' }) {
+		return text
+	}
+	quoted := encodeJSON(text)
+	return quoted[1 : len(quoted)-1]
+}
+
+// An escaper adds a filter to each action that may write text from outside the template.
+type escaper struct {
+	context Context
+	// inString says that the text so far has left a JSON string open.
+	inString bool
+}
+
+// outsideText fits an action that uses a name, a cell or a kept value, or a variable or a dot that may stand for one.
+var outsideText = regexp.MustCompile(`\.(Device|Data|Kept)\b|\$|[{( ]\.[}) ]`)
+
+func (e *escaper) list(list *parse.ListNode) {
+	if list == nil {
+		return
+	}
+	for _, node := range list.Nodes {
+		switch n := node.(type) {
+		case *parse.TextNode:
+			e.text(n.Text)
+		case *parse.ActionNode:
+			e.action(n)
+		case *parse.IfNode:
+			e.branch(&n.BranchNode)
+		case *parse.RangeNode:
+			e.branch(&n.BranchNode)
+		case *parse.WithNode:
+			e.branch(&n.BranchNode)
+		}
+	}
+}
+
+func (e *escaper) branch(b *parse.BranchNode) {
+	before := *e
+	e.list(b.List)
+	before.list(b.ElseList)
+}
+
+func (e *escaper) text(text []byte) {
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '\\':
+			i++
+		case '"':
+			e.inString = !e.inString
+		}
+	}
+}
+
+func (e *escaper) action(n *parse.ActionNode) {
+	last := n.Pipe.Cmds[len(n.Pipe.Cmds)-1].Args[0].String()
+	if len(n.Pipe.Decl) > 0 || last == "raw" || last == "urlquery" || !outsideText.MatchString(n.String()) {
+		return
+	}
+	var filter string
+	switch {
+	case e.context == URL:
+		filter = escapeURLFilter
+	case e.context == JSON && e.inString:
+		filter = escapeJSONFilter
+	default:
+		return
+	}
+	n.Pipe.Cmds = append(n.Pipe.Cmds, &parse.CommandNode{NodeType: parse.NodeCommand, Args: []parse.Node{parse.NewIdentifier(filter)}})
+}
