@@ -108,8 +108,12 @@ func (p *Pool) dial(hostPort string, others int64, protocol string) (_ net.Conn,
 }
 
 func (p *Pool) dialSocket(ctx context.Context, hostPort, protocol string) (net.Conn, error) {
+	dial := p.Options.Dial
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
 	if !p.address.Secure() {
-		return new(net.Dialer).DialContext(ctx, "tcp", hostPort)
+		return dial(ctx, "tcp", hostPort)
 	}
 	config, err := p.address.TLS.Config()
 	if err != nil {
@@ -120,7 +124,7 @@ func (p *Pool) dialSocket(ctx context.Context, hostPort, protocol string) (net.C
 		config.ServerName = (&url.URL{Host: cmp.Or(p.address.Host, hostPort)}).Hostname()
 	}
 
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", hostPort)
+	socket, err := dial(ctx, "tcp", hostPort)
 	if err != nil {
 		return nil, err
 	}

@@ -66,6 +66,9 @@ func (p *Pool) Deliver(r *Request) Result {
 func (x *Exchange) result(r *Request) Result {
 	result := Result{Status: x.Answer.Status}
 	success := result.Status/100 == 2
+	if r.Keep != nil {
+		r.Keep.begin(x.Answer.Lines)
+	}
 	if !success {
 		result.RetryAfter = parseRetryAfter(string(x.Answer.Lines.Get("Retry-After")))
 		result.Location = string(x.Answer.Lines.Get("Location"))
@@ -95,21 +98,22 @@ func (x *Exchange) result(r *Request) Result {
 // readBody reads the answer's body for as long as the request deserves, and returns the start of the body.
 func (x *Exchange) readBody(r *Request, mayBeReading bool) (start []byte, err error) {
 	if data, arrived := x.Body.Arrived(); arrived {
+		r.Keep.add(data)
 		return data, nil
 	}
 	switch {
 	case r.Whole:
-		return x.drain(time.Until(x.Sent.Add(r.Timeout)), nil)
+		return x.drain(r.Keep, time.Until(x.Sent.Add(r.Timeout)), nil)
 	case mayBeReading:
-		return x.drain(r.Timeout, x.uploading)
+		return x.drain(r.Keep, r.Timeout, x.uploading)
 	default:
-		return x.drain(drainTime, nil)
+		return x.drain(r.Keep, drainTime, nil)
 	}
 }
 
 // drain reads the answer's body to its end, and returns its start. It gives up after limit. If the channel after is
 // not nil, that time starts only when the channel is closed.
-func (x *Exchange) drain(limit time.Duration, after <-chan struct{}) (start []byte, err error) {
+func (x *Exchange) drain(keep *KeptAnswer, limit time.Duration, after <-chan struct{}) (start []byte, err error) {
 	read, gaveUp := make(chan struct{}), make(chan bool)
 	go func() {
 		if after != nil {
@@ -128,7 +132,8 @@ func (x *Exchange) drain(limit time.Duration, after <-chan struct{}) (start []by
 	}()
 	start, err = io.ReadAll(io.LimitReader(x.Body, maxReason))
 	if err == nil {
-		_, err = io.Copy(io.Discard, x.Body)
+		keep.add(start)
+		err = keep.readRest(x.Body)
 	}
 	close(read)
 	if <-gaveUp {

@@ -27,7 +27,7 @@ type detection struct {
 }
 
 // usesHTTP2 reports whether plain requests go in HTTP/2.
-func (p *Pool) usesHTTP2() bool { return p.GRPC() || p.onlyHTTP2.Load() }
+func (p *Pool) usesHTTP2() bool { return p.GRPC() || p.Options.HTTP2 || p.onlyHTTP2.Load() }
 
 // refusesProtocol reports whether a TLS server has ended the handshake because it does not speak the protocol asked for.
 // Package tls has no value for this alert.

@@ -42,13 +42,14 @@ func (l *idleList) reusable(idle time.Duration) bool {
 
 // take returns the connection that has been idle for the shortest time, or nil if none is reusable.
 // It also removes and returns the connections that are of no more use.
-func (l *idleList) take(now time.Time) (x *Exchange, useless []*Exchange) {
+// With anyAge, every connection is reusable.
+func (l *idleList) take(now time.Time, anyAge bool) (x *Exchange, useless []*Exchange) {
 	if len(l.conns) == 0 {
 		return nil, nil
 	}
 	last := len(l.conns) - 1
 	x = l.conns[last]
-	if !l.reusable(now.Sub(x.idleSince)) {
+	if !anyAge && !l.reusable(now.Sub(x.idleSince)) {
 		// The oldest connection shows how long the server waits, and stays to show more next time.
 		keep := 0
 		if oldest := l.conns[0]; oldest.conn.Quiet() {
@@ -80,7 +81,7 @@ func (p *Pool) get(e *endpoint, r *Request) (*Exchange, error) {
 	for {
 		now := time.Now()
 		p.mu.Lock()
-		x, useless := e.idle.take(now)
+		x, useless := e.idle.take(now, p.Options.KeepIdle)
 		p.mu.Unlock()
 		for _, old := range useless {
 			p.discard(old)
@@ -114,7 +115,7 @@ func (p *Pool) put(x *Exchange) {
 	l := &x.endpoint.idle
 	l.conns = append(l.conns, x)
 	l.announced = x.Answer.KeepAlive
-	if p.trimmer == nil && p.closing.Err() == nil {
+	if p.trimmer == nil && !p.Options.KeepIdle && p.closing.Err() == nil {
 		p.trimmer = time.AfterFunc(trimGap, p.trim)
 	}
 }

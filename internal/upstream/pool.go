@@ -5,6 +5,7 @@ package upstream
 
 import (
 	"context"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +17,9 @@ import (
 
 // A Pool has the connections to one upstream. It opens as many as its callers need at once.
 type Pool struct {
+	// Options must not change once the pool is in use.
+	Options Options
+
 	address   Address
 	endpoints []*endpoint
 	turn      atomic.Uint32 // rotates the endpoints
@@ -27,6 +31,16 @@ type Pool struct {
 	mu      sync.Mutex
 	all     map[*Exchange]struct{} // has every HTTP/1.1 connection, busy or idle
 	trimmer *time.Timer            // set while there may be idle connections
+}
+
+// Options make a pool act as a device would. The zero Options suit a proxy.
+type Options struct {
+	// HTTP2 sends plain requests in HTTP/2, and never in HTTP/1.1.
+	HTTP2 bool
+	// KeepIdle keeps an idle HTTP/1.1 connection until the server closes it. A request that crosses that close may fail.
+	KeepIdle bool
+	// Dial, if set, opens the connections, beneath any TLS.
+	Dial func(ctx context.Context, network, hostPort string) (net.Conn, error)
 }
 
 // NewPool returns a pool whose connections count against budget.

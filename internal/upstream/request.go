@@ -41,6 +41,8 @@ type Request struct {
 	Wanted  func() bool
 	// Whole makes [Pool.Deliver] read all of the answer within Timeout, or fail.
 	Whole bool
+	// Keep, if set, gets the answer that [Pool.Deliver] reads.
+	Keep *KeptAnswer
 	// Others counts the requests of the same flow that are under way.
 	Others int64
 }

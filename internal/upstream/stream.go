@@ -26,6 +26,8 @@ type stream struct {
 	err  error
 	// discarding says that nobody reads the answer's body.
 	discarding bool
+	// keep, if set, gets the body that is discarded.
+	keep *KeptAnswer
 
 	// timeout bounds each wait for more of a plain answer, unless keepWaiting then returns true.
 	timeout     time.Duration
@@ -45,6 +47,7 @@ func (s *stream) advance() {
 	}
 	if s.discarding {
 		s.call.Consume(s.call.Answer.Body.Len())
+		s.keep.take(&s.call.Answer.Body)
 		s.call.Answer.Body.Release()
 	}
 	s.Signal()
@@ -173,7 +176,10 @@ func (w bodyWriter) Write(p []byte) (int, error) {
 
 // deliverCall is Deliver for gRPC. The time-out starts again each time the upstream takes more of a large body.
 func (p *Pool) deliverCall(r *Request) Result {
-	s := &stream{discarding: true}
+	s := &stream{discarding: true, keep: r.Keep}
+	if r.Keep != nil {
+		r.Keep.begin(wire.Lines("HTTP/2\r\n"))
+	}
 	s.call.Init(p, r, s)
 	defer s.close()
 	uploadErr := s.upload(r.Body, r.Rest, r.Size, r.Timeout)
@@ -186,6 +192,7 @@ func (p *Pool) deliverCall(r *Request) Result {
 	if !s.call.Answer.Ended {
 		return Result{Err: s.err}
 	}
+	r.Keep.addFields(&s.call.Answer)
 	result := callResult(&s.call.Answer)
 	if result.Accepted && r.Size > smallBody && uploadErr != nil {
 		result.Accepted, result.Err = false, ErrIncomplete
