@@ -127,6 +127,8 @@ type Outcome struct {
 // A Result is the record of one attempt or drop. Metrics and reports are made from results.
 type Result struct {
 	Outcome
+	// Message is valid only during the call that is given the result.
+	Message *shelf.Message
 	// Number is the message's number in the log.
 	Number uint64
 	// Device is empty if the message names no device. It shares the message's memory.

@@ -99,6 +99,7 @@ func (c *Core) settle(job *Job, o Outcome, now time.Time) {
 	c.changes.dirty = true
 	c.result = Result{
 		Outcome:  o,
+		Message:  m,
 		Number:   m.Number,
 		Device:   m.Device,
 		Round:    job.Round,

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"sort"
 	"strings"
 	"time"
 
@@ -23,6 +22,8 @@ type Availability struct {
 	// BareIDs lets the table name a device such as ads/17 by what follows its slash, escaped as in a URL's query or not.
 	// Tasks set it.
 	BareIDs bool `json:"bare_ids,omitempty"`
+	// Origin is when windows in seconds begin, in place of the first message. Tasks set it to their start.
+	Origin time.Time `json:"origin,omitzero"`
 }
 
 // Offline says what becomes of a message whose device is offline when it is due.
@@ -45,8 +46,8 @@ type availability struct {
 	// devices has the names in the file's order, and numbers has each name's index in it.
 	devices []string
 	numbers map[string]int
-	// online has each device's windows, by that index.
-	online  [][]span
+	// windows has each device's windows, by that index.
+	windows [][]span
 	form    sheet.TimeForm
 	zone    *time.Location
 	period  time.Duration // zero if the windows do not repeat
@@ -113,8 +114,8 @@ func (a *Availability) read(zone *time.Location, key availabilityKey) (out avail
 	case out.form == sheet.AsClock && zone == nil:
 		return out, a.fault(errors.New("times of day could be anywhere: give the strategy a time_zone, such as Europe/Berlin"))
 	}
-	for i, spans := range out.online {
-		out.online[i] = merge(spans)
+	for i, spans := range out.windows {
+		out.windows[i] = merge(spans)
 	}
 	return out, nil
 }
@@ -165,9 +166,9 @@ func (a *availability) add(r *windowRows, device, from, until int) (err error) {
 		number = len(a.devices)
 		a.numbers[name] = number
 		a.devices = append(a.devices, name)
-		a.online = append(a.online, nil)
+		a.windows = append(a.windows, nil)
 	}
-	a.online[number] = append(a.online[number], spans...)
+	a.windows[number] = append(a.windows[number], spans...)
 	return nil
 }
 
@@ -207,55 +208,4 @@ func (a *availability) find(device []byte) (number int, listed bool) {
 		}
 	}
 	return 0, false
-}
-
-// admit returns when a device can send a message that is ready at a given time, and whether it is lost instead.
-func (a *availability) admit(device []byte, ready, origin time.Time) (leaves time.Time, dropped bool) {
-	if a == nil {
-		return ready, false
-	}
-	number, listed := a.find(device)
-	if !listed {
-		return ready, false
-	}
-	spans := a.online[number]
-	now, period := a.spanTime(ready, origin)
-	i := sort.Search(len(spans), func(i int) bool { return spans[i].until > now })
-	onlineNoMore := len(spans) == 0 || i == len(spans) && period == 0
-	var opens time.Duration // when the device is next online
-	switch {
-	case i < len(spans) && spans[i].from <= now:
-		return ready, false
-	case a.drop || onlineNoMore:
-		return ready, true
-	case i == len(spans):
-		opens = period + spans[0].from
-	default:
-		opens = spans[i].from
-	}
-	if a.form != sheet.AsClock {
-		return ready.Add(opens - now), false
-	}
-	// Times of day go by the wall clock, which daylight saving may move before the window opens.
-	year, month, date := ready.In(a.zone).Date()
-	opensAt := time.Date(year, month, date, 0, 0, 0, int(opens), a.zone)
-	return ready.Add(max(opensAt.Sub(ready), 0)), false
-}
-
-// spanTime converts an instant to the scale of the spans. It also returns their period, or zero if they do not repeat.
-func (a *availability) spanTime(at, origin time.Time) (since, period time.Duration) {
-	switch a.form {
-	case sheet.AsTimestamp:
-		return time.Duration(at.UnixNano()), 0
-	case sheet.AsClock:
-		_, offset := at.In(a.zone).Zone()
-		since = time.Duration(at.UnixNano()) + time.Duration(offset)*time.Second
-		period = day
-	default:
-		since, period = at.Sub(origin), a.period
-	}
-	if period > 0 {
-		since = (since%period + period) % period
-	}
-	return since, period
 }

@@ -112,7 +112,7 @@ func (s *Schedule) Decide(m *Message, dice Dice, origin time.Time) (leaves time.
 		return leaves, true
 	}
 	available := s.strategy.availability
-	return available.admit(available.nameOf(m.Device, m.Profile), leaves, origin)
+	return available.admit(available.nameOf(m.Device, m.Profile), leaves, s.strategy.windowOrigin(origin))
 }
 
 // Dropped reports whether dropout or discard takes message i, which names no device. With a key, the draw

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/upstream"
@@ -20,7 +21,10 @@ import (
 // Check says what is wrong with the task, and where. It reads no dataset, and starts nothing.
 func (t *Task) Check() error {
 	// Each check may rely on those before it.
-	checks := []func() error{t.checkTopLevel, t.checkLists, t.checkModel, t.checkCloud, t.checkPayload, t.checkResources, t.checkFlow}
+	checks := []func() error{
+		t.checkTopLevel, t.checkLists, t.checkModel, t.checkClicks, t.checkCloud, t.checkPayload, t.checkFlow,
+		t.checkSelect, t.checkResources, t.checkTarget,
+	}
 	for _, check := range checks {
 		if err := check(); err != nil {
 			return t.Locate(err)
@@ -82,7 +86,7 @@ func (t *Task) checkLists() error {
 	switch {
 	case len(t.Operators) == 0:
 		return strict.Errorf("operators", "are missing: say what each device runs, as in [{use: logistic-regression}]")
-	case len(t.Datasets) == 0:
+	case len(t.Datasets) == 0 && t.TrainsBuiltIn():
 		return strict.Errorf("datasets", "are missing: name one, as in {ads: {synthetic: {rows_per_device: 20}}}")
 	case len(t.Fleet) == 0:
 		return strict.Errorf("fleet", "is missing: list its grades, as in [{grade: high, dataset: ads, devices: 500}]")
@@ -116,15 +120,18 @@ func (t *Task) datasetNames() []string { return slices.Sorted(maps.Keys(t.Datase
 func (t *Task) checkEntry(e Entry) error {
 	_, known := t.Datasets[e.Dataset]
 	switch {
-	case !known:
+	case len(t.Datasets) == 0 && e.Dataset != "":
+		return strict.Errorf("dataset", "is %.70q, and the task has no datasets", e.Dataset)
+	case len(t.Datasets) > 0 && e.Dataset == "":
+		return strict.Errorf("dataset", "is missing: name one of the task's, such as %q", t.datasetNames()[0])
+	case len(t.Datasets) > 0 && !known:
 		nearest := strict.Nearest(e.Dataset, t.datasetNames())
 		return strict.Errorf("dataset", "there is no dataset %.70q; did you mean %q?", e.Dataset, nearest)
 	case t.Clock == Virtual && e.usesPhones():
 		return errors.New("phones need `clock: real`")
-	case min(e.Times.Logical, e.Times.Phone, e.Times.Startup) < 0:
-		return strict.Errorf("times", "cannot be negative")
 	}
 	return strict.FirstError(
+		e.Times.check(),
 		checkName("grade", e.Grade),
 		CheckRange("devices", e.Devices, 1, MaxDevices),
 		CheckRange("tolerate", e.Tolerate, 0, MaxDevices),
@@ -133,6 +140,20 @@ func (t *Task) checkEntry(e Entry) error {
 		CheckRange("phones", e.Phones, 0, MaxDevices),
 		CheckRange("benchmark_phones", e.BenchmarkPhones, 0, MaxDevices),
 	)
+}
+
+// checkClicks refuses what needs the features and labels of clicks, if some devices have none.
+func (t *Task) checkClicks() error {
+	i := slices.IndexFunc(t.Fleet, func(e Entry) bool { return !t.Datasets[e.Dataset].HasClicks() })
+	switch {
+	case i < 0:
+		return nil
+	case t.TrainsBuiltIn():
+		return strict.Errorf(EntryKey(i)+".dataset", "has only row numbers, and %s needs csv or synthetic", operator.LogisticRegression)
+	case t.Order == fleet.HighClickRate || t.Order == fleet.LowClickRate:
+		return strict.Errorf("order", "%s needs every grade to have a dataset of csv or synthetic", t.Order)
+	}
+	return nil
 }
 
 func (t *Task) checkCloud() error { return strict.At("cloud", t.Cloud.check(t.Clock)) }
@@ -213,6 +234,6 @@ func (t *Task) checkResources() error {
 }
 
 func (t *Task) checkFlow() error {
-	_, _, err := t.CompileFlow()
+	_, _, err := t.CompileFlow(time.Time{})
 	return err
 }

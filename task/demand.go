@@ -11,7 +11,6 @@ import (
 
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/internal/strict"
-	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/ray"
 )
 
@@ -43,13 +42,13 @@ func (t *Task) grades() ([]alloc.Grade, error) {
 	for i, e := range t.Fleet {
 		g := alloc.Grade{
 			Name:      e.Grade,
-			Devices:   fleet.Sampled(t.Sample, e.Devices),
+			Devices:   t.MostSelected(e),
 			Benchmark: e.BenchmarkPhones,
 			Bundles:   e.namedBundles(),
 			PerDevice: e.bundlesPerDevice(),
 			Phones:    e.Phones,
 			Times: alloc.Times{
-				Logical: time.Duration(e.Times.Logical),
+				Logical: e.Times.Logical.Median(),
 				Phone:   time.Duration(e.Times.Phone),
 				Startup: time.Duration(e.Times.Startup),
 			},

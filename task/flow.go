@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/strict"
@@ -15,7 +16,8 @@ import (
 )
 
 // CompileFlow returns the task's flow, which lacks only its upstream, and the flow's strategy.
-func (t *Task) CompileFlow() (flow.Flow, *strategy.Strategy, error) {
+// Windows of availability in seconds count from began.
+func (t *Task) CompileFlow(began time.Time) (flow.Flow, *strategy.Strategy, error) {
 	f := flow.Flow{
 		ID:       t.ID,
 		Seed:     &t.Seed,
@@ -42,6 +44,7 @@ func (t *Task) CompileFlow() (flow.Flow, *strategy.Strategy, error) {
 	}
 	if f.Strategy.Availability != nil {
 		f.Strategy.Availability.BareIDs = true // ReadFiles has made a copy.
+		f.Strategy.Availability.Origin = began
 	}
 	s, _, err := flow.Config{Flows: []flow.Flow{f}}.Strategy(0)
 	if e, ok := errors.AsType[*strict.Error](err); ok {
@@ -59,7 +62,8 @@ func (d *Data) CheckAvailability(s *strategy.Strategy) error {
 	}
 	for _, g := range d.Grades {
 		for i := range g.Devices {
-			if s.Lists([]byte(fleet.EscapeDeviceID(g.DeviceID(g.First+i))), nil) {
+			id := g.DeviceID(g.First + i)
+			if s.Lists([]byte(fleet.EscapeDeviceID(id)), d.Profiles.Of(id).Row) {
 				return nil
 			}
 		}

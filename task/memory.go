@@ -3,7 +3,6 @@ package task
 import (
 	"github.com/simdc/deviceflow/alloc"
 	"github.com/simdc/deviceflow/internal/strict"
-	"github.com/simdc/deviceflow/sim/fleet"
 )
 
 // These are the sizes of the tables that a run keeps in memory, in bytes and without spare capacity or garbage.
@@ -30,7 +29,7 @@ func (t *Task) leastMemory() int64 {
 	used := map[string]bool{}
 	for _, e := range t.Fleet {
 		used[e.Dataset] = true
-		total += int64(e.Devices)*bytesPerDevice + int64(fleet.Sampled(t.Sample, e.Devices))*perSampled
+		total += int64(e.Devices)*bytesPerDevice + int64(t.MostSelected(e))*perSampled
 	}
 	for name := range used {
 		total += t.Datasets[name].HeldOutBytes()

@@ -45,7 +45,7 @@ type Task struct {
 
 	Model     operator.ModelSpec      `json:"model,omitzero"`
 	Operators []operator.Spec         `json:"operators"`
-	Datasets  map[string]dataset.Spec `json:"datasets"`
+	Datasets  map[string]dataset.Spec `json:"datasets,omitempty"`
 	// Files are the files that programs need, besides those in their arguments.
 	Files     []string `json:"files,omitempty"`
 	ModelSize int      `json:"model_size"`
@@ -53,7 +53,10 @@ type Task struct {
 	Bundle Bundle  `json:"bundle,omitzero"`
 	Ray    string  `json:"ray,omitempty"`
 	Fleet  []Entry `json:"fleet"`
-	// Sample is the share of each grade that plays in a round.
+	// Profiles is a table of the devices' compute times and links.
+	Profiles string `json:"profiles,omitempty"`
+	// Select takes the place of Sample, which is the share of each grade that plays in a round.
+	Select Select      `json:"select,omitzero"`
 	Sample float64     `json:"sample"`
 	Order  fleet.Order `json:"order"`
 
@@ -63,6 +66,9 @@ type Task struct {
 	Cloud    Cloud         `json:"cloud,omitzero"`
 	Strategy strategy.Spec `json:"strategy,omitzero"`
 	MaxRate  float64       `json:"max_rate,omitempty"`
+
+	// Target has a goal for each of some metrics. It ends no run.
+	Target map[string]Goal `json:"target,omitempty"`
 
 	// Dir is the folder in which relative paths begin, and programs start.
 	Dir string `json:"-"`
@@ -97,8 +103,9 @@ type Bundle struct {
 
 // An Entry is the part of a fleet that has one grade and one dataset.
 type Entry struct {
-	Grade   string `json:"grade"`
-	Dataset string `json:"dataset"`
+	Grade string `json:"grade"`
+	// Dataset is empty if the task has none.
+	Dataset string `json:"dataset,omitempty"`
 	Devices int    `json:"devices"`
 	// Tolerate is how many devices may fail in a round.
 	Tolerate int `json:"tolerate,omitempty"`
@@ -129,13 +136,6 @@ func (e *Entry) usesPhones() bool { return e.Phones+e.BenchmarkPhones > 0 }
 
 // EntryKey returns the key of a fleet entry in a task file, as [strict.At] takes it.
 func EntryKey(index int) string { return fmt.Sprintf("fleet[%d]", index) }
-
-// Times say how long a grade's devices take.
-type Times struct {
-	Logical units.Duration `json:"logical,omitzero"`
-	Phone   units.Duration `json:"phone,omitzero"`
-	Startup units.Duration `json:"startup,omitzero"`
-}
 
 // Cloud is the built-in aggregator, or the user's own service at URL.
 type Cloud struct {

@@ -18,7 +18,7 @@ func addCompletions(cmd *cobra.Command) {
 	for name, values := range map[string][]string{
 		"reply":   {string(flow.Hold), string(flow.Ack)},
 		"spacing": {string(strategy.SpacingEven), string(strategy.SpacingPoisson)},
-		"plot":    report.Plots,
+		"plot":    report.Results{}.Plots(),
 		"by":      report.Axes,
 	} {
 		// This fails only where cmd has no such flag.

@@ -2,10 +2,8 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"path/filepath"
 	"slices"
@@ -13,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/task"
 	"github.com/simdc/deviceflow/task/report"
 	"github.com/simdc/deviceflow/task/runner"
@@ -24,7 +21,7 @@ type runFlags struct {
 	repeats            int
 	plot, axis         string
 	out, report, model string
-	samples            string
+	samples, journal   string
 }
 
 func runCommand() *cobra.Command {
@@ -43,11 +40,13 @@ send their results through a proxy to the cloud. Several files, or --vary, make 
 	set.SortFlags = false
 	set.StringArrayVar(&f.vary, "vary", nil, "run once for each value in `KEY=a,b,c`, where KEY is as in fleet[0].devices; may be repeated")
 	set.IntVar(&f.repeats, "repeats", 1, "run each variant with `N` seeds, and draw the means")
-	set.StringVar(&f.plot, "plot", "", "draw this `measure`: "+strings.Join(report.Plots, ", ")+" (default: what suits the task)")
+	set.StringVar(&f.plot, "plot", "", "draw this `measure`: a metric of the task's model, or "+strings.Join(report.Results{}.Plots(), ", ")+
+		" (default: what suits the task)")
 	set.StringVar(&f.axis, "by", report.Axes[0], "against this `axis`: "+strings.Join(report.Axes, ", "))
 	set.StringVarP(&f.out, "out", "o", "", "also write the chart to this .svg, .png or .csv `file`")
 	set.StringVar(&f.report, "report", "", "write an HTML report to this `file`")
-	set.StringVar(&f.model, "model", "", "write the last model to this JSON `file`")
+	set.StringVar(&f.model, "model", "", "write the last model to this `file`: safetensors for a model of tensors, and otherwise JSON")
+	set.StringVar(&f.journal, "journal", "", "write a JSON line to this `file` for each time that a device is selected")
 	set.StringVar(&f.samples, "samples", "", "write every sample of the benchmark phones to this CSV `file`")
 	addPhones(cmd)
 	addJSON(cmd)
@@ -58,14 +57,20 @@ func (f *runFlags) check() error {
 	switch {
 	case f.repeats < 1 || f.repeats > 1000:
 		return usagef("--repeats must be from 1 to 1000")
-	case f.plot != "" && !slices.Contains(report.Plots, f.plot):
-		return usagef("--plot must be one of %s", strings.Join(report.Plots, ", "))
 	case !slices.Contains(report.Axes, f.axis):
 		return usagef("--by must be one of %s", strings.Join(report.Axes, ", "))
 	case f.out != "" && !slices.Contains([]string{".svg", ".png", ".csv"}, strings.ToLower(filepath.Ext(f.out))):
 		return usagef("--out takes a .svg, .png or .csv file; see also --report and --json")
 	}
-	return checkWritable(f.out, f.report, f.model, f.samples)
+	return checkWritable(f.out, f.report, f.model, f.samples, f.journal)
+}
+
+// checkPlot refuses a --plot that the results do not have.
+func (f *runFlags) checkPlot(results report.Results) error {
+	if f.plot == "" || results.CanPlot(f.plot) {
+		return nil
+	}
+	return usagef("--plot must be one of %s", strings.Join(results.Plots(), ", "))
 }
 
 // variants loads the task files, and returns a variant for each file, each value of --vary and each repeat.
@@ -104,121 +109,108 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	namesItsMetrics := slices.ContainsFunc(variants, func(v task.Variant) bool { return v.Task.Model.Dense() })
+	if err := f.checkPlot(nil); err != nil && !namesItsMetrics {
+		return err
+	}
+	journal, err := createRunJournal(f.journal)
+	if err != nil {
+		return err
+	}
 	phones, stop := localPhones(cmd)
 	defer stop()
-	results, err := runVariants(cmd, variants, phones)
+	session := runSession{cmd: cmd, phones: phones, journal: journal, single: len(variants) == 1}
+	results, err := session.runAll(variants)
+	err = errors.Join(err, journal.close())
 	if len(results) == 0 {
 		return err
 	}
-	// What a failed run did is still worth having.
-	outcome := runOutcome{results: results, single: len(variants) == 1, complete: err == nil}
-	return errors.Join(err, f.write(cmd, outcome))
+	return errors.Join(err, f.write(cmd, results)) // What a failed run did is still worth having.
 }
 
-// runVariants runs the variants in turn, until one fails. It returns the results so far, also with an error.
-func runVariants(cmd *cobra.Command, variants []task.Variant, phones runner.PhoneSource) (report.Results, error) {
-	var results report.Results
-	for _, variant := range variants {
-		result, err := runVariant(cmd, variant, phones, len(variants) == 1)
-		if result != nil {
-			result.Variant = variant.Name
-			results = append(results, result)
+// A runSession runs the variants of one command.
+type runSession struct {
+	cmd     *cobra.Command
+	phones  runner.PhoneSource
+	journal *runJournal
+	// single says that there is only one variant.
+	single bool
+}
+
+// runAll runs the variants in turn, and goes on after one that fails. It returns a result for each, with the first error.
+// If the very first run finds a file wrong, there are no results.
+func (s runSession) runAll(variants []task.Variant) (results report.Results, first error) {
+	ctx := s.cmd.Context()
+	for i, variant := range variants {
+		var result *runner.Result
+		err := ctx.Err()
+		if err == nil {
+			result, err = s.run(variant)
 		}
-		if err != nil && variant.Name != "" {
-			return results, fmt.Errorf("%s: %w", variant.Name, err)
+		if err != nil && first == nil {
+			first = err
+			if variant.Name != "" {
+				first = fmt.Errorf("%s: %w", variant.Name, err)
+			}
 		}
-		if err != nil {
-			return results, err
+		if result == nil && i == 0 && isBadInput(err) {
+			return nil, first
+		}
+		if result == nil {
+			result = runner.Unstarted(variant.Task, err)
+			result.Interrupted = ctx.Err() != nil
+		}
+		result.Variant = variant.Name
+		results = append(results, result)
+		if !s.single && !result.Interrupted {
+			s.printEnd(result)
+			result.Model, result.Arrivals = nil, nil // These are large, and the results of all runs are kept until the end.
 		}
 	}
-	return results, nil
+	return results, first
 }
 
-// runVariant runs one variant. A single run prints a line for each round. One of several prints only its last round.
-func runVariant(cmd *cobra.Command, variant task.Variant, phones runner.PhoneSource, single bool) (*runner.Result, error) {
-	bar := newProgress(cmd)
-	stderr := cmd.ErrOrStderr()
-	result, err := runner.Run(cmd.Context(), variant.Task, runner.Options{
+// run runs one variant. A single run prints a line for each round.
+func (s runSession) run(variant task.Variant) (*runner.Result, error) {
+	bar := newProgress(s.cmd)
+	defer bar.clear()
+	stderr := s.cmd.ErrOrStderr()
+	options := runner.Options{
 		Log:      slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 		Stderr:   stderr,
-		Phones:   phones,
+		Phones:   s.phones,
 		Progress: func(p runner.Progress) { bar.show(fmt.Sprintf("round %d: %s", p.Round, p.Stage), p.Done, p.Total) },
-		Finished: func(checkpoint runner.Checkpoint) error {
-			if !single {
-				return nil
-			}
-			bar.clear()
-			return printLastRound(cmd, checkpoint)
-		},
-	})
-	bar.clear()
-	if err != nil || single {
-		return result, err
+		Journal:  s.journal.writerFor(variant, s.single),
 	}
-	lastRound := result.Rounds[len(result.Rounds)-1]
-	fmt.Fprintf(stderr, "%s, seed %d, %v\n", cmp.Or(variant.Name, variant.Task.ID), variant.Task.Seed, lastRound)
-	// These are large, and the results of all the runs are kept until the end.
-	result.Model, result.Arrivals = nil, nil
-	return result, nil
+	if s.single {
+		options.Finished = func(checkpoint runner.Checkpoint) error {
+			bar.clear()
+			return s.printRound(checkpoint.Rounds[len(checkpoint.Rounds)-1])
+		}
+	}
+	return runner.Run(s.cmd.Context(), variant.Task, options)
 }
 
-// printLastRound prints the round that has just finished, after the failures of its devices.
-func printLastRound(cmd *cobra.Command, checkpoint runner.Checkpoint) error {
-	round := checkpoint.Rounds[len(checkpoint.Rounds)-1]
+// printRound prints a round that has just finished, after the failures of its devices.
+func (s runSession) printRound(round runner.Round) error {
 	for _, failure := range round.Failures {
-		fmt.Fprintf(cmd.ErrOrStderr(), "device %s failed: %s\n", failure.Device, failure.Error)
+		fmt.Fprintf(s.cmd.ErrOrStderr(), "device %s failed: %s\n", failure.Device, failure.Error)
 	}
-	w := cmd.OutOrStdout()
-	if wantsJSON(cmd) {
-		w = cmd.ErrOrStderr() // Standard output is for the JSON alone.
+	w := s.cmd.OutOrStdout()
+	if wantsJSON(s.cmd) {
+		w = s.cmd.ErrOrStderr() // Standard output is for the JSON alone.
 	}
 	_, err := fmt.Fprintln(w, round)
 	return err
 }
 
-// A runOutcome is what `run` has to show at its end. It has at least one result.
-type runOutcome struct {
-	results report.Results
-	// single says that there was only one variant to run.
-	single bool
-	// complete says that every variant ran to its end.
-	complete bool
-}
-
-// write prints the outcome, and writes the files that the flags ask for. It tries all, even if one fails.
-// The chart and the model are written only if the outcome is complete.
-func (f *runFlags) write(cmd *cobra.Command, o runOutcome) error {
-	chart := o.results.Chart(f.plot, f.axis)
-	var asJSON any = map[string]any{"runs": o.results}
-	if o.single {
-		asJSON = o.results[0]
+// printEnd prints the last round of one run among several, or why it failed.
+func (s runSession) printEnd(r *runner.Result) {
+	end := "no rounds"
+	if r.Error != "" {
+		end = "failed: " + r.Error
+	} else if len(r.Rounds) > 0 {
+		end = r.Rounds[len(r.Rounds)-1].String()
 	}
-	err := errors.Join(
-		writeFile(f.report, o.results.Page().WriteHTML),
-		writeFile(f.samples, o.results.Samples().WriteCSV),
-		printResult(cmd, asJSON, func(w io.Writer) error { return o.print(w, chart) }),
-	)
-	if !o.complete {
-		return err
-	}
-	return errors.Join(
-		err,
-		writeChart(f.out, chart),
-		writeFile(f.model, func(w io.Writer) error { return json.NewEncoder(w).Encode(o.results[0].Model) }),
-	)
-}
-
-func (o runOutcome) print(w io.Writer, chart dashboards.Chart) error {
-	var text string
-	hasLine := slices.ContainsFunc(chart.Series, func(s dashboards.Series) bool { return len(s.X) > 1 })
-	if o.complete && hasLine {
-		text = "\n" + drawChart(chart) + "\n"
-	}
-	if !o.single {
-		text += o.results.Table().Terminal() + o.results.PhoneText()
-	} else if o.complete {
-		text += report.Summary(o.results[0]) + "\n" + o.results.PhoneText()
-	}
-	_, err := io.WriteString(w, text)
-	return err
+	fmt.Fprintf(s.cmd.ErrOrStderr(), "%s, seed %d, %s\n", cmp.Or(r.Variant, r.ID), r.Seed, end)
 }

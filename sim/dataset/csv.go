@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -19,7 +21,10 @@ import (
 // blockRows is how many rows are allocated at once, so that a growing table is never copied.
 const blockRows = 1 << 12
 
-// A table is a CSV file in memory. The rows of each device form a linked list.
+// defaultTestShare is the share of a dealt table of clicks that is held out.
+const defaultTestShare = 0.2
+
+// A table is a CSV file of clicks in memory. The rows of each device form a linked list.
 type table struct {
 	width int
 	// blocks has the features of blockRows rows each, in the file's order.
@@ -28,6 +33,8 @@ type table struct {
 	// next has, for each row, the next row of the same device, or -1.
 	next    []int32
 	devices []tableDevice
+	// dealt says that no column splits the rows, so that the table has no devices until they are dealt.
+	dealt bool
 }
 
 // A tableDevice is one device of a table.
@@ -65,12 +72,12 @@ type layout struct {
 
 // fold returns one spelling for all texts that count as the same: in Unicode's composed form and,
 // unless case matters, in lower case.
-func (l *layout) fold(text string) string {
+func fold(text string, matchCase bool) string {
 	if isLowerASCII(text) {
 		return text
 	}
 	text = norm.NFC.String(text)
-	if l.matchCase {
+	if matchCase {
 		return text
 	}
 	return strings.ToLower(text)
@@ -86,24 +93,79 @@ func isLowerASCII(text string) bool {
 	return true
 }
 
-func readTable(ctx context.Context, s Spec, o Options) (*table, error) {
-	needed := []sheet.Column{{cmp.Or(s.Device, "device_id")}, {cmp.Or(s.Label, "click")}}
+// openClicks reads a table of clicks, and splits it by its device column or deals its rows.
+func (s Spec) openClicks(ctx context.Context, path string, o Options) (*Set, error) {
+	t, err := readTable(ctx, path, s, o)
+	if err != nil {
+		return nil, err
+	}
+	if t.dealt {
+		return s.dealClicks(ctx, t, o)
+	}
+	test := s.testDevices()
+	if s.TestDevices == nil {
+		test = max(0, min(test, len(t.devices)-o.Devices))
+	}
+	if o.Devices+test > len(t.devices) {
+		return nil, fmt.Errorf("%s has %d devices, and the task needs %d to train and %d to test", path, len(t.devices), o.Devices, test)
+	}
+	return holdOut(t, test, len(t.devices)-1), nil
+}
+
+func (s Spec) dealClicks(ctx context.Context, t *table, o Options) (*Set, error) {
+	classes := make([]uint32, len(t.labels))
+	for row, label := range t.labels {
+		classes[row] = uint32(label)
+	}
+	hands, test, err := s.deal(ctx, classes, defaultTestShare, o)
+	if err != nil {
+		return nil, err
+	}
+	for _, rows := range hands {
+		t.addDevice(rows)
+	}
+	set := &Set{Source: t}
+	if len(test) > 0 {
+		t.addDevice(test)
+		t.Rows(len(hands), &set.Test)
+	}
+	if !s.asksForDeal() {
+		set.Note = s.CSV + " has no column device_id, so its rows are dealt evenly; to split them by another column, name it as `device`"
+	}
+	return set, nil
+}
+
+// addDevice adds a device that has some rows, and its number for a name.
+func (t *table) addDevice(rows []uint32) {
+	for i, row := range rows[1:] {
+		t.next[rows[i]] = int32(row)
+	}
+	t.devices = append(t.devices, tableDevice{name: strconv.Itoa(len(t.devices)), first: int32(rows[0])})
+}
+
+func readTable(ctx context.Context, path string, s Spec, o Options) (*table, error) {
+	device := sheet.Column{cmp.Or(s.Device, "device_id")}
+	needed := []sheet.Column{{cmp.Or(s.Label, "click")}}
 	for _, name := range s.Features {
 		needed = append(needed, sheet.Column{name})
 	}
-	file, err := sheet.Open(s.CSV, needed...)
+	required := needed
+	if s.Device != "" || s.TestDevices != nil {
+		required = slices.Concat([]sheet.Column{device}, needed)
+	}
+	file, err := sheet.Open(path, required...)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	l, err := findLayout(file, needed, o.ModelSize)
+	l, err := findLayout(file, device, needed, o.ModelSize)
 	if err != nil {
-		return nil, &sheet.Error{File: s.CSV, Err: err}
+		return nil, &sheet.Error{File: path, Err: err}
 	}
 
 	l.matchCase = s.MatchCase
 
-	t := &table{width: 1 + len(l.features)} // with the bias
+	t := &table{width: 1 + len(l.features), dealt: l.device < 0 || s.asksForDeal()} // The width includes the bias.
 	numbers := map[string]int{}
 	for file.Next() {
 		if err := ctx.Err(); err != nil {
@@ -120,10 +182,10 @@ func readTable(ctx context.Context, s Spec, o Options) (*table, error) {
 	return t, file.Err()
 }
 
-// findLayout finds the needed columns, which are the device, the label and any features that the user named.
-func findLayout(file *sheet.Reader, needed []sheet.Column, modelSize int) (layout, error) {
-	l := layout{device: file.Index(needed[0]), label: file.Index(needed[1])}
-	for _, named := range needed[2:] {
+// findLayout finds the device's column, if there is one, and the needed ones: the label and any features that the user named.
+func findLayout(file *sheet.Reader, device sheet.Column, needed []sheet.Column, modelSize int) (layout, error) {
+	l := layout{device: file.Index(device), label: file.Index(needed[0])}
+	for _, named := range needed[1:] {
 		l.features = append(l.features, file.Index(named))
 	}
 	if len(l.features) == 0 { // the default is all other columns but id
@@ -150,14 +212,35 @@ func (t *table) add(file *sheet.Reader, l *layout, numbers map[string]int) error
 	if err != nil {
 		return err
 	}
-	name, row := file.Text(l.device), int32(len(t.labels))
-	key := l.fold(name)
+	row := int32(len(t.labels))
+	if row == maxRows {
+		return file.Errorf(-1, "a dataset has at most %d rows", maxRows)
+	}
+	if !t.dealt {
+		if err := t.assign(row, file, l, numbers); err != nil {
+			return err
+		}
+	}
+	t.labels, t.next = append(t.labels, label), append(t.next, -1)
+
+	if row%blockRows == 0 {
+		t.blocks = append(t.blocks, make([]uint32, blockRows*t.width))
+	}
+	features := t.features(row)[1:] // the first is the bias
+	for i, at := range l.features {
+		features[i] = l.columns[i].feature(xxhash.Sum64String(fold(file.Text(at), l.matchCase)))
+	}
+	return nil
+}
+
+// assign gives the file's present row to the device that it names.
+func (t *table) assign(row int32, file *sheet.Reader, l *layout, numbers map[string]int) error {
+	name := file.Text(l.device)
+	key := fold(name, l.matchCase)
 	number, known := numbers[key]
 	switch {
 	case name == "" || len(name) > 256:
 		return file.Errorf(l.device, "must name the row's device, in 1 to 256 bytes")
-	case row == 1<<31-1:
-		return file.Errorf(-1, "a dataset has at most %d rows", row)
 	case known && name != t.devices[number].name && norm.NFC.String(name) != t.devices[number].name:
 		return file.Errorf(l.device, "%q and %q differ only in letter case; spell them alike, or set match_case if they are two devices",
 			name, t.devices[number].name)
@@ -173,15 +256,6 @@ func (t *table) add(file *sheet.Reader, l *layout, numbers map[string]int) error
 		numbers[key] = len(t.devices)
 		t.devices = append(t.devices, tableDevice{name: name, first: row, last: row})
 	}
-	t.labels, t.next = append(t.labels, label), append(t.next, -1)
-
-	if row%blockRows == 0 {
-		t.blocks = append(t.blocks, make([]uint32, blockRows*t.width))
-	}
-	features := t.features(row)[1:] // the first is the bias
-	for i, at := range l.features {
-		features[i] = l.columns[i].feature(xxhash.Sum64String(l.fold(file.Text(at))))
-	}
 	return nil
 }
 
@@ -195,5 +269,6 @@ func readLabel(file *sheet.Reader, column int) (uint8, error) {
 	if n, err := file.Number(column); err == nil && (n == 0 || n == 1) {
 		return uint8(n), nil
 	}
-	return 0, file.Errorf(column, "a label is 0 or 1, true or false, or yes or no, not %.40q", file.Text(column))
+	return 0, file.Errorf(column, "a label is 0 or 1, true or false, or yes or no, not %.40q; other labels need `labels` in place of `csv`",
+		file.Text(column))
 }

@@ -1,14 +1,17 @@
-// Package dataset gives each device its rows: from a CSV file that is split by a column, or from a
-// seeded generator. A row's features are hashed to indices of weights, and the first is always 0, the bias.
+// Package dataset gives each device its rows: from a table of clicks, from a seeded generator of clicks, or as row
+// numbers from a table of labels. A table is split by a column that names devices, or its rows are dealt.
+// A click's features are hashed to indices of weights, and the first is always 0, the bias.
 //
 // It serves the deviceflow command, and its names may change in any release.
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"math"
 	"slices"
+	"strconv"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -20,7 +23,7 @@ import (
 // DefaultTestDevices is how many devices are held out, if that many are to spare.
 const DefaultTestDevices = 1000
 
-// A Spec is a dataset as a task file gives it. It has CSV or Synthetic.
+// A Spec is a dataset as a task file gives it. It has one of Synthetic, CSV and Labels.
 type Spec struct {
 	Synthetic *Synthetic `json:"synthetic,omitempty"`
 
@@ -31,8 +34,23 @@ type Spec struct {
 	// MatchCase keeps apart cells that differ only in letter case.
 	MatchCase bool `json:"match_case,omitempty"`
 
+	// Labels is a table with a label for each row of data that only the user's programs read.
+	Labels string `json:"labels,omitempty"`
+
+	// Dirichlet and Shards say how rows are dealt. Without either, they are dealt evenly.
+	Dirichlet *float64 `json:"dirichlet,omitempty"`
+	Shards    *int     `json:"shards,omitempty"` // for each device
+	// Test is how many rows are held out before the deal: a share if it is below 1, and otherwise a number.
+	Test *float64 `json:"test,omitempty"`
+
 	TestDevices *int `json:"test_devices,omitempty"`
 }
+
+// File returns the path of the dataset's table. It is empty for synthetic data.
+func (s Spec) File() string { return cmp.Or(s.CSV, s.Labels) }
+
+// HasClicks reports whether the rows have features and labels, as the built-in regression needs.
+func (s Spec) HasClicks() bool { return s.Synthetic != nil || s.CSV != "" }
 
 // A Source has the rows of devices, which it numbers from 0. It is safe for concurrent use.
 type Source interface {
@@ -45,9 +63,11 @@ type Source interface {
 // A Set is a dataset, opened for a number of devices.
 type Set struct {
 	Source
-	// Test has the rows of the held-out devices, none of which is among those of Source.
+	// Test has the held-out rows, none of which is among those of Source. TestDevices is zero if they belong to no device.
 	Test        operator.Rows
 	TestDevices int
+	// Note is a sentence about a choice that the user did not make. It is usually empty.
+	Note string
 }
 
 // Options say what a set is opened for.
@@ -56,20 +76,36 @@ type Options struct {
 	Devices   int
 	ModelSize int // at least 2
 	Seed      int64
+	// Path resolves the path of a table. It may be nil.
+	Path func(string) string
 }
+
+// Empty is the source of devices that have no rows.
+type Empty struct{}
+
+// Name implements [Source].
+func (Empty) Name(device int) string { return strconv.Itoa(device) }
+
+// Rows implements [Source].
+func (Empty) Rows(_ int, into *operator.Rows) { *into = operator.Rows{} }
 
 // Check says what is wrong with s, and reads no file.
 func (s Spec) Check() error {
+	aboutClicks := s.Device != "" || s.Features != nil
 	switch {
-	case (s.Synthetic == nil) == (s.CSV == ""):
+	case (s.Synthetic == nil) == (s.File() == ""), s.CSV != "" && s.Labels != "":
 		return errors.New("give one of synthetic, as in {synthetic: {rows_per_device: 20}}, " +
-			"and csv, as in {csv: train.csv, device: device_id, label: click}")
+			"csv, as in {csv: train.csv, device: device_id, label: click}, and labels, as in {labels: labels.csv}")
 	case s.TestDevices != nil && (*s.TestDevices < 0 || *s.TestDevices > 1e6):
 		return strict.Errorf("test_devices", "must be from 0 to 1,000,000, not %d", *s.TestDevices)
+	case s.Labels != "" && aboutClicks:
+		return errors.New("device and features are about a table of clicks, so they need csv")
 	case s.Synthetic == nil:
-		return nil
-	case s.Device != "" || s.Label != "" || s.Features != nil || s.MatchCase:
+		return s.checkDeal()
+	case aboutClicks || s.Label != "" || s.MatchCase:
 		return errors.New("device, label, features and match_case are about columns, so they need csv")
+	case s.asksForDeal():
+		return errors.New("dirichlet, shards and test deal the rows of a table, so they need csv or labels")
 	}
 	return strict.At("synthetic", s.Synthetic.check())
 }
@@ -96,30 +132,27 @@ func (s Spec) Open(ctx context.Context, o Options) (*Set, error) {
 	if err := s.Check(); err != nil {
 		return nil, err
 	}
-	set := &Set{TestDevices: s.testDevices()}
-	last := 1<<31 - 1 // held-out devices count down from here, so they are the same for any fleet
-	if s.Synthetic != nil {
-		set.Source = newGenerator(*s.Synthetic, o)
-	} else {
-		table, err := readTable(ctx, s, o)
-		if err != nil {
-			return nil, err
-		}
-		if s.TestDevices == nil {
-			set.TestDevices = max(0, min(set.TestDevices, len(table.devices)-o.Devices))
-		}
-		if o.Devices+set.TestDevices > len(table.devices) {
-			return nil, fmt.Errorf("%s has %d devices, and the task needs %d to train and %d to test",
-				s.CSV, len(table.devices), o.Devices, set.TestDevices)
-		}
-		set.Source = table
-		last = len(table.devices) - 1
+	path := s.File()
+	if o.Path != nil {
+		path = o.Path(path)
 	}
-	set.Test = Gather(set, set.TestDevices, func(i int) int { return last - i })
-	return set, nil
+	switch {
+	case s.Labels != "":
+		return s.openLabels(ctx, path, o)
+	case s.CSV != "":
+		return s.openClicks(ctx, path, o)
+	default:
+		// Held-out devices count down from the last number, so they are the same for any fleet.
+		return holdOut(newGenerator(*s.Synthetic, o), s.testDevices(), math.MaxInt32), nil
+	}
 }
 
-// Gather returns the rows of n devices as one.
+// holdOut returns a set whose held-out devices are the n that end with the device last.
+func holdOut(source Source, n, last int) *Set {
+	return &Set{Source: source, TestDevices: n, Test: Gather(source, n, func(i int) int { return last - i })}
+}
+
+// Gather returns the clicks of n devices as one set of rows.
 func Gather(from Source, n int, device func(i int) int) (all operator.Rows) {
 	// The parts are joined once at the end, which is much faster than growing one slice.
 	features, labels := make([][]uint32, n), make([][]uint8, n)

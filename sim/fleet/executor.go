@@ -1,4 +1,4 @@
-// Package fleet plays a population of devices, round after round: it samples them, puts them in the
+// Package fleet plays a population of devices, round after round: it selects them, puts them in the
 // order in which they answer, shares them out among executors, and sends on what they make.
 //
 // It serves the deviceflow command, and its names may change in any release.
@@ -6,6 +6,7 @@ package fleet
 
 import (
 	"context"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -56,18 +57,20 @@ type Result struct {
 // A Grade is a set of devices that are alike, and the executors that play them.
 type Grade struct {
 	Name    string
-	Dataset string // the name of Data
+	Dataset string // the name of Data, or of the grade if it has no dataset
 	Data    dataset.Source
 	// The grade has so many Devices of Data, numbered from First.
 	First, Devices int
 	// Tolerate is how many devices may fail in a round without ending it.
 	Tolerate int
-	// Pace, if set, says how many devices finish together and how long they take. It is for ordering
-	// the answers of all grades, and for the virtual clock.
+	// Pace, if set, says how many devices compute together and how long they take.
 	Pace Pace
 	// Shares take a round's devices in their order, until none is left. An executor whose share is zero
 	// still takes over from a lost one.
 	Shares []Share
+
+	// playing keeps a batch waiting while executors outside this process, which take one job at a time, play another.
+	playing sync.Mutex
 }
 
 // DeviceID names a device in messages. It is unique within a task.

@@ -8,102 +8,66 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/simdc/deviceflow/internal/child"
 	"github.com/simdc/deviceflow/sim/operator"
 )
 
-// maxFailuresKept bounds the failures of a round that are described, and not only counted.
-const maxFailuresKept = 10
-
-// progressEvery is how many devices end their turn between two calls of Progress, once so many have.
-const progressEvery = 64
-
-// A Fleet is all the devices of a task. It plays one round at a time.
+// A Fleet plays the devices of a task.
 type Fleet struct {
 	Grades  []*Grade
 	Seed    int64
-	Sample  float64 // the share of each grade that plays in a round; zero for all
-	Order   Order
 	Encoder Encoder
-	// InOrder hands messages over one at a time, in exactly the planned order. Otherwise each is handed
+	// InOrder hands a batch's messages over one at a time, in exactly its order. Otherwise each is handed
 	// over as it comes, from many goroutines, and the order is only roughly kept.
 	InOrder bool
-	// Progress, if set, is told how many devices have ended their turn. It is called from many goroutines.
-	Progress func(done, total int)
-	// Reported, if set, is likewise told of each device, with its index in Grades.
-	Reported func(round, grade int, failed bool)
-
-	// These two are indexed by grade, and then by device, counted from the grade's first.
-
-	// position returns the position in this round of a device of grade g.
-	positions [][]int32
-	// clickRates is filled when an order first needs it.
-	clickRates [][]int32
+	// Concurrent allows several batches to be played at once.
+	Concurrent bool
 }
 
-// An Outcome is what a round's devices did.
-type Outcome struct {
-	// Devices is how many devices were sampled.
-	Devices int `json:"devices"`
-	Failed  int `json:"failed"`
-	// Failures describes the failed devices that come first in the planned order.
-	Failures []Failure `json:"failures,omitempty"`
+// A Batch is devices that have been selected in one round, and are given one model. No device is in it twice.
+type Batch struct {
+	Round   int // counted from 1
+	Model   *operator.Model
+	Devices []Selection
 }
 
-// A Failure says why a device sent nothing.
-type Failure struct {
-	Device string `json:"device"`
-	Error  string `json:"error"`
-	Stderr string `json:"stderr,omitempty"` // the end of its program's error output
-
-	position int
-}
-
-// A roundRun is a round under way.
-type roundRun struct {
+// A batchRun is a batch under way. A position is an index of its devices.
+type batchRun struct {
 	*Fleet
-	// job is what all jobs of the round share. It has no grade or devices.
-	job Job
-	// selections are the round's devices in their planned order. A position is an index into it, and into reported.
-	selections []selection
-	reported   []atomic.Bool
-	// emit is called once for each position. The message is nil if the device has none.
+	Batch
+	positions []positions // by grade
+	reported  []atomic.Bool
+	// failures has the error of each failed device, by position.
+	failures sync.Map
+	// emit is called once for each position. The message is nil if the device has failed.
 	emit  func(position int, m *Message)
 	abort context.CancelCauseFunc
-	done  atomic.Int64
-
-	mu      sync.Mutex
-	outcome Outcome
-	failed  []int // by grade
 }
 
-// Play plays a round, counted from 1, and hands each device's message to send. It returns once every
-// device has reported or failed. More failures than a grade tolerates, or an error of send, end it early.
-func (f *Fleet) Play(ctx context.Context, round int, model *operator.Model, send func(*Message) error) (Outcome, error) {
+// Play plays a batch, and calls end for each device with its index in the batch, and its message or why it has none.
+// It returns after the last call. An error of end stops it early.
+func (f *Fleet) Play(ctx context.Context, b Batch, end func(index int, m *Message, failure error) error) error {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	run := &roundRun{
-		Fleet:      f,
-		job:        Job{Round: round, Model: model, Seed: f.Seed},
-		selections: f.plan(round),
-		abort:      abort,
-
-		// fail records a device's failure, and ends the round if its grade tolerates no more.
-		failed: make([]int, len(f.Grades)),
-	}
-	run.outcome.Devices = len(run.selections)
+	run := &batchRun{Fleet: f, Batch: b, abort: abort, reported: make([]atomic.Bool, len(b.Devices))}
 	devices := run.index()
 
-	run.emit = func(_ int, m *Message) {
-		if m != nil && ctx.Err() == nil {
-			if err := send(m); err != nil {
-				abort(err)
-			}
+	run.emit = func(position int, m *Message) {
+		if ctx.Err() != nil {
+			return
+		}
+		var failure error
+		if m == nil {
+			stored, _ := run.failures.LoadAndDelete(position)
+			failure = stored.(error)
+		}
+		if err := end(position, m, failure); err != nil {
+			abort(err)
 		}
 	}
 	if f.InOrder {
-		allLocal := !slices.ContainsFunc(f.Grades, (*Grade).mayBeTakenOver)
-		buffer := newReorderBuffer(run.emit, allLocal)
+		// The workers that a batch waits for could be blocked in another batch, or be needed to take over from an executor.
+		nextWillCome := !f.Concurrent && !slices.ContainsFunc(f.Grades, (*Grade).mayBeTakenOver)
+		buffer := newReorderBuffer(run.emit, nextWillCome)
 		stopWatching := context.AfterFunc(ctx, buffer.cancel)
 		defer stopWatching()
 		run.emit = buffer.add
@@ -111,38 +75,62 @@ func (f *Fleet) Play(ctx context.Context, round int, model *operator.Model, send
 
 	var playing sync.WaitGroup
 	for g := range f.Grades {
-		playing.Go(func() { run.playGrade(ctx, g, devices[g]) })
+		if len(devices[g]) > 0 {
+			playing.Go(func() { run.playGrade(ctx, g, devices[g]) })
+		}
 	}
 	playing.Wait()
-	return run.outcome, context.Cause(ctx)
+	return context.Cause(ctx)
+}
+
+// positions has the positions of one grade's devices, which are counted from its first. It is a table of the whole
+// grade if much of that is in the batch, which is faster, and otherwise a map, whose size does not depend on the grade.
+type positions struct {
+	table  []int32
+	sparse map[int32]int32
 }
 
 // index records each device's position, and returns each grade's devices in their order.
-func (run *roundRun) index() [][]int {
+func (run *batchRun) index() [][]int {
 	devices := make([][]int, len(run.Grades))
-	run.reported = make([]atomic.Bool, len(run.selections))
-	for g, grade := range run.Grades {
-		if g == len(run.positions) {
-			run.positions = append(run.positions, make([]int32, grade.Devices))
-		}
-		devices[g] = make([]int, 0, Sampled(run.Sample, grade.Devices))
+	for _, at := range run.Devices {
+		devices[at.Grade] = append(devices[at.Grade], run.Grades[at.Grade].First+int(at.Device))
 	}
-	for position, at := range run.selections {
-		run.positions[at.grade][at.device] = int32(position)
-		devices[at.grade] = append(devices[at.grade], run.Grades[at.grade].First+int(at.device))
+	run.positions = make([]positions, len(run.Grades))
+	for g, grade := range run.Grades {
+		if len(devices[g]) > grade.Devices/16 {
+			run.positions[g].table = make([]int32, grade.Devices)
+		} else {
+			run.positions[g].sparse = make(map[int32]int32, len(devices[g]))
+		}
+	}
+	for position, at := range run.Devices {
+		if p := run.positions[at.Grade]; p.table != nil {
+			p.table[at.Device] = int32(position)
+		} else {
+			p.sparse[at.Device] = int32(position)
+		}
 	}
 	return devices
 }
 
-func (run *roundRun) position(g, device int) int {
-	return int(run.positions[g][device-run.Grades[g].First])
+func (run *batchRun) position(g, device int) int {
+	p, index := run.positions[g], int32(device-run.Grades[g].First)
+	if p.table != nil {
+		return int(p.table[index])
+	}
+	return int(p.sparse[index])
 }
 
 // playGrade plays the devices of grade g, until each has been reported or no executor is left.
-func (run *roundRun) playGrade(ctx context.Context, g int, devices []int) {
+func (run *batchRun) playGrade(ctx context.Context, g int, devices []int) {
 	grade := run.Grades[g]
+	if grade.mayBeTakenOver() {
+		grade.playing.Lock()
+		defer grade.playing.Unlock()
+	}
 	isReported := func(device int) bool { return run.reported[run.position(g, device)].Load() }
-	shares := grade.Shares
+	shares := shrink(grade.Shares, len(devices))
 	for {
 		losses := run.playShares(ctx, g, shares, devices)
 		devices = slices.DeleteFunc(slices.Clone(devices), isReported)
@@ -162,9 +150,32 @@ func (run *roundRun) playGrade(ctx context.Context, g int, devices []int) {
 	}
 }
 
+// shrink fits shares to n devices, if those are fewer than they were planned for. Exact shares are served first,
+// and the others keep their proportions.
+func shrink(planned []Share, n int) []Share {
+	shares := slices.Clone(planned)
+	others := 0
+	for i, share := range shares {
+		if share.Exact {
+			shares[i].Devices = min(share.Devices, n)
+			n -= shares[i].Devices
+		} else {
+			others += share.Devices
+		}
+	}
+	for i, share := range shares {
+		if !share.Exact && n < others {
+			shares[i].Devices = int(int64(n) * int64(share.Devices) / int64(others))
+			n -= shares[i].Devices
+			others -= share.Devices
+		}
+	}
+	return shares
+}
+
 // playShares gives each share its part of the devices, and waits for all of them.
 // It returns an error for each share, which is nil unless the share's executor was lost.
-func (run *roundRun) playShares(ctx context.Context, g int, shares []Share, devices []int) []error {
+func (run *batchRun) playShares(ctx context.Context, g int, shares []Share, devices []int) []error {
 	var playing sync.WaitGroup
 	losses := make([]error, len(shares))
 	report := func(r Result) { run.report(ctx, g, r) }
@@ -173,9 +184,7 @@ func (run *roundRun) playShares(ctx context.Context, g int, shares []Share, devi
 		if n == 0 {
 			continue
 		}
-		job := run.job
-		job.Grade = run.Grades[g]
-		job.Devices = devices[:n:n]
+		job := Job{Round: run.Round, Model: run.Model, Seed: run.Seed, Grade: run.Grades[g], Devices: devices[:n:n]}
 		devices = devices[n:]
 		playing.Go(func() { losses[i] = share.Executor.Play(ctx, job, report) })
 	}
@@ -201,7 +210,7 @@ func takeOver(shares []Share, losses []error, n int) (successors []Share) {
 }
 
 // report takes the result of a device of grade g, unless the device has already been reported.
-func (run *roundRun) report(ctx context.Context, g int, r Result) {
+func (run *batchRun) report(ctx context.Context, g int, r Result) {
 	position := run.position(g, r.Device)
 	if ctx.Err() != nil || run.reported[position].Swap(true) {
 		return
@@ -212,36 +221,7 @@ func (run *roundRun) report(ctx context.Context, g int, r Result) {
 	}
 	if r.Err != nil {
 		message = nil
-		run.fail(g, position, r)
-	} else if message != nil {
-		message.After = run.selections[position].after
-	}
-	if run.Reported != nil {
-		run.Reported(run.job.Round, g, r.Err != nil)
+		run.failures.Store(position, r.Err)
 	}
 	run.emit(position, message)
-	done := int(run.done.Add(1))
-	isNews := done < progressEvery || done%progressEvery == 0 || done == len(run.selections)
-	if run.Progress != nil && isNews {
-		run.Progress(done, len(run.selections))
-	}
-}
-
-func (run *roundRun) fail(g, position int, r Result) {
-	grade := run.Grades[g]
-	failure := Failure{Device: grade.DeviceID(r.Device), Error: r.Err.Error(), position: position}
-	if e, ok := errors.AsType[*child.Error](r.Err); ok {
-		failure.Stderr = e.Stderr
-	}
-	run.mu.Lock()
-	defer run.mu.Unlock()
-	at, _ := slices.BinarySearchFunc(run.outcome.Failures, position, func(f Failure, position int) int { return f.position - position })
-	kept := slices.Insert(run.outcome.Failures, at, failure)
-	run.outcome.Failures = kept[:min(len(kept), maxFailuresKept)]
-	run.outcome.Failed++
-	run.failed[g]++
-	if run.failed[g] > grade.Tolerate {
-		run.abort(fmt.Errorf("more devices of grade %s failed than the %d that it tolerates; device %s: %w",
-			grade.Name, grade.Tolerate, failure.Device, r.Err))
-	}
 }

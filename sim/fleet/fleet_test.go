@@ -50,9 +50,19 @@ func newFleet(t *testing.T, sizes ...int) *fleet.Fleet {
 	return f
 }
 
+// selectAll returns all of a fleet's devices, in an order.
+func selectAll(f *fleet.Fleet, order fleet.Order) fleet.Batch {
+	selector := fleet.NewSelector(fleet.SelectorOptions{Grades: f.Grades, Order: order})
+	selector.BeginRound(1)
+	return fleet.Batch{Round: 1, Devices: selector.Sample(1, 0, 0)}
+}
+
 // play returns the devices in the order in which their messages came.
-func play(t *testing.T, f *fleet.Fleet, round int) (devices []int, err error) {
-	_, err = f.Play(t.Context(), round, nil, func(m *fleet.Message) error {
+func play(t *testing.T, f *fleet.Fleet, order fleet.Order) (devices []int, err error) {
+	err = f.Play(t.Context(), selectAll(f, order), func(_ int, m *fleet.Message, failure error) error {
+		if failure != nil {
+			return failure
+		}
 		device, err := strconv.Atoi(strings.TrimPrefix(m.Device, "d/"))
 		devices = append(devices, device)
 		return err
@@ -73,31 +83,10 @@ func TestOrders(t *testing.T) {
 		fleet.LowClickRate:  func(device int) int { return device % 10 },
 	} {
 		f := newFleet(t, high, low)
-		f.Order = order
-		devices, err := play(t, f, 1)
+		devices, err := play(t, f, order)
 		if err != nil || !eachOnce(devices, high+low) || !slices.IsSortedFunc(devices, func(a, b int) int { return key(a) - key(b) }) {
 			t.Errorf("%s: %d devices, beginning with %v: %v", order, len(devices), devices[:20], err)
 		}
-	}
-}
-
-func TestEachRoundHasItsOwnSample(t *testing.T) {
-	f := newFleet(t, 100, 2)
-	f.Sample = 0.2
-	first, _ := play(t, f, 1)
-	again, _ := play(t, f, 1)
-	if !eachOnce(first, 21) || !slices.Equal(first, again) {
-		t.Fatalf("round 1 had %v, and then %v", first, again)
-	}
-	times := make([]int, 102)
-	for round := range 500 {
-		devices, _ := play(t, f, round+1)
-		for _, device := range devices {
-			times[device]++
-		}
-	}
-	if slices.Min(times[:100]) < 60 || slices.Max(times[:100]) > 140 || times[100]+times[101] != 500 {
-		t.Errorf("in 500 rounds, the devices played %v times", times)
 	}
 }
 
@@ -121,23 +110,38 @@ func (e *flaky) Play(_ context.Context, job fleet.Job, report func(fleet.Result)
 func TestALostExecutorsDevicesArePlayedElsewhereOnce(t *testing.T) {
 	const n = 12_000
 	f := newFleet(t, n)
-	want, _ := play(t, f, 1)
+	want, _ := play(t, f, fleet.Random)
 	local, measured := f.Grades[0].Shares[0].Executor, &flaky{lasts: n}
 	f.Grades[0].Shares = []fleet.Share{{Executor: &flaky{lasts: 5}, Devices: 1000}, {Executor: measured, Devices: 1, Exact: true},
 		{Executor: &flaky{lasts: 1005}, Devices: 999}, {Executor: local, Devices: n - 2000}}
-	if got, err := play(t, f, 1); err != nil || !slices.Equal(got, want) || measured.played != 1 {
+	if got, err := play(t, f, fleet.Random); err != nil || !slices.Equal(got, want) || measured.played != 1 {
 		t.Errorf("%d messages came, %d of them from the exact share: %v", len(got), measured.played, err)
 	}
 	f.Grades[0].Shares = alone(&flaky{lasts: 5}, n)
 	const noneLeft = "no executor is left for 11995 devices of grade g0: unplugged"
-	if _, err := play(t, f, 1); err == nil || !strings.Contains(err.Error(), noneLeft) {
+	if _, err := play(t, f, fleet.Random); err == nil || !strings.Contains(err.Error(), noneLeft) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestASmallBatchKeepsTheSplitOfItsGrade(t *testing.T) {
+	f := newFleet(t, 100)
+	servers, phones, measured := &flaky{lasts: 100}, &flaky{lasts: 100}, &flaky{lasts: 100}
+	f.Grades[0].Shares = []fleet.Share{
+		{Executor: servers, Devices: 66}, {Executor: phones, Devices: 33}, {Executor: measured, Devices: 1, Exact: true},
+	}
+	batch := selectAll(f, fleet.Random)
+	batch.Devices = batch.Devices[:4]
+	err := f.Play(t.Context(), batch, func(_ int, _ *fleet.Message, failure error) error { return failure })
+	if err != nil || servers.played != 2 || phones.played != 1 || measured.played != 1 {
+		t.Errorf("the shares played %d, %d and %d: %v", servers.played, phones.played, measured.played, err)
 	}
 }
 
 func TestAnErrorOfSendEndsTheRound(t *testing.T) {
 	full := errors.New("full")
-	if _, err := newFleet(t, 9000, 9000).Play(t.Context(), 1, nil, func(*fleet.Message) error { return full }); !errors.Is(err, full) {
+	f := newFleet(t, 9000, 9000)
+	if err := f.Play(t.Context(), selectAll(f, fleet.Random), func(int, *fleet.Message, error) error { return full }); !errors.Is(err, full) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/task/internal/text"
@@ -17,17 +18,21 @@ const (
 	byVariant = "variant"
 )
 
-// Plots lists what a chart can show, and Axes what it can show that against.
-var (
-	Plots = append(measureKeys(), arrivals)
-	Axes  = []string{byRound, byTime, byVariant}
-)
+// Axes lists what a chart can show its plot against.
+var Axes = []string{byRound, byTime, byVariant}
 
-func measureKeys() (keys []string) {
-	for _, m := range measures {
+// Plots lists what a chart can show of the runs. Without any, it lists what a task with the built-in model has.
+func (all Results) Plots() (keys []string) {
+	for _, m := range all.measures() {
 		keys = append(keys, m.key)
 	}
-	return keys
+	return append(keys, arrivals)
+}
+
+// CanPlot reports whether a plot is among Plots, in any letter case.
+func (all Results) CanPlot(plot string) bool {
+	_, found := findMeasure(all.measures(), plot)
+	return found || strings.EqualFold(plot, arrivals)
 }
 
 // Chart draws one of Plots against one of Axes. With no plot it picks what suits the runs, and may draw nothing.
@@ -35,26 +40,43 @@ func (all Results) Chart(plot, axis string) dashboards.Chart {
 	if plot == "" {
 		plot = all.defaultPlot()
 	}
-	i := slices.IndexFunc(measures, func(m measure) bool { return m.key == plot })
+	m, found := findMeasure(all.measures(), plot)
 	switch {
-	case i < 0:
+	case !found:
 		return all.arrivalsChart()
 	case axis == byVariant:
-		return all.variantChart(measures[i])
+		return all.variantChart(m)
 	default:
-		return all.lineChart(measures[i], axis)
+		return all.lineChart(m, axis)
 	}
 }
 
 func (all Results) defaultPlot() string {
+	scores := all.scores()
 	switch {
-	case len(all[0].Rounds) > 1 && all.learned():
-		return aucMeasure.key
+	case all.mostRounds() > 1 && len(scores) > 0:
+		preferred := []string{aucMeasure.key, accuracy}
+		if targets := all.targets(); len(targets) > 0 {
+			preferred = slices.Insert(preferred, 0, targets[0].Metric)
+		}
+		for _, key := range preferred {
+			if _, found := findMeasure(scores, key); found {
+				return key
+			}
+		}
+		return scores[0].key
 	case hasArrivals(all[0]):
 		return arrivals
 	default:
 		return secondsMeasure.key
 	}
+}
+
+func (all Results) mostRounds() (n int) {
+	for _, r := range all {
+		n = max(n, len(r.Rounds))
+	}
+	return n
 }
 
 // hasArrivals reports whether a run's first round took long enough to draw its arrivals.
@@ -76,35 +98,36 @@ func addMean(s *dashboards.Series, x float64, runs Results, of func(*runner.Resu
 
 // lineChart draws a measure by round or by time, with a line for each variant.
 func (all Results) lineChart(m measure, axis string) dashboards.Chart {
-	chart := dashboards.Chart{Title: capitalize(m.label) + all.repeatsSuffix(), XLabel: "round", YLabel: m.axis, Zoom: m.isScore()}
+	chart := dashboards.Chart{Title: capitalize(m.label) + all.repeatsSuffix(), XLabel: "round", YLabel: m.axis, Zoom: m.isScore}
 	position := func(r *runner.Round) float64 { return float64(r.Round) }
 	if axis == byTime {
 		chart.XLabel = "seconds"
 		position = func(r *runner.Round) float64 { return r.At }
 	}
 	for _, runs := range all.variants() {
-		line := dashboards.Series{Name: variantName(runs[0])}
+		line := dashboards.Series{Name: runs.markedName()}
 		shortest := slices.MinFunc(runs, func(a, b *runner.Result) int { return len(a.Rounds) - len(b.Rounds) })
 		for round := range shortest.Rounds {
-			x, _ := runs.meanAndDeviation(func(r *runner.Result) float64 { return position(&r.Rounds[round]) })
+			x := runs.mean(func(r *runner.Result) float64 { return position(&r.Rounds[round]) })
 			addMean(&line, x, runs, func(r *runner.Result) float64 { return m.of(&r.Rounds[round]) })
 		}
 		chart.Series = append(chart.Series, line)
 	}
-	if m.key == accuracyMeasure.key {
+	if m.key == accuracy {
 		chart.Series = all.withBaseline(chart.Series)
 	}
 	return chart
 }
 
 // withBaseline takes a line for each variant, and adds a level line at the accuracy that needs no learning.
-// It adds none unless that accuracy is the same for all variants.
+// It adds none unless that accuracy is the same for all variants that have rounds.
 func (all Results) withBaseline(lines []dashboards.Series) []dashboards.Series {
 	var levels, xs []float64
 	for i, runs := range all.variants() {
-		level, _ := runs.meanAndDeviation(func(r *runner.Result) float64 { return text.OrNaN(r.Baseline) })
-		levels = append(levels, level)
-		xs = append(xs, lines[i].X...)
+		if len(lines[i].X) > 0 {
+			levels = append(levels, runs.mean(func(r *runner.Result) float64 { return text.OrNaN(r.Baseline) }))
+			xs = append(xs, lines[i].X...)
+		}
 	}
 	if len(xs) < 2 || slices.Min(levels) != slices.Max(levels) {
 		return lines
@@ -121,7 +144,7 @@ func (all Results) variantChart(m measure) dashboards.Chart {
 	columns := dashboards.Series{Name: m.key, Style: dashboards.Columns}
 	for i, runs := range all.variants() {
 		addMean(&columns, float64(i), runs, m.meanOverRounds)
-		chart.XNames = append(chart.XNames, variantName(runs[0]))
+		chart.XNames = append(chart.XNames, runs.markedName())
 	}
 	chart.Series = []dashboards.Series{columns}
 	return chart

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -37,20 +38,18 @@ func (all Results) variants() (groups []Results) {
 // variantName returns what tables and charts call a run's variant.
 func variantName(r *runner.Result) string { return cmp.Or(r.Variant, r.ID) }
 
-// learned reports whether any round's AUC differs from 0.5, which is the score of a model that has learned nothing.
-func (all Results) learned() bool {
-	return slices.ContainsFunc(all, func(r *runner.Result) bool {
-		return slices.ContainsFunc(r.Rounds, func(round runner.Round) bool { return round.AUC != nil && *round.AUC != 0.5 })
-	})
-}
-
 // meanAndDeviation returns the mean and the standard deviation of a number that each run has.
-func (all Results) meanAndDeviation(of func(*runner.Result) float64) (meanAndDeviation, deviation float64) {
+func (all Results) meanAndDeviation(of func(*runner.Result) float64) (mean, deviation float64) {
 	values := make([]float64, len(all))
 	for i, r := range all {
 		values[i] = of(r)
 	}
 	return stat.MeanStdDev(values, nil)
+}
+
+func (all Results) mean(of func(*runner.Result) float64) float64 {
+	mean, _ := all.meanAndDeviation(of)
+	return mean
 }
 
 // repeatsSuffix returns the end of a title that says how many runs were averaged. It is empty without repeats.
@@ -65,8 +64,12 @@ func (all Results) repeatsSuffix() string {
 // Summary describes a run in a sentence.
 func Summary(r *runner.Result) string {
 	m := r.Messages
-	return fmt.Sprintf("%s devices sent %s messages in %.2f s on the %s clock: %s delivered, %s dropped.",
+	summary := fmt.Sprintf("%s devices sent %s messages in %.2f s on the %s clock: %s delivered, %s dropped",
 		text.Count(r.Devices), text.Count(m.Received), r.Seconds, r.Clock, text.Count(m.Delivered), text.Count(m.Dropped))
+	if gone := m.Delivered + m.Dropped + m.Failed; gone < m.Received {
+		summary += ", " + text.Count(m.Received-gone) + " still on their way"
+	}
+	return summary + "."
 }
 
 // Swing returns how far the accuracy moves from one round to the next, on average over the second half of a run.
@@ -80,35 +83,50 @@ func Swing(r *runner.Result) float64 {
 	return sum / float64(max(len(rounds)-1, 0))
 }
 
-// A column of the table of variants shows the mean of a number that each run has.
+// A column of the table of variants has a cell for the runs of each.
 type column struct {
-	head     string
-	decimals int
-	of       func(*runner.Result) float64
+	head string
+	cell func(Results) string
+}
+
+// meanColumn shows the mean of a number that each run has.
+func meanColumn(head string, decimals int, of func(*runner.Result) float64) column {
+	return column{head, func(runs Results) string { return text.Decimal(runs.mean(of), decimals) }}
 }
 
 // columns returns the columns that have something to show for these runs.
 func (all Results) columns() []column {
 	columns := []column{
-		{"Rounds", 0, func(r *runner.Result) float64 { return float64(len(r.Rounds)) }},
-		{"s/round", 3, secondsMeasure.meanOverRounds},
-		{"Updates/round", 0, updatesMeasure.meanOverRounds},
+		meanColumn("Rounds", 0, func(r *runner.Result) float64 { return float64(len(r.Rounds)) }),
+		meanColumn("s/round", 3, secondsMeasure.meanOverRounds),
+		meanColumn("Updates/round", 0, updatesMeasure.meanOverRounds),
 	}
-	if all.learned() {
-		columns = append(columns,
-			column{"Loss", 4, lossMeasure.inLastRound},
-			column{"AUC", 4, aucMeasure.inLastRound},
-			column{"Accuracy", 4, accuracyMeasure.inLastRound},
-			column{"Swing", 4, Swing},
-			column{"Training", 4, trainAccuracyMeasure.inLastRound},
-		)
+	for _, m := range all.scores() {
+		columns = append(columns, meanColumn(capitalize(m.axis), 4, m.last))
+		if m.key == accuracy {
+			columns = append(columns, meanColumn("Swing", 4, Swing))
+		}
+	}
+	if all.showsTraining() {
+		columns = append(columns, meanColumn("Training", 4, trainAccuracyMeasure.last))
+	}
+	for _, target := range all.targets() {
+		columns = append(columns, targetColumns(target)...)
+	}
+	if slices.ContainsFunc(all, func(r *runner.Result) bool { return wastedShare(r) > 0 }) {
+		columns = append(columns, column{"Wasted", func(runs Results) string { return percent(runs.mean(wastedShare)) }})
 	}
 	// Only the first round is compared with its curve, so that figure describes a run only if it has no other round.
 	showsCurve := func(r *runner.Result) bool { return len(r.Rounds) == 1 && !math.IsNaN(correlation(r)) }
 	if slices.ContainsFunc(all, showsCurve) {
-		columns = append(columns, column{"Correlation", 6, correlation})
+		columns = append(columns, meanColumn("Correlation", 6, correlation))
 	}
 	return columns
+}
+
+// showsTraining reports whether the built-in model's scores are shown, which include some on the fleet's own devices.
+func (all Results) showsTraining() bool {
+	return len(all.namedScores()) == 0 && all.builtInScoresMatter()
 }
 
 // correlation says how closely a run's first round followed its curve. It is NaN if there was no curve.
@@ -127,14 +145,16 @@ func (all Results) Table() dashboards.Table {
 		table.Head = append(table.Head, c.head)
 	}
 	for _, runs := range all.variants() {
-		row := []string{variantName(runs[0])}
+		row := []string{runs.markedName()}
 		for _, c := range columns {
-			mean, _ := runs.meanAndDeviation(c.of)
-			row = append(row, text.Decimal(mean, c.decimals))
+			row = append(row, c.cell(runs))
 		}
 		table.Rows = append(table.Rows, row)
 	}
 	return table
 }
 
-func capitalize(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
+func capitalize(s string) string {
+	_, size := utf8.DecodeRuneInString(s)
+	return strings.ToUpper(s[:size]) + s[size:]
+}

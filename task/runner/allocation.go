@@ -30,12 +30,19 @@ type Placement struct {
 	Manual bool `json:"manual,omitempty"`
 
 	// Slots is how many logical devices are played at once.
-	Slots int        `json:"slots"`
-	Times task.Times `json:"times,omitzero"`
+	Slots int   `json:"slots"`
+	Times Times `json:"times,omitzero"`
 	// Measured has the keys of the Times that a trial gave.
 	Measured []string `json:"measured,omitempty"`
 	// Simulated says that the phones of that trial were simulated.
 	Simulated bool `json:"simulated,omitempty"`
+}
+
+// Times are those that a split was made with. A distribution counts with its median.
+type Times struct {
+	Logical units.Duration `json:"logical,omitzero"`
+	Phone   units.Duration `json:"phone,omitzero"`
+	Startup units.Duration `json:"startup,omitzero"`
 }
 
 // A FixedSplit is what would come of putting the same share of every grade on computing phones.
@@ -118,7 +125,7 @@ func (w *gradeWorkers) placement(split alloc.Split) Placement {
 		Benchmark: split.Benchmark,
 		Manual:    w.Logical != nil,
 		Slots:     w.Slots(),
-		Times: task.Times{
+		Times: Times{
 			Logical: units.Duration(w.Times.Logical),
 			Phone:   units.Duration(w.Times.Phone),
 			Startup: units.Duration(w.Times.Startup),

@@ -16,7 +16,6 @@ import (
 	"github.com/simdc/deviceflow/internal/units"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/sim/operator"
-	"github.com/simdc/deviceflow/task"
 	"github.com/simdc/deviceflow/task/internal/tasktest"
 	"github.com/simdc/deviceflow/task/runner"
 )
@@ -65,7 +64,7 @@ func TestATrialMeasuresWhatTheTaskLeavesOut(t *testing.T) {
 		}
 		// By 5.3 s, 4 slots have played 10 devices each, and 2 phones 230 each.
 		a := got.Fleet[0]
-		want := task.Times{
+		want := runner.Times{
 			Logical: units.Duration(500 * time.Millisecond),
 			Phone:   phones.plays.With.Compute,
 			Startup: units.Duration(phones.startup),

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,10 +12,14 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf/embedded"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/strategy"
@@ -29,9 +34,16 @@ const (
 
 // A realPipeline is the [pipeline] of the real clock: a proxy of the task's own, on loopback, with a temporary shelf.
 type realPipeline struct {
+	runner *Runner
 	flowID string
 	proxy  *flow.Proxy
 	uplink fleet.Uplink
+
+	// Where rounds overlap, each batch is played by a goroutine of playing, until the context overlapping ends.
+	// The first error ends that context, and is its cause.
+	playing     sync.WaitGroup
+	overlapping context.Context
+	abort       context.CancelCauseFunc
 }
 
 func (r *Runner) openRealPipeline(ctx context.Context, f flow.Flow) (*realPipeline, error) {
@@ -66,7 +78,10 @@ func (r *Runner) openRealPipeline(ctx context.Context, f flow.Flow) (*realPipeli
 		uplink.Connections = 1
 		r.fleet.InOrder = true
 	}
-	return &realPipeline{flowID: f.ID, proxy: proxy, uplink: uplink}, nil
+	p := &realPipeline{runner: r, flowID: f.ID, proxy: proxy, uplink: uplink}
+	p.overlapping, p.abort = context.WithCancelCause(ctx)
+	r.Defer(p.stop)
+	return p, nil
 }
 
 // startProxy starts a proxy that serves until the run ends, and returns it with its address.
@@ -75,7 +90,7 @@ func (r *Runner) startProxy(ctx context.Context, config flow.Config, runID strin
 	if err != nil {
 		return nil, nil, err
 	}
-	proxy, err := flow.Open(ctx, config, flow.Options{Log: r.log, Store: store, IDSalt: runID})
+	proxy, err := flow.Open(ctx, config, flow.Options{Log: r.log, Store: store, IDSalt: runID, Observe: r.observe, ProfileOf: r.flowProfile})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -96,8 +111,59 @@ func (r *Runner) startProxy(ctx context.Context, config flow.Config, runID strin
 
 func (*realPipeline) now() time.Time { return time.Now() }
 
-func (p *realPipeline) carry(ctx context.Context, produce producer) error {
-	return p.uplink.Send(ctx, produce)
+func (p *realPipeline) start(ctx context.Context, b batch) error {
+	if !p.runner.task.RoundsOverlap() {
+		return p.carry(ctx, b)
+	}
+	p.playing.Go(func() {
+		if err := p.carry(p.overlapping, b); err != nil {
+			p.abort(err)
+		}
+	})
+	return nil
+}
+
+func (p *realPipeline) stop() {
+	p.abort(nil)
+	p.playing.Wait()
+}
+
+// carry plays a batch, and returns once all its messages are on the shelf.
+func (p *realPipeline) carry(ctx context.Context, b batch) error {
+	var messages atomic.Int64
+	uplink := p.uplink
+	uplink.Connections = min(uplink.Connections, len(b.turns))
+	err := uplink.Send(ctx, func(ctx context.Context, post func(*fleet.Message) error) error {
+		return p.play(ctx, b, func(t *turn, m *fleet.Message) error {
+			messages.Add(1)
+			p.runner.ledger.sent(t, m.Device, updateSize(m))
+			return post(m)
+		})
+	})
+	if err == nil {
+		p.runner.ledger.reported(b.round, int(messages.Load()))
+	}
+	return err
+}
+
+// play plays a batch, and calls send when each message is to reach the proxy.
+func (p *realPipeline) play(ctx context.Context, b batch, send func(*turn, *fleet.Message) error) error {
+	r := p.runner
+	if !r.task.WaitsOutTimes() {
+		return r.play(ctx, b, func(*turn) time.Duration { return r.elapsed() }, send)
+	}
+	whenReady := func(t *turn) time.Duration { return max(t.Ready, r.elapsed()) }
+	held := &outbox{now: r.elapsed, changed: notify.New()}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return held.run(ctx, send) })
+	group.Go(func() error {
+		defer held.close()
+		return r.play(ctx, b, whenReady, func(t *turn, m *fleet.Message) error {
+			held.add(whenReady(t)+r.uploadTime(t, m), t, m)
+			return nil
+		})
+	})
+	return group.Wait()
 }
 
 func (p *realPipeline) closeRound(ctx context.Context) error {
@@ -122,13 +188,15 @@ func (p *realPipeline) describeFailure(ctx context.Context) error {
 }
 
 // wait sleeps longer the longer its caller has waited, so that polling adds about a twentieth to any wait.
-func (*realPipeline) wait(ctx context.Context, waited time.Duration) error {
+func (p *realPipeline) wait(ctx context.Context, until, waited time.Duration) error {
+	poll := min(max(waited/20, time.Millisecond), 100*time.Millisecond)
 	select {
-	case <-time.After(min(max(waited/20, time.Millisecond), 100*time.Millisecond)):
-		return nil
+	case <-time.After(min(poll, until-p.runner.elapsed())):
+	case <-p.runner.ledger.news:
+	case <-p.overlapping.Done():
 	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
+	return cmp.Or(context.Cause(ctx), context.Cause(p.overlapping))
 }
 
 // dropsByPosition reports whether a message's position in its round, and not its key alone, can decide that it is lost.

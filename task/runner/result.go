@@ -27,6 +27,11 @@ type Result struct {
 	// Seconds is the time until the last message met its fate.
 	Seconds float64 `json:"seconds"`
 	Rounds  []Round `json:"rounds"`
+	// PlannedRounds is the most that the task may have.
+	PlannedRounds int      `json:"planned_rounds,omitempty"`
+	Targets       []Target `json:"targets,omitempty"`
+	// Unscored says in a sentence why the rounds have no scores, if it is not for want of held-out rows.
+	Unscored string `json:"unscored,omitempty"`
 	// Baseline is the accuracy on the held-out devices of always predicting their commoner label.
 	Baseline *float64 `json:"baseline,omitempty"`
 
@@ -35,10 +40,14 @@ type Result struct {
 	Cloud   *aggregator.Counts `json:"cloud,omitempty"`
 	Release *Release           `json:"release,omitempty"`
 
+	Usage
+
 	Allocation *Allocation `json:"allocation,omitempty"`
 	Phones     []PhoneUse  `json:"phones,omitempty"`
 
 	Error string `json:"error,omitempty"`
+	// Interrupted says that the error is only that the run was told to stop.
+	Interrupted bool `json:"interrupted,omitempty"`
 	// Failures are the devices that failed in the round which the error ended.
 	Failures []fleet.Failure `json:"failures,omitempty"`
 
@@ -71,6 +80,10 @@ type Round struct {
 	Delivered int `json:"delivered"`
 	Dropped   int `json:"dropped"`
 	Stale     int `json:"stale"`
+	// Busy counts the devices whose turns had not ended when the round did.
+	Busy int `json:"busy"`
+	// Staleness counts the delivered updates, by how many versions behind their models were.
+	Staleness map[int]int `json:"staleness,omitempty"`
 }
 
 // String describes the round in a line.
@@ -92,18 +105,25 @@ func (r Round) String() string {
 	return line + text.ScoreSuffix(r.Score)
 }
 
+// Unstarted returns the result of a run that has not begun its first round. The cause may be nil.
+func Unstarted(t *task.Task, cause error) *Result {
+	result := &Result{
+		ID: t.ID, Clock: t.Clock, Seed: t.Seed, Devices: t.Devices(),
+		Rounds: []Round{}, PlannedRounds: t.Rounds, Targets: reachedTargets(t, nil),
+	}
+	if cause != nil {
+		result.Error = cause.Error()
+	}
+	return result
+}
+
 // newResult returns the result of a run that has played the given rounds, and nothing more.
 func (r *Runner) newResult(rounds []Round) *Result {
-	result := &Result{
-		ID:          r.task.ID,
-		Clock:       r.task.Clock,
-		Seed:        r.task.Seed,
-		Strategy:    r.strategy.Describe(),
-		Devices:     r.task.Devices(),
-		TestDevices: r.data.TestDevices,
-		Rounds:      append([]Round{}, rounds...),
-		Baseline:    r.scorer.baseline(),
-	}
+	result := Unstarted(r.task, nil)
+	result.Strategy = r.strategy.Describe()
+	result.TestDevices = r.data.TestDevices
+	result.Rounds = append(result.Rounds, rounds...)
+	r.judge(result)
 	for _, round := range rounds {
 		result.Seconds = round.At
 		result.Messages.Received += uint64(round.Delivered + round.Dropped)
@@ -113,21 +133,34 @@ func (r *Runner) newResult(rounds []Round) *Result {
 	return result
 }
 
+// judge fills in what a result says about the scores of its rounds.
+func (r *Runner) judge(result *Result) {
+	result.Baseline = r.scorer.baseline()
+	result.Targets = reachedTargets(r.task, result.Rounds)
+	if len(result.Rounds) > 0 {
+		result.Unscored = r.scorer.whyNot()
+	}
+}
+
 // ResultAt returns the result as it stood at one of the run's checkpoints, with the phones' samples until now.
 // Call it only from [Options.Finished], or once the run has ended.
 func (r *Runner) ResultAt(c Checkpoint) *Result {
 	result := r.newResult(c.Rounds)
 	result.Allocation = r.result.Allocation
 	result.Phones = r.phoneUses()
+	result.Usage = c.Usage
 	return result
 }
 
 // completeResult fills in the rest of the result, once the rounds have ended with runErr.
 func (r *Runner) completeResult(ctx context.Context, runErr error) *Result {
 	result := r.result
+	r.ledger.stop()
+	result.Seconds = r.elapsed().Seconds()
+	r.pipeline.stop()
+	result.Usage = r.ledger.usageNow()
 	result.Model = r.lastingModel()
-	result.Baseline = r.scorer.baseline()
-	result.Seconds = r.pipeline.now().Sub(r.began).Seconds()
+	r.judge(result)
 	if status, err := r.pipeline.status(context.WithoutCancel(ctx)); err == nil {
 		// So far, the result counts only the messages of the runs that this one resumed.
 		status.Received += result.Messages.Received
@@ -143,7 +176,8 @@ func (r *Runner) completeResult(ctx context.Context, runErr error) *Result {
 	}
 	if runErr != nil {
 		result.Error = runErr.Error()
-	} else if len(result.Arrivals) > 0 {
+		result.Interrupted = ctx.Err() != nil
+	} else if len(result.Arrivals) > 0 && len(result.Rounds) > 0 {
 		result.Release = newRelease(result, r.strategy)
 	}
 	return result

@@ -10,6 +10,7 @@
 // Computing phones play many devices each, to share the work. A benchmark phone plays one device a round, while its
 // power and traffic are measured.
 //
+// A turn lasts from a device's selection until its update has met its fate. The ledger follows all turns.
 // A pipeline carries a round's messages through the flow to the cloud. Each of the two clocks has its own.
 //
 // It serves the deviceflow command, and its names may change in any release.
@@ -40,6 +41,8 @@ type Options struct {
 	Stderr io.Writer
 	// Progress is called often, and from many goroutines.
 	Progress func(Progress)
+	// Journal is called at the end of each turn, one call at a time. It must not call the runner.
+	Journal func(JournalEntry)
 	// Started is called once the devices have been split. Only with Started does the runner keep a [Runner.Snapshot].
 	Started func(*Runner)
 	// Finished is called after each round, with all that is needed to go on from there. An error ends the run.
@@ -69,24 +72,13 @@ type Options struct {
 type Checkpoint struct {
 	Rounds []Round `json:"rounds"`
 	// Model is nil if the cloud has no model.
-	Model *operator.Model `json:"-"`
+	Model *operator.Model `json:"model"`
 	State State           `json:"-"`
 	// Phones is what phones did in the earlier runs that this run resumed.
 	Phones []PhoneUse `json:"phones,omitempty"`
+	// Usage counts the turns that are under way as unfinished, since a run that resumes begins with all devices idle.
+	Usage
 }
-
-// Progress says how far a stage of a round has come.
-type Progress struct {
-	Round       int
-	Stage       string
-	Done, Total int
-}
-
-// The stages of a round.
-const (
-	Playing   = "devices report"
-	Releasing = "the proxy releases"
-)
 
 // A Runner is one run of a task.
 type Runner struct {
@@ -101,6 +93,8 @@ type Runner struct {
 	fleet    *fleet.Fleet
 	strategy *strategy.Strategy
 	pipeline pipeline
+	ledger   *ledger
+	progress *progressCounter
 
 	// A run has either aggregator, the built-in cloud, or a transport to the user's own service.
 	aggregator *aggregator.Aggregator
@@ -114,6 +108,8 @@ type Runner struct {
 
 	modelParts
 	model *operator.Model
+	// cloudCounts are those of the built-in cloud at the end of the last round.
+	cloudCounts aggregator.Counts
 	// began is when the first round began, by the pipeline's clock. Pauses between resumed runs do not count.
 	began  time.Time
 	result *Result
@@ -136,7 +132,10 @@ func Run(ctx context.Context, t *task.Task, o Options) (*Result, error) {
 }
 
 func newRunner(t *task.Task, o Options) *Runner {
-	r := &Runner{task: t, options: o, log: o.Log}
+	r := &Runner{task: t, options: o, log: o.Log, progress: &progressCounter{notify: o.Progress, stage: Playing}}
+	for _, e := range t.Fleet {
+		r.progress.grades = append(r.progress.grades, GradeProgress{Grade: e.Grade, Devices: t.MostSelected(e)})
+	}
 	if r.log == nil {
 		r.log = slog.New(slog.DiscardHandler)
 	}
@@ -160,19 +159,20 @@ func (r *Runner) openData(ctx context.Context) (err error) {
 	return err
 }
 
-// open starts all that the rounds need: the data, the cloud, the pipeline and the executors.
-func (r *Runner) open(ctx context.Context) error {
+// open starts all that the rounds need: the data, the cloud, the executors and the pipeline.
+func (r *Runner) open(ctx context.Context) (err error) {
 	t := r.task
-	taskFlow, compiled, err := t.CompileFlow()
-	if err != nil {
+	if _, r.strategy, err = t.CompileFlow(time.Time{}); err != nil {
 		return t.Locate(err)
 	}
-	r.strategy = compiled
 	if err := r.openData(ctx); err != nil {
 		return err
 	}
-	if err := r.data.CheckAvailability(compiled); err != nil {
+	if err := r.data.CheckAvailability(r.strategy); err != nil {
 		return t.Locate(err)
+	}
+	for _, note := range r.data.Notes {
+		r.log.Warn(note)
 	}
 	if err := r.openScratch(); err != nil {
 		return err
@@ -185,27 +185,16 @@ func (r *Runner) open(ctx context.Context) error {
 	r.result = r.newResult(from.Rounds)
 	r.result.Phones = from.Phones
 	r.fleet = &fleet.Fleet{
-		Grades:  r.data.Grades,
-		Seed:    t.Seed,
-		Sample:  t.Sample,
-		Order:   t.Order,
-		InOrder: t.Order != fleet.Random,
-		Encoder: r.newEncoder(),
+		Grades:     r.data.Grades,
+		Seed:       t.Seed,
+		InOrder:    t.Order != fleet.Random,
+		Concurrent: t.Clock == task.Real && t.RoundsOverlap(),
+		Encoder:    r.newEncoder(),
 	}
 	if err := r.openStorage(ctx); err != nil {
 		return err
 	}
-	if err := r.openCloud(ctx, from, aggregator.Options{Rule: t.Cloud.Aggregate, Received: r.received}); err != nil {
-		return err
-	}
-
-	elapsed := time.Duration(r.result.Seconds * float64(time.Second))
-	if t.Clock == task.Virtual {
-		r.pipeline, err = r.openVirtualPipeline(ctx, taskFlow, elapsed)
-	} else {
-		r.pipeline, err = r.openRealPipeline(ctx, taskFlow)
-	}
-	if err != nil {
+	if err := r.openCloud(ctx, from, r.cloudOptions()); err != nil {
 		return err
 	}
 	if err := r.assignDevices(ctx); err != nil {
@@ -214,7 +203,9 @@ func (r *Runner) open(ctx context.Context) error {
 	if err := r.awaitPhones(); err != nil {
 		return err
 	}
-	r.began = r.pipeline.now().Add(-elapsed)
+	if err := r.startClock(ctx, from); err != nil {
+		return err
+	}
 	if r.options.Started != nil {
 		r.startTracker()
 		r.options.Started(r)
@@ -222,18 +213,38 @@ func (r *Runner) open(ctx context.Context) error {
 	return nil
 }
 
-// received notes when the first round's messages reach the built-in cloud.
-func (r *Runner) received(receipt aggregator.Receipt) {
-	if receipt.Round == 1 {
-		r.result.Arrivals = append(r.result.Arrivals, r.pipeline.now())
+// startClock opens the ledger and the pipeline, at the time on the task's clock at which a checkpoint was made.
+func (r *Runner) startClock(ctx context.Context, from Checkpoint) error {
+	t := r.task
+	elapsed := time.Duration(r.result.Seconds * float64(time.Second))
+	r.began = epoch
+	if t.Clock == task.Real {
+		r.began = time.Now().Add(-elapsed)
 	}
+	taskFlow, compiled, err := t.CompileFlow(r.began)
+	if err != nil {
+		return t.Locate(err)
+	}
+	r.strategy = compiled
+	r.openLedger(from)
+	if t.Clock == task.Virtual {
+		r.pipeline, err = r.openVirtualPipeline(ctx, taskFlow, elapsed)
+	} else {
+		r.pipeline, err = r.openRealPipeline(ctx, taskFlow)
+	}
+	return err
 }
 
-func (r *Runner) reportProgress(round int, stage string, done, total int) {
-	if r.tracker != nil {
-		r.tracker.enterStage(round, stage)
+// cloudOptions returns the rule of the built-in cloud, and the callbacks by which it tells the ledger what it does.
+func (r *Runner) cloudOptions() aggregator.Options {
+	o := aggregator.Options{Rule: r.task.Rule()}
+	o.Received = func(receipt aggregator.Receipt) {
+		if counts := r.ledger.received(receipt); counts && receipt.Round == 1 {
+			r.result.Arrivals = append(r.result.Arrivals, r.pipeline.now())
+		}
 	}
-	if r.options.Progress != nil {
-		r.options.Progress(Progress{Round: round, Stage: stage, Done: done, Total: total})
+	if r.task.RoundsOverlap() {
+		o.Made = func(model *operator.Model, counts aggregator.Counts) { r.ledger.made(model, counts) }
 	}
+	return o
 }

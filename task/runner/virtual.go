@@ -2,15 +2,14 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/agenda"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/memory"
-	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/fleet"
 )
 
@@ -18,8 +17,12 @@ import (
 // result in every run.
 var epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// pageMessages is how many messages of one instant are appended to the shelf together.
-const pageMessages = 256
+// The messages of one instant are appended to the shelf together, up to pageMessages of them. One of largeMessage
+// bytes or more does not wait for others, so that its body is delivered while the processor's cache still has it.
+const (
+	pageMessages = 256
+	largeMessage = 64 << 10
+)
 
 // messagesPerCommit is how many messages the dispatcher may deliver before it must commit, which frees their memory.
 const messagesPerCommit = 4096
@@ -27,16 +30,23 @@ const messagesPerCommit = 4096
 // A virtualPipeline is the [pipeline] of the virtual clock. It calls the flow's dispatcher and the aggregator
 // directly, with no sockets, and moves its clock from one event to the next in place of waiting.
 type virtualPipeline struct {
+	runner     *Runner
 	clock      time.Time
 	shelf      shelf.Shelf
 	bodies     *bodyStore
 	dispatcher *dispatcher.Virtual
-	aggregator *aggregator.Aggregator
 
 	// tickInterval is the period of the aggregator's timer, or zero if it has none.
 	tickInterval time.Duration
 	// lastTick is when that timer last fired, counted from the epoch.
 	lastTick time.Duration
+
+	// unplayed has the batches that have been started where rounds overlap. They are played only at playBy, when the
+	// first of their devices is ready, so that devices which are selected one by one still share the machine's cores.
+	unplayed []batch
+	playBy   time.Duration
+	// uploads has the messages of devices that have been played, until they reach the proxy.
+	uploads agenda.Agenda[upload]
 
 	// page has the messages that have not been appended yet.
 	page shelf.Draft
@@ -44,13 +54,22 @@ type virtualPipeline struct {
 	firstFailure error
 }
 
+// An upload is a device's message on its way to the shelf.
+type upload struct {
+	turn    *turn
+	device  string
+	bytes   int64
+	message shelf.Message
+}
+
 // openVirtualPipeline starts the clock at elapsed, which is not zero if the run resumes another.
 func (r *Runner) openVirtualPipeline(ctx context.Context, f flow.Flow, elapsed time.Duration) (_ *virtualPipeline, err error) {
 	v := &virtualPipeline{
+		runner:       r,
 		clock:        epoch.Add(elapsed),
-		aggregator:   r.aggregator,
 		tickInterval: time.Duration(r.task.Cloud.Aggregate.Every),
 		lastTick:     elapsed,
+		playBy:       agenda.Never,
 	}
 	if v.bodies, err = openBodyStore(filepath.Join(r.scratch, "bodies"), inlineBudget); err != nil {
 		return nil, err
@@ -60,10 +79,10 @@ func (r *Runner) openVirtualPipeline(ctx context.Context, f flow.Flow, elapsed t
 		return nil, err
 	}
 	config := dispatcher.Config{
-		Strategy: r.strategy, Round: f.Round, Seed: *f.Seed, MaxRate: f.MaxRate,
+		Strategy: r.strategy, Round: f.Round, Seed: *f.Seed, MaxRate: f.MaxRate, ProfileOf: r.flowProfile,
 		MaxInFlight: messagesPerCommit, Repeats: messagesPerCommit,
 	}
-	core, err := dispatcher.NewCore(ctx, dispatcher.Options{Flow: f.ID, Source: v.shelf, Log: r.log}, config, v.clock)
+	core, err := dispatcher.NewCore(ctx, dispatcher.Options{Flow: f.ID, Source: v.shelf, Log: r.log, Observe: v.observe}, config, v.clock)
 	if err != nil {
 		return nil, err
 	}
@@ -77,9 +96,18 @@ func (r *Runner) openVirtualPipeline(ctx context.Context, f flow.Flow, elapsed t
 
 func (v *virtualPipeline) now() time.Time { return v.clock }
 
+func (v *virtualPipeline) stop() {}
+
+func (v *virtualPipeline) observe(result *dispatcher.Result) {
+	if result.Fate == dispatcher.Dropped {
+		v.bodies.discard(result.Message)
+	}
+	v.runner.observe(result)
+}
+
 // deliver hands a message to the aggregator.
 func (v *virtualPipeline) deliver(ctx context.Context, m *shelf.Message) dispatcher.Outcome {
-	err := v.bodies.deliver(ctx, m, v.aggregator)
+	err := v.bodies.deliver(ctx, m, v.runner.aggregator)
 	if err == nil {
 		return dispatcher.Outcome{Fate: dispatcher.Delivered}
 	}
@@ -91,33 +119,57 @@ func (v *virtualPipeline) deliver(ctx context.Context, m *shelf.Message) dispatc
 
 func (v *virtualPipeline) describeFailure(context.Context) error { return v.firstFailure }
 
-func (v *virtualPipeline) carry(ctx context.Context, produce producer) error {
-	began := v.clock
-	err := produce(ctx, func(sent *fleet.Message) error { return v.receive(ctx, sent, began.Add(sent.After)) })
+func (v *virtualPipeline) start(ctx context.Context, b batch) error {
+	if !v.runner.task.RoundsOverlap() {
+		// Nothing can end the round before all have reported, so the clock follows the devices as they are played.
+		// An update can then be delivered as soon as it is made, and need not be kept.
+		return v.play(ctx, b, v.advance)
+	}
+	v.playBy = min(v.playBy, b.turns[0].Ready)
+	if last := len(v.unplayed) - 1; last >= 0 && v.unplayed[last].round == b.round {
+		v.unplayed[last].turns = append(v.unplayed[last].turns, b.turns...)
+	} else {
+		v.unplayed = append(v.unplayed, b)
+	}
+	return nil
+}
+
+// play plays a batch, and sets its messages on their way. Before each it calls reach with the time at which the device is ready.
+func (v *virtualPipeline) play(ctx context.Context, b batch, reach func(context.Context, time.Duration) error) error {
+	whenReady := func(t *turn) time.Duration { return t.Ready }
+	err := v.runner.play(ctx, b, whenReady, func(t *turn, sent *fleet.Message) error {
+		if err := reach(ctx, t.Ready); err != nil {
+			return err
+		}
+		u := upload{turn: t, device: sent.Device, bytes: updateSize(sent)}
+		u.message = shelf.Message{Key: []byte(sent.Key), Device: []byte(sent.Device)}
+		if err := v.bodies.attach(ctx, &u.message, sent); err != nil {
+			return err
+		}
+		arrives := min(t.Ready+v.runner.uploadTime(t, sent), fleet.Horizon)
+		if arrives > v.clock.Sub(epoch) {
+			v.uploads.Add(arrives, u)
+			return nil
+		}
+		return v.addToPage(ctx, &u)
+	})
 	if err != nil {
 		return err
 	}
 	return v.appendPage(ctx)
 }
 
-// receive adds a device's message to the page of the instant at which it is sent.
-func (v *virtualPipeline) receive(ctx context.Context, sent *fleet.Message, at time.Time) error {
-	if at.After(v.clock) || v.page.Count == pageMessages {
-		if err := v.appendPage(ctx); err != nil {
-			return err
-		}
-		if err := v.advance(ctx, at); err != nil {
-			return err
-		}
-	}
-	m := shelf.Message{Key: []byte(sent.Key), Device: []byte(sent.Device)}
-	if err := v.bodies.attach(ctx, &m, sent); err != nil {
-		return err
-	}
-	v.page.Data = m.Encode(v.page.Data)
+// addToPage takes a message that reaches the proxy now.
+func (v *virtualPipeline) addToPage(ctx context.Context, u *upload) error {
+	v.runner.ledger.sent(u.turn, u.device, u.bytes)
+	v.runner.ledger.reported(int(u.turn.round), 1)
+	v.page.Data = u.message.Encode(v.page.Data)
 	v.page.Count++
-	v.page.Weight += m.Weight()
-	return nil
+	v.page.Weight += u.message.Weight()
+	if v.page.Count < pageMessages && u.message.Size < largeMessage {
+		return nil
+	}
+	return v.appendPage(ctx)
 }
 
 // appendPage puts the messages that have gathered on the shelf, and delivers those that may leave at once.
@@ -130,17 +182,14 @@ func (v *virtualPipeline) appendPage(ctx context.Context) error {
 	}
 	v.page = shelf.Draft{Data: v.page.Data[:0]}
 	v.dispatcher.Appended()
-	if _, err := v.dispatcher.RunDue(ctx, v.clock); err != nil {
-		return err
-	}
-	_, err := v.status(ctx) // This call is for its effect: it frees the bodies if all have been delivered.
+	_, err := v.dispatcher.RunDue(ctx, v.clock)
 	return err
 }
 
-// status also frees the stored bodies, if the shelf is empty.
+// status also resets the store of bodies, if it has none.
 func (v *virtualPipeline) status(ctx context.Context) (dispatcher.Status, error) {
 	status, err := v.dispatcher.Status(ctx, v.clock)
-	if err == nil && status.Empty() {
+	if err == nil && status.Empty() && v.uploads.Len() == 0 {
 		err = v.bodies.clear(ctx)
 	}
 	return status, err
@@ -166,73 +215,5 @@ func (v *virtualPipeline) applyCommand(ctx context.Context) error {
 		return err
 	}
 	_, err := v.dispatcher.RunDue(ctx, v.clock)
-	return err
-}
-
-// nextTick returns when the aggregator's timer will next make a model, or the zero time if nothing waits for it.
-func (v *virtualPipeline) nextTick() time.Time {
-	if v.tickInterval <= 0 || v.aggregator.Status().Waiting == 0 {
-		return time.Time{}
-	}
-	earliest := max(v.clock.Sub(epoch), v.lastTick+1)         // The last tick must not fire again.
-	ticks := (earliest + v.tickInterval - 1) / v.tickInterval // This rounds up.
-	return epoch.Add(ticks * v.tickInterval)
-}
-
-// step moves the clock to the next event and carries that event out. An event is a tick of the aggregator's timer, or
-// the instant wakeAt, at which the dispatcher has work. At the same instant, the dispatcher goes first.
-//
-// step does not move if there is no event before limit. A zero wakeAt or limit means that there is none.
-// It returns the dispatcher's new time to wake.
-func (v *virtualPipeline) step(ctx context.Context, wakeAt, limit time.Time) (nextWake time.Time, moved bool, err error) {
-	tick := v.nextTick()
-	tickIsNext := !tick.IsZero() && (wakeAt.IsZero() || tick.Before(wakeAt))
-	at := wakeAt
-	if tickIsNext {
-		at = tick
-	}
-	pastLimit := !limit.IsZero() && !at.Before(limit)
-	if at.IsZero() || pastLimit {
-		return wakeAt, false, nil
-	}
-
-	v.clock = at
-	if tickIsNext {
-		v.lastTick = at.Sub(epoch)
-		v.aggregator.Aggregate()
-		return wakeAt, true, nil
-	}
-	if nextWake, err = v.dispatcher.RunDue(ctx, at); err != nil {
-		return nextWake, false, err
-	}
-	return nextWake, true, ctx.Err()
-}
-
-// advance sets the clock forward to a time, and carries out all events before that time.
-func (v *virtualPipeline) advance(ctx context.Context, to time.Time) error {
-	wakeAt, err := v.dispatcher.RunDue(ctx, v.clock)
-	moved := true
-	for moved && err == nil {
-		wakeAt, moved, err = v.step(ctx, wakeAt, to)
-	}
-	v.clock = to
-	return err
-}
-
-// wait carries out events until there is a new model, or the dispatcher has nothing more to do.
-func (v *virtualPipeline) wait(ctx context.Context, _ time.Duration) error {
-	version := v.aggregator.Status().Version
-	wakeAt, err := v.dispatcher.RunDue(ctx, v.clock)
-	if err != nil {
-		return err
-	}
-	wakeAt, moved, err := v.step(ctx, wakeAt, time.Time{})
-	if err == nil && !moved {
-		return errors.New("messages remain that the strategy will never release")
-	}
-	// A zero wakeAt means that the last message has gone. The caller must see that before any further tick.
-	for err == nil && !wakeAt.IsZero() && v.aggregator.Status().Version == version {
-		wakeAt, _, err = v.step(ctx, wakeAt, time.Time{})
-	}
 	return err
 }

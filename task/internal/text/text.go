@@ -2,9 +2,9 @@
 package text
 
 import (
-	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -14,10 +14,14 @@ import (
 // Count writes a whole number with commas between its thousands.
 func Count[T int | uint64](n T) string { return humanize.Comma(int64(n)) }
 
-// Decimal writes a number with the given number of decimals. It writes NaN, a missing value, as a dash.
+// Decimal writes a number with the given number of decimals, or with an exponent if it is as large as a diverged loss.
+// It writes NaN, a missing value, as a dash.
 func Decimal(value float64, decimals int) string {
 	if math.IsNaN(value) {
 		return "-"
+	}
+	if math.Abs(value) >= 1e10 {
+		return strconv.FormatFloat(value, 'e', 2, 64)
 	}
 	return strconv.FormatFloat(value, 'f', decimals, 64)
 }
@@ -32,8 +36,16 @@ func OrNaN(value *float64) float64 {
 
 // ScoreSuffix describes a model's score as the last clause of a line. It is empty if the model was not scored.
 func ScoreSuffix(s aggregator.Score) string {
-	if s.Loss == nil {
+	var clauses []string
+	for _, name := range s.Names() {
+		value, _ := s.Get(name)
+		if name == "auc" {
+			name = "AUC"
+		}
+		clauses = append(clauses, name+" "+Decimal(value, 4))
+	}
+	if len(clauses) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("; loss %.4f, accuracy %.4f, AUC %s", *s.Loss, *s.Accuracy, Decimal(OrNaN(s.AUC), 4))
+	return "; " + strings.Join(clauses, ", ")
 }

@@ -1,0 +1,69 @@
+package dataset
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/simdc/deviceflow/internal/sheet"
+	"github.com/simdc/deviceflow/sim/operator"
+)
+
+var labelColumn = sheet.Column{"label", "labels", "class", "target", "y"}
+
+// rowNumbers is the [Source] of a table of labels. It has each device's row numbers, counted from 0.
+type rowNumbers [][]uint32
+
+func (rowNumbers) Name(device int) string { return strconv.Itoa(device) }
+
+func (n rowNumbers) Rows(device int, into *operator.Rows) {
+	*into = operator.Rows{Numbers: append(into.Numbers[:0], n[device]...)}
+}
+
+// openLabels reads a table of labels, and deals its row numbers.
+func (s Spec) openLabels(ctx context.Context, path string, o Options) (*Set, error) {
+	classes, err := s.readClasses(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	const noTestRows = 0
+	hands, test, err := s.deal(ctx, classes, noTestRows, o)
+	if err != nil {
+		return nil, err
+	}
+	return &Set{Source: rowNumbers(hands), Test: operator.Rows{Numbers: test}}, nil
+}
+
+// readClasses returns the class of each row. Classes are numbered in the order in which their labels first appear.
+func (s Spec) readClasses(ctx context.Context, path string) (classes []uint32, _ error) {
+	column := labelColumn
+	if s.Label != "" {
+		column = sheet.Column{s.Label}
+	}
+	file, err := sheet.Open(path, column)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+
+	at := file.Index(column)
+	numbers := map[string]uint32{}
+	for file.Next() {
+		label := fold(file.Text(at), s.MatchCase)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case label == "":
+			return nil, file.Errorf(at, "the cell is empty, and should have the row's label")
+		case len(classes) == maxRows:
+			return nil, file.Errorf(-1, "a dataset has at most %d rows", maxRows)
+		}
+		class, known := numbers[label]
+		if !known {
+			class = uint32(len(numbers))
+			numbers[strings.Clone(label)] = class
+		}
+		classes = append(classes, class)
+	}
+	return classes, file.Err()
+}
