@@ -39,7 +39,11 @@ func TestAStaleCallerChangesNothing(t *testing.T) {
 	if s := p.Status("f"); s.ETag != second || s.Config.Strategy.Batches[0] != 2 {
 		t.Errorf("the flow is %+v, want the tag %s", s, second)
 	}
+	call(remove+"/failed", "", "If-Match: "+first, http.StatusPreconditionFailed)
 	call(remove, "", "If-Match: "+second, http.StatusNoContent)
+
+	call(put, "2", "If-None-Match: *", http.StatusCreated) // It has the same settings, and is another flow.
+	call(remove, "", "If-Match: "+second, http.StatusPreconditionFailed)
 }
 
 func TestOnlyFilesInTheNamedFolderAreRead(t *testing.T) {

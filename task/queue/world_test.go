@@ -110,7 +110,7 @@ func (r *replica) fails(name string) bool {
 	if r.flaky == nil || r.flaky.IntN(40) != 0 {
 		return false
 	}
-	key := taskKey.FindString(name)
+	key := strings.Replace(taskKey.FindString(name), "-", "/", 1) // A task's blobs count together with its sets.
 	if r.faults == nil {
 		r.faults = map[string]int{}
 	}
