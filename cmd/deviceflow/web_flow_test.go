@@ -248,7 +248,7 @@ func TestTheKeyboardAloneIsEnough(t *testing.T) {
 	use("There is no flow yet", "New flow", kb.Enter)
 	use("Preview", "Kind", kb.ArrowRight+kb.ArrowRight)
 	use("Sizes, used in a cycle", "strategy.batches", "1")
-	use("in batches of 1", "Create flow", kb.Enter)
+	use("Messages leave at once", "Create flow", kb.Enter)
 	v.see("The flow updates is created")
 	v.server.Shelve("/", "the body")
 	use("1 message could not", "1", kb.Enter)

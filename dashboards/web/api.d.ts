@@ -62,7 +62,7 @@ interface ResourceName { resource: string; grade?: string; cluster?: string }
 interface Quantity extends ResourceName { amount: number }
 
 interface TaskStatus {
-  id: string; etag: string; seconds: number; holds?: Quantity[]; waits_for?: string[];
+  id: string; etag: string; seconds: number; holds?: Quantity[]; waits_for?: string[]; outcome?: { line: string; severity: string };
   state: string; priority: number; place?: number; round: number;
   rounds: number; error?: string; submitted: string; started?: string; ended?: string;
 }
@@ -82,7 +82,6 @@ interface TaskResult {
 
 interface Task extends TaskStatus {
   waiting?: string;
-  outcome?: { line: string; severity: string };
   progress?: {
     round: number; stage: string; grades: { grade: string; devices: number; done: number; failed: number }[];
     allocation: Allocation | null;

@@ -49,7 +49,8 @@ function multiples(from, to, step) {
 function axes(c, width, height) {
   const values = c.series.flatMap((s) => s.y.filter((y) => y !== null));
   const [least, most] = c.zoom && values.length ? [Math.min(...values), Math.max(...values)] : [Math.min(0, ...values), Math.max(0, ...values)];
-  const yStep = roundStep(Math.max(most - least, Math.abs(most) / 1000) || 1, (height - 70) / 32);
+  const span = Math.max(most - least, Math.abs(most) / 100) || 1; // so that a tiny difference does not fill the chart
+  const yStep = Math.max(roundStep(span, (height - 70) / 32), !c.zoom && values.every(Number.isInteger) ? 1 : 0);
   const y0 = Math.floor(least / yStep) * yStep;
   const y1 = Math.max(Math.ceil(most / yStep) * yStep, y0 + yStep);
 

@@ -17,8 +17,8 @@ export const empty = (title, ...advice) => h("div.empty", {}, h("strong", {}, ti
 /** @param {string} text */
 export const code = (text) => h("code", {}, text);
 
-/** @param {string} state */
-export const badge = (state) => h("span.badge", { "data-state": state }, state);
+/** @param {string} state @param {string} [looksLike] The state or tone that gives its colour. */
+export const badge = (state, looksLike = state) => h("span.badge", { "data-state": looksLike }, state);
 
 /** @type {WeakMap<EventTarget, string>} The label that a button had when it began an action that is still under way. */
 const underWay = new WeakMap();

@@ -23,7 +23,7 @@ type Page interface {
 	Type(keys string) error
 	// Click clicks count times in quick succession, at a point of the viewport.
 	Click(x, y float64, count int) error
-	// ChooseFiles gives files, or one folder, to the file input that a CSS selector finds.
+	// ChooseFiles gives files to the file input that a CSS selector finds. In Chromium, it can give a folder too.
 	ChooseFiles(selector string, paths ...string) error
 	// TakeLogs returns what the console has shown since the last call, and the URLs that were asked for.
 	TakeLogs() (console, requests []string)

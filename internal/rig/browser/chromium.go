@@ -115,6 +115,9 @@ func (t *Tab) ChooseFiles(selector string, paths ...string) error {
 	return t.do(chromedp.SetUploadFiles(chromedp.CSS(selector), paths))
 }
 
+// Screenshot returns the whole page as a PNG.
+func (t *Tab) Screenshot() ([]byte, error) { return Run(t, chromedp.FullScreenshot(100)) }
+
 // Emulate sets the tab's width in pixels, and the system's theme: light or dark.
 func (t *Tab) Emulate(width int64, theme string) error {
 	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}

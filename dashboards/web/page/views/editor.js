@@ -18,7 +18,7 @@ const linksNotApplied = "The links and profiles are not applied: a server reads 
 
 /** @param {App} app @param {string} id Of the flow to change, or empty. @param {URLSearchParams} query @returns {import("../main.js").View} */
 export function editor(app, id, query) {
-  const draft = new Draft(id || "draft", keptDraft(`editor/${id}?${query}`), app.draw);
+  const draft = new Draft(id || "draft", keptDraft(`editor/${id}?${query}`), showChange);
   const { form } = draft;
   const title = id ? `Edit ${id}` : "Strategy editor";
   /** @type {Overview} */ let server;
@@ -81,7 +81,12 @@ export function editor(app, id, query) {
       if (!isRefusal(error, "invalid")) throw error;
       return { sentences: [`The server would refuse it. ${sentence(placed(error.fault, false))}`] };
     });
-    effects = { of, sentences };
+    if (of === draft.preview) effects = { of, sentences };
+  }
+
+  function showChange() {
+    app.draw();
+    if (!draft.behind && draft.preview !== effects?.of) loadEffects().then(app.draw, () => {}); // The next load tries again.
   }
 
   /** conflict says that the flow is no longer the one that the draft began as, and offers the ways on. */

@@ -47,13 +47,14 @@ export function flowFields(form, server, kind, isNew) {
 
 /** @param {Form} form @param {Overview} server */
 export function linkFields(form, server) {
-  /** A distribution is only in the YAML tab. @param {string} key @param {string} label @param {string} example */
-  const field = (key, label, example) => (typeof form.get(`network.${key}`) === "object"
-    ? h("p.note.field", {}, `${label}: a distribution, in the YAML tab`)
-    : form.text(`network.${key}`, label, { placeholder: `such as ${example}` }));
+  /** A distribution is only in the YAML tab. @param {string} key @param {string} label */
+  const field = (key, label) => (typeof form.get(`network.${key}`) === "object"
+    ? h("p.note.field.half", {}, `The YAML tab has the distribution of network.${key}.`)
+    : form.text(`network.${key}`, label, { kind: "half", placeholder: "not set" }));
   return [
     h("p", {}, server.links.length ? `In force now: ${server.links.join(" ")}` : "In force now: none, so senders have their own speed."),
-    h("div.fields", {}, field("up", "Upload", "1MB/s"), field("down", "Download", "40Mbit/s"), field("latency", "Round trip", "60ms")),
+    h("div.fields", {}, field("up", "Upload, such as 1MB/s"), field("down", "Download, such as 40Mbit/s"),
+      field("latency", "Round trip, such as 60ms")),
     h("div.fields", {}, form.text("profiles", "Profiles: a table with a row for each device", { kind: "wide", placeholder: "such as fleet.csv" })),
     h("p.note", {}, "These are for all of a server's traffic, and it reads them only when it starts. Copy as YAML puts them into a flow file."),
   ];

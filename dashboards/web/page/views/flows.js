@@ -8,10 +8,10 @@ import { badge, card, code, empty, heading, linkButton, pageSize, pager, table }
 const passedShown = 20;
 
 /** @param {Flow} f */
-const flowState = (f) => (f.error ? "stopped" : f.paused ? "paused" : f.draining ? "draining" : "running");
-
-/** @param {Flow} f */
-export const flowBadges = (f) => [badge(flowState(f)), f.failing && badge("failing")];
+export function flowBadges(f) {
+  const states = [f.error && "stopped", f.paused && "paused", f.draining && "draining", f.failing && "failing"].filter(Boolean);
+  return (states.length ? states : ["running"]).map((state) => badge(String(state)));
+}
 
 /** @param {import("../main.js").App} app @param {URLSearchParams} query @returns {import("../main.js").View} */
 export function flows(app, query) {

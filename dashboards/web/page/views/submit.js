@@ -3,88 +3,12 @@
 import { Failure, Refusal, call, isRefusal } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { keptDraft } from "../drafts.js";
-import { Form, faultText, placed, select, showFault, textarea } from "../form.js";
+import { faultText, placed, select, showFault, textarea } from "../form.js";
 import { duration } from "../format.js";
 import { button, card, code, empty, heading, notice, tabs } from "../parts.js";
-import { behaviourFields, editable, finished, kindFields, kindOf, kindSwitch, kinds } from "./strategy.js";
+import { behaviourFields, kindFields, kindOf, kinds } from "./strategy.js";
 import { allocationTable } from "./task.js";
-import { Uploads } from "./uploads.js";
-
-const firstTask = () => ({
-  id: `task-${Date.now().toString(36).slice(-4)}`,
-  rounds: "10",
-  operators: [{ use: "logistic-regression", with: { learning_rate: "0.01", epochs: "10" } }],
-  datasets: { clicks: { synthetic: { rows_per_device: "20" } } },
-  fleet: [{ grade: "high", dataset: "clicks", devices: "1000" }],
-  strategy: editable({ curves: [{ ...kinds.Curve().curves[0], over: "1s" }] }),
-});
-
-const kept = keptDraft("task");
-
-/** A page cannot store the files that were chosen, so they outlast a visit to another view, but not a reload. */
-let uploads = new Uploads();
-
-/** A TaskDraft is a task that is being written, in fields or as a file. */
-class TaskDraft {
-  form = new Form(firstTask(), () => this.changed());
-  /** The field of the File tab: an id to replace the file's. */
-  fileForm = new Form({}, () => this.changed());
-  switchKind = kindSwitch(this.form);
-  tab = "Form";
-  text = "";
-  /** @type {Allocation | undefined} Of the task as it stands. */ allocation;
-  /** Counts the changes, so that an answer about an earlier draft is known. */ edits = 0;
-  /** Whether the draft had files that a reload has lost. */ lostFiles = false;
-
-  /** @param {() => void} draw */
-  constructor(draw) {
-    this.draw = draw;
-    const earlier = kept.read();
-    if (!earlier) return;
-    [this.form.values, this.fileForm.values, this.tab, this.text] = [earlier.values, earlier.fileValues, earlier.tab, earlier.text];
-    [this.edits, this.lostFiles] = [1, earlier.hasFiles && uploads.isEmpty];
-  }
-
-  /** The form of the tab that is open. */
-  get shown() {
-    return this.tab === "File" ? this.fileForm : this.form;
-  }
-
-  get #json() {
-    return JSON.stringify({ ...this.form.values, strategy: finished(this.form.values.strategy) }, null, 2);
-  }
-
-  changed() {
-    [this.allocation, this.form.fault, this.fileForm.fault, this.edits] = [undefined, undefined, undefined, this.edits + 1];
-    this.lostFiles &&= uploads.isEmpty;
-    const hasFiles = this.lostFiles || !uploads.isEmpty;
-    kept.write({ values: this.form.values, fileValues: this.fileForm.values, tab: this.tab, text: this.text, hasFiles });
-    this.draw();
-  }
-
-  /** editAsFile takes what the fields say to the File tab, which has room for every key. */
-  editAsFile() {
-    if (this.text && !confirm("Replace the text in the File tab?")) return;
-    [this.tab, this.text] = ["File", this.#json];
-    this.changed();
-  }
-
-  /** post sends the task. It never runs on files of the server's that happen to have the same names. @param {string} endpoint */
-  async post(endpoint) {
-    const isFile = this.tab === "File";
-    const body = new FormData();
-    body.append("task", new Blob([isFile ? this.text : this.#json]), "task");
-    if (isFile) await uploads.appendTo(body, this.text);
-    const where = isFile ? { dir: uploads.dir, id: this.fileForm.get("id") ?? "" } : { dir: "", id: "" };
-    return call("POST", `${endpoint}${new URLSearchParams({ ...where, only_uploaded: "true" })}`, body);
-  }
-}
-
-function forget() {
-  kept.forget();
-  uploads = new Uploads();
-}
+import { TaskDraft, forgetTaskDraft } from "./task_draft.js";
 
 /** @param {import("../main.js").App} app @returns {import("../main.js").View} */
 export function submit(app) {
@@ -109,19 +33,19 @@ export function submit(app) {
   });
   const allocate = () => attempt(async () => {
     const [asked, edits] = [draft, draft.edits];
-    const answer = await asked.post("allocation?check_id=true&");
+    const answer = await asked.post("allocation", { check_id: "true" });
     if (edits === asked.edits) asked.allocation = answer;
   });
   const queue = () => attempt(async () => {
     /** @type {Task} */
-    const { id, place } = await draft.post("tasks?");
-    forget();
+    const { id, place } = await draft.post("tasks");
+    forgetTaskDraft();
     app.go(`#/tasks/${id}`);
     return place ? `The task is queued, in place ${place}.` : "The task has started.";
   });
   const discard = () => {
     if (!confirm("Discard your changes?")) return;
-    forget();
+    forgetTaskDraft();
     draft = new TaskDraft(app.draw);
     app.draw();
   };
@@ -162,7 +86,7 @@ function draftCards(draft, app) {
 
 /** @param {TaskDraft} draft @param {import("../main.js").App} app */
 function fileFields(draft, app) {
-  const { fileForm: form } = draft;
+  const { fileForm: form, uploads } = draft;
   /** @param {() => Promise<string | void>} choose Returns the task's new text, if it has one. */
   const take = (choose) => app.act(async () => {
     draft.text = (await choose()) ?? draft.text;
@@ -192,15 +116,15 @@ function fileFields(draft, app) {
       uploads.tasks.length > 1 && h("label.field.half", {}, h("span", {}, "Task file"), select(tasks, uploads.task, chooseTask, { name: "task" })),
       form.text("id", "Id", { kind: "half", placeholder: "the file's own" })),
     textarea("The task in YAML", draft.text, (typed) => ((draft.text = typed), draft.changed()),
-      { placeholder: "Choose a folder or a file, or paste a task here." }),
+      { placeholder: "Or paste a task here." }),
     form.fault && !form.faulty && faultText(placed(form.fault, true)),
     /not uploaded/.test(form.fault?.error ?? "") && h("p.note", {}, "Add that file, or choose the folder that has the task and its files."),
   ];
 }
 
-/** @param {Form} form */
+/** @param {import("../form.js").Form} form */
 const taskFields = (form) => [
-  h("div.fields", {}, form.text("id", "Id"), form.text("rounds", "Rounds"), form.text("priority", "Priority, 0 to 10", { placeholder: "default" }),
+  h("div.fields", {}, form.text("id", "Id"), form.text("rounds", "Rounds"), form.text("priority", "Priority", { placeholder: "0 to 10" }),
     form.choice("clock", "Clock", { "": "real", virtual: "virtual" })),
   h("h3", {}, "Logistic regression on synthetic clicks"),
   h("div.fields", {}, form.text("operators[0].with.learning_rate", "Learning rate"), form.text("operators[0].with.epochs", "Epochs"),

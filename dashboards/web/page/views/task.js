@@ -3,9 +3,10 @@
 import { Failure, call, get, isRefusal, path, send, unchanged } from "../api.js";
 import { h } from "../dom.js";
 import { count, duration, number, time } from "../format.js";
-import { badge, bar, button, card, empty, figures, heading, notice, table } from "../parts.js";
+import { bar, button, card, empty, figures, heading, notice, table } from "../parts.js";
 import { resultCharts, resultFigures, roundsTable } from "./results.js";
-import { holding, roundsDone, took } from "./tasks.js";
+import { draftFrom } from "./task_draft.js";
+import { holding, roundsDone, taskBadge, took } from "./tasks.js";
 
 const linesKept = 1000;
 
@@ -26,6 +27,7 @@ export function task(app, id) {
   /** @param {Task} t */
   const remove = (t) => confirm(`Delete the task ${id}, with its log, its result and its model?`) &&
     act(async () => (await send("DELETE", base, undefined, unchanged(t)), app.go("#/tasks"), "The task is deleted."));
+  const copy = () => act(async () => void (draftFrom(await (await send("GET", `${base}/source`)).text()) && app.go("#/submit")));
   /** A document needs the pass, so it is fetched, and then given a link of its own. @param {string} part @param {string} [opensIn] */
   const fetchDocument = (part, opensIn) => act(async () => {
     const answer = await send("GET", `${base}/${part}`);
@@ -54,10 +56,11 @@ export function task(app, id) {
       const hasReport = rounds.length > 0 || !!t.ended;
       const allocation = t.progress?.allocation ?? t.result?.allocation;
       return [
-        heading([id, badge(t.state)], summary(t),
+        heading([id, taskBadge(t)], summary(t),
           button("Open report", () => fetchDocument("report", "_blank"), { disabled: !hasReport, class: "primary" }),
           button("Save report", () => fetchDocument("report"), { disabled: !hasReport }),
           button("Save model", () => fetchDocument("model"), { disabled: t.round === 0 }),
+          button("Edit a copy", copy),
           t.ended ? button("Delete", () => remove(t), { class: "danger" }) : button("Stop", () => stop(t), { class: "danger" })),
         replaced && notice("warning", h("p", {}, `The task that you opened has been deleted. This one was submitted at ${time(t.submitted)}.`)),
         t.outcome && notice(t.outcome.severity, h("p", { id: "outcome" }, t.outcome.line), holding(t),

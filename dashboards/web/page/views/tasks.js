@@ -11,6 +11,18 @@ export const took = (t) => duration(t.started ? t.seconds : null);
 /** @param {TaskStatus} t */
 export const roundsDone = (t) => `${number(t.round)} of ${number(t.rounds)}`;
 
+/** A task can succeed although its devices failed, so its outcome decides how it looks. @param {TaskStatus} t */
+export const taskBadge = (t) => badge(t.state, t.ended && hasTrouble(t) ? t.outcome?.severity : t.state);
+
+/** @param {TaskStatus} t */
+const hasTrouble = ({ outcome }) => outcome?.severity === "bad" || outcome?.severity === "warning";
+
+/** @param {TaskStatus} t */
+function troubleNote(t) {
+  const text = hasTrouble(t) ? t.outcome?.line : t.error;
+  return text && h("div.note.clipped", { title: text }, text);
+}
+
 /** @param {string} id */
 export const taskLink = (id) => h("a", { href: `#/tasks/${id}` }, id);
 
@@ -51,8 +63,8 @@ export function tasks(app) {
         ? empty("There is no task yet", [h("a", { href: "#/submit" }, "Submit one"), " from a form or a file."],
           ["Or run ", code("deviceflow tasks submit task.yaml")])
         : table(all.slice(from, from + pageSize), {
-          Task: (t) => [h("a.name", { href: `#/tasks/${t.id}` }, t.id), t.error && h("div.note.clipped", {}, t.error), holding(t)],
-          State: (t) => [badge(t.state), !!t.place && h("span.note", {}, ` place ${t.place}`)],
+          Task: (t) => [h("a.name", { href: `#/tasks/${t.id}` }, t.id), troubleNote(t), holding(t)],
+          State: (t) => [taskBadge(t), !!t.place && h("span.note", {}, ` place ${t.place}`)],
           Rounds: (t) => h("div.meter", {}, bar(t.round, t.rounds, "Rounds finished"), roundsDone(t)),
           "#Priority": (t) => t.priority,
           "#Submitted": (t) => time(t.submitted),
