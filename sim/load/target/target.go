@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +28,15 @@ const (
 
 // StatusOK is the status of a success in every protocol but plain HTTP.
 const StatusOK = "OK"
+
+// closeStatus begins the status of a WebSocket that the service has closed. The close code follows.
+const closeStatus = "CLOSE_"
+
+// IsStatus reports whether a word is a status of gRPC, MQTT or WebSocket.
+func IsStatus(word string) bool {
+	code, known := upstream.ParseCode(word)
+	return known && code.String() == word || slices.Contains(refusalNames, word) || strings.HasPrefix(word, closeStatus)
+}
 
 // ErrTimeout means that the answer did not come in time.
 var ErrTimeout = errors.New("no answer in time")

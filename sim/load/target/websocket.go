@@ -61,7 +61,7 @@ func (s *webSocketSender) Send(a *Attempt) {
 	socket.abort()
 	a.Answer = unanswered(ctx, err)
 	if closed, ok := errors.AsType[closeError](err); ok {
-		a.Answer = Answer{Status: fmt.Sprint("CLOSE_", closed.code), Reason: Reason(closed.reason)}
+		a.Answer = Answer{Status: fmt.Sprint(closeStatus, closed.code), Reason: Reason(closed.reason)}
 	} else if errors.Is(a.Answer.Err, ErrTimeout) && !s.oneWay {
 		a.Answer.Err = fmt.Errorf("%w; if the service does not answer messages, say --one-way", ErrTimeout)
 	}

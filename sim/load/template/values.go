@@ -57,12 +57,13 @@ type dot struct {
 }
 
 // Data is the device's row of the table.
-func (d *dot) Data() map[string]string { return byName(d.scope.Columns, d.row) }
+func (d *dot) Data() map[string]string { return ByName(d.scope.Columns, d.row) }
 
 // Kept is the values that earlier steps have kept.
-func (d *dot) Kept() map[string]string { return byName(d.scope.Kept, d.kept) }
+func (d *dot) Kept() map[string]string { return ByName(d.scope.Kept, d.kept) }
 
-func byName(names, values []string) map[string]string {
+// ByName pairs the names of a scope with a visit's values.
+func ByName(names, values []string) map[string]string {
 	named := make(map[string]string, len(names))
 	for i, name := range names {
 		named[name] = values[i]
