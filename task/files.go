@@ -16,9 +16,9 @@ import (
 func (t *Task) AllFiles() []string {
 	paths := slices.Concat(t.ProgramFiles(), t.filesAmong(t.Model.Run), t.filesAmong(t.Cloud.Aggregate.Run), t.phoneFiles())
 	for _, e := range t.Fleet {
-		paths = append(paths, t.Datasets[e.Dataset].CSV)
+		paths = append(paths, t.Datasets[e.Dataset].File())
 	}
-	return append(paths, t.strategyFiles()...)
+	return append(paths, t.tableFiles()...)
 }
 
 // DataFiles takes the text of a task file, and returns the paths that the server itself would read for it, as they
@@ -28,9 +28,9 @@ func DataFiles(text []byte) []string {
 	if _, err := strict.Decode("", text, t); err != nil {
 		return nil
 	}
-	paths := slices.Concat(t.Files, t.strategyFiles())
+	paths := slices.Concat(t.Files, t.tableFiles())
 	for _, d := range t.Datasets {
-		paths = append(paths, d.CSV)
+		paths = append(paths, d.File())
 	}
 	for _, op := range t.Operators {
 		if op.Phone != nil {
@@ -40,8 +40,9 @@ func DataFiles(text []byte) []string {
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 
-// strategyFiles returns the paths of the strategy's tables, such as a trace.
-func (t *Task) strategyFiles() (paths []string) {
+// tableFiles returns the path of the profiles, which may be empty, and those of the strategy's tables, such as a trace.
+func (t *Task) tableFiles() []string {
+	paths := []string{t.Profiles}
 	_, _ = t.Strategy.WithFiles(func(f *strategy.File) error {
 		paths = append(paths, f.Path)
 		return nil
@@ -86,11 +87,13 @@ func (t *Task) phoneFiles() (paths []string) {
 // CheckFiles refuses a task whose data or programs are not on this machine. It reads no file.
 func (t *Task) CheckFiles() error {
 	for _, e := range t.Fleet {
-		if path := t.Datasets[e.Dataset].CSV; path != "" {
-			if _, err := os.Stat(t.Path(path)); err != nil {
-				return t.Locate(strict.Errorf("datasets."+e.Dataset+".csv", "%s is not on the server, and was not uploaded", path))
-			}
+		spec, key := t.Datasets[e.Dataset], "datasets."+e.Dataset
+		if err := strict.FirstError(t.checkUploaded(key+".csv", spec.CSV), t.checkUploaded(key+".labels", spec.Labels)); err != nil {
+			return t.Locate(err)
 		}
+	}
+	if err := t.checkUploaded("profiles", t.Profiles); err != nil {
+		return t.Locate(err)
 	}
 	if err := t.CheckModelPrograms(); err != nil {
 		return t.Locate(err)
@@ -99,6 +102,14 @@ func (t *Task) CheckFiles() error {
 		return nil
 	}
 	return t.Locate(t.CheckPrograms())
+}
+
+// checkUploaded refuses a path, unless it is empty, that leads to no file.
+func (t *Task) checkUploaded(key, path string) error {
+	if _, err := os.Stat(t.Path(path)); path != "" && err != nil {
+		return strict.Errorf(key, "%s is not on the server, and was not uploaded", path)
+	}
+	return nil
 }
 
 // CheckPrograms refuses a program that is missing, which would otherwise fail device after device.

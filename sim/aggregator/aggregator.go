@@ -263,7 +263,7 @@ func (a *Aggregator) aggregate() {
 		return
 	}
 	if a.model.Dense() && !a.shared {
-		a.model.Tensors.Remove()
+		a.model.Tensors.Release()
 	}
 	a.model, a.shared = next, false
 	delete(a.seen, next.Version-1-a.options.maxStaleness())

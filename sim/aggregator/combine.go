@@ -57,30 +57,25 @@ func (c *sparseCombiner) next(model *operator.Model, shared bool, mass float64) 
 		model = &operator.Model{Version: model.Version, Weights: slices.Clone(model.Weights)}
 	}
 	model.Version++
-	for word, set := range c.touched {
-		for ; set != 0; set &= set - 1 { // each pass takes the lowest bit that is set
-			i := 64*word + bits.TrailingZeros64(set)
-			c.step(c.sums[i:i+1], i, mass)
+	move := func(first, end int) {
+		c.step(c.sums[first:end], first, mass)
+		for i := first; i < end; i++ {
 			model.Weights[i] = tensor.Saturate(float64(model.Weights[i]) + c.sums[i])
 			c.sums[i] = 0
 		}
 	}
-	if len(c.moments) == 0 { // Otherwise a weight that was touched once goes on moving.
-		clear(c.touched)
+	if len(c.moments) > 0 { // Moments change even where no update has a delta.
+		move(0, len(c.sums))
+		return model, nil
 	}
-	return model, nil
-}
-
-func (c *sparseCombiner) restore(file *tensor.File) error {
-	if err := c.stepper.restore(file); err != nil {
-		return err
-	}
-	for i := range c.m {
-		if c.m[i] != 0 || len(c.v) > 0 && c.v[i] != tensor.Saturate(c.tau*c.tau) {
-			c.touched[i/64] |= 1 << (i % 64)
+	for word, set := range c.touched {
+		for ; set != 0; set &= set - 1 { // each pass takes the lowest bit that is set
+			i := 64*word + bits.TrailingZeros64(set)
+			move(i, i+1)
 		}
 	}
-	return nil
+	clear(c.touched)
+	return model, nil
 }
 
 // A denseCombiner sums updates that each have all of a model's tensors. The model itself stays on disk.
@@ -147,7 +142,7 @@ func (c *programCombiner) next(model *operator.Model, _ bool, mass float64) (_ *
 	}
 	model, c.state, err = c.program.Aggregate(c.ctx, model, c.waiting, c.state)
 	for _, file := range c.stored {
-		file.Remove()
+		file.Release()
 	}
 	c.waiting, c.stored = nil, nil
 	if err != nil {

@@ -100,6 +100,7 @@ func (e Encoder) fillDense(m *Message, content aggregator.Message, t *operator.T
 	if m.Tail, err = e.Workspace.Files.Adopt(t.Tensors); err != nil {
 		return err
 	}
+	e.Workspace.Files.PutSpare(t.Tensors)
 	if err = m.Tail.Read(fill); err != nil {
 		m.Discard()
 	}
@@ -117,11 +118,11 @@ func (e Encoder) makeNotice(ctx context.Context, m *Message, content aggregator.
 			return err
 		})
 	}
+	m.Result = m.Size()
 	m.Discard()
 	if err != nil {
 		return err
 	}
-	m.Result, m.Tail = m.Size(), nil
 	content.Update = operator.Update{Samples: content.Samples}
 	content.Data = nil
 	m.Body, err = content.Encode(e.Format)

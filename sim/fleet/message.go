@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"io"
-	"time"
 
 	"github.com/simdc/deviceflow/sim/tensor"
 )
@@ -20,8 +19,6 @@ type Message struct {
 	Result int64
 	// Learned says that the message has deltas for a sparse model, and Foreign is as in [operator.Turn].
 	Learned, Foreign bool
-	// After is the time from the start of the round until the message is sent, by its grade's Pace.
-	After time.Duration
 }
 
 // Size returns the bytes that pass through the proxy.
@@ -40,10 +37,11 @@ func (m *Message) size() int {
 	return len(m.Body)
 }
 
-// Discard frees the file of a message that has been sent, or never will be.
+// Discard frees the file of a message that has been sent, or never will be. It is safe to repeat.
 func (m *Message) Discard() {
 	if m.Tail != nil {
-		m.Tail.Remove()
+		m.Tail.Release()
+		m.Tail = nil
 	}
 }
 

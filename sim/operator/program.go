@@ -132,7 +132,7 @@ func (p *program) takeFiles(answer *line, t *Turn) (err error) {
 		return errors.New("the model is tensors, so an update has samples and the path of a safetensors file, and no indices or deltas")
 	}
 	if update.Path != "" && update.Path != t.Tensors {
-		if t.Tensors, err = p.out.resolve("update", update.Path); err != nil {
+		if t.Tensors, err = p.out.noteUpdate(update.Path); err != nil {
 			return err
 		}
 	}

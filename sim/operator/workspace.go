@@ -76,6 +76,8 @@ type outbox struct {
 	workspace *Workspace
 	// dir is empty until it is needed.
 	dir string
+	// update is the path of the program's last update. The file may still be there, to be written over.
+	update string
 }
 
 func (o *outbox) open() (err error) {
@@ -93,6 +95,19 @@ func (o *outbox) resolve(key, path string) (string, error) {
 	if filepath.Dir(path) != o.dir {
 		return "", fmt.Errorf(`its %s must be the path of a file in the folder that the question gives as "out"`, key)
 	}
+	return path, nil
+}
+
+// noteUpdate resolves the path of a new update, and deletes the update before it if that had another.
+func (o *outbox) noteUpdate(path string) (string, error) {
+	path, err := o.resolve("update", path)
+	if err != nil {
+		return "", err
+	}
+	if o.update != "" && o.update != path {
+		_ = os.Remove(o.update) // It may have been moved away.
+	}
+	o.update = path
 	return path, nil
 }
 

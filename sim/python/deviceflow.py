@@ -18,7 +18,7 @@ import math
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, BinaryIO, Protocol
@@ -32,6 +32,8 @@ _Line = dict[str, Any]
 
 _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1"}
 _TYPE_NAMES = {np.dtype(code): name for name, code in _TYPES.items()}
+_SMALL_BYTES = 1 << 16  # Arrays are gathered up to this size, and written together.
+_PIECE_VALUES = 1 << 16
 
 
 def _take_output() -> BinaryIO:
@@ -230,12 +232,43 @@ def _header(arrays: Weights) -> bytes:
 
 
 def _write(path: str, header: bytes, arrays: Iterable[Array]) -> None:
-    # A file that exists is written over and then cut, since emptying it first makes file systems wait for the disk.
-    with open(path, "wb", buffering=1 << 16, opener=lambda name, flags: os.open(name, flags & ~os.O_TRUNC, 0o666)) as file:
-        file.write(header)
+    # A file that exists is written over and then cut, which is several times as fast as emptying it first.
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
+    try:
+        pending, size = bytearray(header), len(header)
         for array in arrays:
-            file.write(array.data)
-        file.truncate()
+            size += array.nbytes
+            if len(pending) + array.nbytes <= _SMALL_BYTES:
+                pending += array.tobytes()
+                continue
+            _write_all(file, pending)
+            _write_all(file, array.reshape(-1).view(np.uint8).data)
+            pending = bytearray()
+        _write_all(file, pending)
+        if os.lseek(file, 0, os.SEEK_END) != size:
+            os.ftruncate(file, size)
+    finally:
+        os.close(file)
+
+
+def _write_all(file: int, data: bytearray | memoryview) -> None:
+    while data:
+        data = data[os.write(file, data) :]
+
+
+def _differences(after: Weights, before: Weights) -> Iterator[Array]:
+    """Yield the values of after - before, in pieces that stay in the processor's cache until they are written."""
+    for name, old in before.items():
+        if old.size <= _PIECE_VALUES:
+            yield np.asarray(after[name] - old, order="C")
+            continue
+        new, old = after[name].reshape(-1), old.reshape(-1)
+        for first in range(0, old.size, _PIECE_VALUES):
+            yield new[first : first + _PIECE_VALUES] - old[first : first + _PIECE_VALUES]
+
+
+def _alike(a: Weights, b: Weights) -> bool:
+    return a.keys() == b.keys() and all(a[name].shape == array.shape and a[name].dtype == array.dtype for name, array in b.items())
 
 
 def _need(function: Any, name: str) -> Any:
@@ -250,6 +283,8 @@ class _Program:
     def __init__(self, init: Init | None, train: Train | None, evaluate: Evaluate | None, aggregate: Aggregate | None) -> None:
         self._init, self._train, self._evaluate, self._aggregate = init, train, evaluate, aggregate
         self._model: Weights = {}
+        self._header = b""  # The model's header is also that of every update.
+        self._copy: Weights = {}
         self._test = Test({})
 
     def answer(self, line: _Line) -> _Line:
@@ -257,6 +292,7 @@ class _Program:
         try:
             if "model" in line:
                 self._model = load(line["model"]["path"])
+                self._header = _header(self._model)
             return {**answer, **getattr(self, line.get("call", "train"))(line)}
         except Exception as error:  # It fails one device, and the program goes on with the next.
             traceback.print_exc()
@@ -267,7 +303,9 @@ class _Program:
 
     def train(self, line: _Line) -> _Line:
         device = Device(line)
-        weights = {name: array.copy() for name, array in self._model.items()}
+        for name, array in self._model.items():
+            self._copy[name] = array.copy()  # Replacing the last copy piece by piece lets its memory be used again.
+        weights = dict(self._copy)
         samples = len(line.get("rows") or line.get("labels") or ()) or 1
         if "update" in line:  # An earlier operator has trained, and this one goes on from there.
             samples = line["update"]["samples"]
@@ -276,17 +314,15 @@ class _Program:
         trained = _need(self._train, "train")(weights, device)
         if isinstance(trained, tuple):
             trained, samples = trained
-        deltas = {name: self._delta(name, array) for name, array in _arrays(trained).items()}
-        answer: _Line = {"update": {"samples": int(samples), "path": _save_as("update", line, deltas)}}
+        trained, path = _arrays(trained), _path("update", line)
+        if _alike(trained, self._model):
+            _write(path, self._header, _differences(trained, self._model))
+        else:
+            save(path, trained)  # DeviceFlow refuses it, and says why.
+        answer: _Line = {"update": {"samples": int(samples), "path": path}}
         if "state" in vars(device):
             answer["state"] = _save_as("state", line, device.state)
         return answer
-
-    def _delta(self, name: str, array: Array) -> Array:
-        before = self._model.get(name)
-        if before is None or before.shape != array.shape or before.dtype != array.dtype:
-            return array  # DeviceFlow refuses it, and says why.
-        return np.asarray(array - before)
 
     def evaluate(self, line: _Line) -> _Line:
         if "test" in line:
@@ -303,7 +339,11 @@ class _Program:
         return {"model": {"path": _save_as("model", line, model)}, "state": _save_as("state", line, state)}
 
 
+def _path(name: str, line: _Line) -> str:
+    return f"{line['out']}{os.sep}{name}.safetensors"
+
+
 def _save_as(name: str, line: _Line, weights: Mapping[str, Array]) -> str:
-    path = os.path.join(line["out"], name + ".safetensors")
+    path = _path(name, line)
     save(path, weights)
     return path

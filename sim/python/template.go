@@ -13,7 +13,7 @@ import (
 var (
 	//go:embed template/task.yaml
 	taskTemplate string
-	//go:embed template/model.py
+	//go:embed template/first_model.py
 	modelTemplate string
 )
 

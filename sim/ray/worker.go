@@ -157,7 +157,7 @@ func (w *worker) answer(a answer) error {
 	err := w.conn.send(&a)
 	for _, o := range a.Outcomes {
 		if o.Tail.file != nil {
-			o.Tail.file.Remove()
+			o.Tail.file.Release()
 		}
 	}
 	return err

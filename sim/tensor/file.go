@@ -8,19 +8,29 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 )
 
-// collectEvery is how many bytes of files a folder gains between two runs of the garbage collector.
-// The collector does not see files, and would otherwise leave the unreachable ones for minutes.
-const collectEvery = 256 << 20
+const (
+	// collectEvery is how many bytes of files a folder gains between two runs of the garbage collector.
+	// The collector does not see files, and would otherwise leave the unreachable ones for minutes.
+	collectEvery = 256 << 20
+	// minSpare is the size, in bytes, from which a file that is no longer needed is kept to be written over.
+	// That is several times as fast as filling a new file, whose pages and blocks must be allocated.
+	minSpare = 1 << 20
+)
 
 // A Folder keeps the files of one run. Its owner removes the directory at the end. It is safe for concurrent use.
 type Folder struct {
 	dir string
 	// named counts the paths that have been given out, and gained the bytes since the last collection.
 	named, gained atomic.Int64
+
+	mu     sync.Mutex
+	spares []*File
 }
 
 // NewFolder makes the directory, if need be.
@@ -65,16 +75,35 @@ func (f *Folder) Adopt(path string) (*File, error) {
 // Create adds the file that write writes, and checks its header.
 func (f *Folder) Create(write func(io.Writer) error) (*File, error) {
 	path := f.NewPath()
-	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	f.PutSpare(path)
+	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	buffered := bufio.NewWriterSize(out, 32<<10)
-	if err := errors.Join(write(buffered), buffered.Flush(), out.Close()); err != nil {
+	if err := errors.Join(write(buffered), buffered.Flush(), truncateHere(out), out.Close()); err != nil {
 		_ = os.Remove(path) // It goes with the folder at the latest.
 		return nil, err
 	}
 	return f.keep(path)
+}
+
+func truncateHere(file *os.File) error {
+	size, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	return file.Truncate(size)
+}
+
+// PutSpare moves a file that is no longer needed, if there is one, to a free path that is about to be written.
+func (f *Folder) PutSpare(path string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if last := len(f.spares) - 1; last >= 0 {
+		_ = os.Rename(f.spares[last].Path, path) // Without it, the writer makes a new file.
+		f.spares = slices.Delete(f.spares, last, last+1)
+	}
 }
 
 // CreateWith adds a file that has a header, and then the values that a function writes.
@@ -114,10 +143,17 @@ func (f *Folder) keep(path string) (*File, error) {
 	return file, nil
 }
 
-// Remove deletes the file at once. Only its sole holder may call it.
-func (f *File) Remove() {
-	_ = os.Remove(f.Path) // It goes with the folder at the latest.
-	f.folder.gained.Add(-f.Size)
+// Release frees the file at once. Only its sole holder may call it, and only once.
+func (f *File) Release() {
+	folder := f.folder
+	folder.gained.Add(-f.Size)
+	if f.Size < minSpare {
+		_ = os.Remove(f.Path) // It goes with the folder at the latest.
+		return
+	}
+	folder.mu.Lock()
+	defer folder.mu.Unlock()
+	folder.spares = append(folder.spares, f)
 }
 
 // ReadPath calls use with a reader of the file at a path.
