@@ -32,7 +32,23 @@ func printState(w io.Writer, t queue.Task) error {
 	return err
 }
 
+// printTasks prints a table of tasks, and then the outcome of each that ended badly.
 func printTasks(w io.Writer, tasks ...queue.Status) error {
+	var troubles strings.Builder
+	for _, t := range tasks {
+		if t.Outcome != nil && t.Outcome.Severity != dashboards.Good && t.State != queue.Stopped {
+			fmt.Fprintf(&troubles, "%s: %s\n", t.ID, t.Outcome.Line)
+		}
+	}
+	text := taskTable(tasks...).Terminal()
+	if troubles.Len() > 0 {
+		text += "\n" + troubles.String()
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+func taskTable(tasks ...queue.Status) dashboards.Table {
 	table := dashboards.Table{Head: []string{"TASK", "STATE", "PRIORITY", "ROUNDS", "SUBMITTED", "TOOK"}}
 	for _, t := range tasks {
 		state, took := string(t.State), "-"
@@ -46,8 +62,7 @@ func printTasks(w io.Writer, tasks ...queue.Status) error {
 		submitted := t.Submitted.Local().Format(time.DateTime)
 		table.Rows = append(table.Rows, []string{t.ID, state, strconv.Itoa(t.Priority), rounds, submitted, took})
 	}
-	_, err := io.WriteString(w, table.Terminal())
-	return err
+	return table
 }
 
 func printTask(w io.Writer, t queue.Task) error {
@@ -59,10 +74,11 @@ func printTask(w io.Writer, t queue.Task) error {
 	if t.Result != nil {
 		result = *t.Result
 	}
-	if err := printTasks(w, t.Status); err != nil {
-		return err
-	}
 	var text strings.Builder
+	if t.Outcome != nil { // An older server sends none.
+		fmt.Fprint(&text, t.Outcome.Line, "\n\n")
+	}
+	fmt.Fprint(&text, taskTable(t.Status).Terminal())
 	fmt.Fprint(&text, "\n", taskFacts(t, progress).Terminal())
 	if allocation := cmp.Or(progress.Allocation, result.Allocation); allocation != nil {
 		fmt.Fprint(&text, "\n", report.AllocationTable(allocation).Terminal())
@@ -75,6 +91,9 @@ func printTask(w io.Writer, t queue.Task) error {
 	}
 	if t.State == queue.Succeeded {
 		fmt.Fprintln(&text, report.Summary(&result))
+	}
+	for _, remark := range t.Results().Remarks() {
+		fmt.Fprintln(&text, remark)
 	}
 	_, err := io.WriteString(w, text.String()+report.Results{&result}.PhoneText())
 	return err

@@ -195,3 +195,26 @@ fleet: [{grade: g, dataset: d, devices: 1}]`, http.StatusCreated)
 	rig.Contains(t, report, "Failed", "KeyError: 7")
 	v.wantCleanPage()
 }
+
+func TestATaskWhoseDevicesAllFailNeverLooksGood(t *testing.T) {
+	program.Slow(t)
+	t.Parallel()
+	v := newVisit(t, rig.Command{Args: []string{"--tasks"}})
+	v.server.Call("POST /v1/tasks", `
+id: hollow
+rounds: 2
+tolerate: 100%
+clock: virtual
+operators: [{run: [sh, -c, 'while read line; do echo "{\"error\": \"no\"}"; done']}]
+datasets: {d: {synthetic: {}}}
+fleet: [{grade: g, dataset: d, devices: 3}]`, http.StatusCreated)
+	const line = "Finished 2 rounds. All 6 device turns failed."
+	v.signIn()
+	v.press("Tasks")
+	v.see(line)
+	v.await(selected("td .badge[data-state=bad]"))
+	v.press("hollow")
+	v.await(selected(".notice[data-tone=bad] #outcome") + fmt.Sprintf("?.innerText.startsWith(%q)", line))
+	_, report := v.save("Save report")
+	rig.Contains(t, report, line)
+}

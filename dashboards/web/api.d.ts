@@ -73,7 +73,7 @@ interface TaskRound {
   devices: number; delivered: number; stale: number; busy?: number;
 }
 
-interface Target { metric: string; value: number; reached: boolean; round?: number; seconds?: number }
+interface Target { metric: string; value: number; at_most?: boolean; reached: boolean; round?: number; seconds?: number }
 
 interface TaskResult {
   rounds: TaskRound[] | null; strategy: string; devices: number; clock: string; seconds: number;

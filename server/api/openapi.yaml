@@ -561,6 +561,10 @@ components:
         round: {type: integer, description: The last that has finished}
         rounds: {type: integer}
         restarts: {type: integer}
+        outcome:
+          type: object
+          description: The line that opens its report. A list has it only for tasks that have run and ended
+          properties: {line: {type: string}, severity: {enum: [good, pending, warning, bad]}}
         error: {type: string}
         submitted: {type: string, format: date-time}
         started: {type: string, format: date-time}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"fmt"
 	"net/http"
 
 	"github.com/simdc/deviceflow/phones"
@@ -32,12 +33,15 @@ func Phones(cluster *phones.Cluster, m *queue.Manager) Part {
 }
 
 func (h taskHandlers) samples(w http.ResponseWriter, r *http.Request) (any, error) {
-	results, err := h.results(r)
+	t, err := h.queue.Task(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
+	if t.Result == nil {
+		return nil, fmt.Errorf("a result of task %s, which has finished no round: %w", t.ID, queue.ErrNotFound)
+	}
 	var table bytes.Buffer
-	if err := results.Samples().WriteCSV(&table); err != nil {
+	if err := t.Results().Samples().WriteCSV(&table); err != nil {
 		return nil, err
 	}
 	writeDocument(w, "text/csv; charset=utf-8", table.Bytes())

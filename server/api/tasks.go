@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"fmt"
 	"maps"
 	"math"
 	"mime"
@@ -13,7 +12,6 @@ import (
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/sim/tensor"
 	"github.com/simdc/deviceflow/task/queue"
-	"github.com/simdc/deviceflow/task/report"
 )
 
 // TaskList is the answer to GET /v1/tasks.
@@ -124,25 +122,15 @@ func (h taskHandlers) logs(_ http.ResponseWriter, r *http.Request) (any, error) 
 	return h.queue.Log(r.Context(), r.PathValue("id"), int(from))
 }
 
-// results returns the result so far of the task that a request names, ready to be drawn.
-func (h taskHandlers) results(r *http.Request) (report.Results, error) {
+func (h taskHandlers) report(w http.ResponseWriter, r *http.Request) (any, error) {
 	t, err := h.queue.Task(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	if t.Result == nil {
-		return nil, fmt.Errorf("a result of task %s, which has finished no round: %w", t.ID, queue.ErrNotFound)
-	}
-	return report.Results{t.Result}, nil
-}
-
-func (h taskHandlers) report(w http.ResponseWriter, r *http.Request) (any, error) {
-	results, err := h.results(r)
-	if err != nil {
-		return nil, err
-	}
+	report := t.Results().Page()
+	report.Outcome = *t.Outcome
 	var page bytes.Buffer
-	if err := results.Page().WriteHTML(&page); err != nil {
+	if err := report.WriteHTML(&page); err != nil {
 		return nil, err
 	}
 	suggestName(w, r.PathValue("id")+".html")

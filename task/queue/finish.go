@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// An outcome is what the end of an attempt changes in its task's record.
-type outcome struct {
+// A conclusion is what the end of an attempt changes in its task's record.
+type conclusion struct {
 	state State
 	// cause is set if the state is Failed.
 	cause    string
@@ -16,57 +16,57 @@ type outcome struct {
 }
 
 // conclude works out what follows from the error that ended the attempt, and adds that to the task's log.
-func (a *attempt) conclude(err error) outcome {
-	o := outcome{failures: a.claim.Failures}
+func (a *attempt) conclude(err error) conclusion {
+	c := conclusion{failures: a.claim.Failures}
 	a.mu.Lock()
 	a.view.snapshot = nil
 	if a.advanced {
-		o.failures = 0
+		c.failures = 0
 	}
 	a.mu.Unlock()
 
 	_, retryable := errors.AsType[retryableError](err)
 	switch {
 	case err == nil:
-		o.state = Succeeded
-		a.log.Info(string(o.state))
-		return o
+		c.state = Succeeded
+		a.log.Info(string(c.state))
+		return c
 	case errors.Is(err, errStopped):
-		o.state = Stopped
+		c.state = Stopped
 	case errors.Is(err, errInterrupted), errors.Is(err, errTakenOver):
-		o.state = Queued
-	case retryable && o.failures+1 < maxTries:
-		o.state = Queued
-		o.failures++
+		c.state = Queued
+	case retryable && c.failures+1 < maxTries:
+		c.state = Queued
+		c.failures++
 	case retryable:
-		o.state = Failed
-		o.cause = truncate(fmt.Sprintf("gave up after %d tries: %v", maxTries, err))
+		c.state = Failed
+		c.cause = truncate(fmt.Sprintf("gave up after %d tries: %v", maxTries, err))
 	default:
-		o.state = Failed
-		o.cause = truncate(err.Error())
+		c.state = Failed
+		c.cause = truncate(err.Error())
 	}
-	a.log.Info(string(o.state), "cause", err)
-	return o
+	a.log.Info(string(c.state), "cause", err)
+	return c
 }
 
 // finish stores how an attempt ended, and gives its resources to the next task.
 func (m *Manager) finish(a *attempt, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(m.lifetime), finishTimeout)
 	defer cancel()
-	o := a.conclude(err)
+	c := a.conclude(err)
 	takenOver := errors.Is(err, errTakenOver)
 	if !takenOver {
 		// A view that the store refuses must not keep the end from being stored, or the task would run again
 		// for ever. Only a success needs the view, which holds its result.
 		viewErr := retry(ctx, finishTimeout/2, a.publish)
-		if viewErr != nil && o.state == Succeeded {
-			o = a.conclude(retryableError{fmt.Errorf("store the result: %w", viewErr)})
+		if viewErr != nil && c.state == Succeeded {
+			c = a.conclude(retryableError{fmt.Errorf("store the result: %w", viewErr)})
 		}
 	}
-	m.log.Info("task "+string(o.state), "task", a.claim.ID) // The cause is left out, since it may quote the task's data.
+	m.log.Info("task "+string(c.state), "task", a.claim.ID) // The cause is left out, since it may quote the task's data.
 	if !takenOver {
 		// If this fails, the attempt counts as lost, and the task is queued again.
-		_ = retry(ctx, finishTimeout, func(ctx context.Context) error { return m.storeEnd(ctx, a, o) })
+		_ = retry(ctx, finishTimeout, func(ctx context.Context) error { return m.storeEnd(ctx, a, c) })
 	}
 
 	m.mu.Lock()
@@ -98,18 +98,22 @@ func retry(ctx context.Context, limit time.Duration, write func(context.Context)
 	}
 }
 
-// storeEnd writes an attempt's outcome to its task's record, unless the attempt no longer owns that.
-func (m *Manager) storeEnd(ctx context.Context, a *attempt, o outcome) error {
+// storeEnd writes an attempt's conclusion to its task's record, unless the attempt no longer owns that.
+func (m *Manager) storeEnd(ctx context.Context, a *attempt, c conclusion) error {
 	return m.withIndex(ctx, func() error {
 		r := m.tasks[a.claim.ID]
 		if r == nil || !a.owns(r) {
 			return nil
 		}
-		next := *r
-		next.Round = a.currentView().round
-		next.Error = o.cause
-		next.Failures = o.failures
-		if err := m.put(ctx, next.released(o.state, m.store.Now())); err != nil {
+		next, shown := *r, a.currentView()
+		next.Round = shown.round
+		next.Error = c.cause
+		next.Failures = c.failures
+		next = next.released(c.state, m.store.Now())
+		if next.State.Ended() {
+			next.Outcome = next.outcome(shown.result)
+		}
+		if err := m.put(ctx, next); err != nil {
 			return err
 		}
 		m.forget(a)

@@ -96,7 +96,7 @@ func loadCheckpoint(c Checkpoint, scratch string) (runner.Checkpoint, error) {
 	if c.Round == 0 {
 		return runner.Checkpoint{}, nil
 	}
-	loaded := runner.Checkpoint{Rounds: c.Result.Rounds, Phones: c.Result.Phones}
+	loaded := runner.Checkpoint{Rounds: c.Result.Rounds, Phones: c.Result.Phones, Usage: c.Result.Usage}
 	files, err := tensor.NewFolder(filepath.Join(scratch, "resumed-tensors"))
 	if err != nil {
 		return loaded, err

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -59,6 +60,8 @@ type record struct {
 	// Round is the last round that had finished when the last attempt ended.
 	Round int    `json:"round,omitempty"`
 	Error string `json:"error,omitempty"`
+	// Outcome is set by the attempt that ends the task, so that a list need not read every result. Older versions stored none.
+	Outcome *dashboards.Outcome `json:"outcome,omitempty"`
 
 	Submitted time.Time `json:"submitted"`
 	Started   time.Time `json:"started,omitzero"`

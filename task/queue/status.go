@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/simdc/deviceflow/alloc"
+	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/task/runner"
 )
 
@@ -28,6 +29,8 @@ type Status struct {
 	Rounds   int    `json:"rounds"`
 	Restarts int    `json:"restarts"`
 	Error    string `json:"error,omitempty"`
+	// Outcome is the line that opens the task's report. A list has it only for tasks that have run and ended.
+	Outcome *dashboards.Outcome `json:"outcome,omitempty"`
 
 	Submitted time.Time `json:"submitted"`
 	Started   time.Time `json:"started,omitzero"`
@@ -75,6 +78,7 @@ func (m *Manager) status(r *record) Status {
 		Rounds:    r.Rounds,
 		Restarts:  max(r.Attempt-1, 0),
 		Error:     r.Error,
+		Outcome:   r.Outcome,
 		Submitted: r.Submitted,
 		Started:   r.Started,
 		Ended:     r.Ended,
@@ -173,6 +177,7 @@ func (m *Manager) Task(ctx context.Context, id string) (Task, error) {
 		}
 	}
 	t.Result, err = v.resultSoFar()
+	t.Outcome = r.outcome(t.Result)
 	return t, err
 }
 

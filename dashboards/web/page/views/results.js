@@ -21,8 +21,8 @@ const metricNames = (rounds) => [...new Set(rounds.flatMap((round) => [...metric
 const titleOf = (name) => new Map([["loss", "Loss"], ["accuracy", "Accuracy"], ["auc", "AUC"]]).get(name) ?? name;
 
 /** @param {Target} target @returns {Figure} */
-const targetFigure = ({ metric, value, reached, round, seconds }) =>
-  [`Time to ${metric} ${value}`, reached ? duration(seconds ?? 0) : "–", reached ? `in round ${round}, on its clock` : "not reached"];
+const targetFigure = ({ metric, value, at_most: atMost, reached, round, seconds }) =>
+  [`Time to ${metric} ${atMost ? "≤" : "≥"} ${value}`, reached ? duration(seconds ?? 0) : "–", reached ? `in round ${round}, on its clock` : "not reached"];
 
 /** @param {TaskResult} result @returns {Figure[]} */
 export function resultFigures({ rounds, clock, seconds, baseline, targets = [] }) {

@@ -64,7 +64,7 @@ export function task(app, id) {
           t.ended ? button("Delete", () => remove(t), { class: "danger" }) : button("Stop", () => stop(t), { class: "danger" })),
         replaced && notice("warning", h("p", {}, `The task that you opened has been deleted. This one was submitted at ${time(t.submitted)}.`)),
         t.outcome && notice(t.outcome.severity, h("p", { id: "outcome" }, t.outcome.line), holding(t),
-          t.error && !t.outcome.line.includes(t.error) && h("pre.text", { tabindex: 0 }, t.error)),
+          t.error?.includes("\n") && h("pre.text", { tabindex: 0 }, t.error)),
         figures([["Rounds", roundsDone(t)], ["Ran for", took(t), "on this server"], ...(t.result ? resultFigures(t.result) : [])]),
         t.result?.clock === "virtual" && h("p.note", {}, "This task has a virtual clock, which skips all waiting. ",
           "Its rounds' times are on that clock: they say how long real devices would take, not how long the server took."),
