@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/simdc/deviceflow/internal/parallel"
+	"github.com/simdc/deviceflow/sorter"
 )
 
 // Collector returns the proxy's Prometheus metrics, for the caller to register.
@@ -22,7 +23,7 @@ type collector struct{ proxy *Proxy }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 var (
-	passedDesc = prometheus.NewDesc("deviceflow_passed_total", "Requests that no flow took and the upstream answered.", nil, nil)
+	passedDesc = prometheus.NewDesc("deviceflow_passed_total", "Requests, publishes and copied connections that no flow took.", nil, nil)
 	readyDesc  = prometheus.NewDesc("deviceflow_ready", "1 while the shelf takes messages.", nil, nil)
 
 	answersDesc = prometheus.NewDesc("deviceflow_upstream_answers_total",
@@ -39,6 +40,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(passedDesc, prometheus.CounterValue, float64(p.sorter.Passed()))
 	out <- prometheus.MustNewConstMetric(readyDesc, prometheus.GaugeValue, float64(oneIf(p.Ready() == nil)))
 
+	collectStreams(out, p.sorter)
 	if p.catalog.compiler().Fleet != nil {
 		collectLinks(out, p.sorter.Links())
 	}
@@ -49,6 +51,23 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		flows[i].collect(ctx, out, heldBytes[flows[i].id])
 		return nil
 	})
+}
+
+var (
+	bufferedDesc = prometheus.NewDesc("deviceflow_stream_buffered_bytes", "Memory taken by messages inside connections.", nil, nil)
+	stalledDesc  = prometheus.NewDesc("deviceflow_streams_stalled", "Connections and streams that are not read, for lack of room.", nil, nil)
+	lostDesc     = prometheus.NewDesc("deviceflow_stream_lost_total",
+		"Messages that counted as delivered behind a held one, and could then not be sent.", nil, nil)
+	mqttDesc = prometheus.NewDesc("deviceflow_mqtt_connections", "Open connections to the MQTT broker.", nil, nil)
+)
+
+// collectStreams sends the series of the messages inside this replica's connections.
+func collectStreams(out chan<- prometheus.Metric, s *sorter.Sorter) {
+	counts := s.Streams()
+	out <- prometheus.MustNewConstMetric(bufferedDesc, prometheus.GaugeValue, float64(counts.Buffered))
+	out <- prometheus.MustNewConstMetric(stalledDesc, prometheus.GaugeValue, float64(counts.Stalled))
+	out <- prometheus.MustNewConstMetric(lostDesc, prometheus.CounterValue, float64(counts.Lost))
+	out <- prometheus.MustNewConstMetric(mqttDesc, prometheus.GaugeValue, float64(s.MQTTConnections()))
 }
 
 // A flowMetric is a metric that has one series for each flow.
@@ -83,7 +102,7 @@ var (
 	limitMetric        = newFlowMetric("shelved_bytes_limit", "The cap on deviceflow_shelved_bytes.")
 	pausedMetric       = newFlowMetric("paused", "1 while the flow is paused.")
 	stoppedMetric      = newFlowMetric("stopped", "1 for a flow that has stopped because what it stored is damaged.")
-	heldMetric         = newFlowMetric("held_requests", "Requests that this process holds open.")
+	heldMetric         = newFlowMetric("held_requests", "Requests, and messages inside connections, that this process holds.")
 	departedMetric     = newFlowMetric("departed_requests",
 		"Requests that this process held, and that keep their places though their devices have left.")
 )

@@ -21,8 +21,15 @@ func (p *Proxy) Describe() []string {
 	if more := len(flows) - maxDescribed; more > 0 {
 		lines = append(lines, fmt.Sprintf("And %d more flows: see `deviceflow flows list`.", more))
 	}
-	passTo := p.catalog.compiler().Upstream.Hosts
+	shared := p.catalog.compiler().Upstream
+	passTo := shared.Hosts
 	switch {
+	case shared.Opaque():
+		return append(lines, fmt.Sprintf("The bytes of each connection are copied to and from %s.", passTo))
+	case shared.MQTT() && len(flows) == 0:
+		return append(lines, fmt.Sprintf("There is no flow yet, so all of MQTT passes through to %s.", passTo))
+	case shared.MQTT():
+		return append(lines, fmt.Sprintf("The rest of MQTT passes through to %s.", passTo))
 	case passTo == "" && len(flows) == 0:
 		return append(lines, "There is no flow or upstream yet, so requests get 404.")
 	case passTo == "":

@@ -76,6 +76,7 @@ func (o matchOrder) renumber() edits {
 func (s *snapshot) putEdits(r record, m *match.Matcher) (edits, error) {
 	var others matchOrder
 	at := -1
+	address := r.upstream()
 	for _, f := range s.flows {
 		settings := f.settings()
 		if f.id == r.Flow.ID {
@@ -83,6 +84,11 @@ func (s *snapshot) putEdits(r record, m *match.Matcher) (edits, error) {
 			r.Position = settings.record.Position
 		} else if !settings.unreadable {
 			others = append(others, settings.matchEntry())
+		}
+		if f.id != r.Flow.ID && settings.takesRequests() {
+			if err := config.CheckOneBroker(address, settings.Address); err != nil {
+				return nil, &ConfigError{Err: err}
+			}
 		}
 	}
 	if isNew := at < 0; isNew {

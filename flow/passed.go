@@ -135,7 +135,7 @@ func (w *unshapedWatch) newUploads() []sorter.Passed {
 
 func describePassed(p sorter.Passed) string {
 	if p.Upgrade {
-		return p.Method + " " + p.Path + " (upgraded; messages inside such a connection cannot be shaped)"
+		return p.Method + " " + p.Path + " (upgraded; to shape the messages inside, give a flow `each: message`)"
 	}
 	return p.Method + " " + p.Path
 }

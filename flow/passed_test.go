@@ -61,10 +61,10 @@ func TestUpgradesAndStreamsCountWhileTheyLast(t *testing.T) {
 	p.AwaitLog("GET /socket.io/ (upgraded")
 
 	p, _, client := startGRPC(t, "flows: [{id: f, preset: flower, "+atOnce+"}]")
-	stream := client.Open("/flwr.proto.FlowerService/Join").Say("12345").Hear("12345")
+	stream := client.Open("/flwr.proto.GrpcAdapter/SendReceive").Say("12345").Hear("12345")
 	defer stream.Cancel()
-	awaitPassed(t, p, "[{POST /flwr.proto.FlowerService/Join false 1 10}]")
-	p.AwaitLog("POST /flwr.proto.FlowerService/Join")
+	awaitPassed(t, p, "[{POST /flwr.proto.GrpcAdapter/SendReceive false 1 10}]")
+	p.AwaitLog("POST /flwr.proto.GrpcAdapter/SendReceive")
 }
 
 func TestRoutineCallsAndDownloadsCauseNoWarning(t *testing.T) {

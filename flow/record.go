@@ -104,6 +104,12 @@ func (r *record) setUpstream(address upstream.Address) {
 	r.UpstreamTLS = address.TLS
 }
 
+func (r *record) upstream() upstream.Address {
+	address, _ := upstream.Parse(r.Upstream...) // setUpstream wrote these URLs.
+	address.Host, address.TLS = r.UpstreamHost, r.UpstreamTLS
+	return address
+}
+
 func (r *record) sameUpstream(other *record) bool {
 	return slices.Equal(r.Upstream, other.Upstream) && r.UpstreamHost == other.UpstreamHost && r.UpstreamTLS == other.UpstreamTLS
 }

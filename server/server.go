@@ -7,10 +7,10 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"strings"
 	"sync"
 
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/server/api"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/task/queue"
@@ -208,14 +208,8 @@ func (s *server) info() Info {
 	return info
 }
 
-// deviceScheme returns the scheme of the URL that devices connect to: http, https, grpc or grpcs.
+// deviceScheme returns the scheme of the URL that devices connect to. It names the upstream's protocol, and the proxy's TLS.
 func deviceScheme(config flow.Config) string {
-	scheme := "http"
-	if len(config.Upstream) > 0 && strings.HasPrefix(strings.ToLower(config.Upstream[0]), "grpc") {
-		scheme = "grpc"
-	}
-	if config.TLS != (flow.TLS{}) {
-		scheme += "s"
-	}
-	return scheme
+	address, _ := upstream.Parse(config.Upstream...) // The Config has been checked.
+	return address.SchemeWith(config.TLS != flow.TLS{})
 }

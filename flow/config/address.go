@@ -68,6 +68,24 @@ func (c *Compiler) sharedUpstream(cfg Config) (upstream.Address, error) {
 	return none, nil
 }
 
+// checkWithoutRequests refuses the settings that would have no effect, if devices send no requests.
+func checkWithoutRequests(c Config, shared upstream.Address) error {
+	const noRequests = "is for requests, and has no effect with an upstream that begins with %s://"
+	hasOwnUpstream := func(f Flow) bool { return len(f.Upstream) > 0 }
+	switch {
+	case !shared.MQTT() && !shared.Opaque(), slices.ContainsFunc(c.Flows, hasOwnUpstream):
+		return nil
+	case c.Forwarded:
+		return strict.Errorf("forwarded", noRequests, shared.Scheme)
+	case c.UpstreamHost != "" && !shared.Secure():
+		return strict.Errorf("upstream_host", noRequests, shared.Scheme)
+	case c.Device.Header != "":
+		return strict.Errorf("device", "names a header, which "+noRequests, shared.Scheme)
+	default:
+		return nil
+	}
+}
+
 // checkCertificates checks that the files which t names can be read.
 func checkCertificates(t UpstreamTLS) error {
 	_, err := t.Config()

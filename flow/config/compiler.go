@@ -84,8 +84,13 @@ func newCompiler(c Config) (_ *Compiler, err error) {
 	if compiler.Fleet, err = loadFleet(c); err != nil {
 		return nil, err
 	}
-	compiler.Upstream, err = compiler.sharedUpstream(c)
-	return compiler, err
+	if compiler.Upstream, err = compiler.sharedUpstream(c); err != nil {
+		return nil, err
+	}
+	if compiler.TLS != nil && compiler.Upstream.Opaque() {
+		compiler.TLS.NextProtos = nil // The proxy cannot know which protocols the upstream speaks.
+	}
+	return compiler, checkWithoutRequests(c, compiler.Upstream)
 }
 
 // shelfURL also fits a mistyped URL, which must not become a folder named after its password.
@@ -145,7 +150,7 @@ func (c *Compiler) compileToRun(f Flow, files *fileReader) (*Compiled, error) {
 	if err != nil {
 		return nil, err
 	}
-	return compiled, c.checkRoomToHold(compiled)
+	return compiled, strict.FirstError(compiled.checkBeside(c.Upstream), c.checkRoomToHold(compiled))
 }
 
 // compileGiven compiles a flow as a user gave it, which may name a preset and files.

@@ -143,7 +143,7 @@ func (t TLS) load() (*tls.Config, error) {
 		return nil, strict.Errorf("cert", "is missing: the proxy needs a certificate and key of its own")
 	}
 	// HTTP/1.1 is the faster path, and keeps headers as they were sent. gRPC clients offer only h2.
-	config := &tls.Config{Certificates: own, ClientCAs: authorities, NextProtos: []string{"http/1.1", "h2"}}
+	config := &tls.Config{Certificates: own, ClientCAs: authorities, NextProtos: []string{"http/1.1", "h2", "mqtt"}}
 	if authorities != nil {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 	}

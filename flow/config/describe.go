@@ -15,6 +15,9 @@ import (
 func (f *Compiled) Describe() []string {
 	s := f.Dispatch.Strategy
 	lines := []string{fmt.Sprintf("takes %v, for %s", f.Matcher, f.Address.Hosts)}
+	if f.Messages != nil && f.Each == EachRequest {
+		lines = append(lines, fmt.Sprintf("it also takes %v", f.Messages.Matcher))
+	}
 	if s.Scheduled() || f.Round != (strategy.Round{}) {
 		lines = append(lines, "a round closes "+f.Round.Describe())
 	}
@@ -25,14 +28,19 @@ func (f *Compiled) Describe() []string {
 	lines = append(lines, leave)
 	lines = append(lines, s.Readings()...)
 
-	if f.Reply == Ack {
+	switch {
+	case f.Each == EachMessage:
+		lines = append(lines, "a lone message "+f.describeWait()+"; its sender's later messages stay behind it")
+	case f.Reply == Ack:
 		lone := fmt.Sprintf("a lone request gets %s once it is stored; its message %s", f.describeAck(), f.describeWait())
 		lines = append(lines, lone, f.Order.describe())
-	} else {
+	default:
 		lines = append(lines, "a lone request "+f.describeWait()+", and then gets the upstream's answer")
 	}
 	switch {
 	case f.Device == f.Given.Device:
+	case f.carriesMQTT() && !f.DeviceLocator.InBody():
+		lines = append(lines, "the client id names the device")
 	case f.DeviceLocator.InBody():
 		lines = append(lines, fmt.Sprintf("%v in the body names the device", f.DeviceLocator))
 	default:

@@ -26,9 +26,8 @@ const defaultHeldMessages = 1_000_000
 
 // eachOf returns what a flow takes, with the default filled in.
 func eachOf(f Flow, address upstream.Address) (Each, error) {
-	if address.Opaque() {
-		return "", strict.Errorf("upstream", "begins with %s://, whose bytes are copied and have no messages for a flow to take; "+
-			"slow them with `network` (--up, --down, --latency), or name the protocol, as in mqtt://", address.Scheme)
+	if err := checkHasMessages(address); err != nil {
+		return "", err
 	}
 	given := Each(strings.ToLower(string(f.Each)))
 	hasTopic := f.Match.Topic != ""
@@ -42,6 +41,29 @@ func eachOf(f Flow, address upstream.Address) (Each, error) {
 	default:
 		return cmp.Or(given, EachRequest), nil
 	}
+}
+
+// checkHasMessages refuses an upstream whose bytes are only copied.
+func checkHasMessages(address upstream.Address) error {
+	if !address.Opaque() {
+		return nil
+	}
+	return strict.Errorf("upstream", "begins with %s://, whose bytes are copied and have no messages for a flow to take; "+
+		"slow them with `network` (--up, --down, --latency), or name the protocol, as in mqtt://", address.Scheme)
+}
+
+// CheckOneBroker checks that a flow's upstream is not a second MQTT broker beside other.
+func CheckOneBroker(address, other upstream.Address) error {
+	if !address.MQTT() || !other.MQTT() || address == other {
+		return nil
+	}
+	return strict.Errorf("upstream", "must be %v with the same settings, because a device signs in at its broker before it "+
+		"names a topic; run another proxy for another broker", other)
+}
+
+// checkBeside checks that a flow can get any messages while the shared upstream is what it is.
+func (f *Compiled) checkBeside(shared upstream.Address) error {
+	return strict.FirstError(checkHasMessages(shared), CheckOneBroker(f.Address, shared))
 }
 
 // carrierOf returns what the messages for an upstream travel in.
@@ -62,6 +84,9 @@ func (f *Compiled) compileMessages() error {
 		return err
 	}
 	f.Messages = f.newRule(f.Matcher)
+	if f.carriesMQTT() && f.Given.Device == (sorter.Field{}) && !f.DeviceLocator.InBody() {
+		f.Messages.Device = nil // The client id wins over the default header.
+	}
 	if f.Key != (sorter.Field{}) {
 		f.Messages.Key = f.KeyLocator
 	}
@@ -74,6 +99,9 @@ func (f *Compiled) compileMessages() error {
 	}
 	return nil
 }
+
+// carriesMQTT reports whether all the flow's messages are publishes.
+func (f *Compiled) carriesMQTT() bool { return f.Address.MQTT() || f.Match.Topic != "" }
 
 // compileStreams adds the messages that a flow's preset has it take besides its requests.
 func (f *Compiled) compileStreams() error {

@@ -100,6 +100,9 @@ func (r *Response) compileAck(grpc bool) (*relay.Reply, error) {
 // compileDrop compiles a flow's drop_reply, which may be nil.
 func (r *Response) compileDrop(grpc bool) (*relay.Reply, error) {
 	r = cmp.Or(r, &Response{})
+	if strings.EqualFold(string(r.Status), "silent") {
+		return nil, errors.New("can be silent only with `each: message`; for a request, give the status of a success, such as 200")
+	}
 	if strings.EqualFold(string(r.Status), "reset") {
 		if r.hasBody() || len(r.Headers) > 0 {
 			return nil, errors.New("a reset is no answer, so it can have no headers or body")

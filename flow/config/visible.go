@@ -2,17 +2,25 @@ package config
 
 import (
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/sorter/match"
 )
 
 // The first flow that fits a request takes it. A flow is hidden if the flows before it take all its requests.
 
-// checkDistinct checks that each flow of a file has an id and some requests of its own.
+// checkDistinct checks that each flow of a file has an id and some requests of its own, and that they have at most one broker.
 func checkDistinct(flows []*Compiled) error {
 	ids := make([]string, len(flows))
 	matchers := make([]*match.Matcher, len(flows))
 	indexByID := map[string]int{}
+	var broker upstream.Address
 	for i, f := range flows {
+		if err := CheckOneBroker(f.Address, broker); err != nil {
+			return strict.At(flowKey(i), err)
+		}
+		if f.Address.MQTT() {
+			broker = f.Address
+		}
 		if first, repeated := indexByID[f.ID]; repeated {
 			return strict.At(flowKey(i), strict.Errorf("id", "%s is already the id of %s", f.ID, flowKey(first)))
 		}

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -50,6 +51,15 @@ func (a Address) WebSocket() bool { return strings.HasPrefix(a.Scheme, "ws") }
 
 // Opaque reports whether the upstream's protocol is unknown, so that its bytes are only copied.
 func (a Address) Opaque() bool { return a.Scheme == "tcp" || a.Scheme == "tls" }
+
+// SchemeWith returns the scheme of the upstream's protocol, with or without TLS. For the zero Address, that protocol is HTTP.
+func (a Address) SchemeWith(secure bool) string {
+	scheme := cmp.Or(a.Scheme, "http")
+	if schemes[scheme].secure == secure {
+		return scheme
+	}
+	return schemes[scheme].twin
+}
 
 // URLs returns what Parse would make the address from.
 func (a Address) URLs() (urls []string) {
@@ -106,14 +116,19 @@ func parseOne(text string) (scheme, hostPort string, err error) {
 	return u.Scheme, net.JoinHostPort(u.Hostname(), port), nil
 }
 
-// schemes has each scheme's default port, if it has one, and says whether it uses TLS.
+// schemes describes each scheme. Its twin is the same protocol with TLS, or without it.
 var schemes = map[string]struct {
-	port   string
-	secure bool
+	port, twin string
+	secure     bool
 }{
-	"http": {"80", false}, "https": {"443", true},
-	"grpc": {"80", false}, "grpcs": {"443", true},
-	"ws": {"80", false}, "wss": {"443", true},
-	"mqtt": {"1883", false}, "mqtts": {"8883", true},
-	"tcp": {"", false}, "tls": {"", true},
+	"http":  {port: "80", twin: "https"},
+	"https": {port: "443", twin: "http", secure: true},
+	"grpc":  {port: "80", twin: "grpcs"},
+	"grpcs": {port: "443", twin: "grpc", secure: true},
+	"ws":    {port: "80", twin: "wss"},
+	"wss":   {port: "443", twin: "ws", secure: true},
+	"mqtt":  {port: "1883", twin: "mqtts"},
+	"mqtts": {port: "8883", twin: "mqtt", secure: true},
+	"tcp":   {twin: "tls"},
+	"tls":   {twin: "tcp", secure: true},
 }

@@ -119,7 +119,9 @@ func (p *Pool) dialSocket(ctx context.Context, hostPort, protocol string) (net.C
 	if err != nil {
 		return nil, err
 	}
-	config.NextProtos = []string{protocol}
+	if protocol != "" {
+		config.NextProtos = []string{protocol}
+	}
 	if config.ServerName == "" {
 		config.ServerName = (&url.URL{Host: cmp.Or(p.address.Host, hostPort)}).Hostname()
 	}

@@ -22,6 +22,14 @@ const (
 	headWeight = 256
 )
 
+// These stand in a Row's Method for what is no request.
+const (
+	// Publish is for MQTT's publishes. The Path is their topic.
+	Publish = "PUBLISH"
+	// Connection is for the connections whose bytes are only copied. They have no Path.
+	Connection = "TCP"
+)
+
 // A Row counts the requests of one method and path that no flow took.
 type Row struct {
 	Method string `json:"method"`
@@ -35,7 +43,7 @@ type Row struct {
 
 // Upload reports whether such requests may carry devices' messages.
 func (p Row) Upload() bool {
-	return p.Upgrade || p.Method == http.MethodPost || p.Method == http.MethodPut || p.Method == http.MethodPatch
+	return p.Upgrade || slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch, Publish}, p.Method)
 }
 
 // Name returns p without its counts.
@@ -84,6 +92,11 @@ func (p *entry) row() Row {
 
 // Add counts a request, and returns the counter for its bytes.
 func (t *Table) Add(method, path []byte, upgrade bool) *atomic.Int64 {
+	return t.AddMany(method, path, upgrade, 1)
+}
+
+// AddMany is Add for n requests or messages.
+func (t *Table) AddMany(method, path []byte, upgrade bool, n int64) *atomic.Int64 {
 	const maxMethod = 20
 	method = method[:min(len(method), maxMethod)]
 	path = path[:min(len(path), maxPath)]
@@ -106,7 +119,7 @@ func (t *Table) Add(method, path []byte, upgrade bool) *atomic.Int64 {
 		p = &entry{name: name, credit: t.evicted}
 		t.paths[string(key)] = p
 	}
-	p.count++
+	p.count += n
 	return &p.bytes
 }
 

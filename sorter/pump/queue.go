@@ -33,6 +33,8 @@ type queued[T any] struct {
 	stream  *Stream[T]
 	message T
 	size    int64
+	// number is the message's place in its stream, counted from 1.
+	number uint64
 	// route is nil if no flow has taken the message.
 	route *Route
 	entry gate.Entry
@@ -57,7 +59,7 @@ func (q *queued[T]) Receive(verdict gate.Verdict) {
 	s.mu.Lock()
 	switch {
 	case q.state != held:
-	case !s.sink.Present(q.message):
+	case s.resetAt != 0 && q.number > s.resetAt, !s.sink.Present(q.message):
 		q.state, q.cause = discarded, Abandoned
 	case verdict == gate.Forward:
 		q.state, result = released, delivered
@@ -65,6 +67,9 @@ func (q *queued[T]) Receive(verdict gate.Verdict) {
 	case verdict == gate.Drop:
 		q.state, q.cause = discarded, Dropped
 		result.Dropped = true
+		if q.route.Reset {
+			s.resetAt = q.number
+		}
 	case verdict == gate.Supersede:
 		q.state, q.cause = discarded, Superseded
 	default:
@@ -95,6 +100,8 @@ func (s *Stream[T]) push(q *queued[T]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.idle.Store(false)
+	s.pushed++
+	q.number = s.pushed
 	s.bytes += q.size + overhead
 	if s.head == nil {
 		s.head = q
@@ -167,7 +174,9 @@ func (s *Stream[T]) takeBatch(batch []*queued[T]) []*queued[T] {
 	if !s.draining && s.head == nil {
 		s.lastRoute = nil
 		s.idle.Store(true)
-		s.emptied.Broadcast()
+	}
+	if !s.draining {
+		s.drained.Broadcast()
 	}
 	return batch
 }
@@ -210,6 +219,7 @@ func (s *Stream[T]) fail(q *queued[T], err error) {
 // free gives back the room of a batch that the sink has finished with.
 func (s *Stream[T]) free(batch []*queued[T]) {
 	var bytes int64
+	last := batch[len(batch)-1].number
 	for _, q := range batch {
 		bytes += q.size + overhead
 		if q.route != nil {
@@ -224,6 +234,9 @@ func (s *Stream[T]) free(batch []*queued[T]) {
 
 	s.mu.Lock()
 	s.bytes -= bytes
+	if s.resetAt <= last { // the adapter has had the drop, and has dealt with the messages behind it
+		s.resetAt = 0
+	}
 	resume := s.stalled && s.limitReached() == ""
 	if resume {
 		s.stalled = false

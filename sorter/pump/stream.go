@@ -13,7 +13,7 @@ import (
 // A Sink is the adapter's side of a [Stream]. T is the adapter's own form of a message.
 //
 // Each queued message comes to exactly one of Forward and Discard. The two are called in the order of the queue, one call at
-// a time, on a goroutine of the stream. They may block, and may call any method of the stream but Wait.
+// a time, on a goroutine of the stream. They may block, and may call any method of the stream but Wait and Settle.
 type Sink[T any] interface {
 	// Forward sends messages to the upstream. It returns how many it has sent, and why it could not send the next.
 	// The stream then offers the ones behind that message again. Forward must not keep the slice.
@@ -63,7 +63,7 @@ type Origin struct {
 }
 
 // A Stream is the queue of one connection's or call's messages. An idle Stream has no goroutine, and needs no closing.
-// Its methods are safe for concurrent use, and only Wait blocks.
+// Its methods are safe for concurrent use, and only Wait and Settle block.
 type Stream[T any] struct {
 	pump *Pump
 	sink Sink[T]
@@ -80,13 +80,16 @@ type Stream[T any] struct {
 	lastRoute *Route
 	draining  bool
 	stalled   bool
-	emptied   sync.Cond
+	// drained tells of each end of the draining.
+	drained sync.Cond
+	// pushed counts the messages that have been queued. While the drop of one waits to break the stream off, resetAt is its number.
+	pushed, resetAt uint64
 }
 
 // Open returns an empty stream.
 func Open[T any](p *Pump, sink Sink[T]) *Stream[T] {
 	s := &Stream[T]{pump: p, sink: sink}
-	s.emptied.L = &s.mu
+	s.drained.L = &s.mu
 	s.idle.Store(true)
 	return s
 }
@@ -153,7 +156,16 @@ func (s *Stream[T]) Wait() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for !s.idle.Load() {
-		s.emptied.Wait()
+		s.drained.Wait()
+	}
+}
+
+// Settle returns when the sink has had all the messages that are ahead of the first held one.
+func (s *Stream[T]) Settle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.draining {
+		s.drained.Wait()
 	}
 }
 
