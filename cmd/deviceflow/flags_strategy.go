@@ -40,7 +40,11 @@ func newStrategyFlags() *strategyFlags {
 	set.StringVar(&f.domain, "domain", "", "the curve's range of t, `A,B`, such as 0,6*pi")
 	f.trace.add(set)
 	set.StringVar(&f.zone, "time-zone", "", "the `zone` of a trace's local timestamps, such as Europe/Berlin, if its clocks change")
-	set.StringVar(&f.stages, "stages", "", "or along ramps, each `D:R` to the rate R in the time D, such as 30s:100,1m:100,10s:0")
+	set.Func("stages", "or along ramps, each `D:R` to the rate R in the time D, such as 30s:100,1m:100,10s:0; may be repeated",
+		func(more string) error {
+			f.stages = strings.Trim(f.stages+","+more, ",")
+			return nil
+		})
 	set.DurationVar(&f.over, "over", 0, "how long the curve takes; it stretches a trace or stages")
 	set.StringVar(&f.rate, "rate", "", "release `R` messages a second: a number, or an expression in t such as \"200 + 100*sin(t/60)\"")
 	set.IntSliceVar(&f.batches, "batches", nil, "release in batches of these `sizes`, used in a cycle")

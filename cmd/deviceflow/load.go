@@ -1,10 +1,6 @@
 package main
 
 import (
-	"io"
-	"mime"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,53 +15,47 @@ type loadFlags struct {
 	file     string
 	flowID   string
 	maxFile  *flow.Size
-	body     string
-	data     string
+	workload workloadFlags
 	measure  *verdictFlags
 }
 
 func loadCommand() *cobra.Command {
 	f := &loadFlags{strategy: newStrategyFlags()}
 	cmd := &cobra.Command{
-		Use:   "load URL (--rate R|max --over D | --messages N with a strategy's flags or -c FILE)",
+		Use:   "load (URL | --scenario FILE | URL --replay FILE) (--rate R|max --over D | --messages N with a strategy's flags or -c FILE)",
 		Short: "Load-test a service along a curve, a trace or a rate",
-		Long: `Send requests to an http, https, grpc or grpcs URL as a strategy says. A slow service never slows the
-plan, and latency counts from the planned time. The path, the query, the headers and the body are Go
-templates, with {{.Seq}}, {{.Device}}, {{.Round}}, and seeded values such as {{.Int 1 6}} and {{.UUID}}.
+		Long: `Send requests to an http, grpc, mqtt or ws URL (add an s for TLS) as a strategy says. A slow service never
+slows the plan, and latency counts from the planned time. The path, the query, the headers and the body are Go
+templates, with {{.Seq}}, {{.Device}}, {{.Round}}, {{.Data.COLUMN}}, and seeded values such as {{.Int 1 6}} and {{.UUID}}.
+With --scenario or --replay, each message is a whole visit of one device.
 
 It exits 1 if the plan is missed, if no request succeeds, or if an --expect is false.`,
 		Example: `  deviceflow load http://127.0.0.1:9000/ --rate 500 --over 30s --expect "p99_ms < 200 && error_rate < 0.01"
   deviceflow load http://127.0.0.1:9000/v1/update --messages 100000 --curve "sin(t) + 1" --domain 0,6*pi --over 60s \
       --body update.json -H "X-Device-Id: {{.Device}}" --report report.html
-  deviceflow load http://127.0.0.1:9000/ --rate max --over 10s --connections 256`,
-		Args: cobra.ExactArgs(1),
+  deviceflow load http://127.0.0.1:9000/ --rate max --over 10s --connections 256
+  deviceflow load http://127.0.0.1:9000/ --find "p99_ms < 200"
+  deviceflow load http://127.0.0.1:9000/ --rate 500 --over 30s -o new.jsonl --baseline old.jsonl
+  deviceflow load grpc://127.0.0.1:9001/fl.Aggregator/Submit --proto fl.proto -d '{"device": "{{.Device}}"}' --rate 500 --over 30s
+  deviceflow load --scenario visit.yaml --devices devices.csv --rate 200 --over 1m
+  deviceflow load http://127.0.0.1:9000 --replay phone.jsonl --devices 100000 --rate 1000`,
+		Args: cobra.MaximumNArgs(1),
 		RunE: f.run,
 	}
 	t := &f.test
-	r := &f.test.Workload.Request
 	set := cmd.Flags()
 	set.SortFlags = false
 	set.IntVar(&t.Messages, "messages", 0,
 		"send `N` messages in a round (default: the flow's round.messages, or what a trace or stages hold)")
 	set.IntVar(&t.Rounds, "rounds", 1, "send `N` rounds, one after another")
-	set.IntVar(&t.Devices, "devices", 0, "`N` devices take turns (default: one for each message of a round)")
 	set.AddFlagSet(f.strategy.set)
 	set.Lookup("rate").Usage += "; max is as fast as the service answers"
 	set.Lookup("over").Usage += "; or how long to send at a rate"
 	set.StringVarP(&f.file, "config", "c", "", "take the strategy from this flow `file`")
 	set.StringVar(&f.flowID, "flow", "", "the `id` of the flow, if the file has several")
-	set.StringVarP(&r.Method, "method", "X", "", "the HTTP `method` (default: POST with a body, otherwise GET)")
-	set.StringArrayVarP(&r.Headers, "header", "H", nil, "a `header` such as \"X-Device-Id: {{.Device}}\"; may be repeated")
-	set.StringVar(&f.body, "body", "", "send this `file` as the body, or standard input for -; for gRPC, one encoded message")
-	set.StringVarP(&f.data, "data", "d", "", "or this `text`")
-	set.Var(sizeValue{(*flow.Size)(&r.BodySize)}, "body-size", "or this many random bytes, such as 33KB")
-	set.BoolVar(&r.Raw, "raw", false, "do not take the body for a template")
+	f.workload.add(set)
 	set.IntVar(&t.Connections, "connections", 0, "at most `N` requests under way (default: as needed; 64 for --rate max)")
 	set.DurationVar(&t.Timeout, "timeout", visit.DefaultTimeout, "how long to wait for each answer")
-	set.StringVar(&r.TLS.CA, "ca", "", "trust the CAs in this `file`, in place of the system's")
-	set.StringVar(&r.TLS.Cert, "cert", "", "present the client certificate in this `file`")
-	set.StringVar(&r.TLS.Key, "key", "", "with the key in this `file`")
-	set.BoolVar(&r.TLS.Insecure, "insecure", false, "accept any certificate")
 	f.measure = addVerdictFlags(cmd)
 	f.maxFile = addMaxFile(set)
 	return cmd
@@ -97,11 +87,14 @@ func (f *loadFlags) chooseStrategy() error {
 // It moves them into the test, so that the flags which remain describe an ordinary flow.
 func (f *loadFlags) takeLoadOnlyFlags() error {
 	s := f.strategy
+	if f.file == "" && len(s.kinds()) == 0 {
+		f.implyStrategy()
+	}
 	f.test.FlatOut = strings.EqualFold(s.rate, "max")
 	if f.test.FlatOut && (s.hasCurve() || s.delay != "" || s.spacing != "" || len(s.batches) > 0) {
 		return usagef("--rate max has no plan, so it goes with no other strategy")
 	}
-	if f.file == "" && s.firstGiven() == "" && !f.measure.finding() {
+	if f.file == "" && s.firstGiven() == "" && len(s.kinds()) == 0 {
 		return usagef("say when to send: --rate R or --rate max with --over D, the curve flags with --messages N, or -c FILE")
 	}
 
@@ -121,50 +114,28 @@ func (f *loadFlags) takeLoadOnlyFlags() error {
 	return nil
 }
 
-// readBody fills in the request's body and content type, from --data or --body.
-func (f *loadFlags) readBody(cmd *cobra.Command) error {
-	request := &f.test.Workload.Request
-	if f.body != "" && f.data != "" {
-		return usagef("give --body or --data, not both")
+// implyStrategy chooses the strategy of a search or a replay, when no flag has.
+func (f *loadFlags) implyStrategy() {
+	s, replay := f.strategy, f.test.Workload.Replay
+	counted := f.test.Messages > 0 || f.workload.devices != ""
+	switch {
+	case f.measure.finding():
+		s.rate = "10" // The search begins here.
+	case replay != nil && (s.over == 0 || !counted):
+		replay.OwnTiming, replay.Over = true, s.over
+		s.batches, s.over = []int{1}, 0
 	}
-	if f.data != "" {
-		request.Body = []byte(f.data)
-		request.ContentType = "text/plain; charset=utf-8"
-		if f.data[0] == '{' || f.data[0] == '[' {
-			request.ContentType = "application/json"
-		}
-		return nil
-	}
-	if f.body == "" {
-		return nil
-	}
-
-	source := cmd.InOrStdin()
-	if f.body != "-" {
-		file, err := os.Open(f.body)
-		if err != nil {
-			return usagef("--body: %w", err)
-		}
-		defer file.Close()
-		source = file
-		request.ContentType = mime.TypeByExtension(filepath.Ext(f.body))
-	}
-	// The extra byte lets the test tell that a body is too large.
-	body, err := io.ReadAll(io.LimitReader(source, visit.MaxBody+1))
-	if err != nil {
-		return usagef("--body: %w", err)
-	}
-	request.Body = body
-	return nil
 }
 
 func (f *loadFlags) run(cmd *cobra.Command, args []string) error {
+	if err := f.workload.read(cmd, args, &f.test); err != nil {
+		return err
+	}
 	if err := f.chooseStrategy(); err != nil {
 		return err
 	}
-	if err := f.readBody(cmd); err != nil {
+	if err := f.workload.readNetwork(f.file, *f.maxFile, &f.test.Workload); err != nil {
 		return err
 	}
-	f.test.Workload.Request.URL = args[0]
 	return f.measure.run(cmd, f.test)
 }

@@ -41,7 +41,7 @@ func (c *compilation) grpc(readsAnswer bool) (_ *grpcSender, err error) {
 		return nil, strict.Errorf("method", "%.40q is no method of %s", c.Method, c.url.scheme)
 	}
 	s := &grpcSender{route: c.route()}
-	if s.head, err = c.head(http.MethodPost, "Content-Type: application/grpc", "TE: trailers"); err != nil {
+	if s.head, err = c.head(http.MethodPost, userAgent, "Content-Type: application/grpc", "TE: trailers"); err != nil {
 		return nil, err
 	}
 	body := bytes.TrimPrefix(c.Body, []byte("\uFEFF"))

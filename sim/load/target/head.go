@@ -12,23 +12,26 @@ import (
 	"github.com/simdc/deviceflow/sim/load/template"
 )
 
-const userAgent = "deviceflow-load"
+const userAgent = "User-Agent: deviceflow-load"
 
 // A head is the first line and the headers of a request in HTTP, gRPC or WebSocket.
 type head struct {
-	method  string
+	method string
+	// prefix is put before the path of target.
+	prefix  string
 	target  *template.Text
 	user    *template.Text // nil if the URL has none
-	headers []header
+	headers []Header
 	// chunked says that the user has asked for a body without a length.
 	chunked bool
 	// fixed is the finished head if it is the same for all visits, and otherwise nil.
 	fixed wire.Lines
 }
 
-type header struct {
-	name  string
-	value *template.Text
+// A Header is one line of a head.
+type Header struct {
+	Name  string
+	Value *template.Text
 }
 
 // head compiles a head. Each of defaults is a header that applies unless the user has given one of its name.
@@ -45,7 +48,7 @@ func (c *compilation) head(method string, defaults ...string) (_ *head, err erro
 		return nil, strict.Errorf("header", "give Authorization or a user in the URL, not both")
 	}
 
-	for _, line := range append([]string{"Host: " + c.url.host, "User-Agent: " + userAgent}, defaults...) {
+	for _, line := range append([]string{"Host: " + c.url.host}, defaults...) {
 		name, value, _ := strings.Cut(line, ": ")
 		if !slices.ContainsFunc(c.Headers, func(given string) bool { return HasName(given, name) }) {
 			h.add(c.url.protocol, name, template.Literal([]byte(value)))
@@ -92,7 +95,7 @@ func (h *head) add(p Protocol, name string, value *template.Text) {
 	if p == GRPC {
 		name = strings.ToLower(name) // HTTP/2 would otherwise convert it for each call.
 	}
-	h.headers = append(h.headers, header{name, value})
+	h.headers = append(h.headers, Header{name, value})
 }
 
 // build puts the head into the attempt.
@@ -105,21 +108,21 @@ func (h *head) build(a *Attempt) error {
 	if err != nil {
 		return strict.At("url", err)
 	}
-	a.lines = append(append(a.lines[:0], h.method...), ' ')
+	a.lines = append(append(append(a.lines[:0], h.method...), ' '), h.prefix...)
 	a.lines = append(appendTarget(a.lines, target), " HTTP/1.1\r\n"...)
 	return h.appendHeaders(a)
 }
 
 func (h *head) appendHeaders(a *Attempt) error {
 	for _, field := range h.headers {
-		value, err := field.value.Render(&a.scratch, &a.Values)
+		value, err := field.Value.Render(&a.scratch, &a.Values)
 		if err != nil {
 			return strict.At("header", err)
 		}
 		if !httpguts.ValidHeaderFieldValue(string(value)) {
-			return strict.Errorf("header", "the value of %s has a line break or another control character", field.name)
+			return strict.Errorf("header", "the value of %s has a line break or another control character", field.Name)
 		}
-		a.lines = a.lines.Add(field.name, string(value))
+		a.lines = a.lines.Add(field.Name, string(value))
 	}
 	if h.user == nil {
 		return nil

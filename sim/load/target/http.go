@@ -48,7 +48,7 @@ func (c *compilation) http() (_ *httpSender, err error) {
 	}
 	c.target.Name = method + " " + c.target.Name
 
-	var defaults []string
+	defaults := []string{userAgent}
 	if c.target.Size > 0 {
 		defaults = append(defaults, "Content-Type: "+cmp.Or(c.ContentType, "application/octet-stream"))
 	}

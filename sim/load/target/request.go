@@ -77,7 +77,8 @@ func (c *Compiler) Compile(r *Request, scope template.Scope, readsAnswer bool) (
 	if err != nil {
 		return nil, strict.At("url", err)
 	}
-	t := &Target{Name: url.name(), Protocol: url.protocol, Size: int64(len(r.Body)+len(r.Payload)) + r.BodySize}
+	t := &Target{Name: url.name(), Protocol: url.protocol, Secure: url.address.Secure()}
+	t.Size = int64(len(r.Body)+len(r.Payload)) + r.BodySize
 	work := &compilation{Compiler: c, Request: r, scope: scope, url: url, target: t}
 	if err := work.checkFields(); err != nil {
 		return nil, err
@@ -146,7 +147,7 @@ func (c *compilation) body() (*template.Text, error) {
 		return template.Literal(c.Body), nil
 	case strings.Contains(contentType, "json"):
 		return c.parse("body", "body", string(c.Body), template.JSON)
-	case strings.HasPrefix(contentType, formType):
+	case strings.HasPrefix(contentType, FormType):
 		return c.parse("body", "body", string(c.Body), template.URL)
 	}
 	return c.parse("body", "body", string(c.Body), template.Plain)
@@ -177,7 +178,8 @@ func (r *Request) contentType() string {
 	return r.ContentType
 }
 
-const formType = "application/x-www-form-urlencoded"
+// FormType is the content type of a form.
+const FormType = "application/x-www-form-urlencoded"
 
 var (
 	// jsonStart fits the start of an array or an object, and not that of a template's action.
@@ -191,7 +193,7 @@ func TypeOfText(body string) string {
 	case jsonStart.MatchString(body):
 		return "application/json"
 	case formStart.MatchString(body) && !strings.Contains(body, "\n"):
-		return formType
+		return FormType
 	}
 	return "text/plain; charset=utf-8"
 }

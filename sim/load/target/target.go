@@ -57,6 +57,8 @@ type Target struct {
 	// Name is the method and the URL, without the query and the password, which may be secret.
 	Name     string
 	Protocol Protocol
+	// Secure says that the URL has TLS.
+	Secure bool
 	// Method is nil unless the target is a gRPC method whose types are known.
 	Method *protos.Method
 	// Size is the length of the body, before any template is filled in.

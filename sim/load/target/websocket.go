@@ -29,7 +29,7 @@ type webSocketSender struct {
 
 func (c *compilation) webSocket() (_ *webSocketSender, err error) {
 	s := &webSocketSender{endpoint: c.endpoint(c.url.target), oneWay: c.OneWay, binary: c.BodySize > 0 || !utf8.Valid(c.Body)}
-	if s.head, err = c.head(http.MethodGet); err != nil || c.Body == nil && c.BodySize == 0 {
+	if s.head, err = c.head(http.MethodGet, userAgent); err != nil || c.Body == nil && c.BodySize == 0 {
 		return s, err
 	}
 	s.body, err = c.body()

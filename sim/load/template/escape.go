@@ -23,6 +23,18 @@ const (
 	JSON
 )
 
+// escape escapes a value that stands, in JSON, between quotes.
+func (c Context) escape(text string) string {
+	switch c {
+	case URL:
+		return escapeURL(text)
+	case JSON:
+		return escapeJSON(text)
+	default:
+		return text
+	}
+}
+
 // The names of the filters that Parse adds to a template.
 const (
 	escapeURLFilter  = "_url"
@@ -34,8 +46,8 @@ var filters = map[string]func(any) string{
 	"json":           encodeJSON,
 	"base64":         func(value any) string { return base64.StdEncoding.EncodeToString([]byte(asText(value))) },
 	"raw":            asText,
-	escapeURLFilter:  func(value any) string { return EscapeURL(asText(value)) },
-	escapeJSONFilter: func(value any) string { return EscapeJSON(asText(value)) },
+	escapeURLFilter:  func(value any) string { return escapeURL(asText(value)) },
+	escapeJSONFilter: func(value any) string { return escapeJSON(asText(value)) },
 }
 
 var functions = func() gotemplate.FuncMap {
@@ -61,11 +73,11 @@ func encodeJSON(value any) string {
 	return string(encoded)
 }
 
-// EscapeURL makes text safe both in a path and in a query.
-func EscapeURL(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+// escapeURL makes text safe both in a path and in a query.
+func escapeURL(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
-// EscapeJSON makes text safe between the quotes of a JSON string.
-func EscapeJSON(text string) string {
+// escapeJSON makes text safe between the quotes of a JSON string.
+func escapeJSON(text string) string {
 	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' }) {
 		return text
 	}

@@ -28,6 +28,21 @@ type Text struct {
 // Literal returns a text that is always data.
 func Literal(data []byte) *Text { return &Text{literal: data} }
 
+// AroundDevice returns a text that has the device's name between each two pieces.
+func AroundDevice(pieces [][]byte, in Context) *Text {
+	if len(pieces) == 1 {
+		return Literal(pieces[0])
+	}
+	return &Text{parts: []part{func(dst []byte, d *dot) []byte {
+		name := in.escape(d.Device)
+		dst = append(dst, pieces[0]...)
+		for _, piece := range pieces[1:] {
+			dst = append(append(dst, name...), piece...)
+		}
+		return dst
+	}}}
+}
+
 // Parse checks a template against a scope. Errors call it name.
 func Parse(name, source string, scope Scope, in Context) (*Text, error) {
 	if !strings.Contains(source, "{{") {
@@ -103,11 +118,11 @@ func suggest(prefix, name string, known []string) string {
 }
 
 // Varies reports whether the text is a template.
-func (t *Text) Varies() bool { return t.template != nil }
+func (t *Text) Varies() bool { return t.template != nil || t.parts != nil }
 
 // Needs returns the columns that the text writes whatever they hold, with no `if` or `or` to allow for an empty cell.
 func (t *Text) Needs() (columns []int) {
-	if !t.Varies() {
+	if t.template == nil {
 		return nil
 	}
 	for _, node := range t.template.Root.Nodes {

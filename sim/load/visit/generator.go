@@ -2,12 +2,12 @@ package visit
 
 import (
 	"context"
-	"strconv"
+	"math/bits"
+	"sort"
 	"time"
 
 	"github.com/tidwall/btree"
 
-	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/shelf"
 )
 
@@ -19,10 +19,10 @@ const (
 )
 
 // A generator is the dispatcher's source in a load test. It lists all of the test's messages, a page for each round,
-// and stores none of them: a message is only a number, from which the sender makes the request.
+// and stores none of them: a message is only a number, from which the sender makes the visit.
 type generator struct {
 	dueIndex
-	test *Plan
+	plan *Plan
 
 	// roundSize is how many messages each round sends, and so the size of a page.
 	// The first page is larger, by the messages that each round leaves over for the next.
@@ -30,59 +30,72 @@ type generator struct {
 	// total is how many messages will meet a fate.
 	total int
 
-	// devices is how many devices take turns. names has their names, or is nil if they go by their numbers.
-	devices uint64
-	names   []string
-	// byDevice is set if the strategy needs to know which device sent a message.
+	fleet *fleet
+	// byDevice is set if the dispatcher needs to know which device makes a visit.
 	byDevice bool
+	// scripts is how many the visits have among them, and size is the bytes that the first one sends.
+	scripts uint64
+	size    int64
+	// recorded has the time at which each script began, if a replay keeps its own timing. Each script then has a page.
+	recorded []time.Duration
 
 	// The first round closes at start, and another after each period.
 	start  time.Time
 	period time.Duration
 }
 
-func newGenerator(t *Plan) (*generator, error) {
-	names := t.Strategy.Devices()
-	if names != nil && t.Devices > len(names) {
-		return nil, strict.Errorf("devices", "the strategy's availability lists only %d", len(names))
-	}
-	roundSize := t.Strategy.Takes(t.Messages)
-	devices := t.Devices
-	if devices == 0 {
-		devices = len(names)
-	}
-	if devices == 0 {
-		devices = roundSize
-	}
+func newGenerator(p *Plan, f *fleet) *generator {
+	roundSize := p.Strategy.Takes(p.Messages)
 	return &generator{
 		dueIndex:  dueIndex{waiting: btree.NewBTreeGOptions(dueEntry.before, btree.Options{NoLocks: true})},
-		test:      t,
+		plan:      p,
 		roundSize: uint64(roundSize),
-		total:     t.Rounds * roundSize,
-		devices:   uint64(devices),
-		names:     names,
-		byDevice:  t.Strategy.UsesDevices(),
-	}, nil
+		total:     p.Rounds * roundSize,
+		fleet:     f,
+		byDevice:  p.Strategy.UsesDevices() || f.profiles != nil,
+	}
 }
 
 // begin closes the first round at start, and returns how long all the schedules take.
 func (g *generator) begin(start time.Time) time.Duration {
 	g.start = start
-	g.period = max(g.test.Strategy.Schedule(0, g.test.Messages, start).End().Sub(start), 0)
-	return time.Duration(min(float64(g.period)*float64(g.test.Rounds), float64(forever)))
+	if g.recorded != nil {
+		return g.recorded[len(g.recorded)-1]
+	}
+	g.period = max(g.plan.Strategy.Schedule(0, g.plan.Messages, start).End().Sub(start), 0)
+	return time.Duration(min(float64(g.period)*float64(g.plan.Rounds), float64(forever)))
 }
 
-// appendDevice appends the name of the device that sends a message.
-func (g *generator) appendDevice(dst []byte, number uint64) []byte {
-	if g.names != nil {
-		return append(dst, g.names[number%g.devices]...)
+// scriptOf returns the index of a visit's script. The scripts take turns, but on their own timing each has its visits together.
+func (g *generator) scriptOf(number uint64) uint64 {
+	if g.recorded == nil {
+		return (number + g.plan.FirstVisit) % g.scripts
 	}
-	return strconv.AppendUint(dst, number%g.devices, 10)
+	return scale(number, g.scripts, g.roundSize)
+}
+
+// scale returns n times a over b, rounded down, without overflow. n must be less than b.
+func scale(n, a, b uint64) uint64 {
+	high, low := bits.Mul64(n, a)
+	quotient, _ := bits.Div64(high, low, b)
+	return quotient
+}
+
+// recordedPage is page for a replay on its own timing.
+func (g *generator) recordedPage(number uint64) shelf.Page {
+	script := g.scriptOf(min(number, g.roundSize-1))
+	firstOf := func(script uint64) uint64 {
+		return uint64(sort.Search(int(g.roundSize), func(n int) bool { return g.scriptOf(uint64(n)) >= script }))
+	}
+	return shelf.Page{First: firstOf(script), End: firstOf(script + 1), At: g.start.Add(g.recorded[script])}
 }
 
 // page returns the page that holds a message. A number beyond the last message gives a page beyond the last.
 func (g *generator) page(number uint64) shelf.Page {
-	first := uint64(g.test.Messages)
+	if g.recorded != nil {
+		return g.recordedPage(number)
+	}
+	first := uint64(g.plan.Messages)
 	if number < first {
 		return shelf.Page{End: first, At: g.start}
 	}
@@ -92,7 +105,7 @@ func (g *generator) page(number uint64) shelf.Page {
 }
 
 // end returns the number after that of the last message.
-func (g *generator) end() uint64 { return uint64(g.total+g.test.Messages) - g.roundSize }
+func (g *generator) end() uint64 { return uint64(g.total+g.plan.Messages) - g.roundSize }
 
 // Tail implements [dispatcher.Source].
 func (g *generator) Tail(context.Context) (shelf.Tail, error) { return shelf.Tail{Next: g.end()}, nil }
@@ -126,9 +139,9 @@ func (g *generator) Read(_ context.Context, from uint64, _ int) ([]shelf.Message
 }
 
 func (g *generator) message(number uint64, page shelf.Page) shelf.Message {
-	m := shelf.Message{Number: number, Page: page, Size: g.test.Workload.Request.size()}
+	m := shelf.Message{Number: number, Page: page, Size: g.size}
 	if g.byDevice {
-		m.Device = g.appendDevice(nil, number)
+		m.Device, _ = g.fleet.profileName(g.fleet.deviceOf(number))
 	}
 	return m
 }

@@ -2,6 +2,7 @@ package visit
 
 import (
 	"cmp"
+	"sync"
 	"time"
 
 	"github.com/simdc/deviceflow/internal/strict"
@@ -62,6 +63,9 @@ type Share struct{ Index, Of int }
 
 func (s Share) has(device uint64) bool { return s.Of <= 1 || device%uint64(s.Of) == uint64(s.Index) }
 
+// connectionLimit is how many connections may be open at once. It leaves some files for other uses.
+var connectionLimit = sync.OnceValue(func() int { return wire.FileLimit() * 7 / 8 })
+
 // complete checks the plan, and fills in its defaults.
 func (p *Plan) complete() error {
 	for key, value := range map[string]int64{
@@ -72,7 +76,7 @@ func (p *Plan) complete() error {
 			return strict.Errorf(key, "cannot be negative")
 		}
 	}
-	limit := wire.FileLimit() * 7 / 8 // leaves some files for other uses
+	limit := connectionLimit()
 	switch {
 	case p.Connections > limit:
 		return strict.Errorf("connections", "the limit on open files allows %d; raise it with ulimit -n", limit)

@@ -2,15 +2,18 @@ package visit
 
 import (
 	"context"
-	"log/slog"
-	"sync"
+	"errors"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/simdc/deviceflow/dispatcher"
-	"github.com/simdc/deviceflow/strategy"
+	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/sim/load/replay"
+	"github.com/simdc/deviceflow/sim/load/scenario"
+	"github.com/simdc/deviceflow/sim/load/target"
+	"github.com/simdc/deviceflow/sim/load/template"
 )
 
 const (
@@ -34,9 +37,18 @@ type Run struct {
 	Total int
 	// Length is how long the arrivals take, or zero if that is not known.
 	Length time.Duration
+	// Notes are sentences that the user should read before the run, such as how a recording was understood.
+	Notes []string
 
 	generator *generator
-	template  *requestTemplate
+	fleet     *fleet
+	shared    *target.Connections
+	// scripts has the steps of each kind of visit. Only a replay has more than one.
+	scripts [][]scenario.Step
+	// kept is how many values a visit keeps, and endpoints is how many connections it needs.
+	kept, endpoints int
+	// sessions says that some step ties a connection to its device.
+	sessions bool
 }
 
 // An Ending is what a run has found out besides its results.
@@ -47,35 +59,128 @@ type Ending struct {
 	ServiceBound, SenderBound time.Duration
 }
 
-// Prepare checks a plan, and sends none of its requests. The caller must close the run.
-func Prepare(_ context.Context, plan Plan) (_ *Run, err error) {
-	r := &Run{Plan: plan, Steps: []string{""}}
-	if err := r.Plan.complete(); err != nil {
+// Prepare checks a plan, and sends none of its requests. It may ask gRPC servers for their types. The caller must close the run.
+func Prepare(ctx context.Context, plan Plan) (_ *Run, err error) {
+	r := &Run{Plan: plan, shared: target.SharedConnections()}
+	defer context.AfterFunc(ctx, r.Close)()
+	if err := r.prepare(); err != nil {
+		r.Close()
 		return nil, err
 	}
-	if r.generator, err = newGenerator(&r.Plan); err != nil {
-		return nil, err
-	}
-	if r.template, err = r.Plan.Workload.Request.compile(plan.Seed, r.generator); err != nil {
-		return nil, err
-	}
-	r.Name, r.Total, r.Length = r.template.name, r.generator.total, max(r.generator.begin(time.Now()), plan.Over)
 	return r, nil
 }
 
-// Close closes the run's connections.
-func (r *Run) Close() {}
+func (r *Run) prepare() (err error) {
+	p := &r.Plan
+	if r.fleet, r.Notes, err = readFleet(p); err != nil {
+		return err
+	}
+	recorded, err := r.readReplay()
+	if err != nil {
+		return err
+	}
+	if p.Messages == 0 && p.Over == 0 {
+		p.Messages = int(r.fleet.count) // Each device visits once.
+	}
+	if err := p.complete(); err != nil {
+		return err
+	}
+	g := newGenerator(p, r.fleet)
+	r.fleet.settle(int(g.roundSize), p.FirstVisit)
+	if err := r.compile(recorded); err != nil {
+		return err
+	}
 
-// Describe returns the plan as a sentence.
+	g.scripts = uint64(len(r.scripts))
+	for _, step := range r.scripts[0] {
+		if step.Target != nil {
+			g.size += step.Target.Size
+		}
+	}
+	if recorded != nil && p.Workload.Replay.OwnTiming {
+		g.recorded = recorded.Starts()
+	}
+	r.generator, r.Total, r.Length = g, g.total, max(g.begin(time.Now()), p.Over)
+	if (r.ownConnections() || r.sessions) && r.fleet.count < g.end() && !r.keepsConnections() {
+		r.Notes = append(r.Notes, "Each device connects anew for each visit, since the limit on open files is too low for all to stay. "+
+			"Raise it with ulimit -n.")
+	}
+	return nil
+}
+
+// readReplay returns nil if the workload is no replay. It gives the plan a number of messages, if that follows from the file.
+func (r *Run) readReplay() (*replay.Traffic, error) {
+	p, file := &r.Plan, r.Plan.Workload.Replay
+	if file == nil {
+		return nil, nil
+	}
+	traffic, err := replay.Read(file.Name, file.Data)
+	if err != nil {
+		return nil, err
+	}
+	if err := traffic.Stretch(file.Over); err != nil {
+		return nil, strict.At("over", err)
+	}
+	asRecorded := file.OwnTiming && p.Messages == 0 && r.fleet.count == 0
+	if !asRecorded {
+		traffic.GroupByDevice()
+	}
+	if p.Messages == 0 && p.Over == 0 && (r.fleet.count == 0 || !traffic.HasSessions()) {
+		p.Messages = traffic.Visits()
+	}
+	return traffic, nil
+}
+
+// factsOf returns what templates know of a visit. The round is counted from 0.
+func (r *Run) factsOf(number uint64, round int) template.Visit {
+	device := r.fleet.deviceOf(number)
+	return template.Visit{
+		Seed: r.Plan.Seed, Seq: number + r.Plan.FirstVisit, Round: round + 1, Device: r.fleet.name(device), Row: r.fleet.table.row(device),
+	}
+}
+
+// ownConnections reports whether devices have their own connections in HTTP and gRPC.
+func (r *Run) ownConnections() bool { return r.Plan.Workload.OwnConnections || r.fleet.hasLinks() }
+
+// keepsConnections reports whether there are files enough for all devices to stay connected between their visits.
+func (r *Run) keepsConnections() bool {
+	return r.fleet.count/uint64(max(r.Plan.Share.Of, 1))*uint64(r.endpoints) <= uint64(connectionLimit())
+}
+
+// Close closes the run's connections.
+func (r *Run) Close() { r.shared.Close() }
+
+// Describe returns the plan in sentences.
 func (r *Run) Describe() string {
-	plan := "Messages leave " + r.Plan.Strategy.Describe()
-	if r.Plan.FlatOut {
-		plan = "Messages leave as fast as they are answered, over " + count(r.Plan.Connections, "connection")
+	plan := "Messages leave "
+	if len(r.scripts[0]) > 1 {
+		plan = "Visits begin "
+	}
+	switch {
+	case r.generator.recorded != nil:
+		plan += "at their recorded times"
+	case r.Plan.FlatOut && len(r.scripts[0]) > 1:
+		plan += "as fast as others end, " + humanize.Comma(int64(r.Plan.Connections)) + " at a time"
+	case r.Plan.FlatOut:
+		plan += "as fast as they are answered, over " + count(r.Plan.Connections, "connection")
+	default:
+		plan += r.Plan.Strategy.Describe()
 	}
 	if r.Plan.Rounds > 1 {
 		plan += ", in " + count(r.Plan.Rounds, "round")
 	}
-	return plan + "."
+	sentences := []string{plan + "."}
+	switch {
+	case !r.ownConnections() && !r.sessions:
+	case r.fleet.count < r.generator.end():
+		sentences = append(sentences, "Each of "+count(int(r.fleet.count), "device")+" has its own connection.")
+	default:
+		sentences = append(sentences, "Each comes from a new device, which opens its own connection.")
+	}
+	if r.fleet.profiles != nil {
+		sentences = append(sentences, r.fleet.profiles.Describe()...)
+	}
+	return strings.Join(sentences, " ")
 }
 
 func count(n int, noun string) string {
@@ -85,77 +190,14 @@ func count(n int, noun string) string {
 // Play waits for start, and returns when the last visit has ended, or soon after ctx has. It calls record with each result,
 // from many goroutines at once. A result is valid only during that call.
 func (r *Run) Play(ctx context.Context, start time.Time, record func(*Result)) (ending Ending, _ error) {
-	s, err := newSender(ctx, r, record)
-	if err != nil {
-		return ending, err
-	}
-	defer s.close()
 	select {
 	case <-time.After(time.Until(start)):
 	case <-ctx.Done():
 		return ending, nil
 	}
-	ending.RateEnded, err = r.dispatch(ctx, start, s)
+	s := &sender{Run: r, record: record, stopped: ctx}
+	var dispatchErr error
+	err := s.serve(func() { ending.RateEnded, dispatchErr = r.dispatch(ctx, start, s) })
 	ending.ServiceBound, ending.SenderBound = s.bottleneck.service, s.bottleneck.sender
-	return ending, err
-}
-
-// dispatch runs a dispatcher from the generator to the sender, until the last visit has begun or ctx ends.
-func (r *Run) dispatch(ctx context.Context, start time.Time, s *sender) (rateEnded bool, _ error) {
-	p := &r.Plan
-	scheduler := dispatcher.NewScheduler()
-	defer scheduler.Close()
-	running, finish := context.WithCancel(ctx)
-	defer finish()
-
-	r.generator.begin(start)
-	settled := 0
-	observe := func(result *dispatcher.Result) {
-		if result.Fate == dispatcher.Dropped {
-			s.drop(result)
-		}
-		if settled++; settled == r.Total {
-			finish()
-		}
-	}
-	core, err := dispatcher.NewCore(ctx,
-		dispatcher.Options{Flow: p.Flow, Source: r.generator, Log: slog.New(slog.DiscardHandler), Observe: observe},
-		dispatcher.Config{
-			Strategy: p.Strategy, Round: strategy.Round{Messages: p.Messages}, Seed: p.Seed,
-			MaxRate: p.MaxRate, MaxInFlight: p.Connections, Repeats: p.Connections, AtMostOnce: true,
-		}, start)
-	if err != nil {
-		return false, err
-	}
-	if p.FlatOut && p.Over > 0 {
-		defer time.AfterFunc(time.Until(start.Add(p.Over)), finish).Stop()
-	}
-	d := dispatcher.New(core, dispatcher.Env{Sender: s, Committer: r.generator, Now: time.Now, Scheduler: scheduler})
-	var watchers sync.WaitGroup
-	watchers.Go(func() { s.bottleneck.watch(running, s.full) })
-	watchers.Go(func() {
-		rateEnded = follow(running, d)
-		finish()
-	})
-	err = d.Run(running, forever) // The requests under way time out by themselves.
-	finish()
-	watchers.Wait()
-	return rateEnded, err
-}
-
-// follow lists further rounds at each tick, until ctx ends or no visit will ever be due again. It reports the latter.
-func follow(ctx context.Context, d *dispatcher.Dispatcher) (rateEnded bool) {
-	ticks := time.Tick(tick)
-	for {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-ticks:
-		}
-		d.Appended(dispatcher.UnknownTail) // Time has passed, so more rounds may be listed.
-		status, err := d.Status(ctx)
-		if err == nil && status.Delayed+status.InFlight == 0 && time.Until(status.NextDue) > forever {
-			return true
-		}
-	}
+	return ending, errors.Join(err, dispatchErr)
 }

@@ -2,125 +2,108 @@ package visit
 
 import (
 	"context"
-	"errors"
-	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/simdc/deviceflow/dispatcher"
-	"github.com/simdc/deviceflow/internal/upstream"
 )
 
-// A sender carries out the dispatcher's jobs: it makes a request for each, and sends it to the service.
+// A sender carries out the dispatcher's jobs: it begins a visit for each, and sees it to its end.
 type sender struct {
-	test       *Plan
+	*Run
 	record     func(*Result)
-	template   *requestTemplate
-	pool       *upstream.Pool
 	workers    *workerPool
+	waiting    *waitingRoom
+	roster     *roster
 	bottleneck bottleneckMonitor
 
-	// inFlight counts the jobs that are queued or under way.
-	inFlight atomic.Int64
-	// aborted is set once the requests under way have been broken off.
+	// underWay counts the visits that have not ended.
+	underWay sync.WaitGroup
+	// stopped ends when the run is told to stop. aborted is set once the requests under way have been broken off.
+	stopped context.Context
 	aborted atomic.Bool
-	// stopWatching stops the sender from reacting to the end of its context.
-	stopWatching func() bool
 }
 
-// newSender returns a sender that breaks off its requests soon after ctx ends. Close it.
-func newSender(ctx context.Context, r *Run, record func(*Result)) (_ *sender, err error) {
-	t := &r.Plan
-	s := &sender{test: t, template: r.template, record: record}
-	if s.workers, err = newWorkerPool(t.Connections, s.newHandler); err != nil {
-		return nil, err
+// An arrival is a job of the dispatcher's, with the function that takes its outcome.
+type arrival struct {
+	job  *dispatcher.Job
+	done func(*dispatcher.Job, dispatcher.Outcome)
+}
+
+// serve calls dispatch, and then waits for the visits that it has begun. Soon after s.stopped ends, it breaks those off.
+func (s *sender) serve(dispatch func()) (err error) {
+	if s.workers, err = newWorkerPool(s.Plan.Connections, func() func(task) { return (&worker{sender: s}).handle }); err != nil {
+		return err
 	}
-	s.pool = upstream.NewPool(s.template.address, nil)
-	s.stopWatching = context.AfterFunc(ctx, func() {
-		time.AfterFunc(interruptGrace, func() {
-			s.aborted.Store(true)
-			s.pool.Close()
-		})
-	})
-	return s, nil
-}
+	s.waiting, s.roster = newWaitingRoom(), newRoster(s.fleet)
+	var helpers sync.WaitGroup
+	serving, finish := context.WithCancel(context.Background())
+	resuming, stopResuming := context.WithCancel(s.stopped)
+	helpers.Go(func() { s.waiting.run(resuming, s.workers.resume, s.abandon) })
+	helpers.Go(func() { s.bottleneck.watch(serving, s.workers.full) })
+	helpers.Go(func() { s.abortWhenStopped(serving) })
 
-func (s *sender) close() {
-	s.stopWatching()
-	s.pool.Close()
+	dispatch()
+	s.underWay.Wait()
+	s.roster.close()
+	stopLinks := time.AfterFunc(interruptGrace, s.roster.links.Stop) // What is left on them has been answered or given up.
+	s.roster.carrying.Wait()
+	stopLinks.Stop()
+
+	stopResuming()
+	finish()
+	helpers.Wait()
 	s.workers.close()
+	return nil
 }
 
-// full reports whether all connections are in use.
-func (s *sender) full() bool { return s.inFlight.Load() >= int64(s.test.Connections) }
+// abortWhenStopped breaks off the requests under way a little after the run is told to stop, unless serving ends first.
+func (s *sender) abortWhenStopped(serving context.Context) {
+	select {
+	case <-serving.Done():
+		return
+	case <-s.stopped.Done():
+	}
+	select {
+	case <-serving.Done():
+	case <-time.After(interruptGrace):
+		s.aborted.Store(true)
+		s.roster.links.Stop()
+		s.roster.close()
+		s.shared.Close()
+	}
+}
 
 // Send implements [dispatcher.Sender].
 func (s *sender) Send(job *dispatcher.Job, done func(*dispatcher.Job, dispatcher.Outcome)) {
-	if !s.test.Share.has(job.Message.Number % s.template.generator.devices) {
-		done(job, dispatcher.Outcome{Fate: dispatcher.Delivered})
+	if !s.Plan.Share.has(s.fleet.deviceOf(job.Message.Number)) {
+		done(job, handled)
 		return
 	}
-	s.inFlight.Add(1)
-	if s.full() {
+	s.underWay.Add(1)
+	s.workers.submit(task{arrival: arrival{job, done}})
+	if s.workers.full() {
 		s.bottleneck.full.Store(true)
 	}
-	s.workers.submit(queuedJob{job: job, done: done})
 }
 
-// newHandler returns the function with which one worker carries out its jobs.
-func (s *sender) newHandler() func(queuedJob) {
-	builder := s.template.newBuilder()
-	return func(q queuedJob) {
-		result := Result{Visit: q.job.Message.Number, Round: q.job.Round, Attempt: 1, Due: q.job.Due, Sent: time.Now(), First: true, Last: true}
-		if s.test.FlatOut {
-			result.Due = result.Sent
-		}
-		s.send(&result, builder)
-		result.Planned, result.Done = result.Due, time.Now()
-		s.record(&result)
-		s.inFlight.Add(-1)
-		q.done(q.job, dispatcher.Outcome{Fate: dispatcher.Delivered})
+// handled is the outcome of every job. The dispatcher only times arrivals, and retries are a visit's own affair.
+var handled = dispatcher.Outcome{Fate: dispatcher.Delivered}
+
+// release tells the dispatcher that a visit no longer takes up a connection. It may be called again.
+func (s *sender) release(v *visit) {
+	if a := v.arrival; a.job != nil {
+		v.arrival = arrival{}
+		a.done(a.job, handled)
 	}
 }
 
-// send makes one request and waits for its answer. The latency includes opening a connection, as it would for a device.
-func (s *sender) send(result *Result, builder *requestBuilder) {
-	if s.aborted.Load() {
-		result.Outcome = Abandoned
-		return
-	}
-	request, err := builder.build(result.Visit, result.Round)
-	if err != nil {
-		result.Outcome, result.Reason = Failed, err.Error()
-		return
-	}
-	if result.Sent.Sub(result.Due) > s.test.MaxLateness {
-		s.bottleneck.late.Store(true)
-	}
-	request.Timeout = s.test.Timeout
-	r := s.pool.Deliver(request)
-	result.Status, result.Reason = r.Code, r.Reason
-	if r.Code == "" && r.Err != nil {
-		result.Reason = r.Err.Error()
-	} else if r.Code == "" {
-		result.Status, result.HTTP = strconv.Itoa(r.Status), r.Status
-	}
-	switch {
-	case r.Accepted:
-	case r.Status == 0 && s.aborted.Load():
-		result.Outcome, result.Reason = Unanswered, ""
-	case errors.Is(r.Err, upstream.ErrTimeout):
-		result.Outcome = TimedOut
-	default:
-		result.Outcome = Failed
-	}
-}
-
-// drop records a visit that the strategy has lost.
+// drop records a visit that the strategy or a profile has lost.
 func (s *sender) drop(r *dispatcher.Result) {
-	if s.test.Share.has(r.Number % s.template.generator.devices) {
+	if device := s.fleet.deviceOf(r.Number); s.Plan.Share.has(device) {
 		s.record(&Result{
-			Visit: r.Number, Round: r.Round, Attempt: 1, Outcome: Dropped, First: true, Last: true,
+			Visit: r.Number, Device: s.fleet.name(device), Round: r.Round, Attempt: 1, Outcome: Dropped, First: true, Last: true,
 			Planned: r.Planned, Due: r.Planned, Sent: r.Sent, Done: r.Sent,
 		})
 	}

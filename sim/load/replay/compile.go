@@ -1,0 +1,81 @@
+package replay
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/simdc/deviceflow/sim/load/scenario"
+	"github.com/simdc/deviceflow/sim/load/target"
+	"github.com/simdc/deviceflow/sim/load/template"
+)
+
+// maxNames bounds the steps that have figures of their own. Requests of any further kind share one.
+const maxNames = 20
+
+// Compile returns the steps of each visit, the names that the steps' labels index, and sentences on how the file was read.
+func (t *Traffic) Compile(replayer *target.Replayer) (scripts [][]scenario.Step, names, notes []string) {
+	places := 0
+	for _, visit := range t.visits {
+		script := make([]scenario.Step, len(visit))
+		for i := range visit {
+			r := &visit[i]
+			var renamer renamer
+			if t.grouped {
+				renamer.name = r.Device
+			}
+			script[i] = scenario.Step{Target: replayer.Target(r.compile(replayer, &renamer)), At: r.at - visit[0].at, RecordedStatus: r.status}
+			script[i].Label, names = label(names, r)
+			places += renamer.places
+		}
+		scripts = append(scripts, script)
+	}
+
+	notes = t.describe()
+	switch {
+	case !t.grouped:
+	case places > 0:
+		notes = append(notes, fmt.Sprintf("Each device puts its own name in %s.", count(places, "place")))
+	case !replayer.Varies():
+		notes = append(notes, `The requests name no device, so all will send the same. Tell them apart with -H "X-Device-Id: {{.Device}}".`)
+	}
+	return scripts, names, notes
+}
+
+func (r *request) compile(replayer *target.Replayer, n *renamer) target.Recorded {
+	out := target.Recorded{Call: r.Call, Method: r.Method, Target: n.target(r.Target), Size: int64(len(r.Body))}
+	for _, header := range r.Headers {
+		if name, value, _ := strings.Cut(header, ":"); !replayer.Replaces(name) {
+			out.Headers = append(out.Headers, target.Header{Name: name, Value: n.header(name, strings.TrimSpace(value))})
+		}
+	}
+	if r.Call {
+		out.Body, out.Rewrite = template.Literal(r.Body), n.frames(r.Body)
+	} else {
+		out.Body = n.body(r.Body)
+	}
+	return out
+}
+
+// identifier fits a part of a path that probably differs from one request to the next: a number, or a long word with digits.
+var identifier = regexp.MustCompile(`^\d+$|^[\w-]{8,}\d[\w-]*$|^[\w-]*\d[\w-]{8,}$`)
+
+// label returns the index of a request's name, such as "GET /v1/models/*". It adds the name if that is new.
+func label(names []string, r *request) (int, []string) {
+	path, _, _ := strings.Cut(r.Target, "?")
+	parts := strings.Split(path, "/")
+	for i, part := range parts {
+		if part != "" && (part == r.Device || strings.ContainsAny(part, "0123456789") && identifier.MatchString(part)) {
+			parts[i] = "*"
+		}
+	}
+	name := fmt.Sprintf("%s %.80s", r.Method, strings.Join(parts, "/"))
+	if len(names) >= maxNames && !slices.Contains(names, name) {
+		name = "other"
+	}
+	if i := slices.Index(names, name); i >= 0 {
+		return i, names
+	}
+	return len(names), append(names, name)
+}
