@@ -25,6 +25,8 @@ const (
 	FirstPart  = "first"
 	MiddlePart = "middle"
 	LastPart   = "last"
+	// LastAfterFailure ends a visit that went on after a request had failed for good, as a replay does. The visit has failed.
+	LastAfterFailure = "last-after-failure"
 )
 
 // An Entry is what became of one message, or of one request in a load test.
@@ -62,7 +64,9 @@ type Entry struct {
 func (e *Entry) BeginsVisit() bool { return e.Part == "" || e.Part == FirstPart }
 
 // EndsVisit reports whether e is the last line of its message or visit.
-func (e *Entry) EndsVisit() bool { return e.Part == "" || e.Part == LastPart }
+func (e *Entry) EndsVisit() bool {
+	return e.Part == "" || e.Part == LastPart || e.Part == LastAfterFailure
+}
 
 // Of returns the entry for a result, or false if the message has no fate yet.
 func Of(flow string, r *dispatcher.Result) (Entry, bool) {

@@ -157,7 +157,7 @@ func (p *parser) parse(values []string, hasDevice bool) (first error) {
 		if values[waitedColumn] != "" {
 			e.Waited = time.Duration(number(waitedColumn)) * time.Microsecond
 		}
-		if !slices.Contains([]string{"", FirstPart, MiddlePart, LastPart}, e.Part) {
+		if !e.BeginsVisit() && !e.EndsVisit() && e.Part != MiddlePart {
 			check(partColumn, strconv.ErrSyntax)
 		}
 	}

@@ -3,6 +3,7 @@ package demo
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/simdc/deviceflow/sim/load"
@@ -44,9 +45,14 @@ func (d Devices) Report(ctx context.Context) (map[int]int, error) {
 		return nil, err
 	}
 	for _, kind := range summary.ErrorKinds {
-		if kind.Example != "" {
+		if !kind.Answered {
 			return nil, fmt.Errorf("%d of %d devices got no answer: %s", kind.Count, d.Count, kind.Example)
 		}
 	}
-	return summary.Statuses, nil
+	statuses := map[int]int{}
+	for text, count := range summary.Statuses {
+		status, _ := strconv.Atoi(text) // The devices speak HTTP.
+		statuses[status] = count
+	}
+	return statuses, nil
 }

@@ -1,40 +1,67 @@
-// Package load tests a service with the traffic that a strategy describes, and sums up what came of it.
+// Package load tests a service. It has a plan played, here or on a Ray cluster, once or at rising rates, and judges the results.
+//
+// Package visit does the sending, and package results the sums.
 //
 // It serves the deviceflow command, and its names may change in any release.
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
-	"time"
+	"log/slog"
+	"os"
+	"slices"
 
-	"github.com/simdc/deviceflow/dispatcher/journal"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/sim/load/results"
 	"github.com/simdc/deviceflow/sim/load/visit"
 )
 
-// A Test is a plan, and what to make of its results.
+// A Test is a plan, and what to make of its results. Errors in it name the field at fault, in the form of a key.
 type Test struct {
 	visit.Plan
-	// Expect lists conditions on the summary that must hold.
-	Expect []string
-	// Results, if set, is the path of a file that gets a line for each message.
+	Gate
+	// Find, if set, is a condition. The test then looks for the highest rate at which it holds and the service keeps up.
+	// The strategy's rate is the first that is tried, and Over, if set, is the length of each trial.
+	Find string
+	// Ray, if set, is the address of a Ray dashboard. The cluster's nodes then share the plan.
+	Ray string
+
+	// Results, if set, is the path of a file that gets a line for each request.
 	Results string
 	// Progress, if set, is called ten times a second.
 	Progress func(Progress)
+	// Log gets the news of Ray's jobs. It may be nil.
+	Log *slog.Logger
+
+	// cast chooses who plays a run. The default is the run itself, or the cluster.
+	cast func(context.Context, *visit.Run) (player, error)
 }
 
-// Progress is how far a test has got.
+// Progress is how far a test, or a trial of a search, has got.
 type Progress struct {
-	Done, Total int // messages or, where their number is not known, milliseconds
-	OK, Errors  int
-	P99         time.Duration
+	results.Progress
+	Done, Total int // visits or, where their number is not known, milliseconds
+	// TrialRate is zero except in a search.
+	TrialRate float64
 }
 
 // Run carries the test out. If ctx ends first, it sums up what has been done.
-func (t Test) Run(ctx context.Context) (*Summary, error) {
-	expectations, err := compileExpectations(t.Expect)
+// If only the results file fails, it returns both the summary and the error.
+func (t Test) Run(ctx context.Context) (*results.Summary, error) {
+	var search *search
+	if t.Find != "" {
+		var err error
+		if search, err = newSearch(&t); err != nil {
+			return nil, err
+		}
+		t.Plan = search.firstPlan()
+	}
+	if err := t.checkBaselineIsKept(); err != nil {
+		return nil, err
+	}
+	judge, err := t.compile("")
 	if err != nil {
 		return nil, err
 	}
@@ -43,66 +70,45 @@ func (t Test) Run(ctx context.Context) (*Summary, error) {
 		return nil, err
 	}
 	defer run.Close()
-	t.Plan = run.Plan
-	var results *journal.Writer
-	if t.Results != "" {
-		if results, err = journal.Create(t.Results); err != nil {
-			return nil, strict.At("results", err)
-		}
-	}
-	var mu sync.Mutex
-	start := time.Now()
-	tally, shown := newTally(start, run.Length, run.Total), start
-	ending, err := run.Play(ctx, start, func(r *visit.Result) {
-		e := entryOf(t.Flow, r)
-		mu.Lock()
-		defer mu.Unlock()
-		if results != nil {
-			results.Write(&e)
-		}
-		tally.add(&e)
-		if t.Progress != nil && r.Done.Sub(shown) > 100*time.Millisecond {
-			shown = r.Done
-			t.Progress(Progress{Done: tally.settled, Total: run.Total, OK: tally.ok, Errors: tally.errors, P99: tally.latency.at(99)})
-		}
-	})
-	if err := errors.Join(err, results.Close()); err != nil {
+	if err := cmp.Or(judge.checkSteps(namedSteps(run)), search.checkSteps(namedSteps(run))); err != nil {
 		return nil, err
 	}
 
-	summary := tally.summary()
-	summary.Title = "Load test of " + run.Name
-	summary.Plan = run.Describe()
-	summary.Planned = run.Total
-	summary.Interrupted = ctx.Err() != nil
-	if t.FlatOut {
-		summary.Lateness, summary.PlannedRate = nil, 0
+	if t.Ray != "" {
+		cluster, err := startCluster(ctx, t.Ray, cmp.Or(t.Log, slog.New(slog.DiscardHandler)))
+		if err != nil {
+			return nil, err
+		}
+		defer cluster.close()
+		t.cast = cluster.prepare
 	}
-	if t.Over > 0 && (t.FlatOut || ending.RateEnded) { // the user gave a time, and the total was only a bound
-		summary.Planned = tally.settled
+	var summary *results.Summary
+	if search != nil {
+		summary, err = search.run(ctx)
+	} else {
+		summary, err = t.play(ctx, run)
 	}
-	summary.judge(&t, &bottleneckMonitor{ending.ServiceBound, ending.SenderBound}, expectations)
-	return summary, nil
+	if summary != nil {
+		judge.apply(summary)
+	}
+	return summary, err
 }
 
-func entryOf(flow string, r *visit.Result) journal.Entry {
-	e := journal.Entry{
-		Format: 1, Flow: flow, Number: r.Visit, Round: r.Round + 1, Received: r.Planned, Due: r.Due, Sent: r.Sent, Done: r.Done,
-		Attempts: 1, Status: r.HTTP,
-		Fate: [...]string{"delivered", "failed", "failed", "abandoned", "dropped", "abandoned"}[r.Outcome],
+// checkBaselineIsKept refuses to write the results over the baseline, which a failed test would otherwise replace.
+func (t *Test) checkBaselineIsKept() error {
+	written, err := os.Stat(t.Results)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
 	}
-	switch {
-	case !r.Outcome.Left():
-		e.Attempts = 0
-	case r.Status == "":
-		e.Error = r.Reason
-	case r.HTTP == 0 && r.Outcome == visit.OK:
-		e.Status = 200
-	case r.HTTP == 0:
-		e.Error = "gRPC status " + r.Status
+	for _, path := range t.Baseline {
+		if baseline, err := os.Stat(path); err == nil && os.SameFile(baseline, written) {
+			return strict.Errorf("results", "%s is the baseline; write to another file, and move it there if the test passes", path)
+		}
 	}
-	return e
+	return nil
 }
 
-// A bottleneckMonitor has the times for which the service and the sender held a test up.
-type bottleneckMonitor struct{ service, sender time.Duration }
+// namedSteps returns the steps of a scenario, and none for a plain URL.
+func namedSteps(run *visit.Run) []string {
+	return slices.DeleteFunc(slices.Clone(run.Steps), func(name string) bool { return name == "" })
+}

@@ -24,6 +24,7 @@ import (
 	"github.com/simdc/deviceflow/internal/rig/grpcrig"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/load"
+	"github.com/simdc/deviceflow/sim/load/results"
 	"github.com/simdc/deviceflow/sim/load/visit"
 	"github.com/simdc/deviceflow/strategy"
 )
@@ -49,7 +50,7 @@ func newTest(t *testing.T, url, rule string, n int) load.Test {
 	return load.Test{Plan: visit.Plan{Workload: workload, Flow: "test", Seed: 1, Strategy: s, Messages: n, MaxLateness: time.Hour}}
 }
 
-func run(t *testing.T, test load.Test) *load.Summary {
+func run(t *testing.T, test load.Test) *results.Summary {
 	t.Helper()
 	s, err := test.Run(t.Context())
 	if err != nil {
@@ -57,6 +58,8 @@ func run(t *testing.T, test load.Test) *load.Summary {
 	}
 	return s
 }
+
+func verdict(s *results.Summary) string { return strings.Join(s.Remarks(), "\n") }
 
 func serve(t *testing.T, handler http.HandlerFunc) string {
 	server := httptest.NewServer(handler)
@@ -159,8 +162,8 @@ func TestAStallOfASecondShowsInThePercentiles(t *testing.T) {
 			if s.OK != 200 || s.Max < 999 || s.P99 < 950 || s.P90 < 750 {
 				t.Errorf("the summary is %+v", s)
 			}
-			if missed := strings.Contains(s.Verdict(), "The plan was missed"); missed != (connections == 1) || missed == (s.AtFault == "") {
-				t.Errorf("the verdict is %q, with %q at fault", s.Verdict(), s.AtFault)
+			if missed := strings.Contains(verdict(s), "The plan was missed"); missed != (connections == 1) || missed == (s.AtFault == "") {
+				t.Errorf("the verdict is %q, with %q at fault", verdict(s), s.AtFault)
 			}
 		})
 	}
@@ -170,8 +173,8 @@ func TestAPlanThatNoMachineCouldKeepIsTheSendersFault(t *testing.T) {
 	t.Parallel()
 	test := newTest(t, rig.NewUpstream(t).URL, `rate: 1e9`, 50)
 	test.MaxLateness = time.Nanosecond
-	if s := run(t, test); s.AtFault != "sender" || !strings.Contains(s.Verdict(), "The sender was at fault") {
-		t.Errorf("the verdict is %q", s.Verdict())
+	if s := run(t, test); s.AtFault != "sender" || !strings.Contains(verdict(s), "The sender was at fault") {
+		t.Errorf("the verdict is %q", verdict(s))
 	}
 }
 
@@ -201,9 +204,9 @@ func TestErrorsAreCountedByKind(t *testing.T) {
 		kinds = append(kinds, fmt.Sprint(kind.Count, " ", kind.Kind))
 	}
 	if !slices.Equal(kinds, []string{"2 time-out", "1 HTTP 503", "1 connection closed"}) ||
-		!strings.HasPrefix(s.Verdict(), "The plan was met.") ||
+		!strings.HasPrefix(verdict(s), "The plan was met.") ||
 		!slices.Equal(s.Failures, []string{"error_rate < 0.5 is false: error_rate is 0.8."}) {
-		t.Errorf("the errors are %+v, and the verdict is %q", s.ErrorKinds, s.Verdict())
+		t.Errorf("the errors are %+v, and the verdict is %q", s.ErrorKinds, verdict(s))
 	}
 }
 
@@ -217,8 +220,9 @@ func TestUnaryCalls(t *testing.T) {
 		return grpcrig.Echo(c)
 	})
 	test := newTest(t, server.URL+"/fl.Fleet/Push", `rate: 1000`, 3)
+	test.Workload.Request.Raw = true
 	test.Workload.Request.Body, test.Workload.Request.Headers = []byte("{{.Seq}}"), []string{"X-Seq: {{.Seq}}"}
-	if s := run(t, test); s.OK != 2 || s.Statuses[http.StatusOK] != 2 || s.ErrorKinds[0].Kind != "gRPC NOT_FOUND" {
+	if s := run(t, test); s.OK != 2 || s.Statuses["OK"] != 2 || s.ErrorKinds[0].Kind != "gRPC NOT_FOUND" || s.ErrorKinds[0].Example != "no" {
 		t.Errorf("the summary is %+v", s)
 	}
 	server.Want("", "{{.Seq}}", "{{.Seq}}")
@@ -250,8 +254,8 @@ func TestAnInterruptedTestStillSumsUp(t *testing.T) {
 	test := newTest(t, url+"/{{.Seq}}", `points: [{at: 0s, send: 3}, {at: 1h, send: 7}]`, 10)
 	test.Connections = 1
 	s, err := test.Run(ctx)
-	if err != nil || s.OK != 2 || s.Errors != 0 || s.Fates["abandoned"] != 1 ||
-		!strings.Contains(s.Verdict(), "stopped early, after 3 of 10 messages") {
+	if err != nil || s.OK != 2 || s.Errors != 0 || s.Unanswered != 1 ||
+		!strings.Contains(verdict(s), "stopped early, after 3 of 10 requests") {
 		t.Errorf("the summary is %+v (error: %v)", s, err)
 	}
 }
@@ -266,15 +270,15 @@ func TestHostileTextStaysTextInThePageAndTheCSV(t *testing.T) {
 	}), `batches: 1`, 2)
 	test.Flow, test.Results = hostile, filepath.Join(t.TempDir(), "results.csv")
 	first := run(t, test)
-	again, err := load.Replay("", test.Results)
+	again, err := results.Read("", test.Results)
 	// The file has the wall clock's times, and the test went by the monotonic one.
-	if err != nil || again.Errors != 2 || math.Abs(again.P99-first.P99) > 20+first.P99/100 {
+	if err != nil || again.Errors != 2 || math.Abs(again.ErrorLatency.P99-first.ErrorLatency.P99) > 20+first.ErrorLatency.P99/100 {
 		t.Fatalf("the results sum up to %+v (error: %v), and the test to %+v", again, err, first)
 	}
 	table, _ := os.ReadFile(test.Results)
 	rig.Contains(t, string(table), `,"'=HYPERLINK(""x"")<script>`)
 
-	again.ErrorKinds[0].Example = hostile
+	again.Title, again.ErrorKinds[0].Example = hostile, hostile
 	var page strings.Builder
 	if err := again.Report().WriteHTML(&page); err != nil || strings.Contains(page.String(), "<script") ||
 		strings.Count(page.String(), "&lt;script&gt;") != 3 {
@@ -285,7 +289,7 @@ func TestHostileTextStaysTextInThePageAndTheCSV(t *testing.T) {
 func TestARateThatDriesUpEndsTheTest(t *testing.T) {
 	t.Parallel()
 	s := run(t, newTest(t, rig.NewUpstream(t).URL, `{rate: "t < 0.105 ? 100 : 0", delay: 300ms}`, 50))
-	if want := "The plan was missed: the rate stays at zero after 11 of 50 messages."; s.OK != 11 || s.Verdict() != want {
+	if want := "The plan was missed: the rate stays at zero after 11 of 50 requests."; s.OK != 11 || verdict(s) != want {
 		t.Errorf("the summary is %+v", s)
 	}
 }
@@ -330,5 +334,40 @@ func TestABurstGetsAsManyConnectionsAsTheServiceKeepsWaiting(t *testing.T) {
 	test.Workload.Request.Body = []byte(`{{define "unused"}}{{end}}`)
 	if s := run(t, test); s.OK != n {
 		t.Errorf("the summary is %+v", s)
+	}
+}
+
+func TestALoadTestDropsOtherDevicesInEachRound(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	rule := `{points: [{at: 1ms, send: 100%}], dropout: {chance: 0.5, per: device-round}}`
+	test := newTest(t, up.URL+"/{{.Round}}/{{.Device}}", rule, 40)
+	test.Rounds, test.Devices = 2, 20
+	run(t, test)
+	counts := map[string]int{}
+	for _, line := range heard(up) {
+		counts[strings.TrimSpace(line)]++
+	}
+	changed := 0
+	for device := range 20 {
+		first, second := counts[fmt.Sprint("/1/", device)], counts[fmt.Sprint("/2/", device)]
+		if first == 1 || second == 1 {
+			t.Errorf("device %d lost one of a round's two messages", device)
+		}
+		if first != second {
+			changed++
+		}
+	}
+	if changed == 0 {
+		t.Errorf("both rounds lost the same devices: %v", counts)
+	}
+}
+
+func TestIdleStagesAtTheEndLast(t *testing.T) {
+	t.Parallel()
+	began := time.Now()
+	s := run(t, newTest(t, rig.NewUpstream(t).URL, `stages: [{over: 100ms, rate: 50}, {over: 1s, rate: 0}]`, 5))
+	if took := time.Since(began); took < 1100*time.Millisecond || s.Seconds < 1.1 || s.OK != 5 {
+		t.Errorf("after %v, the summary is %+v", took, s)
 	}
 }

@@ -1,4 +1,4 @@
-package load
+package results
 
 import (
 	"cmp"
@@ -54,6 +54,9 @@ func newByRound[V any]() *lowestMap[int, V] {
 }
 
 func (t *deviceTally) add(e *journal.Entry) {
+	if !e.EndsVisit() {
+		return
+	}
 	t.recorded = t.recorded || e.HasDeviceField
 	if e.Device == "" {
 		t.unnamed++
@@ -92,5 +95,5 @@ func knownFate(name string) string {
 			return fate.String()
 		}
 	}
-	return "other"
+	return otherKind
 }

@@ -1,4 +1,4 @@
-package load_test
+package results_test
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 
 	"github.com/simdc/deviceflow/dispatcher/journal"
 	"github.com/simdc/deviceflow/internal/rig"
-	"github.com/simdc/deviceflow/sim/load"
+	"github.com/simdc/deviceflow/sim/load/results"
 )
 
 func delivered(names ...string) (entries []journal.Entry) {
@@ -20,14 +20,14 @@ func delivered(names ...string) (entries []journal.Entry) {
 	return entries
 }
 
-func labels(s *load.Summary) (all []string) {
+func labels(s *results.Summary) (all []string) {
 	for _, d := range s.ByDevice.Flows[0].Devices {
 		all = append(all, d.Label)
 	}
 	return all
 }
 
-func page(t *testing.T, s *load.Summary) string {
+func page(t *testing.T, s *results.Summary) string {
 	t.Helper()
 	var html strings.Builder
 	if err := s.Report().WriteHTML(&html); err != nil {
@@ -41,7 +41,7 @@ func TestACellCountsEachFateWithItsOwnDelays(t *testing.T) {
 		entry("a", 2, "dropped", 0), entry("a", 2, "delivered", 4*time.Second), entry("a", 2, "delivered", time.Second),
 		entry("a", 1, "failed", 2*time.Second), entry("b", 1, "delivered", -time.Second),
 	)
-	want := []load.Outcome{
+	want := []results.Outcome{
 		{Round: 1, Fate: "failed", Messages: 1, Delay: 2000, MinDelay: 2000, MaxDelay: 2000},
 		{Round: 2, Fate: "delivered", Messages: 2, Delay: 2500, MinDelay: 1000, MaxDelay: 4000},
 		{Round: 2, Fate: "dropped", Messages: 1},
@@ -49,7 +49,7 @@ func TestACellCountsEachFateWithItsOwnDelays(t *testing.T) {
 	if got := s.ByDevice.Flows[0].Devices[0].Outcomes; !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	rig.Contains(t, s.Text(), `Devices of f, by round
+	rig.Contains(t, text(s), `Devices of f, by round
 Device       Round 1                              Round 2
 a       failed (2 s)  2 delivered (1 s to 4 s), 1 dropped
 b               0 ms                                    –
@@ -89,8 +89,8 @@ func TestNamesStayText(t *testing.T) {
 	if got, want := labels(s), []string{`"\x1b[2J"`, "<script>", `"\xfe"`, `"\xff"`}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if html := page(t, s); strings.Contains(html, "<script>") || strings.Contains(html+s.Text(), "\x1b") {
-		t.Errorf("a name is not escaped in\n%s\n%s", s.Text(), html)
+	if html := page(t, s); strings.Contains(html, "<script>") || strings.Contains(html+text(s), "\x1b") {
+		t.Errorf("a name is not escaped in\n%s\n%s", text(s), html)
 	}
 }
 
@@ -111,7 +111,7 @@ func TestALargeJournalIsCutTheSameInAnyOrderAndSaysSo(t *testing.T) {
 	if len(f.Devices) != 1000 || len(f.Rounds) != 100 || !f.MoreDevices || !f.MoreRounds || f.LeftOut != 5+3 {
 		t.Errorf("%d devices and %d rounds are kept, and %d messages left out", len(f.Devices), len(f.Rounds), f.LeftOut)
 	}
-	rig.Contains(t, s.Text(),
+	rig.Contains(t, text(s),
 		"the first 40 of over 1,000 devices, and the first 12 of over 100 rounds. Left out: 1,056 messages.")
 	rig.Contains(t, page(t, s),
 		"the first 200 of over 1,000 devices, and the first 100 of over 100 rounds. Left out: 808 messages.")
@@ -130,7 +130,7 @@ func TestEachFlowHasItsOwnTable(t *testing.T) {
 			t.Errorf("flow %d is %+v", i, f)
 		}
 	}
-	for _, text := range []string{s.Text(), page(t, s)} {
+	for _, text := range []string{text(s), page(t, s)} {
 		rig.Contains(t, text, "No table has the 2 messages of flows after the first 8.",
 			"No table has the 1 message with no device.",
 			"All its messages lie in one round. To get rounds, set")
@@ -138,35 +138,9 @@ func TestEachFlowHasItsOwnTable(t *testing.T) {
 }
 
 func TestOnlyAJournalWithTheFieldIsReportedByDevice(t *testing.T) {
-	s, err := load.Replay("", writeJournal(t, journal.Options{}, delivered("a")...))
+	s, err := results.Read("", writeJournal(t, journal.Options{}, delivered("a")...))
 	if err != nil || s.ByDevice != nil {
 		t.Errorf("got %+v (error: %v)", s, err)
 	}
-	rig.Contains(t, replay(t, delivered("")...).Text(), "1 message with no device. Send the header X-Device-Id")
-}
-
-func TestALoadTestDropsOtherDevicesInEachRound(t *testing.T) {
-	t.Parallel()
-	up := rig.NewUpstream(t)
-	rule := `{points: [{at: 1ms, send: 100%}], dropout: {chance: 0.5, per: device-round}}`
-	test := newTest(t, up.URL+"/{{.Round}}/{{.Device}}", rule, 40)
-	test.Rounds, test.Devices = 2, 20
-	run(t, test)
-	counts := map[string]int{}
-	for _, line := range heard(up) {
-		counts[strings.TrimSpace(line)]++
-	}
-	changed := 0
-	for device := range 20 {
-		first, second := counts[fmt.Sprint("/1/", device)], counts[fmt.Sprint("/2/", device)]
-		if first == 1 || second == 1 {
-			t.Errorf("device %d lost one of a round's two messages", device)
-		}
-		if first != second {
-			changed++
-		}
-	}
-	if changed == 0 {
-		t.Errorf("both rounds lost the same devices: %v", counts)
-	}
+	rig.Contains(t, text(replay(t, delivered("")...)), "1 message with no device. Send the header X-Device-Id")
 }
