@@ -61,7 +61,7 @@ func (f *verdictFlags) run(cmd *cobra.Command, plan visit.Plan) error {
 	ctx, stop := endOnHangup(cmd.Context())
 	defer stop()
 
-	printReadings(cmd, f.test.Strategy)
+	f.test.Note = func(note string) { fmt.Fprintln(cmd.ErrOrStderr(), note) } // The summary is to open with its outcome.
 	bar := newProgress(cmd)
 	f.test.Progress = func(p load.Progress) { bar.show(progressText(p), p.Done, p.Total) }
 	f.test.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))

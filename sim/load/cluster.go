@@ -58,14 +58,17 @@ func (c *cluster) describe() string {
 	return fmt.Sprintf("The devices are divided among %s.", english.Plural(len(c.senders), "Ray node", ""))
 }
 
-// prepare gives each sender its share of a run, and waits until all are ready.
-func (c *cluster) prepare(_ context.Context, run *visit.Run) (player, error) {
+// prepare gives each sender its share of a plan, and waits until all are ready. The run is that of the whole plan.
+func (c *cluster) prepare(whole visit.Plan, run *visit.Run) (player, error) {
 	nodes := len(c.senders)
-	if run.Plan.Connections < nodes {
+	if whole.FlatOut { // Its default is a part of the test. Any other default is as many as a node can open.
+		whole.Connections = run.Plan.Connections
+	}
+	if 0 < whole.Connections && whole.Connections < nodes {
 		return nil, strict.Errorf("connections", "each of the %d nodes needs one", nodes)
 	}
 	return c, c.each(func(i int, s sender) error {
-		plan := run.Plan
+		plan := whole
 		plan.Share = visit.Share{Index: i, Of: nodes}
 		plan.Connections = (plan.Connections + nodes - 1 - i) / nodes
 		packed, err := packPlan(plan)

@@ -26,7 +26,7 @@ func (p playerOf) Play(_ context.Context, start time.Time, record func(*visit.Re
 
 // PlayWith has play carry out the test's runs.
 func (t *Test) PlayWith(play PlayFunc) {
-	t.cast = func(_ context.Context, run *visit.Run) (player, error) { return playerOf{play, run}, nil }
+	t.delegate = func(_ visit.Plan, run *visit.Run) (player, error) { return playerOf{play, run}, nil }
 }
 
 // A pipePeer is one end of a connection within the process.
@@ -58,7 +58,7 @@ func (t *Test) ShareAmong(senders ...context.Context) (wait func()) {
 		c.senders = append(c.senders, sender{peer: newPipePeer(near), node: fmt.Sprint(i)})
 		running.Go(func() { _ = serve(ctx, newPipePeer(far)) })
 	}
-	t.cast = c.prepare
+	t.delegate = c.prepare
 	return func() {
 		for _, s := range c.senders {
 			_ = s.Close()

@@ -8,7 +8,6 @@ package load
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"os"
 	"slices"
@@ -32,11 +31,13 @@ type Test struct {
 	Results string
 	// Progress, if set, is called ten times a second.
 	Progress func(Progress)
+	// Note, if set, is called with each sentence that the user should read before anything is sent.
+	Note func(string)
 	// Log gets the news of Ray's jobs. It may be nil.
 	Log *slog.Logger
 
-	// cast chooses who plays a run. The default is the run itself, or the cluster.
-	cast func(context.Context, *visit.Run) (player, error)
+	// delegate, if set, returns who is to play a plan in place of the run that has been prepared from it.
+	delegate func(visit.Plan, *visit.Run) (player, error)
 }
 
 // Progress is how far a test, or a trial of a search, has got.
@@ -74,13 +75,18 @@ func (t Test) Run(ctx context.Context) (*results.Summary, error) {
 		return nil, err
 	}
 
+	if t.Note != nil {
+		for _, note := range slices.Concat(t.Strategy.Readings(), run.Notes) {
+			t.Note(note)
+		}
+	}
 	if t.Ray != "" {
 		cluster, err := startCluster(ctx, t.Ray, cmp.Or(t.Log, slog.New(slog.DiscardHandler)))
 		if err != nil {
 			return nil, err
 		}
 		defer cluster.close()
-		t.cast = cluster.prepare
+		t.delegate = cluster.prepare
 	}
 	var summary *results.Summary
 	if search != nil {
@@ -97,8 +103,8 @@ func (t Test) Run(ctx context.Context) (*results.Summary, error) {
 // checkBaselineIsKept refuses to write the results over the baseline, which a failed test would otherwise replace.
 func (t *Test) checkBaselineIsKept() error {
 	written, err := os.Stat(t.Results)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
+	if err != nil {
+		return nil //nolint:nilerr // There is no such file yet, or creating it will give the error.
 	}
 	for _, path := range t.Baseline {
 		if baseline, err := os.Stat(path); err == nil && os.SameFile(baseline, written) {

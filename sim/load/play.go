@@ -24,8 +24,8 @@ type player interface {
 // play has a run played, and sums it up. It returns both a summary and an error if only the results file fails.
 func (t *Test) play(ctx context.Context, run *visit.Run) (_ *results.Summary, err error) {
 	var p player = run
-	if t.cast != nil {
-		if p, err = t.cast(ctx, run); err != nil {
+	if t.delegate != nil {
+		if p, err = t.delegate(t.Plan, run); err != nil {
 			return nil, err
 		}
 	}
