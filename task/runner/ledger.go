@@ -254,13 +254,13 @@ func (l *ledger) reported(round, n int) {
 	}
 }
 
-// dropped records that the strategy has dropped a device's message, which would have arrived at a time.
-func (l *ledger) dropped(device string, due time.Duration) {
+// dropped records that the strategy has dropped a device's message, which would have arrived after a delay from now.
+func (l *ledger) dropped(device string, delay time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if t := l.leaveFlow(device); t != nil {
 		l.tally.Dropped++
-		l.lose(t, Dropped, due)
+		l.lose(t, Dropped, l.now()+min(delay, fleet.Horizon))
 	}
 }
 

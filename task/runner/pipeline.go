@@ -68,7 +68,7 @@ func updateSize(m *fleet.Message) int64 { return m.Size() + m.Result }
 func (r *Runner) observe(result *dispatcher.Result) {
 	switch {
 	case result.Fate == dispatcher.Dropped:
-		r.ledger.dropped(string(result.Device), result.Planned.Sub(r.began))
+		r.ledger.dropped(string(result.Device), result.Planned.Sub(result.Sent))
 	case result.Fate == dispatcher.Delivered && r.aggregator == nil:
 		r.ledger.delivered(string(result.Device))
 	}

@@ -71,8 +71,8 @@ func TestBothClocksDropTheSameDevices(t *testing.T) {
 	} {
 		job := scripted(t, []string{`move $n`})
 		online := []byte("device,from,until\n")
-		for device := range 60 {
-			online = fmt.Appendf(online, "ads/%d,0,0.01\n", device)
+		for device := range 30 {
+			online = fmt.Appendf(online, "ads/%d,1h,2h\n", device)
 		}
 		if err := os.WriteFile(filepath.Join(job.Dir, "online.csv"), online, 0o600); err != nil {
 			t.Fatal(err)

@@ -173,6 +173,9 @@ func (r *Runner) completeResult(ctx context.Context, runErr error) *Result {
 	}
 	if r.aggregator != nil {
 		result.Cloud = new(r.aggregator.Status().Counts)
+		if r.task.RoundsOverlap() { // The cloud may have gone on to another model before the run could stop it.
+			result.Cloud.Updates, result.Cloud.Samples = r.cloudCounts.Updates, r.cloudCounts.Samples
+		}
 	}
 	if runErr != nil {
 		result.Error = runErr.Error()

@@ -121,7 +121,8 @@ func TestTheVirtualClockRepeatsOnAnyNumberOfCores(t *testing.T) {
 }
 
 func TestWhenRoundsEnd(t *testing.T) {
-	// Of each round's 100 messages, one leaves each second: at 0.5 s, 1.5 s, and so on.
+	// Of each round's 100 messages, one leaves each second: at 0.5 s, 1.5 s, and so on. A device whose message still waits
+	// is not selected, so a later round may have fewer, further apart.
 	const even = `strategy={curves: [{f: "1", over: 100s}]}`
 	for _, c := range []struct {
 		changes []string
@@ -129,14 +130,14 @@ func TestWhenRoundsEnd(t *testing.T) {
 	}{
 		{[]string{even}, "99.5:100 199:100 298.5:100 298.5:0"},
 		{[]string{even, "duration=150s"}, "99.5:100 199:100 199:0"},
-		{[]string{even, "cloud.aggregate.samples=300"}, "29.5:30 59:30 88.5:30 158.5:210"},
-		{[]string{even, "cloud.aggregate.every=40s"}, "40:40 80:40 120:40 179.5:180"},
-		{[]string{even, "cloud.aggregate={every: 40s, max_staleness: 9}"}, "40:40 80:80 120:100 179.5:0"},
+		{[]string{even, "cloud.aggregate.samples=300"}, "29.5:30 127.8:30 157.3:30 227.3:140"},
+		{[]string{even, "cloud.aggregate.every=40s"}, "40:40 80:16 120:22 179.1:118"},
+		{[]string{even, "cloud.aggregate={every: 40s, max_staleness: 9}"}, "40:40 80:56 120:58 179.1:0"},
 		{[]string{"cloud.aggregate.every=1m"}, "60:100 120:100 180:100 180:0"},
 		{[]string{"cloud.aggregate.every=1m", "strategy.dropout=1"}, "0:0 0:0 0:0 0:0"},
 		{[]string{"cloud.aggregate.samples=1500"}, "0:0 0:150 0:0 0:50"},
 		{[]string{"strategy={rate: 10}", "rounds=1"}, "9.9:100 9.9:0"},
-		{[]string{"strategy={points: [{at: 5s, send: 70}], leftover: next}"}, "5:70 10:40 15:10 15:180"},
+		{[]string{"strategy={points: [{at: 5s, send: 70}], leftover: next}"}, "5:70 10:40 15:40 15:90"},
 		{[]string{"fleet[0].times.logical=2s", "fleet[0].bundles=40", "fleet[0].bundles_per_device=2", "rounds=2"}, "6:100 12:100 12:0"},
 		{[]string{"operators=[{use: payload, with: {compute: 1h}}]", "rounds=1"}, "3600:100 3600:0"},
 	} {
@@ -172,7 +173,8 @@ func TestARunGoesOnFromACheckpoint(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !reflect.DeepEqual(rest.Rounds, whole.Rounds) || !reflect.DeepEqual(rest.Model, whole.Model) || rest.Messages != whole.Messages {
+	sameCounts := rest.Messages == whole.Messages && reflect.DeepEqual(rest.Usage, whole.Usage)
+	if !reflect.DeepEqual(rest.Rounds, whole.Rounds) || !reflect.DeepEqual(rest.Model, whole.Model) || !sameCounts {
 		t.Errorf("resumed: %+v\nwhole: %+v", rest, whole)
 	}
 }

@@ -229,8 +229,11 @@ func (r *Runner) startClock(ctx context.Context, from Checkpoint) error {
 	r.openLedger(from)
 	if t.Clock == task.Virtual {
 		r.pipeline, err = r.openVirtualPipeline(ctx, taskFlow, elapsed)
-	} else {
-		r.pipeline, err = r.openRealPipeline(ctx, taskFlow)
+		return err
+	}
+	r.pipeline, err = r.openRealPipeline(ctx, taskFlow)
+	if t.Strategy.Availability == nil { // No window counts from the start, so the clock can leave out the proxy's start-up.
+		r.began = time.Now().Add(-elapsed)
 	}
 	return err
 }
