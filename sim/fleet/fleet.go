@@ -92,19 +92,22 @@ type positions struct {
 
 // index records each device's position, and returns each grade's devices in their order.
 func (run *batchRun) index() [][]int {
-	devices := make([][]int, len(run.Grades))
+	counts := make([]int, len(run.Grades))
 	for _, at := range run.Devices {
-		devices[at.Grade] = append(devices[at.Grade], run.Grades[at.Grade].First+int(at.Device))
+		counts[at.Grade]++
 	}
+	devices := make([][]int, len(run.Grades))
 	run.positions = make([]positions, len(run.Grades))
 	for g, grade := range run.Grades {
-		if len(devices[g]) > grade.Devices/16 {
+		devices[g] = make([]int, 0, counts[g])
+		if counts[g] > grade.Devices/16 {
 			run.positions[g].table = make([]int32, grade.Devices)
 		} else {
-			run.positions[g].sparse = make(map[int32]int32, len(devices[g]))
+			run.positions[g].sparse = make(map[int32]int32, counts[g])
 		}
 	}
 	for position, at := range run.Devices {
+		devices[at.Grade] = append(devices[at.Grade], run.Grades[at.Grade].First+int(at.Device))
 		if p := run.positions[at.Grade]; p.table != nil {
 			p.table[at.Device] = int32(position)
 		} else {

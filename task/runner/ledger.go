@@ -32,8 +32,13 @@ type turn struct {
 type batch struct {
 	round int
 	model *operator.Model
-	turns []*turn
+	// devices has the selection of each of the turns.
+	devices []fleet.Selection
+	turns   []*turn
 }
+
+// neverArrived stands for the staleness of an update that did not reach the cloud.
+const neverArrived = -1
 
 // A lostTurn is a turn whose update will never come, which the server cannot know yet.
 type lostTurn struct {
@@ -67,8 +72,6 @@ type ledger struct {
 	version int32
 	// busy has the turns that have not ended, in no order.
 	busy []*turn
-	// inFlow has the turns whose messages have been sent and have met no fate, by [fleet.Message.Device].
-	inFlow map[string]*turn
 	// lost has each lost turn until the server gives up on it.
 	lost agenda.Agenda[lostTurn]
 	// all counts the turns of any round that have not ended, and own those of the present round.
@@ -112,7 +115,6 @@ func (r *Runner) openLedger(from Checkpoint) {
 		journal:       r.options.Journal,
 		news:          notify.New(),
 		selector:      fleet.NewSelector(options),
-		inFlow:        map[string]*turn{},
 		failedByGrade: make([]int, len(grades)),
 		roundsLeft:    t.Rounds - len(from.Rounds),
 		usage:         newUsageCounter(grades, t.Devices(), from.Usage),
@@ -174,6 +176,7 @@ func (l *ledger) selectDevices(model *operator.Model) batch {
 		b.turns[i] = &turns[i]
 		l.usage.countSelection(device)
 	}
+	b.devices = selections
 	l.busy = append(l.busy, b.turns...)
 	l.add(l.round, workload{busy: len(turns), unreported: len(turns)})
 	l.tally.Devices += len(turns)
@@ -214,7 +217,7 @@ func (l *ledger) hasIdleDevices() bool {
 func (l *ledger) giveUp(now time.Duration) {
 	at, lost := l.lost.Take()
 	l.add(int(lost.round), workload{lost: -1})
-	l.end(lost.turn, lost.fate, min(at, now), nil)
+	l.end(lost.turn, lost.fate, min(at, now), neverArrived)
 }
 
 // failed records that a device has no update, as of a time. It returns an error if its grade tolerates no more of that.
@@ -236,12 +239,11 @@ func (l *ledger) failed(t *turn, at time.Duration, rank int, cause error) error 
 	return nil
 }
 
-// sent records that a device's message, with an update of so many bytes, is about to enter the flow.
-func (l *ledger) sent(t *turn, device string, bytes int64) {
+// sent records that a device is sending an update of so many bytes.
+func (l *ledger) sent(t *turn, bytes int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	t.bytes = bytes
-	l.inFlow[device] = t
 }
 
 // reported records that n devices of a round have failed, or have their messages on the shelf.
@@ -254,23 +256,21 @@ func (l *ledger) reported(round, n int) {
 	}
 }
 
-// dropped records that the strategy has dropped a device's message, which would have arrived after a delay from now.
-func (l *ledger) dropped(device string, delay time.Duration) {
+// dropped records that the strategy has dropped a turn's message, which would have arrived after a delay from now.
+func (l *ledger) dropped(t *turn, delay time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if t := l.leaveFlow(device); t != nil {
+	if !l.stopped {
 		l.tally.Dropped++
 		l.lose(t, Dropped, l.now()+min(delay, fleet.Horizon))
 	}
 }
 
-// received records that the built-in cloud has taken a device's message, or found it too stale.
-// It reports whether that still counts.
-func (l *ledger) received(receipt aggregator.Receipt) bool {
+// received records that the built-in cloud has taken a turn's message, or found it too stale. It reports whether that still counts.
+func (l *ledger) received(t *turn, receipt aggregator.Receipt) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	t := l.leaveFlow(fleet.EscapeDeviceID(receipt.Device))
-	if t == nil {
+	if l.stopped {
 		return false
 	}
 	fate := Delivered
@@ -282,23 +282,13 @@ func (l *ledger) received(receipt aggregator.Receipt) bool {
 	return true
 }
 
-// delivered records that the user's own service has taken a device's message.
-func (l *ledger) delivered(device string) {
+// delivered records that the user's own service has taken a turn's message.
+func (l *ledger) delivered(t *turn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if t := l.leaveFlow(device); t != nil {
+	if !l.stopped {
 		l.arrive(t, Delivered, int(max(l.version-t.version, 0)))
 	}
-}
-
-// leaveFlow returns the turn of a message that has met its fate, or nil if that does not count. The caller holds mu.
-func (l *ledger) leaveFlow(device string) *turn {
-	if l.stopped {
-		return nil
-	}
-	t := l.inFlow[device]
-	delete(l.inFlow, device)
-	return t
 }
 
 // arrive ends a turn whose update has reached the cloud. The caller holds mu.
@@ -308,14 +298,14 @@ func (l *ledger) arrive(t *turn, fate Fate, staleness int) {
 		l.tally.Staleness = map[int]int{}
 	}
 	l.tally.Staleness[staleness]++
-	l.end(t, fate, l.now(), &staleness)
+	l.end(t, fate, l.now(), staleness)
 }
 
 // lose takes a turn whose update was due at a time, and will not come. A server that tracks its devices waits for it
 // until then, and at least for as long as its deadline. The caller holds mu.
 func (l *ledger) lose(t *turn, fate Fate, due time.Duration) {
 	if !l.task.TracksDevices() {
-		l.end(t, fate, l.now(), nil)
+		l.end(t, fate, l.now(), neverArrived)
 		return
 	}
 	l.add(int(t.round), workload{lost: 1})
@@ -324,7 +314,7 @@ func (l *ledger) lose(t *turn, fate Fate, due time.Duration) {
 }
 
 // end ends a turn, and makes its device idle. The caller holds mu.
-func (l *ledger) end(t *turn, fate Fate, at time.Duration, staleness *int) {
+func (l *ledger) end(t *turn, fate Fate, at time.Duration, staleness int) {
 	last := len(l.busy) - 1
 	l.busy[last].index = t.index
 	l.busy[t.index] = l.busy[last]
@@ -412,6 +402,6 @@ func (l *ledger) endAll() {
 		l.giveUp(now)
 	}
 	for _, t := range slices.SortedStableFunc(slices.Values(l.busy), func(a, b *turn) int { return cmp.Compare(a.selected, b.selected) }) {
-		l.end(t, Unfinished, now, nil)
+		l.end(t, Unfinished, now, neverArrived)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/simdc/deviceflow/dispatcher"
 	"github.com/simdc/deviceflow/internal/agenda"
+	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/strategy"
 )
@@ -26,6 +27,8 @@ type pipeline interface {
 	// wait lets time pass, but not beyond until on the task's clock, and not far beyond the next model or the ledger's
 	// next news. The caller says how long it has waited so far.
 	wait(ctx context.Context, until, waited time.Duration) error
+	// turnOf returns the turn of the message that the built-in cloud is taking, or nil if that is a repeat.
+	turnOf(aggregator.Receipt) *turn
 	// stop ends the play of devices that are still computing.
 	stop()
 }
@@ -33,11 +36,7 @@ type pipeline interface {
 // play plays a batch, and passes each device's message to send. A device that fails counts as lost at the time that
 // lostAt gives, and as having reported.
 func (r *Runner) play(ctx context.Context, b batch, lostAt func(*turn) time.Duration, send func(*turn, *fleet.Message) error) error {
-	devices := make([]fleet.Selection, len(b.turns))
-	for i, t := range b.turns {
-		devices[i] = t.Selection
-	}
-	played := fleet.Batch{Round: b.round, Model: b.model, Devices: devices}
+	played := fleet.Batch{Round: b.round, Model: b.model, Devices: b.devices}
 	return r.fleet.Play(ctx, played, func(i int, m *fleet.Message, failure error) error {
 		t := b.turns[i]
 		r.progress.played(t, failure != nil)
@@ -64,13 +63,11 @@ func (r *Runner) uploadTime(t *turn, m *fleet.Message) time.Duration {
 // updateSize returns the bytes that a device sends, to the proxy and to shared storage.
 func updateSize(m *fleet.Message) int64 { return m.Size() + m.Result }
 
-// observe tells the ledger what the flow has done with a message. The built-in cloud reports deliveries itself.
-func (r *Runner) observe(result *dispatcher.Result) {
-	switch {
-	case result.Fate == dispatcher.Dropped:
-		r.ledger.dropped(string(result.Device), result.Planned.Sub(result.Sent))
-	case result.Fate == dispatcher.Delivered && r.aggregator == nil:
-		r.ledger.delivered(string(result.Device))
+// received tells the ledger that the built-in cloud has taken a message.
+func (r *Runner) received(receipt aggregator.Receipt) {
+	t := r.pipeline.turnOf(receipt)
+	if t != nil && r.ledger.received(t, receipt) && receipt.Round == 1 {
+		r.result.Arrivals = append(r.result.Arrivals, r.pipeline.now())
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/notify"
 	"github.com/simdc/deviceflow/shelf/embedded"
+	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/fleet"
 	"github.com/simdc/deviceflow/strategy"
 )
@@ -38,6 +39,9 @@ type realPipeline struct {
 	flowID string
 	proxy  *flow.Proxy
 	uplink fleet.Uplink
+
+	// inFlow has the *turn of each message that has been sent and has met no fate, by [fleet.Message.Device].
+	inFlow sync.Map
 
 	// Where rounds overlap, each batch is played by a goroutine of playing, until the context overlapping ends.
 	// The first error ends that context, and is its cause.
@@ -63,7 +67,8 @@ func (r *Runner) openRealPipeline(ctx context.Context, f flow.Flow) (*realPipeli
 	if runID == "" {
 		runID = rand.Text()
 	}
-	proxy, address, err := r.startProxy(ctx, config, runID)
+	p := &realPipeline{runner: r, flowID: f.ID}
+	proxy, address, err := r.startProxy(ctx, config, flow.Options{IDSalt: runID, Observe: p.observe, ProfileOf: r.flowProfile})
 	if err != nil {
 		return nil, err
 	}
@@ -78,19 +83,20 @@ func (r *Runner) openRealPipeline(ctx context.Context, f flow.Flow) (*realPipeli
 		uplink.Connections = 1
 		r.fleet.InOrder = true
 	}
-	p := &realPipeline{runner: r, flowID: f.ID, proxy: proxy, uplink: uplink}
+	p.proxy, p.uplink = proxy, uplink
 	p.overlapping, p.abort = context.WithCancelCause(ctx)
 	r.Defer(p.stop)
 	return p, nil
 }
 
 // startProxy starts a proxy that serves until the run ends, and returns it with its address.
-func (r *Runner) startProxy(ctx context.Context, config flow.Config, runID string) (*flow.Proxy, net.Addr, error) {
+func (r *Runner) startProxy(ctx context.Context, config flow.Config, options flow.Options) (*flow.Proxy, net.Addr, error) {
 	store, err := embedded.OpenScratch(filepath.Join(r.scratch, "shelf"), r.log)
 	if err != nil {
 		return nil, nil, err
 	}
-	proxy, err := flow.Open(ctx, config, flow.Options{Log: r.log, Store: store, IDSalt: runID, Observe: r.observe, ProfileOf: r.flowProfile})
+	options.Log, options.Store = r.log, store
+	proxy, err := flow.Open(ctx, config, options)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -136,7 +142,8 @@ func (p *realPipeline) carry(ctx context.Context, b batch) error {
 	err := uplink.Send(ctx, func(ctx context.Context, post func(*fleet.Message) error) error {
 		return p.play(ctx, b, func(t *turn, m *fleet.Message) error {
 			messages.Add(1)
-			p.runner.ledger.sent(t, m.Device, updateSize(m))
+			p.runner.ledger.sent(t, updateSize(m))
+			p.inFlow.Store(m.Device, t)
 			return post(m)
 		})
 	})
@@ -164,6 +171,32 @@ func (p *realPipeline) play(ctx context.Context, b batch, send func(*turn, *flee
 		})
 	})
 	return group.Wait()
+}
+
+// takeTurn returns the turn of a device's message that has met its fate, or nil if it has been taken before.
+func (p *realPipeline) takeTurn(device string) *turn {
+	stored, _ := p.inFlow.LoadAndDelete(device)
+	t, _ := stored.(*turn)
+	return t
+}
+
+func (p *realPipeline) turnOf(receipt aggregator.Receipt) *turn {
+	return p.takeTurn(fleet.EscapeDeviceID(receipt.Device))
+}
+
+// observe tells the ledger what the flow has done with a message. The built-in cloud reports deliveries itself.
+func (p *realPipeline) observe(result *dispatcher.Result) {
+	dropped := result.Fate == dispatcher.Dropped
+	if !dropped && (result.Fate != dispatcher.Delivered || p.runner.aggregator != nil) {
+		return
+	}
+	switch t := p.takeTurn(string(result.Device)); {
+	case t == nil:
+	case dropped:
+		p.runner.ledger.dropped(t, result.Planned.Sub(result.Sent))
+	default:
+		p.runner.ledger.delivered(t)
+	}
 }
 
 func (p *realPipeline) closeRound(ctx context.Context) error {

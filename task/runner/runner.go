@@ -240,12 +240,7 @@ func (r *Runner) startClock(ctx context.Context, from Checkpoint) error {
 
 // cloudOptions returns the rule of the built-in cloud, and the callbacks by which it tells the ledger what it does.
 func (r *Runner) cloudOptions() aggregator.Options {
-	o := aggregator.Options{Rule: r.task.Rule()}
-	o.Received = func(receipt aggregator.Receipt) {
-		if counts := r.ledger.received(receipt); counts && receipt.Round == 1 {
-			r.result.Arrivals = append(r.result.Arrivals, r.pipeline.now())
-		}
-	}
+	o := aggregator.Options{Rule: r.task.Rule(), Received: r.received}
 	if r.task.RoundsOverlap() {
 		o.Made = func(model *operator.Model, counts aggregator.Counts) { r.ledger.made(model, counts) }
 	}

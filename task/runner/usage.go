@@ -37,7 +37,7 @@ type JournalEntry struct {
 	Bytes     int64 `json:"bytes"`
 }
 
-func (l *ledger) entry(t *turn, fate Fate, at time.Duration, staleness *int) JournalEntry {
+func (l *ledger) entry(t *turn, fate Fate, at time.Duration, staleness int) JournalEntry {
 	id := t.ID(l.grades)
 	entry := JournalEntry{Round: int(t.round), Device: l.profiles.Of(id).Name, Selected: t.selected.Seconds(), Fate: fate, Bytes: t.bytes}
 	if entry.Device != id {
@@ -46,8 +46,8 @@ func (l *ledger) entry(t *turn, fate Fate, at time.Duration, staleness *int) Jou
 	if fate != Unfinished {
 		entry.Ended = new(at.Seconds())
 	}
-	if staleness != nil {
-		entry.Staleness = new(*staleness) // The copy keeps the argument off the heap in a run without a journal.
+	if staleness != neverArrived {
+		entry.Staleness = new(staleness)
 	}
 	return entry
 }

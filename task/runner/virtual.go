@@ -10,6 +10,7 @@ import (
 	"github.com/simdc/deviceflow/internal/agenda"
 	"github.com/simdc/deviceflow/shelf"
 	"github.com/simdc/deviceflow/shelf/memory"
+	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/sim/fleet"
 )
 
@@ -50,6 +51,12 @@ type virtualPipeline struct {
 
 	// page has the messages that have not been appended yet.
 	page shelf.Draft
+	// shelved has the turn of each message in the page or on the shelf, and nil for one that has left.
+	// The first is that of the message numbered firstShelved.
+	shelved      []*turn
+	firstShelved uint64
+	// delivering is the turn of the message that the aggregator was last given.
+	delivering *turn
 	// firstFailure says why the first message that failed did so.
 	firstFailure error
 }
@@ -57,7 +64,6 @@ type virtualPipeline struct {
 // An upload is a device's message on its way to the shelf.
 type upload struct {
 	turn    *turn
-	device  string
 	bytes   int64
 	message shelf.Message
 }
@@ -78,6 +84,11 @@ func (r *Runner) openVirtualPipeline(ctx context.Context, f flow.Flow, elapsed t
 	if v.shelf, err = memory.NewWithClock(v.now).Shelf(ctx, f.ID); err != nil {
 		return nil, err
 	}
+	tail, err := v.shelf.Tail(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v.firstShelved = tail.Next
 	config := dispatcher.Config{
 		Strategy: r.strategy, Round: f.Round, Seed: *f.Seed, MaxRate: f.MaxRate, ProfileOf: r.flowProfile,
 		MaxInFlight: messagesPerCommit, Repeats: messagesPerCommit,
@@ -98,15 +109,30 @@ func (v *virtualPipeline) now() time.Time { return v.clock }
 
 func (v *virtualPipeline) stop() {}
 
+// takeTurn returns the turn of a message that leaves the shelf.
+func (v *virtualPipeline) takeTurn(m *shelf.Message) *turn {
+	t := v.shelved[m.Number-v.firstShelved]
+	v.shelved[m.Number-v.firstShelved] = nil
+	for len(v.shelved) > 0 && v.shelved[0] == nil {
+		v.shelved = v.shelved[1:]
+		v.firstShelved++
+	}
+	return t
+}
+
+func (v *virtualPipeline) turnOf(aggregator.Receipt) *turn { return v.delivering }
+
+// observe tells the ledger of a drop.
 func (v *virtualPipeline) observe(result *dispatcher.Result) {
 	if result.Fate == dispatcher.Dropped {
 		v.bodies.discard(result.Message)
+		v.runner.ledger.dropped(v.takeTurn(result.Message), result.Planned.Sub(result.Sent))
 	}
-	v.runner.observe(result)
 }
 
 // deliver hands a message to the aggregator.
 func (v *virtualPipeline) deliver(ctx context.Context, m *shelf.Message) dispatcher.Outcome {
+	v.delivering = v.takeTurn(m)
 	err := v.bodies.deliver(ctx, m, v.runner.aggregator)
 	if err == nil {
 		return dispatcher.Outcome{Fate: dispatcher.Delivered}
@@ -127,6 +153,7 @@ func (v *virtualPipeline) start(ctx context.Context, b batch) error {
 	}
 	v.playBy = min(v.playBy, b.turns[0].Ready)
 	if last := len(v.unplayed) - 1; last >= 0 && v.unplayed[last].round == b.round {
+		v.unplayed[last].devices = append(v.unplayed[last].devices, b.devices...)
 		v.unplayed[last].turns = append(v.unplayed[last].turns, b.turns...)
 	} else {
 		v.unplayed = append(v.unplayed, b)
@@ -141,7 +168,7 @@ func (v *virtualPipeline) play(ctx context.Context, b batch, reach func(context.
 		if err := reach(ctx, t.Ready); err != nil {
 			return err
 		}
-		u := upload{turn: t, device: sent.Device, bytes: updateSize(sent)}
+		u := upload{turn: t, bytes: updateSize(sent)}
 		u.message = shelf.Message{Key: []byte(sent.Key), Device: []byte(sent.Device)}
 		if err := v.bodies.attach(ctx, &u.message, sent); err != nil {
 			return err
@@ -161,10 +188,11 @@ func (v *virtualPipeline) play(ctx context.Context, b batch, reach func(context.
 
 // addToPage takes a message that reaches the proxy now.
 func (v *virtualPipeline) addToPage(ctx context.Context, u *upload) error {
-	v.runner.ledger.sent(u.turn, u.device, u.bytes)
+	v.runner.ledger.sent(u.turn, u.bytes)
 	v.runner.ledger.reported(int(u.turn.round), 1)
 	v.page.Data = u.message.Encode(v.page.Data)
 	v.page.Count++
+	v.shelved = append(v.shelved, u.turn)
 	v.page.Weight += u.message.Weight()
 	if v.page.Count < pageMessages && u.message.Size < largeMessage {
 		return nil
