@@ -88,6 +88,12 @@ func TestOnRay(t *testing.T) {
 		wantNothingFrozen(t, p)
 	})
 
+	t.Run("tensors and the devices' state", func(t *testing.T) {
+		p, file := start(t), countingTask(t, 3)
+		p.Call("POST /v1/tasks?id=t", file+onRay, http.StatusCreated)
+		wantTensorsAsLocal(t, p, awaitTaskUntil(t, p, "t", succeeded), file)
+	})
+
 	t.Run("also when a worker is killed mid-round", func(t *testing.T) {
 		p, long := start(t), strings.Replace(learning, "rounds: 4", "rounds: 12", 1)
 		p.Call("POST /v1/tasks?id=b", long+onRay, http.StatusCreated)
