@@ -5,76 +5,92 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/sim/tensor"
 )
 
-// An Optimizer says how the mean update Δ moves the model x. It has at most one field, and the default is Average.
-type Optimizer struct {
-	// Average is FedAvg: x += ηΔ.
-	Average *Average `json:"average,omitempty"`
-	// Momentum is FedAvgM, by Hsu, Qi and Brown (2019): m = βm + Δ, and x += ηm.
-	Momentum *Momentum `json:"momentum,omitempty"`
-	// Adam and Yogi are FedAdam and FedYogi, by Reddi and others (2021): m = β₁m + (1-β₁)Δ, and x += ηm / (√v + τ).
+// An Optimizer says how the mean update Δ moves the model x. It has the name of one method, with its settings.
+// An empty one is the average.
+type Optimizer map[string]Hyperparameters
+
+// A method is the name of an optimizer.
+type method string
+
+const (
+	// average is FedAvg: x += ηΔ.
+	average method = "average"
+	// momentum is FedAvgM, by Hsu, Qi and Brown (2019): m = βm + Δ, and x += ηm.
+	momentum method = "momentum"
+	// adam and yogi are FedAdam and FedYogi, by Reddi and others (2021): m = β₁m + (1-β₁)Δ, and x += ηm / (√v + τ).
 	// v begins at τ². Adam moves it by (1-β₂)(Δ² - v), and Yogi by (1-β₂)Δ² sign(Δ² - v). Neither corrects a bias.
-	Adam *Adaptive `json:"adam,omitempty"`
-	Yogi *Adaptive `json:"yogi,omitempty"`
+	adam method = "adam"
+	yogi method = "yogi"
+)
 
-	// unknown is a name that was given in place of a map, and is no optimizer's.
-	unknown string
+// Hyperparameters are the settings of all methods, each of which takes only its own. Nil means the default.
+type Hyperparameters struct {
+	LearningRate *float64 `json:"learning_rate,omitempty"`
+	Momentum     *float64 `json:"momentum,omitempty"`
+	Beta1        *float64 `json:"beta1,omitempty"`
+	Beta2        *float64 `json:"beta2,omitempty"`
+	Tau          *float64 `json:"tau,omitempty"`
 }
 
-// Average has the settings of that optimizer. Nil means the default, here and below.
-type Average struct {
-	LearningRate *float64 `json:"learning_rate,omitempty"` // 1
-}
-
-// Momentum has the settings of that optimizer.
-type Momentum struct {
-	LearningRate *float64 `json:"learning_rate,omitempty"` // 1
-	Momentum     *float64 `json:"momentum,omitempty"`      // 0.9
-}
-
-// Adaptive has the settings of Adam or Yogi.
-type Adaptive struct {
-	LearningRate *float64 `json:"learning_rate,omitempty"` // 0.01
-	Beta1        *float64 `json:"beta1,omitempty"`         // 0.9
-	Beta2        *float64 `json:"beta2,omitempty"`         // 0.99
-	Tau          *float64 `json:"tau,omitempty"`           // 0.001
-}
-
-// Shorthand lets a name alone stand for an optimizer with its defaults.
-func (o *Optimizer) Shorthand(name string) {
-	switch strings.ToLower(name) {
-	case "average":
-		o.Average = &Average{}
-	case "momentum":
-		o.Momentum = &Momentum{}
-	case "adam":
-		o.Adam = &Adaptive{}
-	case "yogi":
-		o.Yogi = &Adaptive{}
-	default:
-		o.unknown = fmt.Sprintf("%.40q", name)
-	}
-}
+// Shorthand lets a name alone stand for a method with its defaults.
+func (o *Optimizer) Shorthand(name string) { *o = Optimizer{name: {}} }
 
 func (o Optimizer) check() error {
-	given := 0
-	for _, is := range []bool{o.Average != nil, o.Momentum != nil, o.Adam != nil, o.Yogi != nil} {
-		if is {
-			given++
-		}
-	}
-	switch {
-	case o.unknown != "":
-		return fmt.Errorf("must be average, momentum, adam or yogi, not %s", o.unknown)
-	case given > 1:
+	if len(o) > 1 {
 		return errors.New("give only one of average, momentum, adam and yogi")
 	}
-	s := o.settings()
+	for name, given := range o {
+		s := o.settings()
+		if !slices.Contains([]method{average, momentum, adam, yogi}, s.method) {
+			return fmt.Errorf("must be average, momentum, adam or yogi, not %.40q", name)
+		}
+		return strict.At(name, s.check(given))
+	}
+	return nil
+}
+
+// settings are those of any method, with their defaults.
+type settings struct {
+	method                            method
+	rate, momentum, beta1, beta2, tau float64
+	// kept is how many numbers the method keeps for each weight.
+	kept int
+}
+
+func (o Optimizer) settings() settings {
+	s := settings{method: average, rate: 1}
+	var given Hyperparameters
+	for name := range o {
+		s.method, given = method(strings.ToLower(name)), o[name]
+	}
+	switch s.method {
+	case momentum:
+		s.kept = 1
+	case adam, yogi:
+		s.kept, s.rate = 2, 0.01
+	}
+	s.rate = *cmp.Or(given.LearningRate, &s.rate)
+	s.momentum = *cmp.Or(given.Momentum, new(0.9))
+	s.beta1 = *cmp.Or(given.Beta1, new(0.9))
+	s.beta2 = *cmp.Or(given.Beta2, new(0.99))
+	s.tau = *cmp.Or(given.Tau, new(0.001))
+	return s
+}
+
+func (s settings) check(given Hyperparameters) error {
+	switch adaptive := s.method == adam || s.method == yogi; {
+	case given.Momentum != nil && s.method != momentum:
+		return strict.Errorf("momentum", "is only for the optimizer momentum; adam and yogi call it beta1")
+	case cmp.Or(given.Beta1, given.Beta2, given.Tau) != nil && !adaptive:
+		return errors.New("beta1, beta2 and tau are only for adam and yogi")
+	}
 	positive := func(key string, value float64) error {
 		if !(value > 0) || math.IsInf(value, 0) {
 			return strict.Errorf(key, "must be positive, not %v", value)
@@ -87,54 +103,8 @@ func (o Optimizer) check() error {
 		}
 		return nil
 	}
-	beta1Key := "beta1"
-	if s.method == momentum {
-		beta1Key = "momentum"
-	}
-	return strict.At(string(s.method), strict.FirstError(
-		positive("learning_rate", s.rate), decay(beta1Key, s.beta1), decay("beta2", s.beta2), positive("tau", s.tau)))
-}
-
-// A method is the name of an optimizer.
-type method string
-
-const (
-	average  method = "average"
-	momentum method = "momentum"
-	adam     method = "adam"
-	yogi     method = "yogi"
-)
-
-// settings are those of any optimizer, with their defaults.
-type settings struct {
-	method                  method
-	rate, beta1, beta2, tau float64
-}
-
-func (o Optimizer) settings() settings {
-	s := settings{method: average, rate: 1, beta1: 0.9, beta2: 0.99, tau: 0.001}
-	var given Adaptive
-	switch {
-	case o.Average != nil:
-		given.LearningRate = o.Average.LearningRate
-	case o.Momentum != nil:
-		s.method = momentum
-		given.LearningRate, given.Beta1 = o.Momentum.LearningRate, o.Momentum.Momentum
-	case o.Adam != nil:
-		s.method, s.rate, given = adam, 0.01, *o.Adam
-	case o.Yogi != nil:
-		s.method, s.rate, given = yogi, 0.01, *o.Yogi
-	}
-	s.rate = *cmp.Or(given.LearningRate, &s.rate)
-	s.beta1 = *cmp.Or(given.Beta1, &s.beta1)
-	s.beta2 = *cmp.Or(given.Beta2, &s.beta2)
-	s.tau = *cmp.Or(given.Tau, &s.tau)
-	return s
-}
-
-// Moments returns how many numbers the optimizer keeps for each weight.
-func (o Optimizer) Moments() int {
-	return map[method]int{momentum: 1, adam: 2, yogi: 2}[o.settings().method]
+	return strict.FirstError(positive("learning_rate", s.rate), decay("momentum", s.momentum),
+		decay("beta1", s.beta1), decay("beta2", s.beta2), positive("tau", s.tau))
 }
 
 // A stepper is an optimizer at work.
@@ -145,7 +115,8 @@ type stepper struct {
 }
 
 func newStepper(o Optimizer, weights int) *stepper {
-	s := &stepper{settings: o.settings(), moments: make([]float32, o.Moments()*weights)}
+	s := &stepper{settings: o.settings()}
+	s.moments = make([]float32, s.kept*weights)
 	s.m = s.moments[:min(weights, len(s.moments))]
 	s.v = s.moments[len(s.m):]
 	for i := range s.v {
@@ -163,7 +134,7 @@ func (s *stepper) step(sums []float64, first int, mass float64) {
 		}
 	case momentum:
 		for i, sum := range sums {
-			m := s.beta1*float64(s.m[first+i]) + sum/mass
+			m := s.momentum*float64(s.m[first+i]) + sum/mass
 			s.m[first+i] = tensor.Saturate(m)
 			sums[i] = s.rate * m
 		}

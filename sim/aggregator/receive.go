@@ -12,7 +12,7 @@ import (
 )
 
 // MaxInMemory is the size, in bytes, above which a message of tensors is kept in a file.
-const MaxInMemory = 1 << 20
+const MaxInMemory = tensor.MinSpare
 
 // ErrMalformed means that a message will never be taken. After other errors it may be sent again.
 var ErrMalformed = errors.New("refused")

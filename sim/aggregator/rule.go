@@ -24,7 +24,7 @@ type Rule struct {
 	MaxStaleness *int `json:"max_staleness,omitempty"`
 
 	Weighting Weighting `json:"weighting,omitempty"`
-	Optimizer Optimizer `json:"optimizer,omitzero"`
+	Optimizer Optimizer `json:"optimizer,omitempty"`
 	// Run is a program that makes each model in the optimizer's place, and Timeout is how long it may take for one.
 	Run     []string       `json:"run,omitempty"`
 	Timeout units.Duration `json:"timeout,omitzero"`
@@ -57,7 +57,7 @@ func (r Rule) Check() error {
 		return strict.Errorf("max_staleness", "must be 0 or more, not %d", *r.MaxStaleness)
 	case r.Run != nil && len(r.Run) == 0:
 		return strict.Errorf("run", "must be a program and its arguments, as in [python3, server.py]")
-	case r.Run != nil && r.Optimizer != Optimizer{}:
+	case r.Run != nil && len(r.Optimizer) > 0:
 		return strict.Errorf("run", "takes the optimizer's place; give one or the other")
 	case r.Timeout < 0 || r.Timeout != 0 && r.Run == nil:
 		return strict.Errorf("timeout", "must be positive, and is only for run")

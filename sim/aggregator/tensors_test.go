@@ -167,11 +167,14 @@ func TestWrongSettingsNameTheirKey(t *testing.T) {
 		"optimizer: {momentum: {momentum: -1}}":      "optimizer.momentum.momentum: must be at least 0",
 		"optimizer: {average: {learning_rate: 0}}":   "optimizer.average.learning_rate: must be positive",
 		"{optimizer: adam, run: [python3, mine.py]}": "run: takes the optimizer's place",
+		"optimizer: {adam: {momentum: 0.5}}":         "optimizer.adam.momentum: is only for",
+		"optimizer: {average: {tau: 0.5}}":           "optimizer.average: beta1, beta2 and tau are only for",
+		"optimizer: {adam: }":                        "optimizer.adam: expected a value",
 		"weighting: rows":                            "weighting: ",
 	} {
 		var rule aggregator.Rule
-		expect.Must(strict.Decode("rule", []byte(text), &rule))
-		if err := rule.Check(); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := strict.Decode("rule", []byte(text), &rule)
+		if err = strict.FirstError(err, rule.Check()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}

@@ -154,8 +154,9 @@ class FlowerClient(Protocol):
 
 
 def flower(client: Callable[[Rows], FlowerClient], config: Mapping[str, Any] | None = None) -> None:
-    """Run Flower's `NumPyClient`s. `client` makes one for a Device, to fit, or for a Test, to give weights and evaluate.
+    """Run Flower's `NumPyClient`s. `client` makes one for a Device, to fit, or for a Test, to evaluate.
 
+    The client that gives the first weights is made for row 0 alone, since data loaders refuse to be empty.
     Their methods get `config`, with `server_round` added. NumPy's and PyTorch's global generators are seeded first.
     """
 
@@ -175,7 +176,7 @@ def flower(client: Callable[[Rows], FlowerClient], config: Mapping[str, Any] | N
         return {**(config or {}), "server_round": number}
 
     def init(seed: int) -> Weights:
-        return named(make(Test({}), seed).get_parameters(configured(0)))
+        return named(make(Rows({"rows": [0]}), seed).get_parameters(configured(0)))
 
     def train(weights: Weights, device: Device) -> tuple[Weights, int]:
         arrays, samples, _ = make(device, device.seed).fit(listed(weights), configured(device.round))
@@ -291,10 +292,11 @@ class _Program:
         answer = {"device": line["device"]} if "device" in line else {}
         try:
             if "model" in line:
+                self._model = {}  # If loading fails, no device may go on with the model before.
                 self._model = load(line["model"]["path"])
                 self._header = _header(self._model)
             return {**answer, **getattr(self, line.get("call", "train"))(line)}
-        except Exception as error:  # It fails one device, and the program goes on with the next.
+        except Exception as error:  # noqa: BLE001 - It fails one device, and the program goes on with the next.
             traceback.print_exc()
             return {**answer, "error": f"{type(error).__name__}: {error}"}
 

@@ -18,9 +18,9 @@ const (
 	// collectEvery is how many bytes of files a folder gains between two runs of the garbage collector.
 	// The collector does not see files, and would otherwise leave the unreachable ones for minutes.
 	collectEvery = 256 << 20
-	// minSpare is the size, in bytes, from which a file that is no longer needed is kept to be written over.
+	// MinSpare is the size, in bytes, from which a file that is no longer needed is kept to be written over.
 	// That is several times as fast as filling a new file, whose pages and blocks must be allocated.
-	minSpare = 1 << 20
+	MinSpare = 64 << 10
 )
 
 // A Folder keeps the files of one run. Its owner removes the directory at the end. It is safe for concurrent use.
@@ -147,7 +147,7 @@ func (f *Folder) keep(path string) (*File, error) {
 func (f *File) Release() {
 	folder := f.folder
 	folder.gained.Add(-f.Size)
-	if f.Size < minSpare {
+	if f.Size < MinSpare {
 		_ = os.Remove(f.Path) // It goes with the folder at the latest.
 		return
 	}

@@ -50,7 +50,8 @@ func (r *Reader) WriteValues(w io.Writer) error {
 func CopyChunks(w io.Writer, r io.Reader) (int64, error) {
 	chunk := chunks.Get().(*[chunkBytes]byte)
 	defer chunks.Put(chunk)
-	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, chunk[:]) // The wrappers keep the two from copying in their own way.
+	// The wrappers keep the two from copying in their own way.
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, chunk[:])
 }
 
 // eachChunk reads a tensor. It calls use with the index of each chunk's first value, and with bytes that use may change.

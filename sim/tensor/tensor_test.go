@@ -128,7 +128,7 @@ func TestAFileLastsWhileItIsReachable(t *testing.T) {
 
 func TestAReleasedFileIsWrittenOver(t *testing.T) {
 	folder := expect.Must(NewFolder(t.TempDir()))
-	for _, n := range []int{2 * minSpare, minSpare, 3 * minSpare} {
+	for _, n := range []int{2 * MinSpare, MinSpare, 3 * MinSpare} {
 		values, got := slices.Repeat([]float32{float32(n)}, n), make([]float32, n)
 		file := expect.Must(folder.CreateVector("v", values))
 		if err := file.ReadVector("v", got); err != nil || !slices.Equal(got, values) {

@@ -157,7 +157,8 @@ func TestStateOutlastsACheckpoint(t *testing.T) {
 		if err := from.ReadModel(bytes.NewReader(second.Bytes()), expect.Must(tensor.NewFolder(t.TempDir()))); err != nil {
 			t.Fatal(err)
 		}
-		if rest := expect.Must(runner.Run(t.Context(), job, runner.Options{Resume: &from})); !bytes.Equal(modelBytes(rest), modelBytes(whole)) {
+		rest := expect.Must(runner.Run(t.Context(), job, runner.Options{Resume: &from}))
+		if !bytes.Equal(modelBytes(rest), modelBytes(whole)) {
 			t.Errorf("%s: resumed %v, whole %v", server, rest.Rounds, whole.Rounds)
 		}
 		alone := expect.Must(tensor.Parse(expect.Must(io.ReadAll(expect.Must(runner.StoredModel(&second))))))
@@ -172,7 +173,8 @@ func TestStateOutlastsACheckpoint(t *testing.T) {
 // Every later build must read this checkpoint, which is that of the test above with momentum.
 func TestACheckpointOfFormat1Opens(t *testing.T) {
 	var c runner.Checkpoint
-	if err := c.ReadModel(bytes.NewReader(expect.Must(os.ReadFile("testdata/checkpoint-1.tar"))), expect.Must(tensor.NewFolder(t.TempDir()))); err != nil {
+	stored := expect.Must(os.ReadFile("testdata/checkpoint-1.tar"))
+	if err := c.ReadModel(bytes.NewReader(stored), expect.Must(tensor.NewFolder(t.TempDir()))); err != nil {
 		t.Fatal(err)
 	}
 	moments := make([]float32, c.Model.Tensors.Layout.Len())
@@ -195,7 +197,8 @@ func TestAFailingProgramOfTheCloudEndsTheTask(t *testing.T) {
 		},
 		`no operator answered with "update"`: {"operators=[{run: [cat]}]"},
 	} {
-		if _, err := runner.Run(t.Context(), dense(t, smallModel, changes...), runner.Options{}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := runner.Run(t.Context(), dense(t, smallModel, changes...), runner.Options{})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -246,7 +249,8 @@ func TestOnlyLogisticRegressionIsScoredWithoutAProgram(t *testing.T) {
 		{"{use: payload}", "{}", false},
 	} {
 		result := tasktest.Succeed(t, tasktest.Small(t, "clock=virtual", "rounds=1", "operators=["+c.operators+"]", "model="+c.model))
-		if round := result.Rounds[0]; (round.Accuracy != nil) != c.scored || (round.Train.Loss != nil) != c.scored || (result.Baseline != nil) != c.scored {
+		round := result.Rounds[0]
+		if (round.Accuracy != nil) != c.scored || (round.Train.Loss != nil) != c.scored || (result.Baseline != nil) != c.scored {
 			t.Errorf("%s with the model %s: %v", c.operators, c.model, round)
 		}
 	}
