@@ -14,6 +14,7 @@ import (
 	"github.com/simdc/deviceflow/dispatcher/journal"
 	"github.com/simdc/deviceflow/flow/cluster"
 	"github.com/simdc/deviceflow/flow/config"
+	"github.com/simdc/deviceflow/internal/recording"
 	"github.com/simdc/deviceflow/internal/strict"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
@@ -69,6 +70,8 @@ type services struct {
 	scheduler *dispatcher.Scheduler
 	// journal is nil if the Config names none.
 	journal *journal.Writer
+	// recording is nil unless the Config asks for one.
+	recording *recording.Writer
 	// descriptors counts the sockets and files that devices, upstreams and large bodies take.
 	descriptors *wire.Budget
 	// idSalt, observe and profileOf are from the Options.
@@ -90,9 +93,12 @@ func Open(ctx context.Context, cfg Config, o Options) (*Proxy, error) {
 	if s.journal, err = openJournal(cfg.Journal, s.log); err != nil {
 		return nil, cfg.Locate(strict.At("journal", err))
 	}
+	if s.recording, err = beginRecording(cfg.Record, s.log); err != nil {
+		return nil, errors.Join(strict.At("record", err), s.journal.Close())
+	}
 	if s.store == nil {
 		if s.store, err = openStore(ctx, cfg.Shelf, compiler.Redis, s.log); err != nil {
-			return nil, errors.Join(err, s.journal.Close())
+			return nil, errors.Join(err, s.journal.Close(), s.recording.Close())
 		}
 	}
 	s.scheduler = dispatcher.NewScheduler()
@@ -138,6 +144,7 @@ func (p *Proxy) newSorter(compiler *config.Compiler, forwarded bool) *sorter.Sor
 	o := sorter.Options{
 		Replica:         p.node.Self(),
 		Log:             p.log,
+		Recording:       p.recording,
 		Forwarded:       forwarded,
 		Device:          compiler.Device,
 		MaxBody:         int64(limits.Body),
@@ -187,7 +194,7 @@ func (p *Proxy) Close() error {
 	p.peers.wait()
 	dispatchErr := p.supervisor.close()
 	p.pools.close()
-	return errors.Join(dispatchErr, p.store.Close(), p.journal.Close())
+	return errors.Join(dispatchErr, p.store.Close(), p.journal.Close(), p.recording.Close())
 }
 
 // Ready says why the proxy cannot take messages now, or returns nil.

@@ -76,6 +76,7 @@ func (f *serveFlags) addOverrideFlags(set *pflag.FlagSet) {
 	set.StringVar(&f.overrides.TLS.Cert, "tls-cert", "", "speak TLS to devices, with the certificate in this `file`")
 	set.StringVar(&f.overrides.TLS.Key, "tls-key", "", "and the key in this `file`")
 	set.StringVar(&f.overrides.UpstreamHost, "upstream-host", "", "send this `name` as Host, in place of the device's")
+	set.StringVar(&f.overrides.Record, "record", "", "write each request, credentials included, to this new `file`, for load --replay")
 	set.BoolVar(&f.overrides.Forwarded, "forwarded", false, "add X-Forwarded-For and X-Forwarded-Proto to requests")
 	set.StringVar(&f.overrides.Listen, "listen", "", "the `address` that devices connect to (default "+flow.DefaultListen+")")
 	set.StringVar(&f.overrides.Admin, "admin", "", "the `address` of the control API and metrics (default "+flow.DefaultAdmin+")")
@@ -231,6 +232,7 @@ func (f *serveFlags) applyOverrides(c *flow.Config) {
 	c.Files = cmp.Or(o.Files, c.Files)
 	c.Journal.File = cmp.Or(o.Journal.File, c.Journal.File)
 	c.Journal.Devices = o.Journal.Devices || c.Journal.Devices
+	c.Record = o.Record
 	c.Forwarded = o.Forwarded || c.Forwarded
 }
 

@@ -43,6 +43,8 @@ type Config struct {
 	UpstreamTLS  UpstreamTLS `json:"upstream_tls,omitzero"`
 	// Forwarded adds X-Forwarded-For and X-Forwarded-Proto to requests.
 	Forwarded bool `json:"forwarded,omitempty"`
+	// Record is the path of a new file that gets every request whole. No flow file can ask for that, since it holds credentials.
+	Record string `json:"-"`
 
 	// Device is the field that names the sender of every request. The default is a preset's, or the header X-Device-Id.
 	Device sorter.Field `json:"device,omitzero"`

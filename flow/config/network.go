@@ -139,7 +139,7 @@ func (p PassingDevice) compile() (rule relay.DeviceRule, err error) {
 func (c *Compiler) usesDevices(f *Compiled, s *strategy.Strategy) bool {
 	orderedBySender := f.Reply == Ack && f.Order.orDefault() == BySender
 	forFlow := s.UsesDevices() || orderedBySender || f.Key.Body || f.ResendPause > 0
-	return forFlow || c.fixed.journal.Devices || c.Fleet != nil
+	return forFlow || c.fixed.journal.Devices || c.fixed.records || c.Fleet != nil
 }
 
 // defaultDevice returns the field that names the device in a flow which gives none.

@@ -14,6 +14,7 @@ type fixedSettings struct {
 	journal            Journal
 	limits             Limits
 	forwarded, usesTLS bool
+	records            bool
 	device             sorter.Field
 	// network is the Network as JSON, and profiles is the path of the table.
 	network, profiles string
@@ -29,6 +30,7 @@ func fixedSettingsOf(c Config) fixedSettings {
 		journal:   c.Journal,
 		limits:    c.Limits,
 		forwarded: c.Forwarded,
+		records:   c.Record != "",
 		usesTLS:   c.TLS != TLS{},
 		device:    c.Device,
 		network:   string(network),

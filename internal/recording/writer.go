@@ -57,7 +57,11 @@ func Create(path string, log *slog.Logger) (*Writer, error) {
 }
 
 // Close ends the recording. It removes a file that Create has made if no request came, so that the command can be repeated.
+// A nil Writer has nothing to close.
 func (w *Writer) Close() error {
+	if w == nil {
+		return nil
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	err := errors.Join(w.file.Sync(), w.file.Close())
@@ -85,12 +89,14 @@ func (w *Writer) leaveOut(cause error) {
 	w.warnings.Do(func() { w.log.Warn("a request is left out of the recording", "error", cause) })
 }
 
-// A Take is a request whose body is still arriving. It is safe for concurrent use, and a nil Take records nothing.
+// A Take is a request whose body is still arriving. It is safe for concurrent use.
 type Take struct {
 	writer *Writer
 
 	mu      sync.Mutex
 	request Request
+	// whole says that all of the body has come.
+	whole bool
 	// over is set once the take has ended, or its body has grown too large.
 	over bool
 }
@@ -100,22 +106,18 @@ func (w *Writer) Begin(head Request) *Take { return &Take{writer: w, request: he
 
 var errTooLarge = fmt.Errorf("its body is over %d MiB, or those under way are over %d MiB together", MaxBody>>20, maxPending>>20)
 
-// Write adds to the body. It never fails.
-func (t *Take) Write(p []byte) (int, error) {
-	if t == nil {
-		return len(p), nil
-	}
+// Add adds to the body. last says that no more of it follows.
+func (t *Take) Add(data []byte, last bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.over {
-		return len(p), nil
+		return
 	}
-	t.request.Body = append(t.request.Body, p...)
-	if t.writer.pending.Add(int64(len(p))) > maxPending || len(t.request.Body) > MaxBody {
+	t.request.Body, t.whole = append(t.request.Body, data...), t.whole || last
+	if t.writer.pending.Add(int64(len(data))) > maxPending || len(t.request.Body) > MaxBody {
 		t.writer.leaveOut(errTooLarge)
 		t.finish()
 	}
-	return len(p), nil
 }
 
 // Name says which device has sent the request.
@@ -125,14 +127,14 @@ func (t *Take) Name(device []byte) {
 	t.request.Device = string(device)
 }
 
-// End writes the request's line, unless its body has not come whole. It may be called again.
-func (t *Take) End(whole bool) {
+// End writes the request's line, unless its body has not come whole.
+func (t *Take) End() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
 	case t.over:
 		return
-	case whole:
+	case t.whole:
 		t.writer.write(&t.request)
 	default:
 		t.writer.leaveOut(errors.New("it ended before all of its body had been read"))

@@ -33,6 +33,7 @@ type call struct {
 
 func (c *call) start() {
 	if c.readHead(wire.Chunked, true) {
+		c.beginRecording()
 		c.request.Start()
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/simdc/deviceflow/internal/h2"
+	"github.com/simdc/deviceflow/internal/recording"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/sorter/relay"
 )
@@ -39,6 +40,8 @@ type stream struct {
 	// in is what has come of the request, and err is set once the stream has broken.
 	in  h2.Message
 	err error
+	// take is nil unless the stream is a call that is being recorded.
+	take *recording.Take
 	// owesContinue says that the device waits to be asked for the body.
 	owesContinue bool
 	// readsAborted makes every read of the body fail.
@@ -84,7 +87,11 @@ func (s *stream) readHead(size int64, isCall bool) bool {
 
 // receive takes what has come of the request. The caller holds the lock.
 func (s *stream) receive() {
-	if s.err == nil {
+	switch {
+	case s.err != nil:
+	case s.take != nil:
+		s.err = s.receiveRecorded()
+	default:
 		s.err = s.h2.Receive(&s.in)
 	}
 }

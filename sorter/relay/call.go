@@ -68,7 +68,7 @@ func (r *Request) ResetOnPanic() {
 
 // findAtOnce returns a call's route, which is nil if it passes through, and whether handle can then run without blocking.
 func (r *Request) findAtOnce(routes *routeTable) (route *Route, ok bool) {
-	if r.relay.Network != nil {
+	if r.relay.Network != nil || r.take != nil {
 		return nil, false
 	}
 	r.candidate.Source = headSource{source{r}}

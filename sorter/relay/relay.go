@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/simdc/deviceflow/internal/link"
+	"github.com/simdc/deviceflow/internal/recording"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
@@ -33,6 +34,8 @@ type Options struct {
 	Log *slog.Logger
 	// Forwarded adds X-Forwarded-For and X-Forwarded-Proto to every request.
 	Forwarded bool
+	// Recording, if set, gets every request but those that open a WebSocket.
+	Recording *recording.Writer
 	// Network is nil if senders have neither links nor profiles.
 	Network Network
 	// Device is the field that names the device of a request which passes through. It may be nil.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/simdc/deviceflow/internal/link"
+	"github.com/simdc/deviceflow/internal/recording"
 	"github.com/simdc/deviceflow/internal/upstream"
 	"github.com/simdc/deviceflow/internal/wire"
 	"github.com/simdc/deviceflow/shelf"
@@ -45,6 +46,8 @@ type Request struct {
 	receipt []byte
 	// passedBytes counts the bytes that the device sends. It is set only if the request passes through.
 	passedBytes *atomic.Int64
+	// take is nil unless the request is being recorded.
+	take *recording.Take
 	// link is nil unless the sender has a link.
 	link *link.Stream
 	// uplink is set if the body crosses the link as it is forwarded, and not as it is read.
@@ -99,6 +102,7 @@ func (r *Request) isGRPC() bool { return r.call != nil }
 // Serve takes a plain request to its end, which for a held request may be hours away.
 func (r *Request) Serve() {
 	defer r.release()
+	r.recordPlain()
 	if r.prepare() {
 		routes := r.relay.routes.Load()
 		r.handle(routes, routes.find(&r.candidate))
@@ -117,6 +121,10 @@ func (r *Request) release() {
 		r.heldUnder = nil
 	}
 	r.stream = nil
+	if r.take != nil {
+		r.take.End()
+		r.take = nil
+	}
 	r.leaveLink()
 	r.candidate.Reset()
 	r.Body.Release()
@@ -149,6 +157,9 @@ func (r *Request) handle(routes *routeTable, route *Route) {
 	}
 	if r.serverFirst {
 		route, r.stream, r.id = nil, nil, nil
+	}
+	if r.take != nil {
+		r.recordDevice(routes, route)
 	}
 	if r.relay.Network != nil && !r.OffersMQTT() {
 		r.joinLink(routes, route)
