@@ -122,7 +122,7 @@ func (f *loadFlags) implyStrategy() {
 	case f.measure.finding():
 		s.rate = "10" // The search begins here.
 	case replay != nil && (s.over == 0 || !counted):
-		replay.OwnTiming, replay.Over = true, s.over
+		replay.OwnTiming, replay.ByDevice, replay.Over = true, counted, s.over
 		s.batches, s.over = []int{1}, 0
 	}
 }

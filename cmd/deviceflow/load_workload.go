@@ -99,7 +99,7 @@ func (f *workloadFlags) read(cmd *cobra.Command, args []string, plan *visit.Plan
 		}
 	}
 	if f.replay != "" {
-		w.Replay = &visit.Replay{File: visit.File{Name: f.replay}}
+		w.Replay = &visit.Replay{File: visit.File{Name: f.replay}, ByDevice: true}
 		if w.Replay.Data, err = strict.ReadFile(f.replay, replay.MaxFile, "a file to replay"); err != nil {
 			return err
 		}

@@ -121,11 +121,10 @@ func (r *Run) readReplay() (*replay.Traffic, error) {
 	if err := traffic.Stretch(file.Over); err != nil {
 		return nil, strict.At("over", err)
 	}
-	asRecorded := file.OwnTiming && p.Messages == 0 && r.fleet.count == 0
-	if !asRecorded {
+	if file.ByDevice {
 		traffic.GroupByDevice()
 	}
-	if p.Messages == 0 && p.Over == 0 && (r.fleet.count == 0 || !traffic.HasSessions()) {
+	if p.Messages == 0 && p.Over == 0 && (r.fleet.count == 0 || !file.ByDevice || !traffic.HasSessions()) {
 		p.Messages = traffic.Visits()
 	}
 	return traffic, nil

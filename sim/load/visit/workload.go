@@ -46,6 +46,9 @@ type File struct {
 // A Replay is a recording, a HAR file or an access log.
 type Replay struct {
 	File
+	// ByDevice makes one visit of all that a recorded device sent, under the name of the device that replays it.
+	// Otherwise each request is a visit, and is sent unchanged.
+	ByDevice bool
 	// OwnTiming begins the visits at the recorded times. The plan's strategy must then let each message leave as it comes.
 	OwnTiming bool
 	// Over, if set, stretches the recorded times to this length.
