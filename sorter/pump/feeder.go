@@ -29,7 +29,7 @@ type Outlet interface {
 }
 
 // A Feeder is a [Stream] for an adapter that reads the device on a goroutine of its own, and whose messages need no
-// acknowledgement. Only that goroutine may match, wait and close. The other methods are safe for concurrent use.
+// acknowledgement. Only that goroutine may match, wait and close. Any may queue, but one at a time, and any may abandon.
 type Feeder struct {
 	*Matcher
 	pump   *Pump
@@ -95,8 +95,14 @@ func (f *Feeder) Append(message, more []byte, size int) ([]byte, error) {
 	return append(message, more...), nil
 }
 
-// Queue queues messages that have one fate, and takes ownership of them. They are held if a flow has taken them.
+// Queue takes ownership of messages that have one fate, and holds them if a flow has taken them. Others that have nothing
+// ahead of them are sent before it returns, so that control traffic overtakes only what waits.
 func (f *Feeder) Queue(taken Taken, messages ...[]byte) {
+	if taken.Route == nil && f.stream.Idle() {
+		_ = f.sink.send(messages) // the outlet is told of a failure
+		f.unreserve(messages)
+		return
+	}
 	size := f.unreserve(messages)
 	if taken.Route == nil {
 		f.stream.Pass(parcel{messages, passing}, size)
