@@ -62,10 +62,7 @@ func (c *call) AwaitSpeaker(f *relay.Forwarding) (serverFirst bool) {
 
 func (c *call) Forward(f *relay.Forwarding) {
 	r := &c.request
-	c.Lock()
-	s := c.early
-	c.early = nil
-	c.Unlock()
+	s := c.early // only this step's goroutine has written it
 	if s == nil {
 		s = c.newSplice(f)
 	}
@@ -85,7 +82,7 @@ func (c *call) Forward(f *relay.Forwarding) {
 	c.Lock()
 	c.stopCounting()
 	c.beginAnswer(!r.Shaped())
-	c.splice = s
+	c.splice, c.early = s, nil
 	c.Unlock()
 	c.Wake()
 }
