@@ -2,6 +2,7 @@ package http2
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -28,7 +29,7 @@ func parseTimeout(value []byte) (timeout time.Duration, ok bool) {
 }
 
 // keepDeadline shortens a call's time-out by the time that the call has waited, so that its deadline stays where the device
-// set it. The deadline is zero if the call has none.
+// set it. The deadline is zero if the call has none. The given lines stay as they are, because the relay still reads them.
 func keepDeadline(lines wire.Lines, arrived, now time.Time) (_ wire.Lines, deadline time.Time) {
 	timeout, ok := parseTimeout(lines.Get(relay.TimeoutHeader))
 	if !ok {
@@ -43,5 +44,5 @@ func keepDeadline(lines wire.Lines, arrived, now time.Time) (_ wire.Lines, deadl
 	if len(left) > len("99999999m") {
 		left = fmt.Sprintf("%.0fS", deadline.Sub(now).Seconds())
 	}
-	return lines.Without(relay.TimeoutHeader).Add(relay.TimeoutHeader, left), deadline
+	return slices.Clone(lines).Without(relay.TimeoutHeader).Add(relay.TimeoutHeader, left), deadline
 }
