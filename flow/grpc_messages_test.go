@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -159,16 +160,9 @@ func TestABadMessageEndsOnlyItsCall(t *testing.T) {
 		"\x00\x00\x00\x00\x09short": "inside a message", "\x00\x00": "inside a message",
 		"\x07\x00\x00\x00\x00": "flag", "\x01\x00\x00\x00\x0bnot gzipped": "decompressed",
 	} {
-		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+p.Listen+upload, strings.NewReader(body))
-		request.Header = http.Header{"Content-Type": {"application/grpc"}, "Grpc-Encoding": {"gzip"}}
-		answer, err := httpClient(t, 2, nil).Do(request)
-		if err != nil {
-			t.Fatal(err)
-		}
-		_, _ = io.Copy(io.Discard, answer.Body) // the trailer shows a failure
-		_ = answer.Body.Close()
-		equal(t, "code", answer.Trailer.Get("Grpc-Status"), fmt.Sprint(int(codes.InvalidArgument)))
-		rig.Contains(t, answer.Trailer.Get("Grpc-Message"), says)
+		fields := callRaw(t, p, body, "Grpc-Encoding", "gzip")
+		equal(t, "code", fields.Get("Grpc-Status"), fmt.Sprint(int(codes.InvalidArgument)))
+		rig.Contains(t, fields.Get("Grpc-Message"), says)
 	}
 	other.Say(trained("a")).Hear(trained("a")).Finish(codes.OK)
 	p.Await("f", rig.Counts{Received: 1, Delivered: 1})
@@ -309,4 +303,27 @@ func TestAFlowChoosesAmongFlowersTransports(t *testing.T) {
 		p.Call("PUT /v1/flows/f", string(expect.Must(json.Marshal(p.Status("f").Config))), http.StatusOK)
 		check("when put again")
 	}
+}
+
+// The time-out of a call that has waited is written anew, and may take more digits than it had.
+func TestACallKeepsItsMetadataWhenItsDeadlineIsShortened(t *testing.T) {
+	t.Parallel()
+	p := inMemory(t, file(grpcrig.Refusing(t), uploads("strategy: {delay: 5ms}")))
+	fields := callRaw(t, p, "", "Grpc-Timeout", "1M")
+	equal(t, "code", fields.Get("Grpc-Status"), fmt.Sprint(int(codes.Unavailable)))
+}
+
+// callRaw sends a body as an upload, with one more header field, and returns the fields of the answer and its trailer.
+func callRaw(t *testing.T, p *rig.Proxy, body, name, value string) http.Header {
+	t.Helper()
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+p.Listen+upload, strings.NewReader(body))
+	request.Header = http.Header{"Content-Type": {"application/grpc"}, name: {value}}
+	answer, err := httpClient(t, 2, nil).Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer answer.Body.Close()
+	_, _ = io.Copy(io.Discard, answer.Body) // the status shows a failure
+	maps.Copy(answer.Header, answer.Trailer)
+	return answer.Header
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -308,6 +309,18 @@ func TestHeldWebSocketMessagesAreAbandonedWhenTheConnectionEnds(t *testing.T) {
 			p.Await("f", rig.Counts{Received: 2, Abandoned: 2})
 		})
 	}
+}
+
+func TestAFullWebSocketNoticesThatItsDeviceHasGone(t *testing.T) {
+	t.Parallel()
+	p, device, server := startSocket(t, whole, "/ws", "limits: {stream_buffer: 1kB}\n"+updates(untilClosed))
+	device.say(update(noise(1000)), update("unread"))
+	p.AwaitLog("stream_buffer")
+	_ = device.NetConn().(*net.TCPConn).SetLinger(0) // the close is then a reset
+	_ = device.Close()
+	server.hearEnd(websocket.CloseAbnormalClosure)
+	p.Tell("f", flow.CloseRound)
+	p.Await("f", rig.Counts{Received: 1, Abandoned: 1})
 }
 
 func TestADroppedWebSocketMessageMayResetItsConnection(t *testing.T) {
