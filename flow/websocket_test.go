@@ -188,12 +188,12 @@ func startSocket(t *testing.T, dialer websocket.Dialer, target, text string) (p 
 	return p, device, server
 }
 
-// updates returns a file's flows: one, f, which takes the messages at /ws whose kind is update.
-func updates(settings string) string {
+// socketFlow returns a file's flows: one, f, which takes the messages at /ws whose kind is update.
+func socketFlow(settings string) string {
 	return "flows: [{id: f, each: message, match: {path: /ws, json: {kind: update}}, " + settings + "}]\n"
 }
 
-func update(content string) string {
+func jsonUpdate(content string) string {
 	return fmt.Sprintf(`{"content": "%x", "kind": "update"}`, content)
 }
 
@@ -207,10 +207,10 @@ func TestWebSocketMessagesWaitTheirTurnInOrder(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p, device, server := startSocket(t, dialer, "/ws", updates(untilClosed))
+			p, device, server := startSocket(t, dialer, "/ws", socketFlow(untilClosed))
 			device.say("hello")
 			server.hear("hello")
-			waiting := []string{update("a"), "behind", "", binaryMark + update(noise(large/2)), binaryMark + noise(99), update("b")}
+			waiting := []string{jsonUpdate("a"), "behind", "", binaryMark + jsonUpdate(noise(large/2)), binaryMark + noise(99), jsonUpdate("b")}
 			device.say(waiting...)
 			p.Await("f", rig.Counts{Received: 3, Shelved: 3})
 
@@ -232,9 +232,9 @@ func TestWebSocketMessagesWaitTheirTurnInOrder(t *testing.T) {
 
 func TestOtherWebSocketsPassUntouched(t *testing.T) {
 	t.Parallel()
-	p, device, server := startSocket(t, whole, "/other", updates(dropAll))
-	device.say(update("a"))
-	server.hear(update("a"))
+	p, device, server := startSocket(t, whole, "/other", socketFlow(dropAll))
+	device.say(jsonUpdate("a"))
+	server.hear(jsonUpdate("a"))
 	p.Await("f", rig.Counts{})
 }
 
@@ -246,7 +246,7 @@ func TestWebSocketMessagesAreShapedUnderTLS(t *testing.T) {
 	secure := fmt.Sprintf("tls: {%s}\nupstream_tls: {%[1]s, ca: %q}\n", certAndKey(files), files.CA)
 	p := inMemory(t, file(url, secure+"flows: [{id: f, match: {json: {kind: update}}, "+dropAll+"}]"))
 	device, server := up.dial(websocket.Dialer{TLSClientConfig: trusting(t, files)}, "wss://"+p.Listen)
-	device.say(update("a"), binaryMark+noise(large)).goodbye(websocket.CloseNormalClosure)
+	device.say(jsonUpdate("a"), binaryMark+noise(large)).goodbye(websocket.CloseNormalClosure)
 	server.hear(binaryMark + noise(large)).hearEnd(websocket.CloseNormalClosure)
 	p.Await("f", rig.Counts{Received: 1, Dropped: 1})
 }
@@ -254,22 +254,23 @@ func TestWebSocketMessagesAreShapedUnderTLS(t *testing.T) {
 func TestWebSocketsAtTwoReplicasShareARound(t *testing.T) {
 	t.Parallel()
 	up := newSocketServer(t)
-	text := file(up.start(), "shelf: "+redisrig.Start(t).URL()+"\n"+updates("round: {messages: 2}, strategy: {points: [{at: 0s, send: 2}]}"))
+	flows := socketFlow("round: {messages: 2}, strategy: {points: [{at: 0s, send: 2}]}")
+	text := file(up.start(), "shelf: "+redisrig.Start(t).URL()+"\n"+flows)
 	first, second := rig.Open(t, text), rig.Open(t, text)
 	early, earlyServer := up.dial(whole, "ws://"+first.Listen+"/ws")
 	late, lateServer := up.dial(whole, "ws://"+second.Listen+"/ws")
-	early.say(update("a"))
+	early.say(jsonUpdate("a"))
 	second.Await("f", rig.Counts{Received: 1, Shelved: 1})
-	late.say(update("b"))
-	earlyServer.hear(update("a"))
-	lateServer.hear(update("b"))
+	late.say(jsonUpdate("b"))
+	earlyServer.hear(jsonUpdate("a"))
+	lateServer.hear(jsonUpdate("b"))
 	first.Await("f", rig.Counts{Received: 2, Delivered: 2})
 }
 
 func TestAWebSocketThatClosesCleanlyStillDelivers(t *testing.T) {
 	t.Parallel()
-	p, device, server := startSocket(t, whole, "/ws", updates(untilClosed))
-	device.say(update("a"), update("b")).goodbye(websocket.CloseNormalClosure)
+	p, device, server := startSocket(t, whole, "/ws", socketFlow(untilClosed))
+	device.say(jsonUpdate("a"), jsonUpdate("b")).goodbye(websocket.CloseNormalClosure)
 	p.Await("f", rig.Counts{Received: 2, Shelved: 2})
 	_ = device.Close()
 	rig.Until(t, "the proxy answers the server's pings", func() bool {
@@ -277,7 +278,7 @@ func TestAWebSocketThatClosesCleanlyStillDelivers(t *testing.T) {
 		return len(server.pongs) > 0
 	})
 	p.Tell("f", flow.CloseRound)
-	server.hear(update("a"), update("b")).hearEnd(websocket.CloseNormalClosure)
+	server.hear(jsonUpdate("a"), jsonUpdate("b")).hearEnd(websocket.CloseNormalClosure)
 	p.Await("f", rig.Counts{Received: 2, Delivered: 2})
 }
 
@@ -300,8 +301,8 @@ func TestHeldWebSocketMessagesAreAbandonedWhenTheConnectionEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p, device, server := startSocket(t, whole, "/ws", updates(untilClosed))
-			device.say(update("a"), update("b"))
+			p, device, server := startSocket(t, whole, "/ws", socketFlow(untilClosed))
+			device.say(jsonUpdate("a"), jsonUpdate("b"))
 			p.Await("f", rig.Counts{Received: 2, Shelved: 2})
 			end(device, server)
 			p.AwaitMetric(bufferedBytes, 0)
@@ -313,8 +314,8 @@ func TestHeldWebSocketMessagesAreAbandonedWhenTheConnectionEnds(t *testing.T) {
 
 func TestAFullWebSocketNoticesThatItsDeviceHasGone(t *testing.T) {
 	t.Parallel()
-	p, device, server := startSocket(t, whole, "/ws", "limits: {stream_buffer: 1kB}\n"+updates(untilClosed))
-	device.say(update(noise(1000)), update("unread"))
+	p, device, server := startSocket(t, whole, "/ws", "limits: {stream_buffer: 1kB}\n"+socketFlow(untilClosed))
+	device.say(jsonUpdate(noise(1000)), jsonUpdate("unread"))
 	p.AwaitLog("stream_buffer")
 	_ = device.NetConn().(*net.TCPConn).SetLinger(0) // the close is then a reset
 	_ = device.Close()
@@ -325,16 +326,16 @@ func TestAFullWebSocketNoticesThatItsDeviceHasGone(t *testing.T) {
 
 func TestADroppedWebSocketMessageMayResetItsConnection(t *testing.T) {
 	t.Parallel()
-	p, device, server := startSocket(t, whole, "/ws", updates("drop_reply: reset, "+dropAll))
-	device.say("hello", update("a")).hearEnd(websocket.CloseAbnormalClosure)
+	p, device, server := startSocket(t, whole, "/ws", socketFlow("drop_reply: reset, "+dropAll))
+	device.say("hello", jsonUpdate("a")).hearEnd(websocket.CloseAbnormalClosure)
 	server.hear("hello").hearEnd(websocket.CloseAbnormalClosure)
 	p.Await("f", rig.Counts{Received: 1, Dropped: 1})
 }
 
 func TestAStopClosesWebSocketsWithHeldMessages(t *testing.T) {
 	t.Parallel()
-	p, device, _ := startSocket(t, whole, "/ws", updates(untilClosed))
-	device.say(update("a"))
+	p, device, _ := startSocket(t, whole, "/ws", socketFlow(untilClosed))
+	device.say(jsonUpdate("a"))
 	p.Await("f", rig.Counts{Received: 1, Shelved: 1})
 	p.Stop()
 	rig.Contains(t, device.hearEnd(websocket.CloseGoingAway), "stopping")
@@ -350,18 +351,19 @@ func TestABadWebSocketMessageClosesItsConnection(t *testing.T) {
 	text := func(message string) func(*socket) {
 		return func(s *socket) { _ = s.WriteMessage(websocket.TextMessage, []byte(message)) } // the close may come first
 	}
+	settings := "limits: {body: 100kB}\n" + socketFlow(atOnce)
 	for _, test := range []struct {
 		send func(*socket)
 		code int
 		says string
 	}{
-		{text(update(noise(200_000))), websocket.CloseMessageTooBig, "limits.body"},
-		{text(update(strings.Repeat("x", 200_000))), websocket.CloseMessageTooBig, "limits.body"},
+		{text(jsonUpdate(noise(200_000))), websocket.CloseMessageTooBig, "limits.body"},
+		{text(jsonUpdate(strings.Repeat("x", 200_000))), websocket.CloseMessageTooBig, "limits.body"},
 		{raw(ws.NewTextFrame([]byte("bare"))), websocket.CloseProtocolError, "masked"},
 		{raw(ws.MaskFrame(ws.NewFrame(ws.OpContinuation, true, nil))), websocket.CloseProtocolError, "continuation"},
 		{raw(ws.MaskFrame(garbled)), websocket.CloseInvalidFramePayloadData, "decompressed"},
 	} {
-		p, device, server := startSocket(t, websocket.Dialer{EnableCompression: true}, "/ws", "limits: {body: 100kB}\n"+updates(atOnce))
+		p, device, server := startSocket(t, websocket.Dialer{EnableCompression: true}, "/ws", settings)
 		test.send(device)
 		rig.Contains(t, device.hearEnd(test.code), test.says)
 		server.hearEnd(websocket.CloseAbnormalClosure)
@@ -374,14 +376,14 @@ func TestABadWebSocketMessageClosesItsConnection(t *testing.T) {
 func TestWebSocketMessagesCrossTheLink(t *testing.T) {
 	t.Parallel()
 	body := binaryMark + noise(large)
-	_, device, server := startSocket(t, whole, "/ws", "network: {up: 2389kB/s, down: 2389kB/s}\n"+updates(atOnce))
+	_, device, server := startSocket(t, whole, "/ws", "network: {up: 2389kB/s, down: 2389kB/s}\n"+socketFlow(atOnce))
 	takes(t, "up", linkTime, func() { device.say(body); server.hear(body) })
 	takes(t, "down", linkTime, func() { server.say(body); device.hear(body) })
 
-	_, device, server = startSocket(t, whole, "/ws", distant+updates(atOnce))
+	_, device, server = startSocket(t, whole, "/ws", distant+socketFlow(atOnce))
 	takes(t, "a round trip of many messages", linkTime, func() {
-		device.say(update("a"), update("b"), update("c"))
-		server.hear(update("a"), update("b"), update("c")).say("thanks")
+		device.say(jsonUpdate("a"), jsonUpdate("b"), jsonUpdate("c"))
+		server.hear(jsonUpdate("a"), jsonUpdate("b"), jsonUpdate("c")).say("thanks")
 		device.hear("thanks")
 	})
 }
@@ -434,7 +436,7 @@ func TestChromiumsCompressedMessagesSurviveDrops(t *testing.T) {
 	chromium := program.Need(t, "chromium")
 	up := httptest.NewServer(http.HandlerFunc(echoWithContext))
 	defer up.Close()
-	p := inMemory(t, file(up.URL, updates("strategy: {delay: {uniform: {min: 0s, max: 50ms}}, dropout: 0.4}")))
+	p := inMemory(t, file(up.URL, socketFlow("strategy: {delay: {uniform: {min: 0s, max: 50ms}}, dropout: 0.4}")))
 	tab := expect.Must(browser.Open(t.Context(), chromium))
 	defer tab.Close()
 	expect.Must(browser.Run(tab, chromedp.Navigate("http://"+p.Admin+"/metrics")))

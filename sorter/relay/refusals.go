@@ -128,8 +128,11 @@ func (r *Relay) warnOfForeignProtocol(err error) {
 	if !ok {
 		return
 	}
-	advice := "the proxy takes only HTTP and gRPC"
-	if foreign.Protocol == wire.TLS {
+	advice := "to slow its bytes, give --upstream a tcp:// URL"
+	switch foreign.Protocol {
+	case wire.MQTT:
+		advice = "give --upstream an mqtt:// URL"
+	case wire.TLS:
 		advice = "give the proxy a certificate (--tls-cert and --tls-key), or have the device connect without TLS"
 	}
 	r.protocolErrors.Do(func() { r.Log.Warn("a device speaks " + foreign.Protocol + ", and is refused; " + advice) })
