@@ -187,7 +187,7 @@ fleet: [{grade: g, dataset: d, devices: 1}]`, http.StatusCreated)
 	v.signIn()
 	v.open("tasks/broken")
 	v.await(selected(".notice[data-tone=bad] #outcome"))
-	v.await(`(log => /^ +File "train.py", line 3$/m.test(log) && !log.includes("\\n"))(` + selected("[role=log]") + `.innerText)`)
+	v.await(`(log => />   File "train.py", line 3$/m.test(log) && !log.includes("\\n"))(` + selected("[role=log]") + `.innerText)`)
 	name, report := v.save("Save report")
 	if name != "broken.html" {
 		t.Errorf("the report is saved as %s", name)
@@ -203,11 +203,10 @@ func TestATaskWhoseDevicesAllFailNeverLooksGood(t *testing.T) {
 	v.server.Call("POST /v1/tasks", `
 id: hollow
 rounds: 2
-tolerate: 100%
 clock: virtual
 operators: [{run: [sh, -c, 'while read line; do echo "{\"error\": \"no\"}"; done']}]
 datasets: {d: {synthetic: {}}}
-fleet: [{grade: g, dataset: d, devices: 3}]`, http.StatusCreated)
+fleet: [{grade: g, dataset: d, devices: 3, tolerate: 3}]`, http.StatusCreated)
 	const line = "Finished 2 rounds. All 6 device turns failed."
 	v.signIn()
 	v.press("Tasks")

@@ -98,12 +98,13 @@ function summary({ waiting, place, result }) {
 /** @param {string[]} lines */
 const logBox = (lines) => h("div.log", { tabindex: 0, role: "log", "aria-label": "Log", "aria-live": "off" }, h("pre", {}, lines.join("\n")));
 
-/** brief leaves out the keys that every line of the server's own has, and the quotes around its last value. @param {string} line */
+/** brief leaves out the keys that every line of the server's own has, and unquotes its last value. @param {string} line */
 function brief(line) {
   const [head, at, level, quoted, word] = /^time=(\d{4}-[\dT:.Z+-]+) level=(\w+) msg=(?:"([^"\\]*)"|(\S+))/.exec(line) ?? [];
   if (!head || isNaN(Date.parse(at))) return line;
-  const values = line.slice(head.length).replace(/="((?:[^"\\]|\\.)*)"$/, (_, text) => `: ${text.replace(/\\(["\\])/g, "$1")}`);
-  return `${time(at)} ${level === "INFO" ? "" : `${level} `}${quoted ?? word}${values}`;
+  const values = line.slice(head.length).replace(/="((?:[^"\\]|\\.)*)"$/, (_, text) => `=${text.replace(/\\(["\\])/g, "$1")}`);
+  const text = `${quoted ?? word}${values}`.replace(/^operator says=/, "> ");
+  return `${time(at)} ${level === "INFO" ? "" : `${level} `}${text}`;
 }
 
 /** @param {Allocation} allocation */
