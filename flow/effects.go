@@ -27,7 +27,7 @@ type Effects struct {
 	Sentences []string `json:"sentences"`
 }
 
-// The keys of a flow, by the messages that a change to them reaches. All others reach only later requests.
+// The keys of a flow, by the messages that a change to them reaches. All others reach only later ones.
 var (
 	strategyKeys  = []string{"seed", "strategy"}
 	roundKeys     = []string{"round"}
@@ -110,7 +110,7 @@ func (c *settingsChange) describe() {
 	}
 	described := slices.Concat(strategyKeys, roundKeys, upstreamKeys, immediateKeys)
 	if keys := slices.DeleteFunc(slices.Clone(c.Keys), func(key string) bool { return slices.Contains(described, key) }); len(keys) > 0 {
-		c.say(0, "The change to %s holds only for requests that come later.", english.WordSeries(keys, "and"))
+		c.say(0, "The change to %s holds only for what comes later.", english.WordSeries(keys, "and"))
 	}
 	if c.status.Draining {
 		c.say(0, "The flow takes requests again.")
@@ -159,6 +159,10 @@ func (c *settingsChange) describeRound() {
 func (c *settingsChange) describeUpstream() {
 	s := c.status
 	to := strings.Join(c.to.Address.URLs(), ", ")
+	if c.from.Each == config.EachMessage {
+		c.say(0, "New connections go to %s. Those that are open keep their upstream, and so do their messages.", to)
+		return
+	}
 	if s.Shelved == 0 {
 		c.say(0, "Messages go to %s from now on.", to)
 	} else {

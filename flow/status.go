@@ -27,8 +27,9 @@ type Status struct {
 	ETag string `json:"etag"`
 	// InFile says that a flow file or flags name the flow, so a restart or a reload undoes what the API has done to it.
 	InFile bool `json:"in_file"`
-	// Takes says in a phrase which requests the flow takes. Like Upstream and Reply, it has the defaults filled in.
+	// Takes says in a phrase which requests the flow takes. Like the next three fields, it has the defaults filled in.
 	Takes    string `json:"takes"`
+	Each     Each   `json:"each"`
 	Upstream URLs   `json:"upstream"`
 	Reply    Reply  `json:"reply"`
 	// Summary describes the strategy. It completes the sentence "messages leave …".
@@ -93,7 +94,8 @@ func (p *Proxy) status(ctx context.Context, f *runningFlow, heldBytes int64) (St
 	s := f.settings()
 	status := Status{ID: f.id, Draining: s.record.Draining, ETag: s.etag, InFile: p.inFile(f), Summary: s.summary, Config: s.record.Flow}
 	if !s.unreadable {
-		status.Takes, status.Upstream, status.Reply = s.Matcher.String(), s.Address.URLs(), s.Reply
+		status.Takes, status.Each = s.Matcher.String(), s.Each
+		status.Upstream, status.Reply = s.Address.URLs(), s.Reply
 	}
 	if err == nil {
 		status.Status = *answer.Status

@@ -50,7 +50,7 @@ flows:
 		v.see("Edit " + id)
 		meanwhile()
 		v.press("Apply")
-		v.see("No message has come yet", "the flow has these settings already")
+		v.see("the flow has these settings already", "No message has come yet")
 		if after := v.server.Status(id).Config; !reflect.DeepEqual(after, before) {
 			t.Errorf("the flow was\n%+v\nand is\n%+v", before, after)
 		}
@@ -132,7 +132,7 @@ func TestTheEditorSaysWhatAChangeDoesToWaitingMessages(t *testing.T) {
 		v.server.Tell("a", flow.CloseRound)
 		v.server.Shelve("/", rig.Numbered("open", 60)...)
 		v.open("editor/a")
-		v.see("Nothing changes", "a restart or a reload undoes the change")
+		v.see("Nothing changes", "next restart or reload undoes the change")
 		v.fill("strategy.dropout.chance", "1")
 		v.fill("upstream", other.URL)
 		warnings := []string{
@@ -144,7 +144,7 @@ func TestTheEditorSaysWhatAChangeDoesToWaitingMessages(t *testing.T) {
 
 		v.answerQuestions(false)
 		v.press("Apply")
-		v.wantAsked(append(warnings, "a restart")...)
+		v.wantAsked(append(warnings, "next restart")...)
 		if config := v.server.Status("a").Config; config.Strategy.Dropout != nil {
 			v.Fatalf("after a no, the flow is %+v", config)
 		}

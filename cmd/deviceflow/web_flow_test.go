@@ -75,7 +75,7 @@ func TestActionsOnFailedMessagesAreDoneOnceAndToldTruly(t *testing.T) {
 
 		up.Handle(rig.Echo)
 		v.press("Resume")
-		v.see("The flow goes on")
+		v.see("The flow goes on", "Delivered\n1")
 		v.TakeLogs()
 		v.click(labelled("Send all again"), 2)
 		v.see("34 messages put back on the shelf", "Delivered\n35")
@@ -106,7 +106,7 @@ func TestAStaleViewDeletesNothingNewer(t *testing.T) {
 		const same = "PUT /v1/flows/a\n{match: {path: /a}, reply: ack, strategy: {batches: [1]}}"
 		v.answerQuestions(true, "DELETE /v1/flows/a?force=true", same)
 		v.press("Remove")
-		v.wantAsked("delete its 1 message", "a restart or a reload brings it back")
+		v.wantAsked("delete its 1 message", "next restart or reload brings it back")
 		v.see("Nothing was done, because the flow has changed", "No message has come yet")
 
 		v.server.Shelve("/a", "four")
@@ -137,14 +137,14 @@ func TestARestartDoesWhatThePageSaid(t *testing.T) {
 		v.fill("strategy.batches", size)
 		v.answerQuestions(true)
 		v.press("Apply")
-		v.wantAsked("a restart or a reload undoes the change")
-		v.see("Messages leave in batches of "+size, "the server's file or flags")
+		v.wantAsked("next restart or reload undoes the change")
+		v.see("Messages leave in batches of "+size, "a file or flags")
 	}
 	v.open("editor/updates")
 	v.see("Edit updates")
 	v.fill("round.messages", "12")
 	v.see("will close at 12 messages")
-	v.await("!" + browser.Says("a restart or a reload"))
+	v.await("!" + browser.Says("next restart or reload"))
 	v.press("Apply")
 	v.see("The change is applied.")
 

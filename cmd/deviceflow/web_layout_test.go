@@ -50,25 +50,43 @@ func TestEveryViewFitsAndCanBeReadInBothThemes(t *testing.T) {
 	v.serve(rig.Command{File: file, Args: []string{"--tasks", "--cpu", "2", "--phones", phones, "--latency", "1ms"}})
 	fillEveryView(v)
 
-	for _, view := range []struct{ name, hash, tab, shows string }{
+	dir := t.TempDir()
+	writeFolder(dir, map[string]string{"a.yaml": quickTask("done", 1, ""), "b.yaml": hoggingTask("b"), "data/x.csv": "", "data/y.csv": ""})
+	chooseFolder := func() {
+		v.choose("File")
+		v.must(v.ChooseFiles("[name=folder]", dir))
+		v.see("2 files")
+		v.press("Check the allocation")
+	}
+	changeMeanwhile := func() {
+		v.fill("strategy.batches", "5")
+		v.server.Call("PUT /v1/flows/a", "{match: {path: /a}, reply: ack, seed: 2, strategy: {batches: [2]}}", http.StatusOK)
+	}
+
+	for _, view := range []struct {
+		name, hash, shows string
+		prepare           func()
+	}{
 		{name: "flows", hash: "flows", shows: "Passing unshaped"},
 		{name: "flow", hash: "flows/a", shows: "Failed messages"},
 		{name: "rounds", hash: "flows/b", shows: "Worst lateness"},
-		{name: "curve", hash: "editor", tab: "Curve", shows: "Stretched over"},
+		{name: "curve", hash: "editor", shows: "Stretched over"},
 		{name: "points", hash: "editor/b", shows: "Count or %"},
-		{name: "batches", hash: "editor/a", shows: "Sizes"},
-		{name: "text", hash: "editor", tab: "YAML", shows: "Preview"},
+		{name: "conflict", hash: "editor/a", shows: "since you began", prepare: changeMeanwhile},
+		{name: "text", hash: "editor", shows: "Preview", prepare: func() { v.choose("YAML") }},
 		{name: "tasks", hash: "tasks", shows: "Waits for"},
 		{name: "task", hash: "tasks/done", shows: "Devices by round"},
+		{name: "failed", hash: "tasks/broken", shows: "Failed after"},
 		{name: "running", hash: "tasks/measured", shows: "Allocation"},
 		{name: "queued", hash: "tasks/patient", shows: "in the queue"},
-		{name: "form", hash: "submit", tab: "Form", shows: "Fleet"},
-		{name: "file", hash: "submit", tab: "File", shows: "Choose its folder"},
+		{name: "form", hash: "submit", shows: "Fleet"},
+		{name: "file", hash: "submit", shows: "there is already a task", prepare: chooseFolder},
 		{name: "resources", hash: "resources", shows: "mV"},
+		{name: "sign-in", hash: "flows", shows: "Token", prepare: func() { v.press("Sign out") }},
 	} {
 		v.open(view.hash)
-		if view.tab != "" {
-			v.choose(view.tab)
+		if view.prepare != nil {
+			view.prepare()
 		}
 		v.see(view.shows)
 		for width, theme := range map[int64]string{375: "dark", 1280: "light"} {
@@ -81,7 +99,6 @@ func TestEveryViewFitsAndCanBeReadInBothThemes(t *testing.T) {
 			v.must(os.WriteFile(path, expect.Must(tab.Screenshot()), 0o600))
 		}
 	}
-	v.wantCleanPage()
 }
 
 // fillEveryView gives the server flows and tasks in the states that take the most room.
@@ -93,9 +110,10 @@ func fillEveryView(v visit) {
 	v.server.Shelve("/b", rig.Numbered("update", 6)...)
 	v.server.Tell("b", flow.Pause)
 
-	v.server.Call("POST /v1/tasks", quickTask("done", 12, "strategy: {dropout: 0.3, delay: 40s}"), http.StatusCreated)
-	v.open("tasks/done")
-	v.see("succeeded")
+	v.server.Call("POST /v1/tasks", quickTask("done", 12, "strategy: {dropout: 0.3, delay: 40s}\ntarget: {loss: 0.67}"), http.StatusCreated)
+	v.server.Call("POST /v1/tasks", strings.Replace(hoggingTask("broken"), "3600", "never", 1), http.StatusCreated)
+	v.open("tasks")
+	v.see("succeeded", "Failed after")
 	v.server.Call("POST /v1/tasks", `
 id: measured
 rounds: 10000

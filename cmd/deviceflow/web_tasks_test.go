@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -216,4 +217,30 @@ fleet: [{grade: g, dataset: d, devices: 3, tolerate: 3}]`, http.StatusCreated)
 	v.await(selected(".notice[data-tone=bad] #outcome") + fmt.Sprintf("?.innerText.startsWith(%q)", line))
 	_, report := v.save("Save report")
 	rig.Contains(t, report, line)
+}
+
+func TestAModelOfItsOwnShowsItsMetricsAndIsSavedAsTensors(t *testing.T) {
+	program.Slow(t)
+	t.Parallel()
+	path := "PATH=" + filepath.Dir(program.NumPy(t)) + string(os.PathListSeparator) + os.Getenv("PATH")
+	dir := filepath.Join(t.TempDir(), "study")
+	expect.Must(exec.CommandContext(t.Context(), rig.Binary(t), "new", dir).Output())
+	model := string(expect.Must(os.ReadFile(filepath.Join(dir, "model.py"))))
+	writeFolder(dir, map[string]string{"model.py": strings.Replace(model, `"accuracy":`, `"diverged": 7e29, "accuracy":`, 1)})
+
+	v := newVisit(t, rig.Command{Args: []string{"--tasks"}, Env: []string{path}})
+	v.signIn()
+	v.open("submit")
+	v.choose("File")
+	v.must(v.ChooseFiles("[name=folder]", dir))
+	v.see("labels.csv")
+	v.fill("id", "study")
+	v.press("Check the allocation")
+	v.press("Submit")
+	v.see("succeeded", "Time to accuracy ≥ 0.8", "on its clock", "diverged\n7e29")
+	v.await(drawn("accuracy") + " && " + selected("[data-series=target]") + " && " + selected("[data-series=selected]"))
+	if name, saved := v.save("Save model"); name != "study.safetensors" || !strings.Contains(saved, `"data_offsets"`) {
+		t.Errorf("it saved %s with %.200q", name, saved)
+	}
+	v.wantCleanPage()
 }

@@ -72,10 +72,14 @@ func (v visit) run(script string) {
 	v.must(err)
 }
 
-// open goes to a view, such as flows/updates.
+// open goes to a view, such as flows/updates, and waits until the last one has gone.
 func (v visit) open(view string) {
 	v.Helper()
-	v.run(fmt.Sprintf("location.hash = %q", "#/"+view))
+	v.run(fmt.Sprintf(`new Promise((done) => {
+		addEventListener("hashchange", () => done());
+		if (location.hash === %[1]q) done();
+		location.hash = %[1]q;
+	})`, "#/"+view))
 }
 
 // reload loads the page again, and waits until the old one has gone.

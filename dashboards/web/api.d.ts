@@ -8,7 +8,7 @@ interface Counts { received: number; shelved: number; in_flight: number; deliver
 type Settings = Record<string, any>;
 
 interface Flow extends Counts {
-  id: string; etag: string; in_file: boolean; takes: string; upstream: string[] | null; reply: string;
+  id: string; etag: string; in_file: boolean; takes: string; each: string; upstream: string[] | null; reply: string;
   statuses: Record<string, number> | null; failing: boolean; last_error?: Attempt;
   summary: string; config: Settings; paused: boolean; draining: boolean; error?: string;
   round: number; round_messages: number; running_rounds: number; failed_kept: number; retrying: number; delayed: number; shelved_bytes: number;

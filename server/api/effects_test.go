@@ -46,7 +46,7 @@ func TestEffectsSayWhichMessagesAChangeReaches(t *testing.T) {
 		{rate, rate + ", max_rate: 3, order: none", true, []string{
 			"The change to max_rate and order holds at once, also for the 6 waiting messages.",
 		}},
-		{rate, rate + ", match: {path: /other}", false, []string{"The change to match holds only for requests that come later."}},
+		{rate, rate + ", match: {path: /other}", false, []string{"The change to match holds only for what comes later."}},
 	} {
 		t.Run(test.to, func(t *testing.T) {
 			t.Parallel()

@@ -503,6 +503,7 @@ components:
         paused: {type: boolean}
         in_file: {type: boolean, description: "A flow file or flags name it, so a restart or a reload undoes what the API has done to it"}
         takes: {type: string, description: Which requests it takes}
+        each: {type: string, description: request or message}
         upstream: {type: array, items: {type: string}, description: "Its own, or the one that it inherits"}
         reply: {type: string, description: hold or ack}
         summary: {type: string, description: How its messages leave}

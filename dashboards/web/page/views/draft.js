@@ -2,6 +2,7 @@
 
 import { call } from "../api.js";
 import { Form, items } from "../form.js";
+import { hasOnlyMessages } from "./flow_fields.js";
 import { editable, finished, kindOf, kindSwitch, kinds } from "./strategy.js";
 
 export const asText = "YAML";
@@ -14,10 +15,14 @@ const family = (s) => ("rate" in s ? "rate" : s.curves || s.points || s.trace ||
 /** changedKeys returns the keys in which two flows differ. Both are as the server writes them. @param {Settings} a @param {Settings} b */
 export const changedKeys = (a, b) => Object.keys({ ...a, ...b }).filter((key) => JSON.stringify(a[key]) !== JSON.stringify(b[key]));
 
-/** firstFlow is what a new draft begins as. The query may name a request that has been passing unshaped. @param {URLSearchParams} query */
-export function firstFlow(query) {
+/**
+ * firstFlow is what a new draft begins as. The query may name a request that has been passing unshaped.
+ * @param {URLSearchParams} query @param {Overview} server
+ */
+export function firstFlow(query, server) {
   const [path, method, each] = ["path", "method", "each"].map((key) => query.get(key) ?? undefined);
-  if (!path) return { id: "updates", reply: "ack", round: firstRound(), strategy: kinds.Curve() };
+  const reply = hasOnlyMessages(server.upstream[0]) ? undefined : "ack";
+  if (!path) return { id: "updates", reply, round: firstRound(), strategy: kinds.Curve() };
   const methods = !method || each || ["POST", "PUT", "PATCH"].includes(method) ? undefined : [method];
   const match = method === "PUBLISH" ? { topic: path } : { path, methods };
   const id = path.match(/[a-z\d][\w.-]{0,63}/gi)?.at(-1)?.toLowerCase() ?? "updates";

@@ -31,7 +31,7 @@ export function editor(app, id, query) {
   /** A change of tab may wait for the server, and what follows must see it done. @param {() => Promise<string | void>} action */
   const inTurn = (action) => app.act(() => (latest = latest.then(action, action)));
   const choose = (/** @type {string} */ tab) => inTurn(() => draft.choose(tab));
-  const start = () => draft.open(current?.config ?? draft.base?.config ?? firstFlow(query), current);
+  const start = () => draft.open(current?.config ?? draft.base?.config ?? firstFlow(query, server), current);
   const discard = () => confirm("Discard your changes?") && inTurn(start);
 
   /** @param {(preview: Preview) => Promise<string | void>} action Is done if the draft has no fault. */

@@ -12,7 +12,7 @@ import { charts, roundsCard } from "./timeline.js";
 /** @typedef {import("../main.js").App["act"]} Act */
 
 /** The warning for a flow that the server's own file or flags name. @param {string} what */
-export const undoneByRestart = (what) => `The server's file or flags name this flow, so a restart or a reload ${what}.`;
+export const undoneByRestart = (what) => `This flow is in the server's file or flags, so the server's next restart or reload ${what}.`;
 
 /** @param {import("../main.js").App} app @param {string} id @param {URLSearchParams} query @returns {import("../main.js").View} */
 export function flow(app, id, query) {
@@ -81,18 +81,15 @@ function removalQuestion(f) {
   const held = f.error ? "its messages" : messagesIn(f) > 0 && `its ${count(messagesIn(f), "message")}, and any that come meanwhile,`;
   return [
     held ? `Remove the flow ${f.id}, and delete ${held} for good?` : `Remove the flow ${f.id}?`,
-    "Its requests will pass through unshaped, unless another flow takes them.",
+    "What it takes will no longer be shaped, unless another flow takes it.",
     f.in_file && undoneByRestart("brings it back"),
   ].filter(Boolean).join("\n\n");
 }
 
 /** @param {Flow} f */
-const holdsMessages = ({ config, upstream }) => config.each?.toLowerCase() === "message" || /^(mqtt|ws)/.test(upstream?.[0] ?? "");
-
-/** @param {Flow} f */
 function deviceGets(f) {
-  if (holdsMessages(f)) return "an open connection, in which each message waits its turn";
-  return f.reply === "ack" ? "an acknowledgement, once the message is stored" : "the upstream's answer, after the wait";
+  if (f.each === "message") return "an open connection, in which each message waits its turn";
+  return f.reply === "ack" ? "an answer once it is stored" : "the upstream's answer";
 }
 
 /** @param {Flow} f */
@@ -102,7 +99,7 @@ function route(f) {
     ["Takes", f.draining ? "nothing more; it goes once it is empty" : f.takes],
     ["Sends to", f.upstream?.join(", ")],
     ["Devices get", deviceGets(f)],
-    ["Comes from", f.in_file ? "the server's file or flags" : undefined],
+    ["Comes from", f.in_file ? "a file or flags" : undefined],
     ["Answers so far", statuses(f)],
     ["Last error", f.last_error && describeAttempt(f.last_error)],
   ];
@@ -111,7 +108,7 @@ function route(f) {
 
 /** @param {Flow} f */
 function nothingYet(f) {
-  const isPlainHTTP = f.upstream?.[0].startsWith("http") && !holdsMessages(f);
+  const isPlainHTTP = f.upstream?.[0].startsWith("http") && f.each === "request";
   return card("", empty("No message has come yet",
     `Point your devices at the address that the proxy printed at start.${isPlainHTTP ? " Or make some traffic, with that address:" : ""}`,
     isPlainHTTP && code(`deviceflow load 'http://ADDRESS${samplePath(f)}' --rate 200 --over 30s --data hello`)));

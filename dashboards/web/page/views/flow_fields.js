@@ -8,6 +8,9 @@ import { series } from "../format.js";
 
 const shownKeys = ["id", "match", "reply", "each", "upstream", "round", "strategy", "network", "profiles"];
 
+/** hasOnlyMessages reports whether a flow for an upstream can take no whole requests. @param {string} [upstream] */
+export const hasOnlyMessages = (upstream = "") => /^(mqtt|ws)/i.test(upstream);
+
 /** hiddenKeys lists what the flow has, and no field shows. @param {Settings} flow */
 function hiddenKeys(flow) {
   const others = (/** @type {Settings} */ values, /** @type {string[]} */ shown) =>
@@ -19,7 +22,6 @@ function hiddenKeys(flow) {
 export function flowFields(form, server, kind, isNew) {
   const upstream = items(form.get("upstream"))?.[0] ?? server.upstream[0] ?? "";
   const isMQTT = /^mqtt/i.test(upstream);
-  const hasOnlyMessages = isMQTT || /^ws/i.test(upstream);
   /** A field that does not suit the protocol stays while it has a value. @param {string} path @param {boolean} suits */
   const shows = (path, suits) => suits || form.get(path) !== undefined;
   const hidden = hiddenKeys(form.values);
@@ -29,9 +31,9 @@ export function flowFields(form, server, kind, isNew) {
       shows("match.path", !isMQTT) && form.text("match.path", "Path", { kind: "half", placeholder: "any" }),
       shows("match.topic", isMQTT) && form.text("match.topic", "Topic, with + and # as wildcards", { kind: "half", placeholder: "any" })),
     h("div.fields", {},
-      shows("each", !hasOnlyMessages) &&
+      shows("each", !hasOnlyMessages(upstream)) &&
         form.choice("each", "It holds", { "": "each request", message: "each message of a stream or WebSocket" }, "half"),
-      shows("reply", !hasOnlyMessages && form.get("each") !== "message") &&
+      shows("reply", !hasOnlyMessages(upstream) && form.get("each") !== "message") &&
         form.choice("reply", "Devices get", { "": "the upstream's answer", ack: "202 once stored" }, "half"),
       form.text("upstream", server.upstream.length ? "Upstream, unless it is the server's own" : "Upstream",
         { kind: "wide", list: true, placeholder: server.upstream.join(", ") || "such as http://127.0.0.1:9000" })),

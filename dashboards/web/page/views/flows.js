@@ -79,8 +79,8 @@ const editorFor = ({ method, path, upgrade }) => `#/editor?${new URLSearchParams
 const passedCard = (passed) => card("Passing unshaped",
   h("p.note", {}, "The busiest requests that no flow took, since the server started."),
   table(passed.slice(0, passedShown), {
-    Request: (p) => [code(`${p.method} ${p.path}`), p.upgrade && badge("upgraded")],
+    Request: (p) => [code(`${p.method} ${p.path}`.trim()), p.upgrade && badge("upgraded")],
     "#Requests": (p) => number(p.count),
     "#Sent": (p) => bytes(p.bytes),
-    "#": (p) => linkButton(editorFor(p), "Make a flow"),
+    "#": (p) => (p.method === "TCP" ? h("span.note", {}, "Plain bytes have no messages") : linkButton(editorFor(p), "Make a flow")),
   }));

@@ -7,7 +7,7 @@ import { card, table } from "../parts.js";
 
 /** @typedef {import("../chart.js").Series} Series @typedef {[string, string, string?]} Figure */
 
-const [metricsShown, roundsShown] = [8, 200];
+const [figuresShown, roundsShown] = [8, 200];
 const builtIn = /** @type {const} */ (["loss", "accuracy", "auc"]);
 
 /** metricsOf returns a round's own metrics, together with the built-in ones. @param {TaskRound} round */
@@ -21,15 +21,17 @@ const metricNames = (rounds) => [...new Set(rounds.flatMap((round) => [...metric
 const titleOf = (name) => new Map([["loss", "Loss"], ["accuracy", "Accuracy"], ["auc", "AUC"]]).get(name) ?? name;
 
 /** @param {Target} target @returns {Figure} */
-const targetFigure = ({ metric, value, at_most: atMost, reached, round, seconds }) =>
-  [`Time to ${metric} ${atMost ? "≤" : "≥"} ${value}`, reached ? duration(seconds ?? 0) : "–", reached ? `in round ${round}, on its clock` : "not reached"];
+function targetFigure({ metric, value, at_most: atMost, reached, round, seconds }) {
+  const label = `Time to ${metric} ${atMost ? "≤" : "≥"} ${value}`;
+  return reached ? [label, duration(seconds ?? 0), `in round ${round}, on its clock`] : [label, "–", "not reached"];
+}
 
 /** @param {TaskResult} result @returns {Figure[]} */
 export function resultFigures({ rounds, clock, seconds, baseline, targets = [] }) {
   const last = rounds?.at(-1);
   if (!last) return [];
   /** @type {Figure[]} */
-  const metrics = [...metricsOf(last)].slice(0, metricsShown).map(([name, value]) =>
+  const metrics = [...metricsOf(last)].slice(0, figuresShown).map(([name, value]) =>
     [titleOf(name), score(value), name === "accuracy" && baseline ? `baseline ${score(baseline)}` : undefined]);
   /** @type {Figure[]} */
   const virtual = clock === "virtual" ? [["Simulated time", duration(seconds), "on its virtual clock"]] : [];
@@ -61,7 +63,7 @@ export function resultCharts({ rounds: all, baseline, unscored, targets = [] }) 
   const lost = [counted("dropped", 5, "dropped"), counted("stale", 4, "stale"), counted("failed", 2, "failed"), counted("still busy", 6, "busy")];
   return h("div.grid", {},
     unscored && card("Scores", h("p", {}, unscored)),
-    metricNames(rounds).slice(0, metricsShown).map(metricCard),
+    metricNames(rounds).map(metricCard),
     card("Devices by round", chart({ ...over, yLabel: "devices", series: [
       counted("used", 3, "updates"), { ...counted("selected", 1, "devices"), style: "dashed" }, ...lost.filter((fate) => fate.y.some(Boolean)),
     ] })));

@@ -118,7 +118,8 @@ function fileFields(draft, app) {
     textarea("The task in YAML", draft.text, (typed) => ((draft.text = typed), draft.changed()),
       { placeholder: "Or paste a task here." }),
     form.fault && !form.faulty && faultText(placed(form.fault, true)),
-    /not uploaded/.test(form.fault?.error ?? "") && h("p.note", {}, "Add that file, or choose the folder that has the task and its files."),
+    /not uploaded|no such file/i.test(form.fault?.error ?? "") &&
+      h("p.note", {}, "Add that file, or choose the folder that has the task and its files."),
   ];
 }
 

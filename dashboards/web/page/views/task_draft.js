@@ -25,7 +25,6 @@ export class TaskDraft {
   /** The field of the File tab: an id to replace the file's. */
   fileForm = new Form({}, () => this.changed());
   switchKind = kindSwitch(this.form);
-  uploads = uploads;
   tab = "Form";
   text = "";
   /** @type {Allocation | undefined} Of the task as it stands. */ allocation;
@@ -36,6 +35,8 @@ export class TaskDraft {
   constructor(draw) {
     this.draw = draw;
     const earlier = kept.read();
+    if (!earlier) uploads = new Uploads();
+    this.uploads = uploads;
     if (!earlier) return;
     [this.form.values, this.fileForm.values, this.tab, this.text] = [earlier.values, earlier.fileValues, earlier.tab, earlier.text];
     [this.edits, this.lostFiles] = [1, earlier.hasFiles && uploads.isEmpty];
@@ -79,10 +80,7 @@ export class TaskDraft {
   }
 }
 
-export function forgetTaskDraft() {
-  kept.forget();
-  uploads = new Uploads();
-}
+export const forgetTaskDraft = kept.forget;
 
 /** draftFrom begins a draft with the text of a task file. It reports whether it did. @param {string} text */
 export function draftFrom(text) {
