@@ -253,7 +253,8 @@ func TestTheEditorTakesWhatPeopleType(t *testing.T) {
 func TestAFaultInAKeyWithoutAFieldHasARemedy(t *testing.T) {
 	program.Slow(t)
 	t.Parallel()
-	v := newVisit(t, rig.Command{File: "upstream: " + rig.Refusing(t) + "\nflows: [{id: a, reply: ack, max_attempts: 3, strategy: {batches: [1]}}]"})
+	const file = "flows: [{id: a, reply: ack, max_attempts: 3, strategy: {batches: [1]}}]"
+	v := newVisit(t, rig.Command{File: "upstream: " + rig.Refusing(t) + "\n" + file})
 	v.signIn()
 	v.open("editor/a")
 	v.await(`(e => e && (e.focus(), true))(` + named("reply") + `)`)

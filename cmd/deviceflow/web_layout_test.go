@@ -55,7 +55,7 @@ func TestEveryViewFitsAndCanBeReadInBothThemes(t *testing.T) {
 	chooseFolder := func() {
 		v.choose("File")
 		v.must(v.ChooseFiles("[name=folder]", dir))
-		v.see("2 files")
+		v.await(selected("textarea") + ".value")
 		v.press("Check the allocation")
 	}
 	changeMeanwhile := func() {

@@ -233,7 +233,7 @@ func TestAModelOfItsOwnShowsItsMetricsAndIsSavedAsTensors(t *testing.T) {
 	v.open("submit")
 	v.choose("File")
 	v.must(v.ChooseFiles("[name=folder]", dir))
-	v.see("labels.csv")
+	v.await(selected("textarea") + ".value")
 	v.fill("id", "study")
 	v.press("Check the allocation")
 	v.press("Submit")

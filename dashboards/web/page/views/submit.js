@@ -33,8 +33,13 @@ export function submit(app) {
   });
   const allocate = () => attempt(async () => {
     const [asked, edits] = [draft, draft.edits];
-    const answer = await asked.post("allocation", { check_id: "true" });
-    if (edits === asked.edits) asked.allocation = answer;
+    const isCurrent = () => asked === draft && edits === asked.edits; // An answer about an earlier draft says nothing of this one.
+    try {
+      const answer = await asked.post("allocation", { check_id: "true" });
+      if (isCurrent()) asked.allocation = answer;
+    } catch (error) {
+      if (isCurrent()) throw error;
+    }
   });
   const queue = () => attempt(async () => {
     /** @type {Task} */
