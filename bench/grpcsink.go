@@ -31,21 +31,26 @@ const (
 type grpcSink struct {
 	net.Listener
 	// message is every message of every call: gRPC's prefix, and then random bytes.
-	message  []byte
+	message []byte
+	// lenient takes any request, and answers it with message.
+	lenient  bool
 	answered atomic.Int64
 }
 
 func startGRPCSink(size int) (*grpcSink, error) {
-	listener, err := net.Listen("tcp", anyLoopbackPort)
-	if err != nil {
-		return nil, err
-	}
 	payload := make([]byte, size)
 	rand.Read(payload)
-	s := &grpcSink{Listener: listener, message: append(binary.BigEndian.AppendUint32([]byte{0}, uint32(size)), payload...)}
+	s := &grpcSink{message: append(binary.BigEndian.AppendUint32([]byte{0}, uint32(size)), payload...)}
+	return s, s.start()
+}
+
+func (s *grpcSink) start() (err error) {
+	if s.Listener, err = net.Listen("tcp", anyLoopbackPort); err != nil {
+		return err
+	}
 	go func() {
 		for {
-			conn, err := listener.Accept()
+			conn, err := s.Accept()
 			if err != nil {
 				return
 			}
@@ -55,7 +60,7 @@ func startGRPCSink(size int) (*grpcSink, error) {
 			}()
 		}
 	}()
-	return s, nil
+	return nil
 }
 
 // A grpcSession is one connection to a grpcSink.
@@ -160,7 +165,7 @@ func (c *grpcSession) readData(header http2.FrameHeader) error {
 	if err != nil || call == nil {
 		return cmp.Or(err, errAltered)
 	}
-	for len(data) > 0 {
+	for len(data) > 0 && !c.sink.lenient {
 		want := message[call.received%len(message):]
 		n := min(len(data), len(want))
 		if !bytes.Equal(data[:n], want[:n]) {
@@ -172,6 +177,9 @@ func (c *grpcSession) readData(header http2.FrameHeader) error {
 	_, _ = c.in.Discard(int(header.Length))
 
 	call.ended = header.Flags.Has(http2.FlagDataEndStream)
+	if call.ended && c.sink.lenient {
+		call.received = len(message)
+	}
 	if call.ended && call.received%len(message) != 0 {
 		return errAltered
 	}

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -45,32 +44,21 @@ func init() {
 	)
 }
 
-// A sender POSTs the file "body" to $URL on $N connections, as fast as it is answered, until it is killed.
-type sender struct {
-	label string
-	tool  *tool
-	args  string
-	// least is the target for DeviceFlow's rate, as a multiple of this sender's. It is zero in DeviceFlow's own rows.
-	least float64
-
-	rates, peaks []float64
-}
-
-const loadArgs = "load $URL --rate max --over 1h --connections $N --body body --raw"
+const loadArgs = "load $URL --body body --raw " + flatOut
 
 var allSenders = []sender{
 	{label: "DeviceFlow", tool: deviceflow, args: loadArgs},
 	{label: "DeviceFlow, with a template in a header", tool: deviceflow, args: loadArgs + " -H X-Device-Id:{{.Device}}"},
 	{label: "DeviceFlow, writing each result", tool: deviceflow, args: loadArgs + " --results results.jsonl"},
 	{
-		label: "wrk", tool: wrk, least: 0.65,
+		label: "wrk", tool: wrk, least: 0.9,
 		args: "--threads 1 --connections $N --duration 3600 --script wrk.lua $URL -- " + strconv.Itoa(smallBody),
 	},
 	{
 		label: "Vegeta", tool: vegeta, least: 2.5,
 		args: "attack -targets targets -body body -rate 0 -workers $N -max-workers $N -output /dev/null",
 	},
-	{label: "k6", tool: k6, least: 5, args: "run --no-usage-report --quiet --address 127.0.0.1:0 --vus $N --duration 1h k6.js"},
+	{label: "k6", tool: k6, least: 5, args: k6Args},
 }
 
 const k6Script = `import http from "k6/http";
@@ -85,74 +73,17 @@ func raceSenders(ctx context.Context, l *lab, _ scenario) error {
 		return err
 	}
 	defer s.close()
-	entries := slices.Clone(allSenders)
-	for _, next := range inTurns(l.repeats, entries) {
-		if err := next.try(ctx, l, s); err != nil {
-			return fmt.Errorf("%s: %w", next.label, err)
-		}
-	}
 	l.report.heading("Sending as fast as possible")
 	l.report.paragraph("Each sender has one core, and POSTs %d bytes on %d connections to nginx on the other. "+
 		"nginx does the counting, after a warm-up. Figures are medians of %d × %d s, taken in turns.",
 		smallBody, connections, l.repeats, l.seconds)
-	rows, ours := [][]string{{"Sender", "Requests a second", "Peak memory"}}, median(entries[0].rates)
-	for _, f := range entries {
-		rows = append(rows, []string{f.label, whole(median(f.rates)), megabytes(median(f.peaks))})
-		if f.least > 0 {
-			l.report.atLeast("`load --rate max`, against "+f.label, "%.2f×", f.least, ours/median(f.rates))
-		}
-	}
-	l.report.table(rows)
-	return nil
-}
-
-func (f *sender) try(ctx context.Context, l *lab, s *sink) error {
-	fill := strings.NewReplacer("$URL", "http://"+s.address+"/v1/update", "$N", strconv.Itoa(connections)).Replace
 	body := make([]byte, smallBody)
 	rand.Read(body)
-	dir, err := l.folder(map[string]string{
-		"body": string(body), "wrk.lua": string(wrkScript), "targets": fill("POST $URL\n"), "k6.js": fill(k6Script),
-	})
-	if err != nil {
-		return err
-	}
-	idle, err := s.received()
-	if err != nil {
-		return err
-	}
-	c, err := l.spawn(ctx, l.proxyCore, f.tool, dir, strings.Fields(fill(f.args))...)
-	if err != nil {
-		return err
-	}
-	defer c.close()
-	if err := c.await(ctx, func() error {
-		n, err := s.received()
-		if err != nil {
-			return err
-		}
-		if n < idle+10*connections {
-			return fmt.Errorf("only %d requests have come", n-idle)
-		}
-		return nil
-	}); err != nil {
-		return err
-	}
-
-	var counts [2]uint64
-	var times [2]time.Time
-	for i, seconds := range []int{warmUpSeconds, l.seconds} {
-		if err := sleep(ctx, time.Duration(seconds)*time.Second); err != nil {
-			return err
-		}
-		if counts[i], err = s.received(); err != nil {
-			return err
-		}
-		times[i] = time.Now()
-	}
-	peak, err := c.peakMemory()
-	f.rates = append(f.rates, float64(counts[1]-counts[0])/times[1].Sub(times[0]).Seconds())
-	f.peaks = append(f.peaks, peak)
-	return err
+	return senderRace{
+		what: "`load --rate max`", unit: "Requests", senders: allSenders, url: "http://" + s.address + "/v1/update", count: s.received,
+		files:  map[string]string{"wrk.lua": string(wrkScript), "targets": "POST $URL\n", "k6.js": k6Script},
+		binary: map[string]string{"body": string(body)},
+	}.run(ctx, l)
 }
 
 // runLoad runs `deviceflow load` to its end, and returns its peak memory in bytes.
