@@ -1,18 +1,23 @@
 package visit_test
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/simdc/deviceflow/flow"
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/grpcrig"
@@ -33,13 +38,26 @@ func dueTimes(results []visit.Result) (times []string) {
 	return times
 }
 
-// record returns what a real proxy records while device runs.
-func record(t *testing.T, device func(*rig.Process), flags ...string) string {
+// record returns what a proxy records while device talks to its address. The proxy holds the requests for /update.
+func record(t *testing.T, upstream string, device func(address string)) string {
 	t.Helper()
+	config := expect.Must(flow.Parse("", []byte("shelf: memory\nupstream: "+upstream+"\nflows: [{id: a, match: {path: /update}, strategy: {delay: 1ms}}]")))
 	path := filepath.Join(t.TempDir(), "phone.jsonl")
-	proxy := rig.Start(t, rig.Command{Args: append([]string{"--record", path}, flags...)})
-	device(proxy)
-	proxy.Stop()
+	config.Record = path
+	proxy := expect.Must(flow.Open(t.Context(), config, flow.Options{Log: slog.New(slog.DiscardHandler)}))
+	listener := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
+	ctx, stop := context.WithCancel(t.Context())
+	var serving sync.WaitGroup
+	serving.Go(func() { proxy.Serve(ctx, listener) })
+	device(listener.Addr().String())
+	stop()
+	serving.Wait()
+	if err := proxy.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := flow.Open(t.Context(), config, flow.Options{}); !strings.Contains(fmt.Sprint(err), "exists already") {
+		t.Errorf("a second recording to the same file gives %v", err)
+	}
 	if mode := expect.Must(os.Stat(path)).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
 		t.Errorf("the recording has the mode %v", mode)
 	}
@@ -49,12 +67,13 @@ func record(t *testing.T, device func(*rig.Process), flags ...string) string {
 func TestOneRecordedDeviceIsReplayedAsMany(t *testing.T) {
 	t.Parallel()
 	large := strings.Repeat("\xff", 400_000)
-	recorded := record(t, func(p *rig.Process) {
-		device := p.Device()
-		device.Say(rig.Request("GET /model?for=pixel-8", "", "X-Device-Id: pixel-8", "Authorization: secret")).Answer(http.StatusOK)
-		device.Say(rig.Request("POST /update", `{"id": "pixel-8", "note": "pixel-80"}`, "X-Device-Id: pixel-8")).Answer(http.StatusOK)
-		device.Say(rig.Head("PUT /pixel-8/w HTTP/1.1", "Host: a", "Transfer-Encoding: chunked") + rig.Chunk(large) + "0\r\n\r\n").Answer(http.StatusOK)
-	}, "--upstream", rig.NewUpstream(t).URL, "--path", "/update", "--delay", "1ms")
+	recorded := record(t, rig.NewUpstream(t).URL, func(address string) {
+		device := expect.Must(rig.Dial(address))
+		defer device.Close()
+		expect.Must(device.RoundTrip(rig.Request("GET /model?for=pixel-8", "", "X-Device-Id: pixel-8", "Authorization: secret")))
+		expect.Must(device.RoundTrip(rig.Request("POST /update", `{"id": "pixel-8", "note": "pixel-80"}`, "X-Device-Id: pixel-8")))
+		expect.Must(device.RoundTrip(rig.Head("PUT /pixel-8/w HTTP/1.1", "Host: a", "Transfer-Encoding: chunked") + rig.Chunk(large) + "0\r\n\r\n"))
+	})
 
 	up := rig.NewUpstream(t)
 	plan := replaying(up.URL+"/v2", "phone.jsonl", recorded)
@@ -76,9 +95,9 @@ func TestRecordedCallsAreReplayedUnderOtherNames(t *testing.T) {
 	t.Parallel()
 	message := func(device string) string { return grpcrig.Field(2, grpcrig.Field(1, device)) + grpcrig.Varint(3, 9) }
 	large := grpcrig.Field(5, strings.Repeat("w", 300_000))
-	recorded := record(t, func(p *rig.Process) {
-		grpcrig.Dial(t, p.Listen, nil).With("x-device-id", "pixel-8").Start("/fl.A/Push", message("pixel-8"), large).End(codes.OK)
-	}, "--upstream", aggregator(t).URL, "--delay", "1ms")
+	recorded := record(t, aggregator(t).URL, func(address string) {
+		grpcrig.Dial(t, address, nil).With("x-device-id", "pixel-8").Start("/fl.A/Push", message("pixel-8"), large).End(codes.OK)
+	})
 
 	server := aggregator(t)
 	plan := replaying(server.URL, "phone.jsonl", recorded)
