@@ -196,7 +196,7 @@ func TestMQTTFollowsTheCurveAtTheSubscriber(t *testing.T) {
 				if name == "paho" && qos > 0 { // such a client waits for each acknowledgement
 					clients, each = 30, 1
 				}
-				s := startMQTT(t, updates("round: {manual: true}, strategy: {curve: {f: t, domain: [0, 1], over: 1s}}"))
+				s := startMQTT(t, updates("round: {manual: true}, strategy: {curves: [{f: t, domain: [0, 1], over: 1s}]}"))
 				wait := s.publishFrom(clients, publish, version, qos, each)
 				s.Await("f", rig.Counts{Received: 30, Shelved: 30})
 				closed := time.Now()
@@ -388,4 +388,16 @@ func TestReplicasShareARoundOfPublishes(t *testing.T) {
 	got := s.subscriber.Await(int(status.Delivered))
 	wantOrderByClient(t, got)
 	equal(t, "messages at the subscriber", len(got), int(status.Delivered))
+}
+
+func TestARunOfPublishesToOneTopicIsSortedAndCounted(t *testing.T) {
+	t.Parallel()
+	eachVersion(t, func(t *testing.T, version int) {
+		s := startMQTT(t, "flows: [{id: f, match: {topic: watched, json: {a: '1'}}, strategy: {dropout: 1}}]")
+		plain, kept := mqttrig.Publish{Topic: "plain", Payload: "12345"}, mqttrig.Publish{Topic: "watched", Payload: "{}"}
+		lost := mqttrig.Publish{Topic: "watched", Payload: `{"a": 1}`}
+		mqttrig.Enter(t, s.url, mqttrig.SignIn{Version: version}).Publish(plain, plain, plain, kept, kept, lost).Leave()
+		s.wantPayloads("12345", "12345", "12345", "{}", "{}")
+		awaitPassed(t, s.Proxy, "[{PUBLISH plain false 3 15} {PUBLISH watched false 2 4}]")
+	})
 }

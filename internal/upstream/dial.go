@@ -6,8 +6,9 @@ import (
 	"github.com/simdc/deviceflow/internal/wire"
 )
 
-// Dial opens a connection for a protocol that the pool does not know. The connection is the caller's, and has this time-out for
-// each read and write. The function release gives its file back to the budget.
+// Dial opens a connection for a protocol that the pool does not know. The connection is the caller's, to be read with
+// [wire.Conn.Receive], and has this time-out for each read and write.
+// The function release gives its file back to the budget.
 func (p *Pool) Dial(timeout time.Duration) (_ *wire.Conn, release func(), err error) {
 	waitForFiles := func() bool { return false }
 	conn, err := connect(p, p.candidates(), waitForFiles, func(e *endpoint) (*wire.Conn, error) {
@@ -16,7 +17,7 @@ func (p *Pool) Dial(timeout time.Duration) (_ *wire.Conn, release func(), err er
 			return nil, err
 		}
 		release = giveBack
-		conn := wire.NewConn(socket)
+		conn := wire.NewReceivingConn(socket)
 		conn.ReadTimeout, conn.WriteTimeout = timeout, timeout
 		return conn, nil
 	})

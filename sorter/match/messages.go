@@ -110,14 +110,24 @@ func NewMessageTable(rules []Rule) *MessageTable {
 // Find returns the index of the first rule that fits the message c, or -1.
 func (t *MessageTable) Find(c *Candidate) int {
 	c.table = t.table
+	return t.first(c.Topic, func(m *Matcher) bool { return m.fitsMessage(c) })
+}
+
+// MayFit reports whether any rule fits a topic, whatever its other conditions.
+func (t *MessageTable) MayFit(topic []byte) bool {
+	return t.first(topic, func(m *Matcher) bool { return m.topic.fits(topic) }) >= 0
+}
+
+// first returns the index of the first rule that fits, among those whose stem begins a topic, or -1.
+func (t *MessageTable) first(topic []byte, fits func(*Matcher) bool) int {
 	first := -1
-	rest, more := c.Topic, true
+	rest, more := topic, true
 	for node := &t.root; node != nil; {
 		for _, i := range node.rules {
 			if first >= 0 && i > first {
 				break
 			}
-			if t.table.matchers[i].fitsMessage(c) {
+			if fits(t.table.matchers[i]) {
 				first = i
 			}
 		}

@@ -3,7 +3,7 @@ package mqtt
 import "sync"
 
 // maxCopied is the size in bytes past which a packet is worth a write of its own.
-const maxCopied = 32 << 10
+const maxCopied = 64 << 10
 
 var batchBuffers = sync.Pool{New: func() any { return new([]byte) }}
 

@@ -32,6 +32,8 @@ type deviceReader struct {
 	// topic is that of the last publish, and has been checked. Passed counts those since its last change that no flow took.
 	topic                    []byte
 	passedCount, passedBytes int64
+	// topicIsWanted says that a flow has been found to fit the topic, and so to look at each payload.
+	topicIsWanted bool
 	// nextPong is when a device that is not being read next gets a PINGRESP.
 	nextPong time.Time
 }
@@ -88,7 +90,9 @@ func (r *deviceReader) sortAll(data []byte) (err error) {
 			return err
 		}
 		if typeOf(packet.data) == typePublish {
-			err = r.sortPublish(packet)
+			if err = r.sortPublish(packet); err == nil {
+				data, err = r.passRepeats(data)
+			}
 		} else {
 			err = r.sortControl(packet.data)
 		}
@@ -97,6 +101,24 @@ func (r *deviceReader) sortAll(data []byte) (err error) {
 		}
 	}
 	return nil
+}
+
+// passRepeats follows a publish. If no flow wants its topic, it passes on the next publishes to that topic all together,
+// which is several times faster. It returns the rest of data.
+func (r *deviceReader) passRepeats(data []byte) (rest []byte, err error) {
+	if r.passedCount == 0 || r.topicIsWanted || !r.session.stream.Idle() {
+		return data, nil
+	}
+	count, size, payloads := repeats(data, r.topic, r.connect.version, r.packets.maxBody)
+	if count == 0 {
+		return data, nil
+	}
+	if r.topicIsWanted = r.server.relay.Pump.MayTake(r.topic); r.topicIsWanted {
+		return data, nil
+	}
+	r.passedCount += int64(count)
+	r.passedBytes += int64(payloads)
+	return data[size:], r.out.add(data[:size], r.toBroker)
 }
 
 // awaitAcceptance waits for the broker's yes, so that no flow counts the publishes of a client that cannot sign in.
@@ -227,7 +249,7 @@ func (r *deviceReader) noteTopic(topic []byte) error {
 		return nil
 	}
 	r.countPassed()
-	r.topic = append(r.topic[:0], topic...)
+	r.topic, r.topicIsWanted = append(r.topic[:0], topic...), false
 	return checkTopic(topic)
 }
 

@@ -46,6 +46,27 @@ func (p *publish) read(packet []byte, version byte) (err error) {
 	return err
 }
 
+// repeats measures the publishes with which data begins that have this topic, no properties, and nothing to remember: they are at
+// QoS 0 or 1, and no resends. It returns their number, their size, and the size of their payloads.
+func repeats(data, topic []byte, version byte, maxBody int) (count, size, payloads int) {
+	const qos1, retain = 2, 1
+	for {
+		rest := data[size:]
+		header, whole, _ := readHeader(rest) // the splitter reports any error
+		if whole == 0 || whole > len(rest) || whole-header > maxBody || rest[0]&^(qos1|retain) != typePublish.firstByte() {
+			return count, size, payloads
+		}
+		body := cursor{rest: rest[header:whole]}
+		same := bytes.Equal(body.text(), topic)
+		lacksID := rest[0]&qos1 != 0 && body.uint16() == 0
+		hasProperties := version == version5 && body.byte() != 0
+		if !same || lacksID || hasProperties || body.broken {
+			return count, size, payloads
+		}
+		count, size, payloads = count+1, size+whole, payloads+len(body.rest)
+	}
+}
+
 // checkTopic checks the name of a topic that a device publishes to.
 func checkTopic(topic []byte) error {
 	switch {

@@ -94,7 +94,11 @@ func (s *Server) dial() (_ Transport, release func(), err error) {
 	if pool == nil {
 		return nil, nil, errors.New("no upstream speaks MQTT any more")
 	}
-	conn, release, err := pool.Dial(s.relay.UpstreamTimeout)
+	// Dialing takes a deep stack. It gets a goroutine of its own, so that an idle connection does not keep that memory.
+	var conn *wire.Conn
+	var dialing sync.WaitGroup
+	dialing.Go(func() { conn, release, err = pool.Dial(s.relay.UpstreamTimeout) })
+	dialing.Wait()
 	return socket{conn}, release, err
 }
 

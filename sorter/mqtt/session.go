@@ -37,9 +37,12 @@ type session struct {
 	retired retirement
 }
 
-// patienceForFarewell is how long a new connection waits for the client's last one to end. The DISCONNECT of a client that
-// connects again at once may not have been read yet.
-const patienceForFarewell = 250 * time.Millisecond
+// A client that connects again at once may have sent a DISCONNECT that is yet to be read. So its new connection waits a little
+// for the last one to end, and longer if there are signs that it will.
+const (
+	minFarewellWait = 250 * time.Millisecond
+	maxFarewellWait = 5 * time.Second
+)
 
 // beginSignIn is called before a CONNECT is passed on. The broker will close the client's last connection, and might publish its
 // will. So if that connection is open only for the sake of held messages, it is signed off first. A stranger who knows only the
@@ -61,12 +64,14 @@ func (s *session) beginSignIn(c *connection) {
 
 // awaitEnd gives the device's last packets time to be read, and to cross its link.
 func (c *connection) awaitEnd() {
-	for deadline := time.Now().Add(c.server.relay.ReadTimeout); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(maxFarewellWait); time.Now().Before(deadline); {
 		select {
 		case <-c.ended:
 			return
-		case <-time.After(patienceForFarewell):
-			if c.link == nil || c.link.Up.Backlog() == 0 {
+		case <-time.After(minFarewellWait):
+			plain, isPlain := c.device.transport.(socket)
+			hasClosed := isPlain && plain.InputEnded()
+			if !hasClosed && (c.link == nil || c.link.Up.Backlog() == 0) {
 				return
 			}
 		}

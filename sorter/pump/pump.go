@@ -79,6 +79,9 @@ func (p *Pump) SetRoutes(routes []*Route) {
 	p.routes.Store(&routeTable{routes: routes, rules: match.NewMessageTable(rules)})
 }
 
+// MayTake reports whether any flow may take a message with this topic.
+func (p *Pump) MayTake(topic []byte) bool { return p.routes.Load().rules.MayFit(topic) }
+
 // ErrNoRoom means that the streams' buffers have no room for more of a message. Its text is shown to the device.
 var ErrNoRoom = errors.New("the buffers for messages are full (limits.buffers)")
 
