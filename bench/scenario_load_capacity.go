@@ -34,7 +34,8 @@ func findCapacities(ctx context.Context, l *lab, _ scenario) error {
 			return fmt.Errorf("a capacity of %g: %w", capacity, err)
 		}
 		rows = append(rows, []string{
-			whole(capacity), fmt.Sprintf("%g", found.FoundRate), whole(len(found.Trials)), whole(found.took), fmt.Sprintf("%.1f", flatOut.Rate),
+			whole(capacity), fmt.Sprintf("%g", found.FoundRate), whole(len(found.Trials)), whole(found.took),
+			fmt.Sprintf("%.1f", flatOut.Rate),
 		})
 		findError = max(findError, 100*math.Abs(found.FoundRate/capacity-1))
 		maxError = max(maxError, 100*math.Abs(flatOut.Rate/capacity-1))

@@ -110,7 +110,7 @@ func TestLoadOnRay(t *testing.T) {
 	t.Run("a lost node fails the test", func(t *testing.T) {
 		defer awaitNoSenders(t)
 		up := rig.NewUpstream(t)
-		p := rig.Launch(t, rig.Command{Instead: []string{"load", up.URL, "--rate", "20", "--over", "1h", "--json", "--ray", rayrig.Address}})
+		p := rig.Launch(t, rig.Command{Instead: strings.Fields("load --rate 20 --over 1h --json --ray " + rayrig.Address + " " + up.URL)})
 		for deadline := time.Now().Add(2 * time.Minute); len(up.Received()) == 0; time.Sleep(100 * time.Millisecond) {
 			if p.Ended() || time.Now().After(deadline) {
 				t.Fatalf("no request has come: %s", p.Log)

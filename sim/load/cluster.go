@@ -16,9 +16,6 @@ import (
 	"github.com/simdc/deviceflow/sim/ray"
 )
 
-// startNotice is how long before the start the senders are told of it.
-const startNotice = 250 * time.Millisecond
-
 // A peer is the other end of the connection between a test and a sender.
 type peer interface {
 	Send(message any) error

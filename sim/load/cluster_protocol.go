@@ -82,7 +82,8 @@ func packResult(r *visit.Result, start time.Time) result {
 	return result{
 		Visit: r.Visit, Round: r.Round, Step: r.Step, Attempt: r.Attempt, HTTP: r.HTTP,
 		Planned: r.Planned.Sub(start), Due: r.Due.Sub(start), Sent: r.Sent.Sub(start), Done: r.Done.Sub(start), Waited: r.Waited,
-		Outcome: r.Outcome, Status: r.Status, Reason: r.Reason, First: r.First, Last: r.Last, Retried: r.Retried, AfterFailure: r.AfterFailure,
+		Outcome: r.Outcome, Status: r.Status, Reason: r.Reason,
+		First: r.First, Last: r.Last, Retried: r.Retried, AfterFailure: r.AfterFailure,
 	}
 }
 
@@ -90,6 +91,7 @@ func (r *result) unpack(start time.Time) visit.Result {
 	return visit.Result{
 		Visit: r.Visit, Round: r.Round, Step: r.Step, Attempt: r.Attempt, HTTP: r.HTTP,
 		Planned: start.Add(r.Planned), Due: start.Add(r.Due), Sent: start.Add(r.Sent), Done: start.Add(r.Done), Waited: r.Waited,
-		Outcome: r.Outcome, Status: r.Status, Reason: r.Reason, First: r.First, Last: r.Last, Retried: r.Retried, AfterFailure: r.AfterFailure,
+		Outcome: r.Outcome, Status: r.Status, Reason: r.Reason,
+		First: r.First, Last: r.Last, Retried: r.Retried, AfterFailure: r.AfterFailure,
 	}
 }

@@ -54,7 +54,7 @@ func newSearch(t *Test) (*search, error) {
 	case t.MaxRate > 0:
 		return nil, strict.Errorf("find", "the flow's max_rate would be found in place of the service's")
 	case t.Results != "" || len(t.Baseline) > 0:
-		return nil, strict.Errorf("find", "a search is many tests, so it has no results file or baseline; run the rate that it finds for those")
+		return nil, strict.Errorf("find", "a search is many tests, so it has no results file or baseline; test the rate found for those")
 	case condition.Mentions("found_rate"):
 		return nil, strict.Errorf("find", "found_rate is known only at the end; it belongs in an expectation")
 	}
@@ -78,15 +78,18 @@ func (s *search) firstPlan() visit.Plan {
 
 // length returns how long a trial lasts.
 func (s *search) length(rate float64, stage stage) time.Duration {
+	gap := time.Duration(float64(time.Second) / rate)
 	if s.plan.Over != 0 {
-		return s.plan.Over
+		return max(s.plan.Over, gap)
 	}
-	return max(stageLengths[stage], time.Duration(leastVisits/rate*float64(time.Second)), leastVisitLengths*s.visitLength)
+	return max(stageLengths[stage], leastVisits*gap, leastVisitLengths*s.visitLength)
 }
 
 // run returns the summary of the trial that confirmed the rate found or, without one, of the last.
 func (s *search) run(ctx context.Context) (*results.Summary, error) {
-	conclusion := results.Conclusion{Description: "A search for the highest steady rate at which the service keeps up, and " + s.condition.String() + "."}
+	conclusion := results.Conclusion{
+		Description: fmt.Sprintf("A search for the highest steady rate at which the service keeps up, and %s.", s.condition),
+	}
 	var last, confirmed *results.Summary
 	for {
 		rate, stage, more := s.bracket.next()

@@ -46,7 +46,7 @@ func (g Gate) compile(flow string) (j judge, err error) {
 	}
 	if len(g.Baseline) > 0 {
 		if j.baseline, err = results.Read(flow, g.Baseline...); err != nil {
-			return j, strict.Errorf("baseline", "%w", err)
+			return j, strict.Errorf("baseline", "cannot read the results of an earlier test: %w", err)
 		}
 	}
 	return j, nil

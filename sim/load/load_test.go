@@ -222,7 +222,8 @@ func TestUnaryCalls(t *testing.T) {
 	test := newTest(t, server.URL+"/fl.Fleet/Push", `rate: 1000`, 3)
 	test.Workload.Request.Raw = true
 	test.Workload.Request.Body, test.Workload.Request.Headers = []byte("{{.Seq}}"), []string{"X-Seq: {{.Seq}}"}
-	if s := run(t, test); s.OK != 2 || s.Statuses["OK"] != 2 || s.ErrorKinds[0].Kind != "gRPC NOT_FOUND" || s.ErrorKinds[0].Example != "no" {
+	if s := run(t, test); s.OK != 2 || s.Statuses["OK"] != 2 || s.ErrorKinds[0].Kind != "gRPC NOT_FOUND" ||
+		s.ErrorKinds[0].Example != "no" {
 		t.Errorf("the summary is %+v", s)
 	}
 	server.Want("", "{{.Seq}}", "{{.Seq}}")
@@ -369,5 +370,27 @@ func TestIdleStagesAtTheEndLast(t *testing.T) {
 	s := run(t, newTest(t, rig.NewUpstream(t).URL, `stages: [{over: 100ms, rate: 50}, {over: 1s, rate: 0}]`, 5))
 	if took := time.Since(began); took < 1100*time.Millisecond || s.Seconds < 1.1 || s.OK != 5 {
 		t.Errorf("after %v, the summary is %+v", took, s)
+	}
+}
+
+// A busy machine can only lower these rates, so the tests hold them to their upper bounds.
+func TestARealServicesCapacityIsNotOverstated(t *testing.T) {
+	t.Parallel()
+	var oneAtATime sync.Mutex
+	url := serve(t, func(http.ResponseWriter, *http.Request) {
+		oneAtATime.Lock()
+		defer oneAtATime.Unlock()
+		time.Sleep(10 * time.Millisecond)
+	})
+	flatOut := newTest(t, url, `batches: 1`, 0)
+	flatOut.FlatOut, flatOut.Over = true, 500*time.Millisecond
+	if s := run(t, flatOut); s.Rate == 0 || s.Rate > 100 {
+		t.Errorf("the summary is\n%s", describe(s))
+	}
+
+	search := newTest(t, url, `rate: 40`, 0)
+	search.Find, search.Over = "planned_rate <= 50", 200*time.Millisecond
+	if s := run(t, search); s.FoundRate == 0 || s.FoundRate > 50 {
+		t.Errorf("the summary is\n%s", describe(s))
 	}
 }

@@ -13,8 +13,12 @@ import (
 	"github.com/simdc/deviceflow/sim/load/visit"
 )
 
-// progressInterval is how often a test reports its progress.
-const progressInterval = 100 * time.Millisecond
+const (
+	// progressInterval is how often a test reports its progress.
+	progressInterval = 100 * time.Millisecond
+	// A player is told of the start this long before it, so that getting ready does not make the first visits late.
+	localNotice, clusterNotice = 10 * time.Millisecond, 250 * time.Millisecond
+)
 
 // A player carries out one run, as [visit.Run.Play] does.
 type player interface {
@@ -60,7 +64,7 @@ func (t *Test) play(ctx context.Context, run *visit.Run) (_ *results.Summary, er
 // describe returns the plan of a run that p is about to play.
 func (t *Test) describe(run *visit.Run, p player) results.Plan {
 	plan := results.Plan{
-		Title: "Load test of " + run.Name, Description: run.Describe(), Start: time.Now(),
+		Title: "Load test of " + run.Name, Description: run.Describe(), Start: time.Now().Add(localNotice),
 		Visits: run.Total, Seconds: run.Length.Seconds(), Steps: namedSteps(run),
 		FlatOut: t.FlatOut, MaxLatenessMillis: run.Plan.MaxLateness.Seconds() * 1000, Connections: run.Plan.Connections, MaxRate: t.MaxRate,
 	}
@@ -72,7 +76,7 @@ func (t *Test) describe(run *visit.Run, p player) results.Plan {
 	}
 	if c, ok := p.(*cluster); ok {
 		plan.Description += " " + c.describe()
-		plan.Start = plan.Start.Add(startNotice)
+		plan.Start = time.Now().Add(clusterNotice)
 	}
 	return plan
 }

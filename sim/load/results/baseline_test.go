@@ -41,7 +41,8 @@ func compare(t *testing.T, baseline, now *test, verdict string) (figures []strin
 			figures = append(figures, change.Figure)
 		}
 	}
-	if worse := slices.ContainsFunc(s.Baseline, func(c results.Change) bool { return c.Verdict == "worse" }); worse != (len(s.Failures) > 0) {
+	worse := slices.ContainsFunc(s.Baseline, func(c results.Change) bool { return c.Verdict == "worse" })
+	if worse != (len(s.Failures) > 0) {
 		t.Errorf("the changes are %+v, and the failures %q", s.Baseline, s.Failures)
 	}
 	return figures

@@ -55,12 +55,12 @@ func (s *Summary) rateSeries(name string, style dashboards.Style, kind eventKind
 	return series
 }
 
-// inBar returns the rate in one bar of a chart that runs from from to end. If the events begin within the first bar or end
-// within the last, that bar's window is moved to hold only them. Otherwise a steady rate would seem to droop there.
+// inBar returns the rate in one bar of a chart that runs from from to end. If the events begin within one gap of the chart's start,
+// or end within its last bar, that bar's window is moved to hold only them. Otherwise a steady rate would seem to droop there.
 func (c counter) inBar(start, size, from, end time.Duration) float64 {
 	if len(c.times) > 0 && c.end()-c.times[0] >= size {
-		if start == from && c.times[0] < start+size {
-			start = c.times[0]
+		if first := c.times[0]; start == from && first < from+size && c.perSecond(first, first+size)*(first-from).Seconds() <= 1 {
+			start = first
 		} else if start+size >= end && c.end() > start {
 			start = min(start, c.end()-size)
 		}

@@ -62,12 +62,13 @@ func (s *Summary) answered() int { return s.OK + s.tally.refused }
 
 // plannedSpan returns the time over which the visits were meant to begin.
 func (s *Summary) plannedSpan(due events) time.Duration {
-	length := s.tests.length()
-	if length > 0 && due.last-due.first >= length { // Delays have carried visits beyond the end, or tests have had pauses between them.
+	// Each visit stands for the time until the next, the last one too. That is exact for a steady rate, even if the plan's
+	// length is no whole number of gaps. A greater difference comes from idle stages, from delays or from pauses between tests.
+	spaced := due.last - due.first + due.meanGap()
+	if length := s.tests.length(); length > 0 && (length-spaced).Abs() >= due.meanGap() {
 		return length
 	}
-	// Each visit stands for the time until the next, the last one too.
-	return max(length, due.last-due.first+due.meanGap())
+	return spaced
 }
 
 func (e events) meanGap() time.Duration { return (e.last - e.first) / time.Duration(max(e.count-1, 1)) }

@@ -91,10 +91,10 @@ func TestAReportAgreesWithItsTest(t *testing.T) {
 	late := steady(50, 2).with(func(_ int, e *journal.Entry) { e.Sent = e.Done })
 	late.plan.MaxLatenessMillis, late.ending.ServiceBound = 10, true
 	for line, run := range map[string]*test{
-		"Finished 1 request. No requests failed.":                         steady(1, 1),
-		"Finished 10 visits. No visits failed. It took 5 retries.":        scenario(10),
-		"Interrupted after 100 of 1,000 requests. No requests failed.":    interrupted,
-		"Finished 100 requests. No requests failed. The plan was missed.": late,
+		"Finished 1 request. No requests failed.":                              steady(1, 1),
+		"Finished 10 visits. No visits failed. Requests were retried 5 times.": scenario(10),
+		"Interrupted after 100 of 1,000 requests. No requests failed.":         interrupted,
+		"Finished 100 requests. No requests failed. The plan was missed.":      late,
 	} {
 		want := run.summary()
 		for _, name := range []string{"results.jsonl", "results.csv.gz"} {

@@ -15,7 +15,8 @@ import (
 func (s *Summary) Text(draw func(dashboards.Chart) string) string {
 	paragraphs := []string{joinLines([]string{s.Outcome.Line}), plainLines(s.Title, s.Plan)}
 	if s.Search != nil {
-		paragraphs = append(paragraphs, draw(s.Search.chart()), s.Search.table().Terminal(), "The figures below are of "+s.trialName()+".\n")
+		scope := "The figures below are of " + s.trialName() + ".\n"
+		paragraphs = append(paragraphs, draw(s.Search.chart()), s.Search.table().Terminal(), scope)
 	} else {
 		paragraphs = append(paragraphs, draw(s.Traffic()))
 	}
@@ -177,7 +178,8 @@ func answerRows(successes map[status]int, kinds []ErrorKind, requests int) (rows
 		rows = append(rows, []string{status.label(), formatInt(successes[status]), formatShare(successes[status], requests)})
 	}
 	for _, kind := range kinds {
-		rows = append(rows, []string{kind.Kind, formatInt(kind.Count), formatShare(kind.Count, requests), fmt.Sprintf("%.200s", kind.Example)})
+		example := fmt.Sprintf("%.200s", strings.Join(strings.Fields(kind.Example), " "))
+		rows = append(rows, []string{kind.Kind, formatInt(kind.Count), formatShare(kind.Count, requests), example})
 	}
 	return rows
 }

@@ -28,7 +28,7 @@ type test struct {
 
 // steady returns a test that kept to a rate, in which each request left a little late and succeeded after 100 ms.
 func steady(rate, seconds float64) *test {
-	n := int(math.Ceil(rate * seconds))
+	n := int(math.Round(rate * seconds))
 	t := &test{plan: results.Plan{Title: "Load test", Start: start, Visits: n, Seconds: seconds, MaxLatenessMillis: 100}}
 	for i := range n {
 		due := start.Add(time.Duration(float64(i) / rate * 1e9))
@@ -145,7 +145,7 @@ func TestFiguresWithoutAnswersAreAbsent(t *testing.T) {
 
 func TestAMetPlanHasItsOwnRate(t *testing.T) {
 	for _, rate := range []float64{0.5, 3, 7, 20, 333, 10_000} {
-		for _, seconds := range []float64{2.5, 3} {
+		for _, seconds := range []float64{3.3, 3.5, 4} {
 			run := steady(rate, seconds)
 			for _, known := range []float64{seconds, 0} {
 				run.plan.Seconds = known
@@ -249,7 +249,7 @@ func TestAScenarioCountsVisitsAndEachStepsRequests(t *testing.T) {
 	if holds(s, "steps.never.p99_ms < 1") || holds(s, "steps.never.error_rate < 1") {
 		t.Error("a step that never ran passes a threshold")
 	}
-	if want := "Finished 10 visits. No visits failed. It took 5 retries."; s.Outcome.Line != want {
+	if want := "Finished 10 visits. No visits failed. Requests were retried 5 times."; s.Outcome.Line != want {
 		t.Errorf("the outcome is %q", s.Outcome.Line)
 	}
 }

@@ -162,7 +162,7 @@ func summarize(t *tally, tests tests) *Summary {
 		step := t.step(name)
 		s.Steps[name] = Step{Counts: step.counts(), Outcomes: step.figures()}
 	}
-	s.Seconds = (max(t.last, s.planEnd()) - t.first).Seconds()
+	s.Seconds = (max(t.last, s.planEnd()) - t.first).Round(time.Microsecond).Seconds()
 	s.setRates()
 	s.SecondsSeries = s.secondsSeries()
 	s.judge()

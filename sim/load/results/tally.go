@@ -46,13 +46,13 @@ type outcomes struct {
 	latency, errorLatency histogram
 	timeline              *timeline
 
-	// statuses count every answer, and successes those that were OK.
-	statuses, successes map[status]int
+	// successes count the requests that were OK, and failures the errors. The zero status has those without an answer.
+	successes, failures map[status]int
 	kinds               map[string]*ErrorKind
 }
 
 func newOutcomes() *outcomes {
-	return &outcomes{timeline: newTimeline(), statuses: map[status]int{}, successes: map[status]int{}, kinds: map[string]*ErrorKind{}}
+	return &outcomes{timeline: newTimeline(), successes: map[status]int{}, failures: map[status]int{}, kinds: map[string]*ErrorKind{}}
 }
 
 func newTally(origin time.Time) *tally {
@@ -176,9 +176,6 @@ func (o *outcomes) addAnswer(e *journal.Entry, a *answer) {
 	if e.Attempts > 1 && e.Format == journal.ResultsFormat {
 		o.retries++
 	}
-	if a.status != (status{}) {
-		countStatus(o.statuses, a.status)
-	}
 	switch {
 	case a.unanswered:
 	case a.ok:
@@ -189,13 +186,14 @@ func (o *outcomes) addAnswer(e *journal.Entry, a *answer) {
 }
 
 func countStatus(counts map[status]int, s status) {
-	if counts[s] == 0 && len(counts) >= maxKinds {
+	if len(counts) >= maxKinds && counts[s] == 0 {
 		s = status{code: otherKind}
 	}
 	counts[s]++
 }
 
 func (o *outcomes) addError(a *answer) {
+	countStatus(o.failures, a.status)
 	name := a.kind
 	if o.kinds[name] == nil && len(o.kinds) >= maxKinds {
 		name = otherKind
@@ -220,8 +218,12 @@ func (o *outcomes) figures() Outcomes {
 	if o.sent > 0 {
 		f.ErrorRate = float64(o.errors) / float64(o.sent)
 	}
-	for status, count := range o.statuses {
-		f.Statuses[status.String()] += count
+	for _, counts := range []map[status]int{o.successes, o.failures} {
+		for answer, count := range counts {
+			if answer != (status{}) {
+				f.Statuses[answer.String()] += count
+			}
+		}
 	}
 	for _, kind := range o.kinds {
 		f.ErrorKinds = append(f.ErrorKinds, *kind)

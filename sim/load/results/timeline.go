@@ -17,6 +17,10 @@ type timeline struct {
 	binSize time.Duration
 	// from and to are the earliest and the latest time that the bins cover. They include the origin.
 	from, to time.Duration
+
+	// recent is the bin that was last asked for, which begins at recentStart. Most times of a fast test fall into it.
+	recent      *bin
+	recentStart time.Duration
 }
 
 // A bin is one stretch of a timeline.
@@ -74,6 +78,9 @@ func newTimeline() *timeline { return &timeline{bins: map[int64]*bin{}, binSize:
 
 // bin returns the bin for a time, which it creates if need be. The result is good until the next call.
 func (t *timeline) bin(at time.Duration) *bin {
+	if t.recent != nil && t.recentStart <= at && at < t.recentStart+t.binSize {
+		return t.recent
+	}
 	t.from, t.to = min(t.from, at), max(t.to, at)
 	for (t.to-t.from)/t.binSize >= maxBins {
 		t.widen()
@@ -84,6 +91,7 @@ func (t *timeline) bin(at time.Duration) *bin {
 		b = &bin{}
 		t.bins[i] = b
 	}
+	t.recent, t.recentStart = b, time.Duration(i)*t.binSize
 	return b
 }
 

@@ -34,7 +34,7 @@ func (s *Summary) judge() {
 	case s.Unanswered > 0:
 		s.run.Caveat = formatCount(s.Unanswered, s.unit()) + " had no answer yet"
 	case s.Retries > 0:
-		s.run.Caveat = "It took " + formatCount(s.Retries, "retry")
+		s.run.Caveat = "Requests were retried " + formatCount(s.Retries, "time")
 	}
 	if len(s.tests.plans) > 0 {
 		s.judgeEnding()
