@@ -57,3 +57,15 @@ func TestAnInterruptionReachesEverySender(t *testing.T) {
 		t.Errorf("the summary is %+v (error: %v)", s, err)
 	}
 }
+
+func TestTheSameSendersPlayEveryTrialOfASearch(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	test := newTest(t, up.URL+"/{{.Seq}}", `rate: 48`, 0)
+	test.Find, test.Over = "planned_rate <= 50", 100*time.Millisecond
+	defer test.ShareAmong(t.Context(), t.Context())()
+	s := run(t, test)
+	if requests := heard(up); s.FoundRate == 0 || s.FoundRate > 50 || len(slices.Compact(slices.Clone(requests))) != len(requests) {
+		t.Errorf("the service heard %q, and the summary is\n%s", requests, describe(s))
+	}
+}

@@ -154,3 +154,17 @@ func TestAProxysJournalKeepsItsMeaning(t *testing.T) {
 		answered(503, "", ""), answered(200, "", "gRPC status NOT_FOUND"), answered(200, "", "unexpected EOF"))
 	wantAll(t, s, "ok == 3 && errors == 3", "statuses.200 == 1 && statuses.OK == 1 && statuses.503 == 1 && statuses.NOT_FOUND == 1")
 }
+
+// These files were written by `load`. Every later build must read them.
+func TestStoredResultsStillOpen(t *testing.T) {
+	old := expect.Must(results.Read("", "testdata/format1.jsonl"))
+	wantAll(t, old, "sent == 4 && ok == 2 && statuses.503 == 2 && rate > 0")
+	if want := "No ending is recorded after 4 messages. 2 of 4 messages failed (50%)."; old.Outcome.Line != want {
+		t.Errorf("the outcome is %q", old.Outcome.Line)
+	}
+	s := expect.Must(results.Read("", "testdata/format2.csv"))
+	wantAll(t, s, "planned == 4 && ok == 2 && rate == 20 && steps.model.ok == 4 && steps.update.statuses.503 == 4 && retries == 2")
+	if !s.Finished() {
+		t.Errorf("the outcome is %q", s.Outcome.Line)
+	}
+}
