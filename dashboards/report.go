@@ -16,11 +16,7 @@ type Report struct {
 	// Outcome opens the report. Only a page that describes no run leaves it out.
 	Outcome Outcome
 	// Remarks stand beneath the outcome, a paragraph each.
-	Remarks []string
-	// Verdict is a line above the figures. It may be empty.
-	Verdict string
-	// Failed shows the verdict as bad news.
-	Failed   bool
+	Remarks  []string
 	Figures  []Figure
 	Sections []Section
 }
