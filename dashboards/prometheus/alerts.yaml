@@ -36,6 +36,27 @@ groups:
         annotations:
           summary: "The shelf of flow {{ $labels.flow }} is nearly full, and devices will then get 429"
 
+      - alert: DeviceFlowStreamsStalled
+        expr: max by (instance) (deviceflow_streams_stalled) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has not read some devices for five minutes, for lack of room; its log names the limit"
+
+      - alert: DeviceFlowStreamLosses
+        expr: sum by (instance) (increase(deviceflow_stream_lost_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not send messages that it had counted as delivered"
+
+      # Where proxies are found by name, one that has gone is no longer a target, and so is not reported as down.
+      - alert: DeviceFlowGone
+        expr: (count(up{job="deviceflow"}) or vector(0)) < 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Prometheus finds no proxy"
+
       - alert: DeviceFlowNotReady
         expr: min by (instance) (deviceflow_ready or up{job="deviceflow"}) < 1
         for: 1m

@@ -25,6 +25,10 @@ tests:
       - {series: 'up{job="deviceflow", instance="b"}', values: 1+0x60}
       - {series: 'deviceflow_ready{job="deviceflow", instance="b"}', values: 0+0x60}
       - {series: 'up{job="deviceflow", instance="c"}', values: 0+0x60}
+      - {series: 'deviceflow_streams_stalled{instance="a"}', values: 0+0x60}
+      - {series: 'deviceflow_streams_stalled{instance="b"}', values: 2+0x60}
+      - {series: 'deviceflow_stream_lost_total{instance="a"}', values: 3+0x60}
+      - {series: 'deviceflow_stream_lost_total{instance="b"}', values: 0+1x60}
     promql_expr_test:
       - expr: count by (alertname, flow, instance) (ALERTS{alertstate="firing"})
         eval_time: 14m
@@ -36,3 +40,12 @@ tests:
           - {labels: '{alertname="DeviceFlowShelfFilling", flow="bad"}', value: 1}
           - {labels: '{alertname="DeviceFlowNotReady", instance="b"}', value: 1}
           - {labels: '{alertname="DeviceFlowNotReady", instance="c"}', value: 1}
+          - {labels: '{alertname="DeviceFlowStreamsStalled", instance="b"}', value: 1}
+          - {labels: '{alertname="DeviceFlowStreamLosses", instance="b"}', value: 1}
+
+  - name: no proxy is left
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="DeviceFlowGone"}', value: 1}

@@ -3,6 +3,7 @@ listen: ":8080"
 admin: ":8081"
 shelf: redis://redis:6379?password_file=/secrets/redis-password
 limits: {shelved_bytes: 512MiB} # within Redis's maxmemory
+network: {up: 10MB/s} # for each device
 flows:
   - id: updates
     match: {path: /v1/update}
