@@ -21,7 +21,7 @@ id: ctr
 operators: [{use: payload}]
 datasets: {d: {synthetic: {}}}
 fleet: [{grade: g, dataset: d, devices: 1}]`, http.StatusCreated)
-	const presets = "federatedscope fedscale flower nvflare openfl"
+	const presets = "federatedscope fedml fedscale flower nvflare openfl plato"
 	for line, want := range map[string]string{
 		"serve --reply":       "hold ack",
 		"serve --preset":      presets,
