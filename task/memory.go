@@ -7,10 +7,8 @@ import (
 
 // These are the sizes of the tables that a run keeps in memory, in bytes and without spare capacity or garbage.
 const (
-	// bytesPerDevice covers a device's position in a round.
-	bytesPerDevice = 4
-	// bytesPerSampledDevice covers a device's entry in the round's plan, and whether it has reported.
-	bytesPerSampledDevice = 36
+	// bytesPerSelectedDevice covers a device's turn, and its entries in the ledger and in its batch.
+	bytesPerSelectedDevice = 100
 	// bytesPerUpdate covers an update's time of arrival, and the built-in cloud's check for repeats.
 	bytesPerUpdate = 40
 	// bytesPerWeight covers two versions of the model, and the sums that make the next.
@@ -21,15 +19,15 @@ const (
 // It leaves out CSV files and operators' programs, whose needs are not known before they are used.
 // It also leaves out the bodies of shelved messages, which go to disk once they have used a fixed budget.
 func (t *Task) leastMemory() int64 {
-	perSampled := int64(bytesPerSampledDevice)
+	perSelected := int64(bytesPerSelectedDevice)
 	if t.Cloud.URL == "" {
-		perSampled += bytesPerUpdate
+		perSelected += bytesPerUpdate
 	}
 	total := int64(t.ModelSize) * bytesPerWeight
 	used := map[string]bool{}
 	for _, e := range t.Fleet {
 		used[e.Dataset] = true
-		total += int64(e.Devices)*bytesPerDevice + int64(t.MostSelected(e))*perSampled
+		total += int64(t.MostSelected(e))*perSelected
 	}
 	for name := range used {
 		total += t.Datasets[name].HeldOutBytes()

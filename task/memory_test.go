@@ -26,9 +26,9 @@ func TestATaskMustFitItsMemory(t *testing.T) {
 		changes []string
 		says    string // empty if it fits
 	}{
-		{[]string{oneBundle}, "needs at least 8.0 GB of memory, and its bundles have 1.0 GB"},
+		{[]string{oneBundle}, "needs at least 14 GB of memory, and its bundles have 1.0 GB"},
 		{[]string{oneBundle, "sample=0.01"}, ""},
-		{[]string{oneBundle, "bundle={memory: 9GB}"}, ""},
+		{[]string{oneBundle, "bundle={memory: 15GB}"}, ""},
 		{[]string{fewDevices, "model_size=67108864"}, "needs at least 1.1 GB"},
 		{[]string{fewDevices, "datasets={ads: {synthetic: {rows_per_device: 100}, test_devices: 1000000}}"}, "8.9 GB"},
 		{[]string{"fleet=[{grade: g, dataset: ads, devices: 100000000, bundles: 0, phones: 1}]"}, "pool has 8.0 GB"},
@@ -42,7 +42,7 @@ func TestATaskMustFitItsMemory(t *testing.T) {
 
 func TestATaskKeepsTheBundlesWhoseMemoryItNeeds(t *testing.T) {
 	// It takes all 8 bundles of 1 GB, and needs 2.4 GB.
-	demand, err := fitMemory(t, "fleet=[{grade: g, dataset: ads, devices: 30000000}]")
+	demand, err := fitMemory(t, "fleet=[{grade: g, dataset: ads, devices: 17000000}]")
 	if err != nil || demand.Slack.Count != 5 {
 		t.Errorf("got %+v (error: %v), want 5 bundles to spare", demand.Slack, err)
 	}

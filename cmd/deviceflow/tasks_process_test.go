@@ -132,7 +132,7 @@ func TestATaskCannotTakeMoreThanItsMemory(t *testing.T) {
 	t.Parallel()
 	server := startTaskServer(t)
 	tooMany := "operators: [{use: payload}]" + strings.Replace(oneDevice, "devices: 1,", "devices: 100000000,", 1)
-	rig.Contains(t, server.Call("POST /v1/tasks", tooMany, http.StatusBadRequest), "needs at least 8.0 GB of memory")
+	rig.Contains(t, server.Call("POST /v1/tasks", tooMany, http.StatusBadRequest), "needs at least 14 GB of memory")
 
 	// Each of these devices makes 48 MB, which the check at submission does not count.
 	server.Call("POST /v1/tasks", `

@@ -17,7 +17,7 @@ import (
 // listedDevices is how many devices the table of participation has at most.
 const listedDevices = 20
 
-// deviceSections show what the runs asked of their devices. A section is left out if all devices fared alike in it.
+// deviceSections show what the runs asked of their devices. A section is left out if it would be empty.
 func (all Results) deviceSections() (sections []dashboards.Section) {
 	if slices.ContainsFunc(all, func(r *runner.Result) bool { return r.Work.Total().Turns > 0 }) {
 		sections = append(sections, all.wasteSection())

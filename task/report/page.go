@@ -15,7 +15,7 @@ import (
 // themselves. For a task that is running or was stopped, replace the page's outcome with that of [Outcome].
 func (all Results) Page() dashboards.Report {
 	first := all[0]
-	page := dashboards.Report{Title: "Task " + first.ID, Outcome: all.Outcome(), Remarks: all.Remarks()}
+	page := dashboards.Report{Title: all.title(), Outcome: all.Outcome(), Remarks: all.Remarks()}
 	if len(all) == 1 {
 		if first.Strategy != "" { // A run that never began has none.
 			page.Subtitle = Summary(first) + " They left " + first.Strategy + ". " + ClockNote(first.Clock)
@@ -35,6 +35,19 @@ func (all Results) Page() dashboards.Report {
 	page.Subtitle = fmt.Sprintf("%d runs%s. %s", len(all), all.repeatsSuffix(), clocks)
 	page.Sections = slices.Concat([]dashboards.Section{all.variantSection()}, all.chartSections(), all.deviceSections(), all.phoneSections())
 	return page
+}
+
+func (all Results) title() string {
+	var ids []string
+	for _, r := range all {
+		if !slices.Contains(ids, r.ID) {
+			ids = append(ids, r.ID)
+		}
+	}
+	if len(ids) == 1 {
+		return "Task " + ids[0]
+	}
+	return "Tasks " + strings.Join(ids, ", ")
 }
 
 // variantSection has the table of variants, and the outcome of each run that was not good.
@@ -100,7 +113,7 @@ func (all Results) chartSections() (sections []dashboards.Section) {
 		}
 		traffic := all.measureSection("Traffic", updatesMeasure, secondsMeasure)
 		if len(all) == 1 {
-			traffic.Charts[0] = devicesChart(all[0])
+			traffic.Charts = []dashboards.Chart{devicesChart(all[0]), all.lineChart(secondsMeasure, byRound)}
 		}
 		sections = append(sections, traffic)
 	}
