@@ -116,10 +116,12 @@ func (t *Task) openProfiles(d *Data) error {
 		return err
 	}
 	if len(table.Ignored) > 0 {
-		d.Notes = append(d.Notes, fmt.Sprintf("%s has columns that mean nothing to a profile: %s", t.Profiles, strings.Join(table.Ignored, ", ")))
+		d.Notes = append(d.Notes,
+			fmt.Sprintf("%s has columns that mean nothing to a profile: %s", t.Profiles, strings.Join(table.Ignored, ", ")))
 	}
 	if table.Footer != "" {
-		d.Notes = append(d.Notes, fmt.Sprintf("the last row of %s, %.40s, looks like a summary, and is read as a profile", t.Profiles, table.Footer))
+		d.Notes = append(d.Notes,
+			fmt.Sprintf("the last row of %s, %.40s, looks like a summary, and is read as a profile", t.Profiles, table.Footer))
 	}
 	d.Profiles, err = fleet.NewProfiles(table, d.Grades)
 	return err

@@ -13,7 +13,7 @@ func TestRulesThatCannotWorkAreRefused(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const buffer = "cloud.aggregate.updates=2"
+	const buffer, regression = "cloud.aggregate.updates=2", "operators[0].use=logistic-regression"
 	for want, changes := range map[string][]string{
 		"select.count: must be from 1 to 20":           {"select.count=21"},
 		"select.concurrency: must be from 1 to 20":     {"select.concurrency=0"},
@@ -26,7 +26,7 @@ func TestRulesThatCannotWorkAreRefused(t *testing.T) {
 		"is 11, and a round selects at most 10":        {"sample=0.5", "cloud.aggregate.updates=11"},
 		"fleet[0].dataset: is \"x\", and the task has": {"fleet[0].dataset=x"},
 		"fleet[0].dataset: is missing":                 {"datasets.x.labels=x.csv"},
-		"has only row numbers":                         {"datasets.x.labels=x.csv", "fleet[0].dataset=x", "operators[0].use=logistic-regression"},
+		"has only row numbers":                         {"datasets.x.labels=x.csv", "fleet[0].dataset=x", regression},
 		"order: high_click_rate needs":                 {"order=high_click_rate"},
 		"fleet[0].times.logical: \"soon\"":             {"fleet[0].times.logical=soon"},
 		"times.logical.lognormal: needs a positive":    {"fleet[0].times.logical={lognormal: {median: 1s}}"},
@@ -42,7 +42,8 @@ func TestRulesThatCannotWorkAreRefused(t *testing.T) {
 
 func TestAMetricsNameSaysWhichWayIsBetter(t *testing.T) {
 	goal := task.Goal{Value: new(0.5)}
-	for metric, want := range map[string]bool{"loss": true, "val_RMSE": true, "top5_error": true, "accuracy": false, "f1": false, "answer": false} {
+	falls := map[string]bool{"loss": true, "val_RMSE": true, "top5_error": true, "accuracy": false, "f1": false, "answer": false}
+	for metric, want := range falls {
 		if _, atMost := goal.Bound(metric); atMost != want {
 			t.Errorf("%s is to fall: %v", metric, atMost)
 		}

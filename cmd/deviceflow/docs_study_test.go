@@ -56,7 +56,8 @@ func TestFigure11RunsOnTheDigits(t *testing.T) {
 	t.Parallel()
 	page := string(expect.Must(os.ReadFile(repository + "/docs/study.md")))
 	command := regexp.MustCompile(`(?m)^\$ (deviceflow run examples/digits/fig11.*)$`).FindStringSubmatch(page)[1]
-	if out := withPython(t, repository, command+" --repeats 1 --vary rounds=3"); !strings.Contains(out, "Finished 8 runs. No device turns failed.") {
+	out := withPython(t, repository, command+" --repeats 1 --vary rounds=3")
+	if !strings.Contains(out, "Finished 8 runs. No device turns failed.") {
 		t.Error(out)
 	}
 }

@@ -40,8 +40,8 @@ send their results through a proxy to the cloud. Several files, or --vary, make 
 	set.SortFlags = false
 	set.StringArrayVar(&f.vary, "vary", nil, "run once for each value in `KEY=a,b,c`, where KEY is as in fleet[0].devices; may be repeated")
 	set.IntVar(&f.repeats, "repeats", 1, "run each variant with `N` seeds, and draw the means")
-	set.StringVar(&f.plot, "plot", "", "draw this `measure`: a metric of the task's model, or "+strings.Join(report.Results{}.Plots(), ", ")+
-		" (default: what suits the task)")
+	set.StringVar(&f.plot, "plot", "", "draw this `measure`: a metric of the task's model, or "+
+		strings.Join(report.Results{}.Plots(), ", ")+" (default: what suits the task)")
 	set.StringVar(&f.axis, "by", report.Axes[0], "against this `axis`: "+strings.Join(report.Axes, ", "))
 	set.StringVarP(&f.out, "out", "o", "", "also write the chart to this .svg, .png or .csv `file`")
 	set.StringVar(&f.report, "report", "", "write an HTML report to this `file`")

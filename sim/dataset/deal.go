@@ -125,7 +125,8 @@ func dealShards(random *rand.Rand, groups [][]uint32, devices, each int) (hands 
 // dealByDirichlet divides each class among the devices, in shares that are drawn from a symmetric Dirichlet distribution.
 func dealByDirichlet(ctx context.Context, random *rand.Rand, groups [][]uint32, devices int, alpha float64) ([][]uint32, error) {
 	if int64(len(groups))*int64(devices) > maxDirichletDraws {
-		return nil, strict.Errorf("dirichlet", "%d labels are too many for %d devices; put the labels into bins first", len(groups), devices)
+		return nil, strict.Errorf("dirichlet",
+			"%d labels are too many for %d devices; put the labels into bins first", len(groups), devices)
 	}
 	hands := make([][]uint32, devices)
 	shares := make([]float64, devices)

@@ -141,7 +141,8 @@ func TestASmallBatchKeepsTheSplitOfItsGrade(t *testing.T) {
 func TestAnErrorOfSendEndsTheRound(t *testing.T) {
 	full := errors.New("full")
 	f := newFleet(t, 9000, 9000)
-	if err := f.Play(t.Context(), selectAll(f, fleet.Random), func(int, *fleet.Message, error) error { return full }); !errors.Is(err, full) {
+	err := f.Play(t.Context(), selectAll(f, fleet.Random), func(int, *fleet.Message, error) error { return full })
+	if !errors.Is(err, full) {
 		t.Errorf("got %v", err)
 	}
 }

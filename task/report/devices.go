@@ -176,7 +176,8 @@ func describeParticipation(devices []runner.Participant, fleet int) string {
 	if len(devices) < fleet {
 		which = fmt.Sprintf("%s devices taken at even steps from the fleet's %s", text.Count(len(devices)), text.Count(fleet))
 	}
-	return fmt.Sprintf("Of %s, %s were never selected, and %s more never had an update used.", which, text.Count(unselected), text.Count(unused))
+	return fmt.Sprintf("Of %s, %s were never selected, and %s more never had an update used.",
+		which, text.Count(unselected), text.Count(unused))
 }
 
 // devicesChart draws what became of a run's devices in each round. It leaves out what never happened.

@@ -16,7 +16,8 @@ const Clocks = "A task on the virtual clock does not wait: its seconds are those
 // ClockNote says what the seconds of a run on a clock are.
 func ClockNote(clock task.Clock) string {
 	if clock == task.Virtual {
-		return "Times are on the virtual clock: they are what the devices and the network would have taken, not how long the run took to compute."
+		return "Times are on the virtual clock: they are what the devices and the network would have taken, " +
+			"not how long the run took to compute."
 	}
 	return "Times are on the real clock: they passed on the machine that ran the task, and depend on its speed."
 }
@@ -87,7 +88,8 @@ func (all Results) Outcome() dashboards.Outcome {
 		}
 	}
 	if len(crashed) > 0 {
-		run.Problem = fmt.Sprintf("%d of %d runs failed; the first is %s: %s", len(crashed), len(all), all.runName(crashed[0]), crashed[0].Error)
+		run.Problem = fmt.Sprintf("%d of %d runs failed; the first is %s: %s",
+			len(crashed), len(all), all.runName(crashed[0]), crashed[0].Error)
 		if run.Ending == dashboards.Finished {
 			run.Ending = dashboards.Aborted
 		}

@@ -95,14 +95,20 @@ func TestNamedMetricsAndTargetsReachTheTableAndTheCharts(t *testing.T) {
 	for _, seconds := range []*float64{new(10.0), new(30.0), nil} {
 		result := played(3, 0)
 		result.Rounds[1].Score = aggregator.Named(map[string]float64{"f1": 0.5, "wer": 7e20})
-		result.Targets = []runner.Target{{Metric: "f1", Value: 0.5, Reached: seconds != nil, Round: new(2), Seconds: seconds}, {Metric: "bleu"}}
+		result.Targets = []runner.Target{
+			{Metric: "f1", Value: 0.5, Reached: seconds != nil, Round: new(2), Seconds: seconds},
+			{Metric: "bleu"},
+		}
 		results = append(results, result)
 	}
-	want := []string{"t", "3", "0.000", "10", "0.5000", "7.00e+20", "20.0 ± 14.1 (2 of 3 seeds)", "2 ± 0 (2 of 3 seeds)", "not reached", "not reached"}
+	want := []string{
+		"t", "3", "0.000", "10", "0.5000", "7.00e+20", "20.0 ± 14.1 (2 of 3 seeds)", "2 ± 0 (2 of 3 seeds)", "not reached", "not reached",
+	}
 	if got := results.Table().Rows[0]; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	if chart := results.Chart("", "round"); chart.YLabel != "f1" || chart.Series[0].Y[1] != 0.5 || !results.CanPlot("WER") || results.CanPlot("auc") {
+	chart := results.Chart("", "round")
+	if chart.YLabel != "f1" || chart.Series[0].Y[1] != 0.5 || !results.CanPlot("WER") || results.CanPlot("auc") {
 		t.Errorf("%+v, of %v", chart, results.Plots())
 	}
 	if got := results.Remarks(); !slices.Equal(got, []string{"The target, bleu ≥ 0, names no metric of the model, which has f1, wer."}) {

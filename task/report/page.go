@@ -33,7 +33,8 @@ func (all Results) Page() dashboards.Report {
 		clocks = Clocks
 	}
 	page.Subtitle = fmt.Sprintf("%d runs%s. %s", len(all), all.repeatsSuffix(), clocks)
-	page.Sections = slices.Concat([]dashboards.Section{all.variantSection()}, all.chartSections(), all.deviceSections(), all.phoneSections())
+	page.Sections = slices.Concat(
+		[]dashboards.Section{all.variantSection()}, all.chartSections(), all.deviceSections(), all.phoneSections())
 	return page
 }
 

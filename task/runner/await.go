@@ -72,8 +72,8 @@ func (r *Runner) await(ctx context.Context, round int, before totals, step step)
 
 		if next.stage != Playing {
 			goneBefore := before.flow.Delivered + before.flow.Dropped
-			gone := now.flow.Delivered + now.flow.Dropped
-			r.progress.waiting(Progress{Round: round, Stage: next.stage, Done: int(gone - goneBefore), Total: int(now.flow.Received - goneBefore)})
+			gone, sent := now.flow.Delivered+now.flow.Dropped-goneBefore, now.flow.Received-goneBefore
+			r.progress.waiting(Progress{Round: round, Stage: next.stage, Done: int(gone), Total: int(sent)})
 		}
 		if err := r.pipeline.wait(ctx, next.until, r.elapsed()-began); err != nil {
 			return now, err

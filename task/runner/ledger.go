@@ -234,7 +234,8 @@ func (l *ledger) failed(t *turn, at time.Duration, rank int, cause error) error 
 
 	grade := l.grades[t.Grade]
 	if l.failedByGrade[t.Grade]++; l.failedByGrade[t.Grade] > grade.Tolerate {
-		return fmt.Errorf("more devices of grade %s failed than the %d that it tolerates; device %s: %w", grade.Name, grade.Tolerate, id, cause)
+		return fmt.Errorf("more devices of grade %s failed than the %d that it tolerates; device %s: %w",
+			grade.Name, grade.Tolerate, id, cause)
 	}
 	return nil
 }

@@ -150,7 +150,8 @@ func TestWhenTrackedRoundsClose(t *testing.T) {
 	)
 	for _, c := range []struct {
 		name, fleet, selection, rule string
-		want                         string // each round's end, devices and updates, and then the turns that were stale, dropped and unfinished
+		// want has each round's end, devices and updates, and then the turns that were stale, dropped and unfinished.
+		want string
 	}{
 		{"the slowest sets the pace", reliable, "count: 4", "", "10:4:4 20:4:4 30:4:4 0/0/0"},
 		{"over-selection leaves the straggler busy", reliable, "count: 4", "updates: 3", "3:4:3 6:3:3 9:3:3 0/0/1"},
@@ -162,7 +163,8 @@ func TestWhenTrackedRoundsClose(t *testing.T) {
 		{"unless told not to", reliable, "concurrency: 4", "updates: 2, max_staleness: 0", "2:4:2 4:3:2 6:2:2 2/0/1"},
 		{"a lost device keeps its slot", loses2s, "concurrency: 4", "updates: 2, deadline: 45s", "3:4:2 6:2:2 9:2:2 0/1/1"},
 	} {
-		job := withTables(t, map[string]string{"fleet.csv": c.fleet}, "profiles=fleet.csv", "select={"+c.selection+"}", "cloud.aggregate={"+c.rule+"}")
+		job := withTables(t, map[string]string{"fleet.csv": c.fleet},
+			"profiles=fleet.csv", "select={"+c.selection+"}", "cloud.aggregate={"+c.rule+"}")
 		result, journal := journaled(t, job, runner.Options{})
 		checkTurns(t, result, journal)
 		got := ""
@@ -233,7 +235,8 @@ func TestARoundWaitsForADeviceToComeOnline(t *testing.T) {
 	if got != "110:2:2 120:2:1 130:1:0 510:2:0 " || !strings.Contains(fmt.Sprint(err), "round 5: at 510 s no device is online") {
 		t.Errorf("got %s and then %v", got, err)
 	}
-	if result, _ := journaled(t, tasktest.Changed(t, job, "duration=300s"), runner.Options{}); len(result.Rounds) != 3 || result.Seconds != 300 {
+	result, _ = journaled(t, tasktest.Changed(t, job, "duration=300s"), runner.Options{})
+	if len(result.Rounds) != 3 || result.Seconds != 300 {
 		t.Errorf("within a duration, %d rounds took %v s", len(result.Rounds), result.Seconds)
 	}
 }
@@ -249,7 +252,8 @@ func TestOverlappingRoundsRepeatOnAnyNumberOfCores(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	first, firstJournal := journaled(t, job, runner.Options{})
 	runtime.GOMAXPROCS(7)
-	if result, journal := journaled(t, job, runner.Options{}); !reflect.DeepEqual(result, first) || !reflect.DeepEqual(journal, firstJournal) {
+	result, journal := journaled(t, job, runner.Options{})
+	if !reflect.DeepEqual(result, first) || !reflect.DeepEqual(journal, firstJournal) {
 		t.Errorf("7 cores gave %v\nand one gave %v", result.Rounds, first.Rounds)
 	}
 }
@@ -294,7 +298,8 @@ func TestOverlappingRoundsGoOnFromACheckpoint(t *testing.T) {
 		t.Errorf("%+v and %d more turns made %+v", from.Work, len(journal), rest.Work)
 	}
 	first := slices.MinFunc(journal, func(a, b runner.JournalEntry) int { return cmp.Compare(a.Selected, b.Selected) })
-	if rest.Model.Version != 20 || math.Abs(first.Selected-from.Rounds[9].At) > 1e-6 || !reflect.DeepEqual(rest.Rounds[:10], whole.Rounds[:10]) {
+	onTime := math.Abs(first.Selected-from.Rounds[9].At) < 1e-6
+	if rest.Model.Version != 20 || !onTime || !reflect.DeepEqual(rest.Rounds[:10], whole.Rounds[:10]) {
 		t.Errorf("it went on with %+v, to version %d", first, rest.Model.Version)
 	}
 }
