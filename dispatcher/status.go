@@ -42,12 +42,12 @@ type Status struct {
 	Round int `json:"round"`
 	// RoundMessages is how many messages the open round has so far.
 	RoundMessages uint64 `json:"round_messages"`
-	// Unscheduled counts those of them that no batch or schedule has taken yet. A new strategy takes them over.
-	Unscheduled uint64 `json:"unscheduled"`
 	// RunningRounds counts the rounds that have closed and not yet ended.
 	RunningRounds int `json:"running_rounds"`
 	// NextDue is when a message is next due for its first attempt. It is zero if no such time is known.
 	NextDue time.Time `json:"next_due,omitzero"`
+	// Unscheduled counts the open round's messages that no batch or schedule has taken yet. A new strategy takes them over.
+	Unscheduled uint64 `json:"unscheduled"`
 }
 
 // Empty reports whether the shelf holds no message.
