@@ -17,6 +17,7 @@ import (
 const (
 	// collectEvery is how many bytes of files a folder gains between two runs of the garbage collector.
 	// The collector does not see files, and would otherwise leave the unreachable ones for minutes.
+	// It would also let garbage grow to the size of an aggregator's sums, which are several times the model's.
 	collectEvery = 256 << 20
 	// MinSpare is the size, in bytes, from which a file that is no longer needed is kept to be written over.
 	// That is several times as fast as filling a new file, whose pages and blocks must be allocated.
@@ -146,7 +147,6 @@ func (f *Folder) keep(path string) (*File, error) {
 // Release frees the file at once. Only its sole holder may call it, and only once.
 func (f *File) Release() {
 	folder := f.folder
-	folder.gained.Add(-f.Size)
 	if f.Size < MinSpare {
 		_ = os.Remove(f.Path) // It goes with the folder at the latest.
 		return
