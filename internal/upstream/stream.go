@@ -63,6 +63,7 @@ func (s *stream) fail(err error) {
 func (s *stream) failLocked(err error) {
 	s.call.Close()
 	s.call.Answer.Ended = false
+	s.keep = nil // Its owner may reuse it, and the stream may still be woken.
 	s.err = cmp.Or(s.err, err)
 	s.Signal()
 }

@@ -21,6 +21,8 @@ type Text struct {
 	literal  []byte
 	template *gotemplate.Template
 	scope    Scope
+	// size is the length of the template's source.
+	size int
 	// parts, if not nil, write what the template would, but faster.
 	parts []part
 }
@@ -55,7 +57,7 @@ func Parse(name, source string, scope Scope, in Context) (*Text, error) {
 	if err := scope.check(source); err != nil {
 		return nil, err
 	}
-	t := &Text{template: parsed, scope: scope}
+	t := &Text{template: parsed, scope: scope, size: len(source)}
 	(&escaper{context: in}).list(parsed.Root)
 
 	var trial Values
@@ -119,6 +121,9 @@ func suggest(prefix, name string, known []string) string {
 
 // Varies reports whether the text is a template.
 func (t *Text) Varies() bool { return t.template != nil || t.parts != nil }
+
+// SourceSize returns the length of a template's source, in bytes.
+func (t *Text) SourceSize() int { return t.size }
 
 // Needs returns the columns that the text writes whatever they hold, with no `if` or `or` to allow for an empty cell.
 func (t *Text) Needs() (columns []int) {

@@ -48,6 +48,10 @@ func TestAWrongTableIsRefusedWithItsLine(t *testing.T) {
 		refused(t, plan, cause)
 	}
 	refused(t, atOnce(1, up.URL+"/{{if .Seq}}{{.Data.token}}{{end}}"), ".Data.token needs a table of devices")
+
+	headless := atOnce(1, up.URL)
+	headless.Workload.Table = file("devices.csv", "a,1\nb,2\n")
+	rig.Contains(t, strings.Join(prepare(t, headless).Notes, ""), "Its first row is taken for the header")
 	up.Want()
 }
 

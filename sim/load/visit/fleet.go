@@ -8,6 +8,7 @@ import (
 
 	"github.com/simdc/deviceflow/internal/link"
 	"github.com/simdc/deviceflow/internal/profile"
+	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
 )
 
@@ -40,6 +41,10 @@ func readFleet(p *Plan) (f *fleet, notes []string, err error) {
 			f.names = f.table.names
 		}
 		listed = len(f.table.lines)
+		if f.table.idle {
+			notes = append(notes, fmt.Sprintf("%s has no column called device, and no template names one of its columns. "+
+				"Its first row is taken for the header, and the others only give the number of devices.", sheet.Plain(f.table.file)))
+		}
 	}
 	if f.names != nil && max(p.Devices, listed) > len(f.names) || listed > 0 && p.Devices > listed {
 		return nil, nil, strict.Errorf("devices", "the strategy's availability or the profiles list only %d", len(f.names))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/simdc/deviceflow/internal/profile"
 	"github.com/simdc/deviceflow/internal/sheet"
@@ -23,6 +22,8 @@ type table struct {
 	lines []int
 	// names is nil if the table has no column for them.
 	names []string
+	// idle says that the table gives no names, and that no template names a column. It may well lack its header.
+	idle bool
 }
 
 // readTable reads a table. The columns that the templates in sources name tell its header from a title above it.
@@ -40,6 +41,7 @@ func readTable(file *File, sources []string) (t table, _ error) {
 
 	t = table{file: file.Name, columns: r.Header}
 	named := r.Index(nameColumn)
+	t.idle = named < 0 && len(needed) == 0
 	firstLines := map[string]int{}
 	for r.Next() {
 		if len(t.lines) == profile.MaxRows {
@@ -81,13 +83,20 @@ func openTable(file *File, needed []sheet.Column) (r *sheet.Reader, err error) {
 			break
 		}
 	}
-	if err == nil && len(needed) == 0 && r.Index(nameColumn) < 0 && !slices.ContainsFunc(r.Header, isWord) {
-		return nil, r.Errorf(-1, "the file needs a header, such as device,token")
-	}
 	return r, err
 }
 
-func isWord(cell string) bool { return cell != "" && !sheet.IsNumeric(cell) }
+// checkFilled refuses an empty cell in some columns.
+func (t *table) checkFilled(columns []int) error {
+	for _, column := range columns {
+		for row, line := range t.lines {
+			if name := t.columns[column]; t.row(uint64(row))[column] == "" {
+				return t.errorAt(line, name, fmt.Errorf(`is empty; if that is meant, write {{or .Data.%s ""}}`, name))
+			}
+		}
+	}
+	return nil
+}
 
 // row returns a device's cells, or nil if there is no table.
 func (t *table) row(device uint64) []string {

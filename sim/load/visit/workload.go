@@ -144,29 +144,30 @@ func (r *Run) compileReplay(compiler *target.Compiler, recorded *replay.Traffic)
 // Where it does not fit, as between the quotes of a date, the error quotes it.
 const standIn = "null"
 
-// try builds a step's request for the first visit, and for each row of the table if the step uses that. So a fault in a template
-// or in a row shows before anything is sent.
+// maxTried bounds the bytes of templates that are filled in to try one step, so that a large body does not delay the start.
+const maxTried = 64 << 20
+
+// try builds a step's request for the first visit, and for the other rows of the table. So a fault in a template or in a row
+// shows before anything is sent.
 func (r *Run) try(step *scenario.Step) error {
 	table := &r.fleet.table
-	var needs []int
-	visits := uint64(1)
+	size := 0
 	for _, text := range step.Target.Templates {
-		needs = append(needs, text.Needs()...)
-		if table.file != "" {
-			visits = r.fleet.count
+		size += text.SourceSize()
+		if err := table.checkFilled(text.Needs()); err != nil {
+			return err
 		}
+	}
+	visits := 1
+	if size > 0 {
+		visits = max(min(len(table.lines), maxTried/size), 1)
 	}
 
 	var attempt target.Attempt
 	kept := slices.Repeat([]string{standIn}, len(step.Scope().Kept))
-	for number := range visits {
+	for number := range uint64(visits) {
 		facts, line := r.factsOf(number, 0), table.lineOf(r.fleet.deviceOf(number))
 		facts.Kept = kept
-		for _, column := range needs {
-			if name := table.columns[column]; facts.Row[column] == "" {
-				return table.errorAt(line, name, fmt.Errorf(`is empty; if that is meant, write {{or .Data.%s ""}}`, name))
-			}
-		}
 		attempt.Values.Reset(&facts, 0)
 		switch err := step.Target.Build(&attempt); {
 		case err == nil || len(kept) > 0 && strings.Contains(err.Error(), standIn):
