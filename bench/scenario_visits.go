@@ -34,6 +34,7 @@ func init() {
 const (
 	flatOut = "--rate max --over 1h --connections $N"
 	k6Args  = "run --no-usage-report --quiet --address 127.0.0.1:0 --vus $N --duration 1h k6.js"
+	ghzArgs = "--insecure --proto fl.proto --call fl.Aggregator.Submit -D ghz.json -c $N -z 1h $URL"
 )
 
 var visitFiles = map[string]string{
@@ -118,7 +119,7 @@ func raceCalls(ctx context.Context, l *lab, _ scenario) error {
 			{label: "DeviceFlow", tool: deviceflow, args: ours},
 			{label: "DeviceFlow, with a connection for each device", tool: deviceflow, args: ours + " --devices $N --own-connections"},
 			{label: "k6", tool: k6, least: 3, args: k6Args},
-			{label: "ghz", tool: ghz, least: 3, args: "--insecure --proto fl.proto --call fl.Aggregator.Submit -D ghz.json -c $N -z 1h $URL"},
+			{label: "ghz", tool: ghz, least: 3, args: ghzArgs},
 		},
 	}.run(ctx, l)
 }

@@ -13,7 +13,8 @@ func beginRecording(path string, log *slog.Logger) (*recording.Writer, error) {
 	}
 	w, err := recording.Create(path, log)
 	if err == nil {
-		log.Warn("recording each HTTP request and gRPC call, credentials included; MQTT, WebSockets and plain TCP are not recorded", "file", path)
+		log.Warn("recording each HTTP request and gRPC call, credentials included; MQTT, WebSockets and plain TCP are not recorded",
+			"file", path)
 	}
 	return w, err
 }

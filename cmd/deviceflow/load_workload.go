@@ -50,7 +50,7 @@ func (f *workloadFlags) add(set *pflag.FlagSet) {
 	set.BoolVar(&r.HTTP2, "http2", false, "send plain requests in HTTP/2")
 	set.BoolVar(&r.OneWay, "one-way", false, "wait for no answer to a WebSocket's message, but for a pong")
 
-	set.StringArrayVar(&f.protos, "proto", nil, "a .proto `file` with the gRPC method (default: ask the server's reflection); may be repeated")
+	set.StringArrayVar(&f.protos, "proto", nil, "a .proto `file` with the gRPC method (default: ask the server); may be repeated")
 	set.StringArrayVar(&f.importPaths, "import-path", nil, "a `folder` with the files that it imports; may be repeated")
 	set.Func("payload", "send this `file` in a gRPC request's field of bytes", once(&f.payload))
 	set.StringVar(&r.PayloadField, "payload-field", "", "that field's `path`, if there are several")

@@ -25,7 +25,8 @@ func (t *Traffic) Compile(replayer *target.Replayer) (scripts [][]scenario.Step,
 			if t.grouped {
 				renamer.name = r.Device
 			}
-			script[i] = scenario.Step{Target: replayer.Target(r.compile(replayer, &renamer)), At: r.at - visit[0].at, RecordedStatus: r.status}
+			compiled := replayer.Target(r.compile(replayer, &renamer))
+			script[i] = scenario.Step{Target: compiled, At: r.at - visit[0].at, RecordedStatus: r.status}
 			script[i].Label, names = label(names, r)
 			places += renamer.places
 		}

@@ -52,7 +52,8 @@ func compileCheck(source string, protocol target.Protocol, scope template.Scope)
 	}
 	c.program, err = expr.Compile(source, expr.Env(env), expr.AsBool(), expr.Patch(reader), expr.Function(textFunction, spell))
 	if fault, ok := errors.AsType[*file.Error](err); ok {
-		err = fmt.Errorf("%s, at character %d; a check can use status, json, body, headers, device, data and kept", fault.Message, fault.Column+1)
+		err = fmt.Errorf("%s, at character %d; a check can use status, json, body, headers, device, data and kept",
+			fault.Message, fault.Column+1)
 	}
 	hasBody := protocol != target.MQTT
 	if !hasBody && (c.uses("json") || c.uses("body")) || c.uses("headers") && (!hasBody || protocol == target.WebSocket) {

@@ -101,8 +101,9 @@ func (s *mqttSender) Build(a *Attempt) error {
 		return strict.At("url", err)
 	}
 	a.topic, err = url.PathUnescape(string(text))
-	if err != nil || a.topic == "" || len(a.topic) > math.MaxUint16 || !utf8.ValidString(a.topic) || strings.ContainsAny(a.topic, "+#\x00") {
-		return strict.Errorf("url", "%.100q is no topic to publish to: it must be text without the wildcards + and #, and with %% as %%25", text)
+	isText := err == nil && a.topic != "" && len(a.topic) <= math.MaxUint16 && utf8.ValidString(a.topic)
+	if !isText || strings.ContainsAny(a.topic, "+#\x00") {
+		return strict.Errorf("url", "%.100q is no topic to publish to: it must be text without + and #, and with %% as %%25", text)
 	}
 	if text, err = s.clientID.Render(&a.scratch, &a.Values); err != nil {
 		return strict.At("url", err)

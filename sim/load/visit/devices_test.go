@@ -25,7 +25,8 @@ func TestEachDeviceHasItsRowAndItsTextStaysText(t *testing.T) {
 			plan := atOnce(0, up.URL+"/{{.Device}}?t={{.Data.api_token}}")
 			plan.Workload.Table = file("devices.csv", table)
 			r := &plan.Workload.Request
-			r.Headers, r.Body, r.ContentType = []string{"X-Token: {{.Data.api_token}}"}, []byte(`{"t": "{{.Data.api_token}}"}`), "application/json"
+			r.Headers = []string{"X-Token: {{.Data.api_token}}"}
+			r.Body, r.ContentType = []byte(`{"t": "{{.Data.api_token}}"}`), "application/json"
 			play(t, plan)
 			equal(t, heard(up, "X-Token"), []string{`/a%26b?t=t%221 t"1 {"t": "t\"1"}`, `/c%2Fd?t=t2 t2 {"t": "t2"}`})
 		})

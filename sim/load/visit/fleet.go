@@ -69,7 +69,8 @@ func (f *fleet) readProfiles(w *Workload, seed int64) (notes []string, err error
 			return nil, err
 		}
 		if len(rows.Ignored) > 0 && (w.Table == nil || w.Table.Name != w.Profiles.Name) {
-			notes = append(notes, fmt.Sprintf("%s: these columns mean nothing to a profile: %s.", rows.File, strings.Join(rows.Ignored, ", ")))
+			ignored := strings.Join(rows.Ignored, ", ")
+			notes = append(notes, sheet.Plain(rows.File+": these columns mean nothing to a profile: "+ignored+"."))
 		}
 		if f.names == nil && w.Table == nil {
 			f.names = ownersOf(rows)

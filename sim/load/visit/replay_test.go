@@ -41,7 +41,8 @@ func dueTimes(results []visit.Result) (times []string) {
 // record returns what a proxy records while device talks to its address. The proxy holds the requests for /update.
 func record(t *testing.T, upstream string, device func(address string)) string {
 	t.Helper()
-	config := expect.Must(flow.Parse("", []byte("shelf: memory\nupstream: "+upstream+"\nflows: [{id: a, match: {path: /update}, strategy: {delay: 1ms}}]")))
+	const flows = "\nflows: [{id: a, match: {path: /update}, strategy: {delay: 1ms}}]"
+	config := expect.Must(flow.Parse("", []byte("shelf: memory\nupstream: "+upstream+flows)))
 	path := filepath.Join(t.TempDir(), "phone.jsonl")
 	config.Record = path
 	proxy := expect.Must(flow.Open(t.Context(), config, flow.Options{Log: slog.New(slog.DiscardHandler)}))
@@ -72,7 +73,8 @@ func TestOneRecordedDeviceIsReplayedAsMany(t *testing.T) {
 		defer device.Close()
 		expect.Must(device.RoundTrip(rig.Request("GET /model?for=pixel-8", "", "X-Device-Id: pixel-8", "Authorization: secret")))
 		expect.Must(device.RoundTrip(rig.Request("POST /update", `{"id": "pixel-8", "note": "pixel-80"}`, "X-Device-Id: pixel-8")))
-		expect.Must(device.RoundTrip(rig.Head("PUT /pixel-8/w HTTP/1.1", "Host: a", "Transfer-Encoding: chunked") + rig.Chunk(large) + "0\r\n\r\n"))
+		head := rig.Head("PUT /pixel-8/w HTTP/1.1", "Host: a", "Transfer-Encoding: chunked")
+		expect.Must(device.RoundTrip(head + rig.Chunk(large) + "0\r\n\r\n"))
 	})
 
 	up := rig.NewUpstream(t)
@@ -126,7 +128,8 @@ func TestAReplayKeepsTheRecordedTimes(t *testing.T) {
 	plan := replaying(url, "r.jsonl", firstFormat)
 	run := prepare(t, plan)
 	equal(t, dueTimes(playUntil(t.Context(), t, run)), []string{"0s", "200ms", "500ms"})
-	rig.Contains(t, strings.Join(run.Notes, "\n"), "r.jsonl is a recording of 3 requests over 500ms.", "1 entry at the end, which is cut short")
+	rig.Contains(t, strings.Join(run.Notes, "\n"), "r.jsonl is a recording of 3 requests over 500ms.",
+		"1 entry at the end, which is cut short")
 
 	// The last request lies beyond what the dispatcher is shown at the start.
 	plan.Workload.Replay.Over = 1500 * time.Millisecond
@@ -146,10 +149,12 @@ func TestAReplayGoesToTheURLGivenAndNeverToTheHostsInTheFile(t *testing.T) {
 	t.Parallel()
 	named := rig.NewUpstream(t)
 	entry := func(ms int, request string) string {
-		return fmt.Sprintf(`{"startedDateTime": "2027-01-04T10:00:00.%03d+01:00", "request": {%s}, "response": {"status": 200}}`, ms, request)
+		return fmt.Sprintf(`{"startedDateTime": "2027-01-04T10:00:00.%03d+01:00", "request": {%s}, "response": {"status": 200}}`,
+			ms, request)
 	}
 	har := "\uFEFF" + `{"log": {"entries": [` + strings.Join([]string{
-		entry(0, `"method": "GET", "url": "`+named.URL+`/a?b=c#top", "headers": [{"name": ":authority", "value": "x"}, {"name": "Host", "value": "x"}]`),
+		entry(0, `"method": "GET", "url": "`+named.URL+`/a?b=c#top",
+			"headers": [{"name": ":authority", "value": "x"}, {"name": "Host", "value": "x"}]`),
 		entry(10, `"method": "POST", "url": "`+named.URL+`//b", "postData": {"params": [{"name": "q", "value": "a b"}]}`),
 		entry(20, `"method": "GET", "url": "data:text/plain,x"`),
 	}, ",\n") + "]}}"
@@ -157,7 +162,10 @@ func TestAReplayGoesToTheURLGivenAndNeverToTheHostsInTheFile(t *testing.T) {
 127.0.0.1 - - [04/Jan/2027:10:00:00 +0000] "CONNECT ` + strings.TrimPrefix(named.URL, "http://") + ` HTTP/1.1" 400 5
 127.0.0.1 - - [04/Jan/2027:10:00:00 +0000] "GET /gone HTTP/1.1" 404 5 "-" "curl"
 `
-	for _, c := range []struct{ name, text, second, gap string }{{"a.har", har, "//b HOST q=a+b", "10ms"}, {"a.log", log, "/gone HOST", "500ms"}} {
+	for _, c := range []struct{ name, text, second, gap string }{
+		{"a.har", har, "//b HOST q=a+b", "10ms"},
+		{"a.log", log, "/gone HOST", "500ms"},
+	} {
 		up := rig.NewUpstream(t)
 		up.Handle(func(conn *rig.Conn, m *rig.Message) {
 			status := map[bool]int{true: http.StatusNotFound, false: http.StatusOK}[strings.Contains(m.Head, "/gone")]

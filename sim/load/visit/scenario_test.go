@@ -106,7 +106,8 @@ func TestAWrongScenarioIsRefusedWithItsLine(t *testing.T) {
 		text := "steps:\n  - {name: a, url: /, keep: {version: {json: v}}}\n\n  - " + step
 		refused(t, withScenario(atOnce(1, up.URL), text), "visit.yaml:"+cause)
 	}
-	if _, err := scenario.Read(write(t, "v.yaml", "steps:\n- url: /\n  body_file: gone.json")); !strings.Contains(fmt.Sprint(err), "v.yaml:3: ") {
+	_, err := scenario.Read(write(t, "v.yaml", "steps:\n- url: /\n  body_file: gone.json"))
+	if !strings.Contains(fmt.Sprint(err), "v.yaml:3: ") {
 		t.Errorf("for a missing body the error is %v", err)
 	}
 	up.Want()
