@@ -95,13 +95,11 @@ func (c *connection) examine(packet []byte) (passes bool, err error) {
 		if err != nil {
 			return false, err
 		}
+		c.releasing.Lock()
+		defer c.releasing.Unlock()
 		x, release := c.broker.advance(t, id, success)
 		if release {
-			c.releasing.Lock()
-			defer c.releasing.Unlock()
 			c.release(x)
-		} else if t == typePuback && success && x.awaits != 0 {
-			c.session.markAnswered(id, x.digest)
 		}
 		return !x.inherited, nil
 	default:
@@ -131,10 +129,8 @@ func (c *connection) examineAnswer(packet []byte) (passes bool, err error) {
 	return false, nil
 }
 
-// release sends the PUBREL of a publish in the device's place. The broker then forgets the publish, and would take a resend
-// of it for a new one. The caller holds releasing.
+// release sends the PUBREL of a publish in the device's place. The caller holds releasing.
 func (c *connection) release(x exchange) {
-	c.session.markAnswered(x.id, x.digest)
 	_ = c.broker.write(acknowledgement(typePubrel, x.id)) // the broker's reader notices a failure
 }
 

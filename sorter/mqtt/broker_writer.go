@@ -17,6 +17,9 @@ const closeWait = 5 * time.Second
 type brokerWriter struct {
 	// timeout bounds each wait for the broker's answers.
 	timeout time.Duration
+	// forgotten is told of each publish that the broker has forgotten, or is about to, so that it would take a resend for a new
+	// one. Some clients send a publish again even if they have missed only its PUBCOMP. It is called with mu held.
+	forgotten func(id uint16, digest uint32)
 
 	// writing orders the writes.
 	writing sync.Mutex
@@ -107,8 +110,12 @@ func (w *brokerWriter) advance(t packetType, id uint16, success bool) (x exchang
 	case t != typePubrec || !success:
 		delete(w.exchanges, id)
 		w.unfinished.Store(int32(len(w.exchanges)))
+		if success {
+			w.forgotten(id, x.digest)
+		}
 		return x, false
 	case x.inherited || w.standsIn:
+		w.forgotten(id, x.digest)
 		x.awaits, release = typePubcomp, true
 	default:
 		x.awaits = typePubrel
@@ -127,6 +134,7 @@ func (w *brokerWriter) standIn() (unreleased []exchange) {
 		if x.awaits == typePubrel {
 			x.awaits = typePubcomp
 			w.exchanges[id] = x
+			w.forgotten(id, x.digest)
 			unreleased = append(unreleased, x)
 		}
 	}

@@ -93,6 +93,7 @@ func (c *connection) run(dial dialer) {
 
 	c.session = c.server.sessions.join(c.connect.client)
 	defer c.server.sessions.leave(c.session)
+	c.broker.forgotten = c.session.markAnswered
 	c.joined.Store(true)
 	var reading sync.WaitGroup
 	reading.Go(c.readBroker)

@@ -57,6 +57,9 @@ func (s *session) beginSignIn(c *connection) {
 		return
 	}
 	last.awaitEnd()
+	if isClosed(last.ended) {
+		last.broker.awaitAnswers() // they decide what is done with a resend
+	}
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	s.signOff(last)
