@@ -23,7 +23,7 @@ linters:
     - usetesting
   settings:
     lll: {line-length: 140, tab-width: 4}
-    misspell: {ignore-rules: [propogation]} # EdgeCloudSim's older files spell a key so.
+    misspell: {ignore-rules: [mosquitto, propogation]} # The second is a key in EdgeCloudSim's older files.
     # The layers of docs/architecture.md. In lax mode the longest matching prefix decides.
     # Tests may import any layer, since they often drive a part through the whole.
     depguard:
@@ -119,6 +119,8 @@ linters:
           files: ["${base-path}/sim/operator/**", "!$test"]
           allow:
             - github.com/simdc/deviceflow/internal/
+            - github.com/simdc/deviceflow/sim/python
+            - github.com/simdc/deviceflow/sim/tensor
           deny:
             - {pkg: github.com/simdc/deviceflow, desc: phones run operators}
         edge:

@@ -117,7 +117,7 @@ func raceCalls(ctx context.Context, l *lab, _ scenario) error {
 		count: func() (uint64, error) { return uint64(s.answered.Load()), nil },
 		senders: []sender{
 			{label: "DeviceFlow", tool: deviceflow, args: ours},
-			{label: "DeviceFlow, with a connection for each device", tool: deviceflow, args: ours + " --devices $N --own-connections"},
+			{label: "DeviceFlow, a connection for each device", tool: deviceflow, args: ours + " --devices $N --own-connections"},
 			{label: "k6", tool: k6, least: 3, args: k6Args},
 			{label: "ghz", tool: ghz, least: 3, args: ghzArgs},
 		},

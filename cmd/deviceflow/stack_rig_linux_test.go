@@ -105,7 +105,10 @@ func (s *stack) awaitSample(expression string) {
 		var body struct {
 			Data struct{ Result []struct{ Value [2]any } }
 		}
-		if err != nil || json.Unmarshal([]byte(answer), &body) != nil || len(body.Data.Result) == 0 || body.Data.Result[0].Value[1] == "NaN" {
+		if err == nil {
+			err = json.Unmarshal([]byte(answer), &body)
+		}
+		if err != nil || len(body.Data.Result) == 0 || body.Data.Result[0].Value[1] == "NaN" {
 			return fmt.Errorf("no number for %s: %s (error: %w)", expression, answer, err)
 		}
 		return nil
