@@ -90,6 +90,8 @@ type Aggregator struct {
 	samples int
 	mass    float64
 	counts  Counts
+	// closed is the last round that [Aggregator.CloseRound] was given, or nil.
+	closed *int
 	// seen has the hashed identities of the messages that were taken, by model version. Versions that are too stale are removed.
 	seen map[int]map[uint64]struct{}
 	// failure is why no more models can be made, and failed is closed when it is set.
@@ -203,7 +205,7 @@ func (a *Aggregator) take(m *Message) (Verdict, error) {
 	if behind < 0 || m.Version < 0 {
 		return "", malformed(fmt.Errorf("there is no model of version %d; the newest is %d", m.Version, a.model.Version))
 	}
-	if behind > a.options.maxStaleness() {
+	if a.isTooLate(m.Round, behind) {
 		a.counts.Stale++
 		a.received(m, behind, Stale)
 		return Stale, nil
@@ -227,6 +229,15 @@ func (a *Aggregator) take(m *Message) (Verdict, error) {
 		a.aggregate()
 	}
 	return Accepted, a.failure
+}
+
+// isTooLate reports whether an update of a round is to be left out. One that has missed its round's deadline is late even
+// if that round made no model. The caller holds mu.
+func (a *Aggregator) isTooLate(round, behind int) bool {
+	if a.closed != nil && round <= *a.closed {
+		behind = max(behind, 1)
+	}
+	return behind > a.options.maxStaleness()
 }
 
 // markSeen records a message's identity, and reports whether it is new. The caller holds mu.
@@ -253,6 +264,14 @@ func (a *Aggregator) Aggregate() {
 	if a.counts.Waiting > 0 && a.failure == nil {
 		a.aggregate()
 	}
+}
+
+// CloseRound is [Aggregator.Aggregate] at a round's deadline. The round's later updates are stale.
+func (a *Aggregator) CloseRound(round int) {
+	a.mu.Lock()
+	a.closed = &round
+	a.mu.Unlock()
+	a.Aggregate()
 }
 
 // aggregate makes the next model of the waiting updates. The caller holds mu.

@@ -17,7 +17,7 @@ type Rule struct {
 	Samples int `json:"samples,omitempty"`
 	// Every triggers at this interval, if an update is waiting.
 	Every units.Duration `json:"every,omitzero"`
-	// Deadline triggers so long after a round's start. Only a task knows when that is, so it calls [Aggregator.Aggregate].
+	// Deadline triggers so long after a round's start. Only a task knows when that is, so it calls [Aggregator.CloseRound].
 	Deadline units.Duration `json:"deadline,omitzero"`
 	// MaxStaleness is how many versions behind an update's model may be. An update that is s behind
 	// moves the model 1/√(1+s) as far. Updates that are further behind are counted and left out. Nil means zero.

@@ -53,7 +53,7 @@ func (run *roundRun) step(ctx context.Context, now *totals) (next, error) {
 		return next{over: true}, nil
 	}
 	if run.elapsed() >= run.deadline {
-		run.aggregator.Aggregate()
+		run.aggregator.CloseRound(run.number)
 		return next{over: true}, nil
 	}
 

@@ -35,7 +35,7 @@ func (r *Runner) playRounds(ctx context.Context) error {
 			break
 		}
 		if err != nil {
-			r.result.Failures = append(round.Failures, r.ledger.stop()...)
+			r.result.Failures = slices.Concat(round.Failures, r.ledger.stop())
 			return fmt.Errorf("round %d: %w", number, err)
 		}
 		r.result.Rounds = append(r.result.Rounds, round)

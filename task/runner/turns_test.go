@@ -156,6 +156,7 @@ func TestWhenTrackedRoundsClose(t *testing.T) {
 		{"the slowest sets the pace", reliable, "count: 4", "", "10:4:4 20:4:4 30:4:4 0/0/0"},
 		{"over-selection leaves the straggler busy", reliable, "count: 4", "updates: 3", "3:4:3 6:3:3 9:3:3 0/0/1"},
 		{"a deadline leaves it out", reliable, "count: 4", "deadline: 8s", "8:4:3 11:3:3 19:4:3 1/0/1"},
+		{"so does a round that made no model", reliable, "count: 4", "deadline: 600ms", "0.6:4:0 1.6:1:0 2.6:2:0 3/0/4"},
 		{"an update on the deadline counts", reliable, "count: 4", "deadline: 10s", "10:4:4 20:4:4 30:4:4 0/0/0"},
 		{"a loss costs the whole deadline", loses2s, "count: 4", "deadline: 45s", "45:4:3 90:4:3 135:4:3 0/3/0"},
 		{"or the time that the update would have taken", loses10s, "count: 4", "updates: 4", "10:4:3 20:4:3 30:4:3 0/3/0"},
