@@ -45,7 +45,8 @@ func TestTheStudyGivesTheTimesInTheManual(t *testing.T) {
 		return expect.Must(strconv.ParseFloat(strings.ReplaceAll(found[1], ",", ""), 64))
 	}
 	for _, method := range []string{"fedavg", "fedprox", "fedadam", "fedbuff"} {
-		if got, want := seconds(method+` [^±\n]*`, out), seconds(`\| `+method+` \|[^±\n]*`, page); math.Abs(got/want-1) > 0.15 {
+		got := seconds(method+` (?:[^±\n]*±){2}[^±\n]*`, out) // The loss and the accuracy come first.
+		if want := seconds(`\| `+method+` \|[^±\n]*`, page); math.Abs(got/want-1) > 0.15 {
 			t.Errorf("%s took %v s, and the manual says %v", method, got, want)
 		}
 	}

@@ -1,7 +1,9 @@
 package report
 
 import (
+	"math"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/simdc/deviceflow/dashboards"
@@ -99,24 +101,52 @@ func addMean(s *dashboards.Series, x float64, runs Results, of func(*runner.Resu
 // lineChart draws a measure by round or by time, with a line for each variant.
 func (all Results) lineChart(m measure, axis string) dashboards.Chart {
 	chart := dashboards.Chart{Title: capitalize(m.label) + all.repeatsSuffix(), XLabel: "round", YLabel: m.axis, Zoom: m.isScore}
-	position := func(r *runner.Round) float64 { return float64(r.Round) }
+	lineOf := Results.lineByRound
 	if axis == byTime {
-		chart.XLabel = "seconds"
-		position = func(r *runner.Round) float64 { return r.At }
+		chart.XLabel, lineOf = "seconds", Results.lineByTime
 	}
 	for _, runs := range all.variants() {
-		line := dashboards.Series{Name: runs.markedName()}
-		shortest := slices.MinFunc(runs, func(a, b *runner.Result) int { return len(a.Rounds) - len(b.Rounds) })
-		for round := range shortest.Rounds {
-			x := runs.mean(func(r *runner.Result) float64 { return position(&r.Rounds[round]) })
-			addMean(&line, x, runs, func(r *runner.Result) float64 { return m.of(&r.Rounds[round]) })
-		}
-		chart.Series = append(chart.Series, line)
+		chart.Series = append(chart.Series, lineOf(runs, m))
 	}
 	if m.key == accuracy {
 		chart.Series = all.withBaseline(chart.Series)
 	}
 	return chart
+}
+
+// lineByRound draws the mean of a variant's runs, over the rounds that all of them have.
+func (all Results) lineByRound(m measure) dashboards.Series {
+	line := dashboards.Series{Name: all.markedName()}
+	shortest := slices.MinFunc(all, func(a, b *runner.Result) int { return len(a.Rounds) - len(b.Rounds) })
+	for i, round := range shortest.Rounds {
+		addMean(&line, float64(round.Round), all, func(r *runner.Result) float64 { return m.of(&r.Rounds[i]) })
+	}
+	return line
+}
+
+// lineByTime draws the mean of what a variant's runs had at one time, which for each is its last round until then.
+// There is a point wherever the slowest run ends a round. The line stops where a run failed.
+func (all Results) lineByTime(m measure) dashboards.Series {
+	line := dashboards.Series{Name: all.markedName()}
+	for i := range all.mostRounds() {
+		var at float64
+		for _, r := range all {
+			if len(r.Rounds) == 0 || i >= len(r.Rounds) && r.Error != "" {
+				return line
+			}
+			at = max(at, r.Rounds[min(i, len(r.Rounds)-1)].At)
+		}
+		hasMeasure := func(r *runner.Result) bool { return i < len(r.Rounds) && !math.IsNaN(m.of(&r.Rounds[i])) }
+		if !slices.ContainsFunc(all, hasMeasure) || len(line.X) > 0 && at == line.X[len(line.X)-1] {
+			continue
+		}
+		addMean(&line, at, all, func(r *runner.Result) float64 {
+			ended := sort.Search(len(r.Rounds), func(i int) bool { return r.Rounds[i].At > at })
+			value, _ := m.lastIn(r.Rounds[:ended])
+			return value
+		})
+	}
+	return line
 }
 
 // withBaseline takes a line for each variant, and adds a level line at the accuracy that needs no learning.

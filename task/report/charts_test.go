@@ -1,8 +1,10 @@
 package report_test
 
 import (
+	"slices"
 	"testing"
 
+	"github.com/simdc/deviceflow/sim/aggregator"
 	"github.com/simdc/deviceflow/task/internal/tasktest"
 	"github.com/simdc/deviceflow/task/report"
 	"github.com/simdc/deviceflow/task/runner"
@@ -31,6 +33,27 @@ func TestAReportComparesUnequalRunsByTime(t *testing.T) {
 		if got := results.Page().Sections[1].Charts[0].XLabel; got != want {
 			t.Errorf("drawn against %s, not %s", got, want)
 		}
+	}
+}
+
+func TestSeedsAreAveragedAtEqualTimes(t *testing.T) {
+	// Each run's score is the number of rounds that it has had.
+	endingAt := func(times ...float64) *runner.Result {
+		result := played(len(times), 0)
+		for i, at := range times {
+			result.Rounds[i].At = at
+			result.Rounds[i].Score = aggregator.Named(map[string]float64{"f1": float64(i + 1)})
+		}
+		return result
+	}
+	slow, quick := endingAt(30, 50), endingAt(10, 20, 30, 40, 50, 60)
+	line := report.Results{slow, quick}.Chart("f1", "time").Series[0]
+	if !slices.Equal(line.X, []float64{30, 50, 60}) || !slices.Equal(line.Y, []float64{2, 3.5, 4}) {
+		t.Errorf("got %+v", line)
+	}
+	slow.Error = "round 3: boom"
+	if line := (report.Results{slow, quick}).Chart("f1", "time").Series[0]; !slices.Equal(line.X, []float64{30, 50}) {
+		t.Errorf("a failed run is drawn as %+v", line)
 	}
 }
 

@@ -134,12 +134,18 @@ func findMeasure(measures []measure, key string) (measure, bool) {
 
 // last returns the measure of the last round that has it.
 func (m measure) last(r *runner.Result) float64 {
-	for i := range slices.Backward(r.Rounds) {
-		if value := m.of(&r.Rounds[i]); !math.IsNaN(value) {
-			return value
+	value, _ := m.lastIn(r.Rounds)
+	return value
+}
+
+// lastIn returns the measure of the last of some rounds that has it, and that round's number. They are NaN and 0 if none has.
+func (m measure) lastIn(rounds []runner.Round) (value float64, round int) {
+	for i := range slices.Backward(rounds) {
+		if value := m.of(&rounds[i]); !math.IsNaN(value) {
+			return value, rounds[i].Round
 		}
 	}
-	return math.NaN()
+	return math.NaN(), 0
 }
 
 // meanOverRounds returns the mean of the measure over the rounds that have it.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/simdc/deviceflow/dashboards"
 	"github.com/simdc/deviceflow/task"
+	"github.com/simdc/deviceflow/task/internal/text"
 	"github.com/simdc/deviceflow/task/runner"
 )
 
@@ -120,11 +121,16 @@ func (all Results) markedName() string {
 	}
 }
 
-// Remarks returns the sentences that belong under the outcome: why there are no scores, and what became of a lone run's targets.
+// Remarks returns the sentences that belong under the outcome: which scores are missing, and what became of a lone run's targets.
 func (all Results) Remarks() (remarks []string) {
 	for _, r := range all {
 		if r.Unscored != "" && !slices.Contains(remarks, r.Unscored) {
 			remarks = append(remarks, r.Unscored)
+		}
+	}
+	for _, m := range all.namedScores() {
+		if remark := all.describeOldScore(m); remark != "" {
+			remarks = append(remarks, remark)
 		}
 	}
 	for _, target := range all.targets() {
@@ -133,4 +139,15 @@ func (all Results) Remarks() (remarks []string) {
 		}
 	}
 	return remarks
+}
+
+// describeOldScore names the first run whose last score is not its last round's, as when a loss has diverged. It may return "".
+func (all Results) describeOldScore(m measure) string {
+	for _, r := range all {
+		if _, round := m.lastIn(r.Rounds); round != 0 && round != r.Rounds[len(r.Rounds)-1].Round {
+			return fmt.Sprintf("After round %s of %s, %s was missing or not finite, so its last value is that round's.",
+				text.Count(round), all.runName(r), m.key)
+		}
+	}
+	return ""
 }

@@ -102,7 +102,8 @@ func TestNamedMetricsAndTargetsReachTheTableAndTheCharts(t *testing.T) {
 		results = append(results, result)
 	}
 	want := []string{
-		"t", "3", "0.000", "10", "0.5000", "7.00e+20", "20.0 ± 14.1 (2 of 3 seeds)", "2 ± 0 (2 of 3 seeds)", "not reached", "not reached",
+		"t", "3", "0.000", "10", "0.5000 ± 0.0000", "7.00e+20 ± 0.0000",
+		"20.0 ± 14.1 (2 of 3 seeds)", "2 ± 0 (2 of 3 seeds)", "not reached", "not reached",
 	}
 	if got := results.Table().Rows[0]; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
@@ -111,7 +112,12 @@ func TestNamedMetricsAndTargetsReachTheTableAndTheCharts(t *testing.T) {
 	if chart.YLabel != "f1" || chart.Series[0].Y[1] != 0.5 || !results.CanPlot("WER") || results.CanPlot("auc") {
 		t.Errorf("%+v, of %v", chart, results.Plots())
 	}
-	if got := results.Remarks(); !slices.Equal(got, []string{"The target, bleu ≥ 0, names no metric of the model, which has f1, wer."}) {
+	want = []string{
+		"After round 2 of t, seed 0, f1 was missing or not finite, so its last value is that round's.",
+		"After round 2 of t, seed 0, wer was missing or not finite, so its last value is that round's.",
+		"The target, bleu ≥ 0, names no metric of the model, which has f1, wer.",
+	}
+	if got := results.Remarks(); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }

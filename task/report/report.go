@@ -94,6 +94,15 @@ func meanColumn(head string, decimals int, of func(*runner.Result) float64) colu
 	return column{head, func(runs Results) string { return text.Decimal(runs.mean(of), decimals) }}
 }
 
+// meanText writes the mean of a number that each run has. For several runs, it adds the standard deviation.
+func (all Results) meanText(decimals int, of func(*runner.Result) float64) string {
+	mean, deviation := all.meanAndDeviation(of)
+	if math.IsNaN(deviation) {
+		return text.Decimal(mean, decimals)
+	}
+	return text.Decimal(mean, decimals) + " ± " + text.Decimal(deviation, decimals)
+}
+
 // columns returns the columns that have something to show for these runs.
 func (all Results) columns() []column {
 	columns := []column{
@@ -102,7 +111,7 @@ func (all Results) columns() []column {
 		meanColumn("Updates/round", 0, updatesMeasure.meanOverRounds),
 	}
 	for _, m := range all.scores() {
-		columns = append(columns, meanColumn(capitalize(m.axis), 4, m.last))
+		columns = append(columns, column{capitalize(m.axis), func(runs Results) string { return runs.meanText(4, m.last) }})
 		if m.key == accuracy {
 			columns = append(columns, meanColumn("Swing", 4, Swing))
 		}

@@ -74,11 +74,7 @@ func targetColumns(target runner.Target) []column {
 			if len(reached) == 0 {
 				return "not reached"
 			}
-			mean, deviation := reached.meanAndDeviation(func(r *runner.Result) float64 { return of(r.Targets[find(r)]) })
-			cell := text.Decimal(mean, decimals)
-			if len(reached) > 1 {
-				cell += " ± " + text.Decimal(deviation, decimals)
-			}
+			cell := reached.meanText(decimals, func(r *runner.Result) float64 { return of(r.Targets[find(r)]) })
 			if len(reached) < len(runs) {
 				cell += fmt.Sprintf(" (%d of %d seeds)", len(reached), len(runs))
 			}
