@@ -260,6 +260,8 @@ def _write_all(file: int, data: bytearray | memoryview) -> None:
 def _differences(after: Weights, before: Weights) -> Iterator[Array]:
     """Yield the values of after - before, in pieces that stay in the processor's cache until they are written."""
     for name, old in before.items():
+        if old.dtype.kind == "i" and np.any((after[name] > old) != (np.subtract(after[name], old) > 0)):
+            raise OverflowError(f"tensor {name!r} moved further than its type, {old.dtype}, can hold; use a wider type")
         if old.size <= _PIECE_VALUES:
             yield np.asarray(after[name] - old, order="C")
             continue
@@ -270,6 +272,13 @@ def _differences(after: Weights, before: Weights) -> Iterator[Array]:
 
 def _alike(a: Weights, b: Weights) -> bool:
     return a.keys() == b.keys() and all(a[name].shape == array.shape and a[name].dtype == array.dtype for name, array in b.items())
+
+
+def _metric(name: str, value: Any) -> float | None:
+    try:
+        return float(value) if math.isfinite(value) else None
+    except (TypeError, ValueError):
+        raise TypeError(f"the metric {name!r} must be one number, not {value!r:.80}") from None
 
 
 def _need(function: Any, name: str) -> Any:
@@ -333,7 +342,7 @@ class _Program:
         metrics = self._evaluate(self._model, self._test) if self._evaluate else {}
         if not isinstance(metrics, Mapping):
             raise TypeError(f"evaluate must return a dict, as in {{'accuracy': 0.9}}, not {type(metrics).__name__}")
-        return {"metrics": {name: float(value) if math.isfinite(value) else None for name, value in metrics.items()}}
+        return {"metrics": {name: _metric(name, value) for name, value in metrics.items()}}
 
     def aggregate(self, line: _Line) -> _Line:
         state = load(line["state"]) if "state" in line else {}

@@ -131,6 +131,22 @@ func TestAWrongTensorFailsItsDeviceWithTheCause(t *testing.T) {
 	}
 }
 
+func TestTheModuleNamesWhatItCannotSend(t *testing.T) {
+	t.Parallel()
+	const script = `import deviceflow, numpy as np
+deviceflow.run(lambda seed: {"q": np.int8([100])}, lambda weights, device: {"q": np.int8([%d])}, lambda weights, test: {"f1": [1, 2]})`
+	for trained, want := range map[int]string{
+		-100: "tensor 'q' moved further than its type, int8, can hold",
+		-28:  "the metric 'f1' must be one number, not [1, 2]",
+	} {
+		run := fmt.Sprintf("{run: [%q, model.py]}", program.NumPy(t))
+		job := withTables(t, map[string]string{"model.py": fmt.Sprintf(script, trained)}, "model="+run, "operators=["+run+"]")
+		if _, err := runner.Run(t.Context(), job, runner.Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func TestStateOutlastsACheckpoint(t *testing.T) {
 	t.Parallel()
 	var results []*runner.Result
@@ -191,7 +207,7 @@ func TestAFailingProgramOfTheCloudEndsTheTask(t *testing.T) {
 	for want, changes := range map[string][]string{
 		`cloud.aggregate.run: its model is unusable: the model's tensor named "w" is missing`: {faulty, "clock=virtual"},
 		`cloud.aggregate.run: its model is unusable`:                                          {faulty},
-		"gave no first weights: sh: ended without an answer":                                   {"model.run=[sh, -c, 'exit 3']"},
+		"gave no first weights: sh: ended without an answer":                                  {"model.run=[sh, -c, 'exit 3']"},
 		`its model must be the path of a file in the folder`: {
 			`model.run=[sh, -c, 'read line; echo "{\"model\": {\"path\": \"$PWD/mine\"}}"']`,
 		},
