@@ -30,6 +30,8 @@ type delayHeap struct {
 	fromIndex int
 	// flushCursor is where that flush goes on reading the index.
 	flushCursor shelf.Slot
+	// streams covers the delays in the index too.
+	streams streamOrder
 }
 
 func (h *delayHeap) Len() int      { return len(h.jobs) }
@@ -67,6 +69,7 @@ func (h *delayHeap) Pop() any {
 // delay keeps a job back from its first attempt until it is due, in memory or in the index.
 func (c *Core) delay(job *Job, now time.Time) {
 	c.indexTurn = true
+	c.delays.streams.noteDelay(job.Message, job.Due, now)
 	inLog := job.round != nil
 	hasRoom := c.delays.Len() < maxWaitingJobs && c.delays.bytes < maxWaitingBytes
 	if inLog && hasRoom && job.Due.Sub(now) < shortWait {
@@ -116,6 +119,7 @@ func (c *Core) flushDelays(now time.Time) {
 		job.endDelayBy(now)
 	}
 	heap.Init(&c.delays)
+	c.delays.streams = streamOrder{}
 	if c.state.Delayed > 0 {
 		c.state.FlushingIndex = true
 		c.delays.flushCursor = shelf.Slot{}

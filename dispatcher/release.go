@@ -116,6 +116,7 @@ func (c *Core) nextFromRounds(ctx context.Context, now time.Time) (*Job, time.Ti
 		facts.Profile = c.config.ProfileOf(m.Device)
 	}
 	sendAt, drop := r.schedule.Decide(&facts, r.dice, p.origin())
+	sendAt = later(sendAt, c.delays.streams.earliest(m))
 	if m.Damage != nil {
 		sendAt, drop = due, false // The message must fail aloud. A drop would hide the damage, and a delay put it off.
 	}

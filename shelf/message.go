@@ -56,6 +56,7 @@ type Message struct {
 	Protocol Protocol
 	Origin   Origin
 	// Connection is the number of the message's connection at Origin.Replica. It is zero if that is not known.
+	// A ticket of the protocol InStream has the number of its stream here.
 	Connection uint64
 
 	// Key is the same on each of a device's retries of the request. It may be empty.

@@ -52,7 +52,8 @@ type queued[T any] struct {
 func (q *queued[T]) Present() bool { return !q.abandoned.Load() }
 
 // Receive takes the message's verdict. A message that must wait behind a held one is reported as delivered at once. Otherwise
-// it would keep its place among the dispatcher's jobs in flight, and the held one might never get a place.
+// it would keep its place among the dispatcher's jobs in flight, and the held one might never get a place. A dispatcher keeps
+// a stream's delays in order, so that case takes two flows, rounds that overlap, or a key.
 func (q *queued[T]) Receive(verdict gate.Verdict) {
 	s := q.stream
 	var result gate.Result
@@ -95,7 +96,8 @@ func (q *queued[T]) reject() {
 	}
 }
 
-func (s *Stream[T]) push(q *queued[T]) {
+// push queues a message whose ticket has this serial number, which is zero for none. It returns the stream's run.
+func (s *Stream[T]) push(q *queued[T], serial uint64) (run uint64) {
 	s.pump.buffered.Add(q.size + overhead)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -113,9 +115,10 @@ func (s *Stream[T]) push(q *queued[T]) {
 		s.lastRoute = q.route
 	}
 	if s.firstHeld == nil {
-		s.firstHeld = q
+		s.firstHeld, s.run = q, serial
 	}
 	s.advance()
+	return s.run
 }
 
 // advance moves firstHeld past the messages that have their verdicts, and sees that those get to the sink. The caller holds mu.

@@ -84,6 +84,9 @@ type Stream[T any] struct {
 	drained sync.Cond
 	// pushed counts the messages that have been queued. While the drop of one waits to break the stream off, resetAt is its number.
 	pushed, resetAt uint64
+	// run is the stream's number in its tickets, by which a dispatcher keeps their delays in order. It is new whenever no message
+	// is held, so that none waits for the ticket of an abandoned one.
+	run uint64
 }
 
 // Open returns an empty stream.
@@ -101,7 +104,7 @@ func (s *Stream[T]) Idle() bool { return s.idle.Load() }
 // Pass queues a message that no flow takes, or anything else that must keep its place, such as the stream's end.
 // The size is in bytes.
 func (s *Stream[T]) Pass(message T, size int64) {
-	s.push(&queued[T]{stream: s, message: message, size: size, state: released})
+	s.push(&queued[T]{stream: s, message: message, size: size, state: released}, 0)
 }
 
 // Hold queues a message that a flow has taken, and gives it a ticket. The size is in bytes. The message is admitted even if
@@ -112,19 +115,21 @@ func (s *Stream[T]) Hold(taken Taken, message T, size int64) {
 	q.entry.Waiter = q
 	route.Gate.Flow.Count()
 	route.Gate.Flow.ByteCounter().Add(size)
-	s.push(q)
+	p := s.pump
+	serial := p.Gate.NextSerial()
+	run := s.push(q, serial)
 	if route.Stopped {
 		q.reject()
 		return
 	}
 
-	p := s.pump
 	ticket := shelf.Message{
-		Protocol: shelf.InStream,
-		Origin:   shelf.Origin{Replica: p.Replica, Serial: p.Gate.NextSerial()},
-		Key:      taken.key,
-		Device:   taken.device,
-		Size:     size,
+		Protocol:   shelf.InStream,
+		Origin:     shelf.Origin{Replica: p.Replica, Serial: serial},
+		Connection: run,
+		Key:        taken.key,
+		Device:     taken.device,
+		Size:       size,
 	}
 	p.Gate.Submit(route.Gate, &ticket, &q.entry, q.notShelved)
 }
