@@ -228,7 +228,7 @@ func TestAResendOfADroppedMessageStaysDropped(t *testing.T) {
 	})
 }
 
-func TestAResendOfADeliveredMessageIsNotDeliveredOrDrawnAgain(t *testing.T) {
+func TestAResendOfADeliveredMessageIsNotDrawnAgain(t *testing.T) {
 	t.Parallel()
 	for _, end := range []string{"break", "disconnect"} {
 		t.Run(end, func(t *testing.T) {
@@ -247,9 +247,50 @@ func TestAResendOfADeliveredMessageIsNotDeliveredOrDrawnAgain(t *testing.T) {
 				s.awaitNothingLeft()
 
 				complete(mqttrig.Enter(t, s.url, signIn).Publish(again(p)), p)
-				s.wantPayloads("once")
+				if qos == 1 && end == "break" { // The device may have had the PUBACK, and so this may be its next message.
+					s.wantPayloads("once", "once")
+				} else {
+					s.wantPayloads("once")
+				}
 				s.Await("f", rig.Counts{Received: 1, Delivered: 1})
 			})
+		})
+	}
+}
+
+// This sensor always reports the same, under the same id. The first copy of its second report is lost with the connection.
+func TestAnEqualPublishThatArrivesOnlyAsAResendIsNotLostAtQoS1(t *testing.T) {
+	t.Parallel()
+	eachVersion(t, func(t *testing.T, version int) {
+		s := startMQTT(t, updates("strategy: {batches: [1]}"))
+		signIn, p := mqttrig.SignIn{Version: version, ID: "a", Persistent: true}, update("open", 1, 1)
+		complete(mqttrig.Enter(t, s.url, signIn).Publish(p), p)
+		complete(mqttrig.Enter(t, s.url, signIn).Publish(again(p)), p)
+		s.wantPayloads("open", "open")
+	})
+}
+
+// A client of 3.1.1 may send again on a timer, so that the resend and the PUBREC cross.
+func TestAResendThatThePUBRELOvertakesIsNoSecondMessage(t *testing.T) {
+	t.Parallel()
+	for name, topic := range map[string]string{"shaped": updateTopic, "unshaped": "other"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := startMQTT(t, updates(untilFlush))
+			first, second := mqttrig.Publish{Topic: topic, Payload: "1", QoS: 2, ID: 1}, update("2", 2, 2)
+			d := mqttrig.Enter(t, s.url, mqttrig.SignIn{ID: "a"}).Publish(first)
+			var shaped uint64
+			if topic == updateTopic {
+				shaped = 1
+				s.Await("f", rig.Counts{Received: 1, Shelved: 1})
+				s.Tell("f", flow.Flush)
+			}
+			d.ExpectAck(mqttrig.Pubrec, 1).Publish(second, again(first)).Release(1)
+			s.Await("f", rig.Counts{Received: shaped + 1, Shelved: 1, Delivered: shaped})
+			s.Tell("f", flow.Flush)
+			complete(d, second)
+			d.Leave()
+			s.wantPayloads("1", "2")
 		})
 	}
 }

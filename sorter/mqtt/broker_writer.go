@@ -110,7 +110,8 @@ func (w *brokerWriter) advance(t packetType, id uint16, success bool) (x exchang
 	case t != typePubrec || !success:
 		delete(w.exchanges, id)
 		w.unfinished.Store(int32(len(w.exchanges)))
-		if success {
+		// A device that gets a PUBACK may use the id for an equal publish. At QoS 1, a repeat is allowed and a loss is not.
+		if success && (t == typePubcomp || x.inherited || w.standsIn) {
 			w.forgotten(id, x.digest)
 		}
 		return x, false

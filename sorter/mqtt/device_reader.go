@@ -158,6 +158,7 @@ func (r *deviceReader) sortControl(packet []byte) error {
 			r.device.inject(acknowledgement(typePubcomp, id))
 			return nil
 		}
+		r.session.cancelRepeat(id, r.connection)
 		r.broker.advance(typePubrel, id, true)
 	}
 	return r.out.add(packet, r.toBroker)
@@ -216,7 +217,11 @@ func (r *deviceReader) sortPublish(packet piece) (err error) {
 	if !packet.owned {
 		packet.data = bytes.Clone(packet.data)
 	}
-	if m := r.newMessage(&p, packet.data); isResend {
+	m := r.newMessage(&p, packet.data)
+	if p.isResend() && taken.Route == nil { // its first copy may have passed without the session's knowledge
+		m.action = repeat
+	}
+	if isResend {
 		r.session.resend(m)
 	} else {
 		r.session.queue(m, taken)

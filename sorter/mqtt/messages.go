@@ -15,12 +15,15 @@ const (
 	forward action = iota + 1
 	// acknowledge answers a publish in the broker's place.
 	acknowledge
+	// repeat is for a resend that no flow holds. It is forwarded, unless the first copy's exchange has got too far by then.
+	repeat
 	// signOff sends the DISCONNECT of the message's connection.
 	signOff
 )
 
 // A message is a publish in a session's queue, or the place of a DISCONNECT.
 type message struct {
+	// action changes only under the session's lock, and only on the stream's goroutine once the message is queued.
 	action action
 	qos    byte
 	// id and digest are zero at QoS 0.
@@ -53,10 +56,7 @@ func (s *session) queue(m *message, taken pump.Taken) {
 	s.closeGaps()
 	if m.id != 0 {
 		s.mu.Lock()
-		if s.queued == nil {
-			s.queued = map[uint16]*message{}
-		}
-		s.queued[m.id] = m
+		s.enqueue(m)
 		s.mu.Unlock()
 	}
 	size := int64(len(m.packet))
@@ -91,6 +91,10 @@ func (s *session) Forward(messages []*message) (sent int, err error) {
 			s.signOff(m.from)
 		case acknowledge:
 			s.acknowledge(m)
+		case repeat:
+			if s.decideRepeat(m) {
+				n = 0 // the message has its new action
+			}
 		default:
 			n, err = s.send(messages[sent:])
 		}

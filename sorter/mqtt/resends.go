@@ -38,6 +38,14 @@ func (r *resends) fateOf(id uint16, digest uint32) *fate {
 	return nil
 }
 
+// enqueue notes that a message with a packet id joins the queue.
+func (r *resends) enqueue(m *message) {
+	if r.queued == nil {
+		r.queued = map[uint16]*message{}
+	}
+	r.queued[m.id] = m
+}
+
 // dequeue notes that a message leaves the queue, and what is to be done if it comes again.
 func (r *resends) dequeue(m *message, next action) {
 	if m.id == 0 {
@@ -64,7 +72,7 @@ func (s *session) knows(p *publish) bool {
 	return f != nil && f.action != 0
 }
 
-// resend deals with a message that the session knows. If the first one is still queued, this one takes its place.
+// resend deals with a repeat of a message that the session knows. If the first one is still queued, this one takes its place.
 func (s *session) resend(m *message) {
 	s.mu.Lock()
 	first := s.queued[m.id]
@@ -73,14 +81,42 @@ func (s *session) resend(m *message) {
 		first.epoch.Store(m.epoch.Load())
 	} else if f := s.fateOf(m.id, m.digest); f != nil && f.action == acknowledge {
 		m.action = acknowledge
+	} else {
+		s.enqueue(m)
 	}
 	s.mu.Unlock()
 	if first == nil {
-		if m.action == forward {
+		if m.action == repeat {
 			s.closeGaps()
 		}
 		s.stream.Pass(m, int64(len(m.packet)))
 	}
+}
+
+// cancelRepeat is called at a device's PUBREL, which overtakes the queue. The broker then forgets the packet id, and would take
+// a resend that is still queued for a second message.
+func (s *session) cancelRepeat(id uint16, from *connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if m := s.queued[id]; m != nil && m.action == repeat && m.from == from {
+		m.abandoned.Store(true)
+		delete(s.queued, id)
+	}
+}
+
+// decideRepeat gives a repeat whose turn has come its real action. It reports false if nothing is to be done.
+func (s *session) decideRepeat(m *message) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if m.abandoned.Load() {
+		return false
+	}
+	m.action = forward
+	if f := s.fateOf(m.id, m.digest); f != nil && f.action == acknowledge {
+		m.action = acknowledge
+		s.dequeue(m, acknowledge)
+	}
+	return true
 }
 
 // closeGaps is called before a publish joins the end of the queue. Devices send again in order, so the places that are still
