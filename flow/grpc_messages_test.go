@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/internal/rig/grpcrig"
+	"github.com/simdc/deviceflow/internal/rig/redisrig"
 )
 
 // trainResults returns a file's flows: one, f, which takes the messages of uploads whose field 1 is train.
@@ -184,6 +186,22 @@ func TestEachCallIsADeviceUnlessItNamesOne(t *testing.T) {
 	}
 	equal(t, "fates of one named device", len(arrivals(client.With("x-device-id", "a"))), 1)
 	equal(t, "received", p.AwaitSettled("f").Received, 180)
+}
+
+func TestCallsAtTwoReplicasAreTwoDevices(t *testing.T) {
+	t.Parallel()
+	up := grpcrig.NewServer(t, nil)
+	text := file(up.URL, "shelf: "+redisrig.Start(t).URL()+"\n"+trainResults("strategy: {dropout: {chance: 0.5, per: device}}"))
+	var fates [2][]int
+	for i, p := range []*rig.Proxy{rig.Open(t, text), rig.Open(t, text)} {
+		client := grpcrig.Dial(t, p.Listen, nil)
+		for range 30 {
+			fates[i] = append(fates[i], len(client.Start(upload, trained("a")).End(codes.OK).Messages))
+		}
+	}
+	if slices.Equal(fates[0], fates[1]) {
+		t.Errorf("the calls at both replicas have the fates %v", fates[0])
+	}
 }
 
 func TestMessagesOfACallCrossTheLink(t *testing.T) {

@@ -143,6 +143,7 @@ func (p *Proxy) newSorter(compiler *config.Compiler, forwarded bool) *sorter.Sor
 	limits := compiler.Limits
 	o := sorter.Options{
 		Replica:         p.node.Self(),
+		HasPeers:        func() bool { return len(p.node.Others()) > 0 },
 		Log:             p.log,
 		Recording:       p.recording,
 		Forwarded:       forwarded,

@@ -1,7 +1,7 @@
 package relay
 
 import (
-	"strconv"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/simdc/deviceflow/internal/link"
@@ -16,7 +16,7 @@ func (r *Relay) OpenLink(id []byte) (name []byte, _ *link.Stream) {
 	switch {
 	case len(id) == 0:
 		sender.Connection = r.lastConnection.Add(1)
-		name = strconv.AppendUint([]byte("connection-"), sender.Connection, 10)
+		name = r.numberedName("connection", sender.Connection)
 		if r.Network != nil {
 			settings = r.Network.Connection()
 		}
@@ -27,6 +27,16 @@ func (r *Relay) OpenLink(id []byte) (name []byte, _ *link.Stream) {
 		return name, nil
 	}
 	return name, r.Links.Open(sender, settings)
+}
+
+// numberedName names a sender that has no id. Draws follow names, so the name is the same in each run of a lone replica, and
+// differs between replicas.
+func (r *Relay) numberedName(kind string, number uint64) []byte {
+	name := fmt.Appendf(nil, "%s-%d", kind, number)
+	if r.HasPeers != nil && r.HasPeers() {
+		name = fmt.Appendf(name, "@%x", r.Replica)
+	}
+	return name
 }
 
 // CountPassed counts n messages or connections that no flow has taken, and returns the counter for their bytes.

@@ -29,6 +29,8 @@ import (
 // Options are the settings that stay fixed while the process runs.
 type Options struct {
 	Replica shelf.ReplicaID
+	// HasPeers reports whether other replicas are running. It may be nil.
+	HasPeers func() bool
 	// TLS secures the devices' connections. It may be nil.
 	TLS *tls.Config
 	Log *slog.Logger

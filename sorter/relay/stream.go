@@ -3,7 +3,6 @@ package relay
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"time"
 
@@ -39,7 +38,7 @@ func (r *Request) identifyStream(route *Route) {
 	}
 }
 
-func (r *Relay) nextStreamName() []byte { return fmt.Appendf(nil, "stream-%d", r.lastStream.Add(1)) }
+func (r *Relay) nextStreamName() []byte { return r.numberedName("stream", r.lastStream.Add(1)) }
 
 func (r *Request) openStream() {
 	if !r.OffersMQTT() && len(r.message.Device) == 0 {
