@@ -10,6 +10,7 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/simdc/deviceflow/internal/rig/expect"
 	"github.com/simdc/deviceflow/sorter/websocket"
 )
 
@@ -44,6 +45,19 @@ func fromDevice(frames ...ws.Frame) (data []byte) {
 	return data
 }
 
+// readFrame returns the next frame. Its error is io.EOF if there is none.
+func readFrame(in io.Reader) (f ws.Frame, err error) {
+	if f.Header, err = ws.ReadHeader(in); err != nil {
+		return f, err
+	}
+	var payload bytes.Buffer
+	if _, err := io.CopyN(&payload, in, f.Header.Length); err != nil {
+		return f, io.ErrUnexpectedEOF
+	}
+	f.Payload = payload.Bytes()
+	return f, nil
+}
+
 func drain(p *websocket.Pipe) (string, error) {
 	var all []byte
 	for {
@@ -65,7 +79,7 @@ func TestPipeJoinsFramesAndAnswersControl(t *testing.T) {
 		if got, err := drain(websocket.NewDevicePipe(socket)); got != "a stream of bytes" || !errors.Is(err, io.EOF) {
 			t.Errorf("in steps of %d: got %q and %v", step, got, err)
 		}
-		pong, closing := ws.MustReadFrame(socket), ws.MustReadFrame(socket)
+		pong, closing := expect.Must(readFrame(socket)), expect.Must(readFrame(socket))
 		if pong.Header.OpCode != ws.OpPong || string(pong.Payload) != "there?" || closing.Header.OpCode != ws.OpClose {
 			t.Errorf("in steps of %d: the device got %+v and %+v, want a pong and a close", step, pong, closing)
 		}
@@ -90,7 +104,7 @@ func TestPipeTellsOfAFault(t *testing.T) {
 		socket := &script{input: input, step: 100}
 		_, err := drain(websocket.NewDevicePipe(socket))
 		fault, _ := errors.AsType[websocket.Fault](err)
-		if sent, _ := ws.ParseCloseFrameData(ws.MustReadFrame(socket).Payload); fault.Code != want || sent != want {
+		if sent, _ := ws.ParseCloseFrameData(expect.Must(readFrame(socket)).Payload); fault.Code != want || sent != want {
 			t.Errorf("got the error %v and sent the code %d, want %d", err, sent, want)
 		}
 	}

@@ -53,7 +53,7 @@ func dataFrames(stream []byte) (messages []byte) {
 	in := bytes.NewReader(stream)
 	var partial []byte
 	for {
-		f, err := ws.ReadFrame(in)
+		f, err := readFrame(in)
 		if err != nil || f.Header.OpCode == ws.OpClose {
 			return messages
 		}
@@ -105,7 +105,7 @@ func FuzzRelay(f *testing.F) {
 		case !socketIO && !bytes.HasPrefix(sent, got): // Socket.IO's heartbeats overtake
 			t.Errorf("the server got %q, want the start of %q", got, sent)
 		}
-		told, err := ws.ReadFrame(device)
+		told, err := readFrame(device)
 		if (fault == nil) != errors.Is(err, io.EOF) || fault != nil && ws.CheckHeader(told.Header, ws.StateClientSide) != nil {
 			t.Errorf("after the fault %v, the device got %+v (error: %v)", fault, told, err)
 		}
