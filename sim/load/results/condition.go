@@ -23,6 +23,9 @@ type Condition struct {
 
 // Compile checks a condition. The figures that it may name are those of a summary in JSON.
 func Compile(source string) (*Condition, error) {
+	if err := checkPercentages(source); err != nil {
+		return nil, err
+	}
 	expression, err := formula.CompileWithPaths(normalize(source), strategy.DefaultMaxFormula, figureNames, checkPath)
 	if err != nil {
 		return nil, err
@@ -42,6 +45,22 @@ var (
 	quantity = regexp.MustCompile(`"[^"]*"|'[^']*'|\b(\d+(?:\.\d+)?) *(\pL+\b|% *(?:$|[<>=!)]))`)
 	seconds  = regexp.MustCompile(`(^|[^\d ]) *\bseconds\b`)
 )
+
+// checkPercentages refuses a percentage in a comparison that has no share. "ok_rate > 99%" would hold at one success a second.
+func checkPercentages(source string) error {
+	for _, clause := range clauseEnd.Split(source, -1) {
+		if strings.Contains(clause, "error_rate") || strings.ContainsAny(clause, "/*") {
+			continue
+		}
+		for _, parts := range quantity.FindAllStringSubmatch(clause, -1) {
+			if strings.HasPrefix(parts[2], "%") {
+				return fmt.Errorf(`%s%% is compared with a figure that is no share; write one such as "error_rate < 1%%" or "ok / sent > 99%%"`,
+					parts[1])
+			}
+		}
+	}
+	return nil
+}
 
 // normalize rewrites the spellings that an expression does not have: 200ms, 1% and statuses.503.
 func normalize(source string) string {

@@ -27,6 +27,7 @@ func TestConditionsTakeUnitsAndStatuses(t *testing.T) {
 		"error_rate <= 2% && sent % 2 == 0":     true,
 		`statuses["503"] == 2`:                  true,
 		"statuses.5xx / requests > 1%":          true,
+		"ok > 97% * sent":                       true,
 		"statuses.429 > 0":                      false,
 	} {
 		if holds(s, condition) != want {
@@ -37,19 +38,21 @@ func TestConditionsTakeUnitsAndStatuses(t *testing.T) {
 
 func TestWrongConditionsAreRefused(t *testing.T) {
 	for condition, want := range map[string]string{
-		"p99_ms":                    "give a condition",
-		"1 < 2":                     "give a condition",
-		"p(95) < 200":               "write p95_ms",
-		"sent > 5s":                 "leave out the unit",
-		"statuses.UNAVALABLE == 0":  "name an HTTP status",
-		"statuses[50] == 0":         "name an HTTP status",
-		"steps.update < 5":          "name a step and one of its figures",
-		"steps.update.p99 < 5":      "did you mean p99_ms",
-		"steps.update.rate < 5":     `no figure "rate"`,
-		"error.rate < 5":            `no figure "error.rate"`,
-		"steps[sent].p99_ms < 5":    "belong in an expression",
-		"steps.updat.p99_ms < 5":    "did you mean update",
-		`steps["5s"].p99_ms < 5 ms`: `no step "5s"`,
+		"p99_ms":                       "give a condition",
+		"1 < 2":                        "give a condition",
+		"p(95) < 200":                  "write p95_ms",
+		"ok_rate > 99%":                "no share",
+		"error_rate < 1% && ok > 99 %": "no share",
+		"sent > 5s":                    "leave out the unit",
+		"statuses.UNAVALABLE == 0":     "name an HTTP status",
+		"statuses[50] == 0":            "name an HTTP status",
+		"steps.update < 5":             "name a step and one of its figures",
+		"steps.update.p99 < 5":         "did you mean p99_ms",
+		"steps.update.rate < 5":        `no figure "rate"`,
+		"error.rate < 5":               `no figure "error.rate"`,
+		"steps[sent].p99_ms < 5":       "belong in an expression",
+		"steps.updat.p99_ms < 5":       "did you mean update",
+		`steps["5s"].p99_ms < 5 ms`:    `no step "5s"`,
 	} {
 		c, err := results.Compile(condition)
 		if err == nil {

@@ -20,7 +20,9 @@ func (s *Summary) setRates() {
 	t := s.tally
 	if s.tests.flatOut() {
 		// When sending stops, every connection still has a request in the service's queue. Their time counts as they do.
-		busy := t.lastAnswer - t.first - s.tests.pauses()
+		// So does the time in which the service was asked and gave no answer, or one that died early would keep its rate.
+		end := max(t.lastAnswer, t.visits.timeline.total(requestEvent).last, s.planEnd())
+		busy := end - t.first - s.tests.pauses()
 		s.Rate, s.OKRate = perSecond(s.answered(), busy), perSecond(s.OK, busy)
 		return
 	}

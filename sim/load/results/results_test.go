@@ -176,6 +176,35 @@ func TestRatesCountTheTimeInAQueue(t *testing.T) {
 	wantAll(t, replay(t, flatOut.entries...), "abs(rate - 10) < 0.1")
 }
 
+// withoutPlan returns a test at --rate max, which had one request under way at a time, for 100 ms each.
+func withoutPlan(seconds float64) *test {
+	run := steady(10, seconds).with(func(_ int, e *journal.Entry) { e.Sent = e.Due })
+	run.plan.FlatOut, run.plan.Visits = true, 0
+	return run
+}
+
+func TestAServiceThatDiesEarlyDoesNotKeepItsRate(t *testing.T) {
+	hangs := withoutPlan(10)
+	hangs.entries = hangs.entries[:21]
+	fail(&hangs.entries[20], 0, "no whole answer came in time")
+	hangs.entries[20].Done = start.Add(32 * time.Second)
+	wantAll(t, hangs.summary(), "rate == 2", "ok_rate == 2")
+
+	refuses := withoutPlan(10).with(func(i int, e *journal.Entry) {
+		if i >= 20 {
+			fail(e, 0, "connection refused")
+		}
+	})
+	refuses.plan.Seconds = 0 // It ends with its messages.
+	wantAll(t, refuses.summary(), "abs(ok_rate - 2) < 0.1")
+}
+
+func TestWaitsCountAgainstTheRateWithoutAPlan(t *testing.T) {
+	run := scenario(10)
+	run.plan.FlatOut, run.plan.Seconds = true, 0
+	wantAll(t, run.summary(), "abs(ok_rate - 10/6.91) < 0.01")
+}
+
 func TestASteadyPlanIsDrawnLevel(t *testing.T) {
 	for _, rate := range []float64{1, 7, 50, 333} {
 		for _, seconds := range []float64{2, 3, 7} {

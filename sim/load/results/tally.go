@@ -95,6 +95,9 @@ func (t *tally) add(e *journal.Entry) {
 		}
 		a.ok = a.ok && e.Part != journal.LastAfterFailure
 		t.endVisit(&a, due, done-e.Waited)
+		if a.ok || a.status != (status{}) {
+			t.lastAnswer = max(t.lastAnswer, done)
+		}
 	}
 }
 
@@ -128,10 +131,7 @@ func (t *tally) endVisit(a *answer, due, done time.Duration) {
 		t.visits.timeline.bin(done).add(completedEvent, done)
 	} else if a.status != (status{}) {
 		t.refused++
-	} else {
-		return
 	}
-	t.lastAnswer = max(t.lastAnswer, done)
 }
 
 // step returns the outcomes of a step, which it creates if need be.
