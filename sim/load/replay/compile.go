@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ func (t *Traffic) Compile(replayer *target.Replayer) (scripts [][]scenario.Step,
 				renamer.name = r.Device
 			}
 			compiled := replayer.Target(r.compile(replayer, &renamer))
-			script[i] = scenario.Step{Target: compiled, At: r.at - visit[0].at, RecordedStatus: r.status}
+			script[i] = scenario.Step{Target: compiled, At: r.at - visit[0].at, RecordedStatus: r.expected()}
 			script[i].Label, names = label(names, r)
 			places += renamer.places
 		}
@@ -42,6 +43,14 @@ func (t *Traffic) Compile(replayer *target.Replayer) (scripts [][]scenario.Step,
 		notes = append(notes, `The requests name no device, so all will send the same. Tell them apart with -H "X-Device-Id: {{.Device}}".`)
 	}
 	return scripts, names, notes
+}
+
+// expected returns the recorded status, or zero if that shows a service in trouble. An overloaded one would pass by giving it again.
+func (r *request) expected() int {
+	if r.status >= http.StatusInternalServerError || r.status == http.StatusTooManyRequests || r.status == http.StatusRequestTimeout {
+		return 0
+	}
+	return r.status
 }
 
 func (r *request) compile(replayer *target.Replayer, n *renamer) target.Recorded {
@@ -62,12 +71,17 @@ func (r *request) compile(replayer *target.Replayer, n *renamer) target.Recorded
 // identifier fits a part of a path that probably differs from one request to the next: a number, or a long word with digits.
 var identifier = regexp.MustCompile(`^\d+$|^[\w-]{8,}\d[\w-]*$|^[\w-]*\d[\w-]{8,}$`)
 
+// longestWord is the most bytes of a part of a path that a name shows. Names go into results, and a longer part may be a token.
+const longestWord = 24
+
 // label returns the index of a request's name, such as "GET /v1/models/*". It adds the name if that is new.
 func label(names []string, r *request) (int, []string) {
 	path, _, _ := strings.Cut(r.Target, "?")
 	parts := strings.Split(path, "/")
 	for i, part := range parts {
-		if part != "" && (part == r.Device || strings.ContainsAny(part, "0123456789") && identifier.MatchString(part)) {
+		part, _, _ = strings.Cut(part, ";") // A session's id may follow.
+		varies := strings.ContainsAny(part, "0123456789") && identifier.MatchString(part)
+		if parts[i] = part; part != "" && part == r.Device || !r.Call && (varies || len(part) > longestWord) {
 			parts[i] = "*"
 		}
 	}

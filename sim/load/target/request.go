@@ -145,7 +145,7 @@ func (c *compilation) body() (*template.Text, error) {
 		return template.Literal(c.randomBytes()), nil
 	case c.Raw || !utf8.Valid(c.Body):
 		return template.Literal(c.Body), nil
-	case strings.Contains(contentType, "json"):
+	case strings.Contains(contentType, "json") || jsonStart.Match(c.Body): // Standard input, or update.tmpl, has no type.
 		return c.parse("body", "body", string(c.Body), template.JSON)
 	case strings.HasPrefix(contentType, FormType):
 		return c.parse("body", "body", string(c.Body), template.URL)

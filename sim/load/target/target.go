@@ -94,6 +94,8 @@ type Attempt struct {
 	lines wire.Lines
 	topic string
 	login login
+	// password is the last that a URL has given.
+	password string
 	// body is the request's. It may share the memory of a target's, or of a buffer below.
 	body []byte
 	// payload follows body in a gRPC call.

@@ -54,6 +54,9 @@ func parseURL(text string, tls upstream.TLS) (l location, err error) {
 		hostPort = net.JoinHostPort(u.Hostname(), scheme.port)
 	}
 	if l.address, err = upstream.Parse(scheme.base + "://" + hostPort); err != nil {
+		if l.user == "" && strings.Contains(text, "@") {
+			err = errors.New("write /, ?, # and { in a user or a password as %2F, %3F, %23 and %7B")
+		}
 		return l, err
 	}
 	l.address.TLS = tls
@@ -118,6 +121,7 @@ func (a *Attempt) credentials(user *template.Text) (name, password string, err e
 	if nameErr != nil || passwordErr != nil { // Their texts would quote the password.
 		return "", "", strict.Errorf("url", "write a %% in the user or the password as %%25")
 	}
+	a.password = password
 	return name, password, nil
 }
 

@@ -1,6 +1,7 @@
 package template
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -19,7 +20,7 @@ const (
 	Plain Context = iota
 	// URL is a path, a query or a form.
 	URL
-	// JSON escapes a value between quotes. Elsewhere a value is written as it is, so that it can be a number or an object.
+	// JSON escapes a value between quotes. Without quotes it may be a number or an object, and any other text becomes a string.
 	JSON
 )
 
@@ -39,6 +40,7 @@ func (c Context) escape(text string) string {
 const (
 	escapeURLFilter  = "_url"
 	escapeJSONFilter = "_json"
+	jsonValueFilter  = "_value"
 )
 
 // filters are the functions that make text of one value.
@@ -48,6 +50,7 @@ var filters = map[string]func(any) string{
 	"raw":            asText,
 	escapeURLFilter:  func(value any) string { return escapeURL(asText(value)) },
 	escapeJSONFilter: func(value any) string { return escapeJSON(asText(value)) },
+	jsonValueFilter:  func(value any) string { return jsonValue(asText(value)) },
 }
 
 var functions = func() gotemplate.FuncMap {
@@ -85,11 +88,23 @@ func escapeJSON(text string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
+// jsonValue makes one JSON value of text that stands without quotes.
+func jsonValue(text string) string {
+	if json.Valid([]byte(text)) {
+		return text
+	}
+	return encodeJSON(text)
+}
+
 // An escaper adds a filter to each action that may write text from outside the template.
 type escaper struct {
 	context Context
 	// inString says that the text so far has left a JSON string open.
 	inString bool
+	// valueBegun says that the text so far does not end where a JSON value would begin.
+	valueBegun bool
+	// unquoted names the columns whose cells are written as whole JSON values.
+	unquoted []string
 }
 
 // outsideText fits an action that uses a name, a cell or a kept value, or a variable or a dot that may stand for one.
@@ -116,12 +131,15 @@ func (e *escaper) list(list *parse.ListNode) {
 }
 
 func (e *escaper) branch(b *parse.BranchNode) {
-	before := *e
+	other := escaper{context: e.context, inString: e.inString, valueBegun: e.valueBegun}
 	e.list(b.List)
-	before.list(b.ElseList)
+	other.list(b.ElseList)
 }
 
 func (e *escaper) text(text []byte) {
+	if trimmed := bytes.TrimSpace(text); len(trimmed) > 0 {
+		e.valueBegun = !bytes.ContainsAny(trimmed[len(trimmed)-1:], ":,[")
+	}
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '\\':
@@ -143,6 +161,11 @@ func (e *escaper) action(n *parse.ActionNode) {
 		filter = escapeURLFilter
 	case e.context == JSON && e.inString:
 		filter = escapeJSONFilter
+	case e.context == JSON && !e.valueBegun && last != "json":
+		filter = jsonValueFilter
+		if column, isCell := strings.CutPrefix(n.Pipe.String(), ".Data."); isCell && !strings.Contains(column, " ") {
+			e.unquoted = append(e.unquoted, column)
+		}
 	default:
 		return
 	}

@@ -25,6 +25,8 @@ type Text struct {
 	size int
 	// parts, if not nil, write what the template would, but faster.
 	parts []part
+	// unquoted has the columns whose cells stand in JSON without quotes.
+	unquoted []int
 }
 
 // Literal returns a text that is always data.
@@ -36,9 +38,13 @@ func AroundDevice(pieces [][]byte, in Context) *Text {
 		return Literal(pieces[0])
 	}
 	return &Text{parts: []part{func(dst []byte, d *dot) []byte {
-		name := in.escape(d.Device)
+		escaped := in.escape(d.Device)
 		dst = append(dst, pieces[0]...)
 		for _, piece := range pieces[1:] {
+			name := escaped
+			if in == JSON && !bytes.HasSuffix(dst, []byte(`"`)) { // The recorded name was a number.
+				name = jsonValue(d.Device)
+			}
 			dst = append(append(dst, name...), piece...)
 		}
 		return dst
@@ -58,7 +64,13 @@ func Parse(name, source string, scope Scope, in Context) (*Text, error) {
 		return nil, err
 	}
 	t := &Text{template: parsed, scope: scope, size: len(source)}
-	(&escaper{context: in}).list(parsed.Root)
+	escaper := escaper{context: in}
+	escaper.list(parsed.Root)
+	for column, name := range scope.Columns {
+		if slices.Contains(escaper.unquoted, name) {
+			t.unquoted = append(t.unquoted, column)
+		}
+	}
 
 	var trial Values
 	trial.Reset(&Visit{Row: make([]string, len(scope.Columns)), Kept: make([]string, len(scope.Kept))}, 0)
@@ -139,6 +151,9 @@ func (t *Text) Needs() (columns []int) {
 	}
 	return columns
 }
+
+// Unquoted returns the columns whose cells the text writes as JSON values, such as numbers.
+func (t *Text) Unquoted() []int { return t.unquoted }
 
 // Render returns the text, filled in. It may reuse *scratch for that. The caller must not change the result.
 func (t *Text) Render(scratch *[]byte, v *Values) (_ []byte, err error) {

@@ -3,6 +3,7 @@ package template
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"time"
 )
@@ -43,6 +44,19 @@ func (v *Values) Reset(visit *Visit, step int) {
 
 // Device returns the name of the device that visits.
 func (v *Values) Device() string { return v.dot.Device }
+
+// Private yields the visit's cells and kept values, but for the device's name.
+func (v *Values) Private() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, values := range [][]string{v.dot.row, v.dot.kept} {
+			for _, value := range values {
+				if value != v.dot.Device && !yield(value) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // dot is what a template sees. Each of its exported names is part of the product.
 type dot struct {

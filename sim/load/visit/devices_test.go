@@ -56,6 +56,22 @@ func TestAWrongTableIsRefusedWithItsLine(t *testing.T) {
 	up.Want()
 }
 
+func TestTextWithoutQuotesStaysOneJSONValue(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	plan := atOnce(0, up.URL)
+	// The body has no type, as when it comes from standard input.
+	plan.Workload.Request.Body = []byte(`{"id": {{.Device}}, "name": "{{.Device}}", "n": [{{.Data.n}}]}`)
+	plan.Workload.Table = file("devices.csv", "device;n\n7;1.5\n\"1, \"\"a\"\": 2\";true\n")
+	play(t, plan)
+	equal(t, heard(up), []string{
+		`/ {"id": "1, \"a\": 2", "name": "1, \"a\": 2", "n": [true]}`, `/ {"id": 7, "name": "7", "n": [1.5]}`,
+	})
+
+	plan.Workload.Table = file("devices.csv", "device;n\na;1\nb;1,5\n")
+	refused(t, plan, "devices.csv:3: n: is no number or other JSON value")
+}
+
 // A connectionLog notes which devices have used each connection.
 type connectionLog struct {
 	mu      sync.Mutex

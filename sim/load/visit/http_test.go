@@ -23,6 +23,30 @@ func TestAUserInTheURLBecomesBasicAuthentication(t *testing.T) {
 	equal(t, []string{run.Name}, []string{"GET " + up.URL + "/a"})
 }
 
+func TestAPasswordThatEndsTheHostIsRefusedWithTheRemedy(t *testing.T) {
+	t.Parallel()
+	refused(t, atOnce(1, strings.Replace(rig.Refusing(t), "//", "//ann:p/w@", 1)), "as %2F")
+}
+
+func TestARefusalDoesNotGiveCredentialsAway(t *testing.T) {
+	t.Parallel()
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		_, password, _ := r.BasicAuth()
+		quoted := []string{password, r.URL.RawQuery, string(expect.Must(io.ReadAll(r.Body)))}
+		for _, name := range []string{"Authorization", "Cookie", "User-Agent", "X-Api-Key"} {
+			quoted = append(quoted, r.Header.Get(name))
+		}
+		http.Error(w, strings.Join(quoted, " "), http.StatusUnauthorized)
+	})
+	plan := atOnce(0, strings.Replace(url, "//", "//ann:hunter2@", 1)+"/?page=12345678&token=query%2Bsecret")
+	plan.Workload.Table = file("devices.csv", "device,pin\ntablet-100,cell-secret\n")
+	r := &plan.Workload.Request
+	r.Body = []byte("{{.Device}} {{.Data.pin}}")
+	r.Headers = []string{"Cookie: a=cookie-secret; b=1", "X-Api-Key: longer-than-a-reason-" + strings.Repeat("0", 300)}
+	want(t, play(t, plan),
+		"failed 401 [hidden] page=12345678&token=[hidden] tablet-100 [hidden] Basic [hidden] a=[hidden]; b=1 deviceflow-load [hidden]")
+}
+
 func TestTheHostHeaderGivesTheNameInTLS(t *testing.T) {
 	t.Parallel()
 	files := certs.New(t)

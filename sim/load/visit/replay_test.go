@@ -183,6 +183,25 @@ func TestAReplayGoesToTheURLGivenAndNeverToTheHostsInTheFile(t *testing.T) {
 	named.Want()
 }
 
+func TestARecordedOverloadIsNoSuccessAndATokenIsNoName(t *testing.T) {
+	t.Parallel()
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+	const log = `127.0.0.1 - - [04/Jan/2027:10:00:00 +0000] "GET /a;session=secret/eyJhbGciOi.eyJzdWIiOi.c2lnbmF0dXJl HTTP/1.1" 503 5` + "\n"
+	run := prepare(t, replaying(url, "a.log", log))
+	want(t, playUntil(t.Context(), t, run), "failed 503")
+	equal(t, run.Steps, []string{"GET /a/*"})
+}
+
+func TestANameTakesThePlaceOfARecordedNumberAsAString(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	const line = `{"format":1,"time":"2027-01-04T10:00:00Z","device":"7","method":"POST","target":"/","body":"{\"device\": 7}"}`
+	plan := replaying(up.URL, "r.jsonl", line)
+	plan.Workload.Table, plan.Workload.Replay.ByDevice = file("devices.csv", "device\nphone-1\n8\n"), true
+	play(t, plan)
+	equal(t, heard(up), []string{`/ {"device": "phone-1"}`, `/ {"device": 8}`})
+}
+
 func TestAWrongFileIsNotReplayed(t *testing.T) {
 	t.Parallel()
 	for text, cause := range map[string]string{

@@ -2,6 +2,7 @@ package visit
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -92,6 +93,19 @@ func (t *table) checkFilled(columns []int) error {
 		for row, line := range t.lines {
 			if name := t.columns[column]; t.row(uint64(row))[column] == "" {
 				return t.errorAt(line, name, fmt.Errorf(`is empty; if that is meant, write {{or .Data.%s ""}}`, name))
+			}
+		}
+	}
+	return nil
+}
+
+// checkJSON refuses a cell in some columns that is filled, and is no JSON value. A number such as 1,5 would be sent as a string.
+func (t *table) checkJSON(columns []int) error {
+	for _, column := range columns {
+		for row, line := range t.lines {
+			if cell, name := t.row(uint64(row))[column], t.columns[column]; cell != "" && !json.Valid([]byte(cell)) {
+				const advice = `is no number or other JSON value, such as 1.5; for text, write "{{.Data.%s}}" with its quotes`
+				return t.errorAt(line, name, fmt.Errorf(advice, name))
 			}
 		}
 	}

@@ -136,6 +136,7 @@ func (w *worker) try(v *visit, now time.Time) time.Time {
 	}
 	r.Done, r.Status, r.HTTP = time.Now(), a.Answer.Status, a.Answer.HTTP
 	r.Outcome, r.Reason = w.judge(step, v)
+	r.Reason = a.HideSecrets(r.Reason)
 
 	v.begun, v.due = true, r.Done
 	v.attempt++

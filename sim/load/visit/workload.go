@@ -154,7 +154,7 @@ func (r *Run) try(step *scenario.Step) error {
 	size := 0
 	for _, text := range step.Target.Templates {
 		size += text.SourceSize()
-		if err := table.checkFilled(text.Needs()); err != nil {
+		if err := strict.FirstError(table.checkFilled(text.Needs()), table.checkJSON(text.Unquoted())); err != nil {
 			return err
 		}
 	}
