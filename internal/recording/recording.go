@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 	"unicode/utf8"
 )
@@ -57,6 +58,6 @@ func Parse(text []byte) (Request, error) {
 	case l.Format < 1 || l.Method == "" || l.Time.IsZero():
 		return l.Request, errors.New("is not a request that `serve --record` has written; a journal has no requests to replay")
 	}
-	l.Body = append(l.Base64, l.Text...)
+	l.Body = slices.Concat(l.Base64, []byte(l.Text))
 	return l.Request, nil
 }

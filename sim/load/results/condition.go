@@ -54,8 +54,8 @@ func checkPercentages(source string) error {
 		}
 		for _, parts := range quantity.FindAllStringSubmatch(clause, -1) {
 			if strings.HasPrefix(parts[2], "%") {
-				return fmt.Errorf(`%s%% is compared with a figure that is no share; write one such as "error_rate < 1%%" or "ok / sent > 99%%"`,
-					parts[1])
+				const examples = `"error_rate < 1%" or "ok / sent > 99%"`
+				return fmt.Errorf("%s%% is compared with a figure that is no share; write one such as %s", parts[1], examples)
 			}
 		}
 	}

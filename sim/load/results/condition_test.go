@@ -27,7 +27,7 @@ func TestConditionsTakeUnitsAndStatuses(t *testing.T) {
 		"error_rate <= 2% && sent % 2 == 0":     true,
 		`statuses["503"] == 2`:                  true,
 		"statuses.5xx / requests > 1%":          true,
-		"ok > 97% * sent":                       true,
+		"ok > sent * 97%":                       true,
 		"statuses.429 > 0":                      false,
 	} {
 		if holds(s, condition) != want {

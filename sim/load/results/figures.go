@@ -29,8 +29,8 @@ func (s Step) named() map[string]float64 {
 	if s.OK+s.Errors > 0 {
 		figures["error_rate"] = s.ErrorRate
 	}
-	s.Percentiles.addTo(figures, "")
-	s.ErrorLatency.addTo(figures, "error_latency_")
+	s.addLatencies(figures, "")
+	s.ErrorLatency.addLatencies(figures, "error_latency_")
 	return figures
 }
 
@@ -44,12 +44,12 @@ func (s *Summary) named() map[string]float64 {
 	if s.Search != nil && s.FoundRate > 0 {
 		figures["found_rate"] = s.FoundRate
 	}
-	s.Service.addTo(figures, "service_")
-	s.Lateness.addTo(figures, "lateness_")
+	s.Service.addLatencies(figures, "service_")
+	s.Lateness.addLatencies(figures, "lateness_")
 	return figures
 }
 
-func (p *Percentiles) addTo(figures map[string]float64, prefix string) {
+func (p *Percentiles) addLatencies(figures map[string]float64, prefix string) {
 	for i, value := range p.orAbsent().values() {
 		figures[prefix+percentileNames[i]] = value
 	}

@@ -16,7 +16,7 @@ func (s *Summary) Text(draw func(dashboards.Chart) string) string {
 	paragraphs := []string{joinLines([]string{s.Outcome.Line}), plainLines(s.Title, s.Plan)}
 	if s.Search != nil {
 		scope := "The figures below are of " + s.trialName() + ".\n"
-		paragraphs = append(paragraphs, draw(s.Search.chart()), s.Search.table().Terminal(), scope)
+		paragraphs = append(paragraphs, draw(s.trialChart()), s.trialTable().Terminal(), scope)
 	} else {
 		paragraphs = append(paragraphs, draw(s.Traffic()))
 	}
@@ -42,7 +42,7 @@ func plainLines(texts ...string) string {
 
 // Report returns the summary as a page.
 func (s *Summary) Report() dashboards.Report {
-	latency := s.Percentiles.orAbsent()
+	latency := s.orAbsent()
 	report := dashboards.Report{
 		Title: s.Title, Subtitle: s.Plan, Outcome: s.Outcome, Remarks: s.Remarks(),
 		Figures: []dashboards.Figure{
@@ -59,7 +59,7 @@ func (s *Summary) Report() dashboards.Report {
 		report.Figures[0] = dashboards.Figure{Label: "Highest rate", Value: formatRate(s.FoundRate)}
 		add(dashboards.Section{
 			Title: "Latency against rate", Note: "The other figures and sections are of " + s.trialName() + ".",
-			Charts: []dashboards.Chart{s.Search.chart()}, Tables: []dashboards.Table{s.Search.table()},
+			Charts: []dashboards.Chart{s.trialChart()}, Tables: []dashboards.Table{s.trialTable()},
 		})
 	}
 	if s.Baseline != nil {

@@ -85,7 +85,7 @@ func (s *Search) byRate() []Trial {
 	return slices.CompactFunc(trials, func(a, b Trial) bool { return a.Rate == b.Rate })
 }
 
-func (s *Search) chart() dashboards.Chart {
+func (s *Search) trialChart() dashboards.Chart {
 	median, tail := dashboards.Series{Name: "50%"}, dashboards.Series{Name: "99%"}
 	highest := 0.0
 	for _, trial := range s.byRate() {
@@ -103,7 +103,7 @@ func (s *Search) chart() dashboards.Chart {
 	return chart
 }
 
-func (s *Search) table() dashboards.Table {
+func (s *Search) trialTable() dashboards.Table {
 	t := dashboards.Table{Head: []string{"Trial", "Rate", "Seconds", "OK a second", "50%", "99%", "Result"}}
 	for i, trial := range s.Trials {
 		p := trial.orAbsent()

@@ -26,6 +26,8 @@ type head struct {
 	chunked bool
 	// fixed is the finished head if it is the same for all visits, and otherwise nil.
 	fixed wire.Lines
+	// fixedPassword is the URL's, if the head is fixed.
+	fixedPassword string
 }
 
 // A Header is one line of a head.
@@ -63,7 +65,7 @@ func (c *compilation) head(method string, defaults ...string) (_ *head, err erro
 	if len(c.target.Templates) == templates {
 		var a Attempt
 		err = h.build(&a)
-		h.fixed = a.lines
+		h.fixed, h.fixedPassword = a.lines, a.password
 	}
 	return h, err
 }
@@ -101,7 +103,7 @@ func (h *head) add(p Protocol, name string, value *template.Text) {
 // build puts the head into the attempt.
 func (h *head) build(a *Attempt) error {
 	if h.fixed != nil {
-		a.lines = append(a.lines[:0], h.fixed...)
+		a.lines, a.password = append(a.lines[:0], h.fixed...), h.fixedPassword
 		return nil
 	}
 	target, err := h.target.Render(&a.scratch, &a.Values)

@@ -104,7 +104,7 @@ func TestAWrongCallIsRefusedBeforeAnythingIsSent(t *testing.T) {
 	refused(t, withProto(t, atOnce(1, server.URL+"/fl.Aggregator/Sumbit"), "fl.proto", "{}"), "did you mean fl.Aggregator/Submit?")
 
 	plan := withProto(t, submit, "fl.proto", `{"model_version": {{.Data.version}}}`)
-	plan.Workload.Table = file("devices.csv", "version\n1\n2\nthree\n")
+	plan.Workload.Table = file("devices.csv", "version\n1\n2\n2.5\n")
 	refused(t, plan, "devices.csv:4: body: is not the JSON of fl.Update")
 
 	for step, cause := range map[string]string{

@@ -44,7 +44,7 @@ func TestARefusalDoesNotGiveCredentialsAway(t *testing.T) {
 	r.Body = []byte("{{.Device}} {{.Data.pin}}")
 	r.Headers = []string{"Cookie: a=cookie-secret; b=1", "X-Api-Key: longer-than-a-reason-" + strings.Repeat("0", 300)}
 	want(t, play(t, plan),
-		"failed 401 [hidden] page=12345678&token=[hidden] tablet-100 [hidden] Basic [hidden] a=[hidden]; b=1 deviceflow-load [hidden]")
+		"failed 401 [hidden] page=12345678&token=[hidden] tablet-100 [hidden] Basic [hidden]= a=[hidden]; b=1 deviceflow-load [hidden]")
 }
 
 func TestTheHostHeaderGivesTheNameInTLS(t *testing.T) {

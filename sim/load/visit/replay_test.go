@@ -42,9 +42,9 @@ func dueTimes(results []visit.Result) (times []string) {
 func record(t *testing.T, upstream string, device func(address string)) string {
 	t.Helper()
 	const flows = "\nflows: [{id: a, match: {path: /update}, strategy: {delay: 1ms}}]"
-	config := expect.Must(flow.Parse("", []byte("shelf: memory\nupstream: "+upstream+flows)))
+	config := expect.Must(flow.Parse("", []byte("upstream: "+upstream+flows)))
 	path := filepath.Join(t.TempDir(), "phone.jsonl")
-	config.Record = path
+	config.Record, config.Shelf = path, t.TempDir()
 	proxy := expect.Must(flow.Open(t.Context(), config, flow.Options{Log: slog.New(slog.DiscardHandler)}))
 	listener := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
 	ctx, stop := context.WithCancel(t.Context())
@@ -186,7 +186,7 @@ func TestAReplayGoesToTheURLGivenAndNeverToTheHostsInTheFile(t *testing.T) {
 func TestARecordedOverloadIsNoSuccessAndATokenIsNoName(t *testing.T) {
 	t.Parallel()
 	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
-	const log = `127.0.0.1 - - [04/Jan/2027:10:00:00 +0000] "GET /a;session=secret/eyJhbGciOi.eyJzdWIiOi.c2lnbmF0dXJl HTTP/1.1" 503 5` + "\n"
+	const log = `127.0.0.1 - - [04/Jan/2027:10:00:00 +0000] "GET /a;session=secret/eyJhbGc.eyJzdWIi.c2lnbmF0dXJl HTTP/1.1" 503 5` + "\n"
 	run := prepare(t, replaying(url, "a.log", log))
 	want(t, playUntil(t.Context(), t, run), "failed 503")
 	equal(t, run.Steps, []string{"GET /a/*"})
