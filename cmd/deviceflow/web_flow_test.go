@@ -93,8 +93,7 @@ func TestAStaleViewDeletesNothingNewer(t *testing.T) {
 		v.press("a")
 		v.see("2 messages could not")
 
-		// The view stands still, as in a tab that is out of sight.
-		v.run(`Object.defineProperty(document, "hidden", {configurable: true, value: true}); new Promise((done) => setTimeout(done, 1500))`)
+		v.freeze()
 		v.server.Shelve("/a", "three")
 		v.server.Await("a", rig.Counts{Received: 3, Failed: 3})
 		v.press("Purge all")
@@ -115,6 +114,27 @@ func TestAStaleViewDeletesNothingNewer(t *testing.T) {
 		v.see("The flow is removed, until the server restarts")
 		v.server.Call("GET /v1/flows/a", "", http.StatusNotFound)
 	})
+}
+
+func TestAPurgeSparesWhatFailsWhileItsQuestionIsOpen(t *testing.T) {
+	program.Slow(t)
+	t.Parallel()
+	file, _ := refusedFlow(t)
+	v := newVisit(t, rig.Command{File: file})
+	v.server.Shelve("/a", "one")
+	v.server.Await("a", rig.Counts{Received: 1, Failed: 1})
+	v.server.Call("POST /v1/flows/a/pause", "", http.StatusOK)
+	v.server.Shelve("/a", "two", "three")
+	v.signIn()
+	v.press("a")
+	v.see("1 message could not", "Shelved\n2")
+
+	v.freeze()
+	v.server.Call("POST /v1/flows/a/resume", "", http.StatusOK)
+	v.server.Await("a", rig.Counts{Received: 3, Failed: 3})
+	v.press("Purge all")
+	v.see("Nothing was purged, because more messages have failed")
+	v.server.Await("a", rig.Counts{Received: 3, Failed: 3})
 }
 
 func TestARestartDoesWhatThePageSaid(t *testing.T) {

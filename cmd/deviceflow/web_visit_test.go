@@ -89,6 +89,13 @@ func (v visit) reload() {
 	v.await("!window.isOld")
 }
 
+// freeze makes the view stand still, as in a tab that is out of sight, until document.hidden is deleted.
+// The page reads that property before each refresh, so once it has, no earlier refresh is still under way.
+func (v visit) freeze() {
+	v.Helper()
+	v.run(`new Promise((done) => Object.defineProperty(document, "hidden", {configurable: true, get: () => (done(), true)}))`)
+}
+
 // click uses the mouse, count times, on the element that an expression finds.
 func (v visit) click(element string, count int) {
 	v.Helper()

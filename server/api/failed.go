@@ -74,12 +74,44 @@ func (h flowHandlers) changeFailed(change func(ctx context.Context, id string, s
 		if !allowedBy(r)(status.ETag) {
 			return nil, fmt.Errorf("flow %s was not changed: %w", id, flow.ErrPrecondition)
 		}
+		if err := h.checkAtMost(r, status, selection); err != nil {
+			return nil, err
+		}
 		count, err := change(r.Context(), id, selection)
 		if err == nil && count == 0 && r.PathValue("number") != "" {
 			err = fmt.Errorf("failed message %d of flow %s: %w", selection.From, id, flow.ErrNotFound)
 		}
 		return Changed{Messages: count, Paused: status.Paused}, err
 	}
+}
+
+// checkAtMost refuses a selection that has more failed messages than ?at_most. Numbers alone cannot spare
+// the messages that were still waiting when the caller looked, and have failed since.
+func (h flowHandlers) checkAtMost(r *http.Request, status flow.Status, selection dispatcher.Selection) error {
+	most, err := queryNumber(r, "at_most", math.MaxInt64, 0, math.MaxInt64)
+	if err != nil || status.FailedKept <= most {
+		return err
+	}
+	var count uint64
+	for from := selection.From; from < selection.To; {
+		page, err := h.proxy.Failed(r.Context(), status.ID, from, MaxPage)
+		if err != nil {
+			return err
+		}
+		for _, failure := range page.Failed {
+			if failure.Number < selection.To {
+				count++
+			}
+		}
+		if count > most {
+			return errorf(http.StatusConflict, "conflict", "nothing was done, because more than %s would be changed", countMessages(most))
+		}
+		if page.Next == 0 {
+			break
+		}
+		from = page.Next
+	}
+	return nil
 }
 
 // selectFailed selects the message that a request's path names, or else all that are numbered below ?before.

@@ -173,12 +173,13 @@ paths:
       parameters:
         - *ifMatch
         - &before {name: before, in: query, description: "Only those with lower numbers, such as the flow's `received` when you looked", schema: {type: integer}}
+        - &atMost {name: at_most, in: query, description: "Do nothing (409) if more would be changed, such as the flow's `failed_kept` when you looked", schema: {type: integer}}
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /v1/flows/{id}/failed/resend:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
       summary: Shelve all failed messages again
-      parameters: [*ifMatch, *before]
+      parameters: [*ifMatch, *before, *atMost]
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /v1/flows/{id}/failed/{number}:
     parameters: [{$ref: "#/components/parameters/id"}, {$ref: "#/components/parameters/number"}]

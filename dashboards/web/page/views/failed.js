@@ -1,11 +1,12 @@
 // A flow's failed messages: to look at, to send again or to purge.
 
-import { call, get, path, send, unchanged } from "../api.js";
+import { Failure, call, get, isRefusal, path, send, unchanged } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, count, time } from "../format.js";
 import { button, code, repeatable, table } from "../parts.js";
 
 const failuresShown = 10;
+const moreHaveFailed = "Nothing was purged, because more messages have failed meanwhile. If they keep failing, pause the flow first.";
 
 /** showFailed takes the user to the list. */
 export function showFailed() {
@@ -35,11 +36,13 @@ export function failedMessages(act, refresh, id) {
   /** @param {Flow} f @param {string} method @param {string} which @param {(changed: Changed) => string} describe */
   const change = (f, method, which, describe) => act(async () => {
     [opened, listed, from] = [undefined, undefined, 0];
-    return describe(await call(method, base + which, undefined, unchanged(f)));
+    return describe(await call(method, base + which, undefined, unchanged(f)).catch((error) => {
+      throw isRefusal(error, "conflict") ? new Failure(moreHaveFailed) : error;
+    }));
   });
-  /** Messages that come while the question is open are spared. @param {Flow} f */
+  /** No message is deleted that the question has not counted. @param {Flow} f */
   const purge = (f) => confirm(`Delete ${count(f.failed_kept, "failed message")} for good?`) &&
-    change(f, "DELETE", `?before=${f.received}`, describePurge);
+    change(f, "DELETE", `?before=${f.received}&at_most=${f.failed_kept}`, describePurge);
   /** @param {number} number */
   const open = async (number) => {
     await act(async () => void (opened = { number, text: await beginning(await send("GET", `${base}/${number}`)) }));
