@@ -103,6 +103,8 @@ func (c *settingsChange) describe() {
 	}
 	if c.from.Address != c.to.Address {
 		c.describeUpstream()
+	} else if len(c.changed(upstreamKeys)) > 0 {
+		c.say(0, "Messages go to %s, as they do now.", strings.Join(c.to.Address.URLs(), ", "))
 	}
 	if keys := c.changed(immediateKeys); len(keys) > 0 {
 		c.say(c.status.Shelved, "The change to %s holds at once, also for the %s.",

@@ -64,6 +64,14 @@ func TestEffectsSayWhichMessagesAChangeReaches(t *testing.T) {
 	}
 }
 
+func TestNamingTheInheritedUpstreamIsAChange(t *testing.T) {
+	t.Parallel()
+	up := rig.Refusing(t)
+	p := rig.Open(t, "upstream: "+up+"\nflows: [{id: f, strategy: {batches: [1]}}]")
+	effects := p.Call("POST /v1/flows/f/effects", "{upstream: '"+up+"', strategy: {batches: [1]}}", http.StatusOK)
+	rig.Contains(t, effects, "Messages go to "+up+", as they do now.")
+}
+
 func TestACommandSaysWhatItDid(t *testing.T) {
 	t.Parallel()
 	p := rig.Open(t, "upstream: "+rig.NewUpstream(t).URL+`
