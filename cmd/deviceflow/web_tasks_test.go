@@ -60,6 +60,12 @@ func TestATasksViewFollowsItsIDAndSavesItsModel(t *testing.T) {
 		v.open("tasks/t")
 		v.see("2 of 2", "succeeded", "baseline", "on its virtual clock", "Devices by round")
 		v.await(selected("[data-series=baseline]"))
+
+		// A large model takes longer than any time limit of a read.
+		v.run(`{
+			const fetchAtOnce = fetch;
+			window.fetch = (url, init) => (url.endsWith("/model") && init.signal ? Promise.reject(new Error()) : fetchAtOnce(url, init));
+		} true`)
 		if name, text := v.save("Save model"); name != "t-model.json" || text != v.server.Call("GET /v1/tasks/t/model", "", http.StatusOK) {
 			v.Errorf("it saved %s with %.200s", name, text)
 		}

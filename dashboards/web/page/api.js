@@ -1,7 +1,7 @@
 // Calls to the control API, and the pass that they carry. There is no cookie, so another site has nothing to ride on.
 
 const passKey = "deviceflow-pass";
-const patience = 15_000; // milliseconds, for a read
+const patience = 15_000; // milliseconds, for a read that is no download
 
 /** A Failure has a message for the user. Any other error from a call means that there was no answer. */
 export class Failure extends Error {}
@@ -58,15 +58,21 @@ const bearer = (credential) => ({ Authorization: `Bearer ${String.fromCharCode(.
 export const unchanged = ({ etag }) => ({ "If-Match": etag });
 
 /** @param {string} method @param {string} path Under /v1. @param {BodyInit} [body] @param {Record<string, string>} [headers] */
-export async function send(method, path, body, headers) {
-  const signal = method === "GET" ? AbortSignal.timeout(patience) : null;
-  const answer = await fetch(`v1/${path}`, { method, body, signal, headers: { ...bearer(localStorage.getItem(passKey)), ...headers } });
+export const send = (method, path, body, headers) =>
+  request(path, { method, body, headers, signal: method === "GET" ? AbortSignal.timeout(patience) : null });
+
+/** download has no time limit, since a model can have hundreds of megabytes. @param {string} path */
+export const download = (path) => request(path, {});
+
+/** @param {string} path @param {RequestInit} init */
+async function request(path, init) {
+  const answer = await fetch(`v1/${path}`, { ...init, headers: { ...bearer(localStorage.getItem(passKey)), ...init.headers } });
   if (answer.ok) return answer;
   throw new Refusal(answer.status, await answer.json());
 }
 
-/** call is send for an answer in JSON. @param {Parameters<typeof send>} request @returns {Promise<any>} */
-export const call = async (...request) => JSON.parse(await (await send(...request)).text(), exactSeed);
+/** call is send for an answer in JSON. @param {Parameters<typeof send>} asked @returns {Promise<any>} */
+export const call = async (...asked) => JSON.parse(await (await send(...asked)).text(), exactSeed);
 
 /** @param {string} path */
 export const get = (path) => call("GET", path);

@@ -1,6 +1,6 @@
 // One task: how it stands, its progress, its log, and what can be saved of it.
 
-import { Failure, call, get, isRefusal, path, send, unchanged } from "../api.js";
+import { Failure, call, download, get, isRefusal, path, send, unchanged } from "../api.js";
 import { h } from "../dom.js";
 import { count, duration, number, time } from "../format.js";
 import { bar, button, card, empty, figures, heading, notice, table } from "../parts.js";
@@ -30,11 +30,11 @@ export function task(app, id) {
   const copy = () => act(async () => void (draftFrom(await (await send("GET", `${base}/source`)).text()) && app.go("#/submit")));
   /** A document needs the pass, so it is fetched, and then given a link of its own. @param {string} part @param {string} [opensIn] */
   const fetchDocument = (part, opensIn) => act(async () => {
-    const answer = await send("GET", `${base}/${part}`);
-    const download = /filename="?([^"]+)/.exec(answer.headers.get("Content-Disposition") ?? "")?.[1];
-    /** @type {Partial<HTMLAnchorElement>} */
-    const how = { href: URL.createObjectURL(await answer.blob()), ...(opensIn ? { target: opensIn } : { download }) };
-    Object.assign(document.createElement("a"), how).click();
+    const answer = await download(`${base}/${part}`);
+    const name = /filename="?([^"]+)/.exec(answer.headers.get("Content-Disposition") ?? "")?.[1];
+    const href = URL.createObjectURL(await answer.blob());
+    Object.assign(document.createElement("a"), { href }, opensIn ? { target: opensIn } : { download: name }).click();
+    if (!opensIn) setTimeout(() => URL.revokeObjectURL(href), 60_000); // The link keeps the whole file in memory.
   });
 
   return {
