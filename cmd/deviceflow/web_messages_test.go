@@ -5,6 +5,7 @@ package main_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/gobwas/ws"
@@ -41,6 +42,21 @@ func TestAnMQTTTopicIsShapedFromThePage(t *testing.T) {
 	v.see("Delivered\n1")
 	cloud.Await(2)
 	v.wantCleanPage()
+}
+
+func TestTypingAnUpstreamGoesOnWhenItsProtocolChangesTheFields(t *testing.T) {
+	program.Slow(t)
+	t.Parallel()
+	v := newVisit(t, rig.Command{Args: []string{"--upstream", rig.Refusing(t)}})
+	v.signIn()
+	v.press("New flow")
+	for _, scheme := range []string{"mqtt", "http", "ws"} {
+		upstream := strings.Replace(rig.Refusing(t), "http", scheme, 1)
+		v.fill("upstream", upstream)
+		v.wantValue("upstream", upstream)
+	}
+	v.press("Add a window")
+	v.await(named("strategy.curves[1].f") + ` && document.activeElement.innerText === "Add a window"`)
 }
 
 func TestAWebSocketIsShapedFromThePage(t *testing.T) {

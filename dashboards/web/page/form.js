@@ -67,11 +67,11 @@ export class Form {
   #field(path, label, control, kind) {
     this.#paths.push(path);
     const faulty = this.faulty === path;
-    return [
-      h("label.field", { class: kind, key: path }, h("span", {}, label),
+    // A field is one element, so that the others keep their places, and the focus, when it comes or goes.
+    return h("div.unboxed", { key: path },
+      h("label.field", { class: kind }, h("span", {}, label),
         control({ name: path, "aria-invalid": faulty && "true", "aria-describedby": faulty && "fault" })),
-      faulty && faultText(this.fault?.cause ?? this.fault?.error ?? ""),
-    ];
+      faulty && faultText(this.fault?.cause ?? this.fault?.error ?? ""));
   }
 
   /** A list is typed with commas. @param {string} path @param {string} label @param {Props & {kind?: string, list?: boolean}} [more] */
@@ -101,8 +101,8 @@ export class Form {
   rows(path, thing, row, make) {
     const all = /** @type {Settings[]} */ (this.get(path));
     return [
-      ...all.map((_, i) => h("div.fields.row", { role: "group", "aria-label": `${thing} ${i + 1}` }, ...row(`${path}[${i}]`),
-        all.length > 1 && button("×", () => this.set(path, all.toSpliced(i, 1)), { class: "remove", "aria-label": `Remove ${thing} ${i + 1}` }))),
+      h("div.unboxed", {}, all.map((_, i) => h("div.fields.row", { role: "group", "aria-label": `${thing} ${i + 1}` }, ...row(`${path}[${i}]`),
+        all.length > 1 && button("×", () => this.set(path, all.toSpliced(i, 1)), { class: "remove", "aria-label": `Remove ${thing} ${i + 1}` })))),
       button(`Add a ${thing}`, () => this.set(path, [...all, make()]), { ...repeatable, class: "quiet" }),
     ];
   }
