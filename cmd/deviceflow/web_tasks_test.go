@@ -122,11 +122,12 @@ func TestATaskIsSubmittedWithItsFolder(t *testing.T) {
 	t.Parallel()
 	v := visit{T: t, Page: openChromium(t)} // Firefox's driver cannot choose a folder.
 	const text = "id: clicks\nrounds: 1\nclock: virtual\noperators: [{use: logistic-regression}]\n" +
-		"datasets: {d: {csv: data/clicks.csv, label: click, device: user, test_devices: 1}}\nfleet: [{grade: g, dataset: d, devices: 2}]"
+		"datasets: {d: {csv: my data/all clicks.csv, label: click, device: user, test_devices: 1}}\n" +
+		"fleet: [{grade: g, dataset: d, devices: 2}]"
 	const rows = "user,site,click\na,x,1\na,y,0\nb,x,1\nb,y,0\nc,x,1\nc,y,0\n"
 	dir, serverDir := v.TempDir(), v.TempDir()
-	writeFolder(dir, map[string]string{"task.yaml": text, "data/clicks.csv": rows, ".env": "secret"})
-	writeFolder(serverDir, map[string]string{"data/clicks.csv": rows})
+	writeFolder(dir, map[string]string{"task.yaml": text, "my data/all clicks.csv": rows, ".env": "secret"})
+	writeFolder(serverDir, map[string]string{"my data/all clicks.csv": rows})
 	v.serve(rig.Command{Dir: serverDir, Args: []string{"--tasks", "--files", serverDir}})
 
 	// The server's own file of that name is not used in its place.
@@ -135,8 +136,8 @@ func TestATaskIsSubmittedWithItsFolder(t *testing.T) {
 	v.paste(text)
 	v.press("Check the allocation")
 	v.see("was not uploaded", "Add that file")
-	v.must(v.ChooseFiles("[name=files]", filepath.Join(dir, "data/clicks.csv")))
-	v.await(selected(".uploads") + `.innerText.includes("data/clicks.csv")`)
+	v.must(v.ChooseFiles("[name=files]", filepath.Join(dir, "my data/all clicks.csv")))
+	v.await(selected(".uploads") + `.innerText.includes("my data/all clicks.csv")`)
 	v.press("Check the allocation")
 	v.press("Submit")
 	v.see("succeeded")

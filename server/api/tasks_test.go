@@ -65,6 +65,7 @@ func TestBadTasksAreRefused(t *testing.T) {
 		{"POST /v1/tasks", tinyTask + synthetic + "\nray: ray://head:10001", 400, "Ray's dashboard"},
 		{"POST /v1/tasks", tinyTask + synthetic + "\nray: " + rig.Refusing(t), 400, "no Ray dashboard answers"},
 		{"POST /v1/tasks", tinyTask + fromFile, 400, "was not uploaded"},
+		{"POST /v1/tasks?only_uploaded", tinyTask + fromFile, 400, "leads out of the uploaded folder"},
 		{"POST /v1/tasks?dir=nowhere", tinyTask + synthetic, 400, "--files FOLDER"},
 		{"POST /v1/tasks", strings.Repeat("#", int(task.MaxFile)+1), 413, "4MiB"},
 		{"PUT /v1/resources", "cpu: -1", 400, "cpu"},

@@ -212,6 +212,9 @@ func (h taskHandlers) checkFiles(s queue.Submission) error {
 		if s.Uploaded != nil && isWithin(s.Uploaded.Root, file) {
 			continue
 		}
+		if s.Uploaded != nil && !filepath.IsAbs(name) {
+			return invalid("%.200q was not uploaded: its path leads out of the uploaded folder", name)
+		}
 		if _, err := h.folders().Find(file); err != nil {
 			return invalid("%.200q was not uploaded, and %v", name, err)
 		}

@@ -18,6 +18,12 @@ function join(folder, relative) {
   return parts.join("/");
 }
 
+/** possiblePaths returns a task's words, and its whole values, since a path may have spaces. @param {string} text */
+function possiblePaths(text) {
+  const values = text.split(/[\n"',:[\]{}]|\s#/).map((value) => value.trim().replace(/^- +/, ""));
+  return [...values.flatMap((value) => value.split(/\s+/)), ...values].filter((path) => path && !path.startsWith("/"));
+}
+
 /** read returns what a file holds. A browser refuses once the file has changed on disk. @param {File} file */
 async function read(file) {
   try {
@@ -67,7 +73,7 @@ export class Uploads {
 
   /** byPath gives each file its path. One that the task names in a folder which was not chosen goes there. @param {string} text The task. */
   byPath(text) {
-    const named = (text.match(/[^\s"',:[\]{}]+/g) ?? []).filter((word) => !word.startsWith("/")).map((word) => join(this.dir, word));
+    const named = possiblePaths(text).map((path) => join(this.dir, path));
     const inFolders = named.filter((path) => path.includes("/") && !path.startsWith(".."));
     const place = (/** @type {string} */ usual, /** @type {string[]} */ candidates, /** @type {string} */ end) =>
       (named.includes(usual) ? usual : (candidates.find((path) => path.endsWith(`/${end}`)) ?? usual));
