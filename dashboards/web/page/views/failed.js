@@ -25,8 +25,8 @@ function describeResend({ messages, paused }) {
 /** @param {Changed} changed */
 const describePurge = ({ messages }) => (messages ? `${count(messages, "message")} purged.` : "No failed message was left to purge.");
 
-/** @param {import("./flow.js").Act} act @param {() => void} refresh @param {string} id */
-export function failedMessages(act, refresh, id) {
+/** @param {import("../main.js").App} app @param {import("./flow.js").Act} act @param {string} id */
+export function failedMessages(app, act, id) {
   const base = path("flows", id, "failed");
   /** @type {{failed: FailedMessage[], next?: number}} */ let page = { failed: [] };
   /** @type {{from: number, kept: number, etag: string} | undefined} What the page was listed for. */ let listed;
@@ -44,11 +44,12 @@ export function failedMessages(act, refresh, id) {
   const purge = (f) => confirm(`Delete ${count(f.failed_kept, "failed message")} for good?`) &&
     change(f, "DELETE", `?before=${f.received}&at_most=${f.failed_kept}`, describePurge);
   /** @param {number} number */
-  const open = async (number) => {
-    await act(async () => void (opened = { number, text: await beginning(await send("GET", `${base}/${number}`)) }));
+  const open = (number) => act(async () => {
+    opened = { number, text: await beginning(await send("GET", `${base}/${number}`)) };
+    app.draw();
     document.getElementById("message")?.focus(); // it is under the list, so often out of sight
-  };
-  const turnTo = (/** @type {number} */ start) => () => ((from = start), refresh());
+  });
+  const turnTo = (/** @type {number} */ start) => () => ((from = start), app.refresh());
 
   return {
     /** Listing makes the flow sync, so it is done only when the page can have changed. @param {Flow} f */

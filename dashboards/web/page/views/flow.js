@@ -26,7 +26,7 @@ export function flow(app, id, query) {
     if (isRefusal(error, "not_empty")) throw new Failure("The flow was not removed, because messages have come. Press Remove to delete them too.");
     throw error;
   }));
-  const failed = failedMessages(act, app.refresh, id);
+  const failed = failedMessages(app, act, id);
   /** @param {string} command */
   const steer = (command) => () => act(async () => (await call("POST", `${base}/${command}`)).done);
 
@@ -118,7 +118,11 @@ function nothingYet(f) {
 const samplePath = (f) => (f.config.match?.path ?? "/").replace(/\*$/, "").replaceAll("'", "%27");
 
 /** @param {Flow} f */
-const shelfNote = (f) => (f.retrying ? `${number(f.retrying)} to retry` : f.delayed ? `${number(f.delayed)} delayed` : bytes(f.shelved_bytes));
+function shelfNote(f) {
+  if (f.retrying) return `${number(f.retrying)} to retry`;
+  if (f.delayed) return `${number(f.delayed)} delayed`;
+  return bytes(f.shelved_bytes) + (f.failed_kept > 0 ? ", with the failed" : "");
+}
 
 /** A held request counts as delivered whatever its device was answered. @param {Flow} f */
 const deliveredNote = (f) => f.reply === "hold" && errorAnswers(f) > 0 && h("span.bad", {}, `${number(errorAnswers(f))} got an error`);
