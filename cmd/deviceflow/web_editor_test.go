@@ -160,7 +160,8 @@ func TestTheEditorSaysWhatAChangeDoesToWaitingMessages(t *testing.T) {
 
 func TestAStaleEditorOverwritesNothing(t *testing.T) {
 	inBothBrowsers(t, func(v visit) {
-		const theirs = "PUT /v1/flows/a\n{reply: ack, seed: 7, max_rate: 9, round: {manual: true}, strategy: {points: [{at: 1h, send: 100%}]}}"
+		const theirs = "PUT /v1/flows/a\n" +
+			"{reply: ack, seed: 7, max_rate: 9, round: {manual: true}, strategy: {points: [{at: 1h, send: 100%}]}}"
 		v.serve(rig.Command{File: manualFlow(rig.Refusing(v.T))})
 		v.open("editor/a")
 		v.fill("strategy.dropout.chance", "0.5")

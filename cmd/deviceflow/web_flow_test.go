@@ -201,7 +201,8 @@ func TestThePageOfEitherReplicaShowsAndSteersAFlow(t *testing.T) {
 
 		v.press("Edit")
 		v.fill("strategy.max_wait", fmt.Sprint(i+1, "m"))
-		other.Call("PUT /v1/flows/a", fmt.Sprintf("{match: {path: /a}, reply: ack, seed: %d, strategy: {batches: [1]}}", i+5), http.StatusOK)
+		theirs := fmt.Sprintf("{match: {path: /a}, reply: ack, seed: %d, strategy: {batches: [1]}}", i+5)
+		other.Call("PUT /v1/flows/a", theirs, http.StatusOK)
 		v.see("since you began")
 		v.press("Keep my changes on top")
 		v.see("The YAML tab also has seed")

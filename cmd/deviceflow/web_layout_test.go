@@ -34,7 +34,8 @@ const layoutFaults = `(() => {
 		const style = getComputedStyle(e);
 		const [dark, light] = [luminance(...behind(e)), luminance(style.color)].sort((a, b) => a - b);
 		if ((light + 0.05) / (dark + 0.05) < 4.5) faults.push("faint: " + e.innerText);
-		if (style.overflowX === "visible" && e.clientWidth > 0 && e.scrollWidth > e.clientWidth + 1) faults.push("too wide: " + e.innerText);
+		const overflows = e.clientWidth > 0 && e.scrollWidth > e.clientWidth + 1;
+		if (overflows && style.overflowX === "visible") faults.push("too wide: " + e.innerText);
 	}
 	return faults.join("\n");
 })()`

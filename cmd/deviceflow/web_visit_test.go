@@ -102,7 +102,8 @@ func (v visit) click(element string, count int) {
 	v.await(`(e => e && (e.scrollIntoView({block: "center"}), true))(` + element + `)`)
 	middle := func(start, size string) float64 {
 		v.Helper()
-		at, err := browser.Eval[float64](v.Page, fmt.Sprintf("(box => box.%s + box.%s / 2)(%s.getBoundingClientRect())", start, size, element))
+		script := fmt.Sprintf("(box => box.%s + box.%s / 2)(%s.getBoundingClientRect())", start, size, element)
+		at, err := browser.Eval[float64](v.Page, script)
 		v.must(err)
 		return at
 	}

@@ -31,12 +31,14 @@ func TestADraftMayBeAFlowFileWithLinks(t *testing.T) {
 	p := rig.Open(t, "upstream: "+rig.Refusing(t))
 	const flows = "flows:\n  - strategy: {batches: [3]}\n"
 	for draft, want := range map[string][]string{
-		"upstream: http://cloud.test\n" + flows: {`"flow":{"id":"x","upstream":["http://cloud.test"]`, `"yaml":"id: x\n`, `"file":"flows:\n`},
-		"network: {up: 1MB/s}\n" + flows:        {`"readings":["Each sender has a link`, `"yaml":"network:\n`},
-		"network: {up: 0B/s}\n" + flows:         {`"at":"network.up`, `"line":1`},
-		flows + "    max_rate: -1":              {`"at":"flows[0].max_rate","line":3`, `"yaml":"id: x\n`},
-		flows + "  - strategy: {rate: 1}":       {`"cause":"has 2 flows`},
-		"seed: 3\n" + flows:                     {"move other keys into the flow"},
+		"upstream: http://cloud.test\n" + flows: {
+			`"flow":{"id":"x","upstream":["http://cloud.test"]`, `"yaml":"id: x\n`, `"file":"flows:\n`,
+		},
+		"network: {up: 1MB/s}\n" + flows:  {`"readings":["Each sender has a link`, `"yaml":"network:\n`},
+		"network: {up: 0B/s}\n" + flows:   {`"at":"network.up`, `"line":1`},
+		flows + "    max_rate: -1":        {`"at":"flows[0].max_rate","line":3`, `"yaml":"id: x\n`},
+		flows + "  - strategy: {rate: 1}": {`"cause":"has 2 flows`},
+		"seed: 3\n" + flows:               {"move other keys into the flow"},
 	} {
 		rig.Contains(t, p.Call("POST /v1/plan?id=x", draft, http.StatusOK), want...)
 	}

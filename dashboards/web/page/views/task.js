@@ -33,7 +33,9 @@ export function task(app, id) {
     const answer = await download(`${base}/${part}`);
     const name = /filename="?([^"]+)/.exec(answer.headers.get("Content-Disposition") ?? "")?.[1];
     const href = URL.createObjectURL(await answer.blob());
-    Object.assign(document.createElement("a"), { href }, opensIn ? { target: opensIn } : { download: name }).click();
+    /** @type {Partial<HTMLAnchorElement>} */
+    const how = opensIn ? { href, target: opensIn } : { href, download: name };
+    Object.assign(document.createElement("a"), how).click();
     if (!opensIn) setTimeout(() => URL.revokeObjectURL(href), 60_000); // The link keeps the whole file in memory.
   });
 
