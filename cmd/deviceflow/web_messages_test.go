@@ -8,11 +8,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp/kb"
 	"github.com/gobwas/ws"
 	"github.com/gobwas/ws/wsutil"
+	"google.golang.org/grpc/codes"
 
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/expect"
+	"github.com/simdc/deviceflow/internal/rig/grpcrig"
 	"github.com/simdc/deviceflow/internal/rig/mqttrig"
 	"github.com/simdc/deviceflow/internal/rig/program"
 )
@@ -41,6 +44,26 @@ func TestAnMQTTTopicIsShapedFromThePage(t *testing.T) {
 	v.press("Resume")
 	v.see("Delivered\n1")
 	cloud.Await(2)
+	v.wantCleanPage()
+}
+
+func TestAGRPCStreamIsShapedFromThePage(t *testing.T) {
+	program.Slow(t)
+	t.Parallel()
+	const method = "/fl.Aggregator/Join"
+	v := newVisit(t, rig.Command{Args: []string{"--upstream", grpcrig.NewServer(t, nil).URL}})
+	device := grpcrig.Dial(t, v.server.Listen, nil)
+	device.Start(method, "passes").Hear("passes").Finish(codes.OK)
+	v.signIn()
+	v.press("Make a flow")
+	v.await(`(e => e && (e.focus(), true))(` + named("each") + `)`)
+	v.must(v.Type(kb.ArrowDown))
+	v.wantValue("each", "message")
+	v.press("Create flow")
+	v.see("every message in calls to " + method)
+
+	device.Start(method, "one", "two").Hear("one").Hear("two").Finish(codes.OK)
+	v.see("Delivered\n2")
 	v.wantCleanPage()
 }
 
