@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -117,6 +120,14 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	// A closed terminal or pipe would otherwise kill the process, and leave the run's temporary files behind.
+	ctx, stopWatching := endOnHangup(cmd.Context())
+	defer stopWatching()
+	cmd.SetContext(ctx)
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipes)
+
 	phones, stop := localPhones(cmd)
 	defer stop()
 	session := runSession{cmd: cmd, phones: phones, journal: journal, single: len(variants) == 1}
