@@ -42,6 +42,17 @@ func dealt(t *testing.T, s dataset.Spec, devices int, seed int64) (hands [][]uin
 	return hands, set.Test.Numbers
 }
 
+func TestALabelThatMayBeMissingIsPointedOut(t *testing.T) {
+	for text, want := range map[string]string{
+		"label\na\n\"\"\nb\n": "table.csv:3", "label\n\na\nb\n": "table.csv:2", "title\n\nlabel\r\na\r\n\"b\"\r\nc\r\n\r\n": "",
+	} {
+		set, err := dataset.Spec{Labels: saveTable(t, text)}.Open(t.Context(), dataset.Options{Devices: 1})
+		if err != nil || !strings.Contains(set.Note, want) || want == "" && set.Note != "" {
+			t.Errorf("%q: got %+v, %v", text, set, err)
+		}
+	}
+}
+
 func TestEveryRowIsDealtOnceAndEveryDeviceGetsOne(t *testing.T) {
 	labels := tenLabels(t, 1000)
 	for i, s := range []dataset.Spec{{}, {Shards: new(1)}, {Dirichlet: new(1e-6)}, {Dirichlet: new(0.3)}, {Dirichlet: new(1e6)}} {

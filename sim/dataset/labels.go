@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -22,7 +23,7 @@ func (n rowNumbers) Rows(device int, into *operator.Rows) {
 
 // openLabels reads a table of labels, and deals its row numbers.
 func (s Spec) openLabels(ctx context.Context, path string, o Options) (*Set, error) {
-	classes, err := s.readClasses(ctx, path)
+	classes, emptyLine, err := s.readClasses(ctx, path)
 	if err != nil {
 		return nil, err
 	}
@@ -31,32 +32,41 @@ func (s Spec) openLabels(ctx context.Context, path string, o Options) (*Set, err
 	if err != nil {
 		return nil, err
 	}
-	return &Set{Source: rowNumbers(hands), Test: operator.Rows{Numbers: test}}, nil
+	set := &Set{Source: rowNumbers(hands), Test: operator.Rows{Numbers: test}}
+	if emptyLine > 0 {
+		set.Note = fmt.Sprintf("%s:%d is empty, and is not counted as a row; if it is an example's, give it a label, "+
+			"or the later row numbers will miss their examples", s.Labels, emptyLine)
+	}
+	return set, nil
 }
 
 // readClasses returns the class of each row. Classes are numbered in the order in which their labels first appear.
-func (s Spec) readClasses(ctx context.Context, path string) (classes []uint32, _ error) {
+// In a table of one column, a missing label looks like an empty line. So it also returns the first such line before a row, or 0.
+func (s Spec) readClasses(ctx context.Context, path string) (classes []uint32, emptyLine int, _ error) {
 	column := labelColumn
 	if s.Label != "" {
 		column = sheet.Column{s.Label}
 	}
 	file, err := sheet.Open(path, column)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	defer file.Close()
 
 	at := file.Index(column)
 	numbers := map[string]uint32{}
-	for file.Next() {
+	for before := file.Line(); file.Next(); before = file.Line() {
+		if emptyLine == 0 && len(file.Header) == 1 && file.Line() > before+1 {
+			emptyLine = before + 1
+		}
 		label := fold(file.Text(at), s.MatchCase)
 		switch {
 		case ctx.Err() != nil:
-			return nil, ctx.Err()
+			return nil, 0, ctx.Err()
 		case label == "":
-			return nil, file.Errorf(at, "the cell is empty, and should have the row's label")
+			return nil, 0, file.Errorf(at, "the cell is empty, and should have the row's label")
 		case len(classes) == maxRows:
-			return nil, file.Errorf(-1, "a dataset has at most %d rows", maxRows)
+			return nil, 0, file.Errorf(-1, "a dataset has at most %d rows", maxRows)
 		}
 		class, known := numbers[label]
 		if !known {
@@ -65,5 +75,5 @@ func (s Spec) readClasses(ctx context.Context, path string) (classes []uint32, _
 		}
 		classes = append(classes, class)
 	}
-	return classes, file.Err()
+	return classes, emptyLine, file.Err()
 }
