@@ -27,7 +27,7 @@ func (t *Task) leastMemory() int64 {
 	used := map[string]bool{}
 	for _, e := range t.Fleet {
 		used[e.Dataset] = true
-		total += int64(t.MostSelected(e))*perSelected
+		total += int64(t.MostSelected(e)) * perSelected
 	}
 	for name := range used {
 		total += t.Datasets[name].HeldOutBytes()

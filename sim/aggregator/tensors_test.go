@@ -205,7 +205,10 @@ func TestTheServerTakesOnlyTensorsThatFit(t *testing.T) {
 			{update("a", 0, 1, 0, 1), "must be a safetensors file"},
 			{good, `200 {"verdict":"accepted"}`},
 		} {
-			answer := expect.Must((&http.Client{Transport: web}).Post(url+aggregator.UpdatePath, "", bytes.NewReader(c.body)))
+			answer, err := (&http.Client{Transport: web}).Post(url+aggregator.UpdatePath, "", bytes.NewReader(c.body))
+			if err != nil {
+				t.Fatal(err)
+			}
 			got := fmt.Sprint(answer.StatusCode, " ", string(expect.Must(io.ReadAll(answer.Body))))
 			if _ = answer.Body.Close(); !strings.Contains(got, c.want) {
 				t.Errorf("%d weights: got %s, want %s", n, got, c.want)

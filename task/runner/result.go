@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -30,7 +31,7 @@ type Result struct {
 	// PlannedRounds is the most that the task may have.
 	PlannedRounds int      `json:"planned_rounds,omitempty"`
 	Targets       []Target `json:"targets,omitempty"`
-	// Unscored says in a sentence why the rounds have no scores, if it is not for want of held-out rows.
+	// Unscored says in a sentence why the rounds have no scores. It is empty if the built-in model only lacks held-out rows.
 	Unscored string `json:"unscored,omitempty"`
 	// Baseline is the accuracy on the held-out devices of always predicting their commoner label.
 	Baseline *float64 `json:"baseline,omitempty"`
@@ -138,7 +139,7 @@ func (r *Runner) judge(result *Result) {
 	result.Baseline = r.scorer.baseline()
 	result.Targets = reachedTargets(r.task, result.Rounds)
 	if len(result.Rounds) > 0 {
-		result.Unscored = r.scorer.whyNot()
+		result.Unscored = cmp.Or(r.scorer.whyNot(), r.scorer.whyNoMetrics(result.Rounds))
 	}
 }
 

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/simdc/deviceflow/sim/aggregator"
@@ -45,6 +46,18 @@ func (s *scorer) whyNot() string {
 	default:
 		return "The model is not scored, since no operator trains it."
 	}
+}
+
+// whyNoMetrics says in a sentence that the model's program gave no metric in any of the rounds, or returns "".
+func (s *scorer) whyNoMetrics(rounds []Round) string {
+	r := s.runner
+	if !r.task.Model.Dense() || r.model == nil || slices.ContainsFunc(rounds, func(round Round) bool { return len(round.Metrics) > 0 }) {
+		return ""
+	}
+	if len(r.task.Datasets) > 0 && len(r.data.HeldOut()) == 0 {
+		return "The model's program gave no finite metric, and no rows are held out for it. Give a table of labels `test: 0.2`."
+	}
+	return "The model's program gave no finite metric."
 }
 
 // score returns a model's score on the held-out rows, and on some of the fleet's own. Both are empty if it cannot be scored.

@@ -147,6 +147,18 @@ deviceflow.run(lambda seed: {"q": np.int8([100])}, lambda weights, device: {"q":
 	}
 }
 
+func TestAModelWithNoRowsToBeScoredOnSaysSo(t *testing.T) {
+	t.Parallel()
+	const script = `import deviceflow, numpy as np
+deviceflow.run(lambda seed: {"w": np.zeros(1)}, lambda weights, device: weights, lambda weights, test: {"row": test.rows.mean()})`
+	run := fmt.Sprintf("{run: [%q, model.py]}", program.NumPy(t))
+	job := withTables(t, map[string]string{"model.py": script, "labels.csv": "label\na\nb\n"},
+		"model="+run, "operators=["+run+"]", "datasets={d: {labels: labels.csv}}", "fleet=[{grade: g, dataset: d, devices: 2}]")
+	if why := tasktest.Succeed(t, job).Unscored; !strings.Contains(why, "no rows are held out") {
+		t.Errorf("got %q", why)
+	}
+}
+
 func TestStateOutlastsACheckpoint(t *testing.T) {
 	t.Parallel()
 	var results []*runner.Result
