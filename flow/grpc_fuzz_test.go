@@ -17,6 +17,7 @@ func FuzzMessagesOfACall(f *testing.F) {
 	f.Add(framed(false, trained("a")) + framed(false, trained("b"))[:9])
 	f.Add(framed(true, trained(strings.Repeat("x", 200_000))))
 	f.Add(framed(false, "\x0a\xff\xff\xff\xff\x0f") + "\x01\x00\x00\x00\x03abc")
+	f.Add("\x01\x00\x00\x00\x00" + framed(false, hello))
 	f.Fuzz(func(t *testing.T, request string) {
 		p, up, _ := startGRPC(t, "limits: {body: 100kB}\n"+trainResults("strategy: {delay: {uniform: {min: 0s, max: 1ms}}}"))
 		status := callRaw(t, p, request, "Grpc-Encoding", "gzip").Get("Grpc-Status")

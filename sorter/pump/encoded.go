@@ -45,6 +45,9 @@ func (*encoded) Whole() ([]byte, bool) { return nil, false }
 
 func (e *encoded) Open() (payload io.Reader, maxSize int64) {
 	in, err := e.decode()
+	if errors.Is(err, io.EOF) { // an adapter would take that for the orderly end of its stream
+		err = io.ErrUnexpectedEOF
+	}
 	if err != nil {
 		e.err = fmt.Errorf("%w: %w", ErrUndecodable, err)
 	}
