@@ -55,7 +55,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 
 var (
 	bufferedDesc = prometheus.NewDesc("deviceflow_stream_buffered_bytes", "Memory taken by messages inside connections.", nil, nil)
-	stalledDesc  = prometheus.NewDesc("deviceflow_streams_stalled", "Connections and streams that are not read, for lack of room.", nil, nil)
+	stalledDesc  = prometheus.NewDesc("deviceflow_streams_stalled", "Streams that are not read, for lack of room.", nil, nil)
 	lostDesc     = prometheus.NewDesc("deviceflow_stream_lost_total",
 		"Messages that counted as delivered behind a held one, and could then not be sent.", nil, nil)
 	mqttDesc = prometheus.NewDesc("deviceflow_mqtt_connections", "Open connections to the MQTT broker.", nil, nil)

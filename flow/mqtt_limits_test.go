@@ -160,7 +160,8 @@ func TestSettingsThatCannotWorkForMessagesAreRefused(t *testing.T) {
 		"upstream: tls://a:1\n" + one("upstream: http://b"): "have no messages for a flow to take",
 		"upstream: tcp://a":                                 "needs a port",
 
-		mqtt + "flows: [{id: a, match: {topic: a/#}, " + strategy + "}, {id: b, match: {topic: a/+/c}, " + strategy + "}]": "flow a comes first",
+		mqtt + "flows: [{id: a, match: {topic: a/#}, " + strategy + "}, " +
+			"{id: b, match: {topic: a/+/c}, " + strategy + "}]": "flow a comes first",
 	} {
 		if _, err := check(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\n got %v\nwant %s", text, err, want)

@@ -313,7 +313,8 @@ func TestTheClientIDIsTheDeviceOfDrawsProfilesAndTheJournal(t *testing.T) {
 	t.Parallel()
 	journal := filepath.Join(t.TempDir(), "journal.jsonl")
 	profiles := table(t, "device,name,dropout\nflaky,old-phone,1\nsteady,new-phone,0\n")
-	s := startMQTT(t, fmt.Sprintf("journal: {file: %q, devices: true}\nprofiles: %s\n", journal, profiles)+updates("strategy: {batches: [1]}"))
+	settings := fmt.Sprintf("journal: {file: %q, devices: true}\nprofiles: %s\n", journal, profiles)
+	s := startMQTT(t, settings+updates("strategy: {batches: [1]}"))
 	for _, id := range []string{"flaky", "steady"} {
 		d := mqttrig.Enter(t, s.url, mqttrig.SignIn{ID: id})
 		d.Publish(mqttrig.Publish{Topic: updateTopic, Payload: id, QoS: 1, ID: 1}).ExpectAck(mqttrig.Puback, 1).Leave()

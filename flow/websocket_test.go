@@ -210,7 +210,9 @@ func TestWebSocketMessagesWaitTheirTurnInOrder(t *testing.T) {
 			p, device, server := startSocket(t, dialer, "/ws", socketFlow(untilClosed))
 			device.say("hello")
 			server.hear("hello")
-			waiting := []string{jsonUpdate("a"), "behind", "", binaryMark + jsonUpdate(noise(large/2)), binaryMark + noise(99), jsonUpdate("b")}
+			waiting := []string{
+				jsonUpdate("a"), "behind", "", binaryMark + jsonUpdate(noise(large/2)), binaryMark + noise(99), jsonUpdate("b"),
+			}
 			device.say(waiting...)
 			p.Await("f", rig.Counts{Received: 3, Shelved: 3})
 

@@ -189,8 +189,8 @@ func (d *mqttDemo) release(ctx context.Context) ([]time.Time, error) {
 		}
 	}
 	if missing := uint64(d.Devices-len(arrivals)) - status.Dropped; missing > 0 {
-		return nil, fmt.Errorf("%d of the %d updates did not reach the subscriber; the broker may limit its clients, or not allow the topic %s",
-			missing, d.Devices, d.topic("+"))
+		return nil, fmt.Errorf("%d of the %d updates did not reach the subscriber; "+
+			"the broker may limit its clients, or not allow the topic %s", missing, d.Devices, d.topic("+"))
 	}
 	return arrivals, nil
 }

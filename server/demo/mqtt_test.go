@@ -12,7 +12,8 @@ import (
 )
 
 func TestTheMQTTDemoCountsWhatASubscriberGets(t *testing.T) {
-	config := expect.Must(flow.Parse("", []byte("flows: [{id: f, strategy: {curves: [{f: t, domain: [0, 1], over: 200ms}], dropout: 0.2}}]")))
+	const text = "flows: [{id: f, strategy: {curves: [{f: t, domain: [0, 1], over: 200ms}], dropout: 0.2}}]"
+	config := expect.Must(flow.Parse("", []byte(text)))
 	options := demo.Options{Flow: config.Flows[0], Devices: 250, Progress: func(string, int) {}}
 	broker := mqttrig.Start(t)
 	witness := broker.Subscribe("#")

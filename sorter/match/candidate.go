@@ -28,24 +28,21 @@ type Source interface {
 // is read once however many flows look at it. After Reset it can serve for another message.
 type Candidate struct {
 	Source Source
-	GRPC   bool
 	Method []byte
 	Path   []byte // as [PlainPath] returns it
 	Query  []byte
+	GRPC   bool
 	// Carrier is set for a message inside a stream, and for a request that opens a WebSocket. GRPC implies [Call].
 	Carrier Carrier
-	// Topic is set only for an MQTT publish.
-	Topic []byte
 
+	// exhausted says, for each format, that a pass has looked everywhere for the table's fields.
+	exhausted [formatCount]bool
+	taskKnown bool
+	task      string
 	// table says which fields a pass over the payload looks for, besides the one that is asked for. It may be nil.
 	table *Table
 	// values has the payload's values by the names of their paths. A value that is absent is nil.
 	values map[string][]byte
-	// exhausted says, for each format, that a pass has looked everywhere for the table's fields.
-	exhausted [formatCount]bool
-
-	task      string
-	taskKnown bool
 }
 
 func (c *Candidate) carrier() Carrier {

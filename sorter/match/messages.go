@@ -40,8 +40,8 @@ func (m *Matcher) picksStream(c *Candidate) bool {
 	return !slices.ContainsFunc(m.conditions, func(required condition) bool { return !required.InBody() && !required.holds(c) })
 }
 
-func (m *Matcher) fitsMessage(c *Candidate) bool {
-	if !m.topic.fits(c.Topic) || !m.picksStream(c) {
+func (m *Matcher) fitsMessage(c *Candidate, topic []byte) bool {
+	if !m.topic.fits(topic) || !m.picksStream(c) {
 		return false
 	}
 	for _, required := range m.conditions {
@@ -107,10 +107,10 @@ func NewMessageTable(rules []Rule) *MessageTable {
 	return t
 }
 
-// Find returns the index of the first rule that fits the message c, or -1.
-func (t *MessageTable) Find(c *Candidate) int {
+// Find returns the index of the first rule that fits the message c, or -1. The topic is nil outside MQTT.
+func (t *MessageTable) Find(c *Candidate, topic []byte) int {
 	c.table = t.table
-	return t.first(c.Topic, func(m *Matcher) bool { return m.fitsMessage(c) })
+	return t.first(topic, func(m *Matcher) bool { return m.fitsMessage(c, topic) })
 }
 
 // MayFit reports whether any rule fits a topic, whatever its other conditions.

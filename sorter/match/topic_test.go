@@ -49,7 +49,8 @@ func TestTheIndexOfTopicsFindsTheFirstRuleThatFits(t *testing.T) {
 			}
 		}
 		table := NewMessageTable(rules)
-		if got := table.Find(&Candidate{Source: new(Message), Carrier: MQTT, Topic: topic}); got != want || table.MayFit(topic) != (want >= 0) {
+		got := table.Find(&Candidate{Source: new(Message), Carrier: MQTT}, topic)
+		if got != want || table.MayFit(topic) != (want >= 0) {
 			t.Fatalf("got rule %d, want %d", got, want)
 		}
 	})

@@ -27,7 +27,8 @@ func (c *connection) readBroker() {
 	_, atFault := errors.AsType[fault](err)
 	unanswered := !isClosed(c.answered) && !isClosed(c.ended) && !errors.Is(err, errRefused)
 	if unanswered {
-		c.server.warnOfBroker(fmt.Errorf("it has not answered a CONNECT in MQTT; does it need TLS (mqtts://) or WebSocket (ws://)? %w", err))
+		const hint = "does it need TLS (mqtts://) or WebSocket (ws://)?"
+		c.server.warnOfBroker(fmt.Errorf("it has not answered a CONNECT in MQTT; %s %w", hint, err))
 		c.interrupt(errUnreachable)
 		return
 	}

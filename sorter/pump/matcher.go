@@ -34,11 +34,11 @@ func (m *Matcher) Match(topic, payload []byte) (Taken, error) {
 	}
 	c := &m.candidate
 	c.Carrier, c.GRPC = m.origin.Carrier, m.origin.Carrier == match.Call
-	c.Path, c.Query, c.Topic = m.origin.Path, m.origin.Query, topic
+	c.Path, c.Query = m.origin.Path, m.origin.Query
 	m.source.Topic, m.source.Payload = topic, payload
 	defer m.forget()
 
-	index := routes.rules.Find(c)
+	index := routes.rules.Find(c, topic)
 	if index < 0 {
 		return Taken{}, nil
 	}

@@ -86,7 +86,8 @@ func FuzzRelay(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte, step uint8, socketIO bool) {
 		p := pump.New(pump.Options{Log: slog.New(slog.DiscardHandler), MaxStream: 1 << 20, MaxBuffered: 1 << 30})
 		p.SetRoutes([]*pump.Route{{Rule: pump.Rule{Matcher: matcher}}})
-		o := websocket.Options{Pump: p, Origin: pump.Origin{Carrier: match.WebSocket, Path: []byte("/")}, MaxMessage: 4096, Compressed: true}
+		origin := pump.Origin{Carrier: match.WebSocket, Path: []byte("/")}
+		o := websocket.Options{Pump: p, Origin: origin, MaxMessage: 4096, Compressed: true}
 		if socketIO {
 			o.Origin.Query = []byte("EIO=4&transport=websocket")
 		}
