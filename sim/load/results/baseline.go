@@ -232,10 +232,11 @@ func (c *Change) formatSigned(value float64) string {
 }
 
 func (s *Summary) baselineTable() dashboards.Table {
-	t := dashboards.Table{Head: []string{"Figure", "Baseline", "Now", "Change, 99% sure", "Verdict"}, Flagged: map[dashboards.Cell]bool{}}
+	// The verdict comes early, since a phone shows only the first columns.
+	t := dashboards.Table{Head: []string{"Figure", "Verdict", "Baseline", "Now", "Change, 99% sure"}, Flagged: map[dashboards.Cell]bool{}}
 	for i, c := range s.Baseline {
-		t.Add(c.Figure, c.format(c.Baseline), c.format(c.Now), c.formatSigned(c.Low)+" to "+c.formatSigned(c.High), c.Verdict)
-		t.Flagged[dashboards.Cell{Row: i, Column: 2}] = c.Verdict == worse
+		t.Add(c.Figure, c.Verdict, c.format(c.Baseline), c.format(c.Now), c.formatSigned(c.Low)+" to "+c.formatSigned(c.High))
+		t.Flagged[dashboards.Cell{Row: i, Column: 3}] = c.Verdict == worse
 	}
 	return t
 }

@@ -108,10 +108,10 @@ func TestAWrongCallIsRefusedBeforeAnythingIsSent(t *testing.T) {
 	refused(t, plan, "devices.csv:4: body: is not the JSON of fl.Update")
 
 	for step, cause := range map[string]string{
-		`check: json.acepted`:               `fl.Receipt has no field "acepted"`,
-		`check: status == 0`:                "mismatched types",
-		`keep: {v: {json: version}}`:        `fl.Receipt has no field "version"`,
-		`body: '{"verison": {{.Kept.v}} }'`: `unknown field "verison"`,
+		`check: json.acepted`:              `fl.Receipt has no field "acepted"`,
+		`check: status == 0`:               "mismatched types",
+		`keep: {v: {json: version}}`:       `fl.Receipt has no field "version"`,
+		`body: '{"versio": {{.Kept.v}} }'`: `unknown field "versio"`,
 	} {
 		steps := "steps:\n- {url: /Submit, keep: {v: {json: accepted}}, body: '{}'}\n- url: /Submit\n  " + step
 		refused(t, withScenario(withProto(t, atOnce(1, server.URL+"/fl.Aggregator"), "fl.proto", ""), steps), cause)

@@ -47,7 +47,7 @@ func TestDevicesPublishToMosquitto(t *testing.T) {
 func TestMosquittosRefusalsHaveTheirNames(t *testing.T) {
 	t.Parallel()
 	// Started by root, mosquitto reads its files as another user, who cannot enter a test's own folder.
-	rules := expect.Must(os.CreateTemp("", "acl"))
+	rules := expect.Must(os.CreateTemp("", "acl")) //nolint:usetesting // See above.
 	t.Cleanup(func() { _ = os.Remove(rules.Name()) })
 	expect.Must(rules.WriteString("pattern write fleet/%c\n"))
 	if err := strict.FirstError(rules.Chmod(0o644), rules.Close()); err != nil {

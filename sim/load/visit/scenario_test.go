@@ -93,7 +93,7 @@ func TestAWrongScenarioIsRefusedWithItsLine(t *testing.T) {
 		"wait: 5":                           "4: steps[1].wait: ",
 		"url: /\n    wait: 1s":              "5: steps[1].wait: is a step of its own",
 		"url: ftp://127.0.0.1":              "4: steps[1].url: must begin with",
-		"url: /{{.Kept.versoin}}":           "4: steps[1].url: no earlier step keeps versoin; did you mean .Kept.version?",
+		"url: /{{.Kept.versio}}":            "4: steps[1].url: no earlier step keeps versio; did you mean .Kept.version?",
 		"url: /\n    body: '{{.Devise}}'":   "5: steps[1].body: ",
 		"url: /\n    headers: {A: '{{'}":    "5: steps[1].headers: ",
 		"url: /\n    check: state == 200":   "5: steps[1].check: unknown name state",
