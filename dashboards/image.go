@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -81,8 +82,8 @@ func (c Chart) writeImage(w io.Writer, format string, l layout) error {
 
 func (c Chart) plot(l layout) (*plot.Plot, error) {
 	p := plot.New()
-	p.Title.Text = plain(c.Title)
 	p.Title.TextStyle.Font = sans(14)
+	p.Title.Text = wrapToFit(plain(c.Title), p.Title.TextStyle, l.width)
 	p.Title.Padding = 12
 	p.Legend.Top = true
 	p.Legend.Left = true
@@ -181,6 +182,20 @@ func slantCrowdedNames(x *plot.Axis, names []string, imageWidth vg.Length) {
 		x.Tick.Label.Rotation = math.Pi / 5
 		x.Tick.Label.XAlign = draw.XRight
 	}
+}
+
+// wrapToFit breaks a text between words, so that each line fits in an image.
+func wrapToFit(text string, style draw.TextStyle, imageWidth vg.Length) string {
+	const textShare = 0.8 // of the image's width, since a browser may draw the text in a wider font
+	var lines []string
+	for word := range strings.FieldsSeq(text) {
+		if last := len(lines) - 1; last >= 0 && style.Width(lines[last]+" "+word) <= textShare*imageWidth {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 func sans(size vg.Length) font.Font {
