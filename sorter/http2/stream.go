@@ -46,15 +46,15 @@ type stream struct {
 	owesContinue bool
 	// readsAborted makes every read of the body fail.
 	readsAborted bool
-
-	// answer is where the answer is put. With a link, it passes from there into down, and waits for flow control in down.out.
-	answer h2.Message
-	down   *crossing
 	// sentAll says that the whole answer has been sent.
 	sentAll bool
 	// impatient says that the device must keep reading the answer. The timer stall runs while it does not.
 	impatient bool
-	stall     *time.Timer
+
+	// answer is where the answer is put. With a link, it passes from there into down, and waits for flow control in down.out.
+	answer h2.Message
+	down   *crossing
+	stall  *time.Timer
 }
 
 func (s *stream) init(r *relay.Relay, peer *relay.Peer, from *h2.Stream, o owner) {

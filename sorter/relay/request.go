@@ -55,9 +55,8 @@ type Request struct {
 
 	entry    gate.Entry
 	verdicts chan gate.Verdict // made when a request is first held
-	// heldUnder is set while the request counts as held, and resent says that it repeats a message which was dropped.
+	// heldUnder is set while the request counts as held.
 	heldUnder *Route
-	resent    bool
 
 	forwarding Forwarding
 	// underWay is the counter towards which a forwarded request counts, or nil.
@@ -68,6 +67,8 @@ type Request struct {
 	needsBody bool
 	// serverFirst says that the upstream has answered a call whose first message was being waited for.
 	serverFirst bool
+	// resent says that the request repeats a message which was dropped.
+	resent bool
 }
 
 // Init prepares a zero Request for the requests of one device.
