@@ -29,6 +29,8 @@ func TestConditionsTakeUnitsAndStatuses(t *testing.T) {
 		"statuses.5xx / requests > 1%":          true,
 		"ok > sent * 97%":                       true,
 		"statuses.429 > 0":                      false,
+		"statuses.429 == 0":                     true,
+		"statuses.UNAVAILABLE == 0":             false, // The test was of HTTP, so this figure is absent.
 	} {
 		if holds(s, condition) != want {
 			t.Errorf("%s is not %v", condition, want)

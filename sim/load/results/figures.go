@@ -66,12 +66,17 @@ func (s *Summary) figure(path []string) float64 {
 	if path[0] != "statuses" {
 		return units.Significant(figures[strings.Join(path, "_")], digits)
 	}
-	count := 0
+	// A limit on HTTP statuses could never fail in a test of gRPC, nor one on codes in a test of HTTP. So there it is absent.
+	count, sameProtocol := 0, len(statuses) == 0
 	class, isClass := strings.CutSuffix(strings.ToLower(path[1]), "xx")
 	for status, n := range statuses {
+		sameProtocol = sameProtocol || httpStatus.MatchString(status) == httpStatus.MatchString(path[1])
 		if strings.EqualFold(status, path[1]) || isClass && strings.HasPrefix(status, class) {
 			count += n
 		}
+	}
+	if !sameProtocol {
+		return math.NaN()
 	}
 	return float64(count)
 }

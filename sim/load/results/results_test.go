@@ -274,7 +274,7 @@ func TestAScenarioCountsVisitsAndEachStepsRequests(t *testing.T) {
 		"abs(p50_ms - 110) < 1 && abs(max_ms - 1110) < 2",
 		"statuses.OK == 10 && statuses.UNAVAILABLE == 5 && statuses.2xx == 10",
 		"steps.update.sent == 15 && steps.update.errors == 5 && steps.update.max_ms < 11",
-		`steps["model"].statuses[200] == 10 && steps.model.statuses.OK == 0 && steps.never.sent == 0`)
+		`steps["model"].statuses[200] == 10 && steps.model.statuses.5xx == 0 && steps.never.sent == 0`)
 	if holds(s, "steps.never.p99_ms < 1") || holds(s, "steps.never.error_rate < 1") {
 		t.Error("a step that never ran passes a threshold")
 	}
