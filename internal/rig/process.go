@@ -141,7 +141,7 @@ func Launch(t testing.TB, c Command) *Process {
 	}
 	args := slices.Concat(c.Wrap, []string{c.Binary, "serve", "--json", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"}, c.Args)
 	if c.Instead != nil {
-		args = append([]string{c.Binary}, c.Instead...)
+		args = slices.Concat(c.Wrap, []string{c.Binary}, c.Instead)
 	}
 	if c.File != "" {
 		file := filepath.Join(t.TempDir(), "flows.yaml")
