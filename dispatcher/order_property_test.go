@@ -146,6 +146,8 @@ func TestASendersOrderSurvivesWhateverHappens(t *testing.T) {
 func checkOrder(t *rapid.T, reopen func() shelf.Shelf) {
 	h := &orderedHarness{durable: map[uint64]bool{}}
 	h.ctx, h.now, h.accounted = t.Context(), time.Now(), map[uint64]bool{}
+	// The store stamps arrivals with the real time, so this clock may be behind them, as one that has been set back is.
+	h.now = h.now.Add(-time.Duration(rapid.IntRange(0, 6).Draw(t, "seconds behind")) * time.Second)
 	h.observe = func(r *dispatcher.Result) {
 		h.finished[r.Number] = h.finished[r.Number] || r.Fate != dispatcher.Retry
 	}

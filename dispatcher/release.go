@@ -154,7 +154,9 @@ func (c *Core) nextFromRounds(ctx context.Context, now time.Time) (*Job, time.Ti
 
 // delayOrQueue begins a job's delay, unless the job must first wait in its sender's queue.
 func (c *Core) delayOrQueue(job *Job, now time.Time) {
-	if c.orderedWhileDelayed(job.Message) && c.queueIfBehind(job, now) {
+	// Under a strategy without delays, a job waits only because the clock is behind its arrival. That must not cost its place.
+	keepsOrder := c.orderedWhileDelayed(job.Message) || !job.round.period.strategy.Delays()
+	if keepsOrder && c.queueIfBehind(job, now) {
 		return
 	}
 	c.delay(job, now)
