@@ -33,7 +33,9 @@ func withPython(t *testing.T, dir, command string) string {
 // The study runs as written. Its figures may differ a little where NumPy rounds differently.
 func TestTheStudyGivesTheTimesInTheManual(t *testing.T) {
 	program.Slow(t)
-	t.Parallel()
+	if rig.HasRaceDetector() {
+		t.Skip("this test fills both cores, so .ci/run runs it in a step of its own")
+	}
 	page := string(expect.Must(os.ReadFile(repository + "/docs/study.md")))
 	command := regexp.MustCompile(`(?m)^\$ (deviceflow run examples/digits/fed.*) --report \S+$`).FindStringSubmatch(page)[1]
 	out := withPython(t, repository, command)
