@@ -19,6 +19,7 @@ const (
 	maxDrafts = 512
 	// writeAtOnce is the number of messages that make a write worth starting without delay. If the write waited for all
 	// the requests that are ready to run, the processor would have nothing to do during the sync.
+	// The exact value matters little: 32 and 112 measured the same.
 	writeAtOnce = 64
 	// overlapSize is the size in bytes from which a batch is written while one other is under way, which keeps a
 	// disk busy. A smaller batch waits and grows, since a sync costs more than its bytes.

@@ -1,5 +1,6 @@
 // Package h2 is HTTP/2 at the level of frames, for both sides of the proxy. The frames and the header compression are
 // x/net's. This package adds the streams, flow control, and the limits that a hostile or dead peer makes necessary.
+// Package net/http is not used, because it needs goroutines for each stream, hides flow control, and drops some trailers.
 //
 // A connection has one goroutine that reads, and one more while it has something to write. A [Stream] has none, and none of
 // its methods waits. Its [Watcher] is woken when anything changes, and then moves what it can. This relays one direction:

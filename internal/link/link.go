@@ -3,6 +3,8 @@
 // A link carries no bytes itself. It is told how many bytes wait, and says when they have crossed. Each request opens a
 // [Stream] on its sender's link, and the streams that have bytes waiting share the rate equally. An event-driven caller
 // uses [Transfer.Send]. A caller that may block uses a [Reader] or a [Writer].
+//
+// A link is not a token bucket, in which a heartbeat would have to queue behind a long upload.
 package link
 
 import (

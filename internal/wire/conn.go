@@ -1,6 +1,12 @@
 // Package wire moves HTTP/1.1 messages over a connection without rewriting them, for both sides of
 // the proxy. fasthttp checks what devices send. What is passed on is the sender's
 // own lines, in their order and letter case, less the hop-by-hop fields.
+//
+// The server and client of fasthttp are not used. They rewrite headers and paths, read a body before a limit can refuse it, keep
+// a buffer of the largest allowed head for every connection, and cannot see that a device has left.
+//
+// Connections use Go's ordinary reads and writes. Most of a relayed request's time is spent in the kernel's TCP, and batching
+// the system calls with io_uring gained nothing in a trial.
 package wire
 
 import (

@@ -1,5 +1,8 @@
 // Package adb drives Google's adb program. Every call ends with its context, and has a deadline.
 //
+// The goadb library is not used. It cuts replies at 255 bytes, does not check whether a push succeeded, has no exit codes or
+// time-outs, and needs the adb program anyway.
+//
 // It serves the deviceflow command, and its names may change in any release.
 package adb
 

@@ -3,6 +3,7 @@
 // Every write goes to a log of segments, with one sync for all the flows that write at the same time. Messages stay
 // where the log put them. Pebble is the index: it has the small things, and references to the messages. Pebble
 // keeps no log of its own, so a start replays the segments from the last checkpoint.
+// Pebble's log would silently lose all that follows a flipped bit, and would end the process when the disk is full.
 package embedded
 
 import (

@@ -63,6 +63,7 @@ func (s *Store) batcherFor(to target) *batch.Batcher[*call] {
 }
 
 // newBatcher returns a batcher whose batches do not keep Redis from its other clients for long.
+// The automatic pipelining of go-redis would do the same job, but it measured slower.
 func newBatcher[T any](send func([]T)) *batch.Batcher[T] {
 	return &batch.Batcher[T]{Send: send, MaxItems: 256, MaxBytes: shelf.MaxBatch}
 }

@@ -38,6 +38,7 @@ const (
 )
 
 // An Uplink sends the devices' messages to the proxy, over connections that all devices share.
+// It is a client of its own because internal/upstream does not pipeline requests. With that package, a large round took a quarter longer.
 type Uplink struct {
 	// URL is the proxy's, as in http://host:port.
 	URL string

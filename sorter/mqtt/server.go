@@ -4,6 +4,8 @@
 // The queue belongs to the client's [session], and not to one connection, because a broker lets a client have only one
 // connection. What is held when a device disconnects cleanly can so still be sent after the device has connected again.
 //
+// The package reads packets in place, because Paho's decoders would copy each one.
+//
 // It serves the deviceflow command, and its names may change in any release.
 package mqtt
 

@@ -1,4 +1,5 @@
 // A live chart, which fits its box and shows its values under the pointer or the arrow keys.
+// The page draws its own charts, because charts from the server would cost it CPU at every refresh, and could not follow the pointer.
 
 import { h, render } from "./dom.js";
 import { clock, number, scientific, score } from "./format.js";

@@ -3,6 +3,8 @@
 // The log is a row of preallocated files, the segments. Each write to a segment is a frame, which has all that was
 // appended since the previous write: a payload, which stays where it is and is read back by its [Extent], and changes
 // for an index, which are read back only by [Folder.Replay]. The package does not look into either.
+//
+// Segments are written with direct I/O where that is possible, because the page cache costs more time than the disk does.
 package segment
 
 import (
