@@ -36,7 +36,7 @@ func TestTheStudyGivesTheTimesInTheManual(t *testing.T) {
 	if rig.HasRaceDetector() {
 		t.Skip("this test fills both cores, so .ci/run runs it in a step of its own")
 	}
-	page := string(expect.Must(os.ReadFile(repository + "/docs/study.md")))
+	page := string(expect.Must(os.ReadFile(repository + "/examples/digits/README.md")))
 	command := regexp.MustCompile(`(?m)^\$ (deviceflow run examples/digits/fed.*) --report \S+$`).FindStringSubmatch(page)[1]
 	out := withPython(t, repository, command)
 	seconds := func(pattern, text string) float64 {
@@ -57,7 +57,7 @@ func TestTheStudyGivesTheTimesInTheManual(t *testing.T) {
 func TestFigure11RunsOnTheDigits(t *testing.T) {
 	program.Slow(t)
 	t.Parallel()
-	page := string(expect.Must(os.ReadFile(repository + "/docs/study.md")))
+	page := string(expect.Must(os.ReadFile(repository + "/examples/digits/README.md")))
 	command := regexp.MustCompile(`(?m)^\$ (deviceflow run examples/digits/fig11.*)$`).FindStringSubmatch(page)[1]
 	out := withPython(t, repository, command+" --repeats 1 --vary rounds=3")
 	if !strings.Contains(out, "Finished 8 runs. No device turns failed.") {

@@ -37,7 +37,7 @@ func TestTaskFilesInTheManualLoad(t *testing.T) {
 func TestThePapersCommandsDrawTheirCharts(t *testing.T) {
 	t.Parallel()
 	program.Need(t, "bash")
-	page, err := os.ReadFile(repository + "/docs/paper.md")
+	page, err := os.ReadFile(repository + "/examples/paper/README.md")
 	commands := regexp.MustCompile(`(?m)^\$ deviceflow (run examples/paper/(?:table2|fig8|fig9|fig10|fig11).*)$`).FindAllSubmatch(page, -1)
 	if len(commands) < 8 {
 		t.Fatalf("found %d commands (error: %v)", len(commands), err)

@@ -20,11 +20,12 @@ import (
 
 const repository = "../.."
 
-// manual returns the text of every page, by its path.
+// manual returns the text of every page, by its path. The pages beside the examples are part of it.
 func manual(t *testing.T) map[string]string {
-	paths, _ := filepath.Glob(repository + "/docs/*.md")
+	docs, _ := filepath.Glob(repository + "/docs/*.md")
+	examples, _ := filepath.Glob(repository + "/examples/*/*.md")
 	pages := map[string]string{}
-	for _, path := range append(paths, repository+"/README.md", repository+"/CHANGELOG.md") {
+	for _, path := range slices.Concat(docs, examples, []string{repository + "/README.md", repository + "/CHANGELOG.md"}) {
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)
@@ -46,9 +47,11 @@ func blocksOf(page, language string) (blocks []string) {
 func eachBlock(t *testing.T, language string, test func(t *testing.T, block string)) {
 	found := 0
 	for path, page := range manual(t) {
+		// Several pages are called README.md, so a name has the folder too. A slash would begin another level of subtests.
+		name := strings.ReplaceAll(strings.TrimPrefix(path, repository+"/"), "/", "_")
 		for i, block := range blocksOf(page, language) {
 			found++
-			t.Run(fmt.Sprint(filepath.Base(path), "#", i+1), func(t *testing.T) {
+			t.Run(fmt.Sprint(name, "#", i+1), func(t *testing.T) {
 				t.Parallel()
 				test(t, block)
 			})
