@@ -177,6 +177,7 @@ func (m *Meter) readSlow(ctx context.Context, s *Sample, endOfStage bool) error 
 		}
 	}
 	if len(m.last.pids) > 0 && !m.last.cpu.Known() {
+		// top is only a fallback, since it covers just a quarter of a second. Android before 8 refuses the first form.
 		top = "top -b -n 1 -p " + join(m.last.pids, ",") + " || top -n 1 -d 1"
 	}
 	b := slices.Clone(memory)
