@@ -1,4 +1,4 @@
-# Ray, with deviceflow on its PATH. NOT RUN: this image has never been built. docs/ray.md has the commands.
+# Ray, with deviceflow on its PATH. NOT RUN: this image has never been built. docs/platform.md has the commands.
 FROM deviceflow AS deviceflow
 
 FROM rayproject/ray:2.54.0

@@ -1,5 +1,5 @@
 # A Ray cluster for logical devices, and a DeviceFlow server beside it. It needs the KubeRay operator.
-# NOT RUN: this has never been applied to a Kubernetes cluster. docs/ray.md has the commands.
+# NOT RUN: this has never been applied to a Kubernetes cluster. docs/platform.md has the commands.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
