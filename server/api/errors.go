@@ -13,7 +13,7 @@ import (
 // An Error is the body of every answer that is not a success.
 type Error struct {
 	Status int `json:"-"`
-	// Code is stable, so programs may rely on it. docs/api.md lists the codes.
+	// Code is stable, so programs may rely on it. openapi.yaml lists the codes.
 	Code    string `json:"code"`
 	Message string `json:"error"`
 }
