@@ -18,6 +18,9 @@ type fidelity struct {
 	drift float64
 	// lateness has each message's lateness in milliseconds, sorted. A negative value is early.
 	lateness []float64
+	// began is when the window began, and worstAt is how far into it the latest message arrived.
+	began   time.Time
+	worstAt time.Duration
 }
 
 // compare takes the arrivals of a whole round, in order, as times since the window began.
@@ -42,6 +45,7 @@ func compare(c curve, over time.Duration, arrivals []time.Duration) fidelity {
 			got[int(at)]++
 		}
 	}
+	f.worstAt = arrivals[slices.Index(f.lateness, slices.Max(f.lateness))]
 	slices.Sort(f.lateness)
 	f.r = stat.Correlation(got, want, nil)
 	return f

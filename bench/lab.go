@@ -63,6 +63,9 @@ func (l *lab) prepare(ctx context.Context, chosen []scenario) (err error) {
 	if l.paths[taskset], err = taskset.obtain(ctx, l); err != nil {
 		return err
 	}
+	if l.paths[self], err = os.Executable(); err != nil {
+		return err
+	}
 	versions := []string{runtime.Version()}
 	for _, s := range chosen {
 		for _, t := range s.tools() {

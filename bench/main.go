@@ -35,6 +35,8 @@ type options struct {
 	dir     string
 	// drainSize is the size of the cold shelf, in bytes.
 	drainSize uint64
+	// probe is set if this process is only a probe, which a benchmark has started.
+	probe string
 }
 
 func main() {
@@ -65,6 +67,7 @@ func parseFlags() (o options, err error) {
 		o.drainSize, err = humanize.ParseBytes(size)
 		return err
 	})
+	flag.StringVar(&o.probe, "probe", "", "only print the stalls of a bare `loop`, sleep or sync; curves/peak runs these")
 	flag.Parse()
 
 	if o.repeats == 0 {
@@ -84,6 +87,8 @@ func parseFlags() (o options, err error) {
 		return o, fmt.Errorf("unexpected %q; choose scenarios with -only", flag.Arg(0))
 	case o.repeats < 0 || o.seconds < 0:
 		return o, errors.New("-repeats and -seconds must be positive")
+	case o.probe != "" && o.probe != "sleep" && o.probe != "sync":
+		return o, errors.New("-probe must be sleep or sync")
 	case len(choose(o.only)) == 0:
 		return o, fmt.Errorf("-only %q matches nothing; -help lists the names", *only)
 	}
@@ -99,6 +104,9 @@ func sized[T any](o options, full, tiny T) T {
 }
 
 func run(ctx context.Context, o options) (err error) {
+	if o.probe != "" {
+		return runProbe(ctx, o.probe)
+	}
 	chosen := choose(o.only)
 	l, err := newLab(o)
 	if err != nil {

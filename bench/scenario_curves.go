@@ -51,13 +51,24 @@ func playPeak(ctx context.Context, l *lab, _ scenario) error {
 	over, curves := window(l.options), []curve{bellCurve}
 	peakToMean := (bellCurve.share(0.5+instant) - bellCurve.share(0.5)) / instant
 	n := int(peak/peakToMean*over.Seconds()) + 1
+	probes, err := l.startProbes(ctx)
+	defer probes.close()
+	if err != nil {
+		return err
+	}
 	results, err := l.play(ctx, curves, n, over)
+	if err != nil {
+		return err
+	}
+	stalls, err := probes.table(results[0].began, over)
 	if err != nil {
 		return err
 	}
 	l.report.heading("A peak of %s messages a second", whole(peak))
 	l.report.paragraph("%s messages in %.0f s, from one `ack` flow.", whole(n), over.Seconds())
 	l.report.fidelities(curves, results)
+	l.report.paragraph("The latest message arrived %.2f s into the window.", results[0].worstAt.Seconds())
+	l.report.table(stalls)
 	l.report.atMost("Peak of "+whole(peak)+" a second: lateness p99", "%.2f ms", 5, percentile(results[0].lateness, 99))
 	return nil
 }

@@ -50,6 +50,7 @@ func (l *lab) play(ctx context.Context, curves []curve, n int, over time.Duratio
 	results := make([]fidelity, len(curves))
 	for i, c := range curves {
 		results[i] = compare(c, over, byFlow[i])
+		results[i].began = zero
 	}
 	return results, nil
 }
