@@ -18,6 +18,7 @@ import (
 	"github.com/simdc/deviceflow/internal/recording"
 	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/strict"
+	"github.com/simdc/deviceflow/internal/units"
 )
 
 const cutShort = "at the end, which is cut short"
@@ -92,7 +93,7 @@ func (t *Traffic) spreadWithinSeconds() {
 
 // A harEntry has the fields of an entry in HAR 1.2 that a replay needs.
 type harEntry struct {
-	Started time.Time `json:"startedDateTime"`
+	Started string `json:"startedDateTime"`
 	Request struct {
 		Method   string    `json:"method"`
 		URL      string    `json:"url"`
@@ -145,7 +146,11 @@ func (t *Traffic) addHAR(e *harEntry, hosts map[string]bool) (err error) {
 	host, _, _ := strings.Cut(rest, "/")
 	hosts[host] = true
 
-	r := request{status: e.Response.Status, Request: recording.Request{Time: e.Started, Method: e.Request.Method, Target: e.Request.URL}}
+	started, err := units.ParseTimestamp(e.Started, time.UTC)
+	if err != nil {
+		return strict.At("startedDateTime", err)
+	}
+	r := request{status: e.Response.Status, Request: recording.Request{Time: started, Method: e.Request.Method, Target: e.Request.URL}}
 	hasType := false
 	for _, h := range e.Request.Headers {
 		r.Headers = append(r.Headers, h.Name+": "+h.Value)

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
@@ -147,6 +148,8 @@ func (c *compilation) body() (*template.Text, error) {
 		return template.Literal(c.Body), nil
 	case strings.Contains(contentType, "json") || jsonStart.Match(c.Body): // Standard input, or update.tmpl, has no type.
 		return c.parse("body", "body", string(c.Body), template.JSON)
+	case strings.Contains(contentType, "xml") || bytes.HasPrefix(c.Body, []byte("<?xml")):
+		return c.parse("body", "body", string(c.Body), template.XML)
 	case strings.HasPrefix(contentType, FormType):
 		return c.parse("body", "body", string(c.Body), template.URL)
 	}

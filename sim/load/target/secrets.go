@@ -25,6 +25,7 @@ func (a *Attempt) HideSecrets(reason string) string {
 	if len(a.lines) > 0 {
 		reason = a.hideHead(reason)
 	}
+	reason = hideFieldsOf(a.body, reason)
 	reason = hide(reason, a.password, shortestPassword)
 	for value := range a.Values.Private() {
 		reason = hide(reason, value, shortestSecret)
@@ -50,6 +51,27 @@ func (a *Attempt) hideHead(reason string) string {
 		unescaped, _ := url.QueryUnescape(string(value))
 		hideIn(name, string(value))
 		hideIn(name, unescaped)
+	}
+	return reason
+}
+
+// fieldStart fits the end of a text after which a field's value begins, in JSON, a form or XML. It captures the field's name.
+var fieldStart = regexp.MustCompile(`([\w-]+)(?:"\s*:\s*"|="?|>)$`)
+
+// hideFieldsOf hides each word of a reason that is the value of a body's field with a credential's name.
+// It searches from the reason, which is short, since a service may refuse thousands of large bodies a second.
+func hideFieldsOf(body []byte, reason string) string {
+	const longestBody, longestName = 64 << 10, 64
+	body = body[:min(len(body), longestBody)]
+	for word := range strings.FieldsFuncSeq(reason, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'\\&=:,<>(){}[]", r) }) {
+		word = strings.TrimRight(word, ".;")
+		before, _, found := bytes.Cut(body, []byte(word))
+		if !found || len(word) < shortestPassword {
+			continue
+		}
+		if field := fieldStart.FindSubmatch(before[max(len(before)-longestName, 0):]); field != nil && secretName.Match(field[1]) {
+			reason = strings.ReplaceAll(reason, word, hidden)
+		}
 	}
 	return reason
 }

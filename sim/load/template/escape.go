@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"html"
 	"net/url"
 	"regexp"
 	"strings"
@@ -22,6 +23,8 @@ const (
 	URL
 	// JSON escapes a value between quotes. Without quotes it may be a number or an object, and any other text becomes a string.
 	JSON
+	// XML is the text of an element, or an attribute's value between quotes.
+	XML
 )
 
 // escape escapes a value that stands, in JSON, between quotes.
@@ -31,6 +34,8 @@ func (c Context) escape(text string) string {
 		return escapeURL(text)
 	case JSON:
 		return escapeJSON(text)
+	case XML:
+		return html.EscapeString(text)
 	default:
 		return text
 	}
@@ -40,6 +45,7 @@ func (c Context) escape(text string) string {
 const (
 	escapeURLFilter  = "_url"
 	escapeJSONFilter = "_json"
+	escapeXMLFilter  = "_xml"
 	jsonValueFilter  = "_value"
 )
 
@@ -50,6 +56,7 @@ var filters = map[string]func(any) string{
 	"raw":            asText,
 	escapeURLFilter:  func(value any) string { return escapeURL(asText(value)) },
 	escapeJSONFilter: func(value any) string { return escapeJSON(asText(value)) },
+	escapeXMLFilter:  func(value any) string { return XML.escape(asText(value)) },
 	jsonValueFilter:  func(value any) string { return jsonValue(asText(value)) },
 }
 
@@ -159,6 +166,8 @@ func (e *escaper) action(n *parse.ActionNode) {
 	switch {
 	case e.context == URL:
 		filter = escapeURLFilter
+	case e.context == XML:
+		filter = escapeXMLFilter
 	case e.context == JSON && e.inString:
 		filter = escapeJSONFilter
 	case e.context == JSON && !e.valueBegun && last != "json":

@@ -33,6 +33,17 @@ func TestEachDeviceHasItsRowAndItsTextStaysText(t *testing.T) {
 	}
 }
 
+func TestACellStaysTextInXML(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	plan := atOnce(0, up.URL)
+	plan.Workload.Table = file("devices.csv", "device,note\na'b,1<2 & 3\n")
+	r := &plan.Workload.Request
+	r.Body, r.ContentType = []byte(`<m id='{{.Device}}'>{{.Data.note}}</m>`), "application/xml"
+	play(t, plan)
+	equal(t, heard(up, "Content-Type"), []string{`/ application/xml <m id='a&#39;b'>1&lt;2 &amp; 3</m>`})
+}
+
 func TestAWrongTableIsRefusedWithItsLine(t *testing.T) {
 	t.Parallel()
 	up := rig.NewUpstream(t)

@@ -47,6 +47,20 @@ func TestARefusalDoesNotGiveCredentialsAway(t *testing.T) {
 		"failed 401 [hidden] page=12345678&token=[hidden] tablet-100 [hidden] Basic [hidden]= a=[hidden]; b=1 deviceflow-load [hidden]")
 }
 
+func TestARefusalDoesNotGiveABodysCredentialsAway(t *testing.T) {
+	t.Parallel()
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "annabel cannot use hunter2.", http.StatusUnauthorized)
+	})
+	for _, body := range []string{
+		`{"user": "annabel", "password": "hunter2"}`, "user=annabel&api_key=hunter2", "<user>annabel</user><token>hunter2</token>",
+	} {
+		plan := atOnce(1, url)
+		plan.Workload.Request.Body = []byte(body)
+		want(t, play(t, plan), "failed 401 annabel cannot use [hidden].")
+	}
+}
+
 func TestTheHostHeaderGivesTheNameInTLS(t *testing.T) {
 	t.Parallel()
 	files := certs.New(t)

@@ -164,6 +164,7 @@ func TestAReplayGoesToTheURLGivenAndNeverToTheHostsInTheFile(t *testing.T) {
 `
 	for _, c := range []struct{ name, text, second, gap string }{
 		{"a.har", har, "//b HOST q=a+b", "10ms"},
+		{"offset.har", strings.ReplaceAll(har, "+01:00", "+0100"), "//b HOST q=a+b", "10ms"},
 		{"a.log", log, "/gone HOST", "500ms"},
 	} {
 		up := rig.NewUpstream(t)
