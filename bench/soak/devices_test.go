@@ -21,7 +21,7 @@ import (
 // maxUnderWay makes the devices slow down on a starved machine.
 const maxUnderWay = 300
 
-// devices send messages, and write what they are told in the ledger.
+// devices send requests and calls, and write what they are told in the ledger.
 type devices struct {
 	site    *site
 	ledger  *ledger
@@ -42,8 +42,8 @@ func (d *devices) send(ctx context.Context, k *kind) {
 
 // burst returns in the middle of many requests, so that a restart finds them at every stage.
 func (d *devices) burst() {
-	for i := range 5 * len(kinds) {
-		d.start(kinds[i%len(kinds)])
+	for i := range 5 * len(requestKinds) {
+		d.start(requestKinds[i%len(requestKinds)])
 	}
 	time.Sleep(rand.N(20 * time.Millisecond))
 }
@@ -52,7 +52,7 @@ func (d *devices) start(k *kind) {
 	d.room <- struct{}{}
 	d.running.Go(func() {
 		defer func() { <-d.room }()
-		m := d.ledger.newMessage(k)
+		m := d.ledger.newMessage(k, rand.IntN(50))
 		o := d.try(m)
 		// A device with a key retries. The ticket that max_hold keeps for it would otherwise stay on the shelf for a minute.
 		for tries := 1; k.keyed && tries < 100; tries++ {
@@ -69,7 +69,7 @@ func (d *devices) start(k *kind) {
 func oneIn(n int) bool { return rand.IntN(n) == 0 }
 
 func (d *devices) try(m *message) (o outcome) {
-	if r := d.site.replica(rand.Int()); m.kind.grpc {
+	if r := d.site.replica(rand.Int()); m.kind.protocol == grpcCall {
 		o = d.call(r, m)
 	} else {
 		o = d.post(r, m)
@@ -86,20 +86,20 @@ func (d *devices) post(r *replica, m *message) outcome {
 	request := m.request()
 	switch {
 	case oneIn(50):
-		_ = c.Send(request[:rand.IntN(len(request)-len("0\r\n\r\n"))])
-		hangUp(c)
+		_ = c.send(request[:rand.IntN(len(request)-len("0\r\n\r\n"))])
+		c.hangUp()
 		return cutShort
 	case oneIn(30):
-		_ = c.Send(request)
+		_ = c.send(request)
 		time.Sleep(time.Duration(rand.ExpFloat64() * rand.Float64() * float64(100*time.Millisecond)))
-		hangUp(c)
+		c.hangUp()
 		return unknown
 	}
 
-	_ = c.Send(request) // a refusal may come before the end
-	answer, err := c.ReadMessage()
+	_ = c.send(request) // a refusal may come before the end
+	answer, err := c.readAnswer()
 	if err != nil {
-		c.Close()
+		_ = c.Close()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			d.ledger.fault("%v had no answer within %v", m, rig.Patience)
 		}
@@ -122,18 +122,18 @@ func (m *message) request() string {
 	return rig.Request(line, body, fields...)
 }
 
-func (d *devices) classify(m *message, answer *rig.Message) outcome {
-	status := answer.Status
+func (d *devices) classify(m *message, answer answer) outcome {
+	status := answer.status
 	acks := m.kind.reply == ack
 	switch {
 	case acks && status == http.StatusAccepted:
-		d.ledger.recordID(m, answer.ID())
+		d.ledger.recordID(m, answer.header.Get("X-Deviceflow-Id"))
 		return acknowledged
-	case !acks && status == http.StatusOK && answer.Body == m.body():
+	case !acks && status == http.StatusOK && answer.body == m.body():
 		return echoed
-	case !acks && status == http.StatusServiceUnavailable && answer.Body == busyText:
+	case !acks && status == http.StatusServiceUnavailable && answer.body == busyText:
 		return toldBusy
-	case m.kind.reply == hold && answer.Header.Get("X-Deviceflow-Dropped") == "true":
+	case m.kind.reply == hold && answer.header.Get("X-Deviceflow-Dropped") == "true":
 		return dropped
 	case !acks && (status == http.StatusBadGateway || status == http.StatusGatewayTimeout):
 		return unreachable
@@ -142,7 +142,7 @@ func (d *devices) classify(m *message, answer *rig.Message) outcome {
 	case m.kind.reply == hold && m.kind.keyed && status == http.StatusConflict:
 		return unknown // The request was overtaken by its own first try.
 	default:
-		d.ledger.fault("%v got %q and %.100q", m, answer.Head, answer.Body)
+		d.ledger.fault("%v got %d, %v and %.100q", m, status, answer.header, answer.body)
 	}
 	return unknown
 }
@@ -179,39 +179,4 @@ func (d *devices) call(r *replica, m *message) outcome {
 		d.ledger.fault("%v got %v and %.100q", m, result.Status, result.Body())
 	}
 	return unknown
-}
-
-// connect mostly returns a connection that has been used before. It returns nil if the replica is going.
-func (r *replica) connect() *rig.Conn {
-	if !oneIn(10) {
-		select {
-		case c := <-r.idle:
-			return c
-		default:
-		}
-	}
-	if r.leaving.Load() {
-		return nil
-	}
-	c, _ := rig.Dial(r.Listen) // the next sample notices a proxy that has died
-	return c
-}
-
-func (r *replica) release(c *rig.Conn, answer *rig.Message) {
-	if answer.Header.Get("Connection") != "close" {
-		select {
-		case r.idle <- c:
-			return
-		default:
-		}
-	}
-	c.Close()
-}
-
-func hangUp(c *rig.Conn) {
-	if oneIn(2) {
-		c.Reset()
-	} else {
-		c.Close()
-	}
 }

@@ -25,6 +25,8 @@ const (
 	toldBusy // likewise
 	dropped
 	unreachable
+	confirmed // by MQTT's acknowledgement, or by a stream's clean end with no echo
+	entrusted // to the proxy, by an MQTT client that expects no acknowledgement and does not hang up
 	outcomes
 )
 
@@ -32,7 +34,8 @@ const (
 type message struct {
 	number, device, size int
 	kind                 *kind
-	unwanted             bool // the upstream refuses it for good
+	unwanted             bool // the upstream refuses it for good, or breaks off its stream
+	began                time.Time
 
 	// Guarded by ledger.mu.
 	tries    [outcomes]int
@@ -43,7 +46,7 @@ type message struct {
 }
 
 func (m *message) String() string {
-	return fmt.Sprintf("message %d of %s (%d bytes)", m.number, m.kind.id, m.size)
+	return fmt.Sprintf("message %d of %s (device %d, %d bytes)", m.number, m.kind.id, m.device, m.size)
 }
 
 // noise fills the bodies, each from its own offset, so that a part in the wrong place or message shows.
@@ -59,25 +62,50 @@ func (m *message) body() string {
 
 // A ledger is kept by the devices and the upstream of one site. It is safe for concurrent use.
 type ledger struct {
+	link link
+
 	mu           sync.Mutex
 	messages     []*message
 	byID         map[string]*message
 	made, served map[*kind]int
-	acks         map[string]uint64 // by flow
-	disturbances []time.Time       // restarts, and moments at which a proxy said that it could not serve
+	acks         map[string]uint64   // by flow
+	latest       map[client]*message // the last that arrived for the first time
+	disturbances []time.Time         // restarts, outages of Redis, and moments at which a proxy said that it could not serve
+	breaks       []breakage
 	faults       []string
 }
 
-func newLedger() *ledger {
-	return &ledger{byID: map[string]*message{}, made: map[*kind]int{}, served: map[*kind]int{}, acks: map[string]uint64{}}
+// A client is a sender of MQTT.
+type client struct {
+	kind   *kind
+	device int
 }
 
-func (l *ledger) newMessage(k *kind) *message {
+// A breakage is the end of a stream, or the failure to open one, for which its sender gave no cause.
+type breakage struct {
+	kind *kind
+	at   time.Time
+	err  error
+}
+
+func newLedger(link link) *ledger {
+	return &ledger{
+		link: link, byID: map[string]*message{}, made: map[*kind]int{}, served: map[*kind]int{},
+		acks: map[string]uint64{}, latest: map[client]*message{},
+	}
+}
+
+func (l *ledger) newMessage(k *kind, device int) *message {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.made[k]++
-	m := &message{number: len(l.messages), device: rand.IntN(50), size: rand.IntN(300), kind: k}
-	m.unwanted = k.reply == ack && l.made[k]%200 == 10
+	m := &message{number: len(l.messages), device: device, size: rand.IntN(300), kind: k, began: time.Now()}
+	switch {
+	case k.reply == ack:
+		m.unwanted = l.made[k]%200 == 10
+	case k.protocol == webSocket, k.protocol == grpcStream:
+		m.unwanted = restless(device) && oneIn(50)
+	}
 	switch { // by count, so that the shortest run has each
 	case l.made[k]%1000 == 4:
 		m.size = 2<<20 + rand.IntN(1<<20)
@@ -101,6 +129,12 @@ func (l *ledger) recordOutcome(m *message, o outcome) {
 	}
 }
 
+func (l *ledger) recordBreak(k *kind, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.breaks = append(l.breaks, breakage{k, time.Now(), err})
+}
+
 // recordID records an id that the proxy has given a message. A message must have only one id, and an id only one message.
 func (l *ledger) recordID(m *message, id string) {
 	l.mu.Lock()
@@ -115,7 +149,7 @@ func (l *ledger) recordID(m *message, id string) {
 	}
 }
 
-// arrived records a request at the upstream. It returns nil if no device sent it like that.
+// arrived records a message at the upstream. It returns nil if no device sent it like that.
 func (l *ledger) arrived(path, id, body string) (m *message) {
 	digits, _, _ := strings.Cut(body, " ")
 	l.mu.Lock()
@@ -128,10 +162,32 @@ func (l *ledger) arrived(path, id, body string) (m *message) {
 		l.fault("%v reached %s as %d bytes that no device sent there: %.40q", m, path, len(body), body)
 		return nil
 	}
-	if m.kind.reply != pass {
+	if took, least := time.Since(m.began), l.link.crossing(m.size); took < least {
+		l.fault("%v arrived after %v, and its link takes %v", m, took, least)
+	}
+	if m.kind.reply != pass && !m.kind.inStream() {
 		l.recordID(m, id)
 	}
 	return m
+}
+
+// published records a message at the broker's subscriber. A client's messages must first arrive in order, whatever its connections do.
+func (l *ledger) published(topic, payload string) {
+	m := l.arrived(topic, "", payload)
+	if m == nil {
+		return
+	}
+	l.mu.Lock()
+	from := client{m.kind, m.device}
+	before, first := l.latest[from], m.arrivals == 1
+	if first {
+		l.latest[from] = m
+		l.served[m.kind]++
+	}
+	l.mu.Unlock()
+	if first && before != nil && before.number > m.number {
+		l.fault("%v was overtaken by %v", m, before)
+	}
 }
 
 func (l *ledger) taken(m *message) {

@@ -3,17 +3,22 @@
 package soak
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/simdc/deviceflow/flow"
+	"github.com/simdc/deviceflow/internal/pki"
 	"github.com/simdc/deviceflow/internal/rig"
+	"github.com/simdc/deviceflow/internal/rig/certs"
 	"github.com/simdc/deviceflow/internal/rig/grpcrig"
 	"github.com/simdc/deviceflow/internal/rig/redisrig"
 )
@@ -23,35 +28,38 @@ type site struct {
 	t        *testing.T
 	ledger   *ledger
 	redis    *redisrig.Server // nil for a folder
+	tls      *tls.Config      // of the devices; nil if they use no TLS
 	dir      string           // has the folder shelf, and the proxies' temporary files
 	replicas []atomic.Pointer[replica]
 	series   *series
 	balanced int // samples at which the counts were checked
+	outages  int // of Redis
 }
 
-// A replica is one life of one process, with the devices' connections to it.
-type replica struct {
-	*rig.Process
-	grpc    grpcrig.Client
-	idle    chan *rig.Conn
-	leaving atomic.Bool // its port may soon be another program's, so nobody must dial it
-}
-
-func startSite(t *testing.T, ledger *ledger, upstream string, redis *redisrig.Server, replicas int) *site {
-	s := &site{
-		t: t, ledger: ledger, redis: redis, dir: t.TempDir(),
-		replicas: make([]atomic.Pointer[replica], replicas), series: newSeries(t),
-	}
+func startSite(t *testing.T, ledger *ledger, setup setup, to upstreams) *site {
+	s := &site{t: t, ledger: ledger, dir: t.TempDir(), replicas: make([]atomic.Pointer[replica], setup.replicas), series: newSeries(t)}
 	temporary := filepath.Join(s.dir, "tmp")
 	if err := os.Mkdir(temporary, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	command := rig.Command{Binary: *binary, File: flowFile(upstream), Dir: s.dir, Env: []string{"TMPDIR=" + temporary, "GOGC=100"}}
-	if redis != nil {
-		command.Args = []string{"--shelf", redis.URL()}
+	command := rig.Command{
+		Binary: *binaryPath, File: flowFile(to) + setup.link.settings(), Dir: s.dir, Env: []string{"TMPDIR=" + temporary, "GOGC=100"},
+	}
+	if setup.redis {
+		s.redis = redisrig.Start(t)
+		command.Args = []string{"--shelf", s.redis.URL()}
 		command.Retries = 3 // on a starved machine, Redis may not answer in time
 	}
-	for i := range replicas {
+	if setup.tls {
+		files := certs.New(t)
+		authorities, _, err := pki.Load("ca", files.CA, "", "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.tls = &tls.Config{RootCAs: authorities, ServerName: "localhost"}
+		command.File += fmt.Sprintf("tls: {cert: %q, key: %q}\n", files.Cert, files.Key)
+	}
+	for i := range s.replicas {
 		s.start(i, command)
 	}
 	return s
@@ -59,7 +67,7 @@ func startSite(t *testing.T, ledger *ledger, upstream string, redis *redisrig.Se
 
 func (s *site) start(i int, command rig.Command) {
 	p := rig.Start(s.t, command)
-	s.replicas[i].Store(&replica{Process: p, grpc: grpcrig.Dial(s.t, p.Listen, nil), idle: make(chan *rig.Conn, 8)})
+	s.replicas[i].Store(&replica{Process: p, tls: s.tls, grpc: grpcrig.Dial(s.t, p.Listen, s.tls), idle: make(chan *connection, 8)})
 }
 
 func (s *site) replica(turn int) *replica { return s.replicas[turn%len(s.replicas)].Load() }
@@ -78,10 +86,53 @@ func (s *site) restart(i int, crash bool) {
 	s.ledger.disturb()
 }
 
+// failRedis kills Redis and starts it again on its append-only file, or every other time stalls it. The proxies must resume by themselves.
+func (s *site) failRedis() {
+	span := rand.N(min(5*time.Second, *duration/3)) // on both sides of the 2 s for which leases and held requests last
+	s.ledger.disturb()
+	if s.outages%2 == 0 {
+		s.redis.Kill()
+		time.Sleep(span)
+		s.redis.Restart()
+	} else {
+		s.signalRedis(syscall.SIGSTOP)
+		time.Sleep(span)
+		s.signalRedis(syscall.SIGCONT)
+	}
+	s.outages++
+	s.ledger.disturb()
+	for i := range s.replicas {
+		s.replica(i).AwaitMetric("deviceflow_ready", 1)
+	}
+	s.ledger.disturb()
+}
+
+func (s *site) signalRedis(signal os.Signal) {
+	if err := s.redis.Signal(signal); err != nil {
+		s.t.Fatalf("send Redis %v: %v", signal, err)
+	}
+}
+
 func (s *site) stop() {
 	for i := range s.replicas {
 		s.replica(i).Stop()
 	}
+}
+
+// live watches one life of the proxies. Any Redis fails about once a minute, each time right after a call of burst.
+func (s *site) live(span time.Duration, burst func()) (samples []sample) {
+	if s.redis == nil {
+		return s.watch(span)
+	}
+	outages := max(1, span/time.Minute)
+	for range outages {
+		end := time.Now().Add(span / outages)
+		samples = append(samples, s.watch(time.Until(end)/2)...)
+		burst()
+		s.failRedis()
+		samples = append(samples, s.watch(time.Until(end))...)
+	}
+	return samples
 }
 
 // watch samples the site for a while. Now and then it purges failed messages, which would rightly pile up.
@@ -154,6 +205,11 @@ func (s *site) drain() (flows map[string]flow.Status) {
 	for i := range s.replicas {
 		for id := range flows {
 			s.replica(i).AwaitMetric(fmt.Sprintf("deviceflow_held_requests{flow=%q}", id), 0)
+		}
+		s.replica(i).AwaitMetric("deviceflow_stream_buffered_bytes", 0)
+		s.replica(i).AwaitMetric("deviceflow_mqtt_connections", 0)
+		if s.ledger.link.exists() {
+			s.replica(i).AwaitMetric("deviceflow_links", 0)
 		}
 	}
 	s.sample()

@@ -5,7 +5,6 @@ package soak
 import (
 	"context"
 	"flag"
-	"fmt"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -13,12 +12,11 @@ import (
 
 	"github.com/simdc/deviceflow/internal/rig"
 	"github.com/simdc/deviceflow/internal/rig/program"
-	"github.com/simdc/deviceflow/internal/rig/redisrig"
 )
 
 var (
-	duration = flag.Duration("soak.for", shortRun, "how long the devices send")
-	binary   = flag.String("soak.binary", "", "the absolute `path` of the deviceflow to run (default: build one)")
+	duration   = flag.Duration("soak.for", shortRun, "how long the devices send")
+	binaryPath = flag.String("soak.binary", "", "the absolute `path` of the deviceflow to run (default: build one)")
 )
 
 // shortRun is the default duration.
@@ -33,49 +31,73 @@ func TestSoak(t *testing.T) {
 	if *duration == shortRun { // Whoever asks for another duration wants the test to run.
 		program.Slow(t)
 	}
-	if *binary != "" && !filepath.IsAbs(*binary) {
+	if *binaryPath != "" && !filepath.IsAbs(*binaryPath) {
 		t.Fatal("-soak.binary needs an absolute path, since a test runs in its package's folder")
 	}
 	if deadline, ok := t.Deadline(); ok && time.Until(deadline) < *duration {
 		t.Fatalf("-soak.for %v needs a longer -timeout", *duration)
 	}
-	var both sync.WaitGroup // t.Parallel would run them in turn on one core
-	both.Go(func() { t.Run("folder", func(t *testing.T) { soak(t, nil, 1) }) })
-	both.Go(func() { t.Run("redis", func(t *testing.T) { soak(t, redisrig.Start(t), 2) }) })
-	both.Wait()
+	var all sync.WaitGroup // t.Parallel would run them in turn on one core
+	for _, setup := range setups {
+		all.Go(func() { t.Run(setup.name, func(t *testing.T) { soak(t, setup) }) })
+	}
+	all.Wait()
+}
+
+// A setup says how one site differs from the others.
+type setup struct {
+	name     string
+	replicas int
+	redis    bool // is the shelf, and fails now and then
+	tls      bool // towards the devices and the broker
+	link     link
+}
+
+var setups = []setup{
+	{name: "folder", replicas: 1},
+	{name: "tls-and-links", replicas: 1, tls: true, link: link{bytesPerSecond: 20e6, latency: 30 * time.Millisecond}},
+	{name: "redis", replicas: 2, redis: true},
 }
 
 // soak gives the proxies two long lives, in which a leak can show, with all the restarts between them.
-func soak(t *testing.T, redis *redisrig.Server, replicas int) {
-	ledger := newLedger()
+func soak(t *testing.T, setup setup) {
+	ledger := newLedger(setup.link)
 	defer ledger.reportFaults(t)
-	up := startUpstream(t, ledger)
-	s := startSite(t, ledger, up.address, redis, replicas)
+	up, broker := startUpstream(t, ledger), startBroker(t, ledger)
+	s := startSite(t, ledger, setup, upstreams{requests: up.address, streams: startEchoes(t, ledger), broker: broker.keys(setup.tls)})
 
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
 	devices := &devices{site: s, ledger: ledger, running: &running, room: make(chan struct{}, maxUnderWay)}
-	for _, k := range kinds {
+	for _, k := range requestKinds {
 		running.Go(func() { devices.send(ctx, k) })
+	}
+	for _, k := range streamKinds {
+		for device := range sendersPerKind {
+			sender := &sender{site: s, ledger: ledger, kind: k, device: device}
+			running.Go(func() { sender.run(ctx) })
+		}
 	}
 	running.Go(func() { up.flap(ctx, min(4*time.Second, *duration/20)) })
 
 	life, restarts := *duration*42/100, 4*(1+int(*duration/longRun))
-	first := s.watch(life)
+	first := s.live(life, devices.burst)
 	for i := range restarts {
 		devices.burst()
-		s.restart(i/2%replicas, i%2 == 0)
+		s.restart(i/2%setup.replicas, i%2 == 0)
 		s.watch((*duration - 2*life) / time.Duration(restarts))
 	}
-	last := s.watch(life)
+	last := s.live(life, devices.burst)
 	rig.Eventually(t, ledger.everyKindServed)
 
 	cancel()
 	running.Wait()
 	counts := s.drain()
-	t.Logf("%d restarts, every other one by SIGKILL; the counts balanced at %d samples\n%s", restarts, s.balanced, ledger.audit(counts))
+	broker.flush()
+	t.Logf("%d restarts, every other one by SIGKILL; %d outages of Redis, likewise; the counts balanced at %d samples\n%s",
+		restarts, s.outages, s.balanced, ledger.audit(counts))
 	if *duration >= longRun {
 		table, grown := judge(first, last)
 		t.Logf("the least of each gauge, summed over the proxies\n%s", table)
@@ -84,61 +106,4 @@ func soak(t *testing.T, redis *redisrig.Server, replicas int) {
 		}
 	}
 	s.stop()
-}
-
-type reply int
-
-const (
-	ack reply = iota
-	hold
-	pass
-)
-
-// A kind is one flow, or the pass-through, with the traffic that it gets.
-type kind struct {
-	id        string
-	reply     reply
-	perSecond int
-	grpc      bool
-	keyed     bool   // its devices name their messages, and retry
-	lossy     bool   // it drops by device, so that the ledger can tell a drop from a loss
-	settings  string // the rest of the flow
-}
-
-var kinds = []*kind{
-	{id: "batches", perSecond: 12, settings: `max_rate: 200, strategy: {batches: [1, 7, 30], max_wait: 1s}`},
-	{id: "rate", perSecond: 6, keyed: true, settings: `strategy: {rate: "60 + 20*sin(t/5)"}`},
-	{id: "curve", perSecond: 7, lossy: true, settings: `round: {messages: 12, timeout: 2s},
-     strategy: {curves: [{f: "sin(t) + 1", domain: [0, 2*pi], over: 1500ms}], dropout: {chance: 0.2, per: device}}`},
-	{id: "delay", perSecond: 6, lossy: true, settings: `strategy: {delay: {uniform: {min: 0s, max: 1s}},
-     dropout: {chance: 0.2, per: device}}`},
-	{id: "grpc-ack", perSecond: 2, grpc: true, settings: `strategy: {batches: [3], max_wait: 1s}`},
-	{id: "held", reply: hold, perSecond: 4, keyed: true, settings: `max_hold: 2s, strategy: {batches: [3], max_wait: 1s, dropout: 0.1}`},
-	{id: "held-curve", reply: hold, perSecond: 3, settings: `round: {messages: 4, timeout: 1s},
-     strategy: {curves: [{f: "t", domain: [0, 1], over: 1s}]}`},
-	{id: "grpc-held", reply: hold, perSecond: 2, grpc: true, settings: `strategy: {delay: 100ms, dropout: 0.1}`},
-	{id: "pass", reply: pass, perSecond: 6},
-}
-
-func (k *kind) path() string { return "/soak.Cloud/" + k.id }
-
-func flowFile(upstream string) string {
-	file := fmt.Sprintf("upstream: http://%s\nlimits: {upstream_timeout: 2s}\nflows:\n", upstream)
-	for _, k := range kinds {
-		settings := k.settings
-		if k.grpc {
-			settings += ", upstream: 'grpc://" + upstream + "'"
-		}
-		var reply string
-		switch k.reply {
-		case ack:
-			reply = "ack"
-		case hold:
-			reply = "hold"
-		case pass:
-			continue // Traffic that passes through has no flow.
-		}
-		file += fmt.Sprintf("  - {id: %s, match: {path: %s}, reply: %s, %s}\n", k.id, k.path(), reply, settings)
-	}
-	return file
 }
