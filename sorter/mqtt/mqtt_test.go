@@ -88,6 +88,7 @@ func (s *script) take() string {
 type bridge struct {
 	t              *testing.T
 	relay          *relay.Relay
+	server         *Server
 	flow           gate.Flow
 	device, broker *script
 	// judged is how many tickets have had their verdicts.
@@ -115,8 +116,9 @@ func inBridge(t *testing.T, signIn mqttrig.SignIn, test func(*bridge)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &bridge{t: t, device: newScript(), broker: newScript()}
 		b.relay = newRelay(t, &b.flow)
+		b.server = NewServer(b.relay)
 		var serving sync.WaitGroup
-		serving.Go(func() { NewServer(b.relay).Bridge(b.device, b.broker, pump.Origin{Carrier: match.MQTT}) })
+		serving.Go(func() { b.server.Bridge(b.device, b.broker, pump.Origin{Carrier: match.MQTT}) })
 		connack := "\x20\x02\x00\x00"
 		if signIn.Version == 5 {
 			connack = "\x20\x06\x00\x00\x03\x22\x00\x0a"
@@ -189,6 +191,35 @@ func TestADeviceThatIsNotReadGetsAnswersToItsPings(t *testing.T) {
 		time.Sleep(31 * time.Second)
 		b.want(b.device, string(bytes.Repeat(pingresp, 6)))
 		b.want(b.broker, string(pingreq))
+	})
+}
+
+// A broker closes a client's last connection at its next CONNECT, and reads no more of it.
+func TestAConnectWaitsForTheSignOffOfTheLastConnection(t *testing.T) {
+	signIn := mqttrig.SignIn{ID: "a"}
+	inBridge(t, signIn, func(b *bridge) {
+		publish, disconnect := mqttrig.Publish{Topic: "held", QoS: 2, ID: 7}.Encode(4), []byte{mqttrig.Disconnect, 0}
+		b.device.send(slices.Concat(publish, disconnect), 100)
+		b.judge(gate.Forward)
+		b.want(b.broker, string(publish))
+
+		device, broker := newScript(), newScript()
+		var serving sync.WaitGroup
+		serving.Go(func() { b.server.Bridge(device, broker, pump.Origin{Carrier: match.MQTT}) })
+		device.send(signIn.Encode(), 100)
+		b.want(broker, "")
+
+		b.broker.send(acknowledgement(typePubrec, 7), 100)
+		b.broker.send(acknowledgement(typePubcomp, 7), 100)
+		b.want(b.broker, string(acknowledgement(typePubrel, 7))+string(disconnect))
+		b.want(broker, "")
+
+		b.broker.Abort()
+		synctest.Wait()
+		b.want(broker, string(signIn.Encode()))
+		device.Abort()
+		broker.Abort()
+		serving.Wait()
 	})
 }
 

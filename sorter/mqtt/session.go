@@ -25,9 +25,12 @@ type session struct {
 	// current is the connection on which messages leave, or nil. Its DISCONNECT is in farewell if that waits in the queue.
 	current  *connection
 	farewell []byte
-	// signingIn counts the connections whose CONNECT has yet to be answered, and settled tells of each answer.
+	// signingIn counts the connections whose CONNECT has yet to be answered.
 	signingIn int
-	settled   sync.Cond
+	// signingOff says that a connection which is no longer current has yet to finish with the broker.
+	signingOff bool
+	// settled tells of the end of each sign-in and sign-off.
+	settled sync.Cond
 	// room is closed when the queue has room again. It is nil if nobody waits for that.
 	room chan struct{}
 	resends
@@ -51,6 +54,9 @@ func (s *session) beginSignIn(c *connection) {
 	s.mu.Lock()
 	s.signingIn++
 	c.signingIn = true
+	for s.signingOff { // The broker would discard what it has yet to read of that connection.
+		s.settled.Wait()
+	}
 	last := s.current
 	s.mu.Unlock()
 	if last == nil || last.connect.credentials != c.connect.credentials {
@@ -87,12 +93,18 @@ func (s *session) signOff(c *connection) {
 	farewell := s.farewell
 	waiting := s.current == c && farewell != nil
 	if waiting {
-		s.current, s.farewell = nil, nil
+		s.current, s.farewell, s.signingOff = nil, nil, true
 	}
 	s.mu.Unlock()
-	if waiting {
-		c.broker.signOff(farewell)
+	if !waiting {
+		return
 	}
+	c.broker.signOff(farewell)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.signingOff = false
+	s.settled.Broadcast()
 }
 
 // attach makes a connection that the broker has accepted the one on which messages leave.
