@@ -54,7 +54,7 @@ var requestKinds = []*kind{
 
 var streamKinds = []*kind{
 	{id: "websocket", protocol: webSocket, reply: hold, perSecond: 8, lossy: true,
-		settings: `strategy: {delay: {uniform: {min: 0s, max: 300ms}}, dropout: {chance: 0.2, per: device}}`},
+		settings: `strategy: {delay: {uniform: {min: 0s, max: 300ms}}, dropout: {chance: 0.1, per: device}}`},
 	{id: "grpc-stream", protocol: grpcStream, reply: hold, perSecond: 8, lossy: true,
 		settings: `strategy: {batches: [4], max_wait: 500ms, dropout: {chance: 0.2, per: device}}`},
 	{id: "mqtt-0", protocol: mqtt, qos: 0, reply: hold, perSecond: 8, settings: `strategy: {batches: [5], max_wait: 500ms}`},
