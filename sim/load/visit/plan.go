@@ -103,7 +103,7 @@ func (p *Plan) complete() error {
 	return nil
 }
 
-// fitMessagesToTime limits Messages to the number that can leave within Over, if that is sep.
+// fitMessagesToTime limits Messages to the number that can leave within Over, if that is set.
 func (p *Plan) fitMessagesToTime() error {
 	if p.Over == 0 {
 		return nil

@@ -196,7 +196,13 @@ func (r *Run) Play(ctx context.Context, start time.Time, record func(*Result)) (
 	}
 	s := &sender{Run: r, record: record, stopped: ctx}
 	var dispatchErr error
-	err := s.serve(func() { ending.RateEnded, dispatchErr = r.dispatch(ctx, start, s) })
+	err := s.serve(func() {
+		if r.isClosedLoop() {
+			r.runClosedLoop(ctx, start, s)
+		} else {
+			ending.RateEnded, dispatchErr = r.dispatch(ctx, start, s)
+		}
+	})
 	ending.ServiceBound, ending.SenderBound = s.bottleneck.service, s.bottleneck.sender
 	return ending, errors.Join(err, dispatchErr)
 }
