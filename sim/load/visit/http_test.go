@@ -1,7 +1,6 @@
 package visit_test
 
 import (
-	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
@@ -68,7 +67,7 @@ func TestTheHostHeaderGivesTheNameInTLS(t *testing.T) {
 		http.Error(w, r.TLS.ServerName+" "+r.Proto, http.StatusTeapot)
 	}))
 	server.EnableHTTP2 = true
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{expect.Must(tls.LoadX509KeyPair(files.Cert, files.Key))}}
+	server.TLS = serverTLS(files)
 	server.StartTLS()
 	t.Cleanup(server.Close)
 

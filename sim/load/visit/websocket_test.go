@@ -11,11 +11,15 @@ import (
 	"github.com/gobwas/ws/wsutil"
 )
 
-// webSocketService greets a device, and echoes its messages. It answers none that begins with "quiet", and closes at "bye".
 func webSocketService(t *testing.T, log *connectionLog) string {
+	return "ws" + strings.TrimPrefix(serve(t, echoWebSockets(t, log)), "http")
+}
+
+// echoWebSockets greets a device, and echoes its messages. It answers none that begins with "quiet", and closes at "bye".
+func echoWebSockets(t *testing.T, log *connectionLog) http.HandlerFunc {
 	var serving sync.WaitGroup
 	t.Cleanup(serving.Wait)
-	return "ws" + strings.TrimPrefix(serve(t, func(w http.ResponseWriter, r *http.Request) {
+	return func(w http.ResponseWriter, r *http.Request) {
 		serving.Add(1)
 		defer serving.Done()
 		if r.Header.Get("Token") == "wrong" {
@@ -42,7 +46,7 @@ func webSocketService(t *testing.T, log *connectionLog) string {
 				err = wsutil.WriteServerText(conn, text)
 			}
 		}
-	}), "http")
+	}
 }
 
 func TestAVisitTalksOverOneWebSocket(t *testing.T) {
