@@ -63,8 +63,11 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 	if !cmd.Flags().Changed("messages") {
 		f.messages = chosen.roundSize()
 	}
-	if f.messages < 1 || f.messages > 1e15 || f.step < 0 {
-		return usagef("give the size of the round with --messages, from 1 to 10^15; --step cannot be negative")
+	if f.messages < 1 || f.messages > 1e15 {
+		return usagef("give the number of messages to draw with --messages, from 1 to 10^15")
+	}
+	if f.step < 0 {
+		return usagef("--step cannot be negative")
 	}
 
 	printReadings(cmd, chosen.strategy)
