@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simdc/deviceflow/server"
+	"github.com/simdc/deviceflow/shelf/embedded"
 )
 
 // newLogger returns the logger of a server, which writes to standard error.
@@ -48,6 +49,9 @@ func runServer(cmd *cobra.Command, run func(context.Context, server.Config) erro
 	err := run(ctx, config)
 	if failure, ok := errors.AsType[*server.ListenError](err); ok {
 		return adviseOtherAddress(err, failure.Key)
+	}
+	if errors.Is(err, embedded.ErrLocked) {
+		return fmt.Errorf("%w; stop that process, or choose another folder with --shelf", err)
 	}
 	return err
 }

@@ -12,6 +12,19 @@ import (
 	"github.com/simdc/deviceflow/internal/rig/expect"
 )
 
+func TestAServeWhoseShelfIsInUseSaysWhatToDo(t *testing.T) {
+	t.Parallel()
+	up, dir := rig.NewUpstream(t), t.TempDir()
+	serve(t, up, "shelf: "+dir)
+	late := rig.Launch(t, rig.Command{Instead: []string{
+		"serve", "--upstream", up.URL, "--shelf", dir, "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0",
+	}})
+	if status := late.Wait(); status != 1 {
+		t.Errorf("the second proxy exited with %d, want 1", status)
+	}
+	rig.Contains(t, late.Log.String(), "another process is using it", "choose another folder with --shelf")
+}
+
 func TestAShelfThatNeedsRepairRefusesMessagesUntilItIsRepaired(t *testing.T) {
 	t.Parallel()
 	up := rig.NewUpstream(t)
