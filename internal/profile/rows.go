@@ -3,6 +3,7 @@ package profile
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/simdc/deviceflow/internal/sheet"
 )
@@ -25,7 +26,7 @@ func checkIsProfile(r *sheet.Reader) error {
 	}
 	columnNames := 0
 	for at := range r.Header {
-		if slices.Contains(anyColumn, sheet.NormalizeName(r.Text(at))) {
+		if namesColumn(r.Text(at)) {
 			columnNames++
 		}
 	}
@@ -33,6 +34,11 @@ func checkIsProfile(r *sheet.Reader) error {
 		return r.Errorf(-1, "the row looks like a header, but an earlier line has been taken for that; remove one of the two")
 	}
 	return nil
+}
+
+// namesColumn reports whether a cell could head one of the columns. Most cells have a digit, which no column's name has.
+func namesColumn(cell string) bool {
+	return !strings.ContainsFunc(cell, unicode.IsDigit) && slices.Contains(anyColumn, sheet.NormalizeName(cell))
 }
 
 // footerLabel returns the present row's label if the row looks like a summary, or like a note under the table.

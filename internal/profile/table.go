@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/simdc/deviceflow/internal/sheet"
 	"github.com/simdc/deviceflow/internal/units"
@@ -126,6 +127,9 @@ var laterDeal = regexp.MustCompile(`^(.+)#(?:[2-9]|[1-9]\d+)$`)
 
 // checkNames refuses a name that another row's device would have too. The two would count as one in journals and draws.
 func (t *Table) checkNames(devices, names firstLines) error {
+	if len(names) == 0 {
+		return nil
+	}
 	for _, p := range t.Rows {
 		if parts := laterDeal.FindStringSubmatch(p.Name); parts != nil && names[parts[1]] > 0 {
 			err := fmt.Errorf("the name %.40q is kept for a later deal of the row on line %d", p.Name, names[parts[1]])
@@ -243,8 +247,10 @@ var (
 
 // withDecimalPoint rewrites a decimal comma. It leaves an ambiguous comma, so that the cell is refused.
 func withDecimalPoint(text string) string {
-	text = strings.Join(strings.Fields(text), " ") // spreadsheets put a no-break space before a unit
-	if commaThousands.MatchString(text) {
+	if strings.ContainsFunc(text, unicode.IsSpace) {
+		text = strings.Join(strings.Fields(text), " ") // spreadsheets put a no-break space before a unit
+	}
+	if !strings.Contains(text, ",") || commaThousands.MatchString(text) {
 		return text
 	}
 	return strings.Replace(text, ",", ".", 1)
