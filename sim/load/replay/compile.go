@@ -15,14 +15,19 @@ import (
 // maxNames bounds the steps that have figures of their own. Requests of any further kind share one.
 const maxNames = 20
 
+// maxShared bounds the texts that are remembered so that later requests can share them. Some headers never come twice.
+const maxShared = 1 << 16
+
 // Compile returns the steps of each visit, the names that the steps' labels index, and sentences on how the file was read.
 func (t *Traffic) Compile(replayer *target.Replayer) (scripts [][]scenario.Step, names, notes []string) {
 	places := 0
+	shared := literals{}
+	scripts = make([][]scenario.Step, 0, len(t.visits))
 	for _, visit := range t.visits {
 		script := make([]scenario.Step, len(visit))
 		for i := range visit {
 			r := &visit[i]
-			var renamer renamer
+			renamer := renamer{literals: shared}
 			if t.grouped {
 				renamer.name = r.Device
 			}
@@ -55,6 +60,7 @@ func (r *request) expected() int {
 
 func (r *request) compile(replayer *target.Replayer, n *renamer) target.Recorded {
 	out := target.Recorded{Call: r.Call, Method: r.Method, Target: n.target(r.Target), Size: int64(len(r.Body))}
+	out.Headers = make([]target.Header, 0, len(r.Headers))
 	for _, header := range r.Headers {
 		if name, value, _ := strings.Cut(header, ":"); !replayer.Replaces(name) {
 			out.Headers = append(out.Headers, target.Header{Name: name, Value: n.header(name, strings.TrimSpace(value))})
@@ -68,8 +74,13 @@ func (r *request) compile(replayer *target.Replayer, n *renamer) target.Recorded
 	return out
 }
 
-// identifier fits a part of a path that probably differs from one request to the next: a number, or a long word with digits.
-var identifier = regexp.MustCompile(`^\d+$|^[\w-]{8,}\d[\w-]*$|^[\w-]*\d[\w-]{8,}$`)
+// longIdentifier fits a long word with digits.
+var longIdentifier = regexp.MustCompile(`^[\w-]{8,}\d[\w-]*$|^[\w-]*\d[\w-]{8,}$`)
+
+// isIdentifier reports whether a part of a path probably differs from one request to the next.
+func isIdentifier(part string) bool {
+	return isNumber(part) || len(part) > 8 && strings.ContainsAny(part, digits) && longIdentifier.MatchString(part)
+}
 
 // longestWord is the most bytes of a part of a path that a name shows. Names go into results, and a longer part may be a token.
 const longestWord = 24
@@ -80,8 +91,7 @@ func label(names []string, r *request) (int, []string) {
 	parts := strings.Split(path, "/")
 	for i, part := range parts {
 		part, _, _ = strings.Cut(part, ";") // A session's id may follow.
-		varies := strings.ContainsAny(part, "0123456789") && identifier.MatchString(part)
-		if parts[i] = part; part != "" && part == r.Device || !r.Call && (varies || len(part) > longestWord) {
+		if parts[i] = part; part != "" && part == r.Device || !r.Call && (isIdentifier(part) || len(part) > longestWord) {
 			parts[i] = "*"
 		}
 	}

@@ -48,15 +48,16 @@ func (t *Traffic) readLog(text []byte) error {
 	if err != nil {
 		return err
 	}
+	const shortestEntry = 40 // bytes
+	t.requests = make([]request, 0, min(bytes.Count(text, []byte("\n"))+1, len(text)/shortestEntry))
+	headers := logHeaders{}
 	bodies := 0
 	for r.Next() {
 		e := r.Entry()
-		next := request{status: e.Status, Request: recording.Request{Time: e.Time, Method: e.Method, Target: e.Target}}
-		for _, header := range [][2]string{{"User-Agent", e.UserAgent}, {"Referer", e.Referer}} {
-			if header[1] != "" {
-				next.Headers = append(next.Headers, header[0]+": "+header[1])
-			}
-		}
+		next := request{status: e.Status}
+		next.Time, next.Target, next.Headers = e.Time, e.Target, headers.of(e)
+		next.Method = strings.Clone(e.Method) // The method would otherwise keep its whole line in memory.
+
 		if t.add(next) != nil { // Scanners leave such lines in every public server's log.
 			t.leftOut["with a malformed request"]++
 		} else if e.Method == http.MethodPost || e.Method == http.MethodPut || e.Method == http.MethodPatch {
@@ -73,6 +74,26 @@ func (t *Traffic) readLog(text []byte) error {
 	}
 	t.spreadWithinSeconds()
 	return nil
+}
+
+// logHeaders has the headers for each pair of a user agent and a referer. The many entries that have one pair share them.
+type logHeaders map[[2]string][]string
+
+func (known logHeaders) of(e *accesslog.Entry) []string {
+	headers, found := known[[2]string{e.UserAgent, e.Referer}]
+	if found {
+		return headers
+	}
+	if e.UserAgent != "" {
+		headers = append(headers, "User-Agent: "+e.UserAgent)
+	}
+	if e.Referer != "" {
+		headers = append(headers, "Referer: "+e.Referer)
+	}
+	if len(known) < maxShared {
+		known[[2]string{e.UserAgent, e.Referer}] = headers
+	}
+	return headers
 }
 
 // spreadWithinSeconds spaces out the requests that a log has put at the same whole second, which would otherwise come as a burst.

@@ -23,6 +23,22 @@ type renamer struct {
 	name string
 	// places counts those found so far.
 	places int
+	// literals belongs to the whole file.
+	literals literals
+}
+
+// literals has texts that never change. Most values of headers come again and again, and so take memory only once.
+type literals map[string]*template.Text
+
+func (known literals) of(value string) *template.Text {
+	text := known[value]
+	if text == nil {
+		text = template.Literal([]byte(value))
+		if len(known) < maxShared {
+			known[value] = text
+		}
+	}
+	return text
 }
 
 // idKey fits the key of a value that says who is calling.
@@ -36,23 +52,16 @@ func (n *renamer) isName(key, value string) bool {
 }
 
 func (n *renamer) header(key, value string) *template.Text {
-	pieces := [][]byte{[]byte(value)}
 	switch {
 	case n.isName(key, value):
-		pieces = [][]byte{nil, nil}
 		n.places++
+		return template.AroundDevice([][]byte{nil, nil}, template.Plain)
 	case n.name != "" && strings.EqualFold(key, "Idempotency-Key"): // The service would take all copies for one request.
-		pieces = [][]byte{[]byte(value + "-"), nil}
+		return template.AroundDevice([][]byte{[]byte(value + "-"), nil}, template.Plain)
+	default:
+		return n.literals.of(value)
 	}
-	return template.AroundDevice(pieces, template.Plain)
 }
-
-// Each of these patterns captures a key and a value.
-var (
-	pathPart  = regexp.MustCompile(`([^/]*)/([^/]+)`)
-	formField = regexp.MustCompile(`([^?&=]*)=([^&]*)`)
-	jsonField = regexp.MustCompile(`"([^"\\]*)"\s*:\s*(?:"([^"\\]*)"|(\d+)\s*[,}])`)
-)
 
 func (n *renamer) target(target string) *template.Text {
 	text := []byte(target)
@@ -61,45 +70,92 @@ func (n *renamer) target(target string) *template.Text {
 	}
 	path, _, _ := strings.Cut(target, "?")
 	var spans [][2]int
-	for start := 0; ; { // Each part is the key of the next, so the matches overlap.
-		match := pathPart.FindStringSubmatchIndex(path[start:])
-		if match == nil {
-			break
+	key, start := "", 0 // Each part is the key of the next.
+	for part := range strings.SplitSeq(path, "/") {
+		if value, _ := url.PathUnescape(part); n.isName(key, value) {
+			spans = append(spans, [2]int{start, start + len(part)})
 		}
-		if value, _ := url.PathUnescape(path[start:][match[4]:match[5]]); n.isName(path[start:][match[2]:match[3]], value) {
-			spans = append(spans, [2]int{start + match[4], start + match[5]})
-		}
-		start += match[4]
+		key, start = part, start+len(part)+1
 	}
 	return n.around(text, append(spans, n.inForm(text, len(path))...), template.URL)
 }
 
 // inForm returns the places in the query or form that begins at start.
 func (n *renamer) inForm(text []byte, start int) (spans [][2]int) {
-	form := text[start:]
-	for _, match := range formField.FindAllSubmatchIndex(form, -1) {
-		if value, _ := url.QueryUnescape(string(form[match[4]:match[5]])); n.isName(string(form[match[2]:match[3]]), value) {
-			spans = append(spans, [2]int{start + match[4], start + match[5]})
+	for field := range bytes.SplitSeq(text[start:], []byte("&")) {
+		end := start + len(field)
+		key, escaped, _ := bytes.Cut(field, []byte("="))
+		key = key[bytes.LastIndexByte(key, '?')+1:]
+		if value, _ := url.QueryUnescape(string(escaped)); n.isName(string(key), value) {
+			spans = append(spans, [2]int{end - len(escaped), end})
 		}
+		start = end + 1
 	}
 	return spans
 }
 
 func (n *renamer) body(body []byte) *template.Text {
+	if len(body) == 0 {
+		return n.literals.of("")
+	}
 	if n.name == "" || !utf8.Valid(body) {
 		return template.Literal(body)
 	}
 	if start := bytes.TrimSpace(body); len(start) == 0 || start[0] != '{' && start[0] != '[' {
 		return n.around(body, n.inForm(body, 0), template.URL)
 	}
-	var spans [][2]int
-	for _, match := range jsonField.FindAllSubmatchIndex(body, -1) {
-		from, to := max(match[4], match[6]), max(match[5], match[7]) // The value is a string or a number, and the other is -1.
-		if n.isName(string(body[match[2]:match[3]]), string(body[from:to])) {
-			spans = append(spans, [2]int{from, to})
+	return n.around(body, n.inJSON(body), template.JSON)
+}
+
+// inJSON returns the places in a JSON text. It looks only around each occurrence of the name, since the text may be a whole model.
+func (n *renamer) inJSON(text []byte) (spans [][2]int) {
+	if strings.ContainsAny(n.name, `"\`) { // JSON would spell the name otherwise.
+		return nil
+	}
+	name, mayBeNumber := []byte(n.name), isNumber(n.name)
+	for start := 0; ; start++ {
+		distance := bytes.Index(text[start:], name)
+		if distance < 0 {
+			return spans
+		}
+		start += distance
+		before, after := text[:start], text[start+len(name):]
+		before, opens := bytes.CutSuffix(before, quote)
+		isString := opens && bytes.HasPrefix(after, quote)
+		if !isString && (opens || !mayBeNumber || !endsMember(after)) {
+			continue
+		}
+		if key, ok := lastKey(before); ok && n.isName(string(key), n.name) {
+			spans = append(spans, [2]int{start, start + len(name)})
+			start += len(name)
 		}
 	}
-	return n.around(body, spans, template.JSON)
+}
+
+const (
+	digits    = "0123456789"
+	jsonSpace = " \t\r\n"
+)
+
+var quote = []byte(`"`)
+
+func isNumber(text string) bool { return text != "" && strings.Trim(text, digits) == "" }
+
+// endsMember reports whether JSON text begins with what follows the value of a member.
+func endsMember(text []byte) bool {
+	text = bytes.TrimLeft(text, jsonSpace)
+	return len(text) > 0 && (text[0] == ',' || text[0] == '}')
+}
+
+// lastKey returns the key with which JSON text ends, if a colon follows that, and it has no escape.
+func lastKey(text []byte) (key []byte, ok bool) {
+	text, hasColon := bytes.CutSuffix(bytes.TrimRight(text, jsonSpace), []byte(":"))
+	text, isQuoted := bytes.CutSuffix(bytes.TrimRight(text, jsonSpace), quote)
+	if !hasColon || !isQuoted {
+		return nil, false
+	}
+	opening := bytes.LastIndexAny(text, `"\`)
+	return text[opening+1:], opening >= 0 && text[opening] == '"'
 }
 
 // around returns a text that has the replaying device's name in each of some spans, which are in order.

@@ -78,7 +78,7 @@ func Read(name string, data []byte) (*Traffic, error) {
 	for i := range t.requests {
 		t.requests[i].at = t.requests[i].Time.Sub(t.requests[0].Time)
 	}
-	t.visits = slices.Collect(slices.Chunk(t.requests, 1))
+	t.visits = slices.AppendSeq(make([][]request, 0, len(t.requests)), slices.Chunk(t.requests, 1))
 	return t, nil
 }
 
@@ -102,6 +102,10 @@ func (t *Traffic) errorAt(line int, err error) error {
 var ownHeaders = strings.Fields(`host content-length transfer-encoding connection keep-alive proxy-connection proxy-authorization
 	upgrade expect trailer http2-settings`)
 
+func isOwnHeader(name string) bool {
+	return slices.ContainsFunc(ownHeaders, func(own string) bool { return len(own) == len(name) && strings.EqualFold(own, name) })
+}
+
 // add checks a request, and keeps it without the headers that are not to be replayed.
 func (t *Traffic) add(r request) error {
 	r.Target = string(wire.OriginForm([]byte(r.Target)))
@@ -120,7 +124,7 @@ func (t *Traffic) add(r request) error {
 	for _, header := range r.Headers {
 		name, value, _ := strings.Cut(header, ":")
 		switch {
-		case name == "" || slices.Contains(ownHeaders, strings.ToLower(name)): // HTTP/2's pseudo-fields begin with a colon.
+		case name == "" || isOwnHeader(name): // HTTP/2's pseudo-fields begin with a colon.
 		case !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value):
 			return fmt.Errorf("the header %.40q is malformed", name)
 		default:
