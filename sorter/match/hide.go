@@ -1,6 +1,10 @@
 package match
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+	"strconv"
+)
 
 // The first matcher that fits a request takes it. So an earlier matcher can hide a later one, which then takes nothing.
 
@@ -50,27 +54,90 @@ func (m *Matcher) HidesSome(other *Matcher) bool {
 // FirstHidden returns the index of the first matcher that the earlier ones hide, or -1. It skips
 // nil matchers.
 func FirstHidden(matchers []*Matcher) int {
-	// An exact path hides no other path, so indexing such matchers by path spares most comparisons.
-	byPath := map[pattern][]*Matcher{}
-	var withPrefix []*Matcher
+	earlier := hiderIndex{filed: map[hiderKey][]*Matcher{}}
 	for i, m := range matchers {
 		if m == nil {
 			continue
 		}
-		earlier := withPrefix
-		for _, path := range m.paths {
-			earlier = append(earlier, byPath[path]...) // this writes beyond the length of withPrefix, which stays as it was
-		}
-		if HiddenBy(earlier, m) >= 0 {
+		traits := m.traits()
+		if HiddenBy(earlier.candidates(m, traits), m) >= 0 {
 			return i
 		}
-		if !m.paths.exact() {
-			withPrefix = append(withPrefix, m)
-			continue
-		}
-		for _, path := range m.paths {
-			byPath[path] = append(byPath[path], m)
-		}
+		earlier.add(m, traits)
 	}
 	return -1
+}
+
+// A trait is an exact value that a matcher asks for. A matcher can hide only those that have all its traits.
+type trait struct {
+	// place names where the value is. The zero trait, which has none, belongs to every matcher.
+	place string
+	value string
+}
+
+func (m *Matcher) traits() []trait {
+	traits := []trait{{}}
+	if m.taskID != "" {
+		traits = append(traits, trait{"task", m.taskID})
+	}
+	for _, c := range m.conditions {
+		if c.value.exact() {
+			traits = append(traits, trait{c.text, string(c.value)})
+		}
+	}
+	for i, level := range m.topic {
+		if !isWildcard(level) {
+			traits = append(traits, trait{"level " + strconv.Itoa(i), level})
+		}
+	}
+	return traits
+}
+
+// A hiderIndex files each matcher under each of its paths and one of its traits, so that a file of many flows
+// does not need a comparison for each pair.
+type hiderIndex struct {
+	filed map[hiderKey][]*Matcher
+	// prefixLengths has the lengths, without the *, of the paths that are prefixes.
+	prefixLengths []int
+}
+
+type hiderKey struct {
+	path  pattern
+	trait trait
+}
+
+// add files a matcher under the trait that has the fewest others.
+func (h *hiderIndex) add(m *Matcher, traits []trait) {
+	for _, path := range m.paths {
+		rarest := slices.MinFunc(traits, func(a, b trait) int {
+			return cmp.Compare(len(h.filed[hiderKey{path, a}]), len(h.filed[hiderKey{path, b}]))
+		})
+		key := hiderKey{path, rarest}
+		h.filed[key] = append(h.filed[key], m)
+		if length := len(path) - 1; !path.exact() && !slices.Contains(h.prefixLengths, length) {
+			h.prefixLengths = append(h.prefixLengths, length)
+		}
+	}
+}
+
+// candidates returns the matchers that may hide a part of m, in no order.
+func (h *hiderIndex) candidates(m *Matcher, traits []trait) (found []*Matcher) {
+	covering := map[pattern]bool{}
+	for _, path := range m.paths {
+		if path == "*" {
+			path = "/*" // Every path begins with a slash, so either of the two covers the other.
+		}
+		covering[path] = true
+		for _, length := range h.prefixLengths {
+			if length <= len(path) {
+				covering[path[:length]+"*"] = true
+			}
+		}
+	}
+	for path := range covering {
+		for _, t := range traits {
+			found = append(found, h.filed[hiderKey{path, t}]...)
+		}
+	}
+	return found
 }

@@ -63,11 +63,6 @@ func (ps Paths) Fit(path []byte) bool {
 // all reports whether ps fit every path.
 func (ps Paths) all() bool { return slices.Contains(ps, "*") }
 
-// exact reports whether none of ps is a prefix.
-func (ps Paths) exact() bool {
-	return !slices.ContainsFunc(ps, func(p pattern) bool { return !p.exact() })
-}
-
 // cover reports whether ps fit all that other fits.
 func (ps Paths) cover(other pattern) bool {
 	if other == "*" {
