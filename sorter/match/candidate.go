@@ -39,8 +39,8 @@ type Candidate struct {
 	exhausted [formatCount]bool
 	taskKnown bool
 	task      string
-	// table says which fields a pass over the payload looks for, besides the one that is asked for. It may be nil.
-	table *Table
+	// tableFields says which fields a pass over the payload looks for, besides the one that is asked for. It may be nil.
+	tableFields *fieldTrees
 	// values has the payload's values by the names of their paths. A value that is absent is nil.
 	values map[string][]byte
 }
@@ -60,7 +60,7 @@ func (c *Candidate) Reset() {
 
 // ForgetTable drops the reference that [Table.Find] has left, so that a message which waits for hours does not keep
 // an old table alive. Value still works afterwards.
-func (c *Candidate) ForgetTable() { c.table = nil }
+func (c *Candidate) ForgetTable() { c.tableFields = nil }
 
 // Value returns the value that l locates, or nil if the message has none.
 func (c *Candidate) Value(l *Locator) []byte {

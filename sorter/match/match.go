@@ -41,6 +41,9 @@ type Matcher struct {
 	// carrier is zero unless the matcher fits the messages inside streams. Only then may it have a topic.
 	carrier Carrier
 	topic   topicFilter
+
+	// form names the matcher's family. It is made once, because every change to one flow builds a table of them all.
+	form string
 }
 
 // A condition requires that a message has a value which fits a pattern.
@@ -82,6 +85,7 @@ func (m Match) Compile() (*Matcher, error) {
 	if err := matcher.require(m.Proto, func(path string) Field { return Field{Proto: path} }); err != nil {
 		return nil, err
 	}
+	matcher.form = matcher.describeForm()
 	return matcher, nil
 }
 
@@ -127,20 +131,13 @@ func (m *Matcher) namesNoCall() bool {
 	return m.grpc && m.paths.all() && len(m.conditions) == 0 && m.taskID == ""
 }
 
-// fits reports whether m takes the request c or, if m is for messages, may take some of the messages inside it.
-func (m *Matcher) fits(c *Candidate) bool {
+// fitsHead reports whether the protocol, the path and the method of a request fit m. If m is for messages, it reports
+// whether m may take some of the messages inside the request.
+func (m *Matcher) fitsHead(c *Candidate) bool {
 	if m.Messages() {
 		return m.picksStream(c)
 	}
-	if m.grpc != c.GRPC || m.namesNoCall() || !m.paths.Fit(c.Path) || !m.hasMethod(c.Method) {
-		return false
-	}
-	for _, required := range m.conditions {
-		if !required.holds(c) {
-			return false
-		}
-	}
-	return m.taskID == "" || m.taskID == c.taskID()
+	return m.grpc == c.GRPC && !m.namesNoCall() && m.paths.Fit(c.Path) && m.hasMethod(c.Method)
 }
 
 func (m *Matcher) hasMethod(method []byte) bool {

@@ -50,6 +50,18 @@ func drawMatcher(t *rapid.T) *Matcher {
 	return m
 }
 
+// fits is the plain meaning of a matcher for requests, against which the index and the search for hidden matchers are tested.
+func (m *Matcher) fits(c *Candidate) bool { return m.fitsHead(c) && m.fitsValues(c) }
+
+func (m *Matcher) fitsValues(c *Candidate) bool {
+	for _, required := range m.conditions {
+		if !required.holds(c) {
+			return false
+		}
+	}
+	return m.taskID == "" || m.taskID == c.taskID()
+}
+
 func TestHidesMeansThatNoRequestIsLeft(t *testing.T) {
 	t.Parallel()
 	requests := allRequests()

@@ -2,6 +2,7 @@ package match
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -32,24 +33,17 @@ func (m *Matcher) ForMessages(carrier Carrier) {
 // Messages reports whether m fits the messages inside streams, and not whole requests.
 func (m *Matcher) Messages() bool { return m.carrier != 0 }
 
-// picksStream reports whether m may fit some messages of the stream that c opens or belongs to. It reads no payload.
+// fitsCarrier reports whether the protocol and the path of a stream fit m.
+func (m *Matcher) fitsCarrier(c *Candidate) bool {
+	return m.carrier == c.carrier() && !m.namesNoCall() && m.paths.Fit(c.Path)
+}
+
+// picksStream reports whether m may fit some messages of the stream that c opens. It reads no payload.
 func (m *Matcher) picksStream(c *Candidate) bool {
-	if m.carrier != c.carrier() || m.namesNoCall() || !m.paths.Fit(c.Path) {
+	if !m.fitsCarrier(c) {
 		return false
 	}
 	return !slices.ContainsFunc(m.conditions, func(required condition) bool { return !required.InBody() && !required.holds(c) })
-}
-
-func (m *Matcher) fitsMessage(c *Candidate, topic []byte) bool {
-	if !m.topic.fits(topic) || !m.picksStream(c) {
-		return false
-	}
-	for _, required := range m.conditions {
-		if required.InBody() && !required.holds(c) {
-			return false
-		}
-	}
-	return m.taskID == "" || m.taskID == c.taskID()
 }
 
 // describeMessages says in a phrase which messages fit, apart from the conditions.
@@ -75,70 +69,93 @@ func (m *Matcher) describeMessages() string {
 	}
 }
 
-// A MessageTable finds the first rule that fits a message inside a stream. Rules are indexed by the levels with which
-// their topics begin, so that many rules for different topics cost no more than one. It does not change.
+// A MessageTable finds the first rule that fits a message inside a stream. Rules are indexed by the levels of their topics
+// and by the values of their last tests, so thousands of them cost little more than one. It does not change.
 type MessageTable struct {
-	table *Table
-	root  topicNode
-}
-
-// A topicNode has the rules whose topic filters have one stem.
-type topicNode struct {
-	rules    []int // ascending
-	children map[string]*topicNode
+	root   topicNode
+	fields fieldTrees
 }
 
 // NewMessageTable returns a table of the rules, in their order. Their matchers must be for messages.
 func NewMessageTable(rules []Rule) *MessageTable {
-	t := &MessageTable{table: NewTable(rules)}
+	t := new(MessageTable)
+	known := families{}
 	for i, rule := range rules {
-		node := &t.root
-		for _, level := range rule.Matcher.topic.stem() {
-			if node.children == nil {
-				node.children = map[string]*topicNode{}
-			}
-			if node.children[level] == nil {
-				node.children[level] = new(topicNode)
-			}
-			node = node.children[level]
+		t.fields.addRule(rule)
+		if f := known.add(i, rule.Matcher); f != nil {
+			t.root.add(f)
 		}
-		node.rules = append(node.rules, i)
 	}
 	return t
 }
 
 // Find returns the index of the first rule that fits the message c, or -1. The topic is nil outside MQTT.
 func (t *MessageTable) Find(c *Candidate, topic []byte) int {
-	c.table = t.table
-	return t.first(topic, func(m *Matcher) bool { return m.fitsMessage(c, topic) })
+	c.tableFields = &t.fields
+	return firstRule(t.root.collect(make([][]*family, 0, usualLists), topic, true), func(f *family) int {
+		if !f.model.topic.fits(topic) || !f.model.fitsCarrier(c) {
+			return noRule
+		}
+		return f.lookUp(c)
+	})
 }
 
 // MayFit reports whether any rule fits a topic, whatever its other conditions.
 func (t *MessageTable) MayFit(topic []byte) bool {
-	return t.first(topic, func(m *Matcher) bool { return m.topic.fits(topic) }) >= 0
+	for _, list := range t.root.collect(make([][]*family, 0, usualLists), topic, true) {
+		if slices.ContainsFunc(list, func(f *family) bool { return f.model.topic.fits(topic) }) {
+			return true
+		}
+	}
+	return false
 }
 
-// first returns the index of the first rule that fits, among those whose stem begins a topic, or -1.
-func (t *MessageTable) first(topic []byte, fits func(*Matcher) bool) int {
-	first := -1
-	rest, more := topic, true
-	for node := &t.root; node != nil; {
-		for _, i := range node.rules {
-			if first >= 0 && i > first {
-				break
-			}
-			if fits(t.table.matchers[i]) {
-				first = i
-			}
+// A topicNode has the families whose topic filters have the same levels, but for a last #.
+type topicNode struct {
+	families []*family // in the rules' order
+	children map[string]*topicNode
+	// anyLevel is the child for the level +.
+	anyLevel *topicNode
+}
+
+func (n *topicNode) add(f *family) {
+	for _, level := range f.model.topic {
+		if level != "#" {
+			n = n.child(level)
 		}
-		if !more || node.children == nil {
-			break
-		}
-		var level []byte
-		level, rest, more = bytes.Cut(rest, []byte("/"))
-		node = node.children[string(level)]
 	}
-	return first
+	n.families = append(n.families, f)
+}
+
+// child returns the child for a filter's level, which it adds if there is none.
+func (n *topicNode) child(level string) *topicNode {
+	if level == "+" {
+		n.anyLevel = cmp.Or(n.anyLevel, new(topicNode))
+		return n.anyLevel
+	}
+	if n.children == nil {
+		n.children = map[string]*topicNode{}
+	}
+	n.children[level] = cmp.Or(n.children[level], new(topicNode))
+	return n.children[level]
+}
+
+// collect appends the families, of n and under it, that may fit the rest of a topic. more is false if no level is left.
+func (n *topicNode) collect(lists [][]*family, rest []byte, more bool) [][]*family {
+	if n.families != nil {
+		lists = append(lists, n.families)
+	}
+	if !more {
+		return lists
+	}
+	level, rest, more := bytes.Cut(rest, []byte("/"))
+	if child := n.children[string(level)]; child != nil {
+		lists = child.collect(lists, rest, more)
+	}
+	if n.anyLevel != nil {
+		lists = n.anyLevel.collect(lists, rest, more)
+	}
+	return lists
 }
 
 // A Message is the [Source] of a message that is in memory, with no framing or compression.

@@ -40,7 +40,7 @@ func searchable(payload []byte, fields ...Field) *Candidate {
 		key, _ := f.Compile()
 		rules = append(rules, Rule{Matcher: &Matcher{}, Wanted: []*Locator{key}})
 	}
-	return &Candidate{Source: &fakeSource{payload: payload}, table: NewTable(rules)}
+	return &Candidate{Source: &fakeSource{payload: payload}, tableFields: &NewTable(rules).fields}
 }
 
 func valueOf(c *Candidate, f Field) string {

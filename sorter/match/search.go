@@ -19,7 +19,7 @@ const (
 
 // scan returns the value at a path in the payload, or nil. It starts a pass unless an earlier pass has the answer.
 func (c *Candidate) scan(path fieldPath) []byte {
-	inTable := c.table != nil && c.table.fields[path.format].has(path)
+	inTable := c.tableFields != nil && c.tableFields[path.format].has(path)
 	value, known := c.values[path.name]
 	if known || inTable && c.exhausted[path.format] {
 		return value
@@ -32,7 +32,7 @@ func (c *Candidate) scan(path fieldPath) []byte {
 	p := pass{candidate: c, asked: path.name, source: &countingReader{in: payload}}
 	p.in = bufio.NewReaderSize(p.source, int(min(max(maxSize, maxProtoField), scanBuffer)))
 	if inTable {
-		p.fields = &c.table.fields[path.format]
+		p.fields = &c.tableFields[path.format]
 	} else {
 		p.fields = &fieldTree{}
 		p.fields.add(path)

@@ -1,5 +1,10 @@
 package match
 
+import (
+	"slices"
+	"strings"
+)
+
 // A Rule is one row of a Table.
 type Rule struct {
 	Matcher *Matcher
@@ -7,37 +12,54 @@ type Rule struct {
 	Wanted []*Locator
 }
 
-// A Table finds the first rule that fits a message. Rules with exact paths are indexed by path, so thousands of
-// them cost no more than one. A Table does not change, and is safe for concurrent use.
+// A Table finds the first rule that fits a message. Rules are indexed by their paths and by the values of their last tests,
+// so thousands of them cost little more than one. A Table does not change, and is safe for concurrent use.
 type Table struct {
 	matchers []*Matcher
-	// byPath and withPrefix have ascending indexes into matchers. Each matcher is in one of the two.
-	byPath     map[string][]int
-	withPrefix []int
-	// fields has, for each format, all the paths that the rules look for in payloads.
-	fields [formatCount]fieldTree
+	// byPath and byPrefix list families in the rules' order. A family is listed once for each of its paths.
+	byPath, byPrefix map[string][]*family
+	// prefixLengths has the lengths of the keys of byPrefix.
+	prefixLengths []int
+	fields        fieldTrees
 }
 
 // NewTable returns a table of the rules, in their order.
 func NewTable(rules []Rule) *Table {
-	t := &Table{byPath: map[string][]int{}}
+	t := &Table{byPath: map[string][]*family{}, byPrefix: map[string][]*family{}}
+	known := families{}
 	for i, rule := range rules {
 		t.matchers = append(t.matchers, rule.Matcher)
-		t.addFields(rule)
-		if !rule.Matcher.paths.exact() {
-			t.withPrefix = append(t.withPrefix, i)
-			continue
-		}
-		for _, path := range rule.Matcher.paths {
-			t.byPath[string(path)] = append(t.byPath[string(path)], i)
+		t.fields.addRule(rule)
+		if rule.Matcher.Messages() {
+			// A stream is picked before its payloads are known, so the last test may not apply.
+			t.addFamily(&family{first: i, model: rule.Matcher})
+		} else if f := known.add(i, rule.Matcher); f != nil {
+			t.addFamily(f)
 		}
 	}
 	return t
 }
 
-func (t *Table) addFields(rule Rule) {
+func (t *Table) addFamily(f *family) {
+	for _, path := range f.model.paths {
+		text, isPrefix := strings.CutSuffix(string(path), "*")
+		if !isPrefix {
+			t.byPath[text] = append(t.byPath[text], f)
+			continue
+		}
+		t.byPrefix[text] = append(t.byPrefix[text], f)
+		if !slices.Contains(t.prefixLengths, len(text)) {
+			t.prefixLengths = append(t.prefixLengths, len(text))
+		}
+	}
+}
+
+// fieldTrees has, for each format, all the paths that a table's rules look for in payloads.
+type fieldTrees [formatCount]fieldTree
+
+func (t *fieldTrees) addRule(rule Rule) {
 	if rule.Matcher.taskID != "" {
-		t.fields[jsonFormat].add(taskIDPath)
+		t[jsonFormat].add(taskIDPath)
 	}
 	for _, l := range rule.Wanted {
 		t.addPaths(l)
@@ -47,31 +69,34 @@ func (t *Table) addFields(rule Rule) {
 	}
 }
 
-func (t *Table) addPaths(l *Locator) {
+func (t *fieldTrees) addPaths(l *Locator) {
 	if l == nil {
 		return
 	}
 	for _, path := range l.paths {
-		t.fields[path.format].add(path)
+		t[path.format].add(path)
 	}
 }
 
 // Find returns the index of the first rule that fits c, or -1. From now until [Candidate.ForgetTable], a pass over
 // the payload of c looks for the fields of all the table's rules at once.
 func (t *Table) Find(c *Candidate) int {
-	c.table = t
-	// Merge the two ascending lists. The swap puts the lowest index that is left at the front of next.
-	next, other := t.byPath[string(c.Path)], t.withPrefix
-	for len(next)+len(other) > 0 {
-		if len(next) == 0 || len(other) > 0 && other[0] < next[0] {
-			next, other = other, next
+	c.tableFields = &t.fields
+	lists := append(make([][]*family, 0, usualLists), t.byPath[string(c.Path)])
+	for _, length := range t.prefixLengths {
+		if length > len(c.Path) {
+			continue
 		}
-		if t.matchers[next[0]].fits(c) {
-			return next[0]
+		if list := t.byPrefix[string(c.Path[:length])]; list != nil {
+			lists = append(lists, list)
 		}
-		next = next[1:]
 	}
-	return -1
+	return firstRule(lists, func(f *family) int {
+		if !f.model.fitsHead(c) {
+			return noRule
+		}
+		return f.lookUp(c)
+	})
 }
 
 // FindPreflight returns the index of the first rule that might take the request which a browser's preflight

@@ -86,14 +86,4 @@ func (f topicFilter) covers(other topicFilter) bool {
 	return len(f) == len(other)
 }
 
-// stem returns the levels before the first wildcard. Every topic that fits begins with them.
-func (f topicFilter) stem() []string {
-	for i, level := range f {
-		if isWildcard(level) {
-			return f[:i]
-		}
-	}
-	return f
-}
-
 func (f topicFilter) String() string { return strings.Join(f, "/") }
