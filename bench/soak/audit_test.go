@@ -45,7 +45,8 @@ func (l *ledger) audit(flows map[string]flow.Status) string {
 		default:
 			a.addForwarded()
 		}
-		if *duration >= longRun && (a.served < len(a.messages)/3 || a.repeats > len(a.messages)/20) {
+		manyRepeats := !k.inStream() && a.repeats > len(a.messages)/20 // In a stream, only the device's own resends may repeat.
+		if *duration >= longRun && (a.served < len(a.messages)/3 || manyRepeats) {
 			l.fault("of %d messages, %s served only %d or repeated too many, %d", len(a.messages), k.id, a.served, a.repeats)
 		}
 		fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%d\t%d\t", k.id, len(a.messages), a.served, a.lost, a.cutOff, a.repeats)
@@ -156,7 +157,7 @@ func (a *account) addForwarded() {
 // its stream broke before the device had word of it, and may be repeated only if it was sent again at QoS 1.
 func (a *account) addStreamed() {
 	for _, b := range a.breaks {
-		if !a.disturbedBetween(b.at, b.at) {
+		if !a.disturbedBetween(b.at.Add(-a.kind.longestPause()), b.at) { // A sender notices a break only at its next burst.
 			a.fault("a stream of %s was broken off at %s for no reason: %v", a.kind.id, b.at.Format(time.TimeOnly), b.err)
 		}
 	}

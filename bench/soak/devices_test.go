@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -173,6 +174,8 @@ func (d *devices) call(r *replica, m *message) outcome {
 		return dropped
 	case code == codes.Unavailable:
 		return broken // or refused, which looks the same
+	case code == codes.Internal && result.Status.Message() == io.ErrUnexpectedEOF.Error():
+		return broken // This is how grpc-go reports a call that ended in the middle of its answer.
 	case code == codes.Canceled && leaves:
 		return unknown
 	default:

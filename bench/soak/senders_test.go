@@ -52,11 +52,15 @@ func (s *sender) bursts() int {
 	return 1 + rand.IntN(5)
 }
 
+// longestPause is the most time between two bursts of one sender.
+func (k *kind) longestPause() time.Duration {
+	const meanBurst = (1 + maxBurst) / 2
+	return 2 * min(sendersPerKind*meanBurst*time.Second/time.Duration(k.perSecond), *duration/5)
+}
+
 // nextBurst waits for a while, and returns the messages that are then to be sent.
 func (s *sender) nextBurst(ctx context.Context) []*message {
-	const meanBurst = (1 + maxBurst) / 2
-	meanPause := min(sendersPerKind*meanBurst*time.Second/time.Duration(s.kind.perSecond), *duration/5)
-	sleep(ctx, rand.N(2*meanPause))
+	sleep(ctx, rand.N(s.kind.longestPause()))
 	burst := make([]*message, 1+rand.IntN(maxBurst))
 	for i := range burst {
 		burst[i] = s.ledger.newMessage(s.kind, s.device)

@@ -147,7 +147,8 @@ func (w webSocketStream) receive() (string, error) {
 }
 
 func (w webSocketStream) finish() {
-	_ = w.conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")) // receive tells of a break
+	goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
+	_ = w.conn.WriteMessage(websocket.CloseMessage, goodbye) // receive tells of a break
 }
 
 func (w webSocketStream) close() { _ = w.conn.Close() }

@@ -99,7 +99,8 @@ func (f *serveFlags) addFlowFlags(set *pflag.FlagSet) {
 		"with ack, `whose` messages keep their order: each sender's (default), the flow's, or none")
 	set.StringVar(&f.ackReply, "ack-reply", "",
 		"with ack, the `answer` that devices get: a status, or as in a file, \"{status: 200, body: ok}\"")
-	set.StringVar(&f.dropReply, "drop-reply", "", "with hold, the `answer` to a dropped request: likewise, or reset; to a message: silent or reset")
+	set.StringVar(&f.dropReply, "drop-reply", "",
+		"with hold, the `answer` to a dropped request: likewise, or reset; to a message: silent or reset")
 	set.StringVar(&f.flow.Match.Path, "path", "",
 		"shape only this `path`, or this prefix if it ends in * (default: every POST, PUT and PATCH)")
 	set.StringVar(&f.flow.Match.Topic, "topic", "", "shape only the MQTT publishes that fit this `filter`, such as fleet/+/update")
