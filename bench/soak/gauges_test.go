@@ -30,7 +30,8 @@ const megabyte = 1e6
 var gauges = []gauge{
 	{"resident MB", 16, summed("process_resident_memory_bytes", megabyte)},
 	{"live heap MB", 4, summed("go_memstats_next_gc_bytes", 2*megabyte)}, // the goal is twice what the last collection left
-	{"goroutines", 15, summed("go_goroutines", 1)},
+	// The scheduler keeps the workers that its largest backlog has needed. An outage of Redis adds a few dozen.
+	{"goroutines", 60, summed("go_goroutines", 1)},
 	{"open files", 15, func(r *reading) float64 { return summed("process_open_fds", 1)(r) - r.redis["connected_clients"] }},
 	{"disk MB", 16, func(r *reading) float64 { return (r.disk - r.segments) / megabyte }},
 	// The head and the spare segment grow to 64 MiB each.
