@@ -89,6 +89,7 @@ func (c *catalog) storeUpstream(ctx context.Context, compiler *config.Compiler) 
 	if stored := len(c.snapshot().flows); stored > 0 {
 		c.log.Info("no flows are given, so the stored ones stay", "flows", stored)
 	}
+	c.warnOfOldUpstreams(compiler.Upstream)
 	alone, err := c.node.Alone(ctx)
 	if err != nil {
 		return err
@@ -113,6 +114,17 @@ func (c *catalog) storeUpstream(ctx context.Context, compiler *config.Compiler) 
 		}
 		return e, nil
 	})
+}
+
+// warnOfOldUpstreams names each flow of an earlier flow file that still sends to another upstream than the given one.
+func (c *catalog) warnOfOldUpstreams(given upstream.Address) {
+	for _, f := range c.snapshot().flows {
+		s := f.settings()
+		if given.Hosts != "" && s.takesRequests() && s.record.FromFile && !slices.Equal(s.record.Upstream, given.URLs()) {
+			c.log.Warn("a flow from an earlier run still applies, with its own upstream; remove the flow, or give another shelf",
+				"flow", f.id, "upstream", s.record.upstream().String())
+		}
+	}
 }
 
 // fileEdits returns the edits that put a flow file's flows in force. The flows of an earlier file drain.

@@ -102,6 +102,7 @@ func TestAProxyThatIsGivenNoFlowsChangesNone(t *testing.T) {
 
 	second := rig.Open(t, file(other.URL, store))
 	second.AwaitLog("the stored flows keep their upstreams")
+	second.AwaitLog("a flow from an earlier run still applies")
 	first.Stop()
 	second.Shelve("/g", "g")
 	equal(t, "draining", second.Await("f", rig.Counts{Received: 1, Shelved: 1}).Draining, false)
