@@ -33,7 +33,7 @@ func TestServeFromFlags(t *testing.T) {
 	p := rig.Start(t, rig.Command{Args: strings.Fields(flags)})
 	p.AwaitLog("The control API and metrics are at http://" + p.Admin)
 	rig.Contains(t, p.Log.String(), "Devices connect to http://"+p.Listen,
-		"/v1/*", "a round closes", "along t over 50ms", "a lone request gets 202", "pass through")
+		"/v1/*", "a round closes", "along t over 50ms", "a request gets 202", "pass through")
 
 	p.Say(rig.Request("POST /other", "passes")).Answer(http.StatusOK)
 	p.Shelve("/v1/update", "a", "b", "c")

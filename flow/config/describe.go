@@ -30,12 +30,12 @@ func (f *Compiled) Describe() []string {
 
 	switch {
 	case f.Each == EachMessage:
-		lines = append(lines, "a lone message "+f.describeWait()+"; its sender's later messages stay behind it")
+		lines = append(lines, "without other traffic, a message "+f.describeWait()+"; its sender's later messages stay behind it")
 	case f.Reply == Ack:
-		lone := fmt.Sprintf("a lone request gets %s once it is stored; its message %s", f.describeAck(), f.describeWait())
-		lines = append(lines, lone, f.Order.describe())
+		ack := fmt.Sprintf("a request gets %s once it is stored; without other traffic, its message %s", f.describeAck(), f.describeWait())
+		lines = append(lines, ack, f.Order.describe())
 	default:
-		lines = append(lines, "a lone request "+f.describeWait()+", and then gets the upstream's answer")
+		lines = append(lines, "without other traffic, a request "+f.describeWait()+", and then gets the upstream's answer")
 	}
 	switch {
 	case f.Device == f.Given.Device:

@@ -27,7 +27,7 @@ func briefTime[T time.Duration | units.Duration](t T) string {
 // AllocationTable shows the split of each grade.
 func AllocationTable(a *runner.Allocation) dashboards.Table {
 	table := dashboards.Table{
-		Head: []string{"Grade", "Logical", "On phones", "Benchmark", "Time", "Slots", "α logical", "β phone", "λ start-up"},
+		Head: []string{"Grade", "Logical", "On phones", "Benchmark", "Time", "Slots", "Logical time", "Phone time", "Start-up"},
 	}
 	for _, p := range a.Fleet {
 		markedTime := func(key string, d units.Duration) string {
