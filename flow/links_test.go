@@ -18,11 +18,11 @@ import (
 // Package link checks its times exactly, on a fake clock. These tests check that each path puts its bytes on a link, once.
 
 // takes checks that something never takes less than want, and that it can take less than one and a half times as long.
-// A busy machine only makes things slower, so it gets several tries.
+// A busy machine only makes things slower, so it goes on trying for as long as a test waits for anything.
 func takes(t *testing.T, what string, want time.Duration, do func()) {
 	t.Helper()
 	var took time.Duration
-	for range 8 {
+	for deadline := time.Now().Add(rig.Patience); time.Now().Before(deadline); {
 		began := time.Now()
 		do()
 		if took = time.Since(began); took < want*3/2 {
