@@ -74,7 +74,7 @@ func (o matchOrder) renumber() edits {
 // putEdits returns the edits that add or change one flow. The flow keeps its place, or comes last if it is new.
 // If a flow before that place would hide it, it goes just before that flow instead.
 func (s *snapshot) putEdits(r record, m *match.Matcher) (edits, error) {
-	var others matchOrder
+	others := make(matchOrder, 0, len(s.flows)+1)
 	at := -1
 	address := r.upstream()
 	for _, f := range s.flows {
