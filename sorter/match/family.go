@@ -44,14 +44,14 @@ func (m *Matcher) lastTest() (shared []condition, last condition, exact bool) {
 // describeForm returns a text that is the same for matchers which differ only in the exact value of their last tests.
 func (m *Matcher) describeForm() string {
 	shared, last, _ := m.lastTest()
-	form := fmt.Sprintf("%q %q %q", m.methods, []pattern(m.paths), []string(m.topic))
+	form := fmt.Appendf(nil, "%q %q %q", m.methods, []pattern(m.paths), []string(m.topic))
 	for _, required := range shared {
-		form += fmt.Sprintf(" %q %q", required.text, required.value)
+		form = fmt.Appendf(form, " %q %q", required.text, required.value)
 	}
 	if last.Locator != nil {
-		form += fmt.Sprintf(" %q", last.text)
+		form = fmt.Appendf(form, " %q", last.text)
 	}
-	return form
+	return string(form)
 }
 
 // add puts a rule into its family. It returns the family if that is new, and otherwise nil.
