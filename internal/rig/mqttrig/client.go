@@ -103,10 +103,15 @@ func (c *Client) connect5(socket net.Conn, o Options) error {
 		c.receive(r.Packet.Topic, r.Packet.Payload, r.Packet.QoS)
 		return true, nil
 	}
+	// Paho would ping at once. An answer that meets a closed socket makes the client's system discard its unsent publishes.
+	pinger := paho5.NewDefaultPinger()
+	pinger.PacketSent()
+	pinger.PacketReceived()
 	c.v5 = paho5.NewClient(paho5.ClientConfig{
 		Conn:              packets.NewThreadSafeConn(socket),
 		OnPublishReceived: []func(paho5.PublishReceived) (bool, error){receive},
 		PacketTimeout:     expect.Patience,
+		PingHandler:       pinger,
 	})
 	_, err := c.v5.Connect(context.Background(), &paho5.Connect{ClientID: o.ID, CleanStart: true, KeepAlive: uint16(o.KeepAlive.Seconds())})
 	return err

@@ -49,10 +49,19 @@ type mqtt5Client struct {
 	dismissal atomic.Pointer[paho.Disconnect]
 }
 
+// newPinger returns a pinger that waits for the keep-alive time. Paho's would ping at once. An answer that comes after
+// the device has closed resets the connection, and the device's system then discards the publishes that it has yet to send.
+func newPinger() paho.Pinger {
+	pinger := paho.NewDefaultPinger()
+	pinger.PacketSent()
+	pinger.PacketReceived()
+	return pinger
+}
+
 func connectMQTT5(ctx context.Context, conn net.Conn, as login) (publisher, Answer) {
 	c := new(mqtt5Client)
 	c.client = paho.NewClient(paho.ClientConfig{
-		Conn: packets.NewThreadSafeConn(conn), PacketTimeout: neverExpires, OnServerDisconnect: c.dismissal.Store,
+		Conn: packets.NewThreadSafeConn(conn), PacketTimeout: neverExpires, OnServerDisconnect: c.dismissal.Store, PingHandler: newPinger(),
 	})
 	ack, err := c.client.Connect(ctx, &paho.Connect{
 		ClientID: as.clientID, CleanStart: true, KeepAlive: uint16(keepAlive / time.Second),

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/simdc/deviceflow/internal/rig/expect"
@@ -73,4 +74,14 @@ func TestAWrongMQTTURLIsRefused(t *testing.T) {
 	} {
 		refused(t, atOnce(2, "mqtt://127.0.0.1:1"+path), cause)
 	}
+}
+
+func TestPublishesAtQoS0ArriveThoughTheDeviceLeavesAtOnce(t *testing.T) {
+	t.Parallel()
+	const devices, each = 20, 10
+	broker := mqttrig.Start(t)
+	listener := broker.Subscribe("#")
+	plan := withScenario(inTurn(devices, broker.URL()), "steps:\n"+strings.Repeat("  - {url: '/a?qos=0', body: x}\n", each))
+	want(t, play(t, plan), times(devices*each, "ok OK")...)
+	listener.Await(devices * each)
 }
