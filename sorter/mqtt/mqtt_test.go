@@ -223,6 +223,46 @@ func TestAConnectWaitsForTheSignOffOfTheLastConnection(t *testing.T) {
 	})
 }
 
+func TestAResendCannotOvertakeOneThatHasLostItsPlace(t *testing.T) {
+	signIn := mqttrig.SignIn{ID: "a", Persistent: true}
+	publish := func(id uint16, again bool) []byte {
+		return mqttrig.Publish{Topic: "held", QoS: 1, ID: id, Dup: again}.Encode(4)
+	}
+	inBridge(t, signIn, func(b *bridge) {
+		b.device.send(slices.Concat(publish(1, false), publish(2, false), publish(3, false)), 100)
+		// The queue's goroutine is held up while it reports the first message, as it may be on a busy machine.
+		goOn := make(chan struct{})
+		b.relay.Gate.Resolve(1, gate.Forward, func(gate.Result) { <-goOn })
+		synctest.Wait()
+		b.broker.send(acknowledgement(typePuback, 1), 100)
+
+		// The third is released before the connection breaks. The second falls due afterwards, and so is abandoned.
+		b.relay.Gate.Resolve(3, gate.Forward, func(gate.Result) {})
+		b.device.Abort()
+		synctest.Wait()
+		b.relay.Gate.Resolve(2, gate.Forward, func(gate.Result) {})
+
+		device, broker := newScript(), newScript()
+		var serving sync.WaitGroup
+		serving.Go(func() { b.server.Bridge(device, broker, pump.Origin{Carrier: match.MQTT}) })
+		device.send(signIn.Encode(), 100)
+		b.want(broker, string(signIn.Encode()))
+		broker.send([]byte("\x20\x02\x01\x00"), 100)
+		resends := slices.Concat(publish(2, true), publish(3, true))
+		device.send(resends, 100)
+		close(goOn)
+		synctest.Wait()
+		b.want(broker, "")
+
+		b.relay.Gate.Resolve(4, gate.Forward, func(gate.Result) {})
+		synctest.Wait()
+		b.want(broker, string(resends))
+		device.Abort()
+		broker.Abort()
+		serving.Wait()
+	})
+}
+
 var seeds = [][]byte{
 	mqttrig.Publish{Topic: "held/a", Payload: "1", QoS: 2, ID: 1, Alias: 1}.Encode(5),
 	mqttrig.Publish{Payload: "2", QoS: 1, ID: 2, Alias: 1}.Encode(5),

@@ -122,9 +122,23 @@ func (s *session) decideRepeat(m *message) bool {
 // closeGaps is called before a publish joins the end of the queue. Devices send again in order, so the places that are still
 // kept for resends belong to later messages, which must not overtake this one.
 func (s *session) closeGaps() {
-	if s.keepsPlaces.Load() {
-		s.keepsPlaces.Store(false)
-		s.abandonStale(true)
+	if !s.keepsPlaces.Load() {
+		return
+	}
+	s.keepsPlaces.Store(false)
+	s.abandonStale(true)
+
+	// A message that has had its verdict stays in the queue until its turn, and is then left to its resend.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, m := range s.queued {
+		switch {
+		case !m.resumable || !s.isStale(m) || m.abandoned.Load():
+		case m.action == repeat: // Its first copy has left the fate.
+			delete(s.queued, id)
+		default:
+			s.dequeue(m, forward)
+		}
 	}
 }
 
