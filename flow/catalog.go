@@ -92,13 +92,27 @@ func (c *catalog) update(ctx context.Context, plan func(*snapshot) (edits, error
 	}
 }
 
-// remove deletes a flow's shelf and then its record, unless the shelf has received more than upTo messages.
-func (c *catalog) remove(ctx context.Context, id string, upTo uint64) error {
+// A removal names a flow that is to go, unless its shelf has received more than upTo messages.
+type removal struct {
+	id   string
+	upTo uint64
+}
+
+// remove deletes some flows' shelves, and then their records in one update. One flow's error does not hold up the rest.
+func (c *catalog) remove(ctx context.Context, flows ...removal) error {
 	ctx = context.WithoutCancel(ctx) // Half a removal would leave a flow that refuses everything.
-	if err := c.store.Remove(ctx, id, upTo); err != nil {
-		return err
+	errs := make([]error, len(flows))
+	_ = parallel.For(len(flows), storeCalls, func(i int) error {
+		errs[i] = c.store.Remove(ctx, flows[i].id, flows[i].upTo)
+		return nil
+	})
+	removed := edits{}
+	for i, f := range flows {
+		if errs[i] == nil {
+			removed[f.id] = nil
+		}
 	}
-	return c.update(ctx, func(*snapshot) (edits, error) { return edits{id: nil}, nil })
+	return cmp.Or(append(errs, c.update(ctx, func(*snapshot) (edits, error) { return removed, nil }))...)
 }
 
 // refresh applies the changes that other replicas have made.

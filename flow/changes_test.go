@@ -105,6 +105,23 @@ func TestChangingTheReplyKeepsWhatWaits(t *testing.T) {
 	up.Want("held", "acked")
 }
 
+func TestOfManyFlowsThatLeaveTheFileOnlyTheEmptyOnesGoAtOnce(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	text := "flows:\n  - {id: busy, match: {path: /busy}, reply: ack, strategy: {delay: 1h}}\n"
+	for i := range 300 {
+		text += "  - " + matching(fmt.Sprint("f", i), fmt.Sprint("path: /", i)) + "\n"
+	}
+	p := rig.Open(t, file(up.URL, text))
+	p.Shelve("/busy", "waits")
+
+	p = reopen(t, p, file(up.URL, "flows: ["+matching("new", "path: /new")+"]\n"))
+	rig.Until(t, "the empty flows have gone", func() bool { return !strings.Contains(flowIDs(p), "f") })
+	p.Tell("busy", flow.Flush)
+	up.Await(1)
+	rig.Until(t, "only the new flow is left", func() bool { return flowIDs(p) == "new" })
+}
+
 func TestRemovalIsRefusedUnlessForced(t *testing.T) {
 	t.Parallel()
 	const settings = "{id: f, reply: ack, strategy: {batches: [9], max_wait: 1h}}"

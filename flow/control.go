@@ -153,7 +153,7 @@ func (p *Proxy) remove(ctx context.Context, id string, upTo uint64, conditions [
 		if err := p.catalog.update(ctx, claim); err != nil {
 			return err
 		}
-		return p.catalog.remove(ctx, id, upTo)
+		return p.catalog.remove(ctx, removal{id, upTo})
 	})
 }
 

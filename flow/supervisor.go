@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -107,6 +108,7 @@ func (s *supervisor) reconcile(ctx context.Context) error {
 	var (
 		lease   = s.node.Lease()
 		toStart []*runningFlow
+		drained []removal
 		// damage says, by id, why a flow has just been found damaged, or that it has been repaired.
 		damage = map[string]string{}
 		errs   []error
@@ -128,10 +130,16 @@ func (s *supervisor) reconcile(ctx context.Context) error {
 		case settings.record.Stopped != "":
 			damage[f.id] = repaired // Its dispatcher runs, so the flow is no longer damaged.
 		case settings.record.Draining:
-			if err := s.drain(ctx, f, owned); err != nil {
+			if status, err := s.drain(ctx, owned); err != nil {
 				errs = append(errs, err)
+			} else if status.Empty() {
+				f.log.Info("flow has drained, and is removed", "delivered", status.Delivered)
+				drained = append(drained, removal{f.id, status.Received})
 			}
 		}
+	}
+	for batch := range slices.Chunk(drained, removalBatch) {
+		errs = append(errs, s.catalog.remove(ctx, batch...))
 	}
 	errs = append(errs, s.startAll(ctx, toStart, lease, damage))
 	errs = append(errs, s.catalog.setStopped(ctx, damage))
@@ -258,19 +266,16 @@ func (s *supervisor) confirmFence(owned *ownedFlow, term int) {
 	})
 }
 
-// drain closes the last round of a flow that takes no more requests, and removes the flow once it is empty.
-func (s *supervisor) drain(ctx context.Context, f *runningFlow, owned *ownedFlow) error {
+// removalBatch is how many drained flows go in one update of the catalog, which takes time for each flow that stays.
+const removalBatch = 256
+
+// drain closes the last round of a flow that takes no more requests, and returns the flow's status from before that.
+func (s *supervisor) drain(ctx context.Context, owned *ownedFlow) (dispatcher.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, cluster.LeaseTime)
 	defer cancel()
 	status, err := owned.Status(ctx)
-	switch {
-	case err != nil:
-		return err
-	case status.Empty():
-		f.log.Info("flow has drained, and is removed", "delivered", status.Delivered)
-		return s.catalog.remove(ctx, f.id, status.Received)
-	case status.RoundMessages > 0:
-		return owned.CloseRound(ctx)
+	if err == nil && !status.Empty() && status.RoundMessages > 0 {
+		err = owned.CloseRound(ctx)
 	}
-	return nil
+	return status, err
 }
