@@ -21,15 +21,19 @@ import (
 // A busy machine only makes things slower, so it goes on trying for as long as a test waits for anything.
 func takes(t *testing.T, what string, want time.Duration, do func()) {
 	t.Helper()
+	limit := want * 3 / 2
+	if rig.HasRaceDetector() { // The processor may then be slower than the link.
+		limit = rig.Patience
+	}
 	var took time.Duration
 	for deadline := time.Now().Add(rig.Patience); time.Now().Before(deadline); {
 		began := time.Now()
 		do()
-		if took = time.Since(began); took < want*3/2 {
+		if took = time.Since(began); took < limit {
 			break
 		}
 	}
-	if took < want*99/100 || took >= want*3/2 {
+	if took < want*99/100 || took >= limit {
 		t.Errorf("%s took %v, want %v", what, took, want)
 	}
 }
