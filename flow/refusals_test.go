@@ -201,6 +201,9 @@ func TestHeldLimits(t *testing.T) {
 	first.Answer(http.StatusOK)
 	second.Answer(http.StatusOK)
 	up.Want(noise(600), "second")
+	// A request gives its room back just after its answer has been written.
+	p.AwaitMetric(`deviceflow_held_requests{flow="f"}`, 0)
+	p.AwaitStatus("f", "no bytes are held", func(s flow.Status) bool { return s.ShelvedBytes == 0 })
 	p.Hold("f", rig.Request("POST /", noise(1000))) // all the room is back
 }
 
